@@ -1,0 +1,152 @@
+// The client's public types. docs/api.md is the manual.
+
+export type TypedArray =
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Uint8Array
+  | Uint8ClampedArray
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array
+  | Float32Array
+  | Float64Array;
+
+export interface TypedArrayConstructor<Array extends TypedArray> {
+  readonly BYTES_PER_ELEMENT: number;
+  new (buffer: ArrayBuffer): Array;
+}
+
+export type DataType = "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64" | "f16" | "bf16" | "f32" | "f64";
+
+export type ReduceOp =
+  | "sum"
+  | "product"
+  | "min"
+  | "max"
+  | "average"
+  | "band"
+  | "bor"
+  | "bxor"
+  | "land"
+  | "lor"
+  | "lxor"
+  | "minloc"
+  | "maxloc";
+
+export type Side = "host" | "dpu";
+
+export interface ConnectOptions {
+  /** The local agent's gRPC socket. Default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock. */
+  socket?: string;
+  /** HOST[:PORT] of an agent to reach over TCP instead, which needs `tls`. Buffers are then copied. */
+  address?: string;
+  /** The cluster's CA, and a client certificate with its key, in PEM. */
+  tls?: { ca: string | Uint8Array; cert: string | Uint8Array; key: string | Uint8Array };
+}
+
+export interface WaitOptions {
+  /** Default: the group's, which is 30 minutes unless given at the join. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+export interface JoinOptions extends WaitOptions {
+  /** Default: "world". */
+  name?: string;
+  /** Default: the launcher's. */
+  rank?: number;
+  size?: number;
+  /** HOST[:PORT]. Default: $OFFRAMP_RENDEZVOUS, else $MASTER_ADDR, else a Slurm step's first node, else this agent. */
+  rendezvous?: string;
+  /** Where this rank's collectives run. Default: "dpu". */
+  placement?: Side | "any";
+  /** The default for the group's reductions. */
+  reproducible?: boolean;
+}
+
+export interface CallOptions extends WaitOptions {
+  /** Where the result goes. Default: in place. */
+  into?: TypedArray;
+  /** What the buffers hold, when the array cannot say: "f16" or "bf16" in a Uint16Array. */
+  type?: DataType;
+  /** Forces an algorithm. The names are not stable. */
+  algorithm?: string;
+}
+
+export interface ReduceOptions extends CallOptions {
+  /** Default: "sum". */
+  op?: ReduceOp;
+  /** Fold in rank order, so that the result's bits depend on neither placement nor size. */
+  reproducible?: boolean;
+}
+
+export interface RootOptions {
+  /** Default: 0. */
+  root?: number;
+}
+
+export interface CountsOptions {
+  /** The elements in each rank's block. Default: equal blocks. */
+  counts?: ArrayLike<number | bigint>;
+}
+
+export interface AlltoallOptions extends CallOptions, CountsOptions {
+  /** The elements from each rank. Default: `counts`, which are the elements for each rank. */
+  receiveCounts?: ArrayLike<number | bigint>;
+}
+
+export interface SendOptions extends WaitOptions {
+  to: number;
+  /** Default: 0. */
+  tag?: number;
+  type?: DataType;
+}
+
+export interface ReceiveOptions extends WaitOptions {
+  /** Default: any rank. */
+  from?: number;
+  /** Default: 0. */
+  tag?: number;
+  type?: DataType;
+}
+
+export interface CallResult {
+  /** The side of the engine that served this rank. */
+  readonly executedOn: Side;
+  /** The names are not stable. */
+  readonly algorithm: string;
+}
+
+export interface ReceiveResult extends CallResult {
+  readonly from: number;
+  /** The elements received, which may be fewer than the buffer holds. */
+  readonly count: number;
+}
+
+/** A row of a group's table. */
+export interface Member {
+  readonly rank: number;
+  readonly node: string;
+  /** Where the rank's program runs. */
+  readonly side: Side;
+  /** Where its collectives run. */
+  readonly executedOn: Side;
+  /** The ranks on the other side of its card. */
+  readonly partners: readonly number[];
+}
+
+/** The options of each collective that takes a buffer. */
+export interface CollectiveOptions {
+  allreduce: ReduceOptions;
+  reduce: ReduceOptions & RootOptions;
+  reduceScatter: ReduceOptions & CountsOptions;
+  scan: ReduceOptions;
+  exscan: ReduceOptions;
+  broadcast: CallOptions & RootOptions;
+  allgather: CallOptions & CountsOptions;
+  gather: CallOptions & RootOptions & CountsOptions;
+  scatter: CallOptions & RootOptions & CountsOptions;
+  alltoall: AlltoallOptions;
+}

@@ -1,0 +1,93 @@
+// Finds a built addon, or compiles it. npm may skip install scripts and DPUs are often offline, so this needs neither:
+// only a C++ compiler, and the headers that our dependencies carry.
+import { execFile, execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+
+/** Each is a folder of C++ beside this file. */
+const ADDONS = ["system", "kernels"] as const;
+type Addon = (typeof ADDONS)[number];
+
+/** Contraction stays off: a fused multiply-add would give Arm other bits than x86. */
+export const CXXFLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-Wall", "-Wextra"];
+const ADDON_FLAGS = ["-shared", "-fPIC", "-s", "-fvisibility=hidden", "-DNAPI_VERSION=8", "-DNAPI_CPP_EXCEPTIONS"];
+const COMPILE_TIMEOUT_MS = 10 * 60_000;
+
+const require = createRequire(import.meta.url);
+const packageFolder = (name: string): string => dirname(require.resolve(`${name}/package.json`));
+const PREBUILDS = join(packageFolder("offramp"), "prebuilds", `linux-${process.arch}`);
+const compiler = (): string => process.env.CXX || "c++";
+
+/** The name holds a digest of the sources, so a stale build is never loaded. */
+function describe(addon: Addon): { sources: string[]; fileName: string } {
+  const folder = join(packageFolder("offramp"), "core", "native", addon);
+  const files = readdirSync(folder)
+    .filter((file) => /\.(cc|h)$/.test(file))
+    .sort()
+    .map((file) => join(folder, file));
+  const digest = createHash("sha256").update([...CXXFLAGS, ...ADDON_FLAGS].join(" "));
+  for (const file of files) digest.update(readFileSync(file));
+  const fileName = `${addon}-${digest.digest("hex").slice(0, 16)}.node`;
+  return { sources: files.filter((file) => file.endsWith(".cc")), fileName };
+}
+
+function compilerArguments(sources: string[], output: string): string[] {
+  const headers = [join(packageFolder("node-api-headers"), "include"), packageFolder("node-addon-api")];
+  return [...CXXFLAGS, ...ADDON_FLAGS, ...headers.flatMap((folder) => ["-isystem", folder]), ...sources, "-o", output];
+}
+
+function compileIntoCache(addon: Addon, sources: string[], fileName: string): string {
+  const { CACHE_DIRECTORY, XDG_CACHE_HOME } = process.env;
+  const cache = CACHE_DIRECTORY || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "offramp");
+  // Home folders are often shared between x86 hosts and Arm cards.
+  const built = join(cache, `linux-${process.arch}`, fileName);
+  if (existsSync(built)) return built;
+  // Many ranks may start at once, so each builds apart and renames.
+  const partial = `${built}.${crypto.randomUUID()}`;
+  try {
+    mkdirSync(dirname(built), { recursive: true });
+    execFileSync(compiler(), compilerArguments(sources, partial), { stdio: "pipe", timeout: COMPILE_TIMEOUT_MS });
+    renameSync(partial, built);
+    return built;
+  } catch (cause) {
+    throw new OfframpError(
+      "UNAVAILABLE",
+      `cannot build the ${addon} addon into ${cache}: ${messageOf(cause)}\n` +
+        "Install a C++17 compiler (g++) or name one in CXX, and set XDG_CACHE_HOME if that folder is not writable.",
+      { cause },
+    );
+  }
+}
+
+export function loadAddon<Exports>(addon: Addon): Exports {
+  const { sources, fileName } = describe(addon);
+  const shipped = join(PREBUILDS, fileName);
+  try {
+    if (existsSync(shipped)) return require(shipped) as Exports;
+  } catch {
+    // Built against a newer libc than this machine has.
+  }
+  return require(compileIntoCache(addon, sources, fileName)) as Exports;
+}
+
+/** Builds the addons that ship in the package. */
+export async function prebuildAddons(): Promise<void> {
+  mkdirSync(PREBUILDS, { recursive: true });
+  const build = async (addon: Addon): Promise<void> => {
+    const { sources, fileName } = describe(addon);
+    const built = join(PREBUILDS, fileName);
+    if (existsSync(built)) return;
+    const partial = join(PREBUILDS, `partial-${addon}-${process.pid}`);
+    const options = { timeout: COMPILE_TIMEOUT_MS };
+    const { stderr } = await promisify(execFile)(compiler(), compilerArguments(sources, partial), options);
+    process.stderr.write(stderr);
+    for (const stale of readdirSync(PREBUILDS)) if (stale.startsWith(`${addon}-`)) rmSync(join(PREBUILDS, stale));
+    renameSync(partial, built);
+  };
+  await Promise.all(ADDONS.map(build));
+}

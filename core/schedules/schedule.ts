@@ -1,0 +1,127 @@
+// The vocabulary of schedules. A schedule is plain data that says what one engine does for one call; it touches
+// neither sockets nor memory, so it can be printed, and checked on symbols.
+import type { Signature, Tuning } from "../../proto/internal.js";
+
+/** Which engine serves which ranks. Engines are numbered in the order of their lowest ranks. */
+export interface Layout {
+  /** Indexed by rank. */
+  readonly engineOf: readonly number[];
+  /** Indexed by engine; each list ascends. */
+  readonly ranksOf: readonly (readonly number[])[];
+}
+
+/** What an engine knows of a rank that it serves, and other engines do not. */
+export interface LocalRank {
+  /** Its input and output share memory, so that the block it would send to itself needs no copy. */
+  readonly inPlace: boolean;
+  /** When the signature is pairwise: the elements for each rank, and from each rank. Empty means none. */
+  readonly sends: readonly number[];
+  readonly receives: readonly number[];
+}
+
+/** All that a schedule may depend on. Only `engine` and `local` differ between the engines of a call. */
+export interface Problem {
+  readonly engine: number;
+  readonly layout: Layout;
+  readonly signature: Signature;
+  readonly tuning: Tuning;
+  readonly local: ReadonlyMap<number, LocalRank>;
+}
+
+/** A pass has this many slots, each of `tuning.chunkBytes`, numbered from 0. */
+export const SLOTS_PER_PASS = 3;
+
+/** Copies between a slot, from byte `at`, and a local rank's input (load) or output (store), from byte `offset`. */
+export interface Copy {
+  readonly kind: "load" | "store";
+  readonly slot: number;
+  readonly at: number;
+  readonly rank: number;
+  readonly offset: number;
+  readonly bytes: number;
+}
+
+/**
+ * Moves the start of a slot to or from another engine. The n-th send from one engine to another, in schedule order,
+ * meets the n-th receive there, and has the same length. A send finishes only once that receive has been issued.
+ */
+export interface Transfer {
+  readonly kind: "send" | "receive";
+  readonly slot: number;
+  readonly peer: number;
+  readonly bytes: number;
+}
+
+/**
+ * Arithmetic on the first `count` elements of a slot. An accumulator holds f32 when the type is f16 or bf16, and else
+ * the type itself, in which case `widen` does nothing.
+ *
+ *   widen    turns raw elements into an accumulator, in place
+ *   fold     slot = slot op from, where `from` holds raw elements or, if `partial`, another accumulator
+ *   finish   turns the accumulator of `ranks` contributions into raw results, in place
+ */
+export type Compute =
+  | { readonly kind: "widen"; readonly slot: number; readonly count: number }
+  | {
+      readonly kind: "fold";
+      readonly slot: number;
+      readonly from: number;
+      readonly count: number;
+      readonly partial: boolean;
+    }
+  | { readonly kind: "finish"; readonly slot: number; readonly count: number; readonly ranks: number };
+
+/** Copies the first `bytes` of slot `from`. */
+export interface Duplicate {
+  readonly kind: "duplicate";
+  readonly slot: number;
+  readonly from: number;
+  readonly bytes: number;
+}
+
+export type Step = Copy | Transfer | Compute | Duplicate;
+
+/**
+ * A straight-line program over its own slots. Steps are issued in order, and copies and transfers finish later, in any
+ * order. A step is held back, with all after it, while:
+ *
+ *   - it writes a slot that an unfinished step reads or writes. A load with `at` > 0 is exempt, as it adds to a slot
+ *     that earlier loads are filling;
+ *   - it reads a slot that an unfinished step writes;
+ *   - it is a store, and a load of this pass is unfinished. That makes swapping in place safe.
+ *
+ * So a send followed by a receive into another slot is an exchange. An engine starts its passes in order and runs up
+ * to `tuning.window` at once, which is the pipelining. A schedule must be right for any window, down to 1.
+ */
+export type Pass = readonly Step[];
+
+/** Appends the start of a slot to this engine's part of the agreement round. */
+export interface Publish {
+  readonly kind: "publish";
+  readonly slot: number;
+  readonly bytes: number;
+}
+
+/** Copies from the part that an engine, perhaps this one, published, to the start of a slot. */
+export interface Collect {
+  readonly kind: "collect";
+  readonly slot: number;
+  readonly engine: number;
+  readonly offset: number;
+  readonly bytes: number;
+}
+
+export type EagerStep = Copy | Compute | Duplicate | Publish | Collect;
+
+/** A slot of an eager schedule holds this much: the largest small buffer, widened. */
+export const EAGER_SLOT_BYTES = 64 * 1024;
+
+export type Schedule =
+  /** Made as it is run, so that a large call costs no more memory than a small one. */
+  | { readonly kind: "chunked"; readonly passes: Iterable<Pass> }
+  /**
+   * A small call's payload rides on the agreement round, which hands every engine the part of every other. `open` runs
+   * before it and `close` after, one step at a time; slots do not keep their contents between the two. Every input and
+   * output of an eager call is at most `tuning.eagerBytes` long, which is at most SMALL_BUFFER_BYTES.
+   */
+  | { readonly kind: "eager"; readonly open: readonly EagerStep[]; readonly close: readonly EagerStep[] };

@@ -1,0 +1,51 @@
+import { ErrorCode as WireCode, type Error as Failure } from "./gen/offramp/v1/common.js";
+
+/** Why something failed. The same names in every client and in gRPC; see docs/errors.md. */
+export type ErrorCode = Exclude<keyof typeof WireCode, "UNSPECIFIED">;
+
+/** Every failure that Offramp reports. */
+export class OfframpError extends Error {
+  override readonly name = "OfframpError";
+  readonly code: ErrorCode;
+  /** The ranks to blame, ascending; empty when none is. */
+  readonly ranks: readonly number[];
+
+  constructor(code: ErrorCode, message: string, options: { ranks?: Iterable<number>; cause?: unknown } = {}) {
+    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    this.code = code;
+    this.ranks = [...new Set(options.ranks)].sort((a, b) => a - b);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Anything thrown that is not already ours is our own fault. */
+export function asOfframpError(error: unknown): OfframpError {
+  return error instanceof OfframpError ? error : new OfframpError("INTERNAL", messageOf(error), { cause: error });
+}
+
+export function toFailure(thrown: unknown): Failure {
+  const { code, message, ranks } = asOfframpError(thrown);
+  return { code: WireCode[code], message, ranks: [...ranks] };
+}
+
+export function fromFailure({ code, message, ranks }: Failure): OfframpError {
+  // A newer agent may know codes that we do not.
+  const name = code === WireCode.UNSPECIFIED ? undefined : (WireCode[code] as ErrorCode | undefined);
+  return new OfframpError(name ?? "INTERNAL", message, { ranks });
+}
+
+/** "rank 3", or "ranks 1, 4-7". Long lists are cut: `OfframpError.ranks` has them whole. */
+export function nameRanks(ranks: Iterable<number>): string {
+  const sorted = [...new Set(ranks)].sort((a, b) => a - b);
+  const runs: string[] = [];
+  for (let first = 0, last = 0; first < sorted.length; first = ++last) {
+    while (sorted[last + 1] === sorted[last]! + 1) last++;
+    if (last - first >= 2) runs.push(`${sorted[first]}-${sorted[last]}`);
+    else runs.push(...sorted.slice(first, last + 1).map(String));
+  }
+  const shown = runs.length > 16 ? [...runs.slice(0, 16), `... (${sorted.length} in all)`] : runs;
+  return `${sorted.length === 1 ? "rank" : "ranks"} ${shown.join(", ")}`;
+}

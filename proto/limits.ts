@@ -1,0 +1,21 @@
+// Limits that are part of the contract, so that clients and agents agree on them. docs/limits.md lists them.
+
+export const MAX_RANKS = 4096;
+/** Of one inline buffer, Write or Read. */
+export const MAX_INLINE_BYTES = 16 * 2 ** 20;
+/** Of one encoded request or response: two inline buffers, and room for counts. */
+export const MAX_MESSAGE_BYTES = 2 * MAX_INLINE_BYTES + 2 ** 20;
+/** Buffers up to this size travel inside a link's frames; larger ones by reference. */
+export const SMALL_BUFFER_BYTES = 32 * 1024;
+/** Per rank and group. */
+export const MAX_CALLS_IN_FLIGHT = 1024;
+/** Of a group's name, a job's id and an abort's reason. */
+export const MAX_TEXT_LENGTH = 1024;
+export const DEFAULT_TIMEOUT_MS = 30 * 60_000;
+/** The longest that a Node timer can wait: 24.8 days. */
+export const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
+export const DEFAULT_PORT = 10000;
+/** Every agent's certificate carries this name, and clients verify it: an address proves nothing. */
+export const AGENT_TLS_NAME = "offramp-agent";

@@ -1,0 +1,13 @@
+import { defineConfig } from "vitest/config";
+
+// Most tests start real agents. Files run one at a time, so that heartbeats are not starved on a small machine.
+const shared = { testTimeout: 120_000, hookTimeout: 120_000, fileParallelism: false };
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/system/**"] } },
+      { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"] } },
+    ],
+  },
+});
