@@ -1,4 +1,4 @@
-import { ErrorCode as WireCode, type Error as Failure } from "./gen/offramp/v1/common.js";
+import { ErrorCode as WireCode, type Failure } from "./gen/offramp/v1/common.js";
 
 /** Why something failed. The same names in every client and in gRPC; see docs/errors.md. */
 export type ErrorCode = Exclude<keyof typeof WireCode, "UNSPECIFIED">;

@@ -1,0 +1,23 @@
+#!/usr/bin/env node
+// Commands import their machinery only when run, so that `offramp --help` and short commands start fast.
+import { Command } from "commander";
+import { OfframpError } from "../proto/errors.js";
+import { VERSION } from "../proto/versions.js";
+
+const program = new Command("offramp")
+  .description("Runs collectives on the Arm cores of an NVIDIA BlueField DPU.")
+  .version(VERSION)
+  .enablePositionalOptions();
+
+// `offramp status | head` is no error.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof OfframpError)) throw error;
+  console.error(`offramp: ${error.message}`);
+  process.exitCode = error.code === "INVALID_ARGUMENT" ? 2 : 1;
+}
