@@ -40,9 +40,11 @@ whenChanged("proto/gen/.generated", ["buf.gen.yaml", ...protos], () => run("buf"
 
 // Reflection serves the compiler's own descriptors of the public API.
 mkdirSync("dist/proto", { recursive: true });
-whenChanged("dist/proto/.described", protos, () =>
-  run("buf", "build", "--path", "proto/offramp/v1", "--as-file-descriptor-set", "-o", "dist/proto/offramp.binpb"),
-);
+whenChanged("dist/proto/.described", ["package-lock.json", ...protos], () => {
+  const describe = (output, ...input) => run("buf", "build", ...input, "--as-file-descriptor-set", "-o", output);
+  describe("dist/proto/offramp.binpb", "--path", "proto/offramp/v1");
+  describe("dist/proto/health.binpb", "node_modules/grpc-health-check/proto");
+});
 
 run("tsc");
 chmodSync("dist/cli/main.js", 0o755);

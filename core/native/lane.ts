@@ -1,0 +1,209 @@
+// The lane: a Unix socket that carries a session's messages, and descriptors with them. docs/grpc.md has the format.
+import { constants } from "node:os";
+import { OfframpError } from "../../proto/errors.js";
+import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
+import { LANE_VERSION } from "../../proto/versions.js";
+import { READABLE, WRITABLE, system, type Watch } from "./system.js";
+
+const MAGIC = "OFRL";
+const GREETING_BYTES = 8;
+const PREFIX_BYTES = 4;
+const READ_BYTES = 64 * 1024;
+const MAX_UNCLAIMED_DESCRIPTORS = 4;
+const NOT_READY = [-constants.errno.EAGAIN, -constants.errno.EINTR];
+
+export const lanePath = (socket: string): string => `${socket}.lane`;
+
+export interface LaneHandler {
+  /** `bytes` are the handler's to keep. Throwing closes the lane. */
+  message(bytes: Buffer): void;
+  /** Everything queued has gone out. */
+  drained?(): void;
+  /** Called once, unless `close` came first. No error means that the other side hung up. */
+  closed(error?: unknown): void;
+}
+
+export class Lane {
+  /** The bytes that the socket has not yet taken. */
+  queuedBytes = 0;
+  /** Whether the other side's greeting has come. */
+  greeted = false;
+  private readonly watch: Watch;
+  private readonly queue: { bytes: Buffer; descriptor: number }[] = [];
+  private readonly descriptors: number[] = [];
+  private inbox = Buffer.allocUnsafeSlow(READ_BYTES);
+  private start = 0;
+  private end = 0;
+  private paused = false;
+  private open = true;
+
+  /** Takes over `fd`. A sender blocks for up to `waitMs` on a full socket before it starts to queue. */
+  constructor(
+    private readonly fd: number,
+    private readonly handler: LaneHandler,
+    private readonly waitMs = 0,
+  ) {
+    this.watch = new (system().Watch)(fd, (events) => this.guard(() => this.ready(events)));
+    this.watch.want(READABLE);
+    const greeting = Buffer.alloc(GREETING_BYTES, MAGIC);
+    greeting.writeUInt32LE(LANE_VERSION, MAGIC.length);
+    this.write(greeting, -1);
+  }
+
+  /** Writes at once, without the event loop, unless the socket is full. The caller keeps `descriptor`. */
+  send(message: Uint8Array, descriptor = -1): void {
+    const bytes = Buffer.allocUnsafe(PREFIX_BYTES + message.length);
+    bytes.writeUInt32LE(message.length);
+    bytes.set(message, PREFIX_BYTES);
+    this.write(bytes, descriptor);
+  }
+
+  /** The descriptor that came with the message being handled, for the caller to close. */
+  claimDescriptor(): number | undefined {
+    return this.descriptors.shift();
+  }
+
+  pause(): void {
+    this.paused = true;
+    this.rewatch();
+  }
+
+  resume(): void {
+    if (!this.paused) return;
+    this.paused = false;
+    this.rewatch();
+    this.guard(() => this.deliver());
+  }
+
+  /** Handles what has already arrived. */
+  catchUp(): void {
+    this.guard(() => {
+      while (this.open && !this.paused && this.read());
+    });
+  }
+
+  keepAlive(keep: boolean): void {
+    this.watch.keepAlive(keep);
+  }
+
+  close(): void {
+    this.open = false;
+    this.watch.close();
+    const queued = this.queue.splice(0).map(({ descriptor }) => descriptor);
+    for (const fd of [...this.descriptors.splice(0), ...queued]) if (fd >= 0) system().close(fd);
+  }
+
+  private guard(work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  private fail(error?: unknown): void {
+    if (!this.open) return;
+    this.close();
+    this.handler.closed(error);
+  }
+
+  private rewatch(): void {
+    this.watch.want((this.paused ? 0 : READABLE) | (this.queue.length > 0 ? WRITABLE : 0));
+  }
+
+  private ready(events: number): void {
+    if (events < 0) {
+      this.catchUp();
+      return this.fail();
+    }
+    if (events & WRITABLE) this.flush();
+    if (events & READABLE && this.open && !this.paused) this.read();
+  }
+
+  private write(bytes: Buffer, descriptor: number): void {
+    if (!this.open) return;
+    let sent = 0;
+    while (this.queue.length === 0) {
+      const more = system().send(this.fd, sent ? bytes.subarray(sent) : bytes, sent ? -1 : descriptor, this.waitMs);
+      // A real error shows again in `flush`, where closing does not surprise the caller.
+      if (more < 0) break;
+      if ((sent += more) === bytes.length) return;
+    }
+    const kept = sent === 0 && descriptor >= 0 ? system().duplicate(descriptor) : -1;
+    this.queue.push({ bytes: bytes.subarray(sent), descriptor: kept });
+    this.queuedBytes += bytes.length - sent;
+    if (this.queue.length === 1) this.rewatch();
+  }
+
+  private flush(): void {
+    for (let head = this.queue[0]; head; head = this.queue[0]) {
+      const sent = system().send(this.fd, head.bytes, head.descriptor, 0);
+      if (NOT_READY.includes(sent)) return;
+      if (sent < 0) return this.ready(sent);
+      if (head.descriptor >= 0) system().close(head.descriptor);
+      head.descriptor = -1;
+      head.bytes = head.bytes.subarray(sent);
+      this.queuedBytes -= sent;
+      if (head.bytes.length === 0) this.queue.shift();
+    }
+    this.rewatch();
+    this.handler.drained?.();
+  }
+
+  private read(): boolean {
+    const received = system().receive(this.fd, this.inbox.subarray(this.end), this.descriptors);
+    if (received <= 0) {
+      if (!NOT_READY.includes(received)) this.fail();
+      return false;
+    }
+    this.end += received;
+    this.deliver();
+    if (this.descriptors.length > MAX_UNCLAIMED_DESCRIPTORS) {
+      throw new OfframpError("INVALID_ARGUMENT", "descriptors came with messages that take none");
+    }
+    return true;
+  }
+
+  private deliver(): void {
+    while (this.open && !this.paused) {
+      const needed = this.neededBytes();
+      if (this.end - this.start < needed) return this.makeRoom(needed);
+      const bytes = this.inbox.subarray(this.start, (this.start += needed));
+      if (this.greeted) this.handler.message(Buffer.from(bytes.subarray(PREFIX_BYTES)));
+      else this.greet(bytes);
+    }
+  }
+
+  private neededBytes(): number {
+    if (!this.greeted) return GREETING_BYTES;
+    if (this.end - this.start < PREFIX_BYTES) return PREFIX_BYTES;
+    const length = this.inbox.readUInt32LE(this.start);
+    if (length <= MAX_MESSAGE_BYTES) return PREFIX_BYTES + length;
+    throw new OfframpError(
+      "RESOURCE_EXHAUSTED",
+      `a message of ${length} bytes passes the limit of ${MAX_MESSAGE_BYTES}`,
+    );
+  }
+
+  /** Moves the unfinished message to the front of an inbox that is large enough, and no larger. */
+  private makeRoom(needed: number): void {
+    const size = Math.max(needed, READ_BYTES);
+    if (this.start === 0 && size === this.inbox.length) return;
+    const inbox = size === this.inbox.length ? this.inbox : Buffer.allocUnsafeSlow(size);
+    this.end = this.inbox.copy(inbox, 0, this.start, this.end);
+    this.start = 0;
+    this.inbox = inbox;
+  }
+
+  private greet(greeting: Buffer): void {
+    if (greeting.toString("latin1", 0, MAGIC.length) !== MAGIC) {
+      throw new OfframpError("INVALID_ARGUMENT", "the other side does not speak Offramp's lane protocol");
+    }
+    const version = greeting.readUInt32LE(MAGIC.length);
+    if (version !== LANE_VERSION) {
+      const versions = `the other side speaks lane version ${version} and this one ${LANE_VERSION}`;
+      throw new OfframpError("FAILED_PRECONDITION", `${versions}; upgrade the older of client and agent`);
+    }
+    this.greeted = true;
+  }
+}

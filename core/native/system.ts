@@ -1,0 +1,63 @@
+// The system calls that Node lacks. The C++ is in system/.
+import type { Socket } from "node:net";
+import { loadAddon } from "./addons.js";
+
+export const READABLE = 1;
+export const WRITABLE = 2;
+
+export interface Watch {
+  /** READABLE, WRITABLE, both or neither. */
+  want(events: number): void;
+  /** Whether it keeps the process running, as it does at first. */
+  keepAlive(keep: boolean): void;
+  /** Also closes the descriptor. */
+  close(): void;
+}
+
+interface System {
+  /** Zeroed, and sealed at that length. Its pages are not yet reserved. */
+  createMemfd(length: number): number;
+  /** Takes the pages now, so that a lack of memory is an error here and not a signal later. */
+  reserve(fd: number, length: number): Promise<void>;
+  /** Both return a mapping's id, which every thread of the process may use. Only a sealed memfd can be mapped. */
+  mapShared(fd: number, length: number): number;
+  mapPrivate(length: number): number;
+  /** Keeps the mapping's pages until it is detached or collected. */
+  view(mapping: number, offset: number, length: number): ArrayBuffer;
+  detach(view: ArrayBuffer): void;
+  /** The pages go once the last view has. */
+  unmap(mapping: number): void;
+  /** Replaces shared pages with a private copy at the same address, out of every other process's reach. */
+  privatize(mapping: number): void;
+
+  duplicate(fd: number): number;
+  close(fd: number): void;
+  /** Returns the bytes sent, or -errno. `passed` is a descriptor or -1. A full socket is waited on for `waitMs`. */
+  send(socket: number, bytes: Uint8Array, passed: number, waitMs: number): number;
+  /** Returns the bytes read, or -errno, and appends passed descriptors. Never waits. */
+  receive(socket: number, into: Uint8Array, descriptors: number[]): number;
+  /** Takes over `fd`. The callback gets the events that are ready, or -errno. */
+  Watch: new (fd: number, callback: (events: number) => void) => Watch;
+
+  peerCredentials(socket: number): { pid: number; uid: number };
+  /** A descriptor that turns readable when the process exits, or -errno. */
+  openProcess(pid: number): number;
+  /** Empty if the user has no name. */
+  userName(uid: number): Promise<string>;
+}
+
+let loaded: System | undefined;
+
+/** Loaded on first use, so that a client that only speaks gRPC needs no compiler. */
+export const system = (): System => (loaded ??= loadAddon<System>("system"));
+
+export const descriptorOf = (socket: Socket): number => (socket as unknown as { _handle: { fd: number } })._handle.fd;
+
+/** Takes a connected socket away from Node. The connection stays open, and the caller owns the descriptor. */
+export function takeDescriptor(socket: Socket): number {
+  try {
+    return system().duplicate(descriptorOf(socket));
+  } finally {
+    socket.destroy();
+  }
+}

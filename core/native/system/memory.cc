@@ -1,0 +1,147 @@
+// Sealed memfds, and the process's one table of mappings.
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "system.h"
+
+namespace offramp {
+namespace {
+
+constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+
+// The table holds one reference and each view another, so no view outlives its pages.
+struct Mapping {
+  Mapping(void* start, size_t bytes) : address(static_cast<uint8_t*>(start)), length(bytes) {}
+  ~Mapping() { munmap(address, length); }
+  uint8_t* const address;
+  const size_t length;
+};
+using Reference = std::shared_ptr<Mapping>;
+
+std::mutex table_mutex;
+std::unordered_map<size_t, Reference> table;
+size_t last_id = 0;
+
+Reference Find(const Napi::Value& id) {
+  std::lock_guard lock(table_mutex);
+  const auto found = table.find(ToSize(id));
+  if (found == table.end()) throw Napi::RangeError::New(id.Env(), "no such mapping");
+  return found->second;
+}
+
+Napi::Value Enter(Napi::Env env, size_t length, int flags, int fd) {
+  void* address = mmap(nullptr, length, kReadWrite, flags, fd, 0);
+  if (address == MAP_FAILED) throw SystemError(env, "mmap", errno);
+  // Only a hint: huge pages spare the TLB wherever the machine's settings allow them.
+  madvise(address, length, MADV_HUGEPAGE);
+  std::lock_guard lock(table_mutex);
+  table.emplace(++last_id, std::make_shared<Mapping>(address, length));
+  return Napi::Number::New(env, static_cast<double>(last_id));
+}
+
+Napi::Value CreateMemfd(const Napi::CallbackInfo& info) {
+  const size_t length = ToSize(info[0]);
+  const int fd = memfd_create("offramp", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (fd < 0) throw SystemError(info.Env(), "memfd_create", errno);
+  if (ftruncate(fd, length) < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
+    const int error = errno;
+    close(fd);
+    throw SystemError(info.Env(), "sizing a memfd", error);
+  }
+  return Napi::Number::New(info.Env(), fd);
+}
+
+// Zeroing gigabytes takes seconds, which the event loop cannot spare.
+class Reservation : public Napi::AsyncWorker {
+ public:
+  Reservation(Napi::Env env, int fd, size_t length) : AsyncWorker(env), done(env), fd_(fd), length_(length) {}
+  Napi::Promise::Deferred done;
+
+ private:
+  void Execute() override {
+    do error_ = fallocate(fd_, 0, 0, length_) < 0 ? errno : 0;
+    while (error_ == EINTR);
+  }
+  void OnOK() override {
+    if (error_ != 0) return done.Reject(SystemError(Env(), "fallocate", error_).Value());
+    done.Resolve(Env().Undefined());
+  }
+  const int fd_;
+  const size_t length_;
+  int error_ = 0;
+};
+
+Napi::Value Reserve(const Napi::CallbackInfo& info) {
+  auto* work = new Reservation(info.Env(), ToInt(info[0]), ToSize(info[1]));
+  work->Queue();
+  return work->done.Promise();
+}
+
+Napi::Value MapShared(const Napi::CallbackInfo& info) {
+  const int fd = ToInt(info[0]);
+  const size_t length = ToSize(info[1]);
+  // Touching a file that has shrunk, or a hole in hugetlbfs, is SIGBUS.
+  const int seals = fcntl(fd, F_GET_SEALS);
+  struct statfs system;
+  struct stat file;
+  const bool safe = seals >= 0 && (seals & F_SEAL_SHRINK) && fstatfs(fd, &system) == 0 &&
+                    system.f_type == TMPFS_MAGIC && fstat(fd, &file) == 0 && length <= size_t(file.st_size);
+  if (!safe) throw SystemError(info.Env(), "not a memfd sealed against shrinking", EINVAL);
+  return Enter(info.Env(), length, MAP_SHARED, fd);
+}
+
+Napi::Value MapPrivate(const Napi::CallbackInfo& info) {
+  return Enter(info.Env(), ToSize(info[0]), MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+Napi::Value View(const Napi::CallbackInfo& info) {
+  const Reference mapping = Find(info[0]);
+  const size_t offset = ToSize(info[1]), length = ToSize(info[2]);
+  if (offset + length > mapping->length) throw Napi::RangeError::New(info.Env(), "view outside its mapping");
+  const auto release = [](Napi::Env, void*, Reference* reference) { delete reference; };
+  return Napi::ArrayBuffer::New(info.Env(), mapping->address + offset, length, release, new Reference(mapping));
+}
+
+void Detach(const Napi::CallbackInfo& info) { info[0].As<Napi::ArrayBuffer>().Detach(); }
+
+void Unmap(const Napi::CallbackInfo& info) {
+  std::lock_guard lock(table_mutex);
+  table.erase(ToSize(info[0]));
+}
+
+void Privatize(const Napi::CallbackInfo& info) {
+  const Reference mapping = Find(info[0]);
+  const size_t length = mapping->length;
+  void* copy = mmap(nullptr, length, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (copy == MAP_FAILED) throw SystemError(info.Env(), "mmap", errno);
+  std::memcpy(copy, mapping->address, length);
+  if (mremap(copy, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, mapping->address) == MAP_FAILED) {
+    const int error = errno;
+    munmap(copy, length);
+    throw SystemError(info.Env(), "mremap", error);
+  }
+}
+
+}  // namespace
+
+void ExportMemory(Napi::Env env, Napi::Object exports) {
+  exports["createMemfd"] = Napi::Function::New<CreateMemfd>(env);
+  exports["reserve"] = Napi::Function::New<Reserve>(env);
+  exports["mapShared"] = Napi::Function::New<MapShared>(env);
+  exports["mapPrivate"] = Napi::Function::New<MapPrivate>(env);
+  exports["view"] = Napi::Function::New<View>(env);
+  exports["detach"] = Napi::Function::New<Detach>(env);
+  exports["unmap"] = Napi::Function::New<Unmap>(env);
+  exports["privatize"] = Napi::Function::New<Privatize>(env);
+}
+
+}  // namespace offramp

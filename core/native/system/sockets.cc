@@ -1,0 +1,85 @@
+// The lane's reads and writes. libuv drops passed descriptors, and defers writes to an event loop that may be busy.
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "system.h"
+
+namespace offramp {
+namespace {
+
+struct Message {
+  explicit Message(Napi::Uint8Array bytes) : data{bytes.Data(), bytes.ByteLength()} {
+    header.msg_iov = &data;
+    header.msg_iovlen = 1;
+  }
+  void MakeRoomForDescriptor() {
+    header.msg_control = control;
+    header.msg_controllen = sizeof control;
+  }
+  iovec data;
+  msghdr header{};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))]{};
+};
+
+Napi::Value Duplicate(const Napi::CallbackInfo& info) {
+  const int fd = fcntl(ToInt(info[0]), F_DUPFD_CLOEXEC, 3);
+  if (fd < 0) throw SystemError(info.Env(), "dup", errno);
+  return Napi::Number::New(info.Env(), fd);
+}
+
+Napi::Value Send(const Napi::CallbackInfo& info) {
+  const int socket = ToInt(info[0]), passed = ToInt(info[2]), wait_ms = ToInt(info[3]);
+  Message message(info[1].As<Napi::Uint8Array>());
+  if (passed >= 0) {
+    message.MakeRoomForDescriptor();
+    cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(sizeof passed);
+    std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
+  }
+  const auto attempt = [&] { return sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL); };
+  ssize_t sent = attempt();
+  if (sent < 0 && errno == EAGAIN && wait_ms > 0) {
+    pollfd writable{socket, POLLOUT, 0};
+    poll(&writable, 1, wait_ms);
+    sent = attempt();
+  }
+  return Napi::Number::New(info.Env(), sent < 0 ? -errno : sent);
+}
+
+Napi::Value Receive(const Napi::CallbackInfo& info) {
+  Message message(info[1].As<Napi::Uint8Array>());
+  message.MakeRoomForDescriptor();
+  const ssize_t received = recvmsg(ToInt(info[0]), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (received < 0) return Napi::Number::New(info.Env(), -errno);
+
+  Napi::Array descriptors = info[2].As<Napi::Array>();
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+    for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= rights->cmsg_len; at += sizeof(int)) {
+      int fd;
+      std::memcpy(&fd, CMSG_DATA(rights) + at, sizeof fd);
+      descriptors[descriptors.Length()] = fd;
+    }
+  }
+  return Napi::Number::New(info.Env(), received);
+}
+
+// Descriptors made here are closed here: in a worker thread, fs.close warns of any that fs did not open.
+void Close(const Napi::CallbackInfo& info) { close(ToInt(info[0])); }
+
+}  // namespace
+
+void ExportSockets(Napi::Env env, Napi::Object exports) {
+  exports["duplicate"] = Napi::Function::New<Duplicate>(env);
+  exports["send"] = Napi::Function::New<Send>(env);
+  exports["receive"] = Napi::Function::New<Receive>(env);
+  exports["close"] = Napi::Function::New<Close>(env);
+}
+
+}  // namespace offramp
