@@ -1,0 +1,26 @@
+// The arithmetic of reductions, in native SIMD code. docs/numerics.md has the rules.
+//
+// An accumulator holds f32 when the type is f16 or bf16, and else the type itself. Each function works on the first
+// `count` elements of arrays that may be longer and misaligned. A bad argument is a bug in the caller: it throws a
+// TypeError or RangeError, and changes nothing.
+import type { DataType, ReduceOp } from "../../proto/gen/offramp/v1/common.js";
+import { loadAddon } from "./addons.js";
+
+interface Kernels {
+  /** Turns raw elements into an accumulator, in place. */
+  widen: (slot: Uint8Array, count: number, type: DataType) => void;
+  /** accumulator = accumulator op source. The source is raw, or another accumulator if `partial`, and lies apart. */
+  fold: (
+    accumulator: Uint8Array,
+    source: Uint8Array,
+    count: number,
+    type: DataType,
+    op: ReduceOp,
+    partial: boolean,
+  ) => void;
+  /** Turns the accumulator of `ranks` contributions into raw results, in place. */
+  finish: (slot: Uint8Array, count: number, type: DataType, op: ReduceOp, ranks: number) => void;
+}
+
+// Loaded at import: compiling in the middle of a call would stall an agent's heartbeats.
+export const { widen, fold, finish } = loadAddon<Kernels>("kernels");

@@ -1,0 +1,158 @@
+// The kernels' loops, and the choice among them by type and op.
+//
+// A tail is padded to a whole vector on the stack and takes the same step as the body, so the two cannot disagree.
+#pragma once
+
+#include "ops.h"
+
+namespace offramp {
+namespace {
+
+template <class Format>
+struct Sizes {
+  static constexpr size_t kWide = sizeof(Lane<typename Format::Wide>);
+  static constexpr size_t kRaw = sizeof(Lane<typename Format::Raw>);
+  static constexpr size_t kLanes = kVectorBytes / kWide;
+};
+
+template <class V>
+V LoadTail(const uint8_t* from, size_t count) {
+  V lanes{};
+  std::memcpy(&lanes, from, count * sizeof(Lane<V>));
+  return lanes;
+}
+
+template <class V>
+void StoreTail(uint8_t* to, size_t count, V lanes) {
+  std::memcpy(to, &lanes, count * sizeof(Lane<V>));
+}
+
+// Runs backwards, so that it overwrites only what it has read.
+template <class Format>
+void WidenLoop(uint8_t* slot, size_t count) {
+  using S = Sizes<Format>;
+  using Raw = typename Format::Raw;
+  const size_t tail = count % S::kLanes;
+  size_t i = count - tail;
+  if (tail) StoreTail(slot + i * S::kWide, tail, Format::Widen(LoadTail<Raw>(slot + i * S::kRaw, tail)));
+#pragma GCC unroll 4
+  while (i > 0) {
+    i -= S::kLanes;
+    Store(slot + i * S::kWide, Format::Widen(Load<Raw>(slot + i * S::kRaw)));
+  }
+}
+
+template <class Format, Op kOp>
+void FoldLoop(uint8_t* accumulator, const uint8_t* source, size_t count) {
+  using S = Sizes<Format>;
+  using Raw = typename Format::Raw;
+  using Wide = typename Format::Wide;
+#pragma GCC unroll 4
+  for (size_t left = count / S::kLanes; left > 0; left--) {
+    Store(accumulator, Combine<kOp>(Load<Wide>(accumulator), Format::Widen(Load<Raw>(source))));
+    accumulator += sizeof(Wide);
+    source += sizeof(Raw);
+  }
+  if (const size_t tail = count % S::kLanes) {
+    const Wide other = Format::Widen(LoadTail<Raw>(source, tail));
+    StoreTail(accumulator, tail, Combine<kOp>(LoadTail<Wide>(accumulator, tail), other));
+  }
+}
+
+template <class V>
+V DivideFloats(V sums, uint32_t divisor) {
+  return divisor == 1 ? sums : Canonical(sums / static_cast<Lane<V>>(divisor));
+}
+
+template <class Format>
+void FinishFloats(uint8_t* slot, size_t count, uint32_t divisor) {
+  using S = Sizes<Format>;
+  using Wide = typename Format::Wide;
+  if (divisor == 1 && S::kRaw == S::kWide) return;
+  const size_t tail = count % S::kLanes;
+  size_t i = 0;
+  for (; i < count - tail; i += S::kLanes) {
+    Store(slot + i * S::kRaw, Format::Narrow(DivideFloats(Load<Wide>(slot + i * S::kWide), divisor)));
+  }
+  if (tail) {
+    const Wide sums = LoadTail<Wide>(slot + i * S::kWide, tail);
+    StoreTail(slot + i * S::kRaw, tail, Format::Narrow(DivideFloats(sums, divisor)));
+  }
+}
+
+// Neither instruction set divides vectors of integers. Dividing in a float with bits to spare truncates to the same
+// quotient, and compilers vectorise it. There is no such float for 64 bits.
+template <class T, class Quotient>
+void FinishIntegers(uint8_t* slot, size_t count, uint32_t divisor) {
+  if (divisor == 1) return;
+  for (size_t i = 0; i < count; i++) {
+    uint8_t* element = slot + i * sizeof(T);
+    Store(element, static_cast<T>(static_cast<Quotient>(Load<T>(element)) / static_cast<Quotient>(divisor)));
+  }
+}
+
+// `Wrapping` is the format for ops that ignore the sign.
+template <class Format, class Wrapping = Format>
+void FoldAs(uint8_t* accumulator, const uint8_t* source, size_t count, Op op) {
+  if (op == Op::kSum || op == Op::kAverage) return FoldLoop<Wrapping, Op::kSum>(accumulator, source, count);
+  if (op == Op::kProduct) return FoldLoop<Wrapping, Op::kProduct>(accumulator, source, count);
+  if (op == Op::kMin) return FoldLoop<Format, Op::kMin>(accumulator, source, count);
+  if (op == Op::kMax) return FoldLoop<Format, Op::kMax>(accumulator, source, count);
+  if (op == Op::kMinloc) return FoldLoop<Format, Op::kMinloc>(accumulator, source, count);
+  if (op == Op::kMaxloc) return FoldLoop<Format, Op::kMaxloc>(accumulator, source, count);
+  if constexpr (!kIsFloat<typename Format::Wide>) {
+    if (op == Op::kBand) return FoldLoop<Wrapping, Op::kBand>(accumulator, source, count);
+    if (op == Op::kBor) return FoldLoop<Wrapping, Op::kBor>(accumulator, source, count);
+    if (op == Op::kBxor) return FoldLoop<Wrapping, Op::kBxor>(accumulator, source, count);
+    if (op == Op::kLand) return FoldLoop<Wrapping, Op::kLand>(accumulator, source, count);
+    if (op == Op::kLor) return FoldLoop<Wrapping, Op::kLor>(accumulator, source, count);
+    if (op == Op::kLxor) return FoldLoop<Wrapping, Op::kLxor>(accumulator, source, count);
+  }
+}
+
+void Widen(uint8_t* slot, size_t count, Type type) {
+  if (type == Type::kF16) WidenLoop<F16>(slot, count);
+  if (type == Type::kBf16) WidenLoop<Bf16>(slot, count);
+}
+
+// clang-format off
+void Fold(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial) {
+  switch (partial && IsHalf(type) ? Type::kF32 : type) {
+    case Type::kI8:   return FoldAs<Plain<int8_t>, Plain<uint8_t>>(accumulator, source, count, op);
+    case Type::kI16:  return FoldAs<Plain<int16_t>, Plain<uint16_t>>(accumulator, source, count, op);
+    case Type::kI32:  return FoldAs<Plain<int32_t>, Plain<uint32_t>>(accumulator, source, count, op);
+    case Type::kI64:  return FoldAs<Plain<int64_t>, Plain<uint64_t>>(accumulator, source, count, op);
+    case Type::kU8:   return FoldAs<Plain<uint8_t>>(accumulator, source, count, op);
+    case Type::kU16:  return FoldAs<Plain<uint16_t>>(accumulator, source, count, op);
+    case Type::kU32:  return FoldAs<Plain<uint32_t>>(accumulator, source, count, op);
+    case Type::kU64:  return FoldAs<Plain<uint64_t>>(accumulator, source, count, op);
+    case Type::kF16:  return FoldAs<F16>(accumulator, source, count, op);
+    case Type::kBf16: return FoldAs<Bf16>(accumulator, source, count, op);
+    case Type::kF32:  return FoldAs<Plain<float>>(accumulator, source, count, op);
+    case Type::kF64:  return FoldAs<Plain<double>>(accumulator, source, count, op);
+  }
+}
+
+void Finish(uint8_t* slot, size_t count, Type type, Op op, uint32_t ranks) {
+  // x or x is 0 or 1.
+  if (IsLogicalOp(op)) return Fold(slot, slot, count, type, Op::kLor, true);
+  const uint32_t divisor = op == Op::kAverage ? ranks : 1;
+  switch (type) {
+    case Type::kI8:   return FinishIntegers<int8_t, float>(slot, count, divisor);
+    case Type::kI16:  return FinishIntegers<int16_t, float>(slot, count, divisor);
+    case Type::kI32:  return FinishIntegers<int32_t, double>(slot, count, divisor);
+    case Type::kI64:  return FinishIntegers<int64_t, int64_t>(slot, count, divisor);
+    case Type::kU8:   return FinishIntegers<uint8_t, float>(slot, count, divisor);
+    case Type::kU16:  return FinishIntegers<uint16_t, float>(slot, count, divisor);
+    case Type::kU32:  return FinishIntegers<uint32_t, double>(slot, count, divisor);
+    case Type::kU64:  return FinishIntegers<uint64_t, uint64_t>(slot, count, divisor);
+    case Type::kF16:  return FinishFloats<F16>(slot, count, divisor);
+    case Type::kBf16: return FinishFloats<Bf16>(slot, count, divisor);
+    case Type::kF32:  return FinishFloats<Plain<float>>(slot, count, divisor);
+    case Type::kF64:  return FinishFloats<Plain<double>>(slot, count, divisor);
+  }
+}
+// clang-format on
+
+}  // namespace
+}  // namespace offramp

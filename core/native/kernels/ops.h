@@ -1,0 +1,89 @@
+// What each op does to two vectors. Every one is commutative to the bit.
+#pragma once
+
+#include "vector.h"
+
+namespace offramp {
+namespace {
+
+// Processors disagree on the sign of a new NaN, and on which operand's payload survives.
+template <class V>
+V Canonical(V x) {
+  if constexpr (kIsFloat<V>) return x != x ? std::numeric_limits<Lane<V>>::quiet_NaN() : x;
+  return x;
+}
+
+// The two choices differ only for zeros and NaNs, where the union of their bits is -0 or a NaN.
+template <class V>
+V LesserFloat(V a, V b) {
+  return V(Mask<V>(a < b ? a : b) | Mask<V>(b < a ? b : a));
+}
+
+template <class V>
+V Min(V a, V b) {
+  if constexpr (kIsFloat<V>) return Canonical(LesserFloat(a, b));
+  return a < b ? a : b;
+}
+
+template <class V>
+V Max(V a, V b) {
+  if constexpr (kIsFloat<V>) return Canonical(-LesserFloat(-a, -b));
+  return a > b ? a : b;
+}
+
+// Even lanes hold values and odd lanes their indices. A pair whose value is not the best gives way to the other, and
+// then the values are equal, so that the lane-wise minimum picks the index.
+template <class V>
+V Locate(V a, V b, V best) {
+  const auto a_wins = SpreadEvenLanes(Mask<V>(Canonical(a)) == Mask<V>(best));
+  const auto b_wins = SpreadEvenLanes(Mask<V>(Canonical(b)) == Mask<V>(best));
+  return Min<V>(a_wins ? a : b, b_wins ? b : a);
+}
+
+// Integer sums and products must be given unsigned lanes, which wrap.
+template <Op kOp, class V>
+V Combine(V a, V b) {
+  if constexpr (kOp == Op::kSum) return Canonical(a + b);
+  if constexpr (kOp == Op::kProduct) return Canonical(a * b);
+  if constexpr (kOp == Op::kMin) return Min(a, b);
+  if constexpr (kOp == Op::kMax) return Max(a, b);
+  if constexpr (kOp == Op::kBand) return a & b;
+  if constexpr (kOp == Op::kBor) return a | b;
+  if constexpr (kOp == Op::kBxor) return a ^ b;
+  if constexpr (kOp == Op::kLand) return V(~((a == 0) | (b == 0))) & 1;
+  if constexpr (kOp == Op::kLor) return V((a | b) != 0) & 1;
+  if constexpr (kOp == Op::kLxor) return V((a == 0) ^ (b == 0)) & 1;
+  if constexpr (kOp == Op::kMinloc) return Locate(a, b, Min(a, b));
+  if constexpr (kOp == Op::kMaxloc) return Locate(a, b, Max(a, b));
+}
+
+// A format says how raw elements become an accumulator's, and back.
+template <class T>
+struct Plain {
+  using Raw = Vector<T>;
+  using Wide = Vector<T>;
+  static Wide Widen(Raw raw) { return raw; }
+  static Raw Narrow(Wide wide) { return wide; }
+};
+
+struct F16 {
+  using Raw = Halves;
+  using Wide = Floats;
+  static Wide Widen(Raw raw) { return FromF16(raw); }
+  static Raw Narrow(Wide wide) { return ToF16(Canonical(wide)); }
+};
+
+// The top half of an f32.
+struct Bf16 {
+  using Raw = Halves;
+  using Wide = Floats;
+  static Wide Widen(Raw raw) { return Floats(Extend(raw) << 16); }
+  static Raw Narrow(Wide wide) {
+    const Words bits = Words(Canonical(wide));
+    const Words odd = (bits >> 16) & 1;
+    return Truncate((bits + 0x7fff + odd) >> 16);
+  }
+};
+
+}  // namespace
+}  // namespace offramp
