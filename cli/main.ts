@@ -3,11 +3,13 @@
 import { Command } from "commander";
 import { OfframpError } from "../proto/errors.js";
 import { VERSION } from "../proto/versions.js";
+import { lab } from "./commands/lab.js";
 
 const program = new Command("offramp")
   .description("Runs collectives on the Arm cores of an NVIDIA BlueField DPU.")
   .version(VERSION)
-  .enablePositionalOptions();
+  .enablePositionalOptions()
+  .addCommand(lab);
 
 // `offramp status | head` is no error.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {

@@ -1,0 +1,92 @@
+// A cluster's certificate authority. core/platform/identity.ts reads back the names that it writes.
+import "./reflect-metadata.js";
+import * as x509 from "@peculiar/x509";
+import { KeyObject, type webcrypto } from "node:crypto";
+import { rmSync, writeFileSync } from "node:fs";
+import { type Identity, identityUri } from "../../core/platform/identity.js";
+import { AGENT_TLS_NAME } from "../../proto/limits.js";
+
+const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
+/** A DPU that has just booted may believe it is 1970. */
+const NOT_BEFORE = new Date(0);
+const LIFETIME_MS = 10 * 365 * 86_400_000;
+/** The most that X.509 allows in a common name, which is only a label here. */
+const MAX_COMMON_NAME_LENGTH = 64;
+
+/** What one end of a mutual TLS connection needs: in PEM, or as the paths of PEM files. */
+export interface Credentials {
+  readonly ca: string;
+  readonly cert: string;
+  readonly key: string;
+}
+
+export interface Authority {
+  /** The CA's own certificate, in PEM. */
+  readonly cert: string;
+  issue(identity: Identity): Promise<Credentials>;
+}
+
+const generateKeys = (): Promise<webcrypto.CryptoKeyPair> =>
+  crypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
+
+// As an object, so that a comma or a quote in the name stays text.
+const subject = (name: string): x509.Name =>
+  new x509.Name([{ CN: [{ utf8String: [...name].slice(0, MAX_COMMON_NAME_LENGTH).join("") }] }]);
+
+function extensionsFor(identity: Identity): x509.Extension[] {
+  const { clientAuth, serverAuth } = x509.ExtendedKeyUsage;
+  const names: x509.JsonGeneralNames = [{ type: "url", value: identityUri(identity) }];
+  if (identity.kind === "agent") names.push({ type: "dns", value: AGENT_TLS_NAME });
+  return [
+    new x509.BasicConstraintsExtension(false, undefined, true),
+    new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+    new x509.ExtendedKeyUsageExtension(identity.kind === "agent" ? [serverAuth, clientAuth] : [clientAuth]),
+    new x509.SubjectAlternativeNameExtension(names),
+  ];
+}
+
+/** Makes a new CA, whose key stays in memory. */
+export async function createAuthority(name: string): Promise<Authority> {
+  const keys = await generateKeys();
+  const terms = { notBefore: NOT_BEFORE, notAfter: new Date(Date.now() + LIFETIME_MS), signingAlgorithm: ALGORITHM };
+  const root = await x509.X509CertificateGenerator.createSelfSigned({
+    ...terms,
+    name: subject(name),
+    keys,
+    extensions: [
+      new x509.BasicConstraintsExtension(true, 0, true),
+      new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
+      await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
+    ],
+  });
+  const ca = `${root.toString("pem")}\n`;
+
+  async function issue(identity: Identity): Promise<Credentials> {
+    const { publicKey, privateKey } = await generateKeys();
+    const cert = await x509.X509CertificateGenerator.create({
+      ...terms,
+      subject: subject(identity.kind === "user" ? identity.name : identity.node),
+      issuer: root.subjectName,
+      publicKey,
+      signingKey: keys.privateKey,
+      extensions: [
+        ...extensionsFor(identity),
+        await x509.SubjectKeyIdentifierExtension.create(publicKey),
+        await x509.AuthorityKeyIdentifierExtension.create(keys.publicKey),
+      ],
+    });
+    const key = KeyObject.from(privateKey).export({ type: "pkcs8", format: "pem" }).toString();
+    return { ca, cert: `${cert.toString("pem")}\n`, key };
+  }
+
+  return { cert: ca, issue };
+}
+
+/** Writes PEM `credentials` to `paths`. Only the owner can read the key. */
+export function writeCredentials(credentials: Credentials, paths: Credentials): void {
+  writeFileSync(paths.ca, credentials.ca);
+  writeFileSync(paths.cert, credentials.cert);
+  // Overwriting would keep the old file's mode.
+  rmSync(paths.key, { force: true });
+  writeFileSync(paths.key, credentials.key, { mode: 0o600, flag: "wx" });
+}

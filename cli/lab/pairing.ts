@@ -1,0 +1,42 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type GetStatusResponse, PairingState } from "../../proto/api.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { getStatus } from "../agent-status.js";
+import type { LabAgent } from "./agent.js";
+
+const POLL_MS = 50;
+
+/** By boot id, since a side may not yet have noticed that its peer was restarted. */
+function complaint(name: string, own: GetStatusResponse, other: GetStatusResponse): string | undefined {
+  const pairing = own.pairings.find(({ peer }) => peer?.bootId === other.agent?.bootId);
+  if (pairing?.state === PairingState.PAIRED) return undefined;
+  return `${name} says: ${(pairing ?? own.pairings[0])?.reason || "no word from the other side"}`;
+}
+
+async function whyUnpaired(host: LabAgent, dpu: LabAgent): Promise<string | undefined> {
+  try {
+    const [ofHost, ofDpu] = await Promise.all([getStatus(host.socket), getStatus(dpu.socket)]);
+    return complaint(dpu.name, ofDpu, ofHost) ?? complaint(host.name, ofHost, ofDpu);
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+/** Resolves once both sides of every card say that they are paired. */
+export async function untilPaired(
+  nodes: readonly { host: LabAgent; dpus: readonly LabAgent[] }[],
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<void> {
+  const deadline = performance.now() + timeoutMs;
+  for (const { host, dpus } of nodes) {
+    for (const dpu of dpus) {
+      for (let why; (why = await whyUnpaired(host, dpu)); await sleep(POLL_MS)) {
+        signal?.throwIfAborted();
+        if (performance.now() < deadline) continue;
+        const what = `${dpu.name} has not paired with ${host.name} after ${timeoutMs / 1000} s`;
+        throw new OfframpError("TIMED_OUT", `${what} (${why}). ${dpu.logTail()}`);
+      }
+    }
+  }
+}

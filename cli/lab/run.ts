@@ -1,0 +1,72 @@
+// Running programs in a lab, and ending them when we are interrupted.
+import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { once } from "node:events";
+import { constants } from "node:os";
+import { printable } from "../../core/platform/text.js";
+import { markOf } from "./folder.js";
+import { type LabFile, type LabFileAgent, labVariables } from "./lab-file.js";
+
+const INTERRUPTS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+const GRACE_MS = 5000;
+
+/** As a shell reports it. */
+const statusOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
+
+/**
+ * Runs `work` to its end, so that it can clear up, and returns its exit status. Ctrl-C, SIGTERM and SIGHUP abort its
+ * signal, with their name as the reason.
+ */
+export async function interruptibly(work: (signal: AbortSignal) => Promise<number>): Promise<number> {
+  const controller = new AbortController();
+  const interrupt = (name: NodeJS.Signals): void => controller.abort(name);
+  // After a hangup nothing can be printed, which must not stop the clearing up.
+  process.stderr.on("error", () => {});
+  for (const name of INTERRUPTS) process.on(name, interrupt);
+  try {
+    return await work(controller.signal);
+  } catch (error) {
+    if (!controller.signal.aborted) throw error;
+    return statusOf(controller.signal.reason as NodeJS.Signals);
+  } finally {
+    for (const name of INTERRUPTS) process.off(name, interrupt);
+  }
+}
+
+/** Starts `command` as on `machine`. It ends with the lab at the latest. */
+export function spawnOn(
+  lab: LabFile,
+  machine: LabFileAgent,
+  command: readonly string[],
+  options: SpawnOptions = {},
+): ChildProcess {
+  const [program, ...args] = [...machine.enter, ...command];
+  const env = { ...process.env, ...labVariables(lab, machine), ...markOf(lab.folder), ...options.env };
+  return spawn(program!, args, { ...options, env });
+}
+
+/** Runs `command` on our terminal, passes an interrupt on to it, and returns its exit status. */
+export async function runOn(
+  lab: LabFile,
+  machine: LabFileAgent,
+  command: readonly string[],
+  signal: AbortSignal,
+): Promise<number> {
+  signal.throwIfAborted();
+  const child = spawnOn(lab, machine, command, { stdio: "inherit" });
+  const interrupt = (): void => {
+    child.kill(signal.reason as NodeJS.Signals);
+    setTimeout(() => child.kill("SIGKILL"), GRACE_MS).unref();
+  };
+  signal.addEventListener("abort", interrupt);
+  try {
+    const [status, killer] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
+    return status ?? statusOf(killer);
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    const missing = code === "ENOENT";
+    console.error(`offramp: cannot run ${printable(command[0]!)}: ${missing ? "command not found" : message}`);
+    return missing ? 127 : 126;
+  } finally {
+    signal.removeEventListener("abort", interrupt);
+  }
+}
