@@ -3,12 +3,14 @@
 import { Command } from "commander";
 import { OfframpError } from "../proto/errors.js";
 import { VERSION } from "../proto/versions.js";
+import { detectCommand } from "./commands/detect.js";
 import { lab } from "./commands/lab.js";
 
 const program = new Command("offramp")
   .description("Runs collectives on the Arm cores of an NVIDIA BlueField DPU.")
   .version(VERSION)
   .enablePositionalOptions()
+  .addCommand(detectCommand)
   .addCommand(lab);
 
 // `offramp status | head` is no error.
