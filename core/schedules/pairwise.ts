@@ -1,0 +1,124 @@
+// Pairwise exchange, for alltoall, gather and scatter. Engines meet in pairs, as in a round-robin tournament: in round
+// k, engine e meets engine k - e, which is itself once. At a meeting they swap all the blocks between their ranks,
+// packed into as few messages as chunks allow.
+//
+// Cost: each byte is loaded once, sent at most once and stored once.
+//
+// Awkward cases: in place, the block from a rank lands on the block for that rank. So the two are cut at the same
+// points and their parts go in the same pass, which loads before it stores. An engine knows the counts of its own
+// ranks only, so the cuts depend on nothing but the counts between the two engines; not even on who works in place.
+import { Collective } from "../../proto/api.js";
+import { type Call, isInPlace } from "./call.js";
+import { append, type Share, startsOf } from "./pieces.js";
+import type { Pass } from "./schedule.js";
+import { passesOf } from "./writer.js";
+
+const OUT = 0;
+const IN = 1;
+
+/** Where each rank's block lies in a buffer. */
+interface Blocks {
+  count(peer: number): number;
+  start(peer: number): number;
+}
+
+type Buffers = ReadonlyMap<number, { readonly input: Blocks; readonly output: Blocks }>;
+
+function buffersOf({ signature, ranks, local }: Call): Buffers {
+  const blocksOf = (counts: readonly number[] = []): Blocks => {
+    if (!signature.pairwise) return { count: () => signature.count, start: (peer) => peer * signature.count };
+    const starts = startsOf(counts);
+    return { count: (peer) => counts[peer] ?? 0, start: (peer) => starts[peer]! };
+  };
+  return new Map(
+    ranks.map((rank) => [
+      rank,
+      { input: blocksOf(local.get(rank)?.sends), output: blocksOf(local.get(rank)?.receives) },
+    ]),
+  );
+}
+
+/** The pairs of a rank here and a rank at `peer` that may have blocks for each other, in an order both agree on. */
+function* pairsWith({ engine, ranks, layout, signature }: Call, peer: number): Generator<[near: number, far: number]> {
+  const theirs = layout.ranksOf[peer]!;
+  const { collective, root } = signature;
+  if (collective !== Collective.ALLTOALL) {
+    if (layout.engineOf[root] === engine) for (const far of theirs) yield [root, far];
+    else if (layout.engineOf[root] === peer) for (const near of ranks) yield [near, root];
+  } else if (peer === engine) {
+    for (const [index, near] of ranks.entries()) for (const far of ranks.slice(index)) yield [near, far];
+  } else if (engine < peer) {
+    for (const near of ranks) for (const far of theirs) yield [near, far];
+  } else {
+    for (const far of theirs) for (const near of ranks) yield [near, far];
+  }
+}
+
+/** What one slot carries. Only the ends that are at this engine are listed. */
+interface Parcel {
+  count: number;
+  readonly loads: Share[];
+  readonly stores: Share[];
+}
+
+/** What one pass moves, from the near ranks to the far and back. */
+interface Swap {
+  readonly peer: number;
+  readonly out: Parcel;
+  readonly back: Parcel;
+}
+
+const emptySwap = (peer: number): Swap => ({
+  peer,
+  out: { count: 0, loads: [], stores: [] },
+  back: { count: 0, loads: [], stores: [] },
+});
+
+function pack(parcel: Parcel, buffers: Buffers, from: number, to: number, offset: number, count: number): void {
+  if (count <= 0) return;
+  const at = parcel.count;
+  const input = buffers.get(from)?.input;
+  const output = buffers.get(to)?.output;
+  if (input) append(parcel.loads, { rank: from, at, offset: input.start(to) + offset, count });
+  if (output) append(parcel.stores, { rank: to, at, offset: output.start(from) + offset, count });
+  parcel.count += count;
+}
+
+function* swapsOf(call: Call): Generator<Swap> {
+  const buffers = buffersOf(call);
+  for (let round = 0; round < call.engines; round++) {
+    const peer = (round - call.engine + call.engines) % call.engines;
+    let swap = emptySwap(peer);
+    for (const [near, far] of pairsWith(call, peer)) {
+      if (near === far && isInPlace(call, near)) continue;
+      const { input, output } = buffers.get(near)!;
+      const outCount = input.count(far);
+      const backCount = near === far ? 0 : output.count(far);
+      for (let offset = 0; offset < Math.max(outCount, backCount);) {
+        const room = call.chunkCount - Math.max(swap.out.count, swap.back.count);
+        if (room === 0) {
+          yield swap;
+          swap = emptySwap(peer);
+          continue;
+        }
+        pack(swap.out, buffers, near, far, offset, Math.min(room, outCount - offset));
+        pack(swap.back, buffers, far, near, offset, Math.min(room, backCount - offset));
+        offset += room;
+      }
+    }
+    if (swap.out.count + swap.back.count > 0) yield swap;
+  }
+}
+
+export function pairwise(call: Call): Iterable<Pass> {
+  return passesOf(call, swapsOf(call), (pass, { peer, out, back }) => {
+    pass.loadShares(OUT, out.loads);
+    pass.loadShares(IN, back.loads);
+    if (peer !== call.engine) {
+      if (back.count > 0) pass.receive(IN, peer, back.count);
+      if (out.count > 0) pass.send(OUT, peer);
+    }
+    pass.storeShares(OUT, out.stores);
+    pass.storeShares(IN, back.stores);
+  });
+}

@@ -1,0 +1,120 @@
+// Cuts buffers into pieces that fit a slot. Everything here counts elements, not bytes.
+import type { Call, Shape } from "./call.js";
+
+/** `count` elements, found from `offset` in a buffer and from `at` in a slot. */
+export interface Run {
+  readonly at: number;
+  readonly offset: number;
+  readonly count: number;
+}
+
+/** A run of one rank's own buffer. */
+export interface Share extends Run {
+  readonly rank: number;
+}
+
+/** What one slot holds of the vector that a call is about. */
+export interface Piece {
+  readonly count: number;
+  readonly runs: readonly Run[];
+}
+
+/** A piece of the vector of all ranks' blocks. `shares` are the same elements, as runs of each rank's own block. */
+export interface BlockPiece extends Piece {
+  readonly shares: readonly Share[];
+}
+
+/** The pieces of one pass, indexed by the engine that owns each. An engine may have none. */
+export type Stripe<P extends Piece = Piece> = readonly (P | undefined)[];
+
+export const pieceOf = (offset: number, count: number): Piece => ({ count, runs: [{ at: 0, offset, count }] });
+
+/** Adds a run to those that fill a slot. One that carries on from the last is joined to it, which saves a copy. */
+export function append<R extends Run & { readonly rank?: number }>(runs: R[], run: R): void {
+  const last = runs.at(-1);
+  if (last && last.rank === run.rank && last.offset + last.count === run.offset) {
+    runs[runs.length - 1] = { ...last, count: last.count + run.count };
+  } else runs.push(run);
+}
+
+/** What lies outside the buffer's elements from `start` up to `end`. */
+export function without(runs: readonly Run[], start: number, end: number): Run[] {
+  return runs.flatMap(({ at, offset, count }) => {
+    const before = Math.min(count, start - offset);
+    const skipped = Math.max(0, end - offset);
+    const parts = [
+      { at, offset, count: before },
+      { at: at + skipped, offset: offset + skipped, count: count - skipped },
+    ];
+    return parts.filter((part) => part.count > 0);
+  });
+}
+
+/** Where each of these blocks starts when they are packed, and then where the last ends. */
+export function startsOf(counts: readonly number[]): number[] {
+  const starts = [0];
+  for (const count of counts) starts.push(starts.at(-1)! + count);
+  return starts;
+}
+
+export function blockStarts({ signature: { count, counts }, size }: Shape): number[] {
+  return startsOf(counts.length > 0 ? counts : new Array<number>(size).fill(count));
+}
+
+/** The elements of all ranks' blocks together. */
+export function allBlocks({ signature: { count, counts }, size }: Shape): number {
+  return counts.length > 0 ? counts.reduce((sum, block) => sum + block, 0) : count * size;
+}
+
+/** The vector, a chunk at a time. */
+export function* chunksOf({ signature: { count }, chunkCount }: Call): Generator<Piece> {
+  for (let offset = 0; offset < count; offset += chunkCount) {
+    yield pieceOf(offset, Math.min(chunkCount, count - offset));
+  }
+}
+
+/** Deals the vector out, a chunk to each engine in turn. What is left for the last stripe is shared evenly. */
+export function* stripesOf({ signature: { count }, engines, chunkCount }: Call): Generator<Stripe> {
+  for (let offset = 0; offset < count;) {
+    const each = Math.min(chunkCount, 2 * Math.ceil((count - offset) / engines / 2));
+    const stripe: Piece[] = [];
+    for (; stripe.length < engines && offset < count; offset += each) {
+      stripe.push(pieceOf(offset, Math.min(each, count - offset)));
+    }
+    yield stripe;
+  }
+}
+
+/** Packs the blocks of some ranks into pieces of `room` elements. They need not be neighbours in the vector. */
+export function* packBlocks(
+  ranks: readonly number[],
+  starts: readonly number[],
+  room: number,
+): Generator<BlockPiece, undefined> {
+  let piece = { count: 0, runs: [] as Run[], shares: [] as Share[] };
+  for (const rank of ranks) {
+    const start = starts[rank]!;
+    const length = starts[rank + 1]! - start;
+    for (let offset = 0; offset < length;) {
+      const count = Math.min(length - offset, room - piece.count);
+      append(piece.runs, { at: piece.count, offset: start + offset, count });
+      piece.shares.push({ rank, at: piece.count, offset, count });
+      piece.count += count;
+      offset += count;
+      if (piece.count < room) continue;
+      yield piece;
+      piece = { count: 0, runs: [], shares: [] };
+    }
+  }
+  if (piece.count > 0) yield piece;
+}
+
+/** Stripes in which each engine owns the next chunk of its own ranks' blocks. */
+export function* blockStripesOf(call: Call, starts: readonly number[]): Generator<Stripe<BlockPiece>> {
+  const streams = call.layout.ranksOf.map((ranks) => packBlocks(ranks, starts, call.chunkCount));
+  for (;;) {
+    const stripe = streams.map((stream) => stream.next().value);
+    if (stripe.every((piece) => piece === undefined)) return;
+    yield stripe;
+  }
+}

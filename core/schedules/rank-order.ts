@@ -1,0 +1,39 @@
+// Rank order: like the direct fold, but engines do not combine their ranks. The owner of a piece gets every rank's raw
+// elements and folds them from rank 0 up, so the bits do not depend on the layout.
+//
+// Cost: an engine sends (engines - 1) / engines of the vector for each of its ranks.
+//
+// Awkward case: every owner needs rank 0 first, and would queue for its engine. So owners are staggered: in turn t,
+// engine e folds rank t - e. A stripe then takes ranks + engines - 1 turns, in which most engines are busy.
+import { type Fold, OWN } from "./striped.js";
+
+const OUT = 1;
+const IN = 2;
+
+export const foldInRankOrder: Fold = (pass, stripe) => {
+  const { engine, engines, size, ranks, layout } = pass.call;
+  const own = stripe[engine];
+  // The first of this engine's ranks that some owner has yet to fold.
+  let first = 0;
+  for (let turn = 0; turn < size + engines - 1; turn++) {
+    const due = turn - engine;
+    const isDue = own !== undefined && due >= 0 && due < size;
+    if (isDue) {
+      const slot = due === 0 ? OWN : IN;
+      const from = layout.engineOf[due]!;
+      if (from === engine) pass.load(slot, due, own);
+      else pass.receive(slot, from, own.count);
+    }
+
+    if (ranks[first] === turn - engines) first++;
+    for (let index = first; index < ranks.length && ranks[index]! <= turn; index++) {
+      const owner = turn - ranks[index]!;
+      const theirs = stripe[owner];
+      if (owner === engine || !theirs) continue;
+      pass.load(OUT, ranks[index]!, theirs);
+      pass.send(OUT, owner);
+    }
+
+    if (isDue && due > 0) pass.fold(OWN, IN);
+  }
+};
