@@ -1,6 +1,7 @@
 // What every gRPC client and server of ours has in common: addresses, channel settings, and errors on the wire.
 import { isIPv6 } from "node:net";
-import { Metadata, status, type ChannelOptions, type ServiceError, type StatusObject } from "@grpc/grpc-js";
+import { Metadata, status } from "@grpc/grpc-js";
+import type { ChannelOptions, Client, ServiceError, StatusObject } from "@grpc/grpc-js";
 import { Failure } from "./api.js";
 import { OfframpError, asOfframpError, fromFailure, toFailure, type ErrorCode } from "./errors.js";
 import { AGENT_TLS_NAME, DEFAULT_PORT, MAX_MESSAGE_BYTES } from "./limits.js";
@@ -83,4 +84,25 @@ export function fromStatus(cause: ServiceError, peer: string): OfframpError {
           "",
         );
   return new OfframpError("UNAVAILABLE", `cannot reach ${peer}: ${reason.trim()}`, { cause });
+}
+
+interface UnaryMethod<Request, Response> {
+  readonly path: string;
+  readonly requestSerialize: (request: Request) => Buffer;
+  readonly responseDeserialize: (bytes: Buffer) => Response;
+}
+
+/** Makes one call on `client`, and closes it. */
+export function callOnce<Request, Response>(
+  client: Client,
+  { path, requestSerialize, responseDeserialize }: UnaryMethod<Request, Response>,
+  request: Request,
+  { peer, timeoutMs }: { peer: string; timeoutMs: number },
+): Promise<Response> {
+  return new Promise<Response>((resolve, reject) => {
+    const options = { deadline: Date.now() + timeoutMs };
+    client.makeUnaryRequest(path, requestSerialize, responseDeserialize, request, options, (error, response) =>
+      error ? reject(fromStatus(error, peer)) : resolve(response!),
+    );
+  }).finally(() => client.close());
 }

@@ -32,6 +32,9 @@ interface System {
 
   duplicate(fd: number): number;
   close(fd: number): void;
+  /** Starts a TCP connection to an IP address. Once the socket is writable, `checkConnected` throws if it failed. */
+  connect(ip: string, port: number, fromIp?: string): number;
+  checkConnected(socket: number): void;
   /** Returns the bytes sent, or -errno. `passed` is a descriptor or -1. A full socket is waited on for `waitMs`. */
   send(socket: number, bytes: Uint8Array, passed: number, waitMs: number): number;
   /** Returns the bytes read, or -errno, and appends passed descriptors. Never waits. */

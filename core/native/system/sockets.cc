@@ -1,10 +1,13 @@
-// The lane's reads and writes. libuv drops passed descriptors, and defers writes to an event loop that may be busy.
+// Socket calls that Node gets wrong for us. libuv drops passed descriptors, and defers writes to an event loop that may
+// be busy; node:net refuses an IPv6 scope with an underscore, such as tmfifo_net0.
 #include <fcntl.h>
+#include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <memory>
 
 #include "system.h"
 
@@ -29,6 +32,38 @@ Napi::Value Duplicate(const Napi::CallbackInfo& info) {
   const int fd = fcntl(ToInt(info[0]), F_DUPFD_CLOEXEC, 3);
   if (fd < 0) throw SystemError(info.Env(), "dup", errno);
   return Napi::Number::New(info.Env(), fd);
+}
+
+std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> ParseAddress(const Napi::Value& ip, int port) {
+  addrinfo hints{}, *found = nullptr;
+  hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
+  hints.ai_socktype = SOCK_STREAM;
+  const std::string text = ip.As<Napi::String>();
+  if (getaddrinfo(text.c_str(), std::to_string(port).c_str(), &hints, &found) != 0) {
+    throw SystemError(ip.Env(), text, EADDRNOTAVAIL);
+  }
+  return {found, freeaddrinfo};
+}
+
+Napi::Value Connect(const Napi::CallbackInfo& info) {
+  const auto remote = ParseAddress(info[0], ToInt(info[1]));
+  const auto local = info[2].IsString() ? ParseAddress(info[2], 0) : decltype(remote){nullptr, freeaddrinfo};
+  const int fd = socket(remote->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0) throw SystemError(info.Env(), "socket", errno);
+  if ((local && bind(fd, local->ai_addr, local->ai_addrlen) < 0) ||
+      (connect(fd, remote->ai_addr, remote->ai_addrlen) < 0 && errno != EINPROGRESS)) {
+    const int error = errno;
+    close(fd);
+    throw SystemError(info.Env(), "connect", error);
+  }
+  return Napi::Number::New(info.Env(), fd);
+}
+
+void CheckConnected(const Napi::CallbackInfo& info) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  if (getsockopt(ToInt(info[0]), SOL_SOCKET, SO_ERROR, &error, &size) < 0) error = errno;
+  if (error != 0) throw SystemError(info.Env(), "connect", error);
 }
 
 Napi::Value Send(const Napi::CallbackInfo& info) {
@@ -77,6 +112,8 @@ void Close(const Napi::CallbackInfo& info) { close(ToInt(info[0])); }
 
 void ExportSockets(Napi::Env env, Napi::Object exports) {
   exports["duplicate"] = Napi::Function::New<Duplicate>(env);
+  exports["connect"] = Napi::Function::New<Connect>(env);
+  exports["checkConnected"] = Napi::Function::New<CheckConnected>(env);
   exports["send"] = Napi::Function::New<Send>(env);
   exports["receive"] = Napi::Function::New<Receive>(env);
   exports["close"] = Napi::Function::New<Close>(env);
