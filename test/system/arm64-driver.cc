@@ -4,6 +4,7 @@
 // `partial`. Its answer is the accumulator before `finish`, and then the result.
 #include <cstdio>
 #include <cstring>
+#include <initializer_list>
 #include <vector>
 
 #include "../../core/native/kernels/kernels.h"

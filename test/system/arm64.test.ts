@@ -1,4 +1,4 @@
-// Hosts and cards must agree to the bit. Needs an x86-64 machine with AVX2, aarch64-linux-gnu-g++ and qemu-user.
+// Hosts and cards must agree to the bit. Needs an x86-64 machine with AVX2, g++, aarch64-linux-gnu-g++ and qemu-user.
 import { execFile, execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -16,7 +16,7 @@ const SOURCES = ["arm64-driver.cc", "../../core/native/kernels/baseline.cc", "..
 );
 const LIMITS = { timeout: 100_000, maxBuffer: 2 ** 28 };
 const folder = mkdtempSync(join(tmpdir(), "offramp-arm64-"));
-const [x86, arm64] = [join(folder, "x86"), join(folder, "arm64")];
+const [x86, sanitized, arm64] = ["x86", "sanitized", "arm64"].map((name) => join(folder, name));
 
 const jobs = [
   ...REDUCTIONS.flatMap((reduction) => {
@@ -68,6 +68,7 @@ beforeAll(async () => {
     promisify(execFile)(compiler, [...CXXFLAGS, "-Werror", ...flags, ...SOURCES, "-o", output], LIMITS);
   await Promise.all([
     compile(process.env.CXX || "c++", x86),
+    compile("g++", sanitized, "-O0", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
     compile("aarch64-linux-gnu-g++", arm64, "-march=armv8-a", "-static"),
   ]);
   avx2 = run(x86, "avx2");
@@ -84,6 +85,8 @@ test("AVX2 matches the serial fold", () => {
 
 test.each([
   ["x86-64 without AVX2", () => run(x86, "baseline")],
+  ["a sanitized baseline build", () => run(sanitized, "baseline")],
+  ["a sanitized AVX2 build", () => run(sanitized, "avx2")],
   ["NEON on a Cortex-A72", () => run("qemu-aarch64", "-cpu", "cortex-a72", arm64, "neon")],
 ])("%s gives the same bits as AVX2, in accumulators and results", (_, runBuild) => {
   const answers = runBuild();

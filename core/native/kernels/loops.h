@@ -1,6 +1,6 @@
 // The kernels' loops, and the choice among them by type and op.
 //
-// A tail is padded to a whole vector on the stack and takes the same step as the body, so the two cannot disagree.
+// A head or tail is padded to a whole vector on the stack and takes the same step as the body, so they cannot disagree.
 #pragma once
 
 #include "ops.h"
@@ -16,14 +16,14 @@ struct Sizes {
 };
 
 template <class V>
-V LoadTail(const uint8_t* from, size_t count) {
+V LoadPart(const uint8_t* from, size_t count) {
   V lanes{};
   std::memcpy(&lanes, from, count * sizeof(Lane<V>));
   return lanes;
 }
 
 template <class V>
-void StoreTail(uint8_t* to, size_t count, V lanes) {
+void StorePart(uint8_t* to, size_t count, V lanes) {
   std::memcpy(to, &lanes, count * sizeof(Lane<V>));
 }
 
@@ -34,7 +34,7 @@ void WidenLoop(uint8_t* slot, size_t count) {
   using Raw = typename Format::Raw;
   const size_t tail = count % S::kLanes;
   size_t i = count - tail;
-  if (tail) StoreTail(slot + i * S::kWide, tail, Format::Widen(LoadTail<Raw>(slot + i * S::kRaw, tail)));
+  if (tail) StorePart(slot + i * S::kWide, tail, Format::Widen(LoadPart<Raw>(slot + i * S::kRaw, tail)));
 #pragma GCC unroll 4
   while (i > 0) {
     i -= S::kLanes;
@@ -43,20 +43,32 @@ void WidenLoop(uint8_t* slot, size_t count) {
 }
 
 template <class Format, Op kOp>
+[[gnu::noinline]] void FoldPart(uint8_t* accumulator, const uint8_t* source, size_t count) {
+  const auto other = Format::Widen(LoadPart<typename Format::Raw>(source, count));
+  StorePart(accumulator, count, Combine<kOp>(LoadPart<typename Format::Wide>(accumulator, count), other));
+}
+
+template <class Format, Op kOp>
 void FoldLoop(uint8_t* accumulator, const uint8_t* source, size_t count) {
   using S = Sizes<Format>;
   using Raw = typename Format::Raw;
   using Wide = typename Format::Wide;
+  // Node aligns arrays to 16 bytes only, and vectors that straddle cache lines cost a third of the speed.
+  size_t head = -reinterpret_cast<uintptr_t>(accumulator) % kVectorBytes / S::kWide;
+  if (IsPairOp(kOp)) head -= head % 2;
+  if (head > 0 && count > S::kLanes) {
+    FoldPart<Format, kOp>(accumulator, source, head);
+    accumulator += head * S::kWide;
+    source += head * S::kRaw;
+    count -= head;
+  }
 #pragma GCC unroll 4
   for (size_t left = count / S::kLanes; left > 0; left--) {
     Store(accumulator, Combine<kOp>(Load<Wide>(accumulator), Format::Widen(Load<Raw>(source))));
     accumulator += sizeof(Wide);
     source += sizeof(Raw);
   }
-  if (const size_t tail = count % S::kLanes) {
-    const Wide other = Format::Widen(LoadTail<Raw>(source, tail));
-    StoreTail(accumulator, tail, Combine<kOp>(LoadTail<Wide>(accumulator, tail), other));
-  }
+  if (const size_t tail = count % S::kLanes) FoldPart<Format, kOp>(accumulator, source, tail);
 }
 
 template <class V>
@@ -75,13 +87,13 @@ void FinishFloats(uint8_t* slot, size_t count, uint32_t divisor) {
     Store(slot + i * S::kRaw, Format::Narrow(DivideFloats(Load<Wide>(slot + i * S::kWide), divisor)));
   }
   if (tail) {
-    const Wide sums = LoadTail<Wide>(slot + i * S::kWide, tail);
-    StoreTail(slot + i * S::kRaw, tail, Format::Narrow(DivideFloats(sums, divisor)));
+    const Wide sums = LoadPart<Wide>(slot + i * S::kWide, tail);
+    StorePart(slot + i * S::kRaw, tail, Format::Narrow(DivideFloats(sums, divisor)));
   }
 }
 
 // Neither instruction set divides vectors of integers. Dividing in a float with bits to spare truncates to the same
-// quotient, and compilers vectorise it. There is no such float for 64 bits.
+// quotient, and lets the compiler vectorise. There is no such float for 64 bits.
 template <class T, class Quotient>
 void FinishIntegers(uint8_t* slot, size_t count, uint32_t divisor) {
   if (divisor == 1) return;
