@@ -9,8 +9,10 @@ if (!Number.isInteger(kibibytes) || kibibytes < 1 || kibibytes > 2 ** 16) {
   process.exit(2);
 }
 const bytes = kibibytes * 1024;
-const [accumulator, source] = [new Uint8Array(bytes), new Uint8Array(bytes)];
-const floats = [new Float32Array(accumulator.buffer), new Float32Array(source.buffer)];
+// Cut from one buffer, so that their alignment to each other is not left to the allocator.
+const memory = new ArrayBuffer(2 * bytes);
+const [accumulator, source] = [0, bytes].map((at) => new Uint8Array(memory, at, bytes));
+const floats = [0, bytes].map((at) => new Float32Array(memory, at, bytes / 4));
 
 /** Each step's best time. The steps take turns, so that all meet the same noise, which only ever adds time. */
 function nanoseconds(steps, durationMs, repeats = Math.ceil(2 ** 22 / bytes)) {
