@@ -1,0 +1,201 @@
+// Runs all engines' schedules together, under the rules in core/schedules/schedule.ts and no kinder ones.
+import {
+  EAGER_SLOT_BYTES,
+  type EagerStep,
+  type Pass,
+  type Schedule,
+  SLOTS_PER_PASS,
+  type Step,
+  type Transfer,
+} from "../../../core/schedules/schedule.js";
+import type { Tuning } from "../../../proto/internal.js";
+import { type Contents, demand, type Machine, Slots } from "./machine.js";
+import type { Random } from "./random.js";
+
+type Eager = Extract<Schedule, { kind: "eager" }>;
+
+/** Returns the bytes published. */
+export function runEager(machine: Machine, schedules: readonly Eager[]) {
+  const parts = schedules.map((): Contents => ({ cells: [], wide: false }));
+  const run = (engine: number, steps: readonly EagerStep[], isOpen: boolean) => {
+    const slots = new Slots(machine, EAGER_SLOT_BYTES);
+    for (const step of steps) {
+      switch (step.kind) {
+        case "load":
+          machine.load(engine, slots, step)();
+          break;
+        case "store":
+          // The round may yet find that the ranks disagree, and then no buffer may have changed.
+          demand(!isOpen, "store before the round");
+          machine.store(engine, slots, step);
+          break;
+        case "publish": {
+          demand(isOpen, "publish after the round");
+          const { cells, wide } = slots.read(step.slot, step.bytes);
+          const part = parts[engine]!;
+          demand(part.cells.length === 0 || part.wide === wide, "a part of mixed widths");
+          parts[engine] = { cells: part.cells.concat(cells), wide };
+          break;
+        }
+        case "collect":
+          demand(!isOpen, "collect before the round");
+          slots.set(step.slot, machine.slice(parts[step.engine]!, step.offset, step.bytes));
+          break;
+        default:
+          machine.compute(slots, step);
+      }
+    }
+  };
+  schedules.forEach(({ open }, engine) => run(engine, open, true));
+  schedules.forEach(({ close }, engine) => run(engine, close, false));
+  return parts.reduce((sum, part) => sum + machine.bytesOf(part), 0);
+}
+
+/** One end of a message. `finish` is set once the step has been issued. */
+interface End {
+  readonly pass: Running;
+  readonly step: Transfer;
+  finish?: () => void;
+}
+
+interface Message {
+  send?: End;
+  receive?: End;
+}
+
+interface Running {
+  readonly engine: number;
+  readonly steps: Pass;
+  readonly slots: Slots;
+  /** By the index of the step. */
+  readonly messages: Message[];
+  /** Unfinished steps: by slot, then loads, then all. */
+  readonly readers: number[];
+  readonly writers: number[];
+  loads: number;
+  unfinished: number;
+  /** By slot: nothing but loads has touched it since it was last started afresh. */
+  readonly filling: boolean[];
+  next: number;
+}
+
+/** Returns the bytes sent between engines. Copies and transfers finish in an order drawn from `random`. */
+export function runChunked(machine: Machine, schedules: readonly Iterable<Pass>[], tuning: Tuning, random: Random) {
+  const engines = schedules.map((passes) => ({ passes: passes[Symbol.iterator](), running: new Set<Running>() }));
+  // By ordered pair of engines: the messages of which only one end is known yet, oldest first.
+  const unmatched = new Map<number, Message[]>();
+  const finishable: (() => void)[] = [];
+  let sentBytes = 0;
+
+  function match(end: End) {
+    const { pass, step } = end;
+    demand(step.peer !== pass.engine && engines[step.peer], "no such peer");
+    const [from, to] = step.kind === "send" ? [pass.engine, step.peer] : [step.peer, pass.engine];
+    const key = from * engines.length + to;
+    const queue = unmatched.get(key) ?? [];
+    const isSecond = queue.length > 0 && !queue[0]![step.kind];
+    const message = isSecond ? queue.shift()! : {};
+    if (!isSecond) queue.push(message);
+    if (queue.length > 0) unmatched.set(key, queue);
+    else unmatched.delete(key);
+    message[step.kind] = end;
+    return message;
+  }
+
+  function startPasses(engine: number) {
+    const { passes, running } = engines[engine]!;
+    while (running.size < tuning.window) {
+      const { done, value: steps } = passes.next();
+      if (done) return;
+      const pass: Running = {
+        engine,
+        steps,
+        slots: new Slots(machine, tuning.chunkBytes),
+        messages: [],
+        readers: new Array(SLOTS_PER_PASS).fill(0),
+        writers: new Array(SLOTS_PER_PASS).fill(0),
+        loads: 0,
+        unfinished: 0,
+        filling: [],
+        next: 0,
+      };
+      for (const step of steps as Pass) pass.messages.push("peer" in step ? match({ pass, step }) : {});
+      running.add(pass);
+      advance(pass);
+    }
+  }
+
+  function isHeld({ readers, writers, loads }: Running, step: Step) {
+    if (step.kind === "send") return writers[step.slot]! > 0;
+    if (step.kind === "store") return writers[step.slot]! > 0 || loads > 0;
+    if (step.kind === "load" && step.at > 0) return false;
+    return readers[step.slot]! + writers[step.slot]! > 0 || ("from" in step && writers[step.from]! > 0);
+  }
+
+  function advance(pass: Running) {
+    while (pass.next < pass.steps.length && !isHeld(pass, pass.steps[pass.next]!)) issue(pass, pass.next++);
+    if (pass.unfinished === 0) engines[pass.engine]!.running.delete(pass);
+  }
+
+  /** Counts a step as unfinished, and returns what finishes it. */
+  function begin(pass: Running, step: Step) {
+    const users = step.kind === "send" || step.kind === "store" ? pass.readers : pass.writers;
+    const tally = (change: number) => {
+      users[step.slot]! += change;
+      pass.unfinished += change;
+      if (step.kind === "load") pass.loads += change;
+    };
+    tally(1);
+    return () => {
+      tally(-1);
+      advance(pass);
+      startPasses(pass.engine);
+    };
+  }
+
+  function issue(pass: Running, index: number) {
+    const { engine, slots, filling } = pass;
+    const step = pass.steps[index]!;
+    if (step.kind === "load" && step.at > 0) demand(filling[step.slot], "a load adds to a slot that is in use");
+    filling[step.slot] = step.kind === "load";
+    switch (step.kind) {
+      case "load":
+      case "store": {
+        // Memory is touched as late as the rules allow, and that may be at once.
+        const copy =
+          step.kind === "load" ? machine.load(engine, slots, step) : () => machine.store(engine, slots, step);
+        const finish = begin(pass, step);
+        finishable.push(() => (copy(), finish()));
+        break;
+      }
+      case "send":
+      case "receive": {
+        const { send, receive } = pass.messages[index]!;
+        (step.kind === "send" ? send : receive)!.finish = begin(pass, step);
+        if (!send?.finish || !receive?.finish) break;
+        demand(send.step.bytes === receive.step.bytes, "a send and its receive differ in length");
+        receive.pass.slots.set(receive.step.slot, send.pass.slots.read(send.step.slot, step.bytes));
+        sentBytes += step.bytes;
+        finishable.push(send.finish, receive.finish);
+        break;
+      }
+      default:
+        machine.compute(slots, step);
+    }
+  }
+
+  for (const engine of engines.keys()) startPasses(engine);
+  // Favouring the newest starves the rest, which finds races that an even choice seldom does.
+  const newestOdds = random.pick([0, 0.5, 0.95]);
+  while (finishable.length > 0) {
+    const index = random.next() < newestOdds ? finishable.length - 1 : random.below(finishable.length);
+    const finish = finishable[index]!;
+    finishable[index] = finishable.at(-1)!;
+    finishable.pop();
+    finish();
+  }
+
+  const stuck = [...engines.keys()].filter((engine) => engines[engine]!.running.size > 0);
+  demand(stuck.length === 0, `deadlock of engines ${stuck.join(", ")}`);
+  return sentBytes;
+}
