@@ -19,3 +19,5 @@ export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
 export const DEFAULT_PORT = 10000;
 /** Every agent's certificate carries this name, and clients verify it: an address proves nothing. */
 export const AGENT_TLS_NAME = "offramp-agent";
+/** Linux's limit. Node cuts a longer path short without a word. */
+export const MAX_SOCKET_PATH_BYTES = 107;

@@ -1,7 +1,14 @@
 import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+
+const require = createRequire(import.meta.url);
+
+/** A file of this package, whether the caller runs from the sources or from dist/. */
+export const packagePath = (...parts: string[]): string =>
+  join(dirname(require.resolve("offramp/package.json")), ...parts);
 
 /** This release of Offramp. */
-export const VERSION = (createRequire(import.meta.url)("offramp/package.json") as { version: string }).version;
+export const VERSION = (require("offramp/package.json") as { version: string }).version;
 
 /** Of everything between agents: offramp.internal.v1, the link's framing, and the schedules, which must match. */
 export const PROTOCOL_VERSION = 1;

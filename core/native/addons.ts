@@ -8,6 +8,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { OfframpError, messageOf } from "../../proto/errors.js";
+import { packagePath } from "../../proto/versions.js";
 
 /** Each is a folder of C++ beside this file. */
 const ADDONS = ["system", "kernels"] as const;
@@ -20,12 +21,12 @@ const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 const require = createRequire(import.meta.url);
 const packageFolder = (name: string): string => dirname(require.resolve(`${name}/package.json`));
-const PREBUILDS = join(packageFolder("offramp"), "prebuilds", `linux-${process.arch}`);
+const PREBUILDS = packagePath("prebuilds", `linux-${process.arch}`);
 const compiler = (): string => process.env.CXX || "c++";
 
 /** The name holds a digest of the sources, so a stale build is never loaded. */
 function describe(addon: Addon): { sources: string[]; fileName: string } {
-  const folder = join(packageFolder("offramp"), "core", "native", addon);
+  const folder = packagePath("core", "native", addon);
   const files = readdirSync(folder)
     .filter((file) => /\.(cc|h)$/.test(file))
     .sort()

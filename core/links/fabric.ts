@@ -1,0 +1,117 @@
+// An engine's links to other engines: one per pair, made when first needed and shared by all groups.
+import { messageOf } from "../../proto/errors.js";
+import { parseAddress } from "../../proto/grpc.js";
+import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
+import { ADMISSION_MS, dialLink, type Admissions } from "./admission.js";
+import type { Link } from "./link.js";
+
+export interface FabricHandler {
+  frame(peer: Peer, frame: Frame): void;
+  lost(peer: Peer, reason: string): void;
+}
+
+/** Another engine. Frames wait, in order, until the link is up; ADMISSION_MS bounds that. */
+export class Peer {
+  link: Link | undefined;
+  lost = false;
+  /** Whether this side is asking to dial, rather than waiting to be dialled. */
+  dialling = false;
+  private waiting: ((link: Link | undefined) => void)[] = [];
+  private readonly deadline: NodeJS.Timeout;
+
+  constructor(
+    readonly agent: Agent,
+    private readonly handler: FabricHandler,
+  ) {
+    this.deadline = setTimeout(() => this.lose("no data connection was made in time"), ADMISSION_MS).unref();
+  }
+
+  send(frame: Frame): void {
+    if (this.link) this.link.send(frame);
+    else this.whenSettled((link) => link?.send(frame));
+  }
+
+  /** Calls back with the link, or with nothing if the peer is lost. */
+  whenSettled(then: (link: Link | undefined) => void): void {
+    if (this.link || this.lost) then(this.link);
+    else this.waiting.push(then);
+  }
+
+  connect(link: Link): void {
+    if (this.link || this.lost) return link.close("the connection is no longer wanted");
+    this.link = link;
+    link.handler = { frame: (frame) => this.handler.frame(this, frame), closed: ({ reason }) => this.lose(reason) };
+    this.settle();
+  }
+
+  lose(reason: string): void {
+    if (this.lost) return;
+    this.lost = true;
+    const { link } = this;
+    this.link = undefined;
+    link?.close(reason);
+    this.handler.lost(this, reason);
+    this.settle();
+  }
+
+  private settle(): void {
+    clearTimeout(this.deadline);
+    for (const then of this.waiting.splice(0)) then(this.link);
+  }
+}
+
+export class Fabric {
+  handler!: FabricHandler;
+  private readonly peers = new Map<string, Peer>();
+
+  constructor(
+    private readonly bootId: string,
+    private readonly admissions: Admissions,
+    /** Calls Cluster.Admit on that agent. */
+    private readonly askAdmission: (agent: Agent) => Promise<AdmitResponse>,
+  ) {}
+
+  /** Starts to connect, if need be. */
+  peer(agent: Agent): Peer {
+    const known = this.peers.get(agent.bootId);
+    if (known) return known;
+    const peer = this.add(agent);
+    peer.dialling = true;
+    this.dial(peer).catch((error) => peer.lose(messageOf(error)));
+    return peer;
+  }
+
+  /** Answers Cluster.Admit with a token; an empty one if both sides dialled at once, and this side's is to stand. */
+  admit(caller: Agent): Uint8Array {
+    const known = this.peers.get(caller.bootId);
+    const ours = known?.dialling && this.bootId < caller.bootId;
+    // A request that crossed ours may come after our connection is up. If instead the caller has given that
+    // connection up, we are about to hear of it.
+    if (ours || known?.link) return new Uint8Array();
+    const peer = known ?? this.add(caller);
+    return this.admissions.issue("tcp", (link) => peer.connect(link));
+  }
+
+  close(reason: string): void {
+    for (const peer of this.peers.values()) peer.lose(reason);
+  }
+
+  private add(agent: Agent): Peer {
+    const peer = new Peer(agent, {
+      frame: (from, frame) => this.handler.frame(from, frame),
+      lost: (gone, reason) => {
+        this.peers.delete(agent.bootId);
+        this.handler.lost(gone, reason);
+      },
+    });
+    this.peers.set(agent.bootId, peer);
+    return peer;
+  }
+
+  private async dial(peer: Peer): Promise<void> {
+    const { token, dataPort } = await this.askAdmission(peer.agent);
+    if (token.length === 0 || peer.link) return;
+    const to = { host: parseAddress(peer.agent.address, "the peer's address").host, port: dataPort };
+    await dialLink("tcp", { to, token }, (link) => peer.connect(link));
+  }
+}

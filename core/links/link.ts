@@ -1,0 +1,73 @@
+import type { Frame, Span } from "../../proto/internal.js";
+import type { Grantee, LocalSpan, Region } from "../memory/region.js";
+
+/** The most that one read or write may move. */
+export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
+
+/** `ok` is false if the remote span was not granted. May be called before `read` or `write` returns. */
+export type Done = (ok: boolean) => void;
+
+export interface Closure {
+  readonly reason: string;
+  /** The other side can no longer write our memory: it hung up, or the link never let it do so unaided. */
+  readonly fenced: boolean;
+}
+
+export interface LinkHandler {
+  /** Throwing closes the link. */
+  frame(frame: Frame): void;
+  /** Called once, also after `close`. Reads and writes under way then never finish. */
+  closed(closure: Closure): void;
+}
+
+/**
+ * Frames and one-sided transfers between two agents. Frames arrive in order, and one sent after a write arrives after
+ * that write's data. Only frames reach the handler. An engine cannot tell one kind of link from another.
+ */
+export abstract class Link implements Grantee {
+  abstract readonly kind: "tcp" | "dma" | "local";
+  handler: LinkHandler | undefined;
+  closure: Closure | undefined;
+  private readonly granted = new Map<number, Region>();
+
+  abstract send(frame: Frame): void;
+
+  /** Done when `local` holds the bytes. */
+  abstract read(local: LocalSpan, remote: Span, done: Done): void;
+
+  /** Done when `local` may be reused. Bytes for a span that is no longer granted may be dropped without a word. */
+  abstract write(local: LocalSpan, remote: Span, done: Done): void;
+
+  abstract close(reason: string): void;
+
+  /** Lets the other side read and write the whole region, until it is revoked or released. */
+  grant({ region, offset, length }: LocalSpan): Span {
+    if (!this.closure && !this.granted.has(region.id)) {
+      this.granted.set(region.id, region);
+      region.grantees.add(this);
+      this.announce?.(region);
+    }
+    return { region: region.id, offset, length };
+  }
+
+  revoke(region: Region): void {
+    this.granted.delete(region.id);
+    region.grantees.delete(this);
+  }
+
+  /** For links whose other side must prepare before it can reach a region. */
+  protected announce?(region: Region): void;
+
+  /** The memory behind a span that the other side names, if it may reach it. */
+  protected resolve({ region: id, offset, length }: Span): LocalSpan | undefined {
+    const region = this.granted.get(id);
+    return region?.contains(offset, length) ? { region, offset, length } : undefined;
+  }
+
+  protected finish(closure: Closure): void {
+    if (this.closure) return;
+    this.closure = closure;
+    for (const region of this.granted.values()) this.revoke(region);
+    this.handler?.closed(closure);
+  }
+}

@@ -1,0 +1,122 @@
+import { Frame, type Span } from "../../proto/internal.js";
+import { viewOf, type LocalSpan } from "../memory/region.js";
+import { Link, MAX_TRANSFER_BYTES, type Done } from "./link.js";
+import { Kind, NO_SPAN, Wire, type Sink } from "./wire.js";
+
+/** The largest frames hold every rank's counts, when a disputed alltoall is looked into. */
+const MAX_FRAME_BYTES = 256 * 2 ** 20;
+
+/** Works anywhere. Each side's kernel copies every byte. */
+export class TcpLink extends Link {
+  readonly kind: Link["kind"] = "tcp";
+  /** Called once, when the other side first speaks. */
+  onOpen: (() => void) | undefined;
+  protected readonly wire: Wire;
+  private readonly reads: { local: LocalSpan; done: Done }[] = [];
+
+  /** Takes over a connected, admitted socket. */
+  constructor(fd: number) {
+    super();
+    this.wire = new Wire(fd, {
+      record: (kind, span) => {
+        const { onOpen } = this;
+        this.onOpen = undefined;
+        onOpen?.();
+        return this.record(kind, span);
+      },
+      closed: (reason, hungUp) => this.closed(reason, hungUp),
+    });
+  }
+
+  get ends(): Wire["ends"] {
+    return this.wire.ends;
+  }
+
+  /** Tells the side that dialled that it was admitted. */
+  greet(): void {
+    this.wire.send(Kind.HEARTBEAT, NO_SPAN);
+  }
+
+  send(frame: Frame): void {
+    this.sendMessage(Kind.FRAME, 0, Frame.encode(frame).finish());
+  }
+
+  read(local: LocalSpan, remote: Span, done: Done): void {
+    if (this.closure) return;
+    local.region.hold();
+    this.reads.push({ local, done });
+    this.wire.send(Kind.READ, remote);
+  }
+
+  write(local: LocalSpan, remote: Span, done: Done): void {
+    this.sendSpan(Kind.WRITE, remote, local, done);
+  }
+
+  close(reason: string): void {
+    this.wire.close(reason);
+  }
+
+  protected closed(reason: string, hungUp: boolean): void {
+    for (const { local } of this.reads.splice(0)) local.region.drop();
+    this.finish({ reason, fenced: hungUp || this.kind === "tcp" });
+  }
+
+  protected record(kind: Kind, span: Span): Sink | undefined {
+    if (span.length > (kind === Kind.FRAME ? MAX_FRAME_BYTES : MAX_TRANSFER_BYTES)) {
+      throw new RangeError(`a record of ${span.length} bytes`);
+    }
+    switch (kind) {
+      case Kind.HEARTBEAT:
+        return undefined;
+      case Kind.FRAME:
+        return this.receiveMessage(span, (bytes) => this.handler?.frame(Frame.decode(bytes)));
+      case Kind.WRITE: {
+        const target = this.resolve(span);
+        // A write may cross the revocation of its region, which is no fault.
+        if (!target) return this.receiveMessage(span, () => {});
+        target.region.hold();
+        return { bytes: viewOf(target), done: () => target.region.drop() };
+      }
+      case Kind.READ: {
+        const source = this.resolve(span);
+        if (source) this.sendSpan(Kind.DATA, span, source);
+        else this.wire.send(Kind.REFUSED, span);
+        return undefined;
+      }
+      case Kind.DATA:
+      case Kind.REFUSED:
+        return this.answerRead(kind, span);
+      default:
+        throw new RangeError(`a record of kind ${kind}`);
+    }
+  }
+
+  protected sendMessage(kind: Kind, region: number, bytes: Uint8Array): void {
+    this.wire.send(kind, { region, offset: 0, length: bytes.length }, bytes);
+  }
+
+  protected receiveMessage({ length }: Span, handle: (bytes: Buffer) => void): Sink {
+    const bytes = Buffer.allocUnsafe(length);
+    return { bytes, done: (filled) => filled && handle(bytes) };
+  }
+
+  private sendSpan(kind: Kind, remote: Span, local: LocalSpan, done?: Done): void {
+    local.region.hold();
+    this.wire.send(kind, remote, viewOf(local), () => {
+      local.region.drop();
+      if (!this.closure) done?.(true);
+    });
+  }
+
+  private answerRead(kind: Kind, { length }: Span): Sink | undefined {
+    if (this.reads[0]?.local.length !== length) throw new RangeError("an answer to no read");
+    const { local, done } = this.reads.shift()!;
+    const settle = (answered: boolean): void => {
+      local.region.drop();
+      if (answered) done(kind === Kind.DATA);
+    };
+    if (kind === Kind.DATA) return { bytes: viewOf(local), done: settle };
+    settle(true);
+    return undefined;
+  }
+}

@@ -1,0 +1,105 @@
+// This machine's addresses. They come and go, so nothing here is cached.
+import { readFileSync, readlinkSync } from "node:fs";
+import { BlockList, isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import { OfframpError } from "../../proto/errors.js";
+
+export interface LocalAddress {
+  readonly interface: string;
+  /** With its %scope, if it is link-local. */
+  readonly ip: string;
+  readonly prefix: number;
+}
+
+const unscoped = (ip: string): string => ip.replace(/%.*$/, "");
+const familyOf = (ip: string): "ipv4" | "ipv6" => (ip.includes(":") ? "ipv6" : "ipv4");
+
+export const isIpAddress = (text: string): boolean => isIP(unscoped(text)) !== 0;
+
+function inSubnet(ip: string, network: string, prefix: number): boolean {
+  if (familyOf(ip) !== familyOf(network)) return false;
+  const subnet = new BlockList();
+  subnet.addSubnet(unscoped(network), prefix, familyOf(network));
+  return subnet.check(unscoped(ip), familyOf(ip));
+}
+
+export const isLoopback = (ip: string): boolean => inSubnet(ip, "127.0.0.0", 8) || inSubnet(ip, "::1", 128);
+const isLinkLocal = (ip: string): boolean => inSubnet(ip, "fe80::", 10);
+
+/** Whether an address of ours is on the pairing link, whose addresses every node repeats. */
+const isTmfifo = ({ interface: name, ip }: Pick<LocalAddress, "interface" | "ip">): boolean =>
+  /^(tmfifo_net|nodnic)\d/.test(name) || inSubnet(ip, "192.168.100.0", 30);
+
+/** IPv4 first, and a DPU's management port after its data ports. */
+export function localAddresses(): LocalAddress[] {
+  const all = Object.entries(networkInterfaces()).flatMap(([name, entries = []]) =>
+    entries.map(({ address, cidr }) => ({
+      interface: name,
+      ip: isLinkLocal(address) ? `${unscoped(address)}%${name}` : address,
+      prefix: Number(cidr?.split("/")[1] ?? (address.includes(":") ? 128 : 32)),
+    })),
+  );
+  const order = ({ interface: name, ip }: LocalAddress): number =>
+    (/^(oob_net|docker|virbr)\d/.test(name) ? 2 : 0) + (ip.includes(":") ? 1 : 0);
+  return all.sort((a, b) => order(a) - order(b));
+}
+
+export const isOnTmfifo = (ip: string): boolean =>
+  isTmfifo(localAddresses().find((local) => unscoped(local.ip) === unscoped(ip)) ?? { interface: "", ip });
+
+export const listensEverywhere = (listen: string): boolean => ["*", "::", "0.0.0.0"].includes(listen);
+
+/** The local address on the same link as `ip`, if there is one. */
+export function onLinkWith(ip: string): LocalAddress | undefined {
+  const scope = /%(.*)$/.exec(ip)?.[1];
+  const sameLink = localAddresses().filter(
+    (local) => inSubnet(ip, local.ip, local.prefix) && (scope === undefined || scope === local.interface),
+  );
+  return sameLink.sort((a, b) => b.prefix - a.prefix)[0];
+}
+
+/** Also those that are down or have no address. */
+function interfaceNames(): string[] {
+  return [...readFileSync("/proc/self/net/dev", "utf8").matchAll(/^\s*([^\s:|]+):/gm)].map((match) => match[1]!);
+}
+
+/** "lo (127.0.0.1), ib0 (no address)". */
+export function describeInterfaces(): string {
+  const addresses = localAddresses().filter(({ ip }) => !isLinkLocal(ip));
+  const ipsOf = (name: string): string[] => addresses.filter((local) => local.interface === name).map(({ ip }) => ip);
+  return interfaceNames()
+    .map((name) => `${name} (${ipsOf(name).join(" ") || "no address"})`)
+    .join(", ");
+}
+
+/**
+ * The addresses that a setting names, best first, which other machines could use: never tmfifo's. It may be "auto", an
+ * address, a subnet or an interface. Empty if they have yet to appear.
+ */
+export function addressesFor(setting: string, value: string): string[] {
+  const refuse = (why: string): never => {
+    const message = `${setting} is ${JSON.stringify(value)}, ${why}. This machine has: ${describeInterfaces()}`;
+    throw new OfframpError("INVALID_ARGUMENT", message);
+  };
+  const repeated = "which is on the tmfifo link, where every node has the same addresses; name a data port";
+  const usable = localAddresses().filter((local) => !isTmfifo(local) && !isLinkLocal(local.ip));
+  const ips = (chosen: (local: LocalAddress) => boolean): string[] => usable.filter(chosen).map(({ ip }) => ip);
+
+  if (value.toLowerCase() === "auto") return ips(({ ip }) => !isLoopback(ip));
+  const [address = "", prefix] = value.split("/");
+  if (!isIpAddress(address)) {
+    if (isTmfifo({ interface: value, ip: "::" })) refuse(repeated);
+    if (!interfaceNames().includes(value)) refuse("which is neither an address, a subnet nor an interface");
+    return ips((local) => local.interface === value);
+  }
+  if (isOnTmfifo(address)) refuse(repeated);
+  if (isLinkLocal(address)) refuse("which is link-local, and means nothing on another machine");
+  if (prefix === undefined) return [address];
+  if (!/^\d+$/.test(prefix) || Number(prefix) > (address.includes(":") ? 128 : 32)) refuse("whose prefix is wrong");
+  return ips(({ ip }) => inSubnet(ip, address, Number(prefix)));
+}
+
+/** Equal for processes that share a loopback interface: one boot of one kernel, and one network namespace. */
+export function networkId(): string {
+  return `${readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()}/${readlinkSync("/proc/self/ns/net")}`;
+}

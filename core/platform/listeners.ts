@@ -1,0 +1,89 @@
+// Listening sockets. The agent owns them, rather than grpc-js, to set their mode, learn who calls, and bind late.
+import { once } from "node:events";
+import { chmodSync, lstatSync, mkdirSync, rmSync } from "node:fs";
+import { connect, createServer, type ListenOptions, type Server, type Socket } from "node:net";
+import { dirname } from "node:path";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
+import type { Log } from "./log.js";
+
+const MAX_CONNECTIONS = 16_384;
+const REBIND_MS = 1000;
+/** Lets the kernel notice a machine that vanished. A rank that is only computing still answers these. */
+const KEEPALIVE_MS = 10_000;
+
+export class Listeners {
+  private readonly servers: Server[] = [];
+  private readonly sockets = new Set<Socket>();
+  private readonly retries = new Set<NodeJS.Timeout>();
+
+  constructor(private readonly log: Log) {}
+
+  /** Anyone may connect: what a caller can reach depends on its uid. Sockets arrive paused. */
+  async unix(path: string, accept: (socket: Socket) => void): Promise<void> {
+    try {
+      if (Buffer.byteLength(path) > MAX_SOCKET_PATH_BYTES) throw new Error(`it is over ${MAX_SOCKET_PATH_BYTES} bytes`);
+      mkdirSync(dirname(path), { recursive: true });
+      await removeIfStale(path);
+      await this.listen({ path }, accept);
+      chmodSync(path, 0o666);
+    } catch (cause) {
+      const message = `cannot listen on ${path}: ${messageOf(cause)}; change the socket setting`;
+      throw new OfframpError("INVALID_ARGUMENT", message, { cause });
+    }
+  }
+
+  /** `host` "*" is every address. One that the machine lacks is bound when it appears. */
+  async tcp(host: string, port: number, accept: (socket: Socket) => void, waiting = false): Promise<void> {
+    try {
+      await this.listen({ host: host === "*" ? undefined : host, port }, accept);
+    } catch (cause) {
+      if (!waiting && (cause as NodeJS.ErrnoException).code !== "EADDRNOTAVAIL") {
+        const message = `cannot listen on port ${port}: ${messageOf(cause)}; check network.listen and the ports beside it`;
+        throw new OfframpError("UNAVAILABLE", message, { cause });
+      }
+      if (!waiting) this.log.warn({ host, port }, "waiting for the listen address to appear");
+      const retry = setTimeout(() => {
+        this.retries.delete(retry);
+        void this.tcp(host, port, accept, true);
+      }, REBIND_MS);
+      this.retries.add(retry);
+    }
+  }
+
+  close(): void {
+    for (const retry of this.retries) clearTimeout(retry);
+    for (const server of this.servers) server.close();
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  private async listen(where: ListenOptions, accept: (socket: Socket) => void): Promise<void> {
+    const tcp = where.path === undefined;
+    const options = { pauseOnConnect: !tcp, noDelay: tcp, keepAlive: tcp, keepAliveInitialDelay: KEEPALIVE_MS };
+    const server = createServer(options, (socket) => {
+      this.sockets.add(socket);
+      socket.on("close", () => this.sockets.delete(socket));
+      socket.on("error", () => socket.destroy());
+      accept(socket);
+    });
+    server.maxConnections = MAX_CONNECTIONS;
+    await once(server.listen({ ...where, backlog: 4096 }), "listening");
+    server.on("error", (error) => this.log.error({ error: error.message }, "cannot accept a connection"));
+    this.servers.push(server);
+  }
+}
+
+/** A socket file outlives an agent that was killed, but must not be taken from one that runs. */
+async function removeIfStale(path: string): Promise<void> {
+  const file = lstatSync(path, { throwIfNoEntry: false });
+  if (!file) return;
+  if (!file.isSocket()) throw new Error("a file that is not a socket is in the way");
+  const probe = connect(path);
+  const stale = await once(probe, "connect").then(
+    () => false,
+    (error: NodeJS.ErrnoException) => error.code === "ECONNREFUSED",
+  );
+  probe.destroy();
+  if (!stale) throw new Error("another agent is using it");
+  rmSync(path);
+}

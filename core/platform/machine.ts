@@ -1,0 +1,56 @@
+// Inventory and load, from systeminformation.
+import { arch, availableParallelism, release, totalmem } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { cpu, currentLoad, mem, osInfo } from "systeminformation/linux";
+import type { Inventory, Load } from "../../proto/api.js";
+
+/** Some of its calls run programs, with no deadline of their own. */
+const INVENTORY_MS = 5000;
+const SAMPLE_MS = 5000;
+
+export class Machine {
+  private sample = { cpuPercent: 0, memoryAvailableBytes: 0 };
+  private readonly timer = setInterval(() => void this.takeSample(), SAMPLE_MS).unref();
+
+  private constructor(readonly inventory: Inventory) {}
+
+  static async inspect(): Promise<Machine> {
+    const late = sleep(INVENTORY_MS, undefined, { ref: false });
+    const inTime = <Answer>(answer: Promise<Answer>) => Promise.race([answer.catch(() => undefined), late]);
+    const [processor, os] = await Promise.all([inTime(cpu()), inTime(osInfo())]);
+    const machine = new Machine({
+      cpu: [processor?.manufacturer, processor?.brand].filter(Boolean).join(" "),
+      architecture: arch(),
+      cores: processor?.cores || availableParallelism(),
+      memoryBytes: totalmem(),
+      os: [os?.distro, os?.release].filter(Boolean).join(" "),
+      kernel: release(),
+    });
+    await inTime(machine.takeSample());
+    return machine;
+  }
+
+  /** Cheap: the machine's figures are the last sample's, and only the agent's own are read now. */
+  load(): Load {
+    const { user, system } = process.cpuUsage();
+    return {
+      ...this.sample,
+      agentResidentBytes: process.memoryUsage.rss(),
+      agentCpuSeconds: (user + system) / 1e6,
+      agentUptimeSeconds: process.uptime(),
+    };
+  }
+
+  close(): void {
+    clearInterval(this.timer);
+  }
+
+  private async takeSample(): Promise<void> {
+    try {
+      const [load, memory] = await Promise.all([currentLoad(), mem()]);
+      this.sample = { cpuPercent: load?.currentLoad ?? 0, memoryAvailableBytes: memory?.available ?? 0 };
+    } catch {
+      // The last sample stands: a missing figure is no reason to stop serving.
+    }
+  }
+}

@@ -1,0 +1,32 @@
+// All cards ship with the same addresses, and serials may be placeholders, so an agent keeps an id of its own.
+import { randomUUID } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { decodeText } from "./text.js";
+
+const FORMAT = 1;
+const stored = z.object({ format: z.literal(FORMAT), id: z.string().min(1).max(128) });
+
+export function storedId(stateDir: string): string {
+  const file = join(stateDir, "identity.json");
+  let text: string;
+  try {
+    if (!existsSync(file)) {
+      mkdirSync(stateDir, { recursive: true });
+      writeFileSync(`${file}.new`, `${JSON.stringify({ format: FORMAT, id: randomUUID() })}\n`, { flush: true });
+      renameSync(`${file}.new`, file);
+    }
+    text = decodeText(readFileSync(file));
+  } catch (cause) {
+    const message = `cannot keep the agent's id in ${file}: ${messageOf(cause)}; set state_dir to a writable folder`;
+    throw new OfframpError("INVALID_ARGUMENT", message, { cause });
+  }
+  try {
+    return stored.parse(JSON.parse(text)).id;
+  } catch (cause) {
+    const message = `${file} is damaged, or newer than format ${FORMAT}; delete it to give this agent a new id`;
+    throw new OfframpError("INVALID_ARGUMENT", message, { cause });
+  }
+}
