@@ -1,0 +1,72 @@
+// Runs collectives for the ranks that are attached to it. The same code serves on a host and on a DPU.
+import type { Attach, Frame } from "../../proto/internal.js";
+import type { Fabric, Peer } from "../links/fabric.js";
+import type { Link } from "../links/link.js";
+import type { Log } from "../platform/log.js";
+import { EngineGroup } from "./engine-group.js";
+import { GroupPeers } from "./peers.js";
+
+export class Engine {
+  private readonly groups = new Map<string, EngineGroup>();
+
+  constructor(
+    private readonly bootId: string,
+    private readonly fabric: Fabric,
+    private readonly log: Log,
+  ) {
+    fabric.handler = {
+      frame: (peer, frame) => this.fromPeer(peer, frame),
+      lost: (peer, reason) => {
+        log.info({ peer: peer.agent.name, reason }, "lost the link to an engine");
+        for (const group of this.groups.values()) {
+          const engine = group.peers.using(peer);
+          if (engine !== undefined) group.engineLost(engine, reason);
+        }
+      },
+    };
+  }
+
+  /** Takes calls from the agent at the other end of `home`, and reaches its ranks' memory through it. */
+  serve(home: Link, closed?: (reason: string) => void): void {
+    home.handler = {
+      frame: ({ group: id, body }) => {
+        if (body?.$case === "attach") return this.attach(home, body.attach);
+        const group = this.groups.get(id);
+        if (group && body) guard(group, () => group.fromHome(home, body));
+      },
+      closed: ({ reason }) => {
+        for (const group of this.groups.values()) group.homeLost(home, reason);
+        closed?.(reason);
+      },
+    };
+  }
+
+  private attach(home: Link, { table, rank }: Attach): void {
+    const { id } = table!;
+    let group = this.groups.get(id);
+    if (!group) {
+      const peers = new GroupPeers(table!, this.bootId, this.fabric);
+      group = new EngineGroup(peers, this.log, () => this.groups.delete(id));
+      this.groups.set(id, group);
+    }
+    void group.attach(home, rank);
+  }
+
+  private fromPeer(peer: Peer, { group: id, body }: Frame): void {
+    const group = this.groups.get(id);
+    const engine = group?.peers.heardFrom(peer);
+    if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));
+    // The sender missed the news that the group is over here, and would wait for us.
+    if (body?.$case !== "round" && body?.$case !== "offer") return;
+    const fromSequence = body.$case === "round" ? body.round.sequence : 0;
+    peer.send({ group: id, body: { $case: "end", end: { fromSequence, attendance: [] } } });
+  }
+}
+
+function guard(group: EngineGroup, work: () => void): void {
+  try {
+    work();
+  } catch (error) {
+    group.fault(error);
+  }
+}

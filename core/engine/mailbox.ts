@@ -1,0 +1,185 @@
+// One group's sends and receives at one engine. The sender's engine offers, the receiver's matches, and no buffer is
+// taken until it has: a send that nobody receives holds up nothing else.
+import { DataType, ErrorCode, type Failure } from "../../proto/api.js";
+import { elementBytes, nameOf } from "../../proto/elements.js";
+import { nameRanks } from "../../proto/errors.js";
+import type { Match, Offer, Receipt } from "../../proto/internal.js";
+import { pointToPoint } from "../schedules/point-to-point.js";
+import type { Executor } from "./executor.js";
+import type { GroupPeers } from "./peers.js";
+import { sourceOf, type RankCall } from "./rank-call.js";
+
+const ALGORITHM = "point-to-point";
+const NONE = new Map<number, never>();
+
+const accepts = ({ claim, submit }: RankCall, offer: Offer): boolean =>
+  claim.rank === offer.receiver && submit.tag === offer.tag && (submit.peer ?? offer.sender) === offer.sender;
+
+const bytesOf = ({ count, type }: { count: number; type: DataType }): number => count * elementBytes(type);
+
+const gone = (ranks: number[]): Failure => ({
+  code: ErrorCode.PEER_LOST,
+  message: `${nameRanks(ranks)} left the group`,
+  ranks,
+});
+
+/** Removes and returns the oldest that fits. */
+function take<Item>(items: Set<Item> | undefined, fits: (item: Item) => boolean): Item | undefined {
+  for (const item of items ?? []) if (fits(item) && items!.delete(item)) return item;
+  return undefined;
+}
+
+export class Mailbox {
+  private offered = 0;
+  /** Sends that await their receipt, by offer. */
+  private readonly sends = new Map<number, RankCall>();
+  /** Unmatched, oldest first, by receiving rank. */
+  private readonly inboxes: Map<number, { offers: Set<Offer>; receives: Set<RankCall> }>;
+  private readonly receiving = new Set<RankCall>();
+  private error: Failure | undefined;
+
+  /** Each direction has its own buffers: two engines that send to each other must both be able to receive. */
+  constructor(
+    private readonly peers: GroupPeers,
+    private readonly executors: { outbound: Executor; inbound: Executor },
+    private readonly departed: ReadonlySet<number>,
+  ) {
+    this.inboxes = new Map(peers.ranksOf(peers.self).map((rank) => [rank, { offers: new Set(), receives: new Set() }]));
+  }
+
+  send(call: RankCall): void {
+    if (this.error) return call.fail(this.error);
+    const { rank: sender, signature } = call.claim;
+    const { type, count } = signature!;
+    const id = this.offered++ * this.peers.count + this.peers.self;
+    const offer = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.input };
+    this.sends.set(id, call);
+    if (this.inboxes.has(offer.receiver)) this.onOffer(offer);
+    else this.peers.send(this.engineOf(offer.receiver), { $case: "offer", offer });
+  }
+
+  receive(call: RankCall): void {
+    if (this.error) return call.fail(this.error);
+    const { offers, receives } = this.inboxes.get(call.claim.rank)!;
+    const offer = take(offers, (offer) => accepts(call, offer));
+    if (offer) return this.deliver(offer, call);
+    if (!this.failIfHopeless(call)) receives.add(call);
+  }
+
+  onOffer(offer: Offer): void {
+    if (this.error) return;
+    if (this.departed.has(offer.receiver)) return this.acknowledge(offer, gone([offer.receiver]));
+    const { offers, receives } = this.inboxes.get(offer.receiver)!;
+    const call = take(receives, (call) => accepts(call, offer));
+    if (call) this.deliver(offer, call);
+    else offers.add(offer);
+  }
+
+  onMatch(engine: number, { id }: Match): void {
+    const call = this.sends.get(id);
+    if (!call) return;
+    const { rank, signature } = call.claim;
+    this.executors.outbound.run({
+      flow: id,
+      matched: true,
+      signature: signature!,
+      sources: new Map([[rank, call]]),
+      targets: NONE,
+      passes: pointToPoint({ rank }, { peer: engine }, bytesOf(signature!), this.peers.tuning.chunkBytes),
+      finished: () => {},
+    });
+  }
+
+  onReceipt({ id, error }: Receipt): void {
+    this.sends.get(id)?.complete({ error, algorithm: ALGORITHM });
+    this.sends.delete(id);
+  }
+
+  /** Only the receiver's engine fails a send: news of a departure may overtake the receipt of one that succeeded. */
+  onDeparture(): void {
+    for (const [rank, { offers, receives }] of this.inboxes) {
+      for (const call of receives) if (this.failIfHopeless(call)) receives.delete(call);
+      if (!this.departed.has(rank)) continue;
+      for (const offer of offers) this.acknowledge(offer, gone([rank]));
+      offers.clear();
+    }
+  }
+
+  /** The ranks whose send or receive a rank here is waiting for. */
+  awaitedRanks(): number[] {
+    return this.pending().flatMap(({ submit }) => submit.peer ?? []);
+  }
+
+  close(error: Failure): void {
+    this.error ??= error;
+    this.executors.outbound.close();
+    this.executors.inbound.close();
+    for (const call of this.pending()) call.fail(error);
+    this.sends.clear();
+    this.receiving.clear();
+    this.inboxes.clear();
+  }
+
+  private pending(): RankCall[] {
+    const unmatched = [...this.inboxes.values()].flatMap(({ receives }) => [...receives]);
+    return [...this.sends.values(), ...unmatched, ...this.receiving];
+  }
+
+  private engineOf(rank: number): number {
+    return this.peers.layout.engineOf[rank]!;
+  }
+
+  private failIfHopeless(call: RankCall): boolean {
+    const { departed } = this;
+    const { peer } = call.submit;
+    const alone = departed.size > 0 && departed.size === this.peers.layout.engineOf.length - 1;
+    const hopeless = peer === undefined ? alone : departed.has(peer);
+    if (hopeless) call.fail(gone(peer === undefined ? [...departed] : [peer]));
+    return hopeless;
+  }
+
+  private acknowledge({ id, sender }: Offer, error?: Failure): void {
+    if (this.inboxes.has(sender)) this.onReceipt({ id, error });
+    else this.peers.send(this.engineOf(sender), { $case: "receipt", receipt: { id, error } });
+  }
+
+  private deliver(offer: Offer, call: RankCall): void {
+    const { id, sender, receiver, data } = offer;
+    const signature = call.claim.signature!;
+    const length = bytesOf(offer);
+    const finish = (error?: Failure): void => {
+      this.receiving.delete(call);
+      this.acknowledge(offer, error);
+      call.complete({ error, algorithm: ALGORITHM, sender, length });
+    };
+    if (offer.type !== signature.type || offer.count > signature.count) {
+      const what = ({ count, type }: { count: number; type: DataType }): string =>
+        `${count} of ${nameOf(DataType, type)}`;
+      const message = `rank ${sender} sends ${what(offer)} to rank ${receiver}, which has room for ${what(signature)}`;
+      return finish({ code: ErrorCode.MISMATCH, message, ranks: [sender, receiver] });
+    }
+    if (data && call.output) {
+      call.output.set(data);
+      return finish();
+    }
+    const source = data ? sourceOf(data) : this.sends.get(id);
+    const peer = this.engineOf(sender);
+    this.receiving.add(call);
+    this.executors.inbound.run({
+      flow: id,
+      matched: true,
+      signature,
+      sources: source ? new Map([[sender, source]]) : NONE,
+      targets: new Map([[receiver, call]]),
+      passes: pointToPoint(
+        source ? { rank: sender } : { peer },
+        { rank: receiver },
+        length,
+        this.peers.tuning.chunkBytes,
+      ),
+      // Only once it has a buffer. So every send in an engine's queue can move, whatever the order of other queues.
+      started: source ? undefined : () => this.peers.send(peer, { $case: "match", match: { id } }),
+      finished: finish,
+    });
+  }
+}

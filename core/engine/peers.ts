@@ -1,0 +1,92 @@
+import { Side } from "../../proto/api.js";
+import { nameOf } from "../../proto/elements.js";
+import type { Agent, Frame, Table, Tuning } from "../../proto/internal.js";
+import type { Fabric, Peer } from "../links/fabric.js";
+import { layoutOf } from "../schedules/layout.js";
+import type { Layout } from "../schedules/schedule.js";
+
+export type Body = NonNullable<Frame["body"]>;
+
+/** "the dpu agent of node n1 (n1-bf)". */
+export const describeAgent = ({ side, node, name }: Agent): string =>
+  `the ${nameOf(Side, side)} agent of ${node}${name === node ? "" : ` (${name})`}`;
+
+/** The engines of one group, as one of them sees the others. */
+export class GroupPeers {
+  readonly group: string;
+  readonly layout: Layout;
+  readonly tuning: Tuning;
+  /** This engine's number, and how many there are. */
+  readonly self: number;
+  readonly count: number;
+  private readonly agents: Agent[];
+  private readonly numbers: Map<string, number>;
+  private readonly known = new Map<number, Peer>();
+
+  constructor(
+    table: Table,
+    bootId: string,
+    private readonly fabric: Fabric,
+  ) {
+    this.group = table.id;
+    this.tuning = table.tuning!;
+    this.layout = layoutOf(table.seats.map(({ engine }) => engine));
+    this.agents = this.layout.ranksOf.map((ranks) => table.agents[table.seats[ranks[0]!]!.engine]!);
+    this.numbers = new Map(this.agents.map((agent, engine) => [agent.bootId, engine]));
+    this.self = this.numbers.get(bootId)!;
+    this.count = this.agents.length;
+  }
+
+  /** The engine `distance` places on, round the circle. */
+  at(distance: number): number {
+    return (this.self + distance + this.count) % this.count;
+  }
+
+  ranksOf(engine: number): readonly number[] {
+    return this.layout.ranksOf[engine]!;
+  }
+
+  describe(engine: number): string {
+    return describeAgent(this.agents[engine]!);
+  }
+
+  /**
+   * Connects to the engines at every power of two either way. Agreement and roll calls use only those, and they keep
+   * the group connected, so that news of a loss gets round, when several are gone.
+   */
+  async connect(): Promise<void> {
+    const neighbours: Peer[] = [];
+    for (let distance = 1; distance < this.count; distance *= 2) {
+      neighbours.push(this.peer(this.at(distance)), this.peer(this.at(-distance)));
+    }
+    await Promise.all(neighbours.map((peer) => new Promise((settled) => peer.whenSettled(settled))));
+  }
+
+  peer(engine: number): Peer {
+    let peer = this.known.get(engine);
+    if (!peer) this.known.set(engine, (peer = this.fabric.peer(this.agents[engine]!)));
+    return peer;
+  }
+
+  /** The number of the engine that a frame came from, if it is of this group. From now on its loss counts. */
+  heardFrom(peer: Peer): number | undefined {
+    const engine = this.numbers.get(peer.agent.bootId);
+    if (engine !== undefined && !this.known.has(engine)) this.known.set(engine, peer);
+    return engine;
+  }
+
+  /** The engine's number, if the group has been using that peer. */
+  using(peer: Peer): number | undefined {
+    const engine = this.numbers.get(peer.agent.bootId);
+    return engine !== undefined && this.known.get(engine) === peer ? engine : undefined;
+  }
+
+  send(engine: number, body: Body): void {
+    this.peer(engine).send({ group: this.group, body });
+  }
+
+  /** To every engine that this one has had dealings with, each of which passes on what is news to it. */
+  spread(body: Body): void {
+    for (const engine of this.known.keys()) this.send(engine, body);
+  }
+}

@@ -1,0 +1,66 @@
+// Messages between the engines of a group. The receiver names a buffer in a credit, the sender writes straight into
+// it and then says so. So a link never carries bytes that have nowhere to go, and can always be read.
+import type { Credit, Delivery, Span } from "../../proto/internal.js";
+import type { LocalSpan } from "../memory/region.js";
+import type { GroupPeers } from "./peers.js";
+
+/** Names a message: the n-th of a call, or of a matched send, between this engine and a peer. */
+export type Label = Delivery;
+
+const keyOf = (engine: number, { flow, matched, message }: Label): string =>
+  `${engine}${matched ? "m" : "c"}${flow}:${message}`;
+
+export class Transfers {
+  /** Credits that came before their send, and sends that came before their credit. */
+  private readonly credits = new Map<string, Span>();
+  private readonly sends = new Map<string, { engine: number; write: (span: Span) => void }>();
+  private readonly receives = new Map<string, { engine: number; done: () => void }>();
+
+  constructor(private readonly peers: GroupPeers) {}
+
+  send(engine: number, label: Label, from: LocalSpan, done: () => void): void {
+    const write = (span: Span): void => {
+      if (from.region.released) return;
+      if (span.length !== from.length) throw new Error(`a credit of ${span.length} bytes for ${from.length}`);
+      this.peers.peer(engine).link?.write(from, span, done);
+      this.peers.send(engine, { $case: "delivery", delivery: label });
+    };
+    const key = keyOf(engine, label);
+    const credit = this.credits.get(key);
+    if (!credit) return void this.sends.set(key, { engine, write });
+    this.credits.delete(key);
+    write(credit);
+  }
+
+  receive(engine: number, label: Label, into: LocalSpan, done: () => void): void {
+    const key = keyOf(engine, label);
+    this.receives.set(key, { engine, done });
+    this.peers.peer(engine).whenSettled((link) => {
+      if (!link || into.region.released) return;
+      this.peers.send(engine, { $case: "credit", credit: { ...label, span: link.grant(into) } });
+    });
+  }
+
+  onCredit(engine: number, credit: Credit): void {
+    const key = keyOf(engine, credit);
+    const waiting = this.sends.get(key);
+    if (!waiting) return void this.credits.set(key, credit.span!);
+    this.sends.delete(key);
+    waiting.write(credit.span!);
+  }
+
+  onDelivery(engine: number, delivery: Delivery): void {
+    const key = keyOf(engine, delivery);
+    const waiting = this.receives.get(key);
+    this.receives.delete(key);
+    waiting?.done();
+  }
+
+  /** In words, for the flight recorder. */
+  awaited(): string[] {
+    return [
+      ...[...this.receives.values()].map(({ engine }) => `data from ${this.peers.describe(engine)}`),
+      ...[...this.sends.values()].map(({ engine }) => `credit from ${this.peers.describe(engine)}`),
+    ];
+  }
+}
