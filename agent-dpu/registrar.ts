@@ -1,0 +1,162 @@
+// Keeps the DPU paired with its host: one gRPC stream over the pairing link, and one data link. Either may come and
+// go, and a data link outlives the stream that made it.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ServiceError } from "@grpc/grpc-js";
+import { Side, type AgentStatus, type Pairing } from "../proto/api.js";
+import { OfframpError, messageOf } from "../proto/errors.js";
+import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress, type Address } from "../proto/grpc.js";
+import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
+import { PairingClient, type PairResponse, type Welcome } from "../proto/internal.js";
+import { PROTOCOL_VERSION } from "../proto/versions.js";
+import type { AgentCore } from "../core/api/agent-core.js";
+import { TMFIFO_WARNING, linkKindOf, pairingState } from "../core/api/pairing.js";
+import { dialLink } from "../core/links/admission.js";
+import { answerProbe } from "../core/links/probe.js";
+import type { TcpLink } from "../core/links/tcp-link.js";
+import { describeInterfaces, isIpAddress, isOnTmfifo, onLinkWith } from "../core/platform/interfaces.js";
+import { openTunnel } from "./tunnel.js";
+
+const RETRY_MS = { first: 100, longest: 1000 };
+/** Dialling them in turn must not outlast the token. */
+const MAX_DATA_ADDRESSES = 2;
+
+const unavailable = (message: string): OfframpError => new OfframpError("UNAVAILABLE", message);
+
+export class Registrar {
+  private readonly host: Address;
+  private peer: AgentStatus | undefined;
+  /** Set once it has passed the probe. */
+  private link: TcpLink | undefined;
+  private connected = false;
+  private reason = "starting";
+  private retryMs = RETRY_MS.first;
+  private hangUp: ((error: unknown) => void) | undefined;
+  private stopped = false;
+
+  constructor(private readonly core: AgentCore) {
+    this.host = parseAddress(core.self.config.pairing.host, "pairing.host");
+    if (isIpAddress(this.host.host)) return;
+    throw new OfframpError(
+      "INVALID_ARGUMENT",
+      `pairing.host is ${this.host.host}; give the host's IP address on a link of this DPU`,
+    );
+  }
+
+  async run(): Promise<void> {
+    while (!this.stopped) {
+      const reason = await this.register().catch(messageOf);
+      this.connected = false;
+      if (reason !== this.reason && !this.stopped)
+        this.core.log.warn({ reason }, this.link ? "lost the pairing stream" : "not paired");
+      this.reason = reason;
+      await sleep(this.retryMs, undefined, { ref: false });
+      this.retryMs = Math.min(2 * this.retryMs, RETRY_MS.longest);
+    }
+  }
+
+  stop(): void {
+    this.stopped = true;
+    this.link?.close("this agent is stopping");
+    this.hangUp?.(unavailable("this agent is stopping"));
+  }
+
+  report(): Pairing {
+    const { link, peer, reason } = this;
+    return {
+      state: pairingState({ dataLink: link !== undefined, stream: this.connected }),
+      reason,
+      peer,
+      link: link?.kind ?? "",
+      pairingAddress: this.host.host,
+      dataAddress: link?.ends.remote ?? "",
+      warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
+    };
+  }
+
+  /** Holds one stream, and rejects with why it ended. */
+  private async register(): Promise<never> {
+    const { self } = this.core;
+    // Anywhere but on a card, the default address is a stranger's.
+    const local = onLinkWith(this.host.host);
+    if (!local)
+      throw unavailable(
+        `no interface is on the same link as ${this.host.host} (pairing.host). This machine has: ${describeInterfaces()}`,
+      );
+    const tunnel = await openTunnel(`${self.config.socket}.pair`, this.host, local.ip);
+    const credentials = self.tls.clientCredentials({ side: Side.HOST, node: self.tls.identity.node });
+    const client = new PairingClient(tunnel.target, credentials, TLS_CHANNEL_OPTIONS);
+    const stream = client.pair();
+    const agent = self.agent();
+    const peer = `the host's agent at ${formatAddress(this.host)}`;
+    let heartbeat: Heartbeat | undefined;
+    try {
+      return await new Promise<never>((_, reject) => {
+        this.hangUp = reject;
+        const beat = (): void => {
+          if (self.agent().address !== agent.address) reject(unavailable("this DPU's fabric address has changed"));
+          else stream.write({ body: { $case: "heartbeat", heartbeat: self.machine.load() } });
+        };
+        heartbeat = new Heartbeat(beat, () =>
+          reject(unavailable(`${peer} has been silent for ${SILENCE_MS / 1000} s`)),
+        );
+        stream.on("error", (error: ServiceError) => reject(fromStatus(error, peer)));
+        stream.on("end", () => reject(unavailable(`${peer} hung up`)));
+        stream.on("data", ({ body }: PairResponse) => {
+          heartbeat!.heard();
+          if (body?.$case === "welcome") this.welcomed(body.welcome).catch(reject);
+          else if (body && this.peer) this.peer.load = body.heartbeat;
+        });
+        const hello = { protocol: PROTOCOL_VERSION, status: self.status(), agent, link: linkKindOf(self.config) };
+        stream.write({ body: { $case: "hello", hello } });
+      });
+    } finally {
+      this.hangUp = undefined;
+      heartbeat?.stop();
+      stream.removeAllListeners("data").cancel();
+      client.close();
+      tunnel.close();
+    }
+  }
+
+  private async welcomed(welcome: Welcome): Promise<void> {
+    if (welcome.status?.bootId !== this.peer?.bootId) this.link?.close("the host's agent has restarted");
+    this.peer = welcome.status;
+    this.connected = true;
+    if (!this.link) await this.connect(welcome);
+    this.reason = "";
+    this.retryMs = RETRY_MS.first;
+    const { link, dataAddress, warnings } = this.report();
+    this.core.log[warnings.length > 0 ? "warn" : "info"](
+      { host: this.peer?.name, link, dataAddress, warnings },
+      "paired",
+    );
+  }
+
+  /** Only when the two share no other subnet do data go over the pairing link. */
+  private async connect({ dataAddresses, dataPort: port, token }: Welcome): Promise<void> {
+    const { engine, self } = this.core;
+    const near = dataAddresses.filter((ip) => isIpAddress(ip) && onLinkWith(ip)).slice(0, MAX_DATA_ADDRESSES);
+    this.reason = "the data link has not connected";
+    let failure: unknown;
+    for (const host of near.length > 0 ? near : [this.host.host]) {
+      let probe!: Promise<void>;
+      const admitted = (link: TcpLink): void => {
+        probe = answerProbe(link, () => {
+          this.link = link;
+          engine.serve(link, (reason) => {
+            if (this.link !== link) return;
+            this.link = undefined;
+            this.hangUp?.(unavailable(`the data link is down: ${reason}`));
+          });
+        });
+      };
+      try {
+        await dialLink(linkKindOf(self.config), { to: { host, port }, from: onLinkWith(host)?.ip, token }, admitted);
+        return await probe;
+      } catch (error) {
+        failure ??= error;
+      }
+    }
+    throw failure;
+  }
+}

@@ -1,0 +1,102 @@
+// One DPU, as its host's agent knows it. The record outlives the DPU's streams, links and reboots.
+import type { AgentStatus, Load, Pairing } from "../proto/api.js";
+import { OfframpError, messageOf } from "../proto/errors.js";
+import type { Agent } from "../proto/internal.js";
+import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
+import { EnginePort } from "../core/groups/engine-port.js";
+import type { Link } from "../core/links/link.js";
+import { offerProbe } from "../core/links/probe.js";
+import type { TcpLink } from "../core/links/tcp-link.js";
+import { isOnTmfifo } from "../core/platform/interfaces.js";
+import type { Log } from "../core/platform/log.js";
+
+/** The pairing stream that the DPU holds. */
+export interface Registration {
+  readonly status: AgentStatus;
+  readonly agent: Agent;
+  readonly address: string;
+  close(error: OfframpError): void;
+}
+
+export class Dpu {
+  /** Set once its data link has passed the probe. */
+  port: EnginePort | undefined;
+  private link: TcpLink | undefined;
+  private connected = false;
+  private reason = "";
+
+  constructor(
+    private registration: Registration,
+    private readonly log: Log,
+  ) {}
+
+  get name(): string {
+    return this.registration.status.name;
+  }
+
+  register(registration: Registration): void {
+    const old = this.registration;
+    if (this.port && old.agent.bootId !== registration.agent.bootId) {
+      // After a reboot, the old link falls silent and this passes.
+      const remedy = "if this card's image was cloned from that one, delete identity.json from its state_dir";
+      throw new OfframpError("UNAVAILABLE", `a DPU with the same id, ${this.name}, is still paired; ${remedy}`);
+    }
+    if (old !== registration) old.close(new OfframpError("UNAVAILABLE", "a DPU with the same id has registered"));
+    this.registration = registration;
+    this.connected = true;
+    this.reason = this.port ? "" : "its data link has not connected";
+  }
+
+  heard(load: Load): void {
+    this.registration.status.load = load;
+  }
+
+  unregister(registration: Registration, reason: string): void {
+    if (registration !== this.registration) return;
+    this.connected = false;
+    if (!this.port) return;
+    this.reason = `the pairing link is down: ${reason}`;
+    this.log.info({ dpu: this.name, reason }, "lost the pairing stream");
+  }
+
+  /** A DPU dials only when it has no link, so any that we still hold is dead. */
+  connect(link: TcpLink): void {
+    this.link?.close("the DPU opened another data link");
+    this.link = link;
+    const paired = (): void => {
+      this.port = new EnginePort(
+        link,
+        () => this.registration.agent,
+        ({ reason }) => this.lose(link, `its data link is down: ${reason}`),
+      );
+      this.reason = "";
+      const { link: kind, dataAddress, warnings } = this.report();
+      this.log[warnings.length > 0 ? "warn" : "info"]({ dpu: this.name, link: kind, dataAddress, warnings }, "paired");
+    };
+    offerProbe(link, paired).catch((error) => this.lose(link, messageOf(error)));
+  }
+
+  report(): Pairing {
+    const { link, port, reason, registration } = this;
+    return {
+      state: pairingState({ dataLink: port !== undefined, stream: this.connected }),
+      reason,
+      peer: registration.status,
+      link: link?.kind ?? "",
+      pairingAddress: registration.address,
+      dataAddress: link?.ends.remote ?? "",
+      warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
+    };
+  }
+
+  close(): void {
+    this.link?.close("this agent is stopping");
+  }
+
+  private lose(link: Link, reason: string): void {
+    if (link !== this.link) return;
+    this.link = this.port = undefined;
+    this.reason = reason;
+    this.log.warn({ dpu: this.name, reason }, "unpaired");
+  }
+}

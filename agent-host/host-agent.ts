@@ -1,0 +1,30 @@
+// The agent on the server: it holds its programs' sessions and memory, and forwards their calls to its DPUs.
+import { PairingService } from "../proto/internal.js";
+import { AgentCore } from "../core/api/agent-core.js";
+import type { Self } from "../core/api/self.js";
+import type { Log } from "../core/platform/log.js";
+import type { Detection } from "../core/platform/pci/detect.js";
+import type { Dpu } from "./dpu.js";
+import { dataAddresses, pairingService } from "./pairing-service.js";
+
+function whyNoDpu(dpus: Dpu[], { cards }: Detection): string {
+  if (dpus.length > 0) return dpus.map((dpu) => `${dpu.name}: ${dpu.report().reason}`).join("; ");
+  if (cards.length === 0) return "this host has no BlueField on its PCI bus";
+  if (!cards.some(({ usable }) => usable)) return "this host's BlueField is in flash recovery";
+  return "this host has a BlueField, but no agent on it has registered; check that one runs there, and that tmfifo is up";
+}
+
+export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
+  dataAddresses(self.config);
+  const core = new AgentCore(self, log);
+  // By stored id.
+  const dpus = new Map<string, Dpu>();
+  core.server.addService(PairingService, pairingService(core, dpus));
+  await core.serve({
+    dpus: () => [...dpus.values()].flatMap(({ port }) => port ?? []),
+    whyNoDpu: () => whyNoDpu([...dpus.values()], self.detection),
+    pairings: () => [...dpus.values()].map((dpu) => dpu.report()),
+    close: () => dpus.forEach((dpu) => dpu.close()),
+  });
+  return core;
+}

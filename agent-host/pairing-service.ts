@@ -1,0 +1,92 @@
+// Takes the registrations of this node's DPUs, and offers each a data link.
+import { Side } from "../proto/api.js";
+import { nameOf } from "../proto/elements.js";
+import { OfframpError, messageOf } from "../proto/errors.js";
+import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
+import type { Hello, PairingServer } from "../proto/internal.js";
+import type { AgentCore } from "../core/api/agent-core.js";
+import { checkProtocol, denied } from "../core/api/callers.js";
+import { checkClaim } from "../core/api/cluster-service.js";
+import { duplex } from "../core/api/handlers.js";
+import { linkKindOf } from "../core/api/pairing.js";
+import type { Config } from "../core/platform/config.js";
+import { addressesFor, listensEverywhere } from "../core/platform/interfaces.js";
+import { Dpu, type Registration } from "./dpu.js";
+
+/** With the records of cards that were replaced. */
+const MAX_DPUS = 64;
+
+/** Throws if the setting cannot work. A DPU that shares no subnet with these falls back on the pairing link. */
+export function dataAddresses({ network: { listen }, pairing: { data } }: Config): string[] {
+  return data.toLowerCase() === "auto" && !listensEverywhere(listen) ? [listen] : addressesFor("pairing.data", data);
+}
+
+export function pairingService({ self, callers, admissions, log }: AgentCore, dpus: Map<string, Dpu>): PairingServer {
+  const { config } = self;
+  const kind = linkKindOf(config);
+
+  function recordFor(registration: Registration): Dpu {
+    const { id } = registration.status;
+    if (!dpus.has(id) && dpus.size >= MAX_DPUS) {
+      const [stale] = [...dpus].find(([, { port }]) => !port) ?? [];
+      if (stale === undefined) throw new OfframpError("RESOURCE_EXHAUSTED", `a host may have ${MAX_DPUS} DPUs`);
+      dpus.delete(stale);
+    }
+    const dpu = dpus.get(id) ?? new Dpu(registration, log);
+    dpus.set(id, dpu);
+    return dpu;
+  }
+
+  return {
+    pair: duplex((stream) => {
+      const caller = callers.agent(stream.call);
+      const { node } = self.tls.identity;
+      if (caller.side !== Side.DPU || caller.node !== node) {
+        throw denied(
+          `this host pairs only with the DPUs of node ${node}, and the caller is the ${nameOf(Side, caller.side)} of ${caller.node}`,
+        );
+      }
+      let current: { dpu: Dpu; registration: Registration } | undefined;
+      const heartbeat = new Heartbeat(
+        () => current && stream.send({ body: { $case: "heartbeat", heartbeat: self.machine.load() } }),
+        () => stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
+      );
+
+      function welcome({ protocol, status, agent, link }: Hello): void {
+        checkProtocol(protocol);
+        if (current || !status?.id) throw new OfframpError("INVALID_ARGUMENT", "expected one hello, with an id");
+        if (link !== kind) {
+          throw new OfframpError(
+            "FAILED_PRECONDITION",
+            `pairing.link is ${link} on the DPU and ${kind} on the host; make them equal`,
+          );
+        }
+        const address = stream.call.getPeer().replace(/^::ffff:|:\d+$/g, "");
+        const registration = {
+          status,
+          agent: checkClaim(agent, caller),
+          address,
+          close: (error: unknown) => stream.close(error),
+        };
+        const dpu = recordFor(registration);
+        dpu.register(registration);
+        current = { dpu, registration };
+        const token = admissions.issue(kind, (connection) => dpu.connect(connection));
+        const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token };
+        stream.send({ body: { $case: "welcome", welcome: { status: self.status(), ...offer } } });
+      }
+
+      return {
+        message({ body }) {
+          heartbeat.heard();
+          if (body?.$case === "hello") welcome(body.hello);
+          else if (body) current?.dpu.heard(body.heartbeat);
+        },
+        closed(error) {
+          heartbeat.stop();
+          current?.dpu.unregister(current.registration, error ? messageOf(error) : "the DPU hung up");
+        },
+      };
+    }),
+  };
+}

@@ -1,0 +1,141 @@
+// All that a host agent and a DPU agent have in common, put together: an engine, groups, sessions and their servers.
+import type { Socket } from "node:net";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { CollectivesService, NodeService, type NodeServer, type Pairing } from "../../proto/api.js";
+import { messageOf } from "../../proto/errors.js";
+import { ClusterService } from "../../proto/internal.js";
+import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
+import { Engine } from "../engine/engine.js";
+import { Cluster } from "../groups/cluster.js";
+import { EnginePort } from "../groups/engine-port.js";
+import { Groups, type Engines } from "../groups/groups.js";
+import { Rendezvous } from "../groups/rendezvous.js";
+import { Admissions } from "../links/admission.js";
+import { Fabric } from "../links/fabric.js";
+import { LocalLink } from "../links/local-link.js";
+import { lanePath } from "../native/lane.js";
+import { takeDescriptor } from "../native/system.js";
+import { Listeners } from "../platform/listeners.js";
+import type { Log } from "../platform/log.js";
+import { Accounts } from "../sessions/accounts.js";
+import type { SessionServices } from "../sessions/session.js";
+import { Callers, userOfSocket, type User } from "./callers.js";
+import { clusterService } from "./cluster-service.js";
+import { collectivesService } from "./grpc-edge.js";
+import { unary } from "./handlers.js";
+import { LaneEdge } from "./lane-edge.js";
+import type { Self } from "./self.js";
+import { addStandardServices } from "./standard-services.js";
+
+/** What depends on the side of the card that the agent is on. */
+export interface Role extends Omit<Engines, "own"> {
+  pairings(): Pairing[];
+  close(): void;
+}
+
+export class AgentCore {
+  readonly callers = new Callers();
+  readonly admissions = new Admissions();
+  readonly server = new Server({
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.max_concurrent_streams": 1024,
+    "grpc.enable_channelz": 0,
+  });
+  readonly engine: Engine;
+  /** The way from this agent's sessions to its own engine. */
+  readonly ownPort: EnginePort;
+  private readonly cluster: Cluster;
+  private readonly fabric: Fabric;
+  private readonly listeners: Listeners;
+  private role: Role | undefined;
+
+  constructor(
+    readonly self: Self,
+    readonly log: Log,
+  ) {
+    this.listeners = new Listeners(log);
+    this.cluster = new Cluster(self.tls, () => self.agent());
+    this.fabric = new Fabric(self.bootId, this.admissions, (agent) => this.cluster.askAdmission(agent));
+    this.engine = new Engine(self.bootId, this.fabric, log);
+    const [near, far] = LocalLink.pair();
+    this.ownPort = new EnginePort(near, () => self.agent());
+    this.engine.serve(far);
+  }
+
+  /** Resolves once every socket takes connections. The role must have added its own services to `server`. */
+  async serve(role: Role): Promise<void> {
+    this.role = role;
+    const { server, listeners, self } = this;
+    const { socket, network } = self.config;
+    const services = this.addServices(role);
+    const local = server.createConnectionInjector(ServerCredentials.createInsecure());
+    const remote = server.createConnectionInjector(self.tls.serverCredentials());
+    try {
+      await listeners.tcp(network.listen, network.port, (connection) => remote.injectConnection(connection));
+      await listeners.tcp(network.listen, network.data_port, (connection) => this.admissions.accept(connection));
+      await listeners.unix(
+        lanePath(socket),
+        this.identified((connection, user) => new LaneEdge(takeDescriptor(connection), user, services)),
+      );
+      await listeners.unix(
+        socket,
+        this.identified((connection, user) => {
+          this.callers.label(connection, user);
+          local.injectConnection(connection);
+          connection.resume();
+        }),
+      );
+    } catch (error) {
+      this.stop();
+      throw error;
+    }
+  }
+
+  /** Calls in flight fail on every rank, as if the agent had died. The process should exit next. */
+  stop(): void {
+    this.role?.close();
+    this.listeners.close();
+    this.fabric.close("this agent is stopping");
+    this.server.forceShutdown();
+    this.self.machine.close();
+  }
+
+  private addServices(role: Role): SessionServices {
+    const { server, callers, cluster, fabric, self, log } = this;
+    const { tuning, limits, network, socket } = self.config;
+    const engines = { own: this.ownPort, dpus: () => role.dpus(), whyNoDpu: () => role.whyNoDpu() };
+    const proposal = { chunkBytes: tuning.chunk_bytes, window: tuning.window, eagerBytes: tuning.eager_bytes };
+    const groups = new Groups(engines, cluster, proposal, log);
+    const services = { groups, accounts: new Accounts(limits), tokens: new Map(), lane: lanePath(socket), log };
+    const node: NodeServer = {
+      getStatus: unary((call) => {
+        callers.of(call);
+        return { agent: self.status(), pairings: role.pairings() };
+      }),
+      listGroups: unary(async (call) => {
+        const { user } = callers.user(call);
+        return { groups: await groups.records((owner) => user === "root" || owner === user) };
+      }),
+    };
+    const rendezvous = new Rendezvous(cluster);
+    server.addService(NodeService, node);
+    server.addService(CollectivesService, collectivesService(services, callers));
+    server.addService(
+      ClusterService,
+      clusterService({ bootId: self.bootId, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
+    );
+    addStandardServices(server);
+    return services;
+  }
+
+  private identified(accept: (connection: Socket, user: User) => void): (connection: Socket) => void {
+    return (connection) => {
+      userOfSocket(connection)
+        .then((user) => connection.destroyed || accept(connection, user))
+        .catch((error) => {
+          this.log.warn({ error: messageOf(error) }, "refused a local connection");
+          connection.destroy();
+        });
+    };
+  }
+}

@@ -1,0 +1,86 @@
+// Who is calling: a local process by its uid, a remote one by its certificate.
+import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ServerUnaryCall } from "@grpc/grpc-js";
+import { OfframpError } from "../../proto/errors.js";
+import { PROTOCOL_VERSION, VERSION } from "../../proto/versions.js";
+import { READABLE, descriptorOf, system } from "../native/system.js";
+import { parseIdentity } from "../platform/identity.js";
+import type { AgentIdentity } from "../platform/tls.js";
+
+const USER_LOOKUP_MS = 5000;
+const UNIX_PEER = "unix";
+
+export interface User {
+  readonly kind: "user";
+  readonly user: string;
+  /** 0 on another machine, or in a process namespace that the agent cannot see. */
+  readonly pid: number;
+}
+
+export type Rpc = Pick<ServerUnaryCall<unknown, unknown>, "getPeer" | "getAuthContext">;
+
+export async function userOfSocket(socket: Socket): Promise<User> {
+  const { uid, pid } = system().peerCredentials(descriptorOf(socket));
+  const lookup = new AbortController();
+  const late = sleep(USER_LOOKUP_MS, undefined, { signal: lookup.signal });
+  const name = await Promise.race([system().userName(uid), late]).finally(() => lookup.abort());
+  if (name === undefined) throw new OfframpError("UNAVAILABLE", `looking up the name of uid ${uid} timed out`);
+  return { kind: "user", user: name || `uid:${uid}`, pid };
+}
+
+/**
+ * Calls back when the process exits; returns what stops watching. Its socket alone would not tell, as a forked child
+ * keeps that open. Without pidfds (before Linux 5.3) the socket is all there is.
+ */
+export function watchExit(pid: number, exited: () => void): () => void {
+  const fd = pid > 0 ? system().openProcess(pid) : -1;
+  if (fd < 0) return () => {};
+  const watch = new (system().Watch)(fd, () => {
+    watch.close();
+    exited();
+  });
+  watch.want(READABLE);
+  return () => watch.close();
+}
+
+export class Callers {
+  private readonly local = new Map<string, User>();
+  private connections = 0;
+
+  /** grpc-js shows a handler nothing of a Unix socket but these two properties, so they carry a key to its user. */
+  label(socket: Socket, user: User): void {
+    const remotePort = ++this.connections;
+    Object.defineProperties(socket, { remoteAddress: { value: UNIX_PEER }, remotePort: { value: remotePort } });
+    const peer = `${UNIX_PEER}:${remotePort}`;
+    this.local.set(peer, user);
+    socket.on("close", () => this.local.delete(peer));
+  }
+
+  of(rpc: Rpc): User | AgentIdentity {
+    const caller =
+      this.local.get(rpc.getPeer()) ?? parseIdentity(rpc.getAuthContext().sslPeerCertificate?.subjectaltname);
+    if (!caller) throw denied("the caller's certificate names no Offramp user or agent");
+    return "name" in caller ? { kind: "user", user: caller.name, pid: 0 } : caller;
+  }
+
+  user(rpc: Rpc): User {
+    const caller = this.of(rpc);
+    if (caller.kind !== "user") throw denied("this needs a user's certificate, and an agent's was shown");
+    return caller;
+  }
+
+  agent(rpc: Rpc): AgentIdentity {
+    const caller = this.of(rpc);
+    if (caller.kind !== "agent") throw denied("only agents may call this");
+    return caller;
+  }
+}
+
+export const denied = (message: string): OfframpError => new OfframpError("PERMISSION_DENIED", message);
+
+export function checkProtocol(theirs: number): void {
+  if (theirs === PROTOCOL_VERSION) return;
+  const versions = `the caller speaks protocol ${theirs}, and the agent it called (Offramp ${VERSION}) speaks ${PROTOCOL_VERSION}`;
+  throw new OfframpError("FAILED_PRECONDITION", `${versions}; upgrade the older of the two`);
+}

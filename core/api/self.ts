@@ -1,0 +1,71 @@
+// What an agent knows and says of itself.
+import { randomUUID } from "node:crypto";
+import { Side, type AgentStatus } from "../../proto/api.js";
+import { formatAddress } from "../../proto/grpc.js";
+import type { Agent } from "../../proto/internal.js";
+import { VERSION } from "../../proto/versions.js";
+import type { Config } from "../platform/config.js";
+import { addressesFor, describeInterfaces, isLoopback, listensEverywhere, networkId } from "../platform/interfaces.js";
+import { Machine } from "../platform/machine.js";
+import type { Detection } from "../platform/pci/detect.js";
+import { storedId } from "../platform/stored-id.js";
+import { Tls } from "../platform/tls.js";
+
+export class Self {
+  readonly bootId = randomUUID();
+  private readonly network = networkId();
+  private ip = "127.0.0.1";
+
+  private constructor(
+    readonly config: Config,
+    readonly side: Side,
+    readonly detection: Detection,
+    readonly tls: Tls,
+    private readonly id: string,
+    readonly machine: Machine,
+  ) {}
+
+  /** Throws if the config cannot work on this machine. */
+  static async discover(config: Config, side: Side, detection: Detection): Promise<Self> {
+    fabricAddresses(config);
+    const tls = new Tls(config.tls, side);
+    return new Self(config, side, detection, tls, storedId(config.state_dir), await Machine.inspect());
+  }
+
+  /** Looked up each time: a port may get its address after the agent has started. */
+  agent(): Agent {
+    const { bootId, side, network, config } = this;
+    try {
+      this.ip = fabricAddresses(config)[0] ?? this.ip;
+    } catch {
+      // The interface was there at the start, and may come back.
+    }
+    const address = formatAddress({ host: this.ip, port: config.network.port });
+    const interfaces = isLoopback(this.ip) ? describeInterfaces() : "";
+    return { bootId, node: this.tls.identity.node, name: config.name, side, address, network, interfaces };
+  }
+
+  status(): AgentStatus {
+    const { bootId, node, name, side, address } = this.agent();
+    const { cards, evidence } = this.detection;
+    const { id, machine } = this;
+    return {
+      side,
+      node,
+      name,
+      id,
+      bootId,
+      version: VERSION,
+      address,
+      cards,
+      evidence,
+      inventory: machine.inventory,
+      load: machine.load(),
+    };
+  }
+}
+
+function fabricAddresses({ network: { fabric, listen } }: Config): string[] {
+  const onlyChoice = fabric.toLowerCase() === "auto" && !listensEverywhere(listen);
+  return onlyChoice ? addressesFor("network.listen", listen) : addressesFor("network.fabric", fabric);
+}

@@ -1,0 +1,87 @@
+// Calls to the Cluster service of other agents. Each has its own channel, which ends with it.
+import { ClusterClient, ClusterService } from "../../proto/internal.js";
+import type { AdmitResponse, Agent, Enlistment, MeetResponse, Seating } from "../../proto/internal.js";
+import type { ServiceError } from "@grpc/grpc-js";
+import { OfframpError, asOfframpError } from "../../proto/errors.js";
+import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus } from "../../proto/grpc.js";
+import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { PROTOCOL_VERSION } from "../../proto/versions.js";
+import { describeAgent } from "../engine/peers.js";
+import type { Tls } from "../platform/tls.js";
+
+export interface MeetingHandler {
+  awaiting(ranks: number[]): void;
+  /** Resolves when the rank's engine knows the group. */
+  seated(seating: Seating): Promise<void>;
+}
+
+export class Cluster {
+  constructor(
+    private readonly tls: Tls,
+    readonly self: () => Agent,
+  ) {}
+
+  askAdmission(agent: Agent): Promise<AdmitResponse> {
+    const request = { protocol: PROTOCOL_VERSION, caller: this.self(), bootId: agent.bootId };
+    return callOnce(this.dial(agent), ClusterService.admit, request, termsFor(agent));
+  }
+
+  /** The group's ranks that live on at that agent. Undefined if the agent does not: it is silent, or has restarted. */
+  async roster(agent: Agent, group: string): Promise<number[] | undefined> {
+    try {
+      const { bootId, ranks } = await callOnce(this.dial(agent), ClusterService.getRoster, { group }, termsFor(agent));
+      return bootId === agent.bootId ? ranks : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Resolves when the rendezvous says go. It owns the deadline; here only its silence is watched. */
+  meet(
+    rendezvous: Agent | string,
+    enlistment: Enlistment,
+    handler: MeetingHandler,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const peer = `the rendezvous at ${typeof rendezvous === "string" ? rendezvous : rendezvous.address}`;
+    const client = this.dial(rendezvous);
+    const stream = client.meet();
+    return new Promise((resolve, reject) => {
+      const settle = (error?: unknown): void => {
+        heartbeat.stop();
+        signal.removeEventListener("abort", abort);
+        stream.removeAllListeners("data");
+        stream.cancel();
+        client.close();
+        if (error) reject(asOfframpError(error));
+        else resolve();
+      };
+      const abort = (): void => settle(signal.reason);
+      const silent = new OfframpError("UNAVAILABLE", `${peer} has been silent for ${SILENCE_MS / 1000} s`);
+      const heartbeat = new Heartbeat(
+        () => {},
+        () => settle(silent),
+      );
+      signal.addEventListener("abort", abort);
+      stream.on("error", (error: ServiceError) => settle(fromStatus(error, peer)));
+      stream.on("data", ({ body }: MeetResponse) => {
+        heartbeat.heard();
+        if (body?.$case === "awaited") handler.awaiting(body.awaited.ranks);
+        if (body?.$case === "go") settle();
+        if (body?.$case === "seating") {
+          handler.seated(body.seating).then(() => stream.write({ body: { $case: "ready", ready: {} } }), settle);
+        }
+      });
+      if (signal.aborted) abort();
+      else stream.write({ body: { $case: "enlistment", enlistment } });
+    });
+  }
+
+  /** A bare address may be any agent of the cluster. */
+  private dial(agent: Agent | string): ClusterClient {
+    const [address, expected] = typeof agent === "string" ? [agent] : [agent.address, agent];
+    return new ClusterClient(`dns:///${address}`, this.tls.clientCredentials(expected), TLS_CHANNEL_OPTIONS);
+  }
+}
+
+const termsFor = (agent: Agent) => ({ peer: `${describeAgent(agent)} at ${agent.address}`, timeoutMs: SILENCE_MS });

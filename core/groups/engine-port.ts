@@ -1,0 +1,54 @@
+import type { Agent, Frame } from "../../proto/internal.js";
+import type { Closure, Link } from "../links/link.js";
+
+type Body = NonNullable<Frame["body"]>;
+
+export interface PortUser {
+  frame(body: Body): void;
+  closed(closure: Closure): void;
+}
+
+/** A home agent's way to one engine: a paired DPU's, or its own. */
+export class EnginePort {
+  /** By group, then rank. */
+  private readonly users = new Map<string, Map<number, PortUser>>();
+
+  constructor(
+    readonly link: Link,
+    /** The agent that runs the engine. Its address may change. */
+    readonly agent: () => Agent,
+    closed?: (closure: Closure) => void,
+  ) {
+    link.handler = {
+      frame: ({ group, body }) => body && this.route(this.users.get(group), body),
+      closed: (closure) => {
+        closed?.(closure);
+        for (const ranks of this.users.values()) for (const user of ranks.values()) user.closed(closure);
+      },
+    };
+  }
+
+  add(group: string, rank: number, user: PortUser): void {
+    this.users.set(group, (this.users.get(group) ?? new Map<number, PortUser>()).set(rank, user));
+  }
+
+  remove(group: string, rank: number): void {
+    const ranks = this.users.get(group);
+    if (ranks?.delete(rank) && ranks.size === 0) this.users.delete(group);
+  }
+
+  private route(ranks: ReadonlyMap<number, PortUser> | undefined, body: Body): void {
+    switch (body.$case) {
+      case "complete":
+        return ranks?.get(body.complete.rank)?.frame(body);
+      case "attached":
+        return ranks?.get(body.attached.rank)?.frame(body);
+      case "inspection":
+        return ranks?.get(body.inspection.rank)?.frame(body);
+      case "end":
+        return ranks?.forEach((user) => user.frame(body));
+      default:
+        throw new Error(`an engine sent ${body.$case}`);
+    }
+  }
+}

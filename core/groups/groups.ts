@@ -1,0 +1,212 @@
+// The ranks that have their sessions at this agent, and how they come to be members.
+import { Placement, Side, type GroupRecord } from "../../proto/api.js";
+import { OfframpError, asOfframpError, fromFailure } from "../../proto/errors.js";
+import type { Agent, Parent, Seating, Tuning } from "../../proto/internal.js";
+import { PROTOCOL_VERSION } from "../../proto/versions.js";
+import type { Log } from "../platform/log.js";
+import type { Cluster } from "./cluster.js";
+import type { EnginePort } from "./engine-port.js";
+import { Membership, type Terms } from "./membership.js";
+import { inspectGroup, recordOf, recordOfJoin, type Joiner } from "./records.js";
+
+/** The engines that a rank of this agent can be placed on. */
+export interface Engines {
+  readonly own: EnginePort;
+  /** On a DPU, its own. */
+  dpus(): EnginePort[];
+  whyNoDpu(): string;
+}
+
+export interface Wait {
+  readonly timeoutMs: number;
+  readonly signal: AbortSignal;
+}
+
+interface Application extends Wait {
+  readonly terms: Terms;
+  readonly port: EnginePort;
+  readonly rendezvous: Agent | string;
+  /** Under which ranks meet; a subgroup's is unique to the call that makes it. */
+  readonly meeting: string;
+  readonly rank: number;
+  readonly size: number;
+  readonly parent?: Parent;
+}
+
+export class Groups {
+  private readonly joiners = new Set<Joiner>();
+  /** By the group's id. */
+  private readonly members = new Map<string, Set<Membership>>();
+
+  constructor(
+    private readonly engines: Engines,
+    private readonly cluster: Cluster,
+    private readonly tuning: Tuning,
+    private readonly log: Log,
+  ) {}
+
+  async join(
+    terms: Terms,
+    { rank, size, placement, rendezvous }: { rank: number; size: number; placement: Placement; rendezvous?: string },
+    signal: AbortSignal,
+  ): Promise<Membership> {
+    const port = this.place(terms, placement);
+    const { timeoutMs, name: meeting } = terms;
+    // A group of one has nobody to meet elsewhere.
+    const at = size > 1 && rendezvous !== undefined ? rendezvous : this.cluster.self();
+    return await this.enlist({ terms, port, rendezvous: at, meeting, rank, size, timeoutMs, signal });
+  }
+
+  /** `candidates` are the ranks of `parent` with this one's color, in their new order. */
+  split(
+    parent: Membership,
+    candidates: number[],
+    { sequence, color }: { sequence: number; color: number },
+    wait: Wait,
+  ): Promise<Membership> {
+    const { agents, seats } = parent.table;
+    const rendezvous = agents[seats[candidates[0]!]!.home]!;
+    return this.regroup(parent, { candidates, shrink: false }, rendezvous, `split ${sequence}.${color}`, wait);
+  }
+
+  async shrink(parent: Membership, wait: Wait): Promise<Membership> {
+    if (parent.lost) throw fromFailure(parent.error!);
+    const { rank, table } = parent;
+    parent.end(new OfframpError("ABORTED", `rank ${rank} is shrinking the group; call shrink too`, { ranks: [rank] }));
+    // The first agent that still answers is the same one for every survivor.
+    for (const home of new Set(table.seats.map((seat) => seat.home))) {
+      const agent = table.agents[home]!;
+      if (!(await this.cluster.roster(agent, table.id))) continue;
+      const candidates = table.seats.map((_, candidate) => candidate);
+      return await this.regroup(parent, { candidates, shrink: true }, agent, "shrunk", wait);
+    }
+    throw new OfframpError(
+      "UNAVAILABLE",
+      "no agent of the group can be reached, not even this one; check network.fabric",
+    );
+  }
+
+  roster(id: string): number[] {
+    return [...(this.members.get(id) ?? [])].filter(({ lost }) => !lost).map(({ rank }) => rank);
+  }
+
+  async records(visible: (user: string) => boolean): Promise<GroupRecord[]> {
+    const groups = [...this.members.values()]
+      .map((members) => [...members])
+      .filter(([one]) => visible(one!.terms.user));
+    const joiners = [...this.joiners].filter(({ terms, seated }) => !seated && visible(terms.user));
+    return [...(await Promise.all(groups.map(inspectGroup))), ...joiners.map(recordOfJoin)];
+  }
+
+  private place(terms: Terms, placement: Placement): EnginePort {
+    const { own } = this.engines;
+    if (placement === Placement.HOST) {
+      if (own.agent().side === Side.HOST) return own;
+      throw new OfframpError(
+        "INVALID_ARGUMENT",
+        'a rank on a DPU runs its collectives there; use placement "dpu" or "any"',
+      );
+    }
+    const dpus = this.engines.dpus();
+    if (dpus.length === 1) return dpus[0]!;
+    if (dpus.length > 1) return this.leastBusy(dpus, terms);
+    if (placement === Placement.ANY) return own;
+    const remedy = 'See `offramp status`, or join with placement "any" or "host" to run on the host\'s CPUs';
+    throw new OfframpError("UNAVAILABLE", `no DPU is paired: ${this.engines.whyNoDpu()}. ${remedy}`);
+  }
+
+  /** Spreads the ranks of one group first, and then all ranks. */
+  private leastBusy(ports: EnginePort[], { user, job, name }: Terms): EnginePort {
+    const members = [...this.members.values()].flatMap((group) => [...group]);
+    const costs = ports.map((port) => {
+      const joining = [...this.joiners].filter((joiner) => joiner.port === port);
+      const siblings = joining.filter(({ terms }) => terms.user === user && terms.job === job && terms.name === name);
+      return {
+        port,
+        siblings: siblings.length,
+        all: joining.length + members.filter((one) => one.port === port).length,
+      };
+    });
+    return costs.sort((a, b) => a.siblings - b.siblings || a.all - b.all)[0]!.port;
+  }
+
+  private regroup(
+    old: Membership,
+    parent: Omit<Parent, "table">,
+    rendezvous: Agent,
+    meeting: string,
+    wait: Wait,
+  ): Promise<Membership> {
+    const { candidates } = parent;
+    const terms = { ...old.terms, name: `${old.terms.name.slice(0, 200)}/${meeting}` };
+    const seat = { rank: candidates.indexOf(old.rank), size: candidates.length };
+    return this.enlist({
+      terms,
+      port: old.port,
+      rendezvous,
+      meeting,
+      ...seat,
+      parent: { ...parent, table: old.table },
+      ...wait,
+    });
+  }
+
+  private async enlist({
+    terms,
+    port,
+    rendezvous,
+    meeting,
+    rank,
+    size,
+    parent,
+    timeoutMs,
+    signal,
+  }: Application): Promise<Membership> {
+    const enlistment = {
+      protocol: PROTOCOL_VERSION,
+      ...{ user: terms.user, job: terms.job, name: meeting, rank, size, parent, timeoutMs },
+      ...{ home: this.cluster.self(), engine: port.agent(), tuning: this.tuning },
+    };
+    const joiner: Joiner = { terms, port, rank, size, awaited: [] };
+    this.joiners.add(joiner);
+    try {
+      await this.cluster.meet(
+        rendezvous,
+        enlistment,
+        {
+          awaiting: (ranks) => (joiner.awaited = ranks),
+          seated: (seating) => (joiner.seated = this.admit(terms, seating, port)).attach(),
+        },
+        signal,
+      );
+      return joiner.seated!;
+    } catch (error) {
+      void joiner.seated?.leave(
+        new OfframpError("PEER_LOST", `rank ${rank} could not join: ${asOfframpError(error).message}`, {
+          ranks: [rank],
+        }),
+      );
+      throw error;
+    } finally {
+      this.joiners.delete(joiner);
+    }
+  }
+
+  private admit(terms: Terms, { table, rank }: Seating, port: EnginePort): Membership {
+    const { id } = table!;
+    const group = this.members.get(id) ?? new Set();
+    const membership: Membership = new Membership(terms, table!, rank, port, {
+      ended: () => {
+        // The ranks here learn of it one after another; the first writes the record of all.
+        if ([...group].some((other) => other !== membership && other.error)) return;
+        this.log.warn(
+          { group: recordOf([membership, ...[...group].filter((other) => other !== membership)]) },
+          "a group failed",
+        );
+      },
+      left: () => group.delete(membership) && group.size === 0 && this.members.delete(id),
+    });
+    this.members.set(id, group.add(membership));
+    return membership;
+  }
+}

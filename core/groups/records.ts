@@ -1,0 +1,44 @@
+// The flight recorder's view of a group, for `offramp status --groups` and for the log.
+import { GroupRecord } from "../../proto/api.js";
+import type { EnginePort } from "./engine-port.js";
+import type { Membership, Terms } from "./membership.js";
+
+/** A rank that is waiting at a rendezvous. */
+export interface Joiner {
+  readonly terms: Terms;
+  readonly port: EnginePort;
+  readonly rank: number;
+  readonly size: number;
+  awaited: number[];
+  seated?: Membership;
+}
+
+/** `members` are one group's ranks at this agent. */
+export function recordOf(members: readonly Membership[]): GroupRecord {
+  const { terms, table, size } = members[0]!;
+  const ranks = members
+    .map(({ rank, terms, port, recorder }) => ({
+      rank,
+      pid: terms.pid,
+      engine: port.agent().name,
+      ...recorder.report(),
+    }))
+    .sort((a, b) => a.rank - b.rank);
+  const error = members.find((member) => member.error)?.error;
+  return GroupRecord.create({ id: table.id, name: terms.name, user: terms.user, job: terms.job, size, error, ranks });
+}
+
+/** Also asks the engines whom they are waiting for. */
+export async function inspectGroup(members: readonly Membership[]): Promise<GroupRecord> {
+  const inspections = (await Promise.all(members.map((member) => member.inspect()))).filter((one) => one !== undefined);
+  return {
+    ...recordOf(members),
+    awaitedRanks: [...new Set(inspections.flatMap(({ awaitedRanks }) => awaitedRanks))].sort((a, b) => a - b),
+    awaitedLinks: [...new Set(inspections.flatMap(({ awaitedLinks }) => awaitedLinks))],
+  };
+}
+
+export function recordOfJoin({ terms: { name, user, job, pid }, port, rank, size, awaited }: Joiner): GroupRecord {
+  const ranks = [{ rank, pid, engine: port.agent().name }];
+  return GroupRecord.create({ name, user, job, size, joining: true, ranks, awaitedRanks: awaited });
+}

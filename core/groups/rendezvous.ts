@@ -1,0 +1,177 @@
+// Collects the members of a group and hands each the table. Once they go, it has nothing more to do with them.
+import { OfframpError, asOfframpError, nameRanks } from "../../proto/errors.js";
+import { HEARTBEAT_MS } from "../../proto/heartbeat.js";
+import type { Enlistment, MeetResponse } from "../../proto/internal.js";
+import { ADMISSION_MS } from "../links/admission.js";
+import type { Cluster } from "./cluster.js";
+import { makeTable } from "./table.js";
+
+/** Longer than engines may take to connect, so that their own error comes first. */
+const READY_MS = ADMISSION_MS + 5000;
+const ROSTER_MS = 250;
+
+/** The stream of one rank's agent. */
+export interface Guest {
+  send(response: MeetResponse): void;
+  close(error?: OfframpError): void;
+}
+
+/** What that stream tells the meeting. */
+export interface Visit {
+  ready(): void;
+  gone(): void;
+}
+
+interface Seat {
+  readonly enlistment: Enlistment;
+  readonly guest: Guest;
+  readonly deadline: NodeJS.Timeout;
+}
+
+class Meeting {
+  private readonly seats = new Map<number, Seat>();
+  /** The ranks that have yet to enlist; then, those that have yet to be ready. */
+  private readonly awaited: Set<number>;
+  private phase: "gathering" | "seated" | "over" = "gathering";
+  private changed = false;
+  private readonly heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS);
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly first: Enlistment,
+    private readonly cluster: Cluster,
+    /** Frees the group's name for its next incarnation. */
+    private readonly closeDoors: () => void,
+  ) {
+    this.awaited = new Set(Array.from({ length: first.size }, (_, rank) => rank));
+    if (first.parent) this.timer = setTimeout(() => void this.checkRosters(), ROSTER_MS);
+  }
+
+  enlist(enlistment: Enlistment, guest: Guest): Visit {
+    const { rank, size, home, timeoutMs } = enlistment;
+    const other = this.seats.get(rank)?.enlistment;
+    let objection: OfframpError | undefined;
+    if (size !== this.first.size) {
+      const sizes = `rank ${this.first.rank} passed ${this.first.size}; rank ${rank} passed ${size}`;
+      objection = this.error("MISMATCH", [this.first.rank, rank], () => `ranks disagree on its size: ${sizes}`);
+    } else if (other) {
+      objection = this.error(
+        "MISMATCH",
+        [rank],
+        (who) => `${who} joined twice, on ${other.home!.name} and on ${home!.name}`,
+      );
+    }
+    if (objection) {
+      guest.close(objection);
+      this.finish(objection);
+      return { ready: () => {}, gone: () => {} };
+    }
+    const expire = (): void =>
+      this.finish(
+        this.error(
+          "TIMED_OUT",
+          this.awaited,
+          (who) => `${who} did not join within ${timeoutMs} ms; every rank must pass the same name and rendezvous`,
+        ),
+      );
+    this.seats.set(rank, { enlistment, guest, deadline: setTimeout(expire, timeoutMs) });
+    this.arrived(rank);
+    return { ready: () => this.phase === "seated" && this.arrived(rank), gone: () => this.lose([rank]) };
+  }
+
+  /** Errors name a parent group's ranks, as the new ones do not exist yet. */
+  private error(code: OfframpError["code"], seats: Iterable<number>, explain: (who: string) => string): OfframpError {
+    const ranks = [...seats].map((seat) => this.first.parent?.candidates[seat] ?? seat);
+    const group = this.first.parent ? "the new group" : `group ${JSON.stringify(this.first.name)}`;
+    return new OfframpError(code, `cannot form ${group}: ${explain(nameRanks(ranks))}`, { ranks });
+  }
+
+  private arrived(rank: number): void {
+    this.awaited.delete(rank);
+    this.changed = true;
+    if (this.awaited.size > 0) return;
+    if (this.phase === "gathering") return this.seat();
+    for (const { guest } of this.seats.values()) guest.send({ body: { $case: "go", go: {} } });
+    this.finish();
+  }
+
+  private lose(ranks: number[]): void {
+    if (this.phase === "over" || ranks.length === 0) return;
+    if (this.phase === "seated" || !this.first.parent?.shrink) {
+      return this.finish(this.error("PEER_LOST", ranks, (who) => `lost ${who} while joining`));
+    }
+    for (const rank of ranks) {
+      clearTimeout(this.seats.get(rank)?.deadline);
+      this.seats.delete(rank);
+    }
+    if (this.seats.size === 0) return this.finish();
+    for (const rank of ranks) if (this.phase === "gathering") this.arrived(rank);
+  }
+
+  private seat(): void {
+    const seats = [...this.seats].sort(([a], [b]) => a - b);
+    try {
+      const table = makeTable(seats.map(([, { enlistment }]) => enlistment));
+      this.closeDoors();
+      this.phase = "seated";
+      seats.forEach(([asked, { guest, deadline }], rank) => {
+        clearTimeout(deadline);
+        this.awaited.add(asked);
+        guest.send({ body: { $case: "seating", seating: { table, rank } } });
+      });
+      clearTimeout(this.timer);
+      const late = (who: string): string => `the engines of ${who} were not ready in ${READY_MS / 1000} s`;
+      this.timer = setTimeout(() => this.finish(this.error("PEER_LOST", this.awaited, late)), READY_MS);
+    } catch (error) {
+      this.finish(asOfframpError(error));
+    }
+  }
+
+  /** The members of a split or a shrink are known, so their agents can be asked whether they are worth waiting for. */
+  private async checkRosters(): Promise<void> {
+    const { table, candidates } = this.first.parent!;
+    const homeOf = (seat: number): number => table!.seats[candidates[seat]!]!.home;
+    const check = async (home: number): Promise<void> => {
+      const alive = new Set(await this.cluster.roster(table!.agents[home]!, table!.id));
+      if (this.phase !== "gathering") return;
+      this.lose([...this.awaited].filter((seat) => homeOf(seat) === home && !alive.has(candidates[seat]!)));
+    };
+    await Promise.all([...new Set([...this.awaited].map(homeOf))].map(check));
+    if (this.phase === "gathering") this.timer = setTimeout(() => void this.checkRosters(), HEARTBEAT_MS);
+  }
+
+  private beat(): void {
+    const response: MeetResponse = this.changed
+      ? { body: { $case: "awaited", awaited: { ranks: [...this.awaited] } } }
+      : {};
+    this.changed = false;
+    for (const { guest } of this.seats.values()) guest.send(response);
+  }
+
+  private finish(error?: OfframpError): void {
+    if (this.phase === "over") return;
+    if (this.phase === "gathering") this.closeDoors();
+    this.phase = "over";
+    clearInterval(this.heartbeat);
+    clearTimeout(this.timer);
+    for (const { guest, deadline } of this.seats.values()) {
+      clearTimeout(deadline);
+      guest.close(error);
+    }
+  }
+}
+
+export class Rendezvous {
+  private readonly meetings = new Map<string, Meeting>();
+
+  constructor(private readonly cluster: Cluster) {}
+
+  enlist(enlistment: Enlistment, guest: Guest): Visit {
+    const { user, job, name, parent } = enlistment;
+    const key = JSON.stringify([user, job, name, parent?.table?.id]);
+    let meeting = this.meetings.get(key);
+    if (!meeting)
+      this.meetings.set(key, (meeting = new Meeting(enlistment, this.cluster, () => this.meetings.delete(key))));
+    return meeting.enlist(enlistment, guest);
+  }
+}

@@ -1,0 +1,53 @@
+// What each user holds at this agent, against the limits in its config.
+import { freemem, totalmem } from "node:os";
+import { OfframpError } from "../../proto/errors.js";
+import { formatBytes } from "../../proto/units.js";
+import type { Config } from "../platform/config.js";
+
+export type Resource = keyof Config["limits"];
+
+const REMEDIES: Record<Resource, string> = {
+  memory_bytes: "free some segments",
+  segments: "free some segments",
+  memberships: "leave some groups",
+  sessions: "close some clients",
+};
+
+export class Accounts {
+  private readonly limits: Record<Resource, number>;
+  private readonly held = new Map<string, number>();
+
+  constructor(limits: Config["limits"]) {
+    this.limits = { ...limits, memory_bytes: limits.memory_bytes ?? Math.floor(totalmem() / 2) };
+  }
+
+  /** Returns what gives it back. */
+  charge(user: string, resource: Resource, amount = 1): () => void {
+    const key = `${resource} ${user}`;
+    const held = this.held.get(key) ?? 0;
+    const limit = this.limits[resource];
+    if (held + amount > limit) {
+      const show = resource === "memory_bytes" ? formatBytes : String;
+      throw new OfframpError(
+        "RESOURCE_EXHAUSTED",
+        `limits.${resource} is ${show(limit)} per user, and ${user} holds ${show(held)} and asks for ${show(amount)} more; ` +
+          `${REMEDIES[resource]}, or raise that limit in the agent's config`,
+      );
+    }
+    this.held.set(key, held + amount);
+    return () => {
+      const left = (this.held.get(key) ?? 0) - amount;
+      if (left > 0) this.held.set(key, left);
+      else this.held.delete(key);
+    };
+  }
+}
+
+/** Past this, taking the pages would wake the kernel's out-of-memory killer rather than fail. */
+export function checkAvailable(bytes: number): void {
+  // Node reports no constraint as 0, or as a huge number.
+  const available = process.constrainedMemory() ? Math.min(process.availableMemory(), freemem()) : freemem();
+  if (bytes <= available) return;
+  const message = `${formatBytes(bytes)} were asked for, and the agent has ${formatBytes(available)} of memory available; free some`;
+  throw new OfframpError("RESOURCE_EXHAUSTED", message);
+}

@@ -1,0 +1,133 @@
+// One session's groups, by the numbers that its client gave them.
+import { Placement, type Join, type Joined, type Shrink, type Split } from "../../proto/api.js";
+import { OfframpError, toFailure } from "../../proto/errors.js";
+import { formatAddress, parseAddress } from "../../proto/grpc.js";
+import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import type { Groups } from "../groups/groups.js";
+import type { Membership } from "../groups/membership.js";
+import { membersOf } from "../groups/table.js";
+import type { Accounts } from "./accounts.js";
+import { checkTimeout } from "./call.js";
+import { SPLIT_SUMMARY, gatherColor } from "./split.js";
+
+const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
+
+export class Memberships {
+  /** A number is taken from the moment that its group is asked for. */
+  private readonly entries = new Map<number, { membership?: Membership; refund: () => void }>();
+
+  constructor(
+    private readonly caller: { user: string; pid: number },
+    private readonly groups: Groups,
+    private readonly accounts: Accounts,
+  ) {}
+
+  find(id: number): Membership {
+    const entry = this.entries.get(id);
+    if (entry?.membership) return entry.membership;
+    if (entry) throw new OfframpError("FAILED_PRECONDITION", `group ${id} is still being joined; wait for Joined`);
+    throw new OfframpError("NOT_FOUND", `this session has no group ${id}`);
+  }
+
+  join(join: Join, signal: AbortSignal): Promise<Joined> {
+    const { name, job, rank, size, placement, reproducible } = join;
+    if (size < 1 || size > MAX_RANKS) throw invalid(`the size is ${size}, and must be from 1 to ${MAX_RANKS}`);
+    if (rank >= size) throw invalid(`there is no rank ${rank} in a group of ${size}`);
+    if (!(placement in Placement)) throw invalid(`the placement is unknown (${placement})`);
+    if (Math.max(name.length, job.length, join.rendezvous.length) > MAX_TEXT_LENGTH) {
+      throw invalid(`a group's name, job and rendezvous may each have ${MAX_TEXT_LENGTH} characters at most`);
+    }
+    const rendezvous = join.rendezvous ? formatAddress(parseAddress(join.rendezvous, "the rendezvous")) : undefined;
+    const { user, pid } = this.caller;
+    const terms = { user, pid, job, name, reproducible, timeoutMs: checkTimeout(join.timeoutMs, DEFAULT_TIMEOUT_MS) };
+    this.reserve(join.group);
+    return this.fill(join.group, this.groups.join(terms, { rank, size, placement, rendezvous }, signal), signal);
+  }
+
+  async split(
+    { group, sequence, newGroup, color, key, timeoutMs: asked }: Split,
+    signal: AbortSignal,
+  ): Promise<Joined> {
+    const parent = this.find(group);
+    let timeoutMs: number;
+    try {
+      parent.checkTurn(sequence);
+      timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
+      if (color !== undefined && color < 0) throw invalid(`the color is ${color}, and must be 0 or more`);
+      if (color !== undefined) this.reserve(newGroup);
+    } catch (error) {
+      parent.refuse(toFailure(error), { ...SPLIT_SUMMARY, sequence });
+      throw error;
+    }
+    const cancel = (): void => parent.end(cancellation(parent));
+    signal.addEventListener("abort", cancel);
+    const gathered = gatherColor(parent, color, key, timeoutMs).finally(() =>
+      signal.removeEventListener("abort", cancel),
+    );
+    if (color === undefined) return gathered.then(() => ({ rank: 0, members: [] }));
+    const joining = gathered.then((ranks) =>
+      this.groups.split(parent, ranks, { sequence, color }, { timeoutMs, signal }),
+    );
+    return await this.fill(newGroup, joining, signal);
+  }
+
+  shrink({ group, newGroup, timeoutMs: asked }: Shrink, signal: AbortSignal): Promise<Joined> {
+    const parent = this.find(group);
+    const timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
+    this.reserve(newGroup);
+    return this.fill(newGroup, this.groups.shrink(parent, { timeoutMs, signal }), signal);
+  }
+
+  abort(id: number, reason: string): void {
+    const membership = this.find(id);
+    const { rank } = membership;
+    const message = `rank ${rank} aborted the group${reason && `: ${reason.slice(0, MAX_TEXT_LENGTH)}`}`;
+    membership.end(new OfframpError("ABORTED", message, { ranks: [rank] }));
+  }
+
+  leave(id: number): Promise<void> {
+    const membership = this.find(id);
+    this.forget(id);
+    return membership.leave();
+  }
+
+  /** Groups still being joined give up when their signals fire. */
+  close(reason: string): void {
+    for (const [id, { membership }] of this.entries) {
+      if (!membership) continue;
+      this.forget(id);
+      void membership.leave(loss(membership, reason));
+    }
+  }
+
+  private reserve(id: number): void {
+    if (this.entries.has(id)) throw invalid(`this session already has a group ${id}`);
+    this.entries.set(id, { refund: this.accounts.charge(this.caller.user, "memberships") });
+  }
+
+  private async fill(id: number, joining: Promise<Membership>, signal: AbortSignal): Promise<Joined> {
+    try {
+      const membership = await joining;
+      if (signal.aborted) {
+        void membership.leave(loss(membership, "it gave up as the group formed"));
+        signal.throwIfAborted();
+      }
+      this.entries.get(id)!.membership = membership;
+      return { rank: membership.rank, members: membersOf(membership.table) };
+    } catch (error) {
+      this.forget(id);
+      throw error;
+    }
+  }
+
+  private forget(id: number): void {
+    this.entries.get(id)?.refund();
+    this.entries.delete(id);
+  }
+}
+
+const loss = ({ rank }: Membership, reason: string): OfframpError =>
+  new OfframpError("PEER_LOST", `lost rank ${rank}: ${reason}`, { ranks: [rank] });
+
+export const cancellation = ({ rank }: Membership): OfframpError =>
+  new OfframpError("CANCELLED", `rank ${rank} cancelled a call`, { ranks: [rank] });

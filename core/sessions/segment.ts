@@ -1,0 +1,41 @@
+import { OfframpError } from "../../proto/errors.js";
+import type { Region } from "../memory/region.js";
+
+/** Bytes of a segment that a pending call reads, or writes. */
+export interface Use {
+  readonly offset: number;
+  readonly length: number;
+  readonly writes: boolean;
+}
+
+export const overlap = (a: Omit<Use, "writes">, b: Omit<Use, "writes">): boolean =>
+  Math.max(a.offset, b.offset) < Math.min(a.offset + a.length, b.offset + b.length);
+
+/** A client's memory at its agent, and who is using it. */
+export class Segment {
+  readonly uses = new Set<Use>();
+  /** The plans that refer to it. */
+  plans = 0;
+
+  constructor(
+    readonly region: Region,
+    private readonly refund: () => void,
+  ) {}
+
+  /** Calls in flight run in no particular order, so sharing bytes that one of them writes gives wrong numbers. */
+  checkFree(wanted: Use): void {
+    for (const use of this.uses) {
+      if (!(use.writes || wanted.writes) || !overlap(use, wanted)) continue;
+      throw new OfframpError(
+        "INVALID_ARGUMENT",
+        "the buffer overlaps one that a pending call uses; wait for that call first",
+      );
+    }
+  }
+
+  release(): void {
+    if (this.region.released) return;
+    this.region.release();
+    this.refund();
+  }
+}

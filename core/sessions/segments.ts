@@ -1,0 +1,168 @@
+// One session's segments.
+import { randomBytes } from "node:crypto";
+import type { Range, Write } from "../../proto/api.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { MAX_INLINE_BYTES } from "../../proto/limits.js";
+import { formatBytes } from "../../proto/units.js";
+import { Region } from "../memory/region.js";
+import { system } from "../native/system.js";
+import { checkAvailable, type Accounts } from "./accounts.js";
+import { Segment } from "./segment.js";
+
+/** A call may follow its Share without waiting, and should then hear why that was refused. */
+const REMEMBERED_REFUSALS = 64;
+
+/** The agent's unspent tokens, in hex. */
+export type Tokens = Map<string, { user: string; segment: Segment }>;
+
+export class Segments {
+  private readonly segments = new Map<number, { segment: Segment; ready: boolean; token?: string }>();
+  private readonly refusals = new Map<number, OfframpError>();
+
+  constructor(
+    private readonly user: string,
+    private readonly accounts: Accounts,
+    private readonly tokens: Tokens,
+  ) {}
+
+  /** Returns the token for Open. */
+  async allocate(id: number, length: number): Promise<Uint8Array> {
+    this.checkUnused(id);
+    const segment = this.create(length);
+    const entry = { segment, ready: false, token: randomBytes(16).toString("hex") };
+    this.segments.set(id, entry);
+    const { region } = segment;
+    region.hold();
+    try {
+      if (length > 0) await system().reserve(region.fd, length);
+    } catch (cause) {
+      this.remove(id);
+      throw exhausted(length, cause);
+    } finally {
+      region.drop();
+    }
+    entry.ready = true;
+    if (!region.released) this.tokens.set(entry.token, { user: this.user, segment });
+    return Buffer.from(entry.token, "hex");
+  }
+
+  /** A segment with no id, which the caller releases. */
+  create(length: number): Segment {
+    const refund = this.charge(length);
+    try {
+      checkAvailable(length);
+      return new Segment(Region.createShared(length), refund);
+    } catch (cause) {
+      refund();
+      throw exhausted(length, cause);
+    }
+  }
+
+  /** Takes over `fd`. */
+  share(id: number, fd: number | undefined): void {
+    let region: Region | undefined;
+    try {
+      if (fd === undefined) throw new Error("no descriptor came with it, and only the lane can carry one");
+      region = Region.adopt(fd);
+      this.checkUnused(id);
+      this.segments.set(id, { segment: new Segment(region, this.charge(region.length)), ready: true });
+    } catch (cause) {
+      region?.release();
+      const error =
+        cause instanceof OfframpError
+          ? cause
+          : new OfframpError("INVALID_ARGUMENT", `cannot share segment ${id}: ${messageOf(cause)}`);
+      this.refusals.set(id, error);
+      if (this.refusals.size > REMEMBERED_REFUSALS) this.refusals.delete(this.refusals.keys().next().value!);
+      throw error;
+    }
+  }
+
+  /** Returns the descriptor, which stays the segment's. The token may be from another session of the same user. */
+  open(token: Uint8Array): number {
+    const key = Buffer.from(token).toString("hex");
+    const grant = this.tokens.get(key);
+    if (grant?.user !== this.user) {
+      throw new OfframpError("PERMISSION_DENIED", "the token is spent, or its segment is gone or another user's");
+    }
+    this.tokens.delete(key);
+    return grant.segment.region.fd;
+  }
+
+  resolve({ segment: id, offset, length }: Range): Segment {
+    const segment = this.find(id);
+    if (segment.region.contains(offset, length)) return segment;
+    const message = `bytes ${offset} to ${offset + length} are outside segment ${id}, which has ${segment.region.length}`;
+    throw new OfframpError("INVALID_ARGUMENT", message);
+  }
+
+  write({ segment: id, offset, data }: Write): void {
+    const { length } = data;
+    checkInline(length);
+    const segment = this.resolve({ segment: id, offset, length });
+    segment.checkFree({ offset, length, writes: true });
+    segment.region.view(offset, length).set(data);
+  }
+
+  read(range: Range): Uint8Array {
+    checkInline(range.length);
+    return Buffer.from(this.resolve(range).region.view(range.offset, range.length));
+  }
+
+  free(id: number): void {
+    const { uses, plans } = this.find(id);
+    if (uses.size > 0 || plans > 0) {
+      const remedy =
+        plans > 0 ? "a plan uses it; free the plan first" : "a pending call uses it; wait for the call first";
+      throw new OfframpError("FAILED_PRECONDITION", `cannot free the segment: ${remedy}`);
+    }
+    this.remove(id);
+  }
+
+  close(): void {
+    for (const id of this.segments.keys()) this.remove(id);
+  }
+
+  private find(id: number): Segment {
+    const entry = this.segments.get(id);
+    if (entry?.ready) return entry.segment;
+    if (entry)
+      throw new OfframpError("FAILED_PRECONDITION", `segment ${id} is still being allocated; wait for Allocated`);
+    throw this.refusals.get(id) ?? new OfframpError("NOT_FOUND", `this session has no segment ${id}`);
+  }
+
+  private checkUnused(id: number): void {
+    if (this.segments.has(id)) throw new OfframpError("INVALID_ARGUMENT", `this session already has a segment ${id}`);
+    this.refusals.delete(id);
+  }
+
+  private charge(length: number): () => void {
+    const refundMemory = this.accounts.charge(this.user, "memory_bytes", length);
+    try {
+      const refundSegment = this.accounts.charge(this.user, "segments");
+      return () => [refundMemory, refundSegment].forEach((refund) => refund());
+    } catch (error) {
+      refundMemory();
+      throw error;
+    }
+  }
+
+  private remove(id: number): void {
+    const entry = this.segments.get(id);
+    this.segments.delete(id);
+    if (entry?.token) this.tokens.delete(entry.token);
+    entry?.segment.release();
+  }
+}
+
+export function checkInline(length: number): void {
+  if (length <= MAX_INLINE_BYTES) return;
+  const message = `one message may carry ${formatBytes(MAX_INLINE_BYTES)} inline, not ${formatBytes(length)}`;
+  throw new OfframpError("RESOURCE_EXHAUSTED", `${message}; allocate a segment, and Write and Read it in pieces`);
+}
+
+function exhausted(length: number, cause: unknown): OfframpError {
+  if (cause instanceof OfframpError) return cause;
+  const message = `cannot allocate ${formatBytes(length)}: ${messageOf(cause)}; free some memory, or raise the agent's own limits`;
+  return new OfframpError("RESOURCE_EXHAUSTED", message, { cause });
+}

@@ -1,0 +1,192 @@
+// One client's conversation with its agent. gRPC and the lane are two thin edges over this.
+import { Call, type Joined, type SessionRequest, type SessionResponse } from "../../proto/api.js";
+import { isPointToPoint } from "../../proto/elements.js";
+import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
+import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import type { Groups } from "../groups/groups.js";
+import type { Membership } from "../groups/membership.js";
+import type { Log } from "../platform/log.js";
+import type { Accounts } from "./accounts.js";
+import { CheckedCall, summaryOf } from "./call.js";
+import { Memberships, cancellation } from "./memberships.js";
+import { Plans } from "./plans.js";
+import { Segments, type Tokens } from "./segments.js";
+
+/** An edge stops reading requests while this much of its responses is waiting to go out. */
+export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
+
+/** What every session of an agent shares. */
+export interface SessionServices {
+  readonly groups: Groups;
+  readonly accounts: Accounts;
+  readonly tokens: Tokens;
+  readonly lane: string;
+  readonly log: Log;
+}
+
+export interface Edge {
+  /** `descriptor` stays the session's. */
+  respond(response: SessionResponse, descriptor?: number): void;
+  /** Only an edge that can pass descriptors has this. */
+  claimDescriptor?(): number | undefined;
+}
+
+type Request = NonNullable<SessionRequest["body"]>;
+type Answer = SessionResponse["body"];
+
+export class Session {
+  private readonly segments: Segments;
+  private readonly memberships: Memberships;
+  private readonly plans = new Plans();
+  /** What cancels each request that has not been answered. */
+  private readonly pending = new Map<number, (reason: OfframpError) => void>();
+  private readonly refund: () => void;
+  private closed = false;
+
+  /** Throws if the user has too many. */
+  constructor(
+    caller: { user: string; pid: number },
+    private readonly services: SessionServices,
+    private readonly edge: Edge,
+  ) {
+    const { accounts, groups, tokens } = services;
+    this.refund = accounts.charge(caller.user, "sessions");
+    this.segments = new Segments(caller.user, accounts, tokens);
+    this.memberships = new Memberships(caller, groups, accounts);
+  }
+
+  get idle(): boolean {
+    return this.pending.size === 0;
+  }
+
+  /** Throws only if the client has broken the protocol, and the session must close. */
+  handle({ id, body }: SessionRequest): void {
+    if (this.closed) return;
+    if (this.pending.has(id))
+      throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
+    try {
+      if (!body) throw new OfframpError("INVALID_ARGUMENT", "the request is empty, or newer than this agent");
+      this.dispatch(id, body);
+    } catch (error) {
+      this.fail(id, error);
+    }
+  }
+
+  /** `reason` is what the other ranks of its groups are told. */
+  close(reason: string): void {
+    if (this.closed) return;
+    this.closed = true;
+    this.memberships.close(reason);
+    for (const cancel of this.pending.values()) cancel(new OfframpError("PEER_LOST", reason));
+    this.segments.close();
+    this.refund();
+  }
+
+  private dispatch(id: number, request: Request): void {
+    const { memberships, segments, plans } = this;
+    switch (request.$case) {
+      case "call": {
+        const { call } = request;
+        const membership = memberships.find(call.group);
+        return this.start(id, membership, call, () => new CheckedCall(call, membership, segments));
+      }
+      case "start": {
+        const plan = plans.find(request.start.plan);
+        return this.start(id, plan.membership, { ...plan.call, sequence: request.start.sequence }, () => plan);
+      }
+      case "join":
+        return this.enrol(id, (signal) => memberships.join(request.join, signal));
+      case "split":
+        return this.enrol(id, (signal) => memberships.split(request.split, signal));
+      case "shrink":
+        return this.enrol(id, (signal) => memberships.shrink(request.shrink, signal));
+      case "leave":
+        plans.freeAllOf(memberships.find(request.leave.group));
+        return this.answerLater(
+          id,
+          memberships.leave(request.leave.group).then(() => undefined),
+        );
+      case "allocate": {
+        const allocating = segments.allocate(request.allocate.segment, request.allocate.length);
+        const { lane } = this.services;
+        return this.answerLater(
+          id,
+          allocating.then((token) => ({ $case: "allocated", allocated: { token, lane } })),
+        );
+      }
+      case "open":
+        if (!this.edge.claimDescriptor)
+          throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
+        return this.edge.respond({ id, unfenced: false }, segments.open(request.open.token));
+      case "read":
+        if (!request.read.range) throw new OfframpError("INVALID_ARGUMENT", "a Read needs a range");
+        return this.answer(id, { $case: "data", data: segments.read(request.read.range) });
+      default:
+        this.perform(request);
+        return this.answer(id, undefined);
+    }
+  }
+
+  /** The requests that finish at once, and have nothing to say. */
+  private perform(request: Request): void {
+    const { memberships, segments, plans } = this;
+    switch (request.$case) {
+      case "cancel":
+        return this.pending.get(request.cancel.request)?.(new OfframpError("CANCELLED", "the request was cancelled"));
+      case "abort":
+        return memberships.abort(request.abort.group, request.abort.reason);
+      case "plan": {
+        const call = request.plan.call ?? Call.create();
+        return plans.add(request.plan.plan, new CheckedCall(call, memberships.find(call.group), segments));
+      }
+      case "freePlan":
+        return plans.free(request.freePlan.plan);
+      case "share":
+        return segments.share(request.share.segment, this.edge.claimDescriptor?.());
+      case "write":
+        return segments.write(request.write);
+      case "free":
+        return segments.free(request.free.segment);
+    }
+  }
+
+  private start(id: number, membership: Membership, call: Call, check: () => CheckedCall): void {
+    try {
+      membership.checkTurn(isPointToPoint(call.collective) ? undefined : call.sequence);
+      this.pending.set(id, () => membership.end(cancellation(membership)));
+      check().start((outcome) => {
+        if ("result" in outcome) this.answer(id, { $case: "result", result: outcome.result });
+        else this.answer(id, { $case: "error", error: outcome.error }, outcome.unfenced);
+      });
+    } catch (error) {
+      const refusal = { ...toFailure(error), ranks: [membership.rank] };
+      refusal.message = refusal.message.slice(0, MAX_TEXT_LENGTH);
+      membership.refuse(refusal, summaryOf(call));
+      this.answer(id, { $case: "error", error: refusal });
+    }
+  }
+
+  private enrol(id: number, join: (signal: AbortSignal) => Promise<Joined>): void {
+    const controller = new AbortController();
+    const joining = join(controller.signal).then((joined): Answer => ({ $case: "joined", joined }));
+    this.answerLater(id, joining, (reason) => controller.abort(reason));
+  }
+
+  private answerLater(id: number, work: Promise<Answer>, cancel: (reason: OfframpError) => void = () => {}): void {
+    this.pending.set(id, cancel);
+    work.then(
+      (body) => this.answer(id, body),
+      (error) => this.fail(id, error),
+    );
+  }
+
+  private fail(id: number, thrown: unknown): void {
+    if (asOfframpError(thrown).code === "INTERNAL") this.services.log.error({ err: thrown }, "a request failed");
+    this.answer(id, { $case: "error", error: toFailure(thrown) });
+  }
+
+  private answer(id: number, body: Answer, unfenced = false): void {
+    this.pending.delete(id);
+    if (!this.closed) this.edge.respond({ id, body, unfenced });
+  }
+}
