@@ -3,6 +3,8 @@
 import { Command } from "commander";
 import { OfframpError } from "../proto/errors.js";
 import { VERSION } from "../proto/versions.js";
+import { agentCommand } from "./commands/agent.js";
+import { statusCommand } from "./commands/status.js";
 import { detectCommand } from "./commands/detect.js";
 import { lab } from "./commands/lab.js";
 
@@ -10,6 +12,8 @@ const program = new Command("offramp")
   .description("Runs collectives on the Arm cores of an NVIDIA BlueField DPU.")
   .version(VERSION)
   .enablePositionalOptions()
+  .addCommand(agentCommand)
+  .addCommand(statusCommand)
   .addCommand(detectCommand)
   .addCommand(lab);
 

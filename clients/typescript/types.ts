@@ -58,6 +58,8 @@ export interface JoinOptions extends WaitOptions {
   /** Default: the launcher's. */
   rank?: number;
   size?: number;
+  /** Only ranks of one job meet. Default: the launcher's job, step and restart count. */
+  job?: string;
   /** HOST[:PORT]. Default: $OFFRAMP_RENDEZVOUS, else $MASTER_ADDR, else a Slurm step's first node, else this agent. */
   rendezvous?: string;
   /** Where this rank's collectives run. Default: "dpu". */

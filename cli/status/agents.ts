@@ -1,0 +1,50 @@
+import { printable } from "../../core/platform/text.js";
+import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../proto/api.js";
+import { nameOf } from "../../proto/elements.js";
+import { formatBytes } from "../../proto/units.js";
+import { formatTable } from "../table.js";
+
+const HEADINGS = ["NODE", "SIDE", "NAME", "STATE", "CARD", "ADDRESS", "CPU", "LOAD", "MEMORY FREE", "VERSION"];
+
+function row({ node, side, name, cards, address, inventory, load, version }: AgentStatus, state: string): string[] {
+  return [
+    node,
+    nameOf(Side, side),
+    name,
+    state,
+    cards.map(({ generation }) => (generation ? `BlueField-${generation}` : "BlueField")).join(", ") || "none",
+    address,
+    inventory ? `${inventory.cores} x ${inventory.cpu || inventory.architecture}` : "-",
+    load ? `${load.cpuPercent.toFixed(0)}%` : "-",
+    load && inventory ? `${formatBytes(load.memoryAvailableBytes)} of ${formatBytes(inventory.memoryBytes)}` : "-",
+    version,
+  ];
+}
+
+const stateOf = ({ state, link }: Pairing): string =>
+  nameOf(PairingState, state) +
+  (state === PairingState.UNPAIRED ? "" : ` (${link}${link === "dma" ? ", emulated" : ""})`);
+
+function notesOn({ agent, pairings }: GetStatusResponse): string[] {
+  const { name, cards, side } = agent!;
+  const notes = pairings.flatMap(({ peer, reason, warnings }) =>
+    [reason, ...warnings].filter(Boolean).map((note) => `${side === Side.HOST ? peer!.name : name}: ${note}`),
+  );
+  if (side === Side.HOST && pairings.length < cards.length) {
+    notes.push(
+      `${name}: ${cards.length - pairings.length} of its ${cards.length} card(s) have not registered; check that an agent runs there, and that tmfifo is up`,
+    );
+  }
+  return notes;
+}
+
+/** A row for each agent and each of its pairings, then whatever needs a sentence. */
+export function formatAgents(answers: readonly GetStatusResponse[]): string {
+  if (answers.length === 0) return "";
+  const rows = answers.flatMap(({ agent, pairings }) => [
+    row(agent!, "serving"),
+    ...pairings.flatMap((pairing) => (pairing.peer ? [row(pairing.peer, stateOf(pairing))] : [])),
+  ]);
+  const notes = answers.flatMap(notesOn).map(printable);
+  return [formatTable([HEADINGS, ...rows]), ...(notes.length > 0 ? ["", ...notes] : [])].join("\n");
+}

@@ -1,0 +1,174 @@
+// Turns a caller's arguments into a Call, and refuses those that protobuf would silently bend.
+import { types } from "node:util";
+import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
+import { elementBytes, nameOf } from "../../proto/elements.js";
+import { OfframpError } from "../../proto/errors.js";
+import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../proto/limits.js";
+import type * as Api from "./types.js";
+
+export type AnyOptions = Api.AlltoallOptions &
+  Api.ReduceOptions &
+  Api.RootOptions &
+  Partial<Api.SendOptions & Api.ReceiveOptions>;
+
+const ARRAY_TYPES: Record<string, DataType> = {
+  Int8Array: DataType.I8,
+  Int16Array: DataType.I16,
+  Int32Array: DataType.I32,
+  BigInt64Array: DataType.I64,
+  Uint8Array: DataType.U8,
+  Uint8ClampedArray: DataType.U8,
+  Uint16Array: DataType.U16,
+  Uint32Array: DataType.U32,
+  BigUint64Array: DataType.U64,
+  Float16Array: DataType.F16,
+  Float32Array: DataType.F32,
+  Float64Array: DataType.F64,
+};
+
+export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
+
+const show = (value: unknown): string =>
+  typeof value === "string" ? JSON.stringify(value.slice(0, 80)) : String(value);
+
+export function integer(name: string, value: unknown, min: number, max: number): number {
+  const number = typeof value === "bigint" ? Number(value) : value;
+  if (typeof number === "number" && Number.isInteger(number) && number >= min && number <= max) return number;
+  throw invalid(`${name} is ${show(value)}, and must be a whole number from ${min} to ${max}`);
+}
+
+export function text(name: string, value: unknown): string {
+  if (typeof value === "string" && value.length <= MAX_TEXT_LENGTH) return value;
+  throw invalid(`${name} is ${show(value)}, and must be a string of at most ${MAX_TEXT_LENGTH} characters`);
+}
+
+/** Returns what reads an enum's value from its name, as users spell it. */
+export function choiceOf<Value extends number>(
+  name: string,
+  values: Record<string, string | Value>,
+): (word: unknown) => Value {
+  const known = Object.values(values).filter((value): value is Value => typeof value === "number" && value > 0);
+  const byName = new Map<unknown, Value>(
+    known.map((value) => [nameOf(values as Record<number, string>, value), value]),
+  );
+  return (word) => {
+    const value = byName.get(word);
+    if (value === undefined)
+      throw invalid(`${name} is ${show(word)}, and must be one of ${[...byName.keys()].join(", ")}`);
+    return value;
+  };
+}
+
+const typeNamed = choiceOf<DataType>("type", DataType);
+const opNamed = choiceOf<ReduceOp>("op", ReduceOp);
+
+/** For the wire, where 0 means the default. */
+export function timeoutOf({ timeoutMs, signal }: Api.WaitOptions): number {
+  if (signal !== undefined && typeof signal?.addEventListener !== "function")
+    throw invalid("signal must be an AbortSignal");
+  if (timeoutMs === undefined) return 0;
+  if (timeoutMs === Infinity) return MAX_TIMEOUT_MS;
+  return integer("timeoutMs", typeof timeoutMs === "number" ? Math.ceil(timeoutMs) : timeoutMs, 1, MAX_TIMEOUT_MS);
+}
+
+export function bytesOf(name: string, array: unknown): Uint8Array {
+  if (!types.isTypedArray(array)) throw invalid(`${name} must be a typed array, such as a Float32Array`);
+  try {
+    return new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+  } catch {
+    throw invalid(
+      array.length === 0
+        ? `${name} has been freed, or transferred`
+        : `${name} is longer than this Node's largest Buffer`,
+    );
+  }
+}
+
+/** Bytes may be given any type; other arrays, only one of their own width. */
+function typeOf(name: string, array: Api.TypedArray, named: DataType | undefined): DataType {
+  const kind = array[Symbol.toStringTag];
+  const own = ARRAY_TYPES[kind]!;
+  if (named === undefined || named === own) return own;
+  const carrier = own === DataType.U8 || (own === DataType.U16 && elementBytes(named) === 2);
+  if (carrier) return named;
+  throw invalid(`${name} is a ${kind}, which cannot hold ${nameOf(DataType, named)}; f16 and bf16 go in a Uint16Array`);
+}
+
+function countsOf(name: string, counts: ArrayLike<number | bigint> | undefined): number[] {
+  if (counts === undefined) return [];
+  if (!(counts?.length >= 1 && counts.length <= MAX_RANKS))
+    throw invalid(`${name} must be an array with an entry for each rank`);
+  return Array.from(counts, (count, rank) => integer(`${name}[${rank}]`, count, 0, Number.MAX_SAFE_INTEGER));
+}
+
+const OPTIONS = new Set([
+  "into",
+  "op",
+  "root",
+  "counts",
+  "receiveCounts",
+  "type",
+  "timeoutMs",
+  "signal",
+  "reproducible",
+  "algorithm",
+  "to",
+  "from",
+  "tag",
+]);
+
+export interface Arguments {
+  readonly call: Omit<Call, "group" | "sequence">;
+  /** Unset for a barrier. */
+  readonly buffer?: Uint8Array;
+  /** Unset in place. */
+  readonly into?: Uint8Array;
+}
+
+export function readArguments(
+  collective: Collective,
+  array: Api.TypedArray | undefined,
+  options: AnyOptions,
+): Arguments {
+  if (typeof options !== "object" || options === null || types.isTypedArray(options)) {
+    throw invalid("the options must be an object, such as { into, op }");
+  }
+  // A misspelt `op` would otherwise mean a sum.
+  for (const key in options)
+    if (!OPTIONS.has(key)) throw invalid(`there is no option ${show(key)}; there are ${[...OPTIONS].join(", ")}`);
+  const rankKey = collective === Collective.SEND ? "to" : collective === Collective.RECEIVE ? "from" : "root";
+  for (const key of ["root", "to", "from"] as const) {
+    if (key !== rankKey && options[key] !== undefined)
+      throw invalid(`${nameOf(Collective, collective)} takes no ${key}`);
+  }
+  const { [rankKey]: root, op, tag, algorithm, reproducible } = options;
+  const call = {
+    collective,
+    type: DataType.UNSPECIFIED,
+    op: op === undefined ? ReduceOp.UNSPECIFIED : opNamed(op),
+    root: root === undefined ? undefined : integer(rankKey, root, 0, MAX_RANKS - 1),
+    counts: countsOf("counts", options.counts),
+    receiveCounts: countsOf("receiveCounts", options.receiveCounts),
+    timeoutMs: timeoutOf(options),
+    reproducible: reproducible === undefined ? undefined : Boolean(reproducible),
+    tag: tag === undefined ? 0 : integer("tag", tag, 0, 2 ** 32 - 1),
+    algorithm: algorithm === undefined ? "" : text("algorithm", algorithm),
+  };
+  if (collective === Collective.BARRIER) return { call };
+
+  const buffer = bytesOf("the buffer", array);
+  const named = options.type === undefined ? undefined : typeNamed(options.type);
+  call.type = typeOf("the buffer", array!, named);
+  if (options.into === undefined) return { call, buffer };
+  const into = bytesOf("into", options.into);
+  const intoType = typeOf("into", options.into, named);
+  if (intoType !== call.type)
+    throw invalid(`the buffer holds ${nameOf(DataType, call.type)}, and into holds ${nameOf(DataType, intoType)}`);
+  if (!overlap(buffer, into)) return { call, buffer, into };
+  if (into.byteOffset === buffer.byteOffset && into.length === buffer.length) return { call, buffer };
+  throw invalid("the buffer and into overlap; leave out into to work in place");
+}
+
+export const overlap = (a: Uint8Array, b: Uint8Array): boolean =>
+  a.buffer === b.buffer &&
+  Math.max(a.byteOffset, b.byteOffset) < Math.min(a.byteOffset + a.length, b.byteOffset + b.length);

@@ -1,0 +1,96 @@
+import { constants } from "node:buffer";
+import { Placement } from "../../proto/api.js";
+import { OfframpError } from "../../proto/errors.js";
+import { DEFAULT_SOCKET, MAX_RANKS } from "../../proto/limits.js";
+import { choiceOf, integer, invalid, text, timeoutOf } from "./arguments.js";
+import { Group, type Connection } from "./group.js";
+import { readLaunch } from "./launcher.js";
+import { notOurs } from "./memory.js";
+import { Session, expect } from "./session.js";
+import { SharedMemory } from "./shared-memory.js";
+import { StreamedMemory } from "./streamed-memory.js";
+import { grpcRoute, laneRoute } from "./transports.js";
+import type { ConnectOptions, JoinOptions, TypedArray, TypedArrayConstructor } from "./types.js";
+
+const placementNamed = choiceOf<Placement>("placement", Placement);
+
+/** Opens a session with an agent. A local one that has nothing pending does not keep the process running. */
+export async function connect({ socket, address, tls }: ConnectOptions = {}): Promise<Client> {
+  if (socket !== undefined && address !== undefined) throw invalid("pass socket or address, not both");
+  const local = address === undefined;
+  const route = local
+    ? await laneRoute(text("socket", socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET)))
+    : grpcRoute(text("address", address), tls);
+  const session = new Session(route);
+  await session.ask({ $case: "ping", ping: {} });
+  return new Client({ session, memory: new (local ? SharedMemory : StreamedMemory)(session), groups: new Set() });
+}
+
+/** A session with one agent. It owns the groups joined and the arrays allocated through it. */
+export class Client implements AsyncDisposable {
+  readonly #connection: Connection;
+  #closing: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** Resolves once every rank has joined. */
+  async joinGroup(options: JoinOptions = {}): Promise<Group> {
+    const { session } = this.#connection;
+    const launch = readLaunch(process.env);
+    const rank = options.rank ?? launch.rank();
+    const size = options.size ?? launch.size();
+    if (rank === undefined || size === undefined) {
+      throw invalid("pass rank and size, or start this program with torchrun, mpirun, mpiexec or srun");
+    }
+    const join = {
+      group: session.nextNumber(),
+      name: text("name", options.name ?? "world"),
+      size: integer("size", size, 1, MAX_RANKS),
+      rank: integer("rank", rank, 0, size - 1),
+      job: text("job", options.job ?? launch.job),
+      rendezvous: text("rendezvous", options.rendezvous ?? launch.rendezvous ?? ""),
+      placement: placementNamed(options.placement ?? "dpu"),
+      timeoutMs: timeoutOf(options),
+      reproducible: Boolean(options.reproducible),
+    };
+    const answer = await session.ask({ $case: "join", join }, { signal: options.signal });
+    return new Group(this.#connection, join.group, expect("joined", answer).joined);
+  }
+
+  /** A zeroed array that is shared with the agent, as is any subarray of it, so that calls need not copy it. */
+  async allocate<Array extends TypedArray>(type: TypedArrayConstructor<Array>, length: number): Promise<Array> {
+    if (!(type?.BYTES_PER_ELEMENT > 0))
+      throw invalid("pass the class of a typed array, such as Float32Array, and a length");
+    const bytes = integer("length", length, 0, Number.MAX_SAFE_INTEGER) * type.BYTES_PER_ELEMENT;
+    if (bytes > constants.MAX_LENGTH) {
+      const limit = `this Node's arrays hold at most ${constants.MAX_LENGTH} bytes`;
+      throw new OfframpError(
+        "RESOURCE_EXHAUSTED",
+        `cannot allocate ${bytes} bytes: ${limit}; allocate several smaller ones`,
+      );
+    }
+    return new type(await this.#connection.memory.allocate(bytes));
+  }
+
+  /** Detaches an allocated array, and every subarray of it. Refused while a call or a plan uses it. */
+  async free(array: TypedArray): Promise<void> {
+    if (!ArrayBuffer.isView(array)) throw notOurs();
+    await this.#connection.memory.free(array.buffer);
+  }
+
+  /** Leaves every group and ends the session. Allocated arrays keep their contents, as ordinary memory. */
+  close(): Promise<void> {
+    const { session, memory, groups } = this.#connection;
+    return (this.#closing ??= Promise.all([...groups].map((group) => group.leave())).then(() => {
+      session.close(new OfframpError("FAILED_PRECONDITION", "the client has been closed"));
+      memory.close();
+    }));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

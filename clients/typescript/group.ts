@@ -1,0 +1,281 @@
+import { Collective, Side, type CallResult as WireResult, type Joined } from "../../proto/api.js";
+import { elementBytes } from "../../proto/elements.js";
+import { OfframpError } from "../../proto/errors.js";
+import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { integer, invalid, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
+import { Calls, Cargo } from "./calls.js";
+import type { Memory } from "./memory.js";
+import { expect, type Answer, type Session } from "./session.js";
+import type { CallResult, CollectiveOptions, Member, ReceiveOptions, ReceiveResult } from "./types.js";
+import type { SendOptions, TypedArray, WaitOptions } from "./types.js";
+
+const COLLECTIVES: Record<keyof CollectiveOptions, Collective> = {
+  allreduce: Collective.ALLREDUCE,
+  reduce: Collective.REDUCE,
+  reduceScatter: Collective.REDUCE_SCATTER,
+  scan: Collective.SCAN,
+  exscan: Collective.EXSCAN,
+  broadcast: Collective.BROADCAST,
+  allgather: Collective.ALLGATHER,
+  gather: Collective.GATHER,
+  scatter: Collective.SCATTER,
+  alltoall: Collective.ALLTOALL,
+};
+
+const sideOf = (side: Side): "host" | "dpu" => (side === Side.DPU ? "dpu" : "host");
+const resultOf = ({ executedOn, algorithm }: WireResult): CallResult => ({ executedOn: sideOf(executedOn), algorithm });
+
+/** A collective that was checked once and can be started many times, one start at a time. */
+export interface Plan extends AsyncDisposable {
+  /** Runs it on what the buffers hold now. It matches other ranks' calls, planned or not, as any call does. */
+  start(options?: { signal?: AbortSignal }): Promise<CallResult>;
+  /** Lets go of its buffers. Leaving the group does so too. */
+  free(): Promise<void>;
+}
+
+/** What the groups of one client share. */
+export interface Connection {
+  readonly session: Session;
+  readonly memory: Memory;
+  readonly groups: Set<Group>;
+}
+
+/**
+ * One rank's membership of a group. Collectives match across ranks by the order in which they are started, are under
+ * way when the method returns, and report every failure by rejecting. docs/api.md gives the buffers of each.
+ */
+export class Group implements AsyncDisposable {
+  readonly rank: number;
+  readonly size: number;
+  /** Indexed by rank. */
+  readonly members: readonly Member[];
+  readonly #connection: Connection;
+  readonly #calls: Calls;
+  readonly #plans = new Set<Cargo>();
+  #leaving: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(connection: Connection, id: number, { rank, members }: Joined) {
+    this.rank = rank;
+    this.size = members.length;
+    this.members = members.map(({ node, side, executedOn, partners }, rank) => {
+      return { rank, node, side: sideOf(side), executedOn: sideOf(executedOn), partners };
+    });
+    this.#connection = connection;
+    this.#calls = new Calls(connection.session, connection.memory, id, rank);
+    connection.groups.add(this);
+  }
+
+  /** Resolves once every rank has started it. */
+  barrier(options?: WaitOptions): Promise<CallResult> {
+    return this.#call(Collective.BARRIER, undefined, options, resultOf);
+  }
+
+  /** Every rank gets the reduction of all ranks' buffers. */
+  allreduce(buffer: TypedArray, options?: CollectiveOptions["allreduce"]): Promise<CallResult> {
+    return this.#call(Collective.ALLREDUCE, buffer, options, resultOf);
+  }
+
+  /** The root gets the reduction of all ranks' buffers. */
+  reduce(buffer: TypedArray, options?: CollectiveOptions["reduce"]): Promise<CallResult> {
+    return this.#call(Collective.REDUCE, buffer, options, resultOf);
+  }
+
+  /** Each rank gets its own block of the reduction. */
+  reduceScatter(buffer: TypedArray, options?: CollectiveOptions["reduceScatter"]): Promise<CallResult> {
+    return this.#call(Collective.REDUCE_SCATTER, buffer, options, resultOf);
+  }
+
+  /** Each rank gets the reduction of the ranks up to and including itself. */
+  scan(buffer: TypedArray, options?: CollectiveOptions["scan"]): Promise<CallResult> {
+    return this.#call(Collective.SCAN, buffer, options, resultOf);
+  }
+
+  /** Each rank gets the reduction of the ranks before it. Rank 0 gets nothing. */
+  exscan(buffer: TypedArray, options?: CollectiveOptions["exscan"]): Promise<CallResult> {
+    return this.#call(Collective.EXSCAN, buffer, options, resultOf);
+  }
+
+  /** Every rank gets the root's buffer. */
+  broadcast(buffer: TypedArray, options?: CollectiveOptions["broadcast"]): Promise<CallResult> {
+    return this.#call(Collective.BROADCAST, buffer, options, resultOf);
+  }
+
+  /** Every rank gets every rank's block. */
+  allgather(buffer: TypedArray, options?: CollectiveOptions["allgather"]): Promise<CallResult> {
+    return this.#call(Collective.ALLGATHER, buffer, options, resultOf);
+  }
+
+  /** The root gets every rank's block. */
+  gather(buffer: TypedArray, options?: CollectiveOptions["gather"]): Promise<CallResult> {
+    return this.#call(Collective.GATHER, buffer, options, resultOf);
+  }
+
+  /** Each rank gets its own block of the root's buffer. */
+  scatter(buffer: TypedArray, options?: CollectiveOptions["scatter"]): Promise<CallResult> {
+    return this.#call(Collective.SCATTER, buffer, options, resultOf);
+  }
+
+  /** Each rank gets its own block of every rank's buffer. */
+  alltoall(buffer: TypedArray, options?: CollectiveOptions["alltoall"]): Promise<CallResult> {
+    return this.#call(Collective.ALLTOALL, buffer, options, resultOf);
+  }
+
+  /** Resolves once the message has been received, whatever its size. */
+  send(buffer: TypedArray, options: SendOptions): Promise<CallResult> {
+    return this.#call(Collective.SEND, buffer, options, resultOf);
+  }
+
+  /** Takes the oldest message with that tag, which may be shorter than the buffer. */
+  receive(buffer: TypedArray, options?: ReceiveOptions): Promise<ReceiveResult> {
+    return this.#call(Collective.RECEIVE, buffer, options, (result, width) => {
+      return { ...resultOf(result), from: result.sender, count: result.length / width };
+    });
+  }
+
+  /** Checks a collective and sets up its buffers, to be started later. No other rank takes part in planning. */
+  async plan<Name extends keyof CollectiveOptions>(
+    name: Name,
+    buffer: TypedArray,
+    options?: Omit<CollectiveOptions[Name], "signal">,
+  ): Promise<Plan> {
+    this.#checkMember();
+    if (!Object.hasOwn(COLLECTIVES, name))
+      throw invalid(`cannot plan ${String(name)}; only ${Object.keys(COLLECTIVES).join(", ")}`);
+    const calls = this.#calls;
+    const { session, memory, group } = calls;
+    const collective = COLLECTIVES[name];
+    const plan = session.nextNumber();
+    const cargo = new Cargo(memory, readArguments(collective, buffer, options ?? {}), true);
+    try {
+      await cargo.upload();
+      await session.ask({ $case: "plan", plan: { plan, call: cargo.call(group, 0) } });
+    } catch (error) {
+      cargo.release(true);
+      throw error;
+    }
+    this.#plans.add(cargo);
+    let running = false;
+    const busy = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "the plan is running; wait for it first");
+    const start: Plan["start"] = async ({ signal } = {}) => {
+      this.#checkMember();
+      if (!this.#plans.has(cargo))
+        throw calls.refuse(collective, new OfframpError("FAILED_PRECONDITION", "the plan has been freed"));
+      if (running) throw calls.refuse(collective, busy());
+      running = true;
+      const request = (sequence: number) => ({ $case: "start", start: { plan, sequence } }) as const;
+      return resultOf(await calls.run(collective, cargo, request, signal).finally(() => (running = false)));
+    };
+    const free = (): Promise<void> => {
+      if (running) return Promise.reject(busy());
+      if (this.#plans.delete(cargo)) session.tell({ $case: "freePlan", freePlan: { plan } });
+      cargo.release(false);
+      return Promise.resolve();
+    };
+    return { start, free, [Symbol.asyncDispose]: free };
+  }
+
+  /** A collective. Ranks of one color form a new group, ordered by key and then by rank. With no color, none. */
+  split(color: number, key?: number, options?: WaitOptions): Promise<Group>;
+  split(color: number | undefined, key?: number, options?: WaitOptions): Promise<Group | undefined>;
+  async split(color: number | undefined, key = 0, options: WaitOptions = {}): Promise<Group | undefined> {
+    this.#checkMember();
+    const { session, group } = this.#calls;
+    const newGroup = session.nextNumber();
+    let terms: { color: number | undefined; key: number; timeoutMs: number };
+    try {
+      terms = {
+        color: color === undefined ? undefined : integer("the color", color, 0, 2 ** 31 - 1),
+        key: integer("the key", key, -(2 ** 31), 2 ** 31 - 1),
+        timeoutMs: timeoutOf(options),
+      };
+    } catch (error) {
+      throw this.#calls.refuse(Collective.SPLIT, error);
+    }
+    const answer = await this.#calls.ask(
+      (sequence) => ({ $case: "split", split: { group, sequence, newGroup, ...terms } }),
+      options.signal,
+    );
+    return color === undefined ? undefined : this.#adopt(newGroup, answer);
+  }
+
+  /** A collective. Resolves with the ranks on this rank's side: the hosts' group, or the DPUs'. */
+  splitBySide(options?: WaitOptions): Promise<Group> {
+    return this.split(this.members[this.rank]!.side === "host" ? 0 : 1, 0, options);
+  }
+
+  /** After a failure: forms a group of the ranks that are not lost, all of which must call it, and leaves this one. */
+  async shrink(options: WaitOptions = {}): Promise<Group> {
+    this.#checkMember();
+    const { session, group } = this.#calls;
+    const shrink = { group, newGroup: session.nextNumber(), timeoutMs: timeoutOf(options) };
+    const survivors = this.#adopt(
+      shrink.newGroup,
+      await session.ask({ $case: "shrink", shrink }, { signal: options.signal }),
+    );
+    await this.leave();
+    return survivors;
+  }
+
+  /** Ends the group on every rank. It waits for nobody; pending calls fail with ABORTED. */
+  abort(reason = ""): void {
+    const { session, group } = this.#calls;
+    if (!this.#leaving)
+      session.tell({ $case: "abort", abort: { group, reason: String(reason).slice(0, MAX_TEXT_LENGTH) } });
+  }
+
+  /** Gives up the membership. Other ranks' later collectives fail with PEER_LOST. Never rejects. */
+  leave(): Promise<void> {
+    const { session, group } = this.#calls;
+    const forget = (): void => {
+      this.#connection.groups.delete(this);
+      for (const cargo of this.#plans) cargo.release(true);
+      this.#plans.clear();
+    };
+    return (this.#leaving ??= session.ask({ $case: "leave", leave: { group } }).then(forget, forget));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.leave();
+  }
+
+  #checkMember(): void {
+    if (this.#leaving) throw new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
+    if (this.#calls.session.error) throw this.#calls.session.error;
+  }
+
+  #adopt(id: number, answer: Answer): Group {
+    return new Group(this.#connection, id, expect("joined", answer).joined);
+  }
+
+  async #call<Result>(
+    collective: Collective,
+    buffer: TypedArray | undefined,
+    options: AnyOptions = {},
+    present: (result: WireResult, width: number) => Result,
+  ): Promise<Result> {
+    this.#checkMember();
+    const calls = this.#calls;
+    let cargo: Cargo;
+    let width: number;
+    try {
+      const args = readArguments(collective, buffer, options);
+      width = elementBytes(args.call.type);
+      cargo = new Cargo(calls.memory, args, false);
+    } catch (error) {
+      throw calls.refuse(collective, error);
+    }
+    let result: WireResult | undefined;
+    try {
+      result = await calls.run(
+        collective,
+        cargo,
+        (sequence) => ({ $case: "call", call: cargo.call(calls.group, sequence) }),
+        options.signal,
+      );
+      return present(result, width);
+    } finally {
+      cargo.release(result === undefined);
+    }
+  }
+}

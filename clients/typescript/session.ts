@@ -1,0 +1,109 @@
+// Requests and their responses, over either transport.
+import type { SessionRequest, SessionResponse } from "../../proto/api.js";
+import { OfframpError, fromFailure } from "../../proto/errors.js";
+import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import type { Route, Transport } from "./transports.js";
+
+export type Request = NonNullable<SessionRequest["body"]>;
+export type Answer = SessionResponse["body"];
+
+export interface Extras {
+  /** Cancels the request. It is still answered: only the agent knows when its buffers are safe. */
+  readonly signal?: AbortSignal;
+  /** Passed with the request. */
+  readonly descriptor?: number;
+  /** Gets the descriptor that comes with the response. */
+  readonly received?: (descriptor: number | undefined) => void;
+  /** Called before a failure is reported, if something may yet write to the request's memory. */
+  readonly fence?: (error: OfframpError) => void;
+}
+
+interface Waiter extends Extras {
+  resolve(answer: Answer): void;
+  reject(error: OfframpError): void;
+  readonly cancel: (() => void) | undefined;
+}
+
+export class Session {
+  /** Why the session is over, if it is. */
+  error: OfframpError | undefined;
+  private readonly transport: Transport;
+  private readonly heartbeat: Heartbeat;
+  private readonly waiters = new Map<number, Waiter>();
+  private lastNumber = 0;
+  private lastId = 0;
+
+  constructor({ peer, open }: Route) {
+    this.transport = open({ response: (response) => this.receive(response), closed: (error) => this.close(error) });
+    // The agent owns the deadlines of calls, so all that the client watches is that the agent lives.
+    this.heartbeat = new Heartbeat(
+      () => (this.waiters.size > 0 ? this.tell({ $case: "ping", ping: {} }) : this.heartbeat.heard()),
+      () => this.close(new OfframpError("UNAVAILABLE", `lost ${peer}: it has been silent for ${SILENCE_MS / 1000} s`)),
+    );
+  }
+
+  /** For a new group, segment or plan. */
+  nextNumber(): number {
+    return ++this.lastNumber;
+  }
+
+  /** On the lane, the request is with the agent when this returns. */
+  ask(body: Request, extras: Extras = {}): Promise<Answer> {
+    if (this.error) return Promise.reject(this.error);
+    const id = ++this.lastId;
+    const { signal, descriptor } = extras;
+    return new Promise((resolve, reject) => {
+      this.transport.send({ id, body }, descriptor);
+      const cancel = signal && ((): void => this.tell({ $case: "cancel", cancel: { request: id } }));
+      if (this.waiters.set(id, { ...extras, resolve, reject, cancel }).size === 1) this.transport.keepAlive?.(true);
+      if (signal?.aborted) cancel!();
+      else signal?.addEventListener("abort", cancel!);
+    });
+  }
+
+  /** For a request whose answer changes nothing. */
+  tell(body: Request, descriptor?: number): void {
+    if (!this.error) this.transport.send({ id: ++this.lastId, body }, descriptor);
+  }
+
+  close(error: OfframpError): void {
+    if (this.error) return;
+    this.error = error;
+    this.heartbeat.stop();
+    this.transport.close();
+    // With the agent gone, nobody can vouch that its DPU has stopped writing.
+    for (const [id, waiter] of this.waiters) this.fail(this.retire(id, waiter), error, true);
+  }
+
+  private receive({ id, body, unfenced }: SessionResponse): void {
+    this.heartbeat.heard();
+    if (id === 0 && body?.$case === "error") return this.close(fromFailure(body.error));
+    const waiter = this.waiters.get(id);
+    if (!waiter) return;
+    this.retire(id, waiter);
+    if (body?.$case === "error") return this.fail(waiter, fromFailure(body.error), unfenced);
+    waiter.received?.(this.transport.claimDescriptor?.());
+    waiter.resolve(body);
+  }
+
+  private retire(id: number, waiter: Waiter): Waiter {
+    this.waiters.delete(id);
+    if (this.waiters.size === 0) this.transport.keepAlive?.(false);
+    waiter.signal?.removeEventListener("abort", waiter.cancel!);
+    return waiter;
+  }
+
+  private fail(waiter: Waiter, error: OfframpError, unfenced: boolean): void {
+    if (unfenced) waiter.fence?.(error);
+    waiter.reject(error);
+  }
+}
+
+/** The payload of an answer of the expected kind. */
+export function expect<Case extends NonNullable<Answer>["$case"]>(
+  kind: Case,
+  answer: Answer,
+): Extract<Answer, { $case: Case }> {
+  if (answer?.$case === kind) return answer as Extract<Answer, { $case: Case }>;
+  throw new OfframpError("INTERNAL", `the agent answered with ${answer?.$case ?? "nothing"} in place of ${kind}`);
+}

@@ -1,0 +1,66 @@
+// From another machine: large arrays are streamed through a segment of the agent's, a few pieces at a time.
+import { fitsInline, inlineCarrier, notOurs, rangeOf, type Carrier, type Memory } from "./memory.js";
+import { expect, type Session } from "./session.js";
+
+const PIECE_BYTES = 2 ** 20;
+const PIECES_IN_FLIGHT = 4;
+
+async function inPieces(
+  start: number,
+  length: number,
+  move: (offset: number, length: number) => Promise<unknown>,
+): Promise<void> {
+  const end = start + length;
+  let next = start;
+  const mover = async (): Promise<void> => {
+    while (next < end) {
+      const offset = next;
+      next += PIECE_BYTES;
+      await move(offset, Math.min(PIECE_BYTES, end - offset));
+    }
+  };
+  const outcomes = await Promise.allSettled(Array.from({ length: PIECES_IN_FLIGHT }, mover));
+  for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+}
+
+export class StreamedMemory implements Memory {
+  private readonly allocated = new WeakSet<ArrayBufferLike>();
+
+  constructor(private readonly session: Session) {}
+
+  /** Nothing can be shared across machines, so these are ordinary arrays. */
+  allocate(bytes: number): Promise<ArrayBuffer> {
+    const buffer = new ArrayBuffer(bytes);
+    this.allocated.add(buffer);
+    return Promise.resolve(buffer);
+  }
+
+  free(buffer: ArrayBufferLike): Promise<void> {
+    return this.allocated.delete(buffer) ? Promise.resolve() : Promise.reject(notOurs());
+  }
+
+  carry(bytes: Uint8Array, { lasting, read }: { lasting: boolean; read: boolean }): Carrier {
+    if (fitsInline(bytes, lasting)) return inlineCarrier(bytes, read);
+    const { session } = this;
+    const segment = session.nextNumber();
+    let allocation: Promise<unknown> | undefined;
+    const write = (offset: number, length: number): Promise<unknown> =>
+      session.ask({ $case: "write", write: { segment, offset, data: bytes.subarray(offset, offset + length) } });
+    const readBack = async (offset: number, length: number): Promise<void> =>
+      bytes.set(
+        expect("data", await session.ask({ $case: "read", read: { range: { segment, offset, length } } })).data,
+        offset,
+      );
+    return {
+      operand: () => rangeOf(segment, 0, bytes.length),
+      async upload() {
+        await (allocation ??= session.ask({ $case: "allocate", allocate: { segment, length: bytes.length } }));
+        if (read) await inPieces(0, bytes.length, write);
+      },
+      download: ({ offset, length }) => inPieces(offset, length, readBack),
+      release: () => session.tell({ $case: "free", free: { segment } }),
+    };
+  }
+
+  close(): void {}
+}
