@@ -11,7 +11,8 @@ const layers = [
   ["engine"],
   ["schedules", "links"],
   ["memory"],
-  ["platform", "native"],
+  ["platform"],
+  ["native"],
 ];
 const outsideCore = ["agent-dpu", "agent-host", "cli", "clients"];
 

@@ -30,7 +30,7 @@ export interface Receiver {
 export interface Route {
   /** For messages: "the agent at ...". */
   readonly peer: string;
-  open(receiver: Receiver): Transport;
+  readonly open: (receiver: Receiver) => Transport;
 }
 
 export async function laneRoute(socket: string): Promise<Route> {

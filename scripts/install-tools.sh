@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs what `npm run test:system` and `npm run bench` need, on Debian or Ubuntu, as root. Does nothing twice.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(
+  iproute2 util-linux pciutils clang-format
+  g++ g++-aarch64-linux-gnu qemu-user
+  openmpi-bin libopenmpi-dev
+  python3-grpcio python3-grpc-tools python3-protobuf python3-numpy mypy
+)
+missing=()
+for package in "${packages[@]}"; do
+  dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+done
+if ((${#missing[@]} > 0)); then
+  ((EUID == 0)) || { echo "Run this as root, to install: ${missing[*]}" >&2; exit 1; }
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+# Debian has none of these, so they come from conda-forge, into .tools/.
+conda=(grpcurl ruff)
+if ! [[ -x .tools/bin/grpcurl && -x .tools/bin/ruff ]]; then
+  command -v micromamba >/dev/null || { echo "Install micromamba, to fetch from conda-forge: ${conda[*]}" >&2; exit 1; }
+  micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${conda[@]}"
+fi
