@@ -6,7 +6,9 @@ import { VERSION } from "../proto/versions.js";
 import { agentCommand } from "./commands/agent.js";
 import { statusCommand } from "./commands/status.js";
 import { detectCommand } from "./commands/detect.js";
-import { lab } from "./commands/lab.js";
+import { benchCommand } from "./commands/bench.js";
+import { demoCommand } from "./commands/demo.js";
+import { labCommand } from "./commands/lab.js";
 
 const program = new Command("offramp")
   .description("Runs collectives on the Arm cores of an NVIDIA BlueField DPU.")
@@ -15,7 +17,9 @@ const program = new Command("offramp")
   .addCommand(agentCommand)
   .addCommand(statusCommand)
   .addCommand(detectCommand)
-  .addCommand(lab);
+  .addCommand(labCommand)
+  .addCommand(benchCommand)
+  .addCommand(demoCommand);
 
 // `offramp status | head` is no error.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {

@@ -15,7 +15,7 @@ function count(text: string): number {
 
 const counts = (text: string): number | number[] => (text.includes(",") ? text.split(",").map(count) : count(text));
 
-export const lab = new Command("lab")
+export const labCommand = new Command("lab")
   .summary("run an emulated cluster on this machine")
   .description("Starts an emulated cluster, runs COMMAND in it (or waits for Ctrl-C), and leaves nothing behind.")
   .usage("[options] [-- COMMAND...]\n       offramp lab exec NODE -- COMMAND...")
@@ -32,7 +32,7 @@ export const lab = new Command("lab")
     process.exitCode = await runLab({ ...flags, dpusPerNode: dpus }, command);
   });
 
-lab
+labCommand
   .command("exec")
   .description("run a command as on one host or DPU of the running lab")
   .usage("NODE -- COMMAND...")

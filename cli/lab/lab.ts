@@ -119,8 +119,6 @@ async function installNodes(
     writeCredentials(await authority.issue({ kind: "agent", side, node }), tls);
     const settings = merge(
       { name, socket, state_dir: state, sysfs, tls, pairing: { link } },
-      // With no card there is nothing to detect.
-      cards === 0 ? { role: "host" } : undefined,
       seat.config,
       typeof options.config === "function" ? options.config(name) : options.config,
     );

@@ -1,0 +1,139 @@
+// The benchmark's data. Each rank's input repeats a pseudo-random pattern of its own, so a result of any size can be
+// checked in full against one period, worked out here in plain JavaScript. The values are small whole numbers: every
+// type holds them, and every order of folding gives the same bits.
+import type { DataType, ReduceOp, TypedArray, TypedArrayConstructor } from "../../clients/typescript/types.js";
+
+/** In elements. Twice a prime: it keeps (value, index) pairs whole, and shows up a chunk that lands out of place. */
+const PERIOD = 2 * 2053;
+
+export const ARRAYS: Record<DataType, TypedArrayConstructor<TypedArray>> = {
+  i8: Int8Array,
+  i16: Int16Array,
+  i32: Int32Array,
+  i64: BigInt64Array,
+  u8: Uint8Array,
+  u16: Uint16Array,
+  u32: Uint32Array,
+  u64: BigUint64Array,
+  f16: Uint16Array,
+  bf16: Uint16Array,
+  f32: Float32Array,
+  f64: Float64Array,
+};
+
+const FOLDS: Record<Exclude<ReduceOp, "minloc" | "maxloc">, (values: number[]) => number> = {
+  sum: (values) => values.reduce((a, b) => a + b),
+  average: (values) => values.reduce((a, b) => a + b),
+  product: (values) => values.reduce((a, b) => a * b),
+  min: (values) => Math.min(...values),
+  max: (values) => Math.max(...values),
+  band: (values) => values.reduce((a, b) => a & b),
+  bor: (values) => values.reduce((a, b) => a | b),
+  bxor: (values) => values.reduce((a, b) => a ^ b),
+  land: (values) => Number(values.every(Boolean)),
+  lor: (values) => Number(values.some(Boolean)),
+  lxor: (values) => values.filter(Boolean).length % 2,
+};
+
+export const isPairOp = (op?: ReduceOp): op is "minloc" | "maxloc" => op === "minloc" || op === "maxloc";
+export const REDUCE_OPS = [...Object.keys(FOLDS), "minloc", "maxloc"] as ReduceOp[];
+export const isFloat = (type: DataType): boolean => type.includes("f");
+export const bytesOf = (array: TypedArray): Uint8Array =>
+  new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+
+/** Rounds to nearest even. Right for zero and for normal, positive values, which is all that patterns hold. */
+function toHalf(type: "f16" | "bf16", value: number): number {
+  if (value === 0) return 0;
+  const [dropped, biasChange] = type === "f16" ? [13, 127 - 15] : [16, 0];
+  const bits = new Uint32Array(Float32Array.of(value).buffer)[0]! - (biasChange << 23);
+  return (bits + (1 << (dropped - 1)) - 1 + ((bits >> dropped) & 1)) >> dropped;
+}
+
+function encode(type: DataType, values: readonly number[]): TypedArray {
+  const array = new ARRAYS[type](new ArrayBuffer(values.length * ARRAYS[type].BYTES_PER_ELEMENT));
+  values.forEach((value, index) => {
+    if (type === "f16" || type === "bf16") array[index] = toHalf(type, value);
+    else array[index] = type === "i64" || type === "u64" ? BigInt(value) : value;
+  });
+  return array;
+}
+
+function noise(rank: number, index: number): number {
+  let mixed = Math.imul(rank * PERIOD + index + 1, 0x9e3779b1);
+  mixed = Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b);
+  return (mixed ^ (mixed >>> 13)) >>> 8;
+}
+
+export interface Data {
+  readonly type: DataType;
+  /** Unset if nothing is folded. */
+  readonly op?: ReduceOp;
+  /** Of the group. */
+  readonly size: number;
+}
+
+/** Below 16, so that the largest group's sum fits an f16. In a product at most four ranks have a factor above 1. */
+function valueOf({ op, size }: Data, rank: number, index: number): number {
+  if (op !== "product") return noise(rank, index) % 16;
+  return (rank + index) % Math.ceil(size / 4) === 0 ? 1 + (noise(rank, index) % 3) : 1;
+}
+
+const period = (type: DataType, element: (index: number) => number): TypedArray =>
+  encode(
+    type,
+    Array.from({ length: PERIOD }, (_, index) => element(index)),
+  );
+
+export const inputPattern = (data: Data, rank: number): TypedArray =>
+  period(data.type, (index) => valueOf(data, rank, index));
+
+/** The pattern that folding the inputs of `ranks` gives. */
+export function resultPattern(data: Data, ranks: readonly number[]): TypedArray {
+  const { type, op } = data;
+  if (op === undefined) return inputPattern(data, ranks[0]!);
+  const column = (index: number): number[] => ranks.map((rank) => valueOf(data, rank, index));
+  return period(type, (index) => {
+    if (isPairOp(op)) {
+      const values = column(index - (index % 2));
+      const best = FOLDS[op === "minloc" ? "min" : "max"](values);
+      return index % 2 === 0 ? best : FOLDS.min(column(index).filter((_, row) => values[row] === best));
+    }
+    const total = FOLDS[op](column(index));
+    if (op !== "average") return total;
+    // An integer sum wraps before it is divided.
+    return isFloat(type) ? total / ranks.length : Math.trunc(Number(encode(type, [total])[0]) / ranks.length);
+  });
+}
+
+/** Pairs each stretch of `array` with the stretch of `pattern` that belongs there, if it starts at element `offset`. */
+function* stretches(
+  array: TypedArray,
+  pattern: TypedArray,
+  offset: number,
+): Generator<[number, Uint8Array, Uint8Array]> {
+  for (let at = 0; at < array.length;) {
+    const phase = (offset + at) % PERIOD;
+    const length = Math.min(PERIOD - phase, array.length - at);
+    yield [at, bytesOf(array.subarray(at, at + length)), bytesOf(pattern.subarray(phase, phase + length))];
+    at += length;
+  }
+}
+
+export function fill(array: TypedArray, pattern: TypedArray): void {
+  for (const [, target, source] of stretches(array, pattern, 0)) target.set(source);
+}
+
+/** The first element of `array` that departs from `pattern`, begun at element `offset`; undefined if none does. */
+export function firstDifference(
+  array: TypedArray,
+  pattern: TypedArray,
+  offset: number,
+): { index: number; expected: number | bigint } | undefined {
+  for (const [at, actual, expected] of stretches(array, pattern, offset)) {
+    if (Buffer.compare(actual, expected) === 0) continue;
+    const byte = actual.findIndex((value, index) => value !== expected[index]);
+    const index = at + Math.floor(byte / array.BYTES_PER_ELEMENT);
+    return { index, expected: pattern[(offset + index) % PERIOD]! };
+  }
+  return undefined;
+}

@@ -1,0 +1,47 @@
+import { Argument, Command, InvalidArgumentError, Option } from "commander";
+import type { BenchFlags } from "../bench/command.js";
+import { OPERATIONS, type OperationName } from "../bench/operations.js";
+import { ARRAYS, REDUCE_OPS } from "../bench/patterns.js";
+import { parseSizes } from "../bench/sizes.js";
+
+const DEFAULT_SIZES = "16-16M";
+const MAX_COUNT = 1_000_000;
+const MAX_SECONDS = 600;
+
+function count(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= MAX_COUNT) return Number(text);
+  throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_COUNT}.`);
+}
+
+function seconds(text: string): number {
+  if (Number(text) > 0 && Number(text) <= MAX_SECONDS) return Number(text);
+  throw new InvalidArgumentError(`Give a number above 0, up to ${MAX_SECONDS}.`);
+}
+
+export const benchCommand = new Command("bench")
+  .summary("measure a collective")
+  .description(
+    "Measures time, bandwidth, overlap and host CPU over a range of sizes, and checks the results. " +
+      "In a lab it starts ranks on every node. Under a launcher it is one rank.",
+  )
+  .addArgument(new Argument("<operation>", "what to measure").choices(Object.keys(OPERATIONS)))
+  .addOption(
+    new Option("--sizes <list>", "bytes in a rank's larger buffer, such as 8,1M; a range goes up in steps of 4x")
+      .argParser(parseSizes)
+      .default(parseSizes(DEFAULT_SIZES), DEFAULT_SIZES),
+  )
+  .addOption(new Option("--type <type>", "of the elements").choices(Object.keys(ARRAYS)).default("f32"))
+  .addOption(new Option("--op <op>", "for a reduction").choices(REDUCE_OPS).default("sum"))
+  .option("--in-place", "use one buffer for the input and the result")
+  .option("--seconds <s>", "roughly how long each timed phase of a size lasts", seconds, 0.25)
+  .addOption(new Option("--iterations <n>", "time this many calls instead").argParser(count).conflicts("seconds"))
+  .option("--ranks-per-node <n>", "in a lab, the ranks to start on each host (default: 1)", count)
+  .addOption(
+    new Option("--placement <side>", "where the collective runs").choices(["dpu", "host", "any"]).default("dpu"),
+  )
+  .option("--algorithm <name>", "force an algorithm")
+  .option("--json", "print the report as JSON")
+  .action(async (operation: OperationName, flags: BenchFlags) => {
+    const { runBench } = await import("../bench/command.js");
+    process.exitCode = await runBench(operation, flags);
+  });
