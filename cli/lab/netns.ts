@@ -20,7 +20,8 @@ const fabricIp = (node: number, machine: number): string => `198.18.${node}.${ma
 const hostPort = (card: number): string => `enp${3 + card}s0f0np0`;
 const veth = (name: string, peer: string, far: Namespace): string =>
   `link add name ${name} type veth peer name ${peer} netns ${far.pid}`;
-const bridge = (name: string): string[] => [`link add name ${name} type bridge`, `link set dev ${name} up`];
+/** With ARP on, a bridge would answer for its namespace's addresses, and take the traffic meant for their ports. */
+const bridge = (name: string): string[] => [`link add name ${name} type bridge`, `link set dev ${name} arp off up`];
 const plug = (name: string, master: string): string => `link set dev ${name} master ${master} up`;
 const raise = (name: string, ip: string): string[] => [`address add ${ip} dev ${name}`, `link set dev ${name} up`];
 

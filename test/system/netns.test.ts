@@ -101,6 +101,7 @@ describe.each(["dma", "tcp"])("over the %s link", (link) => {
       expect(uplink.sent).toBeGreaterThanOrEqual(bytes);
       // The DPU's own port sent all that reached the uplink and the host, so none of it went from host to uplink.
       expect(dpuPort.sent).toBeGreaterThan(uplink.sent + hostPort.received - 64 * KiB);
+      expect(dpuPort.received).toBeGreaterThan(uplink.received + hostPort.sent - 64 * KiB);
       expect(hostPort.sent).toBeLessThan(link === "dma" ? MiB : 1.1 * bytes);
     }
   });
