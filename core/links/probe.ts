@@ -9,7 +9,8 @@ import type { Link } from "./link.js";
 
 const PROBE_BYTES = 128 * 1024;
 
-const invert = (byte: number): number => ~byte;
+const inverse = (bytes: Uint8Array): Uint8Array =>
+  new Uint8Array(new Uint32Array(bytes.buffer, bytes.byteOffset, PROBE_BYTES / 4).map((word) => ~word).buffer);
 
 /** `step` gets each Probe, and returns true when the link has passed. `passed` runs before any later frame can. */
 function probing(
@@ -50,7 +51,7 @@ export function offerProbe(link: Link, passed: () => void): Promise<void> {
   region.view(0, PROBE_BYTES).set(pattern);
   sendProbe(link, link.grant({ region, offset: 0, length: PROBE_BYTES }));
   const check = (_: Probe, span: LocalSpan): boolean => {
-    if (Buffer.compare(viewOf(span), pattern.map(invert)) !== 0) throw new Error("the bytes came back wrong");
+    if (Buffer.compare(viewOf(span), inverse(pattern)) !== 0) throw new Error("the bytes came back wrong");
     sendProbe(link);
     return true;
   };
@@ -63,7 +64,7 @@ export function answerProbe(link: Link, passed: () => void): Promise<void> {
     if (!remote) return true;
     link.read(local, remote, (ok) => {
       if (!ok) return link.close("the host's memory is out of reach; the dma link works only inside a lab");
-      viewOf(local).set(viewOf(local).map(invert));
+      viewOf(local).set(inverse(viewOf(local)));
       link.write(local, remote, () => sendProbe(link));
     });
     return false;

@@ -1,10 +1,12 @@
 // Records on a TCP connection: a 16-byte header, then perhaps a payload, which is read straight into its destination.
 //
 //   u16 kind | u48 offset | u32 region | u32 length      (little-endian)
-import { Socket, type SocketConstructorOpts } from "node:net";
+import { constants } from "node:os";
+import { getSystemErrorName } from "node:util";
 import { messageOf } from "../../proto/errors.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Span } from "../../proto/internal.js";
+import { READABLE, WRITABLE, system, type Watch } from "../native/system.js";
 
 export enum Kind {
   HEARTBEAT,
@@ -26,7 +28,28 @@ const HEADER_BYTES = 16;
 const SCRATCH_BYTES = 4096;
 /** Credits and call limits keep a healthy connection far below this. */
 const MAX_QUEUED_BYTES = 2 ** 30;
+/** Before other connections get a turn. */
+const READS_PER_EVENT = 16;
+const BUFFERS_PER_WRITE = 256;
+const { EAGAIN, EINTR, ECONNRESET, EPIPE } = constants.errno;
+const SETTLED = Promise.resolve();
 export const NO_SPAN: Span = { region: 0, offset: 0, length: 0 };
+
+const NOTHING = new Uint8Array();
+
+/** Headers are cut from slabs, as a buffer apiece would be a malloc apiece. x86 and Arm are both little-endian. */
+let slab = new Uint32Array(0);
+let slabUsed = 0;
+
+function headerOf(kind: Kind, { region, offset, length }: Span): Uint8Array {
+  if (slabUsed === slab.length) [slab, slabUsed] = [new Uint32Array(2048), 0];
+  const header = new Uint8Array(slab.buffer, 4 * slabUsed, HEADER_BYTES);
+  slab[slabUsed++] = kind | (offset << 16);
+  slab[slabUsed++] = offset / 2 ** 16;
+  slab[slabUsed++] = region;
+  slab[slabUsed++] = length;
+  return header;
+}
 
 /** Where a payload goes. `filled` is false if the connection closed first. */
 export interface Sink {
@@ -41,34 +64,36 @@ export interface WireHandler {
   closed(reason: string, hungUp: boolean): void;
 }
 
+/** It makes its own system calls: node:net's streams cost more host CPU per collective than all the rest of an agent. */
 export class Wire {
   /** The IP addresses of the two ends. */
   readonly ends: { local: string; remote: string };
-  private readonly socket: Socket;
+  private readonly watch: Watch;
   private readonly heartbeat: Heartbeat;
-  private readonly scratch = Buffer.allocUnsafeSlow(SCRATCH_BYTES);
+  private open = true;
+
+  private readonly scratch = new Uint8Array(SCRATCH_BYTES);
+  private readonly fields = new DataView(this.scratch.buffer);
   /** The bytes of an unfinished header, at the start of `scratch`. */
   private kept = 0;
   private sink: Sink | undefined;
   private filled = 0;
-  private corked = false;
-  private open = true;
+
+  /** What the socket has yet to take, and beside each what to call when it has. */
+  private readonly queue: Uint8Array[] = [];
+  private readonly callbacks: ((() => void) | undefined)[] = [];
+  private queuedBytes = 0;
+  private flushDue = false;
+  private full = false;
 
   /** Takes over a connected socket. */
   constructor(
-    fd: number,
+    private readonly fd: number,
     private readonly handler: WireHandler,
   ) {
-    const onread = { buffer: () => this.nextBuffer(), callback: (bytes: number) => this.received(bytes) };
-    this.socket = new Socket({ fd, readable: true, writable: true, onread } as SocketConstructorOpts);
-    this.socket.setNoDelay(true);
-    const plain = (ip = ""): string => ip.replace(/^::ffff:/, "");
-    this.ends = { local: plain(this.socket.localAddress), remote: plain(this.socket.remoteAddress) };
-    this.socket.on("end", () => this.close("it closed the connection", true));
-    this.socket.on("error", ({ code, message }: NodeJS.ErrnoException) => {
-      const reset = code === "ECONNRESET" || code === "EPIPE";
-      this.close(reset ? "it closed the connection" : message, reset);
-    });
+    this.ends = system().prepareStream(fd);
+    this.watch = new (system().Watch)(fd, (events) => this.ready(events));
+    this.watch.want(READABLE);
     this.heartbeat = new Heartbeat(
       () => this.send(Kind.HEARTBEAT, NO_SPAN),
       () => this.close(`it has been silent for ${SILENCE_MS / 1000} s`),
@@ -76,52 +101,84 @@ export class Wire {
   }
 
   /** `payload` must stay as it is until `sent`, which is called even if the connection closes. */
-  send(kind: Kind, { region, offset, length }: Span, payload?: Uint8Array, sent?: () => void): void {
+  send(kind: Kind, span: Span, payload?: Uint8Array, sent?: () => void): void {
     if (!this.open) return sent?.();
-    const header = Buffer.allocUnsafe(HEADER_BYTES);
-    header.writeUInt16LE(kind, 0);
-    header.writeUIntLE(offset, 2, 6);
-    header.writeUInt32LE(region, 8);
-    header.writeUInt32LE(length, 12);
+    this.queue.push(headerOf(kind, span), payload ?? NOTHING);
+    this.callbacks.push(undefined, sent);
+    this.queuedBytes += HEADER_BYTES + (payload?.length ?? 0);
     // All that one event causes leaves in one system call.
-    if (!this.corked) {
-      this.corked = true;
-      this.socket.cork();
-      process.nextTick(this.flush);
-    }
-    this.socket.write(header);
-    if (payload) this.socket.write(payload, sent);
+    if (this.flushDue) return;
+    this.flushDue = true;
+    void SETTLED.then(this.flushLater);
   }
 
   close(reason: string, hungUp = false): void {
     if (!this.open) return;
     this.open = false;
     this.heartbeat.stop();
-    this.socket.destroy();
+    this.watch.close();
     this.sink?.done(false);
     this.sink = undefined;
+    this.queue.length = 0;
     this.handler.closed(reason, hungUp);
+    for (const sent of this.callbacks.splice(0)) sent?.();
   }
 
-  private readonly flush = (): void => {
-    this.corked = false;
-    this.socket.uncork();
-    if (this.socket.writableLength > MAX_QUEUED_BYTES) this.close("it has stopped reading");
+  private readonly flushLater = (): void => {
+    this.flushDue = false;
+    if (!this.full) this.flush();
+    else if (this.queuedBytes > MAX_QUEUED_BYTES) this.close("it has stopped reading");
   };
 
-  private nextBuffer(): Uint8Array {
-    return this.sink ? this.sink.bytes.subarray(this.filled) : this.scratch.subarray(this.kept);
+  private ready(events: number): void {
+    if (events < 0 || events & READABLE) this.read();
+    if (events < 0) this.close("it closed the connection", true);
+    else if (events & WRITABLE) this.flush();
   }
 
-  private received(bytes: number): boolean {
-    this.heartbeat.heard();
-    try {
-      if (this.sink) this.fill(this.sink, bytes);
-      else this.parse(this.kept + bytes);
-    } catch (error) {
-      this.close(`it broke the protocol: ${messageOf(error)}`);
+  /** Whether a system call moved nothing. Unless it would only have had to wait, the wire closes. */
+  private stalled(result: number): boolean {
+    if (result === 0 || result === -ECONNRESET || result === -EPIPE) this.close("it closed the connection", true);
+    else if (result < 0 && result !== -EAGAIN && result !== -EINTR) this.close(getSystemErrorName(result));
+    return result <= 0;
+  }
+
+  private flush(): void {
+    const { queue } = this;
+    let full = false;
+    while (this.open && queue.length > 0 && !full) {
+      const batch = queue.length > BUFFERS_PER_WRITE ? queue.slice(0, BUFFERS_PER_WRITE) : queue;
+      let bytes = system().writev(this.fd, batch);
+      if ((full = this.stalled(bytes))) break;
+      this.queuedBytes -= bytes;
+      let whole = 0;
+      while (whole < batch.length && bytes >= batch[whole]!.length) bytes -= batch[whole++]!.length;
+      if ((full = whole < batch.length)) queue[whole] = queue[whole]!.subarray(bytes);
+      queue.splice(0, whole);
+      for (const sent of this.callbacks.splice(0, whole)) sent?.();
     }
-    return true;
+    if (full !== this.full) this.watch.want((this.full = full) ? READABLE | WRITABLE : READABLE);
+  }
+
+  /** One call takes the rest of a payload, and the records after it. */
+  private read(): void {
+    for (let reads = 0; this.open && reads < READS_PER_EVENT; reads++) {
+      const { sink, kept } = this;
+      const wanted = sink ? sink.bytes.length - this.filled : 0;
+      const room = kept > 0 ? this.scratch.subarray(kept) : this.scratch;
+      const bytes = system().readv(this.fd, sink ? [sink.bytes.subarray(this.filled), room] : [room]);
+      if (this.stalled(bytes)) return;
+      this.heartbeat.heard();
+      try {
+        if (sink) this.fill(sink, Math.min(bytes, wanted));
+        if (bytes > wanted) this.parse(kept + bytes - wanted);
+      } catch (error) {
+        return this.close(`it broke the protocol: ${messageOf(error)}`);
+      }
+      if (bytes < wanted + room.length) return;
+      // What that read set off is still in cache.
+      if (!this.full) this.flush();
+    }
   }
 
   private fill(sink: Sink, bytes: number): void {
@@ -132,21 +189,22 @@ export class Wire {
   }
 
   private parse(end: number): void {
-    const { scratch } = this;
+    const { scratch, fields } = this;
     let at = 0;
     while (this.open && end - at >= HEADER_BYTES) {
       const span = {
-        offset: scratch.readUIntLE(at + 2, 6),
-        region: scratch.readUInt32LE(at + 8),
-        length: scratch.readUInt32LE(at + 12),
+        offset: fields.getUint16(at + 2, true) + fields.getUint32(at + 4, true) * 2 ** 16,
+        region: fields.getUint32(at + 8, true),
+        length: fields.getUint32(at + 12, true),
       };
-      const sink = (this.sink = this.handler.record(scratch.readUInt16LE(at), span));
+      const sink = (this.sink = this.handler.record(fields.getUint16(at, true), span));
       at += HEADER_BYTES;
       if (!sink) continue;
-      const copied = scratch.copy(sink.bytes, 0, at, end);
-      at += copied;
+      const copied = Math.min(sink.bytes.length, end - at);
+      sink.bytes.set(scratch.subarray(at, (at += copied)));
       this.fill(sink, copied);
     }
-    this.kept = scratch.copy(scratch, 0, at, end);
+    this.kept = end - at;
+    if (this.kept > 0) scratch.copyWithin(0, at, end);
   }
 }

@@ -1,7 +1,10 @@
 // Inventory and load, from systeminformation.
 import { arch, availableParallelism, release, totalmem } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { cpu, currentLoad, mem, osInfo } from "systeminformation/linux";
+import { cpu } from "systeminformation/cpu";
+import { currentLoad } from "systeminformation/cpu-current-load";
+import { mem } from "systeminformation/mem";
+import { osInfo } from "systeminformation/os-info";
 import type { Inventory, Load } from "../../proto/api.js";
 
 /** Some of its calls run programs, with no deadline of their own. */
