@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  iproute2 util-linux pciutils clang-format
+  iproute2 util-linux pciutils clang-format shellcheck
   g++ g++-aarch64-linux-gnu qemu-user
   openmpi-bin libopenmpi-dev
   python3-grpcio python3-grpc-tools python3-protobuf python3-numpy mypy
