@@ -31,12 +31,21 @@ async function repeat({ start }: Workload, iterations: number): Promise<number> 
   return (now() - began) / iterations;
 }
 
-/** Warms up in growing batches, and returns the number of iterations to time, which is the same on every rank. */
-async function warmUp(group: Group, workload: Workload, { iterations, seconds }: Settings): Promise<number> {
-  for (let batch = 1; ; batch *= 2) {
+/**
+ * Warms up for this size's share of the time, and for at least half as many calls as will be timed. Returns that
+ * number, which is the same on every rank.
+ */
+async function warmUp(group: Group, workload: Workload, settings: Settings): Promise<number> {
+  const fitting = (seconds: number, each: number): number => Math.min(MAX_ITERATIONS, Math.ceil(seconds / each));
+  let secondsLeft = settings.warmUp / settings.sizes.length;
+  for (let batch = 1, calls = 0; ;) {
     const each = await across(group, "max", await repeat(workload, batch));
-    const planned = iterations ?? Math.min(MAX_ITERATIONS, Math.max(MIN_ITERATIONS, Math.round(seconds / each)));
-    if (4 * batch >= planned) return planned;
+    const planned = settings.iterations ?? Math.max(MIN_ITERATIONS, fitting(settings.seconds, each));
+    calls += batch;
+    secondsLeft -= each * batch;
+    const callsLeft = Math.max(Math.ceil(planned / 2) - calls, fitting(secondsLeft, each));
+    if (callsLeft <= 0) return planned;
+    batch = Math.min(2 * batch, callsLeft);
   }
 }
 
@@ -142,9 +151,10 @@ export async function measure(
   const setup = await describe(group, socket);
   listener.setup?.(setup);
   const rows: Row[] = [];
-  for (const bytes of usableSizes(settings, group.size)) {
+  const sizes = usableSizes(settings, group.size);
+  for (const bytes of sizes) {
     const workload = await createWorkload(client, group, settings, bytes);
-    const row = await measureSize(group, socket, settings, workload);
+    const row = await measureSize(group, socket, { ...settings, sizes }, workload);
     await workload.free();
     // No row is shown until every rank has checked its result.
     await group.barrier();

@@ -12,6 +12,8 @@ export interface Settings {
   /** Of each timed phase. Default: as many as fit in `seconds`. */
   readonly iterations?: number;
   readonly seconds: number;
+  /** In seconds, shared among the sizes. A new agent is several times slower until V8 has compiled its hot paths. */
+  readonly warmUp: number;
   readonly placement?: JoinOptions["placement"];
   readonly algorithm?: string;
 }

@@ -14,8 +14,8 @@ function count(text: string): number {
 }
 
 function seconds(text: string): number {
-  if (Number(text) > 0 && Number(text) <= MAX_SECONDS) return Number(text);
-  throw new InvalidArgumentError(`Give a number above 0, up to ${MAX_SECONDS}.`);
+  if (/\d/.test(text) && Number(text) >= 0 && Number(text) <= MAX_SECONDS) return Number(text);
+  throw new InvalidArgumentError(`Give a number from 0 to ${MAX_SECONDS}.`);
 }
 
 export const benchCommand = new Command("bench")
@@ -35,6 +35,7 @@ export const benchCommand = new Command("bench")
   .option("--in-place", "use one buffer for the input and the result")
   .option("--seconds <s>", "roughly how long each timed phase of a size lasts", seconds, 0.25)
   .addOption(new Option("--iterations <n>", "time this many calls instead").argParser(count).conflicts("seconds"))
+  .option("--warm-up <s>", "seconds of untimed calls, shared among the sizes", seconds, 3)
   .option("--ranks-per-node <n>", "in a lab, the ranks to start on each host (default: 1)", count)
   .addOption(
     new Option("--placement <side>", "where the collective runs").choices(["dpu", "host", "any"]).default("dpu"),

@@ -11,7 +11,7 @@ import { type LabNode, startLab } from "../lab/lab.js";
 import { interruptibly } from "../lab/run.js";
 
 const BYTES = 16 * 2 ** 20;
-const SETTINGS: Settings = { operation: "allreduce", sizes: [BYTES], type: "f32", op: "sum", seconds: 1 };
+const SETTINGS: Settings = { operation: "allreduce", sizes: [BYTES], type: "f32", op: "sum", seconds: 1.5, warmUp: 3 };
 
 const paint = (style: "bold" | "dim" | "green", text: string): string =>
   process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, text) : text;

@@ -1,5 +1,5 @@
 // Offramp beside Open MPI: an in-place f32 sum between two nodes, in one run and on the same network.
-// Usage: npm run bench -- [--size 16M] [--rounds 5] [--iterations 50] [--json]
+// Usage: npm run bench -- [--size 16M] [--rounds 5] [--iterations 100] [--json]
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { formatNumber } from "../../dist/cli/bench/format.js";
@@ -13,7 +13,7 @@ import { measureOpenMpi, runIsolated } from "./open-mpi.js";
 
 function readFlags() {
   const text = (value) => ({ type: "string", default: value });
-  const options = { size: text("16M"), rounds: text("5"), iterations: text("50"), json: { type: "boolean" } };
+  const options = { size: text("16M"), rounds: text("5"), iterations: text("100"), json: { type: "boolean" } };
   const { values } = parseArgs({ options });
   const [bytes, ...others] = parseSizes(values.size);
   if (others.length > 0 || bytes % 4 !== 0) throw new Error("--size takes one size, a multiple of 4 bytes");

@@ -62,7 +62,7 @@ describe("in a lab", () => {
   afterAll(() => lab?.stop());
 
   async function report(args, env = {}) {
-    const { status, stdout, stderr } = await bench(`${args} --iterations 3 --json`, { ...lab.env, ...env });
+    const { status, stdout, stderr } = await bench(`${args} --iterations 3 --warm-up 0 --json`, { ...lab.env, ...env });
     expect([status, stderr]).toEqual([0, ""]);
     return stdout && JSON.parse(stdout);
   }
@@ -113,7 +113,7 @@ describe("in a lab", () => {
   });
 
   test("prints a table, labelled as emulated", async () => {
-    const { stdout } = await bench("allreduce --sizes 1K --seconds 0.01", lab.env);
+    const { stdout } = await bench("allreduce --sizes 1K --seconds 0.01 --warm-up 0.1", lab.env);
     expect(stdout).toContain("allreduce, f32 sum: 2 ranks on 2 nodes, run on the DPUs, over the dma link (emulated)");
     expect(stdout).toMatch(/size +time +algbw +busbw +overlap +overall +compute +host CPU.*\n.*\n +1 KiB +\d/);
   });
