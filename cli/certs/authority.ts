@@ -1,5 +1,5 @@
 // A cluster's certificate authority. core/platform/identity.ts reads back the names that it writes.
-import "./reflect-metadata.js";
+import "reflect-metadata";
 import * as x509 from "@peculiar/x509";
 import { KeyObject, type webcrypto } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
