@@ -28,6 +28,7 @@ function schemaFor(folder: string) {
     state_dir: path("/var/lib/offramp"),
     sysfs: path("/sys"),
     log_level: word("debug", "info", "warn", "error").default("info"),
+    drain_timeout_seconds: z.int().min(0).max(2_000_000).default(60),
     tls: section({
       ca: path("/etc/offramp/tls/ca.pem"),
       cert: path("/etc/offramp/tls/agent.pem"),
@@ -43,6 +44,10 @@ function schemaFor(folder: string) {
       host: text.default(`192.168.100.1:${DEFAULT_PORT}`),
       link: word("auto", "tcp", "dma").default("auto"),
       data: text.default("auto"),
+    }),
+    metrics: section({
+      /** HOST:PORT; empty means off. */
+      listen: z.string().trim().default(""),
     }),
     limits: section({
       /** Unset means half of the machine's memory. */
