@@ -18,7 +18,7 @@ export const tooManyHosts = (): OfframpError => badHosts(`that makes over ${MAX_
 export function expandHostList(list: string): string[] {
   const names: string[] = [];
   for (const item of splitItems(list)) {
-    const [, host = item, port] = isIPv6Host(item) ? [] : (/^(.*):(\d+)$/.exec(item) ?? []);
+    const [, host = item, port] = isIPv6Host(item) ? [] : (/^(.+):(\d+)$/.exec(item) ?? []);
     if (port !== undefined && (Number(port) < 1 || Number(port) > 65535)) {
       throw badHosts(`${quoted(item)} has a port outside 1-65535`);
     }
