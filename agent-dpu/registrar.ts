@@ -119,7 +119,12 @@ export class Registrar {
   }
 
   private async welcomed(welcome: Welcome): Promise<void> {
-    if (welcome.status?.bootId !== this.peer?.bootId) this.link?.close("the host's agent has restarted");
+    if (welcome.status?.bootId !== this.peer?.bootId) {
+      // Forgotten first, or its closing would hang up the new stream.
+      const stale = this.link;
+      this.link = undefined;
+      stale?.close("the host's agent has restarted");
+    }
     this.peer = welcome.status;
     this.connected = true;
     if (!this.link) await this.connect(welcome);

@@ -36,7 +36,7 @@ export class Dpu {
 
   register(registration: Registration): void {
     const old = this.registration;
-    if (this.port && old.agent.bootId !== registration.agent.bootId) {
+    if (this.link && old.agent.bootId !== registration.agent.bootId) {
       // After a reboot, the old link falls silent and this passes.
       const remedy = "if this card's image was cloned from that one, delete identity.json from its state_dir";
       throw new OfframpError("UNAVAILABLE", `a DPU with the same id, ${this.name}, is still paired; ${remedy}`);
@@ -60,7 +60,8 @@ export class Dpu {
   }
 
   /** A DPU dials only when it has no link, so any that we still hold is dead. */
-  connect(link: TcpLink): void {
+  connect(link: TcpLink, { agent }: Registration): void {
+    if (agent.bootId !== this.registration.agent.bootId) return link.close("a DPU with the same id has registered");
     this.link?.close("the DPU opened another data link");
     this.link = link;
     const paired = (): void => {

@@ -1,4 +1,5 @@
 // The agent on the server: it holds its programs' sessions and memory, and forwards their calls to its DPUs.
+import type { Pairing } from "../proto/api.js";
 import { PairingService } from "../proto/internal.js";
 import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
@@ -6,9 +7,10 @@ import type { Log } from "../core/platform/log.js";
 import type { Detection } from "../core/platform/pci/detect.js";
 import type { Dpu } from "./dpu.js";
 import { dataAddresses, pairingService } from "./pairing-service.js";
+import { Refusals } from "./refusals.js";
 
-function whyNoDpu(dpus: Dpu[], { cards }: Detection): string {
-  if (dpus.length > 0) return dpus.map((dpu) => `${dpu.name}: ${dpu.report().reason}`).join("; ");
+function whyNoDpu(pairings: Pairing[], { cards }: Detection): string {
+  if (pairings.length > 0) return pairings.map(({ peer, reason }) => `${peer!.name}: ${reason}`).join("; ");
   if (cards.length === 0) return "this host has no BlueField on its PCI bus";
   if (!cards.some(({ usable }) => usable)) return "this host's BlueField is in flash recovery";
   return "this host has a BlueField, but no agent on it has registered; check that one runs there, and that tmfifo is up";
@@ -19,11 +21,13 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   const core = new AgentCore(self, log);
   // By stored id.
   const dpus = new Map<string, Dpu>();
-  core.server.addService(PairingService, pairingService(core, dpus));
+  const refusals = new Refusals();
+  const pairings = (): Pairing[] => refusals.amend([...dpus.values()].map((dpu) => dpu.report()));
+  core.server.addService(PairingService, pairingService(core, dpus, refusals));
   await core.serve({
     dpus: () => [...dpus.values()].flatMap(({ port }) => port ?? []),
-    whyNoDpu: () => whyNoDpu([...dpus.values()], self.detection),
-    pairings: () => [...dpus.values()].map((dpu) => dpu.report()),
+    whyNoDpu: () => whyNoDpu(pairings(), self.detection),
+    pairings,
     close: () => dpus.forEach((dpu) => dpu.close()),
   });
   return core;

@@ -12,6 +12,7 @@ import { linkKindOf } from "../core/api/pairing.js";
 import type { Config } from "../core/platform/config.js";
 import { addressesFor, listensEverywhere } from "../core/platform/interfaces.js";
 import { Dpu, type Registration } from "./dpu.js";
+import type { Refusals } from "./refusals.js";
 
 /** With the records of cards that were replaced. */
 const MAX_DPUS = 64;
@@ -21,7 +22,11 @@ export function dataAddresses({ network: { listen }, pairing: { data } }: Config
   return data.toLowerCase() === "auto" && !listensEverywhere(listen) ? [listen] : addressesFor("pairing.data", data);
 }
 
-export function pairingService({ self, callers, admissions, log }: AgentCore, dpus: Map<string, Dpu>): PairingServer {
+export function pairingService(
+  { self, callers, admissions, log }: AgentCore,
+  dpus: Map<string, Dpu>,
+  refusals: Refusals,
+): PairingServer {
   const { config } = self;
   const kind = linkKindOf(config);
 
@@ -46,6 +51,7 @@ export function pairingService({ self, callers, admissions, log }: AgentCore, dp
           `this host pairs only with the DPUs of node ${node}, and the caller is the ${nameOf(Side, caller.side)} of ${caller.node}`,
         );
       }
+      const address = stream.call.getPeer().replace(/^::ffff:|:\d+$/g, "");
       let current: { dpu: Dpu; registration: Registration } | undefined;
       const heartbeat = new Heartbeat(
         () => current && stream.send({ body: { $case: "heartbeat", heartbeat: self.machine.load() } }),
@@ -61,7 +67,6 @@ export function pairingService({ self, callers, admissions, log }: AgentCore, dp
             `pairing.link is ${link} on the DPU and ${kind} on the host; make them equal`,
           );
         }
-        const address = stream.call.getPeer().replace(/^::ffff:|:\d+$/g, "");
         const registration = {
           status,
           agent: checkClaim(agent, caller),
@@ -71,7 +76,8 @@ export function pairingService({ self, callers, admissions, log }: AgentCore, dp
         const dpu = recordFor(registration);
         dpu.register(registration);
         current = { dpu, registration };
-        const token = admissions.issue(kind, (connection) => dpu.connect(connection));
+        refusals.remove(status);
+        const token = admissions.issue(kind, (connection) => dpu.connect(connection, registration));
         const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token };
         stream.send({ body: { $case: "welcome", welcome: { status: self.status(), ...offer } } });
       }
@@ -79,8 +85,13 @@ export function pairingService({ self, callers, admissions, log }: AgentCore, dp
       return {
         message({ body }) {
           heartbeat.heard();
-          if (body?.$case === "hello") welcome(body.hello);
-          else if (body) current?.dpu.heard(body.heartbeat);
+          if (body?.$case !== "hello") return body && current?.dpu.heard(body.heartbeat);
+          try {
+            welcome(body.hello);
+          } catch (error) {
+            if (body.hello.status) refusals.add(body.hello.status, address, messageOf(error));
+            throw error;
+          }
         },
         closed(error) {
           heartbeat.stop();

@@ -1,0 +1,35 @@
+// This node's DPUs that are being turned away, so that the host too can say why they are not paired.
+import { Pairing, PairingState, type AgentStatus } from "../proto/api.js";
+import { SILENCE_MS } from "../proto/heartbeat.js";
+
+const MAX_REFUSALS = 64;
+
+export class Refusals {
+  /** By boot id, as a cloned card shares its stored id. */
+  private readonly entries = new Map<string, { pairing: Pairing; expiry: NodeJS.Timeout }>();
+
+  /** A DPU that still runs tries again before its entry expires. */
+  add(peer: AgentStatus, pairingAddress: string, reason: string): void {
+    this.remove(peer);
+    if (this.entries.size >= MAX_REFUSALS) return;
+    const pairing = Pairing.create({ state: PairingState.UNPAIRED, reason, peer, pairingAddress });
+    this.entries.set(peer.bootId, { pairing, expiry: setTimeout(() => this.remove(peer), SILENCE_MS).unref() });
+  }
+
+  /** Also what its earlier runs left. */
+  remove({ id, name }: AgentStatus): void {
+    for (const [bootId, { pairing, expiry }] of this.entries) {
+      if (pairing.peer!.id !== id || pairing.peer!.name !== name) continue;
+      clearTimeout(expiry);
+      this.entries.delete(bootId);
+    }
+  }
+
+  /** Adds them to the reports of the DPUs that have registered, in place of a refused one's old record. */
+  amend(registered: Pairing[]): Pairing[] {
+    const refused = [...this.entries.values()].map(({ pairing }) => pairing);
+    const superseded = ({ state, peer }: Pairing): boolean =>
+      state === PairingState.UNPAIRED && refused.some((other) => other.peer!.id === peer!.id);
+    return [...registered.filter((pairing) => !superseded(pairing)), ...refused];
+  }
+}
