@@ -1,11 +1,11 @@
 import { printable } from "../../core/platform/text.js";
 import { messageOf } from "../../proto/errors.js";
+import { toJson } from "../../proto/json.js";
 import { DEFAULT_SOCKET } from "../../proto/limits.js";
 import { getStatus, listGroups } from "../agent-status.js";
 import { readLabFile } from "../lab/lab-file.js";
 import { formatAgents } from "./agents.js";
 import { formatGroups, mergeGroups } from "./groups.js";
-import { toJson } from "./json.js";
 
 /** A host reports its DPUs too, but programs on a DPU are known only there. */
 function socketsToAsk({ socket, groups }: { socket?: string; groups?: boolean }): string[] {

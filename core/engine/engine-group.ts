@@ -215,7 +215,13 @@ export class EngineGroup {
 
 function withAbsentees(error: Failure, ranks: number[], { attendance }: End): Failure {
   if (attendance.length === 0) return error;
-  const who =
-    ranks.length > 0 ? `${nameRanks(ranks)} never started it` : "every rank had started it, so raise timeoutMs";
+  const answered = new Set(attendance.map(({ rank }) => rank));
+  const absent = ranks.filter((rank) => answered.has(rank));
+  const unheard = ranks.filter((rank) => !answered.has(rank));
+  const findings = [
+    ...(absent.length > 0 ? [`${nameRanks(absent)} never started it`] : []),
+    ...(unheard.length > 0 ? [`no engine answered for ${nameRanks(unheard)}`] : []),
+  ];
+  const who = findings.join(", and ") || "every rank had started it, so raise timeoutMs";
   return { ...error, message: `${error.message}: ${who}`, ranks };
 }

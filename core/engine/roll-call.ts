@@ -41,7 +41,8 @@ export class RollCalls {
         this.waiting.delete(id);
         resolve(attendance);
       };
-      const deadline = setTimeout(answer, timeoutMs, []);
+      // If it was this process that stalled, the answer is waiting to be read.
+      const deadline = setTimeout(() => setImmediate(answer, []), timeoutMs);
       this.waiting.set(id, answer);
       this.peers.send(engine, { $case: "rollCall", rollCall: { id, span } });
     });

@@ -1,7 +1,8 @@
 // The ranks that have their sessions at this agent, and how they come to be members.
 import { Placement, Side, type GroupRecord } from "../../proto/api.js";
-import { OfframpError, asOfframpError, fromFailure } from "../../proto/errors.js";
+import { OfframpError, asOfframpError, fromFailure, messageOf, nameRanks } from "../../proto/errors.js";
 import type { Agent, Parent, Seating, Tuning } from "../../proto/internal.js";
+import { toJson } from "../../proto/json.js";
 import { PROTOCOL_VERSION } from "../../proto/versions.js";
 import type { Log } from "../platform/log.js";
 import type { Cluster } from "./cluster.js";
@@ -31,7 +32,11 @@ interface Application extends Wait {
   readonly rank: number;
   readonly size: number;
   readonly parent?: Parent;
+  /** From here on, other ranks may come to have the group even if this one does not. */
+  readonly seated?: () => void;
 }
+
+const isUnavailable = (error: unknown): boolean => asOfframpError(error).code === "UNAVAILABLE";
 
 export class Groups {
   private readonly joiners = new Set<Joiner>();
@@ -58,27 +63,41 @@ export class Groups {
   }
 
   /** `candidates` are the ranks of `parent` with this one's color, in their new order. */
-  split(
+  async split(
     parent: Membership,
     candidates: number[],
     { sequence, color }: { sequence: number; color: number },
     wait: Wait,
   ): Promise<Membership> {
     const { agents, seats } = parent.table;
-    const rendezvous = agents[seats[candidates[0]!]!.home]!;
-    return this.regroup(parent, { candidates, shrink: false }, rendezvous, `split ${sequence}.${color}`, wait);
+    const { home } = seats[candidates[0]!]!;
+    const meeting = `split ${sequence}.${color}`;
+    try {
+      return await this.regroup(parent, { candidates, shrink: false }, agents[home]!, meeting, wait);
+    } catch (cause) {
+      if (!isUnavailable(cause)) throw cause;
+      const ranks = candidates.filter((rank) => seats[rank]!.home === home);
+      throw new OfframpError("PEER_LOST", `lost ${nameRanks(ranks)}: ${messageOf(cause)}`, { ranks, cause });
+    }
   }
 
   async shrink(parent: Membership, wait: Wait): Promise<Membership> {
     if (parent.lost) throw fromFailure(parent.error!);
     const { rank, table } = parent;
     parent.end(new OfframpError("ABORTED", `rank ${rank} is shrinking the group; call shrink too`, { ranks: [rank] }));
+    const candidates = table.seats.map((_, candidate) => candidate);
     // The first agent that still answers is the same one for every survivor.
     for (const home of new Set(table.seats.map((seat) => seat.home))) {
       const agent = table.agents[home]!;
       if (!(await this.cluster.roster(agent, table.id))) continue;
-      const candidates = table.seats.map((_, candidate) => candidate);
-      return await this.regroup(parent, { candidates, shrink: true }, agent, "shrunk", wait);
+      let seated = false;
+      try {
+        const watched = { ...wait, seated: () => (seated = true) };
+        return await this.regroup(parent, { candidates, shrink: true }, agent, "shrunk", watched);
+      } catch (error) {
+        // It was lost while the survivors gathered, and they all move on to the next.
+        if (seated || !isUnavailable(error)) throw error;
+      }
     }
     throw new OfframpError(
       "UNAVAILABLE",
@@ -135,7 +154,7 @@ export class Groups {
     parent: Omit<Parent, "table">,
     rendezvous: Agent,
     meeting: string,
-    wait: Wait,
+    wait: Wait & Pick<Application, "seated">,
   ): Promise<Membership> {
     const { candidates } = parent;
     const terms = { ...old.terms, name: `${old.terms.name.slice(0, 200)}/${meeting}` };
@@ -151,17 +170,8 @@ export class Groups {
     });
   }
 
-  private async enlist({
-    terms,
-    port,
-    rendezvous,
-    meeting,
-    rank,
-    size,
-    parent,
-    timeoutMs,
-    signal,
-  }: Application): Promise<Membership> {
+  private async enlist(application: Application): Promise<Membership> {
+    const { terms, port, rendezvous, meeting, rank, size, parent, timeoutMs, signal } = application;
     const enlistment = {
       protocol: PROTOCOL_VERSION,
       ...{ user: terms.user, job: terms.job, name: meeting, rank, size, parent, timeoutMs },
@@ -175,17 +185,17 @@ export class Groups {
         enlistment,
         {
           awaiting: (ranks) => (joiner.awaited = ranks),
-          seated: (seating) => (joiner.seated = this.admit(terms, seating, port)).attach(),
+          seated: (seating) => {
+            application.seated?.();
+            return (joiner.seated = this.admit(terms, seating, port)).attach();
+          },
         },
         signal,
       );
       return joiner.seated!;
     } catch (error) {
-      void joiner.seated?.leave(
-        new OfframpError("PEER_LOST", `rank ${rank} could not join: ${asOfframpError(error).message}`, {
-          ranks: [rank],
-        }),
-      );
+      const message = `rank ${rank} could not join: ${messageOf(error)}`;
+      void joiner.seated?.leave(new OfframpError("PEER_LOST", message, { ranks: [rank] }));
       throw error;
     } finally {
       this.joiners.delete(joiner);
@@ -199,10 +209,7 @@ export class Groups {
       ended: () => {
         // The ranks here learn of it one after another; the first writes the record of all.
         if ([...group].some((other) => other !== membership && other.error)) return;
-        this.log.warn(
-          { group: recordOf([membership, ...[...group].filter((other) => other !== membership)]) },
-          "a group failed",
-        );
+        this.log.warn({ group: JSON.parse(toJson(recordOf([...group]))) as unknown }, "a group failed");
       },
       left: () => group.delete(membership) && group.size === 0 && this.members.delete(id),
     });

@@ -94,6 +94,7 @@ export function addressesFor(setting: string, value: string): string[] {
   }
   if (isOnTmfifo(address)) refuse(repeated);
   if (isLinkLocal(address)) refuse("which is link-local, and means nothing on another machine");
+  if (listensEverywhere(value)) refuse("which names no address in particular");
   if (prefix === undefined) return [address];
   if (!/^\d+$/.test(prefix) || Number(prefix) > (address.includes(":") ? 128 : 32)) refuse("whose prefix is wrong");
   return ips(({ ip }) => inSubnet(ip, address, Number(prefix)));

@@ -1,5 +1,5 @@
-import { Collective, DataType, ErrorCode, PairingState, ReduceOp, Side } from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
+import { Collective, DataType, ErrorCode, PairingState, ReduceOp, Side } from "./api.js";
+import { nameOf } from "./elements.js";
 
 const ENUMS: Record<string, Record<number, string>> = {
   side: Side,
