@@ -27,7 +27,7 @@ export function runEager(
         published.push(Buffer.from(slot.subarray(0, step.bytes)));
         break;
       case "collect":
-        slot.set(parts[step.engine]!.subarray(step.offset, step.offset + step.bytes));
+        slot.set(parts[step.engine]!.subarray(step.offset, step.offset + step.bytes), step.at);
         break;
       default:
         compute(step, slots, signature);

@@ -139,16 +139,19 @@ export const allgather: Eager = {
   bytes: (shape) => allBlocks(shape) * shape.rawBytes,
   write(call, open, close) {
     const starts = blockStarts(call);
-    call.layout.ranksOf.forEach((ranks, engine) => {
-      const [part] = packBlocks(ranks, starts, Infinity);
-      if (!part) return;
-      if (engine === call.engine) {
-        open.loadShares(PART, part.shares);
-        open.publish(PART);
-      }
-      close.collect(PART, engine, 0, part.count);
-      close.storeBlocks(PART, part, starts);
+    const [own] = packBlocks(call.ranks, starts, Infinity);
+    if (own) {
+      open.loadShares(PART, own.shares);
+      open.publish(PART);
+    }
+    // The blocks are put in rank order once, so that each rank then takes a single copy.
+    const taken = new Array<number>(call.engines).fill(0);
+    call.layout.engineOf.forEach((engine, rank) => {
+      const count = starts[rank + 1]! - starts[rank]!;
+      if (count > 0) close.collectRun(RESULT, engine, { at: starts[rank]!, offset: taken[engine]!, count });
+      taken[engine]! += count;
     });
+    close.storeBlocks(RESULT, pieceOf(0, starts.at(-1)!), starts);
   },
 };
 

@@ -102,10 +102,11 @@ export interface Publish {
   readonly bytes: number;
 }
 
-/** Copies from the part that an engine, perhaps this one, published, to the start of a slot. */
+/** Copies from the part that an engine, perhaps this one, published, to a slot from byte `at`. */
 export interface Collect {
   readonly kind: "collect";
   readonly slot: number;
+  readonly at: number;
   readonly engine: number;
   readonly offset: number;
   readonly bytes: number;

@@ -155,7 +155,14 @@ export class EagerWriter extends Writer<Publish | Collect> {
   /** `offset` counts raw elements. */
   collect(slot: number, engine: number, offset: number, count: number, partial = false): void {
     const bytes = this.hold(slot, count, partial);
-    this.steps.push({ kind: "collect", slot, engine, offset: offset * this.call.rawBytes, bytes });
+    this.steps.push({ kind: "collect", slot, at: 0, engine, offset: offset * this.call.rawBytes, bytes });
+  }
+
+  /** Adds a run of an engine's raw elements to a slot that holds those before it. */
+  collectRun(slot: number, engine: number, { at, offset, count }: Run): void {
+    const width = this.call.rawBytes;
+    this.steps.push({ kind: "collect", slot, at: at * width, engine, offset: offset * width, bytes: count * width });
+    this.hold(slot, at + count, false);
   }
 }
 

@@ -127,7 +127,7 @@ describe("a schedule written by hand", () => {
   test("is refused for allreduce if each engine folds in an order of its own", () => {
     const schedules = range(3).map((me): Schedule => {
       const collect = (slot: number, turn: number) =>
-        ({ kind: "collect", slot, engine: (me + turn) % 3, offset: 0, bytes: 4 }) as const;
+        ({ kind: "collect", slot, at: 0, engine: (me + turn) % 3, offset: 0, bytes: 4 }) as const;
       const fold = { kind: "fold", slot: 0, from: 1, count: 1, partial: false } as const;
       const finish = { kind: "finish", slot: 0, count: 1, ranks: 3 } as const;
       return {

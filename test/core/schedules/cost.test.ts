@@ -63,6 +63,13 @@ test("an alltoall packs the small blocks of all an engine's ranks into one messa
   expect(sends.map(({ peer, bytes }) => [peer, bytes])).toEqual([1, 2].map((peer) => [peer, 8 * 8 * 400]));
 });
 
+test.each(["ALLGATHER", "SPLIT"] as const)("an eager %s over round-robin ranks takes a few steps a rank", (name) => {
+  const roundRobin = range(1024).map((rank) => rank % 2);
+  const [schedule] = schedulesOf(caseOf(roundRobin, { collective: Collective[name], count: 2 }));
+  if (schedule?.kind !== "eager") throw new Error("expected an eager schedule");
+  expect(schedule.open.length + schedule.close.length).toBeLessThan(3 * 1024);
+});
+
 test("offsets stay exact beyond 4 GiB", () => {
   const count = 2 ** 32 + 8;
   const [, second] = schedulesOf(caseOf(blocks(2), { collective: BROADCAST, type: DataType.U8, count }));

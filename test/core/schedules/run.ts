@@ -37,10 +37,19 @@ export function runEager(machine: Machine, schedules: readonly Eager[]) {
           parts[engine] = { cells: part.cells.concat(cells), wide };
           break;
         }
-        case "collect":
+        case "collect": {
           demand(!isOpen, "collect before the round");
-          slots.set(step.slot, machine.slice(parts[step.engine]!, step.offset, step.bytes));
+          const run = machine.slice(parts[step.engine]!, step.offset, step.bytes);
+          if (step.at === 0) slots.set(step.slot, run);
+          else {
+            const held = slots.get(step.slot);
+            demand(step.at === machine.bytesOf(held), "a collect leaves a gap or overlaps another");
+            demand(held.wide === run.wide, "a slot of mixed widths");
+            held.cells.push(...run.cells);
+            slots.set(step.slot, held);
+          }
           break;
+        }
         default:
           machine.compute(slots, step);
       }
