@@ -1,8 +1,8 @@
 // One group's sends and receives at one engine. The sender's engine offers, the receiver's matches, and no buffer is
 // taken until it has: a send that nobody receives holds up nothing else.
-import { DataType, ErrorCode, type Failure } from "../../proto/api.js";
+import { DataType, type Failure } from "../../proto/api.js";
 import { elementBytes, nameOf } from "../../proto/elements.js";
-import { nameRanks } from "../../proto/errors.js";
+import { OfframpError, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Match, Offer, Receipt } from "../../proto/internal.js";
 import { pointToPoint } from "../schedules/point-to-point.js";
 import type { Executor } from "./executor.js";
@@ -17,11 +17,8 @@ const accepts = ({ claim, submit }: RankCall, offer: Offer): boolean =>
 
 const bytesOf = ({ count, type }: { count: number; type: DataType }): number => count * elementBytes(type);
 
-const gone = (ranks: number[]): Failure => ({
-  code: ErrorCode.PEER_LOST,
-  message: `${nameRanks(ranks)} left the group`,
-  ranks,
-});
+const gone = (ranks: number[]): Failure =>
+  toFailure(new OfframpError("PEER_LOST", `${nameRanks(ranks)} left the group`, { ranks }));
 
 /** Removes and returns the oldest that fits. */
 function take<Item>(items: Set<Item> | undefined, fits: (item: Item) => boolean): Item | undefined {
@@ -156,7 +153,7 @@ export class Mailbox {
       const what = ({ count, type }: { count: number; type: DataType }): string =>
         `${count} of ${nameOf(DataType, type)}`;
       const message = `rank ${sender} sends ${what(offer)} to rank ${receiver}, which has room for ${what(signature)}`;
-      return finish({ code: ErrorCode.MISMATCH, message, ranks: [sender, receiver] });
+      return finish(toFailure(new OfframpError("MISMATCH", message, { ranks: [sender, receiver] })));
     }
     if (data && call.output) {
       call.output.set(data);

@@ -32,6 +32,7 @@ export function verdictOn(sequence: number, claims: readonly Claim[]): Failure {
     return { code, message: `call ${sequence} was refused on ${nameRanks(ranks)}: ${message}`, ranks };
   }
   const { subject, detail, ranks } = differingField(claims) ?? differingPairs(claims);
+  ranks.sort((a, b) => a - b);
   return { code: ErrorCode.MISMATCH, message: `ranks disagree on ${subject} of call ${sequence}: ${detail}`, ranks };
 }
 
