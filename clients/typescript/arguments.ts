@@ -1,5 +1,5 @@
 // Turns a caller's arguments into a Call, and refuses those that protobuf would silently bend.
-import { types } from "node:util";
+import { inspect, types } from "node:util";
 import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
 import { elementBytes, nameOf } from "../../proto/elements.js";
 import { OfframpError } from "../../proto/errors.js";
@@ -28,8 +28,18 @@ const ARRAY_TYPES: Record<string, DataType> = {
 
 export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
-const show = (value: unknown): string =>
-  typeof value === "string" ? JSON.stringify(value.slice(0, 80)) : String(value);
+export const show = (value: unknown): string =>
+  typeof value === "string" ? JSON.stringify(value.slice(0, 80)) : inspect(value, { depth: -1 });
+
+/** With `known`, any other key is refused: a misspelt `op` would otherwise mean a sum. */
+export function checkOptions(options: unknown, known?: ReadonlySet<string>): void {
+  if (typeof options !== "object" || options === null || types.isTypedArray(options)) {
+    throw invalid(`the options must be an object, and are ${show(options)}`);
+  }
+  if (!known) return;
+  for (const key in options)
+    if (!known.has(key)) throw invalid(`there is no option ${show(key)}; there are ${[...known].join(", ")}`);
+}
 
 export function integer(name: string, value: unknown, min: number, max: number): number {
   const number = typeof value === "bigint" ? Number(value) : value;
@@ -40,6 +50,11 @@ export function integer(name: string, value: unknown, min: number, max: number):
 export function text(name: string, value: unknown): string {
   if (typeof value === "string" && value.length <= MAX_TEXT_LENGTH) return value;
   throw invalid(`${name} is ${show(value)}, and must be a string of at most ${MAX_TEXT_LENGTH} characters`);
+}
+
+export function flag(name: string, value: unknown): boolean {
+  if (typeof value === "boolean") return value;
+  throw invalid(`${name} is ${show(value)}, and must be true or false`);
 }
 
 /** Returns what reads an enum's value from its name, as users spell it. */
@@ -62,10 +77,17 @@ export function choiceOf<Value extends number>(
 const typeNamed = choiceOf<DataType>("type", DataType);
 const opNamed = choiceOf<ReduceOp>("op", ReduceOp);
 
+export function signalOf(options: Api.WaitOptions): AbortSignal | undefined {
+  checkOptions(options);
+  const { signal } = options;
+  if (signal === undefined || typeof signal?.addEventListener === "function") return signal;
+  throw invalid(`signal is ${show(signal)}, and must be an AbortSignal`);
+}
+
 /** For the wire, where 0 means the default. */
-export function timeoutOf({ timeoutMs, signal }: Api.WaitOptions): number {
-  if (signal !== undefined && typeof signal?.addEventListener !== "function")
-    throw invalid("signal must be an AbortSignal");
+export function timeoutOf(options: Api.WaitOptions): number {
+  signalOf(options);
+  const { timeoutMs } = options;
   if (timeoutMs === undefined) return 0;
   if (timeoutMs === Infinity) return MAX_TIMEOUT_MS;
   return integer("timeoutMs", typeof timeoutMs === "number" ? Math.ceil(timeoutMs) : timeoutMs, 1, MAX_TIMEOUT_MS);
@@ -130,12 +152,7 @@ export function readArguments(
   array: Api.TypedArray | undefined,
   options: AnyOptions,
 ): Arguments {
-  if (typeof options !== "object" || options === null || types.isTypedArray(options)) {
-    throw invalid("the options must be an object, such as { into, op }");
-  }
-  // A misspelt `op` would otherwise mean a sum.
-  for (const key in options)
-    if (!OPTIONS.has(key)) throw invalid(`there is no option ${show(key)}; there are ${[...OPTIONS].join(", ")}`);
+  checkOptions(options, OPTIONS);
   const rankKey = collective === Collective.SEND ? "to" : collective === Collective.RECEIVE ? "from" : "root";
   for (const key of ["root", "to", "from"] as const) {
     if (key !== rankKey && options[key] !== undefined)
@@ -150,7 +167,7 @@ export function readArguments(
     counts: countsOf("counts", options.counts),
     receiveCounts: countsOf("receiveCounts", options.receiveCounts),
     timeoutMs: timeoutOf(options),
-    reproducible: reproducible === undefined ? undefined : Boolean(reproducible),
+    reproducible: reproducible === undefined ? undefined : flag("reproducible", reproducible),
     tag: tag === undefined ? 0 : integer("tag", tag, 0, 2 ** 32 - 1),
     algorithm: algorithm === undefined ? "" : text("algorithm", algorithm),
   };

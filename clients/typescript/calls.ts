@@ -1,71 +1,59 @@
-// One membership's calls: it numbers them, keeps them in order, and carries their buffers there and back.
-import { Call, Collective, type CallResult } from "../../proto/api.js";
+// One membership's calls: it numbers them and keeps them in order.
+import { Call, Collective, Side, type CallResult } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
+import { accessOf, type Uses } from "./access.js";
 import type { Arguments } from "./arguments.js";
-import type { Carrier, Memory } from "./memory.js";
+import { Cargo } from "./cargo.js";
+import type { Memory } from "./memory.js";
 import { expect, type Answer, type Request, type Session } from "./session.js";
+import type * as Api from "./types.js";
 
-/** A call's buffers on their way. The last is the one that the agent writes. */
-export class Cargo {
-  private readonly carriers: Carrier[] = [];
+/** What the groups of one client share. */
+export interface Connection {
+  readonly session: Session;
+  readonly memory: Memory;
+  readonly uses: Uses;
+  readonly groups: Set<{ leave(): Promise<void> }>;
+}
 
-  constructor(
-    memory: Memory,
-    private readonly args: Arguments,
-    lasting: boolean,
-  ) {
-    const { call, buffer, into } = args;
-    try {
-      if (buffer) this.carriers.push(memory.carry(buffer, { lasting, read: call.collective !== Collective.RECEIVE }));
-      if (into) this.carriers.push(memory.carry(into, { lasting, read: false }));
-    } catch (error) {
-      this.release(true);
-      throw error;
-    }
-  }
+export const sideOf = (side: Side): Api.Side => (side === Side.DPU ? "dpu" : "host");
 
-  call(group: number, sequence: number): Call {
-    const [buffer, into] = this.carriers;
-    return { ...this.args.call, group, sequence, buffer: buffer?.operand(), into: into?.operand() };
-  }
+export const resultOf = ({ executedOn, algorithm }: CallResult): Api.CallResult => ({
+  executedOn: sideOf(executedOn),
+  algorithm,
+});
 
-  /** Returns a promise only if there is something to wait for. */
-  upload(): Promise<void> | undefined {
-    this.check();
-    const uploads = this.carriers.map((carrier) => carrier.upload?.()).filter((upload) => upload !== undefined);
-    if (uploads.length === 0) return undefined;
-    // All must be over before any is released.
-    return Promise.allSettled(uploads).then(async () => void (await Promise.all(uploads)));
-  }
-
-  download(result: CallResult): void | Promise<void> {
-    this.check();
-    return this.carriers.at(-1)?.download?.(result);
-  }
-
-  readonly fence = (error: OfframpError): void => this.carriers.at(-1)?.fence?.(error);
-
-  release(failed: boolean): void {
-    for (const carrier of this.carriers.splice(0)) carrier.release?.(failed);
-  }
-
-  private check(): void {
-    for (const carrier of this.carriers) carrier.check?.();
-  }
+export function checkNotFired(signal: AbortSignal | undefined): void {
+  if (signal?.aborted)
+    throw new OfframpError("CANCELLED", "the signal had fired before the call", { cause: signal.reason });
 }
 
 export class Calls {
+  readonly session: Session;
+  left = false;
   private sequence = 0;
   /** Settles once every earlier request has been sent. Only streamed uploads ever leave one behind. */
   private backlog: Promise<unknown> | undefined;
 
   constructor(
-    readonly session: Session,
-    readonly memory: Memory,
+    private readonly connection: Connection,
     readonly group: number,
     private readonly rank: number,
-  ) {}
+    private readonly size: number,
+  ) {
+    this.session = connection.session;
+  }
+
+  checkMember(): void {
+    if (this.session.error) throw this.session.error;
+    if (this.left) throw new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
+  }
+
+  /** `lasting`: for a plan. The caller releases it. */
+  cargoOf(args: Arguments, lasting: boolean): Cargo {
+    return new Cargo(this.connection.memory, args, accessOf(args, this.rank, this.size), lasting);
+  }
 
   /** `request` makes what starts the call, given its number. */
   async run(
@@ -75,20 +63,26 @@ export class Calls {
     signal?: AbortSignal,
   ): Promise<CallResult> {
     let uploading: Promise<void> | undefined;
+    let done: (() => void) | undefined;
     try {
-      if (signal?.aborted)
-        throw new OfframpError("CANCELLED", "the signal had fired before the call", { cause: signal.reason });
+      checkNotFired(signal);
+      done = this.connection.uses.claim(cargo.access);
       uploading = cargo.upload();
     } catch (error) {
+      done?.();
       throw this.refuse(collective, error);
     }
-    const answer = this.inTurn(
-      () => this.session.ask(request(this.take(collective)), { signal, fence: cargo.fence }),
-      uploading && { ready: uploading, failed: (error) => this.sendRefusal(collective, error) },
-    );
-    const { result } = expect("result", await answer);
-    await cargo.download(result);
-    return result;
+    try {
+      const answer = this.inTurn(
+        () => this.session.ask(request(this.take(collective)), { signal, fence: cargo.fence }),
+        uploading && { ready: uploading, failed: (error) => this.sendRefusal(collective, error) },
+      );
+      const { result } = expect("result", await answer);
+      await cargo.download(result);
+      return result;
+    } finally {
+      done();
+    }
   }
 
   /** For a collective that carries no buffer. */

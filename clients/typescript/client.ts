@@ -2,8 +2,10 @@ import { constants } from "node:buffer";
 import { Placement } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 import { DEFAULT_SOCKET, MAX_RANKS } from "../../proto/limits.js";
-import { choiceOf, integer, invalid, text, timeoutOf } from "./arguments.js";
-import { Group, type Connection } from "./group.js";
+import { Uses } from "./access.js";
+import { checkOptions, choiceOf, flag, integer, invalid, text, timeoutOf } from "./arguments.js";
+import type { Connection } from "./calls.js";
+import { Group } from "./group.js";
 import { readLaunch } from "./launcher.js";
 import { notOurs } from "./memory.js";
 import { Session, expect } from "./session.js";
@@ -13,9 +15,22 @@ import { grpcRoute, laneRoute } from "./transports.js";
 import type { ConnectOptions, JoinOptions, TypedArray, TypedArrayConstructor } from "./types.js";
 
 const placementNamed = choiceOf<Placement>("placement", Placement);
+const JOIN_OPTIONS = new Set<keyof JoinOptions>([
+  "name",
+  "rank",
+  "size",
+  "job",
+  "rendezvous",
+  "placement",
+  "reproducible",
+  "timeoutMs",
+  "signal",
+]);
 
 /** Opens a session with an agent. A local one that has nothing pending does not keep the process running. */
-export async function connect({ socket, address, tls }: ConnectOptions = {}): Promise<Client> {
+export async function connect(options: ConnectOptions = {}): Promise<Client> {
+  checkOptions(options);
+  const { socket, address, tls } = options;
   if (socket !== undefined && address !== undefined) throw invalid("pass socket or address, not both");
   const local = address === undefined;
   const route = local
@@ -23,7 +38,8 @@ export async function connect({ socket, address, tls }: ConnectOptions = {}): Pr
     : grpcRoute(text("address", address), tls);
   const session = new Session(route);
   await session.ask({ $case: "ping", ping: {} });
-  return new Client({ session, memory: new (local ? SharedMemory : StreamedMemory)(session), groups: new Set() });
+  const memory = new (local ? SharedMemory : StreamedMemory)(session);
+  return new Client({ session, memory, uses: new Uses(), groups: new Set() });
 }
 
 /** A session with one agent. It owns the groups joined and the arrays allocated through it. */
@@ -39,6 +55,7 @@ export class Client implements AsyncDisposable {
   /** Resolves once every rank has joined. */
   async joinGroup(options: JoinOptions = {}): Promise<Group> {
     const { session } = this.#connection;
+    checkOptions(options, JOIN_OPTIONS);
     const launch = readLaunch(process.env);
     const rank = options.rank ?? launch.rank();
     const size = options.size ?? launch.size();
@@ -49,12 +66,12 @@ export class Client implements AsyncDisposable {
       group: session.nextNumber(),
       name: text("name", options.name ?? "world"),
       size: integer("size", size, 1, MAX_RANKS),
-      rank: integer("rank", rank, 0, size - 1),
+      rank: integer("rank", rank, 0, Number(size) - 1),
       job: text("job", options.job ?? launch.job),
       rendezvous: text("rendezvous", options.rendezvous ?? launch.rendezvous ?? ""),
       placement: placementNamed(options.placement ?? "dpu"),
       timeoutMs: timeoutOf(options),
-      reproducible: Boolean(options.reproducible),
+      reproducible: flag("reproducible", options.reproducible ?? false),
     };
     const answer = await session.ask({ $case: "join", join }, { signal: options.signal });
     return new Group(this.#connection, join.group, expect("joined", answer).joined);

@@ -1,44 +1,13 @@
-import { Collective, Side, type CallResult as WireResult, type Joined } from "../../proto/api.js";
+import { Collective, type CallResult as WireResult, type Joined } from "../../proto/api.js";
 import { elementBytes } from "../../proto/elements.js";
-import { OfframpError } from "../../proto/errors.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { integer, invalid, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
-import { Calls, Cargo } from "./calls.js";
-import type { Memory } from "./memory.js";
-import { expect, type Answer, type Session } from "./session.js";
-import type { CallResult, CollectiveOptions, Member, ReceiveOptions, ReceiveResult } from "./types.js";
+import { integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
+import { Calls, checkNotFired, resultOf, sideOf, type Connection } from "./calls.js";
+import type { Cargo } from "./cargo.js";
+import { Plans } from "./plans.js";
+import { expect, type Answer } from "./session.js";
+import type { CallResult, CollectiveOptions, Member, Plan, ReceiveOptions, ReceiveResult } from "./types.js";
 import type { SendOptions, TypedArray, WaitOptions } from "./types.js";
-
-const COLLECTIVES: Record<keyof CollectiveOptions, Collective> = {
-  allreduce: Collective.ALLREDUCE,
-  reduce: Collective.REDUCE,
-  reduceScatter: Collective.REDUCE_SCATTER,
-  scan: Collective.SCAN,
-  exscan: Collective.EXSCAN,
-  broadcast: Collective.BROADCAST,
-  allgather: Collective.ALLGATHER,
-  gather: Collective.GATHER,
-  scatter: Collective.SCATTER,
-  alltoall: Collective.ALLTOALL,
-};
-
-const sideOf = (side: Side): "host" | "dpu" => (side === Side.DPU ? "dpu" : "host");
-const resultOf = ({ executedOn, algorithm }: WireResult): CallResult => ({ executedOn: sideOf(executedOn), algorithm });
-
-/** A collective that was checked once and can be started many times, one start at a time. */
-export interface Plan extends AsyncDisposable {
-  /** Runs it on what the buffers hold now. It matches other ranks' calls, planned or not, as any call does. */
-  start(options?: { signal?: AbortSignal }): Promise<CallResult>;
-  /** Lets go of its buffers. Leaving the group does so too. */
-  free(): Promise<void>;
-}
-
-/** What the groups of one client share. */
-export interface Connection {
-  readonly session: Session;
-  readonly memory: Memory;
-  readonly groups: Set<Group>;
-}
 
 /**
  * One rank's membership of a group. Collectives match across ranks by the order in which they are started, are under
@@ -51,7 +20,7 @@ export class Group implements AsyncDisposable {
   readonly members: readonly Member[];
   readonly #connection: Connection;
   readonly #calls: Calls;
-  readonly #plans = new Set<Cargo>();
+  readonly #plans: Plans;
   #leaving: Promise<void> | undefined;
 
   /** @internal */
@@ -62,7 +31,8 @@ export class Group implements AsyncDisposable {
       return { rank, node, side: sideOf(side), executedOn: sideOf(executedOn), partners };
     });
     this.#connection = connection;
-    this.#calls = new Calls(connection.session, connection.memory, id, rank);
+    this.#calls = new Calls(connection, id, rank, this.size);
+    this.#plans = new Plans(this.#calls);
     connection.groups.add(this);
   }
 
@@ -134,52 +104,19 @@ export class Group implements AsyncDisposable {
   }
 
   /** Checks a collective and sets up its buffers, to be started later. No other rank takes part in planning. */
-  async plan<Name extends keyof CollectiveOptions>(
+  plan<Name extends keyof CollectiveOptions>(
     name: Name,
     buffer: TypedArray,
     options?: Omit<CollectiveOptions[Name], "signal">,
   ): Promise<Plan> {
-    this.#checkMember();
-    if (!Object.hasOwn(COLLECTIVES, name))
-      throw invalid(`cannot plan ${String(name)}; only ${Object.keys(COLLECTIVES).join(", ")}`);
-    const calls = this.#calls;
-    const { session, memory, group } = calls;
-    const collective = COLLECTIVES[name];
-    const plan = session.nextNumber();
-    const cargo = new Cargo(memory, readArguments(collective, buffer, options ?? {}), true);
-    try {
-      await cargo.upload();
-      await session.ask({ $case: "plan", plan: { plan, call: cargo.call(group, 0) } });
-    } catch (error) {
-      cargo.release(true);
-      throw error;
-    }
-    this.#plans.add(cargo);
-    let running = false;
-    const busy = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "the plan is running; wait for it first");
-    const start: Plan["start"] = async ({ signal } = {}) => {
-      this.#checkMember();
-      if (!this.#plans.has(cargo))
-        throw calls.refuse(collective, new OfframpError("FAILED_PRECONDITION", "the plan has been freed"));
-      if (running) throw calls.refuse(collective, busy());
-      running = true;
-      const request = (sequence: number) => ({ $case: "start", start: { plan, sequence } }) as const;
-      return resultOf(await calls.run(collective, cargo, request, signal).finally(() => (running = false)));
-    };
-    const free = (): Promise<void> => {
-      if (running) return Promise.reject(busy());
-      if (this.#plans.delete(cargo)) session.tell({ $case: "freePlan", freePlan: { plan } });
-      cargo.release(false);
-      return Promise.resolve();
-    };
-    return { start, free, [Symbol.asyncDispose]: free };
+    return this.#plans.add(name, buffer, options);
   }
 
   /** A collective. Ranks of one color form a new group, ordered by key and then by rank. With no color, none. */
   split(color: number, key?: number, options?: WaitOptions): Promise<Group>;
   split(color: number | undefined, key?: number, options?: WaitOptions): Promise<Group | undefined>;
   async split(color: number | undefined, key = 0, options: WaitOptions = {}): Promise<Group | undefined> {
-    this.#checkMember();
+    this.#calls.checkMember();
     const { session, group } = this.#calls;
     const newGroup = session.nextNumber();
     let terms: { color: number | undefined; key: number; timeoutMs: number };
@@ -189,6 +126,7 @@ export class Group implements AsyncDisposable {
         key: integer("the key", key, -(2 ** 31), 2 ** 31 - 1),
         timeoutMs: timeoutOf(options),
       };
+      checkNotFired(options.signal);
     } catch (error) {
       throw this.#calls.refuse(Collective.SPLIT, error);
     }
@@ -206,7 +144,7 @@ export class Group implements AsyncDisposable {
 
   /** After a failure: forms a group of the ranks that are not lost, all of which must call it, and leaves this one. */
   async shrink(options: WaitOptions = {}): Promise<Group> {
-    this.#checkMember();
+    this.#calls.checkMember();
     const { session, group } = this.#calls;
     const shrink = { group, newGroup: session.nextNumber(), timeoutMs: timeoutOf(options) };
     const survivors = this.#adopt(
@@ -229,19 +167,14 @@ export class Group implements AsyncDisposable {
     const { session, group } = this.#calls;
     const forget = (): void => {
       this.#connection.groups.delete(this);
-      for (const cargo of this.#plans) cargo.release(true);
-      this.#plans.clear();
+      this.#plans.forget();
     };
+    this.#calls.left = true;
     return (this.#leaving ??= session.ask({ $case: "leave", leave: { group } }).then(forget, forget));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.leave();
-  }
-
-  #checkMember(): void {
-    if (this.#leaving) throw new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
-    if (this.#calls.session.error) throw this.#calls.session.error;
   }
 
   #adopt(id: number, answer: Answer): Group {
@@ -254,14 +187,14 @@ export class Group implements AsyncDisposable {
     options: AnyOptions = {},
     present: (result: WireResult, width: number) => Result,
   ): Promise<Result> {
-    this.#checkMember();
+    this.#calls.checkMember();
     const calls = this.#calls;
     let cargo: Cargo;
     let width: number;
     try {
       const args = readArguments(collective, buffer, options);
       width = elementBytes(args.call.type);
-      cargo = new Cargo(calls.memory, args, false);
+      cargo = calls.cargoOf(args, false);
     } catch (error) {
       throw calls.refuse(collective, error);
     }

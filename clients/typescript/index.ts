@@ -1,6 +1,6 @@
 export { OfframpError, type ErrorCode } from "../../proto/errors.js";
 export { connect, type Client } from "./client.js";
-export type { Group, Plan } from "./group.js";
+export type { Group } from "./group.js";
 export type {
   AlltoallOptions,
   CallOptions,
@@ -10,6 +10,7 @@ export type {
   DataType,
   JoinOptions,
   Member,
+  Plan,
   ReceiveOptions,
   ReceiveResult,
   ReduceOp,

@@ -41,3 +41,9 @@ export const rangeOf = (segment: number, offset: number, length: number): Operan
 
 export const notOurs = (): OfframpError =>
   new OfframpError("INVALID_ARGUMENT", "the array did not come from this client's allocate, or was already freed");
+
+export const inUse = (): OfframpError =>
+  new OfframpError(
+    "FAILED_PRECONDITION",
+    "a pending call or a plan uses the array; wait for it, or free the plan, first",
+  );

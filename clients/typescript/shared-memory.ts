@@ -2,7 +2,7 @@
 import { system } from "../../core/native/system.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { formatBytes } from "../../proto/units.js";
-import { fitsInline, inlineCarrier, notOurs, rangeOf, type Carrier, type Memory } from "./memory.js";
+import { fitsInline, inUse, inlineCarrier, notOurs, rangeOf, type Carrier, type Memory } from "./memory.js";
 import { expect, type Session } from "./session.js";
 
 /** Scratch segments are kept for the next call, as faulting in new pages costs more than the copy. */
@@ -55,10 +55,12 @@ export class SharedMemory implements Memory {
   async allocate(bytes: number): Promise<ArrayBuffer> {
     const { session } = this;
     const id = session.nextNumber();
-    const { token } = expect(
-      "allocated",
-      await session.ask({ $case: "allocate", allocate: { segment: id, length: bytes } }),
-    ).allocated;
+    const request = { $case: "allocate", allocate: { segment: id, length: bytes } } as const;
+    const answer = await session.ask(request).catch((error: OfframpError) => {
+      if (!this.makeRoom(error)) throw error;
+      return session.ask(request);
+    });
+    const { token } = expect("allocated", answer).allocated;
     let fd: number | undefined;
     try {
       await session.ask({ $case: "open", open: { token } }, { received: (descriptor) => (fd = descriptor) });
@@ -77,12 +79,7 @@ export class SharedMemory implements Memory {
   async free(buffer: ArrayBufferLike): Promise<void> {
     const segment = this.segments.get(buffer);
     if (!segment) throw notOurs();
-    if (segment.users > 0) {
-      throw new OfframpError(
-        "FAILED_PRECONDITION",
-        "a pending call or a plan uses the array; wait for it, or free the plan, first",
-      );
-    }
+    if (segment.users > 0) throw inUse();
     this.segments.delete(buffer);
     segment.unmap(true);
     if (!segment.fenced && !this.session.error)
@@ -122,7 +119,8 @@ export class SharedMemory implements Memory {
       fence: (error) => (scratch.fenced = error),
       check: () => checkShared(scratch.fenced),
       release: (failed) => {
-        // After a failure, the agent may have refused the segment itself.
+        // After a failure, the agent may have refused the segment itself, and the idle ones may be why.
+        if (failed) this.trim(0);
         if (failed || scratch.fenced || this.session.error) return this.discard(scratch);
         this.idle.push(scratch);
         this.trim(IDLE_SCRATCH.count);
@@ -148,6 +146,13 @@ export class SharedMemory implements Memory {
     } finally {
       if (fd !== undefined) system().close(fd);
     }
+  }
+
+  /** Idle scratch segments count against the agent's limits. Returns whether trying again may help. */
+  private makeRoom({ code }: OfframpError): boolean {
+    if (code !== "RESOURCE_EXHAUSTED" || this.idle.length === 0) return false;
+    this.trim(0);
+    return true;
   }
 
   private trim(count: number): void {

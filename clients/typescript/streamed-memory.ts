@@ -1,5 +1,5 @@
 // From another machine: large arrays are streamed through a segment of the agent's, a few pieces at a time.
-import { fitsInline, inlineCarrier, notOurs, rangeOf, type Carrier, type Memory } from "./memory.js";
+import { fitsInline, inUse, inlineCarrier, notOurs, rangeOf, type Carrier, type Memory } from "./memory.js";
 import { expect, type Session } from "./session.js";
 
 const PIECE_BYTES = 2 ** 20;
@@ -24,23 +24,42 @@ async function inPieces(
 }
 
 export class StreamedMemory implements Memory {
-  private readonly allocated = new WeakSet<ArrayBufferLike>();
+  private readonly allocated = new WeakMap<ArrayBufferLike, { users: number }>();
 
   constructor(private readonly session: Session) {}
 
-  /** Nothing can be shared across machines, so these are ordinary arrays. */
+  /** Nothing can be shared across machines, so these are ordinary arrays that keep the rules of shared ones. */
   allocate(bytes: number): Promise<ArrayBuffer> {
+    if (this.session.error) return Promise.reject(this.session.error);
     const buffer = new ArrayBuffer(bytes);
-    this.allocated.add(buffer);
+    this.allocated.set(buffer, { users: 0 });
     return Promise.resolve(buffer);
   }
 
   free(buffer: ArrayBufferLike): Promise<void> {
-    return this.allocated.delete(buffer) ? Promise.resolve() : Promise.reject(notOurs());
+    const entry = this.allocated.get(buffer);
+    if (!entry || entry.users > 0) return Promise.reject(entry ? inUse() : notOurs());
+    this.allocated.delete(buffer);
+    // Transferring is the one way to detach a buffer in Node 20.
+    structuredClone(buffer, { transfer: [buffer as ArrayBuffer] });
+    return Promise.resolve();
   }
 
   carry(bytes: Uint8Array, { lasting, read }: { lasting: boolean; read: boolean }): Carrier {
-    if (fitsInline(bytes, lasting)) return inlineCarrier(bytes, read);
+    const carrier = fitsInline(bytes, lasting) ? inlineCarrier(bytes, read) : this.byStream(bytes, read);
+    const entry = this.allocated.get(bytes.buffer);
+    if (!entry) return carrier;
+    entry.users++;
+    const release = (failed: boolean): void => {
+      entry.users--;
+      carrier.release?.(failed);
+    };
+    return { ...carrier, release };
+  }
+
+  close(): void {}
+
+  private byStream(bytes: Uint8Array, read: boolean): Carrier {
     const { session } = this;
     const segment = session.nextNumber();
     let allocation: Promise<unknown> | undefined;
@@ -61,6 +80,4 @@ export class StreamedMemory implements Memory {
       release: () => session.tell({ $case: "free", free: { segment } }),
     };
   }
-
-  close(): void {}
 }

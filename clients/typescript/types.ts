@@ -1,4 +1,6 @@
 // The client's public types. docs/api.md is the manual.
+/// <reference lib="es2020" preserve="true" />
+/// <reference lib="esnext.disposable" preserve="true" />
 
 export type TypedArray =
   | Int8Array
@@ -125,6 +127,14 @@ export interface ReceiveResult extends CallResult {
   readonly from: number;
   /** The elements received, which may be fewer than the buffer holds. */
   readonly count: number;
+}
+
+/** A collective that was checked once and can be started many times, one start at a time. */
+export interface Plan extends AsyncDisposable {
+  /** Runs it on what the buffers hold now. It matches other ranks' calls, planned or not, as any call does. */
+  start(options?: { signal?: AbortSignal }): Promise<CallResult>;
+  /** Lets go of its buffers. Leaving the group does so too. */
+  free(): Promise<void>;
 }
 
 /** A row of a group's table. */

@@ -1,0 +1,74 @@
+// Which bytes of the caller's arrays a call touches. The agent sees only copies of ordinary arrays, so it is the
+// client that keeps two pending calls off the same bytes.
+import { Collective } from "../../proto/api.js";
+import { elementBytes } from "../../proto/elements.js";
+import { invalid, overlap, type Arguments } from "./arguments.js";
+
+const { BROADCAST, EXSCAN, GATHER, RECEIVE, REDUCE, REDUCE_SCATTER, SCATTER, SEND } = Collective;
+
+export interface Access {
+  readonly reads: Uint8Array | undefined;
+  readonly writes: Uint8Array | undefined;
+}
+
+/** By the table of buffers in docs/api.md. */
+export function accessOf({ call, buffer, into }: Arguments, rank: number, size: number): Access {
+  const isRoot = rank === (call.root ?? 0);
+  const target = into ?? buffer;
+  switch (call.collective) {
+    case SEND:
+      return { reads: buffer, writes: undefined };
+    case RECEIVE:
+      return { reads: undefined, writes: target };
+    case BROADCAST:
+    case SCATTER:
+      return isRoot ? { reads: buffer, writes: into } : { reads: undefined, writes: target };
+    case REDUCE:
+    case GATHER:
+      return { reads: buffer, writes: isRoot ? target : undefined };
+    case EXSCAN:
+      return { reads: buffer, writes: rank > 0 ? target : undefined };
+    case REDUCE_SCATTER:
+      return { reads: buffer, writes: into ?? ownBlock(buffer!, call, rank, size) };
+    default:
+      return { reads: buffer, writes: target };
+  }
+}
+
+function ownBlock(all: Uint8Array, { counts, type }: Arguments["call"], rank: number, size: number): Uint8Array {
+  const startOf = (block: number): number =>
+    counts.length === 0
+      ? (block * all.length) / size
+      : counts.slice(0, block).reduce((sum, count) => sum + count, 0) * elementBytes(type);
+  return all.subarray(startOf(rank), startOf(rank + 1));
+}
+
+const collide = (a: Uint8Array | undefined, b: Uint8Array | undefined): boolean =>
+  a !== undefined && b !== undefined && overlap(a, b);
+
+/** The accesses of one client's pending calls. */
+export class Uses {
+  private readonly byBuffer = new WeakMap<ArrayBufferLike, Set<Access>>();
+
+  /** Throws if the call would share bytes with a pending one, and either writes them. Returns what ends the claim. */
+  claim(access: Access): () => void {
+    const { reads, writes } = access;
+    const buffers = new Set([reads?.buffer, writes?.buffer].filter((buffer) => buffer !== undefined));
+    const neighbours = [...buffers].map((buffer) => this.usersOf(buffer));
+    for (const others of neighbours) {
+      for (const other of others) {
+        if (collide(writes, other.writes) || collide(writes, other.reads) || collide(reads, other.writes)) {
+          throw invalid("the buffer overlaps one that a pending call uses; wait for that call first");
+        }
+      }
+    }
+    for (const others of neighbours) others.add(access);
+    return () => neighbours.forEach((others) => others.delete(access));
+  }
+
+  private usersOf(buffer: ArrayBufferLike): Set<Access> {
+    let users = this.byBuffer.get(buffer);
+    if (!users) this.byBuffer.set(buffer, (users = new Set()));
+    return users;
+  }
+}
