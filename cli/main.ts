@@ -10,6 +10,9 @@ import { benchCommand } from "./commands/bench.js";
 import { demoCommand } from "./commands/demo.js";
 import { labCommand } from "./commands/lab.js";
 
+/** `config` is EX_CONFIG of sysexits.h. No restart can cure it, so the systemd units do not try one. */
+const EXIT = { failure: 1, usage: 2, config: 78 };
+
 const program = new Command("offramp")
   .description("Runs collectives on the Arm cores of an NVIDIA BlueField DPU.")
   .version(VERSION)
@@ -31,5 +34,6 @@ try {
 } catch (error) {
   if (!(error instanceof OfframpError)) throw error;
   console.error(`offramp: ${error.message}`);
-  process.exitCode = error.code === "INVALID_ARGUMENT" ? 2 : 1;
+  const badInput = program.args[0] === agentCommand.name() ? EXIT.config : EXIT.usage;
+  process.exitCode = error.code === "INVALID_ARGUMENT" ? badInput : EXIT.failure;
 }

@@ -5,6 +5,7 @@ import { Self } from "../core/api/self.js";
 import { loadConfig, type Config } from "../core/platform/config.js";
 import { createLog } from "../core/platform/log.js";
 import { detectFromSysfs, type Detection } from "../core/platform/pci/detect.js";
+import { ServiceManager } from "../core/platform/systemd.js";
 import { Side } from "../proto/api.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 
@@ -36,6 +37,7 @@ export async function runAgent(options: { role?: "host" | "dpu"; config?: string
     process.exit(0);
   };
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => stop(signal));
+  new ServiceManager(log).ready(() => "serving");
   const { node, address, version } = self.status();
   log.info({ role: detection.role, cards: detection.cards, node, address, socket: config.socket, version }, "serving");
 

@@ -21,7 +21,7 @@ const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 const require = createRequire(import.meta.url);
 const packageFolder = (name: string): string => dirname(require.resolve(`${name}/package.json`));
-const PREBUILDS = packagePath("prebuilds", `linux-${process.arch}`);
+const prebuildsFor = (arch: string): string => packagePath("prebuilds", `linux-${arch}`);
 const compiler = (): string => process.env.CXX || "c++";
 
 /** The name holds a digest of the sources, so a stale build is never loaded. */
@@ -67,7 +67,7 @@ function compileIntoCache(addon: Addon, sources: string[], fileName: string): st
 
 export function loadAddon<Exports>(addon: Addon): Exports {
   const { sources, fileName } = describe(addon);
-  const shipped = join(PREBUILDS, fileName);
+  const shipped = join(prebuildsFor(process.arch), fileName);
   try {
     if (existsSync(shipped)) return require(shipped) as Exports;
   } catch {
@@ -76,18 +76,19 @@ export function loadAddon<Exports>(addon: Addon): Exports {
   return require(compileIntoCache(addon, sources, fileName)) as Exports;
 }
 
-/** Builds the addons that ship in the package. */
-export async function prebuildAddons(): Promise<void> {
-  mkdirSync(PREBUILDS, { recursive: true });
+/** Builds the addons that ship in the package: for this machine, or with a cross compiler for another. */
+export async function prebuildAddons(arch: string = process.arch, cxx = compiler()): Promise<void> {
+  const folder = prebuildsFor(arch);
+  mkdirSync(folder, { recursive: true });
   const build = async (addon: Addon): Promise<void> => {
     const { sources, fileName } = describe(addon);
-    const built = join(PREBUILDS, fileName);
+    const built = join(folder, fileName);
     if (existsSync(built)) return;
-    const partial = join(PREBUILDS, `partial-${addon}-${process.pid}`);
+    const partial = join(folder, `partial-${addon}-${process.pid}`);
     const options = { timeout: COMPILE_TIMEOUT_MS };
-    const { stderr } = await promisify(execFile)(compiler(), compilerArguments(sources, partial), options);
+    const { stderr } = await promisify(execFile)(cxx, compilerArguments(sources, partial), options);
     process.stderr.write(stderr);
-    for (const stale of readdirSync(PREBUILDS)) if (stale.startsWith(`${addon}-`)) rmSync(join(PREBUILDS, stale));
+    for (const stale of readdirSync(folder)) if (stale.startsWith(`${addon}-`)) rmSync(join(folder, stale));
     renameSync(partial, built);
   };
   await Promise.all(ADDONS.map(build));

@@ -52,6 +52,9 @@ interface System {
   openProcess(pid: number): number;
   /** Empty if the user has no name. */
   userName(uid: number): Promise<string>;
+
+  /** To a Unix socket, whose name is abstract if it starts with NUL. Returns the bytes sent, or -errno. Never waits. */
+  sendDatagram(path: string, message: string): number;
 }
 
 let loaded: System | undefined;

@@ -25,6 +25,7 @@ size_t ToSize(const Napi::Value& value) {
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
   offramp::ExportMemory(env, exports);
+  offramp::ExportNotify(env, exports);
   offramp::ExportPeers(env, exports);
   offramp::ExportSockets(env, exports);
   offramp::ExportStreams(env, exports);
