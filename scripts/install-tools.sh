@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 packages=(
   iproute2 util-linux pciutils clang-format shellcheck
   g++ g++-aarch64-linux-gnu qemu-user
+  debootstrap systemd-container git
   openmpi-bin libopenmpi-dev
   python3-grpcio python3-grpc-tools python3-protobuf python3-numpy mypy
 )
