@@ -57,7 +57,7 @@ describe("with tiny chunks, over tcp", () => {
       for (const [index, reduction] of REDUCTIONS.entries()) {
         // The other ways differ from the first only before the engine, and share the counts out among the ops.
         const counts = countsAround([EAGER / size, CHUNK, CHUNK * size], reduction).filter(
-          (_, at) => way === "by segment" || (at + index) % 6 === 0,
+          (_, at, { length }) => way === "by segment" || at === (index + size) % length,
         );
         const cases = counts.map((count) => {
           const isLarge = count * ARRAYS[reduction.type].BYTES_PER_ELEMENT > EAGER / size;
@@ -85,7 +85,7 @@ describe("with the default tuning, over dma", () => {
         const reduction = { type, op: opsOf(type)[(index + 3 * size) % opsOf(type).length] };
         const counts = countsAround([FRAME / engines, FRAME, MEDIUM * engines, CHUNK, CHUNK * engines], reduction);
         const cases = counts
-          .filter((_, at) => way === "by segment" || (at + index) % 12 === 0)
+          .filter((_, at, { length }) => way === "by segment" || at === (5 * index + size) % length)
           .map((count) => ({ ...reduction, count }));
         for (const algorithm of await check(troupe, actors, way, cases)) algorithms.add(algorithm);
       }
@@ -119,28 +119,26 @@ describe("with the default tuning, over dma", () => {
     const join = { group: 1, name: uniqueName(), size: 3, rendezvous: lab().rendezvous };
     await Promise.all(sessions.map((ask, rank) => ask({ $case: "join", join: { ...join, rank } })));
 
-    let sequence = 0;
     for (const [index, { type, op }] of REDUCTIONS.entries()) {
       const counts = countsAround([FRAME, CHUNK], { type, op });
-      for (const count of counts.filter((_, at) => (at + index) % 9 === 0)) {
-        const inputs = reducible({ type, op }, 3, count, sequence);
-        const call = {
-          group: 1,
-          sequence: sequence++,
-          collective: Wire.Collective.ALLREDUCE,
-          type: Wire.DataType[type.toUpperCase() as "F32"],
-          op: Wire.ReduceOp[op.toUpperCase() as "SUM"],
-        };
-        const answers = range(3).map((rank) => {
-          const buffer = { place: { $case: "data", data: bytesOf(inputs[rank]) } };
-          const into = rank === index % 3 ? { place: { $case: "zeros", zeros: inputs[rank].byteLength } } : undefined;
-          return sessions[rank]({ $case: "call", call: { ...call, buffer, into } });
-        });
-        for (const answer of await Promise.all(answers)) {
-          expect(answer.error).toBeUndefined();
-          expect(answer.result.executedOn).toBe(Wire.Side.DPU);
-          assertFolded(new ARRAYS[type](new Uint8Array(answer.result.data).buffer), inputs, { type, op });
-        }
+      const count = counts[index % counts.length];
+      const inputs = reducible({ type, op }, 3, count, index);
+      const call = {
+        group: 1,
+        sequence: index,
+        collective: Wire.Collective.ALLREDUCE,
+        type: Wire.DataType[type.toUpperCase() as "F32"],
+        op: Wire.ReduceOp[op.toUpperCase() as "SUM"],
+      };
+      const answers = range(3).map((rank) => {
+        const buffer = { place: { $case: "data", data: bytesOf(inputs[rank]) } };
+        const into = rank === index % 3 ? { place: { $case: "zeros", zeros: inputs[rank].byteLength } } : undefined;
+        return sessions[rank]({ $case: "call", call: { ...call, buffer, into } });
+      });
+      for (const answer of await Promise.all(answers)) {
+        expect(answer.error).toBeUndefined();
+        expect(answer.result.executedOn).toBe(Wire.Side.DPU);
+        assertFolded(new ARRAYS[type](new Uint8Array(answer.result.data).buffer), inputs, { type, op });
       }
     }
   });
