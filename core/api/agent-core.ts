@@ -1,10 +1,8 @@
 // All that a host agent and a DPU agent have in common, put together: an engine, groups, sessions and their servers.
 import type { Socket } from "node:net";
-import { Server, ServerCredentials } from "@grpc/grpc-js";
-import { CollectivesService, NodeService, type NodeServer, type Pairing } from "../../proto/api.js";
+import { NodeService, type NodeServer, type Pairing } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
 import { ClusterService } from "../../proto/internal.js";
-import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
 import { Engine } from "../engine/engine.js";
 import { Cluster } from "../groups/cluster.js";
 import { EnginePort } from "../groups/engine-port.js";
@@ -14,14 +12,16 @@ import { Admissions } from "../links/admission.js";
 import { Fabric } from "../links/fabric.js";
 import { LocalLink } from "../links/local-link.js";
 import { lanePath } from "../native/lane.js";
-import { takeDescriptor } from "../native/system.js";
+import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { Listeners } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
 import { Accounts } from "../sessions/accounts.js";
 import type { SessionServices } from "../sessions/session.js";
-import { Callers, userOfSocket, type User } from "./callers.js";
+import { Callers, localUser, type User } from "./callers.js";
 import { clusterService } from "./cluster-service.js";
-import { collectivesService } from "./grpc-edge.js";
+import { ConnectionLimit } from "./connection-limit.js";
+import { addCollectivesService } from "./grpc-edge.js";
+import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
 import { unary } from "./handlers.js";
 import { LaneEdge } from "./lane-edge.js";
 import type { Self } from "./self.js";
@@ -36,15 +36,12 @@ export interface Role extends Omit<Engines, "own"> {
 export class AgentCore {
   readonly callers = new Callers();
   readonly admissions = new Admissions();
-  readonly server = new Server({
-    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
-    "grpc.max_concurrent_streams": 1024,
-    "grpc.enable_channelz": 0,
-  });
+  readonly server = createGrpcServer();
   readonly engine: Engine;
   /** The way from this agent's sessions to its own engine. */
   readonly ownPort: EnginePort;
   private readonly cluster: Cluster;
+  private readonly connections: ConnectionLimit;
   private readonly fabric: Fabric;
   private readonly listeners: Listeners;
   private role: Role | undefined;
@@ -54,6 +51,7 @@ export class AgentCore {
     readonly log: Log,
   ) {
     this.listeners = new Listeners(log);
+    this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(self.tls, () => self.agent());
     this.fabric = new Fabric(self.bootId, this.admissions, (agent) => this.cluster.askAdmission(agent));
     this.engine = new Engine(self.bootId, this.fabric, log);
@@ -68,10 +66,10 @@ export class AgentCore {
     const { server, listeners, self } = this;
     const { socket, network } = self.config;
     const services = this.addServices(role);
-    const local = server.createConnectionInjector(ServerCredentials.createInsecure());
-    const remote = server.createConnectionInjector(self.tls.serverCredentials());
+    const local = acceptLocal(server);
+    const remote = acceptTls(server, self.tls.serverCredentials(), this.connections);
     try {
-      await listeners.tcp(network.listen, network.port, (connection) => remote.injectConnection(connection));
+      await listeners.tcp(network.listen, network.port, remote);
       await listeners.tcp(network.listen, network.data_port, (connection) => this.admissions.accept(connection));
       await listeners.unix(
         lanePath(socket),
@@ -81,8 +79,7 @@ export class AgentCore {
         socket,
         this.identified((connection, user) => {
           this.callers.label(connection, user);
-          local.injectConnection(connection);
-          connection.resume();
+          local(connection);
         }),
       );
     } catch (error) {
@@ -119,7 +116,7 @@ export class AgentCore {
     };
     const rendezvous = new Rendezvous(cluster);
     server.addService(NodeService, node);
-    server.addService(CollectivesService, collectivesService(services, callers));
+    addCollectivesService(server, services, callers);
     server.addService(
       ClusterService,
       clusterService({ bootId: self.bootId, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
@@ -129,13 +126,17 @@ export class AgentCore {
   }
 
   private identified(accept: (connection: Socket, user: User) => void): (connection: Socket) => void {
+    const identify = async (connection: Socket): Promise<void> => {
+      const peer = system().peerCredentials(descriptorOf(connection));
+      if (!this.connections.admit(`uid ${peer.uid}`, connection)) return;
+      const user = await localUser(peer);
+      if (!connection.destroyed) accept(connection, user);
+    };
     return (connection) => {
-      userOfSocket(connection)
-        .then((user) => connection.destroyed || accept(connection, user))
-        .catch((error) => {
-          this.log.warn({ error: messageOf(error) }, "refused a local connection");
-          connection.destroy();
-        });
+      identify(connection).catch((error) => {
+        this.log.warn({ error: messageOf(error) }, "refused a local connection");
+        connection.destroy();
+      });
     };
   }
 }

@@ -4,11 +4,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ServerUnaryCall } from "@grpc/grpc-js";
 import { OfframpError } from "../../proto/errors.js";
 import { PROTOCOL_VERSION, VERSION } from "../../proto/versions.js";
-import { READABLE, descriptorOf, system } from "../native/system.js";
+import { READABLE, system } from "../native/system.js";
 import { parseIdentity } from "../platform/identity.js";
 import type { AgentIdentity } from "../platform/tls.js";
 
 const USER_LOOKUP_MS = 5000;
+const USER_REMEMBERED_MS = 60_000;
 const UNIX_PEER = "unix";
 
 export interface User {
@@ -20,11 +21,21 @@ export interface User {
 
 export type Rpc = Pick<ServerUnaryCall<unknown, unknown>, "getPeer" | "getAuthContext">;
 
-export async function userOfSocket(socket: Socket): Promise<User> {
-  const { uid, pid } = system().peerCredentials(descriptorOf(socket));
+/** Lookups share Node's four worker threads, so a burst of connections makes only one. */
+const names = new Map<number, Promise<string>>();
+
+function nameOfUid(uid: number): Promise<string> {
+  let name = names.get(uid);
+  if (name) return name;
+  names.set(uid, (name = system().userName(uid)));
+  void name.then(() => setTimeout(() => names.delete(uid), USER_REMEMBERED_MS).unref());
+  return name;
+}
+
+export async function localUser({ uid, pid }: { uid: number; pid: number }): Promise<User> {
   const lookup = new AbortController();
   const late = sleep(USER_LOOKUP_MS, undefined, { signal: lookup.signal });
-  const name = await Promise.race([system().userName(uid), late]).finally(() => lookup.abort());
+  const name = await Promise.race([nameOfUid(uid), late]).finally(() => lookup.abort());
   if (name === undefined) throw new OfframpError("UNAVAILABLE", `looking up the name of uid ${uid} timed out`);
   return { kind: "user", user: name || `uid:${uid}`, pid };
 }

@@ -1,8 +1,10 @@
 // Sessions over gRPC.
-import type { CollectivesServer, SessionResponse } from "../../proto/api.js";
+import type { Server } from "@grpc/grpc-js";
+import { CollectivesService, type SessionResponse } from "../../proto/api.js";
 import { MAX_BACKLOG_BYTES, Session, type SessionServices } from "../sessions/session.js";
 import { watchExit, type Callers } from "./callers.js";
 import { duplex } from "./handlers.js";
+import { decodeRequest } from "./requests.js";
 
 /** What a queued response costs beside its payload. */
 const OVERHEAD_BYTES = 1024;
@@ -12,21 +14,27 @@ function weightOf({ body }: SessionResponse): number {
   return OVERHEAD_BYTES + (payload?.length ?? 0);
 }
 
-export function collectivesService(services: SessionServices, callers: Callers): CollectivesServer {
-  return {
-    session: duplex((stream) => {
+/** Left to decode a request itself, grpc-js would report a malformed one as INTERNAL, and give no reason. */
+const UNDECODED = { session: { ...CollectivesService.session, requestDeserialize: (bytes: Buffer) => bytes } };
+
+export function addCollectivesService(server: Server, services: SessionServices, callers: Callers): void {
+  server.addService(UNDECODED, {
+    session: duplex<Buffer, SessionResponse>((stream) => {
       const { call } = stream;
       const caller = callers.user(call);
       // grpc-js counts queued messages, not their bytes.
       let backlog = 0;
       let saidAll = false;
-      const closeIfDone = (): void => void (saidAll && session.idle && stream.close());
+      // Until its responses are out, a session counts against its user's limit.
+      const closeIfDone = (): void => void (saidAll && session.idle && backlog === 0 && stream.close());
       const session = new Session(caller, services, {
         respond(response) {
           const weight = weightOf(response);
           if ((backlog += weight) > MAX_BACKLOG_BYTES) call.pause();
-          stream.send(response, () => (backlog -= weight) <= MAX_BACKLOG_BYTES && call.resume());
-          closeIfDone();
+          stream.send(response, () => {
+            if ((backlog -= weight) <= MAX_BACKLOG_BYTES) call.resume();
+            closeIfDone();
+          });
         },
       });
       const stopWatching = watchExit(caller.pid, () => {
@@ -34,7 +42,7 @@ export function collectivesService(services: SessionServices, callers: Callers):
         stream.close();
       });
       return {
-        message: (request) => session.handle(request),
+        message: (bytes) => session.handle(decodeRequest(bytes)),
         halfClosed() {
           saidAll = true;
           closeIfDone();
@@ -45,5 +53,5 @@ export function collectivesService(services: SessionServices, callers: Callers):
         },
       };
     }),
-  };
+  });
 }

@@ -1,35 +1,23 @@
 // Sessions over the lane.
-import { SessionRequest, SessionResponse } from "../../proto/api.js";
+import { SessionResponse } from "../../proto/api.js";
 import { OfframpError, messageOf, toFailure } from "../../proto/errors.js";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
 import { Lane } from "../native/lane.js";
+import { QUIET_MS } from "../platform/listeners.js";
 import { MAX_BACKLOG_BYTES, Session, type SessionServices } from "../sessions/session.js";
 import { watchExit, type User } from "./callers.js";
-
-function decode(bytes: Uint8Array): SessionRequest {
-  try {
-    return SessionRequest.decode(bytes);
-  } catch (cause) {
-    throw new OfframpError("INVALID_ARGUMENT", `a request cannot be decoded: ${messageOf(cause)}`, { cause });
-  }
-}
+import { decodeRequest } from "./requests.js";
 
 export class LaneEdge {
   private readonly lane: Lane;
   private readonly session: Session | undefined;
   private readonly stopWatching: () => void;
-  private readonly greeting = setTimeout(() => this.lane.greeted || this.close("it never spoke"), SILENCE_MS).unref();
+  private readonly greeting = setTimeout(() => this.checkGreeted(), QUIET_MS).unref();
 
   /** Takes over `fd`. */
   constructor(fd: number, caller: User, services: SessionServices) {
     const lane = (this.lane = new Lane(fd, {
-      message: (bytes) => {
-        try {
-          this.session!.handle(decode(bytes));
-        } catch (error) {
-          this.refuse(error);
-        }
-      },
+      message: (bytes) => this.session!.handle(decodeRequest(bytes)),
+      failing: (error) => this.explain(error),
       drained: () => lane.resume(),
       closed: (error) => this.close(error ? messageOf(error) : "its process exited, or closed its session"),
     }));
@@ -49,12 +37,22 @@ export class LaneEdge {
 
   private respond(response: SessionResponse, descriptor?: number): void {
     this.lane.send(SessionResponse.encode(response).finish(), descriptor);
-    if (this.lane.queuedBytes > MAX_BACKLOG_BYTES) this.lane.pause();
+    if (this.lane.backlog > MAX_BACKLOG_BYTES) this.lane.pause();
+  }
+
+  private checkGreeted(): void {
+    // If the agent was frozen or busy, the greeting may be waiting unread.
+    this.lane.catchUp();
+    if (!this.lane.greeted) this.refuse(new OfframpError("TIMED_OUT", `no greeting came in ${QUIET_MS / 1000} s`));
   }
 
   /** The lane has no trailers, so a last response with id 0 says why it closes. */
-  private refuse(error: unknown): void {
+  private explain(error: unknown): void {
     this.respond({ id: 0, body: { $case: "error", error: toFailure(error) }, unfenced: false });
+  }
+
+  private refuse(error: unknown): void {
+    this.explain(error);
     this.close(messageOf(error));
   }
 

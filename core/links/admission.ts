@@ -6,6 +6,7 @@ import { OfframpError } from "../../proto/errors.js";
 import { formatAddress, type Address } from "../../proto/grpc.js";
 import { system, takeDescriptor } from "../native/system.js";
 import { dial } from "../platform/dial.js";
+import { WaitingRoom } from "../platform/listeners.js";
 import { DmaLink } from "./dma-link.js";
 import { TcpLink } from "./tcp-link.js";
 
@@ -19,6 +20,7 @@ export const ADMISSION_MS = 10_000;
 /** The tokens that an agent has issued, and the door at which they are shown. */
 export class Admissions {
   private readonly expected = new Map<string, (fd: number) => void>();
+  private readonly waiting = new WaitingRoom();
 
   /** Returns a token that admits one connection, within ADMISSION_MS. `admitted` must give the link its handler. */
   issue(kind: LinkKind, admitted: (link: TcpLink) => void): Uint8Array {
@@ -35,8 +37,7 @@ export class Admissions {
   }
 
   accept(socket: Socket): void {
-    const deadline = setTimeout(() => socket.destroy(), ADMISSION_MS).unref();
-    socket.on("close", () => clearTimeout(deadline));
+    this.waiting.enter(socket);
     socket.on("readable", () => {
       const key = (socket.read(MAGIC.length + TOKEN_BYTES) as Buffer | null)?.toString("hex");
       if (key === undefined) return;

@@ -9,7 +9,12 @@ const MAGIC = "OFRL";
 const GREETING_BYTES = 8;
 const PREFIX_BYTES = 4;
 const READ_BYTES = 64 * 1024;
-const MAX_UNCLAIMED_DESCRIPTORS = 4;
+/** More than a socket can hold, yet an end to it if the other side keeps writing. */
+const MAX_CATCH_UP_READS = 1024;
+const MAX_WAITING_DESCRIPTORS = 4;
+/** What a queued message costs beside its bytes, and a queued descriptor, in bytes. */
+const MESSAGE_WEIGHT = 1024;
+const DESCRIPTOR_WEIGHT = 2 ** 20;
 const NOT_READY = [-constants.errno.EAGAIN, -constants.errno.EINTR];
 
 export const lanePath = (socket: string): string => `${socket}.lane`;
@@ -19,18 +24,23 @@ export interface LaneHandler {
   message(bytes: Buffer): void;
   /** Everything queued has gone out. */
   drained?(): void;
+  /** The lane is about to close with this error, and can still send a last message. */
+  failing?(error: unknown): void;
   /** Called once, unless `close` came first. No error means that the other side hung up. */
   closed(error?: unknown): void;
 }
 
 export class Lane {
-  /** The bytes that the socket has not yet taken. */
-  queuedBytes = 0;
+  /** The cost in bytes of the messages that the socket has not yet taken. */
+  backlog = 0;
   /** Whether the other side's greeting has come. */
   greeted = false;
   private readonly watch: Watch;
-  private readonly queue: { bytes: Buffer; descriptor: number }[] = [];
-  private readonly descriptors: number[] = [];
+  private readonly queue: { bytes: Buffer; descriptor: number; weight: number }[] = [];
+  /** Received, each with the number of bytes that had come by then. */
+  private readonly descriptors: { fd: number; position: number }[] = [];
+  /** The bytes delivered so far, the message being handled included. */
+  private position = 0;
   private inbox = Buffer.allocUnsafeSlow(READ_BYTES);
   private start = 0;
   private end = 0;
@@ -58,9 +68,10 @@ export class Lane {
     this.write(bytes, descriptor);
   }
 
-  /** The descriptor that came with the message being handled, for the caller to close. */
+  /** The descriptor that came with the message being handled, for the caller to close. Unclaimed, it is closed. */
   claimDescriptor(): number | undefined {
-    return this.descriptors.shift();
+    const [first] = this.descriptors;
+    return first && first.position <= this.position ? this.descriptors.shift()!.fd : undefined;
   }
 
   pause(): void {
@@ -78,7 +89,7 @@ export class Lane {
   /** Handles what has already arrived. */
   catchUp(): void {
     this.guard(() => {
-      while (this.open && !this.paused && this.read());
+      for (let reads = 0; reads < MAX_CATCH_UP_READS && this.open && !this.paused && this.read(); reads++);
     });
   }
 
@@ -90,7 +101,8 @@ export class Lane {
     this.open = false;
     this.watch.close();
     const queued = this.queue.splice(0).map(({ descriptor }) => descriptor);
-    for (const fd of [...this.descriptors.splice(0), ...queued]) if (fd >= 0) system().close(fd);
+    const received = this.descriptors.splice(0).map(({ fd }) => fd);
+    for (const fd of [...received, ...queued]) if (fd >= 0) system().close(fd);
   }
 
   private guard(work: () => void): void {
@@ -103,6 +115,7 @@ export class Lane {
 
   private fail(error?: unknown): void {
     if (!this.open) return;
+    if (error) this.handler.failing?.(error);
     this.close();
     this.handler.closed(error);
   }
@@ -130,36 +143,43 @@ export class Lane {
       if ((sent += more) === bytes.length) return;
     }
     const kept = sent === 0 && descriptor >= 0 ? system().duplicate(descriptor) : -1;
-    this.queue.push({ bytes: bytes.subarray(sent), descriptor: kept });
-    this.queuedBytes += bytes.length - sent;
+    const weight = bytes.length + (kept < 0 ? MESSAGE_WEIGHT : DESCRIPTOR_WEIGHT);
+    this.queue.push({ bytes: bytes.subarray(sent), descriptor: kept, weight });
+    this.backlog += weight;
     if (this.queue.length === 1) this.rewatch();
   }
 
   private flush(): void {
-    for (let head = this.queue[0]; head; head = this.queue[0]) {
+    let done = 0;
+    for (let head = this.queue[0]; head; head = this.queue[done]) {
       const sent = system().send(this.fd, head.bytes, head.descriptor, 0);
-      if (NOT_READY.includes(sent)) return;
+      if (NOT_READY.includes(sent)) break;
       if (sent < 0) return this.ready(sent);
       if (head.descriptor >= 0) system().close(head.descriptor);
       head.descriptor = -1;
       head.bytes = head.bytes.subarray(sent);
-      this.queuedBytes -= sent;
-      if (head.bytes.length === 0) this.queue.shift();
+      if (head.bytes.length === 0) done++;
     }
+    // In one go: shifting a long array costs its length each time.
+    for (const { weight } of this.queue.splice(0, done)) this.backlog -= weight;
+    if (this.queue.length > 0) return;
     this.rewatch();
     this.handler.drained?.();
   }
 
   private read(): boolean {
-    const received = system().receive(this.fd, this.inbox.subarray(this.end), this.descriptors);
+    const passed: number[] = [];
+    const received = system().receive(this.fd, this.inbox.subarray(this.end), passed);
     if (received <= 0) {
       if (!NOT_READY.includes(received)) this.fail();
       return false;
     }
     this.end += received;
+    // The kernel ends a read with the bytes that a descriptor was sent with, so the last byte says whose it is.
+    for (const fd of passed) this.descriptors.push({ fd, position: this.position + this.end - this.start });
     this.deliver();
-    if (this.descriptors.length > MAX_UNCLAIMED_DESCRIPTORS) {
-      throw new OfframpError("INVALID_ARGUMENT", "descriptors came with messages that take none");
+    if (this.descriptors.length > MAX_WAITING_DESCRIPTORS) {
+      throw new OfframpError("INVALID_ARGUMENT", "a message may carry one descriptor at most");
     }
     return true;
   }
@@ -169,8 +189,10 @@ export class Lane {
       const needed = this.neededBytes();
       if (this.end - this.start < needed) return this.makeRoom(needed);
       const bytes = this.inbox.subarray(this.start, (this.start += needed));
+      this.position += needed;
       if (this.greeted) this.handler.message(Buffer.from(bytes.subarray(PREFIX_BYTES)));
       else this.greet(bytes);
+      for (let stray; (stray = this.claimDescriptor()) !== undefined; ) system().close(stray);
     }
   }
 

@@ -4,13 +4,43 @@ import { chmodSync, lstatSync, mkdirSync, rmSync } from "node:fs";
 import { connect, createServer, type ListenOptions, type Server, type Socket } from "node:net";
 import { dirname } from "node:path";
 import { OfframpError, messageOf } from "../../proto/errors.js";
-import { MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
+import { MAX_RANKS, MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
 import type { Log } from "./log.js";
 
 const MAX_CONNECTIONS = 16_384;
 const REBIND_MS = 1000;
 /** Lets the kernel notice a machine that vanished. A rank that is only computing still answers these. */
 const KEEPALIVE_MS = 10_000;
+
+/** How long a connection may take to say who it is, or stay open with nothing to do. */
+export const QUIET_MS = 10_000;
+
+/**
+ * Connections that have yet to prove who they are. Each has QUIET_MS to do so. When the room is full the oldest goes,
+ * so that silent ones cannot keep others out. By default, every rank of a group can arrive at once.
+ */
+export class WaitingRoom {
+  private readonly deadlines = new Map<Socket, NodeJS.Timeout>();
+
+  constructor(private readonly capacity = MAX_RANKS) {}
+
+  enter(socket: Socket): void {
+    const [oldest] = this.deadlines.size >= this.capacity ? this.deadlines.keys() : [];
+    if (oldest) this.drop(oldest);
+    this.deadlines.set(socket, setTimeout(() => this.drop(socket), QUIET_MS).unref());
+    socket.on("close", () => this.leave(socket));
+  }
+
+  leave(socket: Socket): void {
+    clearTimeout(this.deadlines.get(socket));
+    this.deadlines.delete(socket);
+  }
+
+  private drop(socket: Socket): void {
+    this.leave(socket);
+    socket.destroy();
+  }
+}
 
 export class Listeners {
   private readonly servers: Server[] = [];

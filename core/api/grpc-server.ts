@@ -1,0 +1,69 @@
+// The gRPC server, and how connections reach it. It leans on parts of grpc-js and Node that they do not document; the
+// tests of this folder pin each.
+import type { Http2SecureServer } from "node:http2";
+import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
+import { parseIdentity } from "../platform/identity.js";
+import { QUIET_MS, WaitingRoom } from "../platform/listeners.js";
+import type { ConnectionLimit } from "./connection-limit.js";
+
+/** With HTTP/2's own 64 KiB window and 16 KiB frames, an upload spends its time waiting for leave to send. */
+const WINDOW_BYTES = 4 * 2 ** 20;
+const FRAME_BYTES = 2 ** 20;
+const MAX_STREAMS = 1024;
+
+type Accept = (connection: Socket) => void;
+
+export const createGrpcServer = (): Server =>
+  new Server({
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.max_concurrent_streams": MAX_STREAMS,
+    "grpc.max_connection_idle_ms": QUIET_MS,
+    "grpc.enable_channelz": 0,
+  });
+
+/** For Unix sockets, which arrive paused. */
+export function acceptLocal(server: Server): Accept {
+  const { inject } = createInjector(server, ServerCredentials.createInsecure());
+  return (connection) => {
+    closeAfterGoodbye(connection);
+    inject(connection);
+    connection.resume();
+  };
+}
+
+/** For TCP. A connection waits until its certificate is verified, and then counts against its user. */
+export function acceptTls(server: Server, credentials: ServerCredentials, limit: ConnectionLimit): Accept {
+  const { inject, http2 } = createInjector(server, credentials);
+  const waiting = new WaitingRoom();
+  http2.on("secureConnection", (secure: TLSSocket & { _parent: Socket }) => {
+    if (secure.destroyed) return;
+    waiting.leave(secure._parent);
+    closeAfterGoodbye(secure);
+    const identity = parseIdentity(secure.getPeerCertificate()?.subjectaltname);
+    if (identity?.kind !== "agent") limit.admit(`certificate of ${identity?.name ?? "no user"}`, secure);
+  });
+  return (connection) => {
+    waiting.enter(connection);
+    inject(connection);
+  };
+}
+
+/** grpc-js has no setting for a server's window, so this reaches the HTTP/2 server that it makes. */
+function createInjector(server: Server, credentials: ServerCredentials): { inject: Accept; http2: Http2SecureServer } {
+  const injector = server.createConnectionInjector(credentials);
+  const { http2Servers } = server as unknown as { http2Servers: Map<Http2SecureServer, unknown> };
+  const http2 = [...http2Servers.keys()].at(-1)!;
+  if (!process.env.NOWIN) {
+  http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: FRAME_BYTES });
+  http2.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES));
+  }
+  return { inject: (connection) => injector.injectConnection(connection), http2 };
+}
+
+/** Node ends its own half of an idle connection, and would wait for ever for the client to end the other. */
+function closeAfterGoodbye(connection: Socket): void {
+  connection.on("finish", () => connection.destroy());
+}
