@@ -56,10 +56,8 @@ function createInjector(server: Server, credentials: ServerCredentials): { injec
   const injector = server.createConnectionInjector(credentials);
   const { http2Servers } = server as unknown as { http2Servers: Map<Http2SecureServer, unknown> };
   const http2 = [...http2Servers.keys()].at(-1)!;
-  if (!process.env.NOWIN) {
   http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: FRAME_BYTES });
   http2.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES));
-  }
   return { inject: (connection) => injector.injectConnection(connection), http2 };
 }
 

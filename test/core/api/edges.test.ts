@@ -76,7 +76,7 @@ describe.each(EDGES)("%s", (_, open) => {
   });
 
   test.each([
-    ["cannot be decoded", Buffer.from("0801127f00", "hex"), /not an offramp.v1.SessionRequest/],
+    ["cannot be decoded", Buffer.from("0801127f08", "hex"), /not an offramp.v1.SessionRequest/],
     ["has an id of 2^53", encode(2 ** 53, { ping: {} }), /2\^53/],
     ["has a length of 2^63", encode(1, { allocate: { segment: 1, length: 2 ** 63 } }), /2\^53/],
     ["has a count of 2^53 + 2", encode(1, { call: { counts: [1, 2 ** 53 + 2] } }), /2\^53/],

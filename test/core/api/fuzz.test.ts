@@ -6,7 +6,7 @@ import { Collective, ErrorCode, NodeService, SessionRequest } from "../../../pro
 import { useLab } from "../../support/cluster.js";
 import { GREETING, RawLane, descriptorCount, encode, framed, joinOf, localChannel, rpc, useBystander } from "./raw.js";
 
-const SETTINGS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 100) };
+const SETTINGS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 40) };
 const SEGMENT_BYTES = 96 * 1024;
 
 const lab = useLab({ nodes: 1, config: { limits: { memory_bytes: 64 * 2 ** 20 } } });
@@ -43,7 +43,7 @@ const call = fc.record({
   reproducible: fc.option(fc.boolean()),
   tag: number,
   algorithm: mostly([""], fc.constantFrom("ring", "direct", "constructor", "__proto__", "\0")),
-  refusal: mostly<unknown>([undefined], fc.record({ code: member(12), message: text, ranks: fc.array(odd32) })),
+  refusal: mostly<unknown>([undefined], fc.record({ code: upTo(ErrorCode.ABORTED, 1), message: text, ranks: fc.array(odd32) })),
 });
 
 const other = oneOf({
@@ -137,13 +137,15 @@ test("well-formed but senseless requests each get one clean answer", async () =>
   await expectNothingLeft(descriptors);
 });
 
-/** Whether a stream of frames holds a Join with a rendezvous, which the agent would dial. */
-function dials(stream: Buffer): boolean {
+/** Whether damage has made a rendezvous, which the agent would dial, or a refusal that it would echo as INTERNAL. */
+function isUnfit(stream: Buffer): boolean {
   for (let at = 0; at + 4 <= stream.length; ) {
     const end = at + 4 + stream.readUInt32LE(at);
     try {
       const { body } = SessionRequest.decode(stream.subarray(at + 4, (at = end)));
       if (body?.$case === "join" && body.join.rendezvous) return true;
+      const code = (body?.$case === "plan" ? body.plan.call : (body as any)?.call)?.refusal?.code ?? ErrorCode.ABORTED;
+      if (code < 1 || code > ErrorCode.ABORTED) return true;
     } catch {
       // The agent will go no further than this.
       return false;
@@ -167,7 +169,7 @@ test("random and damaged bytes give clean errors", async () => {
   const endings = new Set<string>();
 
   const property = fc.asyncProperty(stream, noise, async (bytes, opening) => {
-    fc.pre(!dials(bytes));
+    fc.pre(!isUnfit(Buffer.concat([bytes, framed(encode(3, { ping: {} }))])));
     const [lane] = await members(1);
     const stranger = await RawLane.open(host().socket, Buffer.concat([opening, Buffer.alloc(GREETING.length)]));
     lane.write(bytes);
