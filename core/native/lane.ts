@@ -192,7 +192,7 @@ export class Lane {
       this.position += needed;
       if (this.greeted) this.handler.message(Buffer.from(bytes.subarray(PREFIX_BYTES)));
       else this.greet(bytes);
-      for (let stray; (stray = this.claimDescriptor()) !== undefined; ) system().close(stray);
+      for (let stray; (stray = this.claimDescriptor()) !== undefined;) system().close(stray);
     }
   }
 

@@ -80,10 +80,14 @@ async function compare(signal) {
   const rate = (figure) => `${formatNumber(median(ours, figure) / 1e6)} MB/s`;
   const ratio = cpu(ours) / cpu(theirs);
   const rows = [row("Python, mapped, dma (emulated)", ours), row("Open MPI, on the DPUs' cores", theirs)];
-  console.log(`In-place f32 sum of ${formatBytes(bytes)} between 2 nodes, on ${cpus().length} cores of ${cpus()[0].model}`);
+  console.log(
+    `In-place f32 sum of ${formatBytes(bytes)} between 2 nodes, on ${cpus().length} cores of ${cpus()[0].model}`,
+  );
   console.log(`Median of ${rounds} rounds of ${iterations} calls\n`);
   console.log(formatTable([["", "ms", "host CPU s/GiB"], ...rows]));
-  console.log(`\nHost CPU over MPI's: ${formatNumber(ratio)}x, at most ${TARGET}x: ${ratio <= TARGET ? "met" : "MISSED"}`);
+  console.log(
+    `\nHost CPU over MPI's: ${formatNumber(ratio)}x, at most ${TARGET}x: ${ratio <= TARGET ? "met" : "MISSED"}`,
+  );
   console.log(`Streaming, per rank, with both at once: Write ${rate("writeRate")}, Read ${rate("readRate")}`);
   return 0;
 }

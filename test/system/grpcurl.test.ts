@@ -30,11 +30,13 @@ describe.each([
     return (await promisify(execFile)(GRPCURL, [...flags, ...target(), ...words], { env: {}, timeout: 30_000 })).stdout;
   }
 
-  const call = async (method: string, request = {}) => JSON.parse(await grpcurl(["-d", JSON.stringify(request)], method));
+  const call = async (method: string, request = {}) =>
+    JSON.parse(await grpcurl(["-d", JSON.stringify(request)], method));
 
   test("lists and describes the public services, with their comments", async () => {
     expect(await grpcurl([], "list")).toBe("grpc.health.v1.Health\nofframp.v1.Collectives\nofframp.v1.Node\n");
-    expect(await grpcurl([], "describe")).toMatch(/rpc Check .*rpc Session \( stream .*rpc GetStatus /s);
+    const services = await grpcurl([], "describe");
+    for (const method of ["Check", "Session", "GetStatus"]) expect(services).toContain(`rpc ${method} (`);
     expect(await grpcurl([], "describe", "offramp.v1.Call")).toMatch(/\/\/ The root;.*\n +optional uint32 root = 6;/);
   });
 

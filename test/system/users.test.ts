@@ -48,7 +48,10 @@ test("a token opens its segment for its own user, and for no other, not even roo
 test("groups of one name stay apart; root lists them all, and the others only their own", async () => {
   const { join } = joinOf(2);
   const ranks = [];
-  for (const [uid, value] of [[NOBODY, 1], [NAMELESS, 10]]) {
+  for (const [uid, value] of [
+    [NOBODY, 1],
+    [NAMELESS, 10],
+  ]) {
     ranks.push({ session: await laneOf(uid), value, rank: 0 });
     ranks.push({ session: new RawStream(await channelOf(uid)), value, rank: 1 });
   }
@@ -73,7 +76,13 @@ test("one user's sessions and idle connections leave room for another's", async 
   for (let count = 0; count <= SESSIONS; count++) codes.push((await (await laneOf(greedy)).ask({ ping: {} })).code);
   expect(codes).toEqual([...Array(SESSIONS).fill("OK"), "RESOURCE_EXHAUSTED"]);
 
-  const flood = await as(greedy, async () => range(200).map(() => connect(socket()).on("error", () => {}).resume()));
+  const flood = await as(greedy, async () =>
+    range(200).map(() =>
+      connect(socket())
+        .on("error", () => {})
+        .resume(),
+    ),
+  );
   onTestFinished(() => flood.forEach((connection) => connection.destroy()));
   await expect.poll(() => flood.filter(({ destroyed }) => !destroyed).length, { timeout: 5000 }).toBe(SESSIONS + 64);
   for (const session of [await laneOf(NOBODY), new RawStream(await channelOf(NOBODY))]) {

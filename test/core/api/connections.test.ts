@@ -19,6 +19,7 @@ import { RawLane, RawStream, descriptorCount, localChannel, rpc, tlsChannel, use
 const SESSIONS = 8;
 const CONNECTIONS = SESSIONS + 64;
 const HTTP2_OPENING = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0", "latin1");
+const HALF_OF_HEADERS = Buffer.from("00001001040000000183", "hex");
 
 const lab = useLab({ nodes: 1, config: { limits: { sessions: SESSIONS } } });
 const host = () => lab().nodes[0].host;
@@ -36,7 +37,12 @@ function idle(open: (options: any) => Socket, where: object, opening: Uint8Array
   return state;
 }
 
-const overTls = (credentials: object) => ({ ...address(), ...credentials, servername: AGENT_TLS_NAME, ALPNProtocols: ["h2"] });
+const overTls = (credentials: object) => ({
+  ...address(),
+  ...credentials,
+  servername: AGENT_TLS_NAME,
+  ALPNProtocols: ["h2"],
+});
 
 describe("idle connections", () => {
   test("are dropped from every socket, while idle sessions stay and idle channels reconnect", async () => {
@@ -58,6 +64,7 @@ describe("idle connections", () => {
       "lane, in mid-greeting": idle(dial, lane, "OFR"),
       unix: idle(dial, unix),
       "unix, with HTTP/2 open": idle(dial, unix, HTTP2_OPENING),
+      "unix, in mid-headers": idle(dial, unix, Buffer.concat([HTTP2_OPENING, HALF_OF_HEADERS])),
       tls: idle(dial, address()),
       "tls, in mid-handshake": idle(dial, address(), "\x16\x03\x01"),
       "tls, after the handshake": idle(dialTls, overTls(user)),

@@ -24,7 +24,7 @@ async function recordOf(name: string) {
 
 /** How much the host agent has grown, once it has stopped growing. */
 async function growthSince(before: number): Promise<number> {
-  for (let last = 0; ; ) {
+  for (let last = 0; ;) {
     await sleep(500);
     const now = residentBytes(host().pid);
     if (now <= last || now - before > 512 * MiB) return now - before;
@@ -36,7 +36,10 @@ describe.each(EDGES)("%s", (_, open) => {
   test("knows the caller's user and pid", async () => {
     const request = joinOf(1);
     expect((await (await open(host().socket)).ask(request)).code).toBe("OK");
-    expect(await recordOf(request.join.name)).toMatchObject({ user: userInfo().username, ranks: [{ pid: process.pid }] });
+    expect(await recordOf(request.join.name)).toMatchObject({
+      user: userInfo().username,
+      ranks: [{ pid: process.pid }],
+    });
   });
 
   test("carries an inline sum between a rank on the host and one on the DPU", async () => {
@@ -103,12 +106,22 @@ describe.each(EDGES)("%s", (_, open) => {
     await session.ask(joinOf(1));
     await session.ask({ allocate: { segment: 1, length: 100 } });
     const most = Number.MAX_SAFE_INTEGER;
-    const outside = [[0, 101], [100, 1], [101, 0], [2 ** 32, 1], [most, 1], [most, 8]];
+    const outside = [
+      [0, 101],
+      [100, 1],
+      [101, 0],
+      [2 ** 32, 1],
+      [most, 1],
+      [most, 8],
+    ];
     for (const [sequence, [offset, length]] of outside.entries()) {
       const read = { read: { range: { segment: 1, offset, length } } };
       const write = { write: { segment: 1, offset, data: Buffer.alloc(length, 1) } };
       for (const request of [read, write, sumOf(inRange(1, offset, length), sequence)]) {
-        expect(await session.ask(request)).toMatchObject({ code: "INVALID_ARGUMENT", message: expect.stringMatching(/outside segment 1/) });
+        expect(await session.ask(request)).toMatchObject({
+          code: "INVALID_ARGUMENT",
+          message: expect.stringMatching(/outside segment 1/),
+        });
       }
     }
     const whole = { read: { range: { segment: 1, length: 100 } } };
@@ -134,7 +147,9 @@ describe.each(EDGES)("%s", (_, open) => {
     await growthSince(residentBytes(host().pid));
     session.setReading(true);
     await Promise.all(reads);
-    expect(session.replies.slice(1).map(({ id, data }) => [id, data.length])).toEqual(range(100).map((n) => [n + 2, MiB]));
+    expect(session.replies.slice(1).map(({ id, data }) => [id, data.length])).toEqual(
+      range(100).map((n) => [n + 2, MiB]),
+    );
   });
 });
 
@@ -177,7 +192,11 @@ describe("gRPC alone", () => {
     onTestFinished(() => http2.destroy());
     const { join } = joinOf(2);
     const message = encode(1, { join });
-    const headers = { ":method": "POST", ":path": "/offramp.v1.Collectives/Session", "content-type": "application/grpc" };
+    const headers = {
+      ":method": "POST",
+      ":path": "/offramp.v1.Collectives/Session",
+      "content-type": "application/grpc",
+    };
     const stream = http2.request(headers).on("error", () => {});
     stream.write(Buffer.concat([Buffer.of(0, 0, 0, 0, message.length), message]));
 
@@ -190,7 +209,10 @@ describe("gRPC alone", () => {
   });
 
   test("knows a remote caller by the name in its certificate", async () => {
-    const channel = tlsChannel(host().address, await lab().authority.issue({ kind: "user", name: "ada l'ovelace, jr" }));
+    const channel = tlsChannel(
+      host().address,
+      await lab().authority.issue({ kind: "user", name: "ada l'ovelace, jr" }),
+    );
     await new RawStream(channel).ask(joinOf(1));
     const { groups } = await rpc(channel, NodeService.listGroups);
     expect(groups).toMatchObject([{ user: "ada l'ovelace, jr", ranks: [{ pid: 0 }] }]);
@@ -201,7 +223,10 @@ describe("gRPC alone", () => {
     const { token, lane } = (await session.ask({ allocate: { segment: 1, length: 8 } })).allocated;
     expect(lane).toBe(`${host().socket}.lane`);
     for (const request of [{ open: { token } }, { share: { segment: 2 } }]) {
-      expect(await session.ask(request)).toMatchObject({ code: "INVALID_ARGUMENT", message: expect.stringMatching(/only the lane/) });
+      expect(await session.ask(request)).toMatchObject({
+        code: "INVALID_ARGUMENT",
+        message: expect.stringMatching(/only the lane/),
+      });
     }
     expect((await (await RawLane.open(host().socket)).ask({ open: { token } })).descriptor).toBeGreaterThan(2);
   });
@@ -214,8 +239,13 @@ describe("gRPC alone", () => {
     await expect.poll(() => http2.state.remoteWindowSize).toBe(4 * MiB);
   });
 
-  test("takes the socket's path, percent-encoded, as the authority", async () => {
-    const channel = localChannel(host().socket, { "grpc.default_authority": encodeURIComponent(host().socket.slice(1)) });
-    expect((await rpc(channel, NodeService.getStatus)).agent.name).toBe("host0");
+  test("takes the socket's path as the authority only if it is percent-encoded, as the docs warn", async () => {
+    const statusVia = (authority: string) =>
+      rpc(localChannel(host().socket, { "grpc.default_authority": authority }), NodeService.getStatus);
+    expect((await statusVia(encodeURIComponent(host().socket.slice(1)))).agent.name).toBe("host0");
+    const http2 = connectHttp2("http://localhost", { createConnection: () => dial(host().socket) });
+    onTestFinished(() => http2.destroy());
+    const [error] = await once(http2.request({ ":method": "POST", ":authority": host().socket }), "error");
+    expect(error.message).toMatch(/PROTOCOL_ERROR/);
   });
 });

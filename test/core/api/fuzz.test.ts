@@ -14,11 +14,13 @@ const host = () => lab().nodes[0].host;
 useBystander(lab);
 
 /** Most fields are sensible, so that a request gets far before its odd one is met. */
-const mostly = <T>(usual: T[], odd: fc.Arbitrary<T>) => fc.oneof({ weight: 9, arbitrary: fc.constantFrom(...usual) }, odd);
+const mostly = <T>(usual: T[], odd: fc.Arbitrary<T>) =>
+  fc.oneof({ weight: 9, arbitrary: fc.constantFrom(...usual) }, odd);
 const upTo = (max: number, min = 0) => fc.integer({ min, max });
 const odd32 = fc.constantFrom(0, 2, 3, 4097, 2 ** 31, 2 ** 32 - 1);
 const odd64 = fc.oneof(odd32, fc.constantFrom(1, 7, 2 ** 24 + 1, 2 ** 32, 2 ** 53 - 1));
-const member = (last: number) => fc.oneof({ weight: 9, arbitrary: upTo(last, 1) }, fc.constantFrom(0, -1, last + 1, 999));
+const member = (last: number) =>
+  fc.oneof({ weight: 9, arbitrary: upTo(last, 1) }, fc.constantFrom(0, -1, last + 1, 999));
 const number = mostly([1], odd32);
 const length = mostly([0, 16, 16, 16, 32, 48 * 1024], odd64);
 const timeoutMs = mostly([50], odd64);
@@ -43,7 +45,10 @@ const call = fc.record({
   reproducible: fc.option(fc.boolean()),
   tag: number,
   algorithm: mostly([""], fc.constantFrom("ring", "direct", "constructor", "__proto__", "\0")),
-  refusal: mostly<unknown>([undefined], fc.record({ code: upTo(ErrorCode.ABORTED, 1), message: text, ranks: fc.array(odd32) })),
+  refusal: mostly<unknown>(
+    [undefined],
+    fc.record({ code: upTo(ErrorCode.ABORTED, 1), message: text, ranks: fc.array(odd32) }),
+  ),
 });
 
 const other = oneOf({
@@ -139,7 +144,7 @@ test("well-formed but senseless requests each get one clean answer", async () =>
 
 /** Whether damage has made a rendezvous, which the agent would dial, or a refusal that it would echo as INTERNAL. */
 function isUnfit(stream: Buffer): boolean {
-  for (let at = 0; at + 4 <= stream.length; ) {
+  for (let at = 0; at + 4 <= stream.length;) {
     const end = at + 4 + stream.readUInt32LE(at);
     try {
       const { body } = SessionRequest.decode(stream.subarray(at + 4, (at = end)));
@@ -163,8 +168,14 @@ test("random and damaged bytes give clean errors", async () => {
       return copy;
     });
   const noise = fc.uint8Array({ maxLength: 64 }).map((bytes) => Buffer.from(bytes));
-  const valid = fc.tuple(upTo(2 ** 30, 100), request).map(([id, { $case, [$case]: fields }]) => encode(id, { [$case]: fields }));
-  const frame = fc.oneof({ weight: 6, arbitrary: damaged(valid).map(framed) }, noise.map(framed), damaged(valid.map(framed)));
+  const valid = fc
+    .tuple(upTo(2 ** 30, 100), request)
+    .map(([id, { $case, [$case]: fields }]) => encode(id, { [$case]: fields }));
+  const frame = fc.oneof(
+    { weight: 6, arbitrary: damaged(valid).map(framed) },
+    noise.map(framed),
+    damaged(valid.map(framed)),
+  );
   const stream = fc.array(frame, { minLength: 1 }).map((frames) => Buffer.concat(frames));
   const endings = new Set<string>();
 

@@ -15,7 +15,8 @@ const lab = useLab({ nodes: 1, config: { limits } });
 const host = () => lab().nodes[0].host;
 useBystander(lab);
 
-const asUser = async (name = uniqueName()) => tlsChannel(host().address, await lab().authority.issue({ kind: "user", name }));
+const asUser = async (name = uniqueName()) =>
+  tlsChannel(host().address, await lab().authority.issue({ kind: "user", name }));
 const asAgent = async (side: Side.HOST | Side.DPU, node: string) =>
   tlsChannel(host().address, await lab().authority.issue({ kind: "agent", side, node }));
 
@@ -88,7 +89,9 @@ describe("the data port", () => {
     const socket = dial({ host: parseAddress(host().address, "").host, port });
     onTestFinished(() => void socket.destroy());
     socket.write(Buffer.concat([Buffer.from("OFRD"), token]));
-    return Promise.race([once(socket, "data").then(() => true), once(socket, "close").then(() => false)]).catch(() => false);
+    return Promise.race([once(socket, "data").then(() => true), once(socket, "close").then(() => false)]).catch(
+      () => false,
+    );
   }
 
   test("admits a token once, and no other", async () => {

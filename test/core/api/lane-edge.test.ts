@@ -159,7 +159,8 @@ describe("descriptors", () => {
       await lane.ask({ share: { segment: 2 } }, fd);
       lane.setReading(false);
       // The Read fills the socket, so that Open's descriptor waits in the agent's queue.
-      for (const request of [readOf(1, 2 ** 20), { open: { token } }, { allocate: { length: 8 } }]) void lane.ask(request);
+      for (const request of [readOf(1, 2 ** 20), { open: { token } }, { allocate: { length: 8 } }])
+        void lane.ask(request);
       lane.write(u32(100), fd);
       lane.close();
     }

@@ -17,7 +17,9 @@ const EAGAIN = -11;
 /** `{ ping: {} }`, with what it leaves out at its default. */
 export function encode(id: number, body: object): Buffer {
   const [$case] = Object.keys(body);
-  return Buffer.from(SessionRequest.encode(SessionRequest.fromPartial({ id, body: { $case, ...body } as any })).finish());
+  return Buffer.from(
+    SessionRequest.encode(SessionRequest.fromPartial({ id, body: { $case, ...body } as any })).finish(),
+  );
 }
 
 export const u32 = (value: number) => Buffer.from(Uint32Array.of(value).buffer);
@@ -165,7 +167,9 @@ export function rpc(client: Client, method: any, request: object = {}): Promise<
   const call = client.makeBidiStreamRequest(method.path, method.requestSerialize, method.responseDeserialize);
   if (method.requestStream) call.write(request);
   else call.end(request);
-  return new Promise((resolve) => call.on("data", resolve).on("error", (error: any) => resolve(fromStatus(error, "it"))));
+  return new Promise((resolve) =>
+    call.on("data", resolve).on("error", (error: any) => resolve(fromStatus(error, "it"))),
+  );
 }
 
 export class RawStream extends RawSession {
@@ -222,7 +226,8 @@ export function useBystander(lab: () => Lab): void {
     await group.allreduce(buffer.fill(++round), { into });
     expect(into.every((value) => value === round)).toBe(true);
     for (const { host, dpus } of lab().nodes) {
-      for (const { log } of [host, ...dpus]) expect(readFileSync(log, "utf8")).not.toMatch(/"level":(50|"error")|^\s+at /m);
+      for (const { log } of [host, ...dpus])
+        expect(readFileSync(log, "utf8")).not.toMatch(/"level":(50|"error")|^\s+at /m);
     }
   });
   afterAll(() => client?.close());

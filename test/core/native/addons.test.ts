@@ -27,7 +27,10 @@ afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 async function useAddon(compiler: string): Promise<string> {
   const env = { PATH: process.env.PATH, CXX: join(folder, compiler), XDG_CACHE_HOME: join(folder, "cache") };
-  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", USE_ADDON], { cwd: folder, env });
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", USE_ADDON], {
+    cwd: folder,
+    env,
+  });
   return stdout.trim();
 }
 

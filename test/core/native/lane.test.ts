@@ -54,7 +54,9 @@ test("messages of any size arrive whole and in order, each with its own descript
     }
     await expect.poll(() => receiver.messages.length, LONG).toBe(messages.length);
     expect(receiver.messages.every((bytes, index) => bytes.equals(bytesOf(index)))).toBe(true);
-    expect(receiver.sizes).toEqual(messages.map(([, withDescriptor], index) => (withDescriptor ? index + 1 : undefined)));
+    expect(receiver.sizes).toEqual(
+      messages.map(([, withDescriptor], index) => (withDescriptor ? index + 1 : undefined)),
+    );
     expect(sender.lane.backlog).toBe(0);
   });
   await fc.assert(property, { seed: 1, numRuns: 40 });

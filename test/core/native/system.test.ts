@@ -37,7 +37,10 @@ describe("memory", () => {
     one.bytes[0] = 7;
     native.privatize(other.mapping);
     one.bytes[1] = 8;
-    expect([[...readFileSync(fd)], [...other.bytes]]).toEqual([[7, 8], [7, 0]]);
+    expect([[...readFileSync(fd)], [...other.bytes]]).toEqual([
+      [7, 8],
+      [7, 0],
+    ]);
   });
 
   test("a view outlives its mapping, and is empty once detached", () => {
@@ -51,9 +54,16 @@ describe("memory", () => {
     expect(bytes.length).toBe(0);
   });
 
-  test.each([[0, 101], [100, 1], [-1, 1], [0.5, 1], [NaN, 1], [2 ** 53 - 1, 2 ** 53 - 1], [2 ** 64, 1]])(
-    "a view at %d of %d bytes does not fit in 100",
-    (offset, length) => expect(() => native.view(map(memfd(100), 100).mapping, offset, length)).toThrow(RangeError),
+  test.each([
+    [0, 101],
+    [100, 1],
+    [-1, 1],
+    [0.5, 1],
+    [NaN, 1],
+    [2 ** 53 - 1, 2 ** 53 - 1],
+    [2 ** 64, 1],
+  ])("a view at %d of %d bytes does not fit in 100", (offset, length) =>
+    expect(() => native.view(map(memfd(100), 100).mapping, offset, length)).toThrow(RangeError),
   );
 
   test("nothing is mapped that could end in SIGBUS", () => {
