@@ -94,7 +94,7 @@ export class Registrar {
         this.hangUp = reject;
         const beat = (): void => {
           if (self.agent().address !== agent.address) reject(unavailable("this DPU's fabric address has changed"));
-          else stream.write({ body: { $case: "heartbeat", heartbeat: self.machine.load() } });
+          else stream.write({ body: { $case: "heartbeat", heartbeat: this.core.load() } });
         };
         heartbeat = new Heartbeat(beat, () =>
           reject(unavailable(`${peer} has been silent for ${SILENCE_MS / 1000} s`)),
@@ -106,7 +106,12 @@ export class Registrar {
           if (body?.$case === "welcome") this.welcomed(body.welcome).catch(reject);
           else if (body && this.peer) this.peer.load = body.heartbeat;
         });
-        const hello = { protocol: PROTOCOL_VERSION, status: self.status(), agent, link: linkKindOf(self.config) };
+        const hello = {
+          protocol: PROTOCOL_VERSION,
+          status: self.status(this.core.load()),
+          agent,
+          link: linkKindOf(self.config),
+        };
         stream.write({ body: { $case: "hello", hello } });
       });
     } finally {

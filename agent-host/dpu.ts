@@ -34,6 +34,11 @@ export class Dpu {
     return this.registration.status.name;
   }
 
+  /** As of its last heartbeat. Its engine refuses a group that comes in between. */
+  get draining(): boolean {
+    return this.registration.status.load?.draining ?? false;
+  }
+
   register(registration: Registration): void {
     const old = this.registration;
     if (this.link && old.agent.bootId !== registration.agent.bootId) {

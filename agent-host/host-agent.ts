@@ -10,7 +10,8 @@ import { dataAddresses, pairingService } from "./pairing-service.js";
 import { Refusals } from "./refusals.js";
 
 function whyNoDpu(pairings: Pairing[], { cards }: Detection): string {
-  if (pairings.length > 0) return pairings.map(({ peer, reason }) => `${peer!.name}: ${reason}`).join("; ");
+  if (pairings.length > 0)
+    return pairings.map(({ peer, reason }) => `${peer!.name}: ${reason || "it is draining"}`).join("; ");
   if (cards.length === 0) return "this host has no BlueField on its PCI bus";
   if (!cards.some(({ usable }) => usable)) return "this host's BlueField is in flash recovery";
   return "this host has a BlueField, but no agent on it has registered; check that one runs there, and that tmfifo is up";
@@ -25,7 +26,7 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   const pairings = (): Pairing[] => refusals.amend([...dpus.values()].map((dpu) => dpu.report()));
   core.server.addService(PairingService, pairingService(core, dpus, refusals));
   await core.serve({
-    dpus: () => [...dpus.values()].flatMap(({ port }) => port ?? []),
+    dpus: () => [...dpus.values()].flatMap(({ port, draining }) => (port && !draining ? port : [])),
     whyNoDpu: () => whyNoDpu(pairings(), self.detection),
     pairings,
     close: () => dpus.forEach((dpu) => dpu.close()),

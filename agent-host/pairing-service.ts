@@ -22,11 +22,8 @@ export function dataAddresses({ network: { listen }, pairing: { data } }: Config
   return data.toLowerCase() === "auto" && !listensEverywhere(listen) ? [listen] : addressesFor("pairing.data", data);
 }
 
-export function pairingService(
-  { self, callers, admissions, log }: AgentCore,
-  dpus: Map<string, Dpu>,
-  refusals: Refusals,
-): PairingServer {
+export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals: Refusals): PairingServer {
+  const { self, callers, admissions, log } = core;
   const { config } = self;
   const kind = linkKindOf(config);
 
@@ -54,7 +51,7 @@ export function pairingService(
       const address = stream.call.getPeer().replace(/^::ffff:|:\d+$/g, "");
       let current: { dpu: Dpu; registration: Registration } | undefined;
       const heartbeat = new Heartbeat(
-        () => current && stream.send({ body: { $case: "heartbeat", heartbeat: self.machine.load() } }),
+        () => current && stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } }),
         () => stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
       );
 
@@ -79,7 +76,7 @@ export function pairingService(
         refusals.remove(status);
         const token = admissions.issue(kind, (connection) => dpu.connect(connection, registration));
         const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token };
-        stream.send({ body: { $case: "welcome", welcome: { status: self.status(), ...offer } } });
+        stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer } } });
       }
 
       return {

@@ -4,6 +4,7 @@ import { Command } from "commander";
 import { OfframpError } from "../proto/errors.js";
 import { VERSION } from "../proto/versions.js";
 import { agentCommand } from "./commands/agent.js";
+import { drainCommand } from "./commands/drain.js";
 import { statusCommand } from "./commands/status.js";
 import { detectCommand } from "./commands/detect.js";
 import { benchCommand } from "./commands/bench.js";
@@ -19,6 +20,7 @@ const program = new Command("offramp")
   .enablePositionalOptions()
   .addCommand(agentCommand)
   .addCommand(statusCommand)
+  .addCommand(drainCommand)
   .addCommand(detectCommand)
   .addCommand(labCommand)
   .addCommand(benchCommand)

@@ -37,8 +37,8 @@ export async function runAgent(options: { role?: "host" | "dpu"; config?: string
     process.exit(0);
   };
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => stop(signal));
-  new ServiceManager(log).ready(() => "serving");
-  const { node, address, version } = self.status();
+  new ServiceManager(log).ready(() => agent.summary());
+  const { node, address, version } = agent.status().agent!;
   log.info({ role: detection.role, cards: detection.cards, node, address, socket: config.socket, version }, "serving");
 
   // A lab supervises its agents over this channel, and they must not outlive it.

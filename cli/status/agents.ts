@@ -11,7 +11,7 @@ function row({ node, side, name, cards, address, inventory, load, version }: Age
     node,
     nameOf(Side, side),
     name,
-    state,
+    load?.draining ? `${state}, draining` : state,
     cards.map(({ generation }) => (generation ? `BlueField-${generation}` : "BlueField")).join(", ") || "none",
     address,
     inventory ? `${inventory.cores} x ${inventory.cpu || inventory.architecture}` : "-",

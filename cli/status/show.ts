@@ -1,24 +1,17 @@
 import { printable } from "../../core/platform/text.js";
 import { messageOf } from "../../proto/errors.js";
 import { toJson } from "../../proto/json.js";
-import { DEFAULT_SOCKET } from "../../proto/limits.js";
-import { getStatus, listGroups } from "../agent-status.js";
-import { readLabFile } from "../lab/lab-file.js";
+import { getStatus, listGroups, localSockets } from "../agent-status.js";
 import { formatAgents } from "./agents.js";
 import { formatGroups, mergeGroups } from "./groups.js";
 
-/** A host reports its DPUs too, but programs on a DPU are known only there. */
-function socketsToAsk({ socket, groups }: { socket?: string; groups?: boolean }): string[] {
-  const lab = socket === undefined ? readLabFile() : undefined;
-  if (!lab) return [socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET)];
-  return lab.nodes.flatMap(({ host, dpus }) => [host, ...(groups ? dpus : [])].map((agent) => agent.socket));
-}
-
 /** Shows what the agents that answer say, and fails if one does not. */
 export async function showStatus(options: { socket?: string; groups?: boolean; json?: boolean }): Promise<void> {
+  // A host reports its DPUs too, but programs on a DPU are known only there.
+  const sockets = localSockets(options.socket, { dpus: options.groups ?? false });
   const errors: string[] = [];
   async function askAll<Answer>(ask: (socket: string) => Promise<Answer>): Promise<Answer[]> {
-    const outcomes = await Promise.allSettled(socketsToAsk(options).map(ask));
+    const outcomes = await Promise.allSettled(sockets.map(ask));
     for (const outcome of outcomes) if (outcome.status === "rejected") errors.push(messageOf(outcome.reason));
     return outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? [outcome.value] : []));
   }

@@ -1,7 +1,10 @@
 // All that a host agent and a DPU agent have in common, put together: an engine, groups, sessions and their servers.
 import type { Socket } from "node:net";
-import { NodeService, type NodeServer, type Pairing } from "../../proto/api.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { NodeService, PairingState, type GetStatusResponse, type Load, type Pairing } from "../../proto/api.js";
+import { nameOf } from "../../proto/elements.js";
 import { messageOf } from "../../proto/errors.js";
+import { parseAddress } from "../../proto/grpc.js";
 import { ClusterService } from "../../proto/internal.js";
 import { Engine } from "../engine/engine.js";
 import { Cluster } from "../groups/cluster.js";
@@ -15,6 +18,7 @@ import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { Listeners } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
+import { printable } from "../platform/text.js";
 import { Accounts } from "../sessions/accounts.js";
 import type { SessionServices } from "../sessions/session.js";
 import { Callers, localUser, type User } from "./callers.js";
@@ -22,10 +26,12 @@ import { clusterService } from "./cluster-service.js";
 import { ConnectionLimit } from "./connection-limit.js";
 import { addCollectivesService } from "./grpc-edge.js";
 import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
-import { unary } from "./handlers.js";
 import { LaneEdge } from "./lane-edge.js";
+import { nodeService } from "./node-service.js";
 import type { Self } from "./self.js";
 import { addStandardServices } from "./standard-services.js";
+
+const DRAIN_POLL_MS = 100;
 
 /** What depends on the side of the card that the agent is on. */
 export interface Role extends Omit<Engines, "own"> {
@@ -40,6 +46,8 @@ export class AgentCore {
   readonly engine: Engine;
   /** The way from this agent's sessions to its own engine. */
   readonly ownPort: EnginePort;
+  private readonly accounts: Accounts;
+  private readonly groups: Groups;
   private readonly cluster: Cluster;
   private readonly connections: ConnectionLimit;
   private readonly fabric: Fabric;
@@ -58,6 +66,11 @@ export class AgentCore {
     const [near, far] = LocalLink.pair();
     this.ownPort = new EnginePort(near, () => self.agent());
     this.engine.serve(far);
+    const { tuning, limits } = self.config;
+    const engines = { own: this.ownPort, dpus: () => this.role!.dpus(), whyNoDpu: () => this.role!.whyNoDpu() };
+    const proposal = { chunkBytes: tuning.chunk_bytes, window: tuning.window, eagerBytes: tuning.eager_bytes };
+    this.groups = new Groups(engines, this.cluster, proposal, log);
+    this.accounts = new Accounts(limits);
   }
 
   /** Resolves once every socket takes connections. The role must have added its own services to `server`. */
@@ -65,7 +78,7 @@ export class AgentCore {
     this.role = role;
     const { server, listeners, self } = this;
     const { socket, network } = self.config;
-    const services = this.addServices(role);
+    const services = this.addServices();
     const local = acceptLocal(server);
     const remote = acceptTls(server, self.tls.serverCredentials(), this.connections);
     try {
@@ -82,10 +95,38 @@ export class AgentCore {
           local(connection);
         }),
       );
+      await this.serveMetrics();
     } catch (error) {
       this.stop();
       throw error;
     }
+  }
+
+  load(): Load {
+    const { groups, engine } = this;
+    const running = new Set([...groups.running(), ...engine.running()]);
+    return { ...this.self.machine.load(), groups: running.size, draining: groups.draining };
+  }
+
+  status(): GetStatusResponse {
+    return { agent: this.self.status(this.load()), pairings: this.role?.pairings() ?? [] };
+  }
+
+  /** One line, for a service manager. */
+  summary(): string {
+    const { groups, draining } = this.load();
+    const states = this.role?.pairings().map(({ peer, state, reason }) => {
+      const words = `${nameOf(PairingState, state)}${peer ? ` with ${peer.name}` : ""}`;
+      return reason ? `${words} (${reason})` : words;
+    });
+    const pairing = states?.join(", ") || "no DPU has registered";
+    return printable(`${draining ? "draining; " : ""}${groups} ${groups === 1 ? "group" : "groups"}; ${pairing}`);
+  }
+
+  /** Refuses new groups, and resolves when none is left. The caller sets the deadline. */
+  async drain(): Promise<void> {
+    this.setDraining(true);
+    while (this.load().groups > 0) await sleep(DRAIN_POLL_MS);
   }
 
   /** Calls in flight fail on every rank, as if the agent had died. The process should exit next. */
@@ -97,23 +138,34 @@ export class AgentCore {
     this.self.machine.close();
   }
 
-  private addServices(role: Role): SessionServices {
-    const { server, callers, cluster, fabric, self, log } = this;
-    const { tuning, limits, network, socket } = self.config;
-    const engines = { own: this.ownPort, dpus: () => role.dpus(), whyNoDpu: () => role.whyNoDpu() };
-    const proposal = { chunkBytes: tuning.chunk_bytes, window: tuning.window, eagerBytes: tuning.eager_bytes };
-    const groups = new Groups(engines, cluster, proposal, log);
-    const services = { groups, accounts: new Accounts(limits), tokens: new Map(), lane: lanePath(socket), log };
-    const node: NodeServer = {
-      getStatus: unary((call) => {
-        callers.of(call);
-        return { agent: self.status(), pairings: role.pairings() };
-      }),
-      listGroups: unary(async (call) => {
-        const { user } = callers.user(call);
-        return { groups: await groups.records((owner) => user === "root" || owner === user) };
-      }),
-    };
+  private setDraining(draining: boolean): void {
+    if (draining !== this.groups.draining) this.log.info(draining ? "draining" : "taking new groups again");
+    this.groups.draining = this.engine.draining = draining;
+  }
+
+  private async serveMetrics(): Promise<void> {
+    const { listen } = this.self.config.metrics;
+    if (listen === "") return;
+    const { host, port } = parseAddress(listen, "metrics.listen");
+    const { acceptScrapes } = await import("./metrics.js");
+    const { accounts, groups } = this;
+    await this.listeners.tcp(
+      host,
+      port,
+      acceptScrapes({ status: () => this.status(), totals: groups.totals, accounts }),
+    );
+  }
+
+  private addServices(): SessionServices {
+    const { server, callers, cluster, fabric, groups, accounts, self, log } = this;
+    const { network, socket } = self.config;
+    const services = { groups, accounts, tokens: new Map(), lane: lanePath(socket), log };
+    const node = nodeService({
+      callers,
+      groups,
+      status: () => this.status(),
+      setDraining: (draining) => this.setDraining(draining),
+    });
     const rendezvous = new Rendezvous(cluster);
     server.addService(NodeService, node);
     addCollectivesService(server, services, callers);

@@ -1,6 +1,6 @@
 // What an agent knows and says of itself.
 import { randomUUID } from "node:crypto";
-import { Side, type AgentStatus } from "../../proto/api.js";
+import { Side, type AgentStatus, type Load } from "../../proto/api.js";
 import { formatAddress } from "../../proto/grpc.js";
 import type { Agent } from "../../proto/internal.js";
 import { VERSION } from "../../proto/versions.js";
@@ -45,7 +45,7 @@ export class Self {
     return { bootId, node: this.tls.identity.node, name: config.name, side, address, network, interfaces };
   }
 
-  status(): AgentStatus {
+  status(load: Load): AgentStatus {
     const { bootId, node, name, side, address } = this.agent();
     const { cards, evidence } = this.detection;
     const { id, machine } = this;
@@ -60,7 +60,7 @@ export class Self {
       cards,
       evidence,
       inventory: machine.inventory,
-      load: machine.load(),
+      load,
     };
   }
 }

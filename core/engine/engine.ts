@@ -1,12 +1,20 @@
 // Runs collectives for the ranks that are attached to it. The same code serves on a host and on a DPU.
-import type { Attach, Frame } from "../../proto/internal.js";
+import { OfframpError, toFailure } from "../../proto/errors.js";
+import type { Agent, Attach, Frame } from "../../proto/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import type { Log } from "../platform/log.js";
 import { EngineGroup } from "./engine-group.js";
-import { GroupPeers } from "./peers.js";
+import { GroupPeers, describeAgent } from "./peers.js";
+
+export const refusalToJoin = (agent: Agent): OfframpError =>
+  new OfframpError(
+    "UNAVAILABLE",
+    `${describeAgent(agent)} is draining, and takes no new groups; try again later, or on other nodes`,
+  );
 
 export class Engine {
+  draining = false;
   private readonly groups = new Map<string, EngineGroup>();
 
   constructor(
@@ -41,9 +49,18 @@ export class Engine {
     };
   }
 
+  /** The ids of its groups. */
+  running(): string[] {
+    return [...this.groups.keys()];
+  }
+
   private attach(home: Link, { table, rank }: Attach): void {
     const { id } = table!;
     let group = this.groups.get(id);
+    if (!group && this.draining && !table!.derived) {
+      const error = toFailure(refusalToJoin(table!.agents[table!.seats[rank]!.engine]!));
+      return home.send({ group: id, body: { $case: "attached", attached: { rank, error } } });
+    }
     if (!group) {
       const peers = new GroupPeers(table!, this.bootId, this.fabric);
       group = new EngineGroup(peers, this.log, () => this.groups.delete(id));

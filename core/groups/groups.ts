@@ -4,10 +4,12 @@ import { OfframpError, asOfframpError, fromFailure, messageOf, nameRanks } from 
 import type { Agent, Parent, Seating, Tuning } from "../../proto/internal.js";
 import { toJson } from "../../proto/json.js";
 import { PROTOCOL_VERSION } from "../../proto/versions.js";
+import { refusalToJoin } from "../engine/engine.js";
 import type { Log } from "../platform/log.js";
 import type { Cluster } from "./cluster.js";
 import type { EnginePort } from "./engine-port.js";
 import { Membership, type Terms } from "./membership.js";
+import { Recorder, Totals } from "./recorder.js";
 import { inspectGroup, recordOf, recordOfJoin, type Joiner } from "./records.js";
 
 /** The engines that a rank of this agent can be placed on. */
@@ -39,6 +41,8 @@ interface Application extends Wait {
 const isUnavailable = (error: unknown): boolean => asOfframpError(error).code === "UNAVAILABLE";
 
 export class Groups {
+  readonly totals = new Totals();
+  draining = false;
   private readonly joiners = new Set<Joiner>();
   /** By the group's id. */
   private readonly members = new Map<string, Set<Membership>>();
@@ -55,6 +59,7 @@ export class Groups {
     { rank, size, placement, rendezvous }: { rank: number; size: number; placement: Placement; rendezvous?: string },
     signal: AbortSignal,
   ): Promise<Membership> {
+    if (this.draining) throw refusalToJoin(this.cluster.self());
     const port = this.place(terms, placement);
     const { timeoutMs, name: meeting } = terms;
     // A group of one has nobody to meet elsewhere.
@@ -103,6 +108,11 @@ export class Groups {
       "UNAVAILABLE",
       "no agent of the group can be reached, not even this one; check network.fabric",
     );
+  }
+
+  /** The ids of the groups with a rank here, and a stand-in for each rank that has yet to be seated. */
+  running(): unknown[] {
+    return [...this.members.keys(), ...[...this.joiners].filter(({ seated }) => !seated)];
   }
 
   roster(id: string): number[] {
@@ -205,7 +215,7 @@ export class Groups {
   private admit(terms: Terms, { table, rank }: Seating, port: EnginePort): Membership {
     const { id } = table!;
     const group = this.members.get(id) ?? new Set();
-    const membership: Membership = new Membership(terms, table!, rank, port, {
+    const membership: Membership = new Membership(terms, table!, rank, port, new Recorder(this.totals), {
       ended: () => {
         // The ranks here learn of it one after another; the first writes the record of all.
         if ([...group].some((other) => other !== membership && other.error)) return;

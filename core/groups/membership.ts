@@ -8,7 +8,7 @@ import { MAX_CALLS_IN_FLIGHT } from "../../proto/limits.js";
 import { describeAgent } from "../engine/peers.js";
 import type { Closure } from "../links/link.js";
 import type { EnginePort, PortUser } from "./engine-port.js";
-import { Recorder, type CallSummary } from "./recorder.js";
+import type { CallSummary, Entry, Recorder } from "./recorder.js";
 
 /** A refused call is answered at once, but stays with the engine until the other ranks reach it. */
 const MAX_UNSETTLED_REFUSALS = 4 * MAX_CALLS_IN_FLIGHT;
@@ -31,16 +31,22 @@ export interface MembershipHandler {
   left(): void;
 }
 
+interface Pending {
+  /** Unset for a send or a receive. */
+  readonly sequence: number | undefined;
+  readonly entry: Entry;
+  readonly answer: Answer;
+}
+
 type Body = NonNullable<Frame["body"]>;
 
 export class Membership implements PortUser {
-  readonly recorder = new Recorder();
   /** The number that the next collective must carry. */
   nextSequence = 0;
   /** Why the group ended, once this agent knows. */
   error: Failure | undefined;
   private tickets = 0;
-  private readonly pending = new Map<number, { sequence: number | undefined; answer: Answer }>();
+  private readonly pending = new Map<number, Pending>();
   private readonly refusals = new Set<number>();
   private attached: ((error?: Failure) => void) | undefined;
   private readonly inspections: ((inspection?: Inspection) => void)[] = [];
@@ -51,6 +57,7 @@ export class Membership implements PortUser {
     readonly table: Table,
     readonly rank: number,
     readonly port: EnginePort,
+    readonly recorder: Recorder,
     private readonly handler: MembershipHandler,
   ) {}
 
@@ -91,24 +98,19 @@ export class Membership implements PortUser {
     }
   }
 
-  submit(call: Omit<Submit, "ticket" | "sequence">, summary: CallSummary, answer: Answer): void {
+  /** Fills in the call's ticket and sequence. */
+  submit(submit: Submit, summary: CallSummary, answer: Answer): void {
     const sequence = isPointToPoint(summary.collective) ? undefined : this.nextSequence++;
-    const record = this.recorder.begin(summary);
-    const ticket = this.tickets++;
-    this.pending.set(ticket, {
-      sequence,
-      answer: (complete, unfenced) => {
-        record(complete.error);
-        answer(complete, unfenced);
-      },
-    });
+    submit.ticket = this.tickets++;
+    submit.sequence = sequence ?? 0;
+    this.pending.set(submit.ticket, { sequence, entry: this.recorder.begin(summary), answer });
     if (this.lost) this.failPending(this.error!, false);
-    else this.send({ $case: "submit", submit: { ...call, ticket, sequence: sequence ?? 0 } });
+    else this.send({ $case: "submit", submit });
   }
 
   /** A refused collective still takes its turn, so that it fails on every rank and the next one matches. */
   refuse(refusal: Failure, summary: CallSummary): void {
-    this.recorder.begin({ ...summary, sequence: this.nextSequence })(refusal);
+    this.recorder.end(this.recorder.begin({ ...summary, sequence: this.nextSequence }), refusal);
     if (isPointToPoint(summary.collective)) return;
     const sequence = this.nextSequence++;
     if (this.error) return;
@@ -157,7 +159,7 @@ export class Membership implements PortUser {
       const { ticket } = body.complete;
       const call = this.pending.get(ticket);
       if (!this.pending.delete(ticket)) this.refusals.delete(ticket);
-      call?.answer(body.complete, false);
+      if (call) this.settle(call, body.complete, false);
       this.finishLeaving();
     } else if (body.$case === "attached") {
       this.attached?.(body.attached.error);
@@ -190,10 +192,15 @@ export class Membership implements PortUser {
     this.handler.ended();
   }
 
+  private settle({ entry, answer }: Pending, complete: Complete, unfenced: boolean): void {
+    this.recorder.end(entry, complete.error);
+    answer(complete, unfenced);
+  }
+
   private failPending(error: Failure, unfenced: boolean): void {
     const calls = [...this.pending.values()];
     this.pending.clear();
-    for (const { answer } of calls) answer(Complete.create({ error }), unfenced);
+    for (const call of calls) this.settle(call, Complete.create({ error }), unfenced);
     this.finishLeaving();
   }
 

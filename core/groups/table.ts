@@ -18,7 +18,7 @@ export function makeTable(enlistments: readonly Enlistment[]): Table {
   const seats = enlistments.map(({ home, engine }) => ({ home: indexOf(home!), engine: indexOf(engine!) }));
   const least = (key: keyof Tuning): number => Math.min(...enlistments.map(({ tuning }) => tuning![key]));
   const tuning = { chunkBytes: least("chunkBytes"), window: least("window"), eagerBytes: least("eagerBytes") };
-  return { id: randomBytes(8).toString("hex"), agents, seats, tuning };
+  return { id: randomBytes(8).toString("hex"), agents, seats, tuning, derived: enlistments[0]!.parent !== undefined };
 }
 
 /** These agents will dial each other, which a loopback address allows only within one machine. */

@@ -34,7 +34,7 @@ export class Machine {
   }
 
   /** Cheap: the machine's figures are the last sample's, and only the agent's own are read now. */
-  load(): Load {
+  load(): Omit<Load, "groups" | "draining"> {
     const { user, system } = process.cpuUsage();
     return {
       ...this.sample,

@@ -21,6 +21,11 @@ export class Accounts {
     this.limits = { ...limits, memory_bytes: limits.memory_bytes ?? Math.floor(totalmem() / 2) };
   }
 
+  /** Of all users. */
+  total(resource: Resource): number {
+    return [...this.held].reduce((sum, [key, held]) => (key.startsWith(`${resource} `) ? sum + held : sum), 0);
+  }
+
   /** Returns what gives it back. */
   charge(user: string, resource: Resource, amount = 1): () => void {
     const key = `${resource} ${user}`;

@@ -82,6 +82,8 @@ export class CheckedCall {
       claim(input, output, undo);
 
       const submit = {
+        ticket: 0,
+        sequence: 0,
         claim: shape.claim,
         input: this.inputOf(input),
         output: this.outputOf(output),

@@ -23,7 +23,9 @@ export function gatherColor(
 ): Promise<number[]> {
   const { rank, size, nextSequence: sequence } = membership;
   const signature = Signature.create({ collective: Collective.SPLIT, type: DataType.I32, count: 2 });
-  const call: Omit<Submit, "ticket" | "sequence"> = {
+  const call: Submit = {
+    ticket: 0,
+    sequence,
     claim: { rank, signature, sends: [], receives: [] },
     input: { $case: "inputData", inputData: new Uint8Array(Int32Array.of(color ?? NO_COLOR, key).buffer) },
     output: { $case: "outputLength", outputLength: size * ENTRY_BYTES },
