@@ -19,6 +19,14 @@ interface Place extends Extent {
   readonly data?: Uint8Array;
 }
 
+/** The bytes that one start reads and writes, where an engine can get at them. */
+interface Staged {
+  readonly input: Place;
+  readonly output: Place;
+  readonly inPlace: boolean;
+  readonly temporaries: readonly Segment[];
+}
+
 export type Outcome = { result: CallResult } | { error: Failure; unfenced: boolean };
 
 export function checkTimeout(timeoutMs: number, fallback: number): number {
@@ -26,13 +34,13 @@ export function checkTimeout(timeoutMs: number, fallback: number): number {
   throw new OfframpError("INVALID_ARGUMENT", `the timeout is ${timeoutMs} ms, and may be ${MAX_TIMEOUT_MS} at most`);
 }
 
-export const summaryOf = ({ sequence, collective, type, op, root }: Call, bytes = 0): CallSummary => ({
+export const summaryOf = ({ sequence, collective, type, op, root }: Call): CallSummary => ({
   sequence,
   collective,
   type,
   op,
   root,
-  bytes,
+  bytes: 0,
 });
 
 /** A call that has passed every check that holds from one start to the next. */
@@ -41,6 +49,9 @@ export class CheckedCall {
   private readonly target: Place;
   private readonly shape: Shape;
   private readonly timeoutMs: number;
+  private readonly bytes: number;
+  /** Kept from one start to the next, unless it has temporaries. */
+  private fixed: Staged | undefined;
 
   constructor(
     readonly call: Call,
@@ -59,6 +70,7 @@ export class CheckedCall {
     this.target = into && !same ? into : buffer;
     const bytes = { buffer: buffer.length, into: this.target === buffer ? undefined : this.target.length };
     this.shape = shapeOf(call, bytes, { rank, size, reproducible: terms.reproducible });
+    this.bytes = Math.max(buffer.length, this.target.length);
     this.timeoutMs = checkTimeout(call.timeoutMs, terms.timeoutMs);
   }
 
@@ -72,39 +84,58 @@ export class CheckedCall {
   /** Throws what should refuse the call; else `done` is called once, perhaps before this returns. */
   start(done: (outcome: Outcome) => void): void {
     const { call, membership, shape } = this;
-    const undo: (() => void)[] = [];
-    const release = (): void => undo.forEach((step) => step());
+    const { input, output, inPlace, temporaries } = this.fixed ?? this.stage();
+    const reads: Use = { offset: input.offset, length: input.length, writes: false };
+    const writes: Use = { offset: output.offset, length: output.length, writes: true };
+    const release = (): void => {
+      input.segment?.uses.delete(reads);
+      output.segment?.uses.delete(writes);
+      for (const segment of temporaries) segment.release();
+    };
     try {
-      const source = this.reachable(this.source, undo);
-      const target = this.target === this.source ? source : this.reachable(this.target, undo);
-      const input = within(source, shape.input);
-      const output = within(target, shape.output);
-      claim(input, output, undo);
-
-      const submit = {
+      input.segment?.checkFree(reads);
+      output.segment?.checkFree(writes);
+      input.segment?.uses.add(reads);
+      output.segment?.uses.add(writes);
+      const { claim } = shape;
+      const { collective, type, op } = claim.signature!;
+      const submit: Submit = {
         ticket: 0,
         sequence: 0,
-        claim: shape.claim,
+        claim,
         input: this.inputOf(input),
         output: this.outputOf(output),
-        // A result that comes back in a frame replaces all of the output, so the engine must fill in all of it.
-        inPlace: source === target && (output.length === 0 || output.length > SMALL_BUFFER_BYTES),
+        inPlace,
         timeoutMs: this.timeoutMs,
         peer: call.root,
         tag: call.tag,
       };
-      const { type, op } = shape.claim.signature!;
-      const bytes = Math.max(source.length, target.length);
-      const summary = { ...summaryOf(call, bytes), type, op, sequence: membership.nextSequence };
+      const summary = { sequence: membership.nextSequence, collective, type, op, root: call.root, bytes: this.bytes };
       membership.submit(submit, summary, (complete, unfenced) => {
-        const outcome = complete.error
-          ? { error: complete.error, unfenced }
-          : { result: this.resultOf(complete, output) };
+        const { error } = complete;
+        const outcome = error ? { error, unfenced } : { result: this.resultOf(complete, output) };
         release();
         done(outcome);
       });
     } catch (error) {
       release();
+      throw error;
+    }
+  }
+
+  private stage(): Staged {
+    const temporaries: Segment[] = [];
+    try {
+      const source = this.reachable(this.source, temporaries);
+      const target = this.target === this.source ? source : this.reachable(this.target, temporaries);
+      const output = within(target, this.shape.output);
+      // A result that comes back in a frame replaces all of the output, so the engine must fill in all of it.
+      const inPlace = source === target && (output.length === 0 || output.length > SMALL_BUFFER_BYTES);
+      const staged = { input: within(source, this.shape.input), output, inPlace, temporaries };
+      if (temporaries.length === 0) this.fixed = staged;
+      return staged;
+    } catch (error) {
+      for (const segment of temporaries) segment.release();
       throw error;
     }
   }
@@ -121,11 +152,11 @@ export class CheckedCall {
   }
 
   /** An inline buffer too large for a frame gets a segment for the length of the call. */
-  private reachable(place: Place, undo: (() => void)[]): Place {
+  private reachable(place: Place, temporaries: Segment[]): Place {
     const { data, length } = place;
     if (place.segment || length <= SMALL_BUFFER_BYTES) return place;
     const segment = this.segments.create(length);
-    undo.push(() => segment.release());
+    temporaries.push(segment);
     if (data) segment.region.view(0, length).set(data);
     return { segment, offset: 0, length };
   }
@@ -169,21 +200,9 @@ export class CheckedCall {
   }
 }
 
-const within = (place: Place, { offset, length }: Extent): Place => ({
-  ...place,
-  offset: place.offset + offset,
+const within = ({ segment, data, offset: start }: Place, { offset, length }: Extent): Place => ({
+  segment,
+  data,
+  offset: start + offset,
   length,
 });
-
-/** Marks a call's bytes as in use, unless another call's are in the way. */
-function claim(input: Place, output: Place, undo: (() => void)[]): void {
-  const uses: [Segment | undefined, Use][] = [
-    [input.segment, { offset: input.offset, length: input.length, writes: false }],
-    [output.segment, { offset: output.offset, length: output.length, writes: true }],
-  ];
-  for (const [segment, use] of uses) segment?.checkFree(use);
-  for (const [segment, use] of uses) {
-    segment?.uses.add(use);
-    undo.push(() => segment?.uses.delete(use));
-  }
-}

@@ -88,11 +88,11 @@ export class Session {
       case "call": {
         const { call } = request;
         const membership = memberships.find(call.group);
-        return this.start(id, membership, call, () => new CheckedCall(call, membership, segments));
+        return this.start(id, membership, call, call.sequence);
       }
       case "start": {
         const plan = plans.find(request.start.plan);
-        return this.start(id, plan.membership, { ...plan.call, sequence: request.start.sequence }, () => plan);
+        return this.start(id, plan.membership, plan.call, request.start.sequence, plan);
       }
       case "join":
         return this.enrol(id, (signal) => memberships.join(request.join, signal));
@@ -150,11 +150,11 @@ export class Session {
     }
   }
 
-  private start(id: number, membership: Membership, call: Call, check: () => CheckedCall): void {
+  private start(id: number, membership: Membership, call: Call, sequence: number, plan?: CheckedCall): void {
     try {
-      membership.checkTurn(isPointToPoint(call.collective) ? undefined : call.sequence);
+      membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence);
       this.pending.set(id, () => membership.end(cancellation(membership)));
-      check().start((outcome) => {
+      (plan ?? new CheckedCall(call, membership, this.segments)).start((outcome) => {
         if ("result" in outcome) this.answer(id, { $case: "result", result: outcome.result });
         else this.answer(id, { $case: "error", error: outcome.error }, outcome.unfenced);
       });
