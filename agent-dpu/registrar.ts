@@ -7,7 +7,6 @@ import { OfframpError, messageOf } from "../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress, type Address } from "../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
 import { PairingClient, type PairResponse, type Welcome } from "../proto/internal.js";
-import { PROTOCOL_VERSION } from "../proto/versions.js";
 import type { AgentCore } from "../core/api/agent-core.js";
 import { TMFIFO_WARNING, linkKindOf, pairingState } from "../core/api/pairing.js";
 import { dialLink } from "../core/links/admission.js";
@@ -107,7 +106,6 @@ export class Registrar {
           else if (body && this.peer) this.peer.load = body.heartbeat;
         });
         const hello = {
-          protocol: PROTOCOL_VERSION,
           status: self.status(this.core.load()),
           agent,
           link: linkKindOf(self.config),

@@ -5,10 +5,11 @@ import { OfframpError, messageOf } from "../proto/errors.js";
 import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
 import type { Hello, PairingServer } from "../proto/internal.js";
 import type { AgentCore } from "../core/api/agent-core.js";
-import { checkProtocol, denied } from "../core/api/callers.js";
+import { denied } from "../core/api/callers.js";
 import { checkClaim } from "../core/api/cluster-service.js";
 import { duplex } from "../core/api/handlers.js";
 import { linkKindOf } from "../core/api/pairing.js";
+import { negotiate } from "../core/groups/protocol.js";
 import type { Config } from "../core/platform/config.js";
 import { addressesFor, listensEverywhere } from "../core/platform/interfaces.js";
 import { Dpu, type Registration } from "./dpu.js";
@@ -55,8 +56,8 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         () => stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
       );
 
-      function welcome({ protocol, status, agent, link }: Hello): void {
-        checkProtocol(protocol);
+      function welcome({ status, agent, link }: Hello): void {
+        const protocol = negotiate([self.agent(), checkClaim(agent, caller)]);
         if (current || !status?.id) throw new OfframpError("INVALID_ARGUMENT", "expected one hello, with an id");
         if (link !== kind) {
           throw new OfframpError(
@@ -66,7 +67,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         }
         const registration = {
           status,
-          agent: checkClaim(agent, caller),
+          agent: agent!,
           address,
           close: (error: unknown) => stream.close(error),
         };
@@ -75,7 +76,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         current = { dpu, registration };
         refusals.remove(status);
         const token = admissions.issue(kind, (connection) => dpu.connect(connection, registration));
-        const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token };
+        const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token, protocol };
         stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer } } });
       }
 

@@ -171,7 +171,7 @@ export class AgentCore {
     addCollectivesService(server, services, callers);
     server.addService(
       ClusterService,
-      clusterService({ bootId: self.bootId, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
+      clusterService({ self: cluster.self, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
     );
     addStandardServices(server);
     return services;

@@ -3,7 +3,6 @@ import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ServerUnaryCall } from "@grpc/grpc-js";
 import { OfframpError } from "../../proto/errors.js";
-import { PROTOCOL_VERSION, VERSION } from "../../proto/versions.js";
 import { READABLE, system } from "../native/system.js";
 import { parseIdentity } from "../platform/identity.js";
 import type { AgentIdentity } from "../platform/tls.js";
@@ -89,9 +88,3 @@ export class Callers {
 }
 
 export const denied = (message: string): OfframpError => new OfframpError("PERMISSION_DENIED", message);
-
-export function checkProtocol(theirs: number): void {
-  if (theirs === PROTOCOL_VERSION) return;
-  const versions = `the caller speaks protocol ${theirs}, and the agent it called (Offramp ${VERSION}) speaks ${PROTOCOL_VERSION}`;
-  throw new OfframpError("FAILED_PRECONDITION", `${versions}; upgrade the older of the two`);
-}

@@ -2,14 +2,15 @@ import { OfframpError } from "../../proto/errors.js";
 import type { Agent, ClusterServer } from "../../proto/internal.js";
 import { MAX_RANKS } from "../../proto/limits.js";
 import type { Groups } from "../groups/groups.js";
+import { negotiate } from "../groups/protocol.js";
 import type { Rendezvous, Visit } from "../groups/rendezvous.js";
 import type { Fabric } from "../links/fabric.js";
 import type { AgentIdentity } from "../platform/tls.js";
-import { checkProtocol, denied, type Callers } from "./callers.js";
+import { denied, type Callers } from "./callers.js";
 import { duplex, unary } from "./handlers.js";
 
 interface Parts {
-  readonly bootId: string;
+  readonly self: () => Agent;
   readonly dataPort: number;
   readonly callers: Callers;
   readonly fabric: Fabric;
@@ -23,7 +24,8 @@ export function checkClaim(claimed: Agent | undefined, { side, node }: AgentIden
   throw denied("the caller is not the agent that it says it is");
 }
 
-export function clusterService({ bootId, dataPort, callers, fabric, groups, rendezvous }: Parts): ClusterServer {
+export function clusterService({ self, dataPort, callers, fabric, groups, rendezvous }: Parts): ClusterServer {
+  const { bootId } = self();
   return {
     meet: duplex((stream) => {
       const caller = callers.agent(stream.call);
@@ -33,9 +35,8 @@ export function clusterService({ bootId, dataPort, callers, fabric, groups, rend
         message({ body }) {
           if (body?.$case === "ready") return visit?.ready();
           if (visit || !body) throw new OfframpError("INVALID_ARGUMENT", "expected one enlistment");
-          const { protocol, home, engine, tuning, rank, size } = body.enlistment;
-          checkProtocol(protocol);
-          checkClaim(home, caller);
+          const { home, engine, tuning, rank, size } = body.enlistment;
+          negotiate([self(), checkClaim(home, caller)]);
           if (engine?.node !== caller.node || !tuning || rank >= size || size > MAX_RANKS) {
             throw new OfframpError("INVALID_ARGUMENT", "the enlistment is malformed");
           }
@@ -51,11 +52,11 @@ export function clusterService({ bootId, dataPort, callers, fabric, groups, rend
     }),
 
     admit: unary((call) => {
-      const { protocol, caller, bootId: wanted } = call.request;
-      const identity = callers.agent(call);
-      checkProtocol(protocol);
+      const { caller, bootId: wanted } = call.request;
+      const peer = checkClaim(caller, callers.agent(call));
+      negotiate([self(), peer]);
       if (wanted !== bootId) throw new OfframpError("UNAVAILABLE", "it has restarted");
-      return { token: fabric.admit(checkClaim(caller, identity)), dataPort };
+      return { token: fabric.admit(peer), dataPort };
     }),
   };
 }

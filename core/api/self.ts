@@ -3,13 +3,15 @@ import { randomUUID } from "node:crypto";
 import { Side, type AgentStatus, type Load } from "../../proto/api.js";
 import { formatAddress } from "../../proto/grpc.js";
 import type { Agent } from "../../proto/internal.js";
-import { VERSION } from "../../proto/versions.js";
+import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../proto/versions.js";
 import type { Config } from "../platform/config.js";
 import { addressesFor, describeInterfaces, isLoopback, listensEverywhere, networkId } from "../platform/interfaces.js";
 import { Machine } from "../platform/machine.js";
 import type { Detection } from "../platform/pci/detect.js";
 import { storedId } from "../platform/stored-id.js";
 import { Tls } from "../platform/tls.js";
+
+const PROTOCOLS = { protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
 
 export class Self {
   readonly bootId = randomUUID();
@@ -42,7 +44,16 @@ export class Self {
     }
     const address = formatAddress({ host: this.ip, port: config.network.port });
     const interfaces = isLoopback(this.ip) ? describeInterfaces() : "";
-    return { bootId, node: this.tls.identity.node, name: config.name, side, address, network, interfaces };
+    return {
+      bootId,
+      node: this.tls.identity.node,
+      name: config.name,
+      side,
+      address,
+      network,
+      interfaces,
+      ...PROTOCOLS,
+    };
   }
 
   status(load: Load): AgentStatus {
@@ -56,6 +67,7 @@ export class Self {
       id,
       bootId,
       version: VERSION,
+      ...PROTOCOLS,
       address,
       cards,
       evidence,

@@ -5,7 +5,6 @@ import type { ServiceError } from "@grpc/grpc-js";
 import { OfframpError, asOfframpError } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
-import { PROTOCOL_VERSION } from "../../proto/versions.js";
 import { describeAgent } from "../engine/peers.js";
 import type { Tls } from "../platform/tls.js";
 
@@ -22,7 +21,7 @@ export class Cluster {
   ) {}
 
   askAdmission(agent: Agent): Promise<AdmitResponse> {
-    const request = { protocol: PROTOCOL_VERSION, caller: this.self(), bootId: agent.bootId };
+    const request = { caller: this.self(), bootId: agent.bootId };
     return callOnce(this.dial(agent), ClusterService.admit, request, termsFor(agent));
   }
 

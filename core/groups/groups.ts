@@ -3,7 +3,6 @@ import { Placement, Side, type GroupRecord } from "../../proto/api.js";
 import { OfframpError, asOfframpError, fromFailure, messageOf, nameRanks } from "../../proto/errors.js";
 import type { Agent, Parent, Seating, Tuning } from "../../proto/internal.js";
 import { toJson } from "../../proto/json.js";
-import { PROTOCOL_VERSION } from "../../proto/versions.js";
 import { refusalToJoin } from "../engine/engine.js";
 import type { Log } from "../platform/log.js";
 import type { Cluster } from "./cluster.js";
@@ -183,7 +182,6 @@ export class Groups {
   private async enlist(application: Application): Promise<Membership> {
     const { terms, port, rendezvous, meeting, rank, size, parent, timeoutMs, signal } = application;
     const enlistment = {
-      protocol: PROTOCOL_VERSION,
       ...{ user: terms.user, job: terms.job, name: meeting, rank, size, parent, timeoutMs },
       ...{ home: this.cluster.self(), engine: port.agent(), tuning: this.tuning },
     };

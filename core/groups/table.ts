@@ -4,6 +4,7 @@ import { Side, type Member } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 import type { Agent, Enlistment, Table, Tuning } from "../../proto/internal.js";
 import { describeAgent } from "../engine/peers.js";
+import { negotiate } from "./protocol.js";
 
 /** `enlistments` are in rank order. */
 export function makeTable(enlistments: readonly Enlistment[]): Table {
@@ -18,7 +19,14 @@ export function makeTable(enlistments: readonly Enlistment[]): Table {
   const seats = enlistments.map(({ home, engine }) => ({ home: indexOf(home!), engine: indexOf(engine!) }));
   const least = (key: keyof Tuning): number => Math.min(...enlistments.map(({ tuning }) => tuning![key]));
   const tuning = { chunkBytes: least("chunkBytes"), window: least("window"), eagerBytes: least("eagerBytes") };
-  return { id: randomBytes(8).toString("hex"), agents, seats, tuning, derived: enlistments[0]!.parent !== undefined };
+  return {
+    id: randomBytes(8).toString("hex"),
+    agents,
+    seats,
+    tuning,
+    derived: enlistments[0]!.parent !== undefined,
+    protocol: negotiate(agents),
+  };
 }
 
 /** These agents will dial each other, which a loopback address allows only within one machine. */

@@ -153,7 +153,11 @@ describe("a DPU is refused", () => {
     onTestFinished(() => client.close());
     const stream = client.pair();
     const status = AgentStatus.create({ id: "guest", name: "guest" });
-    const hello = Hello.create({ protocol, status, agent: { side: Side.DPU, node: "node0" }, link: "dma" });
+    const hello = Hello.create({
+      status,
+      agent: { side: Side.DPU, node: "node0", protocol, oldestProtocol: protocol },
+      link: "dma",
+    });
     stream.write({ body: { $case: "hello", hello } });
     const [error] = await once(stream.resume(), "error");
     return fromStatus(error, "the host");
@@ -215,7 +219,9 @@ describe("a DPU is refused", () => {
   });
 
   test("when it speaks another version of the protocol", async () => {
-    const versions = saying(new RegExp(`protocol ${PROTOCOL_VERSION + 1}, .* speaks ${PROTOCOL_VERSION}; upgrade`));
+    const versions = saying(
+      new RegExp(`protocol ${PROTOCOL_VERSION + 1}, .* speaks protocol ${PROTOCOL_VERSION}; upgrade`),
+    );
     const objection = await objectionTo(await lab().authority.issue(dpuOf("node0")), PROTOCOL_VERSION + 1);
     expect(objection).toMatchObject({ code: "FAILED_PRECONDITION", message: versions });
     expect(await pairingWith(host(), "guest")).toMatchObject({ state: UNPAIRED, reason: versions });

@@ -79,8 +79,8 @@ describe("users and agents", () => {
 describe("the data port", () => {
   async function admit(node: string) {
     const { bootId } = (await rpc(localChannel(host().socket), NodeService.getStatus)).agent;
-    const caller = { bootId: uniqueName(), node, side: Side.DPU, address: "127.0.0.1:1" };
-    const request = AdmitRequest.create({ protocol: PROTOCOL_VERSION, caller, bootId });
+    const caller = { bootId: uniqueName(), node, side: Side.DPU, address: "127.0.0.1:1", protocol: PROTOCOL_VERSION };
+    const request = AdmitRequest.create({ caller, bootId });
     return rpc(await asAgent(Side.DPU, "node7"), ClusterService.admit, request);
   }
 
