@@ -53,17 +53,21 @@ export class Uses {
   /** Throws if the call would share bytes with a pending one, and either writes them. Returns what ends the claim. */
   claim(access: Access): () => void {
     const { reads, writes } = access;
-    const buffers = new Set([reads?.buffer, writes?.buffer].filter((buffer) => buffer !== undefined));
-    const neighbours = [...buffers].map((buffer) => this.usersOf(buffer));
-    for (const others of neighbours) {
-      for (const other of others) {
+    const readers = reads && this.usersOf(reads.buffer);
+    const writers = writes && this.usersOf(writes.buffer);
+    if (readers?.size || writers?.size) {
+      for (const other of [...(readers ?? []), ...(writers ?? [])]) {
         if (collide(writes, other.writes) || collide(writes, other.reads) || collide(reads, other.writes)) {
           throw invalid("the buffer overlaps one that a pending call uses; wait for that call first");
         }
       }
     }
-    for (const others of neighbours) others.add(access);
-    return () => neighbours.forEach((others) => others.delete(access));
+    readers?.add(access);
+    writers?.add(access);
+    return () => {
+      readers?.delete(access);
+      writers?.delete(access);
+    };
   }
 
   private usersOf(buffer: ArrayBufferLike): Set<Access> {

@@ -15,6 +15,8 @@ export interface Connection {
   readonly memory: Memory;
   readonly uses: Uses;
   readonly groups: Set<{ leave(): Promise<void> }>;
+  /** Whoever holds plans that the caller never asked for. */
+  readonly repeats: Set<{ forget(memory: ArrayBufferLike): void }>;
 }
 
 export const sideOf = (side: Side): Api.Side => (side === Side.DPU ? "dpu" : "host");
@@ -78,7 +80,8 @@ export class Calls {
         uploading && { ready: uploading, failed: (error) => this.sendRefusal(collective, error) },
       );
       const { result } = expect("result", await answer);
-      await cargo.download(result);
+      const downloading = cargo.download(result);
+      if (downloading) await downloading;
       return result;
     } finally {
       done();

@@ -34,12 +34,13 @@ export class Cargo {
   /** Returns a promise only if there is something to wait for. */
   upload(): Promise<void> | undefined {
     this.check();
-    const uploads = this.carriers.map((carrier) => carrier.upload?.()).filter((upload) => upload !== undefined);
-    if (uploads.length === 0) return undefined;
+    const uploads = [this.carriers[0]?.upload?.(), this.carriers[1]?.upload?.()];
+    if (!uploads[0] && !uploads[1]) return undefined;
+    const waits = uploads.filter((upload) => upload !== undefined);
     // All must be over before any is released.
-    return Promise.allSettled(uploads).then(async () => {
+    return Promise.allSettled(waits).then(async () => {
       this.check();
-      await Promise.all(uploads);
+      await Promise.all(waits);
     });
   }
 

@@ -39,7 +39,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const session = new Session(route);
   await session.ask({ $case: "ping", ping: {} });
   const memory = new (local ? SharedMemory : StreamedMemory)(session);
-  return new Client({ session, memory, uses: new Uses(), groups: new Set() });
+  return new Client({ session, memory, uses: new Uses(), groups: new Set(), repeats: new Set() });
 }
 
 /** A session with one agent. It owns the groups joined and the arrays allocated through it. */
@@ -95,6 +95,7 @@ export class Client implements AsyncDisposable {
   /** Detaches an allocated array, and every subarray of it. Refused while a call or a plan uses it. */
   async free(array: TypedArray): Promise<void> {
     if (!ArrayBuffer.isView(array)) throw notOurs();
+    for (const repeats of this.#connection.repeats) repeats.forget(array.buffer);
     await this.#connection.memory.free(array.buffer);
   }
 

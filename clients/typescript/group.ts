@@ -1,10 +1,11 @@
 import { Collective, type CallResult as WireResult, type Joined } from "../../proto/api.js";
-import { elementBytes } from "../../proto/elements.js";
+import { elementBytes, isPointToPoint } from "../../proto/elements.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
 import { integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
 import { Calls, checkNotFired, resultOf, sideOf, type Connection } from "./calls.js";
 import type { Cargo } from "./cargo.js";
 import { Plans } from "./plans.js";
+import { Repeats } from "./repeats.js";
 import { expect, type Answer } from "./session.js";
 import type { CallResult, CollectiveOptions, Member, Plan, ReceiveOptions, ReceiveResult } from "./types.js";
 import type { SendOptions, TypedArray, WaitOptions } from "./types.js";
@@ -21,6 +22,7 @@ export class Group implements AsyncDisposable {
   readonly #connection: Connection;
   readonly #calls: Calls;
   readonly #plans: Plans;
+  readonly #repeats: Repeats;
   #leaving: Promise<void> | undefined;
 
   /** @internal */
@@ -33,6 +35,8 @@ export class Group implements AsyncDisposable {
     this.#connection = connection;
     this.#calls = new Calls(connection, id, rank, this.size);
     this.#plans = new Plans(this.#calls);
+    this.#repeats = new Repeats(this.#calls, connection.memory);
+    connection.repeats.add(this.#repeats);
     connection.groups.add(this);
   }
 
@@ -170,6 +174,8 @@ export class Group implements AsyncDisposable {
       this.#plans.forget();
     };
     this.#calls.left = true;
+    this.#repeats.forget();
+    this.#connection.repeats.delete(this.#repeats);
     return (this.#leaving ??= session.ask({ $case: "leave", leave: { group } }).then(forget, forget));
   }
 
@@ -189,6 +195,8 @@ export class Group implements AsyncDisposable {
   ): Promise<Result> {
     this.#calls.checkMember();
     const calls = this.#calls;
+    const repeated = buffer && this.#repeats.start(collective, buffer, options);
+    if (repeated) return present(await repeated, 0);
     let cargo: Cargo;
     let width: number;
     try {
@@ -198,6 +206,8 @@ export class Group implements AsyncDisposable {
     } catch (error) {
       throw calls.refuse(collective, error);
     }
+    // The caller may reuse its options while the call runs.
+    const asCalled = { ...options };
     let result: WireResult | undefined;
     try {
       result = await calls.run(
@@ -206,6 +216,7 @@ export class Group implements AsyncDisposable {
         (sequence) => ({ $case: "call", call: cargo.call(calls.group, sequence) }),
         options.signal,
       );
+      if (buffer && !isPointToPoint(collective)) this.#repeats.note(collective, buffer, asCalled);
       return present(result, width);
     } finally {
       cargo.release(result === undefined);

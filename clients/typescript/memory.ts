@@ -20,6 +20,8 @@ export interface Carrier {
 export interface Memory {
   allocate(bytes: number): Promise<ArrayBuffer>;
   free(buffer: ArrayBufferLike): Promise<void>;
+  /** Whether the agent reaches that memory itself. */
+  isShared(buffer: ArrayBufferLike): boolean;
   /** `lasting`: for a plan, whose buffers must stay put. `read`: whether the agent needs the array's contents. */
   carry(bytes: Uint8Array, use: { lasting: boolean; read: boolean }): Carrier;
   close(): void;

@@ -51,11 +51,12 @@ export class Session {
   ask(body: Request, extras: Extras = {}): Promise<Answer> {
     if (this.error) return Promise.reject(this.error);
     const id = ++this.lastId;
-    const { signal, descriptor } = extras;
+    const { signal, descriptor, received, fence } = extras;
     return new Promise((resolve, reject) => {
       this.transport.send({ id, body }, descriptor);
       const cancel = signal && ((): void => this.tell({ $case: "cancel", cancel: { request: id } }));
-      if (this.waiters.set(id, { ...extras, resolve, reject, cancel }).size === 1) this.transport.keepAlive?.(true);
+      if (this.waiters.set(id, { signal, received, fence, resolve, reject, cancel }).size === 1)
+        this.transport.keepAlive?.(true);
       if (signal?.aborted) cancel!();
       else signal?.addEventListener("abort", cancel!);
     });

@@ -86,6 +86,11 @@ export class SharedMemory implements Memory {
       await this.session.ask({ $case: "free", free: { segment: segment.id } });
   }
 
+  isShared(buffer: ArrayBufferLike): boolean {
+    const segment = this.segments.get(buffer);
+    return segment !== undefined && !segment.fenced;
+  }
+
   carry(bytes: Uint8Array, { lasting, read }: { lasting: boolean; read: boolean }): Carrier {
     const segment = this.segments.get(bytes.buffer);
     if (segment && !segment.fenced) return this.byReference(segment, bytes);

@@ -45,6 +45,10 @@ export class StreamedMemory implements Memory {
     return Promise.resolve();
   }
 
+  isShared(): boolean {
+    return false;
+  }
+
   carry(bytes: Uint8Array, { lasting, read }: { lasting: boolean; read: boolean }): Carrier {
     const carrier = fitsInline(bytes, lasting) ? inlineCarrier(bytes, read) : this.byStream(bytes, read);
     const entry = this.allocated.get(bytes.buffer);
