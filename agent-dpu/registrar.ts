@@ -13,6 +13,7 @@ import { dialLink } from "../core/links/admission.js";
 import { answerProbe } from "../core/links/probe.js";
 import type { TcpLink } from "../core/links/tcp-link.js";
 import { describeInterfaces, isIpAddress, isOnTmfifo, onLinkWith } from "../core/platform/interfaces.js";
+import { DENIED } from "../core/platform/tls.js";
 import { openTunnel } from "./tunnel.js";
 
 const RETRY_MS = { first: 100, longest: 1000 };
@@ -34,11 +35,8 @@ export class Registrar {
 
   constructor(private readonly core: AgentCore) {
     this.host = parseAddress(core.self.config.pairing.host, "pairing.host");
-    if (isIpAddress(this.host.host)) return;
-    throw new OfframpError(
-      "INVALID_ARGUMENT",
-      `pairing.host is ${this.host.host}; give the host's IP address on a link of this DPU`,
-    );
+    const { tls } = core.self;
+    tls.on("denied", ({ side, node }) => side === Side.HOST && node === tls.identity.node && this.link?.close(DENIED));
   }
 
   async run(): Promise<void> {
@@ -83,6 +81,7 @@ export class Registrar {
       );
     const tunnel = await openTunnel(`${self.config.socket}.pair`, this.host, local.ip);
     const credentials = self.tls.clientCredentials({ side: Side.HOST, node: self.tls.identity.node });
+    const { serial } = self.tls.files;
     const client = new PairingClient(tunnel.target, credentials, TLS_CHANNEL_OPTIONS);
     const stream = client.pair();
     const agent = self.agent();
@@ -93,6 +92,7 @@ export class Registrar {
         this.hangUp = reject;
         const beat = (): void => {
           if (self.agent().address !== agent.address) reject(unavailable("this DPU's fabric address has changed"));
+          else if (self.tls.files.serial !== serial) reject(unavailable("this DPU has a new certificate"));
           else stream.write({ body: { $case: "heartbeat", heartbeat: this.core.load() } });
         };
         heartbeat = new Heartbeat(beat, () =>

@@ -9,6 +9,7 @@ import { offerProbe } from "../core/links/probe.js";
 import type { TcpLink } from "../core/links/tcp-link.js";
 import { isOnTmfifo } from "../core/platform/interfaces.js";
 import type { Log } from "../core/platform/log.js";
+import { DENIED } from "../core/platform/tls.js";
 
 /** The pairing stream that the DPU holds. */
 export interface Registration {
@@ -23,6 +24,7 @@ export class Dpu {
   port: EnginePort | undefined;
   private link: TcpLink | undefined;
   private connected = false;
+  private denied = false;
   private reason = "";
 
   constructor(
@@ -49,6 +51,7 @@ export class Dpu {
     if (old !== registration) old.close(new OfframpError("UNAVAILABLE", "a DPU with the same id has registered"));
     this.registration = registration;
     this.connected = true;
+    this.denied = false;
     this.reason = this.port ? "" : "its data link has not connected";
   }
 
@@ -67,6 +70,7 @@ export class Dpu {
   /** A DPU dials only when it has no link, so any that we still hold is dead. */
   connect(link: TcpLink, { agent }: Registration): void {
     if (agent.bootId !== this.registration.agent.bootId) return link.close("a DPU with the same id has registered");
+    if (this.denied) return link.close(DENIED);
     this.link?.close("the DPU opened another data link");
     this.link = link;
     const paired = (): void => {
@@ -93,6 +97,13 @@ export class Dpu {
       dataAddress: link?.ends.remote ?? "",
       warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
     };
+  }
+
+  /** Also voids any token that it still holds. With a certificate that is not denied, it may register again. */
+  deny(): void {
+    this.denied = true;
+    this.link?.close(DENIED);
+    this.registration.close(new OfframpError("PERMISSION_DENIED", "a certificate of this node's DPUs was denied"));
   }
 
   close(): void {

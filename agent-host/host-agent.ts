@@ -1,5 +1,5 @@
 // The agent on the server: it holds its programs' sessions and memory, and forwards their calls to its DPUs.
-import type { Pairing } from "../proto/api.js";
+import { Side, type Pairing } from "../proto/api.js";
 import { PairingService } from "../proto/internal.js";
 import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
@@ -25,6 +25,9 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   const refusals = new Refusals();
   const pairings = (): Pairing[] => refusals.amend([...dpus.values()].map((dpu) => dpu.report()));
   core.server.addService(PairingService, pairingService(core, dpus, refusals));
+  self.tls.on("denied", ({ side, node }) => {
+    if (side === Side.DPU && node === self.tls.identity.node) dpus.forEach((dpu) => dpu.deny());
+  });
   await core.serve({
     dpus: () => [...dpus.values()].flatMap(({ port, draining }) => (port && !draining ? port : [])),
     whyNoDpu: () => whyNoDpu(pairings(), self.detection),

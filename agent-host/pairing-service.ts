@@ -51,9 +51,15 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
       }
       const address = stream.call.getPeer().replace(/^::ffff:|:\d+$/g, "");
       let current: { dpu: Dpu; registration: Registration } | undefined;
-      const heartbeat = new Heartbeat(
-        () => current && stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } }),
-        () => stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
+      const { serial } = self.tls.files;
+      const beat = (): void => {
+        // The DPU comes back at once, and so hears of the new expiry. Its data link stays up meanwhile.
+        if (self.tls.files.serial !== serial)
+          stream.close(new OfframpError("UNAVAILABLE", "the host has a new certificate"));
+        else if (current) stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } });
+      };
+      const heartbeat = new Heartbeat(beat, () =>
+        stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
       );
 
       function welcome({ status, agent, link }: Hello): void {

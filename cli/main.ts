@@ -5,6 +5,8 @@ import { OfframpError } from "../proto/errors.js";
 import { VERSION } from "../proto/versions.js";
 import { agentCommand } from "./commands/agent.js";
 import { drainCommand } from "./commands/drain.js";
+import { certsCommand } from "./commands/certs.js";
+import { configCommand } from "./commands/config.js";
 import { statusCommand } from "./commands/status.js";
 import { detectCommand } from "./commands/detect.js";
 import { benchCommand } from "./commands/bench.js";
@@ -22,6 +24,8 @@ const program = new Command("offramp")
   .addCommand(statusCommand)
   .addCommand(drainCommand)
   .addCommand(detectCommand)
+  .addCommand(configCommand)
+  .addCommand(certsCommand)
   .addCommand(labCommand)
   .addCommand(benchCommand)
   .addCommand(demoCommand);

@@ -2,33 +2,20 @@
 import { startDpuAgent } from "../agent-dpu/dpu-agent.js";
 import { startHostAgent } from "../agent-host/host-agent.js";
 import { Self } from "../core/api/self.js";
-import { loadConfig, type Config } from "../core/platform/config.js";
+import type { ConfigOptions } from "../core/platform/config.js";
 import { createLog } from "../core/platform/log.js";
-import { detectFromSysfs, type Detection } from "../core/platform/pci/detect.js";
 import { ServiceManager } from "../core/platform/systemd.js";
+import { keepUp } from "../core/platform/tls-upkeep.js";
 import { Side } from "../proto/api.js";
-import { OfframpError, messageOf } from "../proto/errors.js";
+import { usableConfig } from "./config/check.js";
 
-/** A role that was set wins, and then an unreadable bus is no obstacle. */
-function detect(role: Config["role"], sysfs: string): Detection {
-  let found: Detection;
-  try {
-    found = detectFromSysfs(sysfs);
-  } catch (cause) {
-    if (role === "auto")
-      throw new OfframpError("UNAVAILABLE", `${messageOf(cause)} Or name the side with --role.`, { cause });
-    found = { role: "none", cards: [], evidence: [messageOf(cause)] };
-  }
-  return role === "auto" ? found : { ...found, role, evidence: [...found.evidence, `The role is set to ${role}.`] };
-}
-
-export async function runAgent(options: { role?: "host" | "dpu"; config?: string }): Promise<void> {
-  const config = loadConfig(options.config);
+export async function runAgent(options: ConfigOptions): Promise<void> {
+  const { config, detection } = usableConfig(options);
   const log = createLog(config.log_level);
-  const detection = detect(options.role ?? config.role, config.sysfs);
   // A server with no card is a host too: its ranks join with placement "host" or "any".
   const [side, start] = detection.role === "dpu" ? [Side.DPU, startDpuAgent] : [Side.HOST, startHostAgent];
   const self = await Self.discover(config, side, detection);
+  process.on("SIGHUP", keepUp(self.tls, log));
   const agent = await start(self, log);
 
   const stop = (cause: string): never => {

@@ -1,7 +1,7 @@
 // A cluster's certificate authority. core/platform/identity.ts reads back the names that it writes.
 import "reflect-metadata";
 import * as x509 from "@peculiar/x509";
-import { KeyObject, type webcrypto } from "node:crypto";
+import { KeyObject, createPrivateKey, type webcrypto } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { type Identity, identityUri } from "../../core/platform/identity.js";
 import { AGENT_TLS_NAME } from "../../proto/limits.js";
@@ -9,7 +9,7 @@ import { AGENT_TLS_NAME } from "../../proto/limits.js";
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 /** A DPU that has just booted may believe it is 1970. */
 const NOT_BEFORE = new Date(0);
-const LIFETIME_MS = 10 * 365 * 86_400_000;
+const DEFAULT_DAYS = 3650;
 /** The most that X.509 allows in a common name, which is only a label here. */
 const MAX_COMMON_NAME_LENGTH = 64;
 
@@ -23,7 +23,9 @@ export interface Credentials {
 export interface Authority {
   /** The CA's own certificate, in PEM. */
   readonly cert: string;
-  issue(identity: Identity): Promise<Credentials>;
+  readonly key: string;
+  /** No certificate outlives the CA's. */
+  issue(identity: Identity, days?: number): Promise<Credentials>;
 }
 
 const generateKeys = (): Promise<webcrypto.CryptoKeyPair> =>
@@ -45,12 +47,20 @@ function extensionsFor(identity: Identity): x509.Extension[] {
   ];
 }
 
-/** Makes a new CA, whose key stays in memory. */
-export async function createAuthority(name: string): Promise<Authority> {
+const toPem = (key: webcrypto.CryptoKey): string =>
+  KeyObject.from(key).export({ type: "pkcs8", format: "pem" }).toString();
+
+const termsFor = (days: number, latest = Infinity) => ({
+  notBefore: NOT_BEFORE,
+  notAfter: new Date(Math.min(Date.now() + days * 86_400_000, latest)),
+  signingAlgorithm: ALGORITHM,
+});
+
+/** Makes a new CA, in memory. */
+export async function createAuthority(name: string, days = DEFAULT_DAYS): Promise<Authority> {
   const keys = await generateKeys();
-  const terms = { notBefore: NOT_BEFORE, notAfter: new Date(Date.now() + LIFETIME_MS), signingAlgorithm: ALGORITHM };
   const root = await x509.X509CertificateGenerator.createSelfSigned({
-    ...terms,
+    ...termsFor(days),
     name: subject(name),
     keys,
     extensions: [
@@ -59,27 +69,34 @@ export async function createAuthority(name: string): Promise<Authority> {
       await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
     ],
   });
-  const ca = `${root.toString("pem")}\n`;
+  return openAuthority(`${root.toString("pem")}\n`, toPem(keys.privateKey));
+}
 
-  async function issue(identity: Identity): Promise<Credentials> {
+/** A CA that `createAuthority` made, from its certificate and key in PEM. */
+export async function openAuthority(ca: string, key: string): Promise<Authority> {
+  const root = new x509.X509Certificate(ca);
+  const der = createPrivateKey(key).export({ type: "pkcs8", format: "der" });
+  const signingKey = await crypto.subtle.importKey("pkcs8", der, ALGORITHM, false, ["sign"]);
+  const authorityKey = await x509.AuthorityKeyIdentifierExtension.create(root.publicKey);
+
+  async function issue(identity: Identity, days = DEFAULT_DAYS): Promise<Credentials> {
     const { publicKey, privateKey } = await generateKeys();
     const cert = await x509.X509CertificateGenerator.create({
-      ...terms,
+      ...termsFor(days, root.notAfter.getTime()),
       subject: subject(identity.kind === "user" ? identity.name : identity.node),
       issuer: root.subjectName,
       publicKey,
-      signingKey: keys.privateKey,
+      signingKey,
       extensions: [
         ...extensionsFor(identity),
         await x509.SubjectKeyIdentifierExtension.create(publicKey),
-        await x509.AuthorityKeyIdentifierExtension.create(keys.publicKey),
+        authorityKey,
       ],
     });
-    const key = KeyObject.from(privateKey).export({ type: "pkcs8", format: "pem" }).toString();
-    return { ca, cert: `${cert.toString("pem")}\n`, key };
+    return { ca, cert: `${cert.toString("pem")}\n`, key: toPem(privateKey) };
   }
 
-  return { cert: ca, issue };
+  return { cert: ca, key, issue };
 }
 
 /** Writes PEM `credentials` to `paths`. Only the owner can read the key. */

@@ -1,10 +1,10 @@
-import { Command, Option } from "commander";
+import { Command } from "commander";
+import type { ConfigOptions } from "../../core/platform/config.js";
+import { withConfigFlags } from "./config.js";
 
-export const agentCommand = new Command("agent")
+export const agentCommand = withConfigFlags(new Command("agent"))
   .description("run the daemon, on a host or on a DPU")
-  .addOption(new Option("--role <role>", "the side, in place of what the PCI bus says").choices(["host", "dpu"]))
-  .option("--config <file>", "the settings (default: /etc/offramp/offramp.toml, if it exists)")
-  .action(async (options: { role?: "host" | "dpu"; config?: string }) => {
+  .action(async (options: ConfigOptions) => {
     const { runAgent } = await import("../run-agent.js");
     await runAgent(options);
   });

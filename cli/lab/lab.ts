@@ -3,7 +3,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
-import type { ConfigFile } from "../../core/platform/config.js";
+import { type ConfigFile, withoutSettings } from "../../core/platform/config.js";
 import { Side } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 import { type Authority, type Credentials, createAuthority, writeCredentials } from "../certs/authority.js";
@@ -167,7 +167,7 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
     const started = (): void => {
       if (agents.every((agent) => agent.pid !== 0)) writeLabFile(file);
     };
-    const supervisor = { env: { ...process.env, ...markOf(folder) }, started, report };
+    const supervisor = { env: { ...withoutSettings(process.env), ...markOf(folder) }, started, report };
     const nodes = await installNodes({ folder, link, authority }, network, options, supervisor);
     const first = nodes[0]!.host;
     const file = { pid: process.pid, folder, link, rendezvous: first.address, tls, nodes };

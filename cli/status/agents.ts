@@ -1,4 +1,5 @@
 import { printable } from "../../core/platform/text.js";
+import { expiryWarning } from "../../core/platform/tls-expiry.js";
 import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import { formatBytes } from "../../proto/units.js";
@@ -34,6 +35,10 @@ function notesOn({ agent, pairings }: GetStatusResponse): string[] {
     notes.push(
       `${name}: ${cards.length - pairings.length} of its ${cards.length} card(s) have not registered; check that an agent runs there, and that tmfifo is up`,
     );
+  }
+  for (const each of [agent!, ...pairings.flatMap(({ peer }) => peer ?? [])]) {
+    const warning = expiryWarning(each.certificateExpiresMs);
+    if (warning) notes.push(`${each.name}: ${warning}`);
   }
   return notes;
 }

@@ -19,6 +19,7 @@ import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { Listeners } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
+import { DENIED } from "../platform/tls.js";
 import { Accounts } from "../sessions/accounts.js";
 import type { SessionServices } from "../sessions/session.js";
 import { Callers, localUser, type User } from "./callers.js";
@@ -62,6 +63,7 @@ export class AgentCore {
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(self.tls, () => self.agent());
     this.fabric = new Fabric(self.bootId, this.admissions, (agent) => this.cluster.askAdmission(agent));
+    self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
     this.engine = new Engine(self.bootId, this.fabric, log);
     const [near, far] = LocalLink.pair();
     this.ownPort = new EnginePort(near, () => self.agent());
@@ -80,7 +82,7 @@ export class AgentCore {
     const { socket, network } = self.config;
     const services = this.addServices();
     const local = acceptLocal(server);
-    const remote = acceptTls(server, self.tls.serverCredentials(), this.connections);
+    const remote = acceptTls(server, self.tls, this.connections);
     try {
       await listeners.tcp(network.listen, network.port, remote);
       await listeners.tcp(network.listen, network.data_port, (connection) => this.admissions.accept(connection));

@@ -7,6 +7,7 @@ import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
 import { parseIdentity } from "../platform/identity.js";
 import { QUIET_MS, WaitingRoom } from "../platform/listeners.js";
+import type { Tls } from "../platform/tls.js";
 import type { ConnectionLimit } from "./connection-limit.js";
 
 /** With HTTP/2's own 64 KiB window and 16 KiB frames, an upload spends its time waiting for leave to send. */
@@ -35,10 +36,11 @@ export function acceptLocal(server: Server): Accept {
 }
 
 /** For TCP. A connection waits until its certificate is verified, and then counts against its user. */
-export function acceptTls(server: Server, credentials: ServerCredentials, limit: ConnectionLimit): Accept {
-  const { inject, http2 } = createInjector(server, credentials);
+export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit): Accept {
+  const { inject, http2 } = createInjector(server, tls.serverCredentials());
   const waiting = new WaitingRoom();
   http2.on("secureConnection", (secure: TLSSocket & { _parent: Socket }) => {
+    tls.screen(secure);
     if (secure.destroyed) return;
     waiting.leave(secure._parent);
     closeAfterGoodbye(secure);

@@ -73,11 +73,12 @@ export class Self {
       evidence,
       inventory: machine.inventory,
       load,
+      certificateExpiresMs: this.tls.files.expiresMs,
     };
   }
 }
 
-function fabricAddresses({ network: { fabric, listen } }: Config): string[] {
+export function fabricAddresses({ network: { fabric, listen } }: Config): string[] {
   const onlyChoice = fabric.toLowerCase() === "auto" && !listensEverywhere(listen);
   return onlyChoice ? addressesFor("network.listen", listen) : addressesFor("network.fabric", fabric);
 }

@@ -92,8 +92,9 @@ export class Fabric {
     return this.admissions.issue("tcp", (link) => peer.connect(link));
   }
 
-  close(reason: string): void {
-    for (const peer of this.peers.values()) peer.lose(reason);
+  /** Every link, or those to the agents that `which` picks. */
+  close(reason: string, which: (agent: Agent) => boolean = () => true): void {
+    for (const peer of this.peers.values()) if (which(peer.agent)) peer.lose(reason);
   }
 
   private add(agent: Agent): Peer {

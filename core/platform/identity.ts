@@ -5,6 +5,13 @@ export type Identity =
   | { readonly kind: "agent"; readonly side: Side.HOST | Side.DPU; readonly node: string }
   | { readonly kind: "user"; readonly name: string };
 
+export type AgentIdentity = Extract<Identity, { kind: "agent" }>;
+
+export const describeIdentity = (identity: Identity): string =>
+  identity.kind === "user"
+    ? `user ${identity.name}`
+    : `the ${identity.side === Side.HOST ? "host" : "DPU"} of ${identity.node}`;
+
 // encodeURIComponent leaves the apostrophe, which would make Node quote the whole name.
 const escape = (name: string): string => encodeURIComponent(name).replaceAll("'", "%27");
 

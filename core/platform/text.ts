@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync } from "node:fs";
 
+const FIRST_READ_BYTES = 4096;
 const MAX_TEXT_MIB = 8;
 const MAX_QUOTED_LENGTH = 80;
 
@@ -23,10 +24,11 @@ export const quoted = (text: string): string =>
 
 /** Reads and decodes a file that someone wrote. It may be a pipe, so its size is known only by reading. */
 export function readText(file: string): string {
-  const bytes = Buffer.allocUnsafe(MAX_TEXT_MIB * 2 ** 20 + 1);
+  let bytes = Buffer.allocUnsafe(FIRST_READ_BYTES);
   const fd = openSync(file, "r");
   try {
-    for (let length = 0; length < bytes.length;) {
+    for (let length = 0; length <= MAX_TEXT_MIB * 2 ** 20;) {
+      if (length === bytes.length) bytes = Buffer.concat([bytes], 2 * length);
       const count = readSync(fd, bytes, length, bytes.length - length, null);
       if (count === 0) return decodeText(bytes.subarray(0, length));
       length += count;

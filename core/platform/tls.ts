@@ -1,62 +1,133 @@
-// The agent's certificate, and the mutual TLS made from it.
-import { X509Certificate, createPrivateKey } from "node:crypto";
-import { readFileSync } from "node:fs";
+// The agent's mutual TLS, in both directions, from files that can change while it runs.
+import { EventEmitter } from "node:events";
+import type { PeerCertificate, SecureContextOptions, TLSSocket } from "node:tls";
 import { ChannelCredentials, ServerCredentials } from "@grpc/grpc-js";
 import { Side } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError } from "../../proto/errors.js";
 import type { Config } from "./config.js";
-import { identityUri, parseIdentity, type Identity } from "./identity.js";
-import { decodeText } from "./text.js";
+import { describeIdentity, identityUri, parseIdentity, type AgentIdentity } from "./identity.js";
+import type { Holder } from "./tls-deny.js";
+import { readTlsFiles, type TlsFiles } from "./tls-files.js";
 
-export type AgentIdentity = Extract<Identity, { kind: "agent" }>;
+export type { AgentIdentity };
 
-export class Tls {
-  readonly identity: AgentIdentity;
-  private readonly ca: Buffer;
-  private readonly cert: Buffer;
-  private readonly key: Buffer;
+export const DENIED = "its certificate is on the deny list";
 
-  /** Refuses files that could only fail later, in a handshake that explains less. */
-  constructor(files: Config["tls"], side: Side) {
-    const refusal = (key: keyof typeof files, why: string): OfframpError =>
-      new OfframpError("INVALID_ARGUMENT", `tls.${key} (${files[key]}) ${why}; see docs/security.md`);
-    const read = <Parsed>(key: keyof typeof files, parse: (pem: Buffer) => Parsed): [Buffer, Parsed] => {
-      try {
-        const pem = Buffer.from(decodeText(readFileSync(files[key])));
-        return [pem, parse(pem)];
-      } catch (error) {
-        throw refusal(key, `cannot be read as PEM: ${messageOf(error)}`);
-      }
-    };
-    const [ca] = read("ca", (pem) => new X509Certificate(pem));
-    const [cert, certificate] = read("cert", (pem) => new X509Certificate(pem));
-    const [key, privateKey] = read("key", (pem) => createPrivateKey(pem));
-    if (!certificate.checkPrivateKey(privateKey)) throw refusal("key", "is not the key of tls.cert");
-    const identity = parseIdentity(certificate.subjectAltName);
-    if (identity?.kind !== "agent" || identity.side !== side) {
-      throw refusal("cert", `is not a ${nameOf(Side, side)} agent's certificate, and that is this agent's side`);
-    }
-    this.ca = ca;
-    this.cert = cert;
-    this.key = key;
-    this.identity = identity;
+const holderOf = ({ serialNumber, subjectaltname }: Partial<PeerCertificate>): Holder => ({
+  serial: serialNumber ?? "",
+  identity: parseIdentity(subjectaltname),
+});
+
+class ReloadableCredentials extends ServerCredentials {
+  constructor(pem: SecureContextOptions) {
+    super({ requestCert: true, rejectUnauthorized: true }, pem);
   }
 
+  update(pem: SecureContextOptions): void {
+    this.updateSecureContextOptions(pem);
+  }
+
+  override _equals(other: ServerCredentials): boolean {
+    return other === this;
+  }
+}
+
+export class Tls extends EventEmitter<{
+  /** A connection was closed, as its certificate is on the deny list. */
+  refused: [holder: Holder];
+  /** An agent that was once believed is now on the deny list. Its data links are not TLS: their owners close them. */
+  denied: [agent: AgentIdentity];
+}> {
+  readonly identity: AgentIdentity;
+  private current: TlsFiles;
+  private readonly server: ReloadableCredentials;
+  private readonly connections = new Map<TLSSocket, Holder>();
+  /** By serial, so there are no more than the CA has issued. */
+  private readonly agentsMet = new Map<string, AgentIdentity>();
+
+  constructor(
+    private readonly paths: Config["tls"],
+    side: Side,
+  ) {
+    super();
+    this.current = readTlsFiles(paths, side);
+    this.identity = this.current.identity;
+    this.server = new ReloadableCredentials(this.current.pem);
+  }
+
+  /** Those in use. */
+  get files(): TlsFiles {
+    return this.current;
+  }
+
+  /** New connections use the files as they are now; of the old, only the denied close. If it throws, nothing changed. */
+  reload(): void {
+    const files = readTlsFiles(this.paths, this.identity.side);
+    if (files.identity.node !== this.identity.node) {
+      const change = `is for ${describeIdentity(files.identity)}, and this is ${describeIdentity(this.identity)}`;
+      throw new OfframpError("INVALID_ARGUMENT", `tls.cert (${this.paths.cert}) ${change}; a new name needs a restart`);
+    }
+    this.current = files;
+    this.server.update(files.pem);
+    for (const [serial, identity] of this.agentsMet) {
+      if (!files.denyList.denies({ serial, identity })) continue;
+      this.agentsMet.delete(serial);
+      this.emit("denied", identity);
+    }
+    for (const [socket, holder] of this.connections) if (files.denyList.denies(holder)) this.refuse(socket, holder);
+  }
+
+  /** The server must pass each connection to `screen` before it reads from it. */
   serverCredentials(): ServerCredentials {
-    return ServerCredentials.createSsl(this.ca, [{ cert_chain: this.cert, private_key: this.key }], true);
+    return this.server;
+  }
+
+  /** Closes a connection whose handshake is done if its peer is on the deny list, now or after a reload. */
+  screen(socket: TLSSocket): void {
+    if (socket.destroyed) return;
+    const holder = holderOf(socket.getPeerCertificate());
+    if (this.current.denyList.denies(holder)) return this.refuse(socket, holder);
+    if (holder.identity?.kind === "agent") this.agentsMet.set(holder.serial, holder.identity);
+    this.connections.set(socket, holder);
+    socket.on("close", () => this.connections.delete(socket));
   }
 
   /** For calling an agent: the one named, or else any of the cluster. */
   clientCredentials(expected?: { side: Side; node: string }): ChannelCredentials {
-    return ChannelCredentials.createSsl(this.ca, this.key, this.cert, {
-      checkServerIdentity: (_, { subjectaltname }) => {
-        const found = parseIdentity(subjectaltname);
+    const { ca, key, cert } = this.current.pem;
+    const credentials = ChannelCredentials.createSsl(ca, key, cert, {
+      checkServerIdentity: (_, certificate) => {
+        const holder = holderOf(certificate);
+        const found = holder.identity;
         if (found?.kind !== "agent") return new Error("its certificate is not an agent's");
+        if (this.current.denyList.denies(holder)) return new Error(DENIED);
         if (!expected || (found.side === expected.side && found.node === expected.node)) return undefined;
         const wanted = `the ${nameOf(Side, expected.side)} of node ${expected.node}`;
         return new Error(`its certificate is for ${identityUri(found)}, not for ${wanted}`);
       },
     });
+    return reportingSockets(credentials, (socket) => this.screen(socket));
   }
+
+  private refuse(socket: TLSSocket, holder: Holder): void {
+    socket.destroy();
+    this.emit("refused", holder);
+  }
+}
+
+/** grpc-js shows a channel's sockets only to its credentials, through an interface that it calls experimental. */
+function reportingSockets(credentials: ChannelCredentials, report: (socket: TLSSocket) => void): ChannelCredentials {
+  const createConnector = credentials._createSecureConnector.bind(credentials);
+  credentials._createSecureConnector = (...target) => {
+    const connector = createConnector(...target);
+    const connect = connector.connect.bind(connector);
+    connector.connect = async (socket) => {
+      const result = await connect(socket);
+      report(result.socket as TLSSocket);
+      return result;
+    };
+    return connector;
+  };
+  return credentials;
 }

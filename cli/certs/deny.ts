@@ -1,0 +1,61 @@
+// `offramp certs deny`.
+import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { describeIdentity, parseIdentity } from "../../core/platform/identity.js";
+import { printable, quoted, readText } from "../../core/platform/text.js";
+import { isDeniable, type DenyKind } from "../../core/platform/tls-deny.js";
+import { expandHostList } from "../hosts/host-list.js";
+import { CaFolder, certificatesIn, checkName, refusal } from "./folder.js";
+
+const HEADER = "# Offramp's deny list. One entry a line: serial HEX, user NAME or node NAME.\n";
+
+export interface DenyOptions {
+  readonly dir: string;
+  readonly serial?: string[];
+  readonly user?: string[];
+  readonly node?: string[];
+}
+
+interface Entry {
+  readonly kind: DenyKind;
+  readonly value: string;
+  readonly note?: string;
+}
+
+function entryOfFile(file: string): Entry {
+  const [{ serialNumber, subjectAltName }] = certificatesIn(file);
+  const identity = parseIdentity(subjectAltName);
+  if (!identity) throw refusal(`${file} is no user's or agent's certificate; to distrust a CA, take it out of ca.pem`);
+  return { kind: "serial", value: serialNumber, note: printable(describeIdentity(identity)) };
+}
+
+function entryOfSerial(value: string): Entry {
+  if (isDeniable("serial", value)) return { kind: "serial", value };
+  throw refusal(`${quoted(value)} is not a serial; \`offramp certs show\` lists them`);
+}
+
+export function deny(files: string[], { dir, serial = [], user = [], node = [] }: DenyOptions): void {
+  const entries: Entry[] = [
+    ...files.map(entryOfFile),
+    ...serial.map(entryOfSerial),
+    ...user.map((name) => ({ kind: "user" as const, value: checkName("user", name) })),
+    ...node.flatMap(expandHostList).map((name) => ({ kind: "node" as const, value: checkName("node", name) })),
+  ];
+  if (entries.length === 0) throw refusal("name a certificate's file, or give --serial, --user or --node");
+  const folder = new CaFolder(dir);
+  const issued = folder.certificateFiles().map((file) => certificatesIn(file)[0]);
+  const { denyFile } = folder;
+  const before = folder.denyList();
+  const lines = entries
+    .filter(({ kind, value }) => !before.has(kind, value))
+    .map(({ kind, value, note }) => `${kind} ${value}${note ? `  # ${note}` : ""}\n`);
+  const text = existsSync(denyFile) ? `${readText(denyFile).trimEnd()}\n` : HEADER;
+  writeFileSync(`${denyFile}.new`, text + [...new Set(lines)].join(""), { flush: true });
+  renameSync(`${denyFile}.new`, denyFile);
+
+  // A slip in a name shows as a count of 0.
+  const after = folder.denyList();
+  const holders = issued.map((each) => ({ serial: each.serialNumber, identity: parseIdentity(each.subjectAltName) }));
+  const added = holders.filter((holder) => after.denies(holder) && !before.denies(holder)).length;
+  console.log(`${denyFile} now denies ${added} more of the certificates in ${dir}.`);
+  console.log("Copy it to /etc/offramp/tls on every host and DPU, and reload each agent (SIGHUP).");
+}

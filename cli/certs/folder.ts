@@ -1,0 +1,110 @@
+// The CA's folder: ca.pem, ca.key, deny.txt, nodes/NAME/{host,dpu}/, users/NAME/, and replaced/SERIAL.pem.
+import { X509Certificate } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Identity } from "../../core/platform/identity.js";
+import { quoted } from "../../core/platform/text.js";
+import { DENY_FILE, DenyList, isDeniable } from "../../core/platform/tls-deny.js";
+import { dayOf } from "../../core/platform/tls-expiry.js";
+import { expiryOf, isIssuedBy, readCertificates, readPrivateKey } from "../../core/platform/tls-files.js";
+import { Side } from "../../proto/api.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { createAuthority, openAuthority, writeCredentials, type Authority, type Credentials } from "./authority.js";
+
+const PRIVATE = { recursive: true, mode: 0o700 };
+
+export const refusal = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
+
+function read<Parsed>(file: string, parse: (file: string) => Parsed): Parsed {
+  try {
+    return parse(file);
+  } catch (error) {
+    throw refusal(`${file} cannot be used: ${messageOf(error)}`);
+  }
+}
+
+export const certificatesIn = (file: string): ReturnType<typeof readCertificates> => read(file, readCertificates);
+
+/** A name must do as a folder's, and on a line of the deny list. */
+export function checkName(kind: "user" | "node", name: string): string {
+  if (isDeniable(kind, name) && !/^[.\s']|\/|\s$/.test(name)) return name;
+  throw refusal(`${quoted(name)} cannot be a ${kind}'s name; give ${kind === "user" ? "a login" : "a host"} name`);
+}
+
+export class CaFolder {
+  readonly certFile: string;
+  readonly keyFile: string;
+  readonly denyFile: string;
+
+  constructor(readonly path: string) {
+    this.certFile = join(path, "ca.pem");
+    this.keyFile = join(path, "ca.key");
+    this.denyFile = join(path, DENY_FILE);
+  }
+
+  async create(name: string, days: number): Promise<void> {
+    const taken = [this.keyFile, this.certFile].find(existsSync);
+    if (taken) throw refusal(`${taken} exists, and a CA is never overwritten; name another folder with --dir`);
+    const { cert, key } = await createAuthority(name, days);
+    mkdirSync(this.path, PRIVATE);
+    writeFileSync(this.keyFile, key, { mode: 0o600, flag: "wx", flush: true });
+    writeFileSync(this.certFile, cert, { flag: "wx", flush: true });
+  }
+
+  root(): X509Certificate {
+    if (existsSync(this.certFile)) return certificatesIn(this.certFile)[0];
+    throw refusal(`${this.path} holds no CA; make one with \`offramp certs init\`, or name its folder with --dir`);
+  }
+
+  async open(): Promise<Authority> {
+    const [root, key] = [this.root(), read(this.keyFile, readPrivateKey)];
+    if (!root.checkPrivateKey(key)) throw refusal(`${this.keyFile} is not the key of ${this.certFile}`);
+    if (key.asymmetricKeyDetails?.namedCurve !== "prime256v1") {
+      throw refusal(`${this.keyFile} is not a P-256 key; to use a CA of your own, see docs/security.md`);
+    }
+    if (expiryOf(root) < Date.now())
+      throw refusal(`${this.certFile} expired on ${dayOf(expiryOf(root))}; make a new CA`);
+    return openAuthority(root.toString(), key.export({ type: "pkcs8", format: "pem" }).toString());
+  }
+
+  denyList(): DenyList {
+    return DenyList.read(this.denyFile, { optional: true });
+  }
+
+  bundleOf(identity: Identity): Credentials {
+    const folder =
+      identity.kind === "user"
+        ? join(this.path, "users", checkName("user", identity.name))
+        : join(this.path, "nodes", checkName("node", identity.node), identity.side === Side.HOST ? "host" : "dpu");
+    const { kind } = identity;
+    return { ca: join(folder, "ca.pem"), cert: join(folder, `${kind}.pem`), key: join(folder, `${kind}.key`) };
+  }
+
+  /** Whether the bundle is there already. One that is there but is no use is an error. */
+  holds({ cert, key }: Credentials, root: X509Certificate): boolean {
+    if (!existsSync(cert) && !existsSync(key)) return false;
+    // The key may have been deleted once it was installed.
+    if (existsSync(cert) && isIssuedBy(certificatesIn(cert)[0], root)) return true;
+    throw refusal(`${dirname(cert)} is incomplete, or from another CA; replace it with --force`);
+  }
+
+  /** Keeps the certificate that it replaces, which stays valid until it is denied. */
+  write(credentials: Credentials, bundle: Credentials): void {
+    if (existsSync(bundle.cert)) {
+      const [old] = certificatesIn(bundle.cert);
+      mkdirSync(join(this.path, "replaced"), PRIVATE);
+      writeFileSync(join(this.path, "replaced", `${old.serialNumber}.pem`), old.toString());
+    }
+    mkdirSync(dirname(bundle.cert), PRIVATE);
+    writeCredentials(credentials, bundle);
+  }
+
+  /** The CA's certificate, then every one that it has issued. */
+  certificateFiles(): string[] {
+    this.root();
+    const issued = readdirSync(this.path, { recursive: true, encoding: "utf8" })
+      .filter((file) => /^(nodes|users|replaced)\/.*\.pem$/.test(file) && !file.endsWith("/ca.pem"))
+      .sort(new Intl.Collator("en", { numeric: true }).compare);
+    return [this.certFile, ...issued.map((file) => join(this.path, file))];
+  }
+}

@@ -1,0 +1,22 @@
+import { Command, Option } from "commander";
+import type { ConfigOptions } from "../../core/platform/config.js";
+
+/** Adds the flags that say how an agent is configured. They parse to `ConfigOptions`. */
+export const withConfigFlags = (command: Command): Command =>
+  command
+    .addOption(new Option("--role <role>", "the side, in place of what the PCI bus says").choices(["host", "dpu"]))
+    .option("--config <file>", "the settings (default: /etc/offramp/offramp.toml, if it exists)")
+    .option("--set <key=value>", "override a setting; may be repeated", (flag, earlier: string[] = []) => [
+      ...earlier,
+      flag,
+    ]);
+
+export const configCommand = new Command("config").description("check an agent's settings");
+
+withConfigFlags(configCommand.command("check"))
+  .description("check what an agent would check at its start, and show each setting with its source")
+  .option("--json", "print JSON")
+  .action(async (options: ConfigOptions & { json?: boolean }) => {
+    const { showCheck } = await import("../config/show.js");
+    showCheck(options);
+  });

@@ -1,0 +1,130 @@
+// The agent's settings and their defaults. docs/configuration.md and packaging/offramp.toml describe each key.
+import { hostname } from "node:os";
+import { z } from "zod";
+import { parseAddress } from "../../proto/grpc.js";
+import { DEFAULT_PORT, DEFAULT_SOCKET, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import { formatBytes } from "../../proto/units.js";
+import { isIpAddress } from "./interfaces.js";
+
+// Each kind of value has one message, which says what to write. All take text, as variables and flags are text.
+
+const line = (error: string) =>
+  z
+    .string({ error })
+    .trim()
+    .max(4096)
+    .regex(/^\P{Cc}*$/u);
+const text = line("write one line of text, in quotes").min(1);
+const path = line("write a path, in quotes").min(1);
+
+const word = <const Words extends readonly string[]>(...words: Words) => {
+  const error = `write one of ${words.map((each) => `"${each}"`).join(", ")}`;
+  return z.string({ error }).trim().toLowerCase().pipe(z.enum(words, { error }));
+};
+
+const numeric = (read: (text: string) => number, fits: (value: number) => boolean, error: string) =>
+  z
+    .union([z.number(), z.string()], { error })
+    .transform((value) => (typeof value === "string" ? read(value.trim()) : value))
+    .refine((value) => Number.isSafeInteger(value) && fits(value), { error });
+
+const integer = (min: number, max = Infinity) =>
+  numeric(
+    (digits) => (/^\d+$/.test(digits) ? Number(digits) : NaN),
+    (value) => value >= min && value <= max,
+    `write a whole number from ${min} ${max === Infinity ? "up" : `to ${max}`}`,
+  );
+const port = integer(1, 65535);
+
+/** Units are powers of 1024, however they are spelled. */
+function readSize(size: string): number {
+  const [, number, unit = " "] = /^(\d+(?:\.\d{1,2})?)\s*(?:([kmgt])i?)?b?$/.exec(size.toLowerCase()) ?? [];
+  const bytes = Number(number) * 1024 ** " kmgt".indexOf(unit);
+  return unit === " " ? bytes : Math.round(bytes);
+}
+
+const size = (min: number, max = Infinity, multiple = 1) =>
+  numeric(
+    readSize,
+    (bytes) => bytes >= min && bytes <= max && bytes % multiple === 0,
+    `write a size from ${formatBytes(min)} ${max === Infinity ? "up" : `to ${formatBytes(max)}`}` +
+      `${multiple > 1 ? ` that is a multiple of ${multiple}` : ""}, in bytes or as in "16 KiB"`,
+  );
+
+function hostOf(address: string): string | undefined {
+  try {
+    return parseAddress(address, "").host;
+  } catch {
+    return undefined;
+  }
+}
+
+const address = (fits: (value: string) => boolean, error: string) => line(error).refine(fits, { error });
+
+const section = <Shape extends z.ZodRawShape>(shape: Shape) => {
+  const keys = z.strictObject(shape);
+  return keys.prefault({} as z.input<typeof keys>);
+};
+
+export const CONFIG_SCHEMA = z.strictObject({
+  role: word("auto", "host", "dpu").default("auto"),
+  name: text.default(hostname),
+  socket: path.default(DEFAULT_SOCKET),
+  state_dir: path.default("/var/lib/offramp"),
+  sysfs: path.default("/sys"),
+  log_level: word("debug", "info", "warn", "error").default("info"),
+  drain_timeout_seconds: integer(0, Math.floor(MAX_TIMEOUT_MS / 1000)).default(60),
+  tls: section({
+    ca: path.default("/etc/offramp/tls/ca.pem"),
+    cert: path.default("/etc/offramp/tls/agent.pem"),
+    key: path.default("/etc/offramp/tls/agent.key"),
+    /** Unset means deny.txt beside `ca`, if it is there. */
+    deny: path.optional(),
+  }),
+  network: section({
+    listen: text.default("*"),
+    port: port.default(DEFAULT_PORT),
+    data_port: port.default(DEFAULT_PORT + 1),
+    fabric: text.default("auto"),
+  }),
+  pairing: section({
+    host: address(
+      (value) => isIpAddress(hostOf(value) ?? ""),
+      "give the host's IP address on a link of this DPU, as IP, IP:PORT or [IPv6]:PORT",
+    ).default(`192.168.100.1:${DEFAULT_PORT}`),
+    link: word("auto", "tcp", "dma").default("auto"),
+    data: text.default("auto"),
+  }),
+  metrics: section({
+    /** HOST:PORT; empty means off. */
+    listen: address(
+      (value) => value === "" || (/^(\[.*\]|[^:]+):\d+$/.test(value) && hostOf(value) !== undefined),
+      'write HOST:PORT, as in "127.0.0.1:9464", or "" for off',
+    ).default(""),
+  }),
+  limits: section({
+    /** Unset means half of the machine's memory. */
+    memory_bytes: size(1).optional(),
+    segments: integer(1).default(4096),
+    memberships: integer(1).default(4096),
+    sessions: integer(1).default(1024),
+  }),
+  tuning: section({
+    chunk_bytes: size(64, 4 * 2 ** 20, 64).default(256 * 1024),
+    window: integer(1, 32).default(4),
+    eager_bytes: size(0, SMALL_BUFFER_BYTES).default(SMALL_BUFFER_BYTES),
+  }),
+});
+
+type ValueSchema = z.ZodDefault | z.ZodOptional;
+
+/** Each key, as "tuning.window", with the schema of its value. */
+export const VALUE_SCHEMAS: ReadonlyMap<string, ValueSchema> = new Map(
+  Object.entries(CONFIG_SCHEMA.shape).flatMap(([name, schema]): [string, ValueSchema][] =>
+    schema instanceof z.ZodPrefault
+      ? Object.entries<ValueSchema>(schema.unwrap().shape).map(([key, value]) => [`${name}.${key}`, value])
+      : [[name, schema]],
+  ),
+);
+
+export const isPath = (key: string): boolean => VALUE_SCHEMAS.get(key)?.unwrap() === path;

@@ -1,0 +1,14 @@
+const DAY_MS = 86_400_000;
+const WARNING_DAYS = 30;
+
+export const dayOf = (ms: number): string => new Date(ms).toISOString().slice(0, 10);
+
+export const expiresSoon = (expiresMs: number): boolean => expiresMs - Date.now() <= WARNING_DAYS * DAY_MS;
+
+/** What to say of an agent's certificate, if anything. 0 is an agent that does not report its expiry. */
+export function expiryWarning(expiresMs: number): string | undefined {
+  if (expiresMs === 0 || !expiresSoon(expiresMs)) return undefined;
+  const days = Math.ceil((expiresMs - Date.now()) / DAY_MS);
+  const when = `${days > 0 ? `expires within ${days} day${days === 1 ? "" : "s"},` : "expired"} on ${dayOf(expiresMs)}`;
+  return `the certificate ${when}; renew it with \`offramp certs issue --force\`, install it and reload the agent`;
+}
