@@ -1,6 +1,6 @@
 // The gRPC server, and how connections reach it. It leans on parts of grpc-js and Node that they do not document; the
 // tests of this folder pin each.
-import type { Http2SecureServer } from "node:http2";
+import type { Http2SecureServer, ServerHttp2Session } from "node:http2";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
@@ -21,7 +21,6 @@ export const createGrpcServer = (): Server =>
   new Server({
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.max_concurrent_streams": MAX_STREAMS,
-    "grpc.max_connection_idle_ms": QUIET_MS,
     "grpc.enable_channelz": 0,
   });
 
@@ -59,11 +58,25 @@ function createInjector(server: Server, credentials: ServerCredentials): { injec
   const { http2Servers } = server as unknown as { http2Servers: Map<Http2SecureServer, unknown> };
   const http2 = [...http2Servers.keys()].at(-1)!;
   http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: FRAME_BYTES });
-  http2.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES));
+  http2.on("session", (session) => {
+    session.setLocalWindowSize(WINDOW_BYTES);
+    closeWhenIdle(session);
+  });
   return { inject: (connection) => injector.injectConnection(connection), http2 };
 }
 
-/** Node ends its own half of an idle connection, and would wait for ever for the client to end the other. */
+/** grpc-js's own idle limit closes gracefully, and so waits for ever on a request whose headers never end. */
+function closeWhenIdle(session: ServerHttp2Session): void {
+  let streams = 0;
+  const idle = setTimeout(() => streams === 0 && session.destroy(), QUIET_MS).unref();
+  session.on("stream", (stream) => {
+    streams++;
+    stream.on("close", () => --streams === 0 && idle.refresh());
+  });
+  session.on("close", () => clearTimeout(idle));
+}
+
+/** Node ends its own half of a connection, and may then wait for ever for the client to end the other. */
 function closeAfterGoodbye(connection: Socket): void {
   connection.on("finish", () => connection.destroy());
 }
