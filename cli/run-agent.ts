@@ -1,4 +1,4 @@
-// An agent's process: find the side, start that agent, stop on a signal.
+// An agent's process: find the side, start that agent; drain on a signal, and stop on a second.
 import { startDpuAgent } from "../agent-dpu/dpu-agent.js";
 import { startHostAgent } from "../agent-host/host-agent.js";
 import { Self } from "../core/api/self.js";
@@ -9,6 +9,9 @@ import { keepUp } from "../core/platform/tls-upkeep.js";
 import { Side } from "../proto/api.js";
 import { usableConfig } from "./config/check.js";
 
+/** What systemd allows beyond the drain's deadline, before it kills. */
+const EXIT_GRACE_MS = 10_000;
+
 export async function runAgent(options: ConfigOptions): Promise<void> {
   const { config, detection } = usableConfig(options);
   const log = createLog(config.log_level);
@@ -17,14 +20,30 @@ export async function runAgent(options: ConfigOptions): Promise<void> {
   const self = await Self.discover(config, side, detection);
   process.on("SIGHUP", keepUp(self.tls, log));
   const agent = await start(self, log);
+  const manager = new ServiceManager(log);
 
   const stop = (cause: string): never => {
-    log.info({ cause }, "stopping");
+    const { groups } = agent.load();
+    log[groups > 0 ? "warn" : "info"]({ groups, cause }, "stopping");
     agent.stop();
     process.exit(0);
   };
-  for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => stop(signal));
-  new ServiceManager(log).ready(() => agent.summary());
+  const drainThenStop = (): void => {
+    const deadlineMs = 1000 * config.drain_timeout_seconds;
+    void agent.drain().then(() => stop("drained"));
+    setTimeout(() => stop("drain_timeout_seconds has passed"), deadlineMs);
+    manager.stopping(deadlineMs + EXIT_GRACE_MS);
+  };
+  // A lab's agent has no job worth waiting for.
+  let patient = !process.send;
+  for (const signal of ["SIGTERM", "SIGINT"]) {
+    process.on(signal, () => {
+      if (!patient) stop(signal);
+      patient = false;
+      drainThenStop();
+    });
+  }
+  manager.ready(() => agent.summary());
   const { node, address, version } = agent.status().agent!;
   log.info({ role: detection.role, cards: detection.cards, node, address, socket: config.socket, version }, "serving");
 
