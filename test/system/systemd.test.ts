@@ -1,0 +1,200 @@
+// The .deb under a real systemd. One container plays both machines: the DPU's unit gets a network namespace and folders
+// of its own, and both agents run with no settings at all, on the default addresses.
+import { execFile } from "node:child_process";
+import { copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, beforeEach, expect, onTestFailed, test } from "vitest";
+import { packagePath } from "../../proto/versions.js";
+import { bootContainer } from "./container.js";
+
+const UNITS = ["offramp-host", "offramp-dpu"];
+const PATIENCE = { timeout: 60_000, interval: 250 };
+const HOME = "/usr/lib/offramp";
+
+const TMFIFO = `
+  ip link add tmfifo_net0 type veth peer name tmfifo_net0 netns dpu
+  ip -n dpu address add 192.168.100.2/30 dev tmfifo_net0
+  ip -n dpu link set tmfifo_net0 up`;
+const DATA_LINK = `
+  ip link add enp3s0f0np0 type veth peer name enp3s0f0s0 netns dpu
+  ip address add 198.18.0.1/24 dev enp3s0f0np0
+  ip link set enp3s0f0np0 up
+  ip -n dpu address add 198.18.0.2/24 dev enp3s0f0s0
+  ip -n dpu link set enp3s0f0s0 up`;
+const CERTIFICATES = `
+  cd /root
+  offramp certs init
+  offramp certs issue --hosts n1
+  install -D -g offramp -m 640 -t /etc/offramp/tls offramp-ca/nodes/n1/host/*
+  install -D -g offramp -m 640 -t /srv/dpu/etc/tls offramp-ca/nodes/n1/dpu/*`;
+const DPU_APART = `[Service]
+NetworkNamespacePath=/run/netns/dpu
+BindPaths=/srv/dpu/etc:/etc/offramp /srv/dpu/run:/run/offramp /srv/dpu/state:/var/lib/offramp
+RuntimeDirectory=
+StateDirectory=
+`;
+/** Two ranks. With a file's name, they stay in their group until it appears, and then call again. */
+const PROGRAM = `
+  import { existsSync } from "node:fs";
+  import { setTimeout as sleep } from "node:timers/promises";
+  const [home, awaited] = process.argv.slice(2);
+  const { connect } = await import(home + "/dist/clients/typescript/index.js");
+  const results = await Promise.all([0, 1].map(async (rank) => {
+    const client = await connect();
+    const group = await client.joinGroup({ name: "job-" + process.pid, rank, size: 2, timeoutMs: 30_000 });
+    const data = (await client.allocate(Float32Array, 1_000_000)).fill(rank + 1);
+    while (awaited && !existsSync(awaited)) await sleep(50);
+    const { executedOn } = await group.allreduce(data, { op: "sum" });
+    await client.close();
+    return executedOn + " " + [...new Set(data)];
+  }));
+  console.log(results.join(", "));`;
+
+const out = mkdtempSync(join(tmpdir(), "offramp-release-"));
+let container: Awaited<ReturnType<typeof bootContainer>>;
+let afterInstall: string;
+
+const sh = (script: string) => container.sh(script);
+const property = (unit: string, name: string) => sh(`systemctl show --value --property=${name} ${unit}`);
+const ofBoth = (name: string) => Promise.all(UNITS.map((unit) => property(unit, name)));
+const journal = (unit: string, flags = "") => sh(`journalctl --sync; journalctl -q -o cat -u ${unit} ${flags}`);
+const asNobody = (command: string) => sh(`setpriv --reuid=nobody --regid=nogroup --clear-groups ${command}`);
+const allreduce = ({ home = HOME, after = "" } = {}) => asNobody(`${home}/bin/node /srv/job.mjs ${home} ${after}`);
+const status = async (flags = "") => JSON.parse(await asNobody(`offramp status --json ${flags}`));
+const groups = async () => (await status("--groups")).groups;
+const paired = () => expect.poll(async () => (await status()).agents[0].pairings[0]?.state, PATIENCE).toEqual("paired");
+
+function write(path: string, text: string) {
+  mkdirSync(dirname(join(container.root, path)), { recursive: true });
+  writeFileSync(join(container.root, path), text);
+}
+
+beforeAll(async () => {
+  const flags = ["--arch", "amd64", "--node", process.execPath, "--out", out];
+  const built = promisify(execFile)(process.execPath, [packagePath("packaging/package.js"), ...flags]);
+  [container] = await Promise.all([bootContainer(), built.catch(() => {})]);
+  copyFileSync((await built).stdout.trim().split("\n").at(-1)!, join(container.root, "srv/offramp.deb"));
+  await sh("dpkg --force-unsafe-io --install /srv/offramp.deb");
+  afterInstall = (await Promise.all([ofBoth("ActiveState"), ofBoth("UnitFileState")])).join();
+
+  write("/srv/job.mjs", PROGRAM);
+  write("/etc/systemd/system/offramp-dpu.service.d/apart.conf", DPU_APART);
+  await sh(`
+    install -d -o offramp /srv/dpu/run /srv/dpu/state
+    ${CERTIFICATES}
+    cp ${HOME}/packaging/network/50-offramp-tmfifo.network /etc/systemd/network/
+    systemctl start systemd-networkd
+    ip netns add dpu
+    ${DATA_LINK}
+    ${TMFIFO}
+    systemctl daemon-reload
+    systemctl enable --now ${UNITS.join(" ")}`);
+}, 600_000);
+
+afterAll(async () => {
+  await container?.stop();
+  rmSync(out, { recursive: true });
+});
+
+beforeEach(() => onTestFailed(async () => console.log(await sh("journalctl -n 60 -u 'offramp-*'"))));
+
+test("installing starts and enables nothing", () => {
+  expect(afterInstall).toBe("inactive,inactive,disabled,disabled");
+});
+
+test("both units get ready, pair, and serve an unprivileged user", async () => {
+  expect(await ofBoth("ActiveState")).toEqual(["active", "active"]);
+  await paired();
+  expect((await status()).agents[0].pairings[0]).toMatchObject({ link: "tcp", dataAddress: "198.18.0.2" });
+  expect(await allreduce()).toBe("dpu 3, dpu 3");
+  for (const pid of await ofBoth("MainPID")) expect(await sh(`ps -o user= -p ${pid}`)).toBe("offramp");
+  await expect
+    .poll(() => ofBoth("StatusText"), PATIENCE)
+    .toEqual(UNITS.map(() => expect.stringContaining("0 groups; paired with")));
+  expect(await journal("offramp-host", "-p info..info")).toMatch(/^serving role=host /m);
+  for (const unit of UNITS) expect(await journal(unit, "-p err")).toBe("");
+});
+
+test.each(UNITS)("%s has an exposure of 2.5 or lower, and no setting that systemd ignores", async (unit) => {
+  const verdict = (await sh(`systemd-analyze security ${unit}`)).split("\n").at(-1)!;
+  console.log(verdict);
+  expect(Number(/: (\d+\.\d)/.exec(verdict)![1])).toBeLessThanOrEqual(2.5);
+  expect(await sh(`systemd-analyze verify --man=no ${unit}.service 2>&1`)).toBe("");
+});
+
+test("the network snippet gives the host its address back when tmfifo returns", async () => {
+  await sh("ip link delete tmfifo_net0");
+  await expect.poll(async () => (await status()).agents[0].pairings[0].state, PATIENCE).not.toBe("paired");
+  await sh(TMFIFO);
+  await paired();
+  expect(await sh("ip -brief address show tmfifo_net0")).toContain("192.168.100.1/30");
+});
+
+test.each([
+  ["kill -9", "KILL", "signal"],
+  ["a frozen event loop", "STOP", "watchdog"],
+])("both come back after %s", async (_, signal, result) => {
+  const before = await ofBoth("MainPID");
+  await sh(`kill -${signal} ${before.join(" ")}`);
+  for (const [index, unit] of UNITS.entries()) {
+    await expect.poll(() => property(unit, "MainPID"), PATIENCE).not.toBe(before[index]);
+    await expect.poll(() => property(unit, "ActiveState"), PATIENCE).toBe("active");
+    expect(await journal(unit)).toContain(`Failed with result '${result}'`);
+  }
+  await paired();
+  expect(await allreduce()).toBe("dpu 3, dpu 3");
+});
+
+test("installing again leaves busy agents running, and they need none of their files", async () => {
+  const before = await ofBoth("MainPID");
+  const job = allreduce({ after: "/srv/installed" });
+  await expect.poll(groups, PATIENCE).toHaveLength(1);
+  expect(await sh("dpkg --force-unsafe-io --install /srv/offramp.deb")).toContain("systemctl restart offramp-host");
+  try {
+    await sh(`mv ${HOME} /srv/moved; touch /srv/installed`);
+    expect(await job).toBe("dpu 3, dpu 3");
+    expect(await allreduce({ home: "/srv/moved" })).toBe("dpu 3, dpu 3");
+  } finally {
+    await sh(`mv /srv/moved ${HOME}`);
+  }
+  expect(await ofBoth("MainPID")).toEqual(before);
+});
+
+test("reloading reads the certificates again, in the same process", async () => {
+  const before = await ofBoth("MainPID");
+  await sh(`systemctl reload ${UNITS.join(" ")}`);
+  for (const unit of UNITS) await expect.poll(() => journal(unit), PATIENCE).toContain("reloaded the certificates");
+  expect(await ofBoth("MainPID")).toEqual(before);
+});
+
+test("stopping waits for a job, beyond the unit's own timeout", async () => {
+  write("/etc/systemd/system/offramp-host.service.d/short.conf", "[Service]\nTimeoutStopSec=2\n");
+  const job = allreduce({ after: "/srv/stopping" });
+  await expect.poll(groups, PATIENCE).toHaveLength(1);
+  await sh("systemctl daemon-reload; systemctl stop --no-block offramp-host; sleep 3");
+  expect(await property("offramp-host", "StatusText")).toMatch(/^draining; 1 group/);
+  await sh("touch /srv/stopping");
+  expect(await job).toBe("dpu 3, dpu 3");
+  await expect.poll(() => property("offramp-host", "ActiveState"), PATIENCE).toBe("inactive");
+  expect(await property("offramp-host", "Result")).toBe("success");
+});
+
+test("bad settings fail once, and the journal says why", async () => {
+  write("/etc/offramp/offramp.toml", 'log_levle = "debug"\n');
+  await expect(sh("systemctl restart offramp-host")).rejects.toThrow();
+  // A unit that is going to be restarted is "activating".
+  expect(await property("offramp-host", "ActiveState")).toBe("failed");
+  expect(await property("offramp-host", "ExecMainStatus")).toBe("78");
+  expect(await journal("offramp-host", "-p err")).toMatch(/offramp\.toml.*log_levle/);
+  await sh("rm /etc/offramp/offramp.toml; systemctl start offramp-host");
+  await paired();
+});
+
+test("purging stops the agents and keeps the certificates", async () => {
+  await sh("dpkg --purge offramp");
+  expect(await sh("pgrep --count --uid offramp || true")).toBe("0");
+  expect(await sh("find /usr /var/lib/offramp* /etc/systemd -name 'offramp' -o -name 'offramp-*e' || true")).toBe("");
+  expect(await sh("ls /etc/offramp/tls")).toContain("agent.key");
+});
