@@ -2,7 +2,7 @@
 // go, and a data link outlives the stream that made it.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ServiceError } from "@grpc/grpc-js";
-import { Side, type AgentStatus, type Pairing } from "../proto/api.js";
+import { Side, type AgentStatus, type EchoRequest, type Pairing } from "../proto/api.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress, type Address } from "../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
@@ -10,6 +10,7 @@ import { PairingClient, type PairResponse, type Welcome } from "../proto/interna
 import type { AgentCore } from "../core/api/agent-core.js";
 import { TMFIFO_WARNING, linkKindOf, pairingState } from "../core/api/pairing.js";
 import { dialLink } from "../core/links/admission.js";
+import { answerEcho } from "../core/links/measure.js";
 import { answerProbe } from "../core/links/probe.js";
 import type { TcpLink } from "../core/links/tcp-link.js";
 import { describeInterfaces, isIpAddress, isOnTmfifo, onLinkWith } from "../core/platform/interfaces.js";
@@ -95,6 +96,10 @@ export class Registrar {
           else if (self.tls.files.serial !== serial) reject(unavailable("this DPU has a new certificate"));
           else stream.write({ body: { $case: "heartbeat", heartbeat: this.core.load() } });
         };
+        const echo = (request: EchoRequest): Promise<unknown> =>
+          Promise.resolve(request)
+            .then(answerEcho)
+            .then((echo) => stream.write({ body: { $case: "echo", echo } }));
         heartbeat = new Heartbeat(beat, () =>
           reject(unavailable(`${peer} has been silent for ${SILENCE_MS / 1000} s`)),
         );
@@ -103,6 +108,7 @@ export class Registrar {
         stream.on("data", ({ body }: PairResponse) => {
           heartbeat!.heard();
           if (body?.$case === "welcome") this.welcomed(body.welcome).catch(reject);
+          else if (body?.$case === "echo") echo(body.echo).catch(reject);
           else if (body && this.peer) this.peer.load = body.heartbeat;
         });
         const hello = {

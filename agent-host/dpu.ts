@@ -1,5 +1,5 @@
 // One DPU, as its host's agent knows it. The record outlives the DPU's streams, links and reboots.
-import type { AgentStatus, Load, Pairing } from "../proto/api.js";
+import type { AgentStatus, EchoRequest, Load, Pairing } from "../proto/api.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 import type { Agent } from "../proto/internal.js";
 import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
@@ -9,6 +9,7 @@ import { offerProbe } from "../core/links/probe.js";
 import type { TcpLink } from "../core/links/tcp-link.js";
 import { isOnTmfifo } from "../core/platform/interfaces.js";
 import type { Log } from "../core/platform/log.js";
+import type { Echoes } from "./echoes.js";
 import { DENIED } from "../core/platform/tls.js";
 
 /** The pairing stream that the DPU holds. */
@@ -16,6 +17,7 @@ export interface Registration {
   readonly status: AgentStatus;
   readonly agent: Agent;
   readonly address: string;
+  readonly echoes: Echoes;
   close(error: OfframpError): void;
 }
 
@@ -84,6 +86,16 @@ export class Dpu {
       this.log[warnings.length > 0 ? "warn" : "info"]({ dpu: this.name, link: kind, dataAddress, warnings }, "paired");
     };
     offerProbe(link, paired).catch((error) => this.lose(link, messageOf(error)));
+  }
+
+  echo(request: EchoRequest): Promise<void> {
+    if (this.connected) return this.registration.echoes.ask(request);
+    throw new OfframpError("UNAVAILABLE", this.port ? this.reason : "the pairing link is down");
+  }
+
+  pairedPort(): EnginePort {
+    if (this.port) return this.port;
+    throw new OfframpError("UNAVAILABLE", `${this.name} is not paired: ${this.reason}`);
   }
 
   report(): Pairing {

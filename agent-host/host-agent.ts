@@ -32,6 +32,7 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
     dpus: () => [...dpus.values()].flatMap(({ port, draining }) => (port && !draining ? port : [])),
     whyNoDpu: () => whyNoDpu(pairings(), self.detection),
     pairings,
+    findDpu: (id) => dpus.get(id),
     close: () => dpus.forEach((dpu) => dpu.close()),
   });
   return core;

@@ -13,6 +13,7 @@ import { negotiate } from "../core/groups/protocol.js";
 import type { Config } from "../core/platform/config.js";
 import { addressesFor, listensEverywhere } from "../core/platform/interfaces.js";
 import { Dpu, type Registration } from "./dpu.js";
+import { Echoes } from "./echoes.js";
 import type { Refusals } from "./refusals.js";
 
 /** With the records of cards that were replaced. */
@@ -58,6 +59,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
           stream.close(new OfframpError("UNAVAILABLE", "the host has a new certificate"));
         else if (current) stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } });
       };
+      const echoes = new Echoes((echo) => stream.send({ body: { $case: "echo", echo } }));
       const heartbeat = new Heartbeat(beat, () =>
         stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
       );
@@ -75,6 +77,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
           status,
           agent: agent!,
           address,
+          echoes,
           close: (error: unknown) => stream.close(error),
         };
         const dpu = recordFor(registration);
@@ -89,6 +92,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
       return {
         message({ body }) {
           heartbeat.heard();
+          if (body?.$case === "echo") return echoes.answered();
           if (body?.$case !== "hello") return body && current?.dpu.heard(body.heartbeat);
           try {
             welcome(body.hello);

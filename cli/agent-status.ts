@@ -1,23 +1,35 @@
-// Asks a local agent about itself, over its gRPC socket.
+// Asks an agent about itself.
 import { resolve } from "node:path";
-import { Client, credentials } from "@grpc/grpc-js";
-import { NodeService, type GetStatusResponse, type ListGroupsResponse } from "../proto/api.js";
-import { CHANNEL_OPTIONS, callOnce } from "../proto/grpc.js";
+import { Client, credentials, type ChannelCredentials } from "@grpc/grpc-js";
+import { NodeService, type GetStatusResponse, type ListGroupsResponse, type ListLimitsResponse } from "../proto/api.js";
+import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, callOnce } from "../proto/grpc.js";
 import { DEFAULT_SOCKET } from "../proto/limits.js";
 import { readLabFile } from "./lab/lab-file.js";
 
 /** Above the longest roll call that ListGroups may wait for. */
 const TIMEOUT_MS = 8000;
 
-const dial = (socket: string): Client =>
-  new Client(`unix:${resolve(socket)}`, credentials.createInsecure(), CHANNEL_OPTIONS);
-const terms = (socket: string) => ({ peer: `the agent at ${socket}`, timeoutMs: TIMEOUT_MS });
+/** A local agent's socket, or another machine's agent. */
+export type Target = string | { name: string; address: string; credentials: ChannelCredentials };
 
-export const getStatus = (socket: string): Promise<GetStatusResponse> =>
-  callOnce(dial(socket), NodeService.getStatus, {}, terms(socket));
+export const dial = (target: Target): Client =>
+  typeof target === "string"
+    ? new Client(`unix:${resolve(target)}`, credentials.createInsecure(), CHANNEL_OPTIONS)
+    : new Client(`dns:///${target.address}`, target.credentials, TLS_CHANNEL_OPTIONS);
 
-export const listGroups = (socket: string): Promise<ListGroupsResponse> =>
-  callOnce(dial(socket), NodeService.listGroups, {}, terms(socket));
+export const terms = (target: Target): { peer: string; timeoutMs: number } => ({
+  peer: `the agent at ${typeof target === "string" ? target : target.address}`,
+  timeoutMs: TIMEOUT_MS,
+});
+
+export const getStatus = (target: Target): Promise<GetStatusResponse> =>
+  callOnce(dial(target), NodeService.getStatus, {}, terms(target));
+
+export const listGroups = (target: Target): Promise<ListGroupsResponse> =>
+  callOnce(dial(target), NodeService.listGroups, {}, terms(target));
+
+export const listLimits = (target: Target): Promise<ListLimitsResponse> =>
+  callOnce(dial(target), NodeService.listLimits, {}, terms(target));
 
 export const setDraining = (socket: string, draining: boolean): Promise<unknown> =>
   callOnce(dial(socket), NodeService.drain, { resume: !draining }, terms(socket));

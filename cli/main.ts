@@ -8,6 +8,9 @@ import { drainCommand } from "./commands/drain.js";
 import { certsCommand } from "./commands/certs.js";
 import { configCommand } from "./commands/config.js";
 import { statusCommand } from "./commands/status.js";
+import { doctorCommand } from "./commands/doctor.js";
+import { topologyCommand } from "./commands/topology.js";
+import { pingCommand } from "./commands/ping.js";
 import { detectCommand } from "./commands/detect.js";
 import { benchCommand } from "./commands/bench.js";
 import { demoCommand } from "./commands/demo.js";
@@ -22,6 +25,9 @@ const program = new Command("offramp")
   .enablePositionalOptions()
   .addCommand(agentCommand)
   .addCommand(statusCommand)
+  .addCommand(doctorCommand)
+  .addCommand(topologyCommand)
+  .addCommand(pingCommand)
   .addCommand(drainCommand)
   .addCommand(detectCommand)
   .addCommand(configCommand)

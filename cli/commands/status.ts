@@ -1,11 +1,24 @@
-import { Command } from "commander";
+import { Command, Option } from "commander";
+import type { TargetOptions } from "../status/targets.js";
 
-export const statusCommand = new Command("status")
+/** Adds the flags that say which agents to ask. They parse to `TargetOptions`. */
+export const withTargetFlags = (command: Command): Command =>
+  command
+    .addOption(
+      new Option(
+        "--socket <path>",
+        "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)",
+      ).conflicts(["hosts", "hostfile"]),
+    )
+    .option("--hosts <list>", "ask these nodes, written as for Slurm: n[01-04],login")
+    .option("--hostfile <file>", "ask the nodes of an MPICH or Open MPI hostfile")
+    .option("--tls <dir>", "a folder from `offramp certs user` (default: $OFFRAMP_TLS, else the agent's certificate)");
+
+export const statusCommand = withTargetFlags(new Command("status"))
   .description("show an agent and the other side of its card; in a lab, every node's")
-  .option("--socket <path>", "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)")
   .option("--groups", "show each group's ranks, their recent and pending calls, and whom they wait for")
   .option("--json", "print JSON")
-  .action(async (options: { socket?: string; groups?: boolean; json?: boolean }) => {
+  .action(async (options: TargetOptions & { groups?: boolean; json?: boolean }) => {
     const { showStatus } = await import("../status/show.js");
     await showStatus(options);
   });

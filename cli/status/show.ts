@@ -1,30 +1,38 @@
-import { printable } from "../../core/platform/text.js";
-import { messageOf } from "../../proto/errors.js";
+import { OfframpError } from "../../proto/errors.js";
 import { toJson } from "../../proto/json.js";
-import { getStatus, listGroups, localSockets } from "../agent-status.js";
+import { getStatus, listGroups } from "../agent-status.js";
 import { formatAgents } from "./agents.js";
 import { formatGroups, mergeGroups } from "./groups.js";
+import { askAll, findTargets, reportSilent, type Silence, type TargetOptions } from "./targets.js";
+
+const errorsOf = (silent: Silence[]): string[] => silent.map(({ error }) => error);
 
 /** Shows what the agents that answer say, and fails if one does not. */
-export async function showStatus(options: { socket?: string; groups?: boolean; json?: boolean }): Promise<void> {
-  // A host reports its DPUs too, but programs on a DPU are known only there.
-  const sockets = localSockets(options.socket, { dpus: options.groups ?? false });
-  const errors: string[] = [];
-  async function askAll<Answer>(ask: (socket: string) => Promise<Answer>): Promise<Answer[]> {
-    const outcomes = await Promise.allSettled(sockets.map(ask));
-    for (const outcome of outcomes) if (outcome.status === "rejected") errors.push(messageOf(outcome.reason));
-    return outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? [outcome.value] : []));
-  }
-
-  let text: string;
-  if (options.groups) {
-    const groups = mergeGroups((await askAll(listGroups)).flatMap((answer) => answer.groups));
-    text = options.json ? toJson({ groups, errors }) : formatGroups(groups) || (errors.length > 0 ? "" : "No groups.");
-  } else {
-    const agents = await askAll(getStatus);
-    text = options.json ? toJson({ agents, errors }) : formatAgents(agents);
-  }
+export async function showStatus(options: TargetOptions & { groups?: boolean; json?: boolean }): Promise<void> {
+  const { text, silent } = await (options.groups ? askGroups : askAgents)(options);
   if (text) console.log(text);
-  for (const error of errors) console.error(`offramp: ${printable(error)}. Is it running? Name another with --socket.`);
-  if (errors.length > 0) process.exitCode = 1;
+  reportSilent(silent);
+}
+
+async function askAgents(options: TargetOptions & { json?: boolean }) {
+  const { answers: agents, silent } = await askAll(findTargets(options), getStatus);
+  return { text: options.json ? toJson({ agents, errors: errorsOf(silent) }) : formatAgents(agents), silent };
+}
+
+async function askGroups(options: TargetOptions & { json?: boolean }) {
+  let refusal: OfframpError | undefined;
+  // A host reports its DPUs too, but programs on a DPU are known only there.
+  const { answers, silent } = await askAll(findTargets(options, { dpus: true }), (target) =>
+    listGroups(target).catch((error: OfframpError) => {
+      if (error.code === "PERMISSION_DENIED") refusal = error;
+      throw error;
+    }),
+  );
+  if (refusal && answers.length === 0) {
+    const remedy = "name a user's with --tls. The one from `offramp certs user root` sees every group";
+    throw new OfframpError(refusal.code, `${refusal.message}; ${remedy}`);
+  }
+  const groups = mergeGroups(answers.flatMap((answer) => answer.groups));
+  const none = silent.length > 0 ? "" : "No groups.";
+  return { text: options.json ? toJson({ groups, errors: errorsOf(silent) }) : formatGroups(groups) || none, silent };
 }

@@ -29,6 +29,7 @@ import { addCollectivesService } from "./grpc-edge.js";
 import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
 import { LaneEdge } from "./lane-edge.js";
 import { nodeService } from "./node-service.js";
+import { pinger, type DpuLinks } from "./pings.js";
 import type { Self } from "./self.js";
 import { addStandardServices } from "./standard-services.js";
 
@@ -37,6 +38,8 @@ const DRAIN_POLL_MS = 100;
 /** What depends on the side of the card that the agent is on. */
 export interface Role extends Omit<Engines, "own"> {
   pairings(): Pairing[];
+  /** On a host, by stored id. */
+  findDpu?(id: string): DpuLinks | undefined;
   close(): void;
 }
 
@@ -64,7 +67,7 @@ export class AgentCore {
     this.cluster = new Cluster(self.tls, () => self.agent());
     this.fabric = new Fabric(self.bootId, this.admissions, (agent) => this.cluster.askAdmission(agent));
     self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
-    this.engine = new Engine(self.bootId, this.fabric, log);
+    this.engine = new Engine(self.bootId, this.fabric, log, (address) => this.cluster.identify(address));
     const [near, far] = LocalLink.pair();
     this.ownPort = new EnginePort(near, () => self.agent());
     this.engine.serve(far);
@@ -165,6 +168,8 @@ export class AgentCore {
     const node = nodeService({
       callers,
       groups,
+      accounts,
+      ping: pinger(this.ownPort, (id) => this.role!.findDpu?.(id)),
       status: () => this.status(),
       setDraining: (draining) => this.setDraining(draining),
     });

@@ -1,12 +1,17 @@
 import { userInfo } from "node:os";
-import type { GetStatusResponse, NodeServer } from "../../proto/api.js";
+import type { GetStatusResponse, Measurement, NodeServer, PingRequest } from "../../proto/api.js";
 import type { Groups } from "../groups/groups.js";
+import { answerEcho } from "../links/measure.js";
+import { processLimits } from "../platform/process-limits.js";
+import type { Accounts } from "../sessions/accounts.js";
 import { denied, type Callers } from "./callers.js";
 import { unary } from "./handlers.js";
 
 interface Parts {
   readonly callers: Callers;
   readonly groups: Groups;
+  readonly accounts: Accounts;
+  readonly ping: (request: PingRequest) => Promise<Measurement>;
   readonly status: () => GetStatusResponse;
   readonly setDraining: (draining: boolean) => void;
 }
@@ -19,7 +24,7 @@ function ownUser(): string {
   }
 }
 
-export function nodeService({ callers, groups, status, setDraining }: Parts): NodeServer {
+export function nodeService({ callers, groups, accounts, ping, status, setDraining }: Parts): NodeServer {
   const operators = ["root", ownUser()];
   return {
     getStatus: unary((call) => {
@@ -30,6 +35,22 @@ export function nodeService({ callers, groups, status, setDraining }: Parts): No
     listGroups: unary(async (call) => {
       const { user } = callers.user(call);
       return { groups: await groups.records((owner) => user === "root" || owner === user) };
+    }),
+
+    listLimits: unary(async (call) => {
+      const { user } = callers.user(call);
+      const held = accounts.list().filter((limit) => user === "root" || limit.user === user);
+      return { limits: [...(await processLimits()), ...held] };
+    }),
+
+    echo: unary((call) => {
+      callers.of(call);
+      return answerEcho(call.request);
+    }),
+
+    ping: unary(async (call) => {
+      callers.of(call);
+      return { measurement: await ping(call.request) };
     }),
 
     drain: unary((call) => {

@@ -3,6 +3,7 @@ import { OfframpError, toFailure } from "../../proto/errors.js";
 import type { Agent, Attach, Frame } from "../../proto/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
+import { answerPing, takePong } from "../links/ping.js";
 import type { Log } from "../platform/log.js";
 import { EngineGroup } from "./engine-group.js";
 import { GroupPeers, describeAgent } from "./peers.js";
@@ -21,6 +22,7 @@ export class Engine {
     private readonly bootId: string,
     private readonly fabric: Fabric,
     private readonly log: Log,
+    private readonly identify: (address: string) => Promise<Agent>,
   ) {
     fabric.handler = {
       frame: (peer, frame) => this.fromPeer(peer, frame),
@@ -39,6 +41,7 @@ export class Engine {
     home.handler = {
       frame: ({ group: id, body }) => {
         if (body?.$case === "attach") return this.attach(home, body.attach);
+        if (body?.$case === "ping") return answerPing(home, body.ping, (address) => this.linkTo(address));
         const group = this.groups.get(id);
         if (group && body) guard(group, () => group.fromHome(home, body));
       },
@@ -69,7 +72,20 @@ export class Engine {
     void group.attach(home, rank);
   }
 
+  /** The link that groups would use. */
+  private async linkTo(address: string): Promise<Link> {
+    const agent = await this.identify(address);
+    if (agent.bootId === this.bootId)
+      throw new OfframpError("INVALID_ARGUMENT", `${address} is this agent's own address`);
+    const peer = this.fabric.peer(agent);
+    const link = await new Promise<Link | undefined>((settled) => peer.whenSettled(settled));
+    if (link) return link;
+    throw new OfframpError("UNAVAILABLE", `no data connection to ${describeAgent(agent)}: ${peer.reason}`);
+  }
+
   private fromPeer(peer: Peer, { group: id, body }: Frame): void {
+    if (body?.$case === "ping") return answerPing(peer.link!, body.ping);
+    if (body?.$case === "pong") return takePong(peer.link!, body.pong);
     const group = this.groups.get(id);
     const engine = group?.peers.heardFrom(peer);
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));

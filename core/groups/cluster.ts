@@ -1,7 +1,8 @@
 // Calls to the Cluster service of other agents. Each has its own channel, which ends with it.
-import { ClusterClient, ClusterService } from "../../proto/internal.js";
-import type { AdmitResponse, Agent, Enlistment, MeetResponse, Seating } from "../../proto/internal.js";
+import { Agent, ClusterClient, ClusterService } from "../../proto/internal.js";
+import type { AdmitResponse, Enlistment, MeetResponse, Seating } from "../../proto/internal.js";
 import type { ServiceError } from "@grpc/grpc-js";
+import { NodeService } from "../../proto/api.js";
 import { OfframpError, asOfframpError } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
@@ -23,6 +24,13 @@ export class Cluster {
   askAdmission(agent: Agent): Promise<AdmitResponse> {
     const request = { caller: this.self(), bootId: agent.bootId };
     return callOnce(this.dial(agent), ClusterService.admit, request, termsFor(agent));
+  }
+
+  /** Whichever agent of the cluster answers at that address. */
+  async identify(address: string): Promise<Agent> {
+    const terms = { peer: `the agent at ${address}`, timeoutMs: SILENCE_MS };
+    const { agent } = await callOnce(this.dial(address), NodeService.getStatus, {}, terms);
+    return Agent.fromPartial({ ...agent });
   }
 
   /** The group's ranks that live on at that agent. Undefined if the agent does not: it is silent, or has restarted. */

@@ -1,5 +1,6 @@
 import type { Agent, Frame } from "../../proto/internal.js";
 import type { Closure, Link } from "../links/link.js";
+import { takePong } from "../links/ping.js";
 
 type Body = NonNullable<Frame["body"]>;
 
@@ -47,6 +48,8 @@ export class EnginePort {
         return ranks?.get(body.inspection.rank)?.frame(body);
       case "end":
         return ranks?.forEach((user) => user.frame(body));
+      case "pong":
+        return takePong(this.link, body.pong);
       default:
         throw new Error(`an engine sent ${body.$case}`);
     }

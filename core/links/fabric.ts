@@ -14,6 +14,8 @@ export interface FabricHandler {
 export class Peer {
   link: Link | undefined;
   lost = false;
+  /** Why it was lost. */
+  reason = "";
   /** Whether this side is asking to dial, rather than waiting to be dialled. */
   dialling = false;
   private waiting: ((link: Link | undefined) => void)[] = [];
@@ -47,6 +49,7 @@ export class Peer {
   lose(reason: string): void {
     if (this.lost) return;
     this.lost = true;
+    this.reason = reason;
     const { link } = this;
     this.link = undefined;
     link?.close(reason);

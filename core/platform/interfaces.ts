@@ -16,7 +16,7 @@ const familyOf = (ip: string): "ipv4" | "ipv6" => (ip.includes(":") ? "ipv6" : "
 
 export const isIpAddress = (text: string): boolean => isIP(unscoped(text)) !== 0;
 
-function inSubnet(ip: string, network: string, prefix: number): boolean {
+export function inSubnet(ip: string, network: string, prefix: number): boolean {
   if (familyOf(ip) !== familyOf(network)) return false;
   const subnet = new BlockList();
   subnet.addSubnet(unscoped(network), prefix, familyOf(network));
@@ -24,7 +24,7 @@ function inSubnet(ip: string, network: string, prefix: number): boolean {
 }
 
 export const isLoopback = (ip: string): boolean => inSubnet(ip, "127.0.0.0", 8) || inSubnet(ip, "::1", 128);
-const isLinkLocal = (ip: string): boolean => inSubnet(ip, "fe80::", 10);
+export const isLinkLocal = (ip: string): boolean => inSubnet(ip, "fe80::", 10);
 
 /** Whether an address of ours is on the pairing link, whose addresses every node repeats. */
 const isTmfifo = ({ interface: name, ip }: Pick<LocalAddress, "interface" | "ip">): boolean =>
@@ -59,7 +59,7 @@ export function onLinkWith(ip: string): LocalAddress | undefined {
 }
 
 /** Also those that are down or have no address. */
-function interfaceNames(): string[] {
+export function interfaceNames(): string[] {
   return [...readFileSync("/proc/self/net/dev", "utf8").matchAll(/^\s*([^\s:|]+):/gm)].map((match) => match[1]!);
 }
 

@@ -5,14 +5,15 @@ import { cpu } from "systeminformation/cpu";
 import { currentLoad } from "systeminformation/cpu-current-load";
 import { mem } from "systeminformation/mem";
 import { osInfo } from "systeminformation/os-info";
-import type { Inventory, Load } from "../../proto/api.js";
+import type { Inventory, Load, Port } from "../../proto/api.js";
+import { readPorts } from "./ports.js";
 
 /** Some of its calls run programs, with no deadline of their own. */
 const INVENTORY_MS = 5000;
 const SAMPLE_MS = 5000;
 
 export class Machine {
-  private sample = { cpuPercent: 0, memoryAvailableBytes: 0 };
+  private sample = { cpuPercent: 0, memoryAvailableBytes: 0, ports: [] as Port[] };
   private readonly timer = setInterval(() => void this.takeSample(), SAMPLE_MS).unref();
 
   private constructor(readonly inventory: Inventory) {}
@@ -41,6 +42,7 @@ export class Machine {
       agentResidentBytes: process.memoryUsage.rss(),
       agentCpuSeconds: (user + system) / 1e6,
       agentUptimeSeconds: process.uptime(),
+      clockMs: Date.now(),
     };
   }
 
@@ -51,7 +53,11 @@ export class Machine {
   private async takeSample(): Promise<void> {
     try {
       const [load, memory] = await Promise.all([currentLoad(), mem()]);
-      this.sample = { cpuPercent: load?.currentLoad ?? 0, memoryAvailableBytes: memory?.available ?? 0 };
+      this.sample = {
+        cpuPercent: load?.currentLoad ?? 0,
+        memoryAvailableBytes: memory?.available ?? 0,
+        ports: readPorts(),
+      };
     } catch {
       // The last sample stands: a missing figure is no reason to stop serving.
     }

@@ -1,5 +1,6 @@
 // What each user holds at this agent, against the limits in its config.
 import { freemem, totalmem } from "node:os";
+import type { Limit } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 import { formatBytes } from "../../proto/units.js";
 import type { Config } from "../platform/config.js";
@@ -24,6 +25,13 @@ export class Accounts {
   /** Of all users. */
   total(resource: Resource): number {
     return [...this.held].reduce((sum, [key, held]) => (key.startsWith(`${resource} `) ? sum + held : sum), 0);
+  }
+
+  list(): Limit[] {
+    return [...this.held].map(([key, used]) => {
+      const resource = key.slice(0, key.indexOf(" ")) as Resource;
+      return { name: `limits.${resource}`, user: key.slice(resource.length + 1), used, limit: this.limits[resource] };
+    });
   }
 
   /** Returns what gives it back. */

@@ -1,0 +1,23 @@
+// The echoes that a host awaits on one pairing stream. The DPU answers them in order.
+import type { EchoRequest } from "../proto/api.js";
+import { OfframpError } from "../proto/errors.js";
+import { SILENCE_MS } from "../proto/heartbeat.js";
+import { within } from "../core/links/measure.js";
+
+const MAX_UNANSWERED = 16;
+
+export class Echoes {
+  private readonly waiting: (() => void)[] = [];
+
+  constructor(private readonly send: (request: EchoRequest) => void) {}
+
+  ask(request: EchoRequest): Promise<void> {
+    if (this.waiting.length >= MAX_UNANSWERED) throw new OfframpError("UNAVAILABLE", "the DPU answers no pings");
+    this.send(request);
+    return within(SILENCE_MS, new Promise<void>((resolve) => this.waiting.push(resolve)));
+  }
+
+  answered(): void {
+    this.waiting.shift()?.();
+  }
+}

@@ -1,0 +1,16 @@
+import { card, mode, port, rshim, tmfifo, tmfifoAddress } from "./card.js";
+import { runChecks, type Result } from "./check.js";
+import type { Facts } from "./facts.js";
+import { dataLink, mtu, pairing, rdma } from "./links.js";
+import { memlock, memory, openFiles, userLimits } from "./resources.js";
+import { agent, certificates, clocks, config, versions } from "./setup.js";
+
+/** Causes before their effects. docs/troubleshooting.md has a row for each. */
+export const CHECKS = [
+  ...[config, certificates, agent],
+  ...[card, rshim, mode, tmfifo, tmfifoAddress, port],
+  ...[versions, mtu, pairing, dataLink, rdma, clocks],
+  ...[memory, openFiles, memlock, userLimits],
+];
+
+export const diagnose = (facts: Facts): Result[] => runChecks(CHECKS, facts);

@@ -1,0 +1,107 @@
+// Checks of the pairing and of the data link, from what the agent says of them.
+import { TMFIFO_WARNING } from "../../core/api/pairing.js";
+import { inSubnet, isOnTmfifo } from "../../core/platform/interfaces.js";
+import { PairingState, type AgentStatus, type Pairing, type Port } from "../../proto/api.js";
+import { usableCards } from "./card.js";
+import { failure, notChecked, ok, warning, type Check, type Verdict } from "./check.js";
+import type { Facts } from "./facts.js";
+
+const TMFIFO = ["rshim", "tmfifo", "tmfifo-address"];
+const CAUSES = [...TMFIFO, "certificates", "mode", "versions", "mtu"];
+
+/** The two agents hear each other, and yet the test transfer does not pass. */
+const lacksTransfer = ({ state, reason }: Pairing): boolean =>
+  state === PairingState.UNPAIRED && /data link (has not connected|failed its test)/.test(reason);
+
+/** The two ports of the data link: those in use, else the first two that share a subnet. */
+function dataPorts(agent: AgentStatus, { peer, dataAddress }: Pairing): [Port, Port] | undefined {
+  const usable = ({ ip, mtu }: Port): boolean => mtu > 0 && (dataAddress ? ip === dataAddress : !isOnTmfifo(ip));
+  for (const far of peer?.load?.ports.filter(usable) ?? []) {
+    const near = agent.load?.ports.find(({ ip, prefix, mtu }) => mtu > 0 && inSubnet(far.ip, ip, prefix));
+    if (near && !/^(tmfifo_net|nodnic|docker|virbr)\d/.test(near.name)) return [near, far];
+  }
+  return undefined;
+}
+
+export const mtu: Check = {
+  id: "mtu",
+  run: ({ agent, pairings }) =>
+    pairings.flatMap((pairing) => {
+      const ports = dataPorts(agent!, pairing);
+      if (!ports) return [];
+      const [near, far] = ports;
+      const ends = `${near.mtu} on ${near.name} of ${agent!.name}, and ${far.mtu} on ${far.name} of ${pairing.peer!.name}`;
+      if (near.mtu === far.mtu) return ok(ends);
+      const remedy =
+        "make them equal with `ip link set DEVICE mtu N`, and no larger than that of pf0hpf and p0 on the DPU";
+      // TCP settles on the smaller of the two, so the link often works even so.
+      return (lacksTransfer(pairing) ? failure : warning)(`the data link's MTU is ${ends}`, remedy);
+    }),
+};
+
+function remedyFor(pairing: Pairing, { side, config }: Facts): string {
+  const { reason } = pairing;
+  const elsewhere = `run \`offramp doctor\` on the ${side === "host" ? "DPU" : "host"}`;
+  if (lacksTransfer(pairing)) {
+    const port = side === "host" && config ? `port ${config.network.data_port}` : "network.data_port";
+    return `open ${port} in the host's firewall; check that no MTU between the two ports (pf0hpf, the bridge) is below theirs`;
+  }
+  if (/certificate|pairs only with|TLS|SSL/i.test(reason)) {
+    return `install this node's bundles from one CA on both sides, check both clocks, and ${elsewhere}`;
+  }
+  if (/no interface is on the same link/.test(reason))
+    return "correct pairing.host, or give this DPU an address on that link";
+  if (side === "dpu") return `${elsewhere}; its agent must run, and its firewall let in network.port`;
+  return `a DPU that is rebooting pairs again by itself; otherwise ${elsewhere}`;
+}
+
+function verdictOn(pairing: Pairing, facts: Facts): Verdict {
+  const { state, reason, peer } = pairing;
+  const name = peer?.name ?? "the host";
+  if (state === PairingState.UNPAIRED)
+    return failure(`not paired with ${name}: ${reason}`, remedyFor(pairing, facts), CAUSES);
+  if (state === PairingState.DEGRADED) {
+    const remedy =
+      "check rshim and the tmfifo addresses; until they are back, a restart of either agent ends the pairing";
+    return warning(`calls to ${name} work, but ${reason}`, remedy, TMFIFO);
+  }
+  const minutes = Math.floor((peer?.load?.agentUptimeSeconds ?? 0) / 60);
+  return ok(`paired with ${name}, after a test transfer each way; its agent has run for ${minutes} min`);
+}
+
+export const pairing: Check = {
+  id: "pairing",
+  run(facts) {
+    const { agent, pairings, side } = facts;
+    const cards = usableCards(facts);
+    if (!agent) return facts.cards?.length === 0 ? [] : notChecked("see agent");
+    const verdicts = pairings.map((each) => verdictOn(each, facts));
+    if (side === "dpu" || pairings.length >= cards) return verdicts;
+    const causes =
+      "the card may be booting or in NIC mode, its agent may be down, or a firewall or certificate may keep it out";
+    const summary = `no agent has registered from ${cards - pairings.length} of ${cards} card(s): ${causes}`;
+    return [...verdicts, failure(summary, "run `offramp doctor` on the DPU", CAUSES)];
+  },
+};
+
+export const dataLink: Check = {
+  id: "data-link",
+  run: ({ pairings }) =>
+    pairings
+      .filter(({ state }) => state !== PairingState.UNPAIRED)
+      .map(({ warnings, link, dataAddress, peer }) => {
+        if (!warnings.includes(TMFIFO_WARNING)) return ok(`${link} to ${peer?.name} at ${dataAddress}`);
+        const [fault, remedy] = TMFIFO_WARNING.split("; ") as [string, string];
+        return warning(`${peer?.name}: ${fault}`, remedy, ["port"]);
+      }),
+};
+
+export const rdma: Check = {
+  id: "rdma",
+  run({ tree, config }) {
+    const devices = tree.list("/sys/class/infiniband");
+    const used = config?.pairing.link === "dma" ? "the lab's emulated DMA and TCP are" : "TCP is";
+    const found = devices.length > 0 ? `RDMA devices: ${devices.join(", ")}` : "there is no RDMA device";
+    return ok(`${used} in use, as this release has no RDMA link; ${found}`);
+  },
+};

@@ -1,0 +1,70 @@
+// Checks of memory, and of limits.
+import { PairingState, type Limit } from "../../proto/api.js";
+import { formatBytes } from "../../proto/units.js";
+import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
+
+/** There should be room for the buffers of this many groups, and for the agent's own heap to grow. */
+const ROOM = { groups: 16, bytes: 128 * 2 ** 20 };
+const NEAR_LIMIT = 0.8;
+/** Every session, segment and link takes a descriptor. */
+const MIN_OPEN_FILES = 4096;
+
+export const memory: Check = {
+  id: "memory",
+  run({ tree, config, pairings, side }) {
+    if (!config) return notChecked("see config");
+    const meminfo = tree.read("/proc/meminfo");
+    const field = (name: string): number => 1024 * Number(new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(meminfo)?.[1]);
+    const [available, total, huge] = [field("MemAvailable"), field("MemTotal"), field("Hugetlb")];
+    if (Number.isNaN(available)) return notChecked("/proc/meminfo cannot be read");
+
+    const buffers = config.tuning.window * 3 * config.tuning.chunk_bytes;
+    const describe = (bytes: number): string =>
+      `${formatBytes(bytes)} is available, and each group's buffers take ${formatBytes(buffers)}`;
+    const judge = (bytes: number, summary: string, remedy: string): Verdict | false =>
+      bytes < ROOM.bytes + ROOM.groups * buffers && (bytes < buffers ? failure : warning)(summary, remedy);
+
+    const hugepages = huge > 0 ? `; hugepages hold ${formatBytes(huge)} of ${formatBytes(total)}` : "";
+    const remedy = `${huge > 0 ? "lower vm.nr_hugepages" : "free some memory"}, or lower tuning.window or tuning.chunk_bytes`;
+    const dpus = pairings.map(({ state, peer }) => {
+      const bytes = side === "host" && state === PairingState.PAIRED && peer?.load?.memoryAvailableBytes;
+      return !!bytes && judge(bytes, `on ${peer.name}, ${describe(bytes)}`, "run `offramp doctor` there");
+    });
+    const summary = describe(available) + hugepages;
+    return unless([judge(available, summary, remedy), ...dpus], summary);
+  },
+};
+
+const isNear = ({ used, limit }: Limit): boolean => limit !== undefined && used >= NEAR_LIMIT * limit;
+
+/** A check of what the agent says of its limits. */
+const ofLimits = (id: string, run: (limits: Limit[]) => Verdict | Verdict[]): Check => ({
+  id,
+  run: ({ agent, limits }) => (limits ? run(limits) : notChecked(agent ? "the agent does not report it" : "see agent")),
+});
+
+export const openFiles = ofLimits("open-files", (limits) => {
+  const files = limits.find(({ name }) => name === "open_files")!;
+  const summary = `the agent has ${files.used} open, of ${files.limit ?? "any number"}`;
+  const tight = isNear(files) || (files.limit ?? Infinity) < MIN_OPEN_FILES;
+  return tight ? warning(summary, "raise LimitNOFILE with `systemctl edit`, and restart the agent") : ok(summary);
+});
+
+export const memlock = ofLimits("memlock", (limits) => {
+  const limit = limits.find(({ name }) => name === "locked_bytes")?.limit;
+  return ok(limit === undefined ? "unlimited" : `${formatBytes(limit)}, which is enough: only RDMA would lock memory`);
+});
+
+export const userLimits = ofLimits("user-limits", (limits) => {
+  const near = limits
+    .filter((each) => each.user && isNear(each))
+    .map(({ name, user, used, limit }) => {
+      const show = name.endsWith("_bytes") ? formatBytes : String;
+      const remedy = `look for a leak with \`offramp status --groups\`, or raise ${name}`;
+      return warning(`${user} holds ${show(used)} of the ${show(limit!)} that ${name} allows`, remedy);
+    });
+  return unless(
+    near,
+    process.getuid!() === 0 ? "no user is near a limit" : "you are near no limit; root sees every user",
+  );
+});

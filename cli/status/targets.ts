@@ -1,0 +1,123 @@
+// The agents that a command is to ask, and asking them all.
+import { accessSync, constants } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { createSecureContext } from "node:tls";
+import { ChannelCredentials } from "@grpc/grpc-js";
+import { readSettings } from "../../core/platform/config.js";
+import { isIpAddress } from "../../core/platform/interfaces.js";
+import { printable } from "../../core/platform/text.js";
+import { readCertificates, readPrivateKey } from "../../core/platform/tls-files.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { formatAddress, parseAddress } from "../../proto/grpc.js";
+import { localSockets, type Target } from "../agent-status.js";
+import type { Credentials } from "../certs/authority.js";
+import { readHosts } from "../hosts/index.js";
+import { findMachine, readLabFile, type LabFile } from "../lab/lab-file.js";
+
+const FAN_OUT = 128;
+
+export interface TargetOptions {
+  readonly socket?: string;
+  readonly hosts?: string;
+  readonly hostfile?: string;
+  readonly tls?: string;
+}
+
+/** An agent that gave no answer, by the name that the user knows it by. */
+export interface Silence {
+  readonly name: string;
+  readonly error: string;
+}
+
+/** Those listed; else the one named, all of the lab's, or this machine's. `dpus` adds a lab's DPUs to its hosts. */
+export function findTargets(options: TargetOptions, { dpus = false } = {}): Target[] {
+  const hosts = readHosts(options);
+  if (hosts.length === 0) return localSockets(options.socket, { dpus });
+  const lab = readLabFile();
+  const credentials = readCredentials(chooseCredentials(options.tls ?? process.env.OFFRAMP_TLS, lab));
+  return hosts.map(({ name }) => {
+    const address = parseAddress(name, "a host");
+    const inLab = lab && !isIpAddress(address.host);
+    return { name, address: inLab ? findMachine(lab, name).address : formatAddress(address), credentials };
+  });
+}
+
+function chooseCredentials(folder: string | undefined, lab: LabFile | undefined): Credentials {
+  if (folder) return { ca: join(folder, "ca.pem"), cert: join(folder, "user.pem"), key: join(folder, "user.key") };
+  // A lab has a CA of its own, so this machine's certificate would be no use there.
+  if (lab) return lab.tls;
+  try {
+    const { tls } = readSettings({ env: process.env }).config;
+    accessSync(tls.key, constants.R_OK);
+    return tls;
+  } catch (cause) {
+    const remedy = "Name a folder from `offramp certs user` with --tls or $OFFRAMP_TLS, or run as root on a node";
+    const message = `other nodes ask for a certificate, and there is none (${messageOf(cause)}). ${remedy}.`;
+    throw new OfframpError("INVALID_ARGUMENT", printable(message), { cause });
+  }
+}
+
+function readCredentials(files: Credentials): ChannelCredentials {
+  const read = (file: string, parse: (file: string) => string | Buffer): string | Buffer => {
+    try {
+      return parse(file);
+    } catch (cause) {
+      const message = `cannot use ${file}: ${messageOf(cause)}. Name a folder from \`offramp certs user\` with --tls.`;
+      throw new OfframpError("INVALID_ARGUMENT", printable(message), { cause });
+    }
+  };
+  const certificates = (file: string): string => readCertificates(file).join("");
+  const [ca, cert] = [read(files.ca, certificates), read(files.cert, certificates)];
+  const key = read(files.key, (file) => {
+    const pem = readPrivateKey(file).export({ type: "pkcs8", format: "pem" });
+    // Throws if it is not the certificate's key.
+    createSecureContext({ cert, key: pem });
+    return pem;
+  });
+  return ChannelCredentials.createSsl(Buffer.from(ca), Buffer.from(key), Buffer.from(cert));
+}
+
+/** As `Promise.all` over `map`, with at most FAN_OUT under way. */
+export async function fanOut<Item, Result>(
+  items: readonly Item[],
+  work: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results = new Array<Result>(items.length);
+  const queue = items.entries();
+  const worker = async (): Promise<void> => {
+    for (const [index, item] of queue) results[index] = await work(item);
+  };
+  await Promise.all(Array.from({ length: FAN_OUT }, worker));
+  return results;
+}
+
+/** Both lists are in the order of `targets`. */
+export async function askAll<Answer>(
+  targets: readonly Target[],
+  ask: (target: Target) => Promise<Answer>,
+): Promise<{ answers: Answer[]; silent: Silence[] }> {
+  const outcomes = await fanOut(targets, async (target) => {
+    try {
+      return { answers: [await ask(target)], silent: [] };
+    } catch (error) {
+      const name = typeof target === "string" ? localName(target) : target.name;
+      return { answers: [], silent: [{ name, error: messageOf(error) }] };
+    }
+  });
+  return { answers: outcomes.flatMap(({ answers }) => answers), silent: outcomes.flatMap(({ silent }) => silent) };
+}
+
+function localName(socket: string): string {
+  const machines = readLabFile()?.nodes.flatMap(({ name, host, dpus }) => [{ ...host, name }, ...dpus]);
+  return machines?.find((machine) => machine.socket === socket)?.name ?? hostname();
+}
+
+/** Names them on stderr, and fails the command if there are any. */
+export function reportSilent(silent: readonly Silence[]): void {
+  if (silent.length === 0) return;
+  for (const { name, error } of silent) console.error(printable(`offramp: ${name}: ${error}`));
+  const names = silent.map(({ name }) => name).join(",");
+  console.error(printable(`offramp: no answer from ${names}; run \`offramp doctor\` there`));
+  process.exitCode = 1;
+}

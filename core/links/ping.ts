@@ -1,0 +1,87 @@
+// Pings on a link that is in use. The asker grants a span and the other side reads or writes it, as an engine does
+// with a rank's buffer.
+import type { Measurement } from "../../proto/api.js";
+import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
+import { SILENCE_MS } from "../../proto/heartbeat.js";
+import { Pong, type Ping, type Span } from "../../proto/internal.js";
+import { Region } from "../memory/region.js";
+import type { Link } from "./link.js";
+import { measure, repeat, within } from "./measure.js";
+
+/** The default chunk and window of a collective. */
+const SPAN_BYTES = 256 * 1024;
+const WINDOW = 4;
+/** Leaves the other engine time to say why it could not connect. */
+const FABRIC_MS = 2 * SILENCE_MS;
+
+const waiting = new Map<number, { link: Link; answered(pong: Pong): void }>();
+let lastId = 0;
+
+async function ask(link: Link, task: Ping["task"], timeoutMs = SILENCE_MS): Promise<Pong> {
+  if (link.closure) throw new OfframpError("UNAVAILABLE", `the link is down: ${link.closure.reason}`);
+  const id = (lastId = (lastId % 0xffff_ffff) + 1);
+  const answer = new Promise<Pong>((answered) => waiting.set(id, { link, answered }));
+  link.send({ group: "", body: { $case: "ping", ping: { id, task } } });
+  const pong = await within(timeoutMs, answer).finally(() => waiting.delete(id));
+  if (pong.error) throw fromFailure(pong.error);
+  return pong;
+}
+
+export async function measureLink(link: Link): Promise<Measurement> {
+  const region = Region.createShared(SPAN_BYTES);
+  try {
+    const span = link.grant({ region, offset: 0, length: SPAN_BYTES });
+    const tasks = { out: { $case: "read", read: span }, back: { $case: "write", write: span } } as const;
+    return await measure({
+      roundTrip: () => ask(link, undefined),
+      stream: async (direction) => (await ask(link, tasks[direction])).bytes,
+    });
+  } finally {
+    region.release();
+  }
+}
+
+/** Has the engine at the other end of `link` measure its own link to the agent at `address`. */
+export async function measureBeyond(link: Link, address: string): Promise<Measurement> {
+  return (await ask(link, { $case: "fabric", fabric: address }, FABRIC_MS)).measurement!;
+}
+
+export function takePong(link: Link, pong: Pong): void {
+  const asker = waiting.get(pong.id);
+  if (asker?.link === link) asker.answered(pong);
+}
+
+/** `linkTo` is given only for pings from a home agent. */
+export function answerPing(link: Link, { id, task }: Ping, linkTo?: (address: string) => Promise<Link>): void {
+  const perform = async (): Promise<Partial<Pong>> => {
+    if (task?.$case === "read") return { bytes: await move(link, "read", task.read) };
+    if (task?.$case === "write") return { bytes: await move(link, "write", task.write) };
+    if (!task) return {};
+    if (!linkTo) throw new OfframpError("PERMISSION_DENIED", "only its own host may ask an engine to ping another");
+    return { measurement: await measureLink(await linkTo(task.fabric)) };
+  };
+  void perform()
+    .catch((error) => ({ error: toFailure(error) }))
+    .then(
+      (outcome) =>
+        link.closure ?? link.send({ group: "", body: { $case: "pong", pong: Pong.create({ id, ...outcome }) } }),
+    );
+}
+
+async function move(link: Link, verb: "read" | "write", remote: Span): Promise<number> {
+  if (remote.length !== SPAN_BYTES) throw new OfframpError("INVALID_ARGUMENT", `a ping's span has ${SPAN_BYTES} bytes`);
+  const region = Region.createPrivate(SPAN_BYTES);
+  const local = { region, offset: 0, length: SPAN_BYTES };
+  const transfer = (): Promise<void> =>
+    new Promise((resolve, reject) => {
+      const done = (ok: boolean): void =>
+        ok ? resolve() : reject(new OfframpError("UNAVAILABLE", "the ping's span is out of reach"));
+      if (region.released || link.closure) done(false);
+      else link[verb](local, remote, done);
+    });
+  try {
+    return await within(SILENCE_MS, repeat(transfer, SPAN_BYTES, WINDOW));
+  } finally {
+    region.release();
+  }
+}
