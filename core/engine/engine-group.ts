@@ -5,6 +5,7 @@ import { asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Departure, End, Submit } from "../../proto/internal.js";
 import type { Link } from "../links/link.js";
 import type { Log } from "../platform/log.js";
+import { checkFromPeer, checkSubmit } from "./checks.js";
 import { Collectives } from "./collectives.js";
 import { Executor } from "./executor.js";
 import { Mailbox } from "./mailbox.js";
@@ -53,9 +54,10 @@ export class EngineGroup {
       case "submit":
         return this.submit(home, body.submit);
       case "end":
+        if (!body.end.error) throw new Error("a home agent ended the group without a cause");
         return this.end(body.end);
       case "detach":
-        return this.detach(body.detach.rank);
+        return void (this.homes.get(body.detach.rank) === home && this.detach(body.detach.rank));
       case "inspect":
         return void this.inspect(home, body.inspect.rank);
       default:
@@ -64,6 +66,7 @@ export class EngineGroup {
   }
 
   fromPeer(engine: number, body: Body): void {
+    checkFromPeer(body, this.size, this.peers.count);
     switch (body.$case) {
       case "credit":
         return this.transfers.onCredit(engine, body.credit);
@@ -115,6 +118,7 @@ export class EngineGroup {
 
   private submit(home: Link, submit: Submit): void {
     if (this.homes.get(submit.claim!.rank) !== home) throw new Error("a call came for a rank that is not attached");
+    checkSubmit(submit);
     const call = new RankCall(this.peers.group, home, submit, this.timeOut);
     const collective = call.claim.signature?.collective;
     if (collective === Collective.SEND) this.mailbox.send(call);

@@ -5,6 +5,7 @@ import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import { answerPing, takePong } from "../links/ping.js";
 import type { Log } from "../platform/log.js";
+import { checkAttach } from "./checks.js";
 import { EngineGroup } from "./engine-group.js";
 import { GroupPeers, describeAgent } from "./peers.js";
 
@@ -58,8 +59,10 @@ export class Engine {
   }
 
   private attach(home: Link, { table, rank }: Attach): void {
-    const { id } = table!;
+    const id = table?.id ?? "";
     let group = this.groups.get(id);
+    // The first table stands, and the rank must be this engine's in that one.
+    checkAttach({ table: group?.peers.table ?? table, rank }, this.bootId);
     if (!group && this.draining && !table!.derived) {
       const error = toFailure(refusalToJoin(table!.agents[table!.seats[rank]!.engine]!));
       return home.send({ group: id, body: { $case: "attached", attached: { rank, error } } });

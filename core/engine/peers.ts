@@ -24,7 +24,7 @@ export class GroupPeers {
   private readonly known = new Map<number, Peer>();
 
   constructor(
-    table: Table,
+    readonly table: Table,
     bootId: string,
     private readonly fabric: Fabric,
   ) {

@@ -2,6 +2,7 @@
 // it and then says so. So a link never carries bytes that have nowhere to go, and can always be read.
 import type { Credit, Delivery, Span } from "../../proto/internal.js";
 import type { LocalSpan } from "../memory/region.js";
+import { SLOTS_PER_PASS } from "../schedules/schedule.js";
 import type { GroupPeers } from "./peers.js";
 
 /** Names a message: the n-th of a call, or of a matched send, between this engine and a peer. */
@@ -16,7 +17,12 @@ export class Transfers {
   private readonly sends = new Map<string, { engine: number; write: (span: Span) => void }>();
   private readonly receives = new Map<string, { engine: number; done: () => void }>();
 
-  constructor(private readonly peers: GroupPeers) {}
+  /** A credit names a slot, and each peer has one set for collectives and one for receives. */
+  private readonly mostCredits: number;
+
+  constructor(private readonly peers: GroupPeers) {
+    this.mostCredits = peers.count * 2 * peers.tuning.window * SLOTS_PER_PASS;
+  }
 
   send(engine: number, label: Label, from: LocalSpan, done: () => void): void {
     const write = (span: Span): void => {
@@ -44,9 +50,10 @@ export class Transfers {
   onCredit(engine: number, credit: Credit): void {
     const key = keyOf(engine, credit);
     const waiting = this.sends.get(key);
-    if (!waiting) return void this.credits.set(key, credit.span!);
+    if (!credit.span || this.credits.size >= this.mostCredits) throw new Error("a credit came for no buffer");
+    if (!waiting) return void this.credits.set(key, credit.span);
     this.sends.delete(key);
-    waiting.write(credit.span!);
+    waiting.write(credit.span);
   }
 
   onDelivery(engine: number, delivery: Delivery): void {

@@ -34,11 +34,16 @@ export interface MembershipHandler {
 interface Pending {
   /** Unset for a send or a receive. */
   readonly sequence: number | undefined;
+  /** The bytes of its output. */
+  readonly room: number;
   readonly entry: Entry;
   readonly answer: Answer;
 }
 
 type Body = NonNullable<Frame["body"]>;
+
+const roomIn = (output: Submit["output"]): number =>
+  output?.$case === "outputSpan" ? output.outputSpan.length : (output?.outputLength ?? 0);
 
 export class Membership implements PortUser {
   /** The number that the next collective must carry. */
@@ -103,7 +108,7 @@ export class Membership implements PortUser {
     const sequence = isPointToPoint(summary.collective) ? undefined : this.nextSequence++;
     submit.ticket = this.tickets++;
     submit.sequence = sequence ?? 0;
-    this.pending.set(submit.ticket, { sequence, entry: this.recorder.begin(summary), answer });
+    this.pending.set(submit.ticket, { sequence, room: roomIn(submit.output), entry: this.recorder.begin(summary), answer });
     if (this.lost) this.failPending(this.error!, false);
     else this.send({ $case: "submit", submit });
   }
@@ -156,8 +161,10 @@ export class Membership implements PortUser {
 
   frame(body: Body): void {
     if (body.$case === "complete") {
-      const { ticket } = body.complete;
+      const { ticket, output, length, error } = body.complete;
       const call = this.pending.get(ticket);
+      // Thrown while the call is still pending, so that the link's closing answers it.
+      if (call && !error && Math.max(output.length, length) > call.room) throw new RangeError("too long a result");
       if (!this.pending.delete(ticket)) this.refusals.delete(ticket);
       if (call) this.settle(call, body.complete, false);
       this.finishLeaving();
@@ -166,7 +173,8 @@ export class Membership implements PortUser {
     } else if (body.$case === "inspection") {
       for (const resolve of this.inspections.splice(0)) resolve(body.inspection);
     } else if (body.$case === "end") {
-      this.learn(body.end.error!);
+      if (!body.end.error) throw new RangeError("a group ended without a cause");
+      this.learn(body.end.error);
     }
   }
 

@@ -47,6 +47,7 @@ export class DmaLink extends TcpLink {
 
   /** The region may have been released since, and its descriptor reused. Transfers to it are then refused. */
   private map(id: number, { pid, fd, inode }: Handle): void {
+    this.unmap(id);
     let opened: number | undefined;
     try {
       opened = openSync(`/proc/${pid}/fd/${fd}`, constants.O_RDWR | constants.O_NONBLOCK | constants.O_NOCTTY);

@@ -26,16 +26,15 @@ export enum Kind {
 const HEADER_BYTES = 16;
 /** What follows a header in the same read has to be copied, so this is kept small beside a chunk. */
 const SCRATCH_BYTES = 4096;
-/** Credits and call limits keep a healthy connection far below this. */
+/** Credits and call limits keep a healthy connection far below these. Small records cost heap, not bytes. */
 const MAX_QUEUED_BYTES = 2 ** 30;
+const MAX_QUEUED_BUFFERS = 2 ** 20;
 /** Before other connections get a turn. */
 const READS_PER_EVENT = 16;
 const BUFFERS_PER_WRITE = 256;
 const { EAGAIN, EINTR, ECONNRESET, EPIPE } = constants.errno;
 const SETTLED = Promise.resolve();
 export const NO_SPAN: Span = { region: 0, offset: 0, length: 0 };
-
-const NOTHING = new Uint8Array();
 
 /** Headers are cut from slabs, as a buffer apiece would be a malloc apiece. x86 and Arm are both little-endian. */
 let slab = new Uint32Array(0);
@@ -103,8 +102,13 @@ export class Wire {
   /** `payload` must stay as it is until `sent`, which is called even if the connection closes. */
   send(kind: Kind, span: Span, payload?: Uint8Array, sent?: () => void): void {
     if (!this.open) return sent?.();
-    this.queue.push(headerOf(kind, span), payload ?? NOTHING);
-    this.callbacks.push(undefined, sent);
+    // No entry is empty: a write of nothing returns 0, as if the connection had closed.
+    this.queue.push(headerOf(kind, span));
+    if (payload?.length) {
+      this.queue.push(payload);
+      this.callbacks.push(undefined);
+    }
+    this.callbacks.push(sent);
     this.queuedBytes += HEADER_BYTES + (payload?.length ?? 0);
     // All that one event causes leaves in one system call.
     if (this.flushDue) return;
@@ -127,7 +131,8 @@ export class Wire {
   private readonly flushLater = (): void => {
     this.flushDue = false;
     if (!this.full) this.flush();
-    else if (this.queuedBytes > MAX_QUEUED_BYTES) this.close("it has stopped reading");
+    else if (this.queuedBytes > MAX_QUEUED_BYTES || this.queue.length > MAX_QUEUED_BUFFERS)
+      this.close("it has stopped reading");
   };
 
   private ready(events: number): void {
@@ -157,7 +162,8 @@ export class Wire {
       queue.splice(0, whole);
       for (const sent of this.callbacks.splice(0, whole)) sent?.();
     }
-    if (full !== this.full) this.watch.want((this.full = full) ? READABLE | WRITABLE : READABLE);
+    if (full !== this.full) this.watch.want(full ? READABLE | WRITABLE : READABLE);
+    this.full = full;
   }
 
   /** One call takes the rest of a payload, and the records after it. */

@@ -1,0 +1,42 @@
+// The numbers in a frame that decide how much an engine allocates, or how long it loops. Peers hold a certificate, so
+// this guards against their faults, which must cost a group or a link and never the agent.
+import type { Attach, Submit } from "../../proto/internal.js";
+import { MAX_RANKS, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import { MAX_TRANSFER_BYTES } from "../links/link.js";
+import type { Body } from "./peers.js";
+
+/** The bounds of the `tuning` settings. */
+const MIN_CHUNK_BYTES = 64;
+const MAX_WINDOW = 32;
+
+function insist(holds: unknown, what: string): asserts holds {
+  if (!holds) throw new RangeError(`a frame held ${what}`);
+}
+
+export function checkAttach({ table, rank }: Attach, bootId: string): void {
+  insist(table?.tuning, "no table");
+  const { agents, seats, tuning } = table;
+  const { chunkBytes, window, eagerBytes } = tuning;
+  insist(seats.length <= MAX_RANKS && seats.every(({ engine }) => agents[engine]), "a seat with no engine");
+  insist(new Set(agents.map((agent) => agent.bootId)).size === agents.length, "one agent twice");
+  insist(seats[rank] && agents[seats[rank].engine]!.bootId === bootId, "another engine's rank");
+  insist(chunkBytes > 0 && chunkBytes % MIN_CHUNK_BYTES === 0 && chunkBytes <= MAX_TRANSFER_BYTES, "a bad chunk size");
+  insist(window > 0 && window <= MAX_WINDOW && eagerBytes <= SMALL_BUFFER_BYTES, "a bad tuning");
+}
+
+export function checkSubmit({ output, timeoutMs }: Submit): void {
+  insist(output?.$case !== "outputLength" || output.outputLength <= SMALL_BUFFER_BYTES, "too large an output");
+  insist(timeoutMs <= MAX_TIMEOUT_MS, "too long a timeout");
+}
+
+export function checkFromPeer(body: Body, ranks: number, engines: number): void {
+  if (body.$case === "rollCall") insist(body.rollCall.span < engines, "a roll call of too many engines");
+  if (body.$case === "round") insist(2 ** body.round.step < engines, "a step past the last");
+  if (body.$case === "offer") insist(body.offer.sender < ranks, "an offer from no rank");
+  if (body.$case === "departure") {
+    insist(
+      body.departure.ranks.every((rank) => rank < ranks),
+      "the departure of no rank",
+    );
+  }
+}
