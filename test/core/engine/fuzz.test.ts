@@ -1,0 +1,161 @@
+// A faulty agent at the far end of a link costs that link or that group, and nothing more. The victims are the real
+// engine and the real port, in this process, so that an exception that escapes them fails the run.
+import fc from "fast-check";
+import { pino } from "pino";
+import { beforeAll, expect, test } from "vitest";
+import { Engine } from "../../../core/engine/engine.js";
+import { EnginePort } from "../../../core/groups/engine-port.js";
+import { Membership } from "../../../core/groups/membership.js";
+import { Admissions } from "../../../core/links/admission.js";
+import { Fabric } from "../../../core/links/fabric.js";
+import type { Link } from "../../../core/links/link.js";
+import { LocalLink } from "../../../core/links/local-link.js";
+import { TcpLink } from "../../../core/links/tcp-link.js";
+import { Region } from "../../../core/memory/region.js";
+import { CallRecord, Collective } from "../../../proto/api.js";
+import { Agent, Submit, Table, type Complete } from "../../../proto/internal.js";
+import { connection, linkPair } from "../links/support.js";
+import { SIGNATURE, encode, scripts, type Step } from "./frames.js";
+
+const RUNS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 400) };
+const BYTES = 4 * SIGNATURE.count;
+/** One frame of the largest size, and room for garbage. */
+const MAX_GROWTH_BYTES = 400 * 2 ** 20;
+
+function engineNamed(bootId: string) {
+  // An empty token means "wait to be dialled", so the fabric dials nobody.
+  const fabric = new Fabric(bootId, new Admissions(), async () => ({ token: new Uint8Array(), dataPort: 0 }));
+  const engine = new Engine(bootId, fabric, pino({ level: "silent" }));
+  const [near, far] = LocalLink.pair();
+  engine.serve(far);
+  const agent = Agent.create({ bootId });
+  return { agent, fabric, engine, port: new EnginePort(near, () => agent) };
+}
+
+let groups = 0;
+const tableOf = (...agents: Agent[]) =>
+  Table.create({
+    id: `group ${groups++}`,
+    agents,
+    seats: agents.map((_, index) => ({ home: index, engine: index })),
+    tuning: { chunkBytes: 4096, window: 2, eagerBytes: 32768 },
+  });
+
+function memberOf(table: Table, rank: number, port: EnginePort) {
+  const terms = { user: "", pid: 0, job: "", name: "", timeoutMs: 60_000, reproducible: false };
+  const membership = new Membership(terms, table, rank, port, { ended() {}, left() {} });
+  const region = Region.createPrivate(BYTES);
+  const span = port.link.grant({ region, offset: 0, length: BYTES });
+  const call = (collective: Collective, small = false) =>
+    new Promise<Complete>((answer) => {
+      const submit = Submit.create({
+        claim: { rank, signature: { ...SIGNATURE, collective, count: small ? 4 : SIGNATURE.count } },
+        input: small ? { $case: "inputData", inputData: Buffer.alloc(16) } : { $case: "inputSpan", inputSpan: span },
+        output: small ? { $case: "outputLength", outputLength: 16 } : { $case: "outputSpan", outputSpan: span },
+        timeoutMs: 60_000,
+        peer: 1,
+      });
+      membership.submit(submit, CallRecord.create({ collective }), answer);
+    });
+  const { buffer, byteOffset } = region.view(0, BYTES);
+  return { membership, region, call, data: new Int32Array(buffer, byteOffset, SIGNATURE.count) };
+}
+
+const victim = engineNamed("victim");
+const stranger = Agent.create({ bootId: "stranger" });
+let bystanders: ReturnType<typeof memberOf>[];
+
+beforeAll(async () => {
+  const friend = engineNamed("friend");
+  const [near, far] = await linkPair("tcp");
+  victim.fabric.peer(friend.agent).connect(near);
+  friend.fabric.peer(victim.agent).connect(far);
+  const table = tableOf(victim.agent, friend.agent);
+  bystanders = [victim, friend].map(({ port }, rank) => memberOf(table, rank, port));
+  await Promise.all(bystanders.map(({ membership }) => membership.attach()));
+  return () => near.close("the tests are over");
+});
+
+const footprint = () => process.memoryUsage().heapUsed + process.memoryUsage().external;
+
+/** A link whose far end plays a script and hangs up. The bystanders' group must then still work. */
+async function faultyLink() {
+  const [fd, socket] = await connection();
+  const link: Link = new TcpLink(fd);
+  const play = async (script: Step[], group: string, region = 0) => {
+    const before = footprint();
+    socket.resume().end(Buffer.concat(script.map((step) => encode(step, group, region))));
+    await new Promise((closed) => socket.once("close", closed));
+    expect(footprint() - before).toBeLessThan(MAX_GROWTH_BYTES);
+    expect(link.closure).toBeDefined();
+
+    bystanders.forEach(({ data }, rank) => data.fill(groups + rank));
+    for (const { error } of await Promise.all(bystanders.map(({ call }) => call(Collective.ALLREDUCE)))) {
+      expect(error).toBeUndefined();
+    }
+    for (const { data } of bystanders) expect(data.every((sum) => sum === 2 * groups + 1)).toBe(true);
+  };
+  return { link, play };
+}
+
+/** Plays a script while a rank has a call of every sort pending. Each must be answered. */
+async function playAt(rank: ReturnType<typeof memberOf>, play: () => Promise<void>) {
+  const { ALLREDUCE, RECEIVE, SEND } = Collective;
+  const calls = [rank.call(ALLREDUCE), rank.call(ALLREDUCE, true), rank.call(RECEIVE, true), rank.call(SEND)];
+  const rooms = [BYTES, 16, 16, BYTES];
+  await play();
+  for (const [index, { error, output, length }] of (await Promise.all(calls)).entries()) {
+    if (!error) expect(Math.max(output.length, length)).toBeLessThanOrEqual(rooms[index]);
+  }
+  await rank.membership.leave();
+  rank.region.release();
+}
+
+const fuzz = (script: fc.Arbitrary<Step[]>, run: (script: Step[]) => Promise<void>) =>
+  fc.assert(fc.asyncProperty(script, run), { ...RUNS, timeout: 30_000, endOnFailure: true });
+
+test("an engine outlives a faulty host agent", () =>
+  fuzz(
+    scripts(["submit", "submit", "submit", "submit", "attach", "detach", "inspect", "end"], ["attach"]),
+    async (script) => {
+      const { link, play } = await faultyLink();
+      victim.engine.serve(link);
+      await play(script, `group ${groups++}`);
+      victim.fabric.peer(stranger).lose("the case is over");
+    },
+  ));
+
+test("an engine outlives a faulty engine, and answers its ranks", () =>
+  fuzz(
+    scripts([
+      "round",
+      "round",
+      "credit",
+      "delivery",
+      "offer",
+      "match",
+      "receipt",
+      "rollCall",
+      "rollAnswer",
+      "departure",
+      "end",
+    ]),
+    async (script) => {
+      const { link, play } = await faultyLink();
+      victim.fabric.peer(stranger).connect(link);
+      const table = tableOf(victim.agent, stranger);
+      const rank = memberOf(table, 0, victim.port);
+      await rank.membership.attach();
+      await playAt(rank, () => play(script, table.id));
+    },
+  ));
+
+test("a host's port outlives a faulty DPU, and answers its ranks", () =>
+  fuzz(scripts(["complete", "complete", "attached", "inspection", "end"]), async (script) => {
+    const { link, play } = await faultyLink();
+    const table = tableOf(stranger, victim.agent);
+    const rank = memberOf(table, 0, new EnginePort(link, () => stranger));
+    const attaching = rank.membership.attach().catch(() => {});
+    await playAt(rank, () => play(script, table.id, rank.region.id));
+    await attaching;
+  }));

@@ -1,0 +1,52 @@
+// Two engines' fabrics, which ask each other for admission directly and then dial on loopback.
+import { once } from "node:events";
+import { createServer, type AddressInfo } from "node:net";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Admissions } from "../../../core/links/admission.js";
+import { Fabric, type Peer } from "../../../core/links/fabric.js";
+import { LocalLink } from "../../../core/links/local-link.js";
+import { Agent } from "../../../proto/internal.js";
+import { marker } from "./support.js";
+
+async function twoFabrics() {
+  const start = async (bootId: string, other: number) => {
+    const admissions = new Admissions();
+    const server = createServer((socket) => admissions.accept(socket)).listen(0, "127.0.0.1");
+    await once(server, "listening");
+    const agent = Agent.create({ bootId, address: "127.0.0.1:1" });
+    const fabric: Fabric = new Fabric(bootId, admissions, async () => {
+      await Promise.resolve();
+      return { token: sides[other].fabric.admit(agent), dataPort: sides[other].port };
+    });
+    const frames: string[] = [];
+    fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {} };
+    onTestFinished(() => void (fabric.close("the test is over"), server.close()));
+    return { agent, fabric, frames, port: (server.address() as AddressInfo).port };
+  };
+  const sides: { agent: Agent; fabric: Fabric; frames: string[]; port: number }[] = [];
+  sides.push(await start("a", 1), await start("b", 0));
+  return sides;
+}
+
+const linkOf = (peer: Peer) => new Promise((settled) => peer.whenSettled(settled));
+
+test("engines that dial each other at once share one link, and keep the order of early frames", async () => {
+  const [a, b] = await twoFabrics();
+  const peers = [a.fabric.peer(b.agent), b.fabric.peer(a.agent)];
+  for (const peer of peers) for (const name of ["1", "2"]) peer.send(marker(name));
+  await vi.waitFor(() => expect([...a.frames, ...b.frames]).toEqual(["1", "2", "1", "2"]), { timeout: 30_000 });
+  expect(peers.map(({ lost }) => lost)).toEqual([false, false]);
+});
+
+test("after a partition, an engine gets through once the other has given up the old link too", async () => {
+  const [a, b] = await twoFabrics();
+  const stale = b.fabric.peer(a.agent);
+  // Before it can ask to dial.
+  vi.spyOn(a.fabric, "admit").mockReturnValueOnce(new Uint8Array());
+  stale.connect(LocalLink.pair()[0]);
+  const admit = vi.spyOn(b.fabric, "admit");
+  const peer = a.fabric.peer(b.agent);
+  await vi.waitFor(() => expect(admit).toHaveReturnedWith(new Uint8Array()));
+  stale.lose("it has been silent");
+  expect(await linkOf(peer)).toBeDefined();
+});
