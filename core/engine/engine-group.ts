@@ -66,7 +66,8 @@ export class EngineGroup {
   }
 
   fromPeer(engine: number, body: Body): void {
-    checkFromPeer(body, this.size, this.peers.count);
+    const { peers } = this;
+    checkFromPeer(body, this.size, peers.count, this.collectives.startedBy(peers.ranksOf(peers.self)[0]!));
     switch (body.$case) {
       case "credit":
         return this.transfers.onCredit(engine, body.credit);

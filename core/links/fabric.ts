@@ -1,9 +1,12 @@
 // An engine's links to other engines: one per pair, made when first needed and shared by all groups.
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
 import { ADMISSION_MS, dialLink, type Admissions } from "./admission.js";
 import type { Link } from "./link.js";
+
+const ASK_AGAIN_MS = 1000;
 
 export interface FabricHandler {
   frame(peer: Peer, frame: Frame): void;
@@ -114,7 +117,10 @@ export class Fabric {
 
   private async dial(peer: Peer): Promise<void> {
     const { token, dataPort } = await this.askAdmission(peer.agent);
-    if (token.length === 0 || peer.link) return;
+    if (token.length === 0) await sleep(ASK_AGAIN_MS, undefined, { ref: false });
+    if (peer.link || peer.lost) return;
+    // It has not dialled us, so it must have had a link that we gave up. The peer's deadline bounds the asking.
+    if (token.length === 0) return this.dial(peer);
     const to = { host: parseAddress(peer.agent.address, "the peer's address").host, port: dataPort };
     await dialLink("tcp", { to, token }, (link) => peer.connect(link));
   }

@@ -14,6 +14,7 @@ import { TcpLink } from "../../../core/links/tcp-link.js";
 import { Region } from "../../../core/memory/region.js";
 import { CallRecord, Collective } from "../../../proto/api.js";
 import { Agent, Submit, Table, type Complete } from "../../../proto/internal.js";
+import { range } from "../../support/cluster.js";
 import { connection, linkPair } from "../links/support.js";
 import { SIGNATURE, encode, scripts, type Step } from "./frames.js";
 
@@ -159,3 +160,31 @@ test("a host's port outlives a faulty DPU, and answers its ranks", () =>
     await playAt(rank, () => play(script, table.id, rank.region.id));
     await attaching;
   }));
+
+const ATTACH = { table: { agents: [victim.agent], seats: [{}], tuning: { chunkBytes: 4096, window: 2 } } };
+
+test.each([
+  ["a bad chunk size", { chunkBytes: 0, window: 2 }],
+  ["a bad tuning", { chunkBytes: 64, window: 2 ** 26 }],
+])("a table with %s closes the link", async (what, tuning) => {
+  const { link, play } = await faultyLink();
+  victim.engine.serve(link);
+  await play([{ body: { $case: "attach", attach: { table: { ...ATTACH.table, tuning } } } }], `group ${groups++}`);
+  expect(link.closure!.reason).toContain(what);
+});
+
+test.each([
+  ["a roll call of too many engines", [{ $case: "rollCall", rollCall: { span: 2 ** 32 - 1 } }]],
+  ["a call too far ahead", [{ $case: "round", round: { sequence: 2 ** 20 } }]],
+  ["a step past the last", [{ $case: "round", round: { step: 1 } }]],
+  ["the departure of no rank", [{ $case: "departure", departure: { ranks: [2] } }]],
+  ["a credit came for no buffer", range(100).map((flow) => ({ $case: "credit", credit: { flow, span: {} } }))],
+])("the group ends with: %s", async (what, bodies) => {
+  const { link, play } = await faultyLink();
+  victim.fabric.peer(stranger).connect(link);
+  const table = tableOf(victim.agent, stranger);
+  const rank = memberOf(table, 0, victim.port);
+  await rank.membership.attach();
+  await playAt(rank, () => play(bodies.map((body) => ({ body })), table.id));
+  expect(rank.membership.error!.message).toContain(what);
+});
