@@ -108,7 +108,12 @@ export class Membership implements PortUser {
     const sequence = isPointToPoint(summary.collective) ? undefined : this.nextSequence++;
     submit.ticket = this.tickets++;
     submit.sequence = sequence ?? 0;
-    this.pending.set(submit.ticket, { sequence, room: roomIn(submit.output), entry: this.recorder.begin(summary), answer });
+    this.pending.set(submit.ticket, {
+      sequence,
+      room: roomIn(submit.output),
+      entry: this.recorder.begin(summary),
+      answer,
+    });
     if (this.lost) this.failPending(this.error!, false);
     else this.send({ $case: "submit", submit });
   }

@@ -7,7 +7,7 @@ import { HANG_MS, Job, RANKS } from "./faults/job.js";
 import { KINDS, faultOf, type Fault } from "./faults/kinds.js";
 import { suffer, type Outcome } from "./faults/suffer.js";
 
-const { FAULTS, FAULT_SEED = "1", FAULT_NUMBER, FAULT_LABS = "2" } = process.env;
+const { FAULTS, FAULT_SEED = "1", FAULT_NUMBER, FAULT_LABS = "4" } = process.env;
 const seed = Number(FAULT_SEED);
 const numbers = FAULT_NUMBER ? [Number(FAULT_NUMBER)] : range(Number(FAULTS ?? Object.keys(KINDS).length));
 const faults = numbers.map((number) => faultOf(seed, number, RANKS.length));

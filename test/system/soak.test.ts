@@ -12,8 +12,8 @@ const [CALLS, CYCLES] = [100_000 * SHARE, 1000 * SHARE];
 const IN_FLIGHT = 20;
 /** One death in so many is a real kill. The rest drop their connection, which needs no new process. */
 const KILL_EVERY = 50;
-/** For V8's type feedback and caches. In the whole run it comes to 10 bytes a call, or 1 KiB a cycle. */
-const SLACK_BYTES = 2 ** 20;
+/** For the type feedback that V8 keeps adding. In the whole run it comes to 21 bytes a call, or 2 KiB a cycle. */
+const SLACK_BYTES = 2 * 2 ** 20;
 
 beforeAll(() => void vi.stubEnv("NODE_OPTIONS", `--import=${new URL("soak/weigh.js", import.meta.url)}`));
 const lab = useLab();

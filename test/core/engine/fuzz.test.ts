@@ -185,6 +185,11 @@ test.each([
   const table = tableOf(victim.agent, stranger);
   const rank = memberOf(table, 0, victim.port);
   await rank.membership.attach();
-  await playAt(rank, () => play(bodies.map((body) => ({ body })), table.id));
+  await playAt(rank, () =>
+    play(
+      bodies.map((body) => ({ body })),
+      table.id,
+    ),
+  );
   expect(rank.membership.error!.message).toContain(what);
 });
