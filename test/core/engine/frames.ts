@@ -96,6 +96,17 @@ const BODIES = {
   rollAnswer: { id: small, attendance },
   departure: { ranks: some(small), fromSequence: large },
   probe: { span },
+  ping: {
+    id: small,
+    task: maybe(
+      fc.oneof(
+        span.map((read) => ({ $case: "read", read })),
+        span.map((write) => ({ $case: "write", write })),
+        fc.constant({ $case: "fabric", fabric: "" }),
+      ),
+    ),
+  },
+  pong: { id: small, error: maybe(failure), bytes: large },
 };
 type Case = keyof typeof BODIES;
 

@@ -6,6 +6,7 @@ import { beforeAll, expect, test } from "vitest";
 import { Engine } from "../../../core/engine/engine.js";
 import { EnginePort } from "../../../core/groups/engine-port.js";
 import { Membership } from "../../../core/groups/membership.js";
+import { Recorder, Totals } from "../../../core/groups/recorder.js";
 import { Admissions } from "../../../core/links/admission.js";
 import { Fabric } from "../../../core/links/fabric.js";
 import type { Link } from "../../../core/links/link.js";
@@ -26,7 +27,9 @@ const MAX_GROWTH_BYTES = 400 * 2 ** 20;
 function engineNamed(bootId: string) {
   // An empty token means "wait to be dialled", so the fabric dials nobody.
   const fabric = new Fabric(bootId, new Admissions(), async () => ({ token: new Uint8Array(), dataPort: 0 }));
-  const engine = new Engine(bootId, fabric, pino({ level: "silent" }));
+  const engine = new Engine(bootId, fabric, pino({ level: "silent" }), () =>
+    Promise.reject(new Error("no such agent")),
+  );
   const [near, far] = LocalLink.pair();
   engine.serve(far);
   const agent = Agent.create({ bootId });
@@ -44,7 +47,7 @@ const tableOf = (...agents: Agent[]) =>
 
 function memberOf(table: Table, rank: number, port: EnginePort) {
   const terms = { user: "", pid: 0, job: "", name: "", timeoutMs: 60_000, reproducible: false };
-  const membership = new Membership(terms, table, rank, port, { ended() {}, left() {} });
+  const membership = new Membership(terms, table, rank, port, new Recorder(new Totals()), { ended() {}, left() {} });
   const region = Region.createPrivate(BYTES);
   const span = port.link.grant({ region, offset: 0, length: BYTES });
   const call = (collective: Collective, small = false) =>
