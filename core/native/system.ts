@@ -47,6 +47,9 @@ interface System {
   /** Takes over `fd`. The callback gets the events that are ready, or -errno. */
   Watch: new (fd: number, callback: (events: number) => void) => Watch;
 
+  /** For this thread. From Linux 6.12, one with a shorter slice takes the core when it wakes; before, does nothing. */
+  setTimeSlice(microseconds: number): void;
+
   peerCredentials(socket: number): { pid: number; uid: number };
   /** A descriptor that turns readable when the process exits, or -errno. */
   openProcess(pid: number): number;
