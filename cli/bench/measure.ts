@@ -144,7 +144,12 @@ export async function measure(
   settings: Settings,
   listener: Listener,
 ): Promise<Report> {
-  const group = await client.joinGroup({ ...join, placement: settings.placement, timeoutMs: TIMEOUT_MS });
+  const group = await client.joinGroup({
+    ...join,
+    placement: settings.placement,
+    timeoutMs: TIMEOUT_MS,
+    callTimeoutMs: TIMEOUT_MS,
+  });
   if (settings.operation === "ping-pong" && group.size % 2 !== 0) {
     throw new OfframpError("INVALID_ARGUMENT", `ping-pong needs an even number of ranks, not ${group.size}`);
   }

@@ -24,6 +24,7 @@ const JOIN_OPTIONS = new Set<keyof JoinOptions>([
   "placement",
   "reproducible",
   "timeoutMs",
+  "callTimeoutMs",
   "signal",
 ]);
 
@@ -71,6 +72,7 @@ export class Client implements AsyncDisposable {
       rendezvous: text("rendezvous", options.rendezvous ?? launch.rendezvous ?? ""),
       placement: placementNamed(options.placement ?? "dpu"),
       timeoutMs: timeoutOf(options),
+      callTimeoutMs: timeoutOf({ timeoutMs: options.callTimeoutMs }),
       reproducible: flag("reproducible", options.reproducible ?? false),
     };
     const answer = await session.ask({ $case: "join", join }, { signal: options.signal });

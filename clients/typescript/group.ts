@@ -5,7 +5,7 @@ import { integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.
 import { Calls, checkNotFired, resultOf, sideOf, type Connection } from "./calls.js";
 import type { Cargo } from "./cargo.js";
 import { Plans } from "./plans.js";
-import { Repeats } from "./repeats.js";
+import { Repeats, isPlain } from "./repeats.js";
 import { expect, type Answer } from "./session.js";
 import type { CallResult, CollectiveOptions, Member, Plan, ReceiveOptions, ReceiveResult } from "./types.js";
 import type { SendOptions, TypedArray, WaitOptions } from "./types.js";
@@ -207,7 +207,7 @@ export class Group implements AsyncDisposable {
       throw calls.refuse(collective, error);
     }
     // The caller may reuse its options while the call runs.
-    const asCalled = { ...options };
+    const asCalled = isPlain(options) && !isPointToPoint(collective) && { ...options };
     let result: WireResult | undefined;
     try {
       result = await calls.run(
@@ -216,7 +216,7 @@ export class Group implements AsyncDisposable {
         (sequence) => ({ $case: "call", call: cargo.call(calls.group, sequence) }),
         options.signal,
       );
-      if (buffer && !isPointToPoint(collective)) this.#repeats.note(collective, buffer, asCalled);
+      if (buffer && asCalled) this.#repeats.note(collective, buffer, asCalled);
       return present(result, width);
     } finally {
       cargo.release(result === undefined);

@@ -59,7 +59,7 @@ export class Plans {
 
   private handleOf(plan: number, collective: Collective, cargo: Cargo): Plan {
     const { calls, cargoes } = this;
-    const request = (sequence: number) => ({ $case: "start", start: { plan, sequence } }) as const;
+    const request = (sequence: number) => ({ $case: "start", start: { group: calls.group, sequence, plan } }) as const;
     let running = false;
 
     const start: Plan["start"] = async (options = {}) => {

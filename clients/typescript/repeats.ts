@@ -21,6 +21,10 @@ interface Repeat {
   running: boolean;
 }
 
+/** Options that are inherited, as a class's getters are, would be missed by a copy and by `matches`. */
+export const isPlain = (options: unknown): boolean =>
+  Boolean(options) && Object.getPrototypeOf(options) === Object.prototype;
+
 function matches(repeat: Repeat, collective: Collective, options: AnyOptions): boolean {
   let count = 0;
   let key: keyof AnyOptions;
@@ -43,7 +47,8 @@ export class Repeats {
   /** Starts the call if it has a plan. Else returns nothing, and the caller makes it in full. */
   start(collective: Collective, buffer: TypedArray, options: AnyOptions): Promise<CallResult> | undefined {
     const repeat = this.repeats.get(buffer);
-    if (!repeat?.ready || repeat.running || !options || !matches(repeat, collective, options)) return undefined;
+    if (!repeat?.ready || repeat.running || !isPlain(options) || !matches(repeat, collective, options))
+      return undefined;
     if (!this.isShared(buffer, options)) return void this.drop(buffer);
     const { cargo, request } = repeat.plan!;
     const ended = (): void => {
@@ -89,7 +94,11 @@ export class Repeats {
     const { calls } = this;
     const id = calls.session.nextNumber();
     const cargo = calls.cargoOf(readArguments(repeat.collective, buffer, repeat.options), true);
-    repeat.plan = { id, cargo, request: (sequence) => ({ $case: "start", start: { plan: id, sequence } }) };
+    repeat.plan = {
+      id,
+      cargo,
+      request: (sequence) => ({ $case: "start", start: { group: calls.group, sequence, plan: id } }),
+    };
     // If the agent refuses it, the call goes on being made in full.
     calls.session.ask({ $case: "plan", plan: { plan: id, call: cargo.call(calls.group, 0) } }).then(
       () => (repeat.ready = true),

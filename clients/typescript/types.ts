@@ -49,7 +49,7 @@ export interface ConnectOptions {
 }
 
 export interface WaitOptions {
-  /** Default: the group's, which is 30 minutes unless given at the join. */
+  /** Default: 30 minutes, or the group's `callTimeoutMs`. */
   timeoutMs?: number;
   signal?: AbortSignal;
 }
@@ -66,6 +66,8 @@ export interface JoinOptions extends WaitOptions {
   rendezvous?: string;
   /** Where this rank's collectives run. Default: "dpu". */
   placement?: Side | "any";
+  /** The default `timeoutMs` of the group's calls. `timeoutMs` here is for the join alone. */
+  callTimeoutMs?: number;
   /** The default for the group's reductions. */
   reproducible?: boolean;
 }

@@ -56,14 +56,13 @@ export class Groups {
   async join(
     terms: Terms,
     { rank, size, placement, rendezvous }: { rank: number; size: number; placement: Placement; rendezvous?: string },
-    signal: AbortSignal,
+    wait: Wait,
   ): Promise<Membership> {
     if (this.draining) throw refusalToJoin(this.cluster.self());
     const port = this.place(terms, placement);
-    const { timeoutMs, name: meeting } = terms;
     // A group of one has nobody to meet elsewhere.
     const at = size > 1 && rendezvous !== undefined ? rendezvous : this.cluster.self();
-    return await this.enlist({ terms, port, rendezvous: at, meeting, rank, size, timeoutMs, signal });
+    return await this.enlist({ terms, port, rendezvous: at, meeting: terms.name, rank, size, ...wait });
   }
 
   /** `candidates` are the ranks of `parent` with this one's color, in their new order. */

@@ -52,7 +52,8 @@ export class Membership implements PortUser {
   error: Failure | undefined;
   private tickets = 0;
   private readonly pending = new Map<number, Pending>();
-  private readonly refusals = new Set<number>();
+  /** Their sequence numbers, by ticket. */
+  private readonly refusals = new Map<number, number>();
   private attached: ((error?: Failure) => void) | undefined;
   private readonly inspections: ((inspection?: Inspection) => void)[] = [];
   private leaving: (() => void) | undefined;
@@ -123,13 +124,13 @@ export class Membership implements PortUser {
     this.recorder.end(this.recorder.begin({ ...summary, sequence: this.nextSequence }), refusal);
     if (isPointToPoint(summary.collective)) return;
     const sequence = this.nextSequence++;
-    if (this.error) return;
+    if (this.lost) return;
     if (this.refusals.size >= MAX_UNSETTLED_REFUSALS) {
       const message = `rank ${this.rank} is ${MAX_UNSETTLED_REFUSALS} refused calls ahead of the others: ${refusal.message}`;
       return this.end(new OfframpError("RESOURCE_EXHAUSTED", message, { ranks: [this.rank] }));
     }
     const ticket = this.tickets++;
-    this.refusals.add(ticket);
+    this.refusals.set(ticket, sequence);
     const claim = { rank: this.rank, refusal };
     this.send({ $case: "submit", submit: Submit.create({ ticket, sequence, claim, timeoutMs: this.terms.timeoutMs }) });
   }
@@ -137,6 +138,8 @@ export class Membership implements PortUser {
   /** Ends the group on every rank, sparing the calls that this one has already seen finish. */
   end(error: OfframpError): void {
     const unfinished = [...this.pending.values()].flatMap(({ sequence }) => sequence ?? []);
+    // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
+    if (error.code !== "PEER_LOST") unfinished.push(...this.refusals.values());
     const fromSequence = Math.min(this.nextSequence, ...unfinished);
     this.send({ $case: "end", end: { error: toFailure(error), fromSequence, attendance: [] } });
   }

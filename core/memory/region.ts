@@ -1,4 +1,3 @@
-import { fstatSync } from "node:fs";
 import { system } from "../native/system.js";
 
 /** Bytes of a region in this process. */
@@ -45,11 +44,12 @@ export class Region {
   }
 
   /** Takes over a sealed memfd, even if this throws. */
-  static adopt(fd: number, length = fstatSync(fd).size): Region {
+  static adopt(fd: number, length?: number): Region {
     try {
+      length ??= system().sizeOfMemfd(fd);
       return new Region(system().mapShared(fd, Math.max(length, 1)), length, fd);
     } catch (error) {
-      system().close(fd);
+      system().discard(fd);
       throw error;
     }
   }

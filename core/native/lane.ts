@@ -102,7 +102,7 @@ export class Lane {
     this.watch.close();
     const queued = this.queue.splice(0).map(({ descriptor }) => descriptor);
     const received = this.descriptors.splice(0).map(({ fd }) => fd);
-    for (const fd of [...received, ...queued]) if (fd >= 0) system().close(fd);
+    for (const fd of [...received, ...queued]) if (fd >= 0) system().discard(fd);
   }
 
   private guard(work: () => void): void {
@@ -192,7 +192,7 @@ export class Lane {
       this.position += needed;
       if (this.greeted) this.handler.message(Buffer.from(bytes.subarray(PREFIX_BYTES)));
       else this.greet(bytes);
-      for (let stray; (stray = this.claimDescriptor()) !== undefined;) system().close(stray);
+      for (let stray; (stray = this.claimDescriptor()) !== undefined;) system().discard(stray);
     }
   }
 

@@ -19,6 +19,8 @@ interface System {
   createMemfd(length: number): number;
   /** Takes the pages now, so that a lack of memory is an error here and not a signal later. */
   reserve(fd: number, length: number): Promise<void>;
+  /** Throws unless it is a memfd sealed against shrinking. */
+  sizeOfMemfd(fd: number): number;
   /** Both return a mapping's id, which every thread of the process may use. Only a sealed memfd can be mapped. */
   mapShared(fd: number, length: number): number;
   mapPrivate(length: number): number;
@@ -32,6 +34,8 @@ interface System {
 
   duplicate(fd: number): number;
   close(fd: number): void;
+  /** Closes a descriptor that came from another process, which could have chosen one whose close blocks. */
+  discard(fd: number): void;
   /** Starts a TCP connection to an IP address. Once the socket is writable, `checkConnected` throws if it failed. */
   connect(ip: string, port: number, fromIp?: string): number;
   checkConnected(socket: number): void;

@@ -107,6 +107,8 @@ export const CONFIG_SCHEMA = z.strictObject({
     memory_bytes: size(1).optional(),
     segments: integer(1).default(4096),
     memberships: integer(1).default(4096),
+    /** A small call holds its buffers in the memory of both agents. */
+    calls: integer(1).default(8192),
     sessions: integer(1).default(1024),
   }),
   tuning: section({

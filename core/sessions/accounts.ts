@@ -11,6 +11,7 @@ const REMEDIES: Record<Resource, string> = {
   memory_bytes: "free some segments",
   segments: "free some segments",
   memberships: "leave some groups",
+  calls: "wait for some calls",
   sessions: "close some clients",
 };
 

@@ -45,6 +45,8 @@ export const summaryOf = ({ sequence, collective, type, op, root }: Call): CallS
 
 /** A call that has passed every check that holds from one start to the next. */
 export class CheckedCall {
+  /** Without its operands. */
+  readonly call: Call;
   private readonly source: Place;
   private readonly target: Place;
   private readonly shape: Shape;
@@ -54,11 +56,12 @@ export class CheckedCall {
   private fixed: Staged | undefined;
 
   constructor(
-    readonly call: Call,
+    call: Call,
     readonly membership: Membership,
     private readonly segments: Segments,
   ) {
     if (call.refusal) throw fromFailure(call.refusal);
+    this.call = { ...call, buffer: undefined, into: undefined };
     const { rank, size, terms } = membership;
     const buffer = (this.source = this.placeOf(call.buffer));
     const into = call.into?.place && this.placeOf(call.into);
@@ -148,7 +151,8 @@ export class CheckedCall {
     const data = place?.$case === "data" ? place.data : undefined;
     const length = data?.length ?? (place?.$case === "zeros" ? place.zeros : 0);
     checkInline(length);
-    return { data, offset: 0, length };
+    // Decoded bytes are a view, which would keep the whole of their message.
+    return { data: data && length <= SMALL_BUFFER_BYTES ? Buffer.from(data) : data, offset: 0, length };
   }
 
   /** An inline buffer too large for a frame gets a segment for the length of the call. */

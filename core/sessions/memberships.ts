@@ -39,9 +39,21 @@ export class Memberships {
     }
     const rendezvous = join.rendezvous ? formatAddress(parseAddress(join.rendezvous, "the rendezvous")) : undefined;
     const { user, pid } = this.caller;
-    const terms = { user, pid, job, name, reproducible, timeoutMs: checkTimeout(join.timeoutMs, DEFAULT_TIMEOUT_MS) };
+    const terms = {
+      user,
+      pid,
+      job,
+      name,
+      reproducible,
+      timeoutMs: checkTimeout(join.callTimeoutMs, DEFAULT_TIMEOUT_MS),
+    };
+    const timeoutMs = checkTimeout(join.timeoutMs, DEFAULT_TIMEOUT_MS);
     this.reserve(join.group);
-    return this.fill(join.group, this.groups.join(terms, { rank, size, placement, rendezvous }, signal), signal);
+    return this.fill(
+      join.group,
+      this.groups.join(terms, { rank, size, placement, rendezvous }, { timeoutMs, signal }),
+      signal,
+    );
   }
 
   async split(

@@ -18,10 +18,15 @@ export class Plans {
     this.plans.set(id, call);
   }
 
-  find(id: number): CheckedCall {
+  peek(id: number): CheckedCall | undefined {
+    return this.plans.get(id);
+  }
+
+  /** With `membership`, only a plan of that one. */
+  find(id: number, membership?: Membership): CheckedCall {
     const call = this.plans.get(id);
-    if (!call) throw new OfframpError("NOT_FOUND", `this session has no plan ${id}`);
-    return call;
+    if (call && (membership ?? call.membership) === call.membership) return call;
+    throw new OfframpError("NOT_FOUND", `this ${membership ? "group" : "session"} has no plan ${id}`);
   }
 
   free(id: number): void {

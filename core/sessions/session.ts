@@ -31,6 +31,8 @@ export interface Edge {
   claimDescriptor?(): number | undefined;
 }
 
+const NO_CALL = Call.create();
+
 type Request = NonNullable<SessionRequest["body"]>;
 type Answer = SessionResponse["body"];
 
@@ -88,11 +90,14 @@ export class Session {
       case "call": {
         const { call } = request;
         const membership = memberships.find(call.group);
-        return this.start(id, membership, call, call.sequence);
+        return this.start(id, membership, call, call.sequence, () => new CheckedCall(call, membership, segments));
       }
       case "start": {
-        const plan = plans.find(request.start.plan);
-        return this.start(id, plan.membership, plan.call, request.start.sequence, plan);
+        const { group, plan, sequence } = request.start;
+        const membership = memberships.find(group);
+        return this.start(id, membership, plans.peek(plan)?.call ?? NO_CALL, sequence, () =>
+          plans.find(plan, membership),
+        );
       }
       case "join":
         return this.enrol(id, (signal) => memberships.join(request.join, signal));
@@ -136,7 +141,7 @@ export class Session {
       case "abort":
         return memberships.abort(request.abort.group, request.abort.reason);
       case "plan": {
-        const call = request.plan.call ?? Call.create();
+        const call = request.plan.call ?? NO_CALL;
         return plans.add(request.plan.plan, new CheckedCall(call, memberships.find(call.group), segments));
       }
       case "freePlan":
@@ -150,15 +155,19 @@ export class Session {
     }
   }
 
-  private start(id: number, membership: Membership, call: Call, sequence: number, plan?: CheckedCall): void {
+  private start(id: number, membership: Membership, call: Call, sequence: number, check: () => CheckedCall): void {
+    let refund: (() => void) | undefined;
     try {
       membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence);
+      refund = this.services.accounts.charge(membership.terms.user, "calls");
       this.pending.set(id, () => membership.end(cancellation(membership)));
-      (plan ?? new CheckedCall(call, membership, this.segments)).start((outcome) => {
+      check().start((outcome) => {
+        refund!();
         if ("result" in outcome) this.answer(id, { $case: "result", result: outcome.result });
         else this.answer(id, { $case: "error", error: outcome.error }, outcome.unfenced);
       });
     } catch (error) {
+      refund?.();
       const refusal = { ...toFailure(error), ranks: [membership.rank] };
       refusal.message = refusal.message.slice(0, MAX_TEXT_LENGTH);
       membership.refuse(refusal, summaryOf(call));

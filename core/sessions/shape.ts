@@ -4,6 +4,7 @@ import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
 import { elementBytes, isFloat, isIntegerOp, isPairOp, isReduction, nameOf } from "../../proto/elements.js";
 import { OfframpError } from "../../proto/errors.js";
 import type { Claim, Signature } from "../../proto/internal.js";
+import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
 
 export interface Extent {
   readonly offset: number;
@@ -188,6 +189,8 @@ export function shapeOf(
   const name = nameOf(Collective, collective);
   const meaningOf = MEANINGS[collective];
   if (!meaningOf) throw invalid(`the collective is ${name}`);
+  if (algorithm.length > MAX_TEXT_LENGTH)
+    throw invalid(`an algorithm's name has ${MAX_TEXT_LENGTH} characters at most`);
   const barrier = collective === Collective.BARRIER;
   const type = barrier ? DataType.UNSPECIFIED : call.type;
   if (!barrier && !(type && type in DataType)) throw invalid(`the type is ${nameOf(DataType, type)}`);

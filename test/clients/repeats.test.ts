@@ -55,3 +55,18 @@ test("more arrays than are remembered stay right", async () => {
   await client.free(into);
   expect(into.length).toBe(0);
 });
+
+test("options that are a class's getters hold on every call", async () => {
+  class Options {
+    get op() {
+      return "max" as const;
+    }
+  }
+  const results = (await joinAll(lab(), 2)).map(async ({ client, group, rank }) => {
+    const [array, options] = [await client.allocate(Int32Array, 1), new Options()];
+    const seen: number[] = [];
+    while (seen.length < 6) seen.push(await group.allreduce(array.fill(3 + rank), options).then(() => array[0]));
+    return seen;
+  });
+  expect((await Promise.all(results)).flat()).toEqual(Array(12).fill(4));
+});

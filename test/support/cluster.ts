@@ -46,7 +46,13 @@ export function joinAll(
   options: JoinOptions | ((rank: number) => JoinOptions) = {},
 ): Promise<Rank[]> {
   const sockets = typeof where === "number" ? hostSockets(lab, where) : where;
-  const shared = { name: uniqueName(), size: sockets.length, rendezvous: lab.rendezvous, timeoutMs: 60_000 };
+  const shared = {
+    name: uniqueName(),
+    size: sockets.length,
+    rendezvous: lab.rendezvous,
+    timeoutMs: 60_000,
+    callTimeoutMs: 60_000,
+  };
   return Promise.all(
     sockets.map(async (socket, rank) => {
       const client = await clientOf({ socket });

@@ -40,7 +40,7 @@ describe.each(["dma", "tcp"] as const)("over %s", (link) => {
   const lab = useLab({ link, config });
 
   test("a broadcast of 2^31 + 8 bytes is exact", { timeout: 300_000 }, async () => {
-    const ranks = await joinAll(lab(), 2, { timeoutMs: 240_000 });
+    const ranks = await joinAll(lab(), 2, { callTimeoutMs: 240_000 });
     const arrays = await Promise.all(ranks.map(({ client }) => client.allocate(Uint8Array, 2 ** 31 + 8 + 1)));
     const messages = arrays.map((array) => array.subarray(0, -1));
     const pattern = noise("u8", TILE, 1) as Uint8Array;
@@ -54,7 +54,7 @@ describe.each(["dma", "tcp"] as const)("over %s", (link) => {
   });
 
   test("a DPU agent stays under 256 MiB during a 2 GiB allreduce", { timeout: 300_000 }, async () => {
-    const ranks = await joinAll(lab(), 2, { timeoutMs: 240_000 });
+    const ranks = await joinAll(lab(), 2, { callTimeoutMs: 240_000 });
     const arrays = await Promise.all(ranks.map(({ client }) => client.allocate(Float32Array, 2 ** 29)));
     const times = (factor: number) => Float32Array.from({ length: TILE }, (_, index) => factor * index);
     arrays.forEach((array, rank) => tiled(array, times(rank + 1), (piece, tile) => piece.set(tile)));

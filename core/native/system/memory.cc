@@ -86,16 +86,27 @@ Napi::Value Reserve(const Napi::CallbackInfo& info) {
   return work->done.Promise();
 }
 
-Napi::Value MapShared(const Napi::CallbackInfo& info) {
-  const int fd = ToInt(info[0]);
-  const size_t length = ToSize(info[1]);
-  // Touching a file that has shrunk, or a hole in hugetlbfs, is SIGBUS.
+// Touching a file that has shrunk, or a hole in hugetlbfs, is SIGBUS. The seals are read first, because on any other
+// kind of file the calls after that could block.
+size_t SealedSize(Napi::Env env, int fd) {
   const int seals = fcntl(fd, F_GET_SEALS);
   struct statfs system;
   struct stat file;
-  const bool safe = seals >= 0 && (seals & F_SEAL_SHRINK) && fstatfs(fd, &system) == 0 &&
-                    system.f_type == TMPFS_MAGIC && fstat(fd, &file) == 0 && length <= size_t(file.st_size);
-  if (!safe) throw SystemError(info.Env(), "not a memfd sealed against shrinking", EINVAL);
+  if (seals >= 0 && (seals & F_SEAL_SHRINK) && fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC &&
+      fstat(fd, &file) == 0) {
+    return file.st_size;
+  }
+  throw SystemError(env, "not a memfd sealed against shrinking", EINVAL);
+}
+
+Napi::Value SizeOfMemfd(const Napi::CallbackInfo& info) {
+  return Napi::Number::New(info.Env(), SealedSize(info.Env(), ToInt(info[0])));
+}
+
+Napi::Value MapShared(const Napi::CallbackInfo& info) {
+  const int fd = ToInt(info[0]);
+  const size_t length = ToSize(info[1]);
+  if (length > SealedSize(info.Env(), fd)) throw SystemError(info.Env(), "the memfd is too short", EINVAL);
   return Enter(info.Env(), length, MAP_SHARED, fd);
 }
 
@@ -136,6 +147,7 @@ void Privatize(const Napi::CallbackInfo& info) {
 void ExportMemory(Napi::Env env, Napi::Object exports) {
   exports["createMemfd"] = Napi::Function::New<CreateMemfd>(env);
   exports["reserve"] = Napi::Function::New<Reserve>(env);
+  exports["sizeOfMemfd"] = Napi::Function::New<SizeOfMemfd>(env);
   exports["mapShared"] = Napi::Function::New<MapShared>(env);
   exports["mapPrivate"] = Napi::Function::New<MapPrivate>(env);
   exports["view"] = Napi::Function::New<View>(env);

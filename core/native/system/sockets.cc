@@ -8,6 +8,8 @@
 
 #include <cstring>
 #include <memory>
+#include <system_error>
+#include <thread>
 
 #include "system.h"
 
@@ -108,6 +110,16 @@ Napi::Value Receive(const Napi::CallbackInfo& info) {
 // Descriptors made here are closed here: in a worker thread, fs.close warns of any that fs did not open.
 void Close(const Napi::CallbackInfo& info) { close(ToInt(info[0])); }
 
+void Discard(const Napi::CallbackInfo& info) {
+  const int fd = ToInt(info[0]);
+  try {
+    if (fcntl(fd, F_GET_SEALS) < 0) return std::thread(close, fd).detach();
+  } catch (const std::system_error&) {
+    // Out of threads.
+  }
+  close(fd);
+}
+
 }  // namespace
 
 void ExportSockets(Napi::Env env, Napi::Object exports) {
@@ -116,6 +128,7 @@ void ExportSockets(Napi::Env env, Napi::Object exports) {
   exports["checkConnected"] = Napi::Function::New<CheckConnected>(env);
   exports["send"] = Napi::Function::New<Send>(env);
   exports["receive"] = Napi::Function::New<Receive>(env);
+  exports["discard"] = Napi::Function::New<Discard>(env);
   exports["close"] = Napi::Function::New<Close>(env);
 }
 

@@ -52,7 +52,7 @@ const call = fc.record({
 });
 
 const other = oneOf({
-  start: fc.record({ plan: number }),
+  start: fc.record({ group: number, plan: number }),
   cancel: fc.record({ request: upTo(30) }),
   join: fc.record({
     group: odd32,
@@ -82,7 +82,7 @@ const request = fc.oneof(oneOf({ call }), other) as fc.Arbitrary<any>;
 
 /** The sessions of one new group, each with a segment. */
 async function members(size: number): Promise<RawLane[]> {
-  const { join } = joinOf(size, { timeoutMs: 60_000 });
+  const { join } = joinOf(size, { timeoutMs: 60_000, callTimeoutMs: 60_000 });
   const enrol = async (_: unknown, rank: number) => {
     const lane = await RawLane.open(host().socket);
     await lane.ask({ allocate: { segment: 1, length: SEGMENT_BYTES } });
