@@ -3,11 +3,15 @@ import { Side, type Pairing } from "../proto/api.js";
 import { PairingService } from "../proto/internal.js";
 import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
+import { system } from "../core/native/system.js";
 import type { Log } from "../core/platform/log.js";
 import type { Detection } from "../core/platform/pci/detect.js";
 import type { Dpu } from "./dpu.js";
 import { dataAddresses, pairingService } from "./pairing-service.js";
 import { Refusals } from "./refusals.js";
+
+/** Ranks keep every core busy, and a call is not under way until this agent has had one for a moment. */
+const TIME_SLICE_US = 100;
 
 function whyNoDpu(pairings: Pairing[], { cards }: Detection): string {
   if (pairings.length > 0)
@@ -19,6 +23,7 @@ function whyNoDpu(pairings: Pairing[], { cards }: Detection): string {
 
 export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   dataAddresses(self.config);
+  system().setTimeSlice(TIME_SLICE_US);
   const core = new AgentCore(self, log);
   // By stored id.
   const dpus = new Map<string, Dpu>();

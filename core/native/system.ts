@@ -46,7 +46,7 @@ interface System {
   /** Scatter and gather on a TCP socket, without waiting. Both return a count of bytes, or -errno. */
   readv(socket: number, buffers: readonly Uint8Array[]): number;
   writev(socket: number, buffers: readonly Uint8Array[]): number;
-  /** Turns off Nagle's algorithm, and returns the IP addresses of the two ends; empty if it has been reset. */
+  /** Turns off Nagle's algorithm and BBR's pacing, and returns the IP addresses of the two ends; empty if it has been reset. */
   prepareStream(socket: number): { local: string; remote: string };
   /** Takes over `fd`. The callback gets the events that are ready, or -errno. */
   Watch: new (fd: number, callback: (events: number) => void) => Watch;

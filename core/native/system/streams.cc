@@ -4,6 +4,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <cstring>
+
 #include "system.h"
 
 namespace offramp {
@@ -44,9 +46,21 @@ std::string AddressOf(int socket, Call call) {
   return ip.rfind(mapped, 0) == 0 ? ip.substr(mapped.size()) : ip;
 }
 
+// BBR paces a flow at the rate it last saw. A link sends in bursts that credits already bound, so pacing only adds a
+// timer to every few segments. Any other choice of the machine's stands.
+void AvoidPacing(int socket) {
+  char name[16] = {};
+  socklen_t size = sizeof name - 1;
+  if (getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name, &size) < 0 || std::strncmp(name, "bbr", 3) != 0) return;
+  for (const char* other : {"cubic", "reno"}) {
+    if (setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, other, std::strlen(other)) == 0) return;
+  }
+}
+
 Napi::Value PrepareStream(const Napi::CallbackInfo& info) {
   const int socket = ToInt(info[0]), on = 1;
   setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  AvoidPacing(socket);
   Napi::Object ends = Napi::Object::New(info.Env());
   ends["local"] = AddressOf(socket, getsockname);
   ends["remote"] = AddressOf(socket, getpeername);
