@@ -15,10 +15,11 @@ import { packagePath } from "../../dist/proto/versions.js";
 import { measureOpenMpi } from "./open-mpi.js";
 
 const TARGET = 0.1;
-const TIMEOUT_MS = 5 * 60_000;
+const TIMEOUT_MS = 2 * 60_000;
 const PROTOS = ["collectives", "common", "node"].map((name) => packagePath(`proto/offramp/v1/${name}.proto`));
 
-const run = ([program, ...args], options) => promisify(execFile)(program, args, { timeout: TIMEOUT_MS, ...options });
+const run = ([program, ...args], options) =>
+  promisify(execFile)(program, args, { timeout: TIMEOUT_MS, killSignal: "SIGABRT", ...options });
 
 function readFlags() {
   const text = (value) => ({ type: "string", default: value });

@@ -1,5 +1,6 @@
 """One of python-client.js's two ranks. Prints its figures, per call, as JSON."""
 
+import faulthandler
 import json
 import os
 import sys
@@ -13,6 +14,8 @@ from offramp.v1 import collectives_pb2 as pb
 from offramp.v1 import common_pb2 as common
 from offramp.v1 import node_pb2 as node
 
+# Says where it was, should it crash or be ended for taking too long.
+faulthandler.enable()
 index, length, iterations = map(int, sys.argv[1:])
 channel = grpc.insecure_channel(f"unix:{os.environ['OFFRAMP_SOCKET']}", CHANNEL_OPTIONS)
 get_status = channel.unary_unary(
@@ -58,3 +61,4 @@ figures = {
 }
 print(json.dumps(figures))
 session.close()
+channel.close()
