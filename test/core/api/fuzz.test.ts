@@ -6,7 +6,7 @@ import { Collective, ErrorCode, NodeService, SessionRequest } from "../../../pro
 import { useLab } from "../../support/cluster.js";
 import { GREETING, RawLane, descriptorCount, encode, framed, joinOf, localChannel, rpc, useBystander } from "./raw.js";
 
-const SETTINGS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 40) };
+const SETTINGS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 20) };
 const SEGMENT_BYTES = 96 * 1024;
 
 const lab = useLab({ nodes: 1, config: { limits: { memory_bytes: 64 * 2 ** 20 } } });

@@ -70,7 +70,7 @@ describe("memory", () => {
     const file = openSync(process.execPath, "r");
     onTestFinished(() => closeSync(file));
     expect(() => native.mapShared(file, 1)).toThrow(/sealed/);
-    expect(() => native.mapShared(memfd(4096), 4097)).toThrow(/sealed/);
+    expect(() => native.mapShared(memfd(4096), 4097)).toThrow(/too short/);
   });
 });
 
