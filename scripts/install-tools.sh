@@ -8,7 +8,7 @@ packages=(
   g++ g++-aarch64-linux-gnu qemu-user
   debootstrap systemd-container git
   openmpi-bin libopenmpi-dev
-  python3-grpcio protobuf-compiler python3-protobuf python3-numpy mypy
+  python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
 )
 missing=()
 for package in "${packages[@]}"; do
