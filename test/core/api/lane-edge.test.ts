@@ -115,7 +115,7 @@ describe("Share", () => {
     const before = descriptorCount(host().pid);
     expect((await lane.ask({ share: { segment: 1 } }, descriptor())).code).toBe("INVALID_ARGUMENT");
     expect((await lane.ask(readOf(1, 1))).message).toMatch(/cannot share segment 1/);
-    expect(descriptorCount(host().pid)).toBeLessThanOrEqual(before);
+    await expect.poll(() => descriptorCount(host().pid)).toBeLessThanOrEqual(before);
   });
 
   test("takes the descriptor of its own message, never one from before or after", async () => {
