@@ -28,6 +28,7 @@ export interface Conversation<Request> {
 export class Stream<Request, Response> {
   private conversation: Conversation<Request> | undefined;
   private open = true;
+  private opening: NodeJS.Timeout | undefined;
 
   constructor(readonly call: ServerDuplexStream<Request, Response>) {}
 
@@ -45,7 +46,7 @@ export class Stream<Request, Response> {
   /** Closes the stream unless `spoken` is true by then. */
   expectOpening(spoken: () => boolean): void {
     const silent = new OfframpError("TIMED_OUT", "the stream was opened, and nothing was sent on it");
-    setTimeout(() => spoken() || this.close(silent), SILENCE_MS).unref();
+    this.opening = setTimeout(() => spoken() || this.close(silent), SILENCE_MS).unref();
   }
 
   send(response: Response, sent?: () => void): void {
@@ -55,6 +56,7 @@ export class Stream<Request, Response> {
   close(error?: unknown): void {
     if (!this.open) return;
     this.open = false;
+    clearTimeout(this.opening);
     if (error) this.call.emit("error", toStatus(error));
     else this.call.end();
     this.conversation?.closed(error);
