@@ -6,7 +6,7 @@ import ts from "typescript-eslint";
 // Each folder of core/ imports only from the layers after its own.
 const layers = [
   ["api"],
-  ["sessions"],
+  ["sessions", "jobs"],
   ["groups"],
   ["engine"],
   ["schedules", "links"],
