@@ -102,6 +102,11 @@ export const CONFIG_SCHEMA = z.strictObject({
       'write HOST:PORT, as in "127.0.0.1:9464", or "" for off',
     ).default(""),
   }),
+  jobs: section({
+    launcher: word("off", "unit", "direct").default("off"),
+    launcher_socket: path.default("/run/offramp-launcher.sock"),
+    from_dpu: word("refuse", "allow").default("refuse"),
+  }),
   limits: section({
     /** Unset means half of the machine's memory. */
     memory_bytes: size(1).optional(),
