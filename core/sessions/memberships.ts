@@ -76,7 +76,7 @@ export class Memberships {
     const gathered = gatherColor(parent, color, key, timeoutMs).finally(() =>
       signal.removeEventListener("abort", cancel),
     );
-    if (color === undefined) return gathered.then(() => ({ rank: 0, members: [] }));
+    if (color === undefined) return gathered.then(() => ({ rank: 0, members: [], address: "" }));
     const joining = gathered.then((ranks) =>
       this.groups.split(parent, ranks, { sequence, color }, { timeoutMs, signal }),
     );
@@ -125,7 +125,8 @@ export class Memberships {
         signal.throwIfAborted();
       }
       this.entries.get(id)!.membership = membership;
-      return { rank: membership.rank, members: membersOf(membership.table) };
+      const { rank, table } = membership;
+      return { rank, members: membersOf(table), address: table.agents[table.seats[rank]!.home]!.address };
     } catch (error) {
       this.forget(id);
       throw error;
