@@ -2,3 +2,4 @@
 export * from "./gen/offramp/v1/collectives.js";
 export * from "./gen/offramp/v1/common.js";
 export * from "./gen/offramp/v1/node.js";
+export * from "./gen/offramp/v1/one_sided.js";

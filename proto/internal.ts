@@ -1,4 +1,5 @@
 // The messages and services that only agents use.
+export * from "./gen/offramp/internal/v1/access.js";
 export * from "./gen/offramp/internal/v1/cluster.js";
 export * from "./gen/offramp/internal/v1/frames.js";
 export * from "./gen/offramp/internal/v1/pairing.js";

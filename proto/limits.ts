@@ -15,6 +15,14 @@ export const DEFAULT_TIMEOUT_MS = 30 * 60_000;
 /** The longest that a Node timer can wait: 24.8 days. */
 export const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
+/** One-sided calls, per rank and group. */
+export const MAX_SEGMENTS = 255;
+export const QUEUES = 16;
+export const QUEUE_ENTRIES = 1024;
+export const MAX_LIST_PIECES = 255;
+/** Per segment. */
+export const NOTIFICATIONS = 65_536;
+
 export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
 export const DEFAULT_PORT = 10000;
 /** Every agent's certificate carries this name, and clients verify it: an address proves nothing. */

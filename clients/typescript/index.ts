@@ -2,6 +2,20 @@ export { OfframpError, type ErrorCode } from "../../proto/errors.js";
 export { connect, type Client } from "./client.js";
 export type { Group } from "./group.js";
 export type {
+  Health,
+  Local,
+  Notification,
+  PassiveMessage,
+  Piece,
+  Queue,
+  Remote,
+  Segment,
+  SegmentOptions,
+  SegmentSlice,
+  TransferOptions,
+  WaitSomeOptions,
+} from "./segment-types.js";
+export type {
   AlltoallOptions,
   CallOptions,
   CallResult,

@@ -14,6 +14,7 @@ import { Rendezvous } from "../groups/rendezvous.js";
 import { Admissions } from "../links/admission.js";
 import { Fabric } from "../links/fabric.js";
 import { LocalLink } from "../links/local-link.js";
+import type { SegmentStore } from "../memory/store.js";
 import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { Listeners } from "../platform/listeners.js";
@@ -21,6 +22,7 @@ import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
 import { DENIED } from "../platform/tls.js";
 import { Accounts } from "../sessions/accounts.js";
+import { plainStore } from "../sessions/plain-store.js";
 import type { SessionServices } from "../sessions/session.js";
 import { Callers, localUser, type User } from "./callers.js";
 import { clusterService } from "./cluster-service.js";
@@ -61,21 +63,24 @@ export class AgentCore {
   constructor(
     readonly self: Self,
     readonly log: Log,
+    /** The pool of a DPU that has one. */
+    pool?: SegmentStore,
   ) {
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(self.tls, () => self.agent());
     this.fabric = new Fabric(self.bootId, this.admissions, (agent) => this.cluster.askAdmission(agent));
     self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
-    this.engine = new Engine(self.bootId, this.fabric, log, (address) => this.cluster.identify(address));
+    this.accounts = new Accounts(self.config.limits);
+    const store = pool ?? plainStore(this.accounts);
+    this.engine = new Engine(self.bootId, this.fabric, log, (address) => this.cluster.identify(address), store);
     const [near, far] = LocalLink.pair();
     this.ownPort = new EnginePort(near, () => self.agent());
     this.engine.serve(far);
-    const { tuning, limits } = self.config;
+    const { tuning } = self.config;
     const engines = { own: this.ownPort, dpus: () => this.role!.dpus(), whyNoDpu: () => this.role!.whyNoDpu() };
     const proposal = { chunkBytes: tuning.chunk_bytes, window: tuning.window, eagerBytes: tuning.eager_bytes };
     this.groups = new Groups(engines, this.cluster, proposal, log);
-    this.accounts = new Accounts(limits);
   }
 
   /** Resolves once every socket takes connections. The role must have added its own services to `server`. */

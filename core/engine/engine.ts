@@ -4,6 +4,7 @@ import type { Agent, Attach, Frame } from "../../proto/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import { answerPing, takePong } from "../links/ping.js";
+import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
 import { checkAttach } from "./checks.js";
 import { EngineGroup } from "./engine-group.js";
@@ -24,6 +25,8 @@ export class Engine {
     private readonly fabric: Fabric,
     private readonly log: Log,
     private readonly identify: (address: string) => Promise<Agent>,
+    /** Where segments on a DPU come from. */
+    readonly store?: SegmentStore,
   ) {
     fabric.handler = {
       frame: (peer, frame) => this.fromPeer(peer, frame),

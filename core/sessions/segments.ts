@@ -32,14 +32,11 @@ export class Segments {
     const entry = { segment, ready: false, token: randomBytes(16).toString("hex") };
     this.segments.set(id, entry);
     const { region } = segment;
-    region.hold();
     try {
-      if (length > 0) await system().reserve(region.fd, length);
-    } catch (cause) {
+      await reserve(region);
+    } catch (error) {
       this.remove(id);
-      throw exhausted(length, cause);
-    } finally {
-      region.drop();
+      throw error;
     }
     entry.ready = true;
     if (!region.released) this.tokens.set(entry.token, { user: this.user, segment });
@@ -55,6 +52,18 @@ export class Segments {
     } catch (cause) {
       refund();
       throw exhausted(length, cause);
+    }
+  }
+
+  /** The same, with its pages taken now. */
+  async createReserved(length: number): Promise<Segment> {
+    const segment = this.create(length);
+    try {
+      await reserve(segment.region);
+      return segment;
+    } catch (error) {
+      segment.release();
+      throw error;
     }
   }
 
@@ -159,6 +168,17 @@ export function checkInline(length: number): void {
   if (length <= MAX_INLINE_BYTES) return;
   const message = `one message may carry ${formatBytes(MAX_INLINE_BYTES)} inline, not ${formatBytes(length)}`;
   throw new OfframpError("RESOURCE_EXHAUSTED", `${message}; allocate a segment, and Write and Read it in pieces`);
+}
+
+async function reserve(region: Region): Promise<void> {
+  region.hold();
+  try {
+    if (region.length > 0) await system().reserve(region.fd, region.length);
+  } catch (cause) {
+    throw exhausted(region.length, cause);
+  } finally {
+    region.drop();
+  }
 }
 
 function exhausted(length: number, cause: unknown): OfframpError {
