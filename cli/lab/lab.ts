@@ -118,7 +118,7 @@ async function installNodes(
     else writeHostTree(sysfs, cards);
     writeCredentials(await authority.issue({ kind: "agent", side, node }), tls);
     const settings = merge(
-      { name, socket, state_dir: state, sysfs, tls, pairing: { link } },
+      { name, socket, state_dir: state, sysfs, tls, pairing: { link }, jobs: { launcher: "direct" } },
       seat.config,
       typeof options.config === "function" ? options.config(name) : options.config,
     );
