@@ -4,6 +4,7 @@ import { OfframpError, messageOf } from "../proto/errors.js";
 import type { Agent } from "../proto/internal.js";
 import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
 import { EnginePort } from "../core/groups/engine-port.js";
+import { serveBranches, type Door } from "../core/links/branches.js";
 import type { Link } from "../core/links/link.js";
 import { offerProbe } from "../core/links/probe.js";
 import type { TcpLink } from "../core/links/tcp-link.js";
@@ -32,6 +33,7 @@ export class Dpu {
   constructor(
     private registration: Registration,
     private readonly log: Log,
+    private readonly door: Door,
   ) {}
 
   get name(): string {
@@ -81,6 +83,7 @@ export class Dpu {
         () => this.registration.agent,
         ({ reason }) => this.lose(link, `its data link is down: ${reason}`),
       );
+      serveBranches(this.door, link);
       this.reason = "";
       const { link: kind, dataAddress, warnings } = this.report();
       this.log[warnings.length > 0 ? "warn" : "info"]({ dpu: this.name, link: kind, dataAddress, warnings }, "paired");

@@ -3,4 +3,5 @@ export * from "./gen/offramp/internal/v1/access.js";
 export * from "./gen/offramp/internal/v1/cluster.js";
 export * from "./gen/offramp/internal/v1/frames.js";
 export * from "./gen/offramp/internal/v1/pairing.js";
+export * from "./gen/offramp/internal/v1/stripes.js";
 export * from "./gen/offramp/internal/v1/table.js";

@@ -9,6 +9,8 @@ export const MAX_MESSAGE_BYTES = 2 * MAX_INLINE_BYTES + 2 ** 20;
 export const SMALL_BUFFER_BYTES = 32 * 1024;
 /** Per rank and group. */
 export const MAX_CALLS_IN_FLIGHT = 1024;
+/** The threads among which an engine may share a call. */
+export const MAX_STRIPES = 64;
 /** Of a group's name, a job's id and an abort's reason. */
 export const MAX_TEXT_LENGTH = 1024;
 export const DEFAULT_TIMEOUT_MS = 30 * 60_000;

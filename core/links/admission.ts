@@ -1,6 +1,6 @@
 // How a data connection opens. The dialler sends "OFRD" and a one-time token, which it got over mutual TLS, and says
 // no more until the listener has spoken.
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import type { Socket } from "node:net";
 import { OfframpError } from "../../proto/errors.js";
 import { formatAddress, type Address } from "../../proto/grpc.js";
@@ -8,6 +8,7 @@ import { system, takeDescriptor } from "../native/system.js";
 import { dial } from "../platform/dial.js";
 import { WaitingRoom } from "../platform/listeners.js";
 import { DmaLink } from "./dma-link.js";
+import type { Link } from "./link.js";
 import { TcpLink } from "./tcp-link.js";
 
 const LINKS = { tcp: TcpLink, dma: DmaLink };
@@ -17,6 +18,22 @@ const MAGIC = Buffer.from("OFRD");
 const TOKEN_BYTES = 32;
 export const ADMISSION_MS = 10_000;
 
+export const newToken = (): Uint8Array => randomBytes(TOKEN_BYTES);
+
+const sha256 = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes).digest();
+/** Lets a listener know a token when it sees it. */
+export const digestOf = (token: Uint8Array): Uint8Array => sha256(Buffer.concat([MAGIC, token]));
+
+/** Takes over an admitted descriptor, in any thread. The listener's end must then `greet`, and the dialler's await `onOpen`. */
+export const linkOn = (kind: LinkKind, fd: number, trunk?: Link): TcpLink => new LINKS[kind](fd, trunk);
+
+/** Connects and shows the token. Returns the descriptor. */
+export async function knock(to: Address, from: string | undefined, token: Uint8Array): Promise<number> {
+  const fd = await dial(to, from);
+  system().send(fd, Buffer.concat([MAGIC, token]), -1, 0);
+  return fd;
+}
+
 /** The tokens that an agent has issued, and the door at which they are shown. */
 export class Admissions {
   private readonly expected = new Map<string, (fd: number) => void>();
@@ -24,23 +41,31 @@ export class Admissions {
 
   /** Returns a token that admits one connection, within ADMISSION_MS. `admitted` must give the link its handler. */
   issue(kind: LinkKind, admitted: (link: TcpLink) => void): Uint8Array {
-    const token = randomBytes(TOKEN_BYTES);
-    const key = Buffer.concat([MAGIC, token]).toString("hex");
-    const expiry = setTimeout(() => this.expected.delete(key), ADMISSION_MS).unref();
-    this.expected.set(key, (fd) => {
-      clearTimeout(expiry);
-      const link = new LINKS[kind](fd);
+    const token = newToken();
+    this.expect(digestOf(token), (fd) => {
+      const link = linkOn(kind, fd);
       link.greet();
       admitted(link);
     });
     return token;
   }
 
+  /** Likewise for a token that the dialler chose. `admitted` owns the descriptor. */
+  expect(digest: Uint8Array, admitted: (fd: number) => void): void {
+    const key = Buffer.from(digest).toString("hex");
+    const expiry = setTimeout(() => this.expected.delete(key), ADMISSION_MS).unref();
+    this.expected.set(key, (fd) => {
+      clearTimeout(expiry);
+      admitted(fd);
+    });
+  }
+
   accept(socket: Socket): void {
     this.waiting.enter(socket);
     socket.on("readable", () => {
-      const key = (socket.read(MAGIC.length + TOKEN_BYTES) as Buffer | null)?.toString("hex");
-      if (key === undefined) return;
+      const opening = socket.read(MAGIC.length + TOKEN_BYTES) as Buffer | null;
+      if (opening === null) return;
+      const key = sha256(opening).toString("hex");
       const admit = this.expected.get(key);
       this.expected.delete(key);
       try {
@@ -59,9 +84,7 @@ export async function dialLink(
   { to, from, token }: { to: Address; from?: string; token: Uint8Array },
   admitted: (link: TcpLink) => void,
 ): Promise<void> {
-  const fd = await dial(to, from);
-  system().send(fd, Buffer.concat([MAGIC, token]), -1, 0);
-  const link = new LINKS[kind](fd);
+  const link = linkOn(kind, await knock(to, from, token));
   await new Promise<void>((resolve, reject) => {
     link.handler = {
       frame: () => {},

@@ -13,6 +13,12 @@ export interface Closure {
   readonly fenced: boolean;
 }
 
+/** The other side's memory, for another thread to use. That side is not told that it is fenced before `end`. */
+export interface Loan {
+  readonly span: LocalSpan;
+  end(): void;
+}
+
 export interface LinkHandler {
   /** Throwing closes the link. */
   frame(frame: Frame): void;
@@ -29,6 +35,12 @@ export abstract class Link implements Grantee {
   handler: LinkHandler | undefined;
   closure: Closure | undefined;
   private readonly granted = new Map<number, Region>();
+  private readonly branches = new Set<Link>();
+
+  /** A link with a `trunk` is a branch of it: it reaches what the trunk grants, and closes when the trunk does. */
+  constructor(protected readonly trunk?: Link) {
+    trunk?.branches.add(this);
+  }
 
   abstract send(frame: Frame): void;
 
@@ -39,6 +51,9 @@ export abstract class Link implements Grantee {
   abstract write(local: LocalSpan, remote: Span, done: Done): void;
 
   abstract close(reason: string): void;
+
+  /** Only on links that reach the other side's memory directly. The others need a branch for each thread. */
+  lend?(remote: Span): Loan | undefined;
 
   /** Lets the other side read and write the whole region, until it is revoked or released. */
   grant({ region, offset, length }: LocalSpan): Span {
@@ -60,7 +75,7 @@ export abstract class Link implements Grantee {
 
   /** The memory behind a span that the other side names, if it may reach it. */
   protected resolve({ region: id, offset, length }: Span): LocalSpan | undefined {
-    const region = this.granted.get(id);
+    const region = (this.trunk ?? this).granted.get(id);
     return region?.contains(offset, length) ? { region, offset, length } : undefined;
   }
 
@@ -68,6 +83,11 @@ export abstract class Link implements Grantee {
     if (this.closure) return;
     this.closure = closure;
     for (const region of this.granted.values()) this.revoke(region);
-    this.handler?.closed(closure);
+    for (const branch of this.branches) branch.close(closure.reason);
+    // A branch that may still write stays in the set, and takes its trunk with it.
+    if (closure.fenced) this.trunk?.branches.delete(this);
+    else this.trunk?.close(closure.reason);
+    if (this.branches.size > 0) this.closure = { ...closure, fenced: false };
+    this.handler?.closed(this.closure);
   }
 }

@@ -15,8 +15,8 @@ export class TcpLink extends Link {
   private readonly reads: { local: LocalSpan; done: Done }[] = [];
 
   /** Takes over a connected, admitted socket. */
-  constructor(fd: number) {
-    super();
+  constructor(fd: number, trunk?: Link) {
+    super(trunk);
     this.wire = new Wire(fd, {
       record: (kind, span) => {
         const { onOpen } = this;
