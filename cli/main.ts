@@ -13,6 +13,7 @@ import { topologyCommand } from "./commands/topology.js";
 import { pingCommand } from "./commands/ping.js";
 import { detectCommand } from "./commands/detect.js";
 import { benchCommand } from "./commands/bench.js";
+import { cLibraryCommand } from "./commands/c-library.js";
 import { demoCommand } from "./commands/demo.js";
 import { labCommand } from "./commands/lab.js";
 
@@ -32,6 +33,7 @@ const program = new Command("offramp")
   .addCommand(detectCommand)
   .addCommand(configCommand)
   .addCommand(certsCommand)
+  .addCommand(cLibraryCommand)
   .addCommand(labCommand)
   .addCommand(benchCommand)
   .addCommand(demoCommand);

@@ -42,11 +42,17 @@ function compilerArguments(sources: string[], output: string): string[] {
   return [...CXXFLAGS, ...ADDON_FLAGS, ...headers.flatMap((folder) => ["-isystem", folder]), ...sources, "-o", output];
 }
 
-function compileIntoCache(addon: Addon, sources: string[], fileName: string): string {
+/** Where what is compiled on this machine goes. */
+export function cacheFolder(): string {
   const { CACHE_DIRECTORY, XDG_CACHE_HOME } = process.env;
   const cache = CACHE_DIRECTORY || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "offramp");
   // Home folders are often shared between x86 hosts and Arm cards.
-  const built = join(cache, `linux-${process.arch}`, fileName);
+  return join(cache, `linux-${process.arch}`);
+}
+
+function compileIntoCache(addon: Addon, sources: string[], fileName: string): string {
+  const cache = cacheFolder();
+  const built = join(cache, fileName);
   if (existsSync(built)) return built;
   // Many ranks may start at once, so each builds apart and renames.
   const partial = `${built}.${crypto.randomUUID()}`;
