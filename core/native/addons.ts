@@ -1,22 +1,24 @@
 // Finds a built addon, or compiles it. npm may skip install scripts and DPUs are often offline, so this needs neither:
 // only a C++ compiler, and the headers that our dependencies carry.
-import { execFile, execFileSync } from "node:child_process";
+import { execFile, execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { packagePath } from "../../proto/versions.js";
 
-/** Each is a folder of C++ beside this file. */
-const ADDONS = ["system", "kernels"] as const;
+/** Each is a folder of C++ beside this file. The launcher is a program of its own, built and found in the same way. */
+const ADDONS = ["system", "kernels", "launcher"] as const;
 type Addon = (typeof ADDONS)[number];
 
 /** Contraction stays off: a fused multiply-add would give Arm other bits than x86. */
 export const CXXFLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-Wall", "-Wextra"];
 const ADDON_FLAGS = ["-shared", "-fPIC", "-s", "-fvisibility=hidden", "-DNAPI_VERSION=8", "-DNAPI_CPP_EXCEPTIONS"];
+/** It may run as root. */
+const PROGRAM_FLAGS = ["-s", "-fPIE", "-pie", "-fstack-protector-strong", "-Wl,-z,relro,-z,now"];
 const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 const require = createRequire(import.meta.url);
@@ -33,11 +35,12 @@ function describe(addon: Addon): { sources: string[]; fileName: string } {
     .map((file) => join(folder, file));
   const digest = createHash("sha256").update([...CXXFLAGS, ...ADDON_FLAGS].join(" "));
   for (const file of files) digest.update(readFileSync(file));
-  const fileName = `${addon}-${digest.digest("hex").slice(0, 16)}.node`;
+  const fileName = `${addon}-${digest.digest("hex").slice(0, 16)}${addon === "launcher" ? "" : ".node"}`;
   return { sources: files.filter((file) => file.endsWith(".cc")), fileName };
 }
 
 function compilerArguments(sources: string[], output: string): string[] {
+  if (basename(dirname(sources[0]!)) === "launcher") return [...CXXFLAGS, ...PROGRAM_FLAGS, ...sources, "-o", output];
   const headers = [join(packageFolder("node-api-headers"), "include"), packageFolder("node-addon-api")];
   return [...CXXFLAGS, ...ADDON_FLAGS, ...headers.flatMap((folder) => ["-isystem", folder]), ...sources, "-o", output];
 }
@@ -80,6 +83,14 @@ export function loadAddon<Exports>(addon: Addon): Exports {
     // Built against a newer libc than this machine has.
   }
   return require(compileIntoCache(addon, sources, fileName)) as Exports;
+}
+
+/** The path of offramp-launcher. With no arguments it exits with 2, if this machine can run it at all. */
+export function findLauncher(): string {
+  const { sources, fileName } = describe("launcher");
+  const shipped = join(prebuildsFor(process.arch), fileName);
+  const runs = spawnSync(shipped, { stdio: "ignore", timeout: 30_000 }).status === 2;
+  return runs ? shipped : compileIntoCache("launcher", sources, fileName);
 }
 
 /** Builds the addons that ship in the package: for this machine, or with a cross compiler for another. */

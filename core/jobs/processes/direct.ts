@@ -1,0 +1,59 @@
+// Keepers that run as the agent's own user. Node forks once, for the first job; that child forks a keeper for each.
+import { spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import { OfframpError, messageOf } from "../../../proto/errors.js";
+import { findLauncher } from "../../native/addons.js";
+import { system, takeDescriptor } from "../../native/system.js";
+import { quoted } from "../../platform/text.js";
+import { Channel } from "./channel.js";
+
+const FORK_TIMEOUT_MS = 30_000;
+
+export class DirectKeepers {
+  private channel?: Channel;
+  private ownName?: Promise<string>;
+  private readonly waiting: { resolve(fd: number): void; reject(error: OfframpError): void }[] = [];
+
+  async connect(user: string): Promise<number> {
+    const uid = process.getuid!();
+    const own = (await (this.ownName ??= system().userName(uid))) || `uid:${uid}`;
+    if (user !== own) {
+      const why = `with jobs.launcher = "direct", this agent runs only those of its own user, ${quoted(own)}`;
+      throw new OfframpError("PERMISSION_DENIED", `cannot run a job as ${quoted(user)}: ${why}`);
+    }
+    (this.channel ??= this.start()).send(["keeper"]);
+    const deadline = setTimeout(() => this.close("it does not answer"), FORK_TIMEOUT_MS);
+    return new Promise<number>((resolve, reject) => this.waiting.push({ resolve, reject })).finally(() =>
+      clearTimeout(deadline),
+    );
+  }
+
+  close(why = "the agent is stopping"): void {
+    this.channel?.close();
+    this.channel = undefined;
+    for (const waiter of this.waiting.splice(0)) waiter.reject(unavailable(why));
+  }
+
+  private start(): Channel {
+    // Detached, so that a signal to the agent's process group leaves it to clean up.
+    const child = spawn(findLauncher(), ["direct"], {
+      argv0: "offramp-launcher",
+      stdio: ["pipe", "ignore", "inherit"],
+      env: {},
+      cwd: "/",
+      detached: true,
+    });
+    child.on("error", () => {}).unref();
+    if (child.pid === undefined) throw unavailable(`${child.spawnfile} cannot be run`);
+    return new Channel(takeDescriptor(child.stdin as Socket), {
+      message: ([, why = "the agent is out of descriptors"], fd) => {
+        const waiter = this.waiting.shift()!;
+        if (fd === undefined) waiter.reject(unavailable(why));
+        else waiter.resolve(fd);
+      },
+      closed: (error) => this.close(error ? messageOf(error) : "it has exited"),
+    });
+  }
+}
+
+const unavailable = (why: string): OfframpError => new OfframpError("UNAVAILABLE", `cannot use the launcher: ${why}`);

@@ -1,0 +1,50 @@
+// The starter that an agent's settings ask for.
+import { once } from "node:events";
+import { connect } from "node:net";
+import { OfframpError, messageOf } from "../../../proto/errors.js";
+import { takeDescriptor } from "../../native/system.js";
+import type { Config } from "../../platform/config.js";
+import { quoted } from "../../platform/text.js";
+import { DirectKeepers } from "./direct.js";
+import { KeptProcesses } from "./processes.js";
+import type { Starter } from "./starter.js";
+
+/** systemd starts a keeper for each connection. Connecting to a Unix socket never waits. */
+async function connectToUnit(path: string): Promise<number> {
+  // Paused from the start, or Node would read the keeper's greeting.
+  const socket = connect({ path }).pause();
+  try {
+    await once(socket, "connect");
+  } catch (cause) {
+    const remedy = "as root, run: systemctl enable --now offramp-launcher.socket";
+    throw new OfframpError("UNAVAILABLE", `cannot reach the launcher unit (${messageOf(cause)}); ${remedy}`, { cause });
+  }
+  return takeDescriptor(socket);
+}
+
+export function createStarter(settings: Pick<Config["jobs"], "launcher" | "launcher_socket">): Starter {
+  const direct = new DirectKeepers();
+  const jobs = new Set<KeptProcesses>();
+  let closed = false;
+  return {
+    async open(user) {
+      if (settings.launcher === "off") {
+        const remedy = 'an administrator can enable offramp-launcher.socket, and set jobs.launcher = "unit"';
+        throw new OfframpError("FAILED_PRECONDITION", `jobs are off on this agent; ${remedy}`);
+      }
+      if (user.includes("\0")) throw new OfframpError("INVALID_ARGUMENT", `${quoted(user)} cannot name a user`);
+      const fd = await (settings.launcher === "unit" ? connectToUnit(settings.launcher_socket) : direct.connect(user));
+      const job = new KeptProcesses(fd, user);
+      jobs.add(job);
+      void job.gone.then(() => jobs.delete(job));
+      if (closed) this.close();
+      await job.opened;
+      return job;
+    },
+    close() {
+      closed = true;
+      for (const job of jobs) void job.end();
+      direct.close();
+    },
+  };
+}

@@ -1,0 +1,163 @@
+// One job's ranks on this machine. Their parent is a keeper, a process of offramp-launcher, which kills them and their
+// descendants when this connection ends.
+//
+//   open VERSION USER                          opened | refused WHY
+//   start ID STDIN CWD ARGC ARGV... ENV...     stream ID FD, for each; then started ID PID | failed ID STAGE ERRNO
+//   signal PID NUMBER                          exited ID CODE SIGNAL, whenever it has
+//   end                                        hangs up, once nothing is left
+import { Socket } from "node:net";
+import { constants } from "node:os";
+import { OfframpError } from "../../../proto/errors.js";
+import { system } from "../../native/system.js";
+import { quoted } from "../../platform/text.js";
+import { Channel } from "./channel.js";
+import { checkCommand, startError } from "./faults.js";
+import { type Command, type Exit, PMI_FD, type Processes, type RankProcess } from "./starter.js";
+
+const VERSION = 1;
+/** Looking up the user may wait for a directory server, and loading a program for a file server. */
+const OPEN_TIMEOUT_MS = 30_000;
+const START_TIMEOUT_MS = 60_000;
+/** A process inside a hung system call dies only when that returns. The keeper goes on waiting without us. */
+const END_TIMEOUT_MS = 10_000;
+
+const SIGNAL_NAMES = new Map(
+  (Object.entries(constants.signals) as [NodeJS.Signals, number][]).reverse().map(([name, number]) => [number, name]),
+);
+
+const exitOf = (code: number, signal: number): Exit =>
+  signal === 0 ? { status: code } : { status: 128 + signal, signal: SIGNAL_NAMES.get(signal) };
+
+interface Starting {
+  readonly command: Command;
+  /** Our ends of its descriptors, by their numbers there. */
+  readonly streams: Map<number, number>;
+  readonly deadline: NodeJS.Timeout;
+  resolve(rank: RankProcess): void;
+  reject(error: OfframpError): void;
+}
+
+export class KeptProcesses implements Processes {
+  readonly opened: Promise<void>;
+  /** Resolves when the keeper has hung up, or been given up on. */
+  readonly gone: Promise<void>;
+  private readonly channel: Channel;
+  private readonly starting = new Map<number, Starting>();
+  private readonly running = new Map<number, (exit: Exit) => void>();
+  private opening!: { resolve(): void; reject(error: OfframpError): void };
+  private markGone!: () => void;
+  private deadline: NodeJS.Timeout;
+  private ended?: OfframpError;
+  private nextId = 0;
+
+  /** Takes over `fd`, a connection to a keeper. */
+  constructor(
+    fd: number,
+    private readonly user: string,
+  ) {
+    this.opened = new Promise((resolve, reject) => (this.opening = { resolve, reject }));
+    this.gone = new Promise((resolve) => (this.markGone = resolve));
+    this.channel = new Channel(fd, {
+      message: (fields, descriptor) => this.receive(fields, descriptor),
+      closed: () => this.close(new OfframpError("UNAVAILABLE", "the launcher has gone; its log may say why")),
+    });
+    this.channel.send(["open", VERSION, user]);
+    const late = () => this.close(new OfframpError("TIMED_OUT", "the launcher does not answer"));
+    this.deadline = setTimeout(late, OPEN_TIMEOUT_MS);
+  }
+
+  start(command: Command): Promise<RankProcess> {
+    return new Promise((resolve, reject) => {
+      if (this.ended) throw this.ended;
+      checkCommand(command);
+      const { program, args, env, cwd, stdin } = command;
+      const id = this.nextId++;
+      const late = `${quoted(program)} has not started after ${START_TIMEOUT_MS / 1000} s; is its file server down?`;
+      const deadline = setTimeout(() => this.abandon(id, new OfframpError("TIMED_OUT", late)), START_TIMEOUT_MS);
+      this.starting.set(id, { command, streams: new Map(), deadline, resolve, reject });
+      const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+      this.channel.send(["start", id, Number(stdin), cwd, 1 + args.length, program, ...args, ...variables]);
+    });
+  }
+
+  end(): Promise<void> {
+    if (this.ended) return this.gone;
+    const ended = (this.ended = new OfframpError("CANCELLED", "the job has ended"));
+    this.channel.send(["end"]);
+    clearTimeout(this.deadline);
+    this.deadline = setTimeout(() => this.close(ended), END_TIMEOUT_MS);
+    return this.gone;
+  }
+
+  private receive([kind, subject = "", first = "", second]: string[], descriptor?: number): void {
+    const id = Number(subject);
+    const start = this.starting.get(id);
+    if (descriptor !== undefined) {
+      if (start) start.streams.set(Number(first), descriptor);
+      else system().close(descriptor);
+    } else if (kind === "opened") {
+      if (!this.ended) clearTimeout(this.deadline);
+      this.opening.resolve();
+    } else if (kind === "refused") {
+      this.close(new OfframpError("PERMISSION_DENIED", `cannot run a job as ${quoted(this.user)}: ${subject}`));
+    } else if (kind === "exited") {
+      this.exited(id, exitOf(Number(first), Number(second)));
+    } else if (start && kind === "failed") {
+      this.abandon(id, startError(start.command, first, Number(second)));
+    } else if (start && kind === "started") {
+      this.started(id, start, Number(first));
+    }
+  }
+
+  private started(id: number, start: Starting, pid: number): void {
+    const { command, streams } = start;
+    // The kernel drops a passed descriptor that we have no room for.
+    if (streams.size < 3 + Number(command.stdin)) {
+      return this.abandon(id, startError(command, "resources", constants.errno.EMFILE));
+    }
+    this.starting.delete(id);
+    clearTimeout(start.deadline);
+    const open = (fd: number): Socket =>
+      new Socket({ fd: streams.get(fd), readable: fd !== 0, writable: fd === 0 || fd === PMI_FD }).on(
+        "error",
+        () => {},
+      );
+    start.resolve({
+      pid,
+      stdin: command.stdin ? open(0) : undefined,
+      stdout: open(1),
+      stderr: open(2),
+      pmi: open(PMI_FD),
+      exited: new Promise((resolve) => this.running.set(id, resolve)),
+      signal: (signal) => {
+        const number = constants.signals[signal] as number | undefined;
+        if (number && this.running.has(id)) this.channel.send(["signal", pid, number]);
+      },
+    });
+  }
+
+  private exited(id: number, exit: Exit): void {
+    const report = this.running.get(id);
+    this.running.delete(id);
+    // After one more poll, so that what the rank said last over PMI, such as "abort", is heard before its exit.
+    if (report) setImmediate(() => setImmediate(report, exit));
+  }
+
+  private abandon(id: number, error: OfframpError): void {
+    const start = this.starting.get(id)!;
+    this.starting.delete(id);
+    clearTimeout(start.deadline);
+    for (const fd of start.streams.values()) system().close(fd);
+    start.reject(error);
+  }
+
+  private close(error: OfframpError): void {
+    this.ended ??= error;
+    clearTimeout(this.deadline);
+    this.channel.close();
+    this.opening.reject(this.ended);
+    for (const id of this.starting.keys()) this.abandon(id, this.ended);
+    for (const id of this.running.keys()) this.exited(id, exitOf(0, constants.signals.SIGKILL));
+    this.markGone();
+  }
+}
