@@ -162,7 +162,7 @@ export class AgentCore {
     await this.listeners.tcp(
       host,
       port,
-      acceptScrapes({ status: () => this.status(), totals: groups.totals, accounts }),
+      acceptScrapes({ status: () => this.status(), totals: () => groups.tally(), accounts }),
     );
   }
 

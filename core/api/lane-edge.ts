@@ -29,6 +29,7 @@ export class LaneEdge {
       this.session = new Session(caller, services, {
         respond: (response, descriptor) => this.respond(response, descriptor),
         claimDescriptor: () => lane.claimDescriptor(),
+        watch: lane.watch,
       });
     } catch (error) {
       this.refuse(error);

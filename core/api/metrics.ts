@@ -12,7 +12,7 @@ const MAX_SCRAPES = 64;
 
 export interface Observed {
   status(): GetStatusResponse;
-  readonly totals: Totals;
+  readonly totals: () => Totals;
   readonly accounts: Accounts;
 }
 
@@ -44,7 +44,7 @@ function createRegistry(observed: Observed): Registry {
     define(Gauge, name, help, [], () => [[{}, observed.accounts.total(resource)]]);
   const counted = (name: string, help: string, value: (total: Total) => number): void =>
     define(Counter, name, help, ["collective", "result"], () =>
-      [...observed.totals.all.values()].map((total) => {
+      [...observed.totals().all.values()].map((total) => {
         const result = total.code === ErrorCode.UNSPECIFIED ? "ok" : ErrorCode[total.code];
         return [{ collective: nameOf(Collective, total.collective), result }, value(total)];
       }),

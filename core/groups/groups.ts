@@ -40,8 +40,8 @@ interface Application extends Wait {
 const isUnavailable = (error: unknown): boolean => asOfframpError(error).code === "UNAVAILABLE";
 
 export class Groups {
-  readonly totals = new Totals();
   draining = false;
+  private readonly totals = new Totals();
   private readonly joiners = new Set<Joiner>();
   /** By the group's id. */
   private readonly members = new Map<string, Set<Membership>>();
@@ -52,6 +52,12 @@ export class Groups {
     private readonly tuning: Tuning,
     private readonly log: Log,
   ) {}
+
+  /** Of every call that has finished. */
+  tally(): Totals {
+    for (const group of this.members.values()) for (const member of group) member.recall?.();
+    return this.totals;
+  }
 
   async join(
     terms: Terms,

@@ -26,6 +26,12 @@ export interface Terms {
 /** `unfenced`: the engine fell silent, and may yet write to the call's memory. */
 export type Answer = (complete: Complete, unfenced: boolean) => void;
 
+/** A call that a relay has already sent. `began` is by `performance.now`. */
+export interface Relayed {
+  readonly ticket: number;
+  readonly began: number;
+}
+
 export interface MembershipHandler {
   ended(): void;
   left(): void;
@@ -50,6 +56,8 @@ export class Membership implements PortUser {
   nextSequence = 0;
   /** Why the group ended, once this agent knows. */
   error: Failure | undefined;
+  /** Set while a relay may be making this rank's calls. Nothing here is up to date until it has been called. */
+  recall: (() => void) | undefined;
   private tickets = 0;
   private readonly pending = new Map<number, Pending>();
   /** Their sequence numbers, by ticket. */
@@ -105,18 +113,25 @@ export class Membership implements PortUser {
   }
 
   /** Fills in the call's ticket and sequence. */
-  submit(submit: Submit, summary: CallSummary, answer: Answer): void {
+  submit(submit: Submit, summary: CallSummary, answer: Answer, relayed?: Relayed): void {
     const sequence = isPointToPoint(summary.collective) ? undefined : this.nextSequence++;
-    submit.ticket = this.tickets++;
+    submit.ticket = relayed?.ticket ?? this.tickets++;
     submit.sequence = sequence ?? 0;
     this.pending.set(submit.ticket, {
       sequence,
       room: roomIn(submit.output),
-      entry: this.recorder.begin(summary),
+      entry: this.recorder.begin(summary, relayed?.began),
       answer,
     });
+    if (relayed) return;
     if (this.lost) this.failPending(this.error!, false);
     else this.send({ $case: "submit", submit });
+  }
+
+  /** Enters a collective that a relay saw through. */
+  enter(summary: CallSummary, began: number, ended: number): void {
+    this.nextSequence++;
+    this.recorder.end(this.recorder.begin(summary, began), undefined, ended);
   }
 
   /** A refused collective still takes its turn, so that it fails on every rank and the next one matches. */
@@ -137,6 +152,7 @@ export class Membership implements PortUser {
 
   /** Ends the group on every rank, sparing the calls that this one has already seen finish. */
   end(error: OfframpError): void {
+    this.recall?.();
     const unfinished = [...this.pending.values()].flatMap(({ sequence }) => sequence ?? []);
     // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
     if (error.code !== "PEER_LOST") unfinished.push(...this.refusals.values());
@@ -146,6 +162,7 @@ export class Membership implements PortUser {
 
   /** Resolves once pending calls have been answered. With a `cause`, the rank did not leave in good order. */
   leave(cause?: OfframpError): Promise<void> {
+    this.recall?.();
     if (cause) this.end(cause);
     else if (this.pending.size > 0) {
       this.end(
@@ -161,6 +178,7 @@ export class Membership implements PortUser {
 
   /** Whom the engine is waiting for. Nothing, if it is gone. */
   inspect(): Promise<Inspection | undefined> {
+    this.recall?.();
     if (this.lost || this.leaving || this.pending.size === 0) return Promise.resolve(undefined);
     return new Promise((resolve) => {
       if (this.inspections.push(resolve) === 1) this.send({ $case: "inspect", inspect: { rank: this.rank } });
@@ -168,6 +186,7 @@ export class Membership implements PortUser {
   }
 
   frame(body: Body): void {
+    this.recall?.();
     if (body.$case === "complete") {
       const { ticket, output, length, error } = body.complete;
       const call = this.pending.get(ticket);
@@ -187,6 +206,7 @@ export class Membership implements PortUser {
   }
 
   closed({ reason, fenced }: Closure): void {
+    this.recall?.();
     const { seats, agents } = this.table;
     const { engine } = seats[this.rank]!;
     const ranks = seats.flatMap((seat, rank) => (seat.engine === engine ? [rank] : []));

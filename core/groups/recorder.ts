@@ -49,14 +49,14 @@ export class Recorder {
 
   constructor(private readonly totals: Totals) {}
 
-  begin(summary: CallSummary): Entry {
-    const entry = { summary, began: performance.now(), ended: undefined, error: undefined };
+  begin(summary: CallSummary, began = performance.now()): Entry {
+    const entry = { summary, began, ended: undefined, error: undefined };
     this.pending.add(entry);
     return entry;
   }
 
-  end(entry: Entry, error: Failure | undefined): void {
-    entry.ended = performance.now();
+  end(entry: Entry, error: Failure | undefined, ended = performance.now()): void {
+    entry.ended = ended;
     entry.error = error;
     this.pending.delete(entry);
     if (this.recent.push(entry) > RECENT_CALLS) this.recent.shift();
@@ -68,7 +68,7 @@ export class Recorder {
     );
     total.calls++;
     total.bytes += bytes;
-    total.ms += entry.ended - entry.began;
+    total.ms += ended - entry.began;
   }
 
   report(): { pending: CallRecord[]; recent: CallRecord[] } {

@@ -15,6 +15,7 @@ export interface Joiner {
 
 /** `members` are one group's ranks at this agent. */
 export function recordOf(members: readonly Membership[]): GroupRecord {
+  for (const member of members) member.recall?.();
   const { terms, table, size } = members[0]!;
   const ranks = members
     .map(({ rank, terms, port, recorder }) => ({

@@ -1,5 +1,6 @@
 import type { Frame, Span } from "../../proto/internal.js";
 import type { Grantee, LocalSpan, Region } from "../memory/region.js";
+import type { Watch } from "../native/system.js";
 
 /** The most that one read or write may move. */
 export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
@@ -26,6 +27,13 @@ export interface LinkHandler {
   closed(closure: Closure): void;
 }
 
+/** Lets a relay send and take frames on a link's own socket. */
+export interface Outlet {
+  readonly watch: Watch;
+  readonly spill: (rest: Uint8Array) => void;
+  recordOf(frame: Frame): Uint8Array;
+}
+
 /**
  * Frames and one-sided transfers between two agents. Frames arrive in order, and one sent after a write arrives after
  * that write's data. Only frames reach the handler. An engine cannot tell one kind of link from another.
@@ -40,6 +48,11 @@ export abstract class Link implements Grantee {
   /** A link with a `trunk` is a branch of it: it reaches what the trunk grants, and closes when the trunk does. */
   constructor(protected readonly trunk?: Link) {
     trunk?.branches.add(this);
+  }
+
+  /** Unset if its frames do not travel on a socket. */
+  get outlet(): Outlet | undefined {
+    return undefined;
   }
 
   abstract send(frame: Frame): void;

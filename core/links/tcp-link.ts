@@ -1,7 +1,7 @@
 import { Frame, type Span } from "../../proto/internal.js";
 import { viewOf, type LocalSpan } from "../memory/region.js";
-import { Link, MAX_TRANSFER_BYTES, type Done } from "./link.js";
-import { Kind, NO_SPAN, Wire, type Sink } from "./wire.js";
+import { Link, MAX_TRANSFER_BYTES, type Done, type Outlet } from "./link.js";
+import { Kind, NO_SPAN, Wire, recordOf, type Sink } from "./wire.js";
 
 /** The largest frames hold every rank's counts, when a disputed alltoall is looked into. */
 const MAX_FRAME_BYTES = 256 * 2 ** 20;
@@ -30,6 +30,11 @@ export class TcpLink extends Link {
 
   get ends(): Wire["ends"] {
     return this.wire.ends;
+  }
+
+  override get outlet(): Outlet | undefined {
+    const { watch, spill } = this.wire;
+    return { watch, spill, recordOf: (frame) => recordOf(Kind.FRAME, Frame.encode(frame).finish()) };
   }
 
   /** Tells the side that dialled that it was admitted. */

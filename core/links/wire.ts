@@ -50,6 +50,9 @@ function headerOf(kind: Kind, { region, offset, length }: Span): Uint8Array {
   return header;
 }
 
+export const recordOf = (kind: Kind, payload: Uint8Array): Uint8Array =>
+  Buffer.concat([headerOf(kind, { ...NO_SPAN, length: payload.length }), payload]);
+
 /** Where a payload goes. `filled` is false if the connection closed first. */
 export interface Sink {
   readonly bytes: Uint8Array;
@@ -67,7 +70,7 @@ export interface WireHandler {
 export class Wire {
   /** The IP addresses of the two ends. */
   readonly ends: { local: string; remote: string };
-  private readonly watch: Watch;
+  readonly watch: Watch;
   private readonly heartbeat: Heartbeat;
   private open = true;
 
@@ -77,6 +80,7 @@ export class Wire {
   private kept = 0;
   private sink: Sink | undefined;
   private filled = 0;
+  private between = false;
 
   /** What the socket has yet to take, and beside each what to call when it has. */
   private readonly queue: Uint8Array[] = [];
@@ -116,6 +120,14 @@ export class Wire {
     void SETTLED.then(this.flushLater);
   }
 
+  /** Finishes a record that a relay began. */
+  readonly spill = (rest: Uint8Array): void => {
+    this.queue.push(rest);
+    this.callbacks.push(undefined);
+    this.queuedBytes += rest.length;
+    this.flush();
+  };
+
   close(reason: string, hungUp = false): void {
     if (!this.open) return;
     this.open = false;
@@ -139,6 +151,7 @@ export class Wire {
     if (events < 0 || events & READABLE) this.read();
     if (events < 0) this.close("it closed the connection", true);
     else if (events & WRITABLE) this.flush();
+    if (this.between !== (!this.sink && this.kept === 0)) this.watch.betweenMessages((this.between = !this.between));
   }
 
   /** Whether a system call moved nothing. Unless it would only have had to wait, the wire closes. */

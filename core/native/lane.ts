@@ -35,7 +35,7 @@ export class Lane {
   backlog = 0;
   /** Whether the other side's greeting has come. */
   greeted = false;
-  private readonly watch: Watch;
+  readonly watch: Watch;
   private readonly queue: { bytes: Buffer; descriptor: number; weight: number }[] = [];
   /** Received, each with the number of bytes that had come by then. */
   private readonly descriptors: { fd: number; position: number }[] = [];
@@ -44,6 +44,7 @@ export class Lane {
   private inbox = Buffer.allocUnsafeSlow(READ_BYTES);
   private start = 0;
   private end = 0;
+  private between = false;
   private paused = false;
   private open = true;
 
@@ -187,13 +188,17 @@ export class Lane {
   private deliver(): void {
     while (this.open && !this.paused) {
       const needed = this.neededBytes();
-      if (this.end - this.start < needed) return this.makeRoom(needed);
+      if (this.end - this.start < needed) {
+        this.makeRoom(needed);
+        break;
+      }
       const bytes = this.inbox.subarray(this.start, (this.start += needed));
       this.position += needed;
       if (this.greeted) this.handler.message(Buffer.from(bytes.subarray(PREFIX_BYTES)));
       else this.greet(bytes);
       for (let stray; (stray = this.claimDescriptor()) !== undefined;) system().discard(stray);
     }
+    if (this.between !== (this.start === this.end)) this.watch.betweenMessages((this.between = !this.between));
   }
 
   private neededBytes(): number {

@@ -10,8 +10,34 @@ export interface Watch {
   want(events: number): void;
   /** Whether it keeps the process running, as it does at first. */
   keepAlive(keep: boolean): void;
+  /** Whether its owner has parsed all that it has read. A relay reads only then. */
+  betweenMessages(between: boolean): void;
   /** Also closes the descriptor. */
   close(): void;
+}
+
+/** A message that never changes, but for the bytes of a segment in its middle. */
+export interface Pattern {
+  readonly head: Uint8Array;
+  readonly middle: Uint8Array;
+  readonly tail: Uint8Array;
+}
+
+/** What follows a plan's Start. `sequenceAt` is that of an 8-byte varint in `submit`, and `response` lacks its id. */
+export interface Exchange {
+  readonly submit: Pattern;
+  readonly sequenceAt: number;
+  readonly complete: Pattern;
+  readonly response: Uint8Array;
+}
+
+/** Passes one group's planned calls between a lane and a wire; see sessions/relays.ts. */
+export interface Relay {
+  add(plan: number, exchange: Exchange): void;
+  remove(plan: number): void;
+  arm(nextSequence: number): void;
+  /** Disarms it. Four numbers for each call since `arm`: plan, request id, age in ms, and ms taken or else -1. */
+  recall(): Float64Array;
 }
 
 interface System {
@@ -50,6 +76,8 @@ interface System {
   prepareStream(socket: number): { local: string; remote: string };
   /** Takes over `fd`. The callback gets the events that are ready, or -errno. */
   Watch: new (fd: number, callback: (events: number) => void) => Watch;
+  /** `spill` gets the rest of a record that the wire's socket took only part of. */
+  Relay: new (lane: Watch, wire: Watch, group: number, spill: (rest: Uint8Array) => void) => Relay;
 
   /** For this thread. From Linux 6.12, one with a shorter slice takes the core when it wakes; before, does nothing. */
   setTimeSlice(microseconds: number): void;

@@ -3,7 +3,7 @@ import { Collective, type Call, type CallResult, type Failure, type Operand } fr
 import { OfframpError, fromFailure } from "../../proto/errors.js";
 import type { Complete, Submit } from "../../proto/internal.js";
 import { MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
-import type { Membership } from "../groups/membership.js";
+import type { Membership, Relayed } from "../groups/membership.js";
 import type { CallSummary } from "../groups/recorder.js";
 import { overlap, type Segment, type Use } from "./segment.js";
 import { checkInline, type Segments } from "./segments.js";
@@ -27,7 +27,13 @@ interface Staged {
   readonly temporaries: readonly Segment[];
 }
 
-export type Outcome = { result: CallResult } | { error: Failure; unfenced: boolean };
+export interface Success {
+  readonly submit: Submit;
+  readonly complete: Complete;
+  readonly result: CallResult;
+}
+
+export type Outcome = Success | { error: Failure; unfenced: boolean };
 
 export function checkTimeout(timeoutMs: number, fallback: number): number {
   if (timeoutMs <= MAX_TIMEOUT_MS) return timeoutMs || fallback;
@@ -84,8 +90,20 @@ export class CheckedCall {
       .map(({ segment }) => segment);
   }
 
+  summary(): CallSummary {
+    const { collective, type, op } = this.shape.claim.signature!;
+    return { sequence: this.membership.nextSequence, collective, type, op, root: this.call.root, bytes: this.bytes };
+  }
+
+  /** Of a plan that has run: its bytes that travel in frames. */
+  framed(): { input: Uint8Array; output: Uint8Array } {
+    const viewOf = ({ segment, offset, length }: Place): Uint8Array =>
+      segment && length <= SMALL_BUFFER_BYTES ? segment.region.view(offset, length) : NOTHING;
+    return { input: viewOf(this.fixed!.input), output: viewOf(this.fixed!.output) };
+  }
+
   /** Throws what should refuse the call; else `done` is called once, perhaps before this returns. */
-  start(done: (outcome: Outcome) => void): void {
+  start(done: (outcome: Outcome) => void, relayed?: Relayed): void {
     const { call, membership, shape } = this;
     const { input, output, inPlace, temporaries } = this.fixed ?? this.stage();
     const reads: Use = { offset: input.offset, length: input.length, writes: false };
@@ -96,16 +114,16 @@ export class CheckedCall {
       for (const segment of temporaries) segment.release();
     };
     try {
-      input.segment?.checkFree(reads);
-      output.segment?.checkFree(writes);
+      if (!relayed) {
+        input.segment?.checkFree(reads);
+        output.segment?.checkFree(writes);
+      }
       input.segment?.uses.add(reads);
       output.segment?.uses.add(writes);
-      const { claim } = shape;
-      const { collective, type, op } = claim.signature!;
       const submit: Submit = {
         ticket: 0,
         sequence: 0,
-        claim,
+        claim: shape.claim,
         input: this.inputOf(input),
         output: this.outputOf(output),
         inPlace,
@@ -113,13 +131,13 @@ export class CheckedCall {
         peer: call.root,
         tag: call.tag,
       };
-      const summary = { sequence: membership.nextSequence, collective, type, op, root: call.root, bytes: this.bytes };
-      membership.submit(submit, summary, (complete, unfenced) => {
+      const answer = (complete: Complete, unfenced: boolean): void => {
         const { error } = complete;
-        const outcome = error ? { error, unfenced } : { result: this.resultOf(complete, output) };
+        const outcome = error ? { error, unfenced } : { submit, complete, result: this.resultOf(complete, output) };
         release();
         done(outcome);
-      });
+      };
+      membership.submit(submit, this.summary(), answer, relayed);
     } catch (error) {
       release();
       throw error;

@@ -4,12 +4,14 @@ import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
 import type { Groups } from "../groups/groups.js";
-import type { Membership } from "../groups/membership.js";
+import type { Membership, Relayed } from "../groups/membership.js";
+import type { Watch } from "../native/system.js";
 import type { Log } from "../platform/log.js";
 import type { Accounts } from "./accounts.js";
 import { CheckedCall, summaryOf } from "./call.js";
 import { Memberships, cancellation } from "./memberships.js";
 import { Plans } from "./plans.js";
+import { Relays } from "./relays.js";
 import { Segments, type Tokens } from "./segments.js";
 
 /** An edge stops reading requests while this much of its responses is waiting to go out. */
@@ -29,6 +31,8 @@ export interface Edge {
   respond(response: SessionResponse, descriptor?: number): void;
   /** Only an edge that can pass descriptors has this. */
   claimDescriptor?(): number | undefined;
+  /** Only the lane has a socket that a relay can use. */
+  readonly watch?: Watch;
 }
 
 const NO_CALL = Call.create();
@@ -39,7 +43,8 @@ type Answer = SessionResponse["body"];
 export class Session {
   private readonly segments: Segments;
   private readonly memberships: Memberships;
-  private readonly plans = new Plans();
+  private readonly plans = new Plans((plan) => this.relays?.forget(plan));
+  private readonly relays: Relays | undefined;
   /** What cancels each request that has not been answered. */
   private readonly pending = new Map<number, (reason: OfframpError) => void>();
   private readonly refund: () => void;
@@ -55,6 +60,7 @@ export class Session {
     this.refund = accounts.charge(caller.user, "sessions");
     this.segments = new Segments(caller.user, accounts, tokens);
     this.memberships = new Memberships(caller, groups, accounts);
+    this.relays = edge.watch && new Relays(edge.watch, (id, call, relayed) => this.run(id, call, { relayed }));
   }
 
   get idle(): boolean {
@@ -64,6 +70,7 @@ export class Session {
   /** Throws only if the client has broken the protocol, and the session must close. */
   handle({ id, body }: SessionRequest): void {
     if (this.closed) return;
+    this.relays?.recall();
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
     try {
@@ -77,6 +84,7 @@ export class Session {
   /** `reason` is what the other ranks of its groups are told. */
   close(reason: string): void {
     if (this.closed) return;
+    this.relays?.recall();
     this.closed = true;
     this.memberships.close(reason);
     for (const cancel of this.pending.values()) cancel(new OfframpError("PEER_LOST", reason));
@@ -95,9 +103,8 @@ export class Session {
       case "start": {
         const { group, plan, sequence } = request.start;
         const membership = memberships.find(group);
-        return this.start(id, membership, plans.peek(plan)?.call ?? NO_CALL, sequence, () =>
-          plans.find(plan, membership),
-        );
+        const check = (): CheckedCall => plans.find(plan, membership);
+        return this.start(id, membership, plans.peek(plan)?.call ?? NO_CALL, sequence, check, plan);
       }
       case "join":
         return this.enrol(id, (signal) => memberships.join(request.join, signal));
@@ -155,17 +162,12 @@ export class Session {
     }
   }
 
-  private start(id: number, membership: Membership, call: Call, sequence: number, check: () => CheckedCall): void {
+  private start(id: number, membership: Membership, call: Call, sequence: number, check: () => CheckedCall, plan?: number): void {
     let refund: (() => void) | undefined;
     try {
       membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence);
       refund = this.services.accounts.charge(membership.terms.user, "calls");
-      this.pending.set(id, () => membership.end(cancellation(membership)));
-      check().start((outcome) => {
-        refund!();
-        if ("result" in outcome) this.answer(id, { $case: "result", result: outcome.result });
-        else this.answer(id, { $case: "error", error: outcome.error }, outcome.unfenced);
-      });
+      this.run(id, check(), { plan, refund });
     } catch (error) {
       refund?.();
       const refusal = { ...toFailure(error), ranks: [membership.rank] };
@@ -173,6 +175,18 @@ export class Session {
       membership.refuse(refusal, summaryOf(call));
       this.answer(id, { $case: "error", error: refusal });
     }
+  }
+
+  /** A relayed call is not charged, as it is too late to refuse it; a session has one at most. */
+  private run(id: number, call: CheckedCall, how: { plan?: number; refund?: () => void; relayed?: Relayed }): void {
+    const { plan, refund, relayed } = how;
+    this.pending.set(id, () => call.membership.end(cancellation(call.membership)));
+    call.start((outcome) => {
+      refund?.();
+      if ("error" in outcome) return this.answer(id, { $case: "error", error: outcome.error }, outcome.unfenced);
+      if (plan !== undefined && !this.closed && this.plans.peek(plan) === call) this.relays?.learn(plan, call, outcome);
+      this.answer(id, { $case: "result", result: outcome.result });
+    }, relayed);
   }
 
   private enrol(id: number, join: (signal: AbortSignal) => Promise<Joined>): void {
@@ -196,6 +210,8 @@ export class Session {
 
   private answer(id: number, body: Answer, unfenced = false): void {
     this.pending.delete(id);
-    if (!this.closed) this.edge.respond({ id, body, unfenced });
+    if (this.closed) return;
+    this.edge.respond({ id, body, unfenced });
+    if (this.idle) this.relays?.arm();
   }
 }

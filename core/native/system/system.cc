@@ -27,6 +27,7 @@ static Napi::Object Init(Napi::Env env, Napi::Object exports) {
   offramp::ExportMemory(env, exports);
   offramp::ExportNotify(env, exports);
   offramp::ExportPeers(env, exports);
+  offramp::ExportRelay(env, exports);
   offramp::ExportScheduling(env, exports);
   offramp::ExportSockets(env, exports);
   offramp::ExportStreams(env, exports);

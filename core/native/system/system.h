@@ -10,6 +10,7 @@ namespace offramp {
 void ExportMemory(Napi::Env env, Napi::Object exports);
 void ExportNotify(Napi::Env env, Napi::Object exports);
 void ExportPeers(Napi::Env env, Napi::Object exports);
+void ExportRelay(Napi::Env env, Napi::Object exports);
 void ExportScheduling(Napi::Env env, Napi::Object exports);
 void ExportSockets(Napi::Env env, Napi::Object exports);
 void ExportStreams(Napi::Env env, Napi::Object exports);

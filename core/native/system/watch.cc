@@ -1,14 +1,14 @@
 // Calls back when a descriptor is ready, on Node's own event loop.
+#include "watch.h"
+
 #include <unistd.h>
 
 #include <cstdlib>
 
-#include "system.h"
-
 // Node exports libuv, but node-api-headers has no uv.h. This much of its ABI has held since 1.19.
 extern "C" {
 struct uv_handle;
-constexpr int kUvPollHandle = 8;
+constexpr int kUvPollHandle = 8, kUvReadable = 1;
 size_t uv_handle_size(int type);
 void* uv_handle_get_data(const uv_handle*);
 void uv_handle_set_data(uv_handle*, void* data);
@@ -25,12 +25,16 @@ namespace {
 // Owns its descriptor, and lives until close() or the end of its thread, whatever the collector thinks.
 class Poll {
  public:
-  Poll(Napi::Env env, int fd, Napi::Function callback, Poll** owner)
-      : env_(env), fd_(fd), owner_(owner), callback_(Napi::Persistent(callback)), context_(env, "offramp.Watch") {
+  Poll(Napi::Env env, std::shared_ptr<Endpoint> endpoint, Napi::Function callback, Poll** owner)
+      : env_(env),
+        endpoint_(endpoint),
+        owner_(owner),
+        callback_(Napi::Persistent(callback)),
+        context_(env, "offramp.Watch") {
     uv_loop_s* loop;
     napi_get_uv_event_loop(env, &loop);
     handle_ = static_cast<uv_handle*>(std::calloc(1, uv_handle_size(kUvPollHandle)));
-    if (const int error = uv_poll_init(loop, handle_, fd)) {
+    if (const int error = uv_poll_init(loop, handle_, endpoint->fd)) {
       std::free(handle_);
       throw SystemError(env, "uv_poll_init", -error);
     }
@@ -39,13 +43,16 @@ class Poll {
     napi_add_async_cleanup_hook(env, at_exit, this, &cleanup_);
   }
 
-  void Want(int events) { uv_poll_start(handle_, events, OnReady); }
+  void Want(int events) {
+    endpoint_->only_reading = events == kUvReadable;
+    uv_poll_start(handle_, events, OnReady);
+  }
   void KeepAlive(bool keep) { keep ? uv_ref(handle_) : uv_unref(handle_); }
   void Disown() { owner_ = nullptr; }
 
   void Close() {
-    if (closing_) return;
-    closing_ = true;
+    if (!endpoint_->open) return;
+    endpoint_->open = false;
     if (owner_ != nullptr) *owner_ = nullptr;
     uv_close(handle_, [](uv_handle* handle) {
       auto* poll = static_cast<Poll*>(uv_handle_get_data(handle));
@@ -54,12 +61,13 @@ class Poll {
       std::free(handle);
       napi_remove_async_cleanup_hook(cleanup);
     });
-    close(fd_);
+    close(endpoint_->fd);
   }
 
  private:
   static void OnReady(uv_handle* handle, int status, int events) {
     auto* poll = static_cast<Poll*>(uv_handle_get_data(handle));
+    if (status == 0 && RunRelays(*poll->endpoint_)) return;
     Napi::HandleScope scope(poll->env_);
     napi_value argument = Napi::Number::New(poll->env_, status < 0 ? status : events), thrown;
     if (napi_make_callback(poll->env_, poll->context_, poll->env_.Global(), poll->callback_.Value(), 1, &argument,
@@ -70,20 +78,20 @@ class Poll {
   }
 
   const Napi::Env env_;
-  const int fd_;
+  const std::shared_ptr<Endpoint> endpoint_;
   Poll** owner_;
   Napi::FunctionReference callback_;
   Napi::AsyncContext context_;
   uv_handle* handle_;
   napi_async_cleanup_hook_handle cleanup_;
-  bool closing_ = false;
 };
 
 // The JavaScript face of a Poll. Its methods do nothing once that has closed.
 class Watch : public Napi::ObjectWrap<Watch> {
  public:
   explicit Watch(const Napi::CallbackInfo& info) : ObjectWrap(info) {
-    poll_ = new Poll(info.Env(), ToInt(info[0]), info[1].As<Napi::Function>(), &poll_);
+    endpoint->fd = ToInt(info[0]);
+    poll_ = new Poll(info.Env(), endpoint, info[1].As<Napi::Function>(), &poll_);
   }
   ~Watch() override {
     if (poll_ != nullptr) poll_->Disown();
@@ -94,9 +102,12 @@ class Watch : public Napi::ObjectWrap<Watch> {
   void KeepAlive(const Napi::CallbackInfo& info) {
     if (poll_ != nullptr) poll_->KeepAlive(info[0].ToBoolean());
   }
+  void BetweenMessages(const Napi::CallbackInfo& info) { endpoint->between_messages = info[0].ToBoolean(); }
   void Close(const Napi::CallbackInfo&) {
     if (poll_ != nullptr) poll_->Close();
   }
+
+  const std::shared_ptr<Endpoint> endpoint = std::make_shared<Endpoint>();
 
  private:
   Poll* poll_ = nullptr;
@@ -104,10 +115,15 @@ class Watch : public Napi::ObjectWrap<Watch> {
 
 }  // namespace
 
+std::shared_ptr<Endpoint> EndpointOf(const Napi::Value& watch) {
+  return Watch::Unwrap(watch.As<Napi::Object>())->endpoint;
+}
+
 void ExportWatch(Napi::Env env, Napi::Object exports) {
   exports["Watch"] = Watch::DefineClass(
       env, "Watch",
       {Watch::InstanceMethod<&Watch::Want>("want"), Watch::InstanceMethod<&Watch::KeepAlive>("keepAlive"),
+       Watch::InstanceMethod<&Watch::BetweenMessages>("betweenMessages"),
        Watch::InstanceMethod<&Watch::Close>("close")});
 }
 
