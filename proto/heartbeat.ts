@@ -10,9 +10,10 @@ export class Heartbeat {
   private quietTicks = 0;
   private readonly timer: NodeJS.Timeout;
 
-  constructor(beat: () => void, silent: () => void) {
+  /** `beat` is told how many ticks ago the other side was last heard, which is 1 at the least. */
+  constructor(beat: (quietTicks: number) => void, silent: () => void) {
     const tick = (): void => {
-      if (++this.quietTicks <= SILENT_TICKS) return beat();
+      if (++this.quietTicks <= SILENT_TICKS) return beat(this.quietTicks);
       this.stop();
       silent();
     };

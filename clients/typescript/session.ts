@@ -36,9 +36,12 @@ export class Session {
   constructor({ peer, open }: Route) {
     this.transport = open({ response: (response) => this.receive(response), closed: (error) => this.close(error) });
     // The agent owns the deadlines of calls, so all that the client watches is that the agent lives.
-    this.heartbeat = new Heartbeat(
-      () => (this.waiters.size > 0 ? this.tell({ $case: "ping", ping: {} }) : this.heartbeat.heard()),
-      () => this.close(new OfframpError("UNAVAILABLE", `lost ${peer}: it has been silent for ${SILENCE_MS / 1000} s`)),
+    const beat = (quietTicks: number): void => {
+      if (this.waiters.size === 0) this.heartbeat.heard();
+      else if (quietTicks > 1) this.tell({ $case: "ping", ping: {} });
+    };
+    this.heartbeat = new Heartbeat(beat, () =>
+      this.close(new OfframpError("UNAVAILABLE", `lost ${peer}: it has been silent for ${SILENCE_MS / 1000} s`)),
     );
   }
 

@@ -170,7 +170,7 @@ export class Lane {
 
   private read(): boolean {
     const passed: number[] = [];
-    const received = system().receive(this.fd, this.inbox.subarray(this.end), passed);
+    const received = system().receive(this.fd, this.end ? this.inbox.subarray(this.end) : this.inbox, passed);
     if (received <= 0) {
       if (!NOT_READY.includes(received)) this.fail();
       return false;
@@ -192,9 +192,9 @@ export class Lane {
         this.makeRoom(needed);
         break;
       }
-      const bytes = this.inbox.subarray(this.start, (this.start += needed));
+      const bytes = this.inbox.subarray(this.start + (this.greeted ? PREFIX_BYTES : 0), (this.start += needed));
       this.position += needed;
-      if (this.greeted) this.handler.message(Buffer.from(bytes.subarray(PREFIX_BYTES)));
+      if (this.greeted) this.handler.message(Buffer.from(bytes));
       else this.greet(bytes);
       for (let stray; (stray = this.claimDescriptor()) !== undefined;) system().discard(stray);
     }
@@ -217,7 +217,7 @@ export class Lane {
     const size = Math.max(needed, READ_BYTES);
     if (this.start === 0 && size === this.inbox.length) return;
     const inbox = size === this.inbox.length ? this.inbox : Buffer.allocUnsafeSlow(size);
-    this.end = this.inbox.copy(inbox, 0, this.start, this.end);
+    this.end = this.start === this.end ? 0 : this.inbox.copy(inbox, 0, this.start, this.end);
     this.start = 0;
     this.inbox = inbox;
   }

@@ -162,7 +162,14 @@ export class Session {
     }
   }
 
-  private start(id: number, membership: Membership, call: Call, sequence: number, check: () => CheckedCall, plan?: number): void {
+  private start(
+    id: number,
+    membership: Membership,
+    call: Call,
+    sequence: number,
+    check: () => CheckedCall,
+    plan?: number,
+  ): void {
     let refund: (() => void) | undefined;
     try {
       membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence);
