@@ -15,6 +15,8 @@ import { detectCommand } from "./commands/detect.js";
 import { benchCommand } from "./commands/bench.js";
 import { cLibraryCommand } from "./commands/c-library.js";
 import { demoCommand } from "./commands/demo.js";
+import { runCommand } from "./commands/run.js";
+import { jobsCommand, killCommand, signalCommand } from "./commands/jobs.js";
 import { labCommand } from "./commands/lab.js";
 
 /** `config` is EX_CONFIG of sysexits.h. No restart can cure it, so the systemd units do not try one. */
@@ -30,6 +32,10 @@ const program = new Command("offramp")
   .addCommand(topologyCommand)
   .addCommand(pingCommand)
   .addCommand(drainCommand)
+  .addCommand(runCommand)
+  .addCommand(jobsCommand)
+  .addCommand(signalCommand)
+  .addCommand(killCommand)
   .addCommand(detectCommand)
   .addCommand(configCommand)
   .addCommand(certsCommand)

@@ -29,6 +29,7 @@ import { clusterService } from "./cluster-service.js";
 import { ConnectionLimit } from "./connection-limit.js";
 import { addCollectivesService } from "./grpc-edge.js";
 import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
+import { addJobServices } from "./jobs-service.js";
 import { LaneEdge } from "./lane-edge.js";
 import { nodeService } from "./node-service.js";
 import { pinger, type DpuLinks } from "./pings.js";
@@ -185,6 +186,8 @@ export class AgentCore {
       ClusterService,
       clusterService({ self: cluster.self, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
     );
+    const site = { config: self.config, tls: self.tls, log, self: cluster.self, status: () => this.status() };
+    addJobServices(server, callers, site);
     addStandardServices(server);
     return services;
   }

@@ -34,7 +34,9 @@ describe.each([
     JSON.parse(await grpcurl(["-d", JSON.stringify(request)], method));
 
   test("lists and describes the public services, with their comments", async () => {
-    expect(await grpcurl([], "list")).toBe("grpc.health.v1.Health\nofframp.v1.Collectives\nofframp.v1.Node\n");
+    expect(await grpcurl([], "list")).toBe(
+      "grpc.health.v1.Health\nofframp.v1.Collectives\nofframp.v1.Jobs\nofframp.v1.Node\n",
+    );
     const services = await grpcurl([], "describe");
     for (const method of ["Check", "Session", "GetStatus"]) expect(services).toContain(`rpc ${method} (`);
     expect(await grpcurl([], "describe", "offramp.v1.Call")).toMatch(/\/\/ The root;.*\n +optional uint32 root = 6;/);

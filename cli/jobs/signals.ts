@@ -1,0 +1,57 @@
+// Passes this process's signals on to its job.
+import { constants } from "node:os";
+import { Metadata } from "@grpc/grpc-js";
+import type { JobsClient } from "../../proto/api.js";
+import { SILENCE_MS } from "../../proto/heartbeat.js";
+
+const ENDING: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"];
+const PASSED: NodeJS.Signals[] = [...ENDING, "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGTSTP", "SIGCONT"];
+/** One Ctrl-C arrives twice under a wrapper that passes it on, as `offramp lab` and timeout(1) do. */
+const ECHO_MS = 300;
+
+export class SignalRelay {
+  private job: string | undefined;
+  /** Those that came before the job had started. */
+  private readonly early = new Set<NodeJS.Signals>();
+  private interruptedAt: number | undefined;
+  private readonly listener = (signal: NodeJS.Signals): void => this.pass(signal);
+
+  /** `giveUp` must drop the job's stream, which ends the job. */
+  constructor(
+    private readonly client: JobsClient,
+    private readonly giveUp: (status: number) => void,
+  ) {
+    for (const signal of PASSED) process.on(signal, this.listener);
+  }
+
+  begin(job: string): void {
+    this.job = job;
+    for (const signal of this.early) this.pass(signal);
+  }
+
+  close(): void {
+    for (const signal of PASSED) process.off(signal, this.listener);
+  }
+
+  private pass(signal: NodeJS.Signals): void {
+    const { job, interruptedAt } = this;
+    const status = 128 + constants.signals[signal];
+    if (job === undefined) return ENDING.includes(signal) ? this.giveUp(status) : void this.early.add(signal);
+    if (signal === "SIGINT") {
+      if (interruptedAt === undefined) this.interruptedAt = performance.now();
+      else if (performance.now() - interruptedAt < ECHO_MS) return;
+      else return this.killThen(job, status);
+    }
+    // Ranks have no terminal, and the kernel spares such process groups SIGTSTP.
+    const request = { job, signal: signal === "SIGTSTP" ? "SIGSTOP" : signal };
+    this.client.signalJob(request, new Metadata(), { deadline: Date.now() + SILENCE_MS }, () => {
+      if (signal === "SIGTSTP") process.kill(process.pid, "SIGSTOP");
+    });
+  }
+
+  /** From here on, a further signal has its usual effect. */
+  private killThen(job: string, status: number): void {
+    this.close();
+    this.client.killJob({ job }, new Metadata(), { deadline: Date.now() + SILENCE_MS }, () => this.giveUp(status));
+  }
+}

@@ -1,0 +1,105 @@
+import { JobsService, type JobsServer, type RunRequest, type RunResponse } from "../../proto/api.js";
+import type { Server } from "@grpc/grpc-js";
+import { HEARTBEAT_MS } from "../../proto/heartbeat.js";
+import { TreeService } from "../../proto/internal.js";
+import { STATUS, endWith } from "../jobs/ends.js";
+import { Jobs } from "../jobs/jobs.js";
+import type { Launch } from "../jobs/launch.js";
+import { MAX_INPUT_BYTES } from "../jobs/limits.js";
+import { createStarter } from "../jobs/processes/launcher.js";
+import { invalid } from "../jobs/request.js";
+import type { Site } from "../jobs/site.js";
+import { watchExit, type Callers, type User } from "./callers.js";
+import { duplex, unary, type Conversation, type Stream } from "./handlers.js";
+import { treeService } from "./tree-service.js";
+
+function orphan(launch: Launch): void {
+  launch.fail(endWith(STATUS.killed, "CANCELLED", "the job's launcher is gone"));
+  launch.dropOutput();
+}
+
+function run(jobs: Jobs, { user, pid }: User, stream: Stream<RunRequest, RunResponse>): Conversation<RunRequest> {
+  const { call } = stream;
+  let launch: Launch | undefined;
+  /** Rank 0 has yet to take the last input. */
+  let feeding = false;
+  let saidAll = false;
+  const endInput = (): void => void (saidAll && !feeding && launch!.input(new Uint8Array(), () => {}));
+  const heartbeat = setInterval(() => call.writableLength === 0 && stream.send({}), HEARTBEAT_MS);
+  const stopWatching = watchExit(pid, () => stream.close());
+  stream.expectOpening(() => launch !== undefined);
+  return {
+    message({ body }) {
+      if (body?.$case === "spawn" && !launch) {
+        const { spawned, ended } = (launch = jobs.run(user, body.spawn, {
+          input: true,
+          output: (pieces, passed) => stream.send({ body: { $case: "output", output: { pieces } } }, passed),
+        }));
+        const follow = async (): Promise<void> => {
+          stream.send({ body: { $case: "spawned", spawned: await spawned } });
+          stream.send({ body: { $case: "end", end: await ended } });
+        };
+        return void follow().then(
+          () => stream.close(),
+          (error) => stream.close(error),
+        );
+      }
+      if (body?.$case !== "input" || !launch) throw invalid("send one spawn, and after it only input");
+      if (body.input.length > MAX_INPUT_BYTES)
+        throw invalid(`send input in pieces of at most ${MAX_INPUT_BYTES} bytes`);
+      if (body.input.length === 0) return;
+      feeding = true;
+      call.pause();
+      launch.input(body.input, () => {
+        feeding = false;
+        endInput();
+        call.resume();
+      });
+    },
+    halfClosed() {
+      if (!launch) return stream.close(invalid("the stream ended before its spawn"));
+      saidAll = true;
+      endInput();
+    },
+    closed() {
+      clearInterval(heartbeat);
+      stopWatching();
+      if (launch) orphan(launch);
+    },
+  };
+}
+
+function jobsService(jobs: Jobs, callers: Callers): JobsServer {
+  return {
+    spawn: unary((call) => {
+      const { user, pid } = callers.user(call);
+      const { detached } = call.request;
+      if (!detached && pid === 0) throw invalid("this agent cannot see your process; set detached, or use Run");
+      return jobs.spawn(user, call.request, (launch) => {
+        if (!detached) void launch.ended.then(watchExit(pid, () => orphan(launch)));
+      });
+    }),
+
+    run: duplex((stream) => run(jobs, callers.user(stream.call), stream)),
+
+    waitJob: unary((call) => jobs.wait(callers.user(call).user, call.request.job)),
+
+    listJobs: unary((call) => ({ jobs: jobs.list(callers.user(call).user) })),
+
+    signalJob: unary((call) => {
+      jobs.signal(callers.user(call).user, call.request.job, call.request.signal);
+      return {};
+    }),
+
+    killJob: unary(async (call) => {
+      await jobs.kill(callers.user(call).user, call.request.job);
+      return {};
+    }),
+  };
+}
+
+export function addJobServices(server: Server, callers: Callers, site: Omit<Site, "starter">): void {
+  const jobs = new Jobs({ ...site, starter: createStarter(site.config.jobs) });
+  server.addService(JobsService, jobsService(jobs, callers));
+  server.addService(TreeService, treeService(jobs, callers, site.self));
+}

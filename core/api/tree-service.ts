@@ -1,0 +1,44 @@
+// A child's end of one edge of a job's tree.
+import { Side } from "../../proto/api.js";
+import { OfframpError } from "../../proto/errors.js";
+import { Heartbeat } from "../../proto/heartbeat.js";
+import type { Agent, TreeServer } from "../../proto/internal.js";
+import { negotiate } from "../groups/protocol.js";
+import type { Branch } from "../jobs/branch.js";
+import type { Jobs } from "../jobs/jobs.js";
+import { checkSignal, invalid } from "../jobs/request.js";
+import type { Callers } from "./callers.js";
+import { checkClaim } from "./cluster-service.js";
+import { duplex } from "./handlers.js";
+
+export function treeService(jobs: Jobs, callers: Callers, self: () => Agent): TreeServer {
+  return {
+    branch: duplex((stream) => {
+      const caller = callers.agent(stream.call);
+      let branch: Branch | undefined;
+      const heartbeat = new Heartbeat(
+        () => stream.send({}),
+        () => stream.close(new OfframpError("UNAVAILABLE", "its parent in the job's tree fell silent")),
+      );
+      stream.expectOpening(() => branch !== undefined);
+      return {
+        message({ body }) {
+          heartbeat.heard();
+          if (!body) return;
+          if (body.$case === "signal") checkSignal(body.signal);
+          if (branch) return branch.order(body);
+          if (body.$case !== "open" || !body.open.job || !body.open.own) throw invalid("expected a job's opening");
+          negotiate([self(), checkClaim(body.open.caller, caller)]);
+          // What a DPU says of a job's origin counts for nothing.
+          const fromDpu = body.open.fromDpu || caller.side === Side.DPU;
+          branch = jobs.graft({ ...body.open, fromDpu }, (report) => stream.send({ body: report }));
+          void branch.done.then(() => stream.close());
+        },
+        closed() {
+          heartbeat.stop();
+          branch?.abandon();
+        },
+      };
+    }),
+  };
+}

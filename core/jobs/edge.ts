@@ -1,0 +1,116 @@
+// A parent's end of one edge of a job's tree. However the edge ends, its last report is `done`.
+import type { ClientDuplexStream, ServiceError } from "@grpc/grpc-js";
+import { Side } from "../../proto/api.js";
+import { OfframpError } from "../../proto/errors.js";
+import { TLS_CHANNEL_OPTIONS, fromStatus } from "../../proto/grpc.js";
+import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { TreeClient, type BranchRequest, type BranchResponse, type Opening } from "../../proto/internal.js";
+import { parseIdentity } from "../platform/identity.js";
+import type { Tls } from "../platform/tls.js";
+import { endBy } from "./ends.js";
+import { WINDOW_BYTES, weightOf } from "./output.js";
+import { ranksOf } from "./placement.js";
+import { checkSignal } from "./request.js";
+import type { Limb, Order, Report } from "./site.js";
+
+export interface Child {
+  readonly name: string;
+  readonly address: string;
+  readonly expected?: { side: Side; node: string };
+  readonly opening: Opening;
+}
+
+export class Edge implements Limb {
+  readonly ranks: ReadonlySet<number>;
+  private readonly client: TreeClient;
+  private readonly stream: ClientDuplexStream<BranchRequest, BranchResponse>;
+  private readonly heartbeat: Heartbeat;
+  private phase: "opening" | "opened" | "started" | "done" = "opening";
+  private uncredited = 0;
+
+  constructor(
+    private readonly child: Child,
+    tls: Tls,
+    private readonly report: (report: Report) => void,
+  ) {
+    const { address, expected, opening } = child;
+    this.ranks = new Set([opening.own!, ...opening.below].flatMap(ranksOf));
+    this.client = new TreeClient(`dns:///${address}`, tls.clientCredentials(expected), TLS_CHANNEL_OPTIONS);
+    const stream = (this.stream = this.client.branch());
+    const peer = `its agent at ${address}`;
+    const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
+    this.heartbeat = new Heartbeat(
+      () => stream.write({}),
+      () => lose(`has been silent for ${SILENCE_MS / 1000} s`),
+    );
+    stream.on("error", (error: ServiceError) => this.lose(fromStatus(error, peer)));
+    // An error says more, and may come just after the end of the data.
+    stream.on("end", () => setImmediate(() => lose("hung up")));
+    stream.on("data", ({ body }: BranchResponse) => {
+      this.heartbeat.heard();
+      try {
+        if (body && this.phase !== "done") this.hear(body);
+      } catch (error) {
+        this.lose(error);
+      }
+    });
+    this.order({ $case: "open", open: opening });
+  }
+
+  order(body: Order): void {
+    if (this.phase === "done") return;
+    // It has started nothing, and may be slow to answer.
+    if (body.$case === "stop" && this.phase === "opening") return this.close();
+    if (body.$case === "credit") this.uncredited -= body.credit;
+    this.stream.write({ body });
+  }
+
+  /** The child ends its processes when it notices. */
+  close(): void {
+    if (this.phase === "done") return;
+    this.phase = "done";
+    this.heartbeat.stop();
+    this.stream.cancel();
+    this.client.close();
+    this.report({ $case: "done", done: {} });
+  }
+
+  private hear(report: Report): void {
+    switch (report.$case) {
+      case "done":
+        return this.close();
+      case "opened":
+      case "started":
+        this.phase = report.$case;
+        break;
+      case "output":
+        if (this.uncredited >= WINDOW_BYTES) throw new OfframpError("INTERNAL", "its agent sent output without credit");
+        this.uncredited += weightOf(report.output.pieces);
+        break;
+      case "signal":
+        checkSignal(report.signal);
+        break;
+      case "question":
+        if (!this.ranks.has(report.question.rank))
+          throw new OfframpError("INTERNAL", "its agent spoke for another's rank");
+        report.question.fromDpu ||= !this.leadsToHost();
+    }
+    this.report(report);
+  }
+
+  private leadsToHost(): boolean {
+    const identity = parseIdentity(this.stream.getAuthContext()?.sslPeerCertificate?.subjectaltname);
+    return identity?.kind === "agent" && identity.side === Side.HOST;
+  }
+
+  private lose(error: unknown): void {
+    if (this.phase === "done") return;
+    const { name } = this.child;
+    if (this.phase !== "started") this.report({ $case: "refused", refused: endBy(error, this.ranks, name) });
+    else {
+      const lost = new OfframpError("PEER_LOST", (error as Error).message);
+      this.report({ $case: "failed", failed: endBy(lost, this.ranks, `lost ${name}`) });
+    }
+    this.close();
+  }
+}

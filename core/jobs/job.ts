@@ -1,0 +1,189 @@
+// One job, at its head: the root of its tree.
+import { ErrorCode, Side, type JobEnd, type JobRecord, type OutputPiece } from "../../proto/api.js";
+import type { SpawnResponse } from "../../proto/api.js";
+import { nameRanks } from "../../proto/errors.js";
+import type { JobPlan, MachineShare, NodeShare, Opening, PmiAnswer, PmiQuestion } from "../../proto/internal.js";
+import type { Branch } from "./branch.js";
+import { STATUS, endBy, endWith } from "./ends.js";
+import { Keys } from "./keys.js";
+import { START_TIMEOUT_MS } from "./limits.js";
+import { weightOf } from "./output.js";
+import { sum } from "./placement.js";
+import type { Order, Report, Site } from "./site.js";
+
+export interface JobTerms {
+  readonly record: JobRecord;
+  readonly plan: Omit<JobPlan, "machines">;
+  readonly nodes: readonly NodeShare[];
+  readonly fromDpu: boolean;
+}
+
+export interface JobOwner {
+  readonly site: Site;
+  /** Throws if this agent will not have the job. */
+  plant(opening: Opening, report: (report: Report) => void): Branch;
+  output(pieces: OutputPiece[], passed: () => void): void;
+  answer(job: Job, question: PmiQuestion): Promise<PmiAnswer>;
+  signal(signal: string): void;
+  fail(end: JobEnd): void;
+  kill(end: JobEnd): void;
+}
+
+export class Job {
+  readonly keys = new Keys();
+  /** Resolves when all its processes have started, or else when none is left. */
+  readonly spawned: Promise<SpawnResponse>;
+  readonly done: Promise<void>;
+  /** Why it did not start. */
+  refusal: JobEnd | undefined;
+  private readonly root: Branch;
+  private readonly codes: ErrorCode[];
+  private readonly deadline: NodeJS.Timeout;
+  private resolveSpawned!: (response: SpawnResponse) => void;
+  /** Set by `stop`, to the reason. */
+  private stopped: JobEnd | undefined;
+  private planned = false;
+  private started = false;
+  private fencing = false;
+  private left: number | undefined;
+  private inputTaken: (() => void) | undefined;
+  /** Orders that came before the processes were asked for. */
+  private readonly early: Order[] = [];
+
+  constructor(
+    readonly terms: JobTerms,
+    private readonly owner: JobOwner,
+  ) {
+    const { record, plan, nodes, fromDpu } = terms;
+    this.keys.add(plan.keys);
+    this.codes = Array<ErrorCode>(sum(plan.commands.map(({ processes }) => processes))).fill(ErrorCode.UNSPECIFIED);
+    this.spawned = new Promise((resolve) => (this.resolveSpawned = resolve));
+    const own = nodes.find((node) => isOwn(node, owner.site));
+    const below = nodes.filter((node) => node !== own);
+    this.root = owner.plant({ job: record, fromDpu, own, below }, (report) => this.hear(report));
+    this.done = this.root.done;
+    const late = endWith(STATUS.failure, "TIMED_OUT", `the job did not start within ${START_TIMEOUT_MS / 1000} s`);
+    this.deadline = setTimeout(() => this.stop((this.refusal ??= late)), START_TIMEOUT_MS);
+  }
+
+  signal(signal: string): void {
+    if (this.planned || !this.early.some((order) => order.$case === "signal" && order.signal === signal)) {
+      this.order({ $case: "signal", signal });
+    }
+  }
+
+  /** One at a time. Empty ends the input. */
+  input(input: Uint8Array, taken: () => void): void {
+    this.inputTaken = taken;
+    this.order({ $case: "input", input });
+  }
+
+  stop(reason: JobEnd): void {
+    if (this.stopped) return;
+    this.stopped = reason;
+    if (!this.planned) this.refusal ??= reason;
+    this.root.order({ $case: "stop", stop: {} });
+  }
+
+  private order(order: Order): void {
+    if (this.planned) this.root.order(order);
+    else this.early.push(order);
+  }
+
+  private hear(report: Report): void {
+    const { owner } = this;
+    switch (report.$case) {
+      case "opened":
+        return this.start(report.opened.machines);
+      case "started":
+        clearTimeout(this.deadline);
+        if (this.refusal) return this.stop(this.refusal);
+        this.started = true;
+        return this.resolveSpawned({ job: this.terms.record.id, errorCodes: this.codes });
+      case "refused":
+        return this.refuse(report.refused);
+      case "failed":
+        if (report.failed.failure?.code === ErrorCode.CANCELLED) return owner.kill(report.failed);
+        // The processes of a job that could not start do not get to end its parent.
+        return this.refusal ? undefined : owner.fail(this.named(report.failed));
+      case "output": {
+        const { pieces } = report.output;
+        return owner.output(pieces, () => this.root.order({ $case: "credit", credit: weightOf(pieces) }));
+      }
+      case "inputTaken":
+        return this.inputTaken?.();
+      case "fencing":
+        this.fencing = true;
+        return this.checkFence();
+      case "left":
+        this.left = report.left;
+        return this.checkFence();
+      case "fenced":
+        this.fencing = false;
+        try {
+          this.keys.add(report.fenced.pairs);
+        } catch (error) {
+          return owner.fail(endBy(error, []));
+        }
+        return this.root.order({ $case: "release", release: report.fenced });
+      case "question":
+        return void owner.answer(this, report.question).then((answer) => this.root.order({ $case: "answer", answer }));
+      case "signal":
+        return this.terms.record.parent ? this.signal(report.signal) : owner.signal(report.signal);
+      case "done": {
+        clearTimeout(this.deadline);
+        if (this.started) return;
+        const { failure } = (this.refusal ??=
+          this.stopped ?? endWith(STATUS.failure, "INTERNAL", "nothing was started"));
+        const errorCodes = this.codes.map((code) => code || ErrorCode.ABORTED);
+        return this.resolveSpawned({ job: this.terms.record.id, errorCodes, failure });
+      }
+    }
+  }
+
+  private start(machines: MachineShare[]): void {
+    const seen = new Set<string>();
+    for (const { agent, ranks } of machines) {
+      if (!agent || seen.has(agent.bootId)) {
+        this.refuse(endWith(STATUS.failure, "INVALID_ARGUMENT", `${agent?.node} is listed under two names`, ranks));
+      } else seen.add(agent.bootId);
+    }
+    if (this.refusal) return this.stop(this.refusal);
+    this.planned = true;
+    machines.sort((a, b) => a.ranks[0]! - b.ranks[0]!);
+    this.root.order({ $case: "start", start: { ...this.terms.plan, machines } });
+    for (const order of this.early.splice(0)) this.root.order(order);
+  }
+
+  /** The job goes on starting, so that every process gets its own code. */
+  private refuse({ status, failure }: JobEnd): void {
+    if (!failure || this.started) return;
+    for (const rank of failure.ranks)
+      if (rank < this.codes.length) this.codes[rank] = failure.code || ErrorCode.INTERNAL;
+    // The lowest rank's, whichever node is quickest.
+    const first = this.refusal?.failure;
+    const ranks = [...new Set([...(first?.ranks ?? []), ...failure.ranks])].sort((a, b) => a - b);
+    if (!first || failure.ranks[0]! < first.ranks[0]!) this.refusal = { status, failure: { ...failure, ranks } };
+    else this.refusal = { status: this.refusal!.status, failure: { ...first, ranks } };
+  }
+
+  private checkFence(): void {
+    const { left } = this;
+    if (!this.fencing || left === undefined) return;
+    const message = `${nameRanks([left])} has exited, and other ranks wait for it in a PMI barrier`;
+    this.hear({ $case: "failed", failed: endWith(STATUS.failure, "PEER_LOST", message, [left]) });
+  }
+
+  private named({ status, failure }: JobEnd): JobEnd {
+    const { id, parent } = this.terms.record;
+    if (!parent || !failure) return { status, failure };
+    return { status, failure: { ...failure, message: `in the spawned job ${id}, ${failure.message}` } };
+  }
+}
+
+/** If this misses, the agent dials itself, which works too. */
+function isOwn({ address, hostRanks }: NodeShare, site: Site): boolean {
+  const self = site.self();
+  if (self.side === Side.DPU) return address === self.address && hostRanks.length === 0;
+  return address === self.address;
+}

@@ -1,0 +1,164 @@
+// All of an agent's jobs: those that it heads, and its branches of any job's tree.
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  NodeClient,
+  NodeService,
+  Side,
+  type GetStatusResponse,
+  type JobHost,
+  type JobRecord,
+} from "../../proto/api.js";
+import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../proto/api.js";
+import { OfframpError } from "../../proto/errors.js";
+import { TLS_CHANNEL_OPTIONS, callOnce } from "../../proto/grpc.js";
+import { SILENCE_MS } from "../../proto/heartbeat.js";
+import type { Opening } from "../../proto/internal.js";
+import { quoted } from "../platform/text.js";
+import { Branch } from "./branch.js";
+import { STATUS, endWith } from "./ends.js";
+import { Hosts } from "./hosts.js";
+import { Launch, type Launcher } from "./launch.js";
+import { Ledger } from "./ledger.js";
+import { GRACE_MS } from "./limits.js";
+import { OutputTail } from "./output-tail.js";
+import { ranksOf } from "./placement.js";
+import { checkRequest, checkSignal, invalid } from "./request.js";
+import { checkRole, checkWelcome } from "./shares.js";
+import type { Report, Site } from "./site.js";
+
+/** Long enough to give up on a silent agent. */
+const KILL_WAIT_MS = SILENCE_MS + 2 * GRACE_MS;
+
+const notFound = (id: string): OfframpError =>
+  new OfframpError("NOT_FOUND", `you have no job ${quoted(id)} here; \`offramp jobs\` lists those that are running`);
+
+/** A spawned job's id is its launch's, a dot and a number. */
+const launchOf = (id: string): string => id.replace(/\.\d+$/, "");
+
+export class Jobs {
+  private readonly ledgers = new Map<string, Ledger>();
+
+  constructor(private readonly site: Site) {}
+
+  /** `tie` is given the job if this request starts it. */
+  spawn(user: string, request: SpawnRequest, tie: (launch: Launch) => void): Promise<SpawnResponse> {
+    if (request.requestId === "") throw invalid("Spawn needs a request_id, such as a UUID, so that it can be repeated");
+    const earlier = this.ledgers.get(user)?.repeated(request);
+    if (earlier) return earlier;
+    const tail = new OutputTail();
+    const launch = this.launch(user, request, tail);
+    this.ledgerOf(user).enter(launch, { request, tail });
+    tie(launch);
+    return launch.spawned;
+  }
+
+  run(user: string, request: SpawnRequest, launcher: Launcher): Launch {
+    const launch = this.launch(user, request, launcher);
+    this.ledgerOf(user).enter(launch);
+    return launch;
+  }
+
+  /** Throws if this agent will have no part in the job. */
+  plant(opening: Opening, report: (report: Report) => void): Branch {
+    const { site } = this;
+    const { own } = opening;
+    const { id, user, parent, head } = opening.job!;
+    checkWelcome(site, parent !== "");
+    const ledger = this.ledgerOf(user);
+    ledger.checkRoom(!own ? 0 : site.self().side === Side.HOST ? own.hostRanks.length : ranksOf(own).length);
+    const branch = new Branch(site, opening, report);
+    ledger.branches.add(branch);
+    site.log.info({ job: id, user, head, processes: branch.processes }, "joined a job");
+    void branch.done.then(() => ledger.branches.delete(branch));
+    return branch;
+  }
+
+  /** As `plant`, for another agent. */
+  graft(opening: Opening, report: (report: Report) => void): Branch {
+    checkRole(this.site, opening);
+    return this.plant(opening, report);
+  }
+
+  list(caller: string): JobRecord[] {
+    const records = this.visibleTo(caller).flatMap(({ branches }) => [...branches].map(({ record }) => record));
+    // An agent may be both the head and, further down, a relay or a leaf.
+    return [...new Map(records.map((record) => [record.id, record])).values()];
+  }
+
+  wait(caller: string, id: string): Promise<WaitJobResponse> {
+    const [outcome] = this.visibleTo(caller).flatMap(({ outcomes }) => outcomes.get(id) ?? []);
+    if (!outcome) throw notFound(id);
+    return outcome;
+  }
+
+  signal(caller: string, id: string, name: string): void {
+    const signal = checkSignal(name);
+    const { launch, branch } = this.find(caller, id);
+    if (launch && launch.id === id) launch.signal(signal);
+    else if (launch?.jobs.has(id)) launch.jobs.get(id)!.signal(signal);
+    else if (branch) branch.appeal({ $case: "signal", signal });
+    else throw notFound(id);
+  }
+
+  async kill(caller: string, id: string): Promise<void> {
+    const { launch, branch } = this.find(caller, id);
+    const end = endWith(STATUS.killed, "CANCELLED", `the job was killed by ${caller}`);
+    if (launch && (launch.id === id || branch)) launch.kill(end);
+    else if (branch) branch.appeal({ $case: "failed", failed: end });
+    else return void (await this.wait(caller, id));
+    const patience = new AbortController();
+    const late = sleep(KILL_WAIT_MS, "late", { signal: patience.signal });
+    if ((await Promise.race([launch?.ended ?? branch!.done, late]).finally(() => patience.abort())) !== "late") return;
+    throw new OfframpError("TIMED_OUT", "the job was told to end, and has not; is a process stuck in the kernel?");
+  }
+
+  private find(caller: string, id: string): { launch?: Launch; branch?: Branch } {
+    const ledgers = this.visibleTo(caller);
+    return {
+      launch: ledgers.flatMap(({ launches }) => launches.get(launchOf(id)) ?? [])[0],
+      branch: ledgers.flatMap(({ branches }) => [...branches]).find(({ record }) => record.id === id),
+    };
+  }
+
+  private launch(user: string, asked: SpawnRequest, launcher: Launcher): Launch {
+    const { site } = this;
+    checkWelcome(site, false);
+    const request = checkRequest(asked);
+    const ledger = this.ledgerOf(user);
+    ledger.checkRoom(0);
+    const hosts = request.hosts.length > 0 ? request.hosts : [this.ownNode(request)];
+    const terms = {
+      ...{ user, request, names: ledger.names, fromDpu: site.self().side === Side.DPU },
+      hosts: new Hosts(hosts, (address) => this.statusAt(address)),
+      findJob: (id: string) => ledger.launches.get(launchOf(id))?.jobs.get(id),
+    };
+    const launch = new Launch(site, (opening, report) => this.plant(opening, report), terms, launcher);
+    void launch.ended.then(({ status, failure }) => {
+      site.log.info({ job: launch.id, user, status, reason: failure?.message }, "a job ended");
+    });
+    return launch;
+  }
+
+  /** A DPU needs its host only for a job that asks for more than this card. */
+  private ownNode({ commands }: SpawnRequest): JobHost {
+    const { node, side, address } = this.site.self();
+    const here = side === Side.HOST || commands.every(({ info }) => info.side?.trim().toLowerCase() === "dpu");
+    const agent = here ? address : this.site.status().pairings[0]?.peer?.address;
+    if (agent) return { name: node, address: agent };
+    throw new OfframpError("UNAVAILABLE", "this DPU has not met its host; to run on the card, ask for the side dpu");
+  }
+
+  private statusAt(address: string): Promise<GetStatusResponse> {
+    const client = new NodeClient(`dns:///${address}`, this.site.tls.clientCredentials(), TLS_CHANNEL_OPTIONS);
+    return callOnce(client, NodeService.getStatus, {}, { peer: `the agent at ${address}`, timeoutMs: SILENCE_MS });
+  }
+
+  private visibleTo(caller: string): Ledger[] {
+    return [...this.ledgers].flatMap(([user, ledger]) => (caller === "root" || user === caller ? ledger : []));
+  }
+
+  private ledgerOf(user: string): Ledger {
+    if (!this.ledgers.has(user)) this.ledgers.set(user, new Ledger(user));
+    return this.ledgers.get(user)!;
+  }
+}

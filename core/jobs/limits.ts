@@ -1,0 +1,25 @@
+// docs/limits.md lists these.
+import { OfframpError } from "../../proto/errors.js";
+
+/** Per user, at each agent. A job that another spawned counts as one more. */
+export const MAX_JOBS = 1024;
+export const MAX_PROCESSES = 4096;
+export const MAX_NAMES = 4096;
+/** Per user, at the head: jobs that have ended, for repeated requests and WaitJob. */
+export const MAX_REMEMBERED = 1024;
+export const REMEMBERED_MS = 10 * 60_000;
+export const OUTPUT_TAIL_BYTES = 64 * 1024;
+
+export const MAX_HOSTS = 65_536;
+/** Of a request, encoded. Linux gives a process 2 MiB for its arguments and environment. */
+export const MAX_REQUEST_BYTES = 4 * 2 ** 20;
+/** Of a job's PMI keys and values. What one fence carries must fit a message. */
+export const MAX_KEY_BYTES = 24 * 2 ** 20;
+export const MAX_LINE_BYTES = 2 ** 20;
+export const MAX_INPUT_BYTES = 64 * 1024;
+
+export const START_TIMEOUT_MS = 60_000;
+/** From SIGTERM to SIGKILL. */
+export const GRACE_MS = 2000;
+
+export const exhausted = (message: string): OfframpError => new OfframpError("RESOURCE_EXHAUSTED", message);

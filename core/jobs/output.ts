@@ -1,0 +1,115 @@
+// Output on its way up the tree. Nothing is read until there is room for it, so a slow reader holds up the writers.
+import type { Readable } from "node:stream";
+import type { OutputPiece } from "../../proto/api.js";
+import { MAX_LINE_BYTES } from "./limits.js";
+
+/** The weight that one edge may have in flight; a last batch may pass it. */
+export const WINDOW_BYTES = 512 * 1024;
+const BATCH_BYTES = 128 * 1024;
+const PIECE_OVERHEAD_BYTES = 256;
+const QUIET_MS = 1000;
+const NEWLINE = 10;
+
+export const weightOf = (pieces: readonly OutputPiece[]): number =>
+  pieces.reduce((weight, { data }) => weight + data.length + PIECE_OVERHEAD_BYTES, 0);
+
+/** Merges a branch's sources in the order of their arrival, and sends as its parent's credit allows. */
+export class Outbox {
+  private readonly queue: { pieces: OutputPiece[]; weight: number; passed: () => void }[] = [];
+  private credit = WINDOW_BYTES;
+  private flushing = false;
+
+  constructor(
+    private readonly send: (pieces: OutputPiece[]) => void,
+    private readonly emptied: () => void,
+  ) {}
+
+  get empty(): boolean {
+    return this.queue.length === 0;
+  }
+
+  /** `passed` is called once they have left; the source may then read more. */
+  push(pieces: OutputPiece[], passed: () => void): void {
+    this.queue.push({ pieces, weight: weightOf(pieces), passed });
+    this.flushSoon();
+  }
+
+  grant(weight: number): void {
+    this.credit += weight;
+    this.flushSoon();
+  }
+
+  private flushSoon(): void {
+    if (this.flushing || this.empty) return;
+    this.flushing = true;
+    setImmediate(() => {
+      this.flushing = false;
+      while (this.credit > 0 && !this.empty) this.sendBatch();
+      if (this.empty) this.emptied();
+    });
+  }
+
+  private sendBatch(): void {
+    const { queue } = this;
+    let [count, weight] = [1, queue[0]!.weight];
+    while (count < queue.length && weight + queue[count]!.weight <= BATCH_BYTES) weight += queue[count++]!.weight;
+    const batch = queue.splice(0, count);
+    this.credit -= weight;
+    this.send(batch.flatMap(({ pieces }) => pieces));
+    for (const { passed } of batch) passed();
+  }
+}
+
+/** Moves one stream of one rank into the outbox, cut at the ends of lines. */
+export class LineReader {
+  readonly ended: Promise<void>;
+  /** The start of a line. One buffer, which doubles: a line may come a byte at a time. */
+  private held = Buffer.alloc(0);
+  private heldBytes = 0;
+  private active = false;
+
+  constructor(
+    private readonly stream: Readable,
+    source: Omit<OutputPiece, "data">,
+    outbox: Outbox,
+    unbuffered: boolean,
+  ) {
+    const pass = (tail: Buffer): void => {
+      const data = this.heldBytes > 0 ? Buffer.concat([this.held.subarray(0, this.heldBytes), tail]) : tail;
+      this.heldBytes = 0;
+      stream.pause();
+      outbox.push([{ ...source, data }], () => stream.resume());
+    };
+    stream.on("data", (chunk: Buffer) => {
+      this.active = true;
+      const overlong = this.heldBytes + chunk.length > MAX_LINE_BYTES;
+      const cut = unbuffered ? chunk.length : chunk.lastIndexOf(NEWLINE) + 1 || (overlong ? chunk.length : 0);
+      if (cut > 0) pass(chunk.subarray(0, cut));
+      if (cut < chunk.length) this.hold(chunk.subarray(cut));
+    });
+    this.ended = new Promise((resolve) => {
+      const end = (): void => {
+        if (this.heldBytes > 0) pass(Buffer.alloc(0));
+        resolve();
+      };
+      if (stream.closed) end();
+      else stream.on("end", end).on("close", end);
+    });
+  }
+
+  /** The job's processes are gone, but one outside it, such as an ssh master, may have been handed the pipe. */
+  async finish(): Promise<void> {
+    const check = setInterval(() => {
+      if (!this.active && !this.stream.isPaused() && this.stream.readableLength === 0) this.stream.destroy();
+      this.active = this.stream.isPaused();
+    }, QUIET_MS);
+    await this.ended;
+    clearInterval(check);
+  }
+
+  private hold(bytes: Buffer): void {
+    const needed = this.heldBytes + bytes.length;
+    if (needed > this.held.length) this.held = Buffer.concat([this.held], Math.max(needed, 2 * this.held.length));
+    this.heldBytes += bytes.copy(this.held, this.heldBytes);
+  }
+}
