@@ -94,7 +94,7 @@ export class Client implements AsyncDisposable {
     return new type(await this.#connection.memory.allocate(bytes));
   }
 
-  /** Detaches an allocated array, and every subarray of it. Refused while a call or a plan uses it. */
+  /** Detaches an allocated array, and every subarray of it. Refused while a call, a plan or a segment uses it. */
   async free(array: TypedArray): Promise<void> {
     if (!ArrayBuffer.isView(array)) throw notOurs();
     for (const repeats of this.#connection.repeats) repeats.forget(array.buffer);

@@ -4,6 +4,9 @@ import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
 import { integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
 import { Calls, checkNotFired, resultOf, sideOf, type Connection } from "./calls.js";
 import type { Cargo } from "./cargo.js";
+import { Channel } from "./one-sided/channel.js";
+import { OneSided } from "./one-sided/one-sided.js";
+import type { Health, Local, PassiveMessage, Queue, Remote, Segment, SegmentOptions } from "./one-sided/types.js";
 import { Plans } from "./plans.js";
 import { Repeats, isPlain } from "./repeats.js";
 import { expect, type Answer } from "./session.js";
@@ -23,6 +26,7 @@ export class Group implements AsyncDisposable {
   readonly #calls: Calls;
   readonly #plans: Plans;
   readonly #repeats: Repeats;
+  readonly #oneSided: OneSided;
   #leaving: Promise<void> | undefined;
 
   /** @internal */
@@ -36,6 +40,7 @@ export class Group implements AsyncDisposable {
     this.#calls = new Calls(connection, id, rank, this.size);
     this.#plans = new Plans(this.#calls);
     this.#repeats = new Repeats(this.#calls, connection.memory);
+    this.#oneSided = new OneSided(new Channel(connection, this.#calls, rank, this.size));
     connection.repeats.add(this.#repeats);
     connection.groups.add(this);
   }
@@ -116,6 +121,46 @@ export class Group implements AsyncDisposable {
     return this.#plans.add(name, buffer, options);
   }
 
+  /** Makes a segment that no other rank can reach until it is registered. docs/segments.md has the one-sided calls. */
+  allocateSegment(id: number, options: SegmentOptions): Promise<Segment> {
+    return this.#oneSided.segments.allocate(id, options);
+  }
+
+  /** Makes a segment that every rank can reach, and resolves once each has made its own with that number. */
+  createSegment(id: number, options: SegmentOptions & WaitOptions): Promise<Segment> {
+    return this.#oneSided.segments.create(id, options);
+  }
+
+  /** One of this rank's 16 queues, on which it posts writes, reads and notifications. */
+  queue(id = 0): Queue {
+    return this.#oneSided.queue(id);
+  }
+
+  /** Adds to an unsigned 64-bit word of any rank's segment, and resolves with what it held before. */
+  fetchAdd(word: Remote, value: bigint | number): Promise<bigint> {
+    return this.#oneSided.atomic(word, value);
+  }
+
+  /** Stores `value` in the word if it holds `expected`, and resolves with what it held before. */
+  compareSwap(word: Remote, expected: bigint | number, value: bigint | number): Promise<bigint> {
+    return this.#oneSided.atomic(word, value, { expected });
+  }
+
+  /** Resolves once that rank has received the message. After TIMED_OUT it has not been sent, and the group goes on. */
+  passiveSend(message: Local, options: WaitOptions & { to: number }): Promise<void> {
+    return this.#oneSided.send(message, options);
+  }
+
+  /** Takes the oldest passive message from any rank, which may be shorter than `room`. */
+  passiveReceive(room: Local, options: WaitOptions = {}): Promise<PassiveMessage> {
+    return this.#oneSided.receive(room, options);
+  }
+
+  /** What this rank has heard of each, by rank. It works after the group has ended. */
+  health(): Promise<Health[]> {
+    return this.#oneSided.health();
+  }
+
   /** A collective. Ranks of one color form a new group, ordered by key and then by rank. With no color, none. */
   split(color: number, key?: number, options?: WaitOptions): Promise<Group>;
   split(color: number | undefined, key?: number, options?: WaitOptions): Promise<Group | undefined>;
@@ -172,6 +217,7 @@ export class Group implements AsyncDisposable {
     const forget = (): void => {
       this.#connection.groups.delete(this);
       this.#plans.forget();
+      this.#oneSided.channel.close();
     };
     this.#calls.left = true;
     this.#repeats.forget();

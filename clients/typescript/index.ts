@@ -14,7 +14,7 @@ export type {
   SegmentSlice,
   TransferOptions,
   WaitSomeOptions,
-} from "./segment-types.js";
+} from "./one-sided/types.js";
 export type {
   AlltoallOptions,
   CallOptions,

@@ -47,5 +47,5 @@ export const notOurs = (): OfframpError =>
 export const inUse = (): OfframpError =>
   new OfframpError(
     "FAILED_PRECONDITION",
-    "a pending call or a plan uses the array; wait for it, or free the plan, first",
+    "a pending call or a plan uses the array, or a segment does; wait for it, free the plan or delete the segment first",
   );

@@ -1,14 +1,16 @@
 // The life of one group at one engine: who is attached, who has gone, and how it ends.
-import { Collective, ErrorCode, type Failure } from "../../proto/api.js";
+import { Collective, ErrorCode, Side, type Failure } from "../../proto/api.js";
 import { isPointToPoint, nameOf } from "../../proto/elements.js";
 import { asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Departure, End, Submit } from "../../proto/internal.js";
 import type { Link } from "../links/link.js";
+import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
 import { checkFromPeer, checkSubmit } from "./checks.js";
 import { Collectives } from "./collectives.js";
 import { Executor } from "./executor.js";
 import { Mailbox } from "./mailbox.js";
+import { OneSidedGroup } from "./one-sided/one-sided.js";
 import type { Body, GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
 import { RollCalls, absentFrom } from "./roll-call.js";
@@ -22,6 +24,7 @@ export class EngineGroup {
   private readonly executor: Executor;
   private readonly collectives: Collectives;
   private readonly mailbox: Mailbox;
+  private readonly oneSided: OneSidedGroup;
   private readonly rollCalls: RollCalls;
   private readonly size: number;
   private ending: End | undefined;
@@ -32,6 +35,7 @@ export class EngineGroup {
     readonly peers: GroupPeers,
     private readonly log: Log,
     private readonly onDisposed: () => void,
+    store?: SegmentStore,
   ) {
     const executor = (): Executor => new Executor(peers.tuning, this.transfers, (error) => this.fault(error));
     this.size = peers.layout.engineOf.length;
@@ -39,12 +43,15 @@ export class EngineGroup {
     this.executor = executor();
     this.collectives = new Collectives(peers, this.executor, () => this.disposeIfDone());
     this.mailbox = new Mailbox(peers, { outbound: executor(), inbound: executor() }, this.departed);
+    const onDpu = peers.table.agents[peers.table.seats[peers.ranksOf(peers.self)[0]!]!.engine]!.side === Side.DPU;
+    this.oneSided = new OneSidedGroup(peers, onDpu ? store : undefined, this.departed, (error) => this.fault(error));
     this.rollCalls = new RollCalls(peers, () => this.collectives.attendance());
   }
 
   /** Answers once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
   async attach(home: Link, rank: number): Promise<void> {
     this.homes.set(rank, home);
+    this.oneSided.attach(rank, home);
     await this.peers.connect();
     this.tell(home, { $case: "attached", attached: { rank, error: this.ending?.error } });
   }
@@ -53,6 +60,9 @@ export class EngineGroup {
     switch (body.$case) {
       case "submit":
         return this.submit(home, body.submit);
+      case "task":
+        if (this.homes.get(body.task.rank) !== home) throw new Error("a task came for a rank that is not attached");
+        return this.oneSided.onTask(body.task);
       case "end":
         if (!body.end.error) throw new Error("a home agent ended the group without a cause");
         return this.end(body.end);
@@ -81,6 +91,8 @@ export class EngineGroup {
         return this.mailbox.onMatch(engine, body.match);
       case "receipt":
         return this.mailbox.onReceipt(body.receipt);
+      case "remote":
+        return this.oneSided.fromPeer(engine, body.remote);
       case "rollCall":
         return this.rollCalls.onRollCall(engine, body.rollCall);
       case "rollAnswer":
@@ -160,6 +172,7 @@ export class EngineGroup {
 
   private detach(rank: number): void {
     if (!this.homes.delete(rank)) return;
+    this.oneSided.detach(rank);
     const fromSequence = this.collectives.startedBy(rank);
     if (this.ending) this.end({ ...this.ending, fromSequence });
     else this.depart({ ranks: [rank], fromSequence });
@@ -175,6 +188,7 @@ export class EngineGroup {
     const message = `${nameRanks(ranks)} left the group without starting call ${fromSequence}`;
     this.collectives.cutOff(fromSequence, () => ({ code: ErrorCode.PEER_LOST, message, ranks }));
     this.mailbox.onDeparture();
+    this.oneSided.onDeparture();
     this.disposeIfDone();
   }
 
@@ -185,13 +199,18 @@ export class EngineGroup {
 
   private end(end: End): void {
     const first = !this.ending;
-    if (this.ending && end.fromSequence >= this.ending.fromSequence) return;
+    const loss = this.oneSided.noteLoss(end.error!);
+    // A further loss changes nothing but the ranks' health.
+    if (this.ending && end.fromSequence >= this.ending.fromSequence) {
+      return void (loss && this.peers.spread({ $case: "end", end }));
+    }
     this.ending = { ...(this.ending ?? end), fromSequence: end.fromSequence };
     this.peers.spread({ $case: "end", end });
     if (first) {
       const news = { ...end, error: withAbsentees(end.error!, end.error!.ranks, end), attendance: [] };
       for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
       this.mailbox.close(news.error);
+      this.oneSided.end(news.error);
     }
     this.collectives.cutOff(end.fromSequence, (sequence) => this.blame(end, sequence));
     this.disposeIfDone();
@@ -213,6 +232,7 @@ export class EngineGroup {
     const error: Failure = { code: ErrorCode.PEER_LOST, message: "every rank has left", ranks: [] };
     this.collectives.cutOff(0, () => error);
     this.mailbox.close(error);
+    this.oneSided.close(error);
     this.executor.close();
     this.onDisposed();
   }

@@ -26,7 +26,7 @@ export class Engine {
     private readonly log: Log,
     private readonly identify: (address: string) => Promise<Agent>,
     /** Where segments on a DPU come from. */
-    readonly store?: SegmentStore,
+    private readonly store?: SegmentStore,
   ) {
     fabric.handler = {
       frame: (peer, frame) => this.fromPeer(peer, frame),
@@ -72,7 +72,7 @@ export class Engine {
     }
     if (!group) {
       const peers = new GroupPeers(table!, this.bootId, this.fabric);
-      group = new EngineGroup(peers, this.log, () => this.groups.delete(id));
+      group = new EngineGroup(peers, this.log, () => this.groups.delete(id), this.store);
       this.groups.set(id, group);
     }
     void group.attach(home, rank);
@@ -96,7 +96,8 @@ export class Engine {
     const engine = group?.peers.heardFrom(peer);
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));
     // The sender missed the news that the group is over here, and would wait for us.
-    if (body?.$case !== "round" && body?.$case !== "offer") return;
+    const asks = body?.$case === "remote" && ["access", "pull", "arrival"].includes(body.remote.body?.$case ?? "");
+    if (body?.$case !== "round" && body?.$case !== "offer" && !asks) return;
     const fromSequence = body.$case === "round" ? body.round.sequence : 0;
     peer.send({ group: id, body: { $case: "end", end: { fromSequence, attendance: [] } } });
   }

@@ -42,6 +42,8 @@ export class EnginePort {
     switch (body.$case) {
       case "complete":
         return ranks?.get(body.complete.rank)?.frame(body);
+      case "report":
+        return ranks?.get(body.report.rank)?.frame(body);
       case "attached":
         return ranks?.get(body.attached.rank)?.frame(body);
       case "inspection":

@@ -16,6 +16,8 @@ export class Segment {
   readonly uses = new Set<Use>();
   /** The plans that refer to it. */
   plans = 0;
+  /** The one-sided segments over it, and the one-sided requests that name it. These may overlap anything. */
+  leases = 0;
 
   constructor(
     readonly region: Region,

@@ -119,7 +119,11 @@ export class Segments {
   }
 
   free(id: number): void {
-    const { uses, plans } = this.find(id);
+    const { uses, plans, leases } = this.find(id);
+    if (leases > 0) {
+      const remedy = "drop the one-sided segment over it, or wait for the transfer, first";
+      throw new OfframpError("FAILED_PRECONDITION", `cannot free the segment: one-sided calls use it; ${remedy}`);
+    }
     if (uses.size > 0 || plans > 0) {
       const remedy =
         plans > 0 ? "a plan uses it; free the plan first" : "a pending call uses it; wait for the call first";

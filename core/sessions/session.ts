@@ -10,6 +10,7 @@ import type { Log } from "../platform/log.js";
 import type { Accounts } from "./accounts.js";
 import { CheckedCall, summaryOf } from "./call.js";
 import { Memberships, cancellation } from "./memberships.js";
+import { Origins } from "./one-sided/origins.js";
 import { Plans } from "./plans.js";
 import { Relays } from "./relays.js";
 import { Segments, type Tokens } from "./segments.js";
@@ -45,6 +46,7 @@ export class Session {
   private readonly memberships: Memberships;
   private readonly plans = new Plans((plan) => this.relays?.forget(plan));
   private readonly relays: Relays | undefined;
+  private readonly origins: Origins;
   /** What cancels each request that has not been answered. */
   private readonly pending = new Map<number, (reason: OfframpError) => void>();
   private readonly refund: () => void;
@@ -61,6 +63,7 @@ export class Session {
     this.segments = new Segments(caller.user, accounts, tokens);
     this.memberships = new Memberships(caller, groups, accounts);
     this.relays = edge.watch && new Relays(edge.watch, (id, call, relayed) => this.run(id, call, { relayed }));
+    this.origins = new Origins(this.memberships, this.segments, accounts);
   }
 
   get idle(): boolean {
@@ -88,6 +91,7 @@ export class Session {
     this.closed = true;
     this.memberships.close(reason);
     for (const cancel of this.pending.values()) cancel(new OfframpError("PEER_LOST", reason));
+    this.origins.close(reason);
     this.segments.close();
     this.refund();
   }
@@ -106,6 +110,11 @@ export class Session {
         const check = (): CheckedCall => plans.find(plan, membership);
         return this.start(id, membership, plans.peek(plan)?.call ?? NO_CALL, sequence, check, plan);
       }
+      case "oneSided": {
+        this.pending.set(id, () => cancel());
+        const cancel = this.origins.handle(request.oneSided, (body, unfenced) => this.answer(id, body, unfenced));
+        return;
+      }
       case "join":
         return this.enrol(id, (signal) => memberships.join(request.join, signal));
       case "split":
@@ -116,7 +125,7 @@ export class Session {
         plans.freeAllOf(memberships.find(request.leave.group));
         return this.answerLater(
           id,
-          memberships.leave(request.leave.group).then(() => undefined),
+          this.origins.leave(request.leave.group).then(() => undefined),
         );
       case "allocate": {
         const allocating = segments.allocate(request.allocate.segment, request.allocate.length);

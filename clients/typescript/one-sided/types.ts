@@ -1,5 +1,5 @@
 // The public types of one-sided calls. docs/segments.md is the manual. Offsets and lengths are in bytes.
-import type { Side, TypedArray, TypedArrayConstructor, WaitOptions } from "./types.js";
+import type { Side, TypedArray, TypedArrayConstructor, WaitOptions } from "../types.js";
 
 export interface SegmentOptions {
   /** An array from `client.allocate`, or part of one, to serve as the segment. Pass this or `bytes`. */

@@ -1,0 +1,125 @@
+import type { Piece, Transfer } from "../../../proto/api.js";
+import { asOfframpError, type ErrorCode } from "../../../proto/errors.js";
+import { QUEUE_ENTRIES } from "../../../proto/limits.js";
+import { checkListLength, checkRoom, checkTransfer } from "../../../proto/one-sided.js";
+import { checkOptions, invalid } from "../arguments.js";
+import type { WaitOptions } from "../types.js";
+import { byteCount, notificationOf, remoteOf, uint32, waitOf } from "./arguments.js";
+import type { Channel, Lent, Op } from "./channel.js";
+import { Segment } from "./segment.js";
+import type * as Api from "./types.js";
+
+const TRANSFER_OPTIONS = new Set(["notify"]);
+const PIECE_KEYS = new Set(["local", "segment", "offset"]);
+
+interface Post {
+  readonly entries: number;
+  readonly lent: readonly Lent[];
+  /** The agent's, which the checks here should have forestalled. */
+  refusal?: Error;
+}
+
+/** A wait's own failures, which no transfer has. The last is the user's limit on calls. */
+const REPEATABLE = new Set<ErrorCode>(["TIMED_OUT", "CANCELLED", "RESOURCE_EXHAUSTED"]);
+
+export class Queue implements Api.Queue {
+  readonly capacity = QUEUE_ENTRIES;
+  readonly #channel: Channel;
+  readonly #id: number;
+  /** What no wait has reported on. The agent keeps the same list, and frees an entry no later than this one. */
+  readonly #posts = new Set<Post>();
+  #size = 0;
+
+  constructor(channel: Channel, id: number) {
+    this.#channel = channel;
+    this.#id = id;
+  }
+
+  get size(): number {
+    return this.#size;
+  }
+
+  write(local: Api.Local, to: Api.Remote, options?: Api.TransferOptions): void {
+    const { rank, segment, offset } = remoteOf(to);
+    this.#post(false, rank, [{ local, segment, offset }], options);
+  }
+
+  read(local: Api.Local, from: Api.Remote, options?: Api.TransferOptions): void {
+    const { rank, segment, offset } = remoteOf(from);
+    this.#post(true, rank, [{ local, segment, offset }], options);
+  }
+
+  writeList(rank: number, pieces: readonly Api.Piece[], options?: Api.TransferOptions): void {
+    this.#post(false, rank, pieces, options);
+  }
+
+  readList(rank: number, pieces: readonly Api.Piece[], options?: Api.TransferOptions): void {
+    this.#post(true, rank, pieces, options);
+  }
+
+  notify(rank: number, notification: Api.Notification): void {
+    checkOptions(notification);
+    this.#post(false, rank, [], { notify: notification });
+  }
+
+  async wait(options: WaitOptions = {}): Promise<void> {
+    const waitQueue = { queue: this.#id, timeoutMs: waitOf(options) };
+    const refusal = await this.#settle({ $case: "waitQueue", waitQueue }, options.signal);
+    if (refusal) throw refusal;
+  }
+
+  async purge(): Promise<void> {
+    await this.#settle({ $case: "purgeQueue", purgeQueue: { queue: this.#id } });
+  }
+
+  #post(read: boolean, rank: number, list: readonly Api.Piece[], options: Api.TransferOptions = {}): void {
+    const channel = this.#channel;
+    channel.calls.checkMember();
+    checkOptions(options, TRANSFER_OPTIONS);
+    if (!Array.isArray(list)) throw invalid("the pieces must be an array of { local, segment, offset }");
+    checkListLength(list.length);
+    const lent: Lent[] = [];
+    try {
+      let landing: number | undefined;
+      const pieces = list.map((piece: Api.Piece): Piece => {
+        checkOptions(piece, PIECE_KEYS);
+        const near = Segment.localOf(channel, piece.local);
+        if (near.lent) lent.push(near.lent);
+        const segment = uint32("segment", piece.segment);
+        landing = read ? near.segment : segment;
+        return { local: near.local, segment, offset: byteCount("offset", piece.offset ?? 0) };
+      });
+      const notification = options.notify === undefined ? undefined : notificationOf(options.notify, landing);
+      const transfer: Transfer = { queue: this.#id, rank: uint32("rank", rank), read, pieces, notification };
+      checkTransfer(transfer, channel.size);
+      const post: Post = { entries: checkRoom(transfer, this.#size), lent };
+      this.#posts.add(post);
+      this.#size += post.entries;
+      channel.ask({ $case: "transfer", transfer }).catch((error: Error) => (post.refusal = error));
+    } catch (error) {
+      for (const one of lent) one.release();
+      throw error;
+    }
+  }
+
+  /** Frees what had been posted, unless `op` can be repeated. Returns the agent's first refusal among that. */
+  async #settle(op: Op, signal?: AbortSignal): Promise<Error | undefined> {
+    const posts = [...this.#posts];
+    try {
+      await this.#channel.ask(op, signal);
+    } catch (error) {
+      if (!REPEATABLE.has(asOfframpError(error).code)) this.#free(posts);
+      throw error;
+    }
+    this.#free(posts);
+    return posts.find(({ refusal }) => refusal)?.refusal;
+  }
+
+  #free(posts: readonly Post[]): void {
+    for (const post of posts) {
+      if (!this.#posts.delete(post)) continue;
+      this.#size -= post.entries;
+      for (const lent of post.lent) lent.release();
+    }
+  }
+}

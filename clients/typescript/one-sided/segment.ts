@@ -1,0 +1,157 @@
+import type { CallResult, LocalExtent } from "../../../proto/api.js";
+import { OfframpError } from "../../../proto/errors.js";
+import { NOTIFICATIONS } from "../../../proto/limits.js";
+import { checkWithin } from "../../../proto/one-sided.js";
+import { bytesOf, invalid } from "../arguments.js";
+import type { TypedArray, TypedArrayConstructor } from "../types.js";
+import { WAIT_OPTIONS, byteCount, uint32, waitOf } from "./arguments.js";
+import { inMemory, type Channel, type Lent, type Op } from "./channel.js";
+import type * as Api from "./types.js";
+
+const WAIT_SOME_OPTIONS = new Set([...WAIT_OPTIONS, "first", "count"]);
+/** An array that is not shared is copied through this much of the agent's memory at a time. */
+const COPY_BYTES = 16 * 2 ** 20;
+
+/** What a segment in the session's memory is over. */
+export interface Backing {
+  readonly lent: Lent;
+  /** Unset on another machine than the agent's. */
+  readonly bytes: Uint8Array | undefined;
+  /** The caller did not bring it, so it goes with the segment. */
+  readonly owned: boolean;
+}
+
+export async function releaseBacking(channel: Channel, backing: Backing | undefined): Promise<void> {
+  backing?.lent.release();
+  if (backing?.owned && backing.bytes) await channel.free(backing.bytes.buffer);
+}
+
+export class Segment implements Api.Segment {
+  readonly #channel: Channel;
+  readonly #backing: Backing | undefined;
+  #deleting: Promise<void> | undefined;
+
+  constructor(
+    channel: Channel,
+    readonly id: number,
+    readonly bytes: number,
+    readonly created: boolean,
+    backing: Backing | undefined,
+  ) {
+    this.#channel = channel;
+    this.#backing = backing;
+  }
+
+  /** A caller's `Local`, for the wire. Whoever asks releases `lent`. */
+  static localOf(channel: Channel, local: Api.Local): { local: LocalExtent; lent?: Lent; segment?: number } {
+    const slice = local as Partial<Api.SegmentSlice> | undefined;
+    if (!(slice?.segment instanceof Segment)) {
+      const lent = channel.share("the local array", local);
+      return { local: inMemory(lent.extent), lent };
+    }
+    if (slice.segment.#channel !== channel) throw invalid("the local segment is of another group");
+    const { offset, bytes: length } = slice.segment.slice(slice.offset, slice.bytes);
+    const { id: segment } = slice.segment;
+    return { local: { place: { $case: "segment", segment: { segment, offset, length } } }, segment };
+  }
+
+  view<Array extends TypedArray>(type: TypedArrayConstructor<Array>): Array {
+    this.#checkLive();
+    const bytes = this.#backing?.bytes;
+    if (!bytes) {
+      throw new OfframpError(
+        "FAILED_PRECONDITION",
+        `segment ${this.id} is not in this program's memory; use get and put`,
+      );
+    }
+    const width = type?.BYTES_PER_ELEMENT;
+    if (!(width > 0)) throw invalid("pass the class of a typed array, such as Float32Array");
+    if (bytes.byteOffset % width !== 0)
+      throw invalid(`segment ${this.id} does not start at a multiple of ${width} bytes`);
+    const View = type as unknown as new (buffer: ArrayBufferLike, offset: number, length: number) => Array;
+    return new View(bytes.buffer, bytes.byteOffset, Math.floor(this.bytes / width));
+  }
+
+  slice(offset = 0, bytes?: number): Api.SegmentSlice {
+    this.#checkLive();
+    offset = byteCount("offset", offset);
+    bytes = byteCount("bytes", bytes ?? Math.max(0, this.bytes - offset));
+    checkWithin(offset, bytes, `segment ${this.id}`, this.bytes);
+    return { segment: this, offset, bytes };
+  }
+
+  put(array: TypedArray, offset = 0): Promise<void> {
+    return this.#copy(array, offset, false);
+  }
+
+  get(array: TypedArray, offset = 0): Promise<void> {
+    return this.#copy(array, offset, true);
+  }
+
+  async register(rank: number): Promise<void> {
+    await this.#ask({ $case: "registerSegment", registerSegment: { segment: this.id, rank: uint32("rank", rank) } });
+  }
+
+  async waitSome(options: Api.WaitSomeOptions = {}): Promise<number> {
+    const timeoutMs = waitOf(options, WAIT_SOME_OPTIONS);
+    const first = uint32("first", options.first ?? 0);
+    const count = uint32("count", options.count ?? (options.first === undefined ? NOTIFICATIONS : 1));
+    const waitSome = { segment: this.id, first, count, timeoutMs };
+    return (await this.#ask({ $case: "waitSome", waitSome }, options.signal)).notification;
+  }
+
+  async reset(id: number): Promise<number> {
+    const resetNotification = { segment: this.id, id: uint32("the notification's id", id) };
+    return (await this.#ask({ $case: "resetNotification", resetNotification })).value;
+  }
+
+  async flush(): Promise<void> {
+    await this.#ask({ $case: "flushSegment", flushSegment: { segment: this.id } });
+  }
+
+  delete(): Promise<void> {
+    // It fails only if the segment has gone already, with its engine or with the membership.
+    const dropped = (): Promise<void> => releaseBacking(this.#channel, this.#backing);
+    return (this.#deleting ??= this.#ask({ $case: "dropSegment", dropSegment: { segment: this.id } }).then(
+      dropped,
+      dropped,
+    ));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.delete();
+  }
+
+  #checkLive(): void {
+    if (this.#deleting) throw new OfframpError("NOT_FOUND", `segment ${this.id} has been deleted`);
+  }
+
+  async #ask(op: Op, signal?: AbortSignal): ReturnType<Channel["ask"]> {
+    this.#checkLive();
+    return await this.#channel.ask(op, signal);
+  }
+
+  async #copy(array: TypedArray, start: number, read: boolean): Promise<void> {
+    const channel = this.#channel;
+    const all = bytesOf("the array", array);
+    const { offset } = this.slice(start, all.length);
+    const step = channel.connection.memory.isShared(all.buffer) ? all.length : COPY_BYTES;
+    channel.calls.checkMember();
+    for (let at = 0; at < all.length; at += step) {
+      const bytes = all.subarray(at, at + step);
+      const lent = channel.lend(bytes, !read);
+      let failed = true;
+      try {
+        const uploading = lent.carrier.upload?.();
+        if (uploading) await uploading;
+        const pieces = [{ local: inMemory(lent.extent), segment: this.id, offset: offset + at }];
+        await this.#ask({ $case: "transfer", transfer: { rank: channel.rank, read, pieces } });
+        lent.carrier.check?.();
+        if (read) await lent.carrier.download?.({ offset: 0, length: bytes.length } as CallResult);
+        failed = false;
+      } finally {
+        lent.release(failed);
+      }
+    }
+  }
+}

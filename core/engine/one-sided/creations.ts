@@ -1,0 +1,54 @@
+// The barrier that ends the collective creation of a segment. It is not one of the group's numbered collectives, so
+// that a rank can give up waiting for it and come back. The group's first engine keeps count.
+import { ErrorCode, type Failure } from "../../../proto/api.js";
+import { nameRanks } from "../../../proto/errors.js";
+import type { Arrival } from "../../../proto/internal.js";
+
+export const COUNTING_ENGINE = 0;
+
+export const keyOf = ({ segment, round }: Arrival): string => `${segment}:${round}`;
+
+interface Creation {
+  readonly first: Arrival;
+  readonly arrived: Set<number>;
+  /** The ranks that have yet to hear how it went. */
+  readonly untold: number[];
+  error?: Failure | undefined;
+}
+
+export class Creations {
+  private readonly open = new Map<string, Creation>();
+
+  constructor(
+    private readonly size: number,
+    private readonly departed: ReadonlySet<number>,
+    private readonly tell: (outcome: Arrival) => void,
+  ) {}
+
+  onArrival(arrival: Arrival): void {
+    const key = keyOf(arrival);
+    const creation = this.open.get(key) ?? { first: arrival, arrived: new Set(), untold: [] };
+    this.open.set(key, creation);
+    creation.arrived.add(arrival.rank);
+    creation.untold.push(arrival.rank);
+    creation.error ??= arrival.error;
+    this.review(creation);
+  }
+
+  onDeparture(): void {
+    for (const creation of this.open.values()) this.review(creation);
+  }
+
+  private review(creation: Creation): void {
+    const { first, arrived, untold } = creation;
+    const ranks = [...this.departed].filter((rank) => !arrived.has(rank));
+    if (ranks.length > 0) {
+      const message = `${nameRanks(ranks)} left the group without creating segment ${first.segment}`;
+      creation.error ??= { code: ErrorCode.PEER_LOST, message, ranks };
+    }
+    const complete = arrived.size + ranks.length === this.size;
+    if (complete) this.open.delete(keyOf(first));
+    if (complete || creation.error)
+      for (const rank of untold.splice(0)) this.tell({ ...first, rank, error: creation.error });
+  }
+}

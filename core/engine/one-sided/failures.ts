@@ -1,0 +1,14 @@
+import { ErrorCode, type Failure } from "../../../proto/api.js";
+import { OfframpError, nameRanks, toFailure } from "../../../proto/errors.js";
+
+/** A refusal, to pass on. Anything else that was thrown is a fault, and is thrown again to end the group. */
+export function failureOf(thrown: unknown): Failure {
+  if (thrown instanceof OfframpError) return toFailure(thrown);
+  throw thrown;
+}
+
+export const left = (ranks: number[]): Failure => ({
+  code: ErrorCode.PEER_LOST,
+  message: `${nameRanks(ranks)} left the group`,
+  ranks,
+});

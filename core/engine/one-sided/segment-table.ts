@@ -1,0 +1,85 @@
+// One rank's segments, at its engine.
+import { ErrorCode, type AddSegment, type Extent, type Failure } from "../../../proto/api.js";
+import { OfframpError, fromFailure } from "../../../proto/errors.js";
+import { MAX_SEGMENTS } from "../../../proto/limits.js";
+import type { SegmentStore, StoredSegment } from "../../memory/store.js";
+import { Memory, type HomeMemory } from "./memory.js";
+import { ServedSegment } from "./served-segment.js";
+
+export class SegmentTable {
+  /** How many have been added. */
+  serial = 0;
+  /** A number is taken from the moment that it is asked for. */
+  private readonly segments = new Map<number, ServedSegment | undefined>();
+  private closure: Failure | undefined;
+
+  constructor(
+    private readonly rank: number,
+    private readonly home: HomeMemory,
+    /** Unset on a host. */
+    private readonly store: SegmentStore | undefined,
+  ) {}
+
+  async add({ segment: id, place }: AddSegment, user: string): Promise<{ segment: ServedSegment; created: boolean }> {
+    if (!place) throw new OfframpError("INVALID_ARGUMENT", "the request says nothing of the segment's memory");
+    if (this.segments.has(id)) {
+      const message = `rank ${this.rank} already has a segment ${id}; delete it, or pick another number`;
+      throw new OfframpError("FAILED_PRECONDITION", message);
+    }
+    if (this.segments.size >= MAX_SEGMENTS) {
+      throw new OfframpError("RESOURCE_EXHAUSTED", `a rank may have ${MAX_SEGMENTS} segments in a group; delete some`);
+    }
+    if (place.$case === "memory") return { segment: this.seat(id, this.home.at(place.memory)), created: true };
+    if (!this.store) {
+      const message = `rank ${this.rank} is served by its host, and can have no segment on a DPU; join with placement "dpu"`;
+      throw new OfframpError("FAILED_PRECONDITION", message);
+    }
+    this.segments.set(id, undefined);
+    const stored = await this.store.open({ user, ...place.dpu }).finally(() => this.segments.delete(id));
+    if (!this.closure) return { segment: this.seat(id, Memory.of(stored.region), stored), created: stored.created };
+    stored.close();
+    throw fromFailure(this.closure);
+  }
+
+  /** Throws unless `origin` may reach it. One that was added at or after `asOf` does not count. */
+  find(id: number, origin = this.rank, asOf = Infinity): ServedSegment {
+    if (this.closure) throw fromFailure(this.closure);
+    const segment = this.segments.get(id);
+    if (!segment || segment.serial >= asOf) throw fromFailure(this.missing(id));
+    if (origin === this.rank || segment.reach === "all" || segment.reach.has(origin)) return segment;
+    const message = `${segment.name} is not registered with rank ${origin}; rank ${this.rank} must register it first`;
+    throw new OfframpError("PERMISSION_DENIED", message, { ranks: [this.rank] });
+  }
+
+  slice({ segment, offset, length }: Extent, origin?: number, asOf?: number): Memory {
+    return this.find(segment, origin, asOf).slice(offset, length);
+  }
+
+  drop(id: number, then: () => void): void {
+    const segment = this.find(id);
+    this.segments.delete(id);
+    segment.close(this.missing(id), then);
+  }
+
+  /** `then` is called once nothing touches any of them. */
+  close(failure: Failure, then: () => void): void {
+    this.closure ??= failure;
+    const segments = [...this.segments.values()].filter((segment) => segment !== undefined);
+    let open = segments.length + 1;
+    const closed = (): void => void (--open === 0 && then());
+    this.segments.clear();
+    for (const segment of segments) segment.close(failure, closed);
+    closed();
+  }
+
+  private seat(id: number, memory: Memory, stored?: StoredSegment): ServedSegment {
+    const segment = new ServedSegment(`segment ${id} of rank ${this.rank}`, memory, this.serial++, stored);
+    this.segments.set(id, segment);
+    return segment;
+  }
+
+  private missing(id: number): Failure {
+    const message = `rank ${this.rank} has no segment ${id}: it has been deleted, or not yet made`;
+    return { code: ErrorCode.NOT_FOUND, message, ranks: [this.rank] };
+  }
+}

@@ -1,0 +1,287 @@
+// One rank's own one-sided requests, at its engine.
+import type { AddSegment, AwaitSegment, Failure, LocalExtent, OneSided } from "../../../proto/api.js";
+import type { RankHealth, Transfer } from "../../../proto/api.js";
+import { OfframpError, fromFailure, toFailure } from "../../../proto/errors.js";
+import type { Access, Arrival, Report, Task } from "../../../proto/internal.js";
+import { checkRank, checkTransfer, checkWithin, extentOf, placeOf, reportsOf } from "../../../proto/one-sided.js";
+import type { Link } from "../../links/link.js";
+import type { SegmentStore } from "../../memory/store.js";
+import type { GroupPeers } from "../peers.js";
+import { keyOf } from "./creations.js";
+import { failureOf, left } from "./failures.js";
+import { GONE, HomeMemory, type Memory } from "./memory.js";
+import type { Mover } from "./mover.js";
+import { RankTask } from "./rank-task.js";
+import { SegmentTable } from "./segment-table.js";
+import type { ServedSegment } from "./served-segment.js";
+import { Target, type Reply } from "./target.js";
+
+/** What the ranks of one engine share. */
+export interface Surroundings {
+  readonly peers: GroupPeers;
+  readonly mover: Mover;
+  readonly store: SegmentStore | undefined;
+  readonly reply: Reply;
+  /** Why the group ended. Ranks can then still use their own segments. */
+  readonly ending: Failure | undefined;
+  /** Why no other rank will do anything more, if so. */
+  solitude(): Failure | undefined;
+  health(): RankHealth[];
+  access(access: Access): void;
+  arrive(arrival: Arrival): void;
+}
+
+export class ServedRank {
+  readonly segments: SegmentTable;
+  readonly target: Target;
+  private readonly memory: HomeMemory;
+  private readonly tasks = new Map<number, RankTask>();
+  /** By number: how often it has been created collectively. */
+  private readonly rounds = new Map<number, number>();
+  private readonly creating = new Map<string, ServedSegment>();
+  /** Set once the rank is leaving, for when its last task is over. */
+  private drained: (() => void) | undefined;
+
+  constructor(
+    private readonly rank: number,
+    private readonly home: Link,
+    private readonly group: Surroundings,
+  ) {
+    this.memory = new HomeMemory(home);
+    this.segments = new SegmentTable(rank, this.memory, group.store);
+    this.target = new Target(rank, this.segments, group.mover, group.reply);
+  }
+
+  onTask(task: Task): void {
+    const { ticket, body } = task;
+    if (body?.$case === "withdraw") return this.tasks.get(ticket)?.withdraw();
+    if (body?.$case === "close") return this.close(() => this.report({ ticket }));
+    if (!body?.request.op || this.tasks.has(ticket)) throw new RangeError("a frame held a bad task");
+    const running = new RankTask(task, (error, result) => {
+      this.tasks.delete(ticket);
+      this.report({ ticket, error, result });
+      if (this.tasks.size === 0) this.drained?.();
+    });
+    this.tasks.set(ticket, running);
+    try {
+      this.start(running, body.request.op);
+      if (running.interrupt) this.review([running]);
+    } catch (error) {
+      running.finish(toFailure(error));
+      failureOf(error);
+    }
+  }
+
+  onReport(report: Report): void {
+    this.tasks.get(report.ticket)?.onReport?.(report);
+  }
+
+  onArrived(arrival: Arrival): void {
+    const segment = this.creating.get(keyOf(arrival));
+    if (!segment) return;
+    this.creating.delete(keyOf(arrival));
+    segment.creation!.outcome = { error: arrival.error };
+    for (const task of segment.awaiting) task.finish(arrival.error);
+    segment.awaiting.clear();
+  }
+
+  /** The local side of a write or a passive message, for its target to pull. */
+  piece(ticket: number, index: number, offset: number, length: number): Memory {
+    const local = this.tasks.get(ticket)?.locals[index];
+    if (!local) throw fromFailure(this.group.ending ?? GONE);
+    checkWithin(offset, length, "the piece", local.length);
+    return local.slice(offset, length);
+  }
+
+  /** Fails what can no longer finish, now that the group has ended or the others have left. */
+  review(tasks: Iterable<RankTask> = this.tasks.values()): void {
+    const { ending } = this.group;
+    const solitude = this.group.solitude();
+    if (!ending && !solitude) return;
+    if (ending) this.target.refuseMessages(ending);
+    const selfServed = [...this.tasks.values()].some(({ target }) => target === this.rank);
+    for (const task of tasks) {
+      if (task.target !== undefined) {
+        if (ending && task.target !== this.rank) task.finish(ending);
+      } else if (ending || !(selfServed || task.counted)) task.interrupt?.(ending ?? solitude!);
+    }
+  }
+
+  /** The rank has gone, in good order or not. */
+  detach(): void {
+    const error = this.group.ending ?? left([this.rank]);
+    this.drained = undefined;
+    this.target.refuseMessages(error);
+    for (const task of this.tasks.values()) {
+      task.withdraw();
+      task.finish(error);
+    }
+    this.segments.close(error, () => {});
+    this.memory.abandonIfLost();
+  }
+
+  /** What the rank has posted goes through first, as none of it waits for another program. */
+  private close(closed: () => void): void {
+    this.drained = () => {
+      this.drained = undefined;
+      this.segments.close(left([this.rank]), closed);
+    };
+    for (const task of this.tasks.values()) task.interrupt?.(left([this.rank]));
+    if (this.tasks.size === 0) this.drained?.();
+  }
+
+  private report(report: Pick<Report, "ticket" | "error" | "result">): void {
+    const group = reportsOf(this.group.peers.group);
+    this.home.send({ group, body: { $case: "report", report: { ...report, rank: this.rank, asOf: 0 } } });
+  }
+
+  private start(task: RankTask, op: NonNullable<OneSided["op"]>): void {
+    const { segments } = this;
+    switch (op.$case) {
+      case "transfer":
+        checkTransfer(op.transfer, this.size);
+        return op.transfer.read ? this.read(task, op.transfer) : this.write(task, op.transfer);
+      case "waitSome":
+        return segments.find(op.waitSome.segment).waitSome(task, op.waitSome);
+      case "resetNotification": {
+        const { segment, id } = op.resetNotification;
+        return task.finish(undefined, { value: segments.find(segment).reset(id) });
+      }
+      case "atomic":
+        return this.access(task, op.atomic.rank, op);
+      case "passiveSend": {
+        const { local, rank, timeoutMs = 0 } = op.passiveSend;
+        if (this.group.ending) throw fromFailure(this.group.ending);
+        const { length } = this.use(task, local);
+        // Only the target's engine knows whether a receive has taken it.
+        task.interrupt = () => this.send(task, rank, { $case: "withdraw", withdraw: true });
+        return this.access(task, rank, { $case: "passive", passive: { length, timeoutMs } });
+      }
+      case "passiveReceive":
+        this.use(task, op.passiveReceive.local);
+        return this.target.receive(task, op.passiveReceive.timeoutMs ?? 0);
+      case "addSegment":
+        return void this.add(task, op.addSegment);
+      case "awaitSegment":
+        return this.awaitCreation(task, op.awaitSegment);
+      case "registerSegment": {
+        const { reach } = segments.find(op.registerSegment.segment);
+        checkRank(op.registerSegment.rank, this.size);
+        if (reach !== "all") reach.add(op.registerSegment.rank);
+        return task.finish();
+      }
+      case "flushSegment": {
+        const flushing = segments.find(op.flushSegment.segment).flush();
+        return void flushing.then(
+          () => task.finish(),
+          (error) => task.finish(toFailure(error)),
+        );
+      }
+      case "dropSegment":
+        return segments.drop(op.dropSegment.segment, () => task.finish());
+      case "getHealth":
+        return task.finish(undefined, { health: this.group.health() });
+      default:
+        throw new RangeError(`a home agent sent ${op.$case}`);
+    }
+  }
+
+  private get size(): number {
+    return this.group.peers.layout.engineOf.length;
+  }
+
+  private use(task: RankTask, local: LocalExtent | undefined): Memory {
+    const place = placeOf(local);
+    const memory = place.$case === "memory" ? this.memory.at(place.memory) : this.segments.slice(place.segment);
+    task.locals.push(memory);
+    return memory;
+  }
+
+  private aim(task: RankTask, target: number): void {
+    checkRank(target, this.size);
+    if (this.group.ending && target !== this.rank) throw fromFailure(this.group.ending);
+    task.target = target;
+  }
+
+  /** By default, the target's Report is the task's answer. */
+  private access(task: RankTask, target: number, op: Access["op"], onReport?: (report: Report) => void): void {
+    this.aim(task, target);
+    task.onReport = onReport ?? (({ error, result }) => task.finish(error, result));
+    this.send(task, target, op);
+  }
+
+  private send({ task: { ticket, data } }: RankTask, target: number, op: Access["op"]): void {
+    this.group.access({ origin: this.rank, ticket, target, op, data });
+  }
+
+  private write(task: RankTask, { queue, rank, pieces, notification }: Transfer): void {
+    const extents = pieces.map(({ local, segment, offset }) => ({ segment, offset, length: extentOf(local).length }));
+    let refusal: Failure | undefined;
+    try {
+      for (const { local } of pieces) this.use(task, local);
+    } catch (error) {
+      refusal = failureOf(error);
+    }
+    const { oldest } = task.task;
+    this.access(task, rank, { $case: "write", write: { extents, notification, queue, oldest, refusal } });
+  }
+
+  private read(task: RankTask, { queue, rank, pieces, notification }: Transfer): void {
+    const { rank: origin, group } = this;
+    const locals = pieces.map(({ local }) => this.use(task, local));
+    const notified = notification && this.segments.find(notification.segment);
+    const pull = (asOf?: number): void => {
+      const parts = pieces.map(({ segment, offset }, index) => ({
+        from: { rank, offset, source: { $case: "segment", segment: { origin, segment, asOf } } as const },
+        into: locals[index]!,
+      }));
+      group.mover.run(`${origin}<${rank}:${queue}`, parts, (error) =>
+        task.finish(error ?? notified?.notify(notification!)),
+      );
+    };
+    // A chunk is checked as it is pulled, so a read of just one needs no check beforehand.
+    const only = locals.length === 1 ? locals[0]!.length : 0;
+    if (only > 0 && only <= group.peers.tuning.chunkBytes) {
+      this.aim(task, rank);
+      return pull();
+    }
+    const extents = pieces.map(({ segment, offset }, index) => ({ segment, offset, length: locals[index]!.length }));
+    this.access(task, rank, { $case: "read", read: { extents } }, ({ error, asOf }) => {
+      task.onReport = undefined;
+      if (error) task.finish(error);
+      else pull(asOf);
+    });
+  }
+
+  private async add(task: RankTask, request: AddSegment): Promise<void> {
+    const { segment: id, collective, refusal } = request;
+    const arrival: Arrival = { segment: id, round: this.rounds.get(id) ?? 0, rank: this.rank };
+    if (collective) this.rounds.set(id, arrival.round + 1);
+    try {
+      if (refusal) throw fromFailure(refusal);
+      if (collective && this.group.ending) throw fromFailure(this.group.ending);
+      const { segment, created } = await this.segments.add(request, task.task.user);
+      if (collective) {
+        segment.reach = "all";
+        segment.creation = {};
+        this.creating.set(keyOf(arrival), segment);
+      }
+      task.finish(undefined, { length: segment.memory.length, created });
+    } catch (thrown) {
+      const error = toFailure(thrown);
+      const message = `rank ${this.rank} could not create segment ${id}: ${error.message}`;
+      arrival.error = { ...error, message, ranks: [this.rank] };
+      task.finish(error);
+    }
+    if (collective) this.group.arrive(arrival);
+  }
+
+  private awaitCreation(task: RankTask, { segment: id, timeoutMs = 0 }: AwaitSegment): void {
+    const { creation, awaiting, name } = this.segments.find(id);
+    if (!creation) throw new OfframpError("FAILED_PRECONDITION", `${name} is not a collective one`);
+    if (creation.outcome) return task.finish(creation.outcome.error);
+    awaiting.add(task);
+    task.wait(timeoutMs, `every rank to create segment ${id}`, () => awaiting.delete(task));
+    task.counted = true;
+  }
+}

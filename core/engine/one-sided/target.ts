@@ -1,0 +1,176 @@
+// One rank as the target of accesses. Its program takes no part in any but passive messages.
+import { ErrorCode, OneSidedResult, type Failure } from "../../../proto/api.js";
+import { fromFailure } from "../../../proto/errors.js";
+import type { Access, PassiveAccess, Report, WriteAccess } from "../../../proto/internal.js";
+import { checkAtomic, checkListLength, checkNotification, checkQueue } from "../../../proto/one-sided.js";
+import { failureOf } from "./failures.js";
+import { Memory } from "./memory.js";
+import type { Mover, Part } from "./mover.js";
+import { WITHDRAWN, timedOut, type RankTask } from "./rank-task.js";
+import type { SegmentTable } from "./segment-table.js";
+import type { ServedSegment } from "./served-segment.js";
+
+export type Reply = (access: Access, outcome: Partial<Pick<Report, "error" | "result" | "asOf">>) => void;
+
+interface Write {
+  readonly access: Access;
+  readonly terms: WriteAccess;
+  notified?: ServedSegment | undefined;
+  outcome?: { error: Failure | undefined };
+}
+
+/** One origin's writes on one queue. They move at once, and are retired in order. */
+interface Lane {
+  readonly writes: Write[];
+  /** The latest that failed. */
+  failed?: { ticket: number; error: Failure };
+}
+
+interface Message {
+  readonly access: Access;
+  readonly length: number;
+  deadline?: NodeJS.Timeout;
+}
+
+const offerKey = ({ origin, ticket }: Access): string => `${origin}:${ticket}`;
+
+/** Where the bytes for `targets` are: in the frame, end to end, or with the origin. */
+function partsOf({ origin: rank, ticket, data }: Access, targets: readonly Memory[]): Part[] {
+  let end = 0;
+  const parts = targets.map((into, index): Part => {
+    if (data) return { into, from: Memory.holding(data.subarray(end, (end += into.length))) };
+    return { into, from: { rank, offset: 0, source: { $case: "piece", piece: { ticket, index } } } };
+  });
+  if (data && data.length !== end) throw new RangeError("a frame held too few bytes, or too many");
+  return parts;
+}
+
+export class Target {
+  private readonly lanes = new Map<string, Lane>();
+  /** Unmatched, oldest first. */
+  private readonly messages = new Map<string, Message>();
+  private readonly receives = new Set<RankTask>();
+
+  constructor(
+    private readonly rank: number,
+    private readonly segments: SegmentTable,
+    private readonly mover: Mover,
+    private readonly reply: Reply,
+  ) {}
+
+  /** Throws what should refuse it. */
+  onAccess(access: Access): void {
+    const { op, origin } = access;
+    switch (op?.$case) {
+      case "write":
+        return this.write(access, op.write);
+      case "read":
+        for (const extent of op.read.extents) this.segments.slice(extent, origin);
+        return this.reply(access, { asOf: this.segments.serial });
+      case "atomic":
+        checkAtomic(op.atomic);
+        return this.segments.find(op.atomic.segment, origin).atomic(this.mover.local, {
+          atomic: op.atomic,
+          done: (error, old) => this.reply(access, { error, result: OneSidedResult.create({ old }) }),
+        });
+      case "passive":
+        return this.offer(access, op.passive);
+      case "withdraw":
+        return this.refuse(offerKey(access), WITHDRAWN);
+      default:
+        throw new RangeError("a frame held an empty access");
+    }
+  }
+
+  /** The message goes to the task's one local. */
+  receive(task: RankTask, timeoutMs: number): void {
+    const [message] = this.messages.values();
+    if (message) return this.deliver(message, task);
+    this.receives.add(task);
+    task.wait(timeoutMs, "a passive message", () => this.receives.delete(task));
+  }
+
+  refuseMessages(error: Failure): void {
+    for (const key of this.messages.keys()) this.refuse(key, error);
+  }
+
+  private write(access: Access, terms: WriteAccess): void {
+    const { origin } = access;
+    const { queue, extents, notification, refusal } = terms;
+    checkQueue(queue ?? 0);
+    const key = `${origin}>${this.rank}:${queue}`;
+    const lane = this.lanes.get(key) ?? { writes: [] };
+    const write: Write = { access, terms };
+    this.lanes.set(key, lane);
+    lane.writes.push(write);
+    const finished = (error?: Failure): void => {
+      write.outcome = { error };
+      while (lane.writes[0]?.outcome) this.retire(lane, lane.writes.shift()!);
+    };
+    let parts: Part[];
+    try {
+      if (refusal) throw fromFailure(refusal);
+      checkListLength(extents.length);
+      if (notification) checkNotification(notification);
+      write.notified = notification && this.segments.find(notification.segment, origin);
+      parts = partsOf(
+        access,
+        extents.map((extent) => this.segments.slice(extent, origin)),
+      );
+    } catch (error) {
+      return finished(failureOf(error));
+    }
+    this.mover.run(key, parts, finished);
+  }
+
+  private retire(lane: Lane, { access, terms, notified, outcome }: Write): void {
+    let { error } = outcome!;
+    if (!error && notified) {
+      // It would vouch for a write that failed, and that its sender had not heard of.
+      const broken = terms.queue !== undefined && lane.failed && lane.failed.ticket >= terms.oldest;
+      error = broken ? lane.failed!.error : notified.notify(terms.notification!);
+    } else if (error) {
+      lane.failed = { ticket: access.ticket, error };
+    }
+    this.reply(access, { error });
+  }
+
+  private offer(access: Access, { length, timeoutMs }: PassiveAccess): void {
+    const message: Message = { access, length };
+    if (access.data && access.data.length !== length) throw new RangeError("a frame held too few bytes, or too many");
+    const [task] = this.receives;
+    if (task) return this.deliver(message, task);
+    const key = offerKey(access);
+    const what = `rank ${this.rank} to receive a passive message`;
+    const expire = (): void => this.refuse(key, timedOut(access.origin, timeoutMs, what, [this.rank]));
+    this.messages.set(key, message);
+    if (timeoutMs === 0) expire();
+    else message.deadline = setTimeout(expire, timeoutMs);
+  }
+
+  private refuse(key: string, error: Failure): void {
+    const message = this.messages.get(key);
+    if (!message) return;
+    this.messages.delete(key);
+    clearTimeout(message.deadline);
+    this.reply(message.access, { error });
+  }
+
+  private deliver({ access, length, deadline }: Message, task: RankTask): void {
+    const { origin: sender } = access;
+    const room = task.locals[0]!;
+    clearTimeout(deadline);
+    this.messages.delete(offerKey(access));
+    this.receives.delete(task);
+    task.proceed();
+    const finish = (error?: Failure): void => {
+      this.reply(access, { error });
+      task.finish(error, { sender, length });
+    };
+    if (length <= room.length) {
+      return this.mover.run(`${sender}>${this.rank}:passive`, partsOf(access, [room.slice(0, length)]), finish);
+    }
+    const message = `rank ${sender} sends a passive message of ${length} bytes to rank ${this.rank}, which has room for ${room.length}`;
+    finish({ code: ErrorCode.MISMATCH, message, ranks: [...new Set([sender, this.rank])].sort((a, b) => a - b) });
+  }
+}

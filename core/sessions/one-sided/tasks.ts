@@ -1,0 +1,75 @@
+// One rank's one-sided requests that are with its engine.
+import { ErrorCode, type Failure } from "../../../proto/api.js";
+import type { Report, Task } from "../../../proto/internal.js";
+import { reportsOf } from "../../../proto/one-sided.js";
+import type { PortUser } from "../../groups/engine-port.js";
+import type { Membership } from "../../groups/membership.js";
+
+export type Outcome = Pick<Report, "error" | "result">;
+
+export class Tasks implements PortUser {
+  nextTicket = 0;
+  private readonly pending = new Map<number, (outcome: Outcome) => void>();
+
+  constructor(private readonly membership: Membership) {
+    membership.port.add(reportsOf(membership.table.id), membership.rank, this);
+  }
+
+  get count(): number {
+    return this.pending.size;
+  }
+
+  /** Takes `nextTicket`. If the engine is gone, `done` is called before this returns. */
+  start(task: Pick<Task, "body"> & Partial<Task>, done: (outcome: Outcome) => void): void {
+    const ticket = this.nextTicket++;
+    if (this.membership.lost) return done({ error: this.loss() });
+    this.pending.set(ticket, done);
+    this.send({ ...task, ticket });
+  }
+
+  withdraw(ticket: number): void {
+    if (this.pending.has(ticket)) this.send({ ticket, body: { $case: "withdraw", withdraw: true } });
+  }
+
+  frame(body: Parameters<PortUser["frame"]>[0]): void {
+    if (body.$case === "report") this.settle(body.report.ticket, body.report);
+  }
+
+  closed(): void {
+    this.fail(this.loss());
+  }
+
+  /** Hears no more from the engine. */
+  close(error: Failure): void {
+    const { port, table, rank } = this.membership;
+    port.remove(reportsOf(table.id), rank);
+    this.fail(error);
+  }
+
+  /** The ranks that share this one's engine. */
+  companions(): number[] {
+    const { table, rank } = this.membership;
+    return table.seats.flatMap(({ engine }, other) => (engine === table.seats[rank]!.engine ? [other] : []));
+  }
+
+  private loss(): Failure {
+    const { port, rank } = this.membership;
+    const message = `rank ${rank} lost its engine, and its segments with it: ${port.link.closure!.reason}`;
+    return { code: ErrorCode.PEER_LOST, message, ranks: this.companions() };
+  }
+
+  private fail(error: Failure): void {
+    for (const ticket of this.pending.keys()) this.settle(ticket, { error });
+  }
+
+  private settle(ticket: number, outcome: Outcome): void {
+    const done = this.pending.get(ticket);
+    this.pending.delete(ticket);
+    done?.(outcome);
+  }
+
+  private send(task: Pick<Task, "ticket" | "body"> & Partial<Task>): void {
+    const { port, table, rank } = this.membership;
+    port.link.send({ group: table.id, body: { $case: "task", task: { rank, user: "", oldest: 0, ...task } } });
+  }
+}
