@@ -57,6 +57,11 @@ async function agentCpuSeconds({ members, rank }: Group, socket: string): Promis
 
 /** Per call: the slowest rank's time, and the host CPU per rank. */
 async function purePhase(group: Group, socket: string, workload: Workload, iterations: number) {
+  // Asking the agent costs it as much as dozens of calls do, so that is measured too, and taken off.
+  await agentCpuSeconds(group, socket);
+  const agentIdle = await agentCpuSeconds(group, socket);
+  await group.barrier();
+  await group.barrier();
   const agentBefore = await agentCpuSeconds(group, socket);
   await group.barrier();
   const ownBefore = ownCpuSeconds();
@@ -64,7 +69,7 @@ async function purePhase(group: Group, socket: string, workload: Workload, itera
   const own = group.members[group.rank]!.side === "host" ? ownCpuSeconds() - ownBefore : 0;
   // The agent may still be serving other ranks.
   await group.barrier();
-  const agent = (await agentCpuSeconds(group, socket)) - agentBefore;
+  const agent = Math.max(0, (await agentCpuSeconds(group, socket)) - agentBefore - (agentBefore - agentIdle));
   return {
     seconds: await across(group, "max", seconds),
     cpuSeconds: await across(group, "average", (own + agent) / iterations),

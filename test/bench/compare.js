@@ -1,118 +1,96 @@
-// Offramp beside Open MPI: an in-place f32 sum between two nodes, in one run and on the same network.
-// Usage: npm run bench -- [--size 16M] [--rounds 5] [--iterations 100] [--json]
-import { cpus } from "node:os";
-import { parseArgs } from "node:util";
-import { formatNumber } from "../../dist/cli/bench/format.js";
+// `npm run bench`: Offramp beside Open MPI, MPICH and Gloo. docs/performance.md has the method and the flags.
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { Command, InvalidArgumentError } from "commander";
 import { parseSizes } from "../../dist/cli/bench/sizes.js";
-import { CLI } from "../../dist/cli/lab/agent.js";
-import { splitCores } from "../../dist/cli/lab/cores.js";
+import { readHosts } from "../../dist/cli/hosts/index.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
-import { formatTable } from "../../dist/cli/table.js";
-import { formatBytes } from "../../dist/proto/units.js";
-import { measureOpenMpi, runIsolated } from "./open-mpi.js";
+import { drawCharts } from "./compare/charts.js";
+import { LARGE_BYTES, contendersFor } from "./compare/contenders.js";
+import { formatReport } from "./compare/report.js";
+import { fastestPeer, where } from "./compare/samples.js";
 
-function readFlags() {
-  const text = (value) => ({ type: "string", default: value });
-  const options = { size: text("16M"), rounds: text("5"), iterations: text("100"), json: { type: "boolean" } };
-  const { values } = parseArgs({ options });
-  const [bytes, ...others] = parseSizes(values.size);
-  if (others.length > 0 || bytes % 4 !== 0) throw new Error("--size takes one size, a multiple of 4 bytes");
-  for (const name of ["rounds", "iterations"]) {
-    if (!/^[1-9]\d{0,3}$/.test(values[name])) throw new Error(`--${name} takes a number from 1 to 9999`);
+const OPERATIONS = ["allreduce", "alltoall", "broadcast", "allgather"];
+const SIZES = "8,1K,32K,256K,1M,4M,16M,64M";
+
+const number = (pattern, remedy) => (text) => {
+  if (pattern.test(text) && Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError(remedy);
+};
+const listOf = (read) => (text) => text.split(",").map((item) => read(item.trim()));
+
+function operation(name) {
+  if (OPERATIONS.includes(name)) return name;
+  throw new InvalidArgumentError(`Choose from ${OPERATIONS.join(", ")}.`);
+}
+
+const flags = new Command("npm run bench --")
+  .description("With no --nodes, --operations or --sizes: all on 2 nodes, then large allreduces and alltoalls on 4.")
+  .option("--operations <list>", `default: ${OPERATIONS}`, listOf(operation))
+  .option("--sizes <list>", `default: ${SIZES}`, parseSizes)
+  .option("--nodes <list>", "in the lab", listOf(number(/^([2-9]|1[0-6])$/, "Give 2 to 16 nodes.")))
+  .option("--rounds <n>", "to take medians of", number(/^\d\d?$/, "Give 1 to 99."), 3)
+  .option("--seconds <s>", "of each phase from 16M up", number(/^\d\d?(\.\d+)?$/, "Give a number below 100."), 0.5)
+  .option("--only <pattern>", "of the contenders other than peers, only those whose names match", (text) =>
+    RegExp(text),
+  )
+  .option("--hosts <list>", "run on these nodes, which share this folder, in place of a lab")
+  .option("--hostfile <file>", "the same, from a file")
+  .option("--interface <name>", "the network that the peers use on those nodes")
+  .option("--charts <folder>", "also draw charts there, and save the tables")
+  .option("--json", "print every sample in place of the tables")
+  .parse()
+  .opts();
+
+function trialsOf(hosts) {
+  const { operations = OPERATIONS, sizes = parseSizes(SIZES) } = flags;
+  const counts = hosts ? [hosts.length] : (flags.nodes ?? [2]);
+  const trials = counts.flatMap((nodes) => operations.map((operation) => ({ nodes, operation, sizes })));
+  if (hosts || flags.nodes || flags.operations || flags.sizes) return trials;
+  const large = sizes.filter((bytes) => bytes >= LARGE_BYTES);
+  return [...trials, ...["allreduce", "alltoall"].map((operation) => ({ nodes: 4, operation, sizes: large }))];
+}
+
+/** Every contender once, back to back, so that a slow spell of the machine falls on all alike. */
+async function sample(trial) {
+  const { round, nodes, operation, sizes } = trial;
+  const samples = [];
+  const workOf = (bytes) => [bytes, fastestPeer(where(samples, { bytes }))[0].workSeconds];
+  for (const { name, role, measure } of contendersFor(trial)) {
+    if (role !== "peer" && flags.only && !flags.only.test(name)) continue;
+    console.error(`round ${round} of ${flags.rounds}: ${operation} on ${nodes} nodes, ${name}`);
+    const rows = await measure({ ...trial, work: role === "peer" ? undefined : new Map(sizes.map(workOf)) });
+    for (const row of rows) {
+      const seconds = Math.min(row.pureSeconds, row.blockingSeconds);
+      samples.push({ round, nodes, operation, name, role, ...row, seconds });
+    }
   }
-  return { bytes, rounds: Number(values.rounds), iterations: Number(values.iterations), json: values.json };
-}
-
-async function measureOfframp(link, { bytes, iterations, signal }) {
-  const lab = [process.execPath, CLI, "lab", "--nodes", 2, "--pin", "--link", link];
-  const bench = ["offramp", "bench", "allreduce", "--in-place", "--sizes", bytes, "--iterations", iterations, "--json"];
-  const report = JSON.parse(await runIsolated([...lab, "--", ...bench], { signal }));
-  if (report.nodes !== 2 || report.executedOn !== "dpu" || report.link !== link) {
-    throw new Error(`the lab did not run what was asked: ${JSON.stringify(report)}`);
-  }
-  const [row] = report.rows;
-  return { ...row, startAndWaitSeconds: row.pureSeconds };
-}
-
-/** MPI is credited with the better of its two calls. Only MPI_Iallreduce can overlap. */
-async function measureMpi(cores, job) {
-  const { allreduce, iallreduce } = await measureOpenMpi({ ...job, cores });
-  const best = (figure) => ({ [figure]: Math.min(allreduce[figure], iallreduce[figure]) });
-  return {
-    ...iallreduce,
-    ...best("pureSeconds"),
-    ...best("hostCpuSecondsPerGiB"),
-    blockingSeconds: allreduce.pureSeconds,
-    startAndWaitSeconds: iallreduce.pureSeconds,
-  };
-}
-
-const COLUMNS = [
-  { figure: "blockingSeconds", title: "blocking ms", scale: 1000 },
-  { figure: "startAndWaitSeconds", title: "start+wait ms", scale: 1000 },
-  { figure: "overallSeconds", title: "overall ms", scale: 1000 },
-  { figure: "computeSeconds", title: "compute ms", scale: 1000 },
-  { figure: "overlapPercent", title: "overlap %", scale: 1 },
-  { figure: "hostCpuSecondsPerGiB", title: "host CPU s/GiB", scale: 1 },
-];
-
-function summarize(samples, figure) {
-  const sorted = samples.map((sample) => sample[figure]).sort((a, b) => a - b);
-  const median = (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
-  return { median, min: sorted[0], max: sorted.at(-1) };
-}
-
-function cell(samples, { figure, scale }) {
-  if (!(figure in samples[0])) return "-";
-  const [median, min, max] = Object.values(summarize(samples, figure)).map((value) => formatNumber(value * scale));
-  return `${median} (${min}-${max})`;
-}
-
-function judge(ours, theirs) {
-  const median = (samples, figure) => summarize(samples, figure).median;
-  const ratio = (figure) => median(ours, figure) / median(theirs, figure);
-  const [cpu, overlap, time] = [ratio("hostCpuSecondsPerGiB"), median(ours, "overlapPercent"), ratio("pureSeconds")];
-  return [
-    { name: "host CPU, over MPI's", value: cpu, unit: "x", target: "at most 0.1x", met: cpu <= 0.1 },
-    { name: "overlap", value: overlap, unit: "%", target: "at least 85%", met: overlap >= 85 },
-    { name: "time, over MPI's faster call", value: time, unit: "x", target: "at most 1.5x", met: time <= 1.5 },
-  ];
-}
-
-function print({ bytes, rounds, iterations, machine, contenders, targets }) {
-  const figures = contenders.map(({ name, samples }) => [name, ...COLUMNS.map((column) => cell(samples, column))]);
-  const verdicts = targets.map(({ name, value, unit, target, met }) => {
-    return [name, formatNumber(value) + unit, target, met ? "met" : "MISSED"];
-  });
-  console.log(`In-place f32 sum of ${formatBytes(bytes)} between 2 nodes, on ${machine}`);
-  console.log(`Median (min-max) of ${rounds} rounds of ${iterations} calls\n`);
-  console.log(formatTable([["", ...COLUMNS.map(({ title }) => title)], ...figures]));
-  console.log(`\n${contenders[0].name} against ${contenders[2].name}\n`);
-  console.log(formatTable([["", "measured", "target", ""], ...verdicts]));
+  return samples;
 }
 
 async function compare(signal) {
-  const { json, ...flags } = readFlags();
-  const job = { bytes: flags.bytes, iterations: flags.iterations, signal };
-  const { host, dpu } = splitCores();
-  const all = host.length + dpu.length;
-  const contenders = [
-    { name: "Offramp, dma (emulated)", measure: () => measureOfframp("dma", job) },
-    { name: "Offramp, tcp", measure: () => measureOfframp("tcp", job) },
-    { name: `Open MPI, ${dpu.length} of ${all} cores`, measure: () => measureMpi(dpu, job) },
-    { name: "Open MPI, every core", measure: () => measureMpi(undefined, job) },
-  ].map((contender) => ({ ...contender, samples: [] }));
-
-  // Interleaved, so that a slow spell of the machine falls on all alike.
-  for (let round = 1; round <= flags.rounds; round++) {
-    console.error(`round ${round} of ${flags.rounds}`);
-    for (const { measure, samples } of contenders) samples.push(await measure());
+  const named = readHosts(flags).map(({ name }) => name);
+  const hosts = named.length > 0 ? named : undefined;
+  if (hosts && (hosts.length < 2 || !flags.interface)) throw new Error("name 2 hosts or more, and --interface");
+  const folder = mkdtempSync(resolve(hosts ? "." : tmpdir(), "offramp-bench-"));
+  try {
+    const site = { hosts, network: hosts ? flags.interface : "lo", folder, seconds: flags.seconds, signal };
+    const samples = [];
+    for (let round = 1; round <= flags.rounds; round++) {
+      for (const trial of trialsOf(hosts)) samples.push(...(await sample({ ...site, ...trial, round })));
+    }
+    const report = { machine: hosts?.join(", ") ?? `${cpus().length} cores of ${cpus()[0].model}`, samples };
+    console.log(flags.json ? JSON.stringify(report, null, 2) : formatReport(report));
+    if (flags.charts) {
+      mkdirSync(flags.charts, { recursive: true });
+      writeFileSync(join(flags.charts, "figures.md"), `# Figures\n\n${formatReport(report)}\n`);
+      await drawCharts(samples, flags.charts, folder);
+    }
+    return 0;
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
   }
-  const targets = judge(contenders[0].samples, contenders[2].samples);
-  const report = { ...flags, machine: `${all} cores of ${cpus()[0].model}`, contenders, targets };
-  if (json) console.log(JSON.stringify(report, null, 2));
-  else print(report);
-  return 0;
 }
 
 process.exitCode = await interruptibly(compare).catch((error) => {
