@@ -7,7 +7,7 @@ packages=(
   iproute2 util-linux pciutils clang-format shellcheck faketime openssl
   g++ g++-aarch64-linux-gnu qemu-user
   debootstrap systemd-container git
-  openmpi-bin libopenmpi-dev
+  openmpi-bin libopenmpi-dev libgloo-dev
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
 )
 missing=()
