@@ -1,17 +1,27 @@
 // The agent on the card's Arm cores: it registers with its host, and runs that host's collectives.
 import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
+import { LocalLink } from "../core/links/local-link.js";
 import type { Log } from "../core/platform/log.js";
+import { PoolKeeper } from "./pool/keeper.js";
+import { PoolServer } from "./pool/server.js";
 import { Registrar } from "./registrar.js";
 
 export async function startDpuAgent(self: Self, log: Log): Promise<AgentCore> {
-  const core = new AgentCore(self, log);
-  const registrar = new Registrar(core);
+  const keeper = new PoolKeeper(self.config, log);
+  await keeper.tryToOpen();
+  const core = new AgentCore(self, log, keeper);
+  const registrar = new Registrar(core, (link) => new PoolServer(keeper, link));
+  const [near, far] = LocalLink.pair();
+  new PoolServer(keeper, far);
+  const known = [{ id: self.status(core.load()).id, name: keeper.dpu, link: near }];
   await core.serve({
     // A program on the card is served by this engine, host or no host.
     dpus: () => [core.ownPort],
     whyNoDpu: () => "",
     pairings: () => [registrar.report()],
+    pools: () => ({ known, cards: 1, whyNot: () => "" }),
+    poolStatus: () => keeper.status(),
     close: () => registrar.stop(),
   });
   void registrar.run();

@@ -34,7 +34,10 @@ export class Registrar {
   private hangUp: ((error: unknown) => void) | undefined;
   private stopped = false;
 
-  constructor(private readonly core: AgentCore) {
+  constructor(
+    private readonly core: AgentCore,
+    private readonly servePool: (link: TcpLink) => void,
+  ) {
     this.host = parseAddress(core.self.config.pairing.host, "pairing.host");
     const { tls } = core.self;
     tls.on("denied", ({ side, node }) => side === Side.HOST && node === tls.identity.node && this.link?.close(DENIED));
@@ -162,6 +165,7 @@ export class Registrar {
             this.link = undefined;
             this.hangUp?.(unavailable(`the data link is down: ${reason}`));
           });
+          this.servePool(link);
         });
       };
       try {

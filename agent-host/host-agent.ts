@@ -38,6 +38,11 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
     whyNoDpu: () => whyNoDpu(pairings(), self.detection),
     pairings,
     findDpu: (id) => dpus.get(id),
+    pools: () => ({
+      known: [...dpus].map(([id, { name, port }]) => ({ id, name, link: port?.link })),
+      cards: self.detection.cards.filter(({ usable }) => usable).length,
+      whyNot: () => whyNoDpu(pairings(), self.detection),
+    }),
     close: () => dpus.forEach((dpu) => dpu.close()),
   });
   return core;

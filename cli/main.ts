@@ -12,6 +12,7 @@ import { doctorCommand } from "./commands/doctor.js";
 import { topologyCommand } from "./commands/topology.js";
 import { pingCommand } from "./commands/ping.js";
 import { detectCommand } from "./commands/detect.js";
+import { segmentsCommand } from "./commands/segments.js";
 import { benchCommand } from "./commands/bench.js";
 import { cLibraryCommand } from "./commands/c-library.js";
 import { demoCommand } from "./commands/demo.js";
@@ -36,6 +37,7 @@ const program = new Command("offramp")
   .addCommand(jobsCommand)
   .addCommand(signalCommand)
   .addCommand(killCommand)
+  .addCommand(segmentsCommand)
   .addCommand(detectCommand)
   .addCommand(configCommand)
   .addCommand(certsCommand)

@@ -4,5 +4,6 @@ export * from "./gen/offramp/internal/v1/cluster.js";
 export * from "./gen/offramp/internal/v1/frames.js";
 export * from "./gen/offramp/internal/v1/pairing.js";
 export * from "./gen/offramp/internal/v1/stripes.js";
+export * from "./gen/offramp/internal/v1/pool_frames.js";
 export * from "./gen/offramp/internal/v1/table.js";
 export * from "./gen/offramp/internal/v1/tree.js";

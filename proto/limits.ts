@@ -25,6 +25,9 @@ export const MAX_LIST_PIECES = 255;
 /** Per segment. */
 export const NOTIFICATIONS = 65_536;
 
+/** The most that moves at once in a copy to or from the pool. */
+export const POOL_CHUNK_BYTES = 2 ** 20;
+
 export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
 export const DEFAULT_PORT = 10000;
 /** Every agent's certificate carries this name, and clients verify it: an address proves nothing. */

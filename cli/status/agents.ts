@@ -3,6 +3,7 @@ import { expiryWarning } from "../../core/platform/tls-expiry.js";
 import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import { formatBytes } from "../../proto/units.js";
+import { formatPools } from "../segments/format.js";
 import { formatTable } from "../table.js";
 
 const HEADINGS = ["NODE", "SIDE", "NAME", "STATE", "CARD", "ADDRESS", "CPU", "LOAD", "MEMORY FREE", "VERSION"];
@@ -51,5 +52,11 @@ export function formatAgents(answers: readonly GetStatusResponse[]): string {
     ...pairings.flatMap((pairing) => (pairing.peer ? [row(pairing.peer, stateOf(pairing))] : [])),
   ]);
   const notes = answers.flatMap(notesOn).map(printable);
-  return [formatTable([HEADINGS, ...rows]), ...(notes.length > 0 ? ["", ...notes] : [])].join("\n");
+  const agents = answers.flatMap(({ agent, pairings }) => [agent, ...pairings.map(({ peer }) => peer)]);
+  const pools = agents.flatMap((agent) => agent?.load?.pool ?? []);
+  return [
+    formatTable([HEADINGS, ...rows]),
+    ...(pools.length > 0 ? ["", formatPools(pools)] : []),
+    ...(notes.length > 0 ? ["", ...notes] : []),
+  ].join("\n");
 }

@@ -8,6 +8,7 @@ import type { Connection } from "./calls.js";
 import { Group } from "./group.js";
 import { readLaunch } from "./launcher.js";
 import { notOurs } from "./memory.js";
+import { Pool } from "./pool.js";
 import { Session, expect } from "./session.js";
 import { SharedMemory } from "./shared-memory.js";
 import { StreamedMemory } from "./streamed-memory.js";
@@ -40,16 +41,22 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const session = new Session(route);
   await session.ask({ $case: "ping", ping: {} });
   const memory = new (local ? SharedMemory : StreamedMemory)(session);
-  return new Client({ session, memory, uses: new Uses(), groups: new Set(), repeats: new Set() });
+  return new Client(
+    { session, memory, uses: new Uses(), groups: new Set(), repeats: new Set() },
+    new Pool(route, session),
+  );
 }
 
 /** A session with one agent. It owns the groups joined and the arrays allocated through it. */
 export class Client implements AsyncDisposable {
+  /** This user's named segments on the DPU. */
+  readonly pool: Pool;
   readonly #connection: Connection;
   #closing: Promise<void> | undefined;
 
   /** @internal */
-  constructor(connection: Connection) {
+  constructor(connection: Connection, pool: Pool) {
+    this.pool = pool;
     this.#connection = connection;
   }
 

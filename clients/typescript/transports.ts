@@ -1,12 +1,13 @@
 // The two ways to an agent: the lane on its own machine, and gRPC from any other.
 import { once } from "node:events";
 import { connect } from "node:net";
-import { ChannelCredentials, type ServiceError } from "@grpc/grpc-js";
+import { resolve } from "node:path";
+import { ChannelCredentials, Client, type ServiceError } from "@grpc/grpc-js";
 import { Lane, lanePath } from "../../core/native/lane.js";
 import { system, takeDescriptor } from "../../core/native/system.js";
 import { CollectivesClient, SessionRequest, SessionResponse } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
-import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress } from "../../proto/grpc.js";
+import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress } from "../../proto/grpc.js";
 import { MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
 import type { ConnectOptions } from "./types.js";
 
@@ -31,6 +32,8 @@ export interface Route {
   /** For messages: "the agent at ...". */
   readonly peer: string;
   readonly open: (receiver: Receiver) => Transport;
+  /** A new channel to the same agent, for its other gRPC services. */
+  readonly dial: () => Client;
 }
 
 export async function laneRoute(socket: string): Promise<Route> {
@@ -69,7 +72,8 @@ export async function laneRoute(socket: string): Promise<Route> {
       close: () => lane.close(),
     };
   };
-  return { peer, open };
+  const target = `unix:${resolve(socket)}`;
+  return { peer, open, dial: () => new Client(target, ChannelCredentials.createInsecure(), CHANNEL_OPTIONS) };
 }
 
 export function grpcRoute(text: string, tls: ConnectOptions["tls"]): Route {
@@ -97,5 +101,5 @@ export function grpcRoute(text: string, tls: ConnectOptions["tls"]): Route {
       },
     };
   };
-  return { peer, open };
+  return { peer, open, dial: () => new Client(`dns:///${address}`, credentials, TLS_CHANNEL_OPTIONS) };
 }

@@ -1,7 +1,15 @@
 // All that a host agent and a DPU agent have in common, put together: an engine, groups, sessions and their servers.
 import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { NodeService, PairingState, type GetStatusResponse, type Load, type Pairing } from "../../proto/api.js";
+import {
+  NodeService,
+  PairingState,
+  SegmentsService,
+  type PoolStatus,
+  type GetStatusResponse,
+  type Load,
+  type Pairing,
+} from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
@@ -14,7 +22,7 @@ import { Rendezvous } from "../groups/rendezvous.js";
 import { Admissions } from "../links/admission.js";
 import { Fabric } from "../links/fabric.js";
 import { LocalLink } from "../links/local-link.js";
-import type { SegmentStore } from "../memory/store.js";
+import { withPool, type SegmentStore } from "../memory/store.js";
 import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { Listeners } from "../platform/listeners.js";
@@ -33,6 +41,8 @@ import { addJobServices } from "./jobs-service.js";
 import { LaneEdge } from "./lane-edge.js";
 import { nodeService } from "./node-service.js";
 import { pinger, type DpuLinks } from "./pings.js";
+import type { PoolSites } from "./pool-choice.js";
+import { segmentsService } from "./segments-service.js";
 import type { Self } from "./self.js";
 import { addStandardServices } from "./standard-services.js";
 
@@ -43,6 +53,10 @@ export interface Role extends Omit<Engines, "own"> {
   pairings(): Pairing[];
   /** On a host, by stored id. */
   findDpu?(id: string): DpuLinks | undefined;
+  /** The pools that callers can reach from here. */
+  pools(): PoolSites;
+  /** On a DPU, its own. */
+  poolStatus?(): PoolStatus | undefined;
   close(): void;
 }
 
@@ -73,7 +87,7 @@ export class AgentCore {
     this.fabric = new Fabric(self.bootId, this.admissions, (agent) => this.cluster.askAdmission(agent));
     self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
     this.accounts = new Accounts(self.config.limits);
-    const store = pool ?? plainStore(this.accounts);
+    const store = withPool(plainStore(this.accounts), pool);
     this.engine = new Engine(self.bootId, this.fabric, log, (address) => this.cluster.identify(address), store);
     const [near, far] = LocalLink.pair();
     this.ownPort = new EnginePort(near, () => self.agent());
@@ -116,7 +130,12 @@ export class AgentCore {
   load(): Load {
     const { groups, engine } = this;
     const running = new Set([...groups.running(), ...engine.running()]);
-    return { ...this.self.machine.load(), groups: running.size, draining: groups.draining };
+    return {
+      ...this.self.machine.load(),
+      groups: running.size,
+      draining: groups.draining,
+      pool: this.role?.poolStatus?.(),
+    };
   }
 
   status(): GetStatusResponse {
@@ -181,6 +200,10 @@ export class AgentCore {
     });
     const rendezvous = new Rendezvous(cluster);
     server.addService(NodeService, node);
+    server.addService(
+      SegmentsService,
+      segmentsService(callers, accounts, () => this.role!.pools()),
+    );
     addCollectivesService(server, services, callers);
     server.addService(
       ClusterService,

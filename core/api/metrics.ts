@@ -2,7 +2,7 @@
 import { createServer } from "node:http";
 import type { Socket } from "node:net";
 import { Counter, Gauge, Registry, collectDefaultMetrics } from "prom-client";
-import { Collective, ErrorCode, PairingState, Side, type GetStatusResponse } from "../../proto/api.js";
+import { Collective, ErrorCode, PairingState, Side, type GetStatusResponse, type PoolStatus } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import type { Total, Totals } from "../groups/recorder.js";
 import { QUIET_MS } from "../platform/listeners.js";
@@ -42,6 +42,8 @@ function createRegistry(observed: Observed): Registry {
   const agent = () => observed.status().agent!;
   const held = (name: string, help: string, resource: Resource): void =>
     define(Gauge, name, help, [], () => [[{}, observed.accounts.total(resource)]]);
+  const pooled = (name: string, help: string, value: (pool: PoolStatus) => number): void =>
+    define(Gauge, `pool_${name}`, help, [], () => [[{}, value(agent().load!.pool!)]]);
   const counted = (name: string, help: string, value: (total: Total) => number): void =>
     define(Counter, name, help, ["collective", "result"], () =>
       [...observed.totals().all.values()].map((total) => {
@@ -67,6 +69,13 @@ function createRegistry(observed: Observed): Registry {
   held("memberships", "Ranks in groups, or joining them.", "memberships");
   held("segments", "Segments of all users.", "segments");
   held("segment_bytes", "The size of those segments.", "memory_bytes");
+  if (agent().load!.pool) {
+    pooled("up", "1 while the pool can be used.", ({ error }) => Number(!error));
+    pooled("used_bytes", "The pool's space that segments hold.", ({ usedBytes }) => usedBytes);
+    pooled("free_bytes", "The rest of its space.", ({ freeBytes }) => freeBytes);
+    pooled("segments", "Named segments of all users.", ({ segments }) => segments);
+    pooled("connections", "Segments that ranks have open, and copies under way.", ({ connections }) => connections);
+  }
   counted("calls_total", "Finished calls of this agent's ranks.", ({ calls }) => calls);
   counted("call_bytes_total", "The length of each such call's larger buffer.", ({ bytes }) => bytes);
   counted("call_seconds_total", "The time from each such call's arrival to its answer.", ({ ms }) => ms / 1000);

@@ -4,7 +4,7 @@ import type { Server } from "@grpc/grpc-js";
 import { ReflectionService } from "@grpc/reflection";
 import { HealthImplementation } from "grpc-health-check";
 import protobuf from "protobufjs/minimal.js";
-import { CollectivesClient, JobsClient, NodeClient } from "../../proto/api.js";
+import { CollectivesClient, JobsClient, NodeClient, SegmentsClient } from "../../proto/api.js";
 import { packagePath } from "../../proto/versions.js";
 
 /** The files of a FileDescriptorSet, which is one repeated field, still encoded. */
@@ -19,7 +19,7 @@ function filesOf(name: string): Uint8Array[] {
 }
 
 export function addStandardServices(server: Server): void {
-  const services = ["", NodeClient.serviceName, CollectivesClient.serviceName, JobsClient.serviceName];
+  const services = ["", ...[NodeClient, CollectivesClient, SegmentsClient, JobsClient].map((each) => each.serviceName)];
   new HealthImplementation(Object.fromEntries(services.map((name) => [name, "SERVING"]))).addToServer(server);
   // Of a loaded package, reflection reads only these.
   const definition = { offramp: { fileDescriptorProtos: ["offramp", "health"].flatMap(filesOf) } };

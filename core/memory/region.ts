@@ -1,4 +1,4 @@
-import { system } from "../native/system.js";
+import { system, type FilePiece } from "../native/system.js";
 
 /** Bytes of a region in this process. */
 export interface LocalSpan {
@@ -25,11 +25,12 @@ export class Region {
   released = false;
   private readonly windows: ArrayBuffer[] = [];
   private holds = 1;
+  private unmapped: (() => void) | undefined;
 
   private constructor(
     private readonly mapping: number,
     readonly length: number,
-    /** Its memfd, or -1 if it is private. */
+    /** Its memfd, or -1 if it has none. */
     readonly fd: number,
   ) {}
 
@@ -52,6 +53,18 @@ export class Region {
       system().discard(fd);
       throw error;
     }
+  }
+
+  /** Pieces of files, end to end. `unmapped` is called once nothing can reach them through this region. */
+  static mapFiles(pieces: readonly FilePiece[], alignment: number, length: number, unmapped?: () => void): Region {
+    const region = new Region(system().mapFiles(pieces, alignment), length, -1);
+    region.unmapped = unmapped;
+    return region;
+  }
+
+  /** Resolves once its files' disk holds every byte written so far. */
+  sync(): Promise<void> {
+    return system().sync(this.mapping);
   }
 
   contains(offset: number, length: number): boolean {
@@ -82,6 +95,7 @@ export class Region {
     this.windows.forEach((window) => system().detach(window));
     system().unmap(this.mapping);
     if (this.fd >= 0) system().close(this.fd);
+    this.unmapped?.();
   }
 
   /** Revokes every grant, and gives up the owner's hold. */

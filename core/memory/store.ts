@@ -1,4 +1,8 @@
+import { OfframpError } from "../../proto/errors.js";
+import { quoted } from "../platform/text.js";
 import type { Region } from "./region.js";
+
+const MAX_NAME_BYTES = 255;
 
 /** A segment of the DPU's pool, while someone has it open. */
 export interface StoredSegment {
@@ -22,4 +26,15 @@ export interface StoreRequest {
 /** Where an engine gets the segments that live in the DPU's pool. */
 export interface SegmentStore {
   open(request: StoreRequest): Promise<StoredSegment>;
+}
+
+/** Only named segments go in the pool. It may be on a disk, and the others have no need of one. */
+export const withPool = (plain: SegmentStore, pool: SegmentStore = plain): SegmentStore => ({
+  open: (request) => (request.name === undefined ? plain : pool).open(request),
+});
+
+export function checkName(name: string): void {
+  if (/^\P{Cc}+$/u.test(name) && Buffer.byteLength(name) <= MAX_NAME_BYTES) return;
+  const rule = `1 to ${MAX_NAME_BYTES} bytes, with no control characters`;
+  throw new OfframpError("INVALID_ARGUMENT", `${quoted(name)} cannot name a segment; write ${rule}`);
 }

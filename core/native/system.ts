@@ -40,6 +40,13 @@ export interface Relay {
   recall(): Float64Array;
 }
 
+/** Whole pages of an open file. */
+export interface FilePiece {
+  readonly fd: number;
+  readonly offset: number;
+  readonly length: number;
+}
+
 interface System {
   /** Zeroed, and sealed at that length. Its pages are not yet reserved. */
   createMemfd(length: number): number;
@@ -50,6 +57,14 @@ interface System {
   /** Both return a mapping's id, which every thread of the process may use. Only a sealed memfd can be mapped. */
   mapShared(fd: number, length: number): number;
   mapPrivate(length: number): number;
+  /** End to end, at a multiple of `alignment`, a power of two. The files must keep their size and their space. */
+  mapFiles(pieces: readonly FilePiece[], alignment: number): number;
+  /** The space stays reserved. */
+  zeroFile(fd: number, offset: number, length: number): Promise<void>;
+  /** Resolves once a mapping's files hold, on their disk, all that was written to it. */
+  sync(mapping: number): Promise<void>;
+  /** Until the descriptor closes. False if another holds the lock. */
+  tryLock(fd: number): boolean;
   /** Keeps the mapping's pages until it is detached or collected. */
   view(mapping: number, offset: number, length: number): ArrayBuffer;
   detach(view: ArrayBuffer): void;

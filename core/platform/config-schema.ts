@@ -107,6 +107,14 @@ export const CONFIG_SCHEMA = z.strictObject({
     launcher_socket: path.default("/run/offramp-launcher.sock"),
     from_dpu: word("refuse", "allow").default("refuse"),
   }),
+  pool: section({
+    /** Unset means the folder "pool" in state_dir. */
+    path: path.optional(),
+    mode: word("persistent", "volatile").default("persistent"),
+    /** 0 means no pool. */
+    limit_bytes: size(0, Infinity, 64 * 1024).default(2 ** 30),
+    region_bytes: size(64 * 1024, Infinity, 64 * 1024).default(2 ** 28),
+  }),
   limits: section({
     /** Unset means half of the machine's memory. */
     memory_bytes: size(1).optional(),

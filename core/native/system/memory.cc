@@ -1,12 +1,14 @@
-// Sealed memfds, and the process's one table of mappings.
+// Sealed memfds, mapped files, and the process's one table of mappings.
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
@@ -38,14 +40,18 @@ Reference Find(const Napi::Value& id) {
   return found->second;
 }
 
+Napi::Value Enter(Napi::Env env, Reference mapping) {
+  std::lock_guard lock(table_mutex);
+  table.emplace(++last_id, std::move(mapping));
+  return Napi::Number::New(env, static_cast<double>(last_id));
+}
+
 Napi::Value Enter(Napi::Env env, size_t length, int flags, int fd) {
   void* address = mmap(nullptr, length, kReadWrite, flags, fd, 0);
   if (address == MAP_FAILED) throw SystemError(env, "mmap", errno);
   // Only a hint: huge pages spare the TLB wherever the machine's settings allow them.
   madvise(address, length, MADV_HUGEPAGE);
-  std::lock_guard lock(table_mutex);
-  table.emplace(++last_id, std::make_shared<Mapping>(address, length));
-  return Napi::Number::New(env, static_cast<double>(last_id));
+  return Enter(env, std::make_shared<Mapping>(address, length));
 }
 
 Napi::Value CreateMemfd(const Napi::CallbackInfo& info) {
@@ -60,30 +66,59 @@ Napi::Value CreateMemfd(const Napi::CallbackInfo& info) {
   return Napi::Number::New(info.Env(), fd);
 }
 
-// Zeroing gigabytes takes seconds, which the event loop cannot spare.
-class Reservation : public Napi::AsyncWorker {
+// For what takes seconds, which the event loop cannot spare. `work` returns what its system call did.
+class Background : public Napi::AsyncWorker {
  public:
-  Reservation(Napi::Env env, int fd, size_t length) : AsyncWorker(env), done(env), fd_(fd), length_(length) {}
-  Napi::Promise::Deferred done;
+  static Napi::Value Run(Napi::Env env, const char* call, std::function<int()> work) {
+    auto* worker = new Background(env, call, std::move(work));
+    worker->Queue();
+    return worker->done_.Promise();
+  }
 
  private:
+  Background(Napi::Env env, const char* call, std::function<int()> work)
+      : AsyncWorker(env), done_(env), call_(call), work_(std::move(work)) {}
   void Execute() override {
-    do error_ = fallocate(fd_, 0, 0, length_) < 0 ? errno : 0;
+    do error_ = work_() < 0 ? errno : 0;
     while (error_ == EINTR);
   }
   void OnOK() override {
-    if (error_ != 0) return done.Reject(SystemError(Env(), "fallocate", error_).Value());
-    done.Resolve(Env().Undefined());
+    if (error_ != 0) return done_.Reject(SystemError(Env(), call_, error_).Value());
+    done_.Resolve(Env().Undefined());
   }
-  const int fd_;
-  const size_t length_;
+  Napi::Promise::Deferred done_;
+  const char* const call_;
+  const std::function<int()> work_;
   int error_ = 0;
 };
 
 Napi::Value Reserve(const Napi::CallbackInfo& info) {
-  auto* work = new Reservation(info.Env(), ToInt(info[0]), ToSize(info[1]));
-  work->Queue();
-  return work->done.Promise();
+  const int fd = ToInt(info[0]);
+  const size_t length = ToSize(info[1]);
+  return Background::Run(info.Env(), "fallocate", [=] { return fallocate(fd, 0, 0, length); });
+}
+
+Napi::Value ZeroFile(const Napi::CallbackInfo& info) {
+  const int fd = ToInt(info[0]);
+  const size_t offset = ToSize(info[1]), length = ToSize(info[2]);
+  return Background::Run(info.Env(), "zeroing a file", [=] {
+    if (fallocate(fd, FALLOC_FL_ZERO_RANGE, offset, length) == 0) return 0;
+    // tmpfs and hugetlbfs lack that mode. Any other failure may have left a hole.
+    if (errno != EOPNOTSUPP && fallocate(fd, 0, offset, length) < 0) return -1;
+    void* pages = mmap(nullptr, length, kReadWrite, MAP_SHARED, fd, offset);
+    return pages == MAP_FAILED ? -1 : munmap(std::memset(pages, 0, length), length);
+  });
+}
+
+Napi::Value Sync(const Napi::CallbackInfo& info) {
+  const Reference mapping = Find(info[0]);
+  return Background::Run(info.Env(), "msync", [=] { return msync(mapping->address, mapping->length, MS_SYNC); });
+}
+
+Napi::Value TryLock(const Napi::CallbackInfo& info) {
+  const bool locked = flock(ToInt(info[0]), LOCK_EX | LOCK_NB) == 0;
+  if (!locked && errno != EWOULDBLOCK) throw SystemError(info.Env(), "flock", errno);
+  return Napi::Boolean::New(info.Env(), locked);
 }
 
 // Touching a file that has shrunk, or a hole in hugetlbfs, is SIGBUS. The seals are read first, because on any other
@@ -112,6 +147,31 @@ Napi::Value MapShared(const Napi::CallbackInfo& info) {
 
 Napi::Value MapPrivate(const Napi::CallbackInfo& info) {
   return Enter(info.Env(), ToSize(info[0]), MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+Napi::Value MapFiles(const Napi::CallbackInfo& info) {
+  const auto pieces = info[0].As<Napi::Array>();
+  const auto field = [&](uint32_t index, const char* name) { return pieces.Get(index).As<Napi::Object>().Get(name); };
+  const size_t alignment = ToSize(info[1]);
+  size_t length = 0;
+  for (uint32_t index = 0; index < pieces.Length(); index++) length += ToSize(field(index, "length"));
+
+  // Takes the addresses first, and then lays the files over them.
+  void* room = mmap(nullptr, length + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (room == MAP_FAILED) throw SystemError(info.Env(), "mmap", errno);
+  const size_t skipped = -reinterpret_cast<uintptr_t>(room) & (alignment - 1);
+  uint8_t* at = static_cast<uint8_t*>(room) + skipped;
+  if (skipped > 0) munmap(room, skipped);
+  munmap(at + length, alignment - skipped);
+  const auto mapping = std::make_shared<Mapping>(at, length);
+  for (uint32_t index = 0; index < pieces.Length(); index++) {
+    const size_t bytes = ToSize(field(index, "length")), offset = ToSize(field(index, "offset"));
+    if (mmap(at, bytes, kReadWrite, MAP_SHARED | MAP_FIXED, ToInt(field(index, "fd")), offset) == MAP_FAILED) {
+      throw SystemError(info.Env(), "mmap", errno);
+    }
+    at += bytes;
+  }
+  return Enter(info.Env(), mapping);
 }
 
 Napi::Value View(const Napi::CallbackInfo& info) {
@@ -150,6 +210,10 @@ void ExportMemory(Napi::Env env, Napi::Object exports) {
   exports["sizeOfMemfd"] = Napi::Function::New<SizeOfMemfd>(env);
   exports["mapShared"] = Napi::Function::New<MapShared>(env);
   exports["mapPrivate"] = Napi::Function::New<MapPrivate>(env);
+  exports["mapFiles"] = Napi::Function::New<MapFiles>(env);
+  exports["zeroFile"] = Napi::Function::New<ZeroFile>(env);
+  exports["sync"] = Napi::Function::New<Sync>(env);
+  exports["tryLock"] = Napi::Function::New<TryLock>(env);
   exports["view"] = Napi::Function::New<View>(env);
   exports["detach"] = Napi::Function::New<Detach>(env);
   exports["unmap"] = Napi::Function::New<Unmap>(env);

@@ -1,0 +1,142 @@
+// The pool's folder, locked: which files in it are the pool's, and how the index is replaced.
+import { constants as files } from "node:fs";
+import { mkdir, open, readdir, rename, rm, statfs, type FileHandle } from "node:fs/promises";
+import { constants } from "node:os";
+import { dirname, join } from "node:path";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { Region } from "../../core/memory/region.js";
+import { system } from "../../core/native/system.js";
+import { BLOCK_BYTES, decodeIndex, encodeIndex, type Index } from "./index-format.js";
+
+const PREFIX = "offramp-pool.";
+const MEDIA = new Map<number, Medium>([
+  [0x01021994, "tmpfs"],
+  [0x958458f6, "hugetlbfs"],
+]);
+const PAGE_BYTES = 4096;
+const { ENOSPC, EDQUOT } = constants.errno;
+
+type Medium = "disk" | "tmpfs" | "hugetlbfs";
+/** A region file goes by its number. */
+type FileName = number | "index" | "spare";
+
+export const refusal = (message: string): OfframpError => new OfframpError("FAILED_PRECONDITION", message);
+
+export const diskFull = (path: string, detail: string): OfframpError =>
+  new OfframpError(
+    "RESOURCE_EXHAUSTED",
+    `the disk is full at ${path} (${detail}); free some space there, lower pool.limit_bytes, or move pool.path`,
+  );
+
+/** What the file system's complaint means for a user of the pool at `path`. */
+export function explain(cause: unknown, path: string): OfframpError {
+  if (cause instanceof OfframpError) return cause;
+  const { errno = 0 } = cause as NodeJS.ErrnoException;
+  if (errno === -ENOSPC || errno === -EDQUOT) return diskFull(path, messageOf(cause));
+  const remedy = "pool.path must be a folder that the agent can write, which under systemd may need ReadWritePaths=";
+  return refusal(`cannot use the pool at ${path}: ${messageOf(cause)}; ${remedy}`);
+}
+
+async function closing<Result>(file: FileHandle, use: (file: FileHandle) => Promise<Result>): Promise<Result> {
+  return use(file).finally(() => file.close());
+}
+
+export class Folder {
+  /** The unit of space, and the alignment of mappings. */
+  readonly blockBytes: number;
+
+  private constructor(
+    readonly path: string,
+    readonly medium: Medium,
+    private readonly pageBytes: number,
+    private readonly handle: FileHandle,
+  ) {
+    this.blockBytes = Math.max(pageBytes, BLOCK_BYTES);
+  }
+
+  /** The lock goes with the process, however that ends. */
+  static async lock(path: string): Promise<Folder> {
+    const made = await mkdir(path, { recursive: true, mode: 0o700 });
+    for (let child = path; made && child.startsWith(made); child = dirname(child)) {
+      await closing(await open(dirname(child)), (parent) => parent.sync());
+    }
+    const { type, bsize } = await statfs(path);
+    const medium = MEDIA.get(type) ?? "disk";
+    const handle = await open(path, files.O_DIRECTORY);
+    try {
+      if (system().tryLock(handle.fd))
+        return new Folder(path, medium, medium === "hugetlbfs" ? bsize : PAGE_BYTES, handle);
+      throw refusal(`the pool at ${path} is locked by another agent; stop that one, or give each its own pool.path`);
+    } catch (error) {
+      await handle.close();
+      throw error;
+    }
+  }
+
+  pathOf(name: FileName): string {
+    return join(this.path, PREFIX + name);
+  }
+
+  /** The numbers of the region files that exist. */
+  async regions(): Promise<number[]> {
+    const suffixes = (await readdir(this.path)).flatMap((name) =>
+      name.startsWith(PREFIX) ? name.slice(PREFIX.length) : [],
+    );
+    return suffixes.filter((suffix) => /^(0|[1-9]\d{0,8})$/.test(suffix)).map(Number);
+  }
+
+  /** Makes the file if need be. In a shared folder such as /dev/shm, another user may have got there first. */
+  async open(name: FileName, flags = files.O_RDWR | files.O_CREAT): Promise<FileHandle> {
+    const file = await open(this.pathOf(name), flags | files.O_NOFOLLOW | files.O_NONBLOCK, 0o600);
+    const stats = await file.stat();
+    if (stats.isFile() && stats.uid === process.geteuid!()) return file;
+    await file.close();
+    throw refusal(`${this.pathOf(name)} is not a file of the agent's user; if it is the pool's, change its owner`);
+  }
+
+  remove(name: FileName): Promise<void> {
+    return rm(this.pathOf(name), { force: true });
+  }
+
+  /** Undefined if there is none. */
+  async readIndex(): Promise<Index | undefined> {
+    try {
+      const bytes = await closing(await this.open("index", files.O_RDONLY), (file) => file.readFile());
+      return decodeIndex(bytes, this.pathOf("index"));
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+      return undefined;
+    }
+  }
+
+  /** If this throws, the old index stands. Otherwise a crash leaves either, until `sync`. */
+  async writeIndex(index: Index): Promise<void> {
+    const bytes = encodeIndex(index, this.pageBytes);
+    const { length } = bytes;
+    await closing(await this.open("spare"), async (file) => {
+      await system().reserve(file.fd, length);
+      await file.truncate(length);
+      if (this.medium !== "hugetlbfs") return file.writeFile(bytes).then(() => file.sync());
+      // Its files cannot be written, only mapped.
+      const region = Region.mapFiles([{ fd: file.fd, offset: 0, length }], this.blockBytes, length);
+      region.view(0, length).set(bytes);
+      region.release();
+    });
+    await rename(this.pathOf("spare"), this.pathOf("index"));
+  }
+
+  /** Makes the folder's names durable. Then holds room for the next index, so that a full disk cannot stop a removal. */
+  async sync(): Promise<void> {
+    await this.handle.sync();
+    const reserve = async (): Promise<void> => {
+      const { size } = await closing(await this.open("index", files.O_RDONLY), (file) => file.stat());
+      await closing(await this.open("spare"), (file) => system().reserve(file.fd, size));
+    };
+    // The next writeIndex reports whatever is wrong.
+    await reserve().catch(() => {});
+  }
+
+  unlock(): Promise<void> {
+    return this.handle.close();
+  }
+}

@@ -1,0 +1,68 @@
+// The agent's pool, which may not have opened. Collectives do not need it, so the agent serves all the same, and
+// each use of the pool tries again: whoever mends the cause need not restart anything.
+import { join } from "node:path";
+import { PoolStatus } from "../../proto/api.js";
+import { messageOf } from "../../proto/errors.js";
+import type { SegmentStore, StoreRequest, StoredSegment } from "../../core/memory/store.js";
+import type { Config } from "../../core/platform/config.js";
+import type { Log } from "../../core/platform/log.js";
+import { refusal } from "./folder.js";
+import { Pool } from "./pool.js";
+import type { PoolSettings } from "./recover.js";
+
+export class PoolKeeper implements SegmentStore {
+  readonly dpu: string;
+  private readonly settings: PoolSettings;
+  private opening: Promise<Pool> | undefined;
+  private opened: Pool | undefined;
+  private error = "";
+
+  constructor(
+    { name, state_dir, pool }: Config,
+    private readonly log: Log,
+  ) {
+    this.dpu = name;
+    this.settings = {
+      path: pool.path ?? join(state_dir, "pool"),
+      persistent: pool.mode === "persistent",
+      regionBytes: pool.region_bytes,
+      limitBytes: pool.limit_bytes,
+    };
+  }
+
+  pool(): Promise<Pool> {
+    if (this.off) return Promise.reject(refusal(`${this.dpu} has no pool; set pool.limit_bytes in its config`));
+    return (this.opening ??= Pool.open(this.settings).then(
+      (pool) => {
+        this.log.info(pool.status(), "opened the pool");
+        return (this.opened = pool);
+      },
+      (error) => {
+        if (messageOf(error) !== this.error) this.log.error({ error: messageOf(error) }, "cannot open the pool");
+        this.error = messageOf(error);
+        this.opening = undefined;
+        throw error;
+      },
+    ));
+  }
+
+  /** Failing that, `status` says why. */
+  async tryToOpen(): Promise<Pool | undefined> {
+    return this.pool().catch(() => undefined);
+  }
+
+  async open(request: StoreRequest): Promise<StoredSegment> {
+    return (await this.pool()).open(request);
+  }
+
+  /** Undefined if the settings ask for no pool. */
+  status(): PoolStatus | undefined {
+    if (this.off) return undefined;
+    const { path, persistent } = this.settings;
+    return PoolStatus.create({ dpu: this.dpu, ...(this.opened?.status() ?? { path, persistent, error: this.error }) });
+  }
+
+  private get off(): boolean {
+    return this.settings.limitBytes === 0;
+  }
+}

@@ -1,0 +1,252 @@
+// An open pool: its segments, who has them open, and the order of writes that makes a crash harmless.
+//
+//   - Space is zeroed, and its bytes are on the disk, before the index names it.
+//   - Space is reused only once the index on the disk has ceased to name it, and nothing maps it.
+import type { NamedSegment, PoolStatus } from "../../proto/api.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { formatBytes } from "../../proto/units.js";
+import type { Region } from "../../core/memory/region.js";
+import { checkName, type SegmentStore, type StoreRequest, type StoredSegment } from "../../core/memory/store.js";
+import { printable, quoted } from "../../core/platform/text.js";
+import { explain, refusal } from "./folder.js";
+import { keyOf, type IndexEntry } from "./index-format.js";
+import { recover, type PoolSettings, type Recovered } from "./recover.js";
+
+/** Each change writes the whole index. */
+const MAX_NAMED_SEGMENTS = 16_384;
+
+export type Listed = Omit<NamedSegment, "dpu">;
+
+interface Segment extends IndexEntry {
+  /** Its name, and each mapping. */
+  holds: number;
+  connections: number;
+  /** The connections through which ranks can write it. */
+  writers: number;
+}
+
+/** A segment, mapped for one connection. */
+interface Mapped {
+  readonly region: Region;
+  readonly close: () => void;
+}
+
+export interface Handle extends Mapped {
+  readonly segment: Listed;
+}
+
+/** A segment that has no name yet. */
+export interface Draft extends Handle {
+  /** Flushes it, and puts it in the place of any that has its name. */
+  commit(): Promise<void>;
+}
+
+const listed = ({ user, name, length, createdMs, connections }: Segment): Listed => ({
+  user,
+  name,
+  length,
+  createdMs,
+  connections,
+});
+
+export class Pool implements SegmentStore {
+  private named: ReadonlyMap<string, Segment>;
+  private connections = 0;
+  private turn: Promise<unknown> = Promise.resolve();
+  /** Linux reports a failed write once, and then calls its pages clean. So no later flush can be believed. */
+  private failure: OfframpError | undefined;
+
+  private constructor(
+    private readonly settings: PoolSettings,
+    private readonly files: Recovered,
+  ) {
+    this.named = new Map(
+      files.segments.map((entry) => [keyOf(entry), { ...entry, holds: 1, connections: 0, writers: 0 }]),
+    );
+  }
+
+  static async open(settings: PoolSettings): Promise<Pool> {
+    try {
+      return new Pool(settings, await recover(settings));
+    } catch (error) {
+      throw explain(error, settings.path);
+    }
+  }
+
+  status(): Omit<PoolStatus, "dpu"> {
+    const { path, persistent } = this.settings;
+    const { free, total } = this.files.space;
+    const counts = {
+      usedBytes: total - free,
+      freeBytes: free,
+      segments: this.named.size,
+      connections: this.connections,
+    };
+    return { path, persistent, medium: this.files.folder.medium, ...counts, error: this.failure?.message ?? "" };
+  }
+
+  list(): Listed[] {
+    return [...this.named.values()].map(listed);
+  }
+
+  async open({ user, name = "", length }: StoreRequest): Promise<StoredSegment> {
+    checkName(name);
+    return this.inTurn(async () => {
+      const created = length !== undefined && !this.named.has(keyOf({ user, name }));
+      if (created) {
+        const { segment, region, close } = await this.allocate(user, name, length);
+        await this.flush(region)
+          .then(() => this.enter(segment, segment))
+          .finally(close);
+      }
+      const segment = this.find(user, name);
+      if (length !== undefined && length !== segment.length) {
+        throw refusal(
+          `the segment ${quoted(name)} has ${segment.length} bytes, not ${length}; ask for that length, or remove it`,
+        );
+      }
+      const { region, close } = this.connect(segment, 1);
+      return { region, close, created, flush: () => this.flush(region) };
+    });
+  }
+
+  /** What it maps stays, even if the name is removed or given to another. */
+  read(user: string, name: string): Handle {
+    const segment = this.find(user, name);
+    return { ...this.connect(segment, 0), segment: listed(segment) };
+  }
+
+  async draft(user: string, name: string, length: number): Promise<Draft> {
+    checkName(name);
+    this.checkClosed({ user, name });
+    const { segment, region, close } = await this.allocate(user, name, length);
+    const commit = async (): Promise<void> => {
+      region.hold();
+      await this.flush(region)
+        .then(() => this.inTurn(() => this.enter(segment, segment)))
+        .finally(() => region.drop());
+    };
+    return { region, close, commit, segment: { ...listed(segment), connections: 0 } };
+  }
+
+  remove(user: string, name: string): Promise<Listed> {
+    return this.inTurn(async () => {
+      const segment = this.find(user, name);
+      await this.enter(segment, undefined);
+      return listed(segment);
+    });
+  }
+
+  /** Lets go of the folder. Nothing may be open. */
+  async close(): Promise<void> {
+    await this.turn;
+    await this.files.regions.close();
+    await this.files.folder.unlock();
+  }
+
+  private find(user: string, name: string): Segment {
+    checkName(name);
+    const segment = this.named.get(keyOf({ user, name }));
+    if (segment) return segment;
+    throw new OfframpError(
+      "NOT_FOUND",
+      `${printable(user)} has no segment ${quoted(name)} in the pool; see \`offramp segments list\``,
+    );
+  }
+
+  /** A rank would go on writing, and flushing, bytes that no name leads to. */
+  private checkClosed(key: { user: string; name: string }): void {
+    if (this.named.get(keyOf(key))?.writers) {
+      throw refusal(`a rank has the segment ${quoted(key.name)} open; try again once it has let go`);
+    }
+  }
+
+  private async allocate(user: string, name: string, length: number): Promise<Mapped & { segment: Segment }> {
+    if (this.failure) throw this.failure;
+    const { folder, regions, space } = this.files;
+    const bytes = Math.max(1, Math.ceil(length / folder.blockBytes)) * folder.blockBytes;
+    if (bytes > space.free) {
+      const old = this.named.has(keyOf({ user, name })) ? ", as the old segment stays until the new one is whole" : "";
+      throw new OfframpError(
+        "RESOURCE_EXHAUSTED",
+        `the pool is full: ${formatBytes(bytes)} are needed, and ${formatBytes(space.free)} of ${formatBytes(space.total)} ` +
+          `are free${old}; remove some segments, or raise pool.limit_bytes in the DPU's config`,
+      );
+    }
+    const extents = space.take(bytes);
+    const segment = { user, name, length, createdMs: Date.now(), extents, holds: 1, connections: 0, writers: 0 };
+    try {
+      await regions.zero(extents);
+      return { ...this.connect(segment, 0), segment };
+    } catch (error) {
+      throw explain(error, folder.path);
+    } finally {
+      this.drop(segment);
+    }
+  }
+
+  private connect(segment: Segment, writers: 0 | 1): Mapped {
+    const region = this.files.regions.map(segment.extents, segment.length, () => this.drop(segment));
+    segment.holds++;
+    const count = (change: number): void => {
+      this.connections += change;
+      segment.connections += change;
+      segment.writers += change * writers;
+    };
+    count(1);
+    // Called once, whoever releases the region.
+    region.grantees.add({ revoke: () => count(-1) });
+    return { region, close: () => region.release() };
+  }
+
+  private drop(segment: Segment): void {
+    if (--segment.holds === 0) this.files.space.give(segment.extents);
+  }
+
+  private async flush(region: Region): Promise<void> {
+    if (region.released) throw refusal("the segment has been closed");
+    if (this.settings.persistent) await this.durably(region.sync());
+  }
+
+  private async durably(sync: Promise<void>): Promise<void> {
+    await sync.catch((cause) => {
+      const fault = `the pool's disk at ${this.settings.path} failed a write (${messageOf(cause)})`;
+      this.failure ??= refusal(`${fault}; check that disk, and restart the DPU's agent`);
+    });
+    if (this.failure) throw this.failure;
+  }
+
+  /** Gives a name to a segment, or to none. Only in its turn. */
+  private async enter(key: { user: string; name: string }, segment: Segment | undefined): Promise<void> {
+    if (this.failure) throw this.failure;
+    this.checkClosed(key);
+    const { folder, regions } = this.files;
+    const old = this.named.get(keyOf(key));
+    const named = new Map(this.named);
+    if (segment) named.set(keyOf(key), segment);
+    else named.delete(keyOf(key));
+    if (named.size > MAX_NAMED_SEGMENTS) {
+      throw new OfframpError(
+        "RESOURCE_EXHAUSTED",
+        `a pool holds at most ${MAX_NAMED_SEGMENTS} named segments; remove some`,
+      );
+    }
+    if (this.settings.persistent) {
+      await folder.writeIndex({ regionBytes: regions.regionBytes, segments: [...named.values()] }).catch((error) => {
+        throw explain(error, folder.path);
+      });
+      // Should this fail, either index may be on the disk; but then no space is handed out again.
+      await this.durably(folder.sync());
+    }
+    this.named = named;
+    if (segment) segment.holds++;
+    if (old) this.drop(old);
+  }
+
+  /** Names change one at a time. */
+  private inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = this.turn.then(work);
+    this.turn = result.catch(() => {});
+    return result;
+  }
+}

@@ -1,0 +1,79 @@
+// Opens a pool's folder as the last agent left it, however that one ended. Every refusal comes before any change.
+import { formatBytes } from "../../proto/units.js";
+import { Folder, refusal } from "./folder.js";
+import type { IndexEntry } from "./index-format.js";
+import { Regions } from "./regions.js";
+import { Space } from "./space.js";
+
+/** Each is an open file. */
+const MAX_REGIONS = 4096;
+
+export interface PoolSettings {
+  readonly path: string;
+  readonly persistent: boolean;
+  readonly regionBytes: number;
+  readonly limitBytes: number;
+}
+
+export interface Recovered {
+  readonly folder: Folder;
+  readonly regions: Regions;
+  readonly space: Space;
+  readonly segments: readonly IndexEntry[];
+}
+
+export async function recover(settings: PoolSettings): Promise<Recovered> {
+  const { path, regionBytes, limitBytes } = settings;
+  if (limitBytes > MAX_REGIONS * regionBytes) {
+    throw refusal(`pool.limit_bytes makes more than ${MAX_REGIONS} region files; raise pool.region_bytes`);
+  }
+  const folder = await Folder.lock(path);
+  const regions = new Regions(folder, regionBytes);
+  try {
+    const total = limitBytes - (limitBytes % folder.blockBytes);
+    const segments = await keptSegments(folder, settings, total);
+    const taken = segments.flatMap(({ extents }) => extents);
+    await regions.check(taken);
+    // The index goes first, so that it never names bytes that are gone, and region files never lack one.
+    if (segments.length === 0) await folder.writeIndex({ regionBytes, segments });
+    await folder.sync();
+    if (!settings.persistent) for (const number of await folder.regions()) await folder.remove(number);
+    await regions.open(total);
+    await folder.sync();
+    return { folder, regions, space: new Space(total, taken), segments };
+  } catch (error) {
+    await regions.close();
+    await folder.unlock();
+    throw error;
+  }
+}
+
+async function keptSegments(folder: Folder, settings: PoolSettings, total: number): Promise<readonly IndexEntry[]> {
+  const { path, blockBytes } = folder;
+  const { persistent, regionBytes } = settings;
+  if (regionBytes % blockBytes !== 0 || total === 0) {
+    throw refusal(
+      `${path} has pages of ${formatBytes(blockBytes)}; make pool.region_bytes and pool.limit_bytes multiples of that`,
+    );
+  }
+  const index = await folder.readIndex();
+  if (!index && persistent && (await folder.regions()).length > 0) {
+    throw refusal(`${folder.pathOf("index")} is missing; restore it, or move that folder away to start an empty pool`);
+  }
+  if (!persistent || !index?.segments.length) return [];
+
+  if (index.regionBytes !== regionBytes) {
+    throw refusal(
+      `the pool at ${path} holds segments in regions of ${index.regionBytes} bytes; set pool.region_bytes to that`,
+    );
+  }
+  const taken = index.segments.flatMap(({ extents }) => extents);
+  const end = taken.reduce((most, [start, length]) => Math.max(most, start + length), 0);
+  if (end > total) {
+    throw refusal(`the pool at ${path} holds segments up to byte ${end}; set pool.limit_bytes to at least that`);
+  }
+  if (taken.flat().some((bytes) => bytes % blockBytes !== 0)) {
+    throw refusal(`the pool at ${path} was made on a file system with smaller pages; move it back`);
+  }
+  return index.segments;
+}

@@ -1,0 +1,96 @@
+import { getSegment, listPools, putSegment, removeSegment, type Terms } from "../../clients/typescript/pool-calls.js";
+import { checkName } from "../../core/memory/store.js";
+import { printable, quoted } from "../../core/platform/text.js";
+import type { NamedSegment, SegmentKey } from "../../proto/api.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { toJson } from "../../proto/json.js";
+import { DEFAULT_SOCKET } from "../../proto/limits.js";
+import { formatBytes } from "../../proto/units.js";
+import { dial, terms } from "../agent-status.js";
+import { readingFrom, writingTo } from "./files.js";
+import { formatPools, formatSegments } from "./format.js";
+import { withProgress } from "./progress.js";
+
+export interface SegmentsOptions {
+  readonly socket?: string;
+  readonly dpu?: string;
+  readonly user?: string;
+  readonly json?: boolean;
+}
+
+/** One agent, in a lab too: what is listed is what `get` can find. */
+function termsOf({ socket = process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET }: SegmentsOptions): Terms {
+  return { peer: terms(socket).peer, dial: () => dial(socket) };
+}
+
+function keyOf(name: string, { user = "", dpu = "" }: SegmentsOptions): SegmentKey {
+  checkName(name);
+  return { name, user, dpu };
+}
+
+const describe = ({ name, length, dpu }: NamedSegment): string =>
+  `${quoted(name)} (${formatBytes(length)}, ${printable(dpu)})`;
+
+/** A file that cannot be used is the user's to mend, and no bug. */
+const blaming = (action: string, file: string) => (cause: unknown) => {
+  if (!(cause instanceof Error && "syscall" in cause)) throw cause;
+  throw new OfframpError("FAILED_PRECONDITION", printable(`cannot ${action} ${file}: ${messageOf(cause)}`), { cause });
+};
+
+export async function list(options: SegmentsOptions): Promise<void> {
+  const { pools, segments: all } = await listPools(termsOf(options), options.dpu ?? "");
+  const segments = all.filter(({ user }) => user === (options.user ?? user));
+  if (options.json) console.log(toJson({ pools, segments }));
+  else if (pools.length === 0) console.log("No pool: pool.limit_bytes is 0 in the DPU's config.");
+  else if (pools.every(({ error }) => error) && segments.length === 0) console.error(formatPools(pools));
+  else console.log(`${formatPools(pools)}\n\n${formatSegments(segments)}`);
+  if (pools.some(({ error }) => error)) process.exitCode = 1;
+}
+
+export async function put(name: string, file: string, options: SegmentsOptions): Promise<void> {
+  const [agent, key] = [termsOf(options), keyOf(name, options)];
+  const room = async (): Promise<number> => {
+    const { pools } = await listPools(agent, key.dpu);
+    const usable = pools.filter(({ error }) => !error);
+    if (usable.length > 0) return Math.max(...usable.map(({ freeBytes }) => freeBytes));
+    throw new OfframpError(
+      "FAILED_PRECONDITION",
+      formatPools(pools) || "the DPU has no pool; set pool.limit_bytes in its config",
+    );
+  };
+  const segment = await readingFrom(file, room, (length, chunks) =>
+    withProgress((progress) => putSegment({ ...agent, progress }, { key, length }, chunks)),
+  ).catch(blaming("read", file));
+  console.log(options.json ? toJson(segment) : `Put ${describe(segment)}.`);
+}
+
+export async function get(name: string, file: string, options: SegmentsOptions): Promise<void> {
+  const key = keyOf(name, options);
+  if (file === "-" && options.json) {
+    throw new OfframpError("INVALID_ARGUMENT", "the segment and --json cannot share standard output; name a file");
+  }
+  const segment = await writingTo(file, (sink) =>
+    withProgress((progress) => getSegment({ ...termsOf(options), progress }, key, () => sink)),
+  ).catch((error: NodeJS.ErrnoException) =>
+    file === "-" && error.code === "EPIPE" ? undefined : blaming("write", file)(error),
+  );
+  if (segment && file !== "-") console.log(options.json ? toJson(segment) : `Got ${describe(segment)}.`);
+}
+
+/** Goes on past a segment that cannot be removed, as rm does. */
+export async function remove(names: string[], options: SegmentsOptions): Promise<void> {
+  const segments: NamedSegment[] = [];
+  const errors: string[] = [];
+  for (const key of names.map((name) => keyOf(name, options))) {
+    try {
+      segments.push(await removeSegment(termsOf(options), key));
+      if (!options.json) console.log(`Removed ${describe(segments.at(-1)!)}.`);
+    } catch (error) {
+      errors.push(messageOf(error));
+      console.error(printable(`offramp: ${messageOf(error)}`));
+      process.exitCode = 1;
+      if ((error as OfframpError).code === "UNAVAILABLE") break;
+    }
+  }
+  if (options.json) console.log(toJson({ segments, errors }));
+}

@@ -1,0 +1,85 @@
+// The local end of a put or a get.
+import { randomUUID } from "node:crypto";
+import { createReadStream, rmSync } from "node:fs";
+import { open, realpath, rename, rm, stat, writeFile, type FileHandle } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import type { Sink } from "../../clients/typescript/pool-calls.js";
+import { OfframpError } from "../../proto/errors.js";
+import { POOL_CHUNK_BYTES } from "../../proto/limits.js";
+import { formatBytes } from "../../proto/units.js";
+
+const scratchIn = (folder: string): string => join(folder, `.offramp-${randomUUID()}`);
+
+/** A put must say its length first, so a pipe is read into a nameless file: at most `room` bytes of it. */
+export async function readingFrom<Result>(
+  path: string,
+  room: () => Promise<number>,
+  use: (length: number, chunks: AsyncIterable<Uint8Array>) => Promise<Result>,
+): Promise<Result> {
+  const stats = path === "-" ? undefined : await stat(path);
+  // The files of /proc say that they are empty.
+  const sized = stats?.isFile() && stats.size > 0;
+  const file = sized ? await open(path) : await spool(path, await room());
+  try {
+    const chunks = file.createReadStream({ start: 0, highWaterMark: POOL_CHUNK_BYTES, autoClose: false });
+    return await use((await file.stat()).size, chunks).finally(() => chunks.destroy());
+  } finally {
+    await file.close();
+  }
+}
+
+async function spool(path: string, room: number): Promise<FileHandle> {
+  async function* chunks(): AsyncGenerator<Buffer> {
+    let length = 0;
+    for await (const chunk of (path === "-" ? process.stdin : createReadStream(path)) as AsyncIterable<Buffer>) {
+      if ((length += chunk.length) > room) {
+        const message = `the pool is full: the input is longer than the ${formatBytes(room)} that are free; remove some segments`;
+        throw new OfframpError("RESOURCE_EXHAUSTED", message);
+      }
+      yield chunk;
+    }
+  }
+  const scratch = scratchIn(tmpdir());
+  const file = await open(scratch, "wx+", 0o600);
+  try {
+    await rm(scratch);
+    await writeFile(file, chunks());
+    return file;
+  } catch (error) {
+    await file.close();
+    throw error;
+  }
+}
+
+/** A regular file is replaced only if `use` succeeds. */
+export async function writingTo<Result>(path: string, use: (sink: Sink) => Promise<Result>): Promise<Result> {
+  if (path === "-") {
+    return use(
+      (chunk) => new Promise((done, fail) => process.stdout.write(chunk, (error) => (error ? fail(error) : done()))),
+    );
+  }
+  const old = await stat(path).catch(() => undefined);
+  if (old && !old.isFile()) {
+    const device = await open(path, "w");
+    return use((chunk) => device.writeFile(chunk)).finally(() => device.close());
+  }
+  const target = old ? await realpath(path) : path;
+  const scratch = scratchIn(dirname(target));
+  const file = await open(scratch, "wx", old ? old.mode & 0o777 : 0o666);
+  const interrupted = (signal: NodeJS.Signals): void => {
+    rmSync(scratch, { force: true });
+    process.kill(process.pid, signal);
+  };
+  process.once("SIGINT", interrupted).once("SIGTERM", interrupted);
+  try {
+    const result = await use((chunk) => file.writeFile(chunk));
+    await file.sync();
+    await rename(scratch, target);
+    return result;
+  } finally {
+    await file.close();
+    await rm(scratch, { force: true });
+    process.off("SIGINT", interrupted).off("SIGTERM", interrupted);
+  }
+}

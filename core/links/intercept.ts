@@ -1,0 +1,21 @@
+import type { Frame } from "../../proto/internal.js";
+import type { Closure, Link } from "./link.js";
+
+type Body = NonNullable<Frame["body"]>;
+
+/** Takes the frames of one kind from a link's handler, which keeps the rest. Both hear when the link closes. */
+export function intercept<Kind extends Body["$case"]>(
+  link: Link,
+  kind: Kind,
+  taker: { frame(body: Extract<Body, { $case: Kind }>): void; closed(closure: Closure): void },
+): void {
+  const { handler } = link;
+  link.handler = {
+    frame: (frame) =>
+      frame.body?.$case === kind ? taker.frame(frame.body as Extract<Body, { $case: Kind }>) : handler?.frame(frame),
+    closed(closure) {
+      taker.closed(closure);
+      handler?.closed(closure);
+    },
+  };
+}
