@@ -64,11 +64,11 @@ async function watched<Result>(
 }
 
 export const listPools = (terms: Terms, dpu: string): Promise<Api.SegmentsListResponse> =>
-  watched(terms, (client) => callOnce(client, SegmentsService.list, { dpu }, { ...terms, timeoutMs: MAX_TIMEOUT_MS }));
+  watched(terms, (client) => callOnce(client, SegmentsService.list, { dpu }, { ...terms, timeoutMs: Infinity }));
 
 export async function removeSegment(terms: Terms, key: Api.SegmentKey): Promise<Api.NamedSegment> {
   const remove = (client: Client): Promise<Api.SegmentsRemoveResponse> =>
-    callOnce(client, SegmentsService.remove, { key }, { ...terms, timeoutMs: MAX_TIMEOUT_MS });
+    callOnce(client, SegmentsService.remove, { key }, { ...terms, timeoutMs: Infinity });
   return (await watched(terms, remove)).segment!;
 }
 

@@ -2,7 +2,7 @@
 import { constants } from "node:buffer";
 import type { SegmentKey } from "../../proto/api.js";
 import { DEFAULT_TIMEOUT_MS, POOL_CHUNK_BYTES } from "../../proto/limits.js";
-import { checkOptions, invalid, show, text, timeoutOf } from "./arguments.js";
+import { bytesOf, checkOptions, invalid, show, text, timeoutOf } from "./arguments.js";
 import { getSegment, listPools, putSegment, removeSegment, type Terms } from "./pool-calls.js";
 import type { Session } from "./session.js";
 import type { Route } from "./transports.js";
@@ -58,11 +58,6 @@ export interface PoolListing {
 const OPTIONS = new Set<keyof PoolOptions>(["dpu", "timeoutMs", "signal"]);
 const COPY_OPTIONS = new Set<keyof CopyOptions>([...OPTIONS, "onProgress"]);
 const GET_OPTIONS = new Set<keyof GetOptions>([...COPY_OPTIONS, "into"]);
-
-function bytesOf(name: string, array: unknown): Uint8Array {
-  if (ArrayBuffer.isView(array)) return new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
-  throw invalid(`${name} is ${show(array)}, and must be a typed array`);
-}
 
 function* chunksOf(bytes: Uint8Array): Generator<Uint8Array> {
   for (let at = 0; at < bytes.length; at += POOL_CHUNK_BYTES) yield bytes.subarray(at, at + POOL_CHUNK_BYTES);

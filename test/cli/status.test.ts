@@ -23,7 +23,7 @@ describe("offramp status", () => {
       saying(/B of .*B$/),
       VERSION,
     ];
-    expect(cells((await status()).trim())).toEqual([
+    expect(cells((await status()).split("\n\n")[0])).toEqual([
       ["NODE", "SIDE", "NAME", "STATE", "CARD", "ADDRESS", "CPU", "LOAD", "MEMORY FREE", "VERSION"],
       ...lab().nodes.flatMap(({ name, host, dpu }) => [
         [name, "host", host.name, "serving", ...machine(host.address)],

@@ -35,7 +35,7 @@ describe.each([
 
   test("lists and describes the public services, with their comments", async () => {
     expect(await grpcurl([], "list")).toBe(
-      "grpc.health.v1.Health\nofframp.v1.Collectives\nofframp.v1.Jobs\nofframp.v1.Node\n",
+      "grpc.health.v1.Health\nofframp.v1.Collectives\nofframp.v1.Jobs\nofframp.v1.Node\nofframp.v1.Segments\n",
     );
     const services = await grpcurl([], "describe");
     for (const method of ["Check", "Session", "GetStatus"]) expect(services).toContain(`rpc ${method} (`);

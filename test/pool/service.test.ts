@@ -1,0 +1,227 @@
+// The pool through real agents: the client, gRPC and the command.
+import { spawnSync } from "node:child_process";
+import { readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { dial } from "../../cli/agent-status.js";
+import { withProgress } from "../../cli/segments/progress.js";
+import { getSegment, putSegment } from "../../clients/typescript/pool-calls.js";
+import { eventually } from "../failures/support.js";
+import { offramp } from "../support/cli.js";
+import { clientOf, failureOf, range, uniqueName, useLab } from "../support/cluster.js";
+import { MiB, contentOf, digest, newFolder } from "./support.js";
+
+const config = { pool: { limit_bytes: "16 MiB", region_bytes: "2 MiB" } };
+
+describe("a host with one DPU", () => {
+  const lab = useLab({ nodes: 1, link: "tcp", config });
+  const host = () => lab().nodes[0].host;
+  const dpu = () => lab().nodes[0].dpu!;
+  const poolAt = async (socket = host().socket) => (await clientOf({ socket })).pool;
+  const terms = () => ({ peer: "the agent", dial: () => dial(host().socket) });
+  const keyOf = (name: string) => ({ name, user: "", dpu: "" });
+
+  async function clientAs(name: string) {
+    const tls = await lab().authority.issue({ kind: "user", name });
+    return clientOf({ address: host().address, tls });
+  }
+
+  async function stored(bytes: Uint8Array) {
+    const [pool, name] = [await poolAt(), uniqueName()];
+    await pool.put(name, bytes);
+    onTestFinished(async () => void (await pool.remove(name)));
+    const expectUnchanged = async () => {
+      const status = { usedBytes: bytes.length, connections: 0 };
+      await eventually(async () => expect((await pool.list()).pools).toMatchObject([status]));
+      expect(digest(await pool.get(name))).toBe(digest(bytes));
+    };
+    return { pool, name, expectUnchanged };
+  }
+
+  test("what is put on either side can be got on the other", async () => {
+    const sides = [await poolAt(), await poolAt(dpu().socket)];
+    for (const [at, length] of [0, 1, MiB, 5 * MiB + 3].entries()) {
+      const bytes = contentOf(at + 1, length);
+      expect(await sides[at % 2].put("a", bytes)).toMatchObject({ name: "a", dpu: "dpu0", length });
+      expect(digest(await sides[1 - (at % 2)].get("a"))).toBe(digest(bytes));
+    }
+    const into = new Float64Array(2);
+    await sides[0].put("a", Float64Array.of(0, 1.5, 2.5).subarray(1));
+    await sides[0].get("a", { into });
+    expect([...into]).toEqual([1.5, 2.5]);
+    expect((await failureOf(sides[0].get("a", { into: new Uint8Array(3) }))).message).toMatch(
+      /has 16 bytes, and into has 3/,
+    );
+    await sides[1].remove("a");
+    expect((await failureOf(sides[0].get("a"))).code).toBe("NOT_FOUND");
+    for (const name of ["", "a\nb", "é".repeat(128)]) {
+      expect((await failureOf(sides[0].put(name, into))).code).toBe("INVALID_ARGUMENT");
+    }
+  });
+
+  test("copies that run at once keep their own bytes", async () => {
+    const pool = await poolAt();
+    const copy = async (at: number) => {
+      const bytes = contentOf(at + 1, MiB + at);
+      await pool.put(`${at}`, bytes);
+      expect(digest(await pool.get(`${at}`))).toBe(digest(bytes));
+      await pool.remove(`${at}`);
+    };
+    await Promise.all(range(12).map(copy));
+  });
+
+  test("a name is its user's own, and root sees all", async () => {
+    const [ann, bob, root] = await Promise.all(["ann", "bob", "root"].map(clientAs));
+    await ann.pool.put("a", Uint8Array.of(1));
+    for (const call of [bob.pool.get, bob.pool.remove])
+      expect((await failureOf(call.call(bob.pool, "a"))).code).toBe("NOT_FOUND");
+    await bob.pool.put("a", Uint8Array.of(2));
+    expect([...(await ann.pool.get("a"))]).toEqual([1]);
+    expect((await bob.pool.list()).segments).toMatchObject([{ user: "bob" }]);
+    expect((await root.pool.list()).segments).toMatchObject([{ user: "ann" }, { user: "bob" }]);
+    await Promise.all([ann, bob].map(({ pool }) => pool.remove("a")));
+  });
+
+  test("a put that is too big, short, long or cancelled changes nothing", async () => {
+    const { pool, name, expectUnchanged } = await stored(contentOf(1, 4 * MiB));
+    expect(await failureOf(pool.put(name, new Uint8Array(13 * MiB)))).toMatchObject({
+      code: "RESOURCE_EXHAUSTED",
+      message: expect.stringMatching(/^the pool is full: 13 MiB are needed, and 12 MiB of 16 MiB are free, as the old/),
+    });
+    for (const length of [99, 101]) {
+      const failure = await failureOf(putSegment(terms(), { key: keyOf(name), length }, [contentOf(2, 100)]));
+      expect(failure.message).toMatch(/were sent; nothing has changed/);
+    }
+    // Every byte has been sent, and only the end of the stream has not.
+    const stop = new AbortController();
+    const onProgress = (bytes: number, length: number) => bytes === length && stop.abort();
+    const cancelled = pool.put(name, contentOf(2, 8 * MiB), { signal: stop.signal, onProgress });
+    expect((await failureOf(cancelled)).code).toBe("CANCELLED");
+    await expectUnchanged();
+  });
+
+  test("a get is not disturbed by a put and a remove, and one that is given up holds nothing", async () => {
+    const pool = await poolAt();
+    const [bytes, got] = [contentOf(1, 12 * MiB), Buffer.alloc(12 * MiB)];
+    await pool.put("a", bytes);
+    await failureOf(pool.get("a", { into: new Uint8Array(1) }));
+    await getSegment(terms(), keyOf("a"), async () => {
+      await pool.put("a", contentOf(2, MiB));
+      await pool.remove("a");
+      return (chunk, offset) => got.set(chunk, offset);
+    });
+    expect(digest(got)).toBe(digest(bytes));
+    await eventually(async () => expect((await pool.list()).pools).toMatchObject([{ usedBytes: 0, connections: 0 }]));
+  });
+
+  test("the commands of the docs put, list, get and remove", () => {
+    const cwd = newFolder();
+    writeFileSync(join(cwd, "weights.bin"), contentOf(1, 3 * MiB));
+    const docs = readFileSync(new URL("../../docs/pool.md", import.meta.url), "utf8");
+    const script = /```sh\n(offramp segments put.*?)```/s.exec(docs)![1];
+    const { status, stdout, stderr } = spawnSync("bash", ["-eo", "pipefail", "-c", script], {
+      cwd,
+      env: lab().env,
+      encoding: "utf8",
+    });
+    expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
+    expect(stdout).toMatch(/^dpu0 +persistent, \w+ +6.1 MiB +9.9 MiB +2 +0 /m);
+    expect(stdout).toMatch(/^weights +\S+ +dpu0 +3 MiB +0 +20\d\d-/m);
+    expect(stdout).toMatch(/^weights.bin\nRemoved "weights"/m);
+    expect(digest(readFileSync(join(cwd, "copy.bin")))).toBe(digest(contentOf(1, 3 * MiB)));
+  });
+
+  test("a command that fails says why, and leaves the file alone", () => {
+    const cwd = newFolder();
+    const run = (...args: string[]) => offramp(["segments", ...args], { cwd, env: lab().env });
+    writeFileSync(join(cwd, "kept"), "kept");
+    expect(run("get", "none", "kept")).toMatchObject({ status: 1, stderr: expect.stringMatching(/no segment "none"/) });
+    expect([readdirSync(cwd), readFileSync(join(cwd, "kept"), "utf8")]).toEqual([["kept"], "kept"]);
+    expect(run("put", "a", "none")).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/^offramp: cannot read none/),
+    });
+    expect(run("put", "a", "/dev/zero").stderr).toMatch(/the pool is full/);
+    expect(JSON.parse(run("put", "a", "kept", "--json").stdout)).toMatchObject({ name: "a", length: 4 });
+    const { status, stdout } = run("remove", "none", "a", "--json");
+    expect([status, JSON.parse(stdout)]).toMatchObject([
+      1,
+      { segments: [{ name: "a" }], errors: [expect.stringMatching(/none/)] },
+    ]);
+  });
+
+  test("with a damaged index the agent serves and says why, and the pool returns once that is mended", async () => {
+    const { pool, name, expectUnchanged } = await stored(contentOf(1, MiB));
+    const index = join(dirname(dpu().config), "state/pool/offramp-pool.index");
+    await dpu().stop("SIGKILL");
+    expect((await failureOf(pool.get(name))).code).toBe("UNAVAILABLE");
+    const good = readFileSync(index, "latin1");
+    writeFileSync(index, good.replace(name, name.toUpperCase()));
+    await dpu().start();
+    await lab().paired();
+    expect((await failureOf(pool.put("b", new Uint8Array(1)))).message).toContain(`${index} is damaged`);
+    expect(offramp(["status"], { env: lab().env }).stdout).toContain(`dpu0: ${index} is damaged`);
+    writeFileSync(index, good);
+    await expectUnchanged();
+  });
+
+  test("a put that the host's agent does not outlive changes nothing", async () => {
+    const [bytes, name] = [contentOf(1, MiB), uniqueName()];
+    await (await poolAt()).put(name, bytes);
+    const local = await poolAt(dpu().socket);
+    async function* chunks() {
+      yield contentOf(2, MiB);
+      await eventually(async () => expect((await local.list()).pools).toMatchObject([{ connections: 1 }]));
+      await host().stop("SIGKILL");
+    }
+    expect((await failureOf(putSegment(terms(), { key: keyOf(name), length: 2 * MiB }, chunks()))).code).toBe(
+      "UNAVAILABLE",
+    );
+    await eventually(async () =>
+      expect((await local.list()).pools).toMatchObject([{ usedBytes: MiB, connections: 0 }]),
+    );
+    expect(digest(await local.get(name))).toBe(digest(bytes));
+  });
+});
+
+describe("a host with two DPUs", () => {
+  const lab = useLab({ dpusPerNode: [2], config });
+
+  test("a name is found on either, and never guessed at", async () => {
+    const { host, dpus } = lab().nodes[0];
+    const { pool } = await clientOf({ socket: host.socket });
+    expect((await pool.put("a", Uint8Array.of(1))).dpu).toBe("dpu0");
+    await pool.put("b", Uint8Array.of(2), { dpu: "DPU0-1" });
+    expect((await pool.put("b", contentOf(3, 3 * MiB))).dpu).toBe("dpu0-1");
+    expect(digest(await pool.get("b"))).toBe(digest(contentOf(3, 3 * MiB)));
+    await pool.put("a", Uint8Array.of(4), { dpu: "dpu0-1" });
+    expect((await failureOf(pool.get("a"))).message).toMatch(/^dpu0 and dpu0-1 each hold/);
+    expect((await failureOf(pool.get("a", { dpu: "dpu9" }))).message).toMatch(/no DPU called "dpu9"/);
+
+    await dpus[1].stop();
+    await eventually(async () =>
+      expect((await failureOf(pool.get("b"))).message).toMatch(/only 1 of this host's 2 cards/),
+    );
+    expect([...(await pool.get("a", { dpu: "dpu0" }))]).toEqual([1]);
+    expect((await pool.list()).pools).toMatchObject([
+      { error: "" },
+      { dpu: "dpu0-1", error: expect.stringMatching(/not paired/) },
+    ]);
+  });
+});
+
+test("only a long copy reports its progress", async () => {
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  async function linesOf(stepMs: number) {
+    const lines: string[] = [];
+    const copy = async (progress: (bytes: number, length: number) => void) =>
+      range(8).forEach((step) => (vi.advanceTimersByTime(stepMs), progress((step + 1) * MiB, 8 * MiB)));
+    await withProgress(copy, { write: (line) => lines.push(line) });
+    return lines;
+  }
+  expect(await linesOf(100)).toEqual([]);
+  expect(await linesOf(1000)).toEqual(
+    ["1 MiB of 8 MiB (12%)", "6 MiB of 8 MiB (75%)", "8 MiB of 8 MiB (100%)"].map((line) => `${line}, 1 MiB/s\n`),
+  );
+});
