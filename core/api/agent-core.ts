@@ -15,6 +15,7 @@ import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import { ClusterService } from "../../proto/internal.js";
 import { Engine } from "../engine/engine.js";
+import { Workers } from "../engine/stripes/workers.js";
 import { Cluster } from "../groups/cluster.js";
 import { EnginePort } from "../groups/engine-port.js";
 import { Groups, type Engines } from "../groups/groups.js";
@@ -88,7 +89,9 @@ export class AgentCore {
     self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
     this.accounts = new Accounts(self.config.limits);
     const store = withPool(plainStore(this.accounts), pool);
-    this.engine = new Engine(self.bootId, this.fabric, log, (address) => this.cluster.identify(address), store);
+    const door = { admissions: this.admissions, dataPort: self.config.network.data_port };
+    const workers = new Workers(self.bootId, self.workers, door, log);
+    this.engine = new Engine(self.bootId, this.fabric, workers, log, (at) => this.cluster.identify(at), store);
     const [near, far] = LocalLink.pair();
     this.ownPort = new EnginePort(near, () => self.agent());
     this.engine.serve(far);

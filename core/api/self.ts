@@ -1,5 +1,6 @@
 // What an agent knows and says of itself.
 import { randomUUID } from "node:crypto";
+import { availableParallelism } from "node:os";
 import { Side, type AgentStatus, type Load } from "../../proto/api.js";
 import { formatAddress } from "../../proto/grpc.js";
 import type { Agent } from "../../proto/internal.js";
@@ -13,9 +14,13 @@ import { Tls } from "../platform/tls.js";
 
 const PROTOCOLS = { protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
 
+/** Each thread has a heap of its own, and more would take a DPU agent past 256 MiB. */
+const MOST_WORKERS_BY_DEFAULT = 8;
+
 export class Self {
   readonly bootId = randomUUID();
   private readonly network = networkId();
+  private readonly cores = availableParallelism();
   private ip = "127.0.0.1";
 
   private constructor(
@@ -32,6 +37,11 @@ export class Self {
     fabricAddresses(config);
     const tls = new Tls(config.tls, side);
     return new Self(config, side, detection, tls, storedId(config.state_dir), await Machine.inspect());
+  }
+
+  /** A host's cores are its ranks'. */
+  get workers(): number {
+    return this.config.tuning.workers ?? (this.side === Side.DPU ? Math.min(this.cores, MOST_WORKERS_BY_DEFAULT) : 1);
   }
 
   /** Looked up each time: a port may get its address after the agent has started. */
@@ -52,6 +62,7 @@ export class Self {
       address,
       network,
       interfaces,
+      workers: this.workers,
       ...PROTOCOLS,
     };
   }

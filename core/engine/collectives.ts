@@ -4,13 +4,14 @@ import type { Failure } from "../../proto/api.js";
 import { toFailure } from "../../proto/errors.js";
 import { Claims, Signature, type Attendance, type Claim, type Round } from "../../proto/internal.js";
 import { scheduleFor } from "../schedules/algorithms.js";
-import type { Schedule } from "../schedules/schedule.js";
+import type { Chunked, Schedule } from "../schedules/schedule.js";
 import { Agreement } from "./agreement.js";
 import { runEager } from "./eager.js";
 import type { Executor } from "./executor.js";
 import { balanceOf, isBalanced } from "./pair-counts.js";
 import type { GroupPeers } from "./peers.js";
 import type { RankCall } from "./rank-call.js";
+import type { Striping } from "./stripes/striping.js";
 import { verdictOn } from "./verdict.js";
 
 const NOTHING = new Uint8Array();
@@ -34,6 +35,7 @@ export class Collectives {
   constructor(
     private readonly peers: GroupPeers,
     private readonly executor: Executor,
+    private readonly striping: Striping,
     private readonly onFinished: () => void,
   ) {
     this.started = new Map(peers.ranksOf(peers.self).map((rank) => [rank, 0]));
@@ -79,11 +81,12 @@ export class Collectives {
     if (this.cutoff && from >= this.cutoff.from) return;
     this.cutoff = { from, blame: this.cutoff?.blame ?? blame };
     this.executor.stopFrom(from);
+    this.striping.stopFrom(from);
     for (const call of this.calls.values()) {
       if (call.sequence < from) continue;
       this.calls.delete(call.sequence);
       const error = blame(call.sequence);
-      for (const rankCall of call.ranks.values()) rankCall.fail(error);
+      this.striping.whenFenced(call.sequence, () => call.ranks.forEach((rankCall) => rankCall.fail(error)));
     }
   }
 
@@ -115,27 +118,28 @@ export class Collectives {
       if (!chosen || !parts || (signature.pairwise && !isBalanced(parts))) return this.holdInquest(call, claims);
       const { schedule, ...outcome } = chosen;
       const finished = (): void => this.finish(call, outcome);
-      if (schedule?.kind === "chunked") {
-        const { sequence: flow, ranks } = call;
-        const { passes } = schedule;
-        return this.executor.run({ flow, matched: false, signature, sources: ranks, targets: ranks, passes, finished });
-      }
+      if (schedule?.kind === "chunked") return this.run(call, signature, schedule, finished);
       if (schedule) runEager(schedule.close, signature, call.ranks, parts);
       finished();
     });
   }
 
+  /** Stripe 0 is this thread's. */
+  private run({ sequence: flow, ranks }: Call, signature: Signature, schedule: Chunked, done: () => void): void {
+    const others = schedule.stripes().filter((stripe) => stripe > 0);
+    let parts = others.length > 0 ? 2 : 1;
+    const finished = (): void => void (--parts === 0 && done());
+    if (others.length > 0) this.striping.run(flow, signature, ranks.values(), others, finished);
+    const passes = schedule.passesOf(0);
+    this.executor.run({ flow, matched: false, signature, sources: ranks, targets: ranks, passes, finished });
+  }
+
   /** An algorithm that cannot be forced fails alike on every engine, so its error needs no inquest. */
   private choose({ ranks }: Call, signature: Signature): { algorithm?: string; schedule?: Schedule; error?: Failure } {
-    const { self: engine, layout, tuning } = this.peers;
-    const local = new Map(
-      [...ranks].map(([rank, { submit, claim }]) => [
-        rank,
-        { inPlace: submit.inPlace, sends: claim.sends, receives: claim.receives },
-      ]),
-    );
+    const { self: engine, layout, tuning, stripes } = this.peers;
+    const local = new Map([...ranks].map(([rank, { local }]) => [rank, local]));
     try {
-      return scheduleFor({ engine, layout, signature, tuning, local });
+      return scheduleFor({ engine, layout, signature, tuning, stripes, local });
     } catch (error) {
       return { error: toFailure(error) };
     }

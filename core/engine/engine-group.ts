@@ -14,6 +14,8 @@ import { OneSidedGroup } from "./one-sided/one-sided.js";
 import type { Body, GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
 import { RollCalls, absentFrom } from "./roll-call.js";
+import { Striping } from "./stripes/striping.js";
+import type { Workers } from "./stripes/workers.js";
 import { Transfers } from "./transfers.js";
 
 export class EngineGroup {
@@ -22,6 +24,7 @@ export class EngineGroup {
   private readonly departed = new Set<number>();
   private readonly transfers: Transfers;
   private readonly executor: Executor;
+  private readonly striping: Striping;
   private readonly collectives: Collectives;
   private readonly mailbox: Mailbox;
   private readonly oneSided: OneSidedGroup;
@@ -33,6 +36,7 @@ export class EngineGroup {
 
   constructor(
     readonly peers: GroupPeers,
+    workers: Workers,
     private readonly log: Log,
     private readonly onDisposed: () => void,
     store?: SegmentStore,
@@ -41,7 +45,8 @@ export class EngineGroup {
     this.size = peers.layout.engineOf.length;
     this.transfers = new Transfers(peers);
     this.executor = executor();
-    this.collectives = new Collectives(peers, this.executor, () => this.disposeIfDone());
+    this.striping = new Striping(peers, workers, this);
+    this.collectives = new Collectives(peers, this.executor, this.striping, () => this.disposeIfDone());
     this.mailbox = new Mailbox(peers, { outbound: executor(), inbound: executor() }, this.departed);
     const onDpu = peers.table.agents[peers.table.seats[peers.ranksOf(peers.self)[0]!]!.engine]!.side === Side.DPU;
     this.oneSided = new OneSidedGroup(peers, onDpu ? store : undefined, this.departed, (error) => this.fault(error));
@@ -164,7 +169,9 @@ export class EngineGroup {
     const sequence = this.collectives.oldestPending();
     const absent = sequence === undefined ? [] : absentFrom(sequence, await this.rollCalls.take(), this.size);
     const engine = sequence === undefined ? undefined : this.collectives.awaitedEngine(sequence);
-    const links = this.ending ? [] : this.transfers.awaited();
+    const links = this.ending
+      ? []
+      : [...this.transfers.awaited((at) => this.peers.describe(at)), ...this.striping.awaited()];
     if (engine !== undefined) links.push(`agreement from ${this.peers.describe(engine)}`);
     const inspection = { rank, awaitedRanks: [...absent, ...this.mailbox.awaitedRanks()], awaitedLinks: links };
     this.tell(home, { $case: "inspection", inspection });
@@ -234,6 +241,7 @@ export class EngineGroup {
     this.mailbox.close(error);
     this.oneSided.close(error);
     this.executor.close();
+    this.striping.close();
     this.onDisposed();
   }
 }

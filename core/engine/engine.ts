@@ -9,6 +9,7 @@ import type { Log } from "../platform/log.js";
 import { checkAttach } from "./checks.js";
 import { EngineGroup } from "./engine-group.js";
 import { GroupPeers, describeAgent } from "./peers.js";
+import type { Workers } from "./stripes/workers.js";
 
 export const refusalToJoin = (agent: Agent): OfframpError =>
   new OfframpError(
@@ -23,6 +24,7 @@ export class Engine {
   constructor(
     private readonly bootId: string,
     private readonly fabric: Fabric,
+    private readonly workers: Workers,
     private readonly log: Log,
     private readonly identify: (address: string) => Promise<Agent>,
     /** Where segments on a DPU come from. */
@@ -36,6 +38,7 @@ export class Engine {
           const engine = group.peers.using(peer);
           if (engine !== undefined) group.engineLost(engine, reason);
         }
+        workers.prune(peer.agent.bootId, reason);
       },
     };
   }
@@ -46,11 +49,13 @@ export class Engine {
       frame: ({ group: id, body }) => {
         if (body?.$case === "attach") return this.attach(home, body.attach);
         if (body?.$case === "ping") return answerPing(home, body.ping, (address) => this.linkTo(address));
+        if (this.workers.takes(home, body)) return;
         const group = this.groups.get(id);
         if (group && body) guard(group, () => group.fromHome(home, body));
       },
       closed: ({ reason }) => {
         for (const group of this.groups.values()) group.homeLost(home, reason);
+        this.workers.prune(home, reason);
         closed?.(reason);
       },
     };
@@ -72,7 +77,7 @@ export class Engine {
     }
     if (!group) {
       const peers = new GroupPeers(table!, this.bootId, this.fabric);
-      group = new EngineGroup(peers, this.log, () => this.groups.delete(id), this.store);
+      group = new EngineGroup(peers, this.workers, this.log, () => this.groups.delete(id), this.store);
       this.groups.set(id, group);
     }
     void group.attach(home, rank);
@@ -92,6 +97,7 @@ export class Engine {
   private fromPeer(peer: Peer, { group: id, body }: Frame): void {
     if (body?.$case === "ping") return answerPing(peer.link!, body.ping);
     if (body?.$case === "pong") return takePong(peer.link!, body.pong);
+    if (this.workers.takes(peer.link!, body, peer)) return;
     const group = this.groups.get(id);
     const engine = group?.peers.heardFrom(peer);
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));

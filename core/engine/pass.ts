@@ -132,5 +132,5 @@ export class PassRun {
   }
 }
 
-const unreachable = (rank: number): OfframpError =>
+export const unreachable = (rank: number): OfframpError =>
   new OfframpError("PEER_LOST", `the engine of rank ${rank} cannot reach its memory`, { ranks: [rank] });

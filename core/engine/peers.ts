@@ -1,6 +1,7 @@
 import { Side } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import type { Agent, Frame, Table, Tuning } from "../../proto/internal.js";
+import { MAX_STRIPES } from "../../proto/limits.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import { layoutOf } from "../schedules/layout.js";
 import type { Layout } from "../schedules/schedule.js";
@@ -19,6 +20,9 @@ export class GroupPeers {
   /** This engine's number, and how many there are. */
   readonly self: number;
   readonly count: number;
+  readonly bootIds: readonly string[];
+  /** The threads that every engine has offered. */
+  readonly stripes: number;
   private readonly agents: Agent[];
   private readonly numbers: Map<string, number>;
   private readonly known = new Map<number, Peer>();
@@ -35,6 +39,8 @@ export class GroupPeers {
     this.numbers = new Map(this.agents.map((agent, engine) => [agent.bootId, engine]));
     this.self = this.numbers.get(bootId)!;
     this.count = this.agents.length;
+    this.bootIds = this.agents.map((agent) => agent.bootId);
+    this.stripes = Math.max(1, Math.min(MAX_STRIPES, ...this.agents.map((agent) => agent.workers)));
   }
 
   /** The engine `distance` places on, round the circle. */

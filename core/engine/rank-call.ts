@@ -1,7 +1,8 @@
 import type { Failure } from "../../proto/api.js";
-import type { Claim, Complete, Submit } from "../../proto/internal.js";
+import type { Claim, Complete, Span, Submit } from "../../proto/internal.js";
 import type { Done, Link } from "../links/link.js";
 import { viewOf, type LocalSpan } from "../memory/region.js";
+import type { LocalRank } from "../schedules/schedule.js";
 
 const NOTHING = new Uint8Array();
 
@@ -27,13 +28,13 @@ export class RankCall implements Source, Target {
   readonly claim: Claim;
   /** The buffers, when they are small enough to travel in frames. */
   readonly input: Uint8Array | undefined;
-  readonly output: Uint8Array | undefined;
+  output: Uint8Array | undefined;
   private readonly deadline: NodeJS.Timeout;
   private answered = false;
 
   constructor(
     private readonly group: string,
-    private readonly home: Link,
+    readonly home: Link,
     readonly submit: Submit,
     overdue: (call: RankCall) => void,
   ) {
@@ -46,6 +47,20 @@ export class RankCall implements Source, Target {
 
   get pending(): boolean {
     return !this.answered;
+  }
+
+  get local(): LocalRank {
+    return { inPlace: this.submit.inPlace, sends: this.claim.sends, receives: this.claim.receives };
+  }
+
+  /** Its buffers, in a form that other threads can use. Call it before any store. */
+  shareBuffers(): Record<"input" | "output", Span | Uint8Array> {
+    const { input, output } = this.submit;
+    this.output &&= new Uint8Array(new SharedArrayBuffer(this.output.length));
+    return {
+      input: input?.$case === "inputSpan" ? input.inputSpan : new Uint8Array(this.input!),
+      output: output?.$case === "outputSpan" ? output.outputSpan : this.output!,
+    };
   }
 
   load(into: LocalSpan, offset: number, done: Done): void {

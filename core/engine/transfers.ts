@@ -1,12 +1,23 @@
 // Messages between the engines of a group. The receiver names a buffer in a credit, the sender writes straight into
 // it and then says so. So a link never carries bytes that have nowhere to go, and can always be read.
-import type { Credit, Delivery, Span } from "../../proto/internal.js";
+import type { Credit, Delivery, Span, Tuning } from "../../proto/internal.js";
+import type { Link } from "../links/link.js";
 import type { LocalSpan } from "../memory/region.js";
 import { SLOTS_PER_PASS } from "../schedules/schedule.js";
-import type { GroupPeers } from "./peers.js";
+import type { Body } from "./peers.js";
 
 /** Names a message: the n-th of a call, or of a matched send, between this engine and a peer. */
 export type Label = Delivery;
+
+/** The other engines, as one stripe reaches them. */
+export interface Route {
+  readonly count: number;
+  readonly tuning: Tuning;
+  /** Told of each message before it moves. */
+  use?(engine: number, label: Label): void;
+  peer(engine: number): { readonly link: Link | undefined; whenSettled(then: (link: Link | undefined) => void): void };
+  send(engine: number, body: Body): void;
+}
 
 const keyOf = (engine: number, { flow, matched, message }: Label): string =>
   `${engine}${matched ? "m" : "c"}${flow}:${message}`;
@@ -20,11 +31,12 @@ export class Transfers {
   /** A credit names a slot, and each peer has one set for collectives and one for receives. */
   private readonly mostCredits: number;
 
-  constructor(private readonly peers: GroupPeers) {
+  constructor(private readonly peers: Route) {
     this.mostCredits = peers.count * 2 * peers.tuning.window * SLOTS_PER_PASS;
   }
 
   send(engine: number, label: Label, from: LocalSpan, done: () => void): void {
+    this.peers.use?.(engine, label);
     const write = (span: Span): void => {
       if (from.region.released) return;
       if (span.length !== from.length) throw new Error(`a credit of ${span.length} bytes for ${from.length}`);
@@ -40,6 +52,7 @@ export class Transfers {
 
   receive(engine: number, label: Label, into: LocalSpan, done: () => void): void {
     const key = keyOf(engine, label);
+    this.peers.use?.(engine, label);
     this.receives.set(key, { engine, done });
     this.peers.peer(engine).whenSettled((link) => {
       if (!link || into.region.released) return;
@@ -64,10 +77,10 @@ export class Transfers {
   }
 
   /** In words, for the flight recorder. */
-  awaited(): string[] {
+  awaited(describe: (engine: number) => string): string[] {
     return [
-      ...[...this.receives.values()].map(({ engine }) => `data from ${this.peers.describe(engine)}`),
-      ...[...this.sends.values()].map(({ engine }) => `credit from ${this.peers.describe(engine)}`),
+      ...[...this.receives.values()].map(({ engine }) => `data from ${describe(engine)}`),
+      ...[...this.sends.values()].map(({ engine }) => `credit from ${describe(engine)}`),
     ];
   }
 }

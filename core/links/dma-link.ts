@@ -2,8 +2,8 @@ import { closeSync, constants, fstatSync, openSync } from "node:fs";
 import { Handle, type Span } from "../../proto/internal.js";
 import { Region, type LocalSpan } from "../memory/region.js";
 import { system } from "../native/system.js";
-import type { Done } from "./link.js";
-import { copy } from "./local-link.js";
+import type { Done, Link, Loan } from "./link.js";
+import { copy, loanOf } from "./local-link.js";
 import { TcpLink } from "./tcp-link.js";
 import { Kind, type Sink } from "./wire.js";
 
@@ -15,6 +15,28 @@ export class DmaLink extends TcpLink {
   override readonly kind = "dma";
   /** The other side's regions, by its ids. */
   private readonly mapped = new Map<number, Region>();
+
+  constructor(
+    private readonly socket: number,
+    trunk?: Link,
+  ) {
+    super(socket, trunk);
+  }
+
+  /** The other side takes a hang-up for a fence, so each loan keeps the socket open. */
+  override lend(remote: Span): Loan | undefined {
+    const span = this.reach(remote);
+    if (!span) return undefined;
+    const kept = system().duplicate(this.socket);
+    const loan = loanOf(span)!;
+    return {
+      span,
+      end() {
+        loan.end();
+        system().close(kept);
+      },
+    };
+  }
 
   override read(local: LocalSpan, remote: Span, done: Done): void {
     if (!this.closure) copy(this.reach(remote), local, done);

@@ -1,7 +1,7 @@
 import { messageOf } from "../../proto/errors.js";
 import type { Frame, Span } from "../../proto/internal.js";
 import { viewOf, type LocalSpan } from "../memory/region.js";
-import { Link, type Done } from "./link.js";
+import { Link, type Done, type Loan } from "./link.js";
 
 /** Between an engine and the segments of its own agent. Transfers are plain copies. */
 export class LocalLink extends Link {
@@ -34,10 +34,19 @@ export class LocalLink extends Link {
     copy(local, this.other.resolve(remote), done);
   }
 
+  override lend(remote: Span): Loan | undefined {
+    return loanOf(this.other.resolve(remote));
+  }
+
   close(reason: string): void {
     this.finish({ reason, fenced: true });
     this.other.finish({ reason, fenced: true });
   }
+}
+
+export function loanOf(span: LocalSpan | undefined): Loan | undefined {
+  span?.region.hold();
+  return span && { span, end: () => span.region.drop() };
 }
 
 export function copy(from: LocalSpan | undefined, to: LocalSpan | undefined, done: Done): void {

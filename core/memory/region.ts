@@ -26,9 +26,11 @@ export class Region {
   private readonly windows: ArrayBuffer[] = [];
   private holds = 1;
   private unmapped: (() => void) | undefined;
+  private borrowed = false;
 
   private constructor(
-    private readonly mapping: number,
+    /** Good in every thread. */
+    readonly mapping: number,
     readonly length: number,
     /** Its memfd, or -1 if it has none. */
     readonly fd: number,
@@ -42,6 +44,13 @@ export class Region {
   static createShared(length: number): Region {
     // mmap refuses a length of 0.
     return Region.adopt(system().createMemfd(Math.max(length, 1)), length);
+  }
+
+  /** This thread's own view of another's region, which that one must hold while this is in use. */
+  static borrow(mapping: number, length: number): Region {
+    const region = new Region(mapping, length, -1);
+    region.borrowed = true;
+    return region;
   }
 
   /** Takes over a sealed memfd, even if this throws. */
@@ -93,7 +102,7 @@ export class Region {
     if (--this.holds > 0) return;
     // Detaching returns the memory now, and not whenever the collector runs.
     this.windows.forEach((window) => system().detach(window));
-    system().unmap(this.mapping);
+    if (!this.borrowed) system().unmap(this.mapping);
     if (this.fd >= 0) system().close(this.fd);
     this.unmapped?.();
   }

@@ -2,7 +2,7 @@
 import { hostname } from "node:os";
 import { z } from "zod";
 import { parseAddress } from "../../proto/grpc.js";
-import { DEFAULT_PORT, DEFAULT_SOCKET, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import { DEFAULT_PORT, DEFAULT_SOCKET, MAX_STRIPES, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
 import { isIpAddress } from "./interfaces.js";
 
@@ -127,6 +127,8 @@ export const CONFIG_SCHEMA = z.strictObject({
   tuning: section({
     chunk_bytes: size(64, 4 * 2 ** 20, 64).default(256 * 1024),
     window: integer(1, 32).default(4),
+    /** Unset means one for each core of a DPU, up to 8, and one on a host. */
+    workers: integer(1, MAX_STRIPES).optional(),
     eager_bytes: size(0, SMALL_BUFFER_BYTES).default(SMALL_BUFFER_BYTES),
   }),
 });

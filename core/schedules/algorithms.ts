@@ -11,9 +11,11 @@ import { exscan, reduceInRankOrder, scan } from "./prefix.js";
 import { foldInRankOrder } from "./rank-order.js";
 import { recursiveDoubling } from "./recursive-doubling.js";
 import { foldRing, spreadRing } from "./ring.js";
-import type { Pass, Problem, Schedule } from "./schedule.js";
-import { allgather, allreduce, reduceScatter } from "./striped.js";
+import type { Problem, Schedule } from "./schedule.js";
+import { allgather, allreduce, reduceScatter } from "./halves.js";
+import { stripesToAll } from "./stripes.js";
 import { binomial, broadcast, chain, reduce } from "./trees.js";
+import type { Plan } from "./writer.js";
 
 /** `obstacle` and `isBest` see only what all engines know alike, so all engines choose alike. */
 interface Algorithm {
@@ -45,8 +47,27 @@ function isShort({ signature, chunkCount, engines }: Shape): boolean {
 const reorders = ({ signature }: Shape): string | undefined =>
   signature.reproducible ? "it does not fold in rank order, as a reproducible call must" : undefined;
 
-function chunked(passes: (call: Call) => Iterable<Pass>): Algorithm["plan"] {
-  return (call) => ({ kind: "chunked", passes: { [Symbol.iterator]: () => passes(call)[Symbol.iterator]() } });
+function chunked(plan: (call: Call) => Plan): Algorithm["plan"] {
+  return (call) => ({
+    kind: "chunked",
+    stripes() {
+      if (call.stripes === 1) return [0];
+      const found = new Set<number>();
+      for (const { stripe } of plan(call)) if (found.add(stripe).size === call.stripes) break;
+      return [...found];
+    },
+    *passesOf(wanted) {
+      for (const pass of plan(call)) {
+        const steps = pass.stripe === wanted ? pass.write() : [];
+        if (steps.length > 0) yield steps;
+      }
+    },
+  });
+}
+
+/** For an algorithm in which an engine may meet every other. */
+function toAll(plan: (call: Call) => Plan): Algorithm["plan"] {
+  return (call) => chunked(plan)({ ...call, stripes: stripesToAll(call) });
 }
 
 function alwaysEager(eager: small.Eager): Algorithm {
@@ -68,7 +89,7 @@ const RING = { name: "ring", suits: "large buffers on many engines" };
 const RANK_ORDER = { name: "rank-order", suits: "reproducible results" };
 const TREE = { name: "tree", suits: "a few chunks", isBest: isShort };
 const CHAIN = { name: "chain", suits: "many chunks" };
-const PAIRWISE = { name: "pairwise", suits: "blocks of any size", plan: chunked(pairwise) };
+const PAIRWISE = { name: "pairwise", suits: "blocks of any size", plan: toAll(pairwise) };
 
 /** In order of preference. The last of each list can do any call. */
 const ALGORITHMS: Partial<Record<Collective, readonly Algorithm[]>> = {
@@ -83,19 +104,19 @@ const ALGORITHMS: Partial<Record<Collective, readonly Algorithm[]>> = {
       isBest: isMedium,
       plan: chunked(recursiveDoubling),
     },
-    { ...DIRECT, obstacle: reorders, plan: chunked((call) => allreduce(call, foldDirect, spreadDirect)) },
+    { ...DIRECT, obstacle: reorders, plan: toAll((call) => allreduce(call, foldDirect, spreadDirect)) },
     { ...RING, obstacle: reorders, plan: chunked((call) => allreduce(call, foldRing, spreadRing)) },
-    { ...RANK_ORDER, plan: chunked((call) => allreduce(call, foldInRankOrder, spreadDirect)) },
+    { ...RANK_ORDER, plan: toAll((call) => allreduce(call, foldInRankOrder, spreadDirect)) },
   ],
   [Collective.REDUCE_SCATTER]: [
     eager(small.reduceScatter),
-    { ...DIRECT, obstacle: reorders, plan: chunked((call) => reduceScatter(call, foldDirect)) },
+    { ...DIRECT, obstacle: reorders, plan: toAll((call) => reduceScatter(call, foldDirect)) },
     { ...RING, obstacle: reorders, plan: chunked((call) => reduceScatter(call, foldRing)) },
-    { ...RANK_ORDER, plan: chunked((call) => reduceScatter(call, foldInRankOrder)) },
+    { ...RANK_ORDER, plan: toAll((call) => reduceScatter(call, foldInRankOrder)) },
   ],
   [Collective.ALLGATHER]: [
     eager(small.allgather),
-    { ...DIRECT, plan: chunked((call) => allgather(call, spreadDirect)) },
+    { ...DIRECT, plan: toAll((call) => allgather(call, spreadDirect)) },
     { ...RING, plan: chunked((call) => allgather(call, spreadRing)) },
   ],
   [Collective.BROADCAST]: [

@@ -6,6 +6,7 @@ export interface Shape extends Pick<Problem, "layout" | "signature" | "tuning"> 
   /** How many ranks there are. */
   readonly size: number;
   readonly engines: number;
+  readonly stripes: number;
   /** Of one element as ranks hold it, and as an accumulator does. */
   readonly rawBytes: number;
   readonly partialBytes: number;
@@ -14,12 +15,12 @@ export interface Shape extends Pick<Problem, "layout" | "signature" | "tuning"> 
 }
 
 /** One engine's view of a call. */
-export interface Call extends Shape, Problem {
+export interface Call extends Shape, Omit<Problem, "stripes"> {
   /** The ranks that this engine serves, ascending. */
   readonly ranks: readonly number[];
 }
 
-export function callOf({ engine, layout, signature, tuning, local }: Problem): Call {
+export function callOf({ engine, layout, signature, tuning, stripes = 1, local }: Problem): Call {
   const rawBytes = elementBytes(signature.type);
   const partialBytes = isHalf(signature.type) && isReduction(signature.collective) ? 4 : rawBytes;
   return {
@@ -27,6 +28,7 @@ export function callOf({ engine, layout, signature, tuning, local }: Problem): C
     layout,
     signature,
     tuning,
+    stripes,
     local,
     size: layout.engineOf.length,
     engines: layout.ranksOf.length,

@@ -1,4 +1,4 @@
-// Direct: every piece of a stripe goes straight to its owner, and straight back. In turn k an engine sends to the
+// Direct: every piece of a row goes straight to its owner, and straight back. In turn k an engine sends to the
 // engine k places after it and receives from the one k places before, so all are busy and none is swamped.
 //
 // Cost: engines - 1 messages each way for each half, and a connection to every engine. Nothing is relayed, so the f16
@@ -8,18 +8,18 @@
 // anything of that turn. Two engines get by with two slots, which keeps more of the window in cache.
 import { combines, engineAt } from "./call.js";
 import type { Piece } from "./pieces.js";
-import { type Fold, OWN, type Spread } from "./striped.js";
+import { type Fold, OWN, type Spread } from "./halves.js";
 
 const OUT = 1;
 const IN = 2;
 
-export const foldDirect: Fold = (pass, stripe) => {
+export const foldDirect: Fold = (pass, row) => {
   const { call } = pass;
-  const own = stripe[call.engine];
+  const own = row[call.engine];
   for (let turn = 1; turn < call.engines; turn++) {
     const to = engineAt(call, turn);
     const from = engineAt(call, -turn);
-    const theirs = stripe[to];
+    const theirs = row[to];
     if (theirs) pass.combine(OUT, IN, theirs);
     if (own) pass.receive(turn === 1 ? OWN : IN, from, own.count, combines(call, from));
     if (theirs) pass.send(OUT, to);
@@ -31,12 +31,12 @@ export const foldDirect: Fold = (pass, stripe) => {
   else pass.combine(OWN, OUT, own);
 };
 
-export const spreadDirect: Spread = (pass, stripe, store) => {
+export const spreadDirect: Spread = (pass, row, store) => {
   const { call } = pass;
   const arrivals: { slot: number; from: number; piece: Piece }[] = [];
   for (let turn = 1; turn < call.engines; turn++) {
     const from = engineAt(call, -turn);
-    const piece = stripe[from];
+    const piece = row[from];
     if (piece) arrivals.push({ slot: arrivals.length % 2 === 0 ? OUT : IN, from, piece });
   }
   const expect = (index: number): void => {
@@ -46,7 +46,7 @@ export const spreadDirect: Spread = (pass, stripe, store) => {
 
   expect(0);
   expect(1);
-  const own = stripe[call.engine];
+  const own = row[call.engine];
   if (own) {
     for (let turn = 1; turn < call.engines; turn++) pass.send(OWN, engineAt(call, turn));
     store(OWN, own);

@@ -10,8 +10,8 @@
 import { Collective } from "../../proto/api.js";
 import { type Call, isInPlace } from "./call.js";
 import { append, type Share, startsOf } from "./pieces.js";
-import type { Pass } from "./schedule.js";
-import { passesOf } from "./writer.js";
+import { stripeAt } from "./stripes.js";
+import { type PassWriter, type Plan, planOf } from "./writer.js";
 
 const OUT = 0;
 const IN = 1;
@@ -64,12 +64,15 @@ interface Parcel {
 /** What one pass moves, from the near ranks to the far and back. */
 interface Swap {
   readonly peer: number;
+  /** Counts the meeting's swaps, from a start that both engines know. */
+  readonly place: number;
   readonly out: Parcel;
   readonly back: Parcel;
 }
 
-const emptySwap = (peer: number): Swap => ({
+const emptySwap = (peer: number, place: number): Swap => ({
   peer,
+  place,
   out: { count: 0, loads: [], stores: [] },
   back: { count: 0, loads: [], stores: [] },
 });
@@ -88,7 +91,10 @@ function* swapsOf(call: Call): Generator<Swap> {
   const buffers = buffersOf(call);
   for (let round = 0; round < call.engines; round++) {
     const peer = (round - call.engine + call.engines) % call.engines;
-    let swap = emptySwap(peer);
+    // As if all earlier meetings were this long, so that short ones fall in different stripes.
+    const pairs = call.ranks.length * call.layout.ranksOf[peer]!.length;
+    const length = call.signature.collective === Collective.ALLTOALL ? pairs * call.signature.count : 0;
+    let swap = emptySwap(peer, Math.floor((round * length) / call.chunkCount));
     for (const [near, far] of pairsWith(call, peer)) {
       if (near === far && isInPlace(call, near)) continue;
       const { input, output } = buffers.get(near)!;
@@ -98,7 +104,7 @@ function* swapsOf(call: Call): Generator<Swap> {
         const room = call.chunkCount - Math.max(swap.out.count, swap.back.count);
         if (room === 0) {
           yield swap;
-          swap = emptySwap(peer);
+          swap = emptySwap(peer, swap.place + 1);
           continue;
         }
         pack(swap.out, buffers, near, far, offset, Math.min(room, outCount - offset));
@@ -110,8 +116,8 @@ function* swapsOf(call: Call): Generator<Swap> {
   }
 }
 
-export function pairwise(call: Call): Iterable<Pass> {
-  return passesOf(call, swapsOf(call), (pass, { peer, out, back }) => {
+export function pairwise(call: Call): Plan {
+  const write = (pass: PassWriter, { peer, out, back }: Swap): void => {
     pass.loadShares(OUT, out.loads);
     pass.loadShares(IN, back.loads);
     if (peer !== call.engine) {
@@ -120,5 +126,6 @@ export function pairwise(call: Call): Iterable<Pass> {
     }
     pass.storeShares(OUT, out.stores);
     pass.storeShares(IN, back.stores);
-  });
+  };
+  return planOf(call, swapsOf(call), write, ({ place }) => stripeAt(call, place, 1));
 }

@@ -25,7 +25,7 @@ export interface BlockPiece extends Piece {
 }
 
 /** The pieces of one pass, indexed by the engine that owns each. An engine may have none. */
-export type Stripe<P extends Piece = Piece> = readonly (P | undefined)[];
+export type Row<P extends Piece = Piece> = readonly (P | undefined)[];
 
 export const pieceOf = (offset: number, count: number): Piece => ({ count, runs: [{ at: 0, offset, count }] });
 
@@ -73,15 +73,15 @@ export function* chunksOf({ signature: { count }, chunkCount }: Call): Generator
   }
 }
 
-/** Deals the vector out, a chunk to each engine in turn. What is left for the last stripe is shared evenly. */
-export function* stripesOf({ signature: { count }, engines, chunkCount }: Call): Generator<Stripe> {
+/** Deals the vector out, a chunk to each engine in turn. What is left for the last row is shared evenly. */
+export function* rowsOf({ signature: { count }, engines, chunkCount }: Call): Generator<Row> {
   for (let offset = 0; offset < count;) {
     const each = Math.min(chunkCount, 2 * Math.ceil((count - offset) / engines / 2));
-    const stripe: Piece[] = [];
-    for (; stripe.length < engines && offset < count; offset += each) {
-      stripe.push(pieceOf(offset, Math.min(each, count - offset)));
+    const row: Piece[] = [];
+    for (; row.length < engines && offset < count; offset += each) {
+      row.push(pieceOf(offset, Math.min(each, count - offset)));
     }
-    yield stripe;
+    yield row;
   }
 }
 
@@ -109,12 +109,12 @@ export function* packBlocks(
   if (piece.count > 0) yield piece;
 }
 
-/** Stripes in which each engine owns the next chunk of its own ranks' blocks. */
-export function* blockStripesOf(call: Call, starts: readonly number[]): Generator<Stripe<BlockPiece>> {
+/** Rows in which each engine owns the next chunk of its own ranks' blocks. */
+export function* blockRowsOf(call: Call, starts: readonly number[]): Generator<Row<BlockPiece>> {
   const streams = call.layout.ranksOf.map((ranks) => packBlocks(ranks, starts, call.chunkCount));
   for (;;) {
-    const stripe = streams.map((stream) => stream.next().value);
-    if (stripe.every((piece) => piece === undefined)) return;
-    yield stripe;
+    const row = streams.map((stream) => stream.next().value);
+    if (row.every((piece) => piece === undefined)) return;
+    yield row;
   }
 }

@@ -8,8 +8,7 @@
 // overwrites an input that its result leaves out, so that input is loaded first.
 import type { Call } from "./call.js";
 import { chunksOf, type Piece } from "./pieces.js";
-import type { Pass } from "./schedule.js";
-import { passesOf, type PassWriter } from "./writer.js";
+import { type Plan, planOf, type PassWriter } from "./writer.js";
 
 const SUM = 0;
 const INPUT = 1;
@@ -33,8 +32,8 @@ function visit(pass: PassWriter, rank: number, piece: Piece, keepEarlier = false
   if (to !== undefined && to !== pass.call.engine) pass.send(SUM, to);
 }
 
-export function scan(call: Call): Iterable<Pass> {
-  return passesOf(call, chunksOf(call), (pass, piece) => {
+export function scan(call: Call): Plan {
+  return planOf(call, chunksOf(call), (pass, piece) => {
     for (const rank of call.ranks) {
       visit(pass, rank, piece);
       const slot = rank === call.size - 1 ? SUM : RESULT;
@@ -45,8 +44,8 @@ export function scan(call: Call): Iterable<Pass> {
   });
 }
 
-export function exscan(call: Call): Iterable<Pass> {
-  return passesOf(call, chunksOf(call), (pass, piece) => {
+export function exscan(call: Call): Plan {
+  return planOf(call, chunksOf(call), (pass, piece) => {
     for (const rank of call.ranks) {
       const isLast = rank === call.size - 1;
       if (isLast) awaitEarlier(pass, rank, piece);
@@ -59,11 +58,11 @@ export function exscan(call: Call): Iterable<Pass> {
   });
 }
 
-export function reduceInRankOrder(call: Call): Iterable<Pass> {
+export function reduceInRankOrder(call: Call): Plan {
   const { root } = call.signature;
   const rootEngine = call.layout.engineOf[root]!;
   const lastEngine = call.layout.engineOf.at(-1)!;
-  return passesOf(call, chunksOf(call), (pass, piece) => {
+  return planOf(call, chunksOf(call), (pass, piece) => {
     for (const rank of call.ranks) visit(pass, rank, piece);
     if (call.engine === lastEngine) {
       pass.finish(SUM, call.size);

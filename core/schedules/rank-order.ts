@@ -4,15 +4,15 @@
 // Cost: an engine sends (engines - 1) / engines of the vector for each of its ranks.
 //
 // Awkward case: every owner needs rank 0 first, and would queue for its engine. So owners are staggered: in turn t,
-// engine e folds rank t - e. A stripe then takes ranks + engines - 1 turns, in which most engines are busy.
-import { type Fold, OWN } from "./striped.js";
+// engine e folds rank t - e. A row then takes ranks + engines - 1 turns, in which most engines are busy.
+import { type Fold, OWN } from "./halves.js";
 
 const OUT = 1;
 const IN = 2;
 
-export const foldInRankOrder: Fold = (pass, stripe) => {
+export const foldInRankOrder: Fold = (pass, row) => {
   const { engine, engines, size, ranks, layout } = pass.call;
-  const own = stripe[engine];
+  const own = row[engine];
   // The first of this engine's ranks that some owner has yet to fold.
   let first = 0;
   for (let turn = 0; turn < size + engines - 1; turn++) {
@@ -28,7 +28,7 @@ export const foldInRankOrder: Fold = (pass, stripe) => {
     if (ranks[first] === turn - engines) first++;
     for (let index = first; index < ranks.length && ranks[index]! <= turn; index++) {
       const owner = turn - ranks[index]!;
-      const theirs = stripe[owner];
+      const theirs = row[owner];
       if (owner === engine || !theirs) continue;
       pass.load(OUT, ranks[index]!, theirs);
       pass.send(OUT, owner);

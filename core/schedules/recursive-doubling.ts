@@ -7,15 +7,15 @@
 // That adds two messages to the longest path.
 import { type Call, combines } from "./call.js";
 import { chunksOf } from "./pieces.js";
-import { type Pass, SLOTS_PER_PASS } from "./schedule.js";
-import { passesOf } from "./writer.js";
+import { SLOTS_PER_PASS } from "./schedule.js";
+import { type Plan, planOf } from "./writer.js";
 
-export function recursiveDoubling(call: Call): Iterable<Pass> {
+export function recursiveDoubling(call: Call): Plan {
   const { engine, engines } = call;
   const paired = 2 ** Math.floor(Math.log2(engines));
   const isProxy = (candidate: number): boolean => candidate + paired < engines;
 
-  return passesOf(call, chunksOf(call), (pass, piece) => {
+  return planOf(call, chunksOf(call), (pass, piece) => {
     let sum = 0;
     pass.combine(sum, 2, piece);
     if (engine >= paired) {

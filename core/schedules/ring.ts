@@ -1,4 +1,4 @@
-// Ring: every piece of a stripe goes round the engines at once. To fold, a piece starts just after its owner and
+// Ring: every piece of a row goes round the engines at once. To fold, a piece starts just after its owner and
 // gathers contributions until it gets there; to spread, it goes round once more.
 //
 // Cost: the bytes of the direct algorithm over two connections, however many engines there are. But each half is
@@ -8,33 +8,33 @@
 // there are no hops.
 import { combines, engineAt } from "./call.js";
 import { SLOTS_PER_PASS } from "./schedule.js";
-import { type Fold, OWN, type Spread } from "./striped.js";
+import { type Fold, OWN, type Spread } from "./halves.js";
 
 /** The slot of the piece owned by the engine `distance` places away. */
 const slotAt = (distance: number): number => (OWN + distance) % SLOTS_PER_PASS;
 
-export const foldRing: Fold = (pass, stripe) => {
+export const foldRing: Fold = (pass, row) => {
   const { call } = pass;
   const previous = engineAt(call, -1);
   const farthest = call.engines - 1;
-  const first = stripe[previous];
+  const first = row[previous];
   if (first) pass.combine(slotAt(farthest), slotAt(farthest + 1), first);
   for (let ahead = farthest; ahead > 0; ahead--) {
-    const incoming = stripe[engineAt(call, ahead - 1)];
+    const incoming = row[engineAt(call, ahead - 1)];
     const partial = ahead < farthest || combines(call, previous);
     if (incoming) pass.receive(slotAt(ahead - 1), previous, incoming.count, partial);
-    if (stripe[engineAt(call, ahead)]) pass.send(slotAt(ahead), engineAt(call, 1));
+    if (row[engineAt(call, ahead)]) pass.send(slotAt(ahead), engineAt(call, 1));
     if (incoming) pass.add(slotAt(ahead - 1), slotAt(ahead + 1), incoming);
   }
 };
 
-export const spreadRing: Spread = (pass, stripe, store) => {
+export const spreadRing: Spread = (pass, row, store) => {
   const { call } = pass;
   for (let behind = 0; behind < call.engines; behind++) {
     const isLast = behind === call.engines - 1;
-    const incoming = isLast ? undefined : stripe[engineAt(call, -behind - 1)];
+    const incoming = isLast ? undefined : row[engineAt(call, -behind - 1)];
     if (incoming) pass.receive(slotAt(behind + 1), engineAt(call, -1), incoming.count);
-    const piece = stripe[engineAt(call, -behind)];
+    const piece = row[engineAt(call, -behind)];
     if (!piece) continue;
     if (!isLast) pass.send(slotAt(behind), engineAt(call, 1));
     store(slotAt(behind), piece);

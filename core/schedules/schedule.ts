@@ -25,6 +25,8 @@ export interface Problem {
   readonly layout: Layout;
   readonly signature: Signature;
   readonly tuning: Tuning;
+  /** How many threads each engine may share the passes among. One, if unset. */
+  readonly stripes?: number;
   readonly local: ReadonlyMap<number, LocalRank>;
 }
 
@@ -117,9 +119,16 @@ export type EagerStep = Copy | Compute | Duplicate | Publish | Collect;
 /** A slot of an eager schedule holds this much: the largest small buffer, widened. */
 export const EAGER_SLOT_BYTES = 64 * 1024;
 
+/** Made as it is run, so that a large call costs no more memory than a small one. */
+export interface Chunked {
+  readonly kind: "chunked";
+  /** The stripes that may have passes at this engine. Each is a schedule of its own, among that stripe of all engines. */
+  stripes(): number[];
+  passesOf(stripe: number): Iterable<Pass>;
+}
+
 export type Schedule =
-  /** Made as it is run, so that a large call costs no more memory than a small one. */
-  | { readonly kind: "chunked"; readonly passes: Iterable<Pass> }
+  | Chunked
   /**
    * A small call's payload rides on the agreement round, which hands every engine the part of every other. `open` runs
    * before it and `close` after, one step at a time; slots do not keep their contents between the two. Every input and

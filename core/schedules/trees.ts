@@ -6,8 +6,7 @@
 // Awkward case: the root's engine may be any, so trees are made of places, counted round the ring from it.
 import { type Call, combines } from "./call.js";
 import { chunksOf } from "./pieces.js";
-import type { Pass } from "./schedule.js";
-import { passesOf } from "./writer.js";
+import { type Plan, planOf } from "./writer.js";
 
 /** A tree over the places from 0, its top, to `places - 1`. */
 export interface Tree {
@@ -47,10 +46,10 @@ function neighboursIn(tree: Tree, { engine, engines, layout, signature }: Call):
   };
 }
 
-export function broadcast(call: Call, tree: Tree): Iterable<Pass> {
+export function broadcast(call: Call, tree: Tree): Plan {
   const { parent, children } = neighboursIn(tree, call);
   const deepestFirst = children.toReversed();
-  return passesOf(call, chunksOf(call), (pass, piece) => {
+  return planOf(call, chunksOf(call), (pass, piece) => {
     if (parent === undefined) pass.load(0, call.signature.root, piece);
     else pass.receive(0, parent, piece.count);
     for (const child of deepestFirst) pass.send(0, child.engine);
@@ -58,9 +57,9 @@ export function broadcast(call: Call, tree: Tree): Iterable<Pass> {
   });
 }
 
-export function reduce(call: Call, tree: Tree): Iterable<Pass> {
+export function reduce(call: Call, tree: Tree): Plan {
   const { parent, children } = neighboursIn(tree, call);
-  return passesOf(call, chunksOf(call), (pass, piece) => {
+  return planOf(call, chunksOf(call), (pass, piece) => {
     pass.combine(0, 2, piece);
     children.forEach(({ engine, isLeaf }, index) => {
       const slot = 1 + (index % 2);

@@ -14,6 +14,7 @@ import {
   type Step,
   type Transfer,
 } from "./schedule.js";
+import { stripeAt } from "./stripes.js";
 
 interface Contents {
   readonly count: number;
@@ -166,15 +167,25 @@ export class EagerWriter extends Writer<Publish | Collect> {
   }
 }
 
-/** A pass for each item, written only when it is asked for. Those that leave this engine idle are dropped. */
-export function* passesOf<Item>(
+/** A call's passes in order, each written only when it is asked for. */
+export type Plan = Iterable<{ readonly stripe: number; write(): Pass }>;
+
+/** A pass for each item. By default, all engines have the same items, which are chunks or rows of them. */
+export function* planOf<Item>(
   call: Call,
   items: Iterable<Item>,
   write: (pass: PassWriter, item: Item) => void,
-): Generator<Pass> {
+  stripeOf = (item: Item, index: number): number => stripeAt(call, index, Array.isArray(item) ? call.engines : 1),
+): Plan {
+  let index = 0;
   for (const item of items) {
-    const pass = new PassWriter(call);
-    write(pass, item);
-    if (pass.steps.length > 0) yield pass.steps;
+    yield {
+      stripe: stripeOf(item, index++),
+      write() {
+        const pass = new PassWriter(call);
+        write(pass, item);
+        return pass.steps;
+      },
+    };
   }
 }

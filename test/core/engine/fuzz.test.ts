@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { pino } from "pino";
 import { beforeAll, expect, test } from "vitest";
 import { Engine } from "../../../core/engine/engine.js";
+import { Workers } from "../../../core/engine/stripes/workers.js";
 import { EnginePort } from "../../../core/groups/engine-port.js";
 import { Membership } from "../../../core/groups/membership.js";
 import { Recorder, Totals } from "../../../core/groups/recorder.js";
@@ -27,9 +28,9 @@ const MAX_GROWTH_BYTES = 400 * 2 ** 20;
 function engineNamed(bootId: string) {
   // An empty token means "wait to be dialled", so the fabric dials nobody.
   const fabric = new Fabric(bootId, new Admissions(), async () => ({ token: new Uint8Array(), dataPort: 0 }));
-  const engine = new Engine(bootId, fabric, pino({ level: "silent" }), () =>
-    Promise.reject(new Error("no such agent")),
-  );
+  const log = pino({ level: "silent" });
+  const workers = new Workers(bootId, 1, { admissions: new Admissions(), dataPort: 0 }, log);
+  const engine = new Engine(bootId, fabric, workers, log, () => Promise.reject(new Error("no such agent")));
   const [near, far] = LocalLink.pair();
   engine.serve(far);
   const agent = Agent.create({ bootId });

@@ -63,6 +63,16 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
         }
       });
 
+      if (algorithm !== "eager")
+        test("is right in stripes", () => {
+          for (let seed = 1; seed <= 12; seed++) {
+            const random = new Random(seed);
+            const engineIds = layouts[seed % layouts.length]!(1 + random.below(6), random);
+            const call = drawCase(collective, algorithm, engineIds, ({ chunk }) => 26 * chunk + 1, random);
+            expect(prove({ ...call, stripes: 2 + (seed % 3) }, seed)).toBe(true);
+          }
+        });
+
       const isEager = algorithm === "eager";
       const most = isEager ? 256 : 1024;
       // Where every rank has a block for every rank, that is a million blocks. Eager cannot carry so many, and to check

@@ -33,11 +33,11 @@ export const LAYOUTS: Record<string, (size: number, random: Random) => number[]>
   uneven: (size, random) => range(size).map(() => 100 - random.below(1 + random.below(size))),
 };
 
-/** What a count may depend on. A stripe is a chunk for each engine, in an allreduce, and else one chunk. */
+/** What a count may depend on. A row is a chunk for each engine, in an allreduce, and else one chunk. */
 interface Scale {
   readonly size: number;
   readonly chunk: number;
-  readonly stripe: number;
+  readonly row: number;
 }
 
 export const COUNTS: Record<string, (scale: Scale) => number> = {
@@ -47,9 +47,9 @@ export const COUNTS: Record<string, (scale: Scale) => number> = {
   "a chunk less one": ({ chunk }) => chunk - 1,
   "a chunk": ({ chunk }) => chunk,
   "a chunk and one": ({ chunk }) => chunk + 1,
-  "two stripes less one": ({ stripe }) => 2 * stripe - 1,
-  "two stripes": ({ stripe }) => 2 * stripe,
-  "three stripes and one": ({ stripe }) => 3 * stripe + 1,
+  "two rows less one": ({ row }) => 2 * row - 1,
+  "two rows": ({ row }) => 2 * row,
+  "three rows and one": ({ row }) => 3 * row + 1,
 };
 
 const PLACINGS: Placing[] = ["apart", "in-place", "aliased"];
@@ -68,9 +68,9 @@ export function drawCase(
   const op = reduces ? random.pick([ReduceOp.SUM, ReduceOp.AVERAGE, ReduceOp.MINLOC]) : ReduceOp.UNSPECIFIED;
   const chunkBytes = elementBytes(type) === 8 ? random.pick([64, 64, 192]) : 64;
   const chunk = chunkBytes / (reduces && isHalf(type) ? 4 : elementBytes(type));
-  const stripe = collective === Collective.ALLREDUCE ? chunk * new Set(engineIds).size : chunk;
+  const row = collective === Collective.ALLREDUCE ? chunk * new Set(engineIds).size : chunk;
   const whole = (count: number) => (op === ReduceOp.MINLOC ? count + (count % 2) : count);
-  const count = whole(countOf({ size, chunk, stripe }));
+  const count = whole(countOf({ size, chunk, row }));
   const drawCount = () => whole(random.pick([0, count, random.below(count + 1)]));
 
   const root = random.below(size);

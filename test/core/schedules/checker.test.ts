@@ -9,11 +9,11 @@ import type { Case } from "./model.js";
 const { ALLREDUCE, ALLTOALL } = Collective;
 const SEEDS = range(20);
 
-const chunked = (...passes: Pass[]): Schedule => ({ kind: "chunked", passes });
+const chunked = (...passes: Pass[]): Schedule => ({ kind: "chunked", stripes: () => [0], passesOf: () => passes });
 
 function passesOf(schedule: Schedule) {
   if (schedule.kind !== "chunked") throw new Error("expected a chunked schedule");
-  return [...schedule.passes];
+  return [...schedule.passesOf(0)];
 }
 
 const checkAll = (call: Case, schedules: Schedule[]) => () => SEEDS.forEach((seed) => check(call, seed, schedules));

@@ -12,7 +12,7 @@ import { runChunked, runEager } from "./run.js";
 import { indexOf, symbolOf, termOf } from "./symbols.js";
 
 /** Each engine is told of its own ranks only. */
-export function problemsOf({ signature, tuning, engineIds, placings, traffic }: Case): Problem[] {
+export function problemsOf({ signature, tuning, stripes, engineIds, placings, traffic }: Case): Problem[] {
   const layout = layoutOf(engineIds);
   const listed = (counts: readonly number[] = []) => (counts.some((count) => count > 0) ? counts : []);
   const localRank = (rank: number) => ({
@@ -21,7 +21,7 @@ export function problemsOf({ signature, tuning, engineIds, placings, traffic }: 
     receives: listed(traffic?.map((sends) => sends[rank]!)),
   });
   return layout.ranksOf.map((ranks, engine) => {
-    return { engine, layout, signature, tuning, local: new Map(ranks.map((rank) => [rank, localRank(rank)])) };
+    return { engine, layout, signature, tuning, stripes, local: new Map(ranks.map((rank) => [rank, localRank(rank)])) };
   });
 }
 
@@ -36,11 +36,17 @@ export function check(call: Case, seed = 1, schedules = schedulesOf(call)) {
   const buffers = model(call);
   const machine = new Machine(call, buffers, layoutOf(call.engineIds).engineOf);
   const eager = schedules.filter((schedule) => schedule.kind === "eager");
-  const chunked = schedules.filter((schedule) => schedule.kind === "chunked").map(({ passes }) => passes);
+  const chunked = schedules.filter((schedule) => schedule.kind === "chunked");
   demand(eager.length === 0 || chunked.length === 0, "some engines are eager and some not");
 
-  const bytes =
-    eager.length > 0 ? runEager(machine, eager) : runChunked(machine, chunked, call.tuning, new Random(seed));
+  // Each stripe must finish by itself, and they may do so in any order.
+  const stripes = [...new Set(chunked.flatMap((schedule) => schedule.stripes()))];
+  const runStripe = (stripe: number) => {
+    const passes = chunked.map((schedule) => (schedule.stripes().includes(stripe) ? schedule.passesOf(stripe) : []));
+    return runChunked(machine, passes, call.tuning, new Random(seed));
+  };
+  if (seed % 2 === 0) stripes.reverse();
+  const bytes = eager.length > 0 ? runEager(machine, eager) : stripes.reduce((sum, at) => sum + runStripe(at), 0);
   if (eager.length > 0) {
     const limit = call.signature.collective === Collective.SPLIT ? SMALL_BUFFER_BYTES : call.tuning.eagerBytes;
     const longest = Math.max(...machine.memories.flatMap(({ input, output }) => [input.length, output.length]));

@@ -9,7 +9,7 @@ const { ALLREDUCE, ALLTOALL, BROADCAST } = Collective;
 
 function passesOf(schedule: Schedule | undefined): Iterable<Pass> {
   if (schedule?.kind !== "chunked") throw new Error("expected a chunked schedule");
-  return schedule.passes;
+  return schedule.passesOf(0);
 }
 
 const stepsOf = (schedule: Schedule | undefined) => [...passesOf(schedule)].flat();

@@ -8,6 +8,7 @@ export type Placing = "apart" | "in-place" | "aliased";
 export interface Case {
   readonly signature: Signature;
   readonly tuning: Tuning;
+  readonly stripes?: number;
   /** Indexed by rank, as is `placings`. */
   readonly engineIds: readonly number[];
   readonly placings: readonly Placing[];

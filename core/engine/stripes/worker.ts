@@ -1,0 +1,13 @@
+// The entry of a stripe's thread.
+import { parentPort, workerData } from "node:worker_threads";
+import { VERSION } from "../../../proto/versions.js";
+import type { Order, Ready } from "./messages.js";
+import { Stripe } from "./stripe.js";
+
+const port = parentPort!;
+const stripe = new Stripe(workerData as number, (report) => port.postMessage(report));
+port.on("message", (order: Order) => {
+  stripe.obey(order);
+  if (order.order === "exit") port.close();
+});
+port.postMessage({ version: VERSION } satisfies Ready);
