@@ -1,13 +1,22 @@
-// Writes many ranks' output to one stream.
+// Lays out many ranks' output for one file.
 import type { OutputPiece } from "../../proto/api.js";
 
 const NEWLINE = Buffer.from("\n");
+
+export interface Style {
+  readonly label?: boolean;
+  readonly unbuffered?: boolean;
+}
 
 export class Printer {
   /** Whose line is unfinished, if anyone's. */
   private open: string | undefined;
 
-  constructor(private readonly style: { label?: boolean; unbuffered?: boolean }) {}
+  constructor(private readonly style: Style) {}
+
+  get midLine(): boolean {
+    return this.open !== undefined;
+  }
 
   /** Two ranks never share a line, unless the user asked for raw output. */
   format({ spawn, rank, data }: OutputPiece): Uint8Array {
@@ -15,17 +24,12 @@ export class Printer {
     const { label, unbuffered } = this.style;
     const source = spawn > 0 ? `${rank},${spawn}` : `${rank}`;
     const continues = this.open === source;
-    const parts: Uint8Array[] = this.open !== undefined && !continues && (label || !unbuffered) ? [NEWLINE] : [];
+    const parts: Uint8Array[] = this.midLine && !continues && (label || !unbuffered) ? [NEWLINE] : [];
     this.open = data.at(-1) === NEWLINE[0] ? undefined : source;
     if (!label) return parts.length === 0 ? data : Buffer.concat([...parts, data]);
     // As latin1, any bytes survive the way through a string.
     const text = Buffer.from(data.buffer, data.byteOffset, data.length).toString("latin1");
     const labelled = (continues ? "" : `${source}: `) + text.replace(/\n(?!$)/g, `\n${source}: `);
     return Buffer.concat([...parts, Buffer.from(labelled, "latin1")]);
-  }
-
-  /** What to write before a line of our own. */
-  interrupt(): string {
-    return this.open === undefined ? "" : "\n";
   }
 }

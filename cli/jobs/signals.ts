@@ -16,7 +16,7 @@ export class SignalRelay {
   private interruptedAt: number | undefined;
   private readonly listener = (signal: NodeJS.Signals): void => this.pass(signal);
 
-  /** `giveUp` must drop the job's stream, which ends the job. */
+  /** `giveUp` exits, which ends the job. */
   constructor(
     private readonly client: JobsClient,
     private readonly giveUp: (status: number) => void,

@@ -1,13 +1,14 @@
 // A parent's end of one edge of a job's tree. However the edge ends, its last report is `done`.
 import type { ClientDuplexStream, ServiceError } from "@grpc/grpc-js";
 import { Side } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, fromStatus } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import { TreeClient, type BranchRequest, type BranchResponse, type Opening } from "../../proto/internal.js";
 import { parseIdentity } from "../platform/identity.js";
 import type { Tls } from "../platform/tls.js";
 import { endBy } from "./ends.js";
+import { OUTPUT_CHANNEL_OPTIONS } from "./limits.js";
 import { WINDOW_BYTES, weightOf } from "./output.js";
 import { ranksOf } from "./placement.js";
 import { checkSignal } from "./request.js";
@@ -35,7 +36,8 @@ export class Edge implements Limb {
   ) {
     const { address, expected, opening } = child;
     this.ranks = new Set([opening.own!, ...opening.below].flatMap(ranksOf));
-    this.client = new TreeClient(`dns:///${address}`, tls.clientCredentials(expected), TLS_CHANNEL_OPTIONS);
+    const options = { ...TLS_CHANNEL_OPTIONS, ...OUTPUT_CHANNEL_OPTIONS };
+    this.client = new TreeClient(`dns:///${address}`, tls.clientCredentials(expected), options);
     const stream = (this.stream = this.client.branch());
     const peer = `its agent at ${address}`;
     const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
@@ -80,8 +82,11 @@ export class Edge implements Limb {
       case "done":
         return this.close();
       case "opened":
+        this.checkRanks(report.opened.machines.flatMap(({ ranks }) => ranks));
+        this.phase = "opened";
+        break;
       case "started":
-        this.phase = report.$case;
+        this.phase = "started";
         break;
       case "output":
         if (this.uncredited >= WINDOW_BYTES) throw new OfframpError("INTERNAL", "its agent sent output without credit");
@@ -91,11 +96,15 @@ export class Edge implements Limb {
         checkSignal(report.signal);
         break;
       case "question":
-        if (!this.ranks.has(report.question.rank))
-          throw new OfframpError("INTERNAL", "its agent spoke for another's rank");
+        this.checkRanks([report.question.rank]);
         report.question.fromDpu ||= !this.leadsToHost();
     }
     this.report(report);
+  }
+
+  private checkRanks(ranks: readonly number[]): void {
+    if (ranks.every((rank) => this.ranks.has(rank))) return;
+    throw new OfframpError("INTERNAL", "its agent spoke for another's rank");
   }
 
   private leadsToHost(): boolean {
@@ -108,7 +117,7 @@ export class Edge implements Limb {
     const { name } = this.child;
     if (this.phase !== "started") this.report({ $case: "refused", refused: endBy(error, this.ranks, name) });
     else {
-      const lost = new OfframpError("PEER_LOST", (error as Error).message);
+      const lost = new OfframpError("PEER_LOST", messageOf(error));
       this.report({ $case: "failed", failed: endBy(lost, this.ranks, `lost ${name}`) });
     }
     this.close();
