@@ -11,6 +11,7 @@ import { printable, quoted } from "../../core/platform/text.js";
 import { explain, refusal } from "./folder.js";
 import { keyOf, type IndexEntry } from "./index-format.js";
 import { recover, type PoolSettings, type Recovered } from "./recover.js";
+import { Turns } from "./turns.js";
 
 /** Each change writes the whole index. */
 const MAX_NAMED_SEGMENTS = 16_384;
@@ -52,7 +53,10 @@ const listed = ({ user, name, length, createdMs, connections }: Segment): Listed
 export class Pool implements SegmentStore {
   private named: ReadonlyMap<string, Segment>;
   private connections = 0;
-  private turn: Promise<unknown> = Promise.resolve();
+  /** Names change one at a time. */
+  private readonly names = new Turns(1);
+  /** Node has four threads for all that blocks, and a slow disk must not take them all. */
+  private readonly disk = new Turns(2);
   /** Linux reports a failed write once, and then calls its pages clean. So no later flush can be believed. */
   private failure: OfframpError | undefined;
 
@@ -91,7 +95,7 @@ export class Pool implements SegmentStore {
 
   async open({ user, name = "", length }: StoreRequest): Promise<StoredSegment> {
     checkName(name);
-    return this.inTurn(async () => {
+    return this.names.take(async () => {
       const created = length !== undefined && !this.named.has(keyOf({ user, name }));
       if (created) {
         const { segment, region, close } = await this.allocate(user, name, length);
@@ -123,14 +127,14 @@ export class Pool implements SegmentStore {
     const commit = async (): Promise<void> => {
       region.hold();
       await this.flush(region)
-        .then(() => this.inTurn(() => this.enter(segment, segment)))
+        .then(() => this.names.take(() => this.enter(segment, segment)))
         .finally(() => region.drop());
     };
     return { region, close, commit, segment: { ...listed(segment), connections: 0 } };
   }
 
   remove(user: string, name: string): Promise<Listed> {
-    return this.inTurn(async () => {
+    return this.names.take(async () => {
       const segment = this.find(user, name);
       await this.enter(segment, undefined);
       return listed(segment);
@@ -139,8 +143,7 @@ export class Pool implements SegmentStore {
 
   /** Lets go of the folder. Nothing may be open. */
   async close(): Promise<void> {
-    await this.turn;
-    await this.files.regions.close();
+    await this.names.take(() => this.files.regions.close());
     await this.files.folder.unlock();
   }
 
@@ -176,7 +179,7 @@ export class Pool implements SegmentStore {
     const extents = space.take(bytes);
     const segment = { user, name, length, createdMs: Date.now(), extents, holds: 1, connections: 0, writers: 0 };
     try {
-      await regions.zero(extents);
+      await this.disk.take(() => regions.zero(extents));
       return { ...this.connect(segment, 0), segment };
     } catch (error) {
       throw explain(error, folder.path);
@@ -205,7 +208,9 @@ export class Pool implements SegmentStore {
 
   private async flush(region: Region): Promise<void> {
     if (region.released) throw refusal("the segment has been closed");
-    if (this.settings.persistent) await this.durably(region.sync());
+    if (!this.settings.persistent) return;
+    region.hold();
+    await this.durably(this.disk.take(() => region.sync())).finally(() => region.drop());
   }
 
   private async durably(sync: Promise<void>): Promise<void> {
@@ -216,7 +221,7 @@ export class Pool implements SegmentStore {
     if (this.failure) throw this.failure;
   }
 
-  /** Gives a name to a segment, or to none. Only in its turn. */
+  /** Gives a name to a segment, or to none. Only in a turn of `names`. */
   private async enter(key: { user: string; name: string }, segment: Segment | undefined): Promise<void> {
     if (this.failure) throw this.failure;
     this.checkClosed(key);
@@ -241,12 +246,5 @@ export class Pool implements SegmentStore {
     this.named = named;
     if (segment) segment.holds++;
     if (old) this.drop(old);
-  }
-
-  /** Names change one at a time. */
-  private inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.turn.then(work);
-    this.turn = result.catch(() => {});
-    return result;
   }
 }

@@ -7,6 +7,7 @@ import type { Link } from "../../core/links/link.js";
 import { Region } from "../../core/memory/region.js";
 import type { PoolKeeper } from "./keeper.js";
 import type { Draft, Handle, Listed } from "./pool.js";
+import { Turns } from "./turns.js";
 
 /** Chunks in flight on a link. They are staged, because a card cannot pin the pages of a file on a disk. */
 const STAGES = 4;
@@ -21,8 +22,7 @@ const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARG
 export class PoolServer {
   private readonly copies = new Map<number, Copy>();
   private staging: Region | undefined;
-  private readonly turns: Promise<unknown>[] = Array.from({ length: STAGES }, () => Promise.resolve());
-  private chunks = 0;
+  private readonly stages = new Turns(STAGES);
 
   /** The link must have its handler already. */
   constructor(
@@ -64,7 +64,7 @@ export class PoolServer {
       case "get":
         return this.begin(id, (await keeper.pool()).read(user, name));
       case "move":
-        return this.move(task.move);
+        return this.stages.take((stage) => this.move(stage * POOL_CHUNK_BYTES, task.move));
       case "commit": {
         const { handle, moved } = this.copyOf(task.commit);
         if (!("commit" in handle) || moved !== handle.region.length) throw invalid("the put is not whole");
@@ -94,14 +94,7 @@ export class PoolServer {
     this.copies.delete(id);
   }
 
-  private move(chunk: PoolChunk): Promise<void> {
-    const stage = this.chunks++ % STAGES;
-    const moved = this.turns[stage]!.then(() => this.moveThrough(stage * POOL_CHUNK_BYTES, chunk));
-    this.turns[stage] = moved.catch(() => {});
-    return moved;
-  }
-
-  private async moveThrough(offset: number, { copy: id, region, length }: PoolChunk): Promise<void> {
+  private async move(offset: number, { copy: id, region, length }: PoolChunk): Promise<void> {
     // Looked up afresh after each wait, in which the copy may end.
     const stored = (): Uint8Array => {
       const { handle, moved } = this.copyOf(id);

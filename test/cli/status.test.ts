@@ -23,7 +23,12 @@ describe("offramp status", () => {
       saying(/B of .*B$/),
       VERSION,
     ];
-    expect(cells((await status()).split("\n\n")[0])).toEqual([
+    const [agents, pools] = (await status()).trim().split("\n\n");
+    expect(cells(pools).map((row) => row.slice(0, -1))).toEqual([
+      ["POOL", "KIND", "USED", "FREE", "SEGMENTS", "CONNECTIONS"],
+      ...lab().nodes.map(({ dpu }) => [dpu!.name, saying(/^persistent/), "0 B", "128 MiB", "0", "0"]),
+    ]);
+    expect(cells(agents)).toEqual([
       ["NODE", "SIDE", "NAME", "STATE", "CARD", "ADDRESS", "CPU", "LOAD", "MEMORY FREE", "VERSION"],
       ...lab().nodes.flatMap(({ name, host, dpu }) => [
         [name, "host", host.name, "serving", ...machine(host.address)],

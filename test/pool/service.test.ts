@@ -2,10 +2,12 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { stripVTControlCharacters } from "node:util";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { dial } from "../../cli/agent-status.js";
 import { withProgress } from "../../cli/segments/progress.js";
 import { getSegment, putSegment } from "../../clients/typescript/pool-calls.js";
+import { grpcRoute } from "../../clients/typescript/transports.js";
 import { eventually } from "../failures/support.js";
 import { offramp } from "../support/cli.js";
 import { clientOf, failureOf, range, uniqueName, useLab } from "../support/cluster.js";
@@ -79,6 +81,12 @@ describe("a host with one DPU", () => {
     expect([...(await ann.pool.get("a"))]).toEqual([1]);
     expect((await bob.pool.list()).segments).toMatchObject([{ user: "bob" }]);
     expect((await root.pool.list()).segments).toMatchObject([{ user: "ann" }, { user: "bob" }]);
+    const annsAs = async (name: string) => {
+      const { ca, key, cert } = await lab().authority.issue({ kind: "user", name });
+      return getSegment(grpcRoute(host().address, { ca, key, cert }), { ...keyOf("a"), user: "ann" }, () => () => {});
+    };
+    expect((await failureOf(annsAs("bob"))).code).toBe("PERMISSION_DENIED");
+    expect((await annsAs("root")).user).toBe("ann");
     await Promise.all([ann, bob].map(({ pool }) => pool.remove("a")));
   });
 
@@ -129,6 +137,13 @@ describe("a host with one DPU", () => {
     expect(stdout).toMatch(/^weights +\S+ +dpu0 +3 MiB +0 +20\d\d-/m);
     expect(stdout).toMatch(/^weights.bin\nRemoved "weights"/m);
     expect(digest(readFileSync(join(cwd, "copy.bin")))).toBe(digest(contentOf(1, 3 * MiB)));
+  });
+
+  test("the program of the docs runs", () => {
+    const docs = readFileSync(new URL("../../docs/pool.md", import.meta.url), "utf8");
+    const args = ["--input-type=module", "-e", /```js\n(.*?)```/s.exec(docs)![1]];
+    const { stdout, stderr } = spawnSync(process.execPath, args, { env: lab().env, encoding: "utf8" });
+    expect(stripVTControlCharacters(stdout + stderr)).toBe(`${16 * MiB - 65536} 24\n`);
   });
 
   test("a command that fails says why, and leaves the file alone", () => {

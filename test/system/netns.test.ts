@@ -117,6 +117,16 @@ describe.each(["dma", "tcp"])("over the %s link", (link) => {
     expect(four / one).toBeLessThanOrEqual(1.1);
   });
 
+  test("a put and a get stay off tmfifo", async () => {
+    const { host } = lab.nodes[0];
+    const { pool } = await clientOf({ socket: host.socket });
+    const before = counters(host, "tmfifo_net0");
+    await pool.put("a", new Uint8Array(16 * MiB).fill(7));
+    expect((await pool.get("a")).at(-1)).toBe(7);
+    const { sent, received } = counters(host, "tmfifo_net0");
+    expect(sent - before.sent + received - before.received).toBeLessThan(256 * KiB);
+  });
+
   test("losing tmfifo fails no call, and the pairing recovers", async () => {
     const { host, dpu } = lab.nodes[0];
     const allreduce = await prepareAllreduce(lab, 16 * MiB);

@@ -8,7 +8,7 @@ import { KILLS, crashRepeatedly } from "../pool/crashes.js";
 import { BLOCK, MiB, contentOf, digest, get, newFolder, put, settingsFor, withOpen } from "../pool/support.js";
 import { failureOf } from "../support/cluster.js";
 
-const run = (program: string, ...args: string[]) => execFileSync(program, args, { timeout: 60_000 });
+const run = (program: string, ...args: string[]) => execFileSync(program, args, { timeout: 60_000, stdio: "pipe" });
 
 /** 16 MiB, until the test ends. */
 function mounted(type: "ext4" | "tmpfs") {

@@ -109,6 +109,8 @@ test("both units get ready, pair, and serve an unprivileged user", async () => {
   await paired();
   expect((await status()).agents[0].pairings[0]).toMatchObject({ link: "tcp", dataAddress: "198.18.0.2" });
   expect(await allreduce()).toBe("dpu 3, dpu 3");
+  await asNobody("offramp segments put note /etc/passwd");
+  expect(await asNobody("offramp segments get note -")).toMatch(/^root:/);
   for (const pid of await ofBoth("MainPID")) expect(await sh(`ps -o user= -p ${pid}`)).toBe("offramp");
   await expect
     .poll(() => ofBoth("StatusText"), PATIENCE)

@@ -14,7 +14,11 @@ async function freePort(): Promise<number> {
 
 test("a scrape shows the pairing, what users hold, and how calls ended, with none of their text", async () => {
   const listen = `127.0.0.1:${await freePort()}`;
-  const lab = await startLab({ nodes: 1, config: (name) => (name === "host0" ? { metrics: { listen } } : undefined) });
+  const onDpu = `127.0.0.1:${await freePort()}`;
+  const lab = await startLab({
+    nodes: 1,
+    config: (name) => ({ metrics: { listen: name === "host0" ? listen : onDpu } }),
+  });
   onTestFinished(() => lab.stop());
   await lab.paired();
   const [{ client, group }] = await joinAll(lab, 1, { name: 'secret"}\nforged 1' });
@@ -39,4 +43,11 @@ test("a scrape shows the pairing, what users hold, and how calls ended, with non
   );
   expect(text).not.toMatch(/secret|forged/);
   expect((await fetch(`http://${listen}/`)).status).toBe(404);
+
+  await client.pool.put("secret", new Uint8Array(2 ** 20));
+  expect((await (await fetch(`http://${onDpu}/metrics`)).text()).match(/^offramp_pool_.*/gm)).toEqual(
+    ["up 1", `used_bytes ${2 ** 20}`, `free_bytes ${127 * 2 ** 20}`, "segments 1", "connections 0"].map(
+      (line) => `offramp_pool_${line}`,
+    ),
+  );
 });
