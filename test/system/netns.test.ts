@@ -10,6 +10,7 @@ import { startLab } from "../../cli/lab/lab.js";
 import { connect } from "../../clients/typescript/index.js";
 import { PairingState } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
+import { clientOf } from "../support/cluster.js";
 
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
 const PATIENCE = { timeout: 60_000 };

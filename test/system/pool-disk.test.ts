@@ -31,14 +31,18 @@ function mounted(type: "ext4" | "tmpfs") {
   return { root, path: join(root, "pool"), cutPower };
 }
 
-test(`over ${KILLS} power cuts, the pool always opens, and has all that was flushed`, { timeout: 60_000 + KILLS * 5000 }, async () => {
-  const { path, cutPower } = mounted("ext4");
-  const counts = await crashRepeatedly(path, cutPower);
-  console.log(JSON.stringify(counts));
-  expect(counts.stepsDone).toBeGreaterThan(0);
-  // Otherwise this would be no harder than kill -9.
-  expect(counts.unflushedLost).toBeGreaterThan(0);
-});
+test(
+  `over ${KILLS} power cuts, the pool always opens, and has all that was flushed`,
+  { timeout: 60_000 + KILLS * 5000 },
+  async () => {
+    const { path, cutPower } = mounted("ext4");
+    const counts = await crashRepeatedly(path, cutPower);
+    console.log(JSON.stringify(counts));
+    expect(counts.stepsDone).toBeGreaterThan(0);
+    // Otherwise this would be no harder than kill -9.
+    expect(counts.unflushedLost).toBeGreaterThan(0);
+  },
+);
 
 test("after a power cut, a new segment still shows nothing of its space's last user", async () => {
   const { path, cutPower } = mounted("ext4");
@@ -48,7 +52,9 @@ test("after a power cut, a new segment still shows nothing of its space's last u
     (await pool.open({ user: "bob", name: "a", length: 16 * BLOCK })).close();
   });
   cutPower();
-  await withOpen(settingsFor(path), (pool) => expect(digest(get(pool, "a", "bob"))).toBe(digest(contentOf(0, 16 * BLOCK))));
+  await withOpen(settingsFor(path), (pool) =>
+    expect(digest(get(pool, "a", "bob"))).toBe(digest(contentOf(0, 16 * BLOCK))),
+  );
 });
 
 describe.each(["ext4", "tmpfs"] as const)("a full disk of %s", (type) => {
