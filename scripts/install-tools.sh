@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  iproute2 util-linux pciutils clang-format shellcheck faketime openssl
+  iproute2 iperf3 util-linux pciutils clang-format shellcheck faketime openssl
   g++ g++-aarch64-linux-gnu qemu-user
   debootstrap systemd-container git
   openmpi-bin libopenmpi-dev libgloo-dev

@@ -41,7 +41,7 @@ export function formatHeading({ operation, type, op, inPlace }: Settings, setup:
   const where = { dpu: "the DPUs", host: "the hosts", both: "hosts and DPUs" }[setup.executedOn];
   const link = `${setup.link ? `, over the ${setup.link} link` : ""}${setup.emulated ? " (emulated)" : ""}`;
   const group = `${counted(setup.ranks, "rank")} on ${counted(setup.nodes, "node")}`;
-  const title = `${operation}${operation === "barrier" ? "" : data}: ${group}, run on ${where}${link}`;
+  const title = `${operation}${operation === "barrier" || operation === "atomics" ? "" : data}: ${group}, run on ${where}${link}`;
   return [title, "", line(([name]) => name), line(([, unit]) => unit)].join("\n");
 }
 

@@ -2,7 +2,8 @@
 import type { Client, Group, JoinOptions } from "../../clients/typescript/index.js";
 import { OfframpError } from "../../proto/errors.js";
 import { getStatus } from "../agent-status.js";
-import { OPERATIONS } from "./operations.js";
+import { createOneSidedWorkload } from "./one-sided.js";
+import { OPERATIONS, isOneSided } from "./operations.js";
 import type { Listener, Report, Row, Settings, Setup } from "./settings.js";
 import { type Workload, createWorkload, usableSizes } from "./workload.js";
 
@@ -76,10 +77,11 @@ async function purePhase(group: Group, socket: string, workload: Workload, itera
   };
 }
 
-async function overlapPhase(group: Group, { start }: Workload, iterations: number, pureSeconds: number) {
+async function overlapPhase(group: Group, { start, idle }: Workload, iterations: number, pureSeconds: number) {
   let [overall, compute] = [0, 0];
   for (let done = 0; done < iterations; done++) {
     await group.barrier();
+    if (idle) continue;
     const began = now();
     const call = start();
     const started = now();
@@ -90,8 +92,9 @@ async function overlapPhase(group: Group, { start }: Workload, iterations: numbe
     overall += now() - began;
     compute += computed - started;
   }
-  const overallSeconds = await across(group, "average", overall / iterations);
-  const computeSeconds = await across(group, "average", compute / iterations);
+  const calls = iterations * (await across(group, "average", idle ? 0 : 1));
+  const overallSeconds = await across(group, "average", overall / calls);
+  const computeSeconds = await across(group, "average", compute / calls);
   return { overallSeconds, computeSeconds, overlapPercent: overlapOf(pureSeconds, overallSeconds, computeSeconds) };
 }
 
@@ -155,15 +158,18 @@ export async function measure(
     timeoutMs: TIMEOUT_MS,
     callTimeoutMs: TIMEOUT_MS,
   });
-  if (settings.operation === "ping-pong" && group.size % 2 !== 0) {
-    throw new OfframpError("INVALID_ARGUMENT", `ping-pong needs an even number of ranks, not ${group.size}`);
+  const { operation } = settings;
+  if ((operation === "ping-pong" || isOneSided(operation)) && group.size % 2 !== 0) {
+    throw new OfframpError("INVALID_ARGUMENT", `${operation} needs an even number of ranks, not ${group.size}`);
   }
   const setup = await describe(group, socket);
   listener.setup?.(setup);
   const rows: Row[] = [];
   const sizes = usableSizes(settings, group.size);
   for (const bytes of sizes) {
-    const workload = await createWorkload(client, group, settings, bytes);
+    const workload = await (isOneSided(operation)
+      ? createOneSidedWorkload(group, settings, bytes)
+      : createWorkload(client, group, settings, bytes));
     const row = await measureSize(group, socket, { ...settings, sizes }, workload);
     await workload.free();
     // No row is shown until every rank has checked its result.

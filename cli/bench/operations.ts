@@ -110,5 +110,13 @@ const table = {
   },
 } satisfies Record<string, Operation>;
 
-export type OperationName = keyof typeof table;
-export const OPERATIONS: Record<OperationName, Operation> = table;
+export type CollectiveName = keyof typeof table;
+export const COLLECTIVES: Record<CollectiveName, Operation> = table;
+
+/** one-sided.ts has their workloads. */
+const ONE_SIDED = { write: { busFactor: one }, read: { busFactor: one }, atomics: { busFactor: one } };
+
+export type OperationName = CollectiveName | keyof typeof ONE_SIDED;
+export const OPERATIONS: Record<OperationName, Omit<Operation, "result" | "start">> = { ...table, ...ONE_SIDED };
+
+export const isOneSided = (operation: OperationName): boolean => operation in ONE_SIDED;

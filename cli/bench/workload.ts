@@ -1,16 +1,19 @@
 // One rank's buffers for one size, and the check of its result.
 import type { CallResult, Client, Group, TypedArray } from "../../clients/typescript/index.js";
 import { OfframpError } from "../../proto/errors.js";
+import { WORD_BYTES } from "../../proto/one-sided.js";
 import { formatBytes } from "../../proto/units.js";
-import { OPERATIONS } from "./operations.js";
+import { COLLECTIVES, OPERATIONS, type CollectiveName } from "./operations.js";
 import { ARRAYS, bytesOf, fill, firstDifference, inputPattern, isFloat, isPairOp, resultPattern } from "./patterns.js";
 import type { Settings } from "./settings.js";
 
 /** Stands where a result is due, so that a stale one cannot pass. */
-const POISON = 0xa5;
+export const POISON = 0xa5;
 
 export interface Workload {
   readonly bytes: number;
+  /** The target of one-sided calls. Its `start` does nothing. */
+  readonly idle?: boolean;
   readonly start: () => Promise<CallResult>;
   /** Runs the call once on real data, and throws unless every element of the result is right. */
   check(): Promise<CallResult>;
@@ -27,6 +30,7 @@ function blocksOf({ operation }: Settings, size: number): number {
 /** The sizes that can be run: each rounded down to equal blocks of whole elements, but to no less than one each. */
 export function usableSizes(settings: Settings, size: number): number[] {
   if (settings.operation === "barrier") return [0];
+  if (settings.operation === "atomics") return [WORD_BYTES];
   const pairs = OPERATIONS[settings.operation].reduces && isPairOp(settings.op);
   const unit = blocksOf(settings, size) * ARRAYS[settings.type].BYTES_PER_ELEMENT * (pairs ? 2 : 1);
   return [...new Set(settings.sizes.map((bytes) => unit * Math.max(1, Math.floor(bytes / unit))))];
@@ -40,7 +44,7 @@ export async function createWorkload(
 ): Promise<Workload> {
   const { type, inPlace, algorithm } = settings;
   const { rank, size } = group;
-  const operation = OPERATIONS[settings.operation];
+  const operation = COLLECTIVES[settings.operation as CollectiveName];
   const data = { type, op: operation.reduces ? settings.op : undefined, size };
   const count = bytes / ARRAYS[type].BYTES_PER_ELEMENT;
   const block = count / blocksOf(settings, size);

@@ -19,7 +19,7 @@ function seconds(text: string): number {
 }
 
 export const benchCommand = new Command("bench")
-  .summary("measure a collective")
+  .summary("measure a collective or a one-sided call")
   .description(
     "Measures time, bandwidth, overlap and host CPU over a range of sizes, and checks the results. " +
       "In a lab it starts ranks on every node. Under a launcher it is one rank.",

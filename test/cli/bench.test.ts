@@ -70,7 +70,7 @@ describe("in a lab", () => {
   test.each(Object.keys(OPERATIONS))("%s", async (operation) => {
     const { rows, ...setup } = await report(`${operation} --sizes 64,300K`);
     expect(setup).toMatchObject({ operation, ranks: 2, nodes: 2, executedOn: "dpu", link: "dma", emulated: true });
-    expect(rows.map(({ bytes }) => bytes)).toEqual(operation === "barrier" ? [0] : [64, 300 * 1024]);
+    expect(rows.map(({ bytes }) => bytes)).toEqual({ barrier: [0], atomics: [8] }[operation] ?? [64, 300 * 1024]);
     for (const row of rows) {
       expect(row.pureSeconds).toBeGreaterThan(0);
       expect(row.hostCpuSecondsPerCall).toBeGreaterThan(0);
