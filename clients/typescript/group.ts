@@ -1,5 +1,6 @@
 import { Collective, type CallResult as WireResult, type Joined } from "../../proto/api.js";
 import { elementBytes, isPointToPoint } from "../../proto/elements.js";
+import type { OfframpError } from "../../proto/errors.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
 import { integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
 import { Calls, checkNotFired, resultOf, sideOf, type Connection } from "./calls.js";
@@ -214,15 +215,15 @@ export class Group implements AsyncDisposable {
   /** Gives up the membership. Other ranks' later collectives fail with PEER_LOST. Never rejects. */
   leave(): Promise<void> {
     const { session, group } = this.#calls;
-    const forget = (): void => {
+    const forget = (error?: OfframpError): void => {
       this.#connection.groups.delete(this);
       this.#plans.forget();
-      this.#oneSided.channel.close();
+      this.#oneSided.channel.close(error);
     };
     this.#calls.left = true;
     this.#repeats.forget();
     this.#connection.repeats.delete(this.#repeats);
-    return (this.#leaving ??= session.ask({ $case: "leave", leave: { group } }).then(forget, forget));
+    return (this.#leaving ??= session.ask({ $case: "leave", leave: { group } }).then(() => forget(), forget));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

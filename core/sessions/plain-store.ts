@@ -3,11 +3,11 @@ import type { SegmentStore } from "../memory/store.js";
 import type { Accounts } from "./accounts.js";
 import { Segments } from "./segments.js";
 
-/** The segments of a DPU that has no pool: plain memory, under each user's limits. */
+/** DPU segments that need no pool: plain memory, under each user's limits. */
 export const plainStore = (accounts: Accounts): SegmentStore => ({
   async open({ user, name, length = 0 }) {
     if (name !== undefined) {
-      const remedy = "set pool.path in the DPU agent's config, or leave out the name";
+      const remedy = "set pool.limit_bytes above 0 in the DPU agent's config, or leave out the name";
       throw new OfframpError("FAILED_PRECONDITION", `a named segment needs a pool, and this DPU has none; ${remedy}`);
     }
     const segment = await new Segments(user, accounts, new Map()).createReserved(length);

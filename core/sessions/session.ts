@@ -123,9 +123,10 @@ export class Session {
         return this.enrol(id, (signal) => memberships.shrink(request.shrink, signal));
       case "leave":
         plans.freeAllOf(memberships.find(request.leave.group));
-        return this.answerLater(
-          id,
-          this.origins.leave(request.leave.group).then(() => undefined),
+        this.pending.set(id, () => {});
+        return void this.origins.leave(request.leave.group).then(
+          (unfenced) => this.answer(id, unfenced && { $case: "error", error: unfenced }, unfenced !== undefined),
+          (error) => this.fail(id, error),
         );
       case "allocate": {
         const allocating = segments.allocate(request.allocate.segment, request.allocate.length);

@@ -1,7 +1,7 @@
 // Heat spreading down a plate from its top edge. Each rank has a band of rows, and writes its outer rows straight into
 // its neighbours' halos. The DPUs move them while the rank computes its inner rows.
 //
-//   offramp lab -- offramp run -n 4 -- node docs/examples/halo.js
+//   offramp lab -- offramp run -n 4 node docs/examples/halo.js
 import { connect } from "offramp";
 
 const [WIDTH, HEIGHT, STEPS] = [1024, 48, 200];

@@ -66,8 +66,9 @@ export class Channel {
     await this.connection.memory.free(buffer).catch(() => this.unwanted.add(buffer));
   }
 
-  /** Once the rank has left. */
-  close(): void {
+  /** Once the rank has left. With an `error`, nobody could vouch that its DPU has stopped writing. */
+  close(error: OfframpError | undefined): void {
+    if (error) this.fence(error);
     for (const carrier of this.lent) carrier.release?.(false);
     this.lent.clear();
     for (const buffer of this.unwanted) void this.free(buffer);

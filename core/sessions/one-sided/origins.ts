@@ -1,5 +1,5 @@
 // One session's one-sided requests, by group.
-import { ErrorCode, OneSidedResult, type OneSided, type SessionResponse } from "../../../proto/api.js";
+import { ErrorCode, OneSidedResult, type Failure, type OneSided, type SessionResponse } from "../../../proto/api.js";
 import { OfframpError } from "../../../proto/errors.js";
 import type { Membership } from "../../groups/membership.js";
 import type { Accounts } from "../accounts.js";
@@ -40,8 +40,8 @@ export class Origins {
     }
   }
 
-  /** Leaves the group, once the rank's one-sided calls are over. */
-  async leave(group: number): Promise<void> {
+  /** Leaves the group, once the rank's one-sided calls are over. Resolves with the loss of an engine that is unfenced. */
+  async leave(group: number): Promise<Failure | undefined> {
     const membership = this.memberships.find(group);
     const origin = this.origins.get(membership);
     if (origin) {
@@ -49,6 +49,7 @@ export class Origins {
       this.forget(membership, "this rank has left the group");
     }
     await this.memberships.leave(group);
+    return origin?.unfenced ? membership.error : undefined;
   }
 
   close(reason: string): void {
