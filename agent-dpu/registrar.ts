@@ -8,8 +8,9 @@ import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress, type Addr
 import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
 import { PairingClient, type PairResponse, type Welcome } from "../proto/internal.js";
 import type { AgentCore } from "../core/api/agent-core.js";
-import { TMFIFO_WARNING, linkKindOf, pairingState } from "../core/api/pairing.js";
+import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
 import { dialLink } from "../core/links/admission.js";
+import { kindOf, wishFor } from "../core/links/choice.js";
 import { answerEcho } from "../core/links/measure.js";
 import { answerProbe } from "../core/links/probe.js";
 import type { TcpLink } from "../core/links/tcp-link.js";
@@ -28,6 +29,9 @@ export class Registrar {
   private peer: AgentStatus | undefined;
   /** Set once it has passed the probe. */
   private link: TcpLink | undefined;
+  private whyNotRdma = "";
+  /** Makes `auto` ask for TCP, until that link is lost or the host's agent has restarted. */
+  private rdmaFailure = "";
   private connected = false;
   private reason = "starting";
   private retryMs = RETRY_MS.first;
@@ -71,6 +75,7 @@ export class Registrar {
       pairingAddress: this.host.host,
       dataAddress: link?.ends.remote ?? "",
       warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
+      whyNotRdma: link ? this.whyNotRdma : "",
     };
   }
 
@@ -117,7 +122,7 @@ export class Registrar {
         const hello = {
           status: self.status(this.core.load()),
           agent,
-          link: linkKindOf(self.config),
+          ...wishFor(self.config.pairing.link, this.rdmaFailure),
         };
         stream.write({ body: { $case: "hello", hello } });
       });
@@ -131,48 +136,60 @@ export class Registrar {
   }
 
   private async welcomed(welcome: Welcome): Promise<void> {
-    if (welcome.status?.bootId !== this.peer?.bootId) {
+    const restarted = welcome.status?.bootId !== this.peer?.bootId;
+    if (restarted) {
       // Forgotten first, or its closing would hang up the new stream.
       const stale = this.link;
       this.link = undefined;
       stale?.close("the host's agent has restarted");
     }
     this.peer = welcome.status;
+    if (restarted && this.rdmaFailure) {
+      this.rdmaFailure = "";
+      throw unavailable("the host's agent has restarted, and RDMA is worth another try");
+    }
     this.connected = true;
     if (!this.link) await this.connect(welcome);
     this.reason = "";
     this.retryMs = RETRY_MS.first;
-    const { link, dataAddress, warnings } = this.report();
+    const { link, dataAddress, warnings, whyNotRdma } = this.report();
     this.core.log[warnings.length > 0 ? "warn" : "info"](
-      { host: this.peer?.name, link, dataAddress, warnings },
+      { host: this.peer?.name, link, dataAddress, warnings, whyNotRdma },
       "paired",
     );
   }
 
   /** Only when the two share no other subnet do data go over the pairing link. */
-  private async connect({ dataAddresses, dataPort: port, token }: Welcome): Promise<void> {
-    const { engine, self } = this.core;
+  private async connect(welcome: Welcome): Promise<void> {
+    const { dataAddresses, dataPort: port, token } = welcome;
+    const { engine } = this.core;
     const near = dataAddresses.filter((ip) => isIpAddress(ip) && onLinkWith(ip)).slice(0, MAX_DATA_ADDRESSES);
     this.reason = "the data link has not connected";
     let failure: unknown;
     for (const host of near.length > 0 ? near : [this.host.host]) {
-      let probe!: Promise<void>;
+      let probe: Promise<void> | undefined;
       const admitted = (link: TcpLink): void => {
         probe = answerProbe(link, () => {
           this.link = link;
+          this.whyNotRdma = welcome.whyNotRdma;
           engine.serve(link, (reason) => {
             if (this.link !== link) return;
             this.link = undefined;
+            this.rdmaFailure = "";
             this.hangUp?.(unavailable(`the data link is down: ${reason}`));
           });
           this.servePool(link);
         });
       };
       try {
-        await dialLink(linkKindOf(self.config), { to: { host, port }, from: onLinkWith(host)?.ip, token }, admitted);
+        await dialLink(kindOf(welcome), { to: { host, port }, from: onLinkWith(host)?.ip, token }, admitted);
         return await probe;
       } catch (error) {
         failure ??= error;
+        if (!probe) continue;
+        if (welcome.link === "auto") this.rdmaFailure = messageOf(error);
+        // The token is spent.
+        throw error;
       }
     }
     throw failure;

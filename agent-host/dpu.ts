@@ -29,6 +29,7 @@ export class Dpu {
   private connected = false;
   private denied = false;
   private reason = "";
+  private whyNotRdma = "";
 
   constructor(
     private registration: Registration,
@@ -72,11 +73,12 @@ export class Dpu {
   }
 
   /** A DPU dials only when it has no link, so any that we still hold is dead. */
-  connect(link: TcpLink, { agent }: Registration): void {
+  connect(link: TcpLink, { agent }: Registration, whyNotRdma: string): void {
     if (agent.bootId !== this.registration.agent.bootId) return link.close("a DPU with the same id has registered");
     if (this.denied) return link.close(DENIED);
     this.link?.close("the DPU opened another data link");
     this.link = link;
+    this.whyNotRdma = whyNotRdma;
     const paired = (): void => {
       this.port = new EnginePort(
         link,
@@ -86,7 +88,7 @@ export class Dpu {
       serveBranches(this.door, link);
       this.reason = "";
       const { link: kind, dataAddress, warnings } = this.report();
-      this.log[warnings.length > 0 ? "warn" : "info"]({ dpu: this.name, link: kind, dataAddress, warnings }, "paired");
+      this.log[warnings.length > 0 ? "warn" : "info"]({ dpu: this.name, link: kind, dataAddress, warnings, whyNotRdma }, "paired");
     };
     offerProbe(link, paired).catch((error) => this.lose(link, messageOf(error)));
   }
@@ -111,6 +113,7 @@ export class Dpu {
       pairingAddress: registration.address,
       dataAddress: link?.ends.remote ?? "",
       warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
+      whyNotRdma: link ? this.whyNotRdma : "",
     };
   }
 

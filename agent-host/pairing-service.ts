@@ -8,8 +8,8 @@ import type { AgentCore } from "../core/api/agent-core.js";
 import { denied } from "../core/api/callers.js";
 import { checkClaim } from "../core/api/cluster-service.js";
 import { duplex } from "../core/api/handlers.js";
-import { linkKindOf } from "../core/api/pairing.js";
 import { negotiate } from "../core/groups/protocol.js";
+import { agree, kindOf, wishFor } from "../core/links/choice.js";
 import type { Config } from "../core/platform/config.js";
 import { addressesFor, listensEverywhere } from "../core/platform/interfaces.js";
 import { Dpu, type Registration } from "./dpu.js";
@@ -27,7 +27,6 @@ export function dataAddresses({ network: { listen }, pairing: { data } }: Config
 export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals: Refusals): PairingServer {
   const { self, callers, admissions, log } = core;
   const { config } = self;
-  const kind = linkKindOf(config);
 
   function recordFor(registration: Registration): Dpu {
     const { id } = registration.status;
@@ -64,15 +63,11 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
       );
 
-      function welcome({ status, agent, link }: Hello): void {
+      function welcome({ status, agent, link, whyNotRdma }: Hello): void {
         const protocol = negotiate([self.agent(), checkClaim(agent, caller)]);
         if (current || !status?.id) throw new OfframpError("INVALID_ARGUMENT", "expected one hello, with an id");
-        if (link !== kind) {
-          throw new OfframpError(
-            "FAILED_PRECONDITION",
-            `pairing.link is ${link} on the DPU and ${kind} on the host; make them equal`,
-          );
-        }
+        const own = { ...wishFor(config.pairing.link), name: "the host" };
+        const agreed = agree("pairing.link", { link, whyNotRdma, name: "the DPU" }, own);
         const registration = {
           status,
           agent: agent!,
@@ -84,9 +79,9 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         dpu.register(registration);
         current = { dpu, registration };
         refusals.remove(status);
-        const token = admissions.issue(kind, (connection) => dpu.connect(connection, registration));
+        const token = admissions.issue(kindOf(agreed), (connection) => dpu.connect(connection, registration, agreed.whyNotRdma));
         const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token, protocol };
-        stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer } } });
+        stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer, ...agreed } } });
       }
 
       return {

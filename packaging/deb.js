@@ -31,6 +31,7 @@ Architecture: ${arch}
 Maintainer: ${author ?? "The Offramp authors"}
 Installed-Size: ${kibibytes}
 Depends: ${depends.join(", ")}
+Recommends: libibverbs1, librdmacm1, ibverbs-providers, rdma-core
 Section: net
 Priority: optional
 Description: collectives on the Arm cores of a BlueField DPU

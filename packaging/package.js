@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { Option, program } from "commander";
-import { prebuildAddons } from "../dist/core/native/addons.js";
+import { canBuildVerbs, prebuildAddons } from "../dist/core/native/addons.js";
 import { packagePath } from "../dist/proto/versions.js";
 import { buildDeb } from "./deb.js";
 import { isNewer, obstacles, readElf } from "./elf.js";
@@ -74,6 +74,7 @@ const options = program
 
 if (!installed("readelf")) fail("readelf is not installed; install binutils.");
 if (options.deb && !installed("dpkg-deb")) fail("dpkg-deb is not installed; install dpkg, or pass --no-deb.");
+if (!canBuildVerbs()) console.error("package: libibverbs-dev and librdmacm-dev are not installed, so RDMA is left out.");
 const wanted = [...new Set(options.arch ?? Object.keys(TARGETS))];
 const nodes = {};
 for (const node of (options.node ?? []).map(fromCaller).map(inspectNode)) {

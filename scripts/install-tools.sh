@@ -7,6 +7,7 @@ packages=(
   iproute2 iperf3 util-linux pciutils clang-format shellcheck faketime openssl
   g++ g++-aarch64-linux-gnu qemu-user
   debootstrap systemd-container git
+  libibverbs-dev librdmacm-dev ibverbs-providers qemu-system-x86 busybox-static cpio kmod xz-utils
   openmpi-bin libopenmpi-dev libgloo-dev
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
 )
@@ -26,3 +27,5 @@ if ! [[ -x .tools/bin/grpcurl && -x .tools/bin/ruff ]]; then
   command -v micromamba >/dev/null || { echo "Install micromamba, to fetch from conda-forge: ${conda[*]}" >&2; exit 1; }
   micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${conda[@]}"
 fi
+
+scripts/fetch-kernel.sh .tools/vm

@@ -1,8 +1,9 @@
 import { card, mode, port, rshim, tmfifo, tmfifoAddress } from "./card.js";
 import { runChecks, type Result } from "./check.js";
 import type { Facts } from "./facts.js";
-import { dataLink, mtu, pairing, rdma } from "./links.js";
-import { memlock, memory, openFiles, userLimits } from "./resources.js";
+import { dataLink, mtu, pairing } from "./links.js";
+import { memlock, rdma } from "./rdma.js";
+import { memory, openFiles, userLimits } from "./resources.js";
 import { agent, certificates, clocks, config, versions } from "./setup.js";
 
 /** Causes before their effects. docs/troubleshooting.md has a row for each. */

@@ -5,6 +5,7 @@ import { PairingState, type AgentStatus, type Pairing, type Port } from "../../p
 import { usableCards } from "./card.js";
 import { failure, notChecked, ok, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";
+import { RDMA_REMEDY } from "./rdma.js";
 
 const TMFIFO = ["rshim", "tmfifo", "tmfifo-address"];
 const CAUSES = [...TMFIFO, "certificates", "mode", "versions", "mtu"];
@@ -42,6 +43,7 @@ export const mtu: Check = {
 function remedyFor(pairing: Pairing, { side, config }: Facts): string {
   const { reason } = pairing;
   const elsewhere = `run \`offramp doctor\` on the ${side === "host" ? "DPU" : "host"}`;
+  if (/rdma/i.test(reason)) return `${RDMA_REMEDY}; or set pairing.link to "auto" on both sides`;
   if (lacksTransfer(pairing)) {
     const port = side === "host" && config ? `port ${config.network.data_port}` : "network.data_port";
     return `open ${port} in the host's firewall; check that no MTU between the two ports (pf0hpf, the bridge) is below theirs`;
@@ -94,14 +96,4 @@ export const dataLink: Check = {
         const [fault, remedy] = TMFIFO_WARNING.split("; ") as [string, string];
         return warning(`${peer?.name}: ${fault}`, remedy, ["port"]);
       }),
-};
-
-export const rdma: Check = {
-  id: "rdma",
-  run({ tree, config }) {
-    const devices = tree.list("/sys/class/infiniband");
-    const used = config?.pairing.link === "dma" ? "the lab's emulated DMA and TCP are" : "TCP is";
-    const found = devices.length > 0 ? `RDMA devices: ${devices.join(", ")}` : "there is no RDMA device";
-    return ok(`${used} in use, as this release has no RDMA link; ${found}`);
-  },
 };

@@ -50,11 +50,6 @@ export const openFiles = ofLimits("open-files", (limits) => {
   return tight ? warning(summary, "raise LimitNOFILE with `systemctl edit`, and restart the agent") : ok(summary);
 });
 
-export const memlock = ofLimits("memlock", (limits) => {
-  const limit = limits.find(({ name }) => name === "locked_bytes")?.limit;
-  return ok(limit === undefined ? "unlimited" : `${formatBytes(limit)}, which is enough: only RDMA would lock memory`);
-});
-
 export const userLimits = ofLimits("user-limits", (limits) => {
   const near = limits
     .filter((each) => each.user && isNear(each))

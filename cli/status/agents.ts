@@ -29,8 +29,8 @@ const stateOf = ({ state, link }: Pairing): string =>
 
 function notesOn({ agent, pairings }: GetStatusResponse): string[] {
   const { name, cards, side } = agent!;
-  const notes = pairings.flatMap(({ peer, reason, warnings }) =>
-    [reason, ...warnings].filter(Boolean).map((note) => `${side === Side.HOST ? peer!.name : name}: ${note}`),
+  const notes = pairings.flatMap(({ peer, reason, warnings, whyNotRdma }) =>
+    [reason, ...warnings, whyNotRdma && `the data link is not RDMA: ${whyNotRdma}`].filter(Boolean).map((note) => `${side === Side.HOST ? peer!.name : name}: ${note}`),
   );
   if (side === Side.HOST && pairings.length < cards.length) {
     notes.push(
@@ -40,6 +40,8 @@ function notesOn({ agent, pairings }: GetStatusResponse): string[] {
   for (const each of [agent!, ...pairings.flatMap(({ peer }) => peer ?? [])]) {
     const warning = expiryWarning(each.certificateExpiresMs);
     if (warning) notes.push(`${each.name}: ${warning}`);
+    for (const { count, whyNotRdma } of each.load?.fabric ?? [])
+      if (whyNotRdma) notes.push(`${each.name}: ${count} of its links to other nodes are not RDMA: ${whyNotRdma}`);
   }
   return notes;
 }

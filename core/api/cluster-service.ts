@@ -56,7 +56,7 @@ export function clusterService({ self, dataPort, callers, fabric, groups, rendez
       const peer = checkClaim(caller, callers.agent(call));
       negotiate([self(), peer]);
       if (wanted !== bootId) throw new OfframpError("UNAVAILABLE", "it has restarted");
-      return { token: fabric.admit(peer), dataPort };
+      return { ...fabric.admit(peer, call.request), dataPort };
     }),
   };
 }

@@ -1,9 +1,5 @@
 // What both ends of a pairing say of it.
 import { PairingState } from "../../proto/api.js";
-import type { LinkKind } from "../links/admission.js";
-import type { Config } from "../platform/config.js";
-
-export const linkKindOf = ({ pairing }: Config): LinkKind => (pairing.link === "auto" ? "tcp" : pairing.link);
 
 /** The data link decides whether calls work; the pairing stream only whether all is well. */
 export function pairingState({ dataLink, stream }: { dataLink: boolean; stream: boolean }): PairingState {

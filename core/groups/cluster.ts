@@ -7,6 +7,7 @@ import { OfframpError, asOfframpError } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import { describeAgent } from "../engine/peers.js";
+import type { Wish } from "../links/choice.js";
 import type { Tls } from "../platform/tls.js";
 
 export interface MeetingHandler {
@@ -21,8 +22,8 @@ export class Cluster {
     readonly self: () => Agent,
   ) {}
 
-  askAdmission(agent: Agent): Promise<AdmitResponse> {
-    const request = { caller: this.self(), bootId: agent.bootId };
+  askAdmission(agent: Agent, wish: Wish): Promise<AdmitResponse> {
+    const request = { caller: this.self(), bootId: agent.bootId, ...wish };
     return callOnce(this.dial(agent), ClusterService.admit, request, termsFor(agent));
   }
 

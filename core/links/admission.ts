@@ -9,9 +9,10 @@ import { dial } from "../platform/dial.js";
 import { WaitingRoom } from "../platform/listeners.js";
 import { DmaLink } from "./dma-link.js";
 import type { Link } from "./link.js";
+import { RdmaLink } from "./rdma-link.js";
 import { TcpLink } from "./tcp-link.js";
 
-const LINKS = { tcp: TcpLink, dma: DmaLink };
+const LINKS = { rdma: RdmaLink, tcp: TcpLink, dma: DmaLink };
 export type LinkKind = keyof typeof LINKS;
 
 const MAGIC = Buffer.from("OFRD");

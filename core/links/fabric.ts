@@ -1,10 +1,13 @@
 // An engine's links to other engines: one per pair, made when first needed and shared by all groups.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { FabricLinks } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
 import { ADMISSION_MS, dialLink, type Admissions } from "./admission.js";
+import { agree, kindOf, wishFor, type Wish } from "./choice.js";
 import type { Link } from "./link.js";
+import { answerProbe, offerProbe } from "./probe.js";
 
 const ASK_AGAIN_MS = 1000;
 
@@ -21,6 +24,7 @@ export class Peer {
   reason = "";
   /** Whether this side is asking to dial, rather than waiting to be dialled. */
   dialling = false;
+  whyNotRdma = "";
   private waiting: ((link: Link | undefined) => void)[] = [];
   private readonly deadline: NodeJS.Timeout;
 
@@ -74,7 +78,8 @@ export class Fabric {
     private readonly bootId: string,
     private readonly admissions: Admissions,
     /** Calls Cluster.Admit on that agent. */
-    private readonly askAdmission: (agent: Agent) => Promise<AdmitResponse>,
+    private readonly askAdmission: (agent: Agent, wish: Wish) => Promise<AdmitResponse>,
+    private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
   ) {}
 
   /** Starts to connect, if need be. */
@@ -88,14 +93,31 @@ export class Fabric {
   }
 
   /** Answers Cluster.Admit with a token; an empty one if both sides dialled at once, and this side's is to stand. */
-  admit(caller: Agent): Uint8Array {
+  admit(caller: Agent, wish: Wish): Wish & { token: Uint8Array } {
+    const [theirs, own] = [{ ...wish, link: wish.link || "tcp" }, wishFor(this.setting)];
+    const agreed = agree("network.link", { ...theirs, name: caller.name }, { ...own, name: "the agent it called" });
     const known = this.peers.get(caller.bootId);
     const ours = known?.dialling && this.bootId < caller.bootId;
     // A request that crossed ours may come after our connection is up. If instead the caller has given that
     // connection up, we are about to hear of it.
-    if (ours || known?.link) return new Uint8Array();
+    if (ours || known?.link) return { ...agreed, token: new Uint8Array() };
     const peer = known ?? this.add(caller);
-    return this.admissions.issue("tcp", (link) => peer.connect(link));
+    peer.whyNotRdma = agreed.whyNotRdma;
+    const admitted = (link: Link): void => {
+      // With `auto`, the caller asks again.
+      prove(peer, link, offerProbe).catch((error) => agreed.link === "auto" || peer.link || peer.lose(messageOf(error)));
+    };
+    return { ...agreed, token: this.admissions.issue(kindOf(agreed), admitted) };
+  }
+
+  report(): FabricLinks[] {
+    const kinds = new Map<string, FabricLinks>();
+    for (const { link, whyNotRdma } of this.peers.values()) {
+      if (!link) continue;
+      const others = kinds.get(link.kind);
+      kinds.set(link.kind, { link: link.kind, count: (others?.count ?? 0) + 1, whyNotRdma: others?.whyNotRdma || whyNotRdma });
+    }
+    return [...kinds.values()];
   }
 
   /** Every link, or those to the agents that `which` picks. */
@@ -115,13 +137,25 @@ export class Fabric {
     return peer;
   }
 
-  private async dial(peer: Peer): Promise<void> {
-    const { token, dataPort } = await this.askAdmission(peer.agent);
+  private async dial(peer: Peer, rdmaFailure = ""): Promise<void> {
+    const { token, dataPort, ...agreed } = await this.askAdmission(peer.agent, wishFor(this.setting, rdmaFailure));
     if (token.length === 0) await sleep(ASK_AGAIN_MS, undefined, { ref: false });
     if (peer.link || peer.lost) return;
     // It has not dialled us, so it must have had a link that we gave up. The peer's deadline bounds the asking.
-    if (token.length === 0) return this.dial(peer);
+    if (token.length === 0) return this.dial(peer, rdmaFailure);
     const to = { host: parseAddress(peer.agent.address, "the peer's address").host, port: dataPort };
-    await dialLink("tcp", { to, token }, (link) => peer.connect(link));
+    peer.whyNotRdma = agreed.whyNotRdma;
+    let proof!: Promise<void>;
+    await dialLink(kindOf(agreed), { to, token }, (link) => void (proof = prove(peer, link, answerProbe)));
+    await proof.catch((error) => {
+      if (agreed.link !== "auto") throw error;
+      return this.dial(peer, messageOf(error));
+    });
   }
+}
+
+/** Gives the peer its link: at once if that is TCP, which the dialling has shown to work. */
+async function prove(peer: Peer, link: Link, probe: typeof offerProbe): Promise<void> {
+  if (link.kind === "rdma") await probe(link, () => peer.connect(link));
+  else peer.connect(link);
 }

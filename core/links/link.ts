@@ -39,7 +39,7 @@ export interface Outlet {
  * that write's data. Only frames reach the handler. An engine cannot tell one kind of link from another.
  */
 export abstract class Link implements Grantee {
-  abstract readonly kind: "tcp" | "dma" | "local";
+  abstract readonly kind: "rdma" | "tcp" | "dma" | "local";
   handler: LinkHandler | undefined;
   closure: Closure | undefined;
   private readonly granted = new Map<number, Region>();
@@ -57,7 +57,7 @@ export abstract class Link implements Grantee {
 
   abstract send(frame: Frame): void;
 
-  /** Done when `local` holds the bytes. */
+  /** Done when `local` holds the bytes. Like `write` and `grant`, throws RESOURCE_EXHAUSTED if memory cannot be pinned. */
   abstract read(local: LocalSpan, remote: Span, done: Done): void;
 
   /** Done when `local` may be reused. Bytes for a span that is no longer granted may be dropped without a word. */
@@ -68,7 +68,10 @@ export abstract class Link implements Grantee {
   /** Only on links that reach the other side's memory directly. The others need a branch for each thread. */
   lend?(remote: Span): Loan | undefined;
 
-  /** Lets the other side read and write the whole region, until it is revoked or released. */
+  /**
+   * Lets the other side read and write the whole region, until it is revoked or released. The span's offset need not
+   * be the region's own, but adding to it moves within the region.
+   */
   grant({ region, offset, length }: LocalSpan): Span {
     if (!this.closure && !this.granted.has(region.id)) {
       this.granted.set(region.id, region);

@@ -1,7 +1,7 @@
 // Proves a new data link with a real transfer each way, large enough to show up an MTU mismatch. The host grants
 // random bytes; the DPU reads them, and writes them back inverted.
 import { randomBytes } from "node:crypto";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Probe, Span } from "../../proto/internal.js";
 import { Region, viewOf, type LocalSpan } from "../memory/region.js";
@@ -44,29 +44,41 @@ function probing(
 const sendProbe = (link: Link, span?: Span): void =>
   link.send({ group: "", body: { $case: "probe", probe: { span } } });
 
-/** The host's part. `passed` must give the link its next handler. */
+/** Memory that cannot be pinned is this side's fault, and not the protocol's. */
+function orClose(link: Link, work: () => void): void {
+  try {
+    work();
+  } catch (error) {
+    link.close(messageOf(error));
+  }
+}
+
+/** The host's part, or that of an engine that was dialled. `passed` must give the link its next handler. */
 export function offerProbe(link: Link, passed: () => void): Promise<void> {
   const region = Region.createShared(PROBE_BYTES);
   const pattern = randomBytes(PROBE_BYTES);
   region.view(0, PROBE_BYTES).set(pattern);
-  sendProbe(link, link.grant({ region, offset: 0, length: PROBE_BYTES }));
   const check = (_: Probe, span: LocalSpan): boolean => {
     if (Buffer.compare(viewOf(span), inverse(pattern)) !== 0) throw new Error("the bytes came back wrong");
     sendProbe(link);
     return true;
   };
-  return probing(link, region, check, passed);
+  const outcome = probing(link, region, check, passed);
+  orClose(link, () => sendProbe(link, link.grant({ region, offset: 0, length: PROBE_BYTES })));
+  return outcome;
 }
 
-/** The DPU's part. */
+/** The DPU's part, or the dialling engine's. */
 export function answerProbe(link: Link, passed: () => void): Promise<void> {
   const echo = ({ span: remote }: Probe, local: LocalSpan): boolean => {
     if (!remote) return true;
-    link.read(local, remote, (ok) => {
-      if (!ok) return link.close("the host's memory is out of reach; the dma link works only inside a lab");
+    const reply = (ok: boolean): void => {
+      const hint = link.kind === "dma" ? "; the dma link works only inside a lab" : "";
+      if (!ok) return link.close(`the host's memory is out of reach${hint}`);
       viewOf(local).set(inverse(viewOf(local)));
       link.write(local, remote, () => sendProbe(link));
-    });
+    };
+    orClose(link, () => link.read(local, remote, reply));
     return false;
   };
   return probing(link, Region.createPrivate(PROBE_BYTES), echo, passed);

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { messageOf } from "../../proto/errors.js";
 import { Frame, type Span } from "../../proto/internal.js";
 import type { LocalSpan, Region } from "../memory/region.js";
-import type { Done, Link } from "./link.js";
+import type { Done } from "./link.js";
 import { RdmaDomain, type Pin } from "./rdma-domain.js";
 import { RdmaQueue } from "./rdma-queue.js";
 import { TcpLink } from "./tcp-link.js";
@@ -18,27 +18,26 @@ const MAX_FAREWELL_BYTES = 1024;
 export class RdmaLink extends TcpLink {
   override readonly kind = "rdma";
   private ownDomain: RdmaDomain | undefined;
-  private queue: RdmaQueue | undefined;
+  private ownQueue: RdmaQueue | undefined;
+  private invited = false;
   private readonly keys = new Map<Region, Pin>();
   /** The frames behind the newest write, while that is unfinished. */
   private held: Uint8Array[] | undefined;
 
-  constructor(
-    fd: number,
-    protected override readonly trunk?: Link,
-  ) {
-    super(fd, trunk);
-  }
-
-  /** Opened at first use, so that a failure has someone to be told to. */
+  /** Both are opened at first use, so that a failure has someone to be told to. */
   private get domain(): RdmaDomain {
     return this.trunk instanceof RdmaLink ? this.trunk.domain : (this.ownDomain ??= new RdmaDomain(this.ends.local));
   }
 
+  private get queue(): RdmaQueue {
+    return (this.ownQueue ??= new RdmaQueue(this.domain, (reason) => this.close(reason)));
+  }
+
   override greet(): void {
+    this.invited = true;
     try {
       const secret = randomBytes(SECRET_BYTES);
-      this.sendMessage(Kind.INVITATION, this.openQueue(secret).listen(), secret);
+      this.sendMessage(Kind.INVITATION, this.queue.listen(secret), secret);
     } catch (error) {
       // By then the link has its handler.
       queueMicrotask(() => this.close(messageOf(error)));
@@ -53,14 +52,14 @@ export class RdmaLink extends TcpLink {
   override read(local: LocalSpan, remote: Span, done: Done): void {
     if (this.closure) return;
     if (local.length === 0) return done(true);
-    this.queue!.add(false, local, remote, done);
+    this.queue.add(false, local, remote, done);
   }
 
   override write(local: LocalSpan, remote: Span, done: Done): void {
     if (this.closure) return;
     if (local.length === 0) return done(true);
     const held: Uint8Array[] = [];
-    this.queue!.add(true, local, remote, (ok) => {
+    this.queue.add(true, local, remote, (ok) => {
       if (this.held === held) this.held = undefined;
       for (const bytes of held) this.sendMessage(Kind.FRAME, 0, bytes);
       done(ok);
@@ -95,7 +94,7 @@ export class RdmaLink extends TcpLink {
 
   protected override closed(reason: string): void {
     if (this.closure) return;
-    this.queue?.close();
+    this.ownQueue?.close();
     this.held = undefined;
     // Whatever the other side is doing, it now has neither a connection nor a key.
     this.finish({ reason, fenced: true });
@@ -106,7 +105,7 @@ export class RdmaLink extends TcpLink {
     if (kind === Kind.HEARTBEAT || kind === Kind.FRAME) return super.record(kind, span);
     if (kind === Kind.FAREWELL && span.length <= MAX_FAREWELL_BYTES)
       return this.receiveMessage(span, (reason) => this.wire.close(`the other side says: ${reason.toString()}`));
-    if (kind === Kind.INVITATION && span.length === SECRET_BYTES && !this.queue)
+    if (kind === Kind.INVITATION && span.length === SECRET_BYTES && !this.invited)
       return this.receiveMessage(span, (secret) => this.accept(span.region, secret));
     throw new RangeError(`a record of kind ${kind}`);
   }
@@ -116,14 +115,11 @@ export class RdmaLink extends TcpLink {
   }
 
   private accept(port: number, secret: Uint8Array): void {
+    this.invited = true;
     try {
-      this.openQueue(secret).dial(this.ends.remote, port);
+      this.queue.dial(this.ends.remote, port, secret);
     } catch (error) {
       this.close(messageOf(error));
     }
-  }
-
-  private openQueue(secret: Uint8Array): RdmaQueue {
-    return (this.queue = new RdmaQueue(this.domain, secret, (reason) => this.close(reason)));
   }
 }

@@ -37,7 +37,7 @@ export class RdmaQueue {
   private readonly pins: LocalPins;
   private readonly watches: Watch[] = [];
   /** Set on the side that dials. */
-  private listener: { ip: string; port: number } | undefined;
+  private listener: { ip: string; port: number; secret: Uint8Array } | undefined;
   private state: "connecting" | "up" | "closed" = "connecting";
   /** Runs from the loss of a connection until another has shown that it works. */
   private deadline: NodeJS.Timeout | undefined;
@@ -51,12 +51,11 @@ export class RdmaQueue {
   /** `failed` must close the queue. */
   constructor(
     domain: RdmaDomain,
-    secret: Uint8Array,
     private readonly failed: (reason: string) => void,
   ) {
     this.pins = new LocalPins(domain);
     try {
-      this.connection = new (verbs().Connection)(domain.native, DEPTH, secret);
+      this.connection = new (verbs().Connection)(domain.native, DEPTH);
     } catch (cause) {
       throw pinningError(domain.ip, "a queue", cause);
     }
@@ -71,13 +70,13 @@ export class RdmaQueue {
   }
 
   /** Returns the port. */
-  listen(): number {
-    return this.connection.listen();
+  listen(secret: Uint8Array): number {
+    return this.connection.listen(secret);
   }
 
-  dial(ip: string, port: number): void {
-    this.listener = { ip, port };
-    this.connection.dial(ip, port);
+  dial(ip: string, port: number, secret: Uint8Array): void {
+    this.listener = { ip, port, secret };
+    this.connection.dial(ip, port, secret);
   }
 
   /** Throws if `local` cannot be pinned. */
@@ -127,13 +126,14 @@ export class RdmaQueue {
 
   private takeCompletions(): void {
     const { done, error, refused } = this.connection.poll();
+    if (error !== undefined) this.state = "connecting";
     for (let count = 0; count < done && this.oldest; count++) {
       this.posted--;
       this.finishOldest();
     }
     if (done > 0 || refused) this.progressed();
     if (error === undefined) return this.post();
-    if (this.state !== "up") return;
+    if (this.state === "closed") return;
     this.restart(error);
     if (!refused) return;
     // Each of the others with that key would cost another connection.
@@ -170,7 +170,7 @@ export class RdmaQueue {
   /** The listener's dropping of a connection is what tells the dialler to make another. */
   private restart(why: string): void {
     this.rewind(why);
-    if (this.listener) this.connection.dial(this.listener.ip, this.listener.port);
+    if (this.listener) this.connection.dial(this.listener.ip, this.listener.port, this.listener.secret);
     else this.connection.drop();
   }
 

@@ -21,6 +21,10 @@ export enum Kind {
   /** dma only: a region can be mapped, and a payload says where; or it no longer may be. */
   SHARE,
   UNSHARE,
+  /** rdma only: `region` is the port to connect to, and a secret to show there follows. */
+  INVITATION,
+  /** rdma only: why the link is closing follows, as text. */
+  FAREWELL,
 }
 
 const HEADER_BYTES = 16;

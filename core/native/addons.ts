@@ -11,7 +11,7 @@ import { OfframpError, messageOf } from "../../proto/errors.js";
 import { packagePath } from "../../proto/versions.js";
 
 /** Each is a folder of C++ beside this file. The launcher is a program of its own, built and found in the same way. */
-const ADDONS = ["system", "kernels", "launcher"] as const;
+const ADDONS = ["system", "kernels", "verbs", "launcher"] as const;
 type Addon = (typeof ADDONS)[number];
 
 /** Contraction stays off: a fused multiply-add would give Arm other bits than x86. */
@@ -93,6 +93,12 @@ export function findLauncher(): string {
   return runs ? shipped : compileIntoCache("launcher", sources, fileName);
 }
 
+/** The verbs addon needs rdma-core's headers, and a machine without them loses only RDMA. */
+export function canBuildVerbs(cxx = compiler()): boolean {
+  const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\n";
+  return spawnSync(cxx, ["-E", "-x", "c++", "-"], { input, stdio: ["pipe", "ignore", "ignore"], timeout: COMPILE_TIMEOUT_MS }).status === 0;
+}
+
 /** Builds the addons that ship in the package: for this machine, or with a cross compiler for another. */
 export async function prebuildAddons(arch: string = process.arch, cxx = compiler()): Promise<void> {
   const folder = prebuildsFor(arch);
@@ -100,7 +106,7 @@ export async function prebuildAddons(arch: string = process.arch, cxx = compiler
   const build = async (addon: Addon): Promise<void> => {
     const { sources, fileName } = describe(addon);
     const built = join(folder, fileName);
-    if (existsSync(built)) return;
+    if (existsSync(built) || (addon === "verbs" && !canBuildVerbs(cxx))) return;
     const partial = join(folder, `partial-${addon}-${process.pid}`);
     const options = { timeout: COMPILE_TIMEOUT_MS };
     const { stderr } = await promisify(execFile)(cxx, compilerArguments(sources, partial), options);

@@ -28,8 +28,8 @@ export interface Connection {
   readonly eventFd: number;
   readonly completionFd: number;
   /** Returns the port. Whoever shows the secret is accepted, in place of any earlier caller. */
-  listen(): number;
-  dial(ip: string, port: number): void;
+  listen(secret: Uint8Array): number;
+  dial(ip: string, port: number, secret: Uint8Array): void;
   /** "established"; "replaced", when a caller is being accepted; or librdmacm's name for what went wrong. */
   nextEvent(): string | undefined;
   post(write: boolean, key: number, address: number, remoteKey: number, remoteAddress: number, length: number): void;
@@ -45,7 +45,7 @@ interface Verbs {
   /** On the device that has this local address. */
   Domain: new (ip: string) => Domain;
   /** `depth` transfers may be posted at once. */
-  Connection: new (domain: Domain, depth: number, secret: Uint8Array) => Connection;
+  Connection: new (domain: Domain, depth: number) => Connection;
 }
 
 /** Or why not. A failed build is slow, and so is tried once. */

@@ -86,13 +86,14 @@ export const CONFIG_SCHEMA = z.strictObject({
     port: port.default(DEFAULT_PORT),
     data_port: port.default(DEFAULT_PORT + 1),
     fabric: text.default("auto"),
+    link: word("auto", "rdma", "tcp").default("auto"),
   }),
   pairing: section({
     host: address(
       (value) => isIpAddress(hostOf(value) ?? ""),
       "give the host's IP address on a link of this DPU, as IP, IP:PORT or [IPv6]:PORT",
     ).default(`192.168.100.1:${DEFAULT_PORT}`),
-    link: word("auto", "tcp", "dma").default("auto"),
+    link: word("auto", "rdma", "tcp", "dma").default("auto"),
     data: text.default("auto"),
   }),
   metrics: section({

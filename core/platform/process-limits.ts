@@ -1,15 +1,18 @@
-import { readFile, readdir } from "node:fs/promises";
+import { readFileSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import type { Limit } from "../../proto/api.js";
+
+/** By its name in /proc/self/limits. Undefined if there is none. */
+export function softLimit(name: string): number | undefined {
+  const digits = new RegExp(`^Max ${name} +(\\d+)`, "m").exec(readFileSync("/proc/self/limits", "utf8"))?.[1];
+  return digits === undefined ? undefined : Math.min(Number(digits), Number.MAX_SAFE_INTEGER);
+}
 
 /** The kernel's limits on this process that an agent can run into. */
 export async function processLimits(): Promise<Limit[]> {
-  const [table, descriptors] = await Promise.all([readFile("/proc/self/limits", "utf8"), readdir("/proc/self/fd")]);
-  const soft = (name: string): number | undefined => {
-    const digits = new RegExp(`^Max ${name} +(\\d+)`, "m").exec(table)?.[1];
-    return digits === undefined ? undefined : Math.min(Number(digits), Number.MAX_SAFE_INTEGER);
-  };
+  const descriptors = await readdir("/proc/self/fd");
   return [
-    { name: "open_files", user: "", used: descriptors.length, limit: soft("open files") },
-    { name: "locked_bytes", user: "", used: 0, limit: soft("locked memory") },
+    { name: "open_files", user: "", used: descriptors.length, limit: softLimit("open files") },
+    { name: "locked_bytes", user: "", used: 0, limit: softLimit("locked memory") },
   ];
 }

@@ -28,8 +28,6 @@ class Connection : public Napi::ObjectWrap<Connection> {
  public:
   explicit Connection(const Napi::CallbackInfo& info) : ObjectWrap(info), depth_(ToU32(info[1])) {
     const Napi::Env env = info.Env();
-    const auto secret = info[2].As<Napi::Uint8Array>();
-    secret_.assign(secret.Data(), secret.Data() + secret.ByteLength());
     own_->protection = ProtectionOf(info[0]);
     ibv_context* device = own_->protection->pd->context;
     own_->events.reset(Lib().rdma_create_event_channel());
@@ -48,6 +46,7 @@ class Connection : public Napi::ObjectWrap<Connection> {
 
   Napi::Value Listen(const Napi::CallbackInfo& info) {
     const Napi::Env env = Open(info);
+    Remember(info[0]);
     own_->listener = NewId(env);
     rdma_cm_id* id = own_->listener.get();
     Check(env, "rdma_bind_addr", Lib().rdma_bind_addr(id, Raw(own_->protection->address)) == 0);
@@ -58,6 +57,7 @@ class Connection : public Napi::ObjectWrap<Connection> {
   void Dial(const Napi::CallbackInfo& info) {
     const Napi::Env env = Open(info);
     sockaddr_storage to = ToAddress(info[0], ToU32(info[1]));
+    Remember(info[2]);
     Forget();
     own_->id = NewId(env);
     Check(env, "rdma_resolve_addr",
@@ -157,6 +157,11 @@ class Connection : public Napi::ObjectWrap<Connection> {
     rdma_cm_id* id;
     Check(env, "rdma_create_id", Lib().rdma_create_id(own_->events.get(), &id, nullptr, RDMA_PS_TCP) == 0);
     return Id(id);
+  }
+
+  void Remember(const Napi::Value& value) {
+    const auto secret = value.As<Napi::Uint8Array>();
+    secret_.assign(secret.Data(), secret.Data() + secret.ByteLength());
   }
 
   // The transport pads private data with zeros.

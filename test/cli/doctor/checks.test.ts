@@ -146,11 +146,25 @@ test("a fault hides only what it can cause", () => {
   expect(results.filter(({ remedy }) => remedy).map(({ id }) => id)).toEqual(["mtu", "pairing"]);
 });
 
-test("RDMA devices are listed, and not claimed to be in use", () => {
-  const { summary } = diagnose(host({ files: { "sys/class/infiniband/mlx5_0/uevent": "" } })).find(
-    ({ id }) => id === "rdma",
-  )!;
-  expect(summary).toMatch(/^TCP is in use.*mlx5_0$/);
+test("a fall back from RDMA is a warning where there is a device, unless a setting asked for it", () => {
+  const files = { "sys/class/infiniband/mlx5_0/uevent": "" };
+  const verdict = (whyNotRdma: string, changes = {}) =>
+    diagnose(host({ pairings: [paired({ whyNotRdma })], ...changes })).find(({ id }) => id === "rdma");
+  const why = "on the DPU, there is no RDMA device";
+  expect(verdict(why, { files })).toMatchObject({ state: "warning", summary: `tcp to bf, because ${why}` });
+  expect(verdict(why)).toMatchObject({ state: "ok", summary: `tcp to bf, because ${why}` });
+  expect(verdict("pairing.link is tcp on the DPU", { files })).toMatchObject({ state: "ok" });
+  expect(verdict("", { files })).toMatchObject({ state: "ok", summary: "tcp to bf; RDMA devices: mlx5_0" });
+});
+
+test("a memlock limit is a warning only when RDMA is in use", () => {
+  const limits = [
+    { name: "open_files", used: 50, limit: 131072 },
+    { name: "locked_bytes", used: 0, limit: 2 ** 23 },
+  ];
+  const state = (link: string) =>
+    diagnose(host({ limits, pairings: [paired({ link })] })).find(({ id }) => id === "memlock")!.state;
+  expect([state("tcp"), state("rdma")]).toEqual(["ok", "warning"]);
 });
 
 test("the manual has a row for every check", () => {

@@ -14,9 +14,9 @@ async function twoFabrics() {
     const server = createServer((socket) => admissions.accept(socket)).listen(0, "127.0.0.1");
     await once(server, "listening");
     const agent = Agent.create({ bootId, address: "127.0.0.1:1" });
-    const fabric: Fabric = new Fabric(bootId, admissions, async () => {
+    const fabric: Fabric = new Fabric(bootId, admissions, async (_, wish) => {
       await Promise.resolve();
-      return { token: sides[other].fabric.admit(agent), dataPort: sides[other].port };
+      return { ...sides[other].fabric.admit(agent, wish), dataPort: sides[other].port };
     });
     const frames: string[] = [];
     fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {} };
@@ -28,6 +28,7 @@ async function twoFabrics() {
   return sides;
 }
 
+const REFUSAL = { token: new Uint8Array(), link: "tcp", whyNotRdma: "" };
 const linkOf = (peer: Peer) => new Promise((settled) => peer.whenSettled(settled));
 
 test("engines that dial each other at once share one link, and keep the order of early frames", async () => {
@@ -42,11 +43,11 @@ test("after a partition, an engine gets through once the other has given up the 
   const [a, b] = await twoFabrics();
   const stale = b.fabric.peer(a.agent);
   // Before it can ask to dial.
-  vi.spyOn(a.fabric, "admit").mockReturnValueOnce(new Uint8Array());
+  vi.spyOn(a.fabric, "admit").mockReturnValueOnce(REFUSAL);
   stale.connect(LocalLink.pair()[0]);
   const admit = vi.spyOn(b.fabric, "admit");
   const peer = a.fabric.peer(b.agent);
-  await vi.waitFor(() => expect(admit).toHaveReturnedWith(new Uint8Array()));
+  await vi.waitFor(() => expect(admit).toHaveReturnedWith(REFUSAL));
   stale.lose("it has been silent");
   expect(await linkOf(peer)).toBeDefined();
 });

@@ -1,0 +1,38 @@
+// The rdma link on Soft-RoCE, in one emulated machine. What each test does there is in rdma/.
+import { afterAll, beforeAll, describe, test } from "vitest";
+import { bootVm } from "./rdma/vm.js";
+
+const PATIENCE_MS = 300_000;
+
+let vm: ReturnType<typeof bootVm>;
+beforeAll(() => (vm = bootVm()).booted, PATIENCE_MS);
+afterAll(() => vm?.stop());
+
+const inGuest = (module: string, cases: Record<string, string>) => {
+  for (const [name, title] of Object.entries(cases)) test(title, () => vm.run(module, name), PATIENCE_MS);
+};
+
+describe("an rdma link", () =>
+  inGuest("links", {
+    framesFollowWrites: "delivers each frame behind its write, over IPv4 and IPv6",
+    manyReads: "takes more reads than its queue holds, and registers each region once",
+    staleKeys: "refuses a stale key, another peer's key and a span past the end, and goes on",
+    refusalsHarmNobodyElse: "finishes every other write, in order, when some cross a revocation",
+    closingFences: "takes no write once it has closed",
+    branchesShareGrants: "reaches what its trunk grants, and closes with it",
+    threads: "works in a worker thread, and ends with it",
+    fabricChoice: "is chosen for the fabric where a probe passes, and else the reason is kept",
+  }));
+
+describe("agents on RDMA", () => {
+  beforeAll(() => vm.run("agents", "start"), PATIENCE_MS);
+  inGuest("agents", {
+    collectives: "run collectives, with no payload on TCP",
+    stoppedHost: "read and write a segment while its host's agent is stopped",
+    lowMemlock: "name a low memlock limit, of a host or of a DPU",
+    idle: "sleep when idle",
+    killedPeer: "give PEER_LOST when one is killed",
+    sandbox: "work in the systemd unit's sandbox",
+    fallBack: "fall back on TCP and say why, unless RDMA is demanded",
+  });
+});

@@ -1,0 +1,100 @@
+// A QEMU machine with a Soft-RoCE device and no network. It boots systemd on a throwaway overlay of this machine's root,
+// and runs guest.js, which takes requests on a serial port. It is emulated, because nested KVM may open and then hang.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { packagePath } from "../../../proto/versions.js";
+
+const KERNEL = packagePath(".tools/vm");
+const CONSOLE_LINES_SHOWN = 40;
+
+// The units' sandbox hides /tmp and /home, where the checkout and Node may be.
+const INIT = `#!/busybox sh
+set -e
+/busybox mkdir -p /bin /machine /scratch /new
+/busybox --install -s /bin
+for module in /modules/*; do insmod $module; done
+mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 machine /machine
+mount -t tmpfs -o mode=755 scratch /scratch
+mkdir /scratch/upper /scratch/work
+mount -t overlay -o lowerdir=/machine,upperdir=/scratch/upper,workdir=/scratch/work root /new
+mkdir -p /new/guest/offramp
+touch /new/guest/node
+mount -o bind "/machine${realpathSync(packagePath())}" /new/guest/offramp
+mount -o bind "/machine${process.execPath}" /new/guest/node
+rm -rf /new/.dockerenv /new/lib/systemd/system-generators
+for folder in run tmp; do mount -t tmpfs $folder /new/$folder; done
+mount -t devtmpfs dev /new/dev
+cp /guest.service /new/etc/systemd/system/
+exec switch_root /new /lib/systemd/systemd --unit=guest.service
+`;
+
+// With CAP_IPC_LOCK, the memlock limit would not apply.
+const UNIT = `[Unit]
+DefaultDependencies=no
+FailureAction=poweroff-immediate
+SuccessAction=poweroff-immediate
+[Service]
+ExecStartPre=sh -ec 'ip link add d0 up type dummy; for n in 1 2 3 4; do ip address add 10.9.0.$$n/24 dev d0; done'
+ExecStartPre=sh -ec 'ip address add fd09::1/64 dev d0 nodad; rdma link add rxe0 type rxe netdev d0'
+ExecStart=sh -ec 'exec <>/dev/ttyS1 >&0; stty raw -echo; exec /guest/node /guest/offramp/test/system/rdma/guest.js'
+StandardOutput=file:/dev/ttyS0
+TimeoutStartSec=infinity
+LimitMEMLOCK=infinity
+CapabilityBoundingSet=~CAP_IPC_LOCK
+`;
+
+function writeInitramfs(folder: string): string {
+  const root = join(folder, "initramfs");
+  mkdirSync(root);
+  cpSync(join(KERNEL, "modules"), join(root, "modules"), { recursive: true });
+  cpSync("/bin/busybox", join(root, "busybox"), { dereference: true });
+  writeFileSync(join(root, "init"), INIT, { mode: 0o755 });
+  writeFileSync(join(root, "guest.service"), UNIT);
+  execFileSync("sh", ["-ec", "find . | cpio --quiet --create --format=newc >../initramfs.cpio"], { cwd: root });
+  return `${root}.cpio`;
+}
+
+export function bootVm() {
+  const folder = mkdtempSync(join(tmpdir(), "offramp-vm-"));
+  const log = join(folder, "console");
+  const options = [
+    ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "2048"],
+    ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
+    ["-kernel", join(KERNEL, "vmlinux"), "-initrd", writeInitramfs(folder)],
+    ["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0"],
+    ["-virtfs", "local,path=/,mount_tag=machine,security_model=none,readonly=on,multidevs=remap"],
+    ["-serial", `file:${log}`, "-serial", "stdio"],
+  ].flat();
+  writeFileSync(log, "");
+  // If the test's process is killed, the machine follows it.
+  const qemu = spawn("setpriv", ["--pdeathsig", "KILL", "qemu-system-x86_64", ...options]);
+  const exited = once(qemu, "close");
+  let complaints = "";
+  qemu.stderr.on("data", (text) => (complaints += text));
+  const said = () => complaints + readFileSync(log, "utf8").split("\n").slice(-CONSOLE_LINES_SHOWN).join("\n");
+  const lines = createInterface(qemu.stdout)[Symbol.asyncIterator]();
+
+  async function answer(): Promise<void> {
+    const { value, done } = await lines.next();
+    const error = done ? "the machine has stopped" : JSON.parse(value).error;
+    if (error) throw new Error(`${error}\nIts console ends:\n${said()}`);
+  }
+
+  return {
+    booted: answer(),
+    /** Calls a function that a module beside this one exports, in the guest. */
+    run(module: string, name: string): Promise<void> {
+      qemu.stdin.write(`${JSON.stringify({ module, name })}\n`);
+      return answer();
+    },
+    async stop() {
+      qemu.kill("SIGKILL");
+      await exited;
+      rmSync(folder, { recursive: true });
+    },
+  };
+}
