@@ -28,6 +28,7 @@ describe("agents on RDMA", () => {
   beforeAll(() => vm.run("agents", "start"), PATIENCE_MS);
   inGuest("agents", {
     collectives: "run collectives, with no payload on TCP",
+    oneSided: "write, read, notify, add and pass messages, one-sidedly",
     stoppedHost: "read and write a segment while its host's agent is stopped",
     lowMemlock: "name a low memlock limit, of a host or of a DPU",
     idle: "sleep when idle",

@@ -97,6 +97,42 @@ export async function collectives() {
   for (const { pid } of hosts) assert.deepEqual(objectsOf(pid, "mr"), []);
 }
 
+/** One segment is in a host's memory, and the other in a DPU's. */
+export async function oneSided() {
+  const members = await join();
+  const length = 100_000;
+  const play = async (member) => {
+    const { client, group, rank } = member;
+    const segment = await group.createSegment(0, { bytes: 4 * length + 8, side: rank === 0 ? "host" : "dpu" });
+    const [array, back] = [await numbered(member, length), await client.allocate(Int32Array, length)];
+    const there = { rank: 1 - rank, segment: 0, offset: 8 };
+    const queue = group.queue();
+    queue.write(array, there, { notify: { id: 5 } });
+    assert.equal(await segment.waitSome(), 5);
+    await segment.get(back, 8);
+    assertEach(back, (at) => at + 7 * (1 - rank));
+    await queue.wait();
+    await group.barrier();
+    queue.read(back.subarray(1), there);
+    await queue.wait();
+    assertEach(back.subarray(1), (at) => at + 7 * rank);
+    const word = { rank: 0, segment: 0 };
+    await group.fetchAdd(word, 10 + rank);
+    await group.barrier();
+    assert.equal(await group.fetchAdd(word, 0), 21n);
+    if (rank === 0) await group.passiveSend(array.subarray(3, 5003), { to: 1 });
+    else {
+      assert.deepEqual(await group.passiveReceive(back), { from: 0, bytes: 20_000 });
+      assertEach(back.subarray(0, 5000), (at) => at + 3);
+    }
+    await group.barrier();
+    await segment.delete();
+    for (const each of [array, back]) await client.free(each);
+  };
+  await Promise.all(members.map(play));
+  for (const { pid } of hosts) await eventually(() => assert.deepEqual(objectsOf(pid, "mr"), []));
+}
+
 /** Rank 0 calls first, so that its DPU has the call, but can touch no byte until rank 1 has called too. */
 export async function stoppedHost() {
   const members = await join();

@@ -62,7 +62,9 @@ export function bootVm() {
   const folder = mkdtempSync(join(tmpdir(), "offramp-vm-"));
   const log = join(folder, "console");
   const options = [
-    ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "2048"],
+    ["-accel", "tcg", "-cpu", "Nehalem", "-m", "2048"],
+    // The guest's clock counts instructions, so heartbeats are kept however slow or busy this machine is.
+    ["-icount", "shift=0"],
     ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
     ["-kernel", join(KERNEL, "vmlinux"), "-initrd", writeInitramfs(folder)],
     ["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0"],
