@@ -94,7 +94,7 @@ export class PoolServer {
     this.copies.delete(id);
   }
 
-  private async move(offset: number, { copy: id, region, length }: PoolChunk): Promise<void> {
+  private async move(offset: number, { copy: id, length, ...remote }: PoolChunk): Promise<void> {
     // Looked up afresh after each wait, in which the copy may end.
     const stored = (): Uint8Array => {
       const { handle, moved } = this.copyOf(id);
@@ -106,7 +106,7 @@ export class PoolServer {
     const staging = (this.staging ??= Region.createPrivate(STAGES * POOL_CHUNK_BYTES));
     if (!putting) staging.view(offset, length).set(source);
     const ok = await new Promise<boolean>((done) =>
-      this.link[putting ? "read" : "write"]({ region: staging, offset, length }, { region, offset: 0, length }, done),
+      this.link[putting ? "read" : "write"]({ region: staging, offset, length }, { ...remote, length }, done),
     );
     if (!ok) throw new OfframpError("UNAVAILABLE", "the DPU cannot reach the host's buffer");
     if (putting) stored().set(staging.view(offset, length));

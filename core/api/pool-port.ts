@@ -57,8 +57,8 @@ export class PoolPort {
       return await work({
         segment: (await begun).segments[0]!,
         move: (buffer, length) => {
-          const { region } = this.link.grant({ region: buffer, offset: 0, length });
-          return this.ask({ $case: "move", move: { copy: id, region, length } });
+          const { region, offset } = this.link.grant({ region: buffer, offset: 0, length });
+          return this.ask({ $case: "move", move: { copy: id, region, offset, length } });
         },
         commit: () => this.ask({ $case: "commit", commit: id }),
       });

@@ -18,6 +18,7 @@ const DEPTH = 128;
 const CONNECT_MS = 5000;
 /** A peer that has only frozen is given up on by the heartbeat, first. */
 const RECONNECT_MS = 2 * SILENCE_MS;
+const REDIAL_MS = 100;
 
 interface Transfer {
   readonly write: boolean;
@@ -41,6 +42,7 @@ export class RdmaQueue {
   private state: "connecting" | "up" | "closed" = "connecting";
   /** Runs from the loss of a connection until another has shown that it works. */
   private deadline: NodeJS.Timeout | undefined;
+  private redial: NodeJS.Timeout | undefined;
 
   /** The unfinished transfers are a list, of which those before `unposted` are with the device. */
   private oldest: Transfer | undefined;
@@ -94,6 +96,7 @@ export class RdmaQueue {
   close(): void {
     this.state = "closed";
     clearTimeout(this.deadline);
+    clearTimeout(this.redial);
     for (const watch of this.watches) watch.close();
     this.connection.close();
     for (let transfer = this.oldest; transfer; transfer = transfer.next) this.pins.drop(transfer.local.region);
@@ -163,6 +166,7 @@ export class RdmaQueue {
         else this.progressed();
       } else if (event === "replaced") this.rewind("the other side connected again");
       else if (this.state === "up" || !this.listener) this.restart(event);
+      else if (event === "RDMA_CM_EVENT_REJECTED") this.restartSoon(event);
       else this.failed(`cannot make an RDMA connection to ${this.listener.ip}: ${event}`);
     }
   }
@@ -172,6 +176,12 @@ export class RdmaQueue {
     this.rewind(why);
     if (this.listener) this.connection.dial(this.listener.ip, this.listener.port, this.listener.secret);
     else this.connection.drop();
+  }
+
+  /** A listener that is closing is about to say why. Any other took a reused queue number for a stale connection's. */
+  private restartSoon(why: string): void {
+    this.connection.drop();
+    this.redial = setTimeout(() => this.guarded(() => this.restart(why)), REDIAL_MS).unref();
   }
 
   private rewind(why: string): void {

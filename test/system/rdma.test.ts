@@ -1,11 +1,12 @@
 // The rdma link on Soft-RoCE, in one emulated machine. What each test does there is in rdma/.
 import { afterAll, beforeAll, describe, test } from "vitest";
+import { writeNodes } from "./rdma/nodes.js";
 import { bootVm } from "./rdma/vm.js";
 
 const PATIENCE_MS = 300_000;
 
-let vm: ReturnType<typeof bootVm>;
-beforeAll(() => (vm = bootVm()).booted, PATIENCE_MS);
+let vm: Awaited<ReturnType<typeof bootVm>>;
+beforeAll(async () => (vm = await bootVm(writeNodes)).booted, PATIENCE_MS);
 afterAll(() => vm?.stop());
 
 const inGuest = (module: string, cases: Record<string, string>) => {
@@ -24,7 +25,7 @@ describe("an rdma link", () =>
     fabricChoice: "is chosen for the fabric where a probe passes, and else the reason is kept",
   }));
 
-describe("agents on RDMA", () => {
+describe("agents on RDMA, one of them in its unit's sandbox,", () => {
   beforeAll(() => vm.run("agents", "start"), PATIENCE_MS);
   inGuest("agents", {
     collectives: "run collectives, with no payload on TCP",
@@ -32,8 +33,7 @@ describe("agents on RDMA", () => {
     stoppedHost: "read and write a segment while its host's agent is stopped",
     lowMemlock: "name a low memlock limit, of a host or of a DPU",
     idle: "sleep when idle",
-    killedPeer: "give PEER_LOST when one is killed",
-    sandbox: "work in the systemd unit's sandbox",
     fallBack: "fall back on TCP and say why, unless RDMA is demanded",
+    killedPeer: "give PEER_LOST when one is killed",
   });
 });

@@ -1,4 +1,5 @@
 import { ErrorCode, type Extent, type Failure } from "../../../proto/api.js";
+import { toFailure } from "../../../proto/errors.js";
 import type { Done, Link } from "../../links/link.js";
 import { viewOf, type LocalSpan, type Region } from "../../memory/region.js";
 
@@ -70,11 +71,13 @@ export class HomeMemory {
       if (this.link.closure) return done(GONE);
       const over: Done = (ok) => void (this.underWay.delete(over) && done(ok ? undefined : GONE));
       this.underWay.add(over);
-      this.link[way === "load" ? "read" : "write"](
-        buffer,
-        { region, offset: start + offset, length: buffer.length },
-        over,
-      );
+      try {
+        this.link[way === "load" ? "read" : "write"](buffer, { region, offset: start + offset, length: buffer.length }, over);
+      } catch (error) {
+        // The buffer could not be pinned, unless this came from `done`.
+        if (!this.underWay.delete(over)) throw error;
+        done(toFailure(error));
+      }
     });
   }
 

@@ -1,6 +1,7 @@
 // Moves the bytes of one group's one-sided calls, a chunk at a time. The engine that is to store a chunk asks for it
 // and names the buffer, so a link never carries bytes that have nowhere to go. Lanes take turns, chunk by chunk.
 import type { Failure } from "../../../proto/api.js";
+import { toFailure } from "../../../proto/errors.js";
 import type { Pull, Pulled, Remote } from "../../../proto/internal.js";
 import type { LocalSpan } from "../../memory/region.js";
 import type { GroupPeers } from "../peers.js";
@@ -77,8 +78,12 @@ export class Mover {
       const buffer = { ...whole, length };
       this.load(pull, buffer, (error) => {
         if (this.error) return;
+        try {
+          if (!error) peers.peer(engine).link?.write(buffer, { region, offset, length }, () => outbound.give(buffer));
+        } catch (unpinned) {
+          error = toFailure(unpinned);
+        }
         if (error) outbound.give(buffer);
-        else peers.peer(engine).link?.write(buffer, { region, offset, length }, () => outbound.give(buffer));
         this.send(engine, { $case: "pulled", pulled: { id, error } });
       });
     });

@@ -28,7 +28,8 @@ export class Lease {
     segment.leases++;
     this.lent.push(segment);
     this.spans.push(span);
-    return { ...extent, segment: this.link.grant(span).region };
+    const { region, offset } = this.link.grant(span);
+    return { ...extent, segment: region, offset };
   }
 
   local(local: LocalExtent | undefined): LocalExtent {

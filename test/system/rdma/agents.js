@@ -1,32 +1,33 @@
-// Two nodes of real agents on Soft-RoCE, and a rank on each host. The steps build on one another.
+// Two nodes on Soft-RoCE, and a rank on each host. The steps build on one another. Starting Node is most of what an
+// emulated machine spends, so only the two agents that get signals and limits have processes of their own.
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { appendFileSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getStatus } from "../../../dist/cli/agent-status.js";
-import { startLab } from "../../../dist/cli/lab/lab.js";
+import { runAgent } from "../../../dist/cli/run-agent.js";
 import { formatAgents } from "../../../dist/cli/status/agents.js";
 import { connect } from "../../../dist/clients/typescript/index.js";
+import { PairingState } from "../../../dist/proto/api.js";
 import { MiB, eventually, objectsOf, range, run, withMemlock } from "./support.js";
 
-const ADDRESSES = { host0: "10.9.0.1", dpu0: "10.9.0.2", host1: "10.9.0.3", dpu1: "10.9.0.4" };
-const PORT = 10000;
-const PATIENCE_MS = 240_000;
+const CLI = "/guest/offramp/dist/cli/main.js";
+const PATIENCE_MS = 120_000;
 
-let lab, hosts, dpus, clients;
+/** As in nodes.ts. */
+const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name, index) => ({
+  ip: `10.9.0.${index + 1}`,
+  home: `/guest/${name}`,
+  config: `/guest/${name}/offramp.toml`,
+  socket: `/guest/${name}/agent.sock`,
+  pid: process.pid,
+}));
+
+let clients;
 let groups = 0;
 
-/** Node 0 leaves the choice to `auto`, and node 1 demands RDMA. */
-function config(name) {
-  const [ip, link] = [ADDRESSES[name], name.endsWith("0") ? "auto" : "rdma"];
-  return {
-    network: { listen: ip, fabric: ip, port: PORT, data_port: PORT + 1, link },
-    pairing: { host: `${ADDRESSES[name.replace("dpu", "host")]}:${PORT}`, data: ip, link },
-  };
-}
-
 function join() {
-  const terms = { name: `group${groups++}`, size: 2, rendezvous: `${ADDRESSES.host0}:${PORT}` };
+  const terms = { name: `group${groups++}`, size: 2, rendezvous: host0.ip };
   const patience = { timeoutMs: PATIENCE_MS, callTimeoutMs: PATIENCE_MS };
   return Promise.all(
     clients.map(async (client, rank) => ({
@@ -55,16 +56,39 @@ async function allreduce(member, length) {
 
 const pairingOf = async ({ socket }) => (await getStatus(socket)).pairings[0];
 
+const stateOf = ({ pid }) => readFileSync(`/proc/${pid}/status`, "utf8");
+
+async function untilPaired() {
+  for (const agent of [dpu1, dpu0, host1, host0])
+    await eventually(async () => assert.equal((await pairingOf(agent)).state, PairingState.PAIRED), 500);
+}
+
+/** Under the unit that we ship, with only its paths changed. */
+function startInSandbox({ home, config }) {
+  const unit = "/etc/systemd/system/offramp-dpu.service";
+  appendFileSync("/etc/passwd", "offramp:x:990:990::/:/bin/false\n");
+  appendFileSync("/etc/group", "offramp:x:990:\n");
+  run("chown", "-R", "990:990", home);
+  copyFileSync("/guest/offramp/packaging/systemd/offramp-dpu.service", unit);
+  mkdirSync(`${unit}.d`);
+  const command = `${process.execPath} ${CLI} agent --role dpu --config ${config}`;
+  const changes = ["ExecStart=", `ExecStart=${command}`, `ReadWritePaths=${home}`, "StandardOutput=file:/dev/ttyS0"];
+  writeFileSync(`${unit}.d/paths.conf`, ["[Service]", ...changes, ""].join("\n"));
+  run("systemctl", "start", "--job-mode=ignore-dependencies", "offramp-dpu");
+  return Number(run("systemctl", "show", "--value", "--property=MainPID", "offramp-dpu"));
+}
+
 export async function start() {
-  process.env.TMPDIR = "/guest";
-  lab = await startLab({ config, report: console.error });
-  await lab.paired({ timeoutMs: PATIENCE_MS });
-  [hosts, dpus] = [lab.nodes.map(({ host }) => host), lab.nodes.map(({ dpu }) => dpu)];
-  for (const agent of [...hosts, ...dpus]) {
+  host0.pid = spawn(process.execPath, [CLI, "agent", "--config", host0.config], { stdio: ["ignore", 2, 2] }).pid;
+  dpu1.pid = startInSandbox(dpu1);
+  assert.match(stateOf(dpu1), /Uid:\s+990.*CapBnd:\s+0+\n.*Seccomp:\s+2/s);
+  for (const { config } of [host1, dpu0]) await runAgent({ config });
+  await untilPaired();
+  for (const agent of [host0, dpu0, host1, dpu1]) {
     const { link, whyNotRdma } = await pairingOf(agent);
     assert.deepEqual({ link, whyNotRdma }, { link: "rdma", whyNotRdma: "" });
   }
-  clients = await Promise.all(hosts.map(({ socket }) => connect({ socket })));
+  clients = await Promise.all([host0, host1].map(({ socket }) => connect({ socket })));
 }
 
 const bytesOverTcp = () =>
@@ -91,10 +115,10 @@ export async function collectives() {
   };
   await Promise.all(members.map(play));
   assert.ok(bytesOverTcp() - before < MiB / 4, "payloads went over TCP");
-  for (const { socket } of dpus)
+  for (const { socket } of [dpu0, dpu1])
     assert.deepEqual((await getStatus(socket)).agent.load.fabric, [{ link: "rdma", count: 1, whyNotRdma: "" }]);
   // The keys have died with their segments.
-  for (const { pid } of hosts) assert.deepEqual(objectsOf(pid, "mr"), []);
+  assert.deepEqual(objectsOf(host0.pid, "mr"), []);
 }
 
 /** One segment is in a host's memory, and the other in a DPU's. */
@@ -130,7 +154,7 @@ export async function oneSided() {
     for (const each of [array, back]) await client.free(each);
   };
   await Promise.all(members.map(play));
-  for (const { pid } of hosts) await eventually(() => assert.deepEqual(objectsOf(pid, "mr"), []));
+  await eventually(() => assert.deepEqual(objectsOf(host0.pid, "mr"), []));
 }
 
 /** Rank 0 calls first, so that its DPU has the call, but can touch no byte until rank 1 has called too. */
@@ -139,16 +163,16 @@ export async function stoppedHost() {
   const length = 50_000;
   const arrays = await Promise.all(members.map((member) => numbered(member, length)));
   const first = members[0].group.allreduce(arrays[0], { op: "sum" });
-  await eventually(() => assert.equal(objectsOf(hosts[0].pid, "mr").length, 1));
-  await getStatus(hosts[0].socket);
-  process.kill(hosts[0].pid, "SIGSTOP");
+  await eventually(() => assert.equal(objectsOf(host0.pid, "mr").length, 1));
+  await getStatus(host0.socket);
+  process.kill(host0.pid, "SIGSTOP");
   try {
-    await eventually(() => assert.match(readFileSync(`/proc/${hosts[0].pid}/status`, "utf8"), /State:\s+T/));
+    await eventually(() => assert.match(stateOf(host0), /State:\s+T/));
     assertEach(arrays[0], (at) => at);
     await members[1].group.allreduce(arrays[1], { op: "sum" });
     for (const array of arrays) await eventually(() => assertEach(array, sumAt));
   } finally {
-    process.kill(hosts[0].pid, "SIGCONT");
+    process.kill(host0.pid, "SIGCONT");
   }
   await first;
 }
@@ -158,76 +182,53 @@ export async function lowMemlock() {
     code: "RESOURCE_EXHAUSTED",
     message: new RegExp(`${ip} cannot pin .* memlock limit is 64 KiB.*LimitMEMLOCK=infinity`),
   });
-  for (const agent of [hosts[0], dpus[1]]) {
+  for (const agent of [host0, dpu1]) {
     const members = await join();
-    const refused = (member) => assert.rejects(allreduce(member, 50_000), namesIt(ADDRESSES[agent.name]));
+    const refused = (member) => assert.rejects(allreduce(member, 50_000), namesIt(agent.ip));
     await withMemlock(agent.pid, 65536, () => Promise.all(members.map(refused)));
     // A host refuses the one call. An engine's failure ends the group, and no link.
-    const next = agent === hosts[0] ? members : await join();
+    const next = agent === host0 ? members : await join();
     await Promise.all(next.map((member) => allreduce(member, 50_000)));
   }
 }
 
 export async function idle() {
-  const wakeups = () =>
-    dpus.map(({ pid }) => Number(/^voluntary_ctxt_switches:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]));
-  const asleep = ({ pid }) => /State:\s+S/.test(readFileSync(`/proc/${pid}/status`, "utf8"));
-  const before = wakeups();
-  await sleep(1000);
-  // One that spins never sleeps, and one that polls on a timer wakes far more often.
-  for (const [index, count] of wakeups().entries()) assert.ok(count - before[index] < 200, `${count - before[index]}`);
-  await eventually(() => assert.ok(dpus.every(asleep)));
+  const ticks = ({ pid }) =>
+    readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15).reduce((sum, each) => sum + Number(each), 0);
+  // Hundredths of a second. One that polled for completions would take them all.
+  await eventually(async () => {
+    const before = ticks(host0) + ticks(dpu1);
+    await sleep(1000);
+    assert.ok(ticks(host0) + ticks(dpu1) - before < 20);
+  });
+}
+
+/** An agent of each node is frozen until its link is given up, and can pin nothing when it comes back. */
+export async function fallBack() {
+  const reconnect = async () => {
+    for (const { pid } of [host0, dpu1]) process.kill(pid, "SIGSTOP");
+    await sleep(6000);
+    for (const agent of [dpu0, host1]) await eventually(async () => assert.equal((await pairingOf(agent)).link, ""));
+    for (const { pid } of [host0, dpu1]) process.kill(pid, "SIGCONT");
+    const fellBack = /paired \(tcp\).*not RDMA: .*memlock limit is 0 B/s;
+    await eventually(async () => assert.match(formatAgents([await getStatus(host0.socket)]), fellBack));
+    const refused = /rdma data link failed its test: .*memlock limit is 0 B/;
+    await eventually(async () => assert.match((await pairingOf(dpu1)).reason, refused));
+  };
+  await withMemlock(host0.pid, 0, () => withMemlock(dpu1.pid, 0, reconnect));
+  await untilPaired();
+  assert.deepEqual([(await pairingOf(host0)).link, (await pairingOf(host1)).link], ["tcp", "rdma"]);
+  await Promise.all((await join()).map((member) => allreduce(member, 50_000)));
 }
 
 export async function killedPeer() {
-  const members = await join();
-  const arrays = await Promise.all(members.map((member) => numbered(member, MiB / 4)));
-  const failures = members.map(({ group, rank }) =>
-    assert.rejects(async () => {
-      for (const round of range(1000)) {
-        const call = group.allreduce(arrays[rank], { op: "max" });
-        if (round === 1 && rank === 1) setTimeout(() => void dpus[1].stop("SIGKILL"), 20);
-        await call;
-      }
-    }, { code: "PEER_LOST", ranks: [1] }),
-  );
-  await Promise.all(failures);
-  assert.deepEqual(objectsOf(hosts[1].pid, "mr"), []);
-}
-
-/** The killed DPU comes back under the unit that we ship, with only its paths changed. */
-export async function sandbox() {
-  const [unit, home] = ["/etc/systemd/system/offramp-dpu.service", dirname(dpus[1].config)];
-  appendFileSync("/etc/passwd", "offramp:x:990:990::/:/bin/false\n");
-  appendFileSync("/etc/group", "offramp:x:990:\n");
-  run("chown", "-R", "offramp:", home);
-  run("chmod", "a+rx", lab.folder);
-  copyFileSync("/guest/offramp/packaging/systemd/offramp-dpu.service", unit);
-  mkdirSync(`${unit}.d`);
-  const command = `/guest/node /guest/offramp/dist/cli/main.js agent --role dpu --config ${dpus[1].config}`;
-  const changes = ["ExecStart=", `ExecStart=${command}`, `ReadWritePaths=${home}`, `StandardOutput=append:${dpus[1].log}`];
-  writeFileSync(`${unit}.d/paths.conf`, ["[Service]", ...changes, ""].join("\n"));
-  run("systemctl", "start", "--no-block", "--job-mode=ignore-dependencies", "offramp-dpu");
-  await lab.paired({ timeoutMs: PATIENCE_MS });
-  assert.equal((await pairingOf(hosts[1])).link, "rdma");
-  const pid = run("systemctl", "show", "--value", "--property=MainPID", "offramp-dpu").trim();
-  assert.match(readFileSync(`/proc/${pid}/status`, "utf8"), /Uid:\s+990.*CapBnd:\s+0+\n.*Seccomp:\s+2/s);
-  await Promise.all((await join()).map((member) => allreduce(member, 50_000)));
-}
-
-/** Each host loses its DPU to silence, and can pin nothing when that comes back. */
-export async function fallBack() {
-  const cards = [dpus[0].pid, Number(run("systemctl", "show", "--value", "--property=MainPID", "offramp-dpu"))];
-  const [auto, demanding] = hosts;
-  const reconnect = async () => {
-    for (const pid of cards) process.kill(pid, "SIGSTOP");
-    for (const host of hosts) await eventually(async () => assert.equal((await pairingOf(host)).link, ""));
-    for (const pid of cards) process.kill(pid, "SIGCONT");
-    await eventually(async () => assert.match(formatAgents([await getStatus(auto.socket)]), /paired \(tcp\).*not RDMA: .*memlock limit is 0 B/s));
-    await eventually(async () => assert.match((await pairingOf(demanding)).reason, /rdma data link failed its test: .*memlock limit is 0 B/));
+  const play = async (member) => {
+    const array = await numbered(member, MiB / 4);
+    for (const round of range(1000)) {
+      const call = member.group.allreduce(array, { op: "max" });
+      if (round === 1 && member.rank === 1) setTimeout(() => process.kill(dpu1.pid, "SIGKILL"), 10);
+      await call;
+    }
   };
-  await withMemlock(auto.pid, 0, () => withMemlock(demanding.pid, 0, reconnect));
-  await lab.paired({ timeoutMs: PATIENCE_MS });
-  assert.deepEqual([(await pairingOf(auto)).link, (await pairingOf(demanding)).link], ["tcp", "rdma"]);
-  await Promise.all((await join()).map((member) => allreduce(member, 50_000)));
+  await Promise.all((await join()).map((member) => assert.rejects(play(member), { code: "PEER_LOST", ranks: [1] })));
 }

@@ -8,7 +8,7 @@ import { Worker } from "node:worker_threads";
 import { Admissions, dialLink, digestOf, linkOn, newToken } from "../../../dist/core/links/admission.js";
 import { Fabric } from "../../../dist/core/links/fabric.js";
 import { Region, viewOf } from "../../../dist/core/memory/region.js";
-import { MiB, assertSame, eventually, objectsOf, range, withMemlock } from "./support.js";
+import { MiB, assertSame, eventually, objectsOf, range, run, withMemlock } from "./support.js";
 
 const IP = "10.9.0.1";
 const marker = (group) => ({ group });
@@ -55,7 +55,7 @@ const move = (link, verb, local, remote) =>
 async function leavesNothing(...links) {
   for (const link of links) link.close("the test is over");
   for (const region of regions.splice(0)) region.release();
-  for (const kind of ["mr", "qp", "cq"]) assert.deepEqual(objectsOf(process.pid, kind), []);
+  assert.match(run("rdma", "resource"), / pd 1 cq 1 qp 1 cm_id 0 mr 0 /, "more is left than the kernel's own");
 }
 
 export async function framesFollowWrites() {

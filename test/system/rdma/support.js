@@ -7,8 +7,8 @@ export const range = (length) => Array.from({ length }, (_, index) => index);
 export const run = (program, ...args) => execFileSync(program, args, { encoding: "utf8" });
 
 /** Tries `check` until it stops throwing. */
-export async function eventually(check) {
-  for (const deadline = Date.now() + 120_000; ; await sleep(100)) {
+export async function eventually(check, intervalMs = 100) {
+  for (const deadline = Date.now() + 30_000; ; await sleep(intervalMs)) {
     try {
       return await check();
     } catch (error) {

@@ -28,6 +28,7 @@ mount -o bind "/machine${process.execPath}" /new/guest/node
 rm -rf /new/.dockerenv /new/lib/systemd/system-generators
 for folder in run tmp; do mount -t tmpfs $folder /new/$folder; done
 mount -t devtmpfs dev /new/dev
+cp -a /files/* /new/guest/
 cp /guest.service /new/etc/systemd/system/
 exec switch_root /new /lib/systemd/systemd --unit=guest.service
 `;
@@ -47,9 +48,13 @@ LimitMEMLOCK=infinity
 CapabilityBoundingSet=~CAP_IPC_LOCK
 `;
 
-function writeInitramfs(folder: string): string {
+/** Fills a folder, which becomes the guest's /guest. */
+type Provider = (folder: string) => Promise<void>;
+
+async function writeInitramfs(folder: string, provide: Provider): Promise<string> {
   const root = join(folder, "initramfs");
-  mkdirSync(root);
+  mkdirSync(join(root, "files"), { recursive: true });
+  await provide(join(root, "files"));
   cpSync(join(KERNEL, "modules"), join(root, "modules"), { recursive: true });
   cpSync("/bin/busybox", join(root, "busybox"), { dereference: true });
   writeFileSync(join(root, "init"), INIT, { mode: 0o755 });
@@ -58,16 +63,16 @@ function writeInitramfs(folder: string): string {
   return `${root}.cpio`;
 }
 
-export function bootVm() {
+export async function bootVm(provide: Provider) {
   const folder = mkdtempSync(join(tmpdir(), "offramp-vm-"));
   const log = join(folder, "console");
   const options = [
     ["-accel", "tcg", "-cpu", "Nehalem", "-m", "2048"],
     // The guest's clock counts instructions, so heartbeats are kept however slow or busy this machine is.
-    ["-icount", "shift=0"],
+    ["-icount", "shift=1"],
     ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
-    ["-kernel", join(KERNEL, "vmlinux"), "-initrd", writeInitramfs(folder)],
-    ["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0"],
+    ["-kernel", join(KERNEL, "vmlinux"), "-initrd", await writeInitramfs(folder, provide)],
+    ["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps"],
     ["-virtfs", "local,path=/,mount_tag=machine,security_model=none,readonly=on,multidevs=remap"],
     ["-serial", `file:${log}`, "-serial", "stdio"],
   ].flat();
