@@ -88,7 +88,10 @@ export class Dpu {
       serveBranches(this.door, link);
       this.reason = "";
       const { link: kind, dataAddress, warnings } = this.report();
-      this.log[warnings.length > 0 ? "warn" : "info"]({ dpu: this.name, link: kind, dataAddress, warnings, whyNotRdma }, "paired");
+      this.log[warnings.length > 0 ? "warn" : "info"](
+        { dpu: this.name, link: kind, dataAddress, warnings, whyNotRdma },
+        "paired",
+      );
     };
     offerProbe(link, paired).catch((error) => this.lose(link, messageOf(error)));
   }

@@ -79,7 +79,9 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         dpu.register(registration);
         current = { dpu, registration };
         refusals.remove(status);
-        const token = admissions.issue(kindOf(agreed), (connection) => dpu.connect(connection, registration, agreed.whyNotRdma));
+        const token = admissions.issue(kindOf(agreed), (connection) =>
+          dpu.connect(connection, registration, agreed.whyNotRdma),
+        );
         const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token, protocol };
         stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer, ...agreed } } });
       }

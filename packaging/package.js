@@ -74,7 +74,8 @@ const options = program
 
 if (!installed("readelf")) fail("readelf is not installed; install binutils.");
 if (options.deb && !installed("dpkg-deb")) fail("dpkg-deb is not installed; install dpkg, or pass --no-deb.");
-if (!canBuildVerbs()) console.error("package: libibverbs-dev and librdmacm-dev are not installed, so RDMA is left out.");
+if (!canBuildVerbs())
+  console.error("package: libibverbs-dev and librdmacm-dev are not installed, so RDMA is left out.");
 const wanted = [...new Set(options.arch ?? Object.keys(TARGETS))];
 const nodes = {};
 for (const node of (options.node ?? []).map(fromCaller).map(inspectNode)) {

@@ -30,7 +30,9 @@ const stateOf = ({ state, link }: Pairing): string =>
 function notesOn({ agent, pairings }: GetStatusResponse): string[] {
   const { name, cards, side } = agent!;
   const notes = pairings.flatMap(({ peer, reason, warnings, whyNotRdma }) =>
-    [reason, ...warnings, whyNotRdma && `the data link is not RDMA: ${whyNotRdma}`].filter(Boolean).map((note) => `${side === Side.HOST ? peer!.name : name}: ${note}`),
+    [reason, ...warnings, whyNotRdma && `the data link is not RDMA: ${whyNotRdma}`]
+      .filter(Boolean)
+      .map((note) => `${side === Side.HOST ? peer!.name : name}: ${note}`),
   );
   if (side === Side.HOST && pairings.length < cards.length) {
     notes.push(

@@ -85,7 +85,12 @@ export class AgentCore {
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(self.tls, () => self.agent());
-    this.fabric = new Fabric(self.bootId, this.admissions, (agent, wish) => this.cluster.askAdmission(agent, wish), self.config.network.link);
+    this.fabric = new Fabric(
+      self.bootId,
+      this.admissions,
+      (agent, wish) => this.cluster.askAdmission(agent, wish),
+      self.config.network.link,
+    );
     self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
     this.accounts = new Accounts(self.config.limits);
     const store = withPool(plainStore(this.accounts), pool);

@@ -105,7 +105,9 @@ export class Fabric {
     peer.whyNotRdma = agreed.whyNotRdma;
     const admitted = (link: Link): void => {
       // With `auto`, the caller asks again.
-      prove(peer, link, offerProbe).catch((error) => agreed.link === "auto" || peer.link || peer.lose(messageOf(error)));
+      prove(peer, link, offerProbe).catch(
+        (error) => agreed.link === "auto" || peer.link || peer.lose(messageOf(error)),
+      );
     };
     return { ...agreed, token: this.admissions.issue(kindOf(agreed), admitted) };
   }
@@ -115,7 +117,11 @@ export class Fabric {
     for (const { link, whyNotRdma } of this.peers.values()) {
       if (!link) continue;
       const others = kinds.get(link.kind);
-      kinds.set(link.kind, { link: link.kind, count: (others?.count ?? 0) + 1, whyNotRdma: others?.whyNotRdma || whyNotRdma });
+      kinds.set(link.kind, {
+        link: link.kind,
+        count: (others?.count ?? 0) + 1,
+        whyNotRdma: others?.whyNotRdma || whyNotRdma,
+      });
     }
     return [...kinds.values()];
   }

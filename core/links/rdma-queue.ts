@@ -159,7 +159,7 @@ export class RdmaQueue {
   private takeEvents(): void {
     // What has finished need not be repeated, and a refusal that went unread would be.
     this.takeCompletions();
-    for (let event; this.state !== "closed" && (event = this.connection.nextEvent()); ) {
+    for (let event; this.state !== "closed" && (event = this.connection.nextEvent());) {
       if (event === "established") {
         this.state = "up";
         if (this.oldest) this.post();

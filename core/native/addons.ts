@@ -96,7 +96,13 @@ export function findLauncher(): string {
 /** The verbs addon needs rdma-core's headers, and a machine without them loses only RDMA. */
 export function canBuildVerbs(cxx = compiler()): boolean {
   const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\n";
-  return spawnSync(cxx, ["-E", "-x", "c++", "-"], { input, stdio: ["pipe", "ignore", "ignore"], timeout: COMPILE_TIMEOUT_MS }).status === 0;
+  return (
+    spawnSync(cxx, ["-E", "-x", "c++", "-"], {
+      input,
+      stdio: ["pipe", "ignore", "ignore"],
+      timeout: COMPILE_TIMEOUT_MS,
+    }).status === 0
+  );
 }
 
 /** Builds the addons that ship in the package: for this machine, or with a cross compiler for another. */

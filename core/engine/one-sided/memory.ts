@@ -72,7 +72,11 @@ export class HomeMemory {
       const over: Done = (ok) => void (this.underWay.delete(over) && done(ok ? undefined : GONE));
       this.underWay.add(over);
       try {
-        this.link[way === "load" ? "read" : "write"](buffer, { region, offset: start + offset, length: buffer.length }, over);
+        this.link[way === "load" ? "read" : "write"](
+          buffer,
+          { region, offset: start + offset, length: buffer.length },
+          over,
+        );
       } catch (error) {
         // The buffer could not be pinned, unless this came from `done`.
         if (!this.underWay.delete(over)) throw error;

@@ -44,7 +44,11 @@ async function numbered({ client, rank }, length) {
   return array;
 }
 
-const assertEach = (array, expected) => assert.equal(array.findIndex((value, at) => value !== expected(at)), -1);
+const assertEach = (array, expected) =>
+  assert.equal(
+    array.findIndex((value, at) => value !== expected(at)),
+    -1,
+  );
 const sumAt = (at) => 2 * at + 7;
 
 async function allreduce(member, length) {
@@ -72,8 +76,14 @@ function startInSandbox({ home, config }) {
   copyFileSync("/guest/offramp/packaging/systemd/offramp-dpu.service", unit);
   mkdirSync(`${unit}.d`);
   const command = `${process.execPath} ${CLI} agent --role dpu --config ${config}`;
-  const changes = ["ExecStart=", `ExecStart=${command}`, `ReadWritePaths=${home}`, "StandardOutput=file:/dev/ttyS0"];
+  const changes = [
+    "ExecStart=",
+    `ExecStart=${command}`,
+    `ReadWritePaths=${home}`,
+    "StandardOutput=append:/tmp/sandbox.log",
+  ];
   writeFileSync(`${unit}.d/paths.conf`, ["[Service]", ...changes, ""].join("\n"));
+  spawn("tail", ["-F", "-n+1", "/tmp/sandbox.log"], { stdio: ["ignore", 2, "ignore"] });
   run("systemctl", "start", "--job-mode=ignore-dependencies", "offramp-dpu");
   return Number(run("systemctl", "show", "--value", "--property=MainPID", "offramp-dpu"));
 }
@@ -194,7 +204,10 @@ export async function lowMemlock() {
 
 export async function idle() {
   const ticks = ({ pid }) =>
-    readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15).reduce((sum, each) => sum + Number(each), 0);
+    readFileSync(`/proc/${pid}/stat`, "utf8")
+      .split(" ")
+      .slice(13, 15)
+      .reduce((sum, each) => sum + Number(each), 0);
   // Hundredths of a second. One that polled for completions would take them all.
   await eventually(async () => {
     const before = ticks(host0) + ticks(dpu1);

@@ -72,7 +72,10 @@ export async function bootVm(provide: Provider) {
     ["-icount", "shift=1"],
     ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
     ["-kernel", join(KERNEL, "vmlinux"), "-initrd", await writeInitramfs(folder, provide)],
-    ["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps"],
+    [
+      "-append",
+      "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 norandmaps systemd.log_target=console",
+    ],
     ["-virtfs", "local,path=/,mount_tag=machine,security_model=none,readonly=on,multidevs=remap"],
     ["-serial", `file:${log}`, "-serial", "stdio"],
   ].flat();
