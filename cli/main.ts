@@ -15,6 +15,7 @@ import { detectCommand } from "./commands/detect.js";
 import { segmentsCommand } from "./commands/segments.js";
 import { benchCommand } from "./commands/bench.js";
 import { cLibraryCommand } from "./commands/c-library.js";
+import { pythonPathCommand } from "./commands/python-path.js";
 import { demoCommand } from "./commands/demo.js";
 import { runCommand } from "./commands/run.js";
 import { jobsCommand, killCommand, signalCommand } from "./commands/jobs.js";
@@ -42,6 +43,7 @@ const program = new Command("offramp")
   .addCommand(configCommand)
   .addCommand(certsCommand)
   .addCommand(cLibraryCommand)
+  .addCommand(pythonPathCommand)
   .addCommand(labCommand)
   .addCommand(benchCommand)
   .addCommand(demoCommand);

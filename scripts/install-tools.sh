@@ -10,6 +10,7 @@ packages=(
   libibverbs-dev librdmacm-dev ibverbs-providers qemu-system-x86 busybox-static cpio kmod xz-utils
   openmpi-bin libopenmpi-dev libgloo-dev
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
+  nanopb pkgconf
 )
 missing=()
 for package in "${packages[@]}"; do
@@ -29,3 +30,9 @@ if ! [[ -x .tools/bin/grpcurl && -x .tools/bin/ruff ]]; then
 fi
 
 scripts/fetch-kernel.sh .tools/vm
+
+# Built on OpenBLAS, it is a fraction of the size of MKL's. Debian's mypy is too old to read its types.
+pytorch=('pytorch-cpu=2.13.*=cpu_generic*' numpy mypy pip flit-core)
+if ! [[ -x .tools/envs/pytorch/bin/torchrun ]]; then
+  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/pytorch" --override-channels --channel conda-forge "${pytorch[@]}"
+fi

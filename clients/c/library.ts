@@ -73,10 +73,10 @@ Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lofframp
   await replace(path, makeLibrary);
 }
 
-/** Builds it into the cache, once for each state of its sources; or into `prefix`, every time. */
+/** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
 export async function buildLibrary(options: { cc?: string; prefix?: string } = {}): Promise<Library> {
   const [cc, ...ccFlags] = (options.cc || process.env.CC || "cc").trim().split(/\s+/);
-  const digest = createHash("sha256").update([VERSION, ...CFLAGS, ...DEFINES].join(" "));
+  const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...CFLAGS, ...DEFINES].join(" "));
   for (const file of sourceFiles()) digest.update(fs.readFileSync(inSources(file)));
   const prefix = resolve(options.prefix ?? join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`));
   const library = libraryAt(prefix);

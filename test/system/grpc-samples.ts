@@ -8,11 +8,13 @@ import { packagePath } from "../../proto/versions.js";
 
 export const GRPCURL = packagePath(".tools", "bin", "grpcurl");
 
-const blocks = [...readFileSync(packagePath("docs", "grpc.md"), "utf8").matchAll(/^```(\w+)\n(.*?)^```/gms)];
+const blocksOf = (page: string) => [
+  ...readFileSync(packagePath("docs", page), "utf8").matchAll(/^```(\w+)\n(.*?)^```/gms),
+];
 
 /** Each with the output that the page shows for it, if it shows one. */
-export const samples = (language: string) =>
-  blocks.flatMap(([, kind, code], index) => {
+export const samples = (language: string, page = "grpc.md") =>
+  blocksOf(page).flatMap(([, kind, code], index, blocks) => {
     const [, nextKind, next] = blocks[index + 1] ?? [];
     return kind === language ? [{ code, output: nextKind === "text" ? next : undefined }] : [];
   });

@@ -1,0 +1,52 @@
+"""What a NumPy array is to a call."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import invalid
+from ._library import choice
+
+Array = NDArray[Any]
+
+# Both are in the order of their numbers, from 1.
+Type = Literal["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"]
+Op = Literal[
+    "sum", "product", "min", "max", "average", "band", "bor", "bxor", "land", "lor", "lxor", "minloc", "maxloc"
+]
+TYPES: tuple[Type, ...] = get_args(Type)
+OPS: tuple[Op, ...] = get_args(Op)
+
+WIDTHS = {name: int(name.lstrip("biuf")) // 8 for name in TYPES}
+NUMBERS: dict["np.dtype[Any]", Type] = {np.dtype(f"{name[0]}{WIDTHS[name]}"): name for name in TYPES if name != "bf16"}
+
+
+def address_of(name: str, array: Array, written: bool) -> int:
+    if not isinstance(array, np.ndarray):
+        raise invalid(f"{name} must be a NumPy array, not {type(array).__name__}")
+    if not array.flags.c_contiguous:
+        raise invalid(f"{name} is not C-contiguous; pass numpy.ascontiguousarray of it")
+    if written and not array.flags.writeable:
+        raise invalid(f"{name} is read-only, and the call would write it")
+    # An empty `into` still needs an address.
+    return array.ctypes.data or 1
+
+
+def type_of(dtype: "np.dtype[Any]", named: Type | None, op: Op | None) -> tuple[Type, int]:
+    """The type that travels, and how many of it make one element. `op` is None if the call only moves elements."""
+    if dtype.hasobject:
+        raise invalid("an array of Python objects cannot be sent")
+    if named is not None:
+        choice("type", named, TYPES)
+        halves = named in ("f16", "bf16") and dtype == np.uint16
+        if not (halves or dtype == np.uint8 or NUMBERS.get(dtype) == named):
+            raise invalid(f"an array of {dtype} cannot hold {named}")
+        return named, 1
+    if dtype in NUMBERS:
+        return NUMBERS[dtype], 1
+    if dtype in (np.complex64, np.complex128) and op in (None, "sum", "average"):
+        return ("f32" if dtype == np.complex64 else "f64"), 2
+    if op is None or (dtype == np.bool_ and op in ("land", "lor", "lxor", "band", "bor", "bxor", "min", "max")):
+        return "u8", max(dtype.itemsize, 1)
+    raise invalid(f"{op} is not defined for {dtype}")

@@ -1,0 +1,69 @@
+"""Turns a method's arguments into a call."""
+
+from collections.abc import Sequence
+
+from ._arrays import OPS, TYPES, WIDTHS, Array, Op, Type, address_of, type_of
+from ._errors import invalid
+from ._library import Call, Collective, choice, integer, timeout_of
+from ._membership import Membership
+from ._request import Request
+
+
+def writes_in_place(collective: Collective, rank: int, root: int | None) -> bool:
+    if collective in (Collective.BROADCAST, Collective.SCATTER):
+        return rank != root
+    if collective in (Collective.REDUCE, Collective.GATHER):
+        return rank == root
+    return collective != Collective.SEND
+
+
+def start(
+    membership: Membership,
+    collective: Collective,
+    buffer: Array | None,
+    into: Array | None,
+    type: Type | None,
+    timeout_ms: int | None,
+    *,
+    op: Op | None = None,
+    reproducible: bool | None = None,
+    root: int | None = 0,
+    counts: Sequence[int] | None = None,
+    receive_counts: Sequence[int] | None = None,
+    tag: int = 0,
+) -> Request:
+    call, scale = Call(collective), 1
+    try:
+        call.timeout_ms = timeout_of(timeout_ms)
+        if collective != Collective.BARRIER:
+            if buffer is None:
+                raise invalid("the buffer must be a NumPy array, not None")
+            written = into is None and writes_in_place(collective, membership.rank, root)
+            call.buffer = address_of("the buffer", buffer, written)
+            call.op = 0 if op is None else choice("op", op, OPS)
+            sent, scale = type_of(buffer.dtype, type, op)
+            call.type = TYPES.index(sent) + 1
+            call.count = elements_in(buffer, sent)
+            if into is not None:
+                call.into = address_of("into", into, True)
+                if into.dtype != buffer.dtype:
+                    raise invalid(f"into holds {into.dtype}, and the buffer {buffer.dtype}")
+                call.into_count = elements_in(into, sent)
+        call.root = -1 if root is None else integer("the rank", root)
+        call.tag = integer("tag", tag, 0, 2**32 - 1)
+        if reproducible is not None:
+            call.reproducible = 1 if reproducible else -1
+        if counts is not None:
+            call.counts = membership.counts("counts", counts, scale)
+        if receive_counts is not None:
+            call.receive_counts = membership.counts("receive_counts", receive_counts, scale)
+    except Exception as cause:
+        raise membership.refuse(collective, cause) from None
+    return membership.start(call, (buffer, into), scale)
+
+
+def elements_in(array: Array, type: Type) -> int:
+    count, rest = divmod(array.nbytes, WIDTHS[type])
+    if rest:
+        raise invalid(f"a buffer of {array.nbytes} bytes is not a whole number of {type}")
+    return count

@@ -1,0 +1,91 @@
+import ctypes
+import math
+import threading
+import time
+from typing import Literal, NamedTuple
+
+from ._errors import OfframpError
+from ._library import Outcome, last_error
+from ._session import Session
+
+Side = Literal["host", "dpu"]
+
+# Python handles signals only between calls into C, so this is how long Ctrl-C may take.
+SLICE_S = 0.1
+
+
+def side_of(number: int) -> Side:
+    return "dpu" if number == 2 else "host"
+
+
+class Result(NamedTuple):
+    executed_on: Side
+    # The elements of this rank's result: for a receive, those that came.
+    elements: int
+    # Of a receive.
+    sender: int
+
+
+class Request:
+    """A call that is under way. Leave its arrays alone until it has finished. Any thread may use it."""
+
+    def __init__(self, session: Session, kept: object = None, scale: int = 1) -> None:
+        self._session = session
+        self._kept = kept
+        self._scale = scale
+        self._handle = ctypes.c_void_p()
+        self._outcome = Outcome()
+        self._error: OfframpError | None = None
+        self._done = False
+        # One is held by the thread that sleeps on the handle, the other while the handle is freed.
+        self._sleeping = threading.Lock()
+        self._freeing = threading.Lock()
+
+    def done(self) -> bool:
+        """Whether it has finished, well or badly. It never sleeps."""
+        return self._done or self._sleep(0)
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """Sleeps until it has finished. After `timeout` seconds it raises TimeoutError, and the call goes on."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        while not (self._done or self._sleep(max(0, min(SLICE_S, deadline - time.monotonic())))):
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"the call has not finished after {timeout} s, and goes on")
+        if self._error:
+            raise OfframpError(self._error.code, self._error.message, self._error.ranks)
+        outcome = self._outcome
+        return Result(side_of(outcome.executed_on), outcome.count // self._scale, outcome.sender)
+
+    def cancel(self) -> None:
+        """Unless it has finished, this ends the group with CANCELLED. The arrays are free once it is done."""
+        with self._freeing:
+            self._session.c.offramp_cancel(self._handle)
+
+    def _sleep(self, seconds: float) -> bool:
+        if not self._sleeping.acquire(timeout=seconds):
+            return self._done
+        try:
+            # This frees nothing, so an interrupt here loses nothing. With no handle left, it returns -1 at once.
+            if self._session.c.offramp_wait_any(ctypes.byref(self._handle), 1, int(seconds * 1e6)) == 0:
+                self._collect()
+        finally:
+            self._sleeping.release()
+        return self._done
+
+    def _collect(self) -> None:
+        code = None
+        with self._freeing:
+            try:
+                handle, self._handle = self._handle, ctypes.c_void_p()
+                code = self._session.c.offramp_test(handle, ctypes.byref(self._outcome))
+                if code:
+                    self._error = last_error(code)
+            finally:
+                if code != 0 and not self._error:
+                    self._error = OfframpError("CANCELLED", "an interrupt came as the call finished, and hid how")
+                self._kept = None
+                self._done = True
+
+    def __del__(self) -> None:
+        if self._handle and self._session.handle:
+            self._session.orphans.append(self)

@@ -1,0 +1,57 @@
+import collections
+import ctypes
+import os
+from typing import TYPE_CHECKING
+
+from ._library import check, library
+
+if TYPE_CHECKING:
+    from ._request import Request
+
+
+class Session:
+    """Owns the C client. Groups, requests and arrays refer to it, so it outlives them, except in a garbage cycle."""
+
+    def __init__(self, socket: str | os.PathLike[str] | None) -> None:
+        self.handle = ctypes.c_void_p()
+        self.addresses: set[int] = set()
+        # Dropped before they finished. They keep their arrays until they do.
+        self.orphans: collections.deque[Request] = collections.deque()
+        self.c = library()
+        check(self.c.offramp_connect(None if socket is None else os.fsencode(socket), ctypes.byref(self.handle)))
+
+    def reap(self) -> None:
+        """From the oldest on, until one is pending. That goes last, so that it does not hold up the rest for ever."""
+        while self.orphans:
+            try:
+                oldest = self.orphans.popleft()
+            except IndexError:
+                return
+            if not oldest.done():
+                self.orphans.append(oldest)
+                return
+
+    def __del__(self) -> None:
+        if self.addresses:
+            self.c.offramp_disconnect(self.handle)
+        elif self.handle:
+            handle, self.handle = self.handle, ctypes.c_void_p()
+            self.c.offramp_close(handle)
+
+
+class Allocation:
+    """The base of a shared array and of all its views. The memory is freed with the last of them."""
+
+    def __init__(self, session: Session, size: int) -> None:
+        self.session = session
+        self.address = ctypes.c_void_p()
+        check(session.c.offramp_allocate(session.handle, size, ctypes.byref(self.address)))
+        address = self.address.value or 0
+        session.addresses.add(address)
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (address, False)}
+
+    def __del__(self) -> None:
+        session = self.session
+        if self.address.value in session.addresses:
+            session.addresses.remove(self.address.value)
+            session.c.offramp_free(session.handle, self.address)

@@ -1,0 +1,85 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { beforeAll, expect, test } from "vitest";
+import { compilerArguments } from "../../../clients/c/library.js";
+import { readLaunch } from "../../../clients/typescript/launcher.js";
+import { Collective, DataType, ErrorCode, Placement, ReduceOp, Side } from "../../../proto/api.js";
+import { packagePath } from "../../../proto/versions.js";
+import { offramp, useFolder } from "../../support/cli.js";
+import { useLab } from "../../support/cluster.js";
+import { runRanks, startProgram } from "../../support/ranks.js";
+import { compile } from "./build.js";
+
+const lab = useLab({ nodes: 2 });
+const folder = useFolder();
+let calls: string;
+beforeAll(async () => void (calls = await compile(folder, "test/clients/c/calls.c")));
+
+test.each([
+  ["repeats", "a repeated call becomes one short Start, and its staging segment is reused"],
+  ["many", "hundreds of calls in flight fill the socket, and all finish"],
+  ["threads", "threads share a client"],
+  ["polling", "a test or a short wait leaves a request pending, and the descriptor misses nothing"],
+  ["forking", "a forked child can neither use nor harm its parent's session"],
+  ["refusals", "a refused call takes its turn, and names its rank"],
+  ["closing", "disconnecting ends another thread's wait, and memory keeps its contents"],
+])("%s: %s", async (scenario) => {
+  await runRanks(lab(), 2, [calls, scenario]);
+});
+
+test.each([
+  ["UNAVAILABLE: cannot reach the agent at .*Start `offramp agent`", () => ({ OFFRAMP_SOCKET: join(folder, "none") })],
+  ["INVALID_ARGUMENT: .*longer than the 107 bytes", () => ({ OFFRAMP_SOCKET: join(folder, "x".repeat(100)) })],
+  ["INVALID_ARGUMENT: pass rank and size", () => ({})],
+  ['INVALID_ARGUMENT: RANK is "one"', () => ({ RANK: "one", WORLD_SIZE: "2" })],
+  ["INVALID_ARGUMENT: there is no rank 2 in a group of 2", () => ({ RANK: "2", WORLD_SIZE: "2" })],
+])("a bad start says %s", async (message, env) => {
+  const { stderr } = await startProgram([calls], { OFFRAMP_SOCKET: lab().nodes[0].host.socket, ...env() }).ended;
+  expect(stderr).toMatch(new RegExp(message));
+});
+
+test("it reads a launcher's variables as the TypeScript client does", async () => {
+  const flags = compilerArguments().filter((flag) => !flag.endsWith(".c") || /\/(launcher|errors)\.c$/.test(flag));
+  const program = await compile(folder, "test/clients/c/launcher.c", flags);
+  const source = readFileSync(packagePath("clients/typescript/launcher.ts"), "utf8");
+  const names = [...new Set(source.match(/(?<=")[A-Z][A-Z_]+(?=")/g))];
+  const lists = fc.constantFrom("r[1-2]n[08-11],m5", "a,b", "n[3,5-7] x", " n7\r", "");
+  const numbers = fc.constantFrom("0", "3", " 12\r\n", "7", "", "-1", "2x");
+  const model = Object.fromEntries(names.map((name) => [name, name.endsWith("NODELIST") ? lists : numbers]));
+  const check = (env: Record<string, string>) => {
+    const launch = readLaunch(env);
+    let place = "none";
+    try {
+      if (launch.rank() !== undefined) place = `${launch.rank()} of ${launch.size()}`;
+    } catch {
+      // Neither takes it for a number.
+    }
+    const expected = `${place} in ${launch.job} at ${launch.rendezvous ?? ""}`;
+    expect(execFileSync(program, { env, encoding: "utf8" })).toBe(expected);
+  };
+  const environments = fc.dictionary(fc.constantFrom(...names), fc.boolean(), { size: "max", maxKeys: names.length });
+  const property = fc.property(fc.record(model), environments, (all, chosen) =>
+    check(Object.fromEntries(Object.keys(chosen).map((name) => [name, all[name]]))),
+  );
+  fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test("the header's numbers are the protocol's", () => {
+  const tables = { "": [ErrorCode, Collective, DataType, ReduceOp], SIDE_: [Side], PLACE_: [Placement] };
+  const header = readFileSync(packagePath("clients/c/offramp.h"), "utf8");
+  const checks = Object.entries(tables)
+    .flatMap(([prefix, enums]) => enums.flatMap(Object.entries).map(([name, n]) => [`OFFRAMP_${prefix}${name}`, n]))
+    .filter(([name]) => new RegExp(`\\b${name}\\b`).test(header))
+    .map(([name, number]) => `static_assert(${name} == ${number});`);
+  expect(checks).toHaveLength(55);
+  const input = `${header}\n${checks.join("\n")}`;
+  execFileSync(process.env.CXX || "c++", ["-std=c++17", "-fsyntax-only", "-x", "c++", "-"], { input });
+});
+
+test("with no compiler, the command says what to install", () => {
+  const { status, stdout, stderr } = offramp(["c-library", "--cc", "no-such-cc"], { env: { XDG_CACHE_HOME: folder } });
+  expect([status, stdout]).toEqual([1, ""]);
+  expect(stderr).toMatch(/no-such-cc[^]*Install a C compiler/);
+});

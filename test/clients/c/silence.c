@@ -1,0 +1,38 @@
+// A rank alone in its group, which waits and tells how that ended.
+#include <time.h>
+
+#include "support.h"
+
+#define COUNT 100000
+
+static bool is_mapped_shared(const void* memory) {
+  FILE* maps = fopen("/proc/self/maps", "r");
+  unsigned long start, end;
+  char modes[5];
+  while (fscanf(maps, "%lx-%lx %4s%*[^\n]", &start, &end, modes) == 3 && end <= (uintptr_t)memory) continue;
+  fclose(maps);
+  return modes[3] == 's';
+}
+
+int main(void) {
+  join();
+  int32_t* values = allocate(COUNT + 1);
+  values[COUNT] = 7;
+  // Nobody sends, so only a failure or its deadline can end it.
+  offramp_request* request = start(
+      group,
+      (offramp_call){
+          .collective = OFFRAMP_RECEIVE, .type = OFFRAMP_I32, .buffer = values, .count = COUNT, .timeout_ms = 9000});
+  // Once this is answered, the agent has passed the receive on.
+  OK(barrier());
+  puts("ready");
+  const clock_t before = clock();
+  const offramp_code code = finish(request);
+  assert(clock() - before < CLOCKS_PER_SEC / 2);
+  assert(values[COUNT] == 7 && offramp_is_shared(client, values, 4) == is_mapped_shared(values));
+  printf("%s, %s: %s\n", offramp_code_name(code), is_mapped_shared(values) ? "shared" : "fenced",
+         offramp_error_message());
+  OK(offramp_free(client, values));
+  offramp_close(client);
+  return 0;
+}

@@ -1,0 +1,26 @@
+// The C library beside frozen agents. The three cases share their wait.
+import { expect, onTestFinished, test } from "vitest";
+import { compile } from "../clients/c/build.js";
+import { useFolder } from "../support/cli.js";
+import { useLab } from "../support/cluster.js";
+import { startProgram } from "../support/ranks.js";
+
+const lab = useLab({ nodes: 3 });
+const folder = useFolder();
+
+test("a slow call is waited for asleep, while a silent agent or DPU fails it and fences its memory", async () => {
+  const program = await compile(folder, "test/clients/c/silence.c");
+  const ranks = lab().nodes.map(({ host }) =>
+    startProgram([program], { OFFRAMP_SOCKET: host.socket, RANK: "0", WORLD_SIZE: "1" }),
+  );
+  await Promise.all(ranks.map(({ said }) => said("ready")));
+  for (const { pid } of [lab().nodes[1].host, lab().nodes[2].dpu]) {
+    process.kill(pid, "SIGSTOP");
+    onTestFinished(() => void process.kill(pid, "SIGCONT"));
+  }
+  const [slow, host, dpu] = await Promise.all(ranks.map(({ ended }) => ended));
+  expect([slow, host, dpu]).toMatchObject([{ status: 0 }, { status: 0 }, { status: 0 }]);
+  expect(slow.stdout).toContain("TIMED_OUT, shared");
+  expect(host.stdout).toMatch(/UNAVAILABLE, fenced: lost the agent at .*silent for 6 s/);
+  expect(dpu.stdout).toMatch(/(PEER_LOST|UNAVAILABLE), fenced/);
+});

@@ -1,0 +1,243 @@
+"""One rank of a scenario, named by the first argument. The oracle is NumPy, on every rank's inputs from one seed."""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+
+import numpy as np
+
+import offramp
+
+client = offramp.connect()
+group = client.join_group(call_timeout_ms=60_000)
+rank, size = group.rank, group.size
+assert len({member.node for member in group.members}) == 2
+
+FOLDS = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
+KINDS = [
+    "allreduce",
+    "reduce",
+    "scan",
+    "exscan",
+    "broadcast",
+    "allgather",
+    "gather",
+    "scatter",
+    "reduce_scatter",
+    "alltoall",
+]
+DTYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
+
+
+def code_of(action):
+    try:
+        outcome = action()
+        if isinstance(outcome, offramp.Request):
+            outcome.wait()
+    except offramp.OfframpError as error:
+        return error.code, error.ranks
+    raise AssertionError("it succeeded")
+
+
+def draw(shared, own):
+    """A random call: its options, this rank's input, its result or None, and where they lie when it works in place."""
+    kind, dtype = shared.choice(KINDS), np.dtype(shared.choice(DTYPES))
+    op = "sum" if dtype.kind == "c" else shared.choice(list(FOLDS))
+    most, root, uneven = shared.choice([0, 3, 500, 40_000]), int(shared.integers(size)), shared.random() < 0.5
+    table = shared.integers(most + 1, size=(size, size)) if uneven else np.full((size, size), most)
+    if shared.random() < 0.5:
+        table = np.minimum(table, table.T)
+    counts = table[0]
+    cuts = np.cumsum(counts)[:-1]
+    block = slice(counts[:rank].sum(), counts[: rank + 1].sum())
+    lengths = {"allgather": counts, "gather": counts, "alltoall": table.sum(axis=1)}.get(kind, [counts.sum()] * size)
+    inputs = [shared.integers(4, size=length).astype(dtype) for length in lengths]
+    if dtype.kind == "c":
+        inputs = [values * dtype.type(1 + 2j) for values in inputs]
+
+    def fold(ranks):
+        return FOLDS[op].reduce(inputs[:ranks], dtype=dtype)
+
+    result = {
+        "allreduce": lambda: fold(size),
+        "reduce": lambda: fold(size) if rank == root else None,
+        "scan": lambda: fold(rank + 1),
+        "exscan": lambda: fold(rank) if rank else None,
+        "broadcast": lambda: inputs[root],
+        "allgather": lambda: np.concatenate(inputs),
+        "gather": lambda: np.concatenate(inputs) if rank == root else None,
+        "scatter": lambda: np.split(inputs[root], cuts)[rank],
+        "reduce_scatter": lambda: fold(size)[block],
+        "alltoall": lambda: np.concatenate([np.split(x, np.cumsum(row)[:-1])[rank] for x, row in zip(inputs, table)]),
+    }[kind]()
+    options = {"op": op} if kind in ("allreduce", "reduce", "scan", "exscan", "reduce_scatter") else {}
+    if kind in ("reduce", "broadcast", "gather", "scatter"):
+        options["root"] = root
+    if uneven and kind in ("allgather", "gather", "scatter", "reduce_scatter"):
+        options["counts"] = counts
+    if uneven and kind == "alltoall":
+        options.update(counts=table[rank], receive_counts=table[:, rank])
+
+    mine = inputs[rank]
+    if own.random() < 0.5 or (kind == "alltoall" and (table != table.T).any()):
+        return kind, options, mine, np.full(len(mine if result is None else result), 9, dtype), result
+    before, after = mine, mine if result is None else result
+    if kind in ("allgather", "gather") and result is not None:
+        before = np.full_like(result, 9)
+        before[block] = mine
+    elif kind == "scatter":
+        before, after = (mine, mine) if rank == root else (np.full_like(result, 9), result)
+    elif kind == "reduce_scatter":
+        after = mine.copy()
+        after[block] = result
+    return kind, options, before, None, after
+
+
+def collectives():
+    shared, own = np.random.default_rng(7), np.random.default_rng(100 + rank)
+
+    def place(values):
+        array = client.allocate(len(values) + 2, values.dtype)[1:-1] if own.random() < 0.5 else np.empty_like(values)
+        array[:] = values
+        return array
+
+    for case in range(int(os.environ.get("CASES", "150"))):
+        kind, options, before, room, expected = draw(shared, own)
+        buffer, into = place(before), None if room is None else place(room)
+        # Enough times, now and then, for the call to be planned and started.
+        for _ in range(shared.choice([1, 5])):
+            buffer[:] = before
+            if into is not None:
+                into[:] = room
+            assert getattr(group, kind)(buffer, into=into, **options).wait().executed_on == "dpu"
+            found = buffer if into is None else into
+            assert np.array_equal(found, room if expected is None else expected), (case, kind, options)
+            assert into is None or np.array_equal(buffer, before), (case, kind)
+
+
+def types():
+    halves = (np.array([1.5, -2], "f4").view("u4") >> 16).astype("u2")
+    group.allreduce(halves, type="bf16").wait()
+    assert ((halves.astype("u4") << 16).view("f4") == [1.5 * size, -2 * size]).all()
+    flags = np.array([rank == 1, False])
+    group.allreduce(flags, op="lor").wait()
+    assert flags.tolist() == [True, False]
+    records = np.zeros((size, 2), [("name", "U3"), ("age", ">i2")])
+    records[rank] = (f"r{rank}", rank)
+    assert group.allgather(records).wait().elements == 2 * size
+    assert records[:, 1].tolist() == [(f"r{other}", other) for other in range(size)]
+
+
+def messages():
+    room = np.zeros(50_000)
+    receiving = group.receive(room, tag=3)
+    group.send(np.full(20_000 + rank, rank, float), (rank + 1) % size, tag=3).wait()
+    sender = (rank - 1) % size
+    assert receiving.wait() == ("dpu", 20_000 + sender, sender)
+    assert room.sum() == sender * (20_000 + sender)
+    with group.split(rank % 2, -rank) as half:
+        ranks = np.zeros(half.size, "i4")
+        half.allgather(np.array([rank], "i4"), into=ranks).wait()
+        assert ranks.tolist() == list(range(rank % 2, size, 2))[::-1]
+    assert code_of(half.barrier)[0] == "FAILED_PRECONDITION"
+    assert group.split(None) is None
+
+
+def refusals():
+    good, frozen = np.ones(4), np.ones(4)
+    frozen.flags.writeable = False
+    wrongs = [
+        lambda: group.allreduce([1.0] * 4),
+        lambda: group.allreduce(np.ones(8)[::2]),
+        lambda: group.allreduce(frozen),
+        lambda: group.allreduce(good, op="mean"),
+        lambda: group.allreduce(good, type="f32"),
+        lambda: group.allreduce(good, into=np.ones(4, "f4")),
+        lambda: group.allreduce(good, timeout_ms=2**64),
+        lambda: group.allreduce(np.ones(4, ">f8")),
+        lambda: group.allreduce(np.ones(4, object)),
+        lambda: group.allreduce(np.ones(4, "c8"), op="max"),
+        lambda: group.allgather(good, counts=[4]),
+        lambda: group.allgather(good, counts=4),
+        lambda: group.broadcast(good, root=2**32),
+        lambda: group.broadcast(good, root=None),
+        lambda: group.split(-1),
+    ]
+    for wrong in wrongs:
+        assert code_of(wrong if rank == 1 else lambda: group.allreduce(good)) == ("INVALID_ARGUMENT", (1,))
+    assert code_of(lambda: group.allreduce(np.ones(4 + rank)))[0] == "MISMATCH"
+    group.allreduce(frozen, into=good).wait()
+    assert (good == size).all()
+    assert pickle.loads(pickle.dumps(offramp.OfframpError("ABORTED", "why", [2]))).ranks == (2,)
+
+
+def lifetimes():
+    def mappings():
+        with open("/proc/self/maps") as maps:
+            return maps.read().count("memfd:offramp")
+
+    before = mappings()
+    view = client.allocate((100, 100), "f4")[50:]
+    assert client.is_shared(view) and not client.is_shared(view.copy()) and mappings() == before + 1
+    # Nobody waits for it, and nobody keeps its array.
+    group.allreduce(view)
+    del view
+    gc.collect()
+    deadline = time.monotonic() + 30
+    while mappings() > before:
+        assert time.monotonic() < deadline
+        client.allocate(0)
+
+
+def waits():
+    """The other ranks come only once rank 0 has been interrupted, which another of its threads has to do."""
+    values = np.ones(1)
+    if rank > 0:
+        group.receive(np.ones(1), 0).wait()
+    request = group.allreduce(values)
+    if rank == 0:
+        assert not request.done()
+        try:
+            request.wait(0.01)
+            raise AssertionError("it finished")
+        except TimeoutError:
+            pass
+        other = threading.Thread(target=request.wait)
+        other.start()
+        try:
+            threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+            request.wait()
+            raise AssertionError("it finished")
+        except KeyboardInterrupt:
+            pass
+        for to in range(1, size):
+            group.send(np.ones(1), to).wait()
+        other.join()
+    assert request.wait() == request.wait() and values[0] == size
+
+
+def ending():
+    kept = client.allocate(3)
+    kept[:] = 5
+    group.barrier().wait()
+    if rank == size - 1:
+        os._exit(0)
+    assert code_of(group.barrier) == ("PEER_LOST", (size - 1,))
+    rest = group.shrink()
+    assert rest.size == size - 1
+    if rank == 0:
+        rest.abort("enough")
+    assert code_of(rest.barrier) == ("ABORTED", (0,))
+    client.close()
+    assert kept.sum() == 15 and not client.is_shared(kept)
+    assert code_of(lambda: client.allocate(1))[0] == "FAILED_PRECONDITION"
+
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+globals()[sys.argv[1]]()
+if sys.argv[1] != "ending":
+    group.barrier().wait()
