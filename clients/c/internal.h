@@ -77,6 +77,7 @@ struct offramp_group {
   uint32_t id;
   int32_t rank, size;
   offramp_v1_Member* members;
+  char* address;
   uint64_t sequence;
   bool left;
   repeat* repeats;

@@ -156,6 +156,8 @@ void offramp_leave(offramp_group* group);
 
 int32_t offramp_rank(const offramp_group* group);
 int32_t offramp_size(const offramp_group* group);
+// HOST:PORT of this rank's agent. Ranks that can talk by other means can make it the rendezvous of another group.
+const char* offramp_group_address(const offramp_group* group);
 // The name of a rank's node, where its program runs, and where its collectives do. NULL or 0 if there is no such rank.
 const char* offramp_member_node(const offramp_group* group, int32_t rank);
 offramp_side offramp_member_side(const offramp_group* group, int32_t rank);
