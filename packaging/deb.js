@@ -66,7 +66,10 @@ export function buildDeb({ tarball, arch, prebuilds, node, out }) {
     if (node) install(node.file, interpreter, 0o755);
     if (node?.license) install(node.license, `${HOME}/bin/node.LICENSE`);
 
-    for (const unit of ["offramp-host.service", "offramp-dpu.service"]) {
+    const launcher = fs.readdirSync(join(home, "prebuilds", prebuilds)).find((file) => file.startsWith("launcher-"));
+    link(`${HOME}/prebuilds/${prebuilds}/${launcher}`, "/usr/sbin/offramp-launcher");
+
+    for (const unit of fs.readdirSync(packagePath("packaging/systemd")).filter((file) => file.startsWith("offramp-"))) {
       install(packagePath("packaging/systemd", unit), `/lib/systemd/system/${unit}`);
     }
     install(packagePath("packaging/systemd/sysusers.conf"), "/usr/lib/sysusers.d/offramp.conf");

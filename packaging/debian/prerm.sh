@@ -3,5 +3,5 @@
 set -e
 [ "$1" = remove ] || exit 0
 
-if [ -d /run/systemd/system ]; then systemctl stop offramp-host offramp-dpu || true; fi
-systemctl --quiet disable offramp-host offramp-dpu || true
+if [ -d /run/systemd/system ]; then systemctl stop offramp-host offramp-dpu offramp-launcher.socket || true; fi
+systemctl --quiet disable offramp-host offramp-dpu offramp-launcher.socket || true
