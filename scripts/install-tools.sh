@@ -9,6 +9,7 @@ packages=(
   debootstrap systemd-container git
   libibverbs-dev librdmacm-dev ibverbs-providers qemu-system-x86 busybox-static cpio kmod xz-utils
   openmpi-bin libopenmpi-dev libgloo-dev
+  mpich libmpich-dev libpmi2-0-dev
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
   nanopb pkgconf
 )
@@ -35,4 +36,18 @@ scripts/fetch-kernel.sh .tools/vm
 pytorch=('pytorch-cpu=2.13.*=cpu_generic*' numpy mypy pip flit-core)
 if ! [[ -x .tools/envs/pytorch/bin/torchrun ]]; then
   micromamba create --quiet --yes --prefix "$PWD/.tools/envs/pytorch" --override-channels --channel conda-forge "${pytorch[@]}"
+fi
+
+# Debian's MPICH cannot spawn. It ranks below Open MPI among the alternatives, so plain mpicc stays Open MPI's.
+if ! [[ -x .tools/envs/mpich/bin/mpicc ]]; then
+  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/mpich" --override-channels --channel conda-forge mpich=5
+fi
+
+# Slurm is only unpacked, as installing it would start its daemons on this machine.
+if ! [[ -d .tools/slurm ]]; then
+  debs=$(mktemp -d)
+  trap 'rm -rf "$debs"' EXIT
+  (cd "$debs" && apt-get download -qq -o APT::Sandbox::User=root slurmctld slurmd slurm-client slurm-wlm-basic-plugins libmunge2 liblua5.1-0)
+  for deb in "$debs"/*.deb; do dpkg --extract "$deb" "$debs/slurm"; done
+  mv "$debs/slurm" .tools/slurm
 fi

@@ -1,11 +1,11 @@
 // The .deb under a real systemd. One container plays both machines: the DPU's unit gets a network namespace and folders
 // of its own, and both agents run with no settings at all, on the default addresses.
 import { execFile } from "node:child_process";
-import { copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { afterAll, beforeAll, beforeEach, expect, onTestFailed, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { bootContainer } from "./container.js";
 
@@ -35,6 +35,9 @@ BindPaths=/srv/dpu/etc:/etc/offramp /srv/dpu/run:/run/offramp /srv/dpu/state:/va
 RuntimeDirectory=
 StateDirectory=
 `;
+const USERS = "groupadd science; useradd --create-home --groups science ann; useradd --create-home bob";
+/** The steps of docs/launcher-unit.md. */
+const ENABLE_JOBS = /^```sh\n(.*?)^```/ms.exec(readFileSync(packagePath("docs/launcher-unit.md"), "utf8"))![1];
 /** Two ranks. With a file's name, they stay in their group until it appears, and then call again. */
 const PROGRAM = `
   import { existsSync } from "node:fs";
@@ -66,6 +69,20 @@ const status = async (flags = "") => JSON.parse(await asNobody(`offramp status -
 const groups = async () => (await status("--groups")).groups;
 const paired = () => expect.poll(async () => (await status()).agents[0].pairings[0]?.state, PATIENCE).toEqual("paired");
 
+/** Runs a script as a user who has logged in, and returns all that it printed, with its status if that is not 0. */
+const as = (user: string, script: string) =>
+  sh(`cd ~${user} 2>/dev/null || cd /
+    setpriv --reuid=${user} --regid=${user} --init-groups --reset-env sh 2>&1 <<'END' || echo "status $?"\n${script}\nEND`);
+const processesOf = (user: string) => sh(`pgrep --list-name --uid ${user} | cut -d' ' -f2 | sort | xargs`);
+
+/** A job whose rank leaves a daemon behind. It runs until something ends it. */
+async function startJob(user: string) {
+  const ended = as(user, `exec offramp run sh -c 'setsid -f sleep 90; exec sleep 90' </dev/null`);
+  await expect.poll(() => processesOf(user), PATIENCE).toMatch(/sleep sleep/);
+  const { jobs } = JSON.parse(await as(user, "offramp jobs --json"));
+  return { ended, listed: jobs, id: jobs[0].id };
+}
+
 function write(path: string, text: string) {
   mkdirSync(dirname(join(container.root, path)), { recursive: true });
   writeFileSync(join(container.root, path), text);
@@ -84,6 +101,7 @@ beforeAll(async () => {
   await sh(`
     install -d -o offramp /srv/dpu/run /srv/dpu/state
     ${CERTIFICATES}
+    ${USERS}
     cp ${HOME}/packaging/network/50-offramp-tmfifo.network /etc/systemd/network/
     systemctl start systemd-networkd
     ip netns add dpu
@@ -126,6 +144,74 @@ test.each(UNITS)("%s has an exposure of 2.5 or lower, and no setting that system
   expect(await sh(`systemd-analyze verify --man=no ${unit}.service 2>&1`)).toBe("");
 });
 
+describe("the launcher unit", () => {
+  test("is off until it is enabled, and so are jobs", async () => {
+    expect(await property("offramp-launcher.socket", "UnitFileState")).toBe("disabled");
+    expect(await as("ann", "offramp run true")).toMatch(/jobs are off.*\nstatus/);
+    await sh(`${ENABLE_JOBS}\ncp /etc/offramp/offramp.toml /srv/dpu/etc/; systemctl restart offramp-dpu`);
+    await paired();
+    expect(await sh("systemd-analyze verify --man=no offramp-launcher.socket offramp-launcher@0.service 2>&1")).toBe(
+      "",
+    );
+  });
+
+  test("starts ranks on both sides as the user who asked, with that user's groups", async () => {
+    const id = await sh("id ann");
+    expect(id).toContain("science");
+    expect(await as("ann", "offramp run id : --on dpu id")).toBe(`${id}\n${id}`);
+  });
+
+  test("passes on neither the agent's sandbox nor its own powers", async () => {
+    const script = `touch ~/made /tmp/made; umask >/dev/stdout; ls /proc/self/fd; grep -E "^(Cap[PE]|NoNew)" /proc/self/status`;
+    const printed = await as("bob", `offramp run --clean-env sh -c '${script}; cat /proc/self/cgroup'`);
+    // The fifth descriptor is that of ls itself.
+    expect(printed).toMatch(/^0022\n0\n1\n2\n3\n4\nCapPrm:\t0+\nCapEff:\t0+\nNoNewPrivs:\t0\n.*\/offramp-launcher@/s);
+    expect(await sh("stat --format=%U /home/bob/made /tmp/made")).toBe("bob\nbob");
+  });
+
+  test.each([
+    ["root", "never run as root"],
+    ["offramp", "never run as the agent's user"],
+    ["daemon", "never run as a system account"],
+  ])("refuses %s", async (user, why) => {
+    expect(await as(user, "offramp run --wdir / true")).toMatch(new RegExp(`${why}.*\nstatus`));
+  });
+
+  test("takes no request from a user, and a host none from its DPU", async () => {
+    const connect = `net.connect("/run/offramp-launcher.sock").on("error", ({ code }) => console.log(code))`;
+    expect(await as("ann", `${HOME}/bin/node -e '${connect}'`)).toBe("EACCES");
+    expect(await as("ann", "offramp run --socket /srv/dpu/run/agent.sock --on host true")).toMatch(
+      /from_dpu.*\nstatus/,
+    );
+  });
+
+  test("keeps two users from each other's jobs, and from the agent's key", async () => {
+    const users = ["ann", "bob"];
+    const jobs = await Promise.all(users.map(startJob));
+    const meddle = async (user: string, index: number) => {
+      const [other, { id }] = [users[1 - index], jobs[1 - index]];
+      expect(await as(user, "offramp jobs")).not.toContain(id);
+      for (const verb of ["signal KILL", "kill"])
+        expect(await as(user, `offramp ${verb} ${id}`)).toMatch(/\nstatus 1$/);
+      const script = `cat /etc/offramp/tls/agent.key; kill $PPID; kill $(pgrep --newest --uid ${other} sleep)`;
+      const refusals = /agent\.key: Permission denied.*Operation not permitted.*Operation not permitted/s;
+      expect(await as(user, `offramp run sh -c '${script}'`)).toMatch(refusals);
+    };
+    await Promise.all(users.map(meddle));
+    expect(jobs.map(({ listed }) => listed.map(({ user }) => user))).toEqual([["ann"], ["bob"]]);
+
+    expect(await as("ann", `offramp kill ${jobs[0].id}`)).not.toContain("status");
+    await jobs[0].ended;
+    expect(await Promise.all(users.map(processesOf))).toEqual(["", expect.stringMatching(/sleep sleep/)]);
+
+    // With the launcher itself killed, the job's cgroup is all that still holds the daemon.
+    await sh("systemctl kill --signal=KILL --kill-whom=main 'offramp-launcher@*'");
+    expect(await jobs[1].ended).toMatch(/status 137$/);
+    await expect.poll(() => processesOf("bob"), PATIENCE).toBe("");
+    await expect.poll(() => sh("systemctl list-units --all --no-legend 'offramp-launcher@*'"), PATIENCE).toBe("");
+  });
+});
+
 test("the network snippet gives the host its address back when tmfifo returns", async () => {
   await sh("ip link delete tmfifo_net0");
   await expect.poll(async () => (await status()).agents[0].pairings[0].state, PATIENCE).not.toBe("paired");
@@ -137,7 +223,8 @@ test("the network snippet gives the host its address back when tmfifo returns", 
 test.each([
   ["kill -9", "KILL", "signal"],
   ["a frozen event loop", "STOP", "watchdog"],
-])("both come back after %s", async (_, signal, result) => {
+])("both come back after %s, and no rank outlives them", async (_, signal, result) => {
+  const { ended } = await startJob("ann");
   const before = await ofBoth("MainPID");
   await sh(`kill -${signal} ${before.join(" ")}`);
   for (const [index, unit] of UNITS.entries()) {
@@ -145,6 +232,8 @@ test.each([
     await expect.poll(() => property(unit, "ActiveState"), PATIENCE).toBe("active");
     expect(await journal(unit)).toContain(`Failed with result '${result}'`);
   }
+  await ended;
+  expect(await processesOf("ann")).toBe("");
   await paired();
   expect(await allreduce()).toBe("dpu 3, dpu 3");
 });
@@ -198,5 +287,6 @@ test("purging stops the agents and keeps the certificates", async () => {
   await sh("dpkg --purge offramp");
   expect(await sh("pgrep --count --uid offramp || true")).toBe("0");
   expect(await sh("find /usr /var/lib/offramp* /etc/systemd -name 'offramp' -o -name 'offramp-*e' || true")).toBe("");
+  expect(await sh("find /run /etc/systemd -name 'offramp-launcher*'")).toBe("");
   expect(await sh("ls /etc/offramp/tls")).toContain("agent.key");
 });

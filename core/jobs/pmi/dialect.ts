@@ -7,7 +7,7 @@ export interface Caller {
   readonly rank: number;
   /** Which of the job's commands it runs. */
   readonly appnum: number;
-  /** Until the next init, it may hang up. */
+  /** It may now hang up. */
   finalize(): void;
   abort(status: number, message: string): void;
   /** What follows is in PMI-2's frames. */

@@ -40,8 +40,6 @@ class Connection implements Caller {
 
   finalize(): void {
     this.active = false;
-    // A wrapper script may run a second program on the same socket.
-    this.dialect = new Pmi1(this);
   }
 
   abort(status: number, message: string): void {

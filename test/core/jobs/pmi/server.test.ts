@@ -117,7 +117,7 @@ describe("PMI-1", () => {
 });
 
 describe("PMI-2", () => {
-  test("a whole conversation, and a second program on the same socket", async () => {
+  test("a whole conversation", async () => {
     const { job, say } = serve(1, { parentId: "j0" });
     expect(await say(INIT_2)).toBe("cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n");
     const place = "rank=0;size=1;appnum=3;spawner-jobid=j0;";
@@ -145,7 +145,8 @@ describe("PMI-2", () => {
       commands: [{ args: ["x"] }, { program: "b", args: ["y"], processes: 2 }],
       preput: [["k", "v"]],
     });
-    expect(await say(INIT_1)).toContain("pmi_version=1");
+    await say(null);
+    expect(job.fail).not.toHaveBeenCalled();
   });
 
   test("a rank can wait for a node attribute, of which there are only so many", async () => {
