@@ -1,12 +1,12 @@
 // From the command line to a SpawnRequest.
 import { resolve } from "node:path";
+import { isIpAddress } from "../../core/platform/interfaces.js";
 import { SpawnRequest, type JobHost } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
+import { parseAddress } from "../../proto/grpc.js";
 import { MAX_HOSTS, badHosts, expandHostList } from "../hosts/host-list.js";
 import { readHosts, type Host } from "../hosts/index.js";
-import { findMachine, readLabFile, type LabFile } from "../lab/lab-file.js";
-import { isIpAddress } from "../../core/platform/interfaces.js";
-import { parseAddress } from "../../proto/grpc.js";
+import type { LabFile } from "../lab/lab-file.js";
 
 export interface JobFlags {
   readonly hosts?: string;
@@ -66,16 +66,18 @@ function defaultHosts(lab: LabFile | undefined, sections: readonly Section[]): H
 
 const bare = (hosts: readonly { name: string }[]): Host[] => hosts.map(({ name }) => ({ name }));
 
-function jobHosts(flags: JobFlags, sections: readonly Section[]): JobHost[] {
-  const lab = readLabFile();
+async function jobHosts(flags: JobFlags, sections: readonly Section[]): Promise<JobHost[]> {
+  // Its schema takes longer to load than a job to start.
+  const labs = process.env.OFFRAMP_LAB ? await import("../lab/lab-file.js") : undefined;
+  const lab = labs?.readLabFile();
   const listed = readHosts(flags);
   return (listed.length > 0 ? listed : defaultHosts(lab, sections)).map(({ name, slots }) => {
     const inLab = lab && !isIpAddress(parseAddress(name, "a host").host);
-    return { name, slots, address: inLab ? findMachine(lab, name).address : "" };
+    return { name, slots, address: inLab ? labs!.findMachine(lab, name).address : "" };
   });
 }
 
-export function requestFor(flags: JobFlags, sections: readonly Section[]): SpawnRequest {
+export async function requestFor(flags: JobFlags, sections: readonly Section[]): Promise<SpawnRequest> {
   const commands = sections.map(
     ({ words: [program, ...args], processes, on, perNode, host, wdir = ".", path, env }) => {
       const names = host === undefined ? undefined : expand("--host", host).join();
@@ -86,7 +88,7 @@ export function requestFor(flags: JobFlags, sections: readonly Section[]): Spawn
   );
   return SpawnRequest.fromPartial({
     commands,
-    hosts: jobHosts(flags, sections),
+    hosts: await jobHosts(flags, sections),
     environment: { ...(flags.cleanEnv ? {} : process.env), ...flags.genv },
     timeoutMs: flags.timeout,
     unbuffered: flags.unbuffered,

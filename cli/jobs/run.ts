@@ -18,7 +18,7 @@ const READER_GONE = 141;
 
 /** Returns the exit status. */
 export async function run(flags: JobFlags, sections: readonly Section[]): Promise<number> {
-  const spawn = requestFor(flags, sections);
+  const spawn = await requestFor(flags, sections);
   const socket = flags.socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET);
   const peer = `the agent at ${socket}`;
   const options = { ...CHANNEL_OPTIONS, ...OUTPUT_CHANNEL_OPTIONS };

@@ -38,6 +38,7 @@ import { clusterService } from "./cluster-service.js";
 import { ConnectionLimit } from "./connection-limit.js";
 import { addCollectivesService } from "./grpc-edge.js";
 import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
+import { jobSite } from "./job-site.js";
 import { addJobServices } from "./jobs-service.js";
 import { LaneEdge } from "./lane-edge.js";
 import { nodeService } from "./node-service.js";
@@ -218,8 +219,8 @@ export class AgentCore {
       ClusterService,
       clusterService({ self: cluster.self, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
     );
-    const site = { config: self.config, tls: self.tls, log, self: cluster.self, status: () => this.status() };
-    addJobServices(server, callers, site);
+    const state = { pairings: () => this.role!.pairings(), draining: () => groups.draining };
+    addJobServices(server, callers, { ...jobSite(self), ...state, log });
     addStandardServices(server);
     return services;
   }

@@ -6,7 +6,6 @@ import { STATUS, endWith } from "../jobs/ends.js";
 import { Jobs } from "../jobs/jobs.js";
 import type { Launch } from "../jobs/launch.js";
 import { MAX_INPUT_BYTES } from "../jobs/limits.js";
-import { createStarter } from "../jobs/processes/launcher.js";
 import { invalid } from "../jobs/request.js";
 import type { Site } from "../jobs/site.js";
 import { watchExit, type Callers, type User } from "./callers.js";
@@ -98,8 +97,8 @@ function jobsService(jobs: Jobs, callers: Callers): JobsServer {
   };
 }
 
-export function addJobServices(server: Server, callers: Callers, site: Omit<Site, "starter">): void {
-  const jobs = new Jobs({ ...site, starter: createStarter(site.config.jobs) });
+export function addJobServices(server: Server, callers: Callers, site: Site): void {
+  const jobs = new Jobs(site);
   server.addService(JobsService, jobsService(jobs, callers));
   server.addService(TreeService, treeService(jobs, callers, site.self));
 }

@@ -81,7 +81,7 @@ export class Branch {
       }
     };
     const dial = (child: Child): void => {
-      const edge: Edge = new Edge(child, site.tls, (report) => this.hear(edge, report));
+      const edge: Edge = new Edge(child, site, (report) => this.hear(edge, report));
       this.limbs.add(edge);
     };
     relays(opening).forEach(dial);
@@ -106,7 +106,7 @@ export class Branch {
     switch (report.$case) {
       case "output": {
         const { pieces } = report.output;
-        return this.outbox.push(pieces, () => limb.order({ $case: "credit", credit: weightOf(pieces) }));
+        return void this.outbox.push(pieces, () => limb.order({ $case: "credit", credit: weightOf(pieces) }));
       }
       case "opened":
         if (this.opening?.delete(limb)) this.machines.push(...report.opened.machines);

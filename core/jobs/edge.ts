@@ -2,17 +2,16 @@
 import type { ClientDuplexStream, ServiceError } from "@grpc/grpc-js";
 import { Side } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
-import { TLS_CHANNEL_OPTIONS, fromStatus } from "../../proto/grpc.js";
+import { fromStatus } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
-import { TreeClient, type BranchRequest, type BranchResponse, type Opening } from "../../proto/internal.js";
+import type { BranchRequest, BranchResponse, Opening } from "../../proto/internal.js";
 import { parseIdentity } from "../platform/identity.js";
-import type { Tls } from "../platform/tls.js";
+import { leaseChannel, type Lease } from "./channels.js";
 import { endBy } from "./ends.js";
-import { OUTPUT_CHANNEL_OPTIONS } from "./limits.js";
 import { WINDOW_BYTES, weightOf } from "./output.js";
 import { ranksOf } from "./placement.js";
 import { checkSignal } from "./request.js";
-import type { Limb, Order, Report } from "./site.js";
+import type { Limb, Order, Report, Site } from "./site.js";
 
 export interface Child {
   readonly name: string;
@@ -23,7 +22,7 @@ export interface Child {
 
 export class Edge implements Limb {
   readonly ranks: ReadonlySet<number>;
-  private readonly client: TreeClient;
+  private readonly channel: Lease;
   private readonly stream: ClientDuplexStream<BranchRequest, BranchResponse>;
   private readonly heartbeat: Heartbeat;
   private phase: "opening" | "opened" | "started" | "done" = "opening";
@@ -31,14 +30,13 @@ export class Edge implements Limb {
 
   constructor(
     private readonly child: Child,
-    tls: Tls,
+    site: Site,
     private readonly report: (report: Report) => void,
   ) {
     const { address, expected, opening } = child;
     this.ranks = new Set([opening.own!, ...opening.below].flatMap(ranksOf));
-    const options = { ...TLS_CHANNEL_OPTIONS, ...OUTPUT_CHANNEL_OPTIONS };
-    this.client = new TreeClient(`dns:///${address}`, tls.clientCredentials(expected), options);
-    const stream = (this.stream = this.client.branch());
+    this.channel = leaseChannel(address, site.credentials(expected));
+    const stream = (this.stream = this.channel.client.branch());
     const peer = `its agent at ${address}`;
     const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
     this.heartbeat = new Heartbeat(
@@ -67,20 +65,22 @@ export class Edge implements Limb {
     this.stream.write({ body });
   }
 
-  /** The child ends its processes when it notices. */
-  close(): void {
+  /** If it is not `sound`, the child ends its processes when it notices. */
+  private close(sound = false): void {
     if (this.phase === "done") return;
     this.phase = "done";
     this.heartbeat.stop();
-    this.stream.cancel();
-    this.client.close();
+    // Servers take a run of cancelled streams for an attack.
+    if (sound) this.stream.end();
+    else this.stream.cancel();
+    this.channel.release(sound);
     this.report({ $case: "done", done: {} });
   }
 
   private hear(report: Report): void {
     switch (report.$case) {
       case "done":
-        return this.close();
+        return this.close(true);
       case "opened":
         this.checkRanks(report.opened.machines.flatMap(({ ranks }) => ranks));
         this.phase = "opened";

@@ -143,13 +143,13 @@ export class Jobs {
   private ownNode({ commands }: SpawnRequest): JobHost {
     const { node, side, address } = this.site.self();
     const here = side === Side.HOST || commands.every(({ info }) => info.side?.trim().toLowerCase() === "dpu");
-    const agent = here ? address : this.site.status().pairings[0]?.peer?.address;
+    const agent = here ? address : this.site.pairings()[0]?.peer?.address;
     if (agent) return { name: node, address: agent };
     throw new OfframpError("UNAVAILABLE", "this DPU has not met its host; to run on the card, ask for the side dpu");
   }
 
   private statusAt(address: string): Promise<GetStatusResponse> {
-    const client = new NodeClient(`dns:///${address}`, this.site.tls.clientCredentials(), TLS_CHANNEL_OPTIONS);
+    const client = new NodeClient(`dns:///${address}`, this.site.credentials(), TLS_CHANNEL_OPTIONS);
     return callOnce(client, NodeService.getStatus, {}, { peer: `the agent at ${address}`, timeoutMs: SILENCE_MS });
   }
 

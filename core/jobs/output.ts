@@ -4,8 +4,9 @@ import type { OutputPiece } from "../../proto/api.js";
 import { MAX_LINE_BYTES } from "./limits.js";
 
 /** The weight that one edge may have in flight; a last batch may pass it. */
-export const WINDOW_BYTES = 512 * 1024;
-const BATCH_BYTES = 128 * 1024;
+export const WINDOW_BYTES = 2 ** 20;
+/** What a message costs grpc-js hardly depends on its size. */
+const BATCH_BYTES = 512 * 1024;
 const PIECE_OVERHEAD_BYTES = 256;
 const QUIET_MS = 1000;
 const NEWLINE = 10;
@@ -17,6 +18,7 @@ export const weightOf = (pieces: readonly OutputPiece[]): number =>
 export class Outbox {
   private readonly queue: { pieces: OutputPiece[]; weight: number; passed: () => void }[] = [];
   private credit = WINDOW_BYTES;
+  private queued = 0;
   private flushing = false;
 
   constructor(
@@ -28,10 +30,12 @@ export class Outbox {
     return this.queue.length === 0;
   }
 
-  /** `passed` is called once they have left; the source may then read more. */
-  push(pieces: OutputPiece[], passed: () => void): void {
-    this.queue.push({ pieces, weight: weightOf(pieces), passed });
+  /** `passed` is called once they have left. False asks the source to read no more until then. */
+  push(pieces: OutputPiece[], passed: () => void): boolean {
+    const weight = weightOf(pieces);
+    this.queue.push({ pieces, weight, passed });
     this.flushSoon();
+    return (this.queued += weight) < BATCH_BYTES;
   }
 
   grant(weight: number): void {
@@ -55,6 +59,7 @@ export class Outbox {
     while (count < queue.length && weight + queue[count]!.weight <= BATCH_BYTES) weight += queue[count++]!.weight;
     const batch = queue.splice(0, count);
     this.credit -= weight;
+    this.queued -= weight;
     this.send(batch.flatMap(({ pieces }) => pieces));
     for (const { passed } of batch) passed();
   }
@@ -74,11 +79,12 @@ export class LineReader {
     outbox: Outbox,
     unbuffered: boolean,
   ) {
+    let waiting = 0;
     const pass = (tail: Buffer): void => {
       const data = this.heldBytes > 0 ? Buffer.concat([this.held.subarray(0, this.heldBytes), tail]) : tail;
       this.heldBytes = 0;
-      stream.pause();
-      outbox.push([{ ...source, data }], () => stream.resume());
+      waiting++;
+      if (!outbox.push([{ ...source, data }], () => --waiting === 0 && stream.resume())) stream.pause();
     };
     stream.on("data", (chunk: Buffer) => {
       this.active = true;

@@ -11,12 +11,12 @@ import type { Site } from "./site.js";
 const FAN_OUT = 16;
 
 /** Throws if this agent may have no part in the job. */
-export function checkWelcome({ config, self, status }: Site, spawned: boolean): void {
+export function checkWelcome({ config, self, draining }: Site, spawned: boolean): void {
   const { name } = self();
   if (config.jobs.launcher === "off") {
     throw new OfframpError("FAILED_PRECONDITION", `jobs are off on ${name}; its administrator can set jobs.launcher`);
   }
-  if (!spawned && status().agent?.load?.draining) throw new OfframpError("UNAVAILABLE", `${name} is draining`);
+  if (!spawned && draining()) throw new OfframpError("UNAVAILABLE", `${name} is draining`);
 }
 
 /** The ranks that run on this very machine. Throws if they may not. */
@@ -38,12 +38,12 @@ export const relays = (opening: Opening): Child[] =>
   });
 
 /** A host's DPUs that get ranks. Throws if there are none to have them. */
-export function cards({ self, status }: Site, opening: Opening): Child[] {
+export function cards({ self, pairings }: Site, opening: Opening): Child[] {
   const { side, node } = self();
   const shares = opening.own?.dpus ?? [];
   if (side === Side.DPU || shares.length === 0) return [];
-  const paired = status()
-    .pairings.flatMap(({ state, peer }) => (state !== PairingState.UNPAIRED && peer ? peer : []))
+  const paired = pairings()
+    .flatMap(({ state, peer }) => (state !== PairingState.UNPAIRED && peer ? peer : []))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   const ready = paired.filter(({ load }) => !load?.draining);
   const ranksAt = new Map<AgentStatus, number[]>();

@@ -1,18 +1,20 @@
-import type { GetStatusResponse } from "../../proto/api.js";
+import type { ChannelCredentials } from "@grpc/grpc-js";
+import type { Pairing, Side } from "../../proto/api.js";
 import type { Agent, BranchRequest, BranchResponse } from "../../proto/internal.js";
 import type { Config } from "../platform/config.js";
 import type { Log } from "../platform/log.js";
-import type { Tls } from "../platform/tls.js";
 import type { Starter } from "./processes/starter.js";
 
 /** What jobs need of the agent that they run in. */
 export interface Site {
   readonly config: Config;
-  readonly tls: Tls;
   readonly log: Log;
   readonly starter: Starter;
   readonly self: () => Agent;
-  readonly status: () => GetStatusResponse;
+  readonly pairings: () => Pairing[];
+  readonly draining: () => boolean;
+  /** For calling the agent named, or else any of the cluster. */
+  readonly credentials: (expected?: { side: Side; node: string }) => ChannelCredentials;
 }
 
 /** Down the tree, and up it. */

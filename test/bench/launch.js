@@ -1,5 +1,6 @@
 // Starting 64 ranks of /bin/true over 4 nodes, beside mpiexec.mpich with 64 local ones; then what printing does to the
 // agents' memory. It runs itself in a network namespace of its own.
+// FIRST includes the TLS handshakes and the agents' first run of this code; later rounds find both done.
 // Usage: node test/bench/launch.js [--ranks 64] [--rounds 9] [--size 1G]
 import { spawn } from "node:child_process";
 import { once } from "node:events";

@@ -8,6 +8,7 @@ import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { dial, terms } from "../../cli/agent-status.js";
 import { writeCredentials } from "../../cli/certs/authority.js";
+import { findTargets } from "../../cli/status/targets.js";
 import { ErrorCode, JobsService, SpawnRequest } from "../../proto/api.js";
 import { callOnce } from "../../proto/grpc.js";
 import { packagePath } from "../../proto/versions.js";
@@ -194,7 +195,6 @@ describe("signals", () => {
     mkdirSync(tls);
     const files = { ca: join(tls, "ca.pem"), cert: join(tls, "user.pem"), key: join(tls, "user.key") };
     writeCredentials(await lab().authority.issue({ kind: "user", name: "mallory" }), files);
-    const { findTargets } = await import("../../cli/status/targets.js");
     for (const target of findTargets({
       hosts: lab()
         .nodes.map(({ host }) => host.address)
@@ -369,7 +369,8 @@ describe("Spawn", () => {
     const [first, second] = stdout.split("\n");
     expect((await ask("waitJob", { job: first })).end.failure.message).toContain("launcher is gone");
     expect([tied.count(), free.count()]).toEqual([0, 1]);
-    for (const _ of range(2)) await ask("killJob", { job: second });
+    await ask("killJob", { job: second });
+    await ask("killJob", { job: second });
     expect(free.count()).toBe(0);
   });
 

@@ -2,7 +2,7 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { setDraining } from "../../cli/agent-status.js";
 import { range, useLab } from "../support/cluster.js";
-import { PMI, bash, cli, sleeper, start } from "./support.js";
+import { PMI, bash, cli, sleeper, start } from "../jobs/support.js";
 
 const nodes = Math.max(3, Number(process.env.JOBS_NODES ?? 0));
 const lab = useLab({
