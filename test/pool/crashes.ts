@@ -2,6 +2,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
+import { open } from "node:fs/promises";
+import { dirname } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
@@ -47,6 +49,9 @@ export async function crashRepeatedly(path: string, afterKill = () => {}) {
     const fresh = kill % FRESH_EVERY === 0;
     if (fresh) {
       rmSync(path, { recursive: true, force: true });
+      // Or a power cut would bring the last pool back.
+      const parent = await open(dirname(path));
+      await parent.sync().finally(() => parent.close());
       flushed.clear();
     }
     const stepOf = (user: string): Step => ({
