@@ -24,7 +24,7 @@ const ranks = (size: number, ...scenarios: string[]): Parameters<typeof startRan
 ];
 
 test("collectives give what Gloo's do, and those that Gloo lacks work too", async () => {
-  await runRanks(...ranks(3, "collectives", "beyond_gloo"));
+  await runRanks(...ranks(3, "collectives", "beyond_gloo", "starting_over"));
 });
 
 test("DistributedDataParallel trains to Gloo's weights, and a killed rank makes backward() raise", async () => {

@@ -137,6 +137,14 @@ def beyond_gloo():
     dist.barrier()
 
 
+def starting_over():
+    dist.destroy_process_group()
+    # As when its agent has restarted.
+    offramp.torch.connection().client.close()
+    dist.init_process_group("offramp", f"file://{os.environ['STORE']}-again", timeout, size, rank)
+    dist.barrier()
+
+
 class Model(nn.Module):
     def __init__(self):
         super().__init__()

@@ -52,6 +52,8 @@ def _create(terms: Any, options: object) -> ProcessGroup:
         options = world.options if isinstance(world, ProcessGroup) else Options()
     if not isinstance(options, Options):
         raise invalid(f"pg_options must be an offramp.torch.Options, not {type(options).__name__}")
+    if world is None:
+        connection().close_if_lost()
     own = connection()
     job, rendezvous = _meet(terms.store, terms.group_rank)
     group = own.client.join_group(

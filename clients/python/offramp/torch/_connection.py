@@ -34,6 +34,14 @@ class Connection:
     def is_usable(self) -> bool:
         return self.pid == os.getpid() and not self._closed
 
+    def close_if_lost(self) -> None:
+        """So that a program can start over once its agent has."""
+        try:
+            self.client.allocate(0)
+        except OfframpError as error:
+            if error.code != "RESOURCE_EXHAUSTED":
+                self.close()
+
     def watch(self, work: Work) -> None:
         work.finisher = self._thread
         self.pending[work] = None

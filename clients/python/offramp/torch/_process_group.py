@@ -140,6 +140,9 @@ class ProcessGroup(dist.ProcessGroup):
 
     # torch asks a group's backends for these, and a group written in Python has none.
 
+    def _get_backend(self, device: torch.device) -> Any:
+        return self if device.type == "cpu" else super()._get_backend(device)
+
     def getBackendName(self) -> str:
         return "offramp"
 
