@@ -28,7 +28,7 @@ const { python, layers, width, batch, bucket, rounds, steps } = program
   .option("--width <n>", "of each layer", count, 1024)
   .option("--batch <n>", "samples per rank and step", count, 32)
   .option("--bucket <MiB>", "DDP's bucket_cap_mb", count, 4)
-  .option("--rounds <n>", "to take medians of", count, 5)
+  .option("--rounds <n>", "to take medians of", count, 3)
   .option("--steps <n>", "per round", count, 10)
   .parse()
   .opts();
