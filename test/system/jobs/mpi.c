@@ -28,8 +28,10 @@ static void Sum(void) {
   printf("%d: app %d, %d in %s, %d wrong\n", rank, has_appnum ? *appnum : -1, neighbours, Network(), wrong);
   fflush(stdout);
   MPI_Barrier(MPI_COMM_WORLD);
-  if (rank == size - 1) MPI_Abort(MPI_COMM_WORLD, 42);
-  else pause();
+  if (rank == size - 1)
+    MPI_Abort(MPI_COMM_WORLD, 42);
+  else
+    pause();
   // MPICH 5 gets here.
   exit(0);
 }
