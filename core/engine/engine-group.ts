@@ -43,7 +43,7 @@ export class EngineGroup {
   ) {
     const executor = (): Executor => new Executor(peers.tuning, this.transfers, (error) => this.fault(error));
     this.size = peers.layout.engineOf.length;
-    this.transfers = new Transfers(peers);
+    this.transfers = new Transfers(peers, (error) => this.fault(error));
     this.executor = executor();
     this.striping = new Striping(peers, workers, this);
     this.collectives = new Collectives(peers, this.executor, this.striping, () => this.disposeIfDone());

@@ -31,7 +31,11 @@ export class Transfers {
   /** A credit names a slot, and each peer has one set for collectives and one for receives. */
   private readonly mostCredits: number;
 
-  constructor(private readonly peers: Route) {
+  constructor(
+    private readonly peers: Route,
+    /** Must end the group. */
+    private readonly failed: (error: unknown) => void,
+  ) {
     this.mostCredits = peers.count * 2 * peers.tuning.window * SLOTS_PER_PASS;
   }
 
@@ -56,7 +60,11 @@ export class Transfers {
     this.receives.set(key, { engine, done });
     this.peers.peer(engine).whenSettled((link) => {
       if (!link || into.region.released) return;
-      this.peers.send(engine, { $case: "credit", credit: { ...label, span: link.grant(into) } });
+      try {
+        this.peers.send(engine, { $case: "credit", credit: { ...label, span: link.grant(into) } });
+      } catch (unpinned) {
+        this.failed(unpinned);
+      }
     });
   }
 

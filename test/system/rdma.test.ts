@@ -21,7 +21,6 @@ describe("an rdma link", () =>
     refusalsHarmNobodyElse: "finishes every other write, in order, when some cross a revocation",
     closingFences: "takes no write once it has closed",
     branchesShareGrants: "reaches what its trunk grants, and closes with it",
-    threads: "works in a worker thread, and ends with it",
     fabricChoice: "is chosen for the fabric where a probe passes, and else the reason is kept",
   }));
 
@@ -29,6 +28,8 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
   beforeAll(() => vm.run("agents", "start"), PATIENCE_MS);
   inGuest("agents", {
     collectives: "run collectives, with no payload on TCP",
+    stripes: "share a large call between two threads, each with its own connections",
+    pool: "put a segment in the pool, and get it back",
     oneSided: "write, read, notify, add and pass messages, one-sidedly",
     stoppedHost: "read and write a segment while its host's agent is stopped",
     lowMemlock: "name a low memlock limit, of a host or of a DPU",

@@ -1,12 +1,12 @@
 // One group in one stripe's thread: an executor with its own buffers, fed with this stripe's passes of each call.
-import { toFailure } from "../../../proto/errors.js";
+import { messageOf, toFailure } from "../../../proto/errors.js";
 import type { Frame } from "../../../proto/internal.js";
 import { copy } from "../../links/local-link.js";
 import { viewOf, type LocalSpan, type Region } from "../../memory/region.js";
 import { scheduleFor } from "../../schedules/algorithms.js";
 import { Executor } from "../executor.js";
 import { sourceOf, type Source, type Target } from "../rank-call.js";
-import { Transfers } from "../transfers.js";
+import { Transfers, type Route } from "../transfers.js";
 import type { BranchEnd } from "./branch.js";
 import type { End, GroupTerms, Place, Report, Task } from "./messages.js";
 
@@ -41,13 +41,14 @@ export class StripeGroup {
     const { bootIds, tuning } = terms;
     const peer = (engine: number): BranchEnd => stripe.branch(bootIds[engine]!);
     this.engines = new Map(bootIds.map((bootId, engine) => [bootId, engine]));
-    this.transfers = new Transfers({
+    const route: Route = {
       count: bootIds.length,
       tuning,
       use: (engine, { flow }) => void this.use(this.tasks.get(flow)!, bootIds[engine]!),
       peer,
       send: (engine, body) => peer(engine).whenSettled((link) => link.send({ group, body })),
-    });
+    };
+    this.transfers = new Transfers(route, (error) => this.fault(error));
     this.executor = new Executor(tuning, this.transfers, (error) => this.fault(error));
   }
 
@@ -141,7 +142,11 @@ export class StripeGroup {
         this.use(task, place.home).whenSettled((link) => {
           if (task.over) return;
           if (verb === "write") task.written.set(place.home, place);
-          link[verb](local, { ...place.span, offset: place.span.offset + offset, length: local.length }, done);
+          try {
+            link[verb](local, { ...place.span, offset: place.span.offset + offset, length: local.length }, done);
+          } catch (unpinned) {
+            this.fault(unpinned);
+          }
         });
     return { load: move("read"), store: move("write") };
   }
@@ -155,10 +160,15 @@ export class StripeGroup {
     task.over = true;
     const into = { region: this.stripe.scratch, offset: 0, length: 1 };
     for (const [home, { span }] of [...task.written]) {
-      this.stripe.branch(home).link?.read(into, { ...span, length: 1 }, () => {
-        task.written.delete(home);
-        this.reportIfDone(task);
-      });
+      const branch = this.stripe.branch(home);
+      try {
+        branch.link?.read(into, { ...span, length: 1 }, () => {
+          task.written.delete(home);
+          this.reportIfDone(task);
+        });
+      } catch (unpinned) {
+        branch.lose(messageOf(unpinned));
+      }
     }
     this.reportIfDone(task);
   }

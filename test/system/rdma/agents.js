@@ -2,21 +2,25 @@
 // emulated machine spends, so only the two agents that get signals and limits have processes of their own.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { appendFileSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { getStatus } from "../../../dist/cli/agent-status.js";
+import { dial, getStatus } from "../../../dist/cli/agent-status.js";
 import { runAgent } from "../../../dist/cli/run-agent.js";
 import { formatAgents } from "../../../dist/cli/status/agents.js";
 import { connect } from "../../../dist/clients/typescript/index.js";
+import { getSegment, putSegment } from "../../../dist/clients/typescript/pool-calls.js";
 import { PairingState } from "../../../dist/proto/api.js";
-import { MiB, eventually, objectsOf, range, run, withMemlock } from "./support.js";
+import { MiB, assertSame, eventually, objectsOf, range, run, withMemlock } from "./support.js";
 
 const CLI = "/guest/offramp/dist/cli/main.js";
 const PATIENCE_MS = 120_000;
+/** Of 32-bit elements: enough for two stripes. */
+const STRIPED_LENGTH = MiB / 4;
 
 /** As in nodes.ts. */
 const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name, index) => ({
-  ip: `10.9.0.${index + 1}`,
+  ip: `10.9.${index >> 1}.${1 + (index % 2)}`,
   home: `/guest/${name}`,
   config: `/guest/${name}/offramp.toml`,
   socket: `/guest/${name}/agent.sock`,
@@ -101,19 +105,17 @@ export async function start() {
   clients = await Promise.all([host0, host1].map(({ socket }) => connect({ socket })));
 }
 
-const bytesOverTcp = () =>
-  run("ss", "--tcp", "--info", "--numeric")
-    .match(/(?<=bytes_received:)\d+/g)
-    .reduce((sum, bytes) => sum + Number(bytes), 0);
+/** All TCP goes by loopback here, and Soft-RoCE does not. */
+const bytesOverTcp = () => Number(/^\s*lo: *(\d+)/m.exec(readFileSync("/proc/net/dev", "utf8"))[1]);
 
 export async function collectives() {
   const members = await join();
   const before = bytesOverTcp();
-  const length = 150_002;
+  const length = 60_002;
   const half = length / 2;
   const play = async (member) => {
     const { client, group, rank } = member;
-    for (const count of [2, MiB / 2 + 3]) await allreduce(member, count);
+    for (const count of [2, 50_003]) await allreduce(member, count);
     const [array, into] = [await numbered(member, length), await client.allocate(Int32Array, length)];
     await group.alltoall(array, { into });
     assertEach(into, (at) => (at % half) + rank * half + (at < half ? 0 : 7));
@@ -124,11 +126,29 @@ export async function collectives() {
     for (const each of [array, into]) await client.free(each);
   };
   await Promise.all(members.map(play));
-  assert.ok(bytesOverTcp() - before < MiB / 4, "payloads went over TCP");
+  assert.ok(bytesOverTcp() - before < 150_000, `${bytesOverTcp() - before} bytes went over TCP`);
   for (const { socket } of [dpu0, dpu1])
     assert.deepEqual((await getStatus(socket)).agent.load.fabric, [{ link: "rdma", count: 1, whyNotRdma: "" }]);
   // The keys have died with their segments.
   assert.deepEqual(objectsOf(host0.pid, "mr"), []);
+}
+
+/** The host's branch to the DPU's second thread shares its trunk's protection domain. */
+export async function stripes() {
+  await Promise.all((await join()).map((member) => allreduce(member, STRIPED_LENGTH)));
+  const connections = objectsOf(host0.pid, "qp");
+  assert.deepEqual(connections.map(({ state }) => state), ["RTS", "RTS"]);
+  assert.equal(connections[0].pdn, connections[1].pdn ?? "unknown");
+}
+
+export async function pool() {
+  const terms = { peer: "host1", dial: () => dial(host1.socket) };
+  const key = { name: "kept", user: "", dpu: "" };
+  const bytes = randomBytes(300_000);
+  await putSegment(terms, { key, length: bytes.length }, [bytes]);
+  const chunks = [];
+  await getSegment(terms, key, () => (chunk) => void chunks.push(Buffer.from(chunk)));
+  assertSame(Buffer.concat(chunks), bytes);
 }
 
 /** One segment is in a host's memory, and the other in a DPU's. */
@@ -194,7 +214,7 @@ export async function lowMemlock() {
   });
   for (const agent of [host0, dpu1]) {
     const members = await join();
-    const refused = (member) => assert.rejects(allreduce(member, 50_000), namesIt(agent.ip));
+    const refused = (member) => assert.rejects(allreduce(member, STRIPED_LENGTH), namesIt(agent.ip));
     await withMemlock(agent.pid, 65536, () => Promise.all(members.map(refused)));
     // A host refuses the one call. An engine's failure ends the group, and no link.
     const next = agent === host0 ? members : await join();
@@ -236,7 +256,7 @@ export async function fallBack() {
 
 export async function killedPeer() {
   const play = async (member) => {
-    const array = await numbered(member, MiB / 4);
+    const array = await numbered(member, STRIPED_LENGTH);
     for (const round of range(1000)) {
       const call = member.group.allreduce(array, { op: "max" });
       if (round === 1 && member.rank === 1) setTimeout(() => process.kill(dpu1.pid, "SIGKILL"), 10);

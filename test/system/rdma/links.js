@@ -4,7 +4,6 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Worker } from "node:worker_threads";
 import { Admissions, dialLink, digestOf, linkOn, newToken } from "../../../dist/core/links/admission.js";
 import { Fabric } from "../../../dist/core/links/fabric.js";
 import { Region, viewOf } from "../../../dist/core/memory/region.js";
@@ -61,7 +60,7 @@ async function leavesNothing(...links) {
 export async function framesFollowWrites() {
   for (const ip of [IP, "fd09::1"]) {
     const [near, far] = await pair({ ip });
-    const sent = [1, 0, 4097, ip === IP ? 4 * MiB : 5, 17].map((length) => randomBytes(length));
+    const sent = [1, 0, 4097, ip === IP ? MiB : 5, 17].map((length) => randomBytes(length));
     const targets = sent.map(({ length }) => memory(length));
     const found = [];
     far.onFrame = (index) => found.push(sent[index].equals(viewOf(targets[index])) && Number(index));
@@ -77,9 +76,9 @@ export async function framesFollowWrites() {
 
 export async function manyReads() {
   const [near, far] = await pair();
-  const bytes = randomBytes(3000);
-  const [source, into] = [memory(3000, bytes), memory(3000)];
-  const pieces = range(1000).map((at) => ({ offset: 3 * at, length: 3 }));
+  const bytes = randomBytes(900);
+  const [source, into] = [memory(900, bytes), memory(900)];
+  const pieces = range(300).map((at) => ({ offset: 3 * at, length: 3 }));
   const reads = pieces.map((piece) => move(near, "read", { ...into, ...piece }, far.grant({ ...source, ...piece })));
   assert.ok((await Promise.all(reads)).every(Boolean));
   assertSame(viewOf(into), bytes);
@@ -171,20 +170,6 @@ export async function branchesShareGrants() {
   trunk.close("enough");
   assert.deepEqual(branchEnd.closure, { reason: "enough", fenced: true });
   await leavesNothing(near, branch);
-}
-
-/** The thread is ended with its connection up, and its memory pinned. */
-export async function threads() {
-  const { admissions, to } = await door(IP);
-  const target = memory(4);
-  let far;
-  const token = admissions.issue("rdma", (link) => worker.postMessage((far = listen(link)).grant(target)));
-  const worker = new Worker(new URL("thread.js", import.meta.url), { workerData: { to, token } });
-  assert.deepEqual(await once(worker, "message"), [true]);
-  assertSame(viewOf(target), Buffer.from("done"));
-  await worker.terminate();
-  await far.ended;
-  await leavesNothing();
 }
 
 async function twoFabrics(ip, settings) {

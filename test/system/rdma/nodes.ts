@@ -12,10 +12,10 @@ const TLS = { ca: "ca.pem", cert: "agent.pem", key: "agent.key" };
 export async function writeNodes(folder: string): Promise<void> {
   const authority = await createAuthority("RDMA test");
   for (const [index, link] of ["auto", "rdma"].entries()) {
-    const host = `10.9.0.${2 * index + 1}`;
+    const host = `10.9.${index}.1`;
     for (const [side, name, ip] of [
       [Side.HOST, `host${index}`, host],
-      [Side.DPU, `dpu${index}`, `10.9.0.${2 * index + 2}`],
+      [Side.DPU, `dpu${index}`, `10.9.${index}.2`],
     ] as const) {
       const at = (file: string) => join(folder, name, file);
       mkdirSync(at("state"), { recursive: true });
@@ -27,6 +27,7 @@ export async function writeNodes(folder: string): Promise<void> {
         ...{ name, socket: "agent.sock", state_dir: "state", sysfs: "sys", tls: TLS },
         network: { listen: ip, link },
         pairing: { host, link },
+        tuning: { workers: 2, chunk_bytes: "32 KiB" },
         pool: { limit_bytes: "64 MiB", region_bytes: "64 MiB" },
       };
       writeFileSync(at("offramp.toml"), stringify(settings));

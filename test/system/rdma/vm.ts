@@ -9,7 +9,7 @@ import { createInterface } from "node:readline";
 import { packagePath } from "../../../proto/versions.js";
 
 const KERNEL = packagePath(".tools/vm");
-const CONSOLE_LINES_SHOWN = 40;
+const CONSOLE_LINES_SHOWN = 15;
 
 // The units' sandbox hides /tmp and /home, where the checkout and Node may be.
 const INIT = `#!/busybox sh
@@ -39,7 +39,7 @@ DefaultDependencies=no
 FailureAction=poweroff-immediate
 SuccessAction=poweroff-immediate
 [Service]
-ExecStartPre=sh -ec 'ip link add d0 up type dummy; for n in 1 2 3 4; do ip address add 10.9.0.$$n/24 dev d0; done'
+ExecStartPre=sh -ec 'ip link add d0 up type dummy; for n in 0.2 0.1 1.2 1.1; do ip address add 10.9.$$n/24 dev d0; done'
 ExecStartPre=sh -ec 'ip address add fd09::1/64 dev d0 nodad; rdma link add rxe0 type rxe netdev d0'
 ExecStart=sh -ec 'exec <>/dev/ttyS1 >&0; stty raw -echo; exec /guest/node /guest/offramp/test/system/rdma/guest.js'
 StandardOutput=file:/dev/ttyS0
