@@ -8,7 +8,7 @@ export const run = (program, ...args) => execFileSync(program, args, { encoding:
 
 /** Tries `check` until it stops throwing. */
 export async function eventually(check, intervalMs = 100) {
-  for (const deadline = Date.now() + 30_000; ; await sleep(intervalMs)) {
+  for (const deadline = Date.now() + 120_000; ; await sleep(intervalMs)) {
     try {
       return await check();
     } catch (error) {

@@ -67,9 +67,7 @@ export async function bootVm(provide: Provider) {
   const folder = mkdtempSync(join(tmpdir(), "offramp-vm-"));
   const log = join(folder, "console");
   const options = [
-    ["-accel", "tcg", "-cpu", "Nehalem", "-m", "2048"],
-    // The guest's clock counts instructions, so heartbeats are kept however slow or busy this machine is.
-    ["-icount", "shift=1"],
+    ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "2048"],
     ["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"],
     ["-kernel", join(KERNEL, "vmlinux"), "-initrd", await writeInitramfs(folder, provide)],
     [
