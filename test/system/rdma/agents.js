@@ -137,7 +137,10 @@ export async function collectives() {
 export async function stripes() {
   await Promise.all((await join()).map((member) => allreduce(member, STRIPED_LENGTH)));
   const connections = objectsOf(host0.pid, "qp");
-  assert.deepEqual(connections.map(({ state }) => state), ["RTS", "RTS"]);
+  assert.deepEqual(
+    connections.map(({ state }) => state),
+    ["RTS", "RTS"],
+  );
   assert.equal(connections[0].pdn, connections[1].pdn ?? "unknown");
 }
 
