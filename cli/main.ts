@@ -15,6 +15,7 @@ import { detectCommand } from "./commands/detect.js";
 import { segmentsCommand } from "./commands/segments.js";
 import { benchCommand } from "./commands/bench.js";
 import { cLibraryCommand } from "./commands/c-library.js";
+import { mpiShimCommand } from "./commands/mpi-shim.js";
 import { pythonPathCommand } from "./commands/python-path.js";
 import { demoCommand } from "./commands/demo.js";
 import { runCommand } from "./commands/run.js";
@@ -43,6 +44,7 @@ const program = new Command("offramp")
   .addCommand(configCommand)
   .addCommand(certsCommand)
   .addCommand(cLibraryCommand)
+  .addCommand(mpiShimCommand)
   .addCommand(pythonPathCommand)
   .addCommand(labCommand)
   .addCommand(benchCommand)

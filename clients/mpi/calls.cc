@@ -1,0 +1,127 @@
+#include "calls.h"
+
+#include <poll.h>
+#include <signal.h>
+
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace shim {
+namespace {
+
+// Per communicator. MPI sets no limit and the agent does, so further calls wait here.
+constexpr int kMaxInFlight = 32;
+
+struct Flights {
+  std::mutex mutex;
+  // Side by side.
+  std::vector<offramp_request*> requests;
+  std::vector<std::shared_ptr<Call>> calls;
+  size_t queued = 0;
+  bool has_courier = false;
+
+  void launch(const std::shared_ptr<Call>& call) {
+    offramp_request* request;
+    Outcome outcome = call->start(&request);
+    if (outcome.code != OFFRAMP_OK) return land(*call, std::move(outcome));
+    if (call->group) call->group->in_flight++;
+    requests.push_back(request);
+    calls.push_back(call);
+  }
+
+  static void land(Call& call, Outcome outcome) {
+    if (call.group && outcome.code != OFFRAMP_OK) call.group->failed = true;
+    call.outcome = std::move(outcome);
+    call.group.reset();
+    call.done = true;
+  }
+
+  void collect() {
+    offramp_progress(client);
+    for (ptrdiff_t i; !requests.empty() && (i = offramp_wait_any(requests.data(), requests.size(), 0)) >= 0;) {
+      offramp_result result{};
+      Outcome outcome = outcome_of(offramp_test(requests[i], &result));
+      const std::shared_ptr<Call> call = std::move(calls[i]);
+      const std::shared_ptr<Group> group = call->group;
+      requests.erase(requests.begin() + i);
+      calls.erase(calls.begin() + i);
+      if (result.group) call->made = std::make_shared<Group>(result.group);
+      land(*call, std::move(outcome));
+      if (!group) continue;
+      for (group->in_flight--; group->in_flight < kMaxInFlight && !group->backlog.empty(); queued--) {
+        launch(group->backlog.front());
+        group->backlog.pop_front();
+      }
+    }
+  }
+
+  // The program may next block in MPI_Recv, for a rank that is waiting for the last of these calls.
+  void deliver_backlog() {
+    for (;; doze(2ms)) {
+      std::lock_guard lock(mutex);
+      if (queued > 0) collect();
+      if (queued == 0) return void(has_courier = false);
+    }
+  }
+
+  void send_courier() {
+    // The program's signals are not for this thread, which inherits the mask.
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    std::thread([this] { deliver_backlog(); }).detach();
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    has_courier = true;
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome(offramp_request**)> start) {
+  auto call = std::make_shared<Call>();
+  call->group = group;
+  call->start = std::move(start);
+  auto& flights = lasting<Flights>();
+  std::lock_guard lock(flights.mutex);
+  if (!group || group->in_flight < kMaxInFlight) {
+    flights.launch(call);
+  } else {
+    group->backlog.push_back(call);
+    flights.queued++;
+    if (!flights.has_courier) flights.send_courier();
+  }
+  return call;
+}
+
+void advance() {
+  auto& flights = lasting<Flights>();
+  std::lock_guard lock(flights.mutex);
+  flights.collect();
+}
+
+void doze(std::chrono::microseconds longest) {
+  static const int descriptor = offramp_descriptor(client);
+  pollfd agent{descriptor, POLLIN, 0};
+  const timespec timeout{0, std::chrono::nanoseconds(longest).count()};
+  ppoll(&agent, 1, &timeout, nullptr);
+}
+
+bool await(const Call& call, std::chrono::milliseconds longest) {
+  // In short naps, as another thread may take the answer.
+  for (const auto end = std::chrono::steady_clock::now() + longest; !call.done; doze(2ms)) {
+    advance();
+    if (call.done || std::chrono::steady_clock::now() >= end) break;
+  }
+  return call.done;
+}
+
+void cancel(const Call& call) {
+  auto& flights = lasting<Flights>();
+  std::lock_guard lock(flights.mutex);
+  for (size_t i = 0; i < flights.calls.size(); i++) {
+    if (flights.calls[i].get() == &call) offramp_cancel(flights.requests[i]);
+  }
+}
+
+}  // namespace shim

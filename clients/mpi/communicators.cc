@@ -1,0 +1,217 @@
+#include "communicators.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+namespace shim {
+namespace {
+
+constexpr int64_t kJoinTimeoutMs = 60'000;
+// Ranks compare notes this often while they join, so that one's failure does not leave the others waiting.
+constexpr auto kVoteInterval = 100ms;
+constexpr size_t kMaxSpares = 8;
+
+using Attribute = std::shared_ptr<Communicator>;
+
+int keyval = MPI_KEYVAL_INVALID;
+char own_address[256];
+std::atomic<int64_t> groups_led;
+// What MPI_Comm_idup is about to copy to its new communicator, which may not be touched until it completes.
+thread_local Attribute bequest;
+
+// The groups of freed communicators. Libraries duplicate and free in loops, and a join takes milliseconds.
+struct Spares {
+  std::mutex mutex;
+  std::deque<Attribute> all;
+
+  void keep(Attribute spare) {
+    std::lock_guard lock(mutex);
+    all.push_back(std::move(spare));
+    if (all.size() > kMaxSpares) all.pop_front();
+  }
+
+  Attribute take(const std::vector<int>& world_ranks) {
+    std::lock_guard lock(mutex);
+    const auto fits = [&](const Attribute& spare) { return spare->world_ranks == world_ranks; };
+    const auto found = std::find_if(all.begin(), all.end(), fits);
+    if (found == all.end()) return nullptr;
+    Attribute spare = *found;
+    all.erase(found);
+    return spare->formation->made->failed ? nullptr : spare;
+  }
+};
+
+int on_copy(MPI_Comm, int, void*, void*, void* copy, int* copied) {
+  *copied = bequest != nullptr;
+  if (bequest) *static_cast<Attribute**>(copy) = new Attribute(std::move(bequest));
+  return MPI_SUCCESS;
+}
+
+int on_free(MPI_Comm, int, void* value, void*) {
+  const std::unique_ptr<Attribute> attribute(static_cast<Attribute*>(value));
+  (*attribute)->freed = true;
+  if ((*attribute)->id) lasting<Spares>().keep(*attribute);
+  return MPI_SUCCESS;
+}
+
+std::shared_ptr<Call> join(const std::string& name, int rank, int size, const char* rendezvous) {
+  offramp_join_options options{};
+  options.name = name.c_str();
+  options.rank = rank;
+  options.size = size;
+  options.job = settings.job;
+  options.rendezvous = rendezvous;
+  options.timeout_ms = kJoinTimeoutMs;
+  options.call_timeout_ms = OFFRAMP_FOREVER;
+  // A join starts at once.
+  return submit(nullptr, [&](auto request) { return outcome_of(offramp_join(client, &options, request)); });
+}
+
+// Empty if some belong to another job, which may have no shim. Every member then sees such a stranger.
+std::vector<int> world_ranks_of(MPI_Comm comm, int size) {
+  std::vector<int> ranks(size), world_ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  MPI_Group group, world;
+  PMPI_Comm_group(comm, &group);
+  PMPI_Comm_group(MPI_COMM_WORLD, &world);
+  PMPI_Group_translate_ranks(group, size, ranks.data(), world, world_ranks.data());
+  PMPI_Group_free(&group);
+  PMPI_Group_free(&world);
+  if (std::count(world_ranks.begin(), world_ranks.end(), MPI_UNDEFINED)) return {};
+  return world_ranks;
+}
+
+bool reuse_group(MPI_Comm comm, Communicator& made) {
+  const Attribute spare = lasting<Spares>().take(made.world_ranks);
+  const int64_t id = spare ? spare->id : 0;
+  int64_t bounds[] = {id, -id};
+  if (real.Allreduce(MPI_IN_PLACE, bounds, 2, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS) return false;
+  if (id == 0 || bounds[0] != -bounds[1]) return false;
+  made.id = id;
+  made.formation = spare->formation;
+  return true;
+}
+
+bool join_group(MPI_Comm comm, Communicator& made, std::string& complaint) {
+  struct {
+    int64_t number;
+    char rendezvous[sizeof own_address];
+  } meeting{made.rank == 0 ? ++groups_led : 0, ""};
+  std::copy_n(own_address, sizeof own_address, meeting.rendezvous);
+  if (real.Bcast(&meeting, sizeof meeting, MPI_BYTE, 0, comm) != MPI_SUCCESS) return false;
+  const int leader = made.world_ranks[0];
+  const std::string name =
+      comm == MPI_COMM_WORLD ? "world" : "comm " + std::to_string(leader) + "." + std::to_string(meeting.number);
+  made.id = meeting.number * (int64_t{1} << 24) + leader;
+  made.formation = join(name, made.rank, made.size, meeting.rendezvous);
+
+  // The least vote wins: a rank that has failed, else one that is still joining.
+  const int joining = made.size, joined = made.size + 1;
+  int vote = joining;
+  while (vote == joining) {
+    vote = !await(*made.formation, kVoteInterval) ? joining : made.formation->made ? joined : made.rank;
+    if (real.Allreduce(MPI_IN_PLACE, &vote, 1, MPI_INT, MPI_MIN, comm) != MPI_SUCCESS) vote = -1;
+  }
+  if (vote == made.rank) complaint = made.formation->outcome.message;
+  if (vote != joined) cancel(*made.formation);
+  return vote == joined;
+}
+
+// Collective, as is the constructor that has just made `comm`.
+bool adopt(MPI_Comm comm, std::string& complaint) {
+  const auto made = std::make_shared<Communicator>();
+  int inter;
+  PMPI_Comm_test_inter(comm, &inter);
+  PMPI_Comm_rank(comm, &made->rank);
+  PMPI_Comm_size(comm, &made->size);
+  if (inter || made->size == 1) return true;
+  made->world_ranks = world_ranks_of(comm, made->size);
+  if (made->world_ranks.empty()) return true;
+  if (!reuse_group(comm, *made) && !join_group(comm, *made, complaint)) return false;
+  PMPI_Comm_set_attr(comm, keyval, new Attribute(made));
+  return true;
+}
+
+// Every blocking constructor returns its communicator in its last argument.
+template <auto function, class... Arguments>
+int construct(Arguments... arguments) {
+  const int code = (real.*function)(arguments...);
+  const MPI_Comm* comm = std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
+  std::string complaint;
+  if (code != MPI_SUCCESS || !client || *comm == MPI_COMM_NULL || adopt(*comm, complaint)) return code;
+  static std::atomic<bool> warned;
+  if (!complaint.empty() && !warned.exchange(true)) {
+    fprintf(stderr, "offramp: a new communicator runs on plain MPI: %s\n", complaint.c_str());
+  }
+  return code;
+}
+
+// Ranks cannot vote here without blocking, so the group is split in its turn, which has one outcome for all.
+template <auto function, class... Arguments>
+int duplicate(MPI_Comm comm, Arguments... arguments) {
+  const Attribute parent = client && comm != MPI_COMM_NULL ? find_communicator(comm) : nullptr;
+  if (!parent) return (real.*function)(comm, arguments...);
+  const auto child = std::make_shared<Communicator>();
+  child->rank = parent->rank;
+  child->size = parent->size;
+  child->formation = parent->formation;
+  if (const auto group = parent->formation->made) {
+    child->formation = submit(group, [handle = group->handle](auto request) {
+      return outcome_of(offramp_split(handle, 0, 0, OFFRAMP_FOREVER, request));
+    });
+  }
+  bequest = child;
+  const int code = (real.*function)(comm, arguments...);
+  bequest.reset();
+  return code;
+}
+
+}  // namespace
+
+Outcome find_own_agent(int rank) {
+  const auto alone = join("probe " + std::to_string(rank), 0, 1, "");
+  await(*alone);
+  if (alone->made) snprintf(own_address, sizeof own_address, "%s", offramp_group_address(alone->made->handle));
+  return alone->outcome;
+}
+
+bool adopt_world(std::string& complaint) {
+  PMPI_Comm_create_keyval(on_copy, on_free, &keyval, nullptr);
+  return adopt(MPI_COMM_WORLD, complaint);
+}
+
+std::shared_ptr<Communicator> find_communicator(MPI_Comm comm) {
+  Attribute* attribute;
+  int found = 0;
+  if (PMPI_Comm_get_attr(comm, keyval, &attribute, &found) != MPI_SUCCESS || !found) return nullptr;
+  // This is short, and needs nothing of the other ranks' programs: MPI_Comm_idup has completed, so all have started it.
+  const Call& formation = *(*attribute)->formation;
+  await(formation);
+  // A refusal reaches every rank. A loss may not, so calls must fail with it.
+  return formation.outcome.code == OFFRAMP_RESOURCE_EXHAUSTED ? nullptr : *attribute;
+}
+
+void hook_communicators(Mpi& hooks) {
+  hooks.Comm_dup = construct<&Mpi::Comm_dup>;
+  hooks.Comm_dup_with_info = construct<&Mpi::Comm_dup_with_info>;
+  hooks.Comm_split = construct<&Mpi::Comm_split>;
+  hooks.Comm_split_type = construct<&Mpi::Comm_split_type>;
+  hooks.Comm_create = construct<&Mpi::Comm_create>;
+  hooks.Comm_create_group = construct<&Mpi::Comm_create_group>;
+  hooks.Intercomm_merge = construct<&Mpi::Intercomm_merge>;
+  hooks.Cart_create = construct<&Mpi::Cart_create>;
+  hooks.Cart_sub = construct<&Mpi::Cart_sub>;
+  hooks.Graph_create = construct<&Mpi::Graph_create>;
+  hooks.Dist_graph_create = construct<&Mpi::Dist_graph_create>;
+  hooks.Dist_graph_create_adjacent = construct<&Mpi::Dist_graph_create_adjacent>;
+  hooks.Comm_idup = duplicate<&Mpi::Comm_idup>;
+#if HAS_MPI(4, 0)
+  hooks.Comm_idup_with_info = duplicate<&Mpi::Comm_idup_with_info>;
+#endif
+}
+
+}  // namespace shim

@@ -1,0 +1,48 @@
+// What OFFRAMP_MPI_REPORT prints: where this rank's collectives went, and why.
+#pragma once
+
+#include <atomic>
+#include <cinttypes>
+#include <cstdio>
+#include <optional>
+
+#include "shim.h"
+
+namespace shim {
+
+enum Reason { kNoAgent, kBlocking, kSmall, kReduction, kAlltoallv, kCommunicator, kInvalid, kReasons };
+
+inline struct { std::atomic<uint64_t> offloaded, copying, copied_bytes, passed[kReasons]; } tally;
+
+// Counts a call that goes to MPI.
+inline std::nullopt_t pass(Reason reason) {
+  if (settings.report) tally.passed[reason]++;
+  return std::nullopt;
+}
+
+inline void print_report() {
+  const std::string reasons[kReasons] = {
+      "not every rank has an agent and a DPU",
+      "blocking, and OFFRAMP_MPI_BLOCKING is not 1",
+      "below OFFRAMP_MPI_MIN_BYTES, which is " + std::to_string(settings.min_bytes),
+      "an op or a datatype that only MPI can reduce",
+      "alltoallv, and OFFRAMP_MPI_ALLTOALLV is 0",
+      "a communicator that has no group on the DPUs",
+      "invalid arguments",
+  };
+  uint64_t passed = 0;
+  std::string lines;
+  for (int reason = 0; reason < kReasons; reason++) {
+    const uint64_t calls = tally.passed[reason];
+    if (calls) lines += "offramp:   " + std::to_string(calls) + " passed through: " + reasons[reason] + "\n";
+    passed += calls;
+  }
+  if (tally.copying) {
+    lines += "offramp:   " + std::to_string(tally.copying) + " offloaded with a copy, of " +
+             std::to_string(tally.copied_bytes) + " bytes in all: not contiguous memory from MPI_Alloc_mem\n";
+  }
+  fprintf(stderr, "offramp: offloaded %" PRIu64 ", passed through %" PRIu64 "\n%s", tally.offloaded.load(), passed,
+          lines.c_str());
+}
+
+}  // namespace shim

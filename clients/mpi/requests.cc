@@ -1,0 +1,259 @@
+// An offloaded call's request is a generalized request, so MPI itself does the bookkeeping of every wait and test. We
+// only complete it first, in the thread that asks.
+#include <time.h>
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+
+#include "offload.h"
+
+namespace shim {
+namespace {
+
+struct Request {
+  MPI_Request handle;
+  std::unique_ptr<Offload> offload;
+  std::once_flag completion;
+};
+
+// From a request's start until MPI frees it.
+struct Registry {
+  std::mutex mutex;
+  std::unordered_map<MPI_Request, std::shared_ptr<Request>> by_handle;
+};
+std::atomic<size_t> registered;
+
+int on_query(void*, MPI_Status* status) {
+  status->MPI_SOURCE = MPI_ANY_SOURCE;
+  status->MPI_TAG = MPI_ANY_TAG;
+  PMPI_Status_set_cancelled(status, 0);
+  return PMPI_Status_set_elements(status, MPI_BYTE, 0);
+}
+
+int on_retire(void* request) {
+  const MPI_Request handle = static_cast<Request*>(request)->handle;
+  // Freeing a pending collective is an error, which must not hand its staging to the next call.
+  if (auto& offload = static_cast<Request*>(request)->offload; !offload->is_done()) (void)offload.release();
+  auto& registry = lasting<Registry>();
+  std::lock_guard lock(registry.mutex);
+  registered -= registry.by_handle.erase(handle);
+  return MPI_SUCCESS;
+}
+
+int on_cancel(void*, int) { return MPI_SUCCESS; }
+
+// MPI moves its own messages only while it is called, and has no descriptor to sleep on. So a wait calls it between
+// naps, which the agent's answer cuts short, and which lengthen for as long as MPI finds nothing to do.
+class Naps {
+ public:
+  // Sleeps unless `poll` returns true.
+  template <class Poll>
+  void take(Poll poll) {
+    const auto before = cpu_time();
+    if (poll()) return;
+    // Only the time that it took tells whether MPI did any work.
+    if (cpu_time() - before > kBusy) return void(length_ = kShortest);
+    doze(length_);
+    length_ = std::min(length_ * 2, kLongest);
+  }
+
+ private:
+  static constexpr std::chrono::microseconds kBusy = 50us, kShortest = 50us, kLongest = 1ms;
+
+  static std::chrono::nanoseconds cpu_time() {
+    timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+  }
+
+  std::chrono::microseconds length_ = kShortest;
+};
+
+// Our requests among those of one wait or test.
+class Ours {
+ public:
+  Ours(int count, const MPI_Request* handles) : handles_(handles) {
+    auto& registry = lasting<Registry>();
+    std::lock_guard lock(registry.mutex);
+    for (int index = 0; handles && index < count; index++) {
+      const auto found = registry.by_handle.find(handles[index]);
+      if (found == registry.by_handle.end()) continue;
+      all_.emplace_back(index, found->second);
+      pending_.push_back(found->second.get());
+    }
+  }
+
+  // Completes those that are done, and returns whether all are.
+  bool complete() {
+    if (!pending_.empty()) advance();
+    const auto completed = [](Request* request) {
+      if (!request->offload->is_done()) return false;
+      std::call_once(request->completion, [&] {
+        request->offload->deliver();
+        PMPI_Grequest_complete(request->handle);
+      });
+      return true;
+    };
+    pending_.erase(std::remove_if(pending_.begin(), pending_.end(), completed), pending_.end());
+    return pending_.empty();
+  }
+
+  void await_all() {
+    for (Naps naps; !complete();) {
+      naps.take([&] {
+        int done;
+        real.Request_get_status(pending_[0]->handle, &done, MPI_STATUS_IGNORE);
+        return false;
+      });
+    }
+  }
+
+  // Repeats `test` while any is pending. If it never returns true, only MPI is left to wait for.
+  template <class Test>
+  bool await(Test test) {
+    bool found = false;
+    for (Naps naps; !found && !complete();) naps.take([&] { return found = test(); });
+    return found;
+  }
+
+  // After a call that retires one request at most.
+  int conclude(int code) const {
+    for (const auto& [index, request] : all_) {
+      if (has_failed(index, *request)) return request->offload->raise();
+    }
+    return code;
+  }
+
+  // After one that filled `count` statuses: those of `indices`, or else of all the requests.
+  int conclude(int code, int count, const int* indices, MPI_Status* statuses) const {
+    for (const auto& [index, request] : all_) {
+      if (!has_failed(index, *request)) continue;
+      const int error = request->offload->raise();
+      if (statuses != MPI_STATUSES_IGNORE) {
+        for (int i = 0; code == MPI_SUCCESS && i < count; i++) statuses[i].MPI_ERROR = MPI_SUCCESS;
+        statuses[indices ? std::find(indices, indices + count, index) - indices : index].MPI_ERROR = error;
+      }
+      code = MPI_ERR_IN_STATUS;
+    }
+    return code;
+  }
+
+ private:
+  bool has_failed(int index, const Request& request) const {
+    return handles_[index] == MPI_REQUEST_NULL && request.offload->has_failed();
+  }
+
+  const MPI_Request* const handles_;
+  std::vector<std::pair<int, std::shared_ptr<Request>>> all_;
+  std::vector<Request*> pending_;
+};
+
+int wait(MPI_Request* request, MPI_Status* status) {
+  Ours ours(1, request);
+  ours.await_all();
+  return ours.conclude(real.Wait(request, status));
+}
+
+int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
+  Ours ours(count, requests);
+  ours.await_all();
+  return ours.conclude(real.Waitall(count, requests, statuses), count, nullptr, statuses);
+}
+
+int waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
+  Ours ours(count, requests);
+  int code, done;
+  const auto test = [&] { return (code = real.Testany(count, requests, index, &done, status)) != MPI_SUCCESS || done; };
+  return ours.conclude(ours.await(test) ? code : real.Waitany(count, requests, index, status));
+}
+
+int waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+  Ours ours(count, requests);
+  int code;
+  const auto test = [&] { return (code = real.Testsome(count, requests, done, indices, statuses)) || *done != 0; };
+  if (!ours.await(test)) code = real.Waitsome(count, requests, done, indices, statuses);
+  return ours.conclude(code, done ? *done : 0, indices, statuses);
+}
+
+int test(MPI_Request* request, int* done, MPI_Status* status) {
+  Ours ours(1, request);
+  ours.complete();
+  return ours.conclude(real.Test(request, done, status));
+}
+
+int testall(int count, MPI_Request* requests, int* done, MPI_Status* statuses) {
+  Ours ours(count, requests);
+  ours.complete();
+  return ours.conclude(real.Testall(count, requests, done, statuses), count, nullptr, statuses);
+}
+
+int testany(int count, MPI_Request* requests, int* index, int* done, MPI_Status* status) {
+  Ours ours(count, requests);
+  ours.complete();
+  return ours.conclude(real.Testany(count, requests, index, done, status));
+}
+
+int testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
+  Ours ours(count, requests);
+  ours.complete();
+  const int code = real.Testsome(count, requests, done, indices, statuses);
+  return ours.conclude(code, done ? *done : 0, indices, statuses);
+}
+
+// These retire nothing, so a failure waits for the call that does.
+int get_status(MPI_Request request, int* done, MPI_Status* status) {
+  Ours(1, &request).complete();
+  return real.Request_get_status(request, done, status);
+}
+
+template <auto function, class Requests, class... Arguments>
+int get_statuses(int count, Requests requests, Arguments... arguments) {
+  if (registered > 0) Ours(count, requests).complete();
+  return (real.*function)(count, requests, arguments...);
+}
+
+template <auto function, auto with_ours, class... Arguments>
+int completing(Arguments... arguments) {
+  return (registered == 0 ? real.*function : with_ours)(arguments...);
+}
+
+}  // namespace
+
+int track(std::unique_ptr<Offload> offload, MPI_Request* handle) {
+  const auto request = std::make_shared<Request>();
+  request->offload = std::move(offload);
+  if (const int code = PMPI_Grequest_start(on_query, on_retire, on_cancel, request.get(), &request->handle)) {
+    // The DPU has its buffers.
+    PMPI_Abort(MPI_COMM_WORLD, code);
+  }
+  {
+    auto& registry = lasting<Registry>();
+    std::lock_guard lock(registry.mutex);
+    registry.by_handle[request->handle] = request;
+    registered++;
+  }
+  MPI_Request own = request->handle;
+  if (!handle) return wait(&own, MPI_STATUS_IGNORE);
+  *handle = own;
+  return MPI_SUCCESS;
+}
+
+void hook_requests(Mpi& hooks) {
+  hooks.Wait = completing<&Mpi::Wait, wait>;
+  hooks.Waitall = completing<&Mpi::Waitall, waitall>;
+  hooks.Waitany = completing<&Mpi::Waitany, waitany>;
+  hooks.Waitsome = completing<&Mpi::Waitsome, waitsome>;
+  hooks.Test = completing<&Mpi::Test, test>;
+  hooks.Testall = completing<&Mpi::Testall, testall>;
+  hooks.Testany = completing<&Mpi::Testany, testany>;
+  hooks.Testsome = completing<&Mpi::Testsome, testsome>;
+  hooks.Request_get_status = completing<&Mpi::Request_get_status, get_status>;
+#if HAS_MPI(4, 1)
+  hooks.Request_get_status_all = get_statuses<&Mpi::Request_get_status_all>;
+  hooks.Request_get_status_any = get_statuses<&Mpi::Request_get_status_any>;
+  hooks.Request_get_status_some = get_statuses<&Mpi::Request_get_status_some>;
+#endif
+}
+
+}  // namespace shim

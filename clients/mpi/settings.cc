@@ -1,0 +1,65 @@
+// The OFFRAMP_MPI_ variables.
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+
+#include "shim.h"
+
+namespace shim {
+namespace {
+
+// In lower case, and without blanks.
+std::string variable(const char* name) {
+  std::string text;
+  for (const char* at = getenv(name); at && *at; at++) {
+    if (!isspace(static_cast<unsigned char>(*at))) text += tolower(static_cast<unsigned char>(*at));
+  }
+  return text;
+}
+
+bool is_among(const std::string& text, std::initializer_list<std::string> words) {
+  return std::find(words.begin(), words.end(), text) != words.end();
+}
+
+void read_switch(const char* name, bool& value) {
+  const std::string text = variable(name);
+  if (is_among(text, {"1", "true", "yes", "on"})) {
+    value = true;
+  } else if (is_among(text, {"0", "false", "no", "off"})) {
+    value = false;
+  } else if (!text.empty()) {
+    fprintf(stderr, "offramp: ignoring %s, which must be 0 or 1\n", name);
+  }
+}
+
+void read_size(const char* name, int64_t& value) {
+  const std::string text = variable(name);
+  if (text.empty()) return;
+  const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  int shift = 0;
+  for (const std::string unit : {"", "k", "m", "g"}) {
+    if (digits > 0 && is_among(text.substr(digits), {unit, unit + "b", unit + "ib"})) {
+      value = std::min<long long>(strtoll(text.c_str(), nullptr, 10), INT64_MAX >> shift) << shift;
+      return;
+    }
+    shift += 10;
+  }
+  fprintf(stderr, "offramp: ignoring %s, which must be a whole number of bytes, such as 65536, 64K or 1M\n", name);
+}
+
+}  // namespace
+
+Settings read_settings() {
+  Settings read;
+  read_size("OFFRAMP_MPI_MIN_BYTES", read.min_bytes);
+  read_switch("OFFRAMP_MPI_BLOCKING", read.blocking);
+  read_switch("OFFRAMP_MPI_ALLTOALLV", read.alltoallv);
+  read_switch("OFFRAMP_MPI_REPORT", read.report);
+  std::random_device random;
+  snprintf(read.job, sizeof read.job, "mpi-%08x%08x", random(), random());
+  return read;
+}
+
+}  // namespace shim
