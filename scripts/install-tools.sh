@@ -9,7 +9,7 @@ packages=(
   debootstrap systemd-container git
   libibverbs-dev librdmacm-dev ibverbs-providers qemu-system-x86 busybox-static cpio kmod xz-utils
   openmpi-bin libopenmpi-dev libgloo-dev
-  mpich libmpich-dev libpmi2-0-dev
+  mpich libmpich-dev libpmi2-0-dev gfortran python3-mpi4py
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
   nanopb pkgconf
 )
@@ -38,9 +38,10 @@ if ! [[ -x .tools/envs/pytorch/bin/torchrun ]]; then
   micromamba create --quiet --yes --prefix "$PWD/.tools/envs/pytorch" --override-channels --channel conda-forge "${pytorch[@]}"
 fi
 
-# Debian's MPICH cannot spawn. It ranks below Open MPI among the alternatives, so plain mpicc stays Open MPI's.
-if ! [[ -x .tools/envs/mpich/bin/mpicc ]]; then
-  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/mpich" --override-channels --channel conda-forge mpich=5
+# Debian's MPICH cannot spawn, and has no mpi4py. It ranks below Open MPI among the alternatives, so plain mpicc stays
+# Open MPI's.
+if ! [[ -x .tools/envs/mpich/bin/mpicc && -x .tools/envs/mpich/bin/python ]]; then
+  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/mpich" --override-channels --channel conda-forge mpich=5 mpi4py numpy
 fi
 
 # Slurm is only unpacked, as installing it would start its daemons on this machine.

@@ -1,0 +1,209 @@
+// MPI programs across the hosts of a --netns lab. The oracle is the same program on the same MPI without the shim.
+import { cpSync, existsSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, describe, expect, test } from "vitest";
+import { packagePath } from "../../proto/versions.js";
+import { offramp, useFolder } from "../support/cli.js";
+import { useLab } from "../support/cluster.js";
+import { samples } from "./grpc-samples.js";
+import { CONDA_MPICH, MPICH, OPEN_MPI, execute, launch } from "./mpi/launch.js";
+
+const lab = useLab({ nodes: 2, netns: true });
+const folder = useFolder();
+const source = (file: string) => packagePath("test", "system", "mpi", file);
+const SETTINGS = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "1K" };
+
+async function succeeds(running: Promise<any>) {
+  const result = await running;
+  expect(result.status, `${result.stdout.slice(-300)}\n${result.stderr}`).toBe(0);
+  return result;
+}
+
+// The shims are built from only those files that the package holds.
+const installed = join(folder, "package");
+beforeAll(async () => {
+  const pack = execute(["npm", "pack", "--dry-run", "--json", "--ignore-scripts"], { cwd: packagePath() });
+  for (const { path } of JSON.parse((await succeeds(pack)).stdout)[0].files) {
+    cpSync(packagePath(path), join(installed, path));
+  }
+  symlinkSync(packagePath("node_modules"), join(installed, "node_modules"));
+  symlinkSync(join(installed, "dist/cli/main.js"), join(folder, "offramp"));
+});
+
+const shims = new Map();
+async function shimOf(mpi: any): Promise<string> {
+  if (!shims.has(mpi)) shims.set(mpi, succeeds(execute([join(folder, "offramp"), "mpi-shim", "--mpicc", mpi.mpicc])));
+  return (await shims.get(mpi)).stdout.trim();
+}
+
+async function compile(compiler: string, name: string, files: string[], ...flags: string[]): Promise<string> {
+  const program = join(folder, `${name}-${compiler}`);
+  if (!existsSync(program))
+    await succeeds(execute([compiler, ...files.map(source), ...flags, "-o", program], { cwd: folder }));
+  return program;
+}
+
+const CASES = ["cases.c", "collectives.c", "reductions.c", "datatypes.c", "requests.c", "memory.c", "communicators.cc"];
+const casesFor = (mpi: any) => compile(mpi.mpicc, "cases", CASES, "-lstdc++", "-pthread");
+const troubleFor = (mpi: any) => compile(mpi.mpicc, "trouble", ["trouble.c"]);
+
+const shimmed = async (mpi: any, args: unknown[], env = {}, options = {}) =>
+  launch(lab(), mpi, args, { env: { LD_PRELOAD: await shimOf(mpi), ...SETTINGS, ...env }, ...options });
+
+/** The bytes that each node's DPU has sent to the fabric from its own address. */
+const fabricBytes = () =>
+  lab().nodes.map(({ dpu }) => {
+    const counters = /enp3s0f0s0:(.*)/.exec(readFileSync(`/proc/${dpu!.pid}/net/dev`, "utf8"))![1];
+    return Number(counters.trim().split(/\s+/)[8]);
+  });
+
+/** The program says what the report should. Returns the report. */
+async function compare(mpi: any, args: unknown[], env = {}): Promise<string> {
+  const plain = await succeeds(launch(lab(), mpi, args, { env }));
+  const before = fabricBytes();
+  const { stdout, stderr } = await succeeds(shimmed(mpi, args, env));
+  expect(stdout).toBe(plain.stdout);
+  expect(stderr).toContain(`offramp: ${/^expected: (.*)/m.exec(stdout)![1]}\n`);
+  for (const [node, bytes] of fabricBytes().entries()) expect(bytes - before[node]).toBeGreaterThan(20_000);
+  return stderr;
+}
+
+describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
+  let cases: string, trouble: string;
+  beforeAll(async () => {
+    [cases, trouble] = await Promise.all([casesFor(mpi), troubleFor(mpi), shimOf(mpi)]);
+  });
+
+  test("collectives, reductions, datatypes and memory", async () => {
+    const args = ["-n", 3, cases, "collectives", "reductions", "datatypes", "memory"];
+    const report = await compare(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 });
+    expect(report).toContain("2 passed through: below OFFRAMP_MPI_MIN_BYTES, which is 1024");
+    expect(report).toContain("4 passed through: an op or a datatype that only MPI can reduce");
+  });
+
+  test("requests, communicators and threads", async () => {
+    const report = await compare(mpi, ["-n", 4, cases, "requests", "communicators", "threads"]);
+    expect(report).toContain("2 passed through: a communicator that has no group on the DPUs");
+  });
+
+  test.each(["mpif.h", "use mpi", "use mpi_f08"].map((name, index) => [name, index + 1]))(
+    "a transpose in Fortran, with %s",
+    async (_, binding) => {
+      const flags = [`-DBINDING=${binding}`, "-fallow-argument-mismatch"];
+      const program = await compile(mpi.mpifort, `transpose${binding}`, ["transpose.F90"], ...flags);
+      await compare(mpi, ["-n", 2, program]);
+    },
+  );
+
+  test("a wait sleeps, memory from MPI_Alloc_mem is not copied, and rank 0's settings hold for all", async () => {
+    const other = ["env", "OFFRAMP_MPI_MIN_BYTES=1G", trouble, "late"];
+    const { stdout, stderr } = await succeeds(shimmed(mpi, ["-n", 1, trouble, "late", ":", "-n", 1, ...other]));
+    expect(stdout).toMatch(/^waitall: ok\nbusy: 0\.[01]\d+\nwait: ok\nsum: 4\n$/);
+    expect(stderr).toBe("offramp: offloaded 2, passed through 0\n");
+  });
+
+  test("with no agent on one node, the job runs on MPI with one warning", async () => {
+    const options = { hasAgent: (node: number) => node === 0 };
+    const { stdout, stderr } = await succeeds(shimmed(mpi, ["-n", 4, trouble, "late"], {}, options));
+    expect(stdout).toContain("sum: 16");
+    expect(stderr.trim().split("\n")).toEqual([
+      expect.stringMatching(/^offramp: running on plain MPI, because of rank 1: .*\/run\/offramp\/agent\.sock/),
+      "offramp: offloaded 0, passed through 2",
+      "offramp:   2 passed through: not every rank has an agent and a DPU",
+    ]);
+  });
+
+  test("a failure goes to the communicator's error handler, and is fatal by default", async () => {
+    const { stdout } = await succeeds(shimmed(mpi, ["-n", 2, trouble, "mismatch"]));
+    expect(stdout).toMatch(/^handler: (offramp: MISMATCH: .*)\nwaitall: in status\nstatus: ok\nstatus: \1\nwait: ok\n/);
+    const { status, stderr } = await shimmed(mpi, ["-n", 2, trouble, "fatal"]);
+    expect(status).not.toBe(0);
+    expect(stderr).toContain("offramp: MISMATCH: ");
+  });
+
+  test("a lost DPU fails the calls that need it", async () => {
+    const { stdout } = await succeeds(shimmed(mpi, ["-n", 2, trouble, "kill", lab().nodes[1].dpu!.pid]));
+    expect(stdout).toMatch(/^status: offramp: PEER_LOST: .*\nhandler: .*\nwait: offramp: PEER_LOST: /m);
+    await lab().paired();
+  });
+
+  test("the shim of the other MPI warns once, and changes nothing", async () => {
+    const env = { LD_PRELOAD: await shimOf(mpi === MPICH ? OPEN_MPI : MPICH) };
+    const { stdout, stderr } = await succeeds(shimmed(mpi, ["-n", 2, trouble, "late"], env));
+    expect(stdout).toContain("sum: 4");
+    expect(stderr).toMatch(/^offramp: running on plain MPI: this shim was built for another MPI.*\n$/);
+  });
+
+  test("a process that never calls MPI loads nothing more", async () => {
+    const shim = await shimOf(mpi);
+    const loaded = async (env: object) => {
+      const { stdout } = await succeeds(execute(["cat", "/proc/self/maps"], { env: { ...process.env, ...env } }));
+      return new Set(stdout.match(/\/.*\.so.*/g));
+    };
+    expect(await loaded({ LD_PRELOAD: shim, LD_BIND_NOW: "1" })).toEqual((await loaded({})).add(shim));
+  });
+});
+
+test.each([OPEN_MPI, CONDA_MPICH])("mpi4py on $name", async (mpi) => {
+  await compare(mpi, ["-n", 2, mpi.python, source("with_mpi4py.py")]);
+});
+
+describe("when one node's agent is at its limits", () => {
+  const limits = { memberships: 2, memory_bytes: "20M" };
+  const tight = useLab({ netns: true, config: (name) => (name === "host1" ? { limits } : undefined) });
+  const run = async (args: unknown[], env: object = SETTINGS) =>
+    succeeds(launch(tight(), OPEN_MPI, args, { env: { LD_PRELOAD: await shimOf(OPEN_MPI), ...env } }));
+
+  test("communicators that get no group stay with MPI, on every rank", async () => {
+    const args = ["-n", 4, await casesFor(OPEN_MPI), "communicators"];
+    const { stdout, stderr } = await run(args);
+    expect(stdout).toBe((await run(args, { LD_PRELOAD: "" })).stdout);
+    expect(stderr).toMatch(/^offramp: a new communicator runs on plain MPI: .*memberships/m);
+    // Only that of node 0's own ranks has one.
+    expect(stderr).toContain("offramp: offloaded 1, ");
+  });
+
+  test("a call with no room for its copy fails on every rank", async () => {
+    const { stdout } = await run(["-n", 2, await troubleFor(OPEN_MPI), "large"]);
+    expect(stdout).toMatch(/^status: offramp: RESOURCE_EXHAUSTED: .*memory_bytes.*\nwait: ok\nsum: 2\n/m);
+  });
+});
+
+test("a setting that cannot be read is ignored, with a warning", async () => {
+  const env = { OFFRAMP_MPI_REPORT: " Yes\r", OFFRAMP_MPI_MIN_BYTES: "1 MiB", OFFRAMP_MPI_BLOCKING: "always" };
+  const { stderr } = await succeeds(shimmed(OPEN_MPI, ["-n", 2, await troubleFor(OPEN_MPI), "late"], env));
+  expect(stderr).toMatch(/^offramp: ignoring OFFRAMP_MPI_BLOCKING.*\n.*passed through 2\n.*which is 1048576\n$/);
+});
+
+describe("offramp mpi-shim", () => {
+  test("builds once for each MPI", async () => {
+    const path = await shimOf(MPICH);
+    const built = statSync(path).mtimeMs;
+    expect(offramp(["mpi-shim"], { env: { MPICC: MPICH.mpicc } }).stdout).toBe(`${path}\n`);
+    expect(statSync(path).mtimeMs).toBe(built);
+    expect(path).not.toBe(await shimOf(OPEN_MPI));
+  });
+
+  test.each([
+    ["no-such-mpicc", {}, /no such program\nName the MPI compiler wrapper/],
+    ["true", {}, /not the compiler wrapper of an MPI/],
+    [MPICH.mpicc, { XDG_CACHE_HOME: join(folder, "my cache") }, /cannot hold a space.*XDG_CACHE_HOME/],
+  ])("says what is wrong with --mpicc %s %o", (mpicc, env, message) => {
+    const stderr = expect.stringMatching(message);
+    expect(offramp(["mpi-shim", "--mpicc", mpicc], { env })).toEqual({ status: 2, stdout: "", stderr });
+  });
+
+  test("the manual's example prints what the manual shows", async () => {
+    const [{ code: headline }, { code, output }] = samples("sh", "mpi.md");
+    for (const tool of ["mpicc", "mpirun"]) symlinkSync(`/usr/bin/${tool}.openmpi`, join(folder, tool));
+    const env = {
+      ...{ ...process.env, PATH: `${folder}:${process.env.PATH}:/usr/sbin`, OMPI_MCA_rmaps_base_oversubscribe: "1" },
+      ...{ OMPI_ALLOW_RUN_AS_ROOT: "1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: "1" },
+    };
+    const script = `ip link set lo up\nexec 2>&1\n${code}cp overlap app\nofframp lab -- sh -c '${headline}'`;
+    const { stdout } = await succeeds(execute(["unshare", "--net", "sh", "-ec", script], { cwd: installed, env }));
+    expect(stdout).toContain(output);
+    expect(stdout.split(output!)[1]).toMatch(/^the sum is \d+$/m);
+    expect(stdout).not.toContain("plain MPI");
+  });
+});

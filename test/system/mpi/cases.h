@@ -1,0 +1,45 @@
+// What the cases share. Each prints a digest of every rank's buffers, which must not depend on the shim, and counts the
+// calls that it expects to be offloaded. They run with OFFRAMP_MPI_MIN_BYTES=1K.
+#pragma once
+#define OMPI_SKIP_MPICXX 1
+#define MPICH_SKIP_MPICXX 1
+#include <mpi.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+extern int rank, size;
+extern int offloaded, passed;
+
+// From MPI_Alloc_mem if `shared`, else from malloc. Filled with bytes that differ by rank and by call.
+void* take(size_t bytes, int shared);
+// Whole numbers from 0 to 2, whose sums are exact in any order.
+double* take_doubles(size_t count, int shared);
+void give_back(void* memory, int shared);
+// Collective on MPI_COMM_WORLD.
+__attribute__((format(printf, 3, 4))) void record(const void* memory, size_t bytes, const char* name, ...);
+void require(int truth, const char* what);
+void finish(MPI_Request* request);
+
+void collectives(void);
+void reductions(void);
+void datatypes(void);
+void requests(void);
+void communicators(void);
+void threads(void);
+void memory(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+// Starts a non-blocking call that should be offloaded, or should not, and waits for it.
+#define RUN(counter, function, ...)   \
+  do {                                \
+    MPI_Request request_;             \
+    function(__VA_ARGS__, &request_); \
+    finish(&request_);                \
+    counter++;                        \
+  } while (0)

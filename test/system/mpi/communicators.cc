@@ -1,0 +1,129 @@
+// Communicators from every constructor, and threads that each have one. In C++, as many programs are.
+#include <complex>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "cases.h"
+
+namespace {
+
+constexpr int kCount = 300;
+
+// An allgather, as its result shows the order of the ranks.
+void use(MPI_Comm& comm, const char* name, bool offloads = true) {
+  std::vector<int> own(kCount, rank), all(size * kCount, -1);
+  if (comm != MPI_COMM_NULL) {
+    MPI_Request request;
+    MPI_Iallgather(own.data(), kCount, MPI_INT, all.data(), kCount, MPI_INT, comm, &request);
+    (offloads ? offloaded : passed)++;
+    finish(&request);
+    MPI_Comm_free(&comm);
+  }
+  record(all.data(), all.size() * sizeof(int), "%s", name);
+}
+
+void constructors() {
+  const MPI_Comm world = MPI_COMM_WORLD;
+  MPI_Comm comm, other;
+  for (int again = 0; again < 3; again++) MPI_Comm_dup(world, &comm), use(comm, "dup");
+  MPI_Comm_dup_with_info(world, MPI_INFO_NULL, &comm), use(comm, "dup_with_info");
+  MPI_Comm_split(world, 0, -rank, &comm), use(comm, "reversed");
+  MPI_Comm_split(world, rank / 2, rank, &comm), use(comm, "pairs");
+  MPI_Comm_split(world, rank < 2 ? 0 : MPI_UNDEFINED, -rank, &comm), use(comm, "some");
+  MPI_Comm_split(world, rank, 0, &comm), use(comm, "alone", false);
+  MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm), use(comm, "node");
+
+  MPI_Group everyone, two;
+  const int chosen[] = {1, 0};
+  MPI_Comm_group(world, &everyone);
+  MPI_Group_incl(everyone, 2, chosen, &two);
+  MPI_Comm_create(world, two, &comm), use(comm, "create");
+  if (rank < 2) MPI_Comm_create_group(world, two, 7, &comm);
+  use(comm, "create_group");
+  MPI_Group_free(&two);
+  MPI_Group_free(&everyone);
+
+  const int dimensions[] = {size, 1}, periods[] = {0, 0}, kept[] = {1, 0};
+  MPI_Cart_create(world, 2, dimensions, periods, 0, &other);
+  MPI_Cart_sub(other, kept, &comm), use(comm, "cart_sub"), use(other, "cart");
+  const int next = (rank + 1) % size, previous = (rank + size - 1) % size, one = 1;
+  std::vector<int> ends(size), edges(size);
+  for (int i = 0; i < size; i++) ends[i] = i + 1, edges[i] = (i + 1) % size;
+  MPI_Graph_create(world, size, ends.data(), edges.data(), 0, &comm), use(comm, "graph");
+  MPI_Dist_graph_create(world, 1, &rank, &one, &next, &one, MPI_INFO_NULL, 0, &comm), use(comm, "dist_graph");
+  MPI_Dist_graph_create_adjacent(world, 1, &previous, &one, 1, &next, &one, MPI_INFO_NULL, 0, &comm);
+  use(comm, "adjacent");
+
+  MPI_Comm half;
+  MPI_Comm_split(world, rank & 1, rank, &half);
+  MPI_Intercomm_create(half, 0, world, !(rank & 1), 0, &other);
+  MPI_Intercomm_merge(other, !(rank & 1), &comm), use(comm, "merged"), use(other, "inter", false);
+  MPI_Comm_free(&half);
+}
+
+// Rank 1 starts only after rank 0 has returned from starting.
+void nonblocking_duplicates() {
+  MPI_Comm first, second, unused;
+  MPI_Request request;
+  if (rank == 1) MPI_Recv(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Comm_idup(MPI_COMM_WORLD, &first, &request);
+  if (rank == 0) MPI_Ssend(nullptr, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+  finish(&request);
+  MPI_Comm_idup(first, &second, &request), finish(&request);
+  MPI_Comm_idup(first, &unused, &request), finish(&request);
+  MPI_Comm_free(&unused);
+  use(first, "idup");
+  use(second, "idup of idup");
+}
+
+// Calls on two communicators start in opposite orders, and one communicator is freed while its call is pending.
+void crossed() {
+  MPI_Comm comms[2];
+  MPI_Request pending[2];
+  std::vector<std::complex<double>> values(2 * kCount);
+  for (int i = 0; i < 2 * kCount; i++) values[i] = {1.0 * i, 1.0 * rank};
+  for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  for (int i : {rank & 1, ~rank & 1}) {
+    MPI_Iallreduce(MPI_IN_PLACE, &values[i * kCount], kCount, MPI_CXX_DOUBLE_COMPLEX, MPI_SUM, comms[i], &pending[i]);
+    offloaded++;
+  }
+#ifndef OPEN_MPI  // Its own collectives crash on this.
+  MPI_Comm_free(&comms[0]);
+  MPI_Comm_dup(MPI_COMM_WORLD, &comms[0]);
+#endif
+  for (MPI_Request& request : pending) finish(&request);
+  use(comms[0], "after pending calls");
+  MPI_Comm_free(&comms[1]);
+  record(values.data(), values.size() * sizeof values[0], "crossed");
+}
+
+}  // namespace
+
+void communicators() {
+  constructors();
+  nonblocking_duplicates();
+  crossed();
+}
+
+void threads() {
+  constexpr int kThreads = 3, kCalls = 10;
+  MPI_Comm comms[kThreads];
+  std::vector<int> sums(kThreads * kCount);
+  std::iota(sums.begin(), sums.end(), rank);
+  for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  std::vector<std::thread> workers;
+  for (int i = 0; i < kThreads; i++) {
+    workers.emplace_back([&, i] {
+      for (int call = 0; call < kCalls; call++) {
+        MPI_Request request;
+        MPI_Iallreduce(MPI_IN_PLACE, &sums[i * kCount], kCount, MPI_INT, MPI_SUM, comms[i], &request);
+        finish(&request);
+      }
+    });
+  }
+  for (std::thread& worker : workers) worker.join();
+  for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+  offloaded += kThreads * kCalls;
+  record(sums.data(), sums.size() * sizeof(int), "threads");
+}
