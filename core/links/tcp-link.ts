@@ -1,12 +1,17 @@
 import { Frame, type Span } from "../../proto/internal.js";
 import { viewOf, type LocalSpan } from "../memory/region.js";
+import { LEAST_LENT_BYTES, lent } from "./lending.js";
 import { Link, MAX_TRANSFER_BYTES, type Done, type Outlet } from "./link.js";
 import { Kind, NO_SPAN, Wire, recordOf, type Sink } from "./wire.js";
 
 /** The largest frames hold every rank's counts, when a disputed alltoall is looked into. */
 const MAX_FRAME_BYTES = 256 * 2 ** 20;
 
-/** Works anywhere. Each side's kernel copies every byte. */
+/** Nobody may change a span before its reader is done, and a memfd's pages never pass to another segment. */
+const answerFrom = (source: LocalSpan): Uint8Array =>
+  source.length >= LEAST_LENT_BYTES && source.region.fd >= 0 ? lent(viewOf(source)) : viewOf(source);
+
+/** Works anywhere. The receiver's kernel copies every byte, and the sender's those of small transfers. */
 export class TcpLink extends Link {
   readonly kind: Link["kind"] = "tcp";
   /** Called once, when the other side first speaks. */
@@ -54,7 +59,10 @@ export class TcpLink extends Link {
   }
 
   write(local: LocalSpan, remote: Span, done: Done): void {
-    this.sendSpan(Kind.WRITE, remote, local, done);
+    if (local.length < LEAST_LENT_BYTES) return this.sendSpan(Kind.WRITE, remote, local, viewOf(local), done);
+    this.sendSpan(Kind.WRITE, remote, local, lent(viewOf(local)));
+    // The kernel has the pages until the other side has read them, which it has once it answers what comes after.
+    this.read({ ...local, length: 0 }, NO_SPAN, () => done(true));
   }
 
   close(reason: string): void {
@@ -84,7 +92,7 @@ export class TcpLink extends Link {
       }
       case Kind.READ: {
         const source = this.resolve(span);
-        if (source) this.sendSpan(Kind.DATA, span, source);
+        if (source) this.sendSpan(Kind.DATA, span, source, answerFrom(source));
         else this.wire.send(Kind.REFUSED, span);
         return undefined;
       }
@@ -105,9 +113,9 @@ export class TcpLink extends Link {
     return { bytes, done: (filled) => filled && handle(bytes) };
   }
 
-  private sendSpan(kind: Kind, remote: Span, local: LocalSpan, done?: Done): void {
+  private sendSpan(kind: Kind, remote: Span, local: LocalSpan, bytes: Uint8Array, done?: Done): void {
     local.region.hold();
-    this.wire.send(kind, remote, viewOf(local), () => {
+    this.wire.send(kind, remote, bytes, () => {
       local.region.drop();
       if (!this.closure) done?.(true);
     });

@@ -7,6 +7,7 @@ import { messageOf } from "../../proto/errors.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Span } from "../../proto/internal.js";
 import { READABLE, WRITABLE, system, type Watch } from "../native/system.js";
+import { gather } from "./lending.js";
 
 export enum Kind {
   HEARTBEAT,
@@ -170,7 +171,7 @@ export class Wire {
     let full = false;
     while (this.open && queue.length > 0 && !full) {
       const batch = queue.length > BUFFERS_PER_WRITE ? queue.slice(0, BUFFERS_PER_WRITE) : queue;
-      let bytes = system().writev(this.fd, batch);
+      let bytes = gather(this.fd, batch);
       if ((full = this.stalled(bytes))) break;
       this.queuedBytes -= bytes;
       let whole = 0;

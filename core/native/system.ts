@@ -87,6 +87,8 @@ interface System {
   /** Scatter and gather on a TCP socket, without waiting. Both return a count of bytes, or -errno. */
   readv(socket: number, buffers: readonly Uint8Array[]): number;
   writev(socket: number, buffers: readonly Uint8Array[]): number;
+  /** As `writev`, on a socket that does not block. The buffers at these indexes are passed by reference. */
+  lendv(socket: number, buffers: readonly Uint8Array[], loans: readonly number[]): number;
   /** Turns off Nagle's algorithm and BBR's pacing, and returns the IP addresses of the two ends; empty if it has been reset. */
   prepareStream(socket: number): { local: string; remote: string };
   /** Takes over `fd`. The callback gets the events that are ready, or -errno. */

@@ -2,10 +2,12 @@
 import { createCipheriv } from "node:crypto";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { MAX_TRANSFER_BYTES, type Link } from "../../../core/links/link.js";
+import { TcpLink } from "../../../core/links/tcp-link.js";
 import { Region, viewOf, type LocalSpan } from "../../../core/memory/region.js";
+import { takeDescriptor } from "../../../core/native/system.js";
 import type { Span } from "../../../proto/internal.js";
 import { range } from "../../support/cluster.js";
-import { linkPair, listen, marker } from "./support.js";
+import { connection, linkPair, listen, marker } from "./support.js";
 
 const GiB = 2 ** 30;
 const PATIENCE = { timeout: 30_000, interval: 2 };
@@ -150,4 +152,28 @@ describe.each(["tcp", "dma", "local"] as const)("a %s link", (kind) => {
     await heard.near.closed;
     expect(heard.far.frames).toHaveLength(1);
   });
+});
+
+test("a large tcp write is done only once its buffer may change, however slowly the other side reads", async () => {
+  const [fd, socket] = await connection();
+  const [near, far] = [new TcpLink(fd), takeDescriptor(socket)];
+  const [source, target] = [Region.createPrivate(MAX_TRANSFER_BYTES), Region.createPrivate(MAX_TRANSFER_BYTES)];
+  const [trunk] = await linkPair("local");
+  const bytes = noise(1, MAX_TRANSFER_BYTES);
+  source.view(0, bytes.length).set(bytes);
+  // The first fits the socket's buffer, and the second overflows it.
+  const writes = [0, 1].map((half) => {
+    const part = { offset: half * 2 ** 17, length: half ? bytes.length - 2 ** 17 : 2 ** 17 };
+    return new Promise((done) =>
+      near.write({ region: source, ...part }, trunk.grant({ region: target, ...part }), () =>
+        done(source.view(part.offset, part.length).fill(0)),
+      ),
+    );
+  });
+  await new Promise((later) => setTimeout(later, 50));
+  new TcpLink(far, trunk);
+  await Promise.all(writes);
+  expect(bytes.equals(target.view(0, bytes.length))).toBe(true);
+  for (const link of [near, trunk]) link.close("the test is over");
+  for (const region of [source, target]) region.release();
 });
