@@ -8,7 +8,7 @@ import { Region } from "../memory/region.js";
 import type { Link } from "./link.js";
 import { measure, repeat, within } from "./measure.js";
 
-/** The default chunk and window of a collective. */
+/** Enough in flight to keep a link busy. */
 const SPAN_BYTES = 256 * 1024;
 const WINDOW = 4;
 /** Leaves the other engine time to say why it could not connect. */

@@ -4,7 +4,7 @@
 import type { Shape } from "./call.js";
 
 /** A stripe takes this many chunks at a turn, so that a call too short to pay for a thread stays in stripe 0. */
-const TURN_CHUNKS = 8;
+const TURN_CHUNKS = 2;
 
 /** Each stripe has its own connections. An algorithm that meets every engine gets no more stripes than fit this. */
 export const MOST_CONNECTIONS = 256;

@@ -48,7 +48,7 @@ function everyCollective(ranks: Rank[]) {
 /** Starts a call of some seconds, and resolves once stripe 1 has stored its first element. */
 async function midStripe(ranks: Rank[]) {
   const buffers = await Promise.all(ranks.map(({ client }) => client.allocate(Int32Array, 2 ** 24)));
-  const turn = (8 * 1024) / 4;
+  const turn = (2 * 1024) / 4;
   for (const buffer of buffers) buffer[turn] = 1;
   const failures = ranks.map(({ group }, index) => failureOf(group.allreduce(buffers[index])));
   await eventually(() => expect(buffers[0][turn]).toBe(ranks.length), 2);

@@ -105,7 +105,7 @@ test.each([
   ["MTUs differ", { pairings: [paired({ peer: dpu({ mtu: 9000 }) })] }, "warning mtu", /1500 on server-port.*9000 on bf-port/],
   ["MTUs differ, and the test fails", { pairings: [unpaired(probe, { peer: dpu({ mtu: 9000 }) })] }, "failure mtu", /1500.*9000/],
   ["the test fails", { pairings: [unpaired(probe)] }, "failure pairing", /port 10001.*pf0hpf/],
-  ["hugepages", { files: { "proc/meminfo": meminfo(102_400, 7_340_032) } }, "warning memory", /100 MiB.*3 MiB.*7 GiB of 8 GiB.*nr_hugepages/],
+  ["hugepages", { files: { "proc/meminfo": meminfo(102_400, 7_340_032) } }, "warning memory", /100 MiB.*6 MiB.*7 GiB of 8 GiB.*nr_hugepages/],
   ["no memory", { files: { "proc/meminfo": meminfo(1024, 0) } }, "failure memory", /free some/],
   ["a full DPU", { pairings: [paired({ peer: dpu({ load: { memoryAvailableBytes: 2 ** 26 } }) })] }, "warning memory", /on bf, 64 MiB/],
   ["the agent is down", down, "failure agent", /systemctl restart offramp-host/],

@@ -13,7 +13,7 @@ import { Signature } from "../../../proto/internal.js";
 import { connection, linkPair, listen } from "../links/support.js";
 
 const CHUNK = 64;
-const BYTES = 16 * CHUNK;
+const BYTES = 4 * CHUNK;
 
 /** A lone rank broadcasts sevens to itself. Stripe 1 has the second half, and soon has written it all to its socket. */
 async function writtenButUnread(stopped = false) {
@@ -25,7 +25,7 @@ async function writtenButUnread(stopped = false) {
   const far = takeDescriptor(socket);
   onTestFinished(() => void (stripe.obey({ order: "exit" }), trunk.close("the test is over"), region.release()));
 
-  const tuning = { chunkBytes: CHUNK, window: 2, eagerBytes: 0 };
+  const tuning = { chunkBytes: CHUNK, window: 1, eagerBytes: 0 };
   const terms = { engine: 0, bootIds: ["dpu"], layout: layoutOf([0]), tuning, stripes: 2 };
   const input = { kind: "inline", bytes: new Uint8Array(BYTES).fill(7) } as const;
   const output = { kind: "remote", home: 1, span: trunk.grant({ region, offset: 0, length: BYTES }) } as const;
@@ -51,7 +51,7 @@ test.each(["finishes", "is stopped"])("a stripe that %s is done only once the ho
   expect(kinds()).toEqual(["uses"]);
   read();
   await vi.waitFor(() => expect(kinds()).toEqual(["uses", "done"]));
-  const written = (how === "finishes" ? 8 : 2) * CHUNK;
+  const written = (how === "finishes" ? 2 : 1) * CHUNK;
   expect([bytes().indexOf(7), bytes().lastIndexOf(7) + 1]).toEqual([BYTES / 2, BYTES / 2 + written]);
 });
 

@@ -12,7 +12,7 @@ export const range = (length: number) => [...new Array(length).keys()];
 export const blocks = (engines: number, ranksEach = 1) =>
   range(engines * ranksEach).map((rank) => Math.floor(rank / ranksEach));
 
-/** A call of f32 with the default tuning, out of place, unless told otherwise. */
+/** A call of f32 in chunks of 256 KiB, out of place, unless told otherwise. */
 export function caseOf(engineIds: number[], signature: Partial<Signature>, tuning: Partial<Tuning> = {}): Case {
   return {
     engineIds,
