@@ -3,6 +3,7 @@ import { Collective, ErrorCode, Side, type Failure } from "../../proto/api.js";
 import { isPointToPoint, nameOf } from "../../proto/elements.js";
 import { asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Departure, End, Submit } from "../../proto/internal.js";
+import type { Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
@@ -11,7 +12,7 @@ import { Collectives } from "./collectives.js";
 import { Executor } from "./executor.js";
 import { Mailbox } from "./mailbox.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
-import type { Body, GroupPeers } from "./peers.js";
+import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
 import { RollCalls, absentFrom } from "./roll-call.js";
 import { Striping } from "./stripes/striping.js";
@@ -114,6 +115,16 @@ export class EngineGroup {
 
   engineLost(engine: number, reason: string, fromSequence = 0): void {
     this.lose(this.peers.ranksOf(engine), `with ${this.peers.describe(engine)}: ${reason}`, fromSequence);
+  }
+
+  /** Whether it can do without the idle link to that engine. Branches close with their trunk, unasked. */
+  spare(peer: Peer, branched: boolean): boolean {
+    const { peers } = this;
+    const engine = peers.numberOf(peer);
+    if (engine === undefined) return true;
+    if (neighboursOf(peers.self, peers.count).includes(engine) || (branched && peers.stripes > 1)) return false;
+    this.transfers.withdrawFrom(engine, peer.link!);
+    return true;
   }
 
   homeLost(home: Link, reason: string): void {

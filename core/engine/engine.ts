@@ -40,6 +40,8 @@ export class Engine {
         }
         workers.prune(peer.agent.bootId, reason);
       },
+      spare: (peer) => [...this.groups.values()].every((group) => group.spare(peer, workers.hasBranched(peer.link!))),
+      retired: (peer) => workers.prune(peer.agent.bootId, "it was idle"),
     };
   }
 

@@ -12,6 +12,18 @@ export type Body = NonNullable<Frame["body"]>;
 export const describeAgent = ({ side, node, name }: Agent): string =>
   `the ${nameOf(Side, side)} agent of ${node}${name === node ? "" : ` (${name})`}`;
 
+/**
+ * The engines at every power of two either way. Agreement and roll calls use only those, and they keep the group
+ * connected, so that news of a loss gets round, when several are gone.
+ */
+export function neighboursOf(engine: number, count: number): number[] {
+  const neighbours: number[] = [];
+  for (let distance = 1; distance < count; distance *= 2) {
+    neighbours.push((engine + distance) % count, (engine - distance + count) % count);
+  }
+  return neighbours;
+}
+
 /** The engines of one group, as one of them sees the others. */
 export class GroupPeers {
   readonly group: string;
@@ -56,35 +68,34 @@ export class GroupPeers {
     return describeAgent(this.agents[engine]!);
   }
 
-  /**
-   * Connects to the engines at every power of two either way. Agreement and roll calls use only those, and they keep
-   * the group connected, so that news of a loss gets round, when several are gone.
-   */
+  numberOf({ agent }: Peer): number | undefined {
+    return this.numbers.get(agent.bootId);
+  }
+
   async connect(): Promise<void> {
-    const neighbours: Peer[] = [];
-    for (let distance = 1; distance < this.count; distance *= 2) {
-      neighbours.push(this.peer(this.at(distance)), this.peer(this.at(-distance)));
-    }
+    const neighbours = neighboursOf(this.self, this.count).map((engine) => this.peer(engine));
     await Promise.all(neighbours.map((peer) => new Promise((settled) => peer.whenSettled(settled))));
   }
 
   peer(engine: number): Peer {
     let peer = this.known.get(engine);
-    if (!peer) this.known.set(engine, (peer = this.fabric.peer(this.agents[engine]!)));
+    if (!peer || peer.retired) this.known.set(engine, (peer = this.fabric.peer(this.agents[engine]!)));
     return peer;
   }
 
   /** The number of the engine that a frame came from, if it is of this group. From now on its loss counts. */
   heardFrom(peer: Peer): number | undefined {
     const engine = this.numbers.get(peer.agent.bootId);
-    if (engine !== undefined && !this.known.has(engine)) this.known.set(engine, peer);
+    if (engine !== undefined && (this.known.get(engine)?.retired ?? true)) this.known.set(engine, peer);
     return engine;
   }
 
   /** The engine's number, if the group has been using that peer. */
   using(peer: Peer): number | undefined {
     const engine = this.numbers.get(peer.agent.bootId);
-    return engine !== undefined && this.known.get(engine) === peer ? engine : undefined;
+    const known = engine === undefined ? undefined : this.known.get(engine);
+    // What waited for a link that retired has passed to its successor.
+    return known === peer || known?.retired ? engine : undefined;
   }
 
   send(engine: number, body: Body): void {
@@ -93,6 +104,6 @@ export class GroupPeers {
 
   /** To every engine that this one has had dealings with, each of which passes on what is news to it. */
   spread(body: Body): void {
-    for (const engine of this.known.keys()) this.send(engine, body);
+    for (const [engine, { retired }] of this.known) if (!retired) this.send(engine, body);
   }
 }

@@ -2,7 +2,7 @@
 // it and then says so. So a link never carries bytes that have nowhere to go, and can always be read.
 import type { Credit, Delivery, Span, Tuning } from "../../proto/internal.js";
 import type { Link } from "../links/link.js";
-import type { LocalSpan } from "../memory/region.js";
+import type { LocalSpan, Region } from "../memory/region.js";
 import { SLOTS_PER_PASS } from "../schedules/schedule.js";
 import type { Body } from "./peers.js";
 
@@ -27,6 +27,8 @@ export class Transfers {
   private readonly credits = new Map<string, Span>();
   private readonly sends = new Map<string, { engine: number; write: (span: Span) => void }>();
   private readonly receives = new Map<string, { engine: number; done: () => void }>();
+  /** The staging buffers that credits have named. */
+  private readonly lent = new WeakSet<Region>();
 
   /** A credit names a slot, and each peer has one set for collectives and one for receives. */
   private readonly mostCredits: number;
@@ -60,6 +62,7 @@ export class Transfers {
     this.receives.set(key, { engine, done });
     this.peers.peer(engine).whenSettled((link) => {
       if (!link || into.region.released) return;
+      this.lent.add(into.region);
       try {
         this.peers.send(engine, { $case: "credit", credit: { ...label, span: link.grant(into) } });
       } catch (unpinned) {
@@ -82,6 +85,12 @@ export class Transfers {
     const waiting = this.receives.get(key);
     this.receives.delete(key);
     waiting?.done();
+  }
+
+  /** Takes back the buffers granted on an idle link, unless that engine may hold a credit. */
+  withdrawFrom(engine: number, link: Link): void {
+    if ([...this.receives.values()].some((receive) => receive.engine === engine)) return;
+    for (const region of link.grants) if (this.lent.has(region)) link.revoke(region);
   }
 
   /** In words, for the flight recorder. */

@@ -1,4 +1,4 @@
-// An engine's links to other engines: one per pair, made when first needed and shared by all groups.
+// An engine's links to other engines: one per pair, made when first needed, shared by all groups, and closed when idle.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FabricLinks } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
@@ -8,12 +8,21 @@ import { ADMISSION_MS, dialLink, type Admissions } from "./admission.js";
 import { agree, kindOf, wishFor, type Wish } from "./choice.js";
 import type { Link } from "./link.js";
 import { answerProbe, offerProbe } from "./probe.js";
+import { Retirement, SWEEP_MS } from "./retirement.js";
 
 const ASK_AGAIN_MS = 1000;
 
 export interface FabricHandler {
   frame(peer: Peer, frame: Frame): void;
   lost(peer: Peer, reason: string): void;
+  /** Whether every group can do without this idle link. Unset, they cannot. */
+  spare?(peer: Peer): boolean;
+  retired?(peer: Peer): void;
+}
+
+interface PeerHandler extends Required<FabricHandler> {
+  /** Starts to connect anew. */
+  successor(): Peer;
 }
 
 /** Another engine. Frames wait, in order, until the link is up; ADMISSION_MS bounds that. */
@@ -25,36 +34,50 @@ export class Peer {
   /** Whether this side is asking to dial, rather than waiting to be dialled. */
   dialling = false;
   whyNotRdma = "";
+  /** Its link was closed as idle. The fabric makes a new Peer when it is next wanted. */
+  retired = false;
+  retirement: Retirement | undefined;
   private waiting: ((link: Link | undefined) => void)[] = [];
   private readonly deadline: NodeJS.Timeout;
 
   constructor(
     readonly agent: Agent,
-    private readonly handler: FabricHandler,
+    private readonly handler: PeerHandler,
   ) {
     this.deadline = setTimeout(() => this.lose("no data connection was made in time"), ADMISSION_MS).unref();
   }
 
   send(frame: Frame): void {
-    if (this.link) this.link.send(frame);
+    this.retirement?.used();
+    if (this.link && !this.retirement!.paused) this.link.send(frame);
     else this.whenSettled((link) => link?.send(frame));
   }
 
   /** Calls back with the link, or with nothing if the peer is lost. */
   whenSettled(then: (link: Link | undefined) => void): void {
-    if (this.link || this.lost) then(this.link);
+    this.retirement?.used();
+    if (this.retired) this.handler.successor().whenSettled(then);
+    else if (this.lost || (this.link && !this.retirement!.paused)) then(this.link);
     else this.waiting.push(then);
   }
 
   connect(link: Link): void {
-    if (this.link || this.lost) return link.close("the connection is no longer wanted");
+    if (this.link || this.lost || this.retired) return link.close("the connection is no longer wanted");
     this.link = link;
-    link.handler = { frame: (frame) => this.handler.frame(this, frame), closed: ({ reason }) => this.lose(reason) };
+    const retirement = (this.retirement = new Retirement(link, {
+      spare: () => this.handler.spare(this),
+      resume: () => this.settle(),
+      retire: () => this.retire(),
+    }));
+    link.handler = {
+      frame: (frame) => retirement.takes(frame) || this.handler.frame(this, frame),
+      closed: ({ reason }) => (retirement.paused ? this.retire() : this.lose(reason)),
+    };
     this.settle();
   }
 
   lose(reason: string): void {
-    if (this.lost) return;
+    if (this.lost || this.retired) return;
     this.lost = true;
     this.reason = reason;
     const { link } = this;
@@ -62,6 +85,16 @@ export class Peer {
     link?.close(reason);
     this.handler.lost(this, reason);
     this.settle();
+  }
+
+  private retire(): void {
+    if (this.lost || this.retired) return;
+    this.retired = true;
+    const { link } = this;
+    this.link = undefined;
+    link?.close("it was idle");
+    this.handler.retired(this);
+    for (const then of this.waiting.splice(0)) this.whenSettled(then);
   }
 
   private settle(): void {
@@ -73,6 +106,7 @@ export class Peer {
 export class Fabric {
   handler!: FabricHandler;
   private readonly peers = new Map<string, Peer>();
+  private sweeper: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly bootId: string,
@@ -131,6 +165,11 @@ export class Fabric {
     for (const peer of this.peers.values()) if (which(peer.agent)) peer.lose(reason);
   }
 
+  /** One tick of the clock by which links fall idle. */
+  sweep(): void {
+    for (const peer of this.peers.values()) peer.retirement?.sweep();
+  }
+
   private add(agent: Agent): Peer {
     const peer = new Peer(agent, {
       frame: (from, frame) => this.handler.frame(from, frame),
@@ -138,7 +177,14 @@ export class Fabric {
         this.peers.delete(agent.bootId);
         this.handler.lost(gone, reason);
       },
+      spare: (idle) => this.handler.spare?.(idle) ?? false,
+      retired: (gone) => {
+        this.peers.delete(agent.bootId);
+        this.handler.retired?.(gone);
+      },
+      successor: () => this.peer(agent),
     });
+    this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref();
     this.peers.set(agent.bootId, peer);
     return peer;
   }

@@ -55,6 +55,10 @@ export abstract class Link implements Grantee {
     return undefined;
   }
 
+  get grants(): Region[] {
+    return [...this.granted.values()];
+  }
+
   abstract send(frame: Frame): void;
 
   /** Done when `local` holds the bytes. Like `write` and `grant`, throws RESOURCE_EXHAUSTED if memory cannot be pinned. */

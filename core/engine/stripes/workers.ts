@@ -103,6 +103,10 @@ export class Workers {
     return true;
   }
 
+  hasBranched(link: Link): boolean {
+    return this.trunks.has(link);
+  }
+
   /** Closes the branches of a trunk that has closed: a home agent's link, or that to the engine with this boot id. */
   prune(closed: Link | string, reason: string): void {
     for (const [link, { end }] of this.trunks) {

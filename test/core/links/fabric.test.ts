@@ -5,6 +5,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { Admissions } from "../../../core/links/admission.js";
 import { Fabric, type Peer } from "../../../core/links/fabric.js";
 import { LocalLink } from "../../../core/links/local-link.js";
+import { Region } from "../../../core/memory/region.js";
 import { Agent } from "../../../proto/internal.js";
 import { marker } from "./support.js";
 
@@ -19,7 +20,7 @@ async function twoFabrics() {
       return { ...sides[other].fabric.admit(agent, wish), dataPort: sides[other].port };
     });
     const frames: string[] = [];
-    fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {} };
+    fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {}, spare: () => true };
     onTestFinished(() => void (fabric.close("the test is over"), server.close()));
     return { agent, fabric, frames, port: (server.address() as AddressInfo).port };
   };
@@ -50,4 +51,37 @@ test("after a partition, an engine gets through once the other has given up the 
   await vi.waitFor(() => expect(admit).toHaveReturnedWith(REFUSAL));
   stale.lose("it has been silent");
   expect(await linkOf(peer)).toBeDefined();
+});
+
+/** Two fabrics with a link, on which they have been silent for that many sweeps. After four, a side asks to close it. */
+async function idleFor(sweepsOfA: number, sweepsOfB: number, prepare = (_: Peer) => {}) {
+  const [a, b] = await twoFabrics();
+  const peers = [a.fabric.peer(b.agent), b.fabric.peer(a.agent)];
+  await Promise.all(peers.map(linkOf));
+  prepare(peers[1]);
+  for (let sweep = 0; sweep < sweepsOfB; sweep++) b.fabric.sweep();
+  for (let sweep = 0; sweep < sweepsOfA; sweep++) a.fabric.sweep();
+  return { a, b, peers };
+}
+
+test.each([2, 4])(
+  "an idle link closes without a loss, and frames sent meanwhile take a new one (%i)",
+  async (sweeps) => {
+    const { a, b, peers } = await idleFor(4, sweeps);
+    for (const name of ["1", "2"]) peers[0].send(marker(name));
+    await vi.waitFor(() => expect(b.frames).toEqual(["1", "2"]), { timeout: 30_000 });
+    expect(peers).toMatchObject(peers.map(() => ({ retired: true, lost: false, link: undefined })));
+    expect(a.fabric.peer(b.agent)).not.toBe(peers[0]);
+  },
+);
+
+test.each(["a recent frame", "a grant"])("a link stays for the other side's sake, after %s", async (cause) => {
+  const region = Region.createPrivate(1);
+  const grant = (peer: Peer) => void (cause === "a grant" && peer.link!.grant({ region, offset: 0, length: 1 }));
+  const { b, peers } = await idleFor(4, 3, grant);
+  if (cause !== "a grant") peers[1].send(marker("crossing"));
+  peers[0].send(marker("held"));
+  await vi.waitFor(() => expect(b.frames).toEqual(["held"]), { timeout: 30_000 });
+  expect(peers.map(({ retired, lost }) => retired || lost)).toEqual([false, false]);
+  region.release();
 });

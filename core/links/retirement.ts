@@ -1,0 +1,63 @@
+// Closing a fabric link that has fallen idle, without either side taking that for a loss. One side pauses and asks. The
+// other closes the link if it is idle too, and else says to keep it. Whatever waited meanwhile goes over a new link.
+import type { Frame, Retire } from "../../proto/internal.js";
+import type { Link } from "./link.js";
+
+export const SWEEP_MS = 10_000;
+/** Sweeps, not time, as after a freeze the clock would outrun the frames that are waiting to be read. */
+const SWEEPS_TO_ASK = 4;
+/** Longer than a frame can be under way: so a side that has sent one since the asking always says to keep the link. */
+const SWEEPS_TO_AGREE = 2;
+
+export interface Retiree {
+  /** Asks the groups to do without the link. Returns whether all can. */
+  spare(): boolean;
+  resume(): void;
+  retire(): void;
+}
+
+export class Retirement {
+  /** While set, nothing may be sent, and the link's closing is no loss. */
+  paused = false;
+  private quietSweeps = 0;
+
+  constructor(
+    private readonly link: Link,
+    private readonly peer: Retiree,
+  ) {}
+
+  used(): void {
+    this.quietSweeps = 0;
+  }
+
+  sweep(): void {
+    this.quietSweeps++;
+    if (this.paused || !this.idleFor(SWEEPS_TO_ASK)) return;
+    this.paused = true;
+    this.say({ keep: false });
+  }
+
+  /** Sees every frame. Returns whether it was one of its own. */
+  takes({ body }: Frame): boolean {
+    if (body?.$case === "retire" && !body.retire.keep) {
+      if (this.paused || this.idleFor(SWEEPS_TO_AGREE)) this.peer.retire();
+      else this.say({ keep: true });
+      return true;
+    }
+    this.used();
+    if (this.paused) {
+      this.paused = false;
+      this.peer.resume();
+    }
+    return body?.$case === "retire";
+  }
+
+  /** A grant would die with the link, and the other side may hold a credit for it. */
+  private idleFor(sweeps: number): boolean {
+    return this.quietSweeps >= sweeps && this.peer.spare() && this.link.grants.length === 0;
+  }
+
+  private say(retire: Retire): void {
+    this.link.send({ group: "", body: { $case: "retire", retire } });
+  }
+}

@@ -1,0 +1,79 @@
+// Prints the table of docs/scale.md, counted from the real schedules. Usage: node test/bench/scale.js
+import { pathToFileURL } from "node:url";
+import { neighboursOf } from "../../dist/core/engine/peers.js";
+import { CONFIG_SCHEMA } from "../../dist/core/platform/config-schema.js";
+import { scheduleFor } from "../../dist/core/schedules/algorithms.js";
+import { layoutOf } from "../../dist/core/schedules/layout.js";
+import { Collective, DataType } from "../../dist/proto/api.js";
+import { Signature } from "../../dist/proto/internal.js";
+
+const MIB = 2 ** 20;
+export const NODES = [16, 64, 256, 1024];
+export const STRIPES = 8;
+const BYTES = 1024 * MIB;
+const defaults = CONFIG_SCHEMA.parse({}).tuning;
+export const TUNING = { chunkBytes: defaults.chunk_bytes, window: defaults.window, eagerBytes: defaults.eager_bytes };
+
+/** `blocks`: the buffer holds one for each rank. */
+export const CALLS = {
+  allreduce: { collective: Collective.ALLREDUCE },
+  "reduce-scatter": { collective: Collective.REDUCE_SCATTER, blocks: true },
+  allgather: { collective: Collective.ALLGATHER, blocks: true },
+  broadcast: { collective: Collective.BROADCAST },
+  alltoall: { collective: Collective.ALLTOALL, blocks: true },
+  "reproducible allreduce": { collective: Collective.ALLREDUCE, reproducible: true },
+};
+
+function countAt(engine, layout, signature) {
+  const local = new Map([[engine, { inPlace: false, sends: [], receives: [] }]]);
+  const { algorithm, schedule } = scheduleFor({ engine, layout, signature, tuning: TUNING, stripes: STRIPES, local });
+  const trunks = new Set(neighboursOf(engine, layout.ranksOf.length));
+  const branches = new Set();
+  const atRest = trunks.size;
+  let [steps, sent, buffers] = [0, 0, 0];
+  for (const stripe of schedule.stripes()) {
+    let [passes, slots] = [0, 0];
+    for (const pass of schedule.passesOf(stripe)) {
+      passes++;
+      steps += pass.length;
+      for (const { kind, slot, peer, bytes } of pass) {
+        slots = Math.max(slots, slot + 1);
+        if (kind === "send") sent += bytes;
+        if (peer === undefined) continue;
+        trunks.add(peer);
+        if (stripe > 0) branches.add(`${stripe}:${peer}`);
+      }
+    }
+    buffers += Math.min(passes, TUNING.window) * slots * TUNING.chunkBytes;
+  }
+  return { algorithm, steps, sent, atRest, connections: trunks.size + branches.size, buffers };
+}
+
+/** For one rank a node and 1 GiB a rank. Each figure is the largest of the first, a middle and the last DPU's. */
+export function count(name, nodes) {
+  const { blocks, ...call } = CALLS[name];
+  const layout = layoutOf(Array.from({ length: nodes }, (_, rank) => rank));
+  const signature = Signature.create({ ...call, type: DataType.F32, count: BYTES / 4 / (blocks ? nodes : 1) });
+  const counts = [0, nodes / 2, nodes - 1].map((engine) => countAt(engine, layout, signature));
+  const most = (key) => [key, Math.max(...counts.map((counted) => counted[key]))];
+  return { ...counts[0], ...Object.fromEntries(["steps", "sent", "connections", "buffers"].map(most)), name, nodes };
+}
+
+export const countAll = () => Object.keys(CALLS).flatMap((name) => NODES.map((nodes) => count(name, nodes)));
+
+export const cellsOf = ({ name, nodes, algorithm, steps, sent, atRest, connections, buffers }) => [
+  name,
+  nodes,
+  `\`${algorithm}\``,
+  steps,
+  Math.round(sent / MIB),
+  atRest,
+  connections,
+  buffers / MIB,
+];
+
+if (import.meta.url === pathToFileURL(process.argv[1]).href) {
+  const titles = ["Call", "Nodes", "Algorithm", "Steps", "MiB sent", "Links at rest", "In the call", "Buffers, MiB"];
+  for (const row of [titles, titles.map(() => "---"), ...countAll().map(cellsOf)])
+    console.log(`| ${row.join(" | ")} |`);
+}
