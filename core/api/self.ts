@@ -14,8 +14,8 @@ import { Tls } from "../platform/tls.js";
 
 const PROTOCOLS = { protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
 
-/** Each thread has a heap of its own, and more would take a DPU agent past 256 MiB. */
-const MOST_WORKERS_BY_DEFAULT = 8;
+/** Each thread takes about 21 MiB, and a DPU agent must stay under 256 MiB. */
+const MOST_WORKERS_BY_DEFAULT = 6;
 
 export class Self {
   readonly bootId = randomUUID();

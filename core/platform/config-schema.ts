@@ -128,7 +128,7 @@ export const CONFIG_SCHEMA = z.strictObject({
   tuning: section({
     chunk_bytes: size(64, 4 * 2 ** 20, 64).default(2 ** 20),
     window: integer(1, 32).default(2),
-    /** Unset means one for each core of a DPU, up to 8, and one on a host. */
+    /** Unset means one for each core of a DPU, up to 6, and one on a host. */
     workers: integer(1, MAX_STRIPES).optional(),
     eager_bytes: size(0, SMALL_BUFFER_BYTES).default(SMALL_BUFFER_BYTES),
   }),
