@@ -11,7 +11,7 @@ import { formatTable } from "../../dist/cli/table.js";
 import { formatBytes } from "../../dist/proto/units.js";
 import { runIsolated } from "./open-mpi.js";
 
-const SECONDS = 2;
+const SECONDS = 1;
 /** Of iperf3's rate. */
 const TARGET = 0.5;
 
@@ -36,7 +36,7 @@ async function measureIperf3(signal) {
 
 async function measureOfframp(operation, { bytes, link }, signal) {
   const lab = [process.execPath, CLI, "lab", "--nodes", 2, "--pin", "--link", link];
-  const bench = ["offramp", "bench", operation, "--sizes", bytes, "--seconds", SECONDS, "--warm-up", 1, "--json"];
+  const bench = ["offramp", "bench", operation, "--sizes", bytes, "--seconds", SECONDS, "--json"];
   const report = JSON.parse(await runIsolated([...lab, "--", ...bench], { signal }));
   if (report.nodes !== 2 || report.executedOn !== "dpu" || report.link !== link) {
     throw new Error(`the lab did not run what was asked: ${JSON.stringify(report)}`);

@@ -5,8 +5,10 @@ import { viewOf, type LocalSpan, type Region } from "../../memory/region.js";
 
 export type Finish = (error?: Failure) => void;
 
+type Way = "load" | "store";
+
 /** Moves bytes between a staging buffer and the memory at `offset`. `done` may be called before it returns. */
-type Move = (way: "load" | "store", buffer: LocalSpan, offset: number, done: Finish) => void;
+type Move = (way: Way, buffer: LocalSpan, offset: number, done: Finish) => void;
 
 export const GONE: Failure = { code: ErrorCode.PEER_LOST, message: "the memory is gone, with its owner", ranks: [] };
 
@@ -36,7 +38,7 @@ export class Memory {
     return Memory.of({ length: data.length, view: (offset, length) => data.subarray(offset, offset + length) });
   }
 
-  readonly move: Move = (way, buffer, offset, done) => {
+  move(way: Way, buffer: LocalSpan, offset: number, done: Finish): void {
     if (this.failure || buffer.region.released) return done(this.failure ?? GONE);
     this.busy++;
     this.reach(way, buffer, offset, (error) => {
@@ -44,7 +46,7 @@ export class Memory {
       done(error);
       if (this.busy === 0 && this.failure) for (const then of this.whenIdle.splice(0)) then();
     });
-  };
+  }
 
   /** Closing a slice leaves the whole open. */
   slice(start: number, length: number): Memory {

@@ -59,7 +59,7 @@ export class Mover {
     if (parts.length === 0) return finished();
     const near = this.isNear(parts[0]!.from);
     const key = near ? `near ${lane}` : lane;
-    const flow = { parts, finished, index: 0, offset: 0, running: 0 };
+    const flow = { parts, finished, index: 0, offset: 0, running: 0, error: undefined };
     const waiting = this.lanes.get(key);
     if (waiting) return void waiting.push(flow);
     this.lanes.set(key, [flow]);
@@ -75,7 +75,7 @@ export class Mover {
     const { segment: region, offset, length } = credit;
     outbound.take((whole) => {
       if (!whole) return;
-      const buffer = { ...whole, length };
+      const buffer = { region: whole.region, offset: whole.offset, length };
       this.load(pull, buffer, (error) => {
         if (this.error) return;
         try {
@@ -129,9 +129,12 @@ export class Mover {
   private moveChunk(flow: Flow, staging: Staging, whole: LocalSpan): void {
     const { offset } = flow;
     const { from, into } = flow.parts[flow.index]!;
-    const buffer = { ...whole, length: Math.min(whole.length, into.length - offset) };
+    const buffer = { region: whole.region, offset: whole.offset, length: Math.min(whole.length, into.length - offset) };
     flow.offset += buffer.length;
-    if (flow.offset === into.length) [flow.index, flow.offset] = [flow.index + 1, 0];
+    if (flow.offset === into.length) {
+      flow.index++;
+      flow.offset = 0;
+    }
     flow.running++;
     const over: Finish = (error) => {
       flow.error ??= error;
@@ -140,7 +143,7 @@ export class Mover {
     };
     const store: Finish = (error) => (error || flow.error ? over(error) : into.move("store", buffer, offset, over));
     if (from instanceof Memory) return from.move("load", buffer, offset, store);
-    const origin = { ...from, offset: from.offset + offset };
+    const origin = { rank: from.rank, offset: from.offset + offset, source: from.source };
     if (staging === this.local) this.load(origin, buffer, store);
     else this.pull(origin, buffer, store);
   }
@@ -158,14 +161,14 @@ export class Mover {
     else done(found);
   }
 
-  private pull(origin: Origin, buffer: LocalSpan, done: Finish): void {
+  private pull({ rank, offset: start, source }: Origin, buffer: LocalSpan, done: Finish): void {
     const id = this.pulled++;
-    const engine = this.peers.layout.engineOf[origin.rank]!;
+    const engine = this.peers.layout.engineOf[rank]!;
     this.pulls.set(id, done);
     this.peers.peer(engine).whenSettled((link) => {
       if (!link || this.error) return;
       const { region: segment, offset, length } = link.grant(buffer);
-      this.send(engine, { $case: "pull", pull: { ...origin, id, buffer: { segment, offset, length } } });
+      this.send(engine, { $case: "pull", pull: { id, buffer: { segment, offset, length }, rank, offset: start, source } });
     });
   }
 
