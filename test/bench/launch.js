@@ -16,7 +16,7 @@ import { formatTable } from "../../dist/cli/table.js";
 import { JobsClient, SpawnRequest } from "../../dist/proto/api.js";
 import { CHANNEL_OPTIONS } from "../../dist/proto/grpc.js";
 import { formatBytes } from "../../dist/proto/units.js";
-import { runIsolated } from "./open-mpi.js";
+import { runIsolated } from "./isolated.js";
 
 const NODES = 4;
 const TARGET = 3;

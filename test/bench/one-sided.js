@@ -9,7 +9,7 @@ import { onCores, splitCores } from "../../dist/cli/lab/cores.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { formatBytes } from "../../dist/proto/units.js";
-import { runIsolated } from "./open-mpi.js";
+import { runIsolated } from "./isolated.js";
 
 const SECONDS = 1;
 /** Of iperf3's rate. */

@@ -1,8 +1,9 @@
 // The Python client of docs/examples beside Open MPI: host CPU for an in-place f32 sum of a mapped segment.
 // Usage: node test/bench/python-client.js [--size 64M] [--rounds 3] [--iterations 20]
 import { execFile } from "node:child_process";
-import { cpus } from "node:os";
-import { delimiter } from "node:path";
+import { mkdtempSync, rmSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
 import { parseArgs, promisify } from "node:util";
 import { formatNumber } from "../../dist/cli/bench/format.js";
 import { parseSizes } from "../../dist/cli/bench/sizes.js";
@@ -12,7 +13,8 @@ import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { formatBytes } from "../../dist/proto/units.js";
 import { packagePath } from "../../dist/proto/versions.js";
-import { measureOpenMpi } from "./open-mpi.js";
+import { launched } from "./compare/contenders.js";
+import { median } from "./compare/samples.js";
 
 const TARGET = 0.1;
 const TIMEOUT_MS = 2 * 60_000;
@@ -57,24 +59,22 @@ async function measurePython({ bytes, iterations, signal }) {
 }
 
 /** MPI is credited with the better of its two calls. */
-async function measureMpi(job) {
-  const calls = Object.values(await measureOpenMpi({ ...job, cores: splitCores().dpu }));
-  const best = (figure) => Math.min(...calls.map((call) => call[figure]));
-  return { pureSeconds: best("pureSeconds"), hostCpuSecondsPerGiB: best("hostCpuSecondsPerGiB") };
-}
-
-function median(samples, figure) {
-  const sorted = samples.map((sample) => sample[figure]).sort((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+async function measureMpi({ bytes, folder, signal }) {
+  const trial = { operation: "allreduce", sizes: [bytes], nodes: 2, seconds: 1, network: "lo", folder, signal };
+  const [row] = await launched("open-mpi", trial, splitCores().dpu);
+  const pureSeconds = Math.min(row.pureSeconds, row.blockingSeconds);
+  return { pureSeconds, hostCpuSecondsPerGiB: row.hostCpuSecondsPerCall / (bytes / 2 ** 30) };
 }
 
 async function compare(signal) {
   const { bytes, rounds, iterations } = readFlags();
   const [ours, theirs] = [[], []];
+  const folder = mkdtempSync(join(tmpdir(), "offramp-bench-"));
+  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
   for (let round = 1; round <= rounds; round++) {
     console.error(`round ${round} of ${rounds}`);
     ours.push(await measurePython({ bytes, iterations, signal }));
-    theirs.push(await measureMpi({ bytes, iterations, signal }));
+    theirs.push(await measureMpi({ bytes, folder, signal }));
   }
   const cpu = (samples) => median(samples, "hostCpuSecondsPerGiB");
   const row = (name, samples) => [name, ...[1000 * median(samples, "pureSeconds"), cpu(samples)].map(formatNumber)];
