@@ -1,11 +1,12 @@
 // The local end of a put or a get.
 import { randomUUID } from "node:crypto";
 import { createReadStream, rmSync } from "node:fs";
-import { open, realpath, rename, rm, stat, writeFile, type FileHandle } from "node:fs/promises";
+import { open, realpath, rename, rm, stat, type FileHandle } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { Sink } from "../../clients/typescript/pool-calls.js";
-import { OfframpError } from "../../proto/errors.js";
+import { printable } from "../../core/platform/text.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
 import { POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
 
@@ -41,10 +42,14 @@ async function spool(path: string, room: number): Promise<FileHandle> {
     }
   }
   const scratch = scratchIn(tmpdir());
-  const file = await open(scratch, "wx+", 0o600);
+  const unsaved = (cause: unknown): never => {
+    const message = `cannot save the input in ${tmpdir()}: ${messageOf(cause)}; set TMPDIR to a folder with room for it`;
+    throw new OfframpError("FAILED_PRECONDITION", printable(message), { cause });
+  };
+  const file = await open(scratch, "wx+", 0o600).catch(unsaved);
   try {
     await rm(scratch);
-    await writeFile(file, chunks());
+    for await (const chunk of chunks()) await file.writeFile(chunk).catch(unsaved);
     return file;
   } catch (error) {
     await file.close();

@@ -90,16 +90,21 @@ export function putSegment(
       });
       const feed = async (): Promise<void> => {
         let sent = 0;
-        stream.write({ key, length, data: new Uint8Array() });
-        for await (const data of chunks) {
+        // Node ends a stream before it cancels it, and the agent would commit. So the last byte goes with the true end.
+        let last: Uint8Array = new Uint8Array();
+        stream.write({ key, length, data: last });
+        for await (const chunk of chunks) {
+          const due = last.length > 0 ? Buffer.concat([last, chunk]) : chunk;
+          sent += chunk.length;
+          const data = sent === length ? due.subarray(0, -1) : due;
+          last = due.subarray(data.length);
           if (!ended.aborted)
             await new Promise<void>((written) => stream.write({ length: 0, data }, (wake = () => written())));
           if (ended.aborted) return;
           heard();
-          sent += data.length;
           terms.progress?.(sent, length);
         }
-        if (!ended.aborted) stream.end();
+        if (!ended.aborted) stream.end({ length: 0, data: last });
       };
       feed().catch(reject);
     });

@@ -100,7 +100,7 @@ describe("a host with one DPU", () => {
       const failure = await failureOf(putSegment(terms(), { key: keyOf(name), length }, [contentOf(2, 100)]));
       expect(failure.message).toMatch(/were sent; nothing has changed/);
     }
-    // Every byte has been sent, and only the end of the stream has not.
+    // At the last moment: only the end of the stream is still to come.
     const stop = new AbortController();
     const onProgress = (bytes: number, length: number) => bytes === length && stop.abort();
     const cancelled = pool.put(name, contentOf(2, 8 * MiB), { signal: stop.signal, onProgress });
@@ -157,6 +157,8 @@ describe("a host with one DPU", () => {
       stderr: expect.stringMatching(/^offramp: cannot read none/),
     });
     expect(run("put", "a", "/dev/zero").stderr).toMatch(/the pool is full/);
+    const env = { ...lab().env, TMPDIR: join(cwd, "none") };
+    expect(offramp(["segments", "put", "a", "/dev/null"], { cwd, env }).stderr).toMatch(/cannot save .*set TMPDIR/);
     expect(JSON.parse(run("put", "a", "kept", "--json").stdout)).toMatchObject({ name: "a", length: 4 });
     const { status, stdout } = run("remove", "none", "a", "--json");
     expect([status, JSON.parse(stdout)]).toMatchObject([
