@@ -1,11 +1,13 @@
 import { describe, expect, test } from "vitest";
+import { Creations } from "../../core/engine/one-sided/creations.js";
 import { tlsOf } from "../collectives/stage.js";
 import { RawStream, joinOf, localChannel } from "../core/api/raw.js";
 import { joinWithProcess, saying } from "../failures/support.js";
 import { clientOf, failureOf, joinAll, range, uniqueName, useLab } from "../support/cluster.js";
 import { SMALL_CHUNKS, contentsOf, createAll, joinMixed, noise, thrownBy } from "./support.js";
 
-const lab = useLab({ nodes: 2, config: { ...SMALL_CHUNKS, limits: { memory_bytes: 2 ** 28 } } });
+const CALLS = 256;
+const lab = useLab({ nodes: 2, config: { ...SMALL_CHUNKS, limits: { memory_bytes: 2 ** 28, calls: CALLS } } });
 /** Thousands of chunks: long enough to step in. */
 const LONG = 2 ** 24;
 const TIMED_OUT = { code: "TIMED_OUT" };
@@ -64,6 +66,25 @@ describe("segments", () => {
     ] as const) {
       await expect(group.allocateSegment(id, options as any)).rejects.toThrow(message);
     }
+  });
+
+  test("a delete that the limit on calls refuses says so, and can be repeated", async () => {
+    const [{ group }] = await joinAll(lab(), 1);
+    const [busy, segment] = await Promise.all([0, 1].map((id) => group.allocateSegment(id, { bytes: 8 })));
+    const waits = range(CALLS).map(() => busy.waitSome());
+    await expect(segment.delete()).rejects.toThrow("limits.calls");
+    group.queue().notify(0, { segment: 0, id: 0 });
+    await Promise.all(waits);
+    await segment.delete();
+    await expect(group.fetchAdd({ rank: 0, segment: 1 }, 1)).rejects.toMatchObject({ code: "NOT_FOUND" });
+  });
+
+  test("creations that no other rank joins in are not kept without end", () => {
+    const told: unknown[] = [];
+    const creations = new Creations(2, new Set(), ({ error }) => told.push(error?.message));
+    for (const segment of range(4081)) creations.onArrival({ segment, round: 0, rank: 0 });
+    creations.onArrival({ segment: 0, round: 0, rank: 1 });
+    expect(told).toEqual([saying("every rank must create each"), undefined, undefined]);
   });
 
   test("a creation that timed out goes on when it is repeated", async () => {

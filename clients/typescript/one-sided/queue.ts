@@ -1,5 +1,5 @@
 import type { Piece, Transfer } from "../../../proto/api.js";
-import { asOfframpError, type ErrorCode } from "../../../proto/errors.js";
+import { asOfframpError, type OfframpError } from "../../../proto/errors.js";
 import { QUEUE_ENTRIES } from "../../../proto/limits.js";
 import { checkListLength, checkRoom, checkTransfer } from "../../../proto/one-sided.js";
 import { checkOptions, invalid } from "../arguments.js";
@@ -19,8 +19,9 @@ interface Post {
   refusal?: Error;
 }
 
-/** A wait's own failures, which no transfer has. The last is the user's limit on calls. */
-const REPEATABLE = new Set<ErrorCode>(["TIMED_OUT", "CANCELLED", "RESOURCE_EXHAUSTED"]);
+/** A wait's own failures. The last is the user's limit on calls: a transfer that cannot be pinned names its rank. */
+const isRepeatable = ({ code, ranks }: OfframpError): boolean =>
+  code === "TIMED_OUT" || code === "CANCELLED" || (code === "RESOURCE_EXHAUSTED" && ranks.length === 0);
 
 export class Queue implements Api.Queue {
   readonly capacity = QUEUE_ENTRIES;
@@ -108,7 +109,7 @@ export class Queue implements Api.Queue {
     try {
       await this.#channel.ask(op, signal);
     } catch (error) {
-      if (!REPEATABLE.has(asOfframpError(error).code)) this.#free(posts);
+      if (!isRepeatable(asOfframpError(error))) this.#free(posts);
       throw error;
     }
     this.#free(posts);

@@ -110,11 +110,16 @@ export class Segment implements Api.Segment {
   }
 
   delete(): Promise<void> {
-    // It fails only if the segment has gone already, with its engine or with the membership.
     const dropped = (): Promise<void> => releaseBacking(this.#channel, this.#backing);
+    const failed = (error: OfframpError): Promise<void> => {
+      // But for the user's limit on calls, it has gone already, with its engine or with the membership.
+      if (error.code !== "RESOURCE_EXHAUSTED") return dropped();
+      this.#deleting = undefined;
+      throw error;
+    };
     return (this.#deleting ??= this.#ask({ $case: "dropSegment", dropSegment: { segment: this.id } }).then(
       dropped,
-      dropped,
+      failed,
     ));
   }
 

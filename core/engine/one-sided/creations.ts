@@ -3,8 +3,12 @@
 import { ErrorCode, type Failure } from "../../../proto/api.js";
 import { nameRanks } from "../../../proto/errors.js";
 import type { Arrival } from "../../../proto/internal.js";
+import { MAX_SEGMENTS } from "../../../proto/limits.js";
 
 export const COUNTING_ENGINE = 0;
+
+/** Far more than ranks that wait for each other can have begun. One that never waits must not fill the heap. */
+const MAX_OPEN_CREATIONS = 16 * MAX_SEGMENTS;
 
 export const keyOf = ({ segment, round }: Arrival): string => `${segment}:${round}`;
 
@@ -27,6 +31,10 @@ export class Creations {
 
   onArrival(arrival: Arrival): void {
     const key = keyOf(arrival);
+    if (this.open.size >= MAX_OPEN_CREATIONS && !this.open.has(key)) {
+      const message = `${MAX_OPEN_CREATIONS} segments have been created by only some ranks; every rank must create each`;
+      return this.tell({ ...arrival, error: { code: ErrorCode.RESOURCE_EXHAUSTED, message, ranks: [arrival.rank] } });
+    }
     const creation = this.open.get(key) ?? { first: arrival, arrived: new Set(), untold: [] };
     this.open.set(key, creation);
     creation.arrived.add(arrival.rank);

@@ -2,7 +2,7 @@
 // and names the buffer, so a link never carries bytes that have nowhere to go. Lanes take turns, chunk by chunk.
 import type { Failure } from "../../../proto/api.js";
 import { toFailure } from "../../../proto/errors.js";
-import type { Pull, Pulled, Remote } from "../../../proto/internal.js";
+import type { Pull, Pulled, Remote, Span } from "../../../proto/internal.js";
 import type { LocalSpan } from "../../memory/region.js";
 import type { GroupPeers } from "../peers.js";
 import { GONE, Memory, type Finish } from "./memory.js";
@@ -167,8 +167,15 @@ export class Mover {
     this.pulls.set(id, done);
     this.peers.peer(engine).whenSettled((link) => {
       if (!link || this.error) return;
-      const { region: segment, offset, length } = link.grant(buffer);
-      this.send(engine, { $case: "pull", pull: { id, buffer: { segment, offset, length }, rank, offset: start, source } });
+      let granted: Span;
+      try {
+        granted = link.grant(buffer);
+      } catch (unpinned) {
+        // Thrown from here, it would take with it whatever else has waited for the link.
+        return this.onPulled({ id, error: toFailure(unpinned) });
+      }
+      const credit = { segment: granted.region, offset: granted.offset, length: granted.length };
+      this.send(engine, { $case: "pull", pull: { id, buffer: credit, rank, offset: start, source } });
     });
   }
 

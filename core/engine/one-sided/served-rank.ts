@@ -216,17 +216,18 @@ export class ServedRank {
 
   private write(task: RankTask, { queue, rank, pieces, notification }: Transfer): void {
     const extents = pieces.map(({ local, segment, offset }) => ({ segment, offset, length: extentOf(local).length }));
-    let refusal: Failure | undefined;
+    const { oldest } = task.task;
+    let { refusal } = task.task;
     try {
       for (const { local } of pieces) this.use(task, local);
     } catch (error) {
       refusal = failureOf(error);
     }
-    const { oldest } = task.task;
     this.access(task, rank, { $case: "write", write: { extents, notification, queue, oldest, refusal } });
   }
 
   private read(task: RankTask, { queue, rank, pieces, notification }: Transfer): void {
+    if (task.task.refusal) throw fromFailure(task.task.refusal);
     const { rank: origin, group } = this;
     const locals = pieces.map(({ local }) => this.use(task, local));
     const notified = notification && this.segments.find(notification.segment);

@@ -131,6 +131,8 @@ export class ServedSegment {
         if (error || buffer.region.released) return finish(updates, error ?? GONE);
         const word = viewOf(buffer);
         const olds = updates.map(({ atomic }) => apply(atomic, word));
+        // One that only looks must not undo a write, or the program's own store, made since the load.
+        if (wordOf(word) === wordOf(olds[0]!)) return finish(updates, undefined, olds);
         this.memory.move("store", buffer, offset, (error) => finish(updates, error, olds));
       });
     });

@@ -117,14 +117,28 @@ export class Origin {
     checkTransfer(asked, this.membership.size);
     const queue = asked.queue === undefined ? undefined : this.queue(asked.queue);
     const entries = checkRoom(asked, queue?.used ?? 0);
-    const transfer = { ...asked, pieces: asked.pieces.map((piece) => ({ ...piece, local: lease.local(piece.local) })) };
-    const op = { $case: "transfer", transfer } as const;
-    const data = transfer.read ? undefined : this.contents(lease);
+    let pieces: Transfer["pieces"] = [];
+    let refusal: Failure | undefined;
+    try {
+      pieces = asked.pieces.map((piece) => ({ ...piece, local: lease.local(piece.local) }));
+    } catch (error) {
+      // No client can foresee that memory cannot be pinned, so a notification may be posted behind this already.
+      refusal = toFailure(error);
+      if (!queue || refusal.code !== ErrorCode.RESOURCE_EXHAUSTED) throw error;
+    }
+    const op = { $case: "transfer", transfer: { ...asked, pieces } } as const;
+    const data = asked.read || refusal ? undefined : this.contents(lease);
     if (!queue) return void this.forward(op, lease, done, { data });
     const post = { ticket: this.tasks.nextTicket, entries };
     queue.add(post);
-    this.forward(op, lease, ({ error }) => queue.finish(post, error), { data, oldest: queue.posts[0]!.ticket });
+    const finished: Done = ({ error }) => queue.finish(post, error && this.ofPost(error));
+    this.forward(op, lease, finished, { data, refusal, oldest: queue.posts[0]!.ticket });
     done({});
+  }
+
+  /** A RESOURCE_EXHAUSTED that names no rank would pass for the refusal of the wait that reports it. */
+  private ofPost(error: Failure): Failure {
+    return error.code === ErrorCode.RESOURCE_EXHAUSTED ? { ...error, ranks: [this.membership.rank] } : error;
   }
 
   private wait(wait: WaitQueue, done: Done): Cancel {
