@@ -213,6 +213,31 @@ describe.each(LINKS)("over the %s link", (link) => {
     await fc.assert(matches, { ...SEEDED, numRuns: 8 * SEEDED.numRuns });
   });
 
+  test("transfers, pool copies and relayed collectives share a link, and none disturbs another", async () => {
+    const ranks = await joinAll(lab(), 2);
+    const length = 300_000;
+    const segments = await createAll(ranks, 0, { bytes: 2 * length });
+    const play = async ({ client, group, rank }: Rank) => {
+      const [segment, queue] = [segments[rank], group.queue()];
+      const sums = await client.allocate(Int32Array, 100);
+      await segment.put(noise(length, rank));
+      const repeat = async (rounds: number) => {
+        for (let round = 0; round < rounds; round++) {
+          await group.allreduce(sums.fill(round + rank));
+          expect(new Set(sums)).toEqual(new Set([2 * round + 1]));
+        }
+      };
+      await repeat(6);
+      queue.write(segment.slice(0, length), { rank: 1 - rank, segment: 0, offset: length }, { notify: { id: 0 } });
+      const copying = client.pool.put("mixed", noise(length, 2)).then(() => client.pool.get("mixed"));
+      await repeat(100);
+      await Promise.all([queue.wait(), segment.waitSome()]);
+      expect(noise(length, 1 - rank).equals(segment.view(Uint8Array).subarray(length))).toBe(true);
+      expect(noise(length, 2).equals(await copying)).toBe(true);
+    };
+    await Promise.all(ranks.map(play));
+  });
+
   test("4 ranks that each add 10,000 times see every old value exactly once", async () => {
     const ranks = await joinAll(lab(), 4);
     const [counter] = await createAll(ranks, 0, { bytes: 8 });
