@@ -19,6 +19,42 @@ namespace offramp {
 namespace {
 
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+// With 4 KiB pages. MADV_COLLAPSE is from Linux 6.1, which older headers do not know.
+constexpr size_t kHugePageBytes = 2 << 20;
+constexpr int kCollapse = 25;
+
+// Takes addresses, for mappings to be laid over.
+uint8_t* TakeRoom(size_t length, size_t alignment) {
+  length += -length & (getpagesize() - 1);
+  void* room = mmap(nullptr, length + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (room == MAP_FAILED) return nullptr;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(room) & (alignment - 1);
+  uint8_t* const at = static_cast<uint8_t*>(room) + skipped;
+  if (skipped > 0) munmap(room, skipped);
+  munmap(at + length, alignment - skipped);
+  return at;
+}
+
+// At an address that huge pages fit. Null if it fails.
+uint8_t* MapAligned(size_t length, int flags, int fd) {
+  uint8_t* const at = TakeRoom(length, length < kHugePageBytes ? getpagesize() : kHugePageBytes);
+  if (at == nullptr || mmap(at, length, kReadWrite, flags | MAP_FIXED, fd, 0) != MAP_FAILED) return at;
+  const int error = errno;
+  munmap(at, length);
+  errno = error;
+  return nullptr;
+}
+
+// Most machines give shared memory no huge pages unasked, and then every 4 KiB that a DPU copies is a TLB miss. The
+// kernel collapses only a stretch that has a page already. Where it cannot, small pages do.
+void TakeHugePages(int fd, size_t length) {
+  uint8_t* const pages = length < kHugePageBytes ? nullptr : MapAligned(length, MAP_SHARED, fd);
+  if (pages == nullptr) return;
+  for (size_t at = 0; at + kHugePageBytes <= length; at += kHugePageBytes) {
+    if (fallocate(fd, 0, at, 1) < 0 || madvise(pages + at, kHugePageBytes, kCollapse) < 0) break;
+  }
+  munmap(pages, length);
+}
 
 // The table holds one reference and each view another, so no view outlives its pages.
 struct Mapping {
@@ -47,8 +83,8 @@ Napi::Value Enter(Napi::Env env, Reference mapping) {
 }
 
 Napi::Value Enter(Napi::Env env, size_t length, int flags, int fd) {
-  void* address = mmap(nullptr, length, kReadWrite, flags, fd, 0);
-  if (address == MAP_FAILED) throw SystemError(env, "mmap", errno);
+  void* address = MapAligned(length, flags, fd);
+  if (address == nullptr) throw SystemError(env, "mmap", errno);
   // Only a hint: huge pages spare the TLB wherever the machine's settings allow them.
   madvise(address, length, MADV_HUGEPAGE);
   return Enter(env, std::make_shared<Mapping>(address, length));
@@ -95,7 +131,10 @@ class Background : public Napi::AsyncWorker {
 Napi::Value Reserve(const Napi::CallbackInfo& info) {
   const int fd = ToInt(info[0]);
   const size_t length = ToSize(info[1]);
-  return Background::Run(info.Env(), "fallocate", [=] { return fallocate(fd, 0, 0, length); });
+  return Background::Run(info.Env(), "fallocate", [=] {
+    TakeHugePages(fd, length);
+    return fallocate(fd, 0, 0, length);
+  });
 }
 
 Napi::Value ZeroFile(const Napi::CallbackInfo& info) {
@@ -156,13 +195,8 @@ Napi::Value MapFiles(const Napi::CallbackInfo& info) {
   size_t length = 0;
   for (uint32_t index = 0; index < pieces.Length(); index++) length += ToSize(field(index, "length"));
 
-  // Takes the addresses first, and then lays the files over them.
-  void* room = mmap(nullptr, length + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (room == MAP_FAILED) throw SystemError(info.Env(), "mmap", errno);
-  const size_t skipped = -reinterpret_cast<uintptr_t>(room) & (alignment - 1);
-  uint8_t* at = static_cast<uint8_t*>(room) + skipped;
-  if (skipped > 0) munmap(room, skipped);
-  munmap(at + length, alignment - skipped);
+  uint8_t* at = TakeRoom(length, alignment);
+  if (at == nullptr) throw SystemError(info.Env(), "mmap", errno);
   const auto mapping = std::make_shared<Mapping>(at, length);
   for (uint32_t index = 0; index < pieces.Length(); index++) {
     const size_t bytes = ToSize(field(index, "length")), offset = ToSize(field(index, "offset"));
