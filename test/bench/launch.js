@@ -17,12 +17,11 @@ import { JobsClient, SpawnRequest } from "../../dist/proto/api.js";
 import { CHANNEL_OPTIONS } from "../../dist/proto/grpc.js";
 import { formatBytes } from "../../dist/proto/units.js";
 import { runIsolated } from "./isolated.js";
+import { median } from "./median.js";
 
 const NODES = 4;
 const TARGET = 3;
 const TIMEOUT_MS = 120_000;
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 async function timed(work) {
   const start = performance.now();

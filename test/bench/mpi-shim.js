@@ -13,6 +13,7 @@ import { formatTable } from "../../dist/cli/table.js";
 import { buildShim } from "../../dist/clients/mpi/shim.js";
 import { formatBytes } from "../../dist/proto/units.js";
 import { run, runIsolated } from "./isolated.js";
+import { median } from "./median.js";
 
 const SOURCE = fileURLToPath(new URL("mpi-shim.c", import.meta.url));
 const MPICC = "mpicc.openmpi";
@@ -67,11 +68,6 @@ async function measure(lab, { bytes, rounds, iterations }, signal) {
     samples.small.push(await job({ LD_PRELOAD: shim.LD_PRELOAD }, "small"));
   }
   return samples;
-}
-
-function median(values) {
-  const sorted = values.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
 function print({ bytes, rounds, iterations }, { plain, shim, small }) {

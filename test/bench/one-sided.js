@@ -10,6 +10,7 @@ import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { formatBytes } from "../../dist/proto/units.js";
 import { runIsolated } from "./isolated.js";
+import { median } from "./median.js";
 
 const SECONDS = 1;
 /** Of iperf3's rate. */
@@ -42,11 +43,6 @@ async function measureOfframp(operation, { bytes, link }, signal) {
     throw new Error(`the lab did not run what was asked: ${JSON.stringify(report)}`);
   }
   return report.rows[0].algbwBytesPerSecond;
-}
-
-function median(samples) {
-  const sorted = samples.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
 function print({ bytes, rounds, link, machine, contenders }) {

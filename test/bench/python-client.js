@@ -18,7 +18,9 @@ import { median } from "./compare/samples.js";
 
 const TARGET = 0.1;
 const TIMEOUT_MS = 2 * 60_000;
-const PROTOS = ["collectives", "common", "node"].map((name) => packagePath(`proto/offramp/v1/${name}.proto`));
+const PROTOS = ["collectives", "common", "node", "one_sided"].map((name) =>
+  packagePath(`proto/offramp/v1/${name}.proto`),
+);
 
 const run = ([program, ...args], options) =>
   promisify(execFile)(program, args, { timeout: TIMEOUT_MS, killSignal: "SIGABRT", ...options });

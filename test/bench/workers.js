@@ -6,6 +6,7 @@ import { startLab } from "../../dist/cli/lab/lab.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { connect } from "../../dist/clients/typescript/index.js";
+import { median } from "./median.js";
 
 const MIB = 2 ** 20;
 const RANKS = 4;
@@ -20,8 +21,6 @@ function residentBytes(pid) {
   const kibibytes = (field) => Number(new RegExp(`^${field}:\\s+(\\d+) kB`, "m").exec(status)[1]);
   return 1024 * (kibibytes("RssAnon") + kibibytes("RssFile"));
 }
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Returns a function that times one allreduce, and checks its result. */
 async function start(workers, signal, endings) {

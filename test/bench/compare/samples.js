@@ -1,4 +1,5 @@
 // A run's samples: one for each round, contender, collective, number of nodes and size.
+import { median as middleOf } from "../median.js";
 
 export const distinct = (samples, key) => [...new Set(samples.map((sample) => sample[key]))];
 
@@ -7,13 +8,9 @@ export const where = (samples, wanted) =>
 
 /** Undefined if they lack that figure. */
 export function spread(samples, figure) {
-  const sorted = samples.flatMap((sample) => sample[figure] ?? []).sort((a, b) => a - b);
-  if (sorted.length === 0) return undefined;
-  return {
-    median: (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2,
-    min: sorted[0],
-    max: sorted.at(-1),
-  };
+  const values = samples.flatMap((sample) => sample[figure] ?? []);
+  if (values.length === 0) return undefined;
+  return { median: middleOf(values), min: Math.min(...values), max: Math.max(...values) };
 }
 
 export const median = (samples, figure) => spread(samples, figure)?.median;
