@@ -10,7 +10,7 @@ import { VERSION, packagePath } from "../../proto/versions.js";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
 import { runRanks } from "../support/ranks.js";
-import { samples } from "./grpc-samples.js";
+import { samples } from "./samples.js";
 
 const PYTORCH = packagePath(".tools/envs/pytorch/bin");
 const lab = useLab({ nodes: 2 });

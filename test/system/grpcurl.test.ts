@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { useLab } from "../support/cluster.js";
-import { GRPCURL, samples, shell } from "./grpc-samples.js";
+import { GRPCURL, samples, shell } from "./samples.js";
 
 const lab = useLab({ nodes: 1 });
 

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { useLab } from "../support/cluster.js";
-import { shell } from "./grpc-samples.js";
+import { shell } from "./samples.js";
 
 const lab = useLab();
 const page = readFileSync(packagePath("docs", "jobs.md"), "utf8");

@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { offramp, useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
-import { samples } from "./grpc-samples.js";
+import { samples } from "./samples.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, execute, launch } from "./mpi/launch.js";
 
 const lab = useLab({ nodes: 2, netns: true });

@@ -1,7 +1,7 @@
 // The client in docs/examples, on Debian's Python, with code generated from proto/ alone.
 import { beforeAll, expect, test } from "vitest";
 import { useLab } from "../support/cluster.js";
-import { samples, shell } from "./grpc-samples.js";
+import { samples, shell } from "./samples.js";
 
 const lab = useLab({ nodes: 2 });
 const [{ code: example, output }, ...others] = samples("sh").filter(({ code }) => code.includes("python3"));

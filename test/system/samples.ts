@@ -1,4 +1,4 @@
-// The samples of docs/grpc.md, and a shell in a lab to run them in.
+// The samples of a page of the manual, and a shell in a lab to run them in.
 import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
