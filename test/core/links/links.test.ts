@@ -1,10 +1,11 @@
 // The contract in link.ts, which every kind of link must keep.
 import { createCipheriv } from "node:crypto";
+import { constants } from "node:os";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { MAX_TRANSFER_BYTES, type Link } from "../../../core/links/link.js";
 import { TcpLink } from "../../../core/links/tcp-link.js";
 import { Region, viewOf, type LocalSpan } from "../../../core/memory/region.js";
-import { takeDescriptor } from "../../../core/native/system.js";
+import { system, takeDescriptor } from "../../../core/native/system.js";
 import type { Span } from "../../../proto/internal.js";
 import { range } from "../../support/cluster.js";
 import { connection, linkPair, listen, marker } from "./support.js";
@@ -175,5 +176,19 @@ test("a large tcp write is done only once its buffer may change, however slowly 
   await Promise.all(writes);
   expect(bytes.equals(target.view(0, bytes.length))).toBe(true);
   for (const link of [near, trunk]) link.close("the test is over");
+  for (const region of [source, target]) region.release();
+});
+
+// Last, as the process then lends no more.
+test("where splice is forbidden, large tcp writes are copied", async () => {
+  const lendv = vi.spyOn(system(), "lendv").mockReturnValue(-constants.errno.EPERM);
+  const [near, far] = await linkPair("tcp");
+  const [source, target] = [Region.createPrivate(MAX_TRANSFER_BYTES), Region.createPrivate(MAX_TRANSFER_BYTES)];
+  const bytes = noise(2, MAX_TRANSFER_BYTES);
+  const whole = { offset: 0, length: bytes.length };
+  source.view(0, bytes.length).set(bytes);
+  await new Promise((done) => near.write({ region: source, ...whole }, far.grant({ region: target, ...whole }), done));
+  expect(bytes.equals(target.view(0, bytes.length))).toBe(true);
+  expect(lendv).toHaveBeenCalledOnce();
   for (const region of [source, target]) region.release();
 });
