@@ -129,8 +129,11 @@ export class StripeGroup {
     }
     if (place.kind === "mapped") {
       const region = this.stripe.region(place.mapping, place.regionBytes);
-      const part = (offset: number, { length }: LocalSpan): LocalSpan | undefined =>
-        region.contains(place.offset + offset, length) ? { region, offset: place.offset + offset, length } : undefined;
+      // When a host is lost, its regions are unmapped before its calls are stopped.
+      const part = (at: number, { length }: LocalSpan): LocalSpan | undefined => {
+        const offset = place.offset + at;
+        return !region.released && region.contains(offset, length) ? { region, offset, length } : undefined;
+      };
       return {
         load: (into, offset, done) => copy(part(offset, into), into, done),
         store: (from, offset, done) => copy(from, part(offset, from), done),

@@ -8,7 +8,7 @@ import { TcpLink } from "../../../core/links/tcp-link.js";
 import { Region } from "../../../core/memory/region.js";
 import { takeDescriptor } from "../../../core/native/system.js";
 import { layoutOf } from "../../../core/schedules/layout.js";
-import { Collective, DataType } from "../../../proto/api.js";
+import { Collective, DataType, ErrorCode } from "../../../proto/api.js";
 import { Signature } from "../../../proto/internal.js";
 import { connection, linkPair, listen } from "../links/support.js";
 
@@ -71,4 +71,22 @@ test("a trunk closes its branches before it reports its own closing", async () =
   other.close("the test says so");
   expect(await closed.then(({ fenced }) => [fenced, branch.closure?.fenced])).toEqual([true, true]);
   socket.destroy();
+});
+
+test("a stripe whose mapped buffer is withdrawn in mid-call blames its rank", async () => {
+  const region = Region.createPrivate(64 * BYTES);
+  const reports: Report[] = [];
+  const stripe = new Stripe(1, (report) => reports.push(report));
+  onTestFinished(() => void (stripe.obey({ order: "exit" }), region.release()));
+  const tuning = { chunkBytes: CHUNK, window: 1, eagerBytes: 0 };
+  const terms = { engine: 0, bootIds: ["dpu"], layout: layoutOf([0]), tuning, stripes: 2 };
+  const input = { kind: "inline", bytes: new Uint8Array(region.length) } as const;
+  const output = { kind: "mapped", mapping: region.mapping, regionBytes: region.length, offset: 0 } as const;
+  const signature = Signature.create({ collective: Collective.BROADCAST, type: DataType.U8, count: region.length });
+  const ranks = new Map([[0, { inPlace: false, sends: [], receives: [], input, output }]]);
+  stripe.obey({ order: "open", group: "g", terms });
+  stripe.obey({ order: "run", group: "g", task: { flow: 0, signature, ranks } });
+  stripe.obey({ order: "unmap", mapping: region.mapping });
+  const fault = { report: "fault", error: { code: ErrorCode.PEER_LOST, ranks: [0] } };
+  await vi.waitFor(() => expect(reports).toMatchObject([fault, { report: "done" }]));
 });
