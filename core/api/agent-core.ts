@@ -26,6 +26,7 @@ import { LocalLink } from "../links/local-link.js";
 import { withPool, type SegmentStore } from "../memory/store.js";
 import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
+import { whyNoVerbs } from "../native/verbs.js";
 import { Listeners } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
@@ -83,6 +84,9 @@ export class AgentCore {
     /** The pool of a DPU that has one. */
     pool?: SegmentStore,
   ) {
+    // Loads the addon now. It may need compiling, which would silence any link that was up.
+    if ([self.config.pairing.link, self.config.network.link].some((link) => link === "auto" || link === "rdma"))
+      whyNoVerbs();
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(self.tls, () => self.agent());

@@ -93,11 +93,11 @@ export function findLauncher(): string {
   return runs ? shipped : compileIntoCache("launcher", sources, fileName);
 }
 
-/** The verbs addon needs rdma-core's headers, and a machine without them loses only RDMA. */
+/** The verbs addon needs rdma-core's headers, new enough for `ibv_reg_mr_iova`. A machine without them loses only RDMA. */
 export function canBuildVerbs(cxx = compiler()): boolean {
-  const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\n";
+  const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\nauto needed = &ibv_reg_mr_iova;\n";
   return (
-    spawnSync(cxx, ["-E", "-x", "c++", "-"], {
+    spawnSync(cxx, ["-fsyntax-only", "-x", "c++", "-"], {
       input,
       stdio: ["pipe", "ignore", "ignore"],
       timeout: COMPILE_TIMEOUT_MS,

@@ -1,10 +1,11 @@
 // A copy of the package whose prebuilds do not fit, as on a machine that it was not built for.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { canBuildVerbs } from "../../../core/native/addons.js";
 import { packagePath } from "../../../proto/versions.js";
 
 const PLATFORM = `linux-${process.arch}`;
@@ -12,6 +13,10 @@ const USE_ADDON = `
   const { system } = await import("./dist/core/native/system.js");
   try { console.log(fs.fstatSync(system().createMemfd(123)).size); }
   catch ({ code, message }) { console.log(code, message); }`;
+const USE_VERBS = `
+  await (await import("./dist/core/native/addons.js")).prebuildAddons();
+  const { verbs } = await import("./dist/core/native/verbs.js");
+  try { verbs(); } catch ({ code, message }) { console.log(code, message); }`;
 
 let folder: string;
 beforeAll(() => {
@@ -25,14 +30,29 @@ beforeAll(() => {
 });
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
-async function useAddon(compiler: string): Promise<string> {
+async function useAddon(compiler: string, script = USE_ADDON, more = {}): Promise<string> {
   const env = { PATH: process.env.PATH, CXX: join(folder, compiler), XDG_CACHE_HOME: join(folder, "cache") };
-  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", USE_ADDON], {
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], {
     cwd: folder,
-    env,
+    env: { ...env, ...more },
   });
   return stdout.trim();
 }
+
+test("without rdma-core's libraries or headers, the build passes and RDMA names what to install", async () => {
+  const hiding = join(folder, "hiding");
+  mkdirSync(join(hiding, "infiniband"), { recursive: true });
+  const env = { LD_LIBRARY_PATH: hiding, CPATH: hiding, XDG_CACHE_HOME: hiding };
+  writeFileSync(join(hiding, "libibverbs.so.1"), "");
+  expect(await useAddon("cxx", USE_VERBS, env)).toMatch(
+    canBuildVerbs() ? /^UNAVAILABLE .*libibverbs\.so\.1.*; install libibverbs1/ : /^UNAVAILABLE .*libibverbs-dev/,
+  );
+
+  const prebuilds = join(folder, "prebuilds", PLATFORM);
+  for (const file of readdirSync(prebuilds)) if (file.startsWith("verbs-")) rmSync(join(prebuilds, file));
+  writeFileSync(join(hiding, "infiniband/verbs.h"), "#include <not-installed.h>\n");
+  expect(await useAddon("cxx", USE_VERBS, env)).toMatch(/^UNAVAILABLE .*not-installed\.h.*libibverbs-dev/);
+});
 
 test("a prebuild needs no compiler; one that will not load is compiled into the cache, once", async () => {
   expect(await useAddon("missing")).toBe("123");
