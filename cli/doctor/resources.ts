@@ -1,4 +1,7 @@
 // Checks of memory, and of limits.
+import { availableParallelism } from "node:os";
+import { defaultWorkers } from "../../core/platform/workers.js";
+import { SLOTS_PER_PASS } from "../../core/schedules/schedule.js";
 import { PairingState, type Limit } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
@@ -18,20 +21,27 @@ export const memory: Check = {
     const [available, total, huge] = [field("MemAvailable"), field("MemTotal"), field("Hugetlb")];
     if (Number.isNaN(available)) return notChecked("/proc/meminfo cannot be read");
 
-    const buffers = config.tuning.window * 3 * config.tuning.chunk_bytes;
-    const describe = (bytes: number): string =>
-      `${formatBytes(bytes)} is available, and each group's buffers take ${formatBytes(buffers)}`;
-    const judge = (bytes: number, summary: string, remedy: string): Verdict | false =>
-      bytes < ROOM.bytes + ROOM.groups * buffers && (bytes < buffers ? failure : warning)(summary, remedy);
+    const { window, chunk_bytes, workers } = config.tuning;
+    const buffersOf = (stripes: number): number => stripes * window * SLOTS_PER_PASS * chunk_bytes;
+    const describe = (bytes: number, stripes: number): string =>
+      `${formatBytes(bytes)} is available, and each group's buffers take ${formatBytes(buffersOf(stripes))}`;
+    const judge = (bytes: number, stripes: number, summary: string, remedy: string): Verdict | false =>
+      bytes < ROOM.bytes + ROOM.groups * buffersOf(stripes) &&
+      (bytes < buffersOf(stripes) ? failure : warning)(summary, remedy);
 
     const hugepages = huge > 0 ? `; hugepages hold ${formatBytes(huge)} of ${formatBytes(total)}` : "";
-    const remedy = `${huge > 0 ? "lower vm.nr_hugepages" : "free some memory"}, or lower tuning.window or tuning.chunk_bytes`;
+    const remedy = `${huge > 0 ? "lower vm.nr_hugepages" : "free some memory"}, or lower tuning.workers, tuning.window or tuning.chunk_bytes`;
     const dpus = pairings.map(({ state, peer }) => {
       const bytes = side === "host" && state === PairingState.PAIRED && peer?.load?.memoryAvailableBytes;
-      return !!bytes && judge(bytes, `on ${peer.name}, ${describe(bytes)}`, "run `offramp doctor` there");
+      // Its own settings are not known here.
+      const stripes = defaultWorkers(true, peer?.inventory?.cores || 1);
+      return (
+        !!bytes && judge(bytes, stripes, `on ${peer.name}, ${describe(bytes, stripes)}`, "run `offramp doctor` there")
+      );
     });
-    const summary = describe(available) + hugepages;
-    return unless([judge(available, summary, remedy), ...dpus], summary);
+    const stripes = workers ?? defaultWorkers(side === "dpu", availableParallelism());
+    const summary = describe(available, stripes) + hugepages;
+    return unless([judge(available, stripes, summary, remedy), ...dpus], summary);
   },
 };
 

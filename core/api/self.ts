@@ -11,11 +11,9 @@ import { Machine } from "../platform/machine.js";
 import type { Detection } from "../platform/pci/detect.js";
 import { storedId } from "../platform/stored-id.js";
 import { Tls } from "../platform/tls.js";
+import { defaultWorkers } from "../platform/workers.js";
 
 const PROTOCOLS = { protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
-
-/** Each thread takes about 21 MiB, and a DPU agent must stay under 256 MiB. */
-const MOST_WORKERS_BY_DEFAULT = 6;
 
 export class Self {
   readonly bootId = randomUUID();
@@ -39,9 +37,8 @@ export class Self {
     return new Self(config, side, detection, tls, storedId(config.state_dir), await Machine.inspect());
   }
 
-  /** A host's cores are its ranks'. */
   get workers(): number {
-    return this.config.tuning.workers ?? (this.side === Side.DPU ? Math.min(this.cores, MOST_WORKERS_BY_DEFAULT) : 1);
+    return this.config.tuning.workers ?? defaultWorkers(this.side === Side.DPU, this.cores);
   }
 
   /** Looked up each time: a port may get its address after the agent has started. */
