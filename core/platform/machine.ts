@@ -1,16 +1,20 @@
 // Inventory and load, from systeminformation.
+import { readFile } from "node:fs/promises";
 import { arch, availableParallelism, release, totalmem } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { cpu } from "systeminformation/cpu";
 import { currentLoad } from "systeminformation/cpu-current-load";
 import { mem } from "systeminformation/mem";
-import { osInfo } from "systeminformation/os-info";
 import type { Inventory, Load, Port } from "../../proto/api.js";
 import { readPorts } from "./ports.js";
 
 /** Some of its calls run programs, with no deadline of their own. */
 const INVENTORY_MS = 5000;
 const SAMPLE_MS = 5000;
+
+/** systeminformation would run eight programs to find this, among much else. */
+const distribution = async (): Promise<string | undefined> =>
+  /^PRETTY_NAME="?(.*?)"?$/m.exec(await readFile("/etc/os-release", "utf8"))?.[1];
 
 export class Machine {
   private sample = { cpuPercent: 0, memoryAvailableBytes: 0, ports: [] as Port[] };
@@ -21,13 +25,13 @@ export class Machine {
   static async inspect(): Promise<Machine> {
     const late = sleep(INVENTORY_MS, undefined, { ref: false });
     const inTime = <Answer>(answer: Promise<Answer>) => Promise.race([answer.catch(() => undefined), late]);
-    const [processor, os] = await Promise.all([inTime(cpu()), inTime(osInfo())]);
+    const [processor, os] = await Promise.all([inTime(cpu()), inTime(distribution())]);
     const machine = new Machine({
       cpu: [processor?.manufacturer, processor?.brand].filter(Boolean).join(" "),
       architecture: arch(),
       cores: processor?.cores || availableParallelism(),
       memoryBytes: totalmem(),
-      os: [os?.distro, os?.release].filter(Boolean).join(" "),
+      os: os ?? "",
       kernel: release(),
     });
     await inTime(machine.takeSample());

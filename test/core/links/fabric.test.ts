@@ -54,7 +54,7 @@ test("after a partition, an engine gets through once the other has given up the 
 });
 
 /** Two fabrics with a link, on which they have been silent for that many sweeps. After four, a side asks to close it. */
-async function idleFor(sweepsOfA: number, sweepsOfB: number, prepare = (_: Peer) => {}) {
+async function idleFor(sweepsOfA: number, sweepsOfB: number, prepare: (peer: Peer) => void = () => {}) {
   const [a, b] = await twoFabrics();
   const peers = [a.fabric.peer(b.agent), b.fabric.peer(a.agent)];
   await Promise.all(peers.map(linkOf));
