@@ -1,6 +1,6 @@
 // One group's calls in the worker threads, as the main thread sees them. A call is answered only once every stripe has
 // said that it is done, whether it finished or was stopped: that is the fence.
-import { OfframpError, fromFailure } from "../../../proto/errors.js";
+import { OfframpError, fromFailure, nameRanks } from "../../../proto/errors.js";
 import type { Signature, Span } from "../../../proto/internal.js";
 import type { Link } from "../../links/link.js";
 import { unreachable } from "../pass.js";
@@ -111,7 +111,8 @@ export class Striping implements Employer {
     // With its trunk gone, the host closes every branch, and then answers the call itself.
     if (report.unfenced) home.close(report.reason);
     const ranks = [...this.peers.ranksOf(this.peers.self)];
-    const message = `a worker of ${this.peers.describe(this.peers.self)} cannot reach its host: ${report.reason}`;
+    // A worker may hear of the host's death before the main thread does, and must tell it alike.
+    const message = `lost ${nameRanks(ranks)} with the host's agent: ${report.reason}`;
     this.handler.fault(new OfframpError("PEER_LOST", message, { ranks }));
   }
 
