@@ -127,6 +127,7 @@ struct offramp_client {
   lane lane;
   failure ended;  // Why the session is over, if it is.
   bool polling;   // A thread sleeps on the socket, and reads it for all.
+  bool bypassed;  // A sender has read the socket since, and may have taken what that thread waits for.
   int quiet_ticks;
   int64_t next_tick_us;
   int epoll, event;  // Made by offramp_descriptor.

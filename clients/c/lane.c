@@ -34,6 +34,7 @@ static uint32_t word_at(const uint8_t* bytes) {
 static void wait_for_room(offramp_client* client) {
   struct pollfd watch = {client->lane.fd, POLLIN | POLLOUT, 0};
   if (poll(&watch, 1, HEARTBEAT_US / 1000) > 0) client->quiet_ticks = 0;
+  client->bypassed = client->polling;
   ofr_receive(client);
   ofr_count_silence(client);
 }

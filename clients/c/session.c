@@ -74,6 +74,10 @@ static void submit(offramp_request* request, offramp_v1_SessionRequest* message,
     ofr_set_failure(&request->failure, client->ended.code, client->ended.message);
     retire(request, false);
   }
+  if (!client->bypassed) return;
+  // Only the socket wakes that thread.
+  client->bypassed = false;
+  ofr_tell(client, MESSAGE(ping, 0), -1);
 }
 
 // The request is with the agent when this returns, or has failed.
