@@ -114,6 +114,7 @@ export class LocalRanks implements Limb {
     if (this.stopping) process.signal("SIGTERM");
     const exit = await process.exited;
     this.running.delete(rank);
+    process.stdin?.destroy();
     const end = exit.status !== 0 ? this.endOf(rank, exit) : this.unfinalized.get(rank);
     if (end) this.fail(end);
     else if (!this.stopping) this.report({ $case: "left", left: rank });
