@@ -83,13 +83,13 @@ export async function requestFor(flags: JobFlags, sections: readonly Section[]):
       const names = host === undefined ? undefined : expand("--host", host).join();
       // `fromPartial` drops what is undefined.
       const info = { side: on, per_node: perNode?.toString(), host: names, wdir: resolve(wdir), path };
-      return { program, arguments: args, processes, info, environment: env };
+      return { program, arguments: args, processes, info, environment: { ...flags.genv, ...env } };
     },
   );
   return SpawnRequest.fromPartial({
     commands,
     hosts: await jobHosts(flags, sections),
-    environment: { ...(flags.cleanEnv ? {} : process.env), ...flags.genv },
+    environment: flags.cleanEnv ? {} : { ...process.env },
     timeoutMs: flags.timeout,
     unbuffered: flags.unbuffered,
   });
