@@ -130,14 +130,9 @@ export class Job {
         return void owner.answer(this, report.question).then((answer) => this.root.order({ $case: "answer", answer }));
       case "signal":
         return this.terms.record.parent ? this.signal(report.signal) : owner.signal(report.signal);
-      case "done": {
+      case "done":
         clearTimeout(this.deadline);
-        if (this.started) return;
-        const { failure } = (this.refusal ??=
-          this.stopped ?? endWith(STATUS.failure, "INTERNAL", "nothing was started"));
-        const errorCodes = this.codes.map((code) => code || ErrorCode.ABORTED);
-        return this.resolveSpawned({ job: this.terms.record.id, errorCodes, failure });
-      }
+        if (!this.started) this.giveUp();
     }
   }
 
@@ -162,9 +157,17 @@ export class Job {
       if (rank < this.codes.length) this.codes[rank] = failure.code || ErrorCode.INTERNAL;
     // The lowest rank's, whichever node is quickest.
     const first = this.refusal?.failure;
-    const ranks = [...new Set([...(first?.ranks ?? []), ...failure.ranks])].sort((a, b) => a - b);
-    if (!first || failure.ranks[0]! < first.ranks[0]!) this.refusal = { status, failure: { ...failure, ranks } };
-    else this.refusal = { status: this.refusal!.status, failure: { ...first, ranks } };
+    if (!first || failure.ranks[0]! < first.ranks[0]!) this.refusal = { status, failure };
+  }
+
+  /** The refusal comes to blame every rank that could not start. */
+  private giveUp(): void {
+    const { status, failure } =
+      this.refusal ?? this.stopped ?? endWith(STATUS.failure, "INTERNAL", "nothing was started");
+    const ranks = this.codes.flatMap((code, rank) => (code ? rank : []));
+    this.refusal = { status, failure: failure && ranks.length > 0 ? { ...failure, ranks } : failure };
+    const errorCodes = this.codes.map((code) => code || ErrorCode.ABORTED);
+    this.resolveSpawned({ job: this.terms.record.id, errorCodes, failure: this.refusal.failure });
   }
 
   private checkFence(): void {
