@@ -2,11 +2,31 @@
 import { Side, type JobRecord } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import type { JobPlan, MachineShare } from "../../proto/internal.js";
+import { formatBytes } from "../../proto/units.js";
+import { MAX_START_BYTES, exhausted } from "./limits.js";
+import { sum } from "./placement.js";
 import { PMI_FD, type Command } from "./processes/starter.js";
 
 /** Another launcher's idea of who the process is. MPI libraries and `joinGroup` would believe it before ours. */
 const FOREIGN = /^(PMIX?_|OMPI_COMM_WORLD_|TORCHELASTIC_|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)$)/;
 const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
+const TEXT_OVERHEAD_BYTES = 32;
+
+const weigh = (texts: readonly string[]): number => sum(texts.map((text) => text.length + TEXT_OVERHEAD_BYTES));
+export const weighVariables = (environment: Record<string, string>): number =>
+  weigh(Object.entries(environment).flat());
+
+/** A small request for many processes could otherwise fill the agent's memory. */
+function checkSize({ commands, environment }: JobPlan, appnums: readonly number[]): void {
+  const weights = commands.map(
+    ({ program, arguments: args, info, environment }) =>
+      weigh([program, ...args, ...Object.values(info)]) + weighVariables(environment),
+  );
+  const bytes = appnums.length * weighVariables(environment) + sum(appnums.map((appnum) => weights[appnum]!));
+  if (bytes <= MAX_START_BYTES) return;
+  const what = `the arguments and variables of its ${appnums.length} processes pass ${formatBytes(MAX_START_BYTES)}`;
+  throw exhausted(`${what}; pass fewer, as with --clean-env, or use more machines`);
+}
 
 /** For each rank, the index of its command. */
 export const appnumsOf = ({ commands }: Pick<JobPlan, "commands">): number[] =>
@@ -16,6 +36,10 @@ export const appnumsOf = ({ commands }: Pick<JobPlan, "commands">): number[] =>
 export function commandsFor(job: JobRecord, plan: JobPlan, here: MachineShare, socket: string): Command[] {
   const { node, side, name } = here.agent!;
   const appnums = appnumsOf(plan);
+  checkSize(
+    plan,
+    here.ranks.map((rank) => appnums[rank]!),
+  );
   const partners = plan.machines.flatMap(({ agent, ranks }) =>
     agent!.node === node && agent!.side !== side ? ranks : [],
   );

@@ -5,12 +5,13 @@ import type { JobCommand, JobEnd, OutputPiece, SpawnRequest, SpawnResponse } fro
 import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
 import type { ChildJob, KeyValue, PmiAnswer, PmiQuestion } from "../../proto/internal.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { formatBytes } from "../../proto/units.js";
 import { printable } from "../platform/text.js";
 import { STATUS, endWith } from "./ends.js";
-import { appnumsOf } from "./environment.js";
+import { appnumsOf, weighVariables } from "./environment.js";
 import type { Hosts } from "./hosts.js";
 import { Job, type JobOwner } from "./job.js";
-import { GRACE_MS } from "./limits.js";
+import { GRACE_MS, MAX_REQUEST_BYTES, exhausted } from "./limits.js";
 import type { Names } from "./names.js";
 import { place } from "./placement.js";
 import { checkCommands } from "./request.js";
@@ -140,6 +141,9 @@ export class Launch implements JobOwner {
   private async spawn(parent: Job, rank: number, { commands, keys }: ChildJob, fromDpu: boolean): Promise<string> {
     const { plan } = parent.terms;
     const { environment, info } = plan.commands[appnumsOf(plan)[rank]!]!;
+    if (commands.length * weighVariables(environment) > MAX_REQUEST_BYTES) {
+      throw exhausted(`a spawn's commands may take ${formatBytes(MAX_REQUEST_BYTES)} at most, with their variables`);
+    }
     const heirs = commands.map((command) => {
       const { wdir = "" } = command.info;
       const folder = posix.isAbsolute(wdir) || !info.wdir ? wdir : posix.join(info.wdir, wdir);

@@ -15,6 +15,10 @@ export const MAX_HOSTS = 65_536;
 export const MAX_REQUEST_BYTES = 4 * 2 ** 20;
 /** Of a job's PMI keys and values. What one fence carries must fit a message. */
 export const MAX_KEY_BYTES = 24 * 2 ** 20;
+/** A port of MPICH over UCX grows with the machine's interfaces, and is not split as values are. */
+export const MAX_PORT_BYTES = 16 * 1024;
+/** Of the arguments and variables of a job's processes on one machine, each of which is handed its own copy. */
+export const MAX_START_BYTES = 128 * 2 ** 20;
 export const MAX_LINE_BYTES = 2 ** 20;
 export const MAX_INPUT_BYTES = 64 * 1024;
 

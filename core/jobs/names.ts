@@ -1,16 +1,14 @@
 // MPI's published names. They span the jobs that one user starts at one head, and go with the job that published them.
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { MAX_NAMES, exhausted } from "./limits.js";
-
-const MAX_PORT_LENGTH = 4096;
+import { MAX_NAMES, MAX_PORT_BYTES, exhausted } from "./limits.js";
 
 export class Names {
   private readonly entries = new Map<string, { port: string; owner: object }>();
 
   /** False if the name is taken. */
   publish(name: string, port: string, owner: object): boolean {
-    if (name.length > MAX_TEXT_LENGTH || port.length > MAX_PORT_LENGTH) {
-      throw exhausted(`a name has at most ${MAX_TEXT_LENGTH} characters, and its port ${MAX_PORT_LENGTH}`);
+    if (name.length > MAX_TEXT_LENGTH || port.length > MAX_PORT_BYTES) {
+      throw exhausted(`a name has at most ${MAX_TEXT_LENGTH} characters, and its port ${MAX_PORT_BYTES}`);
     }
     if (this.entries.has(name)) return false;
     if (this.entries.size >= MAX_NAMES) throw exhausted(`a user may publish at most ${MAX_NAMES} names`);

@@ -1,12 +1,11 @@
 // What one job's ranks on this machine share, whichever version of PMI each speaks.
 import { OfframpError } from "../../../proto/errors.js";
+import { MAX_PORT_BYTES } from "../limits.js";
 import type { PmiJob } from "./job.js";
 import { processMapping } from "./mapping.js";
 
 /** Hydra's and Slurm's figures. All must be even, or MPICH 4 splits long values in the middle of a byte. */
 export const MAXES = { kvsname_max: 256, keylen_max: 64, vallen_max: 1024 };
-/** A port of MPICH over UCX grows with the machine's interfaces, and is not split as values are. */
-const MAX_PORT_BYTES = 16 * 1024;
 const MAX_NODE_ATTRIBUTES = 4096;
 const MAPPING_KEY = "PMI_process_mapping";
 
