@@ -1,7 +1,7 @@
 // The command line and the Jobs service, on one lab. Its last node has two cards.
 import { execFile } from "node:child_process";
 import { createHash, randomBytes, randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, readdirSync, readlinkSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -28,17 +28,23 @@ const ask = (method: keyof typeof JobsService, request: object, socket = lab().n
 
 describe("ranks", () => {
   test("know their place and their partners, and nothing of an outer launcher", async () => {
-    const say = "echo $OFFRAMP_MACHINE $OFFRAMP_SIDE $OFFRAMP_PARTNERS $PMI_SIZE $PMIX_RANK$PMI_PORT$RANK$A$B $PWD";
+    const say =
+      "echo $OFFRAMP_MACHINE $OFFRAMP_SIDE $OFFRAMP_PARTNERS $PMI_SIZE $PMIX_RANK$PMI_PORT$RANK$A$B$PMI_DEBUG $PWD";
     const { status, lines } = await cli(
       lab(),
-      ["run", ...bash(`-l --genv A=a -n 4 --wdir ${folder}`, say), ":", ...bash("-n 4 --on dpu --env B --wdir /", say)],
+      [
+        ...["run", ...bash(`-l --genv A=a --genv PMI_DEBUG=c -n 4 --wdir ${folder}`, say)],
+        ...[":", ...bash("-n 4 --on dpu --env B --wdir /", say)],
+      ],
       { PMIX_RANK: "9", PMI_PORT: "x:1", RANK: "7", B: "b" },
     );
     expect(status).toBe(0);
     expect(lines).toEqual([
-      ...[0, 1].map((rank) => `${rank}: host0 host 4,5 8 ab ${folder}`),
-      ...[2, 3].map((rank) => `${rank}: host1 host 6,7 8 ab ${folder}`),
-      ...["4: dpu0 dpu 0,1", "5: dpu0 dpu 0,1", "6: dpu1 dpu 2,3", "7: dpu1-1 dpu 2,3"].map((line) => `${line} 8 ab /`),
+      ...[0, 1].map((rank) => `${rank}: host0 host 4,5 8 abc ${folder}`),
+      ...[2, 3].map((rank) => `${rank}: host1 host 6,7 8 abc ${folder}`),
+      ...["4: dpu0 dpu 0,1", "5: dpu0 dpu 0,1", "6: dpu1 dpu 2,3", "7: dpu1-1 dpu 2,3"].map(
+        (line) => `${line} 8 abc /`,
+      ),
     ]);
   });
 
@@ -86,6 +92,14 @@ describe("input and output", () => {
     job.child.stdin.end(bytes);
     const digest = (data: Buffer) => createHash("sha256").update(data).digest("hex");
     expect(digest(Buffer.from((await job.ended).stdout, "latin1"))).toBe(digest(bytes));
+  });
+
+  test("input that never ends leaves no pipe in the agent", async () => {
+    const { stdout } = await run("-n", "1", "readlink", "/proc/self/fd/0");
+    expect(stdout).toMatch(/^pipe:/);
+    const fds = `/proc/${lab().nodes[0].host.pid}/fd`;
+    const open = () => readdirSync(fds).map((fd) => readlinkSync(join(fds, fd)));
+    await until(() => expect(open()).not.toContain(stdout.trim()), 5000);
   });
 
   test("a reader that stops holds up the writer but not a kill, and one that leaves ends the job", async () => {
@@ -248,7 +262,7 @@ describe("PMI", () => {
   });
 
   test("names span jobs, and malformed input ends only its own", async () => {
-    const publish = `${PMI} pmi "cmd=publish_name service=s port=p1"; echo up; read; pmi cmd=barrier_in; pmi cmd=finalize`;
+    const publish = `${PMI} pmi "cmd=publish_name service=s port=p1$(printf %016000d 0)"; echo up; read; pmi cmd=barrier_in; pmi cmd=finalize`;
     const server = start(lab(), ["run", ...bash("--host dpu1", publish)]);
     await server.untilLines(1);
     const lookup = () => run(...bash("-n 1", `${PMI} pmi "cmd=lookup_name service=s"; echo $reply; pmi cmd=finalize`));
@@ -264,7 +278,7 @@ describe("PMI", () => {
       expect(bad).toMatchObject({ status: 1, stderr: expect.stringMatching(/offramp: rank 0 on dpu1 .*PMI/) });
     }
     expect(count()).toBe(0);
-    expect((await lookup()).stdout).toContain("port=p1");
+    expect((await lookup()).stdout).toContain(`port=p1${"0".repeat(16_000)}\n`);
     server.child.stdin.end("\n");
     expect((await server.ended).status).toBe(0);
     expect((await lookup()).stdout).toContain("rc=1");
@@ -299,6 +313,13 @@ describe("PMI", () => {
     ]);
     expect(failed).toMatchObject({ status: 5, stderr: expect.stringMatching(/spawned job .*\.1, rank . on dpu1-1/) });
     expect(missing).toMatchObject({ status: 0, stdout: "refused\n", stderr: expect.stringMatching(/host0.*\/absent/) });
+  });
+
+  test("a spawn whose commands would copy too many variables fails, and its parent goes on", async () => {
+    const block = "mcmd=spawn nprocs=1 execname=true totspawns=50 endcmd";
+    const script = `${PMI} pmi $(yes ${block} | head -50); pmi cmd=finalize`;
+    const { status, stderr } = await run(...bash(`-n 1 --env A=${"a".repeat(100_000)}`, script));
+    expect([status, stderr]).toEqual([0, expect.stringContaining("may take 4 MiB at most")]);
   });
 
   test("a host starts nothing for a DPU unless it is configured to, whichever way the request comes", async () => {
