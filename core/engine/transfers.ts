@@ -46,7 +46,7 @@ export class Transfers {
     const write = (span: Span): void => {
       if (from.region.released) return;
       if (span.length !== from.length) throw new Error(`a credit of ${span.length} bytes for ${from.length}`);
-      this.peers.peer(engine).link?.write(from, span, done);
+      this.peers.peer(engine).link?.write(from, span, () => done());
       this.peers.send(engine, { $case: "delivery", delivery: label });
     };
     const key = keyOf(engine, label);

@@ -104,7 +104,11 @@ export class Wire {
     this.watch.want(READABLE);
     this.heartbeat = new Heartbeat(
       () => this.send(Kind.HEARTBEAT, NO_SPAN),
-      () => this.close(`it has been silent for ${SILENCE_MS / 1000} s`),
+      () => {
+        // Lent pages are about to be their owner's to change, and must not arrive after that.
+        system().resetOnClose(fd);
+        this.close(`it has been silent for ${SILENCE_MS / 1000} s`);
+      },
     );
   }
 

@@ -91,6 +91,8 @@ interface System {
   lendv(socket: number, buffers: readonly Uint8Array[], loans: readonly number[]): number;
   /** Turns off Nagle's algorithm and BBR's pacing, and returns the IP addresses of the two ends; empty if it has been reset. */
   prepareStream(socket: number): { local: string; remote: string };
+  /** Makes closing the socket drop what it has not sent. */
+  resetOnClose(socket: number): void;
   /** Takes over `fd`. The callback gets the events that are ready, or -errno. */
   Watch: new (fd: number, callback: (events: number) => void) => Watch;
   /** `spill` gets the rest of a record that the wire's socket took only part of. */

@@ -67,11 +67,17 @@ Napi::Value PrepareStream(const Napi::CallbackInfo& info) {
   return ends;
 }
 
+void ResetOnClose(const Napi::CallbackInfo& info) {
+  const linger at_once{1, 0};
+  setsockopt(ToInt(info[0]), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 }  // namespace
 
 void ExportStreams(Napi::Env env, Napi::Object exports) {
   exports["readv"] = Napi::Function::New<Readv>(env);
   exports["writev"] = Napi::Function::New<Writev>(env);
+  exports["resetOnClose"] = Napi::Function::New<ResetOnClose>(env);
   exports["prepareStream"] = Napi::Function::New<PrepareStream>(env);
 }
 
