@@ -99,16 +99,6 @@ class Ours {
     return pending_.empty();
   }
 
-  void await_all() {
-    for (Naps naps; !complete();) {
-      naps.take([&] {
-        int done;
-        real.Request_get_status(pending_[0]->handle, &done, MPI_STATUS_IGNORE);
-        return false;
-      });
-    }
-  }
-
   // Repeats `test` while any is pending. If it never returns true, only MPI is left to wait for.
   template <class Test>
   bool await(Test test) {
@@ -151,14 +141,18 @@ class Ours {
 
 int wait(MPI_Request* request, MPI_Status* status) {
   Ours ours(1, request);
-  ours.await_all();
-  return ours.conclude(real.Wait(request, status));
+  int code, done;
+  const auto test = [&] { return (code = real.Test(request, &done, status)) != MPI_SUCCESS || done; };
+  return ours.conclude(ours.await(test) ? code : real.Wait(request, status));
 }
 
 int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
   Ours ours(count, requests);
-  ours.await_all();
-  return ours.conclude(real.Waitall(count, requests, statuses), count, nullptr, statuses);
+  int code, done;
+  // Of them all, as some move only while they themselves are tested: those of MPICH's collective I/O do.
+  const auto test = [&] { return (code = real.Testall(count, requests, &done, statuses)) != MPI_SUCCESS || done; };
+  if (!ours.await(test)) code = real.Waitall(count, requests, statuses);
+  return ours.conclude(code, count, nullptr, statuses);
 }
 
 int waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {

@@ -86,6 +86,14 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     expect(report).toContain("2 passed through: a communicator that has no group on the DPUs");
   });
 
+  // The report is not compared, as it counts the calls that MPI's own I/O makes.
+  test("a wait for a collective and a write keeps the write going", async () => {
+    const args = ["-n", 2, cases, "files"];
+    const [plain, ours] = await Promise.all([launch(lab(), mpi, args), shimmed(mpi, args)].map(succeeds));
+    expect(ours.stdout).toBe(plain.stdout);
+    expect(ours.stderr).toMatch(/^offramp: offloaded [1-9]/);
+  });
+
   test.each(["mpif.h", "use mpi", "use mpi_f08"].map((name, index) => [name, index + 1]))(
     "a transpose in Fortran, with %s",
     async (_, binding) => {

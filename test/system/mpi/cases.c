@@ -55,7 +55,7 @@ static const struct {
   void (*run)(void);
 } kCases[] = {
     {"collectives", collectives},     {"reductions", reductions}, {"datatypes", datatypes}, {"requests", requests},
-    {"communicators", communicators}, {"threads", threads},       {"memory", memory}};
+    {"communicators", communicators}, {"threads", threads},       {"memory", memory},       {"files", files}};
 
 int main(int argc, char** argv) {
   int provided;

@@ -27,6 +27,7 @@ void collectives(void);
 void reductions(void);
 void datatypes(void);
 void requests(void);
+void files(void);
 void communicators(void);
 void threads(void);
 void memory(void);

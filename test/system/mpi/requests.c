@@ -1,4 +1,5 @@
 // Offloaded requests among MPI's own, and programs that would deadlock if a start or a wait stalled.
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "cases.h"
@@ -121,4 +122,23 @@ void requests(void) {
   progress(0);
   progress(1);
   one_input();
+}
+
+// Rank 1 starts only once a collective write has ended, which in MPICH needs rank 0 to poll that very request.
+void files(void) {
+  double* data = take_doubles(2 * kCount, 0);
+  char path[] = "/tmp/offramp-write-XXXXXX";
+  if (rank == 0) close(mkstemp(path));
+  MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+  MPI_File file;
+  MPI_Request pending[2];
+  const int mode = MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE;
+  require(MPI_File_open(MPI_COMM_WORLD, path, mode, MPI_INFO_NULL, &file) == MPI_SUCCESS, "the file opens");
+  MPI_File_iwrite_at_all(file, 0, data, kCount, MPI_DOUBLE, &pending[0]);
+  if (rank == 1) finish(&pending[0]);
+  MPI_Iallreduce(MPI_IN_PLACE, data + kCount, kCount, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &pending[1]);
+  MPI_Waitall(2, pending, (MPI_Status[2]){0});
+  MPI_File_close(&file);
+  record(data, 2 * kCount * sizeof *data, "beside a write");
+  give_back(data, 0);
 }
