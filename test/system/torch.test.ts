@@ -29,7 +29,7 @@ test("collectives give what Gloo's do, and those that Gloo lacks work too", asyn
 
 test("DistributedDataParallel trains to Gloo's weights, and a killed rank makes backward() raise", async () => {
   const [survivor, victim] = await Promise.all(
-    startRanks(...ranks(2, "same_weights", "killed")).map(({ ended }) => ended),
+    startRanks(...ranks(2, "same_weights", "shared_buckets", "killed")).map(({ ended }) => ended),
   );
   expect(victim.status, victim.stderr).toBe("SIGKILL");
   expect(survivor.stdout).toMatch(/([\d.e-]+\n){5}(backward \d\n){4}$/);

@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import gc
 import os
 import signal
 import sys
@@ -194,6 +195,28 @@ def same_weights():
     # It starts calls in callbacks, and waits for them there. Only with one bucket do they come in one order.
     power = lambda group: (powerSGD_hook.PowerSGDState(group, start_powerSGD_iter=2), powerSGD_hook.powerSGD_hook)
     compare(hook=power, bucket_cap_mb=25)
+
+
+def shared_buckets():
+    client = offramp.torch.connection().client
+    before = set(client._session.addresses)
+    model = DistributedDataParallel(Model(), gradient_as_bucket_view=True)
+    train(model, steps=3)
+    assert client.is_shared(model.module.layers[3].weight.grad.numpy())
+    del model
+    # After this, the thread that finishes work holds none of the buckets.
+    dist.barrier()
+    gc.collect()
+    assert client._session.addresses <= before
+
+    # Memory whose address a program may know stays where it is.
+    model = DistributedDataParallel(Model(), gradient_as_bucket_view=True)
+    train(model, steps=2)
+    weight, own = model.module.layers[3].weight, values(20_000)
+    view, address = weight.grad.numpy(), own.data_ptr()
+    weight.register_hook(lambda _: dist.all_reduce(own))
+    train(model, steps=3)
+    assert weight.grad.data_ptr() == view.ctypes.data and own.data_ptr() == address
 
 
 def killed():

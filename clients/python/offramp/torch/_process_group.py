@@ -1,4 +1,5 @@
 import datetime
+import inspect
 import math
 import weakref
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import torch.distributed as dist
 from .._errors import OfframpError, invalid
 from .._group import Group
 from .._library import Collective
+from ._buckets import is_reducer, share
 from ._connection import Connection
 from ._tensors import Buffer, start
 from ._work import Step, Tensors, Work
@@ -40,6 +42,8 @@ class ProcessGroup(dist.ProcessGroup):
         # Called directly, a group also takes a bare tensor, and a bare op.
         tensors = [tensors] if isinstance(tensors, torch.Tensor) else tensors
         op = dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
+        if len(tensors) == 1 and is_reducer(inspect.currentframe()):
+            share(self._connection.client, tensors[0])
         return self._each(Collective.ALLREDUCE, tensors, tensors, opts, reduction=op)
 
     allreduce_coalesced = allreduce
