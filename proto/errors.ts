@@ -49,3 +49,5 @@ export function nameRanks(ranks: Iterable<number>): string {
   const shown = runs.length > 16 ? [...runs.slice(0, 16), `... (${sorted.length} in all)`] : runs;
   return `${sorted.length === 1 ? "rank" : "ranks"} ${shown.join(", ")}`;
 }
+
+export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);

@@ -1,12 +1,10 @@
 // The rules of one-sided requests that need no state. The client, its agent and the target's engine all apply them.
 import { ErrorCode, type Atomic, type Extent, type Failure, type LocalExtent } from "./api.js";
 import type { Notification, Transfer } from "./api.js";
-import { OfframpError } from "./errors.js";
+import { OfframpError, invalid } from "./errors.js";
 import { MAX_LIST_PIECES, NOTIFICATIONS, QUEUES, QUEUE_ENTRIES } from "./limits.js";
 
 export const WORD_BYTES = 8;
-
-const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
 export function checkRank(rank: number, size: number): void {
   if (rank >= size) throw invalid(`there is no rank ${rank} in a group of ${size}`);

@@ -1,5 +1,5 @@
 // Serves the pool to the agent at the other end of a link: the host's, or this DPU's own.
-import { OfframpError, toFailure } from "../../proto/errors.js";
+import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
 import { PoolReply, type PoolChunk, type PoolRequest } from "../../proto/internal.js";
 import { POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { intercept } from "../../core/links/intercept.js";
@@ -16,8 +16,6 @@ interface Copy {
   readonly handle: Handle | Draft;
   moved: number;
 }
-
-const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
 export class PoolServer {
   private readonly copies = new Map<number, Copy>();

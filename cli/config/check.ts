@@ -18,7 +18,7 @@ import { detectFromSysfs, type Detection } from "../../core/platform/pci/detect.
 import { printable } from "../../core/platform/text.js";
 import { readTlsFiles, warningsAbout } from "../../core/platform/tls-files.js";
 import { Side } from "../../proto/api.js";
-import { OfframpError, messageOf, type ErrorCode } from "../../proto/errors.js";
+import { OfframpError, invalid, messageOf, type ErrorCode } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import { MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
 
@@ -44,8 +44,6 @@ export interface ConfigReport {
 
 /** Throws what stops an agent, and returns warnings. */
 type Check = () => string[] | void;
-
-const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
 /** Reads the process's environment unless given another. Faults are findings: it throws only for a bug. */
 export function checkConfig(options: ConfigOptions = {}): ConfigReport {

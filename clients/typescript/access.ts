@@ -1,8 +1,9 @@
 // Which bytes of the caller's arrays a call touches. The agent sees only copies of ordinary arrays, so it is the
 // client that keeps two pending calls off the same bytes.
+import { invalid } from "../../proto/errors.js";
 import { Collective } from "../../proto/api.js";
 import { elementBytes } from "../../proto/elements.js";
-import { invalid, overlap, type Arguments } from "./arguments.js";
+import { overlap, type Arguments } from "./arguments.js";
 
 const { BROADCAST, EXSCAN, GATHER, RECEIVE, REDUCE, REDUCE_SCATTER, SCATTER, SEND } = Collective;
 

@@ -2,7 +2,7 @@
 import { inspect, types } from "node:util";
 import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
 import { elementBytes, nameOf } from "../../proto/elements.js";
-import { OfframpError } from "../../proto/errors.js";
+import { invalid } from "../../proto/errors.js";
 import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../proto/limits.js";
 import type * as Api from "./types.js";
 
@@ -25,8 +25,6 @@ const ARRAY_TYPES: Record<string, DataType> = {
   Float32Array: DataType.F32,
   Float64Array: DataType.F64,
 };
-
-export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
 export const show = (value: unknown): string =>
   typeof value === "string" ? JSON.stringify(value.slice(0, 80)) : inspect(value, { depth: -1 });

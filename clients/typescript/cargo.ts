@@ -1,7 +1,7 @@
 import type { Call, CallResult } from "../../proto/api.js";
-import type { OfframpError } from "../../proto/errors.js";
+import { invalid, type OfframpError } from "../../proto/errors.js";
 import type { Access } from "./access.js";
-import { invalid, type Arguments } from "./arguments.js";
+import { type Arguments } from "./arguments.js";
 import type { Carrier, Memory } from "./memory.js";
 
 /** A call's buffers on their way. The last is the one that the agent writes. */

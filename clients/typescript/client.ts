@@ -1,9 +1,9 @@
 import { constants } from "node:buffer";
 import { Placement } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
 import { DEFAULT_SOCKET, MAX_RANKS } from "../../proto/limits.js";
 import { Uses } from "./access.js";
-import { checkOptions, choiceOf, flag, integer, invalid, text, timeoutOf } from "./arguments.js";
+import { checkOptions, choiceOf, flag, integer, text, timeoutOf } from "./arguments.js";
 import type { Connection } from "./calls.js";
 import { Group } from "./group.js";
 import { readLaunch } from "./launcher.js";

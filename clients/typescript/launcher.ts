@@ -1,5 +1,5 @@
 // What a process can learn of itself from the program that started it.
-import { invalid } from "./arguments.js";
+import { invalid } from "../../proto/errors.js";
 
 type Environment = Readonly<Record<string, string | undefined>>;
 

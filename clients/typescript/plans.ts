@@ -1,7 +1,7 @@
 // One membership's persistent collectives.
 import { Collective } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
-import { invalid, readArguments, show, signalOf, type AnyOptions } from "./arguments.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
+import { readArguments, show, signalOf, type AnyOptions } from "./arguments.js";
 import { resultOf, type Calls } from "./calls.js";
 import type { Cargo } from "./cargo.js";
 import type { CollectiveOptions, Plan, TypedArray } from "./types.js";

@@ -1,8 +1,9 @@
 // Whole named segments, copied to and from the DPU's pool. docs/pool.md is the manual.
 import { constants } from "node:buffer";
+import { invalid } from "../../proto/errors.js";
 import type { SegmentKey } from "../../proto/api.js";
 import { DEFAULT_TIMEOUT_MS, POOL_CHUNK_BYTES } from "../../proto/limits.js";
-import { bytesOf, checkOptions, invalid, show, text, timeoutOf } from "./arguments.js";
+import { bytesOf, checkOptions, show, text, timeoutOf } from "./arguments.js";
 import { getSegment, listPools, putSegment, removeSegment, type Terms } from "./pool-calls.js";
 import type { Session } from "./session.js";
 import type { Route } from "./transports.js";

@@ -1,3 +1,4 @@
+import { invalid } from "../../proto/errors.js";
 import { JobsService, type JobsServer, type RunRequest, type RunResponse } from "../../proto/api.js";
 import type { Server } from "@grpc/grpc-js";
 import { HEARTBEAT_MS } from "../../proto/heartbeat.js";
@@ -6,7 +7,6 @@ import { STATUS, endWith } from "../jobs/ends.js";
 import { Jobs } from "../jobs/jobs.js";
 import type { Launch } from "../jobs/launch.js";
 import { MAX_INPUT_BYTES } from "../jobs/limits.js";
-import { invalid } from "../jobs/request.js";
 import type { Site } from "../jobs/site.js";
 import { watchExit, type Callers, type User } from "./callers.js";
 import { duplex, unary, type Conversation, type Stream } from "./handlers.js";

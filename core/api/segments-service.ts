@@ -1,7 +1,7 @@
 // offramp.v1.Segments. Bytes pass through a shared buffer of this agent's, which the DPU reads and writes.
 import type { ServerReadableStream, ServerWritableStream } from "@grpc/grpc-js";
 import type * as Api from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
 import { toStatus } from "../../proto/grpc.js";
 import { MAX_TEXT_LENGTH, POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { Region } from "../memory/region.js";
@@ -17,8 +17,6 @@ const STALL_MS = 5 * 60_000;
 
 type PutCall = ServerReadableStream<Api.SegmentsPutRequest, Api.SegmentsPutResponse>;
 type GetCall = ServerWritableStream<Api.SegmentsGetRequest, Api.SegmentsGetResponse>;
-
-const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
 /** Waits for something that is up to the caller. */
 function awaitCaller<Result>(call: PutCall | GetCall, step: Promise<Result>): Promise<Result> {

@@ -1,12 +1,12 @@
 // A child's end of one edge of a job's tree.
 import { Side } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
 import { Heartbeat } from "../../proto/heartbeat.js";
 import type { Agent, TreeServer } from "../../proto/internal.js";
 import { negotiate } from "../groups/protocol.js";
 import type { Branch } from "../jobs/branch.js";
 import type { Jobs } from "../jobs/jobs.js";
-import { checkSignal, invalid } from "../jobs/request.js";
+import { checkSignal } from "../jobs/request.js";
 import type { Callers } from "./callers.js";
 import { checkClaim } from "./cluster-service.js";
 import { duplex } from "./handlers.js";

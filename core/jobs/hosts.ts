@@ -1,9 +1,8 @@
 // The hosts that a job and its children may use, and what a command's info says of them.
 import { Side, type GetStatusResponse, type JobCommand, type JobHost } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
 import { quoted } from "../platform/text.js";
 import { sum, type Demand, type Place } from "./placement.js";
-import { invalid } from "./request.js";
 
 const SURVEY_FAN_OUT = 64;
 const SIDES = new Map([

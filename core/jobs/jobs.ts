@@ -9,7 +9,7 @@ import {
   type JobRecord,
 } from "../../proto/api.js";
 import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce } from "../../proto/grpc.js";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Opening } from "../../proto/internal.js";
@@ -22,7 +22,7 @@ import { Ledger } from "./ledger.js";
 import { GRACE_MS } from "./limits.js";
 import { OutputTail } from "./output-tail.js";
 import { ranksOf } from "./placement.js";
-import { checkRequest, checkSignal, invalid } from "./request.js";
+import { checkRequest, checkSignal } from "./request.js";
 import { checkRole, checkWelcome } from "./shares.js";
 import type { Report, Site } from "./site.js";
 

@@ -1,5 +1,6 @@
 // What one user has at one agent.
 import { createHash } from "node:crypto";
+import { invalid } from "../../proto/errors.js";
 import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../proto/api.js";
 import { quoted } from "../platform/text.js";
 import type { Branch } from "./branch.js";
@@ -8,7 +9,6 @@ import { MAX_JOBS, MAX_PROCESSES, MAX_REMEMBERED, REMEMBERED_MS, exhausted } fro
 import { Names } from "./names.js";
 import type { OutputTail } from "./output-tail.js";
 import { sum } from "./placement.js";
-import { invalid } from "./request.js";
 
 /** Clients write a map's entries in any order. */
 function digestOf(request: SpawnRequest): string {

@@ -1,13 +1,12 @@
 // The job as its PMI server on one machine sees it. Fences and questions go up the tree.
 import { JobCommand, type JobEnd, type JobRecord } from "../../proto/api.js";
-import { fromFailure } from "../../proto/errors.js";
+import { fromFailure, invalid } from "../../proto/errors.js";
 import type { JobPlan, KeyValue, PmiAnswer, PmiQuestion } from "../../proto/internal.js";
 import { formatBytes } from "../../proto/units.js";
 import { STATUS, endBy, endWith } from "./ends.js";
 import { Keys } from "./keys.js";
 import { MAX_REQUEST_BYTES } from "./limits.js";
 import type { PmiJob, SpawnRequest } from "./pmi/job.js";
-import { invalid } from "./request.js";
 import type { Report } from "./site.js";
 
 export interface RelayHost {

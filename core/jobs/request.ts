@@ -1,14 +1,12 @@
 // Checks what a caller asks for.
 import { constants } from "node:os";
 import { SpawnRequest, type JobCommand } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { invalid } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
 import { quoted } from "../platform/text.js";
 import { MAX_HOSTS, MAX_REQUEST_BYTES } from "./limits.js";
-
-export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
 function checkEnvironment(environment: Record<string, string>): void {
   for (const [name, value] of Object.entries(environment)) {

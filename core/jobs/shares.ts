@@ -1,10 +1,9 @@
 // What an agent keeps of an opening, and what it hands on to whom.
 import { PairingState, Side, type AgentStatus } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
 import type { NodeShare, Opening } from "../../proto/internal.js";
 import type { Child } from "./edge.js";
 import { ranksOf, spread } from "./placement.js";
-import { invalid } from "./request.js";
 import type { Site } from "./site.js";
 
 /** 4,096 nodes are three hops deep. */

@@ -1,6 +1,6 @@
 // One session's groups, by the numbers that its client gave them.
 import { Placement, type Join, type Joined, type Shrink, type Split } from "../../proto/api.js";
-import { OfframpError, toFailure } from "../../proto/errors.js";
+import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../proto/limits.js";
 import type { Groups } from "../groups/groups.js";
@@ -9,8 +9,6 @@ import { membersOf } from "../groups/table.js";
 import type { Accounts } from "./accounts.js";
 import { checkTimeout } from "./call.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
-
-const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
 export class Memberships {
   /** A number is taken from the moment that its group is asked for. */

@@ -2,7 +2,7 @@
 // the table of buffers in docs/api.md, and all that one rank can check alone.
 import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
 import { elementBytes, isFloat, isIntegerOp, isPairOp, isReduction, nameOf } from "../../proto/elements.js";
-import { OfframpError } from "../../proto/errors.js";
+import { invalid } from "../../proto/errors.js";
 import type { Claim, Signature } from "../../proto/internal.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
 
@@ -38,7 +38,6 @@ interface Meaning {
   readonly pairs?: { sends: number[]; receives: number[] };
 }
 
-const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 const whole = (length: number): Extent => ({ offset: 0, length });
 const sum = (counts: readonly number[]): number => counts.reduce((total, count) => total + count, 0);
 

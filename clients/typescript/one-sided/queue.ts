@@ -1,8 +1,8 @@
 import type { Piece, Transfer } from "../../../proto/api.js";
-import { asOfframpError, type OfframpError } from "../../../proto/errors.js";
+import { asOfframpError, invalid, type OfframpError } from "../../../proto/errors.js";
 import { QUEUE_ENTRIES } from "../../../proto/limits.js";
 import { checkListLength, checkRoom, checkTransfer } from "../../../proto/one-sided.js";
-import { checkOptions, invalid } from "../arguments.js";
+import { checkOptions } from "../arguments.js";
 import type { WaitOptions } from "../types.js";
 import { byteCount, notificationOf, remoteOf, uint32, waitOf } from "./arguments.js";
 import type { Channel, Lent, Op } from "./channel.js";

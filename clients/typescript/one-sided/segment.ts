@@ -1,8 +1,8 @@
 import type { CallResult, LocalExtent } from "../../../proto/api.js";
-import { OfframpError } from "../../../proto/errors.js";
+import { OfframpError, invalid } from "../../../proto/errors.js";
 import { NOTIFICATIONS } from "../../../proto/limits.js";
 import { checkWithin } from "../../../proto/one-sided.js";
-import { bytesOf, invalid } from "../arguments.js";
+import { bytesOf } from "../arguments.js";
 import type { TypedArray, TypedArrayConstructor } from "../types.js";
 import { WAIT_OPTIONS, byteCount, uint32, waitOf } from "./arguments.js";
 import { inMemory, type Channel, type Lent, type Op } from "./channel.js";

@@ -1,8 +1,8 @@
 // How one membership's segments come to be.
 import { constants } from "node:buffer";
 import type { AddSegment } from "../../../proto/api.js";
-import { OfframpError, asOfframpError, toFailure } from "../../../proto/errors.js";
-import { bytesOf, checkOptions, invalid, show, text } from "../arguments.js";
+import { OfframpError, asOfframpError, invalid, toFailure } from "../../../proto/errors.js";
+import { bytesOf, checkOptions, show, text } from "../arguments.js";
 import { checkNotFired } from "../calls.js";
 import type { WaitOptions } from "../types.js";
 import { WAIT_OPTIONS, byteCount, uint32, waitOf } from "./arguments.js";
