@@ -7,8 +7,12 @@ export interface BranchHandler {
   lost(reason: string, wasOpen: boolean): void;
 }
 
+let lastSerial = 0;
+
 /** A stripe's own connection to a host or an engine, from when it is first wanted. Work waits, in order, until it opens. */
 export class BranchEnd {
+  /** Tells it from earlier and later branches to the same end. */
+  readonly serial = ++lastSerial;
   link: Link | undefined;
   /** Whether the main thread has been asked for it, or has handed it over. */
   asked = false;

@@ -41,7 +41,7 @@ export type Order =
   | { readonly order: "close"; readonly group: string }
   /** Hands over an admitted descriptor. */
   | { readonly order: "link"; readonly end: End; readonly kind: LinkKind; readonly fd: number; readonly ours: boolean }
-  | { readonly order: "unlink"; readonly end: End; readonly reason: string }
+  | { readonly order: "unlink"; readonly end: End; readonly reason: string; readonly serial?: number }
   | { readonly order: "unmap"; readonly mapping: number }
   | { readonly order: "exit" };
 
@@ -51,8 +51,8 @@ interface About {
 }
 
 export type Report =
-  /** Sent when a task first needs that end. `dial`: it has no branch there, and has not asked for one. */
-  | (About & { readonly report: "uses"; readonly end: End; readonly dial: boolean })
+  /** Sent when a task first needs that end. `dial`: the serial of a branch to ask for, or 0 if it has asked. */
+  | (About & { readonly report: "uses"; readonly end: End; readonly dial: number })
   /** `unfenced`: writes to the call's buffers may yet land. */
   | (About & { readonly report: "lost"; readonly end: End; readonly reason: string; readonly unfenced: boolean })
   /** Finished or stopped, and every write has landed. */

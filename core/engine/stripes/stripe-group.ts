@@ -114,7 +114,13 @@ export class StripeGroup {
     const branch = this.stripe.branch(end);
     if (task.uses.has(end)) return branch;
     task.uses.add(end);
-    this.stripe.report({ report: "uses", group: this.group, flow: task.flow, end, dial: !branch.asked });
+    this.stripe.report({
+      report: "uses",
+      group: this.group,
+      flow: task.flow,
+      end,
+      dial: branch.asked ? 0 : branch.serial,
+    });
     branch.asked = true;
     return branch;
   }

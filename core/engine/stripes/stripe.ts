@@ -38,8 +38,11 @@ export class Stripe implements StripeContext {
       case "link":
         if (this.branch(order.end).taken) this.branch(order.end).lose("it opened another connection");
         return this.branch(order.end).connect(linkOn(order.kind, order.fd), order.ours);
-      case "unlink":
-        return this.branches.get(order.end)?.lose(order.reason);
+      case "unlink": {
+        const branch = this.branches.get(order.end);
+        if (branch && (order.serial ?? branch.serial) === branch.serial) branch.lose(order.reason);
+        return;
+      }
       case "unmap":
         this.mapped.get(order.mapping)?.release();
         return void this.mapped.delete(order.mapping);

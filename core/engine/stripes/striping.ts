@@ -104,7 +104,7 @@ export class Striping implements Employer {
     if (report.report === "uses") {
       if (home) return void (report.dial && this.workers.dialHome(home, stripe));
       const peer = this.peers.peer(engine);
-      if (report.dial) this.workers.dialPeer(peer, stripe);
+      if (report.dial) this.workers.dialPeer(peer, stripe, report.dial);
       return;
     }
     if (!home) return this.handler.engineLost(engine, report.reason);

@@ -83,9 +83,10 @@ export class Workers {
   }
 
   /** Every message needs both its ends, so it is enough that one of them dials. */
-  dialPeer(peer: Peer, stripe: number): void {
+  dialPeer(peer: Peer, stripe: number, serial: number): void {
     peer.whenSettled((link) => {
-      if (!link) return this.unlink(stripe, peer.agent.bootId, peer.reason);
+      // By now the thread may have a newer branch to that engine, for another group.
+      if (!link) return this.unlink(stripe, peer.agent.bootId, peer.reason, serial);
       this.notePeer(peer, link);
       if (this.bootId < peer.agent.bootId) this.ask(link, stripe);
     });
@@ -109,11 +110,14 @@ export class Workers {
 
   /** Closes the branches of a trunk that has closed: a home agent's link, or that to the engine with this boot id. */
   prune(closed: Link | string, reason: string): void {
+    // A thread may want a branch that we have yet to hear of.
+    const ends = new Set<End>(typeof closed === "string" ? [closed] : []);
     for (const [link, { end }] of this.trunks) {
       if (link !== closed && end !== closed) continue;
       this.trunks.delete(link);
-      for (const stripe of this.threads.keys()) this.unlink(stripe, end, reason);
+      ends.add(end);
     }
+    for (const end of ends) for (const stripe of this.threads.keys()) this.unlink(stripe, end, reason);
   }
 
   private notePeer({ agent }: Peer, link: Link): void {
@@ -147,8 +151,8 @@ export class Workers {
     else system().close(fd);
   }
 
-  private unlink(stripe: number, end: End, reason: string): void {
-    this.threads.get(stripe)?.order({ order: "unlink", end, reason });
+  private unlink(stripe: number, end: End, reason: string, serial?: number): void {
+    this.threads.get(stripe)?.order({ order: "unlink", end, reason, serial });
   }
 
   private endWhenIdle(): void {
