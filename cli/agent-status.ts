@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 import { Client, credentials, type ChannelCredentials } from "@grpc/grpc-js";
 import { NodeService, type GetStatusResponse, type ListGroupsResponse, type ListLimitsResponse } from "../proto/api.js";
-import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, callOnce } from "../proto/grpc.js";
+import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../proto/grpc.js";
 import { DEFAULT_SOCKET } from "../proto/limits.js";
 import { readLabFile } from "./lab/lab-file.js";
 
@@ -15,7 +15,7 @@ export type Target = string | { name: string; address: string; credentials: Chan
 export const dial = (target: Target): Client =>
   typeof target === "string"
     ? new Client(`unix:${resolve(target)}`, credentials.createInsecure(), CHANNEL_OPTIONS)
-    : new Client(`dns:///${target.address}`, target.credentials, TLS_CHANNEL_OPTIONS);
+    : new Client(targetOf(target.address), target.credentials, TLS_CHANNEL_OPTIONS);
 
 export const terms = (target: Target): { peer: string; timeoutMs: number } => ({
   peer: `the agent at ${typeof target === "string" ? target : target.address}`,

@@ -1,5 +1,5 @@
 // What every gRPC client and server of ours has in common: addresses, channel settings, and errors on the wire.
-import { isIPv6 } from "node:net";
+import { isIPv4, isIPv6 } from "node:net";
 import { Metadata, status } from "@grpc/grpc-js";
 import type { ChannelOptions, Client, ServiceError, StatusObject } from "@grpc/grpc-js";
 import { Failure } from "./api.js";
@@ -31,6 +31,10 @@ const isScopedIPv6 = (host: string): boolean => isIPv6(host.replace(/%[\w.-]+$/,
 
 export const formatAddress = ({ host, port }: Address): string =>
   host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+
+/** For HOST:PORT. A DNS resolver is made only if need be: in some builds of Node, each holds a descriptor until collected. */
+export const targetOf = (address: string): string =>
+  isIPv4(address.replace(/:\d+$/, "")) ? `ipv4:${address}` : `dns:///${address}`;
 
 export const CHANNEL_OPTIONS: ChannelOptions = {
   "grpc.enable_http_proxy": 0,

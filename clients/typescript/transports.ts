@@ -7,7 +7,14 @@ import { Lane, lanePath } from "../../core/native/lane.js";
 import { system, takeDescriptor } from "../../core/native/system.js";
 import { CollectivesClient, SessionRequest, SessionResponse } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
-import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress } from "../../proto/grpc.js";
+import {
+  CHANNEL_OPTIONS,
+  TLS_CHANNEL_OPTIONS,
+  formatAddress,
+  fromStatus,
+  parseAddress,
+  targetOf,
+} from "../../proto/grpc.js";
 import { MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
 import type { ConnectOptions } from "./types.js";
 
@@ -88,7 +95,7 @@ export function grpcRoute(text: string, tls: ConnectOptions["tls"]): Route {
   }
   const open = (receiver: Receiver): Transport => {
     const options = { ...TLS_CHANNEL_OPTIONS, "grpc-node.flow_control_window": 8 * 2 ** 20 };
-    const client = new CollectivesClient(`dns:///${address}`, credentials, options);
+    const client = new CollectivesClient(targetOf(address), credentials, options);
     const stream = client.session();
     stream.on("data", (response: SessionResponse) => receiver.response(response));
     stream.on("error", (error: ServiceError) => receiver.closed(fromStatus(error, peer)));
@@ -101,5 +108,5 @@ export function grpcRoute(text: string, tls: ConnectOptions["tls"]): Route {
       },
     };
   };
-  return { peer, open, dial: () => new Client(`dns:///${address}`, credentials, TLS_CHANNEL_OPTIONS) };
+  return { peer, open, dial: () => new Client(targetOf(address), credentials, TLS_CHANNEL_OPTIONS) };
 }

@@ -4,7 +4,7 @@ import type { AdmitResponse, Enlistment, MeetResponse, Seating } from "../../pro
 import type { ServiceError } from "@grpc/grpc-js";
 import { NodeService } from "../../proto/api.js";
 import { OfframpError, asOfframpError } from "../../proto/errors.js";
-import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus } from "../../proto/grpc.js";
+import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus, targetOf } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import { describeAgent } from "../engine/peers.js";
 import type { Wish } from "../links/choice.js";
@@ -88,7 +88,7 @@ export class Cluster {
   /** A bare address may be any agent of the cluster. */
   private dial(agent: Agent | string): ClusterClient {
     const [address, expected] = typeof agent === "string" ? [agent] : [agent.address, agent];
-    return new ClusterClient(`dns:///${address}`, this.tls.clientCredentials(expected), TLS_CHANNEL_OPTIONS);
+    return new ClusterClient(targetOf(address), this.tls.clientCredentials(expected), TLS_CHANNEL_OPTIONS);
   }
 }
 

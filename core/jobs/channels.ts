@@ -1,7 +1,7 @@
 // Channels to other agents. Each serves one edge at a time, and then waits a little for the next job: a TLS handshake
 // costs as much as starting a node's ranks.
 import type { ChannelCredentials } from "@grpc/grpc-js";
-import { TLS_CHANNEL_OPTIONS } from "../../proto/grpc.js";
+import { TLS_CHANNEL_OPTIONS, targetOf } from "../../proto/grpc.js";
 import { TreeClient } from "../../proto/internal.js";
 import { QUIET_MS } from "../platform/listeners.js";
 import { OUTPUT_CHANNEL_OPTIONS } from "./limits.js";
@@ -24,7 +24,7 @@ export function leaseChannel(address: string, credentials: ChannelCredentials): 
   idle.delete(address);
   clearTimeout(spare?.timer);
   const options = { ...TLS_CHANNEL_OPTIONS, ...OUTPUT_CHANNEL_OPTIONS };
-  const client = spare?.client ?? new TreeClient(`dns:///${address}`, credentials, options);
+  const client = spare?.client ?? new TreeClient(targetOf(address), credentials, options);
   const expire = (): void => {
     idle.delete(address);
     client.close();

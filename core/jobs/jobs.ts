@@ -10,7 +10,7 @@ import {
 } from "../../proto/api.js";
 import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../proto/api.js";
 import { OfframpError, invalid } from "../../proto/errors.js";
-import { TLS_CHANNEL_OPTIONS, callOnce } from "../../proto/grpc.js";
+import { TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../../proto/grpc.js";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Opening } from "../../proto/internal.js";
 import { quoted } from "../platform/text.js";
@@ -149,7 +149,7 @@ export class Jobs {
   }
 
   private statusAt(address: string): Promise<GetStatusResponse> {
-    const client = new NodeClient(`dns:///${address}`, this.site.credentials(), TLS_CHANNEL_OPTIONS);
+    const client = new NodeClient(targetOf(address), this.site.credentials(), TLS_CHANNEL_OPTIONS);
     return callOnce(client, NodeService.getStatus, {}, { peer: `the agent at ${address}`, timeoutMs: SILENCE_MS });
   }
 

@@ -245,7 +245,9 @@ describe("gRPC alone", () => {
     expect((await statusVia(encodeURIComponent(host().socket.slice(1)))).agent.name).toBe("host0");
     const http2 = connectHttp2("http://localhost", { createConnection: () => dial(host().socket) });
     onTestFinished(() => http2.destroy());
+    // Later versions of Node end the whole session, and give PROTOCOL_ERROR by its number.
+    http2.on("error", () => {});
     const [error] = await once(http2.request({ ":method": "POST", ":authority": host().socket }), "error");
-    expect(error.message).toMatch(/PROTOCOL_ERROR/);
+    expect(error.message).toMatch(/PROTOCOL_ERROR|error code 1$/);
   });
 });
