@@ -14,9 +14,13 @@ test("the judge of crashes refuses a torn put, a lost segment and a stranger's b
   expect(allowed(old, undefined, next)).toBe(false);
 });
 
-test(`over ${KILLS} kills of a busy pool, it always opens, and has all that was flushed`, { timeout: 60_000 + KILLS * 5000 }, async () => {
-  const counts = await crashRepeatedly(join(newFolder(), "pool"));
-  console.log(JSON.stringify(counts));
-  expect(counts.stepsDone).toBeGreaterThan(0);
-  expect(counts.unflushedLost).toBe(0);
-});
+test(
+  `over ${KILLS} kills of a busy pool, it always opens, and has all that was flushed`,
+  { timeout: 60_000 + KILLS * 5000 },
+  async () => {
+    const counts = await crashRepeatedly(join(newFolder(), "pool"));
+    console.log(JSON.stringify(counts));
+    expect(counts.stepsDone).toBeGreaterThan(0);
+    expect(counts.unflushedLost).toBe(0);
+  },
+);

@@ -27,7 +27,8 @@ export interface Step {
 }
 
 const same = (a?: Buffer, b?: Buffer) => (a && b ? a.equals(b) : a === b);
-export const resultOf = ({ action, version, length }: Step) => (action === "remove" ? undefined : contentOf(version, length));
+export const resultOf = ({ action, version, length }: Step) =>
+  action === "remove" ? undefined : contentOf(version, length);
 
 /** Whether a segment that was `old` may be `found` after a crash, in the middle of `step` if there is one. */
 export function allowed(old: Buffer | undefined, step: Step | undefined, found: Buffer | undefined): boolean {
@@ -61,7 +62,9 @@ export async function crashRepeatedly(path: string, afterKill = () => {}) {
     });
     const plans = Object.fromEntries(USERS.map((user) => [user, range(STEPS).map(() => stepOf(user))]));
     const writer = fileURLToPath(new URL("writer.js", import.meta.url));
-    const child = spawn(process.execPath, [writer, JSON.stringify({ settings, plans })], { stdio: ["ignore", "pipe", "inherit"] });
+    const child = spawn(process.execPath, [writer, JSON.stringify({ settings, plans })], {
+      stdio: ["ignore", "pipe", "inherit"],
+    });
     const exited = once(child, "exit");
 
     // Counted in its own lines, so that a slow machine is struck at the same places.
