@@ -217,7 +217,9 @@ export async function lowMemlock() {
   });
   for (const agent of [host0, dpu1]) {
     const members = await join();
-    const refused = (member) => assert.rejects(allreduce(member, STRIPED_LENGTH), namesIt(agent.ip));
+    // One stripe on a DPU: with several, the error is that of whichever fails first.
+    const length = agent === host0 ? STRIPED_LENGTH : 10_000;
+    const refused = (member) => assert.rejects(allreduce(member, length), namesIt(agent.ip));
     await withMemlock(agent.pid, 65536, () => Promise.all(members.map(refused)));
     // A host refuses the one call. An engine's failure ends the group, and no link.
     const next = agent === host0 ? members : await join();
