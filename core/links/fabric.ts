@@ -10,7 +10,7 @@ import type { Link } from "./link.js";
 import { answerProbe, offerProbe } from "./probe.js";
 import { Retirement, SWEEP_MS } from "./retirement.js";
 
-const ASK_AGAIN_MS = 1000;
+export const ASK_AGAIN_MS = 1000;
 
 export interface FabricHandler {
   frame(peer: Peer, frame: Frame): void;
@@ -47,6 +47,11 @@ export class Peer {
     this.deadline = setTimeout(() => this.lose("no data connection was made in time"), ADMISSION_MS).unref();
   }
 
+  /** Whether it still waits for its one link. */
+  get wanting(): boolean {
+    return !this.link && !this.lost && !this.retired;
+  }
+
   send(frame: Frame): void {
     this.retirement?.used();
     if (this.link && !this.retirement!.paused) this.link.send(frame);
@@ -62,7 +67,7 @@ export class Peer {
   }
 
   connect(link: Link): void {
-    if (this.link || this.lost || this.retired) return link.close("the connection is no longer wanted");
+    if (!this.wanting) return link.close("the connection is no longer wanted");
     this.link = link;
     const retirement = (this.retirement = new Retirement(link, {
       spare: () => this.handler.spare(this),
@@ -122,7 +127,7 @@ export class Fabric {
     if (known) return known;
     const peer = this.add(agent);
     peer.dialling = true;
-    this.dial(peer).catch((error) => peer.lose(messageOf(error)));
+    this.dial(peer).catch((error) => peer.wanting && peer.lose(messageOf(error)));
     return peer;
   }
 
@@ -140,7 +145,7 @@ export class Fabric {
     const admitted = (link: Link): void => {
       // With `auto`, the caller asks again.
       prove(peer, link, offerProbe).catch(
-        (error) => agreed.link === "auto" || peer.link || peer.lose(messageOf(error)),
+        (error) => agreed.link !== "auto" && peer.wanting && peer.lose(messageOf(error)),
       );
     };
     return { ...agreed, token: this.admissions.issue(kindOf(agreed), admitted) };
@@ -192,7 +197,7 @@ export class Fabric {
   private async dial(peer: Peer, rdmaFailure = ""): Promise<void> {
     const { token, dataPort, ...agreed } = await this.askAdmission(peer.agent, wishFor(this.setting, rdmaFailure));
     if (token.length === 0) await sleep(ASK_AGAIN_MS, undefined, { ref: false });
-    if (peer.link || peer.lost) return;
+    if (!peer.wanting) return;
     // It has not dialled us, so it must have had a link that we gave up. The peer's deadline bounds the asking.
     if (token.length === 0) return this.dial(peer, rdmaFailure);
     const to = { host: parseAddress(peer.agent.address, "the peer's address").host, port: dataPort };

@@ -6,7 +6,7 @@ import type { Link } from "./link.js";
 export const SWEEP_MS = 10_000;
 /** Sweeps, not time, as after a freeze the clock would outrun the frames that are waiting to be read. */
 const SWEEPS_TO_ASK = 4;
-/** Longer than a frame can be under way: so a side that has sent one since the asking always says to keep the link. */
+/** Fewer, as the two sides' sweeps are out of step. */
 const SWEEPS_TO_AGREE = 2;
 
 export interface Retiree {
@@ -45,11 +45,11 @@ export class Retirement {
       return true;
     }
     this.used();
-    if (this.paused) {
-      this.paused = false;
-      this.peer.resume();
-    }
-    return body?.$case === "retire";
+    // A frame that crossed the asking is no answer: the other side may have fallen idle since, and be closing.
+    if (body?.$case !== "retire") return false;
+    this.paused = false;
+    this.peer.resume();
+    return true;
   }
 
   /** A grant would die with the link, and the other side may hold a credit for it. */

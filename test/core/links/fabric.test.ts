@@ -1,9 +1,10 @@
 // Two engines' fabrics, which ask each other for admission directly and then dial on loopback.
 import { once } from "node:events";
 import { createServer, type AddressInfo } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Admissions } from "../../../core/links/admission.js";
-import { Fabric, type Peer } from "../../../core/links/fabric.js";
+import { ASK_AGAIN_MS, Fabric, type Peer } from "../../../core/links/fabric.js";
 import { LocalLink } from "../../../core/links/local-link.js";
 import { Region } from "../../../core/memory/region.js";
 import { Agent } from "../../../proto/internal.js";
@@ -84,4 +85,25 @@ test.each(["a recent frame", "a grant"])("a link stays for the other side's sake
   await vi.waitFor(() => expect(b.frames).toEqual(["held"]), { timeout: 30_000 });
   expect(peers.map(({ retired, lost }) => retired || lost)).toEqual([false, false]);
   region.release();
+});
+
+test("a frame that crosses the asking does not turn the closing into a loss", async () => {
+  const { a, b, peers } = await idleFor(4, 0);
+  peers[1].send(marker("crossing"));
+  for (let sweep = 0; sweep < 2; sweep++) b.fabric.sweep();
+  await vi.waitFor(() => expect(peers[0].link).toBeUndefined(), { timeout: 30_000 });
+  expect(a.frames).toEqual(["crossing"]);
+  expect(peers).toMatchObject(peers.map(() => ({ retired: true, lost: false })));
+});
+
+test("an engine that was refused does not ask again once the other's link has come and gone", async () => {
+  const [a, b] = await twoFabrics();
+  const admit = vi.spyOn(a.fabric, "admit");
+  const peers = [a.fabric.peer(b.agent), b.fabric.peer(a.agent)];
+  await Promise.all(peers.map(linkOf));
+  expect(admit).toHaveReturnedWith(REFUSAL);
+  for (let sweep = 0; sweep < 4; sweep++) for (const { fabric } of [a, b]) fabric.sweep();
+  await vi.waitFor(() => expect(peers.map(({ retired }) => retired)).toEqual([true, true]), { timeout: 30_000 });
+  await sleep(ASK_AGAIN_MS + 100);
+  expect(admit).toHaveBeenCalledOnce();
 });
