@@ -1,5 +1,6 @@
 // Who is calling: a local process by its uid, a remote one by its certificate.
 import type { Socket } from "node:net";
+import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ServerUnaryCall } from "@grpc/grpc-js";
 import { OfframpError } from "../../proto/errors.js";
@@ -45,6 +46,10 @@ export async function localUser({ uid, pid }: { uid: number; pid: number }): Pro
  */
 export function watchExit(pid: number, exited: () => void): () => void {
   const fd = pid > 0 ? system().openProcess(pid) : -1;
+  if (fd === -constants.errno.ESRCH) {
+    const soon = setImmediate(exited);
+    return () => clearImmediate(soon);
+  }
   if (fd < 0) return () => {};
   const watch = new (system().Watch)(fd, () => {
     watch.close();
