@@ -170,7 +170,9 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
     const started = (): void => {
       if (agents.every((agent) => agent.pid !== 0)) writeLabFile(file);
     };
-    const supervisor = { env: { ...withoutSettings(process.env), ...markOf(folder) }, started, report };
+    // Agents trust only the lab's CA, and Node would parse a whole bundle of others at each start.
+    const env = { ...withoutSettings(process.env), ...markOf(folder), NODE_EXTRA_CA_CERTS: undefined };
+    const supervisor = { env, started, report };
     const nodes = await installNodes({ folder, link, authority }, network, options, supervisor);
     const first = nodes[0]!.host;
     const file = { pid: process.pid, folder, link, rendezvous: first.address, tls, nodes };
