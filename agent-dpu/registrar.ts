@@ -100,7 +100,7 @@ export class Registrar {
       return await new Promise<never>((_, reject) => {
         this.hangUp = reject;
         const beat = (): void => {
-          if (self.agent().address !== agent.address) reject(unavailable("this DPU's fabric address has changed"));
+          if (self.hasMovedFrom(agent)) reject(unavailable("this DPU's fabric address has changed"));
           else if (self.tls.files.serial !== serial) reject(unavailable("this DPU has a new certificate"));
           else stream.write({ body: { $case: "heartbeat", heartbeat: this.core.load() } });
         };

@@ -14,12 +14,15 @@ import { Tls } from "../platform/tls.js";
 import { defaultWorkers } from "../platform/workers.js";
 
 const PROTOCOLS = { protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
+/** Listing interfaces is slow, but a port may get its address after the agent has started. */
+const AGENT_KEPT_MS = 1000;
 
 export class Self {
   readonly bootId = randomUUID();
   private readonly network = networkId();
   private readonly cores = availableParallelism();
   private ip = "127.0.0.1";
+  private kept: Agent | undefined;
 
   private constructor(
     readonly config: Config,
@@ -41,15 +44,30 @@ export class Self {
     return this.config.tuning.workers ?? defaultWorkers(this.side === Side.DPU, this.cores);
   }
 
-  /** Looked up each time: a port may get its address after the agent has started. */
   agent(): Agent {
-    const { bootId, side, network, config } = this;
+    if (!this.kept) setTimeout(() => (this.kept = undefined), AGENT_KEPT_MS).unref();
+    return (this.kept ??= this.lookUp());
+  }
+
+  /** Whether the fabric address is no longer that of `agent`. */
+  hasMovedFrom({ address }: Agent): boolean {
+    if (this.fabricAddress() === address) return false;
+    this.kept = undefined;
+    return true;
+  }
+
+  private fabricAddress(): string {
     try {
-      this.ip = fabricAddresses(config)[0] ?? this.ip;
+      this.ip = fabricAddresses(this.config)[0] ?? this.ip;
     } catch {
       // The interface was there at the start, and may come back.
     }
-    const address = formatAddress({ host: this.ip, port: config.network.port });
+    return formatAddress({ host: this.ip, port: this.config.network.port });
+  }
+
+  private lookUp(): Agent {
+    const { bootId, side, network, config } = this;
+    const address = this.fabricAddress();
     const interfaces = isLoopback(this.ip) ? describeInterfaces() : "";
     return {
       bootId,

@@ -23,12 +23,14 @@ export function inSubnet(ip: string, network: string, prefix: number): boolean {
   return subnet.check(unscoped(ip), familyOf(ip));
 }
 
-export const isLoopback = (ip: string): boolean => inSubnet(ip, "127.0.0.0", 8) || inSubnet(ip, "::1", 128);
-export const isLinkLocal = (ip: string): boolean => inSubnet(ip, "fe80::", 10);
+// These run for every address at every heartbeat, where a BlockList apiece would double an idle agent's CPU.
+export const isLoopback = (ip: string): boolean =>
+  familyOf(ip) === "ipv4" ? ip.startsWith("127.") && isIpAddress(ip) : inSubnet(ip, "::1", 128);
+export const isLinkLocal = (ip: string): boolean => /^fe[89ab][\da-f]:/i.test(ip);
 
 /** Whether an address of ours is on the pairing link, whose addresses every node repeats. */
 const isTmfifo = ({ interface: name, ip }: Pick<LocalAddress, "interface" | "ip">): boolean =>
-  /^(tmfifo_net|nodnic)\d/.test(name) || inSubnet(ip, "192.168.100.0", 30);
+  /^(tmfifo_net|nodnic)\d/.test(name) || /^192\.168\.100\.[0-3]$/.test(ip);
 
 /** IPv4 first, and a DPU's management port after its data ports. */
 export function localAddresses(): LocalAddress[] {
