@@ -12,6 +12,8 @@ export interface Closure {
   readonly reason: string;
   /** The other side can no longer write our memory: it hung up, or the link never let it do so unaided. */
   readonly fenced: boolean;
+  /** Both sides live, but one could not pin the connection's queues. */
+  readonly exhausted?: boolean;
 }
 
 /** The other side's memory, for another thread to use. That side is not told that it is fenced before `end`. */

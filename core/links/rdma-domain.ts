@@ -25,8 +25,10 @@ export interface Pin {
 const errnoOf = (error: unknown): number => -((error as { errno?: number }).errno ?? 0);
 
 /** Memory and queues both count against the memlock limit, and the kernel says no more than ENOMEM. */
+export const cannotPin = (error: unknown): boolean => [ENOMEM, EPERM].includes(errnoOf(error));
+
 export function pinningError(ip: string, what: string, cause: unknown): OfframpError {
-  const limit = [ENOMEM, EPERM].includes(errnoOf(cause)) ? softLimit("locked memory") : undefined;
+  const limit = cannotPin(cause) ? softLimit("locked memory") : undefined;
   const why =
     limit === undefined
       ? `${messageOf(cause)}; free some memory or segments, or use the tcp link`

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { messageOf } from "../../proto/errors.js";
+import { asOfframpError } from "../../proto/errors.js";
 import { Frame, type Span } from "../../proto/internal.js";
 import type { LocalSpan, Region } from "../memory/region.js";
 import type { Done } from "./link.js";
@@ -20,6 +20,7 @@ export class RdmaLink extends TcpLink {
   private ownDomain: RdmaDomain | undefined;
   private ownQueue: RdmaQueue | undefined;
   private invited = false;
+  private exhausted = false;
   private readonly keys = new Map<Region, Pin>();
   /** The frames behind the newest write, while that is unfinished. */
   private held: Uint8Array[] | undefined;
@@ -30,7 +31,7 @@ export class RdmaLink extends TcpLink {
   }
 
   private get queue(): RdmaQueue {
-    return (this.ownQueue ??= new RdmaQueue(this.domain, (reason) => this.close(reason)));
+    return (this.ownQueue ??= new RdmaQueue(this.domain, (error) => this.fail(error)));
   }
 
   override greet(): void {
@@ -40,7 +41,7 @@ export class RdmaLink extends TcpLink {
       this.sendMessage(Kind.INVITATION, this.queue.listen(secret), secret);
     } catch (error) {
       // By then the link has its handler.
-      queueMicrotask(() => this.close(messageOf(error)));
+      queueMicrotask(() => this.fail(error));
     }
   }
 
@@ -88,7 +89,8 @@ export class RdmaLink extends TcpLink {
   override close(reason: string): void {
     if (this.closure) return;
     const bytes = Buffer.from(reason).subarray(0, MAX_FAREWELL_BYTES);
-    this.wire.send(Kind.FAREWELL, { ...NO_SPAN, length: bytes.length }, bytes, () => this.wire.close(reason));
+    const span = { region: Number(this.exhausted), offset: 0, length: bytes.length };
+    this.wire.send(Kind.FAREWELL, span, bytes, () => this.wire.close(reason));
     this.closed(reason);
   }
 
@@ -97,14 +99,17 @@ export class RdmaLink extends TcpLink {
     this.ownQueue?.close();
     this.held = undefined;
     // Whatever the other side is doing, it now has neither a connection nor a key.
-    this.finish({ reason, fenced: true });
+    this.finish({ reason, fenced: true, exhausted: this.exhausted });
     this.ownDomain?.native.close();
   }
 
   protected override record(kind: Kind, span: Span): Sink | undefined {
     if (kind === Kind.HEARTBEAT || kind === Kind.FRAME) return super.record(kind, span);
     if (kind === Kind.FAREWELL && span.length <= MAX_FAREWELL_BYTES)
-      return this.receiveMessage(span, (reason) => this.wire.close(`the other side says: ${reason.toString()}`));
+      return this.receiveMessage(span, (reason) => {
+        this.exhausted = span.region === 1;
+        this.wire.close(`the other side says: ${reason.toString()}`);
+      });
     if (kind === Kind.INVITATION && span.length === SECRET_BYTES && !this.invited)
       return this.receiveMessage(span, (secret) => this.accept(span.region, secret));
     throw new RangeError(`a record of kind ${kind}`);
@@ -119,7 +124,13 @@ export class RdmaLink extends TcpLink {
     try {
       this.queue.dial(this.ends.remote, port, secret);
     } catch (error) {
-      this.close(messageOf(error));
+      this.fail(error);
     }
+  }
+
+  private fail(thrown: unknown): void {
+    const { code, message } = asOfframpError(thrown);
+    this.exhausted = code === "RESOURCE_EXHAUSTED";
+    this.close(message);
   }
 }

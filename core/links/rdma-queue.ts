@@ -3,14 +3,13 @@
 // A transfer that meets a dead key ends the connection, yet that is normal here: a rank may die at any moment. So the
 // queue outlives its connections. The refused transfer fails, the dialler connects again, and whatever had not finished
 // is posted again. Repeating a write is harmless, as nobody hears of one until it has finished.
-import { messageOf } from "../../proto/errors.js";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Span } from "../../proto/internal.js";
 import type { LocalSpan } from "../memory/region.js";
 import { READABLE, system, type Watch } from "../native/system.js";
 import { verbs, type Connection } from "../native/verbs.js";
 import type { Done } from "./link.js";
-import { BLOCK_BYTES, LocalPins, pinningError, type Pin, type RdmaDomain } from "./rdma-domain.js";
+import { BLOCK_BYTES, LocalPins, cannotPin, pinningError, type Pin, type RdmaDomain } from "./rdma-domain.js";
 
 /** How many transfers the device has at once. The rest wait here, and credits and windows bound those. */
 const DEPTH = 128;
@@ -52,8 +51,8 @@ export class RdmaQueue {
 
   /** `failed` must close the queue. */
   constructor(
-    domain: RdmaDomain,
-    private readonly failed: (reason: string) => void,
+    private readonly domain: RdmaDomain,
+    private readonly failed: (error: unknown) => void,
   ) {
     this.pins = new LocalPins(domain);
     try {
@@ -114,7 +113,7 @@ export class RdmaQueue {
     try {
       work();
     } catch (error) {
-      this.failed(messageOf(error));
+      this.failed(error);
     }
   }
 
@@ -159,7 +158,7 @@ export class RdmaQueue {
   private takeEvents(): void {
     // What has finished need not be repeated, and a refusal that went unread would be.
     this.takeCompletions();
-    for (let event; this.state !== "closed" && (event = this.connection.nextEvent());) {
+    for (let event; this.state !== "closed" && (event = this.nextEvent());) {
       if (event === "established") {
         this.state = "up";
         if (this.oldest) this.post();
@@ -168,6 +167,15 @@ export class RdmaQueue {
       else if (this.state === "up" || !this.listener) this.restart(event);
       else if (event === "RDMA_CM_EVENT_REJECTED") this.restartSoon(event);
       else this.failed(`cannot make an RDMA connection to ${this.listener.ip}: ${event}`);
+    }
+  }
+
+  /** The queue pair is made on the way to "established". */
+  private nextEvent(): string | undefined {
+    try {
+      return this.connection.nextEvent();
+    } catch (cause) {
+      throw cannotPin(cause) ? pinningError(this.domain.ip, "a queue", cause) : cause;
     }
   }
 

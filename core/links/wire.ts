@@ -24,7 +24,7 @@ export enum Kind {
   UNSHARE,
   /** rdma only: `region` is the port to connect to, and a secret to show there follows. */
   INVITATION,
-  /** rdma only: why the link is closing follows, as text. */
+  /** rdma only: why the link is closing follows, as text. `region` is 1 if that is a lack of pinned memory. */
   FAREWELL,
 }
 

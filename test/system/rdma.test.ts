@@ -27,12 +27,12 @@ describe("an rdma link", () =>
 describe("agents on RDMA, one of them in its unit's sandbox,", () => {
   beforeAll(() => vm.run("agents", "start"), PATIENCE_MS);
   inGuest("agents", {
+    lowMemlock: "name a low memlock limit, of a host or of a DPU",
     collectives: "run collectives, with no payload on TCP",
     stripes: "share a large call between two threads, each with its own connections",
     pool: "put a segment in the pool, and get it back",
     oneSided: "write, read, notify, add and pass messages, one-sidedly",
     stoppedHost: "read and write a segment while its host's agent is stopped",
-    lowMemlock: "name a low memlock limit, of a host or of a DPU",
     idle: "sleep when idle",
     fallBack: "fall back on TCP and say why, unless RDMA is demanded",
     killedPeer: "give PEER_LOST when one is killed",

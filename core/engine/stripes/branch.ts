@@ -4,7 +4,7 @@ import type { TcpLink } from "../../links/tcp-link.js";
 
 export interface BranchHandler {
   frame(frame: Frame): void;
-  lost(reason: string, wasOpen: boolean): void;
+  lost(reason: string, wasOpen: boolean, exhausted: boolean): void;
 }
 
 let lastSerial = 0;
@@ -35,7 +35,10 @@ export class BranchEnd {
   connect(link: TcpLink, ours: boolean): void {
     this.asked = true;
     this.opening = link;
-    link.handler = { frame: (frame) => this.handler.frame(frame), closed: ({ reason }) => this.lose(reason) };
+    link.handler = {
+      frame: (frame) => this.handler.frame(frame),
+      closed: ({ reason, exhausted }) => this.lose(reason, exhausted),
+    };
     const open = (): void => {
       this.link = link;
       for (const then of this.waiting.splice(0)) then(link);
@@ -45,13 +48,13 @@ export class BranchEnd {
     open();
   }
 
-  lose(reason: string): void {
+  lose(reason: string, exhausted = false): void {
     if (this.lost) return;
     this.lost = true;
     const wasOpen = this.link !== undefined;
     this.link = undefined;
     this.waiting = [];
     this.opening?.close(reason);
-    this.handler.lost(reason, wasOpen);
+    this.handler.lost(reason, wasOpen, exhausted);
   }
 }

@@ -1,5 +1,5 @@
 // One group in one stripe's thread: an executor with its own buffers, fed with this stripe's passes of each call.
-import { messageOf, toFailure } from "../../../proto/errors.js";
+import { OfframpError, messageOf, toFailure } from "../../../proto/errors.js";
 import type { Frame } from "../../../proto/internal.js";
 import { copy } from "../../links/local-link.js";
 import { viewOf, type LocalSpan, type Region } from "../../memory/region.js";
@@ -94,8 +94,10 @@ export class StripeGroup {
     this.executor.close();
   }
 
-  lost(end: End, reason: string, wasOpen: boolean): void {
+  lost(end: End, reason: string, wasOpen: boolean, exhausted: boolean): void {
     const hit = [...this.tasks.values()].filter(({ uses }) => uses.has(end));
+    // The first report gives the group its error, and nobody has died.
+    if (exhausted && hit.length > 0) this.blame(new OfframpError("RESOURCE_EXHAUSTED", reason));
     for (const { flow, written } of hit) {
       const unfenced = wasOpen && written.has(end as number);
       this.stripe.report({ report: "lost", group: this.group, flow, end, reason, unfenced });
@@ -106,8 +108,12 @@ export class StripeGroup {
   }
 
   private fault(error: unknown): void {
-    this.stripe.report({ report: "fault", group: this.group, error: toFailure(error) });
+    this.blame(error);
     this.stopFrom(0);
+  }
+
+  private blame(error: unknown): void {
+    this.stripe.report({ report: "fault", group: this.group, error: toFailure(error) });
   }
 
   private use(task: Running, end: End): BranchEnd {

@@ -58,9 +58,9 @@ export class Stripe implements StripeContext {
     branch = new BranchEnd({
       frame: (frame) => this.route(end, frame, performance.now()),
       // Only the tasks that used it fail. The next dials again.
-      lost: (reason, wasOpen) => {
+      lost: (reason, wasOpen, exhausted) => {
         this.branches.delete(end);
-        for (const group of this.groups.values()) group.lost(end, reason, wasOpen);
+        for (const group of this.groups.values()) group.lost(end, reason, wasOpen, exhausted);
       },
     });
     this.branches.set(end, branch);

@@ -57,9 +57,12 @@ const sumAt = (at) => 2 * at + 7;
 
 async function allreduce(member, length) {
   const array = await numbered(member, length);
-  assert.equal((await member.group.allreduce(array, { op: "sum" })).executedOn, "dpu");
-  assertEach(array, sumAt);
-  await member.client.free(array);
+  try {
+    assert.equal((await member.group.allreduce(array, { op: "sum" })).executedOn, "dpu");
+    assertEach(array, sumAt);
+  } finally {
+    await member.client.free(array);
+  }
 }
 
 const pairingOf = async ({ socket }) => (await getStatus(socket)).pairings[0];
@@ -215,15 +218,14 @@ export async function lowMemlock() {
     code: "RESOURCE_EXHAUSTED",
     message: new RegExp(`${ip} cannot pin .* memlock limit is 64 KiB.*LimitMEMLOCK=infinity`),
   });
-  for (const agent of [host0, dpu1]) {
+  // First before the workers have their connections, whose queues are pinned too, and last after.
+  for (const agent of [dpu1, host0, dpu1]) {
     const members = await join();
-    // One stripe on a DPU: with several, the error is that of whichever fails first.
-    const length = agent === host0 ? STRIPED_LENGTH : 10_000;
-    const refused = (member) => assert.rejects(allreduce(member, length), namesIt(agent.ip));
+    const refused = (member) => assert.rejects(allreduce(member, STRIPED_LENGTH), namesIt(agent.ip));
     await withMemlock(agent.pid, 65536, () => Promise.all(members.map(refused)));
     // A host refuses the one call. An engine's failure ends the group, and no link.
     const next = agent === host0 ? members : await join();
-    await Promise.all(next.map((member) => allreduce(member, 50_000)));
+    await Promise.all(next.map((member) => allreduce(member, agent === host0 ? STRIPED_LENGTH : 50_000)));
   }
 }
 

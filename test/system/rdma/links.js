@@ -152,7 +152,7 @@ export async function closingFences() {
   for (let count = 0; count < 20; count++) near.write(source, remote, () => near.closure && late++);
   far.close("enough");
   viewOf(target).fill(0);
-  assert.deepEqual(far.closure, { reason: "enough", fenced: true });
+  assert.deepEqual(far.closure, { reason: "enough", fenced: true, exhausted: false });
   assert.deepEqual(await near.ended, { reason: "the other side says: enough", fenced: true });
   await sleep(200);
   assertSame(viewOf(target), Buffer.alloc(MiB));
@@ -168,7 +168,7 @@ export async function branchesShareGrants() {
   assert.equal(await move(branch, "read", into, trunk.grant(source)), true);
   assertSame(viewOf(into), bytes);
   trunk.close("enough");
-  assert.deepEqual(branchEnd.closure, { reason: "enough", fenced: true });
+  assert.deepEqual(branchEnd.closure, { reason: "enough", fenced: true, exhausted: false });
   await leavesNothing(near, branch);
 }
 

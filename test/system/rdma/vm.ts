@@ -40,6 +40,9 @@ FailureAction=poweroff-immediate
 SuccessAction=poweroff-immediate
 [Service]
 ExecStartPre=sh -ec 'ip link add d0 up type dummy; for n in 0.2 0.1 1.2 1.1; do ip address add 10.9.$$n/24 dev d0; done'
+# So that each DPU dials the other from its own address, as it would from a machine of its own.
+ExecStartPre=ip route replace table local local 10.9.0.2 dev d0 src 10.9.1.2
+ExecStartPre=ip route replace table local local 10.9.1.2 dev d0 src 10.9.0.2
 ExecStartPre=sh -ec 'ip address add fd09::1/64 dev d0 nodad; rdma link add rxe0 type rxe netdev d0'
 ExecStart=sh -ec 'exec <>/dev/ttyS1 >&0; stty raw -echo; exec /guest/node /guest/offramp/test/system/rdma/guest.js'
 StandardOutput=file:/dev/ttyS0
