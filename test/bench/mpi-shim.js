@@ -12,16 +12,12 @@ import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { buildShim } from "../../dist/clients/mpi/shim.js";
 import { formatBytes } from "../../dist/proto/units.js";
-import { run, runIsolated } from "./isolated.js";
+import { mpirunOver, run, runIsolated } from "./isolated.js";
 import { median } from "./median.js";
 
 const SOURCE = fileURLToPath(new URL("mpi-shim.c", import.meta.url));
 const MPICC = "mpicc.openmpi";
-const MCA = { pml: "ob1", btl: "tcp,self", mpi_yield_when_idle: 1, btl_tcp_if_include: "lo", oob_tcp_if_include: "lo" };
-const MPIRUN = [
-  ...["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
-  ...Object.entries(MCA).flatMap((setting) => ["--mca", ...setting]),
-];
+const MPIRUN = mpirunOver("lo");
 const OVERLAP_TARGETS = { MPI_Alloc_mem: 90, malloc: 60 };
 const SPEEDUP_TARGETS = { MPI_Alloc_mem: 1.4, malloc: 1 };
 const EXTRA_COST_TARGET = 5;

@@ -5,7 +5,7 @@ import { benchInLab } from "../../../dist/cli/bench/in-lab.js";
 import { overlapOf } from "../../../dist/cli/bench/measure.js";
 import { onCores, splitCores } from "../../../dist/cli/lab/cores.js";
 import { startLab } from "../../../dist/cli/lab/lab.js";
-import { run, runIsolated } from "../isolated.js";
+import { mpirunOver, run, runIsolated } from "../isolated.js";
 import { buildProgram } from "./programs.js";
 
 /** From here on, a phase gets all of `seconds`, so that it holds enough calls. Smaller sizes get a fifth. */
@@ -29,15 +29,11 @@ async function measure(launch, { operation, sizes, seconds, work }, coresPerRank
 }
 
 const LAUNCHERS = {
-  "open-mpi": ({ nodes, hosts, network }, env = {}) => {
-    const tcp = { pml: "ob1", btl: "tcp,self", btl_tcp_if_include: network, oob_tcp_if_include: network };
-    return [
-      ...["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", nodes],
-      ...(hosts ? ["--host", hosts.join(), "--map-by", "node"] : []),
-      ...Object.entries({ ...tcp, mpi_yield_when_idle: 1 }).flatMap((setting) => ["--mca", ...setting]),
-      ...Object.entries(env).flatMap((pair) => ["-x", pair.join("=")]),
-    ];
-  },
+  "open-mpi": ({ nodes, hosts, network }, env = {}) => [
+    ...[...mpirunOver(network), "-n", nodes],
+    ...(hosts ? ["--host", hosts.join(), "--map-by", "node"] : []),
+    ...Object.entries(env).flatMap((pair) => ["-x", pair.join("=")]),
+  ],
   mpich: ({ nodes, hosts, network }) => [
     ...["mpiexec.mpich", "-n", nodes, "-iface", network, ...(hosts ? ["-hosts", hosts.join(), "-ppn", 1] : [])],
     ...["-genv", "UCX_TLS", "tcp,self", "-genv", "UCX_NET_DEVICES", network, "-genv", "MPIR_CVAR_NOLOCAL", 1],
