@@ -1,9 +1,10 @@
 // `offramp run`: one stream to the local agent, which does the rest.
 import { resolve } from "node:path";
 import { credentials, type ServiceError } from "@grpc/grpc-js";
-import { OUTPUT_CHANNEL_OPTIONS } from "../../core/jobs/limits.js";
+import { OUTPUT_CHANNEL_OPTIONS, OUTPUT_WINDOW_BYTES } from "../../core/jobs/limits.js";
 import { printable } from "../../core/platform/text.js";
 import { JobsClient, type JobEnd, type RunResponse } from "../../proto/api.js";
+import { readingAhead } from "../../proto/channel-sockets.js";
 import { OfframpError } from "../../proto/errors.js";
 import { CHANNEL_OPTIONS, fromStatus } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
@@ -22,7 +23,9 @@ export async function run(flags: JobFlags, sections: readonly Section[]): Promis
   const socket = flags.socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET);
   const peer = `the agent at ${socket}`;
   const options = { ...CHANNEL_OPTIONS, ...OUTPUT_CHANNEL_OPTIONS };
-  const client = new JobsClient(`unix:${resolve(socket)}`, credentials.createInsecure(), options);
+  const hangUp = new AbortController();
+  const insecure = readingAhead(credentials.createInsecure(), OUTPUT_WINDOW_BYTES, hangUp.signal);
+  const client = new JobsClient(`unix:${resolve(socket)}`, insecure, options);
   const stream = client.run();
   const output = new Console(flags);
   let heartbeat: Heartbeat | undefined;
@@ -63,5 +66,6 @@ export async function run(flags: JobFlags, sections: readonly Section[]): Promis
     stopFeeding?.();
     stream.removeAllListeners("data").cancel();
     client.close();
+    hangUp.abort();
   }
 }

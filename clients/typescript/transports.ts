@@ -6,6 +6,7 @@ import { ChannelCredentials, Client, type ServiceError } from "@grpc/grpc-js";
 import { Lane, lanePath } from "../../core/native/lane.js";
 import { system, takeDescriptor } from "../../core/native/system.js";
 import { CollectivesClient, SessionRequest, SessionResponse } from "../../proto/api.js";
+import { readingAhead } from "../../proto/channel-sockets.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import {
   CHANNEL_OPTIONS,
@@ -20,6 +21,7 @@ import type { ConnectOptions } from "./types.js";
 
 /** How long a call may block on a full socket, so as to be under way when it returns. After that it is queued. */
 const SEND_WAIT_MS = 100;
+const WINDOW_BYTES = 8 * 2 ** 20;
 
 export interface Transport {
   send(request: SessionRequest, descriptor?: number): void;
@@ -86,16 +88,23 @@ export async function laneRoute(socket: string): Promise<Route> {
 export function grpcRoute(text: string, tls: ConnectOptions["tls"]): Route {
   const address = formatAddress(parseAddress(text, "address"));
   const peer = `the agent at ${address}`;
+  const readTls = (): ChannelCredentials =>
+    ChannelCredentials.createSsl(Buffer.from(tls!.ca), Buffer.from(tls!.key), Buffer.from(tls!.cert));
   let credentials: ChannelCredentials;
   try {
-    credentials = ChannelCredentials.createSsl(Buffer.from(tls!.ca), Buffer.from(tls!.key), Buffer.from(tls!.cert));
+    credentials = readTls();
   } catch (cause) {
     const message = `connecting by address needs tls: { ca, cert, key }, each the contents of a PEM file`;
     throw new OfframpError("INVALID_ARGUMENT", tls ? `${message}: ${messageOf(cause)}` : message, { cause });
   }
   const open = (receiver: Receiver): Transport => {
-    const options = { ...TLS_CHANNEL_OPTIONS, "grpc-node.flow_control_window": 8 * 2 ** 20 };
-    const client = new CollectivesClient(targetOf(address), credentials, options);
+    const options = { ...TLS_CHANNEL_OPTIONS, "grpc-node.flow_control_window": WINDOW_BYTES };
+    const hangUp = new AbortController();
+    const client = new CollectivesClient(
+      targetOf(address),
+      readingAhead(readTls(), WINDOW_BYTES, hangUp.signal),
+      options,
+    );
     const stream = client.session();
     stream.on("data", (response: SessionResponse) => receiver.response(response));
     stream.on("error", (error: ServiceError) => receiver.closed(fromStatus(error, peer)));
@@ -105,6 +114,7 @@ export function grpcRoute(text: string, tls: ConnectOptions["tls"]): Route {
       close() {
         stream.cancel();
         client.close();
+        hangUp.abort();
       },
     };
   };

@@ -23,7 +23,8 @@ export const MAX_LINE_BYTES = 2 ** 20;
 export const MAX_INPUT_BYTES = 64 * 1024;
 
 /** With HTTP/2's own 64 KiB, output would spend its time waiting for leave to send. */
-export const OUTPUT_CHANNEL_OPTIONS = { "grpc-node.flow_control_window": 2 ** 20 };
+export const OUTPUT_WINDOW_BYTES = 2 ** 20;
+export const OUTPUT_CHANNEL_OPTIONS = { "grpc-node.flow_control_window": OUTPUT_WINDOW_BYTES };
 
 export const START_TIMEOUT_MS = 60_000;
 /** From SIGTERM to SIGKILL. */

@@ -3,6 +3,7 @@ import { EventEmitter } from "node:events";
 import type { PeerCertificate, SecureContextOptions, TLSSocket } from "node:tls";
 import { ChannelCredentials, ServerCredentials } from "@grpc/grpc-js";
 import { Side } from "../../proto/api.js";
+import { aroundConnect } from "../../proto/channel-sockets.js";
 import { nameOf } from "../../proto/elements.js";
 import { OfframpError } from "../../proto/errors.js";
 import type { Config } from "./config.js";
@@ -107,27 +108,15 @@ export class Tls extends EventEmitter<{
         return new Error(`its certificate is for ${identityUri(found)}, not for ${wanted}`);
       },
     });
-    return reportingSockets(credentials, (socket) => this.screen(socket));
+    return aroundConnect(credentials, async (socket, connect) => {
+      const secured = await connect(socket);
+      this.screen(secured.socket as TLSSocket);
+      return secured;
+    });
   }
 
   private refuse(socket: TLSSocket, holder: Holder): void {
     socket.destroy();
     this.emit("refused", holder);
   }
-}
-
-/** grpc-js shows a channel's sockets only to its credentials, through an interface that it calls experimental. */
-function reportingSockets(credentials: ChannelCredentials, report: (socket: TLSSocket) => void): ChannelCredentials {
-  const createConnector = credentials._createSecureConnector.bind(credentials);
-  credentials._createSecureConnector = (...target) => {
-    const connector = createConnector(...target);
-    const connect = connector.connect.bind(connector);
-    connector.connect = async (socket) => {
-      const result = await connect(socket);
-      report(result.socket as TLSSocket);
-      return result;
-    };
-    return connector;
-  };
-  return credentials;
 }

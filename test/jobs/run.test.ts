@@ -94,6 +94,13 @@ describe("input and output", () => {
     expect(digest(Buffer.from((await job.ended).stdout, "latin1"))).toBe(digest(bytes));
   });
 
+  test("input and output that both fill the agent's socket do not wait on each other", async () => {
+    const bytes = Buffer.alloc(16 * 2 ** 20, "x".repeat(999) + "\n");
+    const jobs = range(4).map(() => start(lab(), ["run", "cat"]));
+    for (const { child } of jobs) child.stdin.end(bytes);
+    for (const { ended } of jobs) expect((await ended).stdout).toHaveLength(bytes.length);
+  });
+
   test("input that never ends leaves no pipe in the agent", async () => {
     const { stdout } = await run("-n", "1", "readlink", "/proc/self/fd/0");
     expect(stdout).toMatch(/^pipe:/);
