@@ -12,7 +12,7 @@ import { StartError, type Exit, type Processes, type RankProcess } from "./proce
 import type { Limb, Order, Report, Site } from "./site.js";
 
 /** How long a rank that has closed its PMI socket is given to exit, which says more. */
-const SETTLE_MS = 500;
+const SETTLE_MS = 3000;
 
 export class LocalRanks implements Limb {
   readonly ranks: ReadonlySet<number>;
