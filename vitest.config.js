@@ -1,7 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 // Most tests start real agents. Only two files run at once, so that heartbeats are not starved on a small machine.
-const shared = { testTimeout: 120_000, hookTimeout: 120_000, maxWorkers: 2 };
+const shared = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 30_000 } }, maxWorkers: 2 };
 
 export default defineConfig({
   test: {

@@ -44,6 +44,10 @@ test.each(fc.sample(plans, { seed: 3, numRuns: 12 }))(
     const sockets = engines.map((engine) => lab().nodes[engine % 3].host.socket);
     const ranks = await joinAll(lab(), sockets, (rank) => ({ placement: engines[rank] < 3 ? "dpu" : "host" }));
     const controllers = ranks.map(() => new AbortController());
+    // Between turns the victim may have no call under way, and a cancellation would then be its own affair.
+    if (upset === "cancel") {
+      ranks[victim].group.receive(new Uint8Array(1), { signal: controllers[victim].signal }).catch(() => {});
+    }
     const survivors = ranks.map(async ({ group, rank }) => {
       const failure = await failureOf(work(group, controllers[rank].signal));
       return rank === victim && !stays ? [] : [{ failure, group: await group.shrink() }];

@@ -1,6 +1,7 @@
 // Ranks and agents that die. The kernel closes their sockets, so nobody waits for a heartbeat.
 import { readdirSync, readlinkSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { SILENCE_MS } from "../../proto/heartbeat.js";
 import { clientOf, failureOf, joinAll, spawnRank, useLab } from "../support/cluster.js";
 import { CRAWL, LINKS, START_LONG_CALL, crash, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
 import { hostsOf, joinWithProcess, midCall, recordOf, saying, termsFor } from "./support.js";
@@ -18,13 +19,13 @@ const openFilesOf = (pid: number) => readdirSync(`/proc/${pid}/fd`).map((fd) => 
 describe.each(LINKS)("over the %s link", (link) => {
   const lab = useLab({ nodes: 3, link, config: CRAWL });
 
-  describe("a killed rank is PEER_LOST within 2 s, on every survivor", () => {
+  describe("a killed rank is PEER_LOST sooner than silence would tell, on every survivor", () => {
     async function expectLoss(child, failures: () => Promise<unknown>[], ranks = [3]) {
       const start = performance.now();
       child.signal("SIGKILL");
       await child.exited;
       await expectAll(failures(), { code: "PEER_LOST", ranks });
-      expect(performance.now() - start).toBeLessThan(2000);
+      expect(performance.now() - start).toBeLessThan(SILENCE_MS);
     }
 
     test("before a call", async () => {

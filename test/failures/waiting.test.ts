@@ -15,6 +15,12 @@ function cpuSeconds(pid: number) {
 
 const distinct = (buffer: Int32Array) => [...new Set(buffer)];
 
+const untilPending = (socket: string) =>
+  eventually(async () => {
+    const { groups } = await listGroups(socket);
+    expect(groups.flatMap((group) => group.ranks).some(({ pending }) => pending.length > 0)).toBe(true);
+  });
+
 describe.each(LINKS)("over the %s link", (link) => {
   const lab = useLab({ link, config: CRAWL });
 
@@ -72,10 +78,7 @@ describe.each(LINKS)("over the %s link", (link) => {
       nodes.map((node) => lab().nodes[node].host.socket),
     );
     const patient = failureOf(ranks[2].group.allreduce(new Int32Array(4)));
-    await eventually(async () => {
-      const { groups } = await listGroups(lab().nodes[nodes[2]].host.socket);
-      expect(groups.flatMap((group) => group.ranks).some(({ pending }) => pending.length > 0)).toBe(true);
-    });
+    await untilPending(lab().nodes[nodes[2]].host.socket);
     const hasty = failureOf(ranks[0].group.allreduce(new Int32Array(4), { timeoutMs: 200 }));
     const expected = { code: "TIMED_OUT", ranks: [1, 3], message: saying("ranks 1, 3 never started it") };
     await expectAll([hasty, patient], expected);
@@ -85,8 +88,10 @@ describe.each(LINKS)("over the %s link", (link) => {
   test("a call that every rank started, and that is merely slow, times out naming nobody", async () => {
     const ranks = await joinAll(lab(), 2);
     const buffers = await Promise.all(ranks.map(({ client }) => client.allocate(Int32Array, LONG)));
-    const failures = ranks.map(({ group, rank }) => failureOf(group.allreduce(buffers[rank], { timeoutMs: 700 })));
-    await expectAll(failures, { code: "TIMED_OUT", ranks: [], message: saying("raise timeoutMs") });
+    const patient = failureOf(ranks[1].group.allreduce(buffers[1]));
+    await untilPending(lab().nodes[1].host.socket);
+    const hasty = failureOf(ranks[0].group.allreduce(buffers[0], { timeoutMs: 700 }));
+    await expectAll([hasty, patient], { code: "TIMED_OUT", ranks: [], message: saying("raise timeoutMs") });
   });
 
   test("a receive that nobody sends to times out naming the sender, and ends the group", async () => {

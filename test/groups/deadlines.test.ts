@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { saying } from "../failures/support.js";
+import { eventually, saying } from "../failures/support.js";
 import { failureOf, joinAll, useLab } from "../support/cluster.js";
 
 const lab = useLab({ config: { limits: { calls: 5 } } });
 
 test("a join's timeout is not its calls'", async () => {
-  const [early, late] = await joinAll(lab(), 2, { timeoutMs: 2000 });
+  const [early, late] = await eventually(() => joinAll(lab(), 2, { timeoutMs: 2000, callTimeoutMs: undefined }));
   const waiting = early.group.barrier();
   await sleep(2500);
   await expect(Promise.all([waiting, late.group.barrier()])).resolves.toHaveLength(2);

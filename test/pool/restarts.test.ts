@@ -108,6 +108,9 @@ test("the checkpoint example, killed and resumed, gives the result of a run that
   }
   expect((await run(1e6, "saved step 20"))[0]).toBe("starting");
   const pools = await Promise.all(range(2).map(poolOf));
+  // A dead rank's last put may still be on its way.
+  for (const pool of pools)
+    await expect.poll(async () => (await pool.list()).pools).toMatchObject([{ connections: 0 }]);
   const newestOf = async (rank: number) => {
     const both = await Promise.all(range(2).map((at) => pools[rank].get(`checkpoint/${rank}-of-2/${at}`)));
     return Math.max(...both.map(({ buffer }) => new Float64Array(buffer)[0]));

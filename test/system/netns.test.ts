@@ -1,7 +1,7 @@
 // What crosses which wire, by the kernel's own counters, in a lab wired like real cards.
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, readdirSync, readlinkSync } from "node:fs";
+import { closeSync, openSync, readFileSync, readdirSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { getStatus } from "../../cli/agent-status.js";
@@ -217,6 +217,9 @@ describe("offramp lab --netns", () => {
     const made = new Set(children.map(namespaceOf).filter((namespace) => namespace !== namespaceOf("self")));
     // Two hosts, two DPUs and the fabric.
     expect(made.size).toBe(5);
+    // Held open, or a namespace that another test makes could get the same number.
+    const held = children.map((pid) => openSync(`/proc/${pid}/ns/net`, "r"));
+    onTestFinished(() => held.forEach((fd) => closeSync(fd)));
     lab.kill(signal);
     await expect.poll(() => readdirSync("/proc").filter((pid) => made.has(namespaceOf(pid))), PATIENCE).toEqual([]);
   });

@@ -261,10 +261,10 @@ test("reloading reads the certificates again, in the same process", async () => 
 });
 
 test("stopping waits for a job, beyond the unit's own timeout", async () => {
-  write("/etc/systemd/system/offramp-host.service.d/short.conf", "[Service]\nTimeoutStopSec=2\n");
+  write("/etc/systemd/system/offramp-host.service.d/short.conf", "[Service]\nTimeoutStopSec=6\n");
   const job = allreduce({ after: "/srv/stopping" });
   await expect.poll(groups, PATIENCE).toHaveLength(1);
-  await sh("systemctl daemon-reload; systemctl stop --no-block offramp-host; sleep 3");
+  await sh("systemctl daemon-reload; systemctl stop --no-block offramp-host; sleep 7");
   expect(await property("offramp-host", "StatusText")).toMatch(/^draining; 1 group/);
   await sh("touch /srv/stopping");
   expect(await job).toBe("dpu 3, dpu 3");

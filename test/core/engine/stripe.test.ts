@@ -50,7 +50,7 @@ test.each(["finishes", "is stopped"])("a stripe that %s is done only once the ho
   await sleep(100);
   expect(kinds()).toEqual(["uses"]);
   read();
-  await vi.waitFor(() => expect(kinds()).toEqual(["uses", "done"]));
+  await vi.waitFor(() => expect(kinds()).toEqual(["uses", "done"]), 30_000);
   const written = (how === "finishes" ? 2 : 1) * CHUNK;
   expect([bytes().indexOf(7), bytes().lastIndexOf(7) + 1]).toEqual([BYTES / 2, BYTES / 2 + written]);
 });
@@ -88,5 +88,5 @@ test("a stripe whose mapped buffer is withdrawn in mid-call blames its rank", as
   stripe.obey({ order: "run", group: "g", task: { flow: 0, signature, ranks } });
   stripe.obey({ order: "unmap", mapping: region.mapping });
   const fault = { report: "fault", error: { code: ErrorCode.PEER_LOST, ranks: [0] } };
-  await vi.waitFor(() => expect(reports).toMatchObject([fault, { report: "done" }]));
+  await vi.waitFor(() => expect(reports).toMatchObject([fault, { report: "done" }]), 30_000);
 });

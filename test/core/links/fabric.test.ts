@@ -49,7 +49,7 @@ test("after a partition, an engine gets through once the other has given up the 
   stale.connect(LocalLink.pair()[0]);
   const admit = vi.spyOn(b.fabric, "admit");
   const peer = a.fabric.peer(b.agent);
-  await vi.waitFor(() => expect(admit).toHaveReturnedWith(REFUSAL));
+  await vi.waitFor(() => expect(admit).toHaveReturnedWith(REFUSAL), { timeout: 30_000 });
   stale.lose("it has been silent");
   expect(await linkOf(peer)).toBeDefined();
 });

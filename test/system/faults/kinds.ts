@@ -81,7 +81,11 @@ export const KINDS: Record<string, Kind> = {
   "stall a DPU agent briefly": { lingerMs: 2000, inject: freeze("dpu") },
   "cut a host from its DPU": { loses: "node", lingerMs: 6000, inject: unplug("pf0hpf") },
   "cut a node from the fabric": { loses: "node", inside: "the others are lost", lingerMs: 4000, inject: unplug("p0") },
-  "cut a node from the fabric briefly": { lingerMs: 1000, inject: unplug("p0") },
+  "cut a node from the fabric briefly": {
+    lingerMs: 0,
+    // In one shell: starting a second can take a busy machine so long that the cut is not brief.
+    inject: rewire("dpu", [`${off("p0")}; sleep 0.6`, on("p0")], []),
+  },
   "cut a DPU from everything": {
     loses: "node",
     lingerMs: 6000,

@@ -35,10 +35,13 @@ int main(int argc, char** argv) {
   MPI_Alloc_mem(kCount * sizeof *data, MPI_INFO_NULL, &data);
   for (int i = 0; i < kCount; i++) data[i] = 1;
 
-  if (rank == 1 && (late || killing)) sleep(1);
-  if (rank == 1 && killing) kill(atoi(argv[2]), SIGKILL);
   const clock_t cpu = clock();
   const double began = MPI_Wtime();
+  // Rank 1's second starts only once rank 0's clocks have.
+  if (rank == 0) MPI_Send(NULL, 0, MPI_BYTE, 1, 0, comm);
+  if (rank == 1) MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+  if (rank == 1 && (late || killing)) sleep(1);
+  if (rank == 1 && killing) kill(atoi(argv[2]), SIGKILL);
   MPI_Request pending[2] = {MPI_REQUEST_NULL};
   MPI_Status statuses[2];
   const int large = !strcmp(argv[1], "large"), count = large ? 64 * kCount : kCount - (late || killing ? 0 : rank);
