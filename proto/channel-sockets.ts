@@ -31,6 +31,8 @@ export const readingAhead = (
   hangUp: AbortSignal,
 ): ChannelCredentials =>
   aroundConnect(credentials, (socket, connect) => {
+    // A channel that was closed while it waited to dial again still dials.
+    if (hangUp.aborted) return Promise.reject(new Error("the channel is closed"));
     const ahead = new Duplex({
       // Frames have headers, which the window does not count.
       readableHighWaterMark: 2 * windowBytes,

@@ -25,7 +25,9 @@ type Method = MethodDefinition<unknown, unknown> & { handle: UntypedHandleCall }
 
 export function addStandardServices(server: Server): void {
   addOnDemand(server, HEALTH_METHODS, health);
-  addOnDemand(server, REFLECTION_METHODS, reflection);
+  // Read now: after an upgrade, the files describe an API that this process does not serve.
+  const files = ["offramp", "health"].flatMap(filesOf);
+  addOnDemand(server, REFLECTION_METHODS, () => reflection(files));
 }
 
 function health(): Health.HealthImplementation {
@@ -34,10 +36,10 @@ function health(): Health.HealthImplementation {
   return new HealthImplementation(Object.fromEntries(services.map((name) => [name, "SERVING"])));
 }
 
-function reflection(): Reflection.ReflectionService {
+function reflection(fileDescriptorProtos: Uint8Array[]): Reflection.ReflectionService {
   const { ReflectionService } = require("@grpc/reflection") as typeof Reflection;
   // Of a loaded package, reflection reads only these.
-  const definition = { offramp: { fileDescriptorProtos: ["offramp", "health"].flatMap(filesOf) } };
+  const definition = { offramp: { fileDescriptorProtos } };
   return new ReflectionService(definition as unknown as ConstructorParameters<typeof ReflectionService>[0]);
 }
 
