@@ -22,6 +22,7 @@ export async function startDpuAgent(self: Self, log: Log): Promise<AgentCore> {
     pairings: () => [registrar.report()],
     pools: () => ({ known, cards: 1, whyNot: () => "" }),
     poolStatus: () => keeper.status(),
+    drainingChanged: () => registrar.tellLoad(),
     close: () => registrar.stop(),
   });
   void registrar.run();

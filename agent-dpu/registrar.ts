@@ -36,6 +36,7 @@ export class Registrar {
   private reason = "starting";
   private retryMs = RETRY_MS.first;
   private hangUp: ((error: unknown) => void) | undefined;
+  private beat: (() => void) | undefined;
   private stopped = false;
 
   constructor(
@@ -57,6 +58,11 @@ export class Registrar {
       await sleep(this.retryMs, undefined, { ref: false });
       this.retryMs = Math.min(2 * this.retryMs, RETRY_MS.longest);
     }
+  }
+
+  /** Sends a heartbeat ahead of its time. */
+  tellLoad(): void {
+    this.beat?.();
   }
 
   stop(): void {
@@ -99,7 +105,7 @@ export class Registrar {
     try {
       return await new Promise<never>((_, reject) => {
         this.hangUp = reject;
-        const beat = (): void => {
+        this.beat = (): void => {
           if (self.hasMovedFrom(agent)) reject(unavailable("this DPU's fabric address has changed"));
           else if (self.tls.files.serial !== serial) reject(unavailable("this DPU has a new certificate"));
           else stream.write({ body: { $case: "heartbeat", heartbeat: this.core.load() } });
@@ -108,7 +114,7 @@ export class Registrar {
           Promise.resolve(request)
             .then(answerEcho)
             .then((echo) => stream.write({ body: { $case: "echo", echo } }));
-        heartbeat = new Heartbeat(beat, () =>
+        heartbeat = new Heartbeat(this.beat, () =>
           reject(unavailable(`${peer} has been silent for ${SILENCE_MS / 1000} s`)),
         );
         stream.on("error", (error: ServiceError) => reject(fromStatus(error, peer)));
@@ -127,7 +133,7 @@ export class Registrar {
         stream.write({ body: { $case: "hello", hello } });
       });
     } finally {
-      this.hangUp = undefined;
+      this.hangUp = this.beat = undefined;
       heartbeat?.stop();
       stream.removeAllListeners("data").cancel();
       client.close();

@@ -60,6 +60,8 @@ export interface Role extends Omit<Engines, "own"> {
   pools(): PoolSites;
   /** On a DPU, its own. */
   poolStatus?(): PoolStatus | undefined;
+  /** A DPU tells its host at once, so that a job can follow `offramp drain --resume`. */
+  drainingChanged?(): void;
   close(): void;
 }
 
@@ -183,8 +185,10 @@ export class AgentCore {
   }
 
   private setDraining(draining: boolean): void {
-    if (draining !== this.groups.draining) this.log.info(draining ? "draining" : "taking new groups again");
+    if (draining === this.groups.draining) return;
+    this.log.info(draining ? "draining" : "taking new groups again");
     this.groups.draining = this.engine.draining = draining;
+    this.role?.drainingChanged?.();
   }
 
   private async serveMetrics(): Promise<void> {

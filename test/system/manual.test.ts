@@ -2,6 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { getStatus } from "../../cli/agent-status.js";
 import { loadConfig } from "../../core/platform/config.js";
 import { packagePath } from "../../proto/versions.js";
 import { useLab } from "../support/cluster.js";
@@ -83,11 +84,13 @@ test("the certificate commands run", async () => {
 });
 
 test("a host drains, and resumes", async () => {
-  const script = codeOf("sh", "monitoring.md")[0].replace(
-    /^sudo (.*)/gm,
-    "$1\nofframp status --json | grep -m1 -c '\"draining\": true' || true",
-  );
-  expect((await shell(lab(), script)).match(/^\d$/gm)).toEqual(["1", "0"]);
+  const { socket } = lab().nodes[0].host;
+  const states = [];
+  for (const line of codeOf("sh", "monitoring.md")[0].trim().split("\n")) {
+    await shell(lab(), line.replace(/^sudo /, ""));
+    states.push((await getStatus(socket)).agent!.load!.draining);
+  }
+  expect(states).toEqual([true, false]);
 });
 
 test("every TOML sample has only real keys, and a wrong key gets the message shown", async () => {

@@ -153,7 +153,7 @@ export async function closingFences() {
   far.close("enough");
   viewOf(target).fill(0);
   assert.deepEqual(far.closure, { reason: "enough", fenced: true, exhausted: false });
-  assert.deepEqual(await near.ended, { reason: "the other side says: enough", fenced: true });
+  assert.deepEqual(await near.ended, { reason: "the other side says: enough", fenced: true, exhausted: false });
   await sleep(200);
   assertSame(viewOf(target), Buffer.alloc(MiB));
   assert.equal(late, 0);
