@@ -1,11 +1,14 @@
 import { closeSync, constants, fstatSync, openSync } from "node:fs";
 import { Handle, type Span } from "../../proto/internal.js";
-import { Region, type LocalSpan } from "../memory/region.js";
+import { Region, viewOf, type LocalSpan } from "../memory/region.js";
 import { system } from "../native/system.js";
 import type { Done, Link, Loan } from "./link.js";
 import { copy, loanOf } from "./local-link.js";
 import { TcpLink } from "./tcp-link.js";
 import { Kind, type Sink } from "./wire.js";
+
+/** A DMA engine writes to memory, and not through the DPU's cache. Shorter writes are quicker through it. */
+const UNCACHED_BYTES = 256 * 1024;
 
 /**
  * For the lab only, where host and DPU share a kernel. The DPU's process maps each region that the host grants and
@@ -43,7 +46,11 @@ export class DmaLink extends TcpLink {
   }
 
   override write(local: LocalSpan, remote: Span, done: Done): void {
-    if (!this.closure) copy(local, this.reach(remote), done);
+    if (this.closure) return;
+    const target = this.reach(remote);
+    if (!target || local.length < UNCACHED_BYTES) return copy(local, target, done);
+    system().copyPastCache(viewOf(target), viewOf(local));
+    done(true);
   }
 
   override revoke(region: Region): void {

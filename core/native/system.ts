@@ -72,6 +72,8 @@ interface System {
   unmap(mapping: number): void;
   /** Replaces shared pages with a private copy at the same address, out of every other process's reach. */
   privatize(mapping: number): void;
+  /** Copies between equally long arrays that lie apart, without first reading `to` into the cache where it can. */
+  copyPastCache(to: Uint8Array, from: Uint8Array): void;
 
   duplicate(fd: number): number;
   close(fd: number): void;

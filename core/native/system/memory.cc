@@ -7,6 +7,11 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
+#include <algorithm>
 #include <cstring>
 #include <functional>
 #include <memory>
@@ -236,6 +241,27 @@ void Privatize(const Napi::CallbackInfo& info) {
   }
 }
 
+void CopyPastCache(const Napi::CallbackInfo& info) {
+  auto target = info[0].As<Napi::Uint8Array>(), source = info[1].As<Napi::Uint8Array>();
+  const size_t length = source.ByteLength();
+  if (target.ByteLength() != length) throw Napi::RangeError::New(info.Env(), "the arrays differ in length");
+  uint8_t* const to = target.Data();
+  const uint8_t* const from = source.Data();
+  size_t at = 0;
+#if defined(__x86_64__)
+  constexpr size_t kLine = 64;
+  at = std::min(length, -reinterpret_cast<uintptr_t>(to) & (kLine - 1));
+  std::memcpy(to, from, at);
+  for (; at + kLine <= length; at += kLine) {
+    const auto in = reinterpret_cast<const __m128i*>(from + at);
+    const auto out = reinterpret_cast<__m128i*>(to + at);
+    for (int part = 0; part < 4; part++) _mm_stream_si128(out + part, _mm_loadu_si128(in + part));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + at, from + at, length - at);
+}
+
 }  // namespace
 
 void ExportMemory(Napi::Env env, Napi::Object exports) {
@@ -251,6 +277,7 @@ void ExportMemory(Napi::Env env, Napi::Object exports) {
   exports["view"] = Napi::Function::New<View>(env);
   exports["detach"] = Napi::Function::New<Detach>(env);
   exports["unmap"] = Napi::Function::New<Unmap>(env);
+  exports["copyPastCache"] = Napi::Function::New<CopyPastCache>(env);
   exports["privatize"] = Napi::Function::New<Privatize>(env);
 }
 

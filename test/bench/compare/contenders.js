@@ -85,8 +85,10 @@ async function fromC(link, trial) {
       });
       return (await Promise.all(ranks))[0];
     };
-    // A new agent is slow until V8 has compiled its hot paths.
-    await launch([trial.operation, 0.25, 1, Math.min(...trial.sizes, 2 ** 20), 2 ** 20]);
+    // Agents stand for months, and a new one is slow for some seconds, until V8 has compiled its hot paths.
+    const smallest = Math.min(...trial.sizes);
+    if (smallest < LARGE_BYTES) await launch([trial.operation, 1, 1, smallest]);
+    await launch([trial.operation, 2.5, 1, LARGE_BYTES]);
     return measure(launch, trial, splitCores().host.length / trial.nodes);
   });
 }
@@ -97,7 +99,7 @@ async function fromTypeScript(trial) {
   const sizes = trial.sizes.filter((bytes) => bytes >= LARGE_BYTES);
   if (sizes.length === 0) return [];
   const inPlace = operation === "allreduce" || operation === "broadcast";
-  const settings = { operation, sizes, type: "f32", op: "sum", inPlace, seconds: 2 * trial.seconds, warmUp: 3 };
+  const settings = { operation, sizes, type: "f32", op: "sum", inPlace, seconds: 2 * trial.seconds, warmUp: 8 };
   const { rows } = await inLab("dma", trial, (lab) => benchInLab(lab, settings, { signal }));
   return rows.map((row, index) => ({ ...row, bytes: sizes[index], blockingSeconds: row.pureSeconds }));
 }
