@@ -1,6 +1,9 @@
 // One collective, send or receive, from its start until its result is in the caller's memory.
 #include "internal.h"
 
+// Worth a nap to get under way.
+#define LARGE_BYTES (1 << 20)
+
 static uint64_t take_turn(offramp_group* group, int collective) {
   return is_point_to_point(collective) ? 0 : group->sequence++;
 }
@@ -142,13 +145,23 @@ static offramp_code start(offramp_group* group, size_t call_bytes, const offramp
   return OFFRAMP_OK;
 }
 
+static bool is_large(const offramp_request* request) {
+  size_t bytes = 0;
+  for (size_t at = 0; at < request->carrier_count; at++) bytes += request->carriers[at].bytes;
+  return bytes >= LARGE_BYTES;
+}
+
 offramp_code offramp_start_sized(offramp_group* group, size_t call_bytes, const offramp_call* call,
                                  offramp_request** request) {
   offramp_client* client = group->client;
   *request = NULL;
   lock(client);
   const offramp_code code = start(group, call_bytes, call, request);
+  // Behind other calls, the DPU has work meanwhile.
+  const bool urgent = !code && client->pending_count == 1 && is_large(*request);
+  const int lane_fd = client->lane.fd;
   unlock(client);
+  if (urgent) ofr_hand_over(lane_fd);
   return code;
 }
 

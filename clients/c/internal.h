@@ -169,6 +169,7 @@ span ofr_short_text(const char* text);
 offramp_code ofr_open_lane(offramp_client* client);
 void ofr_close_lane(lane* lane);
 void ofr_send(offramp_client* client, const offramp_v1_SessionRequest* message, int descriptor);
+void ofr_hand_over(int lane_fd);
 void ofr_receive(offramp_client* client);
 int ofr_claim_descriptor(lane* lane);
 

@@ -5,8 +5,10 @@
 #include <pb_encode.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "internal.h"
@@ -16,6 +18,9 @@
 #define READ_BYTES (64 << 10)
 // The largest request has an inline buffer, and two counts of up to 8 bytes for each rank.
 #define OUTBOX_BYTES (SMALL_BUFFER_BYTES + 16 * MAX_RANKS + 8 * MAX_TEXT_BYTES)
+// The kernel adds its timer slack to each, which is 50 us by default.
+#define NAP_NS 50000
+#define MAX_NAPS 10
 
 static const uint8_t GREETING[] = {'O', 'F', 'R', 'L', LANE_VERSION, 0, 0, 0};
 
@@ -105,6 +110,14 @@ void ofr_send(offramp_client* client, const offramp_v1_SessionRequest* message, 
   }
   memcpy(outbox, &(uint32_t){htole32(stream.bytes_written)}, PREFIX_BYTES);
   write_all(client, outbox, PREFIX_BYTES + stream.bytes_written, descriptor);
+}
+
+// Sleeps until the agent has read what was sent. Were the caller to compute at once, an agent that shares its core
+// might wait milliseconds for the next tick. A yield would not do, as it does not reach across cgroups.
+void ofr_hand_over(int lane_fd) {
+  for (int naps = 0, unread; naps < MAX_NAPS && ioctl(lane_fd, TIOCOUTQ, &unread) == 0 && unread > 0; naps++) {
+    nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+  }
 }
 
 // Only Open's responses carry descriptors, so they are claimed in the order in which they came.

@@ -76,7 +76,7 @@ export class Calls {
     }
     try {
       const answer = this.inTurn(
-        () => this.session.ask(request(this.take(collective)), { signal, fence: cargo.fence }),
+        () => this.session.ask(request(this.take(collective)), { signal, bytes: cargo.bytes, fence: cargo.fence }),
         uploading && { ready: uploading, failed: (error) => this.sendRefusal(collective, error) },
       );
       const { result } = expect("result", await answer);

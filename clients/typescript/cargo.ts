@@ -7,7 +7,7 @@ import type { Carrier, Memory } from "./memory.js";
 /** A call's buffers on their way. The last is the one that the agent writes. */
 export class Cargo {
   private readonly carriers: Carrier[] = [];
-  private readonly bytes: number;
+  readonly bytes: number;
 
   constructor(
     memory: Memory,

@@ -4,12 +4,17 @@ import { OfframpError, fromFailure } from "../../proto/errors.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Route, Transport } from "./transports.js";
 
+/** Worth a nap to get under way. */
+const LARGE_BYTES = 2 ** 20;
+
 export type Request = NonNullable<SessionRequest["body"]>;
 export type Answer = SessionResponse["body"];
 
 export interface Extras {
   /** Cancels the request. It is still answered: only the agent knows when its buffers are safe. */
   readonly signal?: AbortSignal;
+  /** How many the request has the agents move. */
+  readonly bytes?: number;
   /** Passed with the request. */
   readonly descriptor?: number;
   /** Gets the descriptor that comes with the response. */
@@ -54,7 +59,7 @@ export class Session {
   ask(body: Request, extras: Extras = {}): Promise<Answer> {
     if (this.error) return Promise.reject(this.error);
     const id = ++this.lastId;
-    const { signal, descriptor, received, fence } = extras;
+    const { signal, bytes = 0, descriptor, received, fence } = extras;
     return new Promise((resolve, reject) => {
       this.transport.send({ id, body }, descriptor);
       const cancel = signal && ((): void => this.tell({ $case: "cancel", cancel: { request: id } }));
@@ -62,6 +67,8 @@ export class Session {
         this.transport.keepAlive?.(true);
       if (signal?.aborted) cancel!();
       else signal?.addEventListener("abort", cancel!);
+      // Behind other requests, the DPU has work meanwhile.
+      if (bytes >= LARGE_BYTES && this.waiters.size === 1) this.transport.handOver?.();
     });
   }
 

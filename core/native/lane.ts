@@ -69,6 +69,14 @@ export class Lane {
     this.write(bytes, descriptor);
   }
 
+  /**
+   * Lets the other side read what was sent. Were this thread to compute at once, a reader that shares its core might
+   * wait milliseconds for the next tick. A yield would not do, as it does not reach across cgroups.
+   */
+  handOver(): void {
+    if (this.open) system().handOver(this.fd);
+  }
+
   /** The descriptor that came with the message being handled, for the caller to close. Unclaimed, it is closed. */
   claimDescriptor(): number | undefined {
     const [first] = this.descriptors;

@@ -102,6 +102,8 @@ interface System {
 
   /** For this thread. From Linux 6.12, one with a shorter slice takes the core when it wakes; before, does nothing. */
   setTimeSlice(microseconds: number): void;
+  /** Sleeps until the other end of a Unix socket has read all that was sent, or for about a millisecond. */
+  handOver(socket: number): void;
 
   peerCredentials(socket: number): { pid: number; uid: number };
   /** A descriptor that turns readable when the process exits, or -errno. */

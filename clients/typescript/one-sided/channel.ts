@@ -31,12 +31,12 @@ export class Channel {
     readonly size: number,
   ) {}
 
-  async ask(op: Op, signal?: AbortSignal): Promise<OneSidedResult> {
+  async ask(op: Op, signal?: AbortSignal, bytes = 0): Promise<OneSidedResult> {
     const { calls } = this;
     calls.checkMember();
     checkNotFired(signal);
     const request = { $case: "oneSided", oneSided: { group: calls.group, op } } as const;
-    return expect("oneSided", await calls.session.ask(request, { signal, fence: this.fence })).oneSided;
+    return expect("oneSided", await calls.session.ask(request, { signal, bytes, fence: this.fence })).oneSided;
   }
 
   /** For an array that the DPU is to reach while the caller goes on, which a copy could not stand in for. */
