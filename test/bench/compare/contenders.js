@@ -85,10 +85,11 @@ async function fromC(link, trial) {
       });
       return (await Promise.all(ranks))[0];
     };
-    // Agents stand for months, and a new one is slow for some seconds, until V8 has compiled its hot paths.
+    // Agents stand for months, and a new one is slow for some seconds, until V8 has compiled its hot paths. Its
+    // second job undoes some of that, as V8 had taken the first's objects for the only ones.
     const smallest = Math.min(...trial.sizes);
     if (smallest < LARGE_BYTES) await launch([trial.operation, 1, 1, smallest]);
-    await launch([trial.operation, 2.5, 1, LARGE_BYTES]);
+    for (let job = 0; job < 3; job++) await launch([trial.operation, 0.8, 1, LARGE_BYTES]);
     return measure(launch, trial, splitCores().host.length / trial.nodes);
   });
 }
