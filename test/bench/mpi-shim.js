@@ -52,7 +52,7 @@ async function measure(lab, { bytes, rounds, iterations }, signal) {
     return printed.match(/^{.*/gm).map((line) => JSON.parse(line));
   };
   // A new agent is slow until V8 has compiled its hot paths.
-  await job(shim, "steps", 2 ** 21, 60);
+  for (let done = 0; done < 3; done++) await job(shim, "steps", bytes, 20);
   const samples = { plain: [], shim: [], small: [] };
   // Interleaved, so that a slow spell of the machine falls on both alike.
   for (let round = 1; round <= rounds; round++) {

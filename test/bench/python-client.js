@@ -1,7 +1,7 @@
 // The Python client of docs/examples beside Open MPI: host CPU for an in-place f32 sum of a mapped segment.
 // Usage: node test/bench/python-client.js [--size 64M] [--rounds 3] [--iterations 20]
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { parseArgs, promisify } from "node:util";
@@ -18,9 +18,7 @@ import { median } from "./compare/samples.js";
 
 const TARGET = 0.1;
 const TIMEOUT_MS = 2 * 60_000;
-const PROTOS = ["collectives", "common", "node", "one_sided"].map((name) =>
-  packagePath(`proto/offramp/v1/${name}.proto`),
-);
+const PROTOS = readdirSync(packagePath("proto/offramp/v1")).map((name) => packagePath("proto/offramp/v1", name));
 
 const run = ([program, ...args], options) =>
   promisify(execFile)(program, args, { timeout: TIMEOUT_MS, killSignal: "SIGABRT", ...options });

@@ -38,11 +38,7 @@ const Kernels& BaselineKernels();
 // Null unless this processor has AVX2 and F16C.
 const Kernels* Avx2Kernels();
 
-// Null unless it has AVX-512 too.
-const Kernels* Avx512Kernels();
-
 inline const Kernels& FastestKernels() {
-  if (const Kernels* avx512 = Avx512Kernels()) return *avx512;
   const Kernels* avx2 = Avx2Kernels();
   return avx2 ? *avx2 : BaselineKernels();
 }
