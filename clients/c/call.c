@@ -1,4 +1,5 @@
 // One collective, send or receive, from its start until its result is in the caller's memory.
+#include "copy.h"
 #include "internal.h"
 
 // Worth a nap to get under way.
@@ -48,7 +49,7 @@ static void take_result(offramp_request* request, offramp_v1_SessionResponse* re
 // Other threads may go on meanwhile.
 static void copy_unlocked(offramp_client* client, void* to, const void* from, size_t bytes) {
   unlock(client);
-  memcpy(to, from, bytes);
+  ofr_copy(to, from, bytes);
   lock(client);
 }
 

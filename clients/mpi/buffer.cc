@@ -4,6 +4,8 @@
 #include <climits>
 #include <cstring>
 
+#include "../c/copy.h"
+
 namespace shim {
 namespace {
 
@@ -107,7 +109,7 @@ void Buffer::copy(char* packed, bool packing) const {
       char* const origin = origin_of(block) + done * extent_;
       int position = 0;
       if (run) {
-        packing ? memcpy(packed, origin + first_byte_, bytes) : memcpy(origin + first_byte_, packed, bytes);
+        packing ? ofr_copy(packed, origin + first_byte_, bytes) : ofr_copy(origin + first_byte_, packed, bytes);
       } else if (bytes > INT_MAX || origin == MPI_BOTTOM) {
         convert(origin, count, type_, packed, bytes, packing);
       } else if (packing) {

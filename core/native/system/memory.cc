@@ -253,9 +253,13 @@ void CopyPastCache(const Napi::CallbackInfo& info) {
   at = std::min(length, -reinterpret_cast<uintptr_t>(to) & (kLine - 1));
   std::memcpy(to, from, at);
   for (; at + kLine <= length; at += kLine) {
-    const auto in = reinterpret_cast<const __m128i*>(from + at);
-    const auto out = reinterpret_cast<__m128i*>(to + at);
-    for (int part = 0; part < 4; part++) _mm_stream_si128(out + part, _mm_loadu_si128(in + part));
+    // Loads between the stores would stall wherever `to` lies just after `from` within a page.
+    const auto load = [in = reinterpret_cast<const __m128i*>(from + at)](int part) {
+      return _mm_loadu_si128(in + part);
+    };
+    const __m128i line[] = {load(0), load(1), load(2), load(3)};
+#pragma GCC unroll 4
+    for (int part = 0; part < 4; part++) _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + part, line[part]);
   }
   _mm_sfence();
 #endif

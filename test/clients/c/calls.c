@@ -47,6 +47,21 @@ static void repeats(void) {
   free(plain);
 }
 
+// Long enough to be copied past the cache, at each place in a cache line.
+static void staged(void) {
+  enum { kLine = 16, kCount = (1 << 20) + 37 };
+  int32_t* plain = malloc((kCount + 2 * kLine) * sizeof *plain);
+  for (int skip = 1; skip <= kLine; skip++) {
+    int32_t* values = plain + skip;
+    values[-1] = values[kCount] = -7;
+    fill(values, kCount, skip);
+    OK(run(group, SUM(.buffer = values, .count = kCount)));
+    check_sum(values, kCount, skip);
+    assert(values[-1] == -7 && values[kCount] == -7);
+  }
+  free(plain);
+}
+
 // Enough inline bytes to fill the socket many times over.
 static void many(void) {
   enum { CALLS = 300, COUNT = 8192 };
@@ -204,6 +219,7 @@ int main(int argc, char** argv) {
   join();
   assert(strcmp(offramp_member_node(group, 0), offramp_member_node(group, 1)) != 0 && !offramp_member_node(group, 2));
   SCENARIO(repeats);
+  SCENARIO(staged);
   SCENARIO(many);
   SCENARIO(threads);
   SCENARIO(polling);

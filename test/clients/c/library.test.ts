@@ -19,6 +19,7 @@ beforeAll(async () => void (calls = await compile(folder, "test/clients/c/calls.
 
 test.each([
   ["repeats", "a repeated call becomes one short Start, and its staging segment is reused"],
+  ["staged", "a large private buffer is copied exactly, at any alignment"],
   ["many", "hundreds of calls in flight fill the socket, and all finish"],
   ["threads", "threads share a client"],
   ["polling", "a test or a short wait leaves a request pending, and the descriptor misses nothing"],
