@@ -49,8 +49,10 @@ void ofr_free_request(offramp_request* request) {
 
 static void retire(offramp_request* request, bool unfenced) {
   offramp_client* client = request->client;
-  segment* written = request->carrier_count > 0 ? request->carriers[request->carrier_count - 1].segment : NULL;
-  if (unfenced && written) ofr_fence(written, request->failure.code);
+  // The input too: a DPU that goes on reading it would pass the caller's later changes to ranks that yet succeed.
+  for (size_t at = 0; unfenced && at < request->carrier_count; at++) {
+    if (request->carriers[at].segment) ofr_fence(request->carriers[at].segment, request->failure.code);
+  }
   request->pending = false;
   client->pending_count--;
   pthread_cond_broadcast(&client->progressed);

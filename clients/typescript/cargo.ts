@@ -49,7 +49,10 @@ export class Cargo {
     return this.carriers.at(-1)?.download?.(result);
   }
 
-  readonly fence = (error: OfframpError): void => this.carriers.at(-1)?.fence?.(error);
+  /** The input too: a DPU that goes on reading it would pass the caller's later changes to ranks that yet succeed. */
+  readonly fence = (error: OfframpError): void => {
+    for (const carrier of this.carriers) carrier.fence?.(error);
+  };
 
   release(failed: boolean): void {
     for (const carrier of this.carriers.splice(0)) carrier.release?.(failed);

@@ -19,7 +19,7 @@ export interface Extras {
   readonly descriptor?: number;
   /** Gets the descriptor that comes with the response. */
   readonly received?: (descriptor: number | undefined) => void;
-  /** Called before a failure is reported, if something may yet write to the request's memory. */
+  /** Called before a failure is reported, if something may yet reach the request's memory. */
   readonly fence?: (error: OfframpError) => void;
 }
 

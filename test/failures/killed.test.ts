@@ -1,10 +1,10 @@
 // Ranks and agents that die. The kernel closes their sockets, so nobody waits for a heartbeat.
-import { readdirSync, readlinkSync } from "node:fs";
+import { closeSync, openSync, readFileSync, readdirSync, readlinkSync, statSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
 import { clientOf, failureOf, joinAll, spawnRank, useLab } from "../support/cluster.js";
 import { CRAWL, LINKS, START_LONG_CALL, crash, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
-import { hostsOf, joinWithProcess, midCall, recordOf, saying, termsFor } from "./support.js";
+import { CHUNKED, hostsOf, joinWithProcess, midCall, recordOf, saying, termsFor } from "./support.js";
 
 /** Starts a child that inherits the rank's connection to its agent, as one made by fork would. */
 const FORK = `
@@ -97,6 +97,23 @@ describe.each(LINKS)("over the %s link", (link) => {
     await expectAll(failures.slice(1), { code: "PEER_LOST", ranks: [0], message: saying("the host's agent") });
     await lab().paired();
     await expectWorking(groupsOf(await joinAll(lab(), 3)));
+  });
+
+  test("a rank that has lost its agent may overwrite its input, and no DPU can read that", async () => {
+    const { host } = lab().nodes[0];
+    const [{ client, group }] = await joinAll(lab(), 2);
+    const input = (await client.allocate(Int32Array, CHUNKED + 1)).fill(1);
+    const fds = readdirSync(`/proc/${host.pid}/fd`).map((fd) => `/proc/${host.pid}/fd/${fd}`);
+    const isInput = (path: string) => statSync(path, { throwIfNoEntry: false })?.size === input.byteLength;
+    const shared = openSync(fds.find(isInput)!, "r");
+    onTestFinished(() => closeSync(shared));
+    const failure = failureOf(group.allreduce(input, { into: await client.allocate(Int32Array, input.length) }));
+    await crash(host);
+    expect(await failure).toMatchObject({ code: "UNAVAILABLE" });
+    const before = Buffer.from(input.slice().buffer);
+    input.fill(-1);
+    expect(readFileSync(shared).equals(before)).toBe(true);
+    await lab().paired();
   });
 
   test.each(["dpu", "host"] as const)(

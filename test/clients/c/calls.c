@@ -13,13 +13,14 @@
 #define LARGE 100000
 
 // These stand between the library and libc.
-static atomic_int sends, starts, descriptors_sent;
+static atomic_int sends, starts, descriptors_sent, lane;
 
 ssize_t sendmsg(int fd, const struct msghdr* message, int flags) {
   const uint8_t* bytes = message->msg_iov->iov_base;
   sends++;
   // After the length and a one-byte id comes the body's tag, and Start is field 3.
   starts += message->msg_iov->iov_len > 6 && bytes[6] == (3 << 3 | 2);
+  lane = fd;
   descriptors_sent += message->msg_controllen > 0;
   return ((__typeof__(&sendmsg))dlsym(RTLD_NEXT, "sendmsg"))(fd, message, flags);
 }
@@ -214,6 +215,19 @@ static void closing(void) {
   assert(values[0] == 7);
 }
 
+static void losing(void) {
+  int32_t *input = allocate(LARGE), *output = allocate(LARGE);
+  OK(barrier());
+  if (rank == 1) {
+    EXPECT(OFFRAMP_PEER_LOST, run(group, (offramp_call){.collective = OFFRAMP_RECEIVE, .type = OFFRAMP_I32}));
+    return;
+  }
+  offramp_request* request = start(group, SUM(.buffer = input, .count = LARGE, .into = output, .into_count = LARGE));
+  shutdown(lane, SHUT_RDWR);
+  EXPECT(OFFRAMP_UNAVAILABLE, finish(request));
+  assert(!is_mapped_shared(input) && !is_mapped_shared(output));
+}
+
 int main(int argc, char** argv) {
   bool ran = false;
   join();
@@ -226,6 +240,7 @@ int main(int argc, char** argv) {
   SCENARIO(forking);
   SCENARIO(refusals);
   SCENARIO(closing);
+  SCENARIO(losing);
   offramp_close(client);
   return !ran;
 }

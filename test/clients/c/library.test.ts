@@ -26,6 +26,7 @@ test.each([
   ["forking", "a forked child can neither use nor harm its parent's session"],
   ["refusals", "a refused call takes its turn, and names its rank"],
   ["closing", "disconnecting ends another thread's wait, and memory keeps its contents"],
+  ["losing", "with the agent gone, a call's input is withdrawn as well as its output"],
 ])("%s: %s", async (scenario) => {
   await runRanks(lab(), 2, [calls, scenario]);
 });

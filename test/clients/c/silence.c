@@ -5,15 +5,6 @@
 
 #define COUNT 100000
 
-static bool is_mapped_shared(const void* memory) {
-  FILE* maps = fopen("/proc/self/maps", "r");
-  unsigned long start, end;
-  char modes[5];
-  while (fscanf(maps, "%lx-%lx %4s%*[^\n]", &start, &end, modes) == 3 && end <= (uintptr_t)memory) continue;
-  fclose(maps);
-  return modes[3] == 's';
-}
-
 int main(void) {
   join();
   int32_t* values = allocate(COUNT + 1);

@@ -57,6 +57,15 @@ static inline void check_sum(const int32_t* values, size_t count, int base) {
   for (size_t at = 0; at < count; at++) assert(values[at] == size * (base + (int)at) + size * (size - 1) / 2);
 }
 
+static inline bool is_mapped_shared(const void* memory) {
+  FILE* maps = fopen("/proc/self/maps", "r");
+  unsigned long start, end;
+  char modes[5];
+  while (fscanf(maps, "%lx-%lx %4s%*[^\n]", &start, &end, modes) == 3 && end <= (uintptr_t)memory) continue;
+  fclose(maps);
+  return modes[3] == 's';
+}
+
 static inline void join(void) {
   offramp_request* request;
   setvbuf(stdout, NULL, _IONBF, 0);

@@ -12,6 +12,8 @@ export interface Kind {
   inside?: "UNAVAILABLE" | "the others are lost";
   /** The processes die, so the loss is noticed at once. */
   kills?: boolean;
+  /** Its links to other DPUs each give up in their own time. */
+  partitions?: boolean;
   /** It lasts until the pairing is degraded. */
   degrades?: boolean;
   /** The most that it then goes on for. */
@@ -80,7 +82,13 @@ export const KINDS: Record<string, Kind> = {
   "freeze a DPU agent": { loses: "node", lingerMs: 4000, inject: freeze("dpu") },
   "stall a DPU agent briefly": { lingerMs: 2000, inject: freeze("dpu") },
   "cut a host from its DPU": { loses: "node", lingerMs: 6000, inject: unplug("pf0hpf") },
-  "cut a node from the fabric": { loses: "node", inside: "the others are lost", lingerMs: 4000, inject: unplug("p0") },
+  "cut a node from the fabric": {
+    loses: "node",
+    inside: "the others are lost",
+    partitions: true,
+    lingerMs: 4000,
+    inject: unplug("p0"),
+  },
   "cut a node from the fabric briefly": {
     lingerMs: 0,
     // In one shell: starting a second can take a busy machine so long that the cut is not brief.
@@ -88,6 +96,7 @@ export const KINDS: Record<string, Kind> = {
   },
   "cut a DPU from everything": {
     loses: "node",
+    partitions: true,
     lingerMs: 6000,
     inject: rewire("dpu", [off("en3f0pf0sf0"), TMFIFO_DOWN], [on("en3f0pf0sf0"), TMFIFO_UP]),
   },

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, vi } from "vitest";
 import { PairingState } from "../../../proto/api.js";
+import { HEARTBEAT_MS } from "../../../proto/heartbeat.js";
 import { pairingsOf } from "../../failures/support.js";
 import { HANG_MS, RANKS, nodeOf, now, type Job, type RankState } from "./job.js";
 import type { Fault } from "./kinds.js";
@@ -74,7 +75,8 @@ export async function suffer(job: Job, fault: Fault): Promise<Outcome> {
     await until(async () => expect(await pairingsOf(dpu!)).toMatchObject([{ state: PairingState.DEGRADED }]));
     await expectProgress(job);
   }
-  await sleep(fault.lingerMs);
+  // The next group would inherit a link that is a moment from its deadline, and rightly fail with it.
+  await sleep(Math.max(fault.lingerMs, kind.partitions ? 2 * HEARTBEAT_MS : 0));
   await end();
   const ended = now();
   await job.lab.paired({ timeoutMs: HANG_MS });
