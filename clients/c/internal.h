@@ -193,7 +193,7 @@ segment* ofr_find_shared(offramp_client* client, const void* memory, size_t byte
 segment* ofr_map(uint32_t id, int fd, size_t bytes);
 void ofr_unmap(segment* segment);
 void ofr_give_back(offramp_client* client, segment* segment);
-void ofr_fence(segment* segment, offramp_code why);
+bool ofr_fence(segment* segment, offramp_code why);
 
 // staging.c
 offramp_code ofr_carry(offramp_client* client, carrier* carrier);

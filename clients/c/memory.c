@@ -34,16 +34,18 @@ void ofr_give_back(offramp_client* client, segment* segment) {
   ofr_tell(client, MESSAGE(free, .segment = segment->id), -1);
 }
 
-// Puts the caller's memory out of reach of a writer that could not be stopped, by moving a private copy over it.
-void ofr_fence(segment* segment, offramp_code why) {
-  if (segment->fenced) return;
+// Puts the caller's memory out of reach of a DPU that could not be stopped, by moving a private copy over it.
+bool ofr_fence(segment* segment, offramp_code why) {
+  if (segment->fenced) return true;
   segment->fenced = why;
-  if (segment->staging) return;
+  if (segment->staging) return true;
   const size_t bytes = mapped_bytes(segment->bytes);
   void* copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (copy == MAP_FAILED) return;
+  if (copy == MAP_FAILED) return false;
   memcpy(copy, segment->address, segment->bytes);
-  if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, segment->address) == MAP_FAILED) munmap(copy, bytes);
+  if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, segment->address) != MAP_FAILED) return true;
+  munmap(copy, bytes);
+  return false;
 }
 
 // How many allocations start at or before that address.

@@ -51,7 +51,11 @@ static void retire(offramp_request* request, bool unfenced) {
   offramp_client* client = request->client;
   // The input too: a DPU that goes on reading it would pass the caller's later changes to ranks that yet succeed.
   for (size_t at = 0; unfenced && at < request->carrier_count; at++) {
-    if (request->carriers[at].segment) ofr_fence(request->carriers[at].segment, request->failure.code);
+    segment* used = request->carriers[at].segment;
+    if (!used || ofr_fence(used, request->failure.code)) continue;
+    ofr_clear_failure(&request->failure);
+    ofr_set_failure(&request->failure, OFFRAMP_RESOURCE_EXHAUSTED,
+                    "an agent was lost; do not reuse the call's buffers, as there is no memory to withdraw them to");
   }
   request->pending = false;
   client->pending_count--;

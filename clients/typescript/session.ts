@@ -105,8 +105,13 @@ export class Session {
   }
 
   private fail(waiter: Waiter, error: OfframpError, unfenced: boolean): void {
-    if (unfenced) waiter.fence?.(error);
-    waiter.reject(error);
+    try {
+      if (unfenced) waiter.fence?.(error);
+      waiter.reject(error);
+    } catch (cause) {
+      const message = `${error.message}; do not reuse its buffers, as there is no memory to withdraw them to`;
+      waiter.reject(new OfframpError("RESOURCE_EXHAUSTED", message, { ranks: [...error.ranks], cause }));
+    }
   }
 }
 

@@ -10,7 +10,7 @@ export type Done = (ok: boolean) => void;
 
 export interface Closure {
   readonly reason: string;
-  /** The other side can no longer write our memory: it hung up, or the link never let it do so unaided. */
+  /** The other side can no longer reach our memory: it hung up, or the link never let it do so unaided. */
   readonly fenced: boolean;
   /** Both sides live, but one could not pin the connection's queues. */
   readonly exhausted?: boolean;

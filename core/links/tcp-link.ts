@@ -7,10 +7,6 @@ import { Kind, NO_SPAN, Wire, recordOf, type Sink } from "./wire.js";
 /** The largest frames hold every rank's counts, when a disputed alltoall is looked into. */
 const MAX_FRAME_BYTES = 256 * 2 ** 20;
 
-/** Nobody may change a span before its reader is done, and a memfd's pages never pass to another segment. */
-const answerFrom = (source: LocalSpan): Uint8Array =>
-  source.length >= LEAST_LENT_BYTES && source.region.fd >= 0 ? lent(viewOf(source)) : viewOf(source);
-
 /** Works anywhere. The receiver's kernel copies every byte, and the sender's those of small transfers. */
 export class TcpLink extends Link {
   readonly kind: Link["kind"] = "tcp";
@@ -18,6 +14,8 @@ export class TcpLink extends Link {
   onOpen: (() => void) | undefined;
   protected readonly wire: Wire;
   private readonly reads: { local: LocalSpan; done: Done }[] = [];
+  /** Pages that were lent to the kernel may still reach the other side, with whatever is written to them later. */
+  private hasLent = false;
 
   /** Takes over a connected, admitted socket. */
   constructor(fd: number, trunk?: Link) {
@@ -71,7 +69,7 @@ export class TcpLink extends Link {
 
   protected closed(reason: string, hungUp: boolean): void {
     for (const { local } of this.reads.splice(0)) local.region.drop();
-    this.finish({ reason, fenced: hungUp || this.kind === "tcp" });
+    this.finish({ reason, fenced: hungUp || (this.kind === "tcp" && !this.hasLent) });
   }
 
   protected record(kind: Kind, span: Span): Sink | undefined {
@@ -92,7 +90,7 @@ export class TcpLink extends Link {
       }
       case Kind.READ: {
         const source = this.resolve(span);
-        if (source) this.sendSpan(Kind.DATA, span, source, answerFrom(source));
+        if (source) this.sendSpan(Kind.DATA, span, source, this.answerFrom(source));
         else this.wire.send(Kind.REFUSED, span);
         return undefined;
       }
@@ -111,6 +109,13 @@ export class TcpLink extends Link {
   protected receiveMessage({ length }: Span, handle: (bytes: Buffer) => void): Sink {
     const bytes = Buffer.allocUnsafe(length);
     return { bytes, done: (filled) => filled && handle(bytes) };
+  }
+
+  /** Nobody may change a span before its reader is done, and a memfd's pages never pass to another segment. */
+  private answerFrom(source: LocalSpan): Uint8Array {
+    if (source.length < LEAST_LENT_BYTES || source.region.fd < 0) return viewOf(source);
+    this.hasLent = true;
+    return lent(viewOf(source));
   }
 
   private sendSpan(kind: Kind, remote: Span, local: LocalSpan, bytes: Uint8Array, done?: Done): void {

@@ -97,7 +97,8 @@ function figuresOf(line) {
 export function formatReport({ machine, samples }) {
   const rounds = distinct(samples, "round").length;
   const emulated = samples.some(({ name }) => name.includes("dma")) ? " The `dma` link is emulated." : "";
-  const opening = `On ${machine}. Medians of ${rounds} interleaved rounds, with their range.${emulated}`;
+  const method = rounds > 1 ? `Medians of ${rounds} interleaved rounds, with their range.` : "One round.";
+  const opening = `On ${machine}. ${method}${emulated}`;
   const figures = groupsBy(samples, ["nodes", "operation"]).flatMap(figuresOf);
   return [opening, ...largeCalls(samples), ...breakEven(samples), ...figures].join("\n\n");
 }

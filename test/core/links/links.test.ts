@@ -127,6 +127,7 @@ describe.each(["tcp", "dma", "local"] as const)("a %s link", (kind) => {
     const [target, source, into] = spans;
     const freed = spans.map(watchPages);
     const remote = await grant(target);
+    await links.read(into, remote);
     let late = 0;
     const done = () => void (near.closure && late++);
     for (let transfer = 0; transfer < 8; transfer++) {
@@ -137,7 +138,9 @@ describe.each(["tcp", "dma", "local"] as const)("a %s link", (kind) => {
     await new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
     links[end].close("enough");
     await Promise.all([heard.near.closed, heard.far.closed]);
-    expect(links[end].closure).toEqual({ reason: "enough", fenced: kind !== "dma" });
+    // Over TCP, the far end has lent its pages to the kernel, and cannot call them back.
+    const exposed = kind === "dma" || (kind === "tcp" && end === "far");
+    expect(links[end].closure).toEqual({ reason: "enough", fenced: !exposed });
     expect((end === "near" ? far : near).closure!.fenced).toBe(true);
     expect([late, target.region.grantees.size]).toEqual([0, 0]);
     for (const { region } of spans) region.release();
