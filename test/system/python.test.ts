@@ -18,6 +18,7 @@ test.each([
   ["refusals", "a call that one rank refuses fails on all, and the group goes on"],
   ["lifetimes", "memory is freed with its last view, but not under a call"],
   ["waits", "a wait lets other threads run, and Ctrl-C ends it but not its call"],
+  ["interrupts", "wherever Ctrl-C comes in a wait, the call can be waited for again"],
   ["ending", "a lost rank is named, and the rest shrink, abort and close"],
 ])("%s: %s", async (scenario) => {
   await runRanks(lab(), 3, ["/usr/bin/python3", packagePath("test/system/python/arrays.py"), scenario], env);

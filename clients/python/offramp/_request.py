@@ -62,14 +62,16 @@ class Request:
             self._session.c.offramp_cancel(self._handle)
 
     def _sleep(self, seconds: float) -> bool:
-        if not self._sleeping.acquire(timeout=seconds):
-            return self._done
+        taken: list[bool] = []
         try:
+            # Python raises an interrupt as a call returns, before its result is stored. This stores it within the call.
+            taken.extend(map(self._sleeping.acquire, [True], [seconds]))
             # This frees nothing, so an interrupt here loses nothing. With no handle left, it returns -1 at once.
-            if self._session.c.offramp_wait_any(ctypes.byref(self._handle), 1, int(seconds * 1e6)) == 0:
+            if taken[0] and self._session.c.offramp_wait_any(ctypes.byref(self._handle), 1, int(seconds * 1e6)) == 0:
                 self._collect()
         finally:
-            self._sleeping.release()
+            if taken == [True]:
+                self._sleeping.release()
         return self._done
 
     def _collect(self) -> None:

@@ -1,6 +1,7 @@
 """One rank of a scenario, named by the first argument. The oracle is NumPy, on every rank's inputs from one seed."""
 
 import gc
+import itertools
 import os
 import pickle
 import signal
@@ -218,6 +219,42 @@ def waits():
             group.send(np.ones(1), to).wait()
         other.join()
     assert request.wait() == request.wait() and values[0] == size
+
+
+def interrupts():
+    """Python raises an interrupt as a function starts or a call into C returns. Each such point is tried in turn."""
+    values = np.ones(1)
+    if rank > 0:
+        group.receive(np.ones(1), 0).wait()
+    request = group.allreduce(values)
+    if rank == 0:
+        point = 0
+        while is_interrupted(lambda: request.wait(0), point):
+            point += 1
+        assert point > 3
+        for to in range(1, size):
+            group.send(np.ones(1), to).wait()
+    request.wait(30)
+    assert values[0] == size
+
+
+def is_interrupted(wait, point):
+    points = itertools.count()
+
+    def interrupt(_frame, event, _argument):
+        if event in ("call", "c_return") and next(points) == point:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(interrupt)
+        wait()
+    except KeyboardInterrupt:
+        return True
+    except TimeoutError:
+        return False
+    finally:
+        sys.setprofile(None)
+    raise AssertionError("it finished")
 
 
 def ending():
