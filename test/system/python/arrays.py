@@ -194,12 +194,22 @@ def lifetimes():
         client.allocate(0)
 
 
+def held_allreduce(values):
+    """It cannot finish until rank 0 calls release_others."""
+    if rank > 0:
+        group.receive(np.ones(1), 0).wait()
+    return group.allreduce(values)
+
+
+def release_others():
+    for to in range(1, size):
+        group.send(np.ones(1), to).wait()
+
+
 def waits():
     """The other ranks come only once rank 0 has been interrupted, which another of its threads has to do."""
     values = np.ones(1)
-    if rank > 0:
-        group.receive(np.ones(1), 0).wait()
-    request = group.allreduce(values)
+    request = held_allreduce(values)
     if rank == 0:
         assert not request.done()
         try:
@@ -215,8 +225,7 @@ def waits():
             raise AssertionError("it finished")
         except KeyboardInterrupt:
             pass
-        for to in range(1, size):
-            group.send(np.ones(1), to).wait()
+        release_others()
         other.join()
     assert request.wait() == request.wait() and values[0] == size
 
@@ -224,16 +233,13 @@ def waits():
 def interrupts():
     """Python raises an interrupt as a function starts or a call into C returns. Each such point is tried in turn."""
     values = np.ones(1)
-    if rank > 0:
-        group.receive(np.ones(1), 0).wait()
-    request = group.allreduce(values)
+    request = held_allreduce(values)
     if rank == 0:
         point = 0
         while is_interrupted(lambda: request.wait(0), point):
             point += 1
         assert point > 3
-        for to in range(1, size):
-            group.send(np.ones(1), to).wait()
+        release_others()
     request.wait(30)
     assert values[0] == size
 
