@@ -9,7 +9,7 @@ packages=(
   debootstrap systemd-container git
   libibverbs-dev librdmacm-dev ibverbs-providers qemu-system-x86 busybox-static cpio kmod xz-utils
   openmpi-bin libopenmpi-dev libgloo-dev
-  mpich libmpich-dev libpmi2-0-dev gfortran python3-mpi4py
+  mpich libmpich-dev libpmi2-0-dev gfortran python3-mpi4py valgrind
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
   nanopb pkgconf
 )
@@ -42,6 +42,11 @@ fi
 # Open MPI's.
 if ! [[ -x .tools/envs/mpich/bin/mpicc && -x .tools/envs/mpich/bin/python ]]; then
   micromamba create --quiet --yes --prefix "$PWD/.tools/envs/mpich" --override-channels --channel conda-forge mpich=5 mpi4py numpy
+fi
+
+# Debian's Open MPI is 4.
+if ! [[ -x .tools/envs/openmpi5/bin/mpicc ]]; then
+  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/openmpi5" --override-channels --channel conda-forge openmpi=5
 fi
 
 # Slurm is only unpacked, as installing it would start its daemons on this machine.
