@@ -7,6 +7,7 @@ static _Thread_local struct {
   char message[4 * MAX_TEXT_BYTES];
   uint32_t ranks[MAX_RANKS];
   size_t rank_count;
+  bool refused;
 } last;
 
 const char* offramp_error_message(void) { return last.message; }
@@ -15,6 +16,8 @@ const uint32_t* offramp_error_ranks(size_t* count) {
   *count = last.rank_count;
   return last.ranks;
 }
+
+bool offramp_error_is_refusal(void) { return last.refused; }
 
 const char* offramp_code_name(offramp_code code) {
 #define NAME(name)     \
@@ -45,12 +48,14 @@ offramp_code ofr_fail(offramp_code code, const char* format, ...) {
   vsnprintf(last.message, sizeof last.message, format, arguments);
   va_end(arguments);
   last.rank_count = 0;
+  last.refused = false;
   return code;
 }
 
 offramp_code ofr_report(const failure* failure) {
   if (!failure->code) return OFFRAMP_OK;
   ofr_fail(failure->code, "%s", failure->message ? failure->message : offramp_code_name(failure->code));
+  last.refused = failure->refused;
   last.rank_count = failure->rank_count < MAX_RANKS ? failure->rank_count : MAX_RANKS;
   if (last.rank_count > 0) memcpy(last.ranks, failure->ranks, last.rank_count * sizeof *last.ranks);
   return failure->code;
@@ -59,6 +64,7 @@ offramp_code ofr_report(const failure* failure) {
 void ofr_blame(int32_t rank) {
   last.ranks[0] = rank;
   last.rank_count = 1;
+  last.refused = true;
 }
 
 void ofr_set_failure(failure* into, offramp_code code, const char* message) {
@@ -70,7 +76,7 @@ void ofr_take_failure(failure* into, offramp_v1_Failure* from) {
   const int code = from->code;
   *into = (failure){code > OFFRAMP_OK && code < OFFRAMP_INTERNAL ? code : OFFRAMP_INTERNAL,
                     from->message.size > 0 ? strndup(from->message.data, from->message.size) : NULL, from->ranks,
-                    from->ranks_count};
+                    from->ranks_count, from->refused};
   from->ranks = NULL;
   from->ranks_count = 0;
 }

@@ -14,16 +14,16 @@ static void adopt(offramp_request* request, offramp_v1_SessionResponse* response
     ofr_set_failure(&request->failure, OFFRAMP_RESOURCE_EXHAUSTED, "this process is out of memory");
     return;
   }
-  *group =
-      (offramp_group){.client = client,
-                      .next = client->groups,
-                      .link = &client->groups,
-                      .holders = 1,
-                      .id = request->number,
-                      .rank = joined->rank,
-                      .size = joined->members_count,
-                      .members = joined->members,
-                      .address = joined->address.size ? strndup(joined->address.data, joined->address.size) : NULL};
+  *group = (offramp_group){.client = client,
+                           .next = client->groups,
+                           .link = &client->groups,
+                           .holders = 1,
+                           .id = request->number,
+                           .rank = joined->rank,
+                           .size = joined->members_count,
+                           .members = joined->members,
+                           .address = joined->address.size ? strndup(joined->address.data, joined->address.size) : NULL,
+                           .data_link = joined->link.size ? strndup(joined->link.data, joined->link.size) : NULL};
   if (group->next) group->next->link = &group->next;
   client->groups = group;
   joined->members = NULL;
@@ -36,6 +36,7 @@ void ofr_drop_group(offramp_group* group) {
   for (int32_t rank = 0; rank < group->size; rank++) free(group->members[rank].node);
   free(group->members);
   free(group->address);
+  free(group->data_link);
   free(group->repeats);
   free(group);
 }
@@ -143,6 +144,7 @@ void offramp_leave(offramp_group* group) {
 int32_t offramp_rank(const offramp_group* group) { return group->rank; }
 int32_t offramp_size(const offramp_group* group) { return group->size; }
 const char* offramp_group_address(const offramp_group* group) { return group->address ? group->address : ""; }
+const char* offramp_group_link(const offramp_group* group) { return group->data_link ? group->data_link : ""; }
 
 static const offramp_v1_Member* member(const offramp_group* group, int32_t rank) {
   static const offramp_v1_Member nobody;

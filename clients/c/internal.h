@@ -28,6 +28,7 @@ typedef struct {
   char* message;
   uint32_t* ranks;
   size_t rank_count;
+  bool refused;
 } failure;
 
 typedef struct {
@@ -77,7 +78,7 @@ struct offramp_group {
   uint32_t id;
   int32_t rank, size;
   offramp_v1_Member* members;
-  char* address;
+  char *address, *data_link;
   uint64_t sequence;
   bool left;
   repeat* repeats;

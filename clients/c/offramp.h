@@ -104,6 +104,8 @@ typedef enum { OFFRAMP_PLACE_DPU = 1, OFFRAMP_PLACE_HOST, OFFRAMP_PLACE_ANY } of
 const char* offramp_error_message(void);
 // The ranks to blame, ascending.
 const uint32_t* offramp_error_ranks(size_t* count);
+// Whether a rank's call was refused before it started. No buffer has changed then, and the group goes on.
+bool offramp_error_is_refusal(void);
 // Such as "PEER_LOST".
 const char* offramp_code_name(offramp_code code);
 
@@ -158,6 +160,8 @@ int32_t offramp_rank(const offramp_group* group);
 int32_t offramp_size(const offramp_group* group);
 // HOST:PORT of this rank's agent. Ranks that can talk by other means can make it the rendezvous of another group.
 const char* offramp_group_address(const offramp_group* group);
+// How this rank's data reaches its engine: "rdma", "tcp", "dma" in a lab, or "local" if its own agent runs the calls.
+const char* offramp_group_link(const offramp_group* group);
 // The name of a rank's node, where its program runs, and where its collectives do. NULL or 0 if there is no such rank.
 const char* offramp_member_node(const offramp_group* group, int32_t rank);
 offramp_side offramp_member_side(const offramp_group* group, int32_t rank);

@@ -29,7 +29,7 @@ export function verdictOn(sequence: number, claims: readonly Claim[]): Failure {
   if (refusers[0]) {
     const ranks = refusers.map(({ rank }) => rank);
     const { code, message } = refusers[0].refusal!;
-    return { code, message: `call ${sequence} was refused on ${nameRanks(ranks)}: ${message}`, ranks };
+    return { code, message: `call ${sequence} was refused on ${nameRanks(ranks)}: ${message}`, ranks, refused: true };
   }
   const { subject, detail, ranks } = differingField(claims) ?? differingPairs(claims);
   ranks.sort((a, b) => a - b);

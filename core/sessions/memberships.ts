@@ -74,7 +74,7 @@ export class Memberships {
     const gathered = gatherColor(parent, color, key, timeoutMs).finally(() =>
       signal.removeEventListener("abort", cancel),
     );
-    if (color === undefined) return gathered.then(() => ({ rank: 0, members: [], address: "" }));
+    if (color === undefined) return gathered.then(() => ({ rank: 0, members: [], address: "", link: "" }));
     const joining = gathered.then((ranks) =>
       this.groups.split(parent, ranks, { sequence, color }, { timeoutMs, signal }),
     );
@@ -123,8 +123,9 @@ export class Memberships {
         signal.throwIfAborted();
       }
       this.entries.get(id)!.membership = membership;
-      const { rank, table } = membership;
-      return { rank, members: membersOf(table), address: table.agents[table.seats[rank]!.home]!.address };
+      const { rank, table, port } = membership;
+      const { address } = table.agents[table.seats[rank]!.home]!;
+      return { rank, members: membersOf(table), address, link: port.link.kind };
     } catch (error) {
       this.forget(id);
       throw error;

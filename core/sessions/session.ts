@@ -187,7 +187,7 @@ export class Session {
       this.run(id, check(), { plan, refund });
     } catch (error) {
       refund?.();
-      const refusal = { ...toFailure(error), ranks: [membership.rank] };
+      const refusal = { ...toFailure(error), ranks: [membership.rank], refused: true };
       refusal.message = refusal.message.slice(0, MAX_TEXT_LENGTH);
       membership.refuse(refusal, summaryOf(call));
       this.answer(id, { $case: "error", error: refusal });

@@ -90,6 +90,8 @@ typedef struct _offramp_v1_Failure {
     span message;
     pb_size_t ranks_count;
     uint32_t *ranks;
+    bool has_refused;
+    bool refused;
 } offramp_v1_Failure;
 
 
@@ -122,19 +124,21 @@ extern "C" {
 
 
 /* Initializer values for message structs */
-#define offramp_v1_Failure_init_default          {_offramp_v1_ErrorCode_MIN, {{NULL}, NULL}, 0, NULL}
-#define offramp_v1_Failure_init_zero             {_offramp_v1_ErrorCode_MIN, {{NULL}, NULL}, 0, NULL}
+#define offramp_v1_Failure_init_default          {_offramp_v1_ErrorCode_MIN, {{NULL}, NULL}, 0, NULL, false, 0}
+#define offramp_v1_Failure_init_zero             {_offramp_v1_ErrorCode_MIN, {{NULL}, NULL}, 0, NULL, false, 0}
 
 /* Field tags (for use in manual encoding/decoding) */
 #define offramp_v1_Failure_code_tag              1
 #define offramp_v1_Failure_message_tag           2
 #define offramp_v1_Failure_ranks_tag             3
+#define offramp_v1_Failure_refused_tag           4
 
 /* Struct field encoding specification for nanopb */
 #define offramp_v1_Failure_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UENUM,    code,              1) \
 X(a, CALLBACK, SINGULAR, STRING,   message,           2) \
-X(a, POINTER,  REPEATED, UINT32,   ranks,             3)
+X(a, POINTER,  REPEATED, UINT32,   ranks,             3) \
+X(a, STATIC,   OPTIONAL, BOOL,     refused,           4)
 extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
 #define offramp_v1_Failure_CALLBACK ofr_code_span
 #define offramp_v1_Failure_DEFAULT NULL
