@@ -1,5 +1,8 @@
 #include "buffer.h"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <climits>
 #include <cstring>
@@ -62,10 +65,10 @@ Buffer::Buffer(const void* base, MPI_Datatype type, std::vector<Block> blocks)
       blocks_(std::move(blocks)),
       size_(size_of(type)) {
   if (size_ <= 0) return;
-  MPI_Count lower_bound, span;
+  MPI_Count lower_bound;
   PMPI_Type_get_extent_x(type, &lower_bound, &extent_);
-  PMPI_Type_get_true_extent_x(type, &first_byte_, &span);
-  dense_ = span == size_ && size_ <= INT_MAX && is_in_order(type, first_byte_, size_);
+  PMPI_Type_get_true_extent_x(type, &first_byte_, &span_);
+  dense_ = span_ == size_ && size_ <= INT_MAX && is_in_order(type, first_byte_, size_);
 }
 
 bool Buffer::is_valid() const {
@@ -85,6 +88,24 @@ std::vector<uint64_t> Buffer::block_bytes() const {
   std::vector<uint64_t> all;
   for (const Block& block : blocks_) all.push_back(block.count * size_);
   return all;
+}
+
+const char* Buffer::first_byte() const {
+  for (const Block& block : blocks_) {
+    if (block.count > 0 && size_ > 0) return origin_of(block) + first_byte_;
+  }
+  return nullptr;
+}
+
+// The kernel reads its two ends. That needs no vendor's library, and gives an error where a load would crash.
+bool Buffer::is_host_memory() const {
+  const auto last = std::find_if(blocks_.rbegin(), blocks_.rend(), [](const Block& block) { return block.count > 0; });
+  if (size_ <= 0 || last == blocks_.rend()) return true;
+  char bytes[2];
+  const iovec into{bytes, sizeof bytes};
+  const iovec ends[] = {{const_cast<char*>(first_byte()), 1},
+                        {origin_of(*last) + (last->count - 1) * extent_ + first_byte_ + span_ - 1, 1}};
+  return process_vm_readv(getpid(), &into, 1, ends, 2, 0) == sizeof bytes;
 }
 
 char* Buffer::shared() const {

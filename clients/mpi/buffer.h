@@ -28,6 +28,10 @@ class Buffer {
   bool is_valid() const;
   size_t bytes() const;
   std::vector<uint64_t> block_bytes() const;
+  // Whether the CPU can read it, as it cannot a GPU's memory.
+  bool is_host_memory() const;
+  // Null if it is empty.
+  const char* first_byte() const;
   // Where the bytes are, if they lie in order and with no gap in memory that the DPU can reach. Else null.
   char* shared() const;
 
@@ -46,7 +50,7 @@ class Buffer {
   char* base_;
   MPI_Datatype type_;
   std::vector<Block> blocks_;
-  MPI_Count size_, extent_ = 0, first_byte_ = 0;
+  MPI_Count size_, extent_ = 0, first_byte_ = 0, span_ = 0;
   // One element is a run of bytes, in the order of its signature.
   bool dense_ = false;
   bool retained_ = false;

@@ -7,11 +7,13 @@
 #include <thread>
 #include <vector>
 
+#include "backoff.h"
+
 namespace shim {
 namespace {
 
 // Per communicator. MPI sets no limit and the agent does, so further calls wait here.
-constexpr int kMaxInFlight = 32;
+constexpr size_t kMaxInFlight = 32;
 
 struct Flights {
   std::mutex mutex;
@@ -21,20 +23,28 @@ struct Flights {
   size_t queued = 0;
   bool has_courier = false;
 
+  static bool may_start(const Call& call) {
+    auto& window = call.group->window;
+    return window.size() < kMaxInFlight && (!call.backoff || call.backoff->is_known());
+  }
+
   void launch(const std::shared_ptr<Call>& call) {
+    if (call->group) call->group->window.push_back(call);
+    if (call->backoff && !call->backoff->admit(call)) return land(*call, {OFFRAMP_RESOURCE_EXHAUSTED, "", true});
     offramp_request* request;
     Outcome outcome = call->start(&request);
     if (outcome.code != OFFRAMP_OK) return land(*call, std::move(outcome));
-    if (call->group) call->group->in_flight++;
     requests.push_back(request);
     calls.push_back(call);
   }
 
   static void land(Call& call, Outcome outcome) {
-    if (call.group && outcome.code != OFFRAMP_OK) call.group->failed = true;
+    const std::shared_ptr<Group> group = std::move(call.group);
+    if (group && outcome.code != OFFRAMP_OK && !outcome.is_for_mpi()) group->failed = true;
     call.outcome = std::move(outcome);
-    call.group.reset();
+    call.backoff.reset();
     call.done = true;
+    while (group && !group->window.empty() && group->window.front()->done) group->window.pop_front();
   }
 
   void collect() {
@@ -49,7 +59,7 @@ struct Flights {
       if (result.group) call->made = std::make_shared<Group>(result.group);
       land(*call, std::move(outcome));
       if (!group) continue;
-      for (group->in_flight--; group->in_flight < kMaxInFlight && !group->backlog.empty(); queued--) {
+      for (; !group->backlog.empty() && may_start(*group->backlog.front()); queued--) {
         launch(group->backlog.front());
         group->backlog.pop_front();
       }
@@ -78,13 +88,15 @@ struct Flights {
 
 }  // namespace
 
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome(offramp_request**)> start) {
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome(offramp_request**)> start,
+                             std::shared_ptr<Backoff> backoff) {
   auto call = std::make_shared<Call>();
   call->group = group;
   call->start = std::move(start);
+  call->backoff = std::move(backoff);
   auto& flights = lasting<Flights>();
   std::lock_guard lock(flights.mutex);
-  if (!group || group->in_flight < kMaxInFlight) {
+  if (!group || (group->backlog.empty() && Flights::may_start(*call))) {
     flights.launch(call);
   } else {
     group->backlog.push_back(call);
@@ -92,6 +104,11 @@ std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome
     if (!flights.has_courier) flights.send_courier();
   }
   return call;
+}
+
+bool would_skip(Group& group, Backoff& backoff) {
+  std::lock_guard lock(lasting<Flights>().mutex);
+  return group.backlog.empty() && backoff.is_known() && backoff.skips_next();
 }
 
 void advance() {

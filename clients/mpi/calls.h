@@ -13,6 +13,7 @@ namespace shim {
 
 using namespace std::chrono_literals;
 
+class Backoff;
 struct Call;
 
 // Left once nothing refers to it: no communicator, and no call.
@@ -22,14 +23,16 @@ struct Group {
 
   offramp_group* const handle;
   std::atomic<bool> failed = false;
-  int in_flight = 0;
-  std::deque<std::shared_ptr<Call>> backlog;
+  // The oldest call that is not done and those started since, and the calls that have yet to start.
+  std::deque<std::shared_ptr<Call>> window, backlog;
 };
 
 struct Call {
   // Null for a join.
   std::shared_ptr<Group> group;
   std::function<Outcome(offramp_request**)> start;
+  // Null unless it is a collective.
+  std::shared_ptr<Backoff> backoff;
 
   std::atomic<bool> done = false;
   Outcome outcome;
@@ -38,7 +41,10 @@ struct Call {
 };
 
 // Never waits. The call starts in its turn, whatever the program does next.
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome(offramp_request**)> start);
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome(offramp_request**)> start,
+                             std::shared_ptr<Backoff> backoff = nullptr);
+// Whether a call submitted now is sure not to be offered.
+bool would_skip(Group& group, Backoff& backoff);
 // Takes what the agent has sent, and marks calls as done.
 void advance();
 // Sleeps until the agent sends something, for `longest` at most.

@@ -14,6 +14,7 @@ constexpr int64_t kJoinTimeoutMs = 60'000;
 // Ranks compare notes this often while they join, so that one's failure does not leave the others waiting.
 constexpr auto kVoteInterval = 100ms;
 constexpr size_t kMaxSpares = 8;
+constexpr char kNoRoom[] = "a rank offloads on 256 communicators at most; free some";
 
 using Attribute = std::shared_ptr<Communicator>;
 
@@ -54,7 +55,13 @@ int on_copy(MPI_Comm, int, void*, void*, void* copy, int* copied) {
 int on_free(MPI_Comm, int, void* value, void*) {
   const std::unique_ptr<Attribute> attribute(static_cast<Attribute*>(value));
   (*attribute)->freed = true;
-  if ((*attribute)->id) lasting<Spares>().keep(*attribute);
+  if (!(*attribute)->id) return MPI_SUCCESS;
+  // Only the group is kept.
+  const auto spare = std::make_shared<Communicator>();
+  spare->id = (*attribute)->id;
+  spare->world_ranks = (*attribute)->world_ranks;
+  spare->formation = (*attribute)->formation;
+  lasting<Spares>().keep(spare);
   return MPI_SUCCESS;
 }
 
@@ -85,15 +92,18 @@ std::vector<int> world_ranks_of(MPI_Comm comm, int size) {
   return world_ranks;
 }
 
-bool reuse_group(MPI_Comm comm, Communicator& made) {
+// Gives `made` a spare group if all ranks have the same one. False if some rank has no room for the communicator.
+bool vote_on_group(MPI_Comm comm, Communicator& made, std::string& complaint) {
   const Attribute spare = lasting<Spares>().take(made.world_ranks);
   const int64_t id = spare ? spare->id : 0;
-  int64_t bounds[] = {id, -id};
-  if (real.Allreduce(MPI_IN_PLACE, bounds, 2, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS) return false;
-  if (id == 0 || bounds[0] != -bounds[1]) return false;
-  made.id = id;
-  made.formation = spare->formation;
-  return true;
+  int64_t most[] = {id, -id, Fallback::has_room() ? -1 : made.rank};
+  if (real.Allreduce(MPI_IN_PLACE, most, 3, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS) return false;
+  if (most[2] == made.rank) complaint = kNoRoom;
+  if (id != 0 && most[0] == -most[1]) {
+    made.id = id;
+    made.formation = spare->formation;
+  }
+  return most[2] < 0;
 }
 
 bool join_group(MPI_Comm comm, Communicator& made, std::string& complaint) {
@@ -131,7 +141,9 @@ bool adopt(MPI_Comm comm, std::string& complaint) {
   if (inter || made->size == 1) return true;
   made->world_ranks = world_ranks_of(comm, made->size);
   if (made->world_ranks.empty()) return true;
-  if (!reuse_group(comm, *made) && !join_group(comm, *made, complaint)) return false;
+  if (!vote_on_group(comm, *made, complaint)) return false;
+  if (!made->formation && !join_group(comm, *made, complaint)) return false;
+  if (!(made->fallback = Fallback::create(comm))) return false;
   PMPI_Comm_set_attr(comm, keyval, new Attribute(made));
   return true;
 }
@@ -139,6 +151,7 @@ bool adopt(MPI_Comm comm, std::string& complaint) {
 // Every blocking constructor returns its communicator in its last argument.
 template <auto function, class... Arguments>
 int construct(Arguments... arguments) {
+  if (client) Fallback::free_unused();
   const int code = (real.*function)(arguments...);
   const MPI_Comm* comm = std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
   std::string complaint;
@@ -155,15 +168,20 @@ template <auto function, class... Arguments>
 int duplicate(MPI_Comm comm, Arguments... arguments) {
   const Attribute parent = client && comm != MPI_COMM_NULL ? find_communicator(comm) : nullptr;
   if (!parent) return (real.*function)(comm, arguments...);
+  Fallback::free_unused();
   const auto child = std::make_shared<Communicator>();
   child->rank = parent->rank;
   child->size = parent->size;
   child->formation = parent->formation;
   if (const auto group = parent->formation->made) {
-    child->formation = submit(group, [handle = group->handle](auto request) {
-      return outcome_of(offramp_split(handle, 0, 0, OFFRAMP_FOREVER, request));
+    child->formation = submit(group, [handle = group->handle, fits = Fallback::has_room()](auto request) -> Outcome {
+      if (fits) return outcome_of(offramp_split(handle, 0, 0, OFFRAMP_FOREVER, request));
+      offramp_refuse(handle, OFFRAMP_BARRIER, OFFRAMP_RESOURCE_EXHAUSTED, kNoRoom);
+      return {OFFRAMP_RESOURCE_EXHAUSTED, kNoRoom, true};
     });
   }
+  parent->fallback->follow_errors_of(comm);
+  child->fallback = parent->fallback->duplicate(child->formation);
   bequest = child;
   const int code = (real.*function)(comm, arguments...);
   bequest.reset();
@@ -172,11 +190,13 @@ int duplicate(MPI_Comm comm, Arguments... arguments) {
 
 }  // namespace
 
-Outcome find_own_agent(int rank) {
+Outcome find_own_agent(int rank, std::string& link) {
   const auto alone = join("probe " + std::to_string(rank), 0, 1, "");
   await(*alone);
-  if (alone->made) snprintf(own_address, sizeof own_address, "%s", offramp_group_address(alone->made->handle));
-  return alone->outcome;
+  if (!alone->made) return alone->outcome;
+  snprintf(own_address, sizeof own_address, "%s", offramp_group_address(alone->made->handle));
+  link = offramp_group_link(alone->made->handle);
+  return {};
 }
 
 bool adopt_world(std::string& complaint) {

@@ -8,7 +8,22 @@
 
 #define HAS_MPI(version, subversion) (MPI_VERSION * 10 + MPI_SUBVERSION >= version * 10 + subversion)
 
+// Whether MPI can call us from its progress engine.
+#if defined(OPEN_MPI) || (defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 40300300)
+#define HAS_PROGRESS_CALLBACK 1
+#else
+#define HAS_PROGRESS_CALLBACK 0
+#endif
+
 // clang-format off
+#if HAS_PROGRESS_CALLBACK
+#define TRANSFERS(X, c)
+#define POINT_TO_POINT(X)
+#else
+#define TRANSFERS(X, c) X(Send##c, 6) X(Ssend##c, 6) X(Recv##c, 7) X(Sendrecv##c, 12)
+#define POINT_TO_POINT(X) TRANSFERS(X, ) X(Sendrecv_replace, 9) X(Probe, 4) X(Mprobe, 5) X(Iprobe, 5) X(Improbe, 6)
+#endif
+
 #define COLLECTIVES(X, c) \
   X(Allreduce##c, 6)            X(Iallreduce##c, 7) \
   X(Reduce##c, 7)               X(Ireduce##c, 8) \
@@ -20,7 +35,7 @@
   X(Reduce_scatter_block##c, 6) X(Ireduce_scatter_block##c, 7)
 
 #if HAS_MPI(4, 0)
-#define SINCE_4_0(X) COLLECTIVES(X, _c) X(Comm_idup_with_info, 4)
+#define SINCE_4_0(X) COLLECTIVES(X, _c) TRANSFERS(X, _c) X(Comm_idup_with_info, 4)
 #else
 #define SINCE_4_0(X)
 #endif
@@ -38,7 +53,7 @@
   X(Comm_dup, 2) X(Comm_dup_with_info, 3) X(Comm_idup, 3) X(Comm_split, 4) X(Comm_split_type, 5) \
   X(Comm_create, 3) X(Comm_create_group, 4) X(Intercomm_merge, 3) X(Cart_create, 6) X(Cart_sub, 3) \
   X(Graph_create, 6) X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10) \
-  COLLECTIVES(X, ) SINCE_4_0(X) SINCE_4_1(X)
+  COLLECTIVES(X, ) POINT_TO_POINT(X) SINCE_4_0(X) SINCE_4_1(X)
 // clang-format on
 
 #endif  // OFFRAMP_MPI_FUNCTIONS_H_

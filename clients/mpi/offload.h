@@ -1,4 +1,4 @@
-// One offloaded collective, from the program's buffers to the agent and back.
+// One collective that is offered to the DPUs, from the program's buffers to the agent and back, or else to MPI.
 #pragma once
 
 #include <optional>
@@ -7,43 +7,63 @@
 #include "communicators.h"
 #include "memory.h"
 #include "reductions.h"
+#include "report.h"
 
 namespace shim {
 
+// Starts the same call in MPI, on another communicator. It keeps whatever the program may free meanwhile.
+using MpiCall = std::function<int(MPI_Comm, MPI_Request*)>;
+
 // This rank's part. With MPI_IN_PLACE, `input` is where MPI says that the input is.
 struct Collective {
-  offramp_collective kind;
   std::optional<Buffer> input, output;
   Elements elements = {};
   int root = 0;
   // In Offramp's elements, when blocks are uneven.
   std::vector<uint64_t> counts = {}, receive_counts = {};
+  Kind kind = {};
 };
+
+// Takes this rank's turn at a collective, so that it goes to MPI on every rank.
+std::shared_ptr<Call> refuse(Communicator& communicator, Kind kind);
 
 class Offload {
  public:
-  // The call is under way, or has its place in the queue, when this returns.
-  Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Collective collective);
+  // The call is under way, or has its place in a queue, when this returns. With a `refusal`, it goes to MPI.
+  Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Collective collective, MpiCall in_mpi,
+          std::optional<Reason> refusal);
 
-  bool is_done() const { return call_->done; }
-  bool has_failed() const { return is_done() && call_->outcome.code != OFFRAMP_OK; }
-  // Once it is done: puts the result where the program wants it.
-  void deliver();
+  // Whether a rank has refused it.
+  bool is_with_mpi() const { return call_->done && call_->outcome.is_for_mpi(); }
+  // Returns true once the result is where the program wants it, or the call has failed. Not for two threads at once.
+  bool complete();
+  // Once it is complete.
+  bool has_failed() const { return is_with_mpi() ? rerun_->code != MPI_SUCCESS : call_->outcome.code != OFFRAMP_OK; }
   // Once it has failed.
   int raise() const;
 
  private:
+  struct Rerun {
+    MpiCall start;
+    std::atomic<bool> started = false;
+    MPI_Request request = MPI_REQUEST_NULL;
+    int code = MPI_SUCCESS;
+  };
+
+  std::shared_ptr<Call> offer(Collective& collective);
   Outcome place(Collective& collective, offramp_call& call);
+  void count() const;
 
   const MPI_Comm comm_;
   const std::shared_ptr<Communicator> communicator_;
+  // This rank's own.
+  const std::optional<Reason> refusal_;
   std::shared_ptr<Call> call_;
+  const std::shared_ptr<Rerun> rerun_ = std::make_shared<Rerun>();
   Staging staged_input_, staged_output_;
+  size_t copied_bytes_ = 0;
   // Only if it is staged.
   std::optional<Buffer> output_;
 };
-
-// Gives it an MPI request; or, if `request` is null, waits for it.
-int track(std::unique_ptr<Offload> offload, MPI_Request* request);
 
 }  // namespace shim

@@ -1,20 +1,41 @@
 // An offloaded call's request is a generalized request, so MPI itself does the bookkeeping of every wait and test. We
 // only complete it first, in the thread that asks.
+#include "requests.h"
+
 #include <time.h>
 
 #include <algorithm>
 #include <mutex>
 #include <unordered_map>
 
-#include "offload.h"
+#include "progress.h"
 
 namespace shim {
 namespace {
 
+// Open MPI 5's Fortran bindings take any pending request of a collective for one of their own kind, and write past the
+// end of a generalized one. So there the program holds a second request, which is complete from the start. Every wait
+// and test shows MPI the real one in its place.
+#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
+constexpr bool kHandleIsProxy = true;
+#else
+constexpr bool kHandleIsProxy = false;
+#endif
+
 struct Request {
-  MPI_Request handle;
+  // The program's, and the one that is pending until the call completes.
+  MPI_Request handle, generalized;
   std::unique_ptr<Offload> offload;
-  std::once_flag completion;
+  std::atomic<bool> completing = false, completed = false;
+
+  bool complete() {
+    if (completed) return true;
+    // Two threads may ask for the status of one request.
+    if (completing.exchange(true)) return false;
+    if (!offload->complete()) return completing = false;
+    PMPI_Grequest_complete(generalized);
+    return completed = true;
+  }
 };
 
 // From a request's start until MPI frees it.
@@ -24,6 +45,8 @@ struct Registry {
 };
 std::atomic<size_t> registered;
 
+bool is_idle() { return registered == 0 && !Fallback::any_has_steps(); }
+
 int on_query(void*, MPI_Status* status) {
   status->MPI_SOURCE = MPI_ANY_SOURCE;
   status->MPI_TAG = MPI_ANY_TAG;
@@ -31,14 +54,21 @@ int on_query(void*, MPI_Status* status) {
   return PMPI_Status_set_elements(status, MPI_BYTE, 0);
 }
 
-int on_retire(void* request) {
-  const MPI_Request handle = static_cast<Request*>(request)->handle;
+int on_free_handle(void* state) {
+  Request& request = *static_cast<Request*>(state);
   // Freeing a pending collective is an error, which must not hand its staging to the next call.
-  if (auto& offload = static_cast<Request*>(request)->offload; !offload->is_done()) (void)offload.release();
+  if (!request.completing) (void)request.offload.release();
   auto& registry = lasting<Registry>();
-  std::lock_guard lock(registry.mutex);
-  registered -= registry.by_handle.erase(handle);
+  std::unique_lock lock(registry.mutex);
+  const auto entry = registry.by_handle.extract(request.handle);
+  registered -= !entry.empty();
+  lock.unlock();
   return MPI_SUCCESS;
+}
+
+int on_free_generalized(void* state) {
+  MPI_Request handle = static_cast<Request*>(state)->handle;
+  return kHandleIsProxy ? PMPI_Request_free(&handle) : on_free_handle(state);
 }
 
 int on_cancel(void*, int) { return MPI_SUCCESS; }
@@ -73,7 +103,7 @@ class Naps {
 // Our requests among those of one wait or test.
 class Ours {
  public:
-  Ours(int count, const MPI_Request* handles) : handles_(handles) {
+  Ours(int count, MPI_Request* handles) : handles_(handles) {
     auto& registry = lasting<Registry>();
     std::lock_guard lock(registry.mutex);
     for (int index = 0; handles && index < count; index++) {
@@ -81,20 +111,22 @@ class Ours {
       if (found == registry.by_handle.end()) continue;
       all_.emplace_back(index, found->second);
       pending_.push_back(found->second.get());
+      handles[index] = found->second->generalized;
+    }
+  }
+
+  ~Ours() {
+    for (const auto& [index, request] : all_) {
+      if (handles_[index] != MPI_REQUEST_NULL) handles_[index] = request->handle;
     }
   }
 
   // Completes those that are done, and returns whether all are.
   bool complete() {
-    if (!pending_.empty()) advance();
-    const auto completed = [](Request* request) {
-      if (!request->offload->is_done()) return false;
-      std::call_once(request->completion, [&] {
-        request->offload->deliver();
-        PMPI_Grequest_complete(request->handle);
-      });
-      return true;
-    };
+    if (pending_.empty()) return progress(), true;
+    advance();
+    Fallback::take_all_steps();
+    const auto completed = [](Request* request) { return request->complete(); };
     pending_.erase(std::remove_if(pending_.begin(), pending_.end(), completed), pending_.end());
     return pending_.empty();
   }
@@ -103,8 +135,16 @@ class Ours {
   template <class Test>
   bool await(Test test) {
     bool found = false;
-    for (Naps naps; !found && !complete();) naps.take([&] { return found = test(); });
-    return found;
+    const auto is_with_mpi = [](const Request* request) { return request->offload->is_with_mpi(); };
+    for (Naps naps; !found && !complete();) {
+      // A call that MPI has taken over moves only while MPI is called.
+      if (std::any_of(pending_.begin(), pending_.end(), is_with_mpi)) {
+        found = test();
+      } else {
+        naps.take([&] { return found = test(); });
+      }
+    }
+    return found || spin_with_progress(test);
   }
 
   // After a call that retires one request at most.
@@ -134,17 +174,10 @@ class Ours {
     return handles_[index] == MPI_REQUEST_NULL && request.offload->has_failed();
   }
 
-  const MPI_Request* const handles_;
+  MPI_Request* const handles_;
   std::vector<std::pair<int, std::shared_ptr<Request>>> all_;
   std::vector<Request*> pending_;
 };
-
-int wait(MPI_Request* request, MPI_Status* status) {
-  Ours ours(1, request);
-  int code, done;
-  const auto test = [&] { return (code = real.Test(request, &done, status)) != MPI_SUCCESS || done; };
-  return ours.conclude(ours.await(test) ? code : real.Wait(request, status));
-}
 
 int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
   Ours ours(count, requests);
@@ -197,30 +230,47 @@ int testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Stat
 
 // These retire nothing, so a failure waits for the call that does.
 int get_status(MPI_Request request, int* done, MPI_Status* status) {
-  Ours(1, &request).complete();
+  Ours ours(1, &request);
+  ours.complete();
   return real.Request_get_status(request, done, status);
 }
 
 template <auto function, class Requests, class... Arguments>
 int get_statuses(int count, Requests requests, Arguments... arguments) {
-  if (registered > 0) Ours(count, requests).complete();
-  return (real.*function)(count, requests, arguments...);
+  if (is_idle() || count <= 0 || !requests) return (real.*function)(count, requests, arguments...);
+  std::vector<MPI_Request> shown(requests, requests + count);
+  Ours ours(count, shown.data());
+  ours.complete();
+  return (real.*function)(count, shown.data(), arguments...);
 }
 
 template <auto function, auto with_ours, class... Arguments>
 int completing(Arguments... arguments) {
-  return (registered == 0 ? real.*function : with_ours)(arguments...);
+  return (is_idle() ? real.*function : with_ours)(arguments...);
 }
 
 }  // namespace
 
+int wait(MPI_Request* request, MPI_Status* status) {
+  Ours ours(1, request);
+  int code, done;
+  const auto test = [&] { return (code = real.Test(request, &done, status)) != MPI_SUCCESS || done; };
+  return ours.conclude(ours.await(test) ? code : real.Wait(request, status));
+}
+
 int track(std::unique_ptr<Offload> offload, MPI_Request* handle) {
   const auto request = std::make_shared<Request>();
   request->offload = std::move(offload);
-  if (const int code = PMPI_Grequest_start(on_query, on_retire, on_cancel, request.get(), &request->handle)) {
-    // The DPU has its buffers.
-    PMPI_Abort(MPI_COMM_WORLD, code);
-  }
+  const auto start = [&](MPI_Grequest_free_function* on_free) {
+    MPI_Request made;
+    // There is no way back, as the DPU has its buffers.
+    if (const int code = PMPI_Grequest_start(on_query, on_free, on_cancel, request.get(), &made)) {
+      PMPI_Abort(MPI_COMM_WORLD, code);
+    }
+    return made;
+  };
+  request->handle = request->generalized = start(on_free_generalized);
+  if (kHandleIsProxy) PMPI_Grequest_complete(request->handle = start(on_free_handle));
   {
     auto& registry = lasting<Registry>();
     std::lock_guard lock(registry.mutex);

@@ -10,6 +10,9 @@
 namespace shim {
 namespace {
 
+// MPI_Init ends with a barrier, so ranks leave it within moments of each other.
+constexpr int64_t kInitTimeoutSeconds = 15;
+
 // In lower case, and without blanks.
 std::string variable(const char* name) {
   std::string text;
@@ -56,10 +59,22 @@ Settings read_settings() {
   read_size("OFFRAMP_MPI_MIN_BYTES", read.min_bytes);
   read_switch("OFFRAMP_MPI_BLOCKING", read.blocking);
   read_switch("OFFRAMP_MPI_ALLTOALLV", read.alltoallv);
+  read_switch("OFFRAMP_MPI_TCP", read.tcp);
   read_switch("OFFRAMP_MPI_REPORT", read.report);
   std::random_device random;
   snprintf(read.job, sizeof read.job, "mpi-%08x%08x", random(), random());
   return read;
+}
+
+int64_t read_init_timeout() {
+  const std::string text = variable("OFFRAMP_MPI_INIT_TIMEOUT");
+  const bool is_number = text.size() <= 9 && text.find_first_not_of("0123456789") == text.npos;
+  if (is_number && atoi(text.c_str()) > 0) return atoi(text.c_str());
+  if (!text.empty()) {
+    fprintf(stderr,
+            "offramp: ignoring OFFRAMP_MPI_INIT_TIMEOUT, which must be a whole number of seconds, such as 60\n");
+  }
+  return kInitTimeoutSeconds;
 }
 
 }  // namespace shim

@@ -1,7 +1,8 @@
 // What every part of the shim uses. Each part replaces some of MPI's functions, in a `hook_` function.
 //
-// Ranks vote only in MPI_Init and when they make a communicator. After that, whether a call is offloaded depends only
-// on those votes and on what MPI requires to be equal on all ranks. No lock of ours is held while MPI may call us back.
+// Ranks vote only in MPI_Init and when they make a communicator. After that, whether a call is offered to the DPUs
+// depends only on those votes and on what MPI requires to be equal on all ranks. Any rank may still refuse it, and then
+// all give it to MPI: see fallback.h. No lock of ours is held while MPI may call us back.
 #pragma once
 
 #include <offramp.h>
@@ -27,6 +28,7 @@ struct Settings {
   int64_t min_bytes = 256 * 1024;
   bool blocking = false;
   bool alltoallv = true;
+  bool tcp = false;
   bool report = false;
   // Keeps this run's groups apart from any other's.
   char job[32] = "";
@@ -39,10 +41,21 @@ inline offramp_client* client;
 struct Outcome {
   offramp_code code = OFFRAMP_OK;
   std::string message;
+  bool refused = false;
+  // The first rank to blame, if any.
+  int culprit = -1;
+
+  // Whether every rank has, or will have, this same reason to give the call to MPI.
+  bool is_for_mpi() const { return refused && code == OFFRAMP_RESOURCE_EXHAUSTED; }
 };
 
 // Of what the library has just returned to this thread.
-inline Outcome outcome_of(offramp_code code) { return {code, code > OFFRAMP_OK ? offramp_error_message() : ""}; }
+inline Outcome outcome_of(offramp_code code) {
+  if (code <= OFFRAMP_OK) return {code, ""};
+  size_t count;
+  const uint32_t* ranks = offramp_error_ranks(&count);
+  return {code, offramp_error_message(), offramp_error_is_refusal(), count > 0 ? static_cast<int>(ranks[0]) : -1};
+}
 
 // Never destroyed, as a program may call MPI from an exit handler.
 template <class State>
@@ -52,12 +65,17 @@ State& lasting() {
 }
 
 Settings read_settings();
+// In seconds. It is each rank's own.
+int64_t read_init_timeout();
+// Returns once every rank is known to have the shim. Else it ends the job.
+void call_roll(int rank, int size);
 // Passes `failure` to the error handler of `comm`, and returns its MPI error code.
 int raise_error(MPI_Comm comm, const Outcome& failure);
 
 void hook_collectives(Mpi& hooks);
 void hook_communicators(Mpi& hooks);
 void hook_memory(Mpi& hooks);
+void hook_point_to_point(Mpi& hooks);
 void hook_requests(Mpi& hooks);
 
 }  // namespace shim

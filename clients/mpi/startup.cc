@@ -1,6 +1,4 @@
 // MPI_Init, where ranks agree whether to offload at all, and MPI_Finalize.
-#include <unistd.h>
-
 #include <cstring>
 
 #include "communicators.h"
@@ -9,45 +7,33 @@
 namespace shim {
 namespace {
 
-constexpr auto kPatience = 15s;
-
 int world_rank;
-
-// The job's first collective. A rank with no shim never takes part, and nothing in MPI can tell that it will not.
-void share_settings() {
-  if (world_rank == 0) settings = read_settings();
-  MPI_Request request;
-  real.Iallreduce(MPI_IN_PLACE, &settings, sizeof settings, MPI_BYTE, MPI_BOR, MPI_COMM_WORLD, &request);
-  const auto began = std::chrono::steady_clock::now();
-  bool warned = false;
-  for (int done = 0; real.Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done; usleep(100)) {
-    if (warned || std::chrono::steady_clock::now() - began < kPatience) continue;
-    fprintf(
-        stderr,
-        "offramp: rank %d is still waiting in MPI_Init. Every rank must preload the shim: check that its path exists "
-        "on every node, and that the launcher passes LD_PRELOAD on (Open MPI: mpirun -x LD_PRELOAD)\n",
-        world_rank);
-    warned = true;
-  }
-}
 
 void start_offloading() {
   int size;
   PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
   PMPI_Comm_size(MPI_COMM_WORLD, &size);
-  memset(static_cast<void*>(&settings), 0, sizeof settings);
-  share_settings();
+  call_roll(world_rank, size);
+  if (world_rank == 0) settings = read_settings();
+  real.Bcast(&settings, sizeof settings, MPI_BYTE, 0, MPI_COMM_WORLD);
 
+  std::string link;
   Outcome own = outcome_of(offramp_connect(nullptr, &client));
   if (own.code == OFFRAMP_OK) {
-    own = find_own_agent(world_rank);
+    own = find_own_agent(world_rank, link);
   } else {
     client = nullptr;
   }
-  int first_without = own.code == OFFRAMP_OK ? size : world_rank;
-  real.Allreduce(MPI_IN_PLACE, &first_without, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  std::string complaint = first_without == world_rank ? own.message : "";
-  if (first_without == size && adopt_world(complaint)) return;
+  // There the host's agent sends every byte to the DPU, which costs the host more than MPI would.
+  const bool on_tcp = link == "tcp" && !settings.tcp;
+  if (on_tcp) own.message = "the link to its DPU is tcp, on which offloading is slower than MPI; set up RDMA";
+  // The first rank with no agent, and the first on tcp.
+  int first[] = {own.code == OFFRAMP_OK ? size : world_rank, on_tcp ? world_rank : size};
+  real.Allreduce(MPI_IN_PLACE, first, 2, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  if (first[0] == size && first[1] < size) job_obstacle = kTcpLink;
+  const int obstacle = first[0] < size ? first[0] : first[1];
+  std::string complaint = obstacle == world_rank ? own.message : "";
+  if (obstacle == size && adopt_world(complaint)) return;
 
   if (!complaint.empty()) {
     fprintf(stderr, "offramp: running on plain MPI, because of rank %d: %s\n", world_rank, complaint.c_str());
@@ -64,7 +50,9 @@ int initialize(Arguments... arguments) {
 }
 
 int finalize() {
-  // First, as it runs the program's callbacks, which may still call collectives.
+  Fallback::finish_all_steps();
+  Fallback::free_unused();
+  // Before the rest, as it runs the program's callbacks, which may still call collectives.
   const int code = real.Finalize();
   if (settings.report && world_rank == 0) print_report();
   if (client) offramp_disconnect(client);
@@ -83,6 +71,7 @@ extern "C" __attribute__((visibility("default"))) void offramp_mpi_attach(void**
   hook_collectives(hooks);
   hook_communicators(hooks);
   hook_memory(hooks);
+  hook_point_to_point(hooks);
   hook_requests(hooks);
   memcpy(functions, &hooks, sizeof hooks);
 }

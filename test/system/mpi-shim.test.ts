@@ -1,23 +1,19 @@
 // MPI programs across the hosts of a --netns lab. The oracle is the same program on the same MPI without the shim.
-import { cpSync, existsSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { cpSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { startLab } from "../../cli/lab/lab.js";
 import { packagePath } from "../../proto/versions.js";
 import { offramp, useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
+import { startSlurm } from "./jobs/slurm.js";
+import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./mpi/launch.js";
+import { mpiTools, source, succeeds } from "./mpi/support.js";
 import { samples } from "./samples.js";
-import { CONDA_MPICH, MPICH, OPEN_MPI, execute, launch } from "./mpi/launch.js";
 
 const lab = useLab({ nodes: 2, netns: true });
 const folder = useFolder();
-const source = (file: string) => packagePath("test", "system", "mpi", file);
-const SETTINGS = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "1K" };
-
-async function succeeds(running: Promise<any>) {
-  const result = await running;
-  expect(result.status, `${result.stdout.slice(-300)}\n${result.stderr}`).toBe(0);
-  return result;
-}
+const { shimOf, compile, shimmed, compare, casesFor, troubleFor } = mpiTools(lab, folder, join(folder, "offramp"));
 
 // The shims are built from only those files that the package holds.
 const installed = join(folder, "package");
@@ -30,44 +26,6 @@ beforeAll(async () => {
   symlinkSync(join(installed, "dist/cli/main.js"), join(folder, "offramp"));
 });
 
-const shims = new Map();
-async function shimOf(mpi: any): Promise<string> {
-  if (!shims.has(mpi)) shims.set(mpi, succeeds(execute([join(folder, "offramp"), "mpi-shim", "--mpicc", mpi.mpicc])));
-  return (await shims.get(mpi)).stdout.trim();
-}
-
-async function compile(compiler: string, name: string, files: string[], ...flags: string[]): Promise<string> {
-  const program = join(folder, `${name}-${compiler}`);
-  if (!existsSync(program))
-    await succeeds(execute([compiler, ...files.map(source), ...flags, "-o", program], { cwd: folder }));
-  return program;
-}
-
-const CASES = ["cases.c", "collectives.c", "reductions.c", "datatypes.c", "requests.c", "memory.c", "communicators.cc"];
-const casesFor = (mpi: any) => compile(mpi.mpicc, "cases", CASES, "-lstdc++", "-pthread");
-const troubleFor = (mpi: any) => compile(mpi.mpicc, "trouble", ["trouble.c"]);
-
-const shimmed = async (mpi: any, args: unknown[], env = {}, options = {}) =>
-  launch(lab(), mpi, args, { env: { LD_PRELOAD: await shimOf(mpi), ...SETTINGS, ...env }, ...options });
-
-/** The bytes that each node's DPU has sent to the fabric from its own address. */
-const fabricBytes = () =>
-  lab().nodes.map(({ dpu }) => {
-    const counters = /enp3s0f0s0:(.*)/.exec(readFileSync(`/proc/${dpu!.pid}/net/dev`, "utf8"))![1];
-    return Number(counters.trim().split(/\s+/)[8]);
-  });
-
-/** The program says what the report should. Returns the report. */
-async function compare(mpi: any, args: unknown[], env = {}): Promise<string> {
-  const plain = await succeeds(launch(lab(), mpi, args, { env }));
-  const before = fabricBytes();
-  const { stdout, stderr } = await succeeds(shimmed(mpi, args, env));
-  expect(stdout).toBe(plain.stdout);
-  expect(stderr).toContain(`offramp: ${/^expected: (.*)/m.exec(stdout)![1]}\n`);
-  for (const [node, bytes] of fabricBytes().entries()) expect(bytes - before[node]).toBeGreaterThan(20_000);
-  return stderr;
-}
-
 describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
   let cases: string, trouble: string;
   beforeAll(async () => {
@@ -77,7 +35,7 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
   test("collectives, reductions, datatypes and memory", async () => {
     const args = ["-n", 3, cases, "collectives", "reductions", "datatypes", "memory"];
     const report = await compare(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 });
-    expect(report).toContain("2 passed through: below OFFRAMP_MPI_MIN_BYTES, which is 1024");
+    expect(report).toContain("4 passed through: below OFFRAMP_MPI_MIN_BYTES, which is 1024");
     expect(report).toContain("4 passed through: an op or a datatype that only MPI can reduce");
   });
 
@@ -156,25 +114,51 @@ test.each([OPEN_MPI, CONDA_MPICH])("mpi4py on $name", async (mpi) => {
   await compare(mpi, ["-n", 2, mpi.python, source("with_mpi4py.py")]);
 });
 
-describe("when one node's agent is at its limits", () => {
-  const limits = { memberships: 2, memory_bytes: "20M" };
-  const tight = useLab({ netns: true, config: (name) => (name === "host1" ? { limits } : undefined) });
-  const run = async (args: unknown[], env: object = SETTINGS) =>
-    succeeds(launch(tight(), OPEN_MPI, args, { env: { LD_PRELOAD: await shimOf(OPEN_MPI), ...env } }));
+describe("Open MPI 5", () => {
+  const mpi = OPEN_MPI_5;
 
-  test("communicators that get no group stay with MPI, on every rank", async () => {
-    const args = ["-n", 4, await casesFor(OPEN_MPI), "communicators"];
-    const { stdout, stderr } = await run(args);
-    expect(stdout).toBe((await run(args, { LD_PRELOAD: "" })).stdout);
-    expect(stderr).toMatch(/^offramp: a new communicator runs on plain MPI: .*memberships/m);
-    // Only that of node 0's own ranks has one.
-    expect(stderr).toContain("offramp: offloaded 1, ");
+  test("collectives, datatypes, requests, communicators and threads", async () => {
+    await compare(mpi, [
+      "-n",
+      3,
+      await casesFor(mpi),
+      "collectives",
+      "datatypes",
+      "requests",
+      "communicators",
+      "threads",
+    ]);
   });
 
-  test("a call with no room for its copy fails on every rank", async () => {
-    const { stdout } = await run(["-n", 2, await troubleFor(OPEN_MPI), "large"]);
-    expect(stdout).toMatch(/^status: offramp: RESOURCE_EXHAUSTED: .*memory_bytes.*\nwait: ok\nsum: 2\n/m);
+  test("Fortran's uneven collectives stay within their memory, by valgrind", async () => {
+    const program = await compile(mpi.mpifort, "uneven", ["uneven.f90"], "-g");
+    const plain = await succeeds(launch(lab(), mpi, ["-n", 2, program]));
+    const valgrind = [
+      "valgrind",
+      "--quiet",
+      "--read-inline-info=no",
+      "--undef-value-errors=no",
+      "--error-exitcode=9",
+      `--suppressions=${source("valgrind.supp")}`,
+    ];
+    const ranks = ["-n", 1, ...valgrind, program, ":", "-n", 1, program];
+    const { stdout, stderr } = await succeeds(shimmed(mpi, ranks, { OFFRAMP_MPI_INIT_TIMEOUT: 90 }));
+    expect(stdout).toBe(plain.stdout);
+    expect(stderr).toContain("offramp: offloaded 4, passed through 0\n");
   });
+});
+
+test("srun starts a job with the shim", async () => {
+  const own = await startLab({ nodes: 2, netns: true });
+  onTestFinished(() => own.stop());
+  await own.paired();
+  const slurm = await startSlurm(own);
+  onTestFinished(() => slurm.stop());
+  const variables = [`LD_PRELOAD=${await shimOf(CONDA_MPICH)}`, "OFFRAMP_MPI_REPORT=1", "FI_PROVIDER=tcp"];
+  const srun = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks-per-node=1", await troubleFor(CONDA_MPICH), "late"];
+  const printed = await slurm.run("sh", "-c", 'exec env "$@" 2>&1', "sh", ...variables, ...srun);
+  expect(printed).toContain("sum: 4\n");
+  expect(printed).toContain("offramp: offloaded 2, passed through 0\n");
 });
 
 test("a setting that cannot be read is ignored, with a warning", async () => {

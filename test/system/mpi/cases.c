@@ -6,26 +6,32 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 int rank, size, offloaded, passed;
 
-void* take(size_t bytes, int shared) {
+void* take(size_t bytes, int kind) {
   static _Atomic uint64_t calls;
   unsigned char* memory;
-  if (shared) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &memory);
-  if (!shared) memory = malloc(bytes);
+  if (kind == kOrdinary) memory = malloc(bytes);
+  if (kind == kShared) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &memory);
+  if (kind == kDevice) memory = mmap(NULL, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   uint64_t state = ++calls * 1000 + rank;
   for (size_t i = 0; i < bytes; i++) memory[i] = (state = state * 6364136223846793005u + 1442695040888963407u) >> 56;
   return memory;
 }
 
-double* take_doubles(size_t count, int shared) {
-  double* values = take(count * sizeof *values, shared);
+double* take_doubles(size_t count, int kind) {
+  double* values = take(count * sizeof *values, kind);
   for (size_t i = 0; i < count; i++) values[i] = *(unsigned char*)&values[i] % 3;
   return values;
 }
 
-void give_back(void* memory, int shared) { shared ? (void)MPI_Free_mem(memory) : free(memory); }
+// The device's memory lasts until the process ends.
+void give_back(void* memory, int kind) {
+  if (kind == kOrdinary) free(memory);
+  if (kind == kShared) MPI_Free_mem(memory);
+}
 
 void record(const void* memory, size_t bytes, const char* name, ...) {
   uint64_t digest = 14695981039346656037u, all[size];
@@ -53,13 +59,22 @@ void finish(MPI_Request* request) {
 static const struct {
   const char* name;
   void (*run)(void);
-} kCases[] = {
-    {"collectives", collectives},     {"reductions", reductions}, {"datatypes", datatypes}, {"requests", requests},
-    {"communicators", communicators}, {"threads", threads},       {"memory", memory},       {"files", files}};
+} kCases[] = {{"collectives", collectives},
+              {"reductions", reductions},
+              {"datatypes", datatypes},
+              {"requests", requests},
+              {"communicators", communicators},
+              {"threads", threads},
+              {"memory", memory},
+              {"files", files},
+              {"device_collectives", device_collectives},
+              {"refusals", refusals},
+              {"device_threads", device_threads},
+              {"crowd", crowd}};
 
 int main(int argc, char** argv) {
   int provided;
-  if (strcmp(argv[argc - 1], "threads") == 0) {
+  if (strstr(argv[argc - 1], "threads")) {
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
   } else {
     MPI_Init(&argc, &argv);

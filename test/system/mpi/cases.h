@@ -13,11 +13,14 @@ extern "C" {
 extern int rank, size;
 extern int offloaded, passed;
 
-// From MPI_Alloc_mem if `shared`, else from malloc. Filled with bytes that differ by rank and by call.
-void* take(size_t bytes, int shared);
+// kDevice stands in for a GPU's memory. It is mapped for writing only: MPI can use it, and the kernel will not read it.
+enum { kOrdinary, kShared, kDevice };
+
+// From malloc, MPI_Alloc_mem or the device. Filled with bytes that differ by rank and by call.
+void* take(size_t bytes, int kind);
 // Whole numbers from 0 to 2, whose sums are exact in any order.
-double* take_doubles(size_t count, int shared);
-void give_back(void* memory, int shared);
+double* take_doubles(size_t count, int kind);
+void give_back(void* memory, int kind);
 // Collective on MPI_COMM_WORLD.
 __attribute__((format(printf, 3, 4))) void record(const void* memory, size_t bytes, const char* name, ...);
 void require(int truth, const char* what);
@@ -31,6 +34,10 @@ void files(void);
 void communicators(void);
 void threads(void);
 void memory(void);
+void device_collectives(void);
+void refusals(void);
+void device_threads(void);
+void crowd(void);
 
 #ifdef __cplusplus
 }

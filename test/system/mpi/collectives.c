@@ -7,15 +7,18 @@
 enum { kBlock = 20011 };
 
 static int blocking;
+static MPI_Comm comm;
+// Of the calls that are offered to the DPUs.
+static int* counter = &offloaded;
 
-#define CALL(name, iname, ...)                                 \
-  do {                                                         \
-    if (!blocking) {                                           \
-      RUN(offloaded, iname, __VA_ARGS__, MPI_COMM_WORLD);      \
-    } else {                                                   \
-      name(__VA_ARGS__, MPI_COMM_WORLD);                       \
-      getenv("OFFRAMP_MPI_BLOCKING") ? offloaded++ : passed++; \
-    }                                                          \
+#define CALL(name, iname, ...)                                  \
+  do {                                                          \
+    if (!blocking) {                                            \
+      RUN((*counter), iname, __VA_ARGS__, comm);                \
+    } else {                                                    \
+      name(__VA_ARGS__, comm);                                  \
+      getenv("OFFRAMP_MPI_BLOCKING") ? (*counter)++ : passed++; \
+    }                                                           \
   } while (0)
 
 // Returns how many elements of `out` are defined.
@@ -67,6 +70,7 @@ static void below_the_threshold(void) {
 }
 
 void collectives(void) {
+  comm = MPI_COMM_WORLD;
   const int total = size * kBlock;
   for (int variant = 0; variant < 6; variant++) {
     // The last two mix the kinds of memory, within a rank and across ranks.
@@ -82,4 +86,24 @@ void collectives(void) {
     }
   }
   below_the_threshold();
+}
+
+// With buffers on the device: on every rank, and then on one.
+void device_collectives(void) {
+  const int total = size * kBlock;
+  counter = &passed;
+  for (int variant = 0; variant < 4; variant++) {
+    const int in_place = variant & 1, kind = variant < 2 || rank == size - 1 ? kDevice : rank & 1;
+    blocking = variant == 3;
+    for (int which = 0; which < 9; which++) {
+      double *in = take_doubles(total, kind), *out = take_doubles(total, kind);
+      // A communicator for each, so that none is skipped for the refusals before it.
+      MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+      record(out, call(which, in, out, in_place, total) * sizeof *out, "device %d variant %d", which, variant);
+      MPI_Comm_free(&comm);
+      give_back(in, kind);
+      give_back(out, kind);
+    }
+  }
+  counter = &offloaded;
 }

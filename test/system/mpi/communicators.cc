@@ -106,11 +106,11 @@ void communicators() {
   crossed();
 }
 
-void threads() {
-  constexpr int kThreads = 3, kCalls = 10;
+static void run_threads(int kind, int& counter) {
+  constexpr int kThreads = 3, kCalls = 10, kBytes = kThreads * kCount * sizeof(int);
   MPI_Comm comms[kThreads];
-  std::vector<int> sums(kThreads * kCount);
-  std::iota(sums.begin(), sums.end(), rank);
+  int* const sums = static_cast<int*>(take(kBytes, kind));
+  std::iota(sums, sums + kThreads * kCount, rank);
   for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   std::vector<std::thread> workers;
   for (int i = 0; i < kThreads; i++) {
@@ -124,6 +124,24 @@ void threads() {
   }
   for (std::thread& worker : workers) worker.join();
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
-  offloaded += kThreads * kCalls;
-  record(sums.data(), sums.size() * sizeof(int), "threads");
+  counter += kThreads * kCalls;
+  record(sums, kBytes, "threads");
+  give_back(sums, kind);
+}
+
+void threads() { run_threads(kOrdinary, offloaded); }
+void device_threads() { run_threads(rank == 1 ? kDevice : kOrdinary, passed); }
+
+// More communicators than the shim serves, which with MPI_COMM_WORLD is 256.
+void crowd() {
+  std::vector<MPI_Comm> comms(257);
+  MPI_Request request;
+  for (int i = 0; i < 256; i++) MPI_Comm_idup(MPI_COMM_WORLD, &comms[i], &request), finish(&request);
+  MPI_Comm_dup(MPI_COMM_WORLD, &comms[256]);
+  use(comms[256], "beyond the limit", false);
+  use(comms[255], "an idup beyond it", false);
+  use(comms[254], "the last within it");
+  for (int i = 0; i < 254; i++) MPI_Comm_free(&comms[i]);
+  MPI_Comm_dup(MPI_COMM_WORLD, &comms[0]);
+  use(comms[0], "once there is room");
 }

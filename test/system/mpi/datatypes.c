@@ -77,7 +77,7 @@ static void scattered(int shared) {
   RUN(offloaded, MPI_Ialltoallv, in, sends, send_offsets, MPI_INT, out, receives, offsets, pair, MPI_COMM_WORLD);
   record(out, bytes, "scattered, shared %d", shared);
   for (int i = 0; i < size; i++) sends[i] = 0;
-  RUN(offloaded, MPI_Ialltoallv, in, sends, sends, MPI_INT, out, sends, sends, pair, MPI_COMM_WORLD);
+  RUN(passed, MPI_Ialltoallv, in, sends, sends, MPI_INT, out, sends, sends, pair, MPI_COMM_WORLD);
   MPI_Type_free(&pair);
   give_back(in, shared);
   give_back(out, shared);

@@ -10,9 +10,12 @@ const CONDA = here("../../../.tools/envs/mpich/bin");
 const [FABRIC, PORT] = ["198.18.0.0/16", "enp3s0f0np0"];
 
 const quote = (word) => `'${String(word).replaceAll("'", "'\\''")}'`;
-/** MPICH's own messages go through shared memory: over UCX's TCP, its MPI_Finalize can hang. */
+/**
+ * MPICH's own messages go through shared memory: over UCX's TCP, its MPI_Finalize can hang. They do without CMA, which
+ * cannot read what stands in for a GPU's memory.
+ */
 const hydra = (mpiexec) => (hosts) => [
-  ...["env", "UCX_TLS=posix,self", "FI_PROVIDER=tcp", `FI_TCP_IFACE=${PORT}`, mpiexec],
+  ...["env", "UCX_TLS=posix,self", "FI_PROVIDER=tcp", "MPIR_CVAR_CH4_CMA_ENABLE=0", `FI_TCP_IFACE=${PORT}`, mpiexec],
   ...["-launcher", "ssh", "-launcher-exec", REMOTE_SHELL, "-iface", PORT, "-hosts", hosts.join(",")],
 ];
 const MCA = {
@@ -30,11 +33,23 @@ export const OPEN_MPI = {
     ...["--host", hosts.join(","), ...Object.entries(MCA).flatMap((setting) => ["--mca", ...setting])],
   ],
 };
+const CONDA_OPEN_MPI = here("../../../.tools/envs/openmpi5/bin");
+export const OPEN_MPI_5 = {
+  name: "Open MPI 5",
+  mpicc: `env OMPI_CC=gcc ${CONDA_OPEN_MPI}/mpicc`,
+  mpifort: `env OMPI_FC=gfortran ${CONDA_OPEN_MPI}/mpifort`,
+  mpirun: (hosts) => [
+    ...[`${CONDA_OPEN_MPI}/mpirun`, "--allow-run-as-root", "--bind-to", "none", "--map-by", "node:oversubscribe"],
+    ...["--host", hosts.join(","), "--prtemca", "plm_ssh_agent", REMOTE_SHELL, "--prtemca", "prte_if_include", FABRIC],
+    ...["--prtemca", "prte_tmpdir_base", "/run", "--prtemca", "prte_keep_fqdn_hostnames", 1],
+    ...["pml", "btl", "btl_tcp_if_include", "mpi_yield_when_idle"].flatMap((name) => ["--mca", name, MCA[name]]),
+  ],
+};
 export const MPICH = { name: "MPICH", mpicc: "mpicc.mpich", mpifort: "mpifort.mpich", mpirun: hydra("mpiexec.mpich") };
 /** Debian has no mpi4py for MPICH. */
 export const CONDA_MPICH = {
   name: "conda-forge's MPICH",
-  mpicc: `${CONDA}/mpicc -cc=gcc`,
+  mpicc: `${CONDA}/mpicc -cc=gcc -Wl,-rpath,${CONDA}/../lib`,
   python: `${CONDA}/python`,
   mpirun: hydra(`${CONDA}/mpiexec`),
 };

@@ -45,12 +45,14 @@ int main(int argc, char** argv) {
   MPI_Request pending[2] = {MPI_REQUEST_NULL};
   MPI_Status statuses[2];
   const int large = !strcmp(argv[1], "large"), count = large ? 64 * kCount : kCount - (late || killing ? 0 : rank);
-  float* first = large ? calloc(count, sizeof *first) : data;
+  float* first = large ? malloc(count * sizeof *first) : data;
+  for (int i = 0; large && i < count; i++) first[i] = 1;
   MPI_Iallreduce(MPI_IN_PLACE, first, count, MPI_FLOAT, MPI_SUM, comm, &pending[1]);
   const int code = MPI_Waitall(2, pending, statuses);
   const double busy = (double)(clock() - cpu) / CLOCKS_PER_SEC / (MPI_Wtime() - began);
   describe("waitall", code);
   for (int i = 0; code != MPI_SUCCESS && i < 2; i++) describe("status", statuses[i].MPI_ERROR);
+  if (rank == 0 && large) printf("large sum: %g\n", first[count - 1]);
   if (rank == 0 && late) printf("busy: %.3f\n", busy);
 
   MPI_Iallreduce(MPI_IN_PLACE, data, kCount, MPI_FLOAT, MPI_SUM, comm, &pending[0]);

@@ -35,7 +35,7 @@ def work(comm):
     inputs = noise(COUNT, "i4"), noise(size * COUNT, "f4"), noise(size * COUNT, "i8")
     grid, greatest = noise(2 * COUNT), np.zeros(COUNT, "i4")
     every_other = MPI.DOUBLE.Create_vector(COUNT, 1, 2).Commit()
-    counts = [(comm.rank + other) % 3 * 100 for other in range(size)]
+    counts = [(comm.rank + other) % 3 * 1000 for other in range(size)]
     uneven = np.empty(sum(counts), "f4")
     pending = [
         comm.Iallreduce(MPI.IN_PLACE, shared),

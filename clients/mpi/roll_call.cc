@@ -1,0 +1,50 @@
+// A rank with no shim takes no part in the shim's collectives, and would leave the others waiting for ever. Only a
+// deadline can tell. Messages between pairs find that rank, and cannot be taken for part of a collective of its own.
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "shim.h"
+
+namespace shim {
+namespace {
+
+// The largest that every MPI allows.
+constexpr int kTag = 32767;
+constexpr int kPollsPerSecond = 1000;
+
+// Time is counted in polls, so that a job that was suspended is not ended as it resumes.
+bool exchange_greetings(int to, int from, int64_t seconds) {
+  MPI_Request requests[2];
+  MPI_Status statuses[2];
+  PMPI_Irecv(nullptr, 0, MPI_BYTE, from, kTag, MPI_COMM_WORLD, &requests[0]);
+  PMPI_Isend(nullptr, 0, MPI_BYTE, to, kTag, MPI_COMM_WORLD, &requests[1]);
+  for (int64_t polls = 0; polls / kPollsPerSecond < seconds; polls++, usleep(1'000'000 / kPollsPerSecond)) {
+    // Making a connection takes MPI several turns.
+    for (int turn = 0, done = 0; turn < 16; turn++) {
+      if (real.Testall(2, requests, &done, statuses) == MPI_SUCCESS && done) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void call_roll(int rank, int size) {
+  const int64_t seconds = read_init_timeout();
+  // A dissemination barrier. After its first round a rank may be waiting for one that is itself waiting, so it gives
+  // the neighbour of the missing rank time to speak first.
+  for (int64_t distance = 1; distance < size; distance *= 2) {
+    const int from = (rank - distance + size) % size;
+    if (exchange_greetings((rank + distance) % size, from, distance == 1 ? seconds : 2 * seconds)) continue;
+    fprintf(
+        stderr,
+        "offramp: rank %d has not loaded the shim, or is more than %lld s late in MPI_Init. Every rank must preload "
+        "it: check that its path exists on every node, and that the launcher passes LD_PRELOAD on. "
+        "OFFRAMP_MPI_INIT_TIMEOUT sets the seconds to wait\n",
+        from, static_cast<long long>(seconds));
+    PMPI_Abort(MPI_COMM_WORLD, 1);
+  }
+}
+
+}  // namespace shim

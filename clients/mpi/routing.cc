@@ -1,0 +1,17 @@
+#include "routing.h"
+
+namespace shim {
+
+bool is_backing_off(const Communicator& communicator, Kind kind) {
+  const auto& group = communicator.formation->made;
+  return group && would_skip(*group, *communicator.backoff_of(kind));
+}
+
+bool is_aliased(const Collective& collective, int rank) {
+  const char* const input = collective.input ? collective.input->first_byte() : nullptr;
+  const char* const output = collective.output ? collective.output->first_byte() : nullptr;
+  if (!input || !output) return false;
+  return input == output || (collective.kind == Kind::kAllgather && input == output + rank * collective.input->bytes());
+}
+
+}  // namespace shim

@@ -1,0 +1,122 @@
+// Programs whose calls the DPUs cannot or should not take. Each must give what it gives on plain MPI.
+import { describe, expect, test } from "vitest";
+import { useFolder } from "../support/cli.js";
+import { useLab } from "../support/cluster.js";
+import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "./mpi/launch.js";
+import { fabricBytes, mpiTools, succeeds } from "./mpi/support.js";
+
+const lab = useLab({ nodes: 2, netns: true });
+const { shimOf, compile, shimmed, compare, casesFor, troubleFor } = mpiTools(lab, useFolder());
+
+// Each gives the shim control in another way while it blocks.
+test.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
+  "on $name, what one rank refuses goes to MPI on all",
+  async (mpi) => {
+    // MPICH's ranks spin without yielding, so they get a core each.
+    const ranks = mpi.name.includes("MPICH") ? 2 : 3;
+    const args = ["-n", ranks, await casesFor(mpi), "device_collectives", "refusals", "device_threads"];
+    const report = await compare(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 });
+    expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
+    expect(report).toMatch(/\d passed through: refused by another rank/);
+    expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
+  },
+);
+
+test.each([OPEN_MPI, MPICH])("$name decides whether one buffer may be both input and output", async (mpi) => {
+  const args = ["-n", 2, await compile(mpi.mpicc, "aliased", ["aliased.c"])];
+  const plain = await succeeds(launch(lab(), mpi, args));
+  const { stdout, stderr } = await succeeds(shimmed(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 }));
+  expect(stdout).toBe(plain.stdout);
+  expect(stdout).toMatch(/^call 0: error class [1-9].*\nsum: 3\n$/s);
+  expect(stderr).toContain("offramp: offloaded 1, passed through 5\nofframp:   5 passed through: invalid arguments\n");
+});
+
+test("communicators beyond the shim's limit stay with MPI", async () => {
+  const { stdout, stderr } = await succeeds(shimmed(MPICH, ["-n", 2, await casesFor(MPICH), "crowd"]));
+  expect(stdout).toBe((await succeeds(launch(lab(), MPICH, ["-n", 2, await casesFor(MPICH), "crowd"]))).stdout);
+  expect(stderr).toMatch(/^offramp: a new communicator runs on plain MPI: .*256 communicators/);
+  expect(stderr).toContain("offramp: offloaded 2, passed through 2\n");
+});
+
+test.each([OPEN_MPI, MPICH])("on $name, a rank without the shim ends the job and is named", async (mpi) => {
+  const program = [await troubleFor(mpi), "late"];
+  const ranks = ["-n", 2, ...program, ":", "-n", 1, "env", "LD_PRELOAD=", ...program, ":", "-n", 2, ...program];
+  const { status, stderr } = await shimmed(mpi, ranks, { OFFRAMP_MPI_INIT_TIMEOUT: 4 });
+  expect(status).toBeGreaterThan(0);
+  expect(stderr.match(/offramp: rank \d+ has not loaded the shim/g)).toEqual([
+    "offramp: rank 2 has not loaded the shim",
+  ]);
+});
+
+describe("a profiler that is linked into the program", () => {
+  async function profiled(mpi: any, name: string, flags: string[], env = {}) {
+    const library = await compile(mpi.mpicc, `${name}.so`, ["profiler.c"], "-shared", "-fPIC", ...flags);
+    const program = await compile(mpi.mpicc, name, ["trouble.c"], library);
+    const { stdout, stderr } = await succeeds(shimmed(mpi, ["-n", 2, program, "late"], env));
+    expect(stdout).toMatch(/^sum: 4\nprofiled: 2 starts, 1 waits, 1 duplicates\n$/m);
+    return stderr;
+  }
+
+  test.each([OPEN_MPI, MPICH])("sees the program's calls and no others, on $name", async (mpi) => {
+    expect(await profiled(mpi, "pmpi", [])).toContain("offloaded 2, passed through 0");
+    expect(await profiled(mpi, "pmpi", [], { OFFRAMP_MPI_MIN_BYTES: "1G" })).toContain("offloaded 0, passed through 2");
+  });
+
+  test("keeps the job on MPI if it would take calls past the shim", async () => {
+    const stderr = await profiled(OPEN_MPI, "dlsym", ["-DBY_DLSYM"]);
+    expect(stderr).toMatch(/^offramp: running on plain MPI: \S+dlsym.so wraps MPI without PMPI\..*\n$/);
+  });
+});
+
+describe("when one node's agent is at its limits", () => {
+  const limits = { memberships: 2, memory_bytes: "20M", calls: 6 };
+  const tight = useLab({ netns: true, config: (name) => (name === "host1" ? { limits } : undefined) });
+  const run = (mpi: any, args: unknown[], env = {}) => succeeds(shimmed(mpi, args, env, {}, tight));
+
+  test("communicators that get no group stay with MPI, on every rank", async () => {
+    const args = ["-n", 4, await casesFor(OPEN_MPI), "communicators"];
+    const { stdout, stderr } = await run(OPEN_MPI, args);
+    expect(stdout).toBe((await run(OPEN_MPI, args, { LD_PRELOAD: "" })).stdout);
+    expect(stderr).toMatch(/^offramp: a new communicator runs on plain MPI: .*memberships/m);
+    // Only that of node 0's own ranks has one.
+    expect(stderr).toContain("offramp: offloaded 1, ");
+  });
+
+  test("a call with no room for its copy goes to MPI, and the next is offloaded", async () => {
+    const { stdout, stderr } = await run(OPEN_MPI, ["-n", 2, await troubleFor(OPEN_MPI), "large"]);
+    expect(stdout).toBe("waitall: ok\nlarge sum: 2\nwait: ok\nsum: 2\n");
+    expect(stderr).toMatch(/^offramp: a call runs on plain MPI: .*memory_bytes/m);
+    expect(stderr).toContain("offramp: offloaded 1, passed through 1\n");
+  });
+
+  test.each([OPEN_MPI, MPICH])("on $name, calls beyond those that it allows in flight go to MPI", async (mpi) => {
+    const args = ["-n", 2, await casesFor(mpi), "requests"];
+    const { stdout, stderr } = await run(mpi, args);
+    expect(stdout).toBe((await run(mpi, args, { LD_PRELOAD: "" })).stdout);
+    expect(stderr).toMatch(/^offramp: a call runs on plain MPI: limits.calls is 6/m);
+    expect(stderr).toMatch(/^offramp: offloaded [1-9]/m);
+  });
+});
+
+describe("on a tcp link", () => {
+  const slow = useLab({ netns: true, link: "tcp" });
+  const run = async (env: object) =>
+    succeeds(shimmed(OPEN_MPI, ["-n", 2, await troubleFor(OPEN_MPI), "late"], env, {}, slow));
+
+  test("the job runs on MPI, with one warning", async () => {
+    await shimOf(OPEN_MPI);
+    const before = fabricBytes(slow());
+    const { stdout, stderr } = await run({});
+    expect(stdout).toContain("sum: 4");
+    expect(stderr.trim().split("\n")).toEqual([
+      expect.stringMatching(/^offramp: running on plain MPI, because of rank 0: the link to its DPU is tcp/),
+      "offramp: offloaded 0, passed through 2",
+      "offramp:   2 passed through: a tcp link to a DPU, and OFFRAMP_MPI_TCP is not 1",
+    ]);
+    expect(fabricBytes(slow())[0] - before[0]).toBeLessThan(100_000);
+  });
+
+  test("unless it asks to offload", async () => {
+    expect((await run({ OFFRAMP_MPI_TCP: 1 })).stderr).toBe("offramp: offloaded 2, passed through 0\n");
+  });
+});

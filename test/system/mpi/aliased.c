@@ -1,0 +1,36 @@
+// Rank 0 passes one buffer as both input and output, which MPI forbids and may or may not reject.
+// The other ranks make the call only if it did not.
+#include <mpi.h>
+#include <stdio.h>
+
+enum { kCount = 1024, kMostRanks = 4 };
+
+int main(int argc, char** argv) {
+  static int data[kMostRanks * kCount], other[kMostRanks * kCount];
+  int rank, size;
+  MPI_Init(&argc, &argv);
+  const MPI_Comm world = MPI_COMM_WORLD;
+  MPI_Comm_rank(world, &rank);
+  MPI_Comm_size(world, &size);
+  MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN);
+  int* const in = rank == 0 ? data : other;
+  for (int which = 0; which < 5; which++) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    int error = 0;
+    if (rank != 0) MPI_Recv(&error, 1, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
+    if (error) continue;
+    if (which == 0) error = MPI_Ireduce(in, data, kCount, MPI_INT, MPI_SUM, 0, world, &request);
+    if (which == 1) error = MPI_Iallreduce(in, data, kCount, MPI_INT, MPI_SUM, world, &request);
+    if (which == 2) error = MPI_Iallgather(in, kCount, MPI_INT, data, kCount, MPI_INT, world, &request);
+    if (which == 3) error = MPI_Ialltoall(in, kCount, MPI_INT, data, kCount, MPI_INT, world, &request);
+    if (which == 4) error = MPI_Reduce(in, data, kCount, MPI_INT, MPI_SUM, 0, world);
+    MPI_Error_class(error, &error);
+    if (rank == 0) printf("call %d: error class %d\n", which, error);
+    for (int to = 1; rank == 0 && to < size; to++) MPI_Send(&error, 1, MPI_INT, to, 0, world);
+    if (!error) MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  for (int i = 0; i < kCount; i++) data[i] = rank + 1;
+  MPI_Allreduce(MPI_IN_PLACE, data, kCount, MPI_INT, MPI_SUM, world);
+  if (rank == 0) printf("sum: %d\n", data[kCount - 1]);
+  return MPI_Finalize();
+}

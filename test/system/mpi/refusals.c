@@ -1,0 +1,138 @@
+// Calls that only some ranks can offload. They must go to MPI on all, whatever else the ranks are doing.
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cases.h"
+
+enum { kCount = 512 };
+
+static MPI_Comm fresh(void) {
+  MPI_Comm comm;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  return comm;
+}
+
+// Refused, offloaded and small calls are pending together. Their datatype and counts are gone before they start.
+static void interleaved(MPI_Comm comm) {
+  enum { kCalls = 90 };
+  double* data[kCalls];
+  MPI_Request pending[kCalls];
+  unsigned seed = 11;
+  if (rank == 0) usleep(100000);
+  for (int i = 0; i < kCalls; i++) {
+    // Every third of a kind is offloaded, so there is no run of refusals.
+    const int refuser = i / 2 % 3 == 0 ? -1 : rand_r(&seed) % size;
+    data[i] = take_doubles(2 * kCount, rank == refuser ? kDevice : kOrdinary);
+    refuser < 0 ? offloaded++ : passed++;
+    MPI_Datatype strided;
+    MPI_Type_vector(kCount, 1, 2, MPI_DOUBLE, &strided);
+    MPI_Type_commit(&strided);
+    if (i & 1) MPI_Ibcast(data[i], 1, strided, i % size, comm, &pending[i]);
+    if (~i & 1) MPI_Iallreduce(MPI_IN_PLACE, data[i], kCount, MPI_DOUBLE, MPI_SUM, comm, &pending[i]);
+    MPI_Type_free(&strided);
+    int sum = i;
+    if (i % 7 == 0) RUN(passed, MPI_Iallreduce, MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
+    require(sum == (i % 7 ? i : i * size), "a small call is matched with its like");
+  }
+  for (int i = 0; i < kCalls; i++) finish(&pending[rank & 1 ? i : kCalls - 1 - i]);
+  static double all[kCalls][2 * kCount];
+  for (int i = 0; i < kCalls; i++) memcpy(all[i], data[i], sizeof all[i]);
+  record(all, sizeof all, "interleaved");
+  MPI_Comm_free(&comm);
+}
+
+// Only an MPI that calls the shim from its progress engine lets it act inside a barrier.
+#if defined(OPEN_MPI) || MPICH_NUMVERSION >= 40300300
+enum { kWays = 10 };
+#else
+enum { kWays = 9 };
+#endif
+
+static void block(int way, MPI_Comm comm) {
+  enum { kLarge = 1 << 20 };
+  static char large[kLarge];
+  const int other = !rank;
+  int value = rank, found = 0;
+  MPI_Message message;
+  MPI_Request request;
+  MPI_Status status;
+  if (way == 9) MPI_Barrier(comm);
+  if (way == 9 || rank > 1) return;
+  if (way == 0) MPI_Sendrecv(&rank, 1, MPI_INT, other, 5, &value, 1, MPI_INT, other, 5, comm, &status);
+  if (way == 1) MPI_Sendrecv_replace(&value, 1, MPI_INT, other, 5, other, MPI_ANY_TAG, comm, &status);
+  if (way == 2 && rank == 0) MPI_Ssend(large, 1, MPI_CHAR, other, 5, comm);
+  if (way == 3 && rank == 0) MPI_Send(large, kLarge, MPI_CHAR, other, 5, comm);
+  if (way == 2 || way == 3) return (void)(rank == 1 && MPI_Recv(large, kLarge, MPI_CHAR, other, 5, comm, &status));
+  if (way > 3 && rank == 1) return (void)MPI_Send(&value, 1, MPI_INT, other, 5, comm);
+  if (way == 4) MPI_Probe(other, 5, comm, &status);
+  while (way == 5 && !found) MPI_Iprobe(other, 5, comm, &found, &status);
+  if (way >= 4 && way <= 6) MPI_Recv(&value, 1, MPI_INT, other, MPI_ANY_TAG, comm, &status);
+  if (way == 7) MPI_Mprobe(other, 5, comm, &message, &status), MPI_Mrecv(&value, 1, MPI_INT, &message, &status);
+  if (way == 8) MPI_Irecv(&value, 1, MPI_INT, other, 5, comm, &request), MPI_Wait(&request, &status);
+  require(value == other && status.MPI_SOURCE == other && status.MPI_TAG == 5, "a message arrives, with its status");
+}
+
+// Rank 0 is blocked in MPI by the time that rank 1 refuses, and stays so until rank 1 has finished the call.
+static void blocked(int way) {
+  MPI_Comm comm = fresh();
+  double* data = take_doubles(kCount, rank == 1 ? kDevice : kOrdinary);
+  MPI_Request request;
+  if (rank == 1) usleep(30000);
+  MPI_Iallreduce(MPI_IN_PLACE, data, kCount, MPI_DOUBLE, MPI_SUM, comm, &request);
+  passed++;
+  if (rank != 0) finish(&request);
+  block(way, comm);
+  finish(&request);
+  record(data, kCount * sizeof *data, "blocked %d", way);
+  MPI_Comm_free(&comm);
+}
+
+// Each rank exchanges `count` elements with each, but for `idle`, which has nothing.
+static void exchange(MPI_Comm comm, int count, int idle, int* counter) {
+  int counts[size], offsets[size];
+  double *in = take_doubles(size * count, kOrdinary), *out = take_doubles(size * count, kOrdinary);
+  for (int i = 0; i < size; i++) counts[i] = i == idle || rank == idle ? 0 : count, offsets[i] = i * count;
+  RUN((*counter), MPI_Ialltoallv, in, counts, offsets, MPI_DOUBLE, out, counts, offsets, MPI_DOUBLE, comm);
+  record(out, size * count * sizeof *out, "alltoallv of %d", count);
+  free(in);
+  free(out);
+}
+
+static void alltoallv_sizes(void) {
+  MPI_Comm comm = fresh();
+  for (int i = 0; i < 6; i++) exchange(comm, 1, -1, &passed), exchange(comm, kCount, -1, &offloaded);
+  exchange(comm, kCount, size - 1, &passed);
+  // That is the first of four refusals, after which 16 calls are not offered.
+  for (int i = 0; i < 3; i++) exchange(comm, 1, -1, &passed);
+  for (int i = 0; i < 16; i++) exchange(comm, kCount, -1, &passed);
+  exchange(comm, kCount, -1, &offloaded);
+  MPI_Comm_free(&comm);
+}
+
+// Rank 0 starts more refused calls than an agent remembers, before rank 1 starts any.
+static void far_ahead(void) {
+  enum { kCalls = 4200, kSmallCount = 128 };
+  MPI_Comm comm = fresh();
+  double* data = take_doubles(kCalls * kSmallCount, rank == 0 ? kDevice : kOrdinary);
+  static MPI_Request pending[kCalls];
+  if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+  for (int i = 0; i < kCalls; i++, passed++) {
+    MPI_Ibcast(data + i * kSmallCount, kSmallCount, MPI_DOUBLE, 0, comm, &pending[i]);
+  }
+  if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, comm);
+  for (int i = 0; i < kCalls; i++) finish(&pending[i]);
+  record(data, kCalls * kSmallCount * sizeof *data, "far ahead");
+  MPI_Comm_free(&comm);
+}
+
+void refusals(void) {
+  MPI_Comm comm;
+  MPI_Request request;
+  interleaved(fresh());
+  MPI_Comm_idup(MPI_COMM_WORLD, &comm, &request), finish(&request);
+  interleaved(comm);
+  for (int way = 0; way < kWays; way++) blocked(way);
+  alltoallv_sizes();
+  far_ahead();
+}
