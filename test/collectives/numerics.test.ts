@@ -91,6 +91,25 @@ describe.each([
     await expectAlways(groups, rows(minus, 0n), { type, op: "min" }, result(minus, 0n));
     await expectAlways(groups, rows(0n, minus), { type, op: "max" }, result(0n, minus));
   });
+
+  test("but minloc and maxloc take the two zeros for equal, and give the lowest index", async () => {
+    const groups = await groupsOf(SIZE);
+    const pairs = (pair: (at: number) => number[]) => encode(type, range(COUNT).flatMap(pair));
+    // Each rank in turn has the only zero of its sign, and each in turn the lowest index, which is 4.
+    const indexOf = (rank: number, at: number) => 4 + ((rank + Math.floor(at / SIZE)) % SIZE);
+    for (const [op, zero] of [
+      ["minloc", -0],
+      ["maxloc", 0],
+    ] as const) {
+      const inputs = range(SIZE).map((rank) => pairs((at) => [at % SIZE === rank ? zero : -zero, indexOf(rank, at)]));
+      await expectAlways(
+        groups,
+        inputs,
+        { type, op },
+        pairs(() => [zero, 4]),
+      );
+    }
+  });
 });
 
 /** Starts the ranks' calls in this order, far enough apart to reach their engines in it. */

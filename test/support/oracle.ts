@@ -117,6 +117,9 @@ export function randomInputs(options: Reduction & { ranks: number; count: number
 const min = (a: Value, b: Value) => (typeof a === "bigint" ? (a < b ? a : b) : Math.min(a, b as number));
 const max = (a: Value, b: Value) => (typeof a === "bigint" ? (a > b ? a : b) : Math.max(a, b as number));
 
+// For minloc and maxloc, -0 equals +0 and a NaN equals a NaN.
+const ties = (a: Value, b: Value) => a === b || Object.is(a, b);
+
 function foldIntegers(values: bigint[], { type, op }: Reduction): bigint {
   const truths = values.filter((value) => value !== 0n).length;
   if (op === "land") return BigInt(truths === values.length);
@@ -147,7 +150,7 @@ export function serialFold(inputs: readonly TypedArray[], reduction: Reduction):
   const result = (i: number): Value => {
     if (isPairOp(op) && i % 2) {
       const winner = best(i - 1);
-      const indices = column(i).filter((_, rank) => Object.is(rows[rank][i - 1], winner));
+      const indices = column(i).filter((_, rank) => ties(rows[rank][i - 1], winner));
       return indices.reduce(min);
     }
     if (isPairOp(op) || op === "min" || op === "max") return best(i);

@@ -31,13 +31,23 @@ V Max(V a, V b) {
   return a > b ? a : b;
 }
 
-// Even lanes hold values and odd lanes their indices. A pair whose value is not the best gives way to the other, and
-// then the values are equal, so that the lane-wise minimum picks the index.
+// As in MPI, -0 equals +0. A NaN is the best value wherever there is one.
+template <class V>
+Mask<V> IsBest(V x, V best) {
+  if constexpr (kIsFloat<V>) return (x == best) | (x != x);
+  return x == best;
+}
+
+// Even lanes hold values and odd lanes their indices. A pair whose value is not the best gives way to the other, so
+// that the lane-wise minimum picks the index.
 template <class V>
 V Locate(V a, V b, V best) {
-  const auto a_wins = SpreadEvenLanes(Mask<V>(Canonical(a)) == Mask<V>(best));
-  const auto b_wins = SpreadEvenLanes(Mask<V>(Canonical(b)) == Mask<V>(best));
-  return Min<V>(a_wins ? a : b, b_wins ? b : a);
+  const auto a_wins = SpreadEvenLanes(IsBest(a, best));
+  const auto b_wins = SpreadEvenLanes(IsBest(b, best));
+  const V indices = Min<V>(a_wins ? a : b, b_wins ? b : a);
+  // Only zeros can be equal and differ in their bits.
+  if constexpr (kIsFloat<V>) return EvenLanes<Mask<V>>() ? best : indices;
+  return indices;
 }
 
 // Integer sums and products must be given unsigned lanes, which wrap.

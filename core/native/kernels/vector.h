@@ -55,6 +55,17 @@ void Store(uint8_t* to, V value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+// A mask that is true in the even lanes.
+template <class M, size_t... kLane>
+M EvenLanes(std::index_sequence<kLane...>) {
+  return M{(kLane % 2 == 0 ? -1 : 0)...};
+}
+
+template <class M>
+M EvenLanes() {
+  return EvenLanes<M>(std::make_index_sequence<sizeof(M) / sizeof(Lane<M>)>());
+}
+
 // Copies each even lane over the odd one after it.
 template <class V, size_t... kLane>
 V SpreadEvenLanes(V lanes, std::index_sequence<kLane...>) {

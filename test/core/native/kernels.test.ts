@@ -144,7 +144,10 @@ test.each([
   ["f32", "max", [-0, 0], 0],
   ["i32", "minloc", [[5, 0], [3, 9], [3, 4]], [3n, 4n]],
   ["f64", "maxloc", [[9, 0], [NaN, 7], [NaN, 2]], [NaN, 2]],
-  ["f32", "minloc", [[0, 0], [-0, 1]], [-0, 1]],
+  ["f32", "minloc", [[0, 0], [-0, 1]], [-0, 0]],
+  ["f64", "maxloc", [[-0, 0], [0, 1]], [0, 0]],
+  ["f16", "minloc", [[1, 0], [-0, 5], [0, 2]], [-0, 2]],
+  ["bf16", "maxloc", [[0, 5], [-1, 0], [-0, 2]], [0, 2]],
 ] as const)("%s %s of %s is %s", (type, op, values, expected) => {
   for (const count of [1, 8, 33]) {
     const repeated = (value) => Array(count).fill(value).flat();
