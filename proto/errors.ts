@@ -50,4 +50,11 @@ export function nameRanks(ranks: Iterable<number>): string {
   return `${sorted.length === 1 ? "rank" : "ranks"} ${shown.join(", ")}`;
 }
 
+/** The same error for a reader who knows the ranks by other numbers. A message names its ranks with `nameRanks`. */
+export function renumber(error: OfframpError, numberOf: (rank: number) => number): OfframpError {
+  if (error.ranks.length === 0) return error;
+  const ranks = error.ranks.map(numberOf);
+  return new OfframpError(error.code, error.message.replace(nameRanks(error.ranks), nameRanks(ranks)), { ranks });
+}
+
 export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);

@@ -104,15 +104,23 @@ offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int
   return code;
 }
 
-offramp_code offramp_shrink(offramp_group* group, int64_t timeout_ms, offramp_request** request) {
+static offramp_code shrink(offramp_group* group, bool allow_minority, int64_t timeout_ms, offramp_request** request) {
   *request = NULL;
-  offramp_v1_SessionRequest* message = MESSAGE(shrink, .group = group->id);
+  offramp_v1_SessionRequest* message = MESSAGE(shrink, .group = group->id, .allow_minority = allow_minority);
   offramp_code code = ofr_read_timeout(timeout_ms, &message->body.shrink.timeout_ms);
   if (code) return code;
   lock(group->client);
   code = enrol(group->client, message, &message->body.shrink.new_group, request);
   unlock(group->client);
   return code;
+}
+
+offramp_code offramp_shrink(offramp_group* group, int64_t timeout_ms, offramp_request** request) {
+  return shrink(group, false, timeout_ms, request);
+}
+
+offramp_code offramp_shrink_allow_minority(offramp_group* group, int64_t timeout_ms, offramp_request** request) {
+  return shrink(group, true, timeout_ms, request);
 }
 
 void offramp_abort(offramp_group* group, const char* reason) {

@@ -147,8 +147,11 @@ offramp_code offramp_join_sized(offramp_client* client, size_t options_bytes, co
 // A collective. Ranks of one color form a group, ordered by key and then by rank, which the result holds.
 offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int64_t timeout_ms,
                            offramp_request** request);
-// After a failure: the result holds a group of the ranks that are not lost, all of which must call this.
+// After a failure: the result holds a group of the ranks that are not lost, all of which must call this. Without a
+// quorum it fails with OFFRAMP_PEER_LOST, so that only one side of a partition goes on.
 offramp_code offramp_shrink(offramp_group* group, int64_t timeout_ms, offramp_request** request);
+// The same, but if every survivor calls this one no quorum is needed, and each side of a partition can go on.
+offramp_code offramp_shrink_allow_minority(offramp_group* group, int64_t timeout_ms, offramp_request** request);
 // Ends the group on every rank, and waits for nobody. Pending and later calls fail with OFFRAMP_ABORTED.
 void offramp_abort(offramp_group* group, const char* reason);
 // Gives up the membership and the handle, and waits for nobody. Pending requests fail, and must still be waited for.

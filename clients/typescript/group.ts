@@ -2,7 +2,7 @@ import { Collective, type CallResult as WireResult, type Joined } from "../../pr
 import { elementBytes, isPointToPoint } from "../../proto/elements.js";
 import type { OfframpError } from "../../proto/errors.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
+import { flag, integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
 import { Calls, checkNotFired, resultOf, sideOf, type Connection } from "./calls.js";
 import type { Cargo } from "./cargo.js";
 import { Channel } from "./one-sided/channel.js";
@@ -12,7 +12,7 @@ import { Plans } from "./plans.js";
 import { Repeats, isPlain } from "./repeats.js";
 import { expect, type Answer } from "./session.js";
 import type { CallResult, CollectiveOptions, Member, Plan, ReceiveOptions, ReceiveResult } from "./types.js";
-import type { SendOptions, TypedArray, WaitOptions } from "./types.js";
+import type { SendOptions, ShrinkOptions, TypedArray, WaitOptions } from "./types.js";
 
 /**
  * One rank's membership of a group. Collectives match across ranks by the order in which they are started, are under
@@ -192,11 +192,19 @@ export class Group implements AsyncDisposable {
     return this.split(this.members[this.rank]!.side === "host" ? 0 : 1, 0, options);
   }
 
-  /** After a failure: forms a group of the ranks that are not lost, all of which must call it, and leaves this one. */
-  async shrink(options: WaitOptions = {}): Promise<Group> {
+  /**
+   * After a failure: forms a group of the ranks that are not lost, all of which must call it, and leaves this one.
+   * Without a quorum it fails with PEER_LOST, so that only one side of a partition goes on.
+   */
+  async shrink(options: ShrinkOptions = {}): Promise<Group> {
     this.#calls.checkMember();
     const { session, group } = this.#calls;
-    const shrink = { group, newGroup: session.nextNumber(), timeoutMs: timeoutOf(options) };
+    const shrink = {
+      group,
+      newGroup: session.nextNumber(),
+      timeoutMs: timeoutOf(options),
+      allowMinority: flag("allowMinority", options.allowMinority ?? false),
+    };
     const survivors = this.#adopt(
       shrink.newGroup,
       await session.ask({ $case: "shrink", shrink }, { signal: options.signal }),

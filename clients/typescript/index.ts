@@ -33,5 +33,6 @@ export type {
   SendOptions,
   Side,
   TypedArray,
+  ShrinkOptions,
   WaitOptions,
 } from "./types.js";

@@ -54,6 +54,11 @@ export interface WaitOptions {
   signal?: AbortSignal;
 }
 
+export interface ShrinkOptions extends WaitOptions {
+  /** If every survivor passes it, no quorum is needed, and each side of a partition can go on. Default: false. */
+  allowMinority?: boolean;
+}
+
 export interface JoinOptions extends WaitOptions {
   /** Default: "world". */
   name?: string;

@@ -48,7 +48,7 @@ export function clusterService({ self, dataPort, callers, fabric, groups, rendez
 
     getRoster: unary((call) => {
       callers.agent(call);
-      return { bootId, ranks: groups.roster(call.request.group) };
+      return { bootId, ...groups.roster(call.request.group) };
     }),
 
     admit: unary((call) => {

@@ -1,6 +1,6 @@
 // Calls to the Cluster service of other agents. Each has its own channel, which ends with it.
 import { Agent, ClusterClient, ClusterService } from "../../proto/internal.js";
-import type { AdmitResponse, Enlistment, MeetResponse, Seating } from "../../proto/internal.js";
+import type { AdmitResponse, Enlistment, GetRosterResponse, MeetResponse, Seating } from "../../proto/internal.js";
 import type { ServiceError } from "@grpc/grpc-js";
 import { NodeService } from "../../proto/api.js";
 import { OfframpError, asOfframpError } from "../../proto/errors.js";
@@ -15,6 +15,8 @@ export interface MeetingHandler {
   /** Resolves when the rank's engine knows the group. */
   seated(seating: Seating): Promise<void>;
 }
+
+export type Roster = Omit<GetRosterResponse, "bootId">;
 
 export class Cluster {
   constructor(
@@ -34,11 +36,16 @@ export class Cluster {
     return Agent.fromPartial({ ...agent });
   }
 
-  /** The group's ranks that live on at that agent. Undefined if the agent does not: it is silent, or has restarted. */
-  async roster(agent: Agent, group: string): Promise<number[] | undefined> {
+  /** What became of the group's ranks at that agent. Undefined if the agent is silent, or has restarted. */
+  async roster(agent: Agent, group: string): Promise<Roster | undefined> {
     try {
-      const { bootId, ranks } = await callOnce(this.dial(agent), ClusterService.getRoster, { group }, termsFor(agent));
-      return bootId === agent.bootId ? ranks : undefined;
+      const { bootId, ...roster } = await callOnce(
+        this.dial(agent),
+        ClusterService.getRoster,
+        { group },
+        termsFor(agent),
+      );
+      return bootId === agent.bootId ? roster : undefined;
     } catch {
       return undefined;
     }

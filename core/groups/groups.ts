@@ -1,13 +1,14 @@
 // The ranks that have their sessions at this agent, and how they come to be members.
 import { Placement, Side, type GroupRecord } from "../../proto/api.js";
-import { OfframpError, asOfframpError, fromFailure, messageOf, nameRanks } from "../../proto/errors.js";
-import type { Agent, Parent, Seating, Tuning } from "../../proto/internal.js";
+import { OfframpError, asOfframpError, fromFailure, messageOf, nameRanks, renumber } from "../../proto/errors.js";
+import { Parent, type Agent, type Seating, type Tuning } from "../../proto/internal.js";
 import { toJson } from "../../proto/json.js";
 import { refusalToJoin } from "../engine/engine.js";
 import type { Log } from "../platform/log.js";
-import type { Cluster } from "./cluster.js";
+import type { Cluster, Roster } from "./cluster.js";
 import type { EnginePort } from "./engine-port.js";
 import { Membership, type Terms } from "./membership.js";
+import { Departures } from "./quorum.js";
 import { Recorder, Totals } from "./recorder.js";
 import { inspectGroup, recordOf, recordOfJoin, type Joiner } from "./records.js";
 
@@ -33,11 +34,17 @@ interface Application extends Wait {
   readonly rank: number;
   readonly size: number;
   readonly parent?: Parent;
-  /** From here on, other ranks may come to have the group even if this one does not. */
-  readonly seated?: () => void;
+  /** From here on, other ranks may come to have the group even if this one does not. It may throw, to prevent that. */
+  readonly seated?: (seating: Seating) => void;
 }
 
 const isUnavailable = (error: unknown): boolean => asOfframpError(error).code === "UNAVAILABLE";
+
+/** A rank that gives up on a join because of another passes that blame on. */
+const reasonToLeave = ({ rank }: Membership, error: OfframpError): OfframpError =>
+  error.ranks.length > 0
+    ? error
+    : new OfframpError("PEER_LOST", `rank ${rank} could not join: ${error.message}`, { ranks: [rank] });
 
 export class Groups {
   draining = false;
@@ -45,6 +52,7 @@ export class Groups {
   private readonly joiners = new Set<Joiner>();
   /** By the group's id. */
   private readonly members = new Map<string, Set<Membership>>();
+  private readonly departures = new Departures();
 
   constructor(
     private readonly engines: Engines,
@@ -82,7 +90,7 @@ export class Groups {
     const { home } = seats[candidates[0]!]!;
     const meeting = `split ${sequence}.${color}`;
     try {
-      return await this.regroup(parent, { candidates, shrink: false }, agents[home]!, meeting, wait);
+      return await this.regroup(parent, { candidates }, agents[home]!, meeting, wait);
     } catch (cause) {
       if (!isUnavailable(cause)) throw cause;
       const ranks = candidates.filter((rank) => seats[rank]!.home === home);
@@ -90,20 +98,33 @@ export class Groups {
     }
   }
 
-  async shrink(parent: Membership, wait: Wait): Promise<Membership> {
+  async shrink(parent: Membership, allowMinority: boolean, wait: Wait): Promise<Membership> {
+    if (parent.successor?.formed) {
+      throw new OfframpError("FAILED_PRECONDITION", "this group has been shrunk already; use the group that it became");
+    }
     if (parent.lost) throw fromFailure(parent.error!);
     const { rank, table } = parent;
     parent.end(new OfframpError("ABORTED", `rank ${rank} is shrinking the group; call shrink too`, { ranks: [rank] }));
     const candidates = table.seats.map((_, candidate) => candidate);
+    const request = { candidates, shrink: true, allowMinority, unconfirmed: parent.successor?.ranks };
+    let seated = false;
+    const onSeated = ({ parentRanks }: Seating): void => {
+      // It may already have been reported as having no vote.
+      if (!parent.available) throw new OfframpError("PEER_LOST", `lost rank ${rank} while joining`, { ranks: [rank] });
+      parent.successor = { ranks: parentRanks, formed: false };
+      seated = true;
+    };
     // The first agent that still answers is the same one for every survivor.
     for (const home of new Set(table.seats.map((seat) => seat.home))) {
       const agent = table.agents[home]!;
       if (!(await this.cluster.roster(agent, table.id))) continue;
-      let seated = false;
       try {
-        const watched = { ...wait, seated: () => (seated = true) };
-        return await this.regroup(parent, { candidates, shrink: true }, agent, "shrunk", watched);
+        const membership = await this.regroup(parent, request, agent, "shrunk", { ...wait, seated: onSeated });
+        parent.successor!.formed = true;
+        return membership;
       } catch (error) {
+        // Either the rendezvous said so or this rank never became ready, so no rank has that group.
+        if (seated && !wait.signal.aborted && asOfframpError(error).code === "PEER_LOST") parent.successor = undefined;
         // It was lost while the survivors gathered, and they all move on to the next.
         if (seated || !isUnavailable(error)) throw error;
       }
@@ -119,8 +140,13 @@ export class Groups {
     return [...this.members.keys(), ...[...this.joiners].filter(({ seated }) => !seated)];
   }
 
-  roster(id: string): number[] {
-    return [...(this.members.get(id) ?? [])].filter(({ lost }) => !lost).map(({ rank }) => rank);
+  roster(id: string): Roster {
+    const members = [...(this.members.get(id) ?? [])];
+    const gone = members.filter(({ available, successor }) => !available && !successor);
+    return {
+      ranks: members.filter(({ available }) => available).map(({ rank }) => rank),
+      departed: [...this.departures.of(id), ...gone.map(({ rank }) => rank)],
+    };
   }
 
   async records(visible: (user: string) => boolean): Promise<GroupRecord[]> {
@@ -165,11 +191,12 @@ export class Groups {
 
   private regroup(
     old: Membership,
-    parent: Omit<Parent, "table">,
+    request: Partial<Parent>,
     rendezvous: Agent,
     meeting: string,
     wait: Wait & Pick<Application, "seated">,
   ): Promise<Membership> {
+    const parent = Parent.create({ ...request, table: old.table });
     const { candidates } = parent;
     const terms = { ...old.terms, name: `${old.terms.name.slice(0, 200)}/${meeting}` };
     const seat = { rank: candidates.indexOf(old.rank), size: candidates.length };
@@ -179,7 +206,7 @@ export class Groups {
       rendezvous,
       meeting,
       ...seat,
-      parent: { ...parent, table: old.table },
+      parent,
       ...wait,
     });
   }
@@ -191,6 +218,10 @@ export class Groups {
       ...{ home: this.cluster.self(), engine: port.agent(), tuning: this.tuning },
     };
     const joiner: Joiner = { terms, port, rank, size, awaited: [] };
+    // Until the group has formed, its caller knows the ranks by their numbers in the parent. Its engines do not.
+    let parentRanks: number[] | undefined;
+    const toParent = (rank: number): number => parentRanks?.[rank] ?? rank;
+    const fromParent = (rank: number): number => parentRanks?.indexOf(rank) ?? rank;
     this.joiners.add(joiner);
     try {
       await this.cluster.meet(
@@ -198,17 +229,18 @@ export class Groups {
         enlistment,
         {
           awaiting: (ranks) => (joiner.awaited = ranks),
-          seated: (seating) => {
-            application.seated?.();
-            return (joiner.seated = this.admit(terms, seating, port)).attach();
+          seated: async (seating) => {
+            application.seated?.(seating);
+            if (parent) parentRanks = seating.parentRanks;
+            joiner.seated = this.admit(terms, seating, port);
+            await joiner.seated.attach().catch((error) => Promise.reject(renumber(asOfframpError(error), toParent)));
           },
         },
         signal,
       );
       return joiner.seated!;
     } catch (error) {
-      const message = `rank ${rank} could not join: ${messageOf(error)}`;
-      void joiner.seated?.leave(new OfframpError("PEER_LOST", message, { ranks: [rank] }));
+      void joiner.seated?.leave(reasonToLeave(joiner.seated, renumber(asOfframpError(error), fromParent)));
       throw error;
     } finally {
       this.joiners.delete(joiner);
@@ -224,7 +256,11 @@ export class Groups {
         if ([...group].some((other) => other !== membership && other.error)) return;
         this.log.warn({ group: JSON.parse(toJson(recordOf([...group]))) as unknown }, "a group failed");
       },
-      left: () => group.delete(membership) && group.size === 0 && this.members.delete(id),
+      left: () => {
+        if (!group.delete(membership)) return;
+        if (!membership.successor) this.departures.add(id, rank);
+        if (group.size === 0) this.members.delete(id);
+      },
     });
     this.members.set(id, group.add(membership));
     return membership;

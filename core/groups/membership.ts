@@ -58,6 +58,8 @@ export class Membership implements PortUser {
   error: Failure | undefined;
   /** Set while a relay may be making this rank's calls. Nothing here is up to date until it has been called. */
   recall: (() => void) | undefined;
+  /** The ranks of the group that a shrink has put this one in. Until `formed`, it is unknown whether that group exists. */
+  successor: { readonly ranks: number[]; formed: boolean } | undefined;
   private tickets = 0;
   private readonly pending = new Map<number, Pending>();
   /** Their sequence numbers, by ticket. */
@@ -86,6 +88,11 @@ export class Membership implements PortUser {
   /** A rank whose engine is gone is lost to its group, even though its process lives. */
   get lost(): boolean {
     return this.port.link.closure !== undefined;
+  }
+
+  /** Whether it can still take part in a split or a shrink. */
+  get available(): boolean {
+    return !this.lost && !this.leaving && !this.successor?.formed;
   }
 
   /** Resolves once the engine is ready for calls. The engine's own deadlines, or its silence, bound the wait. */

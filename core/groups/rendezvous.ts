@@ -4,6 +4,7 @@ import { HEARTBEAT_MS } from "../../proto/heartbeat.js";
 import type { Enlistment, MeetResponse } from "../../proto/internal.js";
 import { ADMISSION_MS } from "../links/admission.js";
 import type { Cluster } from "./cluster.js";
+import { hasQuorum } from "./quorum.js";
 import { makeTable } from "./table.js";
 
 /** Longer than engines may take to connect, so that their own error comes first. */
@@ -32,6 +33,8 @@ class Meeting {
   private readonly seats = new Map<number, Seat>();
   /** The ranks that have yet to enlist; then, those that have yet to be ready. */
   private readonly awaited: Set<number>;
+  /** The parent's ranks that their agents know to be gone for good. */
+  private readonly departed = new Set<number>();
   private phase: "gathering" | "seated" | "over" = "gathering";
   private changed = false;
   private readonly heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS);
@@ -76,7 +79,7 @@ class Meeting {
       );
     this.seats.set(rank, { enlistment, guest, deadline: setTimeout(expire, timeoutMs) });
     this.arrived(rank);
-    return { ready: () => this.phase === "seated" && this.arrived(rank), gone: () => this.lose([rank]) };
+    return { ready: () => this.phase === "seated" && this.arrived(rank), gone: () => this.withdraw(rank) };
   }
 
   /** Errors name a parent group's ranks, as the new ones do not exist yet. */
@@ -95,29 +98,58 @@ class Meeting {
     this.finish();
   }
 
+  /** Only its agent can tell whether a rank that leaves a shrink has exited, or may ask again. */
+  private withdraw(rank: number): void {
+    if (this.phase !== "gathering" || !this.first.parent?.shrink) return this.lose([rank]);
+    clearTimeout(this.seats.get(rank)?.deadline);
+    this.seats.delete(rank);
+    this.awaited.add(rank);
+    this.changed = true;
+    if (this.seats.size === 0) this.finish();
+  }
+
   private lose(ranks: number[]): void {
     if (this.phase === "over" || ranks.length === 0) return;
     if (this.phase === "seated" || !this.first.parent?.shrink) {
       return this.finish(this.error("PEER_LOST", ranks, (who) => `lost ${who} while joining`));
     }
-    for (const rank of ranks) {
-      clearTimeout(this.seats.get(rank)?.deadline);
-      this.seats.delete(rank);
-    }
-    if (this.seats.size === 0) return this.finish();
     for (const rank of ranks) if (this.phase === "gathering") this.arrived(rank);
+  }
+
+  /** In a shrink every rank of the parent is a candidate, so seats are numbered as the parent's ranks. */
+  private checkQuorum(): void {
+    const requests = [...this.seats.values()].map(({ enlistment }) => enlistment.parent!);
+    if (requests.every(({ allowMinority }) => allowMinority)) return;
+    const present = new Set(this.seats.keys());
+    const remaining = this.first.parent!.candidates.filter((rank) => !this.departed.has(rank));
+    // A group that an earlier attempt may have formed could be shrinking too.
+    const unconfirmed = requests.map(({ unconfirmed }) => unconfirmed).filter(({ length }) => length > 0);
+    const voters = [remaining, ...unconfirmed].find((ranks) => !hasQuorum(present, ranks));
+    if (!voters) return;
+    const absent = voters.filter((rank) => !present.has(rank));
+    throw this.error(
+      "PEER_LOST",
+      absent,
+      (who) =>
+        `no quorum, as ${who} may be going on elsewhere. It takes more than half of ${voters.length} ranks, or half ` +
+        `with the lowest, and this has ${voters.length - absent.length}. Exit, or shrink again once they can be reached; ` +
+        "if you know that they have stopped, shrink with the option that allows a minority",
+    );
   }
 
   private seat(): void {
     const seats = [...this.seats].sort(([a], [b]) => a - b);
+    const { parent } = this.first;
+    const parentRanks = parent ? seats.map(([asked]) => parent.candidates[asked]!) : [];
     try {
+      if (parent?.shrink) this.checkQuorum();
       const table = makeTable(seats.map(([, { enlistment }]) => enlistment));
       this.closeDoors();
       this.phase = "seated";
       seats.forEach(([asked, { guest, deadline }], rank) => {
         clearTimeout(deadline);
         this.awaited.add(asked);
-        guest.send({ body: { $case: "seating", seating: { table, rank } } });
+        guest.send({ body: { $case: "seating", seating: { table, rank, parentRanks } } });
       });
       clearTimeout(this.timer);
       const late = (who: string): string => `the engines of ${who} were not ready in ${READY_MS / 1000} s`;
@@ -132,8 +164,10 @@ class Meeting {
     const { table, candidates } = this.first.parent!;
     const homeOf = (seat: number): number => table!.seats[candidates[seat]!]!.home;
     const check = async (home: number): Promise<void> => {
-      const alive = new Set(await this.cluster.roster(table!.agents[home]!, table!.id));
+      const roster = await this.cluster.roster(table!.agents[home]!, table!.id);
       if (this.phase !== "gathering") return;
+      for (const rank of roster?.departed ?? []) this.departed.add(rank);
+      const alive = new Set(roster?.ranks);
       this.lose([...this.awaited].filter((seat) => homeOf(seat) === home && !alive.has(candidates[seat]!)));
     };
     await Promise.all([...new Set([...this.awaited].map(homeOf))].map(check));

@@ -81,11 +81,11 @@ export class Memberships {
     return await this.fill(newGroup, joining, signal);
   }
 
-  shrink({ group, newGroup, timeoutMs: asked }: Shrink, signal: AbortSignal): Promise<Joined> {
+  shrink({ group, newGroup, timeoutMs: asked, allowMinority }: Shrink, signal: AbortSignal): Promise<Joined> {
     const parent = this.find(group);
     const timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
     this.reserve(newGroup);
-    return this.fill(newGroup, this.groups.shrink(parent, { timeoutMs, signal }), signal);
+    return this.fill(newGroup, this.groups.shrink(parent, allowMinority, { timeoutMs, signal }), signal);
   }
 
   abort(id: number, reason: string): void {

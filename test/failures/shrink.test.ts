@@ -1,4 +1,4 @@
-import { afterEach, expect, test } from "vitest";
+import { afterEach, describe, expect, onTestFinished, test } from "vitest";
 import type { Group } from "../../clients/typescript/index.js";
 import { failureOf, joinAll, useLab } from "../support/cluster.js";
 import {
@@ -102,4 +102,78 @@ test("shrinking a sound group tells the other ranks to do the same", async () =>
     message: saying("call shrink too"),
   });
   await expectWorking(await Promise.all([early, second.shrink()]));
+});
+
+describe("the quorum", () => {
+  test("does not count ranks that are known to have exited or left, so the last may go on alone", async () => {
+    const { child, others } = await joinWithProcess(lab(), 3, 0);
+    const [second, third] = groupsOf(others);
+    child.signal("SIGKILL");
+    await second.leave();
+    await shrinkAll([third], [2]);
+  });
+
+  test("does not count a rank that was killed while it waited to shrink", async () => {
+    const { child, others, name } = await joinWithProcess(lab(), 3, 0);
+    const [second, third] = groupsOf(others);
+    const early = second.shrink();
+    await child.run("group.shrink()");
+    await untilAwaited(name, [2]);
+    child.signal("SIGKILL");
+    await third.leave();
+    expect((await early).size).toBe(1);
+  });
+
+  test("counts the ranks of an agent that is gone: half needs the lowest rank, and fewer the option", async () => {
+    const on = async (...nodes: number[]) =>
+      groupsOf(
+        await joinAll(
+          lab(),
+          nodes.map((node) => lab().nodes[node].host.socket),
+        ),
+      );
+    const [lower, upper, few] = await Promise.all([on(0, 1), on(1, 0), on(0, 1, 1)]);
+    await crash(lab().nodes[1].host);
+    await shrinkAll([lower[0]], [0]);
+    const refusal = { code: "PEER_LOST", message: saying("no quorum") };
+    expect(await failureOf(upper[1].shrink())).toMatchObject({ ...refusal, ranks: [0] });
+    expect(await failureOf(few[0].shrink())).toMatchObject({ ...refusal, ranks: [1, 2] });
+    await expectWorking([await few[0].shrink({ allowMinority: true })]);
+  });
+});
+
+describe("a DPU that is lost as the new group forms is blamed by its rank in the old", () => {
+  async function expectBlamed(failures: Promise<Error>[], rank: number) {
+    for (const failure of await Promise.all(failures)) {
+      expect(failure).toMatchObject({ code: "PEER_LOST", ranks: [rank] });
+      expect(new Set(failure.message.match(/ranks? \d+/g))).toEqual(new Set([`rank ${rank}`]));
+    }
+  }
+
+  test("in a shrink", async () => {
+    const [first, second, third, fourth] = groupsOf(await joinAll(lab(), 4, { name: "blame" }));
+    await first.leave();
+    const early = [second, third].map((group) => failureOf(group.shrink()));
+    await untilAwaited("blame", [3]);
+    await crash(lab().nodes[2].dpu!);
+    await expectBlamed([...early, failureOf(fourth.shrink())], 2);
+    await shrinkAll([second, fourth], [1, 0]);
+  });
+
+  test("in a split", async () => {
+    const [first, second, third] = groupsOf(await joinAll(lab(), 3, { name: "halves" }));
+    const [{ host }, , { dpu }] = lab().nodes;
+    const awaited = (name: string, node: number, ranks: number[]) =>
+      eventually(async () => expect((await recordOf([lab().nodes[node].host], name))?.awaitedRanks).toEqual(ranks));
+    // The keys reverse the ranks. Rank 0's agent is held once its part in the exchange is with its DPU.
+    const held = failureOf(first.split(0, 2));
+    await awaited("halves", 0, [1, 2]);
+    process.kill(host.pid, "SIGSTOP");
+    onTestFinished(() => void process.kill(host.pid, "SIGCONT"));
+    const others = [failureOf(second.split(0, 1)), failureOf(third.split(0, 0))];
+    await awaited("halves/split 0.0", 2, [2]);
+    process.kill(dpu!.pid, "SIGKILL");
+    process.kill(host.pid, "SIGCONT");
+    await expectBlamed([held, ...others], 2);
+  });
 });

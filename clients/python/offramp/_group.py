@@ -205,12 +205,14 @@ class Group:
         made = enrol(own.session, lambda request: own.use(own.session.c.offramp_split, *terms, request))
         return Group(made) if made else None
 
-    def shrink(self, *, timeout_ms: int | None = None) -> "Group":
-        """After a failure: forms a group of the ranks that are not lost, all of which must call it, and leaves this."""
+    def shrink(self, *, timeout_ms: int | None = None, allow_minority: bool = False) -> "Group":
+        """After a failure: forms a group of the ranks that are not lost, all of which must call it, and leaves this.
+
+        Without a quorum it fails with PEER_LOST, unless every survivor passes `allow_minority`.
+        """
         own = self._own
-        made = enrol(
-            own.session, lambda request: own.use(own.session.c.offramp_shrink, timeout_of(timeout_ms), request)
-        )
+        shrink = own.session.c.offramp_shrink_allow_minority if allow_minority else own.session.c.offramp_shrink
+        made = enrol(own.session, lambda request: own.use(shrink, timeout_of(timeout_ms), request))
         assert made
         own.leave()
         return Group(made)

@@ -89,6 +89,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "join_sized": (c_int, c_void_p, c_size_t, c_void_p, c_void_p),
     "split": (c_int, c_void_p, c_int32, c_int32, c_int64, c_void_p),
     "shrink": (c_int, c_void_p, c_int64, c_void_p),
+    "shrink_allow_minority": (c_int, c_void_p, c_int64, c_void_p),
     "abort": (None, c_void_p, c_char_p),
     "leave": (None, c_void_p),
     "rank": (c_int32, c_void_p),

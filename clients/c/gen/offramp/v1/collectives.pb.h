@@ -60,6 +60,7 @@ typedef struct _offramp_v1_Shrink {
     uint32_t group;
     uint32_t new_group;
     uint64_t timeout_ms;
+    bool allow_minority;
 } offramp_v1_Shrink;
 
 typedef struct _offramp_v1_Abort {
@@ -246,7 +247,7 @@ extern "C" {
 #define offramp_v1_Joined_init_default           {0, 0, NULL, {{NULL}, NULL}}
 #define offramp_v1_Member_init_default           {NULL, _offramp_v1_Side_MIN, _offramp_v1_Side_MIN}
 #define offramp_v1_Split_init_default            {0, 0, 0, false, 0, 0, 0}
-#define offramp_v1_Shrink_init_default           {0, 0, 0}
+#define offramp_v1_Shrink_init_default           {0, 0, 0, 0}
 #define offramp_v1_Abort_init_default            {0, {{NULL}, NULL}}
 #define offramp_v1_Leave_init_default            {0}
 #define offramp_v1_Range_init_default            {0, 0, 0}
@@ -269,7 +270,7 @@ extern "C" {
 #define offramp_v1_Joined_init_zero              {0, 0, NULL, {{NULL}, NULL}}
 #define offramp_v1_Member_init_zero              {NULL, _offramp_v1_Side_MIN, _offramp_v1_Side_MIN}
 #define offramp_v1_Split_init_zero               {0, 0, 0, false, 0, 0, 0}
-#define offramp_v1_Shrink_init_zero              {0, 0, 0}
+#define offramp_v1_Shrink_init_zero              {0, 0, 0, 0}
 #define offramp_v1_Abort_init_zero               {0, {{NULL}, NULL}}
 #define offramp_v1_Leave_init_zero               {0}
 #define offramp_v1_Range_init_zero               {0, 0, 0}
@@ -313,6 +314,7 @@ extern "C" {
 #define offramp_v1_Shrink_group_tag              1
 #define offramp_v1_Shrink_new_group_tag          2
 #define offramp_v1_Shrink_timeout_ms_tag         3
+#define offramp_v1_Shrink_allow_minority_tag     4
 #define offramp_v1_Abort_group_tag               1
 #define offramp_v1_Abort_reason_tag              2
 #define offramp_v1_Leave_group_tag               1
@@ -474,7 +476,8 @@ X(a, STATIC,   SINGULAR, UINT64,   timeout_ms,        6)
 #define offramp_v1_Shrink_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
 X(a, STATIC,   SINGULAR, UINT32,   new_group,         2) \
-X(a, STATIC,   SINGULAR, UINT64,   timeout_ms,        3)
+X(a, STATIC,   SINGULAR, UINT64,   timeout_ms,        3) \
+X(a, STATIC,   SINGULAR, BOOL,     allow_minority,    4)
 #define offramp_v1_Shrink_CALLBACK NULL
 #define offramp_v1_Shrink_DEFAULT NULL
 
@@ -668,7 +671,7 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 #define offramp_v1_Ping_size                     0
 #define offramp_v1_Range_size                    28
 #define offramp_v1_Share_size                    6
-#define offramp_v1_Shrink_size                   23
+#define offramp_v1_Shrink_size                   25
 #define offramp_v1_Split_size                    56
 #define offramp_v1_Start_size                    23
 
