@@ -67,11 +67,12 @@ offramp_code offramp_join_sized(offramp_client* client, size_t options_bytes, co
   if (options.size < 1) return ofr_invalid("the size is %d, and must be from 1 to %d", options.size, MAX_RANKS);
   if (options.rank < 0) return ofr_invalid("there is no rank %d in a group of %d", options.rank, options.size);
   char job[4 * MAX_TEXT_BYTES], rendezvous[4 * MAX_TEXT_BYTES];
-  ofr_read_job(job, sizeof job);
   ofr_read_rendezvous(rendezvous, sizeof rendezvous);
+  if (!options.rendezvous) options.rendezvous = rendezvous;
+  if (!options.job && (code = ofr_read_job(options.rendezvous, job, sizeof job))) return code;
   join->name = ofr_text(options.name ? options.name : "world");
   join->job = ofr_text(options.job ? options.job : job);
-  join->rendezvous = ofr_text(options.rendezvous ? options.rendezvous : rendezvous);
+  join->rendezvous = ofr_text(options.rendezvous);
   // The agent counts the characters. This only keeps the message within its bounds.
   if (join->name.size + join->job.size + join->rendezvous.size > SMALL_BUFFER_BYTES) {
     return ofr_invalid("a group's name, job and rendezvous may each have %d characters at most", MAX_TEXT_BYTES);

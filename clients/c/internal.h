@@ -202,8 +202,12 @@ void ofr_drop_idle(offramp_client* client);
 
 // launcher.c
 offramp_code ofr_read_rank(int32_t* rank, int32_t* size);
-void ofr_read_job(char* job, size_t room);
+offramp_code ofr_read_job(const char* rendezvous, char* job, size_t room);
 void ofr_read_rendezvous(char* rendezvous, size_t room);
+
+// hydra.c
+// False if no proxy can be seen. `run` is empty then, or if the proxy has other arguments than MPICH's.
+bool ofr_read_hydra_run(char* run, size_t room);
 
 // group.c
 void ofr_leave(offramp_group* group);

@@ -1,6 +1,7 @@
 // What a process can learn of itself from the program that started it. It must agree with ../typescript/launcher.ts.
 #include <ctype.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "internal.h"
 
@@ -11,10 +12,14 @@ typedef struct {
   const char* needs;
 } launcher;
 
-// Innermost first: launchers nest, and an outer one's variables leak in. Every field comes from one of them.
+// Innermost first: launchers nest, and an outer one's variables leak in.
 static const launcher LAUNCHERS[] = {
     {"torchrun", "RANK", {"WORLD_SIZE"}, {"TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_PORT"}, NULL},
-    {"openmpi", "OMPI_COMM_WORLD_RANK", {"OMPI_COMM_WORLD_SIZE"}, {"PMIX_NAMESPACE"}, NULL},
+    {"openmpi",
+     "OMPI_COMM_WORLD_RANK",
+     {"OMPI_COMM_WORLD_SIZE"},
+     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
+     NULL},
     {"pmi", "PMI_RANK", {"PMI_SIZE"}, {"PMI_JOBID", "PMI_KVSNAME"}, NULL},
     // A batch script sees a rank and a size too, but is one process.
     {"slurm",
@@ -23,6 +28,8 @@ static const launcher LAUNCHERS[] = {
      {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"},
      "SLURM_STEP_ID"},
 };
+static const launcher *const TORCHRUN = &LAUNCHERS[0], *const PMI = &LAUNCHERS[2];
+static const launcher* const LAUNCHERS_END = LAUNCHERS + sizeof LAUNCHERS / sizeof *LAUNCHERS;
 
 typedef struct {
   const char* text;
@@ -40,10 +47,19 @@ static value value_of(const char* name) {
 
 static bool is_set(const char* name) { return value_of(name).length > 0; }
 
+static value text_of(const char* text) { return (value){text, strlen(text)}; }
+
+static bool equal(value a, value b) { return a.length == b.length && memcmp(a.text, b.text, a.length) == 0; }
+
+static value size_of(const launcher* it) { return value_of(it->size[is_set(it->size[0]) ? 0 : 1]); }
+
+static bool gives_rank(const launcher* it) {
+  return is_set(it->rank) && size_of(it).length > 0 && (!it->needs || is_set(it->needs));
+}
+
 static const launcher* find_launcher(void) {
-  for (const launcher* it = LAUNCHERS; it < LAUNCHERS + sizeof LAUNCHERS / sizeof *it; it++) {
-    if (is_set(it->rank) && (is_set(it->size[0]) || is_set(it->size[1])) && (!it->needs || is_set(it->needs)))
-      return it;
+  for (const launcher* it = LAUNCHERS; it < LAUNCHERS_END; it++) {
+    if (gives_rank(it)) return it;
   }
   return NULL;
 }
@@ -66,15 +82,48 @@ offramp_code ofr_read_rank(int32_t* rank, int32_t* size) {
   return code ? code : read_number(found->size[is_set(found->size[0]) ? 0 : 1], size);
 }
 
-void ofr_read_job(char* job, size_t room) {
-  const launcher* found = find_launcher();
+static void append(const launcher* it, value part, char* job, size_t room) {
+  const size_t used = strlen(job);
+  if (part.length == 0) return;
+  snprintf(job + used, room - used, "%s%c%.*s", used ? "" : it->name, used ? '.' : ':', part.length, part.text);
+}
+
+// Runs with torchrun's default id differ in their store, whose port may be in use on another machine too.
+static void append_store_host(const char* rendezvous, char* job, size_t room) {
+  const value master = value_of("MASTER_ADDR");
+  if (!equal(value_of("TORCHELASTIC_RUN_ID"), text_of("none"))) return;
+  if (master.length > 0 && equal(master, text_of(rendezvous))) return;
+  char host[256] = "";
+  gethostname(host, sizeof host - 1);
+  append(TORCHRUN, equal(value_of("GROUP_WORLD_SIZE"), text_of("1")) ? text_of(host) : master, job, room);
+}
+
+offramp_code ofr_read_job(const char* rendezvous, char* job, size_t room) {
+  const launcher* innermost = NULL;
+  bool hidden = false;
   *job = '\0';
-  for (size_t at = 0; found && at < sizeof found->job / sizeof *found->job; at++) {
-    const value part = value_of(found->job[at]);
-    const size_t used = strlen(job);
-    if (part.length == 0) continue;
-    snprintf(job + used, room - used, "%s%c%.*s", used ? "" : found->name, used ? '.' : ':', part.length, part.text);
+  // A script that copies its launcher's rank and size names no run. Then the outer launcher of that size does.
+  for (const launcher* it = LAUNCHERS; it < LAUNCHERS_END; it++) {
+    // With -pmi-port, Hydra gives no rank or size.
+    if (!gives_rank(it) && !(it == PMI && is_set("PMI_PORT") && is_set("PMI_ID"))) continue;
+    if (!innermost) innermost = it;
+    const value size = size_of(it);
+    if (size.length > 0 && !equal(size, size_of(innermost))) continue;
+    char own[4 * MAX_TEXT_BYTES] = "", run[MAX_TEXT_BYTES];
+    for (size_t at = 0; at < sizeof it->job / sizeof *it->job; at++) append(it, value_of(it->job[at]), own, sizeof own);
+    if (it == TORCHRUN) append_store_host(rendezvous, own, sizeof own);
+    if (it == PMI && (is_set("PMI_FD") || is_set("PMI_PORT"))) {
+      hidden = !ofr_read_hydra_run(run, sizeof run) && is_set("MPI_LOCALNRANKS") && !equal(size, text_of("1"));
+      append(it, text_of(run), own, sizeof own);
+    }
+    const bool names_run = it == TORCHRUN ? is_set(it->job[0]) : *own != '\0';
+    if (names_run || it == innermost) snprintf(job, room, "%s", own);
+    if (names_run) return OFFRAMP_OK;
   }
+  if (!hidden) return OFFRAMP_OK;
+  return ofr_invalid(
+      "cannot tell this run of mpiexec from others, as hydra_pmi_proxy is not among this process's ancestors; "
+      "pass job, or set PMI_JOBID to a value that only this run has");
 }
 
 // Of a Slurm host list: "r[1-2]n[08-11],m5" starts with r1n08.

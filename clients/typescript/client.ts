@@ -70,13 +70,14 @@ export class Client implements AsyncDisposable {
     if (rank === undefined || size === undefined) {
       throw invalid("pass rank and size, or start this program with torchrun, mpirun, mpiexec or srun");
     }
+    const rendezvous = text("rendezvous", options.rendezvous ?? launch.rendezvous ?? "");
     const join = {
       group: session.nextNumber(),
       name: text("name", options.name ?? "world"),
       size: integer("size", size, 1, MAX_RANKS),
       rank: integer("rank", rank, 0, Number(size) - 1),
-      job: text("job", options.job ?? launch.job),
-      rendezvous: text("rendezvous", options.rendezvous ?? launch.rendezvous ?? ""),
+      job: text("job", options.job ?? launch.job(rendezvous)),
+      rendezvous,
       placement: placementNamed(options.placement ?? "dpu"),
       timeoutMs: timeoutOf(options),
       callTimeoutMs: timeoutOf({ timeoutMs: options.callTimeoutMs }),

@@ -6,8 +6,8 @@
 int main(void) {
   int32_t rank, size;
   char job[256], rendezvous[256];
-  ofr_read_job(job, sizeof job);
   ofr_read_rendezvous(rendezvous, sizeof rendezvous);
+  if (ofr_read_job(rendezvous, job, sizeof job)) strcpy(job, "unknown");
   if (ofr_read_rank(&rank, &size))
     printf("none");
   else

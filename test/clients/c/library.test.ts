@@ -43,13 +43,20 @@ test.each([
 });
 
 test("it reads a launcher's variables as the TypeScript client does", async () => {
-  const flags = compilerArguments().filter((flag) => !flag.endsWith(".c") || /\/(launcher|errors)\.c$/.test(flag));
+  const flags = compilerArguments().filter(
+    (flag) => !flag.endsWith(".c") || /\/(launcher|hydra|errors)\.c$/.test(flag),
+  );
   const program = await compile(folder, "test/clients/c/launcher.c", flags);
   const source = readFileSync(packagePath("clients/typescript/launcher.ts"), "utf8");
-  const names = [...new Set(source.match(/(?<=")[A-Z][A-Z_]+(?=")/g))];
+  const names = [...new Set(source.match(/(?<=")[A-Z]{3}\w+(?=")/g))];
   const lists = fc.constantFrom("r[1-2]n[08-11],m5", "a,b", "n[3,5-7] x", " n7\r", "");
   const numbers = fc.constantFrom("0", "3", " 12\r\n", "7", "", "-1", "2x");
-  const model = Object.fromEntries(names.map((name) => [name, name.endsWith("NODELIST") ? lists : numbers]));
+  const sizes = fc.constantFrom("1", "2", "2", " 2\r", "", "2x");
+  const valuesOf = (name: string) => {
+    if (name.endsWith("RUN_ID")) return fc.constantFrom("none", "run", "");
+    return name.endsWith("NODELIST") ? lists : /SIZE|TASKS/.test(name) ? sizes : numbers;
+  };
+  const model = Object.fromEntries(names.map((name) => [name, valuesOf(name)]));
   const check = (env: Record<string, string>) => {
     const launch = readLaunch(env);
     let place = "none";
@@ -58,7 +65,13 @@ test("it reads a launcher's variables as the TypeScript client does", async () =
     } catch {
       // Neither takes it for a number.
     }
-    const expected = `${place} in ${launch.job} at ${launch.rendezvous ?? ""}`;
+    let job = "unknown";
+    try {
+      job = launch.job(launch.rendezvous ?? "");
+    } catch {
+      // Neither finds Hydra's proxy.
+    }
+    const expected = `${place} in ${job} at ${launch.rendezvous ?? ""}`;
     expect(execFileSync(program, { env, encoding: "utf8" })).toBe(expected);
   };
   const environments = fc.dictionary(fc.constantFrom(...names), fc.boolean(), { size: "max", maxKeys: names.length });
