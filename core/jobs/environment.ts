@@ -4,6 +4,7 @@ import { nameOf } from "../../proto/elements.js";
 import type { JobPlan, MachineShare } from "../../proto/internal.js";
 import { formatBytes } from "../../proto/units.js";
 import { MAX_START_BYTES, exhausted } from "./limits.js";
+import { MPICH_DEFAULTS, NO_SINGLETONS } from "./open-mpi.js";
 import { sum } from "./placement.js";
 import { PMI_FD, type Command } from "./processes/starter.js";
 
@@ -43,7 +44,11 @@ export function commandsFor(job: JobRecord, plan: JobPlan, here: MachineShare, s
   const partners = plan.machines.flatMap(({ agent, ranks }) =>
     agent!.node === node && agent!.side !== side ? ranks : [],
   );
-  const inherited = Object.fromEntries(Object.entries(plan.environment).filter(([name]) => !FOREIGN.test(name)));
+  const passed = Object.fromEntries(
+    Object.entries(plan.environment).filter(([name]) => !FOREIGN.test(name) && !Object.hasOwn(NO_SINGLETONS, name)),
+  );
+  // In a job of one process, rank 0 of 1 is right.
+  const inherited = appnums.length > 1 ? { ...MPICH_DEFAULTS, ...passed, ...NO_SINGLETONS } : passed;
   const shared = {
     OFFRAMP_SOCKET: socket,
     OFFRAMP_RENDEZVOUS: plan.machines[0]!.agent!.address,

@@ -1,5 +1,5 @@
-// Unchanged programs of other people's libraries under `offramp run`. Needs root, Debian's MPICH and libpmi2, and
-// conda-forge's MPICH in .tools/.
+// Unchanged programs of other people's libraries under `offramp run`, and ours under their launchers. Needs root,
+// Debian's MPICH, libpmi2 and Open MPI with mpi4py, and conda-forge's MPICH and Open MPI in .tools/.
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, readFileSync, readlinkSync } from "node:fs";
@@ -13,15 +13,18 @@ import { packagePath } from "../../proto/versions.js";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
 import { sentToFabric, sortedLines } from "./jobs/support.js";
+import { expectRunsApart, prepareTwoRuns } from "./jobs/two-runs.js";
 
 const MPICH_5 = packagePath(".tools/envs/mpich");
+const OPEN_MPI_5 = packagePath(".tools/envs/openmpi5");
+const MPIRUN_FLAGS = "--allow-run-as-root --oversubscribe -n 2";
 
 const folder = useFolder();
 const lab = useLab({ nodes: 2, netns: true });
 
 function compile(compiler: string, source: string, name: string, ...flags: string[]) {
   const words = ["-Wall", "-Wextra", "-Werror", packagePath(source), "-o", name, ...flags];
-  return promisify(execFile)(compiler, words, { cwd: folder, env: { ...process.env, MPICH_CC: "cc" } });
+  return promisify(execFile)(compiler, words, { cwd: folder, env: { ...process.env, MPICH_CC: "cc", OMPI_CC: "cc" } });
 }
 const compileWithMpich5 = (source: string, name: string) =>
   compile(`${MPICH_5}/bin/mpicc`, source, name, `-Wl,-rpath,${MPICH_5}/lib`);
@@ -31,6 +34,9 @@ beforeAll(async () => {
     compile("mpicc.mpich", "test/system/jobs/mpi.c", "mpich4"),
     compileWithMpich5("test/system/jobs/mpi.c", "mpich5"),
     compile("cc", "test/system/jobs/pmi2.c", "pmi2", "-lpmi2"),
+    compile("mpicc.openmpi", "test/system/jobs/size.c", "openmpi4"),
+    compile(`${OPEN_MPI_5}/bin/mpicc`, "test/system/jobs/size.c", "openmpi5"),
+    prepareTwoRuns(folder),
   ]);
 });
 
@@ -134,5 +140,43 @@ describe("libpmi2", () => {
 
   test("aborts with its message", async () => {
     expect(await run("-n 1 ./pmi2 abort")).toMatchObject({ status: 1, stderr: expect.stringContaining("no more") });
+  });
+});
+
+test.each([
+  ["MPICH 4", "mpiexec.mpich -n 2"],
+  ["MPICH 5 with two proxies", `${MPICH_5}/bin/mpiexec -launcher fork -hosts a,b -localhost 127.0.0.1 -n 2`],
+  ["MPICH with a wrapper, within another job", "PMI_JOBID=outer COPY_RANK=1 mpiexec.mpich -n 2"],
+  ["MPICH with PMI_PORT", "COPY_RANK=1 mpiexec.mpich -pmi-port -n 2"],
+  ["Open MPI 4", `mpirun.openmpi ${MPIRUN_FLAGS}`],
+  ["Open MPI 5", `${OPEN_MPI_5}/bin/mpirun ${MPIRUN_FLAGS}`],
+])("two runs under %s do not mix their ranks", async (_, launcher) => {
+  await expectRunsApart(lab(), folder, launcher, async (script) => {
+    const { status, lines, stderr } = await shell(script);
+    expect(status, stderr).toBe(0);
+    return lines;
+  });
+});
+
+describe("Open MPI", () => {
+  test.each([
+    ["4", "./openmpi4"],
+    ["5", "./openmpi5"],
+    [
+      "4 in mpi4py, behind a script",
+      `sh -c '/usr/bin/python3 -c "from mpi4py import MPI; print(MPI.COMM_WORLD.size)"'`,
+    ],
+  ])("%s fails rather than run as singletons, and names mpirun", async (_, program) => {
+    const { status, lines, stderr } = await run(`-n 2 ${program}`);
+    expect([status === 0, lines, stderr]).toEqual([false, [], expect.stringMatching(/with-mpirun|use "mpirun"/)]);
+  });
+
+  test.each([
+    ["4", "mpirun.openmpi", "./openmpi4"],
+    ["5", `${OPEN_MPI_5}/bin/mpirun`, "./openmpi5"],
+  ])("%s runs under an mpirun that a rank starts, and as a job of one", async (_, mpirun, program) => {
+    const nested = await run(`-n 1 ${mpirun} ${MPIRUN_FLAGS} ${program} : -n 1 --on dpu true`);
+    expect(nested).toEqual(success("size 2", "size 2"));
+    expect(await run(`-n 1 ${program}`)).toEqual(success("size 1"));
   });
 });
