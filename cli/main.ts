@@ -1,4 +1,5 @@
-#!/usr/bin/env node
+#!/usr/bin/env -S bash --norc -pc 'OFFRAMP_HUP_TRAP=$(trap -p HUP) exec node "$0" "$@"'
+// hangup.ts explains the line above. It names bash because dash drops exported functions, which ranks must inherit.
 // Commands import their machinery only when run, so that `offramp --help` and short commands start fast.
 import { Command } from "commander";
 import { OfframpError } from "../proto/errors.js";
@@ -21,6 +22,9 @@ import { demoCommand } from "./commands/demo.js";
 import { runCommand } from "./commands/run.js";
 import { jobsCommand, killCommand, signalCommand } from "./commands/jobs.js";
 import { labCommand } from "./commands/lab.js";
+import { restoreHangup } from "./hangup.js";
+
+restoreHangup();
 
 /** `config` is EX_CONFIG of sysexits.h. No restart can cure it, so the systemd units do not try one. */
 const EXIT = { failure: 1, usage: 2, config: 78 };

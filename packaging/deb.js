@@ -61,7 +61,7 @@ export function buildDeb({ tarball, arch, prebuilds, node, out }) {
     // The command runs on the Node that the package brings or depends on, whatever is first in a user's PATH.
     const main = `${HOME}/dist/cli/main.js`;
     const interpreter = node ? `${HOME}/bin/node` : "/usr/bin/node";
-    fs.writeFileSync(at(main), fs.readFileSync(at(main), "utf8").replace(/^#!.*/, `#!${interpreter}`));
+    fs.writeFileSync(at(main), fs.readFileSync(at(main), "utf8").replace(" exec node ", ` exec ${interpreter} `));
     link(main, "/usr/bin/offramp");
     if (node) install(node.file, interpreter, 0o755);
     if (node?.license) install(node.license, `${HOME}/bin/node.LICENSE`);

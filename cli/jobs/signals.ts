@@ -3,6 +3,7 @@ import { constants } from "node:os";
 import { Metadata } from "@grpc/grpc-js";
 import type { JobsClient } from "../../proto/api.js";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
+import { hangupIsIgnored } from "../hangup.js";
 
 const ENDING: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"];
 const PASSED: NodeJS.Signals[] = [...ENDING, "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGTSTP", "SIGCONT"];
@@ -34,6 +35,7 @@ export class SignalRelay {
   }
 
   private pass(signal: NodeJS.Signals): void {
+    if (signal === "SIGHUP" && hangupIsIgnored()) return;
     const { job, interruptedAt } = this;
     const status = 128 + constants.signals[signal];
     if (job === undefined) return ENDING.includes(signal) ? this.giveUp(status) : void this.early.add(signal);

@@ -2,7 +2,9 @@
 import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
+import { isatty } from "node:tty";
 import { printable } from "../../core/platform/text.js";
+import { hangupIsIgnored } from "../hangup.js";
 import { markOf } from "./folder.js";
 import { type LabFile, type LabFileAgent, labVariables } from "./lab-file.js";
 
@@ -14,11 +16,13 @@ const statusOf = (signal: NodeJS.Signals): number => 128 + constants.signals[sig
 
 /**
  * Runs `work` to its end, so that it can clear up, and returns its exit status. Ctrl-C, SIGTERM and SIGHUP abort its
- * signal, with their name as the reason.
+ * signal, with their name as the reason. Under nohup, SIGHUP does not.
  */
 export async function interruptibly(work: (signal: AbortSignal) => Promise<number>): Promise<number> {
   const controller = new AbortController();
-  const interrupt = (name: NodeJS.Signals): void => controller.abort(name);
+  const interrupt = (name: NodeJS.Signals): void => {
+    if (name !== "SIGHUP" || !hangupIsIgnored()) controller.abort(name);
+  };
   // After a hangup nothing can be printed, which must not stop the clearing up.
   process.stderr.on("error", () => {});
   for (const name of INTERRUPTS) process.on(name, interrupt);
@@ -52,7 +56,8 @@ export async function runOn(
   signal: AbortSignal,
 ): Promise<number> {
   signal.throwIfAborted();
-  const child = spawnOn(lab, machine, command, { stdio: "inherit" });
+  // Node's children do not inherit an ignored signal, but a hangup does not reach another session.
+  const child = spawnOn(lab, machine, command, { stdio: "inherit", detached: hangupIsIgnored() && !isatty(0) });
   const interrupt = (): void => {
     child.kill(signal.reason as NodeJS.Signals);
     setTimeout(() => child.kill("SIGKILL"), GRACE_MS).unref();
