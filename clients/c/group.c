@@ -68,11 +68,12 @@ offramp_code offramp_join_sized(offramp_client* client, size_t options_bytes, co
   if (options.size < 1) return ofr_invalid("the size is %d, and must be from 1 to %d", options.size, MAX_RANKS);
   if (options.rank < 0) return ofr_invalid("there is no rank %d in a group of %d", options.rank, options.size);
   char job[4 * MAX_TEXT_BYTES], rendezvous[4 * MAX_TEXT_BYTES];
-  ofr_read_job(job, sizeof job);
   ofr_read_rendezvous(rendezvous, sizeof rendezvous);
+  if (!options.rendezvous) options.rendezvous = rendezvous;
+  if (!options.job && (code = ofr_read_job(options.rendezvous, job, sizeof job))) return code;
   join->name = ofr_text(options.name ? options.name : "world");
   join->job = ofr_text(options.job ? options.job : job);
-  join->rendezvous = ofr_text(options.rendezvous ? options.rendezvous : rendezvous);
+  join->rendezvous = ofr_text(options.rendezvous);
   // The agent counts the characters. This only keeps the message within its bounds.
   if (join->name.size + join->job.size + join->rendezvous.size > SMALL_BUFFER_BYTES) {
     return ofr_invalid("a group's name, job and rendezvous may each have %d characters at most", MAX_TEXT_BYTES);
@@ -105,15 +106,23 @@ offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int
   return code;
 }
 
-offramp_code offramp_shrink(offramp_group* group, int64_t timeout_ms, offramp_request** request) {
+static offramp_code shrink(offramp_group* group, bool allow_minority, int64_t timeout_ms, offramp_request** request) {
   *request = NULL;
-  offramp_v1_SessionRequest* message = MESSAGE(shrink, .group = group->id);
+  offramp_v1_SessionRequest* message = MESSAGE(shrink, .group = group->id, .allow_minority = allow_minority);
   offramp_code code = ofr_read_timeout(timeout_ms, &message->body.shrink.timeout_ms);
   if (code) return code;
   lock(group->client);
   code = enrol(group->client, message, &message->body.shrink.new_group, request);
   unlock(group->client);
   return code;
+}
+
+offramp_code offramp_shrink(offramp_group* group, int64_t timeout_ms, offramp_request** request) {
+  return shrink(group, false, timeout_ms, request);
+}
+
+offramp_code offramp_shrink_allow_minority(offramp_group* group, int64_t timeout_ms, offramp_request** request) {
+  return shrink(group, true, timeout_ms, request);
 }
 
 void offramp_abort(offramp_group* group, const char* reason) {
