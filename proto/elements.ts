@@ -19,10 +19,18 @@ const ELEMENT_BYTES: Record<DataType, number> = {
 
 export const elementBytes = (type: DataType): number => ELEMENT_BYTES[type];
 
-/** Half-width floats are accumulated, and travel as partial results, in f32. */
 export const isHalf = (type: DataType): boolean => type === DataType.F16 || type === DataType.BF16;
 
 export const isFloat = (type: DataType): boolean => isHalf(type) || type === DataType.F32 || type === DataType.F64;
+
+/**
+ * The width of an element while it is folded, and travels as a partial result. Half-width floats are then f32, and
+ * integers that are averaged have room for the sum of the largest group.
+ */
+export function accumulatorBytes(type: DataType, op: ReduceOp): number {
+  if (op === ReduceOp.AVERAGE && !isFloat(type)) return Math.max(4, 2 * elementBytes(type));
+  return isHalf(type) ? 4 : elementBytes(type);
+}
 
 export const isIntegerOp = (op: ReduceOp): boolean => op >= ReduceOp.BAND && op <= ReduceOp.LXOR;
 

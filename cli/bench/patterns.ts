@@ -100,8 +100,7 @@ export function resultPattern(data: Data, ranks: readonly number[]): TypedArray 
     }
     const total = FOLDS[op](column(index));
     if (op !== "average") return total;
-    // An integer sum wraps before it is divided.
-    return isFloat(type) ? total / ranks.length : Math.trunc(Number(encode(type, [total])[0]) / ranks.length);
+    return isFloat(type) ? total / ranks.length : Math.trunc(total / ranks.length);
   });
 }
 

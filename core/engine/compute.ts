@@ -7,7 +7,7 @@ export function compute(step: Compute | Duplicate, slots: readonly Uint8Array[],
   const slot = slots[step.slot]!;
   switch (step.kind) {
     case "widen":
-      return widen(slot, step.count, type);
+      return widen(slot, step.count, type, op);
     case "fold":
       return fold(slot, slots[step.from]!, step.count, type, op, step.partial);
     case "finish":

@@ -1,14 +1,14 @@
 // The arithmetic of reductions, in native SIMD code. docs/numerics.md has the rules.
 //
-// An accumulator holds f32 when the type is f16 or bf16, and else the type itself. Each function works on the first
-// `count` elements of arrays that may be longer and misaligned. A bad argument is a bug in the caller: it throws a
+// An accumulator's elements have the width that `accumulatorBytes` gives. Each function works on the first `count`
+// elements of arrays that may be longer and misaligned. A bad argument is a bug in the caller: it throws a
 // TypeError or RangeError, and changes nothing.
 import type { DataType, ReduceOp } from "../../proto/gen/offramp/v1/common.js";
 import { loadAddon } from "./addons.js";
 
 interface Kernels {
   /** Turns raw elements into an accumulator, in place. */
-  widen: (slot: Uint8Array, count: number, type: DataType) => void;
+  widen: (slot: Uint8Array, count: number, type: DataType, op: ReduceOp) => void;
   /** accumulator = accumulator op source. The source is raw, or another accumulator if `partial`, and lies apart. */
   fold: (
     accumulator: Uint8Array,

@@ -1,4 +1,4 @@
-import { elementBytes, isHalf, isReduction } from "../../proto/elements.js";
+import { accumulatorBytes, elementBytes, isReduction } from "../../proto/elements.js";
 import type { Problem } from "./schedule.js";
 
 /** What every engine of a call knows alike. Choices that engines must agree on are made from this alone. */
@@ -22,7 +22,7 @@ export interface Call extends Shape, Omit<Problem, "stripes"> {
 
 export function callOf({ engine, layout, signature, tuning, stripes = 1, local }: Problem): Call {
   const rawBytes = elementBytes(signature.type);
-  const partialBytes = isHalf(signature.type) && isReduction(signature.collective) ? 4 : rawBytes;
+  const partialBytes = isReduction(signature.collective) ? accumulatorBytes(signature.type, signature.op) : rawBytes;
   return {
     engine,
     layout,

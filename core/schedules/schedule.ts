@@ -55,8 +55,8 @@ export interface Transfer {
 }
 
 /**
- * Arithmetic on the first `count` elements of a slot. An accumulator holds f32 when the type is f16 or bf16, and else
- * the type itself, in which case `widen` does nothing.
+ * Arithmetic on the first `count` elements of a slot. An accumulator may be wider than the type, as
+ * `accumulatorBytes` says. If it is not, `widen` does nothing.
  *
  *   widen    turns raw elements into an accumulator, in place
  *   fold     slot = slot op from, where `from` holds raw elements or, if `partial`, another accumulator
@@ -117,7 +117,7 @@ export interface Collect {
 export type EagerStep = Copy | Compute | Duplicate | Publish | Collect;
 
 /** A slot of an eager schedule holds this much: the largest small buffer, widened. */
-export const EAGER_SLOT_BYTES = 64 * 1024;
+export const EAGER_SLOT_BYTES = 128 * 1024;
 
 /** Made as it is run, so that a large call costs no more memory than a small one. */
 export interface Chunked {

@@ -55,7 +55,7 @@ for (const name of ["I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"]) {
   const steps = {};
   for (const op of ["SUM", "PRODUCT", "MAX", "MAXLOC"]) steps[op.toLowerCase()] = folding(count, type, ReduceOp[op]);
   if (isHalf(type)) {
-    steps.widen = () => widen(accumulator, count, type);
+    steps.widen = () => widen(accumulator, count, type, ReduceOp.SUM);
     steps.finish = () => finish(accumulator, count, type, ReduceOp.SUM, 3);
   }
   const row = rates(Object.values(steps), 300);

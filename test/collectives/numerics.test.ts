@@ -44,6 +44,7 @@ test.each([
   ["bf16 sum of 1, 1, 256 is 258", "bf16", "sum", [1, 1, 256], 258],
   ["f16 sum of 2048, 1, 1 is 2050", "f16", "sum", [2048, 1, 1], 2050],
   ["f16 average of 60000 and 60000 is 60000", "f16", "average", [60000, 60000], 60000],
+  ["i8 average of 100 and 100 is 100", "i8", "average", [100, 100], 100],
   ["i32 average of -1 and -2 is -1", "i32", "average", [-1, -2], -1],
   ["i64 average of -1 and -2 is -1", "i64", "average", [-1n, -2n], -1n],
   ["u64 min of 0 and 2^64-1 is 0", "u64", "min", [0n, 2n ** 64n - 1n], 0n],

@@ -24,6 +24,12 @@ export interface Reduction {
 type Value = number | bigint;
 
 export const isFloat = (type: DataType) => type.includes("f");
+/** The bytes of an element while it is folded. */
+export function accumulatorWidth({ type, op }: Reduction): number {
+  const raw = ARRAYS[type].BYTES_PER_ELEMENT;
+  return isHalf(type) || (op === "average" && !isFloat(type)) ? Math.max(4, 2 * raw) : raw;
+}
+
 export const isHalf = (type: DataType): type is "f16" | "bf16" => type === "f16" || type === "bf16";
 /** These need an even count. */
 export const isPairOp = (op: ReduceOp) => op === "minloc" || op === "maxloc";
@@ -128,8 +134,8 @@ function foldIntegers(values: bigint[], { type, op }: Reduction): bigint {
   if (op === "band") return values.reduce((a, b) => a & b);
   if (op === "bor") return values.reduce((a, b) => a | b);
   if (op === "bxor") return values.reduce((a, b) => a ^ b);
-  const total = values.reduce((a, b) => wrap(type, op === "product" ? a * b : a + b));
-  return op === "average" ? total / BigInt(values.length) : total;
+  if (op === "average") return values.reduce((a, b) => a + b) / BigInt(values.length);
+  return values.reduce((a, b) => wrap(type, op === "product" ? a * b : a + b));
 }
 
 // Rounding an f64 sum, product or quotient of f32 gives the correctly rounded f32.

@@ -23,7 +23,7 @@ bool Read(void* to, size_t bytes) { return std::fread(to, 1, bytes, stdin) == by
 
 bool Run(const Kernels& kernels, const Job& job) {
   const size_t raw_bytes = job.count * RawBytes(job.type);
-  const size_t accumulator_bytes = job.count * AccumulatorBytes(job.type);
+  const size_t accumulator_bytes = job.count * AccumulatorBytes(job.type, job.op);
   const size_t input_bytes = job.partial ? accumulator_bytes : raw_bytes;
   // Misaligned, and with no room after them, so that a sanitizer sees any overrun.
   std::vector<uint8_t> slot_memory(1 + accumulator_bytes), source_memory(3 + input_bytes);
@@ -31,7 +31,7 @@ bool Run(const Kernels& kernels, const Job& job) {
   uint8_t* source = source_memory.data() + 3;
 
   if (!Read(slot, input_bytes)) return false;
-  if (!job.partial) kernels.widen(slot, job.count, job.type);
+  if (!job.partial) kernels.widen(slot, job.count, job.type, job.op);
   for (uint32_t rank = 1; rank < job.ranks; rank++) {
     if (!Read(source, input_bytes)) return false;
     kernels.fold(slot, source, job.count, job.type, job.op, job.partial);

@@ -9,7 +9,16 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { CXXFLAGS } from "../../core/native/addons.js";
 import { DataType, ReduceOp } from "../../proto/gen/offramp/v1/common.js";
 import { edgeInputs, everyHalf, roundingEdges } from "../support/edges.js";
-import { ARRAYS, REDUCTIONS, assertReduced, bytesOf, encode, isHalf, randomInputs } from "../support/oracle.js";
+import {
+  ARRAYS,
+  REDUCTIONS,
+  accumulatorWidth,
+  assertReduced,
+  bytesOf,
+  encode,
+  isHalf,
+  randomInputs,
+} from "../support/oracle.js";
 
 const SOURCES = ["arm64-driver.cc", "../../core/native/kernels/baseline.cc", "../../core/native/kernels/avx2.cc"].map(
   (path) => fileURLToPath(new URL(path, import.meta.url)),
@@ -53,9 +62,9 @@ function run(program: string, ...args: string[]) {
   const output = execFileSync(program, args, { input, ...LIMITS });
   let at = 0;
   const take = (bytes: number) => output.subarray(at, (at += bytes));
-  const answers = jobs.map(({ type, inputs }) => {
+  const answers = jobs.map(({ type, op, inputs }) => {
     const bytes = inputs[0].length * ARRAYS[type].BYTES_PER_ELEMENT;
-    return { accumulator: take(isHalf(type) ? 2 * bytes : bytes), result: take(bytes) };
+    return { accumulator: take(inputs[0].length * accumulatorWidth({ type, op })), result: take(bytes) };
   });
   expect(output.length).toBe(at);
   return answers;

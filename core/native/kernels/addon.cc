@@ -60,7 +60,8 @@ uint8_t* ReadArray(Napi::Value value, const char* name, size_t needed_bytes) {
 void Widen(const Napi::CallbackInfo& info) {
   const size_t count = ReadCount(info[1]);
   const Type type = ReadType(info[2]);
-  kernels.widen(ReadArray(info[0], "slot", count * AccumulatorBytes(type)), count, type);
+  const Op op = ReadOp(info[3], type, count);
+  kernels.widen(ReadArray(info[0], "slot", count * AccumulatorBytes(type, op)), count, type, op);
 }
 
 void Fold(const Napi::CallbackInfo& info) {
@@ -68,7 +69,7 @@ void Fold(const Napi::CallbackInfo& info) {
   const Type type = ReadType(info[3]);
   const Op op = ReadOp(info[4], type, count);
   const bool partial = ReadBoolean(info[5], "partial");
-  const size_t accumulator_bytes = count * AccumulatorBytes(type);
+  const size_t accumulator_bytes = count * AccumulatorBytes(type, op);
   const size_t source_bytes = partial ? accumulator_bytes : count * RawBytes(type);
   uint8_t* accumulator = ReadArray(info[0], "accumulator", accumulator_bytes);
   const uint8_t* source = ReadArray(info[1], "source", source_bytes);
@@ -86,7 +87,7 @@ void Finish(const Napi::CallbackInfo& info) {
   const Op op = ReadOp(info[3], type, count);
   // An f32 holds every integer up to 2^24.
   const uint32_t ranks = ReadInteger(info[4], "ranks", 1, 1 << 24);
-  kernels.finish(ReadArray(info[0], "slot", count * AccumulatorBytes(type)), count, type, op, ranks);
+  kernels.finish(ReadArray(info[0], "slot", count * AccumulatorBytes(type, op)), count, type, op, ranks);
 }
 
 Napi::Object Init(Napi::Env env, Napi::Object exports) {

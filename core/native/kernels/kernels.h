@@ -15,6 +15,7 @@ constexpr bool IsHalf(Type type) { return type == Type::kF16 || type == Type::kB
 constexpr bool IsFloat(Type type) { return type >= Type::kF16; }
 constexpr bool IsIntegerOp(Op op) { return op >= Op::kBand && op <= Op::kLxor; }
 constexpr bool IsLogicalOp(Op op) { return op >= Op::kLand && op <= Op::kLxor; }
+constexpr bool IsIntegerAverage(Type type, Op op) { return op == Op::kAverage && !IsFloat(type); }
 constexpr bool IsPairOp(Op op) { return op == Op::kMinloc || op == Op::kMaxloc; }
 
 constexpr size_t RawBytes(Type type) {
@@ -22,12 +23,16 @@ constexpr size_t RawBytes(Type type) {
   return kBytes[static_cast<int>(type)];
 }
 
-constexpr size_t AccumulatorBytes(Type type) { return IsHalf(type) ? sizeof(float) : RawBytes(type); }
+// As accumulatorBytes in proto/elements.ts.
+constexpr size_t AccumulatorBytes(Type type, Op op) {
+  if (IsIntegerAverage(type, op)) return RawBytes(type) == 1 ? 4 : 2 * RawBytes(type);
+  return IsHalf(type) ? sizeof(float) : RawBytes(type);
+}
 
 // One instruction set's build of the kernels. Every build gives the same bits.
 struct Kernels {
   const char* name;
-  void (*widen)(uint8_t* slot, size_t count, Type type);
+  void (*widen)(uint8_t* slot, size_t count, Type type, Op op);
   void (*fold)(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial);
   void (*finish)(uint8_t* slot, size_t count, Type type, Op op, uint32_t ranks);
 };

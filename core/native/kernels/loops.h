@@ -3,6 +3,7 @@
 // A head or tail is padded to a whole vector on the stack and takes the same step as the body, so they cannot disagree.
 #pragma once
 
+#include "averages.h"
 #include "ops.h"
 
 namespace offramp {
@@ -92,17 +93,6 @@ void FinishFloats(uint8_t* slot, size_t count, uint32_t divisor) {
   }
 }
 
-// Neither instruction set divides vectors of integers. Dividing in a float with bits to spare truncates to the same
-// quotient, and lets the compiler vectorise. There is no such float for 64 bits.
-template <class T, class Quotient>
-void FinishIntegers(uint8_t* slot, size_t count, uint32_t divisor) {
-  if (divisor == 1) return;
-  for (size_t i = 0; i < count; i++) {
-    uint8_t* element = slot + i * sizeof(T);
-    Store(element, static_cast<T>(static_cast<Quotient>(Load<T>(element)) / static_cast<Quotient>(divisor)));
-  }
-}
-
 // `Wrapping` is the format for ops that ignore the sign.
 template <class Format, class Wrapping = Format>
 void FoldAs(uint8_t* accumulator, const uint8_t* source, size_t count, Op op) {
@@ -122,13 +112,17 @@ void FoldAs(uint8_t* accumulator, const uint8_t* source, size_t count, Op op) {
   }
 }
 
-void Widen(uint8_t* slot, size_t count, Type type) {
+void Widen(uint8_t* slot, size_t count, Type type, Op op) {
+  if (IsIntegerAverage(type, op)) WithAverage(type, [&](auto average) { average.Widen(slot, count); });
   if (type == Type::kF16) WidenLoop<F16>(slot, count);
   if (type == Type::kBf16) WidenLoop<Bf16>(slot, count);
 }
 
 // clang-format off
 void Fold(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial) {
+  if (IsIntegerAverage(type, op)) {
+    return WithAverage(type, [&](auto average) { average.Fold(accumulator, source, count, partial); });
+  }
   switch (partial && IsHalf(type) ? Type::kF32 : type) {
     case Type::kI8:   return FoldAs<Plain<int8_t>, Plain<uint8_t>>(accumulator, source, count, op);
     case Type::kI16:  return FoldAs<Plain<int16_t>, Plain<uint16_t>>(accumulator, source, count, op);
@@ -148,20 +142,14 @@ void Fold(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, 
 void Finish(uint8_t* slot, size_t count, Type type, Op op, uint32_t ranks) {
   // x or x is 0 or 1.
   if (IsLogicalOp(op)) return Fold(slot, slot, count, type, Op::kLor, true);
+  if (IsIntegerAverage(type, op)) return WithAverage(type, [&](auto average) { average.Finish(slot, count, ranks); });
   const uint32_t divisor = op == Op::kAverage ? ranks : 1;
   switch (type) {
-    case Type::kI8:   return FinishIntegers<int8_t, float>(slot, count, divisor);
-    case Type::kI16:  return FinishIntegers<int16_t, float>(slot, count, divisor);
-    case Type::kI32:  return FinishIntegers<int32_t, double>(slot, count, divisor);
-    case Type::kI64:  return FinishIntegers<int64_t, int64_t>(slot, count, divisor);
-    case Type::kU8:   return FinishIntegers<uint8_t, float>(slot, count, divisor);
-    case Type::kU16:  return FinishIntegers<uint16_t, float>(slot, count, divisor);
-    case Type::kU32:  return FinishIntegers<uint32_t, double>(slot, count, divisor);
-    case Type::kU64:  return FinishIntegers<uint64_t, uint64_t>(slot, count, divisor);
     case Type::kF16:  return FinishFloats<F16>(slot, count, divisor);
     case Type::kBf16: return FinishFloats<Bf16>(slot, count, divisor);
     case Type::kF32:  return FinishFloats<Plain<float>>(slot, count, divisor);
     case Type::kF64:  return FinishFloats<Plain<double>>(slot, count, divisor);
+    default:          return;
   }
 }
 // clang-format on

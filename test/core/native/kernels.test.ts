@@ -7,12 +7,12 @@ import {
   ARRAYS,
   REDUCTIONS,
   TYPES,
+  accumulatorWidth,
   assertReduced,
   bytesOf,
   decode,
   encode,
   isFloat,
-  isHalf,
   isPairOp,
   randomInputs,
   serialFold,
@@ -20,7 +20,6 @@ import {
 
 const GUARD = Buffer.alloc(64, 0xa5);
 const wire = (names, name) => names[name.toUpperCase()];
-const accumulatorBytes = (type, count) => count * (isHalf(type) ? 4 : ARRAYS[type].BYTES_PER_ELEMENT);
 
 /** Reduces as an engine does: each group of ranks in order, then the groups' partial results. */
 function reduce(groups, { type, op }, offset = 0) {
@@ -34,8 +33,8 @@ function reduce(groups, { type, op }, offset = 0) {
     return memory.subarray(at);
   };
   const [total, ...partials] = groups.map(([first, ...rest]) => {
-    const slot = place(first, accumulatorBytes(type, count), offset);
-    widen(slot, count, dataType);
+    const slot = place(first, count * accumulatorWidth({ type, op }), offset);
+    widen(slot, count, dataType, reduceOp);
     for (const input of rest) {
       const source = place(input, byteLength, (3 * offset) % 32);
       fold(slot, source, count, dataType, reduceOp, false);
@@ -91,7 +90,7 @@ describe.each(["f16", "bf16"] as const)("%s", (type) => {
   test("every pattern widens exactly", () => {
     const slot = new Float32Array(2 ** 16);
     bytesOf(slot).set(bytesOf(everyHalf()));
-    widen(bytesOf(slot), slot.length, wire(DataType, type));
+    widen(bytesOf(slot), slot.length, wire(DataType, type), ReduceOp.SUM);
     expect(decode(type, everyHalf()).findIndex((value, i) => !Object.is(value, slot[i]))).toBe(-1);
   });
 
@@ -110,14 +109,19 @@ describe.each(["f16", "bf16"] as const)("%s", (type) => {
   });
 });
 
-test.each(TYPES.filter((type) => !isFloat(type)))("an average of %s divides toward zero by any ranks", (type) => {
+test.each(TYPES.filter((type) => !isFloat(type)))("an average of %s is exact, toward zero, for any ranks", (type) => {
   const edges = decode(type, edgeInputs(type, "average")[1].subarray(0, 11)) as bigint[];
-  for (const ranks of [2n, 3n, 7n, 127n, 128n, 255n, 256n, 257n, 4095n, 4096n]) {
-    const multiples = edges.map((edge) => edge - (edge % ranks));
-    const slot = encode(type, [...edges, ...multiples.flatMap((sum) => [sum - 1n, sum, sum + 1n])]);
-    const expected = (decode(type, slot) as bigint[]).map((sum) => sum / ranks);
-    finish(bytesOf(slot), slot.length, wire(DataType, type), ReduceOp.AVERAGE, Number(ranks));
-    expect(decode(type, slot)).toEqual(expected);
+  // One rank's values are off by one, so that the sums lie on and beside multiples of the ranks.
+  const usual = encode(
+    type,
+    edges.flatMap((edge) => [edge, edge, edge]),
+  );
+  const odd = encode(
+    type,
+    edges.flatMap((edge) => [edge - 1n, edge, edge + 1n]),
+  );
+  for (const ranks of [2, 3, 7, 127, 128, 255, 256, 257, 4095, 4096]) {
+    expectRankOrder([odd, ...Array(ranks - 1).fill(usual)], { type, op: "average" });
   }
 });
 
@@ -128,7 +132,7 @@ test.each([
   ["bf16", "sum", [1, 1, 256], 258],
   ["f16", "average", [60000, 60000], 60000],
   ["i32", "average", [-1, -2], -1n],
-  ["i8", "average", [100, 100], -28n],
+  ["i8", "average", [100, 100], 100n],
   ["u64", "min", [0n, 2n ** 64n - 1n], 0n],
   ["i64", "sum", [2n ** 53n, 1n], 2n ** 53n + 1n],
   ["i16", "sum", [16384, 16384], -32768n],
@@ -171,7 +175,8 @@ describe("bad arguments are refused, and change nothing", () => {
   structuredClone(detached.buffer, { transfer: [detached.buffer] });
 
   test.each<[string, (...values: any[]) => void, unknown[]]>([
-    ["slot holds 16 bytes, and the count needs 20", widen, [a, 5, F16]],
+    ["slot holds 16 bytes, and the count needs 20", widen, [a, 5, F16, SUM]],
+    ["slot holds 16 bytes, and the count needs 20", widen, [a, 5, I8, ReduceOp.AVERAGE]],
     ["slot holds 16 bytes, and the count needs 20", finish, [a, 5, F16, SUM, 2]],
     ["accumulator holds 16 bytes, and the count needs 20", fold, [a, b, 5, F16, SUM, false]],
     ["source holds 7 bytes, and the count needs 8", fold, [a, b.subarray(9), 4, F16, SUM, false]],

@@ -1,6 +1,6 @@
 // Makes the calls that the checker is given.
 import { Collective, DataType, ReduceOp } from "../../../proto/api.js";
-import { elementBytes, isHalf, isReduction } from "../../../proto/elements.js";
+import { accumulatorBytes, elementBytes, isReduction } from "../../../proto/elements.js";
 import { Signature, type Tuning } from "../../../proto/internal.js";
 import { SMALL_BUFFER_BYTES } from "../../../proto/limits.js";
 import type { Case, Placing } from "./model.js";
@@ -67,7 +67,7 @@ export function drawCase(
   const reduces = isReduction(collective);
   const op = reduces ? random.pick([ReduceOp.SUM, ReduceOp.AVERAGE, ReduceOp.MINLOC]) : ReduceOp.UNSPECIFIED;
   const chunkBytes = elementBytes(type) === 8 ? random.pick([64, 64, 192]) : 64;
-  const chunk = chunkBytes / (reduces && isHalf(type) ? 4 : elementBytes(type));
+  const chunk = chunkBytes / (reduces ? accumulatorBytes(type, op) : elementBytes(type));
   const row = collective === Collective.ALLREDUCE ? chunk * new Set(engineIds).size : chunk;
   const whole = (count: number) => (op === ReduceOp.MINLOC ? count + (count % 2) : count);
   const count = whole(countOf({ size, chunk, row }));

@@ -1,7 +1,7 @@
 // What steps do to slots and to the ranks' memory, on symbols. It refuses whatever real memory would get wrong.
 import type { Compute, Copy, Duplicate } from "../../../core/schedules/schedule.js";
 import { SLOTS_PER_PASS } from "../../../core/schedules/schedule.js";
-import { elementBytes, isHalf, isPairOp } from "../../../proto/elements.js";
+import { accumulatorBytes, elementBytes, isPairOp } from "../../../proto/elements.js";
 import type { Buffers, Case } from "./model.js";
 import { indexOf, symbolOf, termOf, Terms } from "./symbols.js";
 
@@ -11,7 +11,7 @@ export function demand(condition: unknown, otherwise: string): asserts condition
 
 export const UNWRITTEN = -1;
 
-/** Elements in a slot or a message. `wide` ones are f16 or bf16 held as f32. */
+/** Elements in a slot or a message. `wide` ones are in an accumulator that is wider than the type. */
 export interface Contents {
   readonly cells: number[];
   readonly wide: boolean;
@@ -54,7 +54,8 @@ export class Machine {
   readonly terms: Terms;
   readonly memories: Memory[];
   private readonly rawBytes: number;
-  private readonly isHalf: boolean;
+  private readonly wideBytes: number;
+  private readonly widens: boolean;
   private readonly isPairOp: boolean;
 
   constructor(
@@ -64,7 +65,8 @@ export class Machine {
   ) {
     this.terms = new Terms(buffers.length);
     this.rawBytes = elementBytes(signature.type);
-    this.isHalf = isHalf(signature.type);
+    this.wideBytes = accumulatorBytes(signature.type, signature.op);
+    this.widens = this.wideBytes > this.rawBytes;
     this.isPairOp = isPairOp(signature.op);
     this.memories = buffers.map(({ inputCount, output, inputStart = 0, outputStart = 0 }, rank) => {
       const outputCount = output.reduce((sum, { count }) => sum + count, 0);
@@ -80,11 +82,11 @@ export class Machine {
   }
 
   bytesOf({ cells, wide }: Contents) {
-    return cells.length * (wide ? 4 : this.rawBytes);
+    return cells.length * (wide ? this.wideBytes : this.rawBytes);
   }
 
   slice({ cells, wide }: Contents, at: number, bytes: number): Contents {
-    const [start, end] = this.range(at, bytes, cells.length, wide ? 4 : this.rawBytes);
+    const [start, end] = this.range(at, bytes, cells.length, wide ? this.wideBytes : this.rawBytes);
     return { cells: cells.slice(start, end), wide };
   }
 
@@ -129,13 +131,13 @@ export class Machine {
     } else if (step.kind === "finish") {
       cells.forEach((cell, at) => (cells[at] = symbolOf(terms.finish(termOf(cell), step.ranks), indexOf(cell))));
     }
-    slots.set(step.slot, { cells, wide: this.isHalf && step.kind !== "finish" });
+    slots.set(step.slot, { cells, wide: this.widens && step.kind !== "finish" });
   }
 
   private operand(slots: Slots, slot: number, count: number, isAccumulator: boolean) {
     const { wide } = slots.get(slot);
-    demand(wide === (isAccumulator && this.isHalf), "raw elements and an accumulator confused");
-    const { cells } = slots.read(slot, count * (wide ? 4 : this.rawBytes));
+    demand(wide === (isAccumulator && this.widens), "raw elements and an accumulator confused");
+    const { cells } = slots.read(slot, count * (wide ? this.wideBytes : this.rawBytes));
     demand(!cells.some((cell) => this.terms.finished(termOf(cell))), "arithmetic on a finished result");
     if (this.isPairOp) {
       const isPaired = (cell: number, at: number) => at % 2 === 1 || (cell % 2 === 0 && cells[at + 1] === cell + 1);

@@ -1,0 +1,59 @@
+// Averages of integers. The sum is kept in a type that it cannot overflow, so the result is exact.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels.h"
+#include "vector.h"
+
+namespace offramp {
+namespace {
+
+template <class Raw, class Sum>
+struct Average {
+  // Runs backwards, so that it overwrites only what it has read.
+  static void Widen(uint8_t* slot, size_t count) {
+    for (size_t i = count; i-- > 0;) Store(slot + i * sizeof(Sum), static_cast<Sum>(Load<Raw>(slot + i * sizeof(Raw))));
+  }
+
+  static void Fold(uint8_t* sums, const uint8_t* source, size_t count, bool partial) {
+    partial ? Add<Sum>(sums, source, count) : Add<Raw>(sums, source, count);
+  }
+
+  // Neither instruction set divides vectors of integers. Dividing in a float with bits to spare truncates to the same
+  // quotient, and is faster. There is no such float for the wider sums.
+  static void Finish(uint8_t* slot, size_t count, uint32_t ranks) {
+    using Quotient = std::conditional_t<sizeof(Raw) <= 2, double, Sum>;
+    for (size_t i = 0; i < count; i++) {
+      const Quotient mean = static_cast<Quotient>(Load<Sum>(slot + i * sizeof(Sum))) / static_cast<Quotient>(ranks);
+      Store(slot + i * sizeof(Raw), static_cast<Raw>(static_cast<Sum>(mean)));
+    }
+  }
+
+ private:
+  // Wraps, as a partial sum is a peer's word.
+  template <class Source>
+  static void Add(uint8_t* __restrict sums, const uint8_t* __restrict source, size_t count) {
+    for (size_t i = 0; i < count; i++, sums += sizeof(Sum), source += sizeof(Source)) {
+      Sum sum;
+      __builtin_add_overflow(Load<Sum>(sums), static_cast<Sum>(Load<Source>(source)), &sum);
+      Store(sums, sum);
+    }
+  }
+};
+
+// Calls `use` with the Average of an integer type.
+template <class Use>
+void WithAverage(Type type, Use use) {
+  if (type == Type::kI8) use(Average<int8_t, int32_t>());
+  if (type == Type::kU8) use(Average<uint8_t, int32_t>());
+  if (type == Type::kI16) use(Average<int16_t, int32_t>());
+  if (type == Type::kU16) use(Average<uint16_t, int32_t>());
+  if (type == Type::kI32) use(Average<int32_t, int64_t>());
+  if (type == Type::kU32) use(Average<uint32_t, int64_t>());
+  if (type == Type::kI64) use(Average<int64_t, __int128>());
+  if (type == Type::kU64) use(Average<uint64_t, __int128>());
+}
+
+}  // namespace
+}  // namespace offramp
