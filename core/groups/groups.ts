@@ -106,7 +106,8 @@ export class Groups {
     const { rank, table } = parent;
     parent.end(new OfframpError("ABORTED", `rank ${rank} is shrinking the group; call shrink too`, { ranks: [rank] }));
     const candidates = table.seats.map((_, candidate) => candidate);
-    const request = { candidates, shrink: true, allowMinority, unconfirmed: parent.successor?.ranks };
+    const earlier = parent.successor;
+    const request = { candidates, shrink: true, allowMinority, unconfirmed: earlier?.ranks };
     let seated = false;
     const onSeated = ({ parentRanks }: Seating): void => {
       // It may already have been reported as having no vote.
@@ -124,7 +125,7 @@ export class Groups {
         return membership;
       } catch (error) {
         // Either the rendezvous said so or this rank never became ready, so no rank has that group.
-        if (seated && !wait.signal.aborted && asOfframpError(error).code === "PEER_LOST") parent.successor = undefined;
+        if (seated && !wait.signal.aborted && asOfframpError(error).code === "PEER_LOST") parent.successor = earlier;
         // It was lost while the survivors gathered, and they all move on to the next.
         if (seated || !isUnavailable(error)) throw error;
       }
@@ -142,7 +143,7 @@ export class Groups {
 
   roster(id: string): Roster {
     const members = [...(this.members.get(id) ?? [])];
-    const gone = members.filter(({ available, successor }) => !available && !successor);
+    const gone = members.filter(({ available, keepsVote }) => !available && !keepsVote);
     return {
       ranks: members.filter(({ available }) => available).map(({ rank }) => rank),
       departed: [...this.departures.of(id), ...gone.map(({ rank }) => rank)],
@@ -240,6 +241,8 @@ export class Groups {
       );
       return joiner.seated!;
     } catch (error) {
+      // Others may have this group. The rank may shrink the old one again, so it must still count against them here.
+      if (joiner.seated && parent?.shrink) joiner.seated.mayRetryShrink = true;
       void joiner.seated?.leave(reasonToLeave(joiner.seated, renumber(asOfframpError(error), fromParent)));
       throw error;
     } finally {
@@ -258,7 +261,7 @@ export class Groups {
       },
       left: () => {
         if (!group.delete(membership)) return;
-        if (!membership.successor) this.departures.add(id, rank);
+        if (!membership.keepsVote) this.departures.add(id, rank);
         if (group.size === 0) this.members.delete(id);
       },
     });

@@ -60,6 +60,8 @@ export class Membership implements PortUser {
   recall: (() => void) | undefined;
   /** The ranks of the group that a shrink has put this one in. Until `formed`, it is unknown whether that group exists. */
   successor: { readonly ranks: number[]; formed: boolean } | undefined;
+  /** Set if the shrink that gave it this seat failed. */
+  mayRetryShrink = false;
   private tickets = 0;
   private readonly pending = new Map<number, Pending>();
   /** Their sequence numbers, by ticket. */
@@ -93,6 +95,11 @@ export class Membership implements PortUser {
   /** Whether it can still take part in a split or a shrink. */
   get available(): boolean {
     return !this.lost && !this.leaving && !this.successor?.formed;
+  }
+
+  /** Whether the rank may go on in another group, and so counts towards this one's quorum even once it has left. */
+  get keepsVote(): boolean {
+    return this.successor !== undefined || this.mayRetryShrink;
   }
 
   /** Resolves once the engine is ready for calls. The engine's own deadlines, or its silence, bound the wait. */
