@@ -3,13 +3,14 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
+#include <memory>
 #include <vector>
-
-#include "calls.h"
 
 namespace shim {
 
-// For one kind of collective on one communicator.
+// For one kind of collective in one group.
+template <class Call>
 class Backoff {
  public:
   // False while the outcomes that settle the next call are not in.
@@ -40,10 +41,11 @@ class Backoff {
 
  private:
   static constexpr size_t kRun = 4;
-  static constexpr int kShortestPause = 16, kLongestPause = 4096;
+  // Pauses grow without real limit, as an agent keeps only so many refusals for the other ranks to reach.
+  static constexpr int64_t kShortestPause = 16, kLongestPause = int64_t{1} << 60;
 
   std::vector<std::shared_ptr<Call>> offered_;
-  int pause_ = 0, skips_ = 0;
+  int64_t pause_ = 0, skips_ = 0;
 };
 
 }  // namespace shim

@@ -7,8 +7,6 @@
 #include <thread>
 #include <vector>
 
-#include "backoff.h"
-
 namespace shim {
 namespace {
 
@@ -24,8 +22,7 @@ struct Flights {
   bool has_courier = false;
 
   static bool may_start(const Call& call) {
-    auto& window = call.group->window;
-    return window.size() < kMaxInFlight && (!call.backoff || call.backoff->is_known());
+    return call.group->window.size() < kMaxInFlight && call.backoff->is_known();
   }
 
   void launch(const std::shared_ptr<Call>& call) {
@@ -42,7 +39,6 @@ struct Flights {
     const std::shared_ptr<Group> group = std::move(call.group);
     if (group && outcome.code != OFFRAMP_OK && !outcome.is_for_mpi()) group->failed = true;
     call.outcome = std::move(outcome);
-    call.backoff.reset();
     call.done = true;
     while (group && !group->window.empty() && group->window.front()->done) group->window.pop_front();
   }
@@ -88,15 +84,23 @@ struct Flights {
 
 }  // namespace
 
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome(offramp_request**)> start,
-                             std::shared_ptr<Backoff> backoff) {
+std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> start) {
+  auto call = std::make_shared<Call>();
+  call->start = std::move(start);
+  auto& flights = lasting<Flights>();
+  std::lock_guard lock(flights.mutex);
+  flights.launch(call);
+  return call;
+}
+
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::function<Outcome(offramp_request**)> start) {
   auto call = std::make_shared<Call>();
   call->group = group;
   call->start = std::move(start);
-  call->backoff = std::move(backoff);
+  call->backoff = &group->backoffs[static_cast<int>(kind)];
   auto& flights = lasting<Flights>();
   std::lock_guard lock(flights.mutex);
-  if (!group || (group->backlog.empty() && Flights::may_start(*call))) {
+  if (group->backlog.empty() && Flights::may_start(*call)) {
     flights.launch(call);
   } else {
     group->backlog.push_back(call);
@@ -106,7 +110,8 @@ std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome
   return call;
 }
 
-bool would_skip(Group& group, Backoff& backoff) {
+bool would_skip(Group& group, Kind kind) {
+  auto& backoff = group.backoffs[static_cast<int>(kind)];
   std::lock_guard lock(lasting<Flights>().mutex);
   return group.backlog.empty() && backoff.is_known() && backoff.skips_next();
 }

@@ -7,13 +7,17 @@
 #include <functional>
 #include <memory>
 
+#include "backoff.h"
 #include "shim.h"
 
 namespace shim {
 
 using namespace std::chrono_literals;
 
-class Backoff;
+// The collectives that are offloaded.
+enum class Kind { kAllreduce, kReduce, kBcast, kAllgather, kAlltoall, kAlltoallv, kReduceScatter };
+constexpr int kKinds = static_cast<int>(Kind::kReduceScatter) + 1;
+
 struct Call;
 
 // Left once nothing refers to it: no communicator, and no call.
@@ -25,26 +29,29 @@ struct Group {
   std::atomic<bool> failed = false;
   // The oldest call that is not done and those started since, and the calls that have yet to start.
   std::deque<std::shared_ptr<Call>> window, backlog;
+  // By kind.
+  Backoff<Call> backoffs[kKinds];
 };
 
 struct Call {
   // Null for a join.
   std::shared_ptr<Group> group;
   std::function<Outcome(offramp_request**)> start;
-  // Null unless it is a collective.
-  std::shared_ptr<Backoff> backoff;
+  // One of its group's.
+  Backoff<Call>* backoff = nullptr;
 
   std::atomic<bool> done = false;
   Outcome outcome;
-  // By a join or a split.
+  // By a join.
   std::shared_ptr<Group> made;
 };
 
 // Never waits. The call starts in its turn, whatever the program does next.
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, std::function<Outcome(offramp_request**)> start,
-                             std::shared_ptr<Backoff> backoff = nullptr);
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::function<Outcome(offramp_request**)> start);
+// Starts at once.
+std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> start);
 // Whether a call submitted now is sure not to be offered.
-bool would_skip(Group& group, Backoff& backoff);
+bool would_skip(Group& group, Kind kind);
 // Takes what the agent has sent, and marks calls as done.
 void advance();
 // Sleeps until the agent sends something, for `longest` at most.

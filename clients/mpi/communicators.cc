@@ -21,8 +21,6 @@ using Attribute = std::shared_ptr<Communicator>;
 int keyval = MPI_KEYVAL_INVALID;
 char own_address[256];
 std::atomic<int64_t> groups_led;
-// What MPI_Comm_idup is about to copy to its new communicator, which may not be touched until it completes.
-thread_local Attribute bequest;
 
 // The groups of freed communicators. Libraries duplicate and free in loops, and a join takes milliseconds.
 struct Spares {
@@ -42,25 +40,18 @@ struct Spares {
     if (found == all.end()) return nullptr;
     Attribute spare = *found;
     all.erase(found);
-    return spare->formation->made->failed ? nullptr : spare;
+    return spare->group->failed ? nullptr : spare;
   }
 };
-
-int on_copy(MPI_Comm, int, void*, void*, void* copy, int* copied) {
-  *copied = bequest != nullptr;
-  if (bequest) *static_cast<Attribute**>(copy) = new Attribute(std::move(bequest));
-  return MPI_SUCCESS;
-}
 
 int on_free(MPI_Comm, int, void* value, void*) {
   const std::unique_ptr<Attribute> attribute(static_cast<Attribute*>(value));
   (*attribute)->freed = true;
-  if (!(*attribute)->id) return MPI_SUCCESS;
   // Only the group is kept.
   const auto spare = std::make_shared<Communicator>();
   spare->id = (*attribute)->id;
   spare->world_ranks = (*attribute)->world_ranks;
-  spare->formation = (*attribute)->formation;
+  spare->group = (*attribute)->group;
   lasting<Spares>().keep(spare);
   return MPI_SUCCESS;
 }
@@ -74,8 +65,7 @@ std::shared_ptr<Call> join(const std::string& name, int rank, int size, const ch
   options.rendezvous = rendezvous;
   options.timeout_ms = kJoinTimeoutMs;
   options.call_timeout_ms = OFFRAMP_FOREVER;
-  // A join starts at once.
-  return submit(nullptr, [&](auto request) { return outcome_of(offramp_join(client, &options, request)); });
+  return submit_join([&](auto request) { return outcome_of(offramp_join(client, &options, request)); });
 }
 
 // Empty if some belong to another job, which may have no shim. Every member then sees such a stranger.
@@ -101,7 +91,7 @@ bool vote_on_group(MPI_Comm comm, Communicator& made, std::string& complaint) {
   if (most[2] == made.rank) complaint = kNoRoom;
   if (id != 0 && most[0] == -most[1]) {
     made.id = id;
-    made.formation = spare->formation;
+    made.group = spare->group;
   }
   return most[2] < 0;
 }
@@ -117,17 +107,18 @@ bool join_group(MPI_Comm comm, Communicator& made, std::string& complaint) {
   const std::string name =
       comm == MPI_COMM_WORLD ? "world" : "comm " + std::to_string(leader) + "." + std::to_string(meeting.number);
   made.id = meeting.number * (int64_t{1} << 24) + leader;
-  made.formation = join(name, made.rank, made.size, meeting.rendezvous);
+  const std::shared_ptr<Call> formation = join(name, made.rank, made.size, meeting.rendezvous);
 
   // The least vote wins: a rank that has failed, else one that is still joining.
   const int joining = made.size, joined = made.size + 1;
   int vote = joining;
   while (vote == joining) {
-    vote = !await(*made.formation, kVoteInterval) ? joining : made.formation->made ? joined : made.rank;
+    vote = !await(*formation, kVoteInterval) ? joining : formation->made ? joined : made.rank;
     if (real.Allreduce(MPI_IN_PLACE, &vote, 1, MPI_INT, MPI_MIN, comm) != MPI_SUCCESS) vote = -1;
   }
-  if (vote == made.rank) complaint = made.formation->outcome.message;
-  if (vote != joined) cancel(*made.formation);
+  if (vote == made.rank) complaint = formation->outcome.message;
+  if (vote != joined) cancel(*formation);
+  made.group = formation->made;
   return vote == joined;
 }
 
@@ -142,13 +133,14 @@ bool adopt(MPI_Comm comm, std::string& complaint) {
   made->world_ranks = world_ranks_of(comm, made->size);
   if (made->world_ranks.empty()) return true;
   if (!vote_on_group(comm, *made, complaint)) return false;
-  if (!made->formation && !join_group(comm, *made, complaint)) return false;
+  if (!made->group && !join_group(comm, *made, complaint)) return false;
   if (!(made->fallback = Fallback::create(comm))) return false;
   PMPI_Comm_set_attr(comm, keyval, new Attribute(made));
   return true;
 }
 
-// Every blocking constructor returns its communicator in its last argument.
+// Every blocking constructor returns its communicator in its last argument. MPI_Comm_idup is not among them: ranks
+// could not vote there, and a second one for the fallback could deadlock with the program's next constructor.
 template <auto function, class... Arguments>
 int construct(Arguments... arguments) {
   if (client) Fallback::free_unused();
@@ -160,31 +152,6 @@ int construct(Arguments... arguments) {
   if (!complaint.empty() && !warned.exchange(true)) {
     fprintf(stderr, "offramp: a new communicator runs on plain MPI: %s\n", complaint.c_str());
   }
-  return code;
-}
-
-// Ranks cannot vote here without blocking, so the group is split in its turn, which has one outcome for all.
-template <auto function, class... Arguments>
-int duplicate(MPI_Comm comm, Arguments... arguments) {
-  const Attribute parent = client && comm != MPI_COMM_NULL ? find_communicator(comm) : nullptr;
-  if (!parent) return (real.*function)(comm, arguments...);
-  Fallback::free_unused();
-  const auto child = std::make_shared<Communicator>();
-  child->rank = parent->rank;
-  child->size = parent->size;
-  child->formation = parent->formation;
-  if (const auto group = parent->formation->made) {
-    child->formation = submit(group, [handle = group->handle, fits = Fallback::has_room()](auto request) -> Outcome {
-      if (fits) return outcome_of(offramp_split(handle, 0, 0, OFFRAMP_FOREVER, request));
-      offramp_refuse(handle, OFFRAMP_BARRIER, OFFRAMP_RESOURCE_EXHAUSTED, kNoRoom);
-      return {OFFRAMP_RESOURCE_EXHAUSTED, kNoRoom, true};
-    });
-  }
-  parent->fallback->follow_errors_of(comm);
-  child->fallback = parent->fallback->duplicate(child->formation);
-  bequest = child;
-  const int code = (real.*function)(comm, arguments...);
-  bequest.reset();
   return code;
 }
 
@@ -200,7 +167,7 @@ Outcome find_own_agent(int rank, std::string& link) {
 }
 
 bool adopt_world(std::string& complaint) {
-  PMPI_Comm_create_keyval(on_copy, on_free, &keyval, nullptr);
+  PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_free, &keyval, nullptr);
   return adopt(MPI_COMM_WORLD, complaint);
 }
 
@@ -208,11 +175,7 @@ std::shared_ptr<Communicator> find_communicator(MPI_Comm comm) {
   Attribute* attribute;
   int found = 0;
   if (PMPI_Comm_get_attr(comm, keyval, &attribute, &found) != MPI_SUCCESS || !found) return nullptr;
-  // This is short, and needs nothing of the other ranks' programs: MPI_Comm_idup has completed, so all have started it.
-  const Call& formation = *(*attribute)->formation;
-  await(formation);
-  // A refusal reaches every rank. A loss may not, so calls must fail with it.
-  return formation.outcome.code == OFFRAMP_RESOURCE_EXHAUSTED ? nullptr : *attribute;
+  return *attribute;
 }
 
 void hook_communicators(Mpi& hooks) {
@@ -228,10 +191,6 @@ void hook_communicators(Mpi& hooks) {
   hooks.Graph_create = construct<&Mpi::Graph_create>;
   hooks.Dist_graph_create = construct<&Mpi::Dist_graph_create>;
   hooks.Dist_graph_create_adjacent = construct<&Mpi::Dist_graph_create_adjacent>;
-  hooks.Comm_idup = duplicate<&Mpi::Comm_idup>;
-#if HAS_MPI(4, 0)
-  hooks.Comm_idup_with_info = duplicate<&Mpi::Comm_idup_with_info>;
-#endif
 }
 
 }  // namespace shim

@@ -12,8 +12,6 @@ namespace {
 
 // MPICH has 2,048 communicators in all, and most must stay the program's.
 constexpr int kMaxFallbacks = 256;
-// Only a program that has left a collective unmatched waits this long.
-constexpr auto kFinalizeTimeout = 10s;
 
 struct Fallbacks {
   // Guards these two, and every one's list of steps.
@@ -28,14 +26,14 @@ struct Fallbacks {
 
 }  // namespace
 
-Fallback::Fallback() { lasting<Fallbacks>().count++; }
+Fallback::Fallback(MPI_Comm comm) : comm_(comm) { lasting<Fallbacks>().count++; }
 
 // It may run inside MPI's progress engine, or after MPI_Finalize.
 Fallback::~Fallback() {
   auto& all = lasting<Fallbacks>();
   all.count--;
   std::lock_guard lock(all.mutex);
-  if (comm_ != MPI_COMM_NULL) all.unused.push_back(comm_);
+  all.unused.push_back(comm_);
 }
 
 bool Fallback::has_room() { return lasting<Fallbacks>().count < kMaxFallbacks; }
@@ -55,32 +53,12 @@ std::shared_ptr<Fallback> Fallback::create(MPI_Comm comm) {
   // MPI_Comm_dup would run the program's attribute callbacks.
   const int code = real.Comm_create(comm, everyone, &made);
   PMPI_Group_free(&everyone);
-  if (code != MPI_SUCCESS) return nullptr;
-  const auto fallback = std::make_shared<Fallback>();
-  fallback->comm_ = made;
-  return fallback;
-}
-
-std::shared_ptr<Fallback> Fallback::duplicate(std::shared_ptr<Call> split) {
-  const auto child = std::make_shared<Fallback>();
-  const auto settled = std::make_shared<std::atomic<bool>>(false);
-  child->enqueue([settled] { return settled->load(); });
-  // Later steps wait for its end, as Open MPI confuses the messages of MPI_Comm_idup with those of other collectives.
-  enqueue([=, request = MPI_Request{MPI_REQUEST_NULL}, made = MPI_Comm{MPI_COMM_NULL}]() mutable {
-    if (!split->done) return false;
-    if (request == MPI_REQUEST_NULL && split->outcome.code != OFFRAMP_RESOURCE_EXHAUSTED) {
-      real.Comm_idup(comm_, &made, &request);
-    }
-    if (request != MPI_REQUEST_NULL && !test_within_progress(&request)) return false;
-    child->comm_ = made;
-    return *settled = true;
-  });
-  return child;
+  return code == MPI_SUCCESS ? std::make_shared<Fallback>(made) : nullptr;
 }
 
 void Fallback::follow_errors_of(MPI_Comm comm) {
   MPI_Errhandler handler;
-  if (comm_ == MPI_COMM_NULL || PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS) return;
+  if (PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS) return;
   PMPI_Comm_set_errhandler(comm_, handler);
   PMPI_Errhandler_free(&handler);
 }
@@ -126,17 +104,16 @@ void Fallback::take_all_steps() {
   all.stepping = false;
 }
 
-void Fallback::nap() {
-  int found;
-  PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
-  doze(100us);
-  advance();
-  take_all_steps();
+void Fallback::await_idle() const {
+  for (int found; !is_idle(); take_all_steps()) {
+    // Keeps MPI's own messages moving.
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &found, MPI_STATUS_IGNORE);
+    doze(100us);
+    advance();
+  }
 }
 
-void Fallback::finish_all_steps() {
-  const auto end = std::chrono::steady_clock::now() + kFinalizeTimeout;
-  while (any_has_steps() && std::chrono::steady_clock::now() < end) nap();
+void Fallback::abandon_all_steps() {
   auto& all = lasting<Fallbacks>();
   std::lock_guard lock(all.mutex);
   // What is left is leaked, as its calls may be pending.

@@ -22,10 +22,8 @@ class Fallback : public std::enable_shared_from_this<Fallback> {
   static void free_unused();
   // Collective and blocking. Null if MPI fails.
   static std::shared_ptr<Fallback> create(MPI_Comm comm);
-  // For MPI_Comm_idup. It never gets a communicator if `split` is refused.
-  std::shared_ptr<Fallback> duplicate(std::shared_ptr<Call> split);
 
-  Fallback();
+  explicit Fallback(MPI_Comm comm);
   ~Fallback();
 
   // Makes its errors go where those of `comm` now do.
@@ -33,22 +31,21 @@ class Fallback : public std::enable_shared_from_this<Fallback> {
   void enqueue(Step step);
   // Whether a call may start on it now.
   bool is_idle() const { return step_count_ == 0; }
-  // Null while MPI is making it.
+  // Returns once it is. It needs the other ranks to have started the calls so far.
+  void await_idle() const;
   MPI_Comm comm() const { return comm_; }
 
   static bool any_has_steps() { return all_step_count_ > 0; }
   // Does what can be done of every one's steps, and never waits.
   static void take_all_steps();
-  // One turn of a wait for steps, which keeps the agent's answers and MPI's messages moving.
-  static void nap();
-  // Before MPI_Finalize.
-  static void finish_all_steps();
+  // Before MPI_Finalize. Steps are left only if the program has left a collective unfinished.
+  static void abandon_all_steps();
 
  private:
   void take_steps();
 
   static inline std::atomic<size_t> all_step_count_;
-  std::atomic<MPI_Comm> comm_ = MPI_COMM_NULL;
+  const MPI_Comm comm_;
   std::list<Step> steps_;
   std::atomic<size_t> step_count_ = 0;
 };

@@ -35,7 +35,7 @@
   X(Reduce_scatter_block##c, 6) X(Ireduce_scatter_block##c, 7)
 
 #if HAS_MPI(4, 0)
-#define SINCE_4_0(X) COLLECTIVES(X, _c) TRANSFERS(X, _c) X(Comm_idup_with_info, 4)
+#define SINCE_4_0(X) COLLECTIVES(X, _c) TRANSFERS(X, _c)
 #else
 #define SINCE_4_0(X)
 #endif
@@ -50,7 +50,7 @@
   X(Init, 2) X(Init_thread, 4) X(Finalize, 0) X(Alloc_mem, 3) X(Free_mem, 1) \
   X(Wait, 2) X(Waitall, 3) X(Waitany, 4) X(Waitsome, 5) \
   X(Test, 3) X(Testall, 4) X(Testany, 5) X(Testsome, 5) X(Request_get_status, 3) \
-  X(Comm_dup, 2) X(Comm_dup_with_info, 3) X(Comm_idup, 3) X(Comm_split, 4) X(Comm_split_type, 5) \
+  X(Comm_dup, 2) X(Comm_dup_with_info, 3) X(Comm_split, 4) X(Comm_split_type, 5) \
   X(Comm_create, 3) X(Comm_create_group, 4) X(Intercomm_merge, 3) X(Cart_create, 6) X(Cart_sub, 3) \
   X(Graph_create, 6) X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10) \
   COLLECTIVES(X, ) POINT_TO_POINT(X) SINCE_4_0(X) SINCE_4_1(X)

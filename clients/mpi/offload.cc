@@ -11,14 +11,12 @@ offramp_collective collective_of(Kind kind) {
 }
 
 std::shared_ptr<Call> submit_refusal(Communicator& communicator, Kind kind, Outcome refusal) {
-  const std::shared_ptr<Group> group = communicator.formation->made;
-  // Then the failure to make the group is this call's too.
-  if (!group) return communicator.formation;
+  const std::shared_ptr<Group>& group = communicator.group;
   const auto start = [kind, refusal = std::move(refusal), handle = group->handle](auto) {
     offramp_refuse(handle, collective_of(kind), refusal.code, refusal.message.c_str());
     return refusal;
   };
-  return submit(group, start, communicator.backoff_of(kind));
+  return submit(group, kind, start);
 }
 
 }  // namespace
@@ -30,7 +28,7 @@ std::shared_ptr<Call> refuse(Communicator& communicator, Kind kind) {
 Offload::Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Collective collective, MpiCall in_mpi,
                  std::optional<Reason> refusal)
     : comm_(comm), communicator_(std::move(communicator)), refusal_(refusal) {
-  call_ = refusal || !communicator_->formation->made ? refuse(*communicator_, collective.kind) : offer(collective);
+  call_ = refusal ? refuse(*communicator_, collective.kind) : offer(collective);
   rerun_->start = std::move(in_mpi);
   Fallback* const fallback = communicator_->fallback.get();
   fallback->enqueue([fallback, call = call_, rerun = rerun_] {
@@ -53,14 +51,14 @@ std::shared_ptr<Call> Offload::offer(Collective& collective) {
     failure.culprit = communicator_->rank;
     return submit_refusal(*communicator_, collective.kind, std::move(failure));
   }
-  const std::shared_ptr<Group> group = communicator_->formation->made;
+  const std::shared_ptr<Group>& group = communicator_->group;
   auto start = [call, handle = group->handle, counts = std::move(collective.counts),
                 receive_counts = std::move(collective.receive_counts)](auto request) mutable {
     if (!counts.empty()) call.counts = counts.data();
     if (!receive_counts.empty()) call.receive_counts = receive_counts.data();
     return outcome_of(offramp_start(handle, &call, request));
   };
-  return submit(group, std::move(start), communicator_->backoff_of(collective.kind));
+  return submit(group, collective.kind, std::move(start));
 }
 
 // Points `call` at the program's own memory where it can, and else at staging.
@@ -148,10 +146,8 @@ void Offload::count() const {
 int Offload::raise() const {
   // MPI has called the error handler itself.
   if (is_with_mpi()) return rerun_->code;
-  if (!communicator_->freed) return raise_error(comm_, call_->outcome);
-  // It has the handler that the freed communicator had.
-  const MPI_Comm heir = communicator_->fallback->comm();
-  return raise_error(heir == MPI_COMM_NULL ? MPI_COMM_WORLD : heir, call_->outcome);
+  // The fallback has the handler that a freed communicator had.
+  return raise_error(communicator_->freed ? communicator_->fallback->comm() : comm_, call_->outcome);
 }
 
 }  // namespace shim

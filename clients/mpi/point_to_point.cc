@@ -23,21 +23,20 @@ int send(Arguments... arguments) {
   return code ? code : wait(&request, MPI_STATUS_IGNORE);
 }
 
-template <auto start, class Count>
+// By a probe, as the error of a request would go to the handler of MPI_COMM_WORLD.
+template <auto function, class Count>
 int receive(void* data, Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Status* status) {
-  // A request for it has another status in some versions.
-  if (source == MPI_PROC_NULL) return real.Recv(data, 0, type, source, tag, comm, status);
-  MPI_Request request;
-  const int code = start(data, count, type, source, tag, comm, &request);
-  return code ? code : wait(&request, status);
+  int code = MPI_SUCCESS, found;
+  spin_with_progress([&] { return (code = real.Iprobe(source, tag, comm, &found, MPI_STATUS_IGNORE)) || found; });
+  return code ? code : (real.*function)(data, count, type, source, tag, comm, status);
 }
 
-template <auto start_send, auto start_receive, class Count>
+template <auto start_send, auto receive_function, class Count>
 int exchange(const void* sent, Count send_count, MPI_Datatype send_type, int target, int send_tag, void* data,
              Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Status* status) {
   MPI_Request sending;
   if (const int code = start_send(sent, send_count, send_type, target, send_tag, comm, &sending)) return code;
-  const int receive_code = receive<start_receive>(data, count, type, source, tag, comm, status);
+  const int receive_code = receive<receive_function>(data, count, type, source, tag, comm, status);
   const int send_code = wait(&sending, MPI_STATUS_IGNORE);
   return receive_code ? receive_code : send_code;
 }
@@ -52,7 +51,7 @@ int replace(void* data, int count, MPI_Datatype type, int target, int send_tag, 
   std::vector<char> packed(bytes);
   int end = 0;
   if (const int code = bytes ? PMPI_Pack(data, count, type, packed.data(), bytes, &end, comm) : 0) return code;
-  return exchange<PMPI_Isend, PMPI_Irecv>(packed.data(), end, MPI_PACKED, target, send_tag, data, count, type, source,
+  return exchange<PMPI_Isend, &Mpi::Recv>(packed.data(), end, MPI_PACKED, target, send_tag, data, count, type, source,
                                           tag, comm, status);
 }
 
@@ -91,8 +90,8 @@ struct Blocking<int (*Mpi::*)(Arguments...)> {
 #define HOOK_TRANSFERS(c)                         \
   HOOK_BLOCKING(Send##c, send<PMPI_Isend##c>);    \
   HOOK_BLOCKING(Ssend##c, send<PMPI_Issend##c>);  \
-  HOOK_BLOCKING(Recv##c, receive<PMPI_Irecv##c>); \
-  HOOK_BLOCKING(Sendrecv##c, exchange<PMPI_Isend##c, PMPI_Irecv##c>)
+  HOOK_BLOCKING(Recv##c, receive<&Mpi::Recv##c>); \
+  HOOK_BLOCKING(Sendrecv##c, exchange<PMPI_Isend##c, &Mpi::Recv##c>)
 
 void hook_point_to_point(Mpi& hooks) {
   HOOK_TRANSFERS();

@@ -50,13 +50,4 @@ void join_progress_engine() {}
 
 #endif
 
-bool test_within_progress(MPI_Request* request) {
-#if HAS_PROGRESS_CALLBACK && !defined(OPEN_MPI)
-  // MPICH's progress engine cannot be entered twice.
-  if (!MPIX_Request_is_complete(*request)) return false;
-#endif
-  int done = 0;
-  return real.Test(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done;
-}
-
 }  // namespace shim

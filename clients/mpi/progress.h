@@ -10,8 +10,6 @@ namespace shim {
 void join_progress_engine();
 // Hears the agent, and takes the fallbacks' steps. Cheap enough to call in a spin.
 void progress();
-// MPI_Test, for a step.
-bool test_within_progress(MPI_Request* request);
 
 // For an MPI that does not call us back. Repeats `test` while a fallback has steps. If it never returns true, the
 // caller may block.

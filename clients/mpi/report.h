@@ -43,7 +43,7 @@ inline std::string text_of(Reason reason) {
       "blocking, and OFFRAMP_MPI_BLOCKING is not 1",
       "below OFFRAMP_MPI_MIN_BYTES, which is ",
       "an op or a datatype that only MPI can reduce",
-      "alltoallv, and OFFRAMP_MPI_ALLTOALLV is 0",
+      "alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1",
       "a communicator that has no group on the DPUs",
       "invalid arguments",
       "a buffer that is not host memory",

@@ -2,11 +2,6 @@
 
 namespace shim {
 
-bool is_backing_off(const Communicator& communicator, Kind kind) {
-  const auto& group = communicator.formation->made;
-  return group && would_skip(*group, *communicator.backoff_of(kind));
-}
-
 bool is_aliased(const Collective& collective, int rank) {
   const char* const input = collective.input ? collective.input->first_byte() : nullptr;
   const char* const output = collective.output ? collective.output->first_byte() : nullptr;

@@ -20,8 +20,6 @@ struct Site {
   std::optional<Reason> refusal = std::nullopt;
 };
 
-// Whether it would be skipped after a run of refusals.
-bool is_backing_off(const Communicator& communicator, Kind kind);
 // Whether its input and its output start at one address. MPI forbids that, but not every MPI checks.
 bool is_aliased(const Collective& collective, int rank);
 
@@ -44,7 +42,7 @@ __attribute__((noinline)) Attempt route(const Site& site, Describe describe, InM
   Fallback& fallback = *communicator->fallback;
   fallback.follow_errors_of(site.comm);
   std::optional<Reason> refusal = site.refusal;
-  if (!refusal && is_backing_off(*communicator, site.kind)) refusal = kBackoff;
+  if (!refusal && would_skip(*communicator->group, site.kind)) refusal = kBackoff;
   if (refusal && fallback.is_idle()) return start_in_mpi(site, *communicator, *refusal, in_mpi(Borrow{}));
 
   Collective collective = describe(communicator->rank, communicator->size);
@@ -54,8 +52,9 @@ __attribute__((noinline)) Attempt route(const Site& site, Describe describe, InM
   };
   if (collective.root >= communicator->size || !both(&Buffer::is_valid)) return pass(kInvalid);
   if (!site.in_place && is_aliased(collective, communicator->rank)) {
-    while (!fallback.is_idle()) Fallback::nap();
-    return start_in_mpi(site, *communicator, kInvalid, in_mpi(Borrow{}));
+    if (!site.request) fallback.await_idle();
+    if (fallback.is_idle()) return start_in_mpi(site, *communicator, kInvalid, in_mpi(Borrow{}));
+    refusal = kInvalid;
   }
   if (!refusal && !both(&Buffer::is_host_memory)) refusal = kDevice;
   MpiCall kept = in_mpi(Keep{communicator->size});

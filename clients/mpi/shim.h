@@ -27,7 +27,8 @@ inline Mpi real;
 struct Settings {
   int64_t min_bytes = 256 * 1024;
   bool blocking = false;
-  bool alltoallv = true;
+  // Small ones are refused, which is safe in every program only if MPI calls us back: see progress.h.
+  bool alltoallv = HAS_PROGRESS_CALLBACK;
   bool tcp = false;
   bool report = false;
   // Keeps this run's groups apart from any other's.

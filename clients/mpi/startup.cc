@@ -1,6 +1,7 @@
 // MPI_Init, where ranks agree whether to offload at all, and MPI_Finalize.
 #include <cstring>
 
+#include "buffer.h"
 #include "communicators.h"
 #include "report.h"
 
@@ -23,6 +24,10 @@ void start_offloading() {
     own = find_own_agent(world_rank, link);
   } else {
     client = nullptr;
+  }
+  if (own.code == OFFRAMP_OK && !Buffer(&size, MPI_INT, 1).is_host_memory()) {
+    own = {OFFRAMP_PERMISSION_DENIED,
+           "it may not call process_vm_readv, by which the shim tells a GPU's memory from the host's"};
   }
   // There the host's agent sends every byte to the DPU, which costs the host more than MPI would.
   const bool on_tcp = link == "tcp" && !settings.tcp;
@@ -50,7 +55,7 @@ int initialize(Arguments... arguments) {
 }
 
 int finalize() {
-  Fallback::finish_all_steps();
+  Fallback::abandon_all_steps();
   Fallback::free_unused();
   // Before the rest, as it runs the program's callbacks, which may still call collectives.
   const int code = real.Finalize();

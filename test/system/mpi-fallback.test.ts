@@ -28,14 +28,17 @@ test.each([OPEN_MPI, MPICH])("$name decides whether one buffer may be both input
   const { stdout, stderr } = await succeeds(shimmed(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 }));
   expect(stdout).toBe(plain.stdout);
   expect(stdout).toMatch(/^call 0: error class [1-9].*\nsum: 3\n$/s);
-  expect(stderr).toContain("offramp: offloaded 1, passed through 5\nofframp:   5 passed through: invalid arguments\n");
+  const [offloaded, passed] = mpi === OPEN_MPI ? [2, 6] : [1, 5];
+  expect(stderr).toContain(
+    `offloaded ${offloaded}, passed through ${passed}\nofframp:   ${passed} passed through: invalid arg`,
+  );
 });
 
 test("communicators beyond the shim's limit stay with MPI", async () => {
   const { stdout, stderr } = await succeeds(shimmed(MPICH, ["-n", 2, await casesFor(MPICH), "crowd"]));
   expect(stdout).toBe((await succeeds(launch(lab(), MPICH, ["-n", 2, await casesFor(MPICH), "crowd"]))).stdout);
   expect(stderr).toMatch(/^offramp: a new communicator runs on plain MPI: .*256 communicators/);
-  expect(stderr).toContain("offramp: offloaded 2, passed through 2\n");
+  expect(stderr).toContain("offramp: offloaded 2, passed through 1\n");
 });
 
 test.each([OPEN_MPI, MPICH])("on $name, a rank without the shim ends the job and is named", async (mpi) => {
@@ -46,6 +49,24 @@ test.each([OPEN_MPI, MPICH])("on $name, a rank without the shim ends the job and
   expect(stderr.match(/offramp: rank \d+ has not loaded the shim/g)).toEqual([
     "offramp: rank 2 has not loaded the shim",
   ]);
+});
+
+test("by default, an alltoallv is offloaded only on an MPI that calls the shim back while it blocks", async () => {
+  const report = async (mpi: any) => {
+    const args = ["-n", 2, await casesFor(mpi), "collectives"];
+    return (await succeeds(shimmed(mpi, args, { OFFRAMP_MPI_ALLTOALLV: "" }))).stderr;
+  };
+  expect(await report(MPICH)).toContain("4 passed through: alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1");
+  expect(await report(OPEN_MPI)).not.toContain("alltoallv");
+});
+
+test("a rank that cannot tell a GPU's memory from the host's keeps the job on MPI, and says so", async () => {
+  const LD_PRELOAD = `${await shimOf(OPEN_MPI)}:${await compile("gcc", "forbidden.so", ["forbidden.c"], "-shared", "-fPIC")}`;
+  const { stdout, stderr } = await succeeds(
+    shimmed(OPEN_MPI, ["-n", 2, await troubleFor(OPEN_MPI), "late"], { LD_PRELOAD }),
+  );
+  expect(stdout).toContain("sum: 4");
+  expect(stderr).toMatch(/^offramp: running on plain MPI, because of rank 0: it may not call process_vm_readv/);
 });
 
 describe("a profiler that is linked into the program", () => {

@@ -41,7 +41,7 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
 
   test("requests, communicators and threads", async () => {
     const report = await compare(mpi, ["-n", 4, cases, "requests", "communicators", "threads"]);
-    expect(report).toContain("2 passed through: a communicator that has no group on the DPUs");
+    expect(report).toContain("4 passed through: a communicator that has no group on the DPUs");
   });
 
   // The report is not compared, as it counts the calls that MPI's own I/O makes.

@@ -29,6 +29,15 @@ int main(int argc, char** argv) {
     for (int to = 1; rank == 0 && to < size; to++) MPI_Send(&error, 1, MPI_INT, to, 0, world);
     if (!error) MPI_Wait(&request, MPI_STATUS_IGNORE);
   }
+#ifdef OPEN_MPI
+  // It accepts this one, which must return though the call before it waits for rank 1.
+  MPI_Request pending[2];
+  if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
+  MPI_Ibcast(other, kCount, MPI_INT, 0, world, &pending[0]);
+  MPI_Iallgather(data + rank * kCount, kCount, MPI_INT, data, kCount, MPI_INT, world, &pending[1]);
+  if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, world);
+  MPI_Waitall(2, pending, MPI_STATUSES_IGNORE);
+#endif
   for (int i = 0; i < kCount; i++) data[i] = rank + 1;
   MPI_Allreduce(MPI_IN_PLACE, data, kCount, MPI_INT, MPI_SUM, world);
   if (rank == 0) printf("sum: %d\n", data[kCount - 1]);

@@ -73,8 +73,12 @@ void nonblocking_duplicates() {
   MPI_Comm_idup(first, &second, &request), finish(&request);
   MPI_Comm_idup(first, &unused, &request), finish(&request);
   MPI_Comm_free(&unused);
-  use(first, "idup");
-  use(second, "idup of idup");
+  // Blocking constructors work after them, and on them.
+  MPI_Comm third;
+  MPI_Comm_split(second, 0, -rank, &third);
+  use(first, "idup", false);
+  use(second, "idup of idup", false);
+  use(third, "split of idup");
 }
 
 // Calls on two communicators start in opposite orders, and one communicator is freed while its call is pending.
@@ -134,14 +138,10 @@ void device_threads() { run_threads(rank == 1 ? kDevice : kOrdinary, passed); }
 
 // More communicators than the shim serves, which with MPI_COMM_WORLD is 256.
 void crowd() {
-  std::vector<MPI_Comm> comms(257);
-  MPI_Request request;
-  for (int i = 0; i < 256; i++) MPI_Comm_idup(MPI_COMM_WORLD, &comms[i], &request), finish(&request);
-  MPI_Comm_dup(MPI_COMM_WORLD, &comms[256]);
-  use(comms[256], "beyond the limit", false);
-  use(comms[255], "an idup beyond it", false);
+  std::vector<MPI_Comm> comms(256);
+  for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  use(comms[255], "beyond the limit", false);
   use(comms[254], "the last within it");
-  for (int i = 0; i < 254; i++) MPI_Comm_free(&comms[i]);
-  MPI_Comm_dup(MPI_COMM_WORLD, &comms[0]);
-  use(comms[0], "once there is room");
+  MPI_Comm_dup(MPI_COMM_WORLD, &comms[255]);
+  use(comms[255], "once there is room");
 }

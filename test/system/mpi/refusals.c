@@ -7,6 +7,7 @@
 
 enum { kCount = 512 };
 
+// None is freed, as its group would be used again, and would remember the refusals.
 static MPI_Comm fresh(void) {
   MPI_Comm comm;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
@@ -14,7 +15,8 @@ static MPI_Comm fresh(void) {
 }
 
 // Refused, offloaded and small calls are pending together. Their datatype and counts are gone before they start.
-static void interleaved(MPI_Comm comm) {
+static void interleaved(void) {
+  const MPI_Comm comm = fresh();
   enum { kCalls = 90 };
   double* data[kCalls];
   MPI_Request pending[kCalls];
@@ -39,7 +41,6 @@ static void interleaved(MPI_Comm comm) {
   static double all[kCalls][2 * kCount];
   for (int i = 0; i < kCalls; i++) memcpy(all[i], data[i], sizeof all[i]);
   record(all, sizeof all, "interleaved");
-  MPI_Comm_free(&comm);
 }
 
 // Only an MPI that calls the shim from its progress engine lets it act inside a barrier.
@@ -85,7 +86,6 @@ static void blocked(int way) {
   block(way, comm);
   finish(&request);
   record(data, kCount * sizeof *data, "blocked %d", way);
-  MPI_Comm_free(&comm);
 }
 
 // Each rank exchanges `count` elements with each, but for `idle`, which has nothing.
@@ -107,7 +107,6 @@ static void alltoallv_sizes(void) {
   for (int i = 0; i < 3; i++) exchange(comm, 1, -1, &passed);
   for (int i = 0; i < 16; i++) exchange(comm, kCount, -1, &passed);
   exchange(comm, kCount, -1, &offloaded);
-  MPI_Comm_free(&comm);
 }
 
 // Rank 0 starts more refused calls than an agent remembers, before rank 1 starts any.
@@ -123,16 +122,44 @@ static void far_ahead(void) {
   if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, comm);
   for (int i = 0; i < kCalls; i++) finish(&pending[i]);
   record(data, kCalls * kSmallCount * sizeof *data, "far ahead");
-  MPI_Comm_free(&comm);
+}
+
+// The shim must not change where the error of a blocking receive goes.
+static void truncated(void) {
+  MPI_Comm comm = fresh();
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  double* data = take_doubles(kCount, kOrdinary);
+  MPI_Request request;
+  int two[2] = {0}, error = MPI_ERR_TRUNCATE;
+  if (rank == 1) MPI_Ssend(two, 2, MPI_INT, 0, 0, comm);
+  MPI_Iallreduce(MPI_IN_PLACE, data, kCount, MPI_DOUBLE, MPI_SUM, comm, &request);
+  offloaded++;
+  if (rank == 0) MPI_Error_class(MPI_Recv(two, 1, MPI_INT, 1, 0, comm, MPI_STATUS_IGNORE), &error);
+  require(error == MPI_ERR_TRUNCATE, "a receive returns its error");
+  finish(&request);
+  free(data);
+}
+
+// Communicators that come and go share a group, and so its pauses. Else their refusals would swamp the agent.
+static void short_lived(void) {
+  int counts[size], offsets[size], data[2 * size];
+  for (int i = 0; i < size; i++) counts[i] = 1, offsets[i] = i, data[i] = rank;
+  for (int i = 0; i < 30; i++) {
+    MPI_Comm comm = fresh();
+    for (int j = 0; j < 4; j++)
+      RUN(passed, MPI_Ialltoallv, data, counts, offsets, MPI_INT, data + size, counts, offsets, MPI_INT, comm);
+    MPI_Comm_free(&comm);
+  }
+  // The group has had three runs of refusals, and is 28 calls into the third pause.
+  MPI_Comm comm = fresh();
+  exchange(comm, kCount, -1, &passed);
 }
 
 void refusals(void) {
-  MPI_Comm comm;
-  MPI_Request request;
-  interleaved(fresh());
-  MPI_Comm_idup(MPI_COMM_WORLD, &comm, &request), finish(&request);
-  interleaved(comm);
+  interleaved();
   for (int way = 0; way < kWays; way++) blocked(way);
+  truncated();
   alltoallv_sizes();
   far_ahead();
+  short_lived();
 }

@@ -7,7 +7,7 @@ import type { Lab } from "../../../cli/lab/lab.js";
 import { packagePath } from "../../../proto/versions.js";
 import { execute, launch } from "./launch.js";
 
-export const SETTINGS = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "1K" };
+export const SETTINGS = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "1K", OFFRAMP_MPI_ALLTOALLV: 1 };
 const CASES = ["cases", "collectives", "reductions", "datatypes", "requests", "memory", "refusals"];
 
 export const source = (file: string) => packagePath("test", "system", "mpi", file);
