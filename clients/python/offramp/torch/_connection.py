@@ -1,16 +1,23 @@
-"""The process's one client, and the thread that finishes asynchronous work."""
+"""The process's one client, and the thread that starts queued calls and finishes asynchronous ones."""
 
 import atexit
+import contextlib
+import math
 import os
 import select
+import sys
 import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
 
 from .._client import connect
 from .._errors import OfframpError
-from ._work import Work
+from ._call import COLLECTIVES, Call
+from ._queue import MAX_WAITING, Queue
 
 # The library notices a silent agent only while it is called this often.
-POLL_MS = 1000
+POLL_S = 1.0
 
 
 class Connection:
@@ -19,20 +26,30 @@ class Connection:
     def __init__(self) -> None:
         self.client = connect()
         self.pid = os.getpid()
-        # In the order in which they started.
-        self.pending: dict[Work, None] = {}
+        # Guards the queues, and is notified when a call has ended.
+        self.changed = threading.Condition()
+        # For the thread to run. They set futures, and so run the program's own code.
+        self.callbacks: deque[Callable[[], object]] = deque()
+        # Those with calls pending.
+        self._queues: dict[Queue, None] = {}
         self._session = self.client._session
         self._closed = False
-        self._descriptor = self._session.c.offramp_descriptor(self._session.handle)
-        if self._descriptor < 0:
+        descriptor = self._session.c.offramp_descriptor(self._session.handle)
+        if descriptor < 0:
             raise OfframpError("RESOURCE_EXHAUSTED", "this process has too many open files")
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
+        self._poll = select.poll()
+        self._poll.register(self._wake, select.POLLIN)
+        self._poll.register(descriptor, select.POLLIN)
         self._thread = threading.Thread(target=self._run, name="offramp", daemon=True)
         self._thread.start()
-        atexit.register(self.close)
+        atexit.register(self._exit)
 
     def is_usable(self) -> bool:
         return self.pid == os.getpid() and not self._closed
+
+    def is_in_callback(self) -> bool:
+        return threading.current_thread() is self._thread
 
     def close_if_lost(self) -> None:
         """So that a program can start over once its agent has."""
@@ -42,10 +59,64 @@ class Connection:
             if error.code != "RESOURCE_EXHAUSTED":
                 self.close()
 
-    def watch(self, work: Work) -> None:
-        work.finisher = self._thread
-        self.pending[work] = None
-        os.eventfd_write(self._wake, 1)
+    def submit(self, queue: Queue, calls: Sequence[Call], blocking: bool) -> None:
+        """The calls are of one channel. Unless it is `blocking`, this waits only if the queue is full."""
+        if not self.is_usable():
+            raise OfframpError("FAILED_PRECONDITION", "the group belongs to a parent process, or to a closed session")
+        last = calls[-1]
+        # The caller handles only its own calls, so that Ctrl-C can spoil no others.
+        try:
+            with self.changed:
+                is_first = last.channel not in queue.waiting
+                self._queues[queue] = None
+                for call in calls:
+                    queue.add(call)
+                if is_first:
+                    queue.start(last.channel, self._queues)
+            if blocking and (step := last.step) and not self.is_in_callback():
+                # Sooner than the thread could pass the answer on.
+                with contextlib.suppress(OfframpError):
+                    step.request.wait()
+                if last.collect():
+                    with self.changed:
+                        queue.remove(last)
+                        self._drop_if_idle(queue)
+                        self.changed.notify_all()
+        finally:
+            if self._queues or self.callbacks:
+                os.eventfd_write(self._wake, 1)
+        if blocking:
+            self.wait(lambda: all(call.ended for call in calls))
+        elif not self.wait(lambda: last.started or queue.waiting_count <= MAX_WAITING, queue.timeout_ms / 1000):
+            with self.changed:
+                queue.time_out(last)
+
+    def wait(self, is_over: Callable[[], bool], seconds: float | None = None) -> bool:
+        """Without `seconds`, the deadlines of the calls bound it."""
+        if is_over():
+            return True
+        if self.pid != os.getpid():
+            raise OfframpError("FAILED_PRECONDITION", "the work belongs to a parent process")
+        if not self.is_in_callback():
+            with self.changed:
+                return self.changed.wait_for(is_over, seconds)
+        # A future's callback, such as PowerSGD's, may wait for work, on the thread that would finish it.
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        while not is_over() and (left := deadline - time.monotonic()) > 0:
+            self._sleep(min(left, POLL_S))
+        return is_over()
+
+    def leave(self, queue: Queue) -> None:
+        """Waits for the group's collectives. Its messages may never be matched, so they only put off the leaving."""
+        if not self.is_usable():
+            return
+        self.wait(lambda: not queue.has_collectives())
+        with self.changed:
+            queue.is_closing = True
+            for call in queue.pending():
+                queue.set_deadline(call)
+            if queue not in self._queues:
+                queue.membership.leave()
 
     def close(self) -> None:
         if not self.is_usable():
@@ -56,21 +127,62 @@ class Connection:
         # A daemon thread that is inside torch when Python exits aborts the process.
         self._thread.join()
 
-    def _run(self) -> None:
-        poll = select.poll()
-        poll.register(self._wake, select.POLLIN)
-        poll.register(self._descriptor, select.POLLIN)
-        while self.pending or not self._closed:
-            if not self.pending or (self._wake, select.POLLIN) in poll.poll(POLL_MS):
-                os.eventfd_read(self._wake)
-            self._session.c.offramp_progress(self._session.handle)
-            self._finish()
+    def _exit(self) -> None:
+        """The other ranks still need this one's part in its collectives, unless it is ending with an exception."""
+        try:
+            if self.is_usable() and not hasattr(sys, "last_value"):
+                with self.changed:
+                    pending = [call for queue in self._queues for call in queue.pending()]
+                owed = [call for call in pending if call.channel == COLLECTIVES and not call.is_of_daemon]
+                self.wait(lambda: all(call.ended for call in reversed(owed)))
+        finally:
+            self.close()
 
-    def _finish(self) -> None:
-        for work in list(self.pending):
-            if work.is_ready():
-                work.finish()
-                del self.pending[work]
+    def _run(self) -> None:
+        while self._queues or self.callbacks or not self._closed:
+            if self.callbacks:
+                self.callbacks.popleft()()
+            elif self._queues:
+                self._sleep(POLL_S)
+            else:
+                os.eventfd_read(self._wake)
+                self._advance()
+
+    def _sleep(self, seconds: float) -> None:
+        if (self._wake, select.POLLIN) in self._poll.poll(seconds * 1000):
+            os.eventfd_read(self._wake)
+        self._session.c.offramp_progress(self._session.handle)
+        self._advance()
+
+    def _advance(self) -> None:
+        """Ends the calls that have been answered, and starts those that were waiting for them."""
+        with self.changed:
+            started = [(queue, call) for queue in self._queues for call in queue.started]
+        # Results are copied here, so without the lock.
+        ended = [(queue, call) for queue, call in started if call.collect()]
+        with self.changed:
+            for queue, call in ended:
+                queue.remove(call)
+            for queue in list(self._queues):
+                self._tend(queue)
+            if ended:
+                self.changed.notify_all()
+
+    def _tend(self, queue: Queue) -> None:
+        queue.enforce_deadlines()
+        waiting = queue.waiting_count
+        for channel in list(queue.waiting):
+            queue.start(channel, self._queues)
+        # No answer comes for a call that was refused here.
+        if queue.waiting_count < waiting:
+            os.eventfd_write(self._wake, 1)
+        self._drop_if_idle(queue)
+
+    def _drop_if_idle(self, queue: Queue) -> None:
+        if not queue.started and not queue.waiting:
+            self._queues.pop(queue, None)
+            if queue.is_closing:
+                queue.membership.leave()
 
 
 _lock = threading.Lock()

@@ -1,7 +1,6 @@
 import datetime
 import inspect
 import math
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,100 +8,133 @@ import torch
 import torch.distributed as dist
 
 from .._errors import OfframpError, invalid
-from .._group import Group
 from .._library import Collective
 from ._buckets import is_reducer, share
-from ._connection import Connection
-from ._tensors import Buffer, start
-from ._work import Step, Tensors, Work
-
-
-def milliseconds(timeout: datetime.timedelta | None) -> int | None:
-    """torch writes "unset" as a negative time."""
-    seconds = timeout.total_seconds() if timeout else 0
-    return min(math.ceil(seconds * 1000), 2**31 - 1) if seconds > 0 else None
+from ._call import COLLECTIVES, Call, Channel, Step
+from ._dynamo import untraced
+from ._join import LONGEST_MS, Joined, milliseconds
+from ._queue import Queue
+from ._sparse import SparseSum
+from ._tensors import Buffer, spans_of, start
+from ._work import Tensors, Work
 
 
 def sizes(blocks: Tensors) -> list[int]:
     return [block.numel() for block in blocks]
 
 
-class ProcessGroup(dist.ProcessGroup):
-    """What init_process_group("offramp") and new_group make. `members` says where each rank is."""
+# Called directly, a group also takes a bare tensor, list of blocks, root or op.
 
-    def __init__(self, connection: Connection, group: Group, options: object) -> None:
-        super().__init__(group.rank, group.size)
-        self.members = group.members
-        self.options = options
-        self._connection, self._own = connection, group._own
-        self._collectives: weakref.WeakSet[Work] = weakref.WeakSet()
+
+def tensor_of(tensors: Any) -> torch.Tensor:
+    if isinstance(tensors, torch.Tensor):
+        return tensors
+    if len(tensors) != 1:
+        raise invalid(f"the call takes one tensor of each rank, and was given {len(tensors)}")
+    return tensors[0]
+
+
+def list_of(lists: Any) -> Tensors:
+    """A copy, since the call may start after its caller has reused the list."""
+    return list(lists if not lists or isinstance(lists[0], torch.Tensor) else lists[0])
+
+
+def root_of(opts: Any) -> int:
+    root: int = getattr(opts, "rootRank", opts or 0)
+    return root
+
+
+def reduction_of(opts: Any) -> Any:
+    return dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
+
+
+@untraced
+class ProcessGroup(dist.ProcessGroup):
+    """What init_process_group("offramp") and new_group make. `members` says where each rank is.
+
+    It is not a c10d Backend, because PyTorch up to 2.13 cannot subclass that in Python.
+    """
+
+    def __init__(self, joined: Joined) -> None:
+        super().__init__(joined.group.rank, joined.group.size)
+        self.members = joined.group.members
+        self.options = joined.options
+        self._connection, self._own, self._store = joined.connection, joined.group._own, joined.store
+        self._queue = Queue(self._own, joined.timeout_ms)
         self._name = self._description = ""
 
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
-        # Called directly, a group also takes a bare tensor, and a bare op.
-        tensors = [tensors] if isinstance(tensors, torch.Tensor) else tensors
-        op = dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
-        if len(tensors) == 1 and is_reducer(inspect.currentframe()):
-            share(self._connection.client, tensors[0])
-        return self._each(Collective.ALLREDUCE, tensors, tensors, opts, reduction=op)
+        tensor = tensor_of(tensors)
+        if is_reducer(inspect.currentframe()):
+            share(self._connection.client, self, tensor)
+        return self._work(self._allreduce(tensor, opts), [tensor], opts)
 
-    allreduce_coalesced = allreduce
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
+        return self._work([call for tensor in tensors for call in self._allreduce(tensor, opts)], tensors, opts)
 
-    def broadcast(self, tensors: Tensors, opts: Any) -> Work:
-        (tensor,), root = tensors, opts.rootRank
+    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
+        tensor, root = tensor_of(tensors), root_of(opts)
         source, target = (tensor, None) if root == self._own.rank else (None, tensor)
-        return self._work([self._start(Collective.BROADCAST, source, target, opts, root=root)], tensors, opts)
+        return self._work([self._call(Collective.BROADCAST, source, target, opts, root=root)], [tensor], opts)
 
-    def reduce(self, tensors: Tensors, opts: Any) -> Work:
-        (tensor,), root = tensors, opts.rootRank
+    def reduce(self, tensors: Tensors, opts: Any = None, op: Any = dist.ReduceOp.SUM) -> Work:
+        tensor, root = tensor_of(tensors), root_of(opts)
         target = tensor if root == self._own.rank else None
-        step = self._start(Collective.REDUCE, tensor, target, opts, root=root, reduction=opts.reduceOp)
-        return self._work([step], tensors, opts)
+        call = self._call(Collective.REDUCE, tensor, target, opts, root=root, reduction=getattr(opts, "reduceOp", op))
+        return self._work([call], [tensor], opts)
 
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        (blocks,), (own,) = outputs, inputs
-        return self._work([self._start(Collective.ALLGATHER, own, blocks, opts, counts=sizes(blocks))], blocks, opts)
+        blocks = list_of(outputs)
+        call = self._call(Collective.ALLGATHER, tensor_of(inputs), blocks, opts, counts=sizes(blocks))
+        return self._work([call], blocks, opts)
+
+    def allgather_coalesced(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        """`outputs` has a list for each rank, and each of those a tensor for each of `inputs`."""
+        calls = [
+            self._call(Collective.ALLGATHER, own, blocks, opts, counts=sizes(blocks))
+            for own, *blocks in zip(inputs, *outputs, strict=True)
+        ]
+        return self._work(calls, [block for blocks in outputs for block in blocks], opts)
 
     def all_gather_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any = None) -> Work:
-        return self.all_gather_single_coalesced([output], [input], opts)
+        return self._each(Collective.ALLGATHER, [input], [output], opts)
 
     def all_gather_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         return self._each(Collective.ALLGATHER, inputs, outputs, opts)
 
-    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any) -> Work:
-        blocks = outputs[0] if opts.rootRank == self._own.rank else None
-        step = self._start(
-            Collective.GATHER, inputs[0], blocks, opts, root=opts.rootRank, counts=blocks and sizes(blocks)
+    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        root = root_of(opts)
+        blocks = list_of(outputs) if root == self._own.rank else None
+        call = self._call(
+            Collective.GATHER, tensor_of(inputs), blocks, opts, root=root, counts=blocks and sizes(blocks)
         )
-        return self._work([step], blocks or [], opts)
+        return self._work([call], blocks or [], opts)
 
     def gather_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any) -> Work:
         target = output if opts.rootRank == self._own.rank else None
-        return self._work([self._start(Collective.GATHER, input, target, opts, root=opts.rootRank)], [output], opts)
+        return self._work([self._call(Collective.GATHER, input, target, opts, root=opts.rootRank)], [output], opts)
 
-    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any) -> Work:
-        blocks = inputs[0] if opts.rootRank == self._own.rank else None
-        step = self._start(
-            Collective.SCATTER, blocks, outputs[0], opts, root=opts.rootRank, counts=blocks and sizes(blocks)
-        )
-        return self._work([step], outputs, opts)
+    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
+        own, root = tensor_of(outputs), root_of(opts)
+        blocks = list_of(inputs) if root == self._own.rank else None
+        call = self._call(Collective.SCATTER, blocks, own, opts, root=root, counts=blocks and sizes(blocks))
+        return self._work([call], [own], opts)
 
-    def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any) -> Work:
-        (own,), (blocks,) = outputs, inputs
-        step = self._start(Collective.REDUCE_SCATTER, blocks, own, opts, reduction=opts.reduceOp, counts=sizes(blocks))
-        return self._work([step], outputs, opts)
+    def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
+        own, blocks, op = tensor_of(outputs), list_of(inputs), reduction_of(opts)
+        call = self._call(Collective.REDUCE_SCATTER, blocks, own, opts, reduction=op, counts=sizes(blocks))
+        return self._work([call], [own], opts)
 
-    def reduce_scatter_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any) -> Work:
-        return self.reduce_scatter_single_coalesced([output], [input], opts)
+    def reduce_scatter_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any = None) -> Work:
+        return self._each(Collective.REDUCE_SCATTER, [input], [output], opts, reduction=reduction_of(opts))
 
-    def reduce_scatter_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any) -> Work:
-        return self._each(Collective.REDUCE_SCATTER, inputs, outputs, opts, reduction=opts.reduceOp)
+    def reduce_scatter_single_coalesced(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
+        return self._each(Collective.REDUCE_SCATTER, inputs, outputs, opts, reduction=reduction_of(opts))
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
-        step = self._start(
-            Collective.ALLTOALL, inputs, outputs, opts, counts=sizes(inputs), receive_counts=sizes(outputs)
-        )
-        return self._work([step], outputs, opts)
+        sends, receives = sizes(inputs), sizes(outputs)
+        call = self._call(Collective.ALLTOALL, [*inputs], [*outputs], opts, counts=sends, receive_counts=receives)
+        return self._work([call], outputs, opts)
 
     def all_to_all_single(
         self, output: torch.Tensor, input: torch.Tensor, output_rows: list[int], input_rows: list[int], opts: Any = None
@@ -110,17 +142,24 @@ class ProcessGroup(dist.ProcessGroup):
         # Always with counts: one rank may leave out its sizes while another gives them.
         try:
             sends, receives = self._counts(input, input_rows), self._counts(output, output_rows)
+            call = self._call(Collective.ALLTOALL, input, output, opts, counts=sends, receive_counts=receives)
         except OfframpError as cause:
-            raise self._own.refuse(Collective.ALLTOALL, cause) from None
-        step = self._start(Collective.ALLTOALL, input, output, opts, counts=sends, receive_counts=receives)
-        return self._work([step], [output], opts)
+            call = self._refusal(Collective.ALLTOALL, cause)
+        return self._work([call], [output], opts)
 
     def barrier(self, opts: Any = None) -> Work:
         """As Gloo's does, it also finishes the collectives that came before it."""
-        earlier = [work for work in self._collectives if not work.is_completed()]
-        work = Work([self._start(Collective.BARRIER, None, None, opts)], [], earlier)
-        self._connection.watch(work)
-        return work
+        call = self._call(Collective.BARRIER, None, None, opts)
+        call.is_barrier = True
+        return self._work([call], [], opts)
+
+    def monitored_barrier(self, timeout: datetime.timedelta | None = None, wait_all_ranks: bool = False) -> None:
+        """A barrier that times out names every rank that is missing, whatever `wait_all_ranks` says."""
+        opts = dist.distributed_c10d.BarrierOptions()
+        # As on Gloo, the time runs from when rank 0 comes, and the others wait for it as long as in any call.
+        if timeout and (self._own.rank == 0 or timeout.total_seconds() * 1000 > self._queue.timeout_ms):
+            opts.timeout = timeout
+        self.barrier(opts).wait()
 
     def send(self, tensors: Tensors, rank: int, tag: int) -> Work:
         return self._message(Collective.SEND, tensors, rank, tag)
@@ -131,8 +170,11 @@ class ProcessGroup(dist.ProcessGroup):
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         return self._message(Collective.RECEIVE, tensors, None, tag)
 
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        self._queue.timeout_ms = milliseconds(timeout) or LONGEST_MS
+
     def shutdown(self) -> None:
-        self._own.leave()
+        self._connection.leave(self._queue)
 
     def abort(self) -> None:
         self._own.abort("")
@@ -142,10 +184,20 @@ class ProcessGroup(dist.ProcessGroup):
     _reduce_scatter_base, reduce_scatter_tensor_coalesced = reduce_scatter_single, reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single
 
-    # torch asks a group's backends for these, and a group written in Python has none.
+    # torch asks a group's backends for these, and a group written in Python has none for the CPU.
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu"), *super()._device_types]
 
     def _get_backend(self, device: torch.device) -> Any:
         return self if device.type == "cpu" else super()._get_backend(device)
+
+    def _set_default_timeout(self, timeout: datetime.timedelta) -> None:
+        ProcessGroup.set_timeout(self, timeout)
+
+    def get_group_store(self) -> Any:
+        return self._store
 
     def getBackendName(self) -> str:
         return "offramp"
@@ -162,36 +214,60 @@ class ProcessGroup(dist.ProcessGroup):
     def setGroupDesc(self, description: str) -> None:
         self._description = description
 
-    def _start(self, kind: Collective, source: Buffer | None, target: Buffer | None, opts: Any, **terms: Any) -> Step:
-        return start(self._own, kind, source, target, timeout_ms=milliseconds(getattr(opts, "timeout", None)), **terms)
+    def _timeout_ms(self, opts: Any) -> int:
+        return milliseconds(getattr(opts, "timeout", None)) or self._queue.timeout_ms
+
+    def _call(
+        self,
+        kind: Collective,
+        source: Buffer | None,
+        target: Buffer | None,
+        opts: Any,
+        channel: Channel = COLLECTIVES,
+        **terms: Any,
+    ) -> Call:
+        own, timeout_ms = self._own, self._timeout_ms(opts) if channel == COLLECTIVES else LONGEST_MS
+
+        def begin(on_copies: bool) -> Step:
+            return start(own, kind, source, target, timeout_ms=timeout_ms, on_copies=on_copies, **terms)
+
+        return Call(begin, channel, () if source is target else spans_of(source), spans_of(target))
+
+    def _refusal(self, kind: Collective, cause: Exception) -> Call:
+        """It takes its turn behind the calls that are waiting."""
+        own = self._own
+
+        def begin(_: bool) -> Step:
+            raise own.refuse(kind, cause)
+
+        return Call(begin)
+
+    def _allreduce(self, tensor: torch.Tensor, opts: Any) -> list[Call]:
+        if not (tensor.is_sparse and tensor.is_cpu):
+            return [self._call(Collective.ALLREDUCE, tensor, tensor, opts, reduction=reduction_of(opts))]
+        try:
+            return SparseSum(self._own, tensor, reduction_of(opts), self._timeout_ms(opts)).calls()
+        except Exception as cause:
+            return [self._refusal(Collective.ALLGATHER, cause)]
 
     def _each(self, kind: Collective, sources: Tensors, targets: Tensors, opts: Any, **terms: Any) -> Work:
-        """A call for each pair. The other ranks make them all, so one that is refused does not stop the rest."""
-        steps, refusals = [], []
-        for source, target in zip(sources, targets):
-            try:
-                steps.append(self._start(kind, source, target, opts, **terms))
-            except OfframpError as refusal:
-                refusals.append(refusal)
-        work = self._work(steps, targets, opts)
-        if refusals:
-            raise refusals[0]
-        return work
-
-    def _work(self, steps: Sequence[Step], tensors: Tensors, opts: Any) -> Work:
-        work = Work(steps, tensors)
-        if getattr(opts, "asyncOp", True):
-            self._collectives.add(work)
-            self._connection.watch(work)
-        else:
-            work.finish()
-        return work
+        calls = [self._call(kind, source, target, opts, **terms) for source, target in zip(sources, targets)]
+        return self._work(calls, targets, opts)
 
     def _message(self, kind: Collective, tensors: Tensors, rank: int | None, tag: int) -> Work:
-        buffers = (tensors[0], None) if kind == Collective.SEND else (None, tensors[0])
-        work = Work([start(self._own, kind, *buffers, root=rank, tag=tag)], tensors)
-        self._connection.watch(work)
-        return work
+        tensor = tensor_of(tensors)
+        source, target = (tensor, None) if kind == Collective.SEND else (None, tensor)
+        call = self._call(kind, source, target, None, Channel(kind, rank, tag), root=rank, tag=tag)
+        return self._work([call], [tensor], None)
+
+    def _work(self, calls: Sequence[Call], tensors: Tensors, opts: Any) -> Work:
+        if calls:
+            self._connection.submit(self._queue, calls, blocking=not getattr(opts, "asyncOp", True))
+        # The other ranks make all the calls, so one that is refused has not stopped the rest.
+        for call in calls:
+            if call.refused and call.error:
+                raise call.error
+        return Work(self._connection, self._queue, calls, list(tensors))
 
     def _counts(self, tensor: torch.Tensor, rows: list[int]) -> list[int]:
         size = self._own.size

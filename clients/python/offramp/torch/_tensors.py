@@ -1,5 +1,6 @@
 """What tensors are to a call. They go by address: bf16 has no NumPy view, and a view would pin their storage's size."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -10,7 +11,7 @@ from .._arrays import OPS, TYPES, Op, Type
 from .._errors import invalid
 from .._library import Call, Collective, integer
 from .._membership import Membership
-from ._work import Step
+from ._call import Spans, Step
 
 NUMBERS: dict[torch.dtype, Type] = {
     torch.bool: "u8",
@@ -54,36 +55,66 @@ def op_of(reduction: Any, dtype: torch.dtype) -> Op:
     raise invalid(f"{op} is not defined for {dtype}")
 
 
+def blocks_of(buffer: Buffer | None) -> Sequence[torch.Tensor]:
+    return [] if buffer is None else [buffer] if isinstance(buffer, torch.Tensor) else buffer
+
+
+def is_wrapper(tensor: torch.Tensor) -> bool:
+    """Such as the result of a functional collective. Only torch's own operators reach its elements."""
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def spans_of(buffer: Buffer | None) -> Spans:
+    spans = []
+    # What has no address is refused when its call starts.
+    with contextlib.suppress(Exception):
+        for block in blocks_of(buffer):
+            if block.numel() > 0 and not is_wrapper(block):
+                size = block.nbytes
+                if not block.is_contiguous():
+                    size = (1 + sum((n - 1) * step for n, step in zip(block.shape, block.stride()))) * block.itemsize
+                spans.append((block.data_ptr(), block.data_ptr() + size))
+    return sorted(spans)
+
+
 def dtype_of(*buffers: Buffer | None) -> torch.dtype:
-    tensors = [t for b in buffers if b is not None for t in ([b] if isinstance(b, torch.Tensor) else b)]
+    tensors = [tensor for buffer in buffers for tensor in blocks_of(buffer)]
     for tensor in tensors:
         if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_quantized:
-            raise invalid(f"only dense CPU tensors are supported, and this is {tensor.layout} on {tensor.device}")
+            raise invalid(f"the call takes dense CPU tensors, and this is {tensor.layout} on {tensor.device}")
         if tensor.dtype != tensors[0].dtype:
             raise invalid(f"the tensors hold both {tensors[0].dtype} and {tensor.dtype}")
     return tensors[0].dtype
 
 
-def pack(buffer: Buffer, read: bool) -> torch.Tensor:
+def pack(buffer: Buffer, read: bool, copy: bool) -> torch.Tensor:
     """The tensor itself, if its memory holds its elements in order; else a copy, or room for one."""
-    if not isinstance(buffer, torch.Tensor):
-        if read:
-            return torch.cat([block.detach().reshape(-1) for block in buffer])
-        return buffer[0].new_empty(sum(block.numel() for block in buffer))
-    if buffer.is_contiguous() and not buffer.is_conj() and not buffer.is_neg():
-        packed = buffer
-    else:
-        packed = buffer.new_empty(buffer.shape).copy_(buffer.detach()) if read else buffer.new_empty(buffer.shape)
-    # A wrapper, or a tensor whose storage was freed.
-    if packed.numel() > 0 and packed.data_ptr() == 0:
-        raise invalid(f"the {type(buffer).__name__} has no memory of its own")
+    blocks = blocks_of(buffer)
+    for block in blocks:
+        # Its storage was freed.
+        if block.numel() > 0 and not is_wrapper(block) and block.data_ptr() == 0:
+            raise invalid(f"the {type(block).__name__} has no memory of its own")
+    if isinstance(buffer, torch.Tensor) and not (
+        copy or not buffer.is_contiguous() or buffer.is_conj() or buffer.is_neg() or is_wrapper(buffer)
+    ):
+        return buffer
+    packed = torch.empty(sum(block.numel() for block in blocks), dtype=blocks[0].dtype, device="cpu")
+    if read:
+        for block, part in zip(blocks, parts_of(packed, blocks)):
+            part.copy_(block.detach())
     return packed
 
 
+def parts_of(packed: torch.Tensor, blocks: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    parts = torch.split(packed.view(-1), [block.numel() for block in blocks])
+    return [part.view(block.shape) for block, part in zip(blocks, parts)]
+
+
 def unpack(packed: torch.Tensor, buffer: Buffer) -> None:
-    blocks = [buffer] if isinstance(buffer, torch.Tensor) else buffer
-    for block, part in zip(blocks, torch.split(packed.view(-1), [block.numel() for block in blocks])):
-        block.detach().copy_(part.view(block.shape))
+    blocks = blocks_of(buffer)
+    with torch.inference_mode():
+        for block, part in zip(blocks, parts_of(packed, blocks)):
+            block.detach().copy_(part)
 
 
 def overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -101,10 +132,11 @@ def start(
     counts: Sequence[int] | None = None,
     receive_counts: Sequence[int] | None = None,
     tag: int = 0,
-    timeout_ms: int | None = None,
+    timeout_ms: int,
+    on_copies: bool = False,
 ) -> Step:
     """The call reads `source` and writes `target`. They are the same object to work in place."""
-    call = Call(collective, timeout_ms=timeout_ms or 0)
+    call = Call(collective, timeout_ms=timeout_ms)
     buffer: torch.Tensor | None = None
     into: torch.Tensor | None = None
     try:
@@ -114,8 +146,10 @@ def start(
             scale = 1 if dtype in NUMBERS else 2 if dtype in PAIRS else dtype.itemsize
             call.type = TYPES.index(sent) + 1
             call.op = 0 if reduction is None else OPS.index(op_of(reduction, dtype)) + 1
-            buffer = None if source is None else pack(source, True)
-            into = buffer if target is source else None if target is None else pack(target, False)
+            buffer = None if source is None else pack(source, True, on_copies)
+            # A message may be shorter than the tensor, the rest of which stays as it is.
+            keep = collective == Collective.RECEIVE
+            into = buffer if target is source else None if target is None else pack(target, keep, on_copies)
             if buffer is not None and into is not None and target is not source:
                 # Such as a rank's block of the very tensor that it gathers into.
                 buffer = buffer.detach().clone() if overlap(buffer, into) else buffer

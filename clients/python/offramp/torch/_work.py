@@ -1,95 +1,84 @@
 import datetime
-import threading
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 import torch.distributed as dist
 from torch.futures import Future
 
-from .._request import Request
+from .._errors import OfframpError
+from ._call import COLLECTIVES, Call
+from ._connection import Connection
+from ._dynamo import untraced
+from ._queue import Queue
 
 Tensors = list[torch.Tensor]
 
 
-class Step(NamedTuple):
-    request: Request
-    # Moves the result to where the caller wants it, if it is not there.
-    unpack: Callable[[], object] | None
-
-
+@untraced
 class Work(dist.Work):
-    """One or more calls. `after` is other work, without which this is not finished."""
+    """One or more calls, of one channel."""
 
-    def __init__(self, steps: Sequence[Step], tensors: Tensors, after: Sequence["Work"] = ()) -> None:
+    def __init__(self, connection: Connection, queue: Queue, calls: Sequence[Call], tensors: Tensors) -> None:
         super().__init__()
-        self._steps, self._tensors, self._after = steps, tensors, after
-        self._sender = -1
-        self._error: Exception | None = None
-        self._finished = threading.Event()
+        self._connection, self._queue, self._calls, self._tensors = connection, queue, calls, tensors
         self._future: Future[Tensors] | None = None
-        self._lock = threading.Lock()
-        self.finisher: threading.Thread | None = None
-
-    def is_ready(self) -> bool:
-        return all(work.is_completed() for work in self._after) and all(step.request.done() for step in self._steps)
-
-    def finish(self) -> None:
-        """Sleeps until it can. Only one thread calls this."""
-        if self.is_completed():
-            return
-        for request, unpack in self._steps:
-            try:
-                self._sender = request.wait().sender
-                if unpack:
-                    with torch.inference_mode():
-                        unpack()
-            except Exception as error:
-                self._error = self._error or error
-        self._steps = self._after = ()
-        with self._lock:
-            self._finished.set()
-            future = self._future
-        if future:
-            future.set_result(self._tensors)
 
     def wait(self, timeout: datetime.timedelta | None = None) -> bool:
-        self._finish_in_callback()
-        if not self._finished.wait(timeout.total_seconds() if timeout else None):
-            raise TimeoutError(f"the work has not finished after {timeout}, and goes on")
-        if self._error:
-            raise self._error
+        if not timeout:
+            self._finish()
+        elif not self._connection.wait(self.is_completed, timeout.total_seconds()):
+            raise OfframpError("TIMED_OUT", f"the work has not finished after {timeout}, and goes on")
+        if error := self.exception():
+            raise error
         return True
 
     def get_future(self) -> Future[Tensors]:
-        self._finish_in_callback()
-        with self._lock:
-            if not self._future:
-                self._future = Future()
-                if self._finished.is_set():
-                    self._future.set_result(self._tensors)
+        # A callback that waited on the future would hold up the thread that sets it.
+        if self._connection.is_in_callback():
+            self._finish()
+        with self._connection.changed:
+            if pending := [call for call in self._calls if not call.ended]:
+                future = self._future = self._future or Future()
+                for call in pending:
+                    call.on_end = self._set_future
+                    self._queue.set_deadline(call)
+            else:
+                future = Future()
+                future.set_result(self._tensors)
         # Only an error raised in a callback reaches C++, which would take one set by set_exception for a result.
-        return self._future.then(lambda _: self.result())
-
-    def _finish_in_callback(self) -> None:
-        """A future's callback, such as PowerSGD's, may start work and wait for it, on the thread that would finish it."""
-        if self.finisher is threading.current_thread():
-            self.finish()
+        return future.then(self._result_of)
 
     def is_completed(self) -> bool:
-        return self._finished.is_set()
+        return all(call.ended for call in self._calls)
 
     def is_success(self) -> bool:
-        return self._error is None
+        return self.exception() is None
 
     def exception(self) -> Exception | None:
-        return self._error
+        return next((call.error for call in self._calls if call.ended and call.error), None)
 
     def result(self) -> Tensors:
         self.wait()
         return self._tensors
 
     def _source_rank(self) -> int:
-        return self._sender
+        return self._calls[0].sender
 
     source_rank = _source_rank
+
+    def _result_of(self, _: object) -> Tensors:
+        return self.result()
+
+    def _finish(self) -> None:
+        """The agent times a collective. A message is timed from here, as on Gloo, so that a receive can stay posted."""
+        connection, queue = self._connection, self._queue
+        is_message = self._calls and self._calls[0].channel != COLLECTIVES
+        if is_message and not connection.wait(self.is_completed, queue.timeout_ms / 1000):
+            with connection.changed:
+                queue.time_out(self._calls[0])
+        connection.wait(self.is_completed)
+
+    def _set_future(self) -> None:
+        if self.is_completed() and (future := self._future):
+            self._future, tensors = None, self._tensors
+            self._connection.callbacks.append(lambda: future.set_result(tensors))

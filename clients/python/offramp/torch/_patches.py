@@ -1,0 +1,74 @@
+"""The functions of torch.distributed that test for PyTorch's own backends, by name or by class.
+
+Each wrapper passes a call on any other group to the original, unchanged.
+"""
+
+import datetime
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+from ._mixed import MixedProcessGroup
+from ._process_group import ProcessGroup
+
+Original = Callable[..., Any]
+
+
+def monitored_barrier(original: Original, group: Any = None, timeout: Any = None, wait_all_ranks: bool = False) -> Any:
+    """The original refuses every backend but Gloo."""
+    ours = dist.group.WORLD if group is None else group
+    if not isinstance(ours, ProcessGroup):
+        return original(group, timeout, wait_all_ranks)
+    if isinstance(timeout, float):
+        timeout = datetime.timedelta(seconds=timeout)
+    return ours.monitored_barrier(c10d.default_pg_timeout if timeout is None else timeout, wait_all_ranks)
+
+
+def _set_pg_timeout(original: Original, timeout: datetime.timedelta, group: Any = None) -> Any:
+    """The original only warns, unless the backend is Gloo or NCCL."""
+    ours = dist.group.WORLD if group is None else group
+    return ours.set_timeout(timeout) if isinstance(ours, ProcessGroup) else original(timeout, group)
+
+
+def batch_isend_irecv(original: Original, p2p_op_list: Any) -> Any:
+    """The original does not coalesce on a group written in Python, and NCCL's sends and receives may then deadlock."""
+    first = p2p_op_list[0] if isinstance(p2p_op_list, list) and p2p_op_list else None
+    group = getattr(first, "group", None)
+    if first and isinstance(group, MixedProcessGroup):
+        device = first.tensor.device
+        if device.type != "cpu" and group._get_backend(device).supports_coalescing:
+            with c10d._coalescing_manager(group, device, async_ops=True) as manager:
+                original(p2p_op_list)
+            return manager.works
+    return original(p2p_op_list)
+
+
+def get_device_backend_map(original: Original, config: Any) -> Any:
+    """Backends are made in this order, and none is made after ours."""
+    backends = original(config)
+    if "offramp" not in backends.values():
+        return backends
+    return dict(sorted(backends.items(), key=lambda item: item[1] == "offramp"))
+
+
+def wrap(wrapper: Callable[..., Any], *owners: object) -> None:
+    name = wrapper.__name__
+    original = getattr(owners[0], name)
+
+    @functools.wraps(original)
+    def wrapped(*arguments: Any, **named: Any) -> Any:
+        return wrapper(original, *arguments, **named)
+
+    for owner in owners:
+        if getattr(owner, name, None) is original:
+            setattr(owner, name, wrapped)
+
+
+@functools.cache
+def install() -> None:
+    for wrapper in (monitored_barrier, _set_pg_timeout, batch_isend_irecv):
+        wrap(wrapper, c10d, dist)
+    wrap(get_device_backend_map, c10d.BackendConfig)
