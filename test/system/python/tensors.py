@@ -129,7 +129,7 @@ def beyond_gloo():
         assert dist.recv(summed, group=pair) == 2 and pair.name() == "offramp" and pair.group_name
         torch.testing.assert_close(summed, values(3, of=2))
 
-    for wrong in (values(3).to_sparse(), values(3).to("meta"), values(4)):
+    for wrong in (values(3, 1).to_sparse_csr(), values(3).to("meta"), values(4)):
         try:
             dist.group.WORLD.allreduce([wrong if rank == 1 else values(3)]).wait()
             raise AssertionError("it succeeded")
@@ -200,23 +200,23 @@ def same_weights():
 def shared_buckets():
     client = offramp.torch.connection().client
     before = set(client._session.addresses)
-    model = DistributedDataParallel(Model(), gradient_as_bucket_view=True)
+    model = DistributedDataParallel(Model())
     train(model, steps=3)
-    assert client.is_shared(model.module.layers[3].weight.grad.numpy())
+    assert client._session.addresses - before
     del model
     # After this, the thread that finishes work holds none of the buckets.
-    dist.barrier()
+    dist.barrier(async_op=True).get_future().wait()
     gc.collect()
     assert client._session.addresses <= before
 
-    # Memory whose address a program may know stays where it is.
+    # Memory that a program can see stays where it is, and stays private.
     model = DistributedDataParallel(Model(), gradient_as_bucket_view=True)
     train(model, steps=2)
     weight, own = model.module.layers[3].weight, values(20_000)
-    view, address = weight.grad.numpy(), own.data_ptr()
+    addresses = weight.grad.data_ptr(), own.data_ptr()
     weight.register_hook(lambda _: dist.all_reduce(own))
     train(model, steps=3)
-    assert weight.grad.data_ptr() == view.ctypes.data and own.data_ptr() == address
+    assert (weight.grad.data_ptr(), own.data_ptr()) == addresses and client._session.addresses <= before
 
 
 def killed():

@@ -40,6 +40,7 @@ def _create(terms: Any, options: object) -> ProcessGroup:
     if world is None:
         connection().close_if_lost()
     watch_models()
+    _patches.install_kernel()
     joined = join(terms.store, terms.group_id, terms.group_rank, terms.group_size, options, terms.timeout)
     return ProcessGroup(joined) if others is None else MixedProcessGroup(joined, others)
 

@@ -1,4 +1,4 @@
-"""The functions of torch.distributed that test for PyTorch's own backends, by name or by class.
+"""The parts of torch.distributed that do not reach a group written in Python.
 
 Each wrapper passes a call on any other group to the original, unchanged.
 """
@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
@@ -72,3 +73,21 @@ def install() -> None:
     for wrapper in (monitored_barrier, _set_pg_timeout, batch_isend_irecv):
         wrap(wrapper, c10d, dist)
     wrap(get_device_backend_map, c10d.BackendConfig)
+
+
+@functools.cache
+def install_kernel() -> torch.library.Library:
+    """Inductor's bucketing uses this operator, whose C++ asks for a backend. The kernel lasts as long as the library."""
+    operator = "_c10d_functional::all_gather_into_tensor_out"
+    original = torch.library.get_kernel(operator, "CPU")
+
+    def kernel(keys: Any, input: torch.Tensor, size: int, group: Any, *, out: torch.Tensor) -> Any:
+        ours = c10d._resolve_process_group(group) if isinstance(group, str) else group
+        if not isinstance(ours, ProcessGroup):
+            return original.call_boxed(keys, input, size, group, out=out)
+        torch._C._distributed_c10d._register_work(out, ours.all_gather_single(out, input))
+        return out
+
+    library = torch.library.Library("_c10d_functional", "IMPL")
+    library.impl(operator, kernel, "CPU", with_keyset=True)
+    return library

@@ -15,7 +15,7 @@ from ._dynamo import untraced
 from ._join import LONGEST_MS, Joined, milliseconds
 from ._queue import Queue
 from ._sparse import SparseSum
-from ._tensors import Buffer, spans_of, start
+from ._tensors import Buffer, arrived, spans_of, start
 from ._work import Tensors, Work
 
 
@@ -35,7 +35,6 @@ def tensor_of(tensors: Any) -> torch.Tensor:
 
 
 def list_of(lists: Any) -> Tensors:
-    """A copy, since the call may start after its caller has reused the list."""
     return list(lists if not lists or isinstance(lists[0], torch.Tensor) else lists[0])
 
 
@@ -62,6 +61,7 @@ class ProcessGroup(dist.ProcessGroup):
         self._connection, self._own, self._store = joined.connection, joined.group._own, joined.store
         self._queue = Queue(self._own, joined.timeout_ms)
         self._name = self._description = ""
+        self._sequence = 0
 
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
         tensor = tensor_of(tensors)
@@ -133,7 +133,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         sends, receives = sizes(inputs), sizes(outputs)
-        call = self._call(Collective.ALLTOALL, [*inputs], [*outputs], opts, counts=sends, receive_counts=receives)
+        call = self._call(Collective.ALLTOALL, inputs, outputs, opts, counts=sends, receive_counts=receives)
         return self._work([call], outputs, opts)
 
     def all_to_all_single(
@@ -196,6 +196,9 @@ class ProcessGroup(dist.ProcessGroup):
     def _set_default_timeout(self, timeout: datetime.timedelta) -> None:
         ProcessGroup.set_timeout(self, timeout)
 
+    def _get_sequence_number_for_group(self) -> int:
+        return self._sequence
+
     def get_group_store(self) -> Any:
         return self._store
 
@@ -227,6 +230,7 @@ class ProcessGroup(dist.ProcessGroup):
         **terms: Any,
     ) -> Call:
         own, timeout_ms = self._own, self._timeout_ms(opts) if channel == COLLECTIVES else LONGEST_MS
+        source, target = arrived(source), arrived(target)
 
         def begin(on_copies: bool) -> Step:
             return start(own, kind, source, target, timeout_ms=timeout_ms, on_copies=on_copies, **terms)
@@ -261,6 +265,7 @@ class ProcessGroup(dist.ProcessGroup):
         return self._work([call], [tensor], None)
 
     def _work(self, calls: Sequence[Call], tensors: Tensors, opts: Any) -> Work:
+        self._sequence += 1
         if calls:
             self._connection.submit(self._queue, calls, blocking=not getattr(opts, "asyncOp", True))
         # The other ranks make all the calls, so one that is refused has not stopped the rest.

@@ -59,9 +59,12 @@ def blocks_of(buffer: Buffer | None) -> Sequence[torch.Tensor]:
     return [] if buffer is None else [buffer] if isinstance(buffer, torch.Tensor) else buffer
 
 
-def is_wrapper(tensor: torch.Tensor) -> bool:
-    """Such as the result of a functional collective. Only torch's own operators reach its elements."""
-    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+def arrived(buffer: Buffer | None) -> Buffer | None:
+    """Waits for any result of a functional collective, and unwraps it. A list is copied, as its caller may reuse it."""
+    if buffer is None or type(buffer) is torch.Tensor:
+        return buffer
+    blocks = [block.trigger_wait() if hasattr(block, "trigger_wait") else block for block in blocks_of(buffer)]
+    return blocks[0] if isinstance(buffer, torch.Tensor) else blocks
 
 
 def spans_of(buffer: Buffer | None) -> Spans:
@@ -69,7 +72,7 @@ def spans_of(buffer: Buffer | None) -> Spans:
     # What has no address is refused when its call starts.
     with contextlib.suppress(Exception):
         for block in blocks_of(buffer):
-            if block.numel() > 0 and not is_wrapper(block):
+            if block.numel() > 0:
                 size = block.nbytes
                 if not block.is_contiguous():
                     size = (1 + sum((n - 1) * step for n, step in zip(block.shape, block.stride()))) * block.itemsize
@@ -91,11 +94,11 @@ def pack(buffer: Buffer, read: bool, copy: bool) -> torch.Tensor:
     """The tensor itself, if its memory holds its elements in order; else a copy, or room for one."""
     blocks = blocks_of(buffer)
     for block in blocks:
-        # Its storage was freed.
-        if block.numel() > 0 and not is_wrapper(block) and block.data_ptr() == 0:
+        # A wrapper, or a tensor whose storage was freed.
+        if block.numel() > 0 and block.data_ptr() == 0:
             raise invalid(f"the {type(block).__name__} has no memory of its own")
     if isinstance(buffer, torch.Tensor) and not (
-        copy or not buffer.is_contiguous() or buffer.is_conj() or buffer.is_neg() or is_wrapper(buffer)
+        copy or not buffer.is_contiguous() or buffer.is_conj() or buffer.is_neg()
     ):
         return buffer
     packed = torch.empty(sum(block.numel() for block in blocks), dtype=blocks[0].dtype, device="cpu")

@@ -1,0 +1,311 @@
+"""One of two ranks under torchrun. Each check is a program that is right on Gloo, and runs on both backends."""
+
+import datetime
+import os
+import re
+import sys
+import time
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
+from torch import nn
+from torch.distributed import checkpoint
+from torch.distributed.distributed_c10d import _set_pg_timeout
+from torch.nn.parallel import DistributedDataParallel
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import offramp.torch
+from offramp.torch import _connection
+
+torch.set_num_threads(1)
+rank = int(os.environ["RANK"])
+peer = 1 - rank
+os.environ["OFFRAMP_SOCKET"] = os.environ["SOCKETS"].split(":")[rank]
+LONG, SHORT = datetime.timedelta(seconds=60), datetime.timedelta(seconds=0.3)
+
+
+def failure(function, *arguments, **options):
+    try:
+        function(*arguments, **options)
+    except RuntimeError as error:
+        return error
+    raise AssertionError("it succeeded")
+
+
+def own(n=4):
+    return torch.arange(float(n)) + 10 * rank
+
+
+def total(n=4):
+    return 2 * torch.arange(float(n)) + 10
+
+
+def ahead(start):
+    """Rank 0 has made all those calls before rank 1 makes any, so none can have finished, and none may have blocked."""
+    if rank == 1:
+        dist.barrier(side)
+    works = start()
+    if rank == 0:
+        dist.barrier(side)
+    return works
+
+
+def finish(works):
+    for work in works:
+        work.wait()
+
+
+def many_collectives(group):
+    tensors = [own() + index for index in range(1100)]
+    works = ahead(lambda: [dist.all_reduce(tensor, group=group, async_op=True) for tensor in tensors])
+    assert_close(works[-1].get_future().wait(), [total() + 2 * 1099])
+    finish(works)
+    assert_close(torch.stack(tensors), total() + 2 * torch.arange(1100.0)[:, None])
+
+
+def many_messages(group):
+    """The receives come first on both ranks, so the sends must not queue behind them."""
+    for tag_of in (lambda index: 7, lambda index: index):
+        sent, received = torch.arange(1030.0) + rank, torch.zeros(1030)
+        works = [dist.irecv(one, peer, group, tag_of(index)) for index, one in enumerate(received)]
+        finish(works + [dist.isend(one, peer, group, tag_of(index)) for index, one in enumerate(sent)])
+        assert_close(received, torch.arange(1030.0) + peer)
+
+
+def same_tensor(group):
+    for weight in (own(), own(20_000), offramp.torch.zeros(20_000).copy_(own(20_000))):
+        views = [weight, weight.detach(), weight[1:], weight[::2]]
+        finish(ahead(lambda views=views: [dist.broadcast(view, 1, group, async_op=True) for view in views]))
+        assert_close(weight, torch.arange(float(len(weight))) + 10)
+
+    # The later receive is matched first.
+    flag = torch.zeros(1)
+    if rank == 0:
+        first = dist.irecv(flag, 1, group, 1)
+        dist.recv(flag, 1, group, 2)
+        assert flag.item() == 2
+    else:
+        dist.send(torch.tensor([2.0]), 0, group, 2)
+    dist.barrier(group)
+    first.wait() if rank == 0 else dist.send(torch.ones(1), 0, group, 1)
+    assert flag.item() == 1 - rank
+
+    # So is the call on the later group.
+    other, weight = dist.new_group(backend=dist.get_backend(group)), own()
+    if rank == 0:
+        first = dist.broadcast(weight, 1, group, async_op=True)
+    dist.broadcast(weight, 1, other)
+    first.wait() if rank == 0 else dist.broadcast(weight, 1, group)
+    assert_close(weight, torch.arange(4.0) + 10)
+
+
+def timeouts(group):
+    late = 2 * SHORT.total_seconds()
+    group.set_timeout(SHORT)
+    stop = torch.zeros(1)
+    posted = dist.irecv(stop, 1, group) if rank == 0 else None
+    _set_pg_timeout(LONG, group)
+    tensor = own()
+    time.sleep(late * rank)
+    dist.all_reduce(tensor, group=group)
+    assert_close(tensor, total())
+    posted.wait() if rank == 0 else dist.send(torch.ones(1), 0, group)
+    assert stop.item() == 1 - rank
+
+
+def monitored_barrier(group):
+    # Only rank 0 keeps the time.
+    time.sleep(2 * SHORT.total_seconds() * peer)
+    dist.monitored_barrier(group, SHORT if rank == 1 else LONG)
+    if rank == 0:
+        assert "ank 1" in str(failure(dist.monitored_barrier, group, SHORT))
+    dist.barrier(side)
+
+
+def destroying(group):
+    tensor, message = own(), own()
+    if rank == 1:
+        time.sleep(SHORT.total_seconds())
+    works = [dist.all_reduce(tensor, group=group, async_op=True)]
+    works.append(dist.irecv(message, 1, group) if rank == 0 else dist.isend(message, 0, group))
+    # Nothing is ever sent for this one.
+    works.append(dist.irecv(torch.zeros(1), peer, group, 9))
+    dist.destroy_process_group(group)
+    finish(works[:2])
+    assert_close([tensor, message], [total(), torch.arange(4.0) + 10])
+    dist.barrier(side)
+
+
+def sparse(group):
+    results = []
+    for dimensions, dtype, rows in ((1, torch.float32, [1, 3 + rank, 1]), (2, torch.int8, [2] * rank), (1, float, [])):
+        dense = torch.zeros(5, 3, dtype=dtype)
+        dense[rows] = rank + 1
+        results.append(dense.to_sparse(dimensions))
+    results.append(own())
+    finish(ahead(lambda: [dist.all_reduce(tensor, group=group, async_op=True) for tensor in results]))
+
+    torch.manual_seed(0)
+    model = DistributedDataParallel(
+        nn.Sequential(nn.Embedding(9, 3, sparse=True), nn.Linear(3, 1)), process_group=group
+    )
+    return results, train(model, lambda step: torch.tensor([rank, step, step]))
+
+
+def train(model, batch):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for step in range(3):
+        optimizer.zero_grad()
+        model(batch(step)).square().sum().backward()
+        optimizer.step()
+    return [parameter.detach() for parameter in model.parameters()]
+
+
+def compiled(group):
+    def step(tensor):
+        tensor = tensor * 2
+        dist.all_reduce(tensor, group=group, async_op=True).wait()
+        dist.all_reduce(tensor, group=group)
+        return tensor + 1
+
+    torch.compiler.reset()
+    assert_close(torch.compile(step, backend="eager")(own()), 4 * total() + 1)
+    torch.manual_seed(0)
+    model = DistributedDataParallel(nn.Linear(4, 2), process_group=group)
+    return train(torch.compile(model, backend="eager"), lambda step: own() / 10)
+
+
+def other_forms(group):
+    # Its input is still on its way.
+    tensor = functional.all_reduce(own(), "sum", group)
+    dist.all_reduce(tensor, group=group)
+    gathered = torch.empty(8)
+    torch.ops._c10d_functional.all_gather_into_tensor_out(own(), 2, group.group_name, out=gathered)
+    lists, bare = [[torch.empty(4), torch.empty(2)] for _ in range(2)], own()
+    group.allgather_coalesced(lists, [own(), own(2)]).wait()
+    group.broadcast(bare, 1).wait()
+    group.reduce(bare, 0, dist.ReduceOp.PRODUCT).wait()
+    assert group._get_sequence_number_for_group() > 0
+    return tensor + 0, functional.wait_tensor(gathered), lists, bare * peer
+
+
+def saving(group):
+    folder, loaded = f"{os.environ['FOLDER']}/{group.name()}", {f"of{other}": torch.zeros(4) for other in range(2)}
+    checkpoint.async_save({f"of{rank}": own()}, checkpoint_id=folder, process_group=group).result()
+    checkpoint.load(loaded, checkpoint_id=folder, process_group=group)
+    assert_close(loaded, {"of0": torch.arange(4.0), "of1": torch.arange(4.0) + 10})
+
+
+# The rest have no counterpart on Gloo.
+
+
+def timing_out():
+    def future(tensor, group):
+        dist.irecv(tensor, 1, group).get_future().wait()
+
+    for wait in (dist.all_reduce, lambda tensor, group: dist.recv(tensor, 1, group), future):
+        group = dist.new_group(timeout=LONG * 10)
+        if rank == 0:
+            group.set_timeout(SHORT)
+            error = str(failure(wait, own(), group=group))
+            assert re.search("TIMED_OUT: rank 0 waited 300 ms .*rank 1", error), error
+        dist.barrier(side)
+
+
+def in_order():
+    tensor = own()
+    works = ahead(lambda: [dist.all_reduce(tensor, async_op=True) for _ in range(3)])
+    # These fail in their turn, behind those, and on both ranks.
+    for wrong, code in ((own(4 + rank).to_sparse(), "MISMATCH"), (own().to("cpu" if rank else "meta"), "INVALID")):
+        assert code in str(failure(dist.all_reduce, wrong))
+    finish(works)
+    assert_close(tensor, 4 * total())
+
+
+def full_queue():
+    tensors = [own() for _ in range(50)]
+    with mock.patch.object(_connection, "MAX_WAITING", 4):
+        time.sleep(SHORT.total_seconds() * rank)
+        works = []
+        for tensor in tensors:
+            works.append(dist.all_reduce(tensor, async_op=True))
+            assert dist.group.WORLD._queue.waiting_count <= 4
+    finish(works)
+    assert_close(tensors, [total()] * 50)
+
+
+def second_backend():
+    cuda, seen = torch.device("cuda"), []
+
+    class Record(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            if operator.namespace == "c10d":
+                seen.append((operator.__name__, dist.ProcessGroup.unbox(arguments[1])._get_backend(cuda)))
+            return operator(*arguments, **options or {})
+
+    for backends in ("cpu:offramp,cuda:gloo", "cuda:gloo,cpu:offramp"):
+        whole = dist.new_group(backend=backends)
+        for group in (whole, whole.split_group([0, 1], group_name=f"part of {whole.group_name}")):
+            gloo, tensors = group._get_backend(cuda), [own(), own()]
+            assert isinstance(gloo, dist.ProcessGroupGloo) and group._device_types == [torch.device("cpu"), cuda]
+            assert {member.executed_on for member in group.members} == {"dpu"}
+            with Record():
+                group.allreduce(tensors[:1]).wait()
+                gloo.allreduce(tensors[1:]).wait()
+                assert_close(tensors, [total()] * 2)
+                assert seen == []
+                # There is no GPU, so this shows only which backend a tensor of another device is dispatched with.
+                group.allreduce([own().to("meta")])
+            assert seen.pop() == ("allreduce_.default", gloo)
+        _set_pg_timeout(LONG / 2, whole)
+        assert whole._get_backend(cuda).options._timeout == LONG / 2
+
+
+def init():
+    """torchrun restarts the ranks with the store that the first attempt has written to."""
+    if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        if rank == 1:
+            time.sleep(LONG.total_seconds())
+        sys.exit(f"first attempt: {failure(dist.init_process_group, 'offramp', timeout=SHORT * 5)}")
+    store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=LONG)
+    if rank == 1:
+        # The first attempt's keys are all that it can find, and this leaves some of its own.
+        assert isinstance(failure(dist.init_process_group, "offramp", timeout=SHORT), dist.DistStoreError)
+        # As in a new process, where the default group has the same name again.
+        dist.distributed_c10d._world.group_count = 0
+        store.set("gave up", "")
+    store.wait(["gave up"])
+    dist.init_process_group("offramp", timeout=LONG)
+
+
+init()
+side = dist.new_group(backend="gloo", timeout=LONG)
+for check in (
+    many_collectives,
+    many_messages,
+    same_tensor,
+    timeouts,
+    monitored_barrier,
+    destroying,
+    sparse,
+    compiled,
+    other_forms,
+    saving,
+):
+    began = time.time()
+    assert_close(*(check(dist.new_group(backend=backend, timeout=LONG)) for backend in ("offramp", "gloo")))
+    print(check.__name__, time.time() - began)
+for check in (timing_out, in_order, full_queue, second_backend):
+    check()
+
+# Rank 0 exits with a collective pending, and before rank 1 has started it.
+last = own()
+if rank == 0:
+    dist.all_reduce(last, async_op=True)
+else:
+    time.sleep(SHORT.total_seconds())
+    dist.all_reduce(last)
+    print(last.tolist())
