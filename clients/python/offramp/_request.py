@@ -2,6 +2,7 @@ import ctypes
 import math
 import threading
 import time
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ._errors import OfframpError
@@ -91,3 +92,12 @@ class Request:
     def __del__(self) -> None:
         if self._handle and self._session.handle:
             self._session.orphans.append(self)
+
+
+def answered(session: Session, requests: Sequence[Request]) -> Iterator[int]:
+    """The indices of those that are done, far sooner than by asking each. No other thread may be waiting for any."""
+    handles = (ctypes.c_void_p * len(requests))(*(request._handle.value for request in requests))
+    width, at = ctypes.sizeof(ctypes.c_void_p), 0
+    while (found := session.c.offramp_wait_any(ctypes.byref(handles, at * width), len(requests) - at, 0)) >= 0:
+        yield at + found
+        at += found + 1

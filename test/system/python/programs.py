@@ -184,12 +184,13 @@ def other_forms(group):
     dist.all_reduce(tensor, group=group)
     gathered = torch.empty(8)
     torch.ops._c10d_functional.all_gather_into_tensor_out(own(), 2, group.group_name, out=gathered)
+    functional.wait_tensor(gathered)
     lists, bare = [[torch.empty(4), torch.empty(2)] for _ in range(2)], own()
     group.allgather_coalesced(lists, [own(), own(2)]).wait()
     group.broadcast(bare, 1).wait()
     group.reduce(bare, 0, dist.ReduceOp.PRODUCT).wait()
     assert group._get_sequence_number_for_group() > 0
-    return tensor + 0, functional.wait_tensor(gathered), lists, bare * peer
+    return tensor + 0, gathered, lists, bare * peer
 
 
 def saving(group):
@@ -238,12 +239,15 @@ def full_queue():
 
 
 def second_backend():
-    cuda, seen = torch.device("cuda"), []
+    cuda = torch.device("cuda")
 
-    class Record(TorchDispatchMode):
+    class Dispatched(RuntimeError):
+        pass
+
+    class Stop(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, arguments=(), options=None):
             if operator.namespace == "c10d":
-                seen.append((operator.__name__, dist.ProcessGroup.unbox(arguments[1])._get_backend(cuda)))
+                raise Dispatched(operator.__name__, dist.ProcessGroup.unbox(arguments[1])._get_backend(cuda))
             return operator(*arguments, **options or {})
 
     for backends in ("cpu:offramp,cuda:gloo", "cuda:gloo,cpu:offramp"):
@@ -252,28 +256,41 @@ def second_backend():
             gloo, tensors = group._get_backend(cuda), [own(), own()]
             assert isinstance(gloo, dist.ProcessGroupGloo) and group._device_types == [torch.device("cpu"), cuda]
             assert {member.executed_on for member in group.members} == {"dpu"}
-            with Record():
+            with Stop():
                 group.allreduce(tensors[:1]).wait()
                 gloo.allreduce(tensors[1:]).wait()
-                assert_close(tensors, [total()] * 2)
-                assert seen == []
-                # There is no GPU, so this shows only which backend a tensor of another device is dispatched with.
-                group.allreduce([own().to("meta")])
-            assert seen.pop() == ("allreduce_.default", gloo)
+                # There is no GPU, so this shows only that a tensor of another device goes to PyTorch's dispatcher.
+                assert failure(group.allreduce, [own().to("meta")]).args == ("allreduce_.default", gloo)
+            assert_close(tensors, [total()] * 2)
         _set_pg_timeout(LONG / 2, whole)
         assert whole._get_backend(cuda).options._timeout == LONG / 2
+
+    # A stand-in for NCCL, which must get a batch of messages between the start and the end of coalescing.
+    nccl = mock.Mock()
+    with mock.patch.multiple(
+        whole, _get_backend=lambda _: nccl, _others=nccl, _start_coalescing=nccl.start, _end_coalescing=nccl.end
+    ):
+        works = dist.batch_isend_irecv(
+            [dist.P2POp(op, own().to("meta"), peer, whole) for op in (dist.irecv, dist.isend)]
+        )
+    assert [name for name, *_ in nccl.method_calls] == ["start", "recv", "send", "end"] and works == [nccl.end()]
 
 
 def init():
     """torchrun restarts the ranks with the store that the first attempt has written to."""
-    if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
-        if rank == 1:
-            time.sleep(LONG.total_seconds())
-        sys.exit(f"first attempt: {failure(dist.init_process_group, 'offramp', timeout=SHORT * 5)}")
     store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]), timeout=LONG)
+
+    def alone(timeout):
+        return failure(
+            dist.init_process_group, "offramp", None, timeout, 2, rank, dist.PrefixStore("default_pg", store)
+        )
+
+    if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        time.sleep(LONG.total_seconds() * rank)
+        sys.exit(f"first attempt: {alone(SHORT * 5)}")
     if rank == 1:
         # The first attempt's keys are all that it can find, and this leaves some of its own.
-        assert isinstance(failure(dist.init_process_group, "offramp", timeout=SHORT), dist.DistStoreError)
+        assert isinstance(alone(SHORT), dist.DistStoreError)
         # As in a new process, where the default group has the same name again.
         dist.distributed_c10d._world.group_count = 0
         store.set("gave up", "")
@@ -295,9 +312,7 @@ for check in (
     other_forms,
     saving,
 ):
-    began = time.time()
     assert_close(*(check(dist.new_group(backend=backend, timeout=LONG)) for backend in ("offramp", "gloo")))
-    print(check.__name__, time.time() - began)
 for check in (timing_out, in_order, full_queue, second_backend):
     check()
 

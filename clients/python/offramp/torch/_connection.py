@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 
 from .._client import connect
 from .._errors import OfframpError
+from .._request import answered
 from ._call import COLLECTIVES, Call
 from ._queue import MAX_WAITING, Queue
 
@@ -158,8 +159,18 @@ class Connection:
         """Ends the calls that have been answered, and starts those that were waiting for them."""
         with self.changed:
             started = [(queue, call) for queue in self._queues for call in queue.started]
+        likely, messages, requests = [], [], []
+        for queue, call in started:
+            # Hundreds of messages may stay posted, and only this thread waits for them.
+            if call.channel != COLLECTIVES and call.step:
+                messages.append((queue, call))
+                requests.append(call.step.request)
+            else:
+                likely.append((queue, call))
+        if requests:
+            likely += [messages[at] for at in answered(self._session, requests)]
         # Results are copied here, so without the lock.
-        ended = [(queue, call) for queue, call in started if call.collect()]
+        ended = [(queue, call) for queue, call in likely if call.collect()]
         with self.changed:
             for queue, call in ended:
                 queue.remove(call)

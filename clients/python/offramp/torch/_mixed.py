@@ -23,7 +23,7 @@ CALLS = (
     *("allgather", "allgather_coalesced", "all_gather_single", "all_gather_single_coalesced"),
     *("reduce_scatter", "reduce_scatter_single", "reduce_scatter_single_coalesced"),
     *("alltoall", "all_to_all_single", "barrier", "send", "recv", "recv_anysource"),
-    *("_allgather_base", "allgather_into_tensor_coalesced", "alltoall_base"),
+    *("_allgather_base", "allgather_into_tensor_coalesced", "alltoall_base", "gather_into_tensor"),
     *("_reduce_scatter_base", "reduce_scatter_tensor_coalesced"),
 )
 

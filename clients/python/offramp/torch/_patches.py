@@ -70,8 +70,10 @@ def wrap(wrapper: Callable[..., Any], *owners: object) -> None:
 
 @functools.cache
 def install() -> None:
-    for wrapper in (monitored_barrier, _set_pg_timeout, batch_isend_irecv):
-        wrap(wrapper, c10d, dist)
+    # From 2.14 on, these three treat every group alike.
+    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 14):
+        for wrapper in (monitored_barrier, _set_pg_timeout, batch_isend_irecv):
+            wrap(wrapper, c10d, dist)
     wrap(get_device_backend_map, c10d.BackendConfig)
 
 

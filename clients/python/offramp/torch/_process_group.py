@@ -179,10 +179,10 @@ class ProcessGroup(dist.ProcessGroup):
     def abort(self) -> None:
         self._own.abort("")
 
-    # Their names in PyTorch 2.10.
+    # Their names in other versions of PyTorch.
     _allgather_base, allgather_into_tensor_coalesced = all_gather_single, all_gather_single_coalesced
     _reduce_scatter_base, reduce_scatter_tensor_coalesced = reduce_scatter_single, reduce_scatter_single_coalesced
-    alltoall_base = all_to_all_single
+    alltoall_base, gather_into_tensor = all_to_all_single, gather_single
 
     # torch asks a group's backends for these, and a group written in Python has none for the CPU.
 
@@ -192,9 +192,6 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _get_backend(self, device: torch.device) -> Any:
         return self if device.type == "cpu" else super()._get_backend(device)
-
-    def _set_default_timeout(self, timeout: datetime.timedelta) -> None:
-        ProcessGroup.set_timeout(self, timeout)
 
     def _get_sequence_number_for_group(self) -> int:
         return self._sequence
