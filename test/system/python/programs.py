@@ -102,6 +102,15 @@ def same_tensor(group):
     assert_close(weight, torch.arange(4.0) + 10)
 
 
+def nested_futures(group):
+    def start():
+        first, second = (dist.all_reduce(own(n), group=group, async_op=True) for n in (1, 200_000))
+        later = second.get_future()
+        return first.get_future().then(lambda done: done.value() + later.wait())
+
+    assert_close(ahead(start).wait(), [total(1), total(200_000)])
+
+
 def timeouts(group):
     late = 2 * SHORT.total_seconds()
     group.set_timeout(SHORT)
@@ -189,6 +198,8 @@ def other_forms(group):
     group.allgather_coalesced(lists, [own(), own(2)]).wait()
     group.broadcast(bare, 1).wait()
     group.reduce(bare, 0, dist.ReduceOp.PRODUCT).wait()
+    part = group.split_group([0, 1])
+    part.allreduce([gathered]).wait()
     assert group._get_sequence_number_for_group() > 0
     return tensor + 0, gathered, lists, bare * peer
 
@@ -304,6 +315,7 @@ for check in (
     many_collectives,
     many_messages,
     same_tensor,
+    nested_futures,
     timeouts,
     monitored_barrier,
     destroying,

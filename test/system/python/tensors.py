@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 import sys
+import time
 
 import torch
 import torch.distributed as dist
@@ -204,10 +205,11 @@ def shared_buckets():
     train(model, steps=3)
     assert client._session.addresses - before
     del model
-    # After this, the thread that finishes work holds none of the buckets.
-    dist.barrier(async_op=True).get_future().wait()
-    gc.collect()
-    assert client._session.addresses <= before
+    # The thread that set the last future may not have let go of its bucket yet.
+    deadline = time.monotonic() + 30
+    while not client._session.addresses <= before:
+        assert time.monotonic() < deadline
+        gc.collect()
 
     # Memory that a program can see stays where it is, and stays private.
     model = DistributedDataParallel(Model(), gradient_as_bucket_view=True)

@@ -51,8 +51,9 @@ class Call:
         writes: Spans = (),
     ) -> None:
         self.channel, self._reads, self._writes = channel, reads, writes
-        self.low = min((low for low, _ in (*reads, *writes)), default=0)
-        self.high = max((high for _, high in (*reads, *writes)), default=0)
+        # All its bytes lie between these.
+        bounds = [at for span in (*reads, *writes) for at in span]
+        self.low, self.high = (min(bounds), max(bounds)) if bounds else (0, 0)
         # It cannot start until that call has ended.
         self.needs: Call | None = None
         # It does not end until these have.

@@ -2,35 +2,31 @@
 
 import atexit
 import contextlib
-import math
 import os
 import select
 import sys
 import threading
-import time
-from collections import deque
 from collections.abc import Callable, Sequence
 
 from .._client import connect
 from .._errors import OfframpError
 from .._request import answered
 from ._call import COLLECTIVES, Call
+from ._callbacks import Callbacks
 from ._queue import MAX_WAITING, Queue
 
 # The library notices a silent agent only while it is called this often.
-POLL_S = 1.0
+POLL_MS = 1000
 
 
 class Connection:
-    """DistributedDataParallel waits on futures, so someone has to set them. The thread sleeps between results."""
+    """The thread sleeps between results, and runs none of the program's code."""
 
     def __init__(self) -> None:
         self.client = connect()
         self.pid = os.getpid()
         # Guards the queues, and is notified when a call has ended.
         self.changed = threading.Condition()
-        # For the thread to run. They set futures, and so run the program's own code.
-        self.callbacks: deque[Callable[[], object]] = deque()
         # Those with calls pending.
         self._queues: dict[Queue, None] = {}
         self._session = self.client._session
@@ -42,15 +38,13 @@ class Connection:
         self._poll = select.poll()
         self._poll.register(self._wake, select.POLLIN)
         self._poll.register(descriptor, select.POLLIN)
+        self.callbacks = Callbacks()
         self._thread = threading.Thread(target=self._run, name="offramp", daemon=True)
         self._thread.start()
         atexit.register(self._exit)
 
     def is_usable(self) -> bool:
         return self.pid == os.getpid() and not self._closed
-
-    def is_in_callback(self) -> bool:
-        return threading.current_thread() is self._thread
 
     def close_if_lost(self) -> None:
         """So that a program can start over once its agent has."""
@@ -74,7 +68,7 @@ class Connection:
                     queue.add(call)
                 if is_first:
                     queue.start(last.channel, self._queues)
-            if blocking and (step := last.step) and not self.is_in_callback():
+            if blocking and (step := last.step):
                 # Sooner than the thread could pass the answer on.
                 with contextlib.suppress(OfframpError):
                     step.request.wait()
@@ -84,7 +78,7 @@ class Connection:
                         self._drop_if_idle(queue)
                         self.changed.notify_all()
         finally:
-            if self._queues or self.callbacks:
+            if self._queues:
                 os.eventfd_write(self._wake, 1)
         if blocking:
             self.wait(lambda: all(call.ended for call in calls))
@@ -98,14 +92,8 @@ class Connection:
             return True
         if self.pid != os.getpid():
             raise OfframpError("FAILED_PRECONDITION", "the work belongs to a parent process")
-        if not self.is_in_callback():
-            with self.changed:
-                return self.changed.wait_for(is_over, seconds)
-        # A future's callback, such as PowerSGD's, may wait for work, on the thread that would finish it.
-        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-        while not is_over() and (left := deadline - time.monotonic()) > 0:
-            self._sleep(min(left, POLL_S))
-        return is_over()
+        with self.changed:
+            return self.changed.wait_for(is_over, seconds)
 
     def leave(self, queue: Queue) -> None:
         """Waits for the group's collectives. Its messages may never be matched, so they only put off the leaving."""
@@ -127,6 +115,7 @@ class Connection:
         os.eventfd_write(self._wake, 1)
         # A daemon thread that is inside torch when Python exits aborts the process.
         self._thread.join()
+        self.callbacks.close()
 
     def _exit(self) -> None:
         """The other ranks still need this one's part in its collectives, unless it is ending with an exception."""
@@ -140,20 +129,11 @@ class Connection:
             self.close()
 
     def _run(self) -> None:
-        while self._queues or self.callbacks or not self._closed:
-            if self.callbacks:
-                self.callbacks.popleft()()
-            elif self._queues:
-                self._sleep(POLL_S)
-            else:
+        while self._queues or not self._closed:
+            if not self._queues or (self._wake, select.POLLIN) in self._poll.poll(POLL_MS):
                 os.eventfd_read(self._wake)
-                self._advance()
-
-    def _sleep(self, seconds: float) -> None:
-        if (self._wake, select.POLLIN) in self._poll.poll(seconds * 1000):
-            os.eventfd_read(self._wake)
-        self._session.c.offramp_progress(self._session.handle)
-        self._advance()
+            self._session.c.offramp_progress(self._session.handle)
+            self._advance()
 
     def _advance(self) -> None:
         """Ends the calls that have been answered, and starts those that were waiting for them."""

@@ -15,7 +15,7 @@ import torch.distributed as dist
 
 from .._errors import invalid
 from ._dynamo import untraced
-from ._join import Joined, join
+from ._join import Joined
 from ._process_group import ProcessGroup
 
 CALLS = (
@@ -81,10 +81,8 @@ class MixedProcessGroup(ProcessGroup):
         others = self._others.split_group(ranks, timeout=timeout, **terms)
         if others is None or (devices is not None and torch.device("cpu") not in devices):
             return others
-        store, name = dist.PrefixStore(f"cpu/{ranks}/", others.get_group_store()), others.group_name
-        timeout = timeout or datetime.timedelta(milliseconds=self._queue.timeout_ms)
-        group = MixedProcessGroup(join(store, name, others.rank(), others.size(), self.options, timeout), others)
-        group.setGroupName(name)
+        group = MixedProcessGroup(self._join_part(others.group_name, ranks, others.rank(), timeout), others)
+        group.setGroupName(others.group_name)
         group.setGroupDesc(others.group_desc)
         return group
 

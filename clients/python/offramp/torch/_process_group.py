@@ -12,7 +12,7 @@ from .._library import Collective
 from ._buckets import is_reducer, share
 from ._call import COLLECTIVES, Call, Channel, Step
 from ._dynamo import untraced
-from ._join import LONGEST_MS, Joined, milliseconds
+from ._join import LONGEST_MS, Joined, join, milliseconds
 from ._queue import Queue
 from ._sparse import SparseSum
 from ._tensors import Buffer, arrived, spans_of, start
@@ -170,6 +170,15 @@ class ProcessGroup(dist.ProcessGroup):
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         return self._message(Collective.RECEIVE, tensors, None, tag)
 
+    def split_group(self, ranks: list[int], timeout: datetime.timedelta | None = None, **terms: Any) -> Any:
+        if self._own.rank not in ranks:
+            return None
+        name = terms.get("group_name") or f"{self._name}:split:{ranks}"
+        group = ProcessGroup(self._join_part(name, ranks, sorted(ranks).index(self._own.rank), timeout))
+        group.setGroupName(name)
+        group.setGroupDesc(terms.get("group_desc") or f"{self._description}:split")
+        return group
+
     def set_timeout(self, timeout: datetime.timedelta) -> None:
         self._queue.timeout_ms = milliseconds(timeout) or LONGEST_MS
 
@@ -213,6 +222,11 @@ class ProcessGroup(dist.ProcessGroup):
 
     def setGroupDesc(self, description: str) -> None:
         self._description = description
+
+    def _join_part(self, name: str, ranks: list[int], rank: int, timeout: datetime.timedelta | None) -> Joined:
+        store = dist.PrefixStore(f"{name}/{sorted(ranks)}/", self._store)
+        timeout = timeout or datetime.timedelta(milliseconds=self._queue.timeout_ms)
+        return join(store, name, rank, len(ranks), self.options, timeout)
 
     def _timeout_ms(self, opts: Any) -> int:
         return milliseconds(getattr(opts, "timeout", None)) or self._queue.timeout_ms

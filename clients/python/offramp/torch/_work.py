@@ -33,8 +33,8 @@ class Work(dist.Work):
         return True
 
     def get_future(self) -> Future[Tensors]:
-        # A callback that waited on the future would hold up the thread that sets it.
-        if self._connection.is_in_callback():
+        # Callbacks that waited on futures of their own, as PowerSGD's do, would hold up every thread that sets one.
+        if self._connection.callbacks.is_running_this():
             self._finish()
         with self._connection.changed:
             if pending := [call for call in self._calls if not call.ended]:
@@ -81,4 +81,4 @@ class Work(dist.Work):
     def _set_future(self) -> None:
         if self.is_completed() and (future := self._future):
             self._future, tensors = None, self._tensors
-            self._connection.callbacks.append(lambda: future.set_result(tensors))
+            self._connection.callbacks.add(lambda: future.set_result(tensors))
