@@ -63,5 +63,12 @@ whenChanged("dist/proto/.described", ["package-lock.json", ...protos], () => {
 run("tsc");
 chmodSync("dist/cli/main.js", 0o755);
 
+const compiled = readdirSync("dist", { recursive: true })
+  .filter((file) => file.endsWith(".js"))
+  .map((file) => `dist/${file}`);
+whenChanged("dist/bundles/.bundled", ["package-lock.json", "scripts/bundle.js", ...compiled], () =>
+  run(process.execPath, "scripts/bundle.js"),
+);
+
 const { prebuildAddons } = await import("../dist/core/native/addons.js");
 await prebuildAddons();
