@@ -39,10 +39,20 @@ function describe(addon: Addon): { sources: string[]; fileName: string } {
   return { sources: files.filter((file) => file.endsWith(".cc")), fileName };
 }
 
+/** Parsing napi.h again for each file would be most of the work. */
+const asOneUnit = ([main, ...rest]: string[]): string[] => [
+  "-Wno-subobject-linkage",
+  ...rest.flatMap((file) => ["-include", file]),
+  main!,
+];
+
 function compilerArguments(sources: string[], output: string): string[] {
-  if (basename(dirname(sources[0]!)) === "launcher") return [...CXXFLAGS, ...PROGRAM_FLAGS, ...sources, "-o", output];
+  const addon = basename(dirname(sources[0]!));
+  if (addon === "launcher") return [...CXXFLAGS, ...PROGRAM_FLAGS, ...sources, "-o", output];
+  // The kernels' files each compile the same loops, for another processor.
+  const inputs = addon === "kernels" ? sources : asOneUnit(sources);
   const headers = [join(packageFolder("node-api-headers"), "include"), packageFolder("node-addon-api")];
-  return [...CXXFLAGS, ...ADDON_FLAGS, ...headers.flatMap((folder) => ["-isystem", folder]), ...sources, "-o", output];
+  return [...CXXFLAGS, ...ADDON_FLAGS, ...headers.flatMap((folder) => ["-isystem", folder]), ...inputs, "-o", output];
 }
 
 /** Where what is compiled on this machine goes. */

@@ -9,7 +9,7 @@
 namespace offramp {
 namespace {
 
-constexpr uint32_t kMaxBuffers = 256;
+constexpr uint32_t kMaxParts = 256;
 constexpr int kPipeBytes = 1 << 20;
 
 // Empty between calls, so that one serves all the sockets of a thread.
@@ -59,14 +59,14 @@ Napi::Value Lendv(const Napi::CallbackInfo& info) {
   const int socket = ToInt(info[0]);
   const Napi::Array buffers = info[1].As<Napi::Array>(), loans = info[2].As<Napi::Array>();
   const uint32_t count = buffers.Length();
-  if (count > kMaxBuffers) throw Napi::RangeError::New(info.Env(), "too many buffers");
-  iovec parts[kMaxBuffers];
-  bool lent[kMaxBuffers] = {};
+  if (count > kMaxParts) throw Napi::RangeError::New(info.Env(), "too many buffers");
+  iovec parts[kMaxParts];
+  bool lent[kMaxParts] = {};
   for (uint32_t index = 0; index < count; index++) {
     Napi::Uint8Array bytes = buffers.Get(index).As<Napi::Uint8Array>();
     parts[index] = {bytes.Data(), bytes.ElementLength()};
   }
-  for (uint32_t index = 0; index < loans.Length(); index++) lent[ToSize(loans.Get(index)) % kMaxBuffers] = true;
+  for (uint32_t index = 0; index < loans.Length(); index++) lent[ToSize(loans.Get(index)) % kMaxParts] = true;
 
   ssize_t total = 0;
   for (uint32_t at = 0; at < count;) {
