@@ -1,10 +1,17 @@
 import { defineConfig } from "vitest/config";
+import { SlowestFirst } from "./test/support/sequencer.js";
 
-// Most tests start real agents. Only two files run at once, so that heartbeats are not starved on a small machine.
-const shared = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 30_000 } }, maxWorkers: 2 };
+// Each of the tests' many Node processes would spend 0.1 s on parsing these. Only npm needs them.
+const { NODE_EXTRA_CA_CERTS } = process.env;
+if (NODE_EXTRA_CA_CERTS) process.env.NPM_EXTRA_CA_CERTS = NODE_EXTRA_CA_CERTS;
+delete process.env.NODE_EXTRA_CA_CERTS;
+
+// Many tests wait for agents' timers. Four files keep two cores busy, and more could starve the heartbeats.
+const shared = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 30_000 } }, maxWorkers: 4 };
 
 export default defineConfig({
   test: {
+    sequence: { sequencer: SlowestFirst },
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/{system,long,corpus}/**"] } },
       { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"] } },

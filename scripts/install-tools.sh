@@ -17,37 +17,47 @@ missing=()
 for package in "${packages[@]}"; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
 done
-if ((${#missing[@]} > 0)); then
-  ((EUID == 0)) || { echo "Run this as root, to install: ${missing[*]}" >&2; exit 1; }
+((${#missing[@]} == 0 || EUID == 0)) || { echo "Run this as root, to install: ${missing[*]}" >&2; exit 1; }
+
+from_debian() {
+  ((${#missing[@]} > 0)) || return 0
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Takes a prefix, the program that shows it to be installed, and its packages.
+from_conda() {
+  [[ -x .tools/$1/bin/$2 ]] && return
+  command -v micromamba >/dev/null || { echo "Install micromamba, to fetch from conda-forge: ${*:3}" >&2; exit 1; }
+  micromamba create --quiet --yes --prefix "$(realpath -m ".tools/$1")" --override-channels --channel conda-forge "${@:3}"
+}
+
+# .tools links to the user's cache, so that clones with the same scripts share it.
+if ! [[ -e .tools ]]; then
+  digest=$(cat scripts/install-tools.sh scripts/fetch-kernel.sh | sha256sum | cut -c1-8)
+  cache=${XDG_CACHE_HOME:-$HOME/.cache}/offramp-tests/tools-$digest
+  mkdir -p "$(dirname "$cache")"
+  exec {lock}>"$cache.lock"
+  flock "$lock"
+  [[ -e $cache/complete ]] || rm -rf "$cache"
+  mkdir -p "$cache"
+  ln -sfn "$cache" .tools
 fi
 
-# Debian has none of these, so they come from conda-forge, into .tools/.
-conda=(grpcurl ruff)
-if ! [[ -x .tools/bin/grpcurl && -x .tools/bin/ruff ]]; then
-  command -v micromamba >/dev/null || { echo "Install micromamba, to fetch from conda-forge: ${conda[*]}" >&2; exit 1; }
-  micromamba create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${conda[@]}"
-fi
-
-scripts/fetch-kernel.sh .tools/vm
-
+from_debian &
+debian=$!
+# Debian has neither.
+from_conda . ruff grpcurl ruff
 # Built on OpenBLAS, it is a fraction of the size of MKL's. Debian's mypy is too old to read its types.
-pytorch=('pytorch-cpu=2.13.*=cpu_generic*' numpy mypy pip flit-core)
-if ! [[ -x .tools/envs/pytorch/bin/torchrun ]]; then
-  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/pytorch" --override-channels --channel conda-forge "${pytorch[@]}"
-fi
-
+from_conda envs/pytorch torchrun 'pytorch-cpu=2.13.*=cpu_generic*' numpy mypy pip flit-core
 # Debian's MPICH cannot spawn, and has no mpi4py. It ranks below Open MPI among the alternatives, so plain mpicc stays
 # Open MPI's.
-if ! [[ -x .tools/envs/mpich/bin/mpicc && -x .tools/envs/mpich/bin/python ]]; then
-  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/mpich" --override-channels --channel conda-forge mpich=5 mpi4py numpy
-fi
-
+from_conda envs/mpich python mpich=5 mpi4py numpy
 # Debian's Open MPI is 4.
-if ! [[ -x .tools/envs/openmpi5/bin/mpicc ]]; then
-  micromamba create --quiet --yes --prefix "$PWD/.tools/envs/openmpi5" --override-channels --channel conda-forge openmpi=5
-fi
+from_conda envs/openmpi5 mpicc openmpi=5
+wait "$debian"
+
+scripts/fetch-kernel.sh .tools/vm
 
 # Slurm is only unpacked, as installing it would start its daemons on this machine.
 if ! [[ -d .tools/slurm ]]; then
@@ -57,3 +67,5 @@ if ! [[ -d .tools/slurm ]]; then
   for deb in "$debs"/*.deb; do dpkg --extract "$deb" "$debs/slurm"; done
   mv "$debs/slurm" .tools/slurm
 fi
+
+touch .tools/complete

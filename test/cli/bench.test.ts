@@ -9,6 +9,7 @@ import { createWorkload } from "../../cli/bench/workload.js";
 import { CLI } from "../../cli/lab/agent.js";
 import { startLab } from "../../cli/lab/lab.js";
 import { REDUCTIONS, bytesOf, serialFold } from "../support/oracle.js";
+import { THOROUGH } from "../support/thorough.js";
 
 async function bench(args, env) {
   const child = spawn(process.execPath, [CLI, "bench", ...args.split(" ")], { env });
@@ -85,12 +86,9 @@ describe("in a lab", () => {
     Object.entries({
       allreduce: 1.5,
       "reduce-scatter": 0.75,
-      allgather: 0.75,
       gather: 0.75,
-      scatter: 0.75,
-      alltoall: 0.75,
-      exscan: 1,
       "ping-pong": 1,
+      ...(THOROUGH && { allgather: 0.75, scatter: 0.75, alltoall: 0.75, exscan: 1 }),
     }),
   )("%s in place, with two ranks a node, has a busbw of %d x algbw", async (operation, factor) => {
     const { ranks, nodes, rows } = await report(

@@ -5,12 +5,18 @@ import * as Wire from "../../proto/api.js";
 import { range, uniqueName, useLab } from "../support/cluster.js";
 import { Staged, assertFolded, modelOf, ordinary, reducible, type Spec } from "../support/model.js";
 import { ARRAYS, REDUCTIONS, TYPES, bytesOf, isHalf, isPairOp, opsOf, type Reduction } from "../support/oracle.js";
+import { THOROUGH } from "../support/thorough.js";
 import { Troupe, about, start, type Actor, type Seat } from "./stage.js";
 
 const SIZES = [1, 2, 3, 4, 5];
 const WAYS = ["by segment", "by ordinary array", "through gRPC"] as const;
 type Way = (typeof WAYS)[number];
 type Case = Omit<Spec, "name" | "seed">;
+
+const sizesFor = (way: Way) => (THOROUGH || way === "by segment" ? SIZES : [2, 5]);
+
+/** In the short form, the sizes share the counts out among them. */
+const isTurn = (at: number, size: number) => THOROUGH || (at + size) % SIZES.length === 0;
 
 const seatsFor = (way: Way, seats: Seat[]) => seats.map((seat) => (way === "through gRPC" ? `${seat} remote` : seat));
 
@@ -49,15 +55,15 @@ describe("with tiny chunks, over tcp", () => {
   const FORCED = [undefined, "direct", "ring", "rank-order"];
 
   describe.each(WAYS)("%s", (way) => {
-    test.each(SIZES)("every type and op, on %i ranks", async (size) => {
+    test.each(sizesFor(way))("every type and op, on %i ranks", async (size) => {
       const troupe = new Troupe(lab());
       const actors = await troupe.join(seatsFor(way, SEATS.slice(0, size)));
       const algorithms = new Set<string>();
       let turn = 0;
       for (const [index, reduction] of REDUCTIONS.entries()) {
         // The other ways differ from the first only before the engine, and share the counts out among the ops.
-        const counts = countsAround([EAGER / size, CHUNK, CHUNK * size], reduction).filter(
-          (_, at, { length }) => way === "by segment" || at === (index + size) % length,
+        const counts = countsAround([EAGER / size, CHUNK, CHUNK * size], reduction).filter((_, at, { length }) =>
+          way === "by segment" ? isTurn(at + index, size) : at === (index + size) % length,
         );
         const cases = counts.map((count) => {
           const isLarge = count * ARRAYS[reduction.type].BYTES_PER_ELEMENT > EAGER / size;
@@ -76,7 +82,7 @@ describe("with the default tuning, over dma", () => {
   const SEATS = ["host0", "host1", "host0 on-host", "host1 on-host", "host1"];
 
   describe.each(WAYS)("%s", (way) => {
-    test.each(SIZES)("every type, on %i ranks", async (size) => {
+    test.each(sizesFor(way))("every type, on %i ranks", async (size) => {
       const troupe = new Troupe(lab(), 32 * 2 ** 20);
       const actors = await troupe.join(seatsFor(way, SEATS.slice(0, size)));
       const engines = Math.min(size, 4);
@@ -85,7 +91,9 @@ describe("with the default tuning, over dma", () => {
         const reduction = { type, op: opsOf(type)[(index + 3 * size) % opsOf(type).length] };
         const counts = countsAround([FRAME / engines, FRAME, MEDIUM * engines, CHUNK, CHUNK * engines], reduction);
         const cases = counts
-          .filter((_, at, { length }) => way === "by segment" || at === (5 * index + size) % length)
+          .filter((_, at, { length }) =>
+            way === "by segment" ? isTurn(at + index, size) : at === (5 * index + size) % length,
+          )
           .map((count) => ({ ...reduction, count }));
         for (const algorithm of await check(troupe, actors, way, cases)) algorithms.add(algorithm);
       }
@@ -119,7 +127,8 @@ describe("with the default tuning, over dma", () => {
     const join = { group: 1, name: uniqueName(), size: 3, rendezvous: lab().rendezvous };
     await Promise.all(sessions.map((ask, rank) => ask({ $case: "join", join: { ...join, rank } })));
 
-    for (const [index, { type, op }] of REDUCTIONS.entries()) {
+    const reductions = REDUCTIONS.filter((_, at) => THOROUGH || at % 5 === 0);
+    for (const [index, { type, op }] of reductions.entries()) {
       const counts = countsAround([FRAME, CHUNK], { type, op });
       const count = counts[index % counts.length];
       const inputs = reducible({ type, op }, 3, count, index);

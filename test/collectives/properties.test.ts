@@ -7,6 +7,7 @@ import { Collective } from "../../proto/api.js";
 import { range, useLab } from "../support/cluster.js";
 import { NAMES, REDUCING, Staged, modelOf, noise, ordinary, type Name, type Spec } from "../support/model.js";
 import { ARRAYS, REDUCTIONS, TYPES, isPairOp } from "../support/oracle.js";
+import { THOROUGH } from "../support/thorough.js";
 import { Troupe, about, start, type Actor, type Seat } from "./stage.js";
 
 interface Venue {
@@ -153,7 +154,10 @@ describe.each(VENUES)("with $title", (venue) => {
     return Promise.all(specs.map((spec, at) => verify(actors, spec, staged[at], callsOf(at))));
   }
 
-  test.each(NAMES)("%s, by every algorithm", async (name) => {
+  // In the short form, the later venues share the collectives out between them.
+  const names = NAMES.filter((_, at) => THOROUGH || venue === VENUES[0] || venue === VENUES[1 + (at % 2)]);
+
+  test.each(names)("%s, by every algorithm", async (name) => {
     const ran = new Set<string>();
     await forAll(calls(venue, [name]), 1 + NAMES.indexOf(name), async (actors, drawn) => {
       for (const algorithm of await runTogether(actors, drawn)) ran.add(algorithm);

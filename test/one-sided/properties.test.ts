@@ -4,12 +4,17 @@ import { describe, expect, test } from "vitest";
 import type { Segment } from "../../clients/typescript/index.js";
 import { LINKS } from "../failures/support.js";
 import { joinAll, range, useLab, type Rank } from "../support/cluster.js";
+import { THOROUGH } from "../support/thorough.js";
 import { SMALL_CHUNKS, contentsOf, createAll, joinMixed, noise } from "./support.js";
 
-const SEEDED = { seed: Number(process.env.ONE_SIDED_SEED ?? 1), numRuns: Number(process.env.ONE_SIDED_RUNS ?? 25) };
+const SEEDED = {
+  seed: Number(process.env.ONE_SIDED_SEED ?? 1),
+  numRuns: Number(process.env.ONE_SIDED_RUNS ?? (THOROUGH ? 25 : 10)),
+};
 const RANKS = 5;
 const BYTES = 40_000;
 const IDS = 6;
+const ADDS = THOROUGH ? 10_000 : 1000;
 
 const upTo = (count: number) => fc.nat(count - 1);
 const lengths = fc.oneof(upTo(20), fc.constantFrom(1023, 1024, 1025, 4096, 4097), upTo(9000));
@@ -238,16 +243,16 @@ describe.each(LINKS)("over the %s link", (link) => {
     await Promise.all(ranks.map(play));
   });
 
-  test("4 ranks that each add 10,000 times see every old value exactly once", async () => {
+  test(`4 ranks that each add ${ADDS} times see every old value exactly once`, async () => {
     const ranks = await joinAll(lab(), 4);
     const [counter] = await createAll(ranks, 0, { bytes: 8 });
-    const seen = new Uint8Array(40_000);
+    const seen = new Uint8Array(4 * ADDS);
     const count = async ({ group }: Rank) => {
-      for (let done = 0; done < 100; done++) seen[Number(await group.fetchAdd({ rank: 0, segment: 0 }, 1))]++;
+      for (let done = 0; done < ADDS / 100; done++) seen[Number(await group.fetchAdd({ rank: 0, segment: 0 }, 1))]++;
     };
     await Promise.all(ranks.flatMap((rank) => range(100).map(() => count(rank))));
     expect(seen.findIndex((times) => times !== 1)).toBe(-1);
     await counter.reset(0);
-    expect(counter.view(BigUint64Array)[0]).toBe(40_000n);
+    expect(counter.view(BigUint64Array)[0]).toBe(BigInt(4 * ADDS));
   });
 });

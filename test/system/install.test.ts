@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
+import { THOROUGH } from "../support/thorough.js";
 
 const TIMEOUT_MS = 600_000;
 const scratch = mkdtempSync(join(tmpdir(), "offramp-install-"));
@@ -44,16 +45,17 @@ async function gitUrl() {
   return `git+file://${repository}`;
 }
 
-test.concurrent.for([
-  ["the tarball", tarball],
-  ["a git URL", gitUrl],
-] as const)(
+// From a git URL, npm installs the development tools and builds everything again.
+const SOURCES = { "the tarball": tarball, ...(THOROUGH && { "a git URL": gitUrl }) };
+
+test.concurrent.for(Object.entries(SOURCES))(
   "from %s, the lab runs a benchmark and the import has types",
   { timeout: TIMEOUT_MS },
   async ([name, source], { expect }) => {
     const project = join(scratch, `project from ${name}`);
     mkdirSync(project);
-    await run(project, ["npm", "install", await source()]);
+    // See vitest.config.js.
+    await run(project, ["npm", "install", await source()], { NODE_EXTRA_CA_CERTS: process.env.NPM_EXTRA_CA_CERTS });
 
     // With no compiler to fall back on, the addons must have come in the package.
     const user = { PATH: `${project}/node_modules/.bin:${PATH}`, CXX: "false", XDG_CACHE_HOME: join(project, "cache") };

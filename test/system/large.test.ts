@@ -1,8 +1,10 @@
 // Buffers of gigabytes. These need about 5 GiB of free memory.
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { LINKS } from "../failures/support.js";
 import { joinAll, useLab } from "../support/cluster.js";
 import { noise } from "../support/model.js";
+import { THOROUGH } from "../support/thorough.js";
 
 const MIB = 2 ** 20;
 const config = { limits: { memory_bytes: 3 * 2 ** 30 } };
@@ -36,7 +38,7 @@ function residentBytes(pid: number) {
 // Prime, so that a chunk in the wrong place shows.
 const TILE = 1_000_003;
 
-describe.each(["dma", "tcp"] as const)("over %s", (link) => {
+describe.each(THOROUGH ? LINKS : (["dma"] as const))("over %s", (link) => {
   const lab = useLab({ link, config });
 
   test("a broadcast of 2^31 + 8 bytes is exact", { timeout: 300_000 }, async () => {
@@ -52,6 +54,11 @@ describe.each(["dma", "tcp"] as const)("over %s", (link) => {
     expect(arrays.map((array) => array.at(-1))).toEqual([0, 7]);
     await Promise.all(ranks.map(({ client, rank }) => client.free(arrays[rank])));
   });
+});
+
+// Over tcp, it holds more.
+describe.each(THOROUGH ? LINKS : (["tcp"] as const))("over %s", (link) => {
+  const lab = useLab({ link, config });
 
   test("a DPU agent stays under 256 MiB during a 2 GiB allreduce", { timeout: 300_000 }, async () => {
     const ranks = await joinAll(lab(), 2, { callTimeoutMs: 240_000 });

@@ -5,6 +5,7 @@ import { algorithmNames, scheduleFor } from "../../../core/schedules/algorithms.
 import { Collective } from "../../../proto/api.js";
 import { nameOf } from "../../../proto/elements.js";
 import { OfframpError } from "../../../proto/errors.js";
+import { THOROUGH } from "../../support/thorough.js";
 import { blocks, COUNTS, drawCase, LAYOUTS, range, thinned } from "./cases.js";
 import { check, problemsOf } from "./checker.js";
 import type { Case } from "./model.js";
@@ -16,6 +17,8 @@ const COLLECTIVES = Object.values(Collective).filter(
 
 const { ALLGATHER, ALLTOALL, GATHER, REDUCE_SCATTER, SCATTER } = Collective;
 const BY_BLOCKS = [ALLGATHER, ALLTOALL, GATHER, REDUCE_SCATTER, SCATTER];
+
+const SIZES = THOROUGH ? range(33).map((index) => index + 1) : [1, 2, 3, 4, 5, 6, 7, 8, 17, 33];
 
 function applies(call: Case) {
   try {
@@ -49,7 +52,7 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
       // Small groups meet every count on every layout. Larger ones meet every count and every layout, paired by turns.
       test("is right for 1 to 33 ranks", () => {
         let seed = 0;
-        for (let size = 1; size <= 33; size++) {
+        for (const size of SIZES) {
           let proven = 0;
           for (const [row, layoutOf] of layouts.entries()) {
             for (const [column, countOf] of counts.entries()) {
@@ -77,11 +80,12 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
       const most = isEager ? 256 : 1024;
       // Where every rank has a block for every rank, that is a million blocks. Eager cannot carry so many, and to check
       // them takes seconds, so most layouts leave most blocks empty.
-      test.each([
+      const large = [
         { layout: "32 engines in blocks", engineIds: blocks(32, 32), keep: 1 },
         { layout: "31 engines in turn", engineIds: range(1024).map((rank) => rank % 31), keep: 33 },
         { layout: `${most} engines`, engineIds: blocks(most, 1024 / most), keep: 33 },
-      ])("is right for 1,024 ranks on $layout", ({ engineIds, keep }) => {
+      ];
+      test.each(THOROUGH ? large : [large[1]!])("is right for 1,024 ranks on $layout", ({ engineIds, keep }) => {
         const seed = new Set(engineIds).size;
         const count = isEager || BY_BLOCKS.includes(collective) ? 1 : 41;
         const call = drawCase(collective, algorithm, engineIds, () => count, new Random(seed));
