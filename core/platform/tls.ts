@@ -1,6 +1,7 @@
 // The agent's mutual TLS, in both directions, from files that can change while it runs.
 import { EventEmitter } from "node:events";
-import type { PeerCertificate, SecureContextOptions, TLSSocket } from "node:tls";
+import { createSecureContext } from "node:tls";
+import type { PeerCertificate, SecureContext, SecureContextOptions, TLSSocket } from "node:tls";
 import { ChannelCredentials, ServerCredentials } from "@grpc/grpc-js";
 import { Side } from "../../proto/api.js";
 import { aroundConnect } from "../../proto/channel-sockets.js";
@@ -42,6 +43,8 @@ export class Tls extends EventEmitter<{
 }> {
   readonly identity: AgentIdentity;
   private current: TlsFiles;
+  /** For all calls, as making one costs more than a handshake. */
+  private clientContext?: SecureContext;
   private readonly server: ReloadableCredentials;
   private readonly connections = new Map<TLSSocket, Holder>();
   /** By serial, so there are no more than the CA has issued. */
@@ -70,6 +73,7 @@ export class Tls extends EventEmitter<{
       throw new OfframpError("INVALID_ARGUMENT", `tls.cert (${this.paths.cert}) ${change}; a new name needs a restart`);
     }
     this.current = files;
+    this.clientContext = undefined;
     this.server.update(files.pem);
     for (const [serial, identity] of this.agentsMet) {
       if (!files.denyList.denies({ serial, identity })) continue;
@@ -96,8 +100,9 @@ export class Tls extends EventEmitter<{
 
   /** For calling an agent: the one named, or else any of the cluster. */
   clientCredentials(expected?: { side: Side; node: string }): ChannelCredentials {
-    const { ca, key, cert } = this.current.pem;
-    const credentials = ChannelCredentials.createSsl(ca, key, cert, {
+    // grpc-js applies this variable only to contexts of its own making.
+    this.clientContext ??= createSecureContext({ ...this.current.pem, ciphers: process.env.GRPC_SSL_CIPHER_SUITES });
+    const credentials = ChannelCredentials.createFromSecureContext(this.clientContext, {
       checkServerIdentity: (_, certificate) => {
         const holder = holderOf(certificate);
         const found = holder.identity;
