@@ -7,14 +7,23 @@ if (NODE_EXTRA_CA_CERTS) process.env.NPM_EXTRA_CA_CERTS = NODE_EXTRA_CA_CERTS;
 delete process.env.NODE_EXTRA_CA_CERTS;
 
 // Many tests wait for agents' timers. Four files keep two cores busy, and more could starve the heartbeats.
-const shared = { testTimeout: 120_000, hookTimeout: 120_000, expect: { poll: { timeout: 30_000 } }, maxWorkers: 4 };
+const shared = {
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 30_000 } },
+  maxWorkers: 4,
+  sequence: { groupOrder: 2 },
+};
+const VM = "test/system/rdma.test.ts";
 
 export default defineConfig({
   test: {
     sequence: { sequencer: SlowestFirst },
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/{system,long,corpus}/**"] } },
-      { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"] } },
+      { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"], exclude: [VM] } },
+      // Beside busy labs, the agents of an emulated machine would miss their heartbeats. So it runs first, alone.
+      { test: { ...shared, name: "vm", include: [VM], sequence: { groupOrder: 1 } } },
       { test: { ...shared, name: "long", include: ["test/long/**/*.test.ts"] } },
       { test: { ...shared, name: "corpus", include: ["test/corpus/**/*.test.ts"] } },
     ],

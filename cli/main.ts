@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { loadBundle } from "../core/platform/bundle.js";
+import { bundlePath, loadBundle } from "../core/platform/bundle.js";
 import type * as Program from "./program.js";
 
-await loadBundle<typeof Program>("program").main();
+await loadBundle<typeof Program>(bundlePath("program")).main();

@@ -66,8 +66,10 @@ chmodSync("dist/cli/main.js", 0o755);
 const compiled = readdirSync("dist", { recursive: true })
   .filter((file) => file.endsWith(".js"))
   .map((file) => `dist/${file}`);
-whenChanged("dist/bundles/.bundled", ["package-lock.json", "scripts/bundle.js", ...compiled], () =>
-  run(process.execPath, "scripts/bundle.js"),
+whenChanged(
+  "dist/bundles/.bundled",
+  ["package-lock.json", "scripts/bundle.js", "scripts/bundler.js", ...compiled],
+  () => run(process.execPath, "scripts/bundle.js"),
 );
 
 const { prebuildAddons } = await import("../dist/core/native/addons.js");

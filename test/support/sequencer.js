@@ -4,7 +4,6 @@ import { BaseSequencer } from "vitest/node";
 
 /** Of those that mostly wait, or have a slow fixture. The size of the rest is a good enough guess. */
 const SLOWEST = [
-  "system/rdma",
   "system/systemd",
   "system/mpi-shim",
   "system/torch",

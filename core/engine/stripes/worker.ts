@@ -1,11 +1,11 @@
 // The entry of a stripe's thread.
 import { parentPort, workerData } from "node:worker_threads";
 import { VERSION } from "../../../proto/versions.js";
-import { loadBundle } from "../../platform/bundle.js";
+import { bundlePath, loadBundle } from "../../platform/bundle.js";
 import type { Order, Ready } from "./messages.js";
 import type * as Stripes from "./stripe.js";
 
-const { Stripe } = loadBundle<typeof Stripes>("stripe");
+const { Stripe } = loadBundle<typeof Stripes>(bundlePath("stripe"));
 const port = parentPort!;
 const stripe = new Stripe(workerData as number, (report) => port.postMessage(report));
 port.on("message", (order: Order) => {

@@ -7,8 +7,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { packagePath } from "../../../proto/versions.js";
+import { writeBundle } from "../../../scripts/bundler.js";
 
 const KERNEL = packagePath(".tools/vm");
+const STEPS = "node_modules/.cache/offramp/rdma-steps.cjs";
 const CONSOLE_LINES_SHOWN = 15;
 
 // The units' sandbox hides /tmp and /home, where the checkout and Node may be.
@@ -44,7 +46,7 @@ ExecStartPre=sh -ec 'ip link add d0 up type dummy; for n in 0.2 0.1 1.2 1.1; do 
 ExecStartPre=ip route replace table local local 10.9.0.2 dev d0 src 10.9.1.2
 ExecStartPre=ip route replace table local local 10.9.1.2 dev d0 src 10.9.0.2
 ExecStartPre=sh -ec 'ip address add fd09::1/64 dev d0 nodad; rdma link add rxe0 type rxe netdev d0'
-ExecStart=sh -ec 'exec <>/dev/ttyS1 >&0; stty raw -echo; exec /guest/node /guest/offramp/test/system/rdma/guest.js'
+ExecStart=sh -ec 'exec <>/dev/ttyS1 >&0; stty raw -echo; exec /guest/node /guest/offramp/test/system/rdma/guest.js /guest/offramp/${STEPS}'
 StandardOutput=file:/dev/ttyS0
 TimeoutStartSec=infinity
 LimitMEMLOCK=infinity
@@ -67,6 +69,7 @@ async function writeInitramfs(folder: string, provide: Provider): Promise<string
 }
 
 export async function bootVm(provide: Provider) {
+  await writeBundle(packagePath("test/system/rdma/steps.js"), packagePath(STEPS));
   const folder = mkdtempSync(join(tmpdir(), "offramp-vm-"));
   const log = join(folder, "console");
   const options = [
