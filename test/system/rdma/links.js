@@ -120,6 +120,8 @@ export async function refusalsHarmNobodyElse() {
   const ends = await pair();
   const bytes = randomBytes(20_000);
   const source = memory(bytes.length, bytes);
+  // The deadline for connecting runs until a transfer ends, and an emulated machine is slow to set up all of those below.
+  assert.ok(await move(ends[0], "write", source, ends[1].grant(memory(bytes.length))));
   const writeMany = async ([near, far], every) => {
     const targets = range(30).map(() => memory(bytes.length));
     const doomed = (index) => index % every === 2;
