@@ -1,4 +1,4 @@
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError, fromFailure } from "../../proto/errors.js";
 import type { Agent, ClusterServer } from "../../proto/internal.js";
 import { MAX_RANKS } from "../../proto/limits.js";
 import type { Groups } from "../groups/groups.js";
@@ -34,6 +34,7 @@ export function clusterService({ self, dataPort, callers, fabric, groups, rendez
       return {
         message({ body }) {
           if (body?.$case === "ready") return visit?.ready();
+          if (body?.$case === "lost") return visit?.lost(fromFailure(body.lost));
           if (visit || !body) throw new OfframpError("INVALID_ARGUMENT", "expected one enlistment");
           const { home, engine, tuning, rank, size } = body.enlistment;
           negotiate([self(), checkClaim(home, caller)]);

@@ -3,7 +3,7 @@ import { Agent, ClusterClient, ClusterService } from "../../proto/internal.js";
 import type { AdmitResponse, Enlistment, GetRosterResponse, MeetResponse, Seating } from "../../proto/internal.js";
 import type { ServiceError } from "@grpc/grpc-js";
 import { NodeService } from "../../proto/api.js";
-import { OfframpError, asOfframpError } from "../../proto/errors.js";
+import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus, targetOf } from "../../proto/grpc.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import { describeAgent } from "../engine/peers.js";
@@ -62,7 +62,9 @@ export class Cluster {
     const client = this.dial(rendezvous);
     const stream = client.meet();
     return new Promise((resolve, reject) => {
+      let settled = false;
       const settle = (error?: unknown): void => {
+        settled = true;
         heartbeat.stop();
         signal.removeEventListener("abort", abort);
         stream.removeAllListeners("data");
@@ -72,6 +74,12 @@ export class Cluster {
         else resolve();
       };
       const abort = (): void => settle(signal.reason);
+      // The rendezvous answers a loss by ending the meeting with it, for every rank.
+      const fail = (thrown: unknown): void => {
+        const error = asOfframpError(thrown);
+        if (settled || error.code !== "PEER_LOST" || error.ranks.length === 0) return settle(error);
+        stream.write({ body: { $case: "lost", lost: toFailure(error) } });
+      };
       const silent = new OfframpError("UNAVAILABLE", `${peer} has been silent for ${SILENCE_MS / 1000} s`);
       const heartbeat = new Heartbeat(
         () => {},
@@ -84,7 +92,7 @@ export class Cluster {
         if (body?.$case === "awaited") handler.awaiting(body.awaited.ranks);
         if (body?.$case === "go") settle();
         if (body?.$case === "seating") {
-          handler.seated(body.seating).then(() => stream.write({ body: { $case: "ready", ready: {} } }), settle);
+          handler.seated(body.seating).then(() => stream.write({ body: { $case: "ready", ready: {} } }), fail);
         }
       });
       if (signal.aborted) abort();

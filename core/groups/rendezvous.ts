@@ -20,6 +20,8 @@ export interface Guest {
 /** What that stream tells the meeting. */
 export interface Visit {
   ready(): void;
+  /** It cannot become ready, because of the ranks that the error names. */
+  lost(error: OfframpError): void;
   gone(): void;
 }
 
@@ -67,7 +69,7 @@ class Meeting {
     if (objection) {
       guest.close(objection);
       this.finish(objection);
-      return { ready: () => {}, gone: () => {} };
+      return { ready: () => {}, lost: () => {}, gone: () => {} };
     }
     const expire = (): void =>
       this.finish(
@@ -79,7 +81,11 @@ class Meeting {
       );
     this.seats.set(rank, { enlistment, guest, deadline: setTimeout(expire, timeoutMs) });
     this.arrived(rank);
-    return { ready: () => this.phase === "seated" && this.arrived(rank), gone: () => this.withdraw(rank) };
+    return {
+      ready: () => this.phase === "seated" && this.arrived(rank),
+      lost: (error) => this.phase === "seated" && this.finish(error),
+      gone: () => this.withdraw(rank),
+    };
   }
 
   /** Errors name a parent group's ranks, as the new ones do not exist yet. */
