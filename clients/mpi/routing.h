@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arguments.h"
-#include "requests.h"
+#include "offload.h"
 
 namespace shim {
 
@@ -20,47 +20,28 @@ struct Site {
   std::optional<Reason> refusal = std::nullopt;
 };
 
-// Whether its input and its output start at one address. MPI forbids that, but not every MPI checks.
-bool is_aliased(const Collective& collective, int rank);
+// What a call can be made into. Each is worked out only if it is needed.
+struct Forms {
+  virtual Collective for_dpu(int rank, int size) const = 0;
+  virtual int start_in_mpi(MPI_Comm comm, MPI_Request* request) const = 0;
+  virtual MpiCall for_mpi_later(int size) const = 0;
+};
 
-// On a fallback that is idle. A call that MPI rejects takes no turn, as without the shim.
-template <class Start>
-int start_in_mpi(const Site& site, Communicator& communicator, Reason reason, Start start) {
-  pass(reason);
-  MPI_Request own;
-  if (const int code = start(communicator.fallback->comm(), site.request ? site.request : &own)) return code;
-  refuse(communicator, site.kind);
-  return site.request ? MPI_SUCCESS : wait(&own, MPI_STATUS_IGNORE);
-}
+Attempt route(const Site& site, const Forms& forms);
 
 // `describe` gets this rank and the communicator's size. `in_mpi` gets a Borrow or a Keep, and returns an mpi_call.
-// Kept out of line, so that a small call pays for none of it.
 template <class Describe, class InMpi>
-__attribute__((noinline)) Attempt route(const Site& site, Describe describe, InMpi in_mpi) {
-  auto communicator = site.comm == MPI_COMM_NULL ? nullptr : find_communicator(site.comm);
-  if (!communicator) return pass(kCommunicator);
-  Fallback& fallback = *communicator->fallback;
-  fallback.follow_errors_of(site.comm);
-  std::optional<Reason> refusal = site.refusal;
-  if (!refusal && would_skip(*communicator->group, site.kind)) refusal = kBackoff;
-  if (refusal && fallback.is_idle()) return start_in_mpi(site, *communicator, *refusal, in_mpi(Borrow{}));
+Attempt route(const Site& site, const Describe& describe, const InMpi& in_mpi) {
+  struct Own final : Forms {
+    Own(const Describe& describe, const InMpi& in_mpi) : describe(describe), in_mpi(in_mpi) {}
+    Collective for_dpu(int rank, int size) const override { return describe(rank, size); }
+    int start_in_mpi(MPI_Comm comm, MPI_Request* request) const override { return in_mpi(Borrow{})(comm, request); }
+    MpiCall for_mpi_later(int size) const override { return in_mpi(Keep{size}); }
 
-  Collective collective = describe(communicator->rank, communicator->size);
-  collective.kind = site.kind;
-  const auto both = [&](bool (Buffer::*is)() const) {
-    return (!collective.input || (*collective.input.*is)()) && (!collective.output || (*collective.output.*is)());
+    const Describe& describe;
+    const InMpi& in_mpi;
   };
-  if (collective.root >= communicator->size || !both(&Buffer::is_valid)) return pass(kInvalid);
-  if (!site.in_place && is_aliased(collective, communicator->rank)) {
-    if (!site.request) fallback.await_idle();
-    if (fallback.is_idle()) return start_in_mpi(site, *communicator, kInvalid, in_mpi(Borrow{}));
-    refusal = kInvalid;
-  }
-  if (!refusal && !both(&Buffer::is_host_memory)) refusal = kDevice;
-  MpiCall kept = in_mpi(Keep{communicator->size});
-  return track(
-      std::make_unique<Offload>(site.comm, std::move(communicator), std::move(collective), std::move(kept), refusal),
-      site.request);
+  return route(site, Own(describe, in_mpi));
 }
 
 }  // namespace shim

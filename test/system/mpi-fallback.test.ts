@@ -1,12 +1,14 @@
 // Programs whose calls the DPUs cannot or should not take. Each must give what it gives on plain MPI.
-import { describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "./mpi/launch.js";
-import { fabricBytes, mpiTools, succeeds } from "./mpi/support.js";
+import { BUILD_MS, fabricBytes, mpiTools, succeeds } from "./mpi/support.js";
 
 const lab = useLab({ nodes: 2, netns: true });
 const { shimOf, compile, shimmed, compare, casesFor, troubleFor } = mpiTools(lab, useFolder());
+
+beforeAll(() => Promise.all([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH].map(shimOf)), BUILD_MS);
 
 // Each gives the shim control in another way while it blocks.
 test.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
@@ -125,7 +127,6 @@ describe("on a tcp link", () => {
     succeeds(shimmed(OPEN_MPI, ["-n", 2, await troubleFor(OPEN_MPI), "late"], env, {}, slow));
 
   test("the job runs on MPI, with one warning", async () => {
-    await shimOf(OPEN_MPI);
     const before = fabricBytes(slow());
     const { stdout, stderr } = await run({});
     expect(stdout).toContain("sum: 4");

@@ -8,7 +8,7 @@ import { offramp, useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
 import { startSlurm } from "./jobs/slurm.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./mpi/launch.js";
-import { mpiTools, source, succeeds } from "./mpi/support.js";
+import { BUILD_MS, mpiTools, source, succeeds } from "./mpi/support.js";
 import { samples } from "./samples.js";
 
 const lab = useLab({ nodes: 2, netns: true });
@@ -24,12 +24,13 @@ beforeAll(async () => {
   }
   symlinkSync(packagePath("node_modules"), join(installed, "node_modules"));
   symlinkSync(join(installed, "dist/cli/main.js"), join(folder, "offramp"));
-});
+  await Promise.all([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH].map(shimOf));
+}, BUILD_MS);
 
 describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
   let cases: string, trouble: string;
   beforeAll(async () => {
-    [cases, trouble] = await Promise.all([casesFor(mpi), troubleFor(mpi), shimOf(mpi)]);
+    [cases, trouble] = await Promise.all([casesFor(mpi), troubleFor(mpi)]);
   });
 
   test("collectives, reductions, datatypes and memory", async () => {

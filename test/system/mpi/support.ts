@@ -8,6 +8,8 @@ import { packagePath } from "../../../proto/versions.js";
 import { execute, launch } from "./launch.js";
 
 export const SETTINGS = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "1K", OFFRAMP_MPI_ALLTOALLV: 1 };
+/** A shim takes 10 s of CPU, and other tests are running. */
+export const BUILD_MS = 400_000;
 const CASES = ["cases", "collectives", "reductions", "datatypes", "requests", "memory", "refusals"];
 
 export const source = (file: string) => packagePath("test", "system", "mpi", file);
@@ -41,7 +43,7 @@ export function mpiTools(lab: () => Lab, folder: string, offramp = packagePath("
         "--mpicc",
         mpi.mpicc,
       ];
-      return (await succeeds(execute(command))).stdout.trim();
+      return (await succeeds(execute(command, { timeout: BUILD_MS }))).stdout.trim();
     });
 
   const compile = (compiler: string, name: string, files: string[], ...flags: string[]) =>
