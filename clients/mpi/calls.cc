@@ -5,6 +5,7 @@
 
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace shim {
@@ -70,19 +71,18 @@ struct Flights {
       if (queued == 0) return void(has_courier = false);
     }
   }
-
-  void send_courier() {
-    // The program's signals are not for this thread, which inherits the mask.
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    std::thread([this] { deliver_backlog(); }).detach();
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    has_courier = true;
-  }
 };
 
 }  // namespace
+
+void start_thread(std::function<void()> work) {
+  // The thread inherits the mask.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread(std::move(work)).detach();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
 
 std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> start) {
   auto call = std::make_shared<Call>();
@@ -105,7 +105,7 @@ std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::funct
   } else {
     group->backlog.push_back(call);
     flights.queued++;
-    if (!flights.has_courier) flights.send_courier();
+    if (!std::exchange(flights.has_courier, true)) start_thread([&flights] { flights.deliver_backlog(); });
   }
   return call;
 }

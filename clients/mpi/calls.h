@@ -46,6 +46,8 @@ struct Call {
   std::shared_ptr<Group> made;
 };
 
+// Detached, and deaf to the program's signals.
+void start_thread(std::function<void()> work);
 // Never waits. The call starts in its turn, whatever the program does next.
 std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::function<Outcome(offramp_request**)> start);
 // Starts at once.

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <mutex>
+#include <thread>
 
 namespace shim {
 
@@ -29,24 +30,44 @@ void join_progress_engine() {
   });
 }
 
-#elif HAS_PROGRESS_CALLBACK
-
-void join_progress_engine() {
-  static std::atomic<bool> joined;
-  const auto poll = [](MPIX_Async_thing) -> int {
-    progress();
-    if (Fallback::any_has_steps()) return MPIX_ASYNC_NOPROGRESS;
-    joined = false;
-    // Another thread may have added a step just before that.
-    return Fallback::any_has_steps() && !joined.exchange(true) ? MPIX_ASYNC_NOPROGRESS : MPIX_ASYNC_DONE;
-  };
-  if (!joined.exchange(true)) MPIX_Async_start(poll, nullptr, MPIX_STREAM_NULL);
-}
-
 #else
 
-// point_to_point.cc does what it can.
-void join_progress_engine() {}
+namespace {
+
+std::atomic<bool> joined;
+
+// Returns false if it must stay, for a step that another thread has just added.
+bool leave_if_idle() {
+  if (Fallback::any_has_steps()) return false;
+  joined = false;
+  return !Fallback::any_has_steps() || joined.exchange(true);
+}
+
+void progress_in_thread() {
+  constexpr auto kInterval = 10ms;
+  do {
+    std::this_thread::sleep_for(kInterval);
+    progress();
+  } while (!leave_if_idle());
+}
+
+}  // namespace
+
+// With neither a thread nor a callback, point_to_point.cc does what it can.
+void join_progress_engine() {
+  if (joined.exchange(true)) return;
+  int level;
+  PMPI_Query_thread(&level);
+  // At this level MPICH may call back while it holds a lock that the start of a collective needs.
+  if (level == MPI_THREAD_MULTIPLE) return start_thread(progress_in_thread);
+#if HAS_PROGRESS_CALLBACK
+  const auto poll = [](MPIX_Async_thing) -> int {
+    progress();
+    return leave_if_idle() ? MPIX_ASYNC_DONE : MPIX_ASYNC_NOPROGRESS;
+  };
+  MPIX_Async_start(poll, nullptr, MPIX_STREAM_NULL);
+#endif
+}
 
 #endif
 

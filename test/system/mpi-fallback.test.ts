@@ -10,17 +10,23 @@ const { shimOf, compile, shimmed, compare, casesFor, troubleFor } = mpiTools(lab
 
 beforeAll(() => Promise.all([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH].map(shimOf)), BUILD_MS);
 
-// Each gives the shim control in another way while it blocks.
-test.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
+// The shim gets control in another way on each, and on MPICH in another again if the program has threads.
+describe.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
   "on $name, what one rank refuses goes to MPI on all",
-  async (mpi) => {
+  (mpi) => {
+    const isMpich = mpi.name.includes("MPICH");
     // MPICH's ranks spin without yielding, so they get a core each.
-    const ranks = mpi.name.includes("MPICH") ? 2 : 3;
-    const args = ["-n", ranks, await casesFor(mpi), "device_collectives", "refusals", "device_threads"];
-    const report = await compare(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 });
-    expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
-    expect(report).toMatch(/\d passed through: refused by another rank/);
-    expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
+    const run = async (...cases: string[]) =>
+      compare(mpi, ["-n", isMpich ? 2 : 3, await casesFor(mpi), ...cases], { OFFRAMP_MPI_BLOCKING: 1 });
+
+    test.each(isMpich || mpi === OPEN_MPI ? ["one thread", "threads"] : ["threads"])("with %s", async (threads) => {
+      const report = await (threads === "threads"
+        ? run("refusals", "device_threads")
+        : run("device_collectives", "refusals"));
+      expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
+      expect(report).toMatch(/\d passed through: refused by another rank/);
+      expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
+    });
   },
 );
 

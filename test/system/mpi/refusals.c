@@ -43,12 +43,15 @@ static void interleaved(void) {
   record(all, sizeof all, "interleaved");
 }
 
-// Only an MPI that calls the shim from its progress engine lets it act inside a barrier.
-#if defined(OPEN_MPI) || MPICH_NUMVERSION >= 40300300
-enum { kWays = 10 };
-#else
-enum { kWays = 9 };
+// The last is a barrier. The shim can act inside it only from MPI's progress engine, or from a thread of its own.
+static int ways(void) {
+  int level;
+  MPI_Query_thread(&level);
+#if !defined(OPEN_MPI) && MPICH_NUMVERSION < 40300300
+  if (level != MPI_THREAD_MULTIPLE) return 9;
 #endif
+  return 10;
+}
 
 static void block(int way, MPI_Comm comm) {
   enum { kLarge = 1 << 20 };
@@ -157,7 +160,7 @@ static void short_lived(void) {
 
 void refusals(void) {
   interleaved();
-  for (int way = 0; way < kWays; way++) blocked(way);
+  for (int way = 0; way < ways(); way++) blocked(way);
   truncated();
   alltoallv_sizes();
   far_ahead();
