@@ -3,7 +3,9 @@
 import datetime
 import os
 import re
+import signal
 import sys
+import threading
 import time
 from unittest import mock
 
@@ -73,6 +75,60 @@ def many_messages(group):
         works = [dist.irecv(one, peer, group, tag_of(index)) for index, one in enumerate(received)]
         finish(works + [dist.isend(one, peer, group, tag_of(index)) for index, one in enumerate(sent)])
         assert_close(received, torch.arange(1030.0) + peer)
+
+
+def any_rank_in_turn(group):
+    """The last receive takes any rank, and must not overtake those that are queued."""
+    values = torch.zeros(41)
+    if rank == 0:
+        works = [dist.irecv(value, 1 if at < 40 else None, group) for at, value in enumerate(values.split(1))]
+    dist.barrier(side)
+    if rank == 0:
+        finish(works)
+    for at in range(41 * rank):
+        dist.send(torch.tensor([float(at)]), 0, group)
+    return values
+
+
+def saved_for_backward(group):
+    weight = torch.ones(4, requires_grad=True)
+    loss = (weight * weight).sum()
+    other = dist.new_group(backend=dist.get_backend(group), timeout=LONG)
+    for work in ahead(lambda: [dist.broadcast(weight.detach(), 1, on, async_op=True) for on in (group, other)]):
+        work.wait(60.0)
+    loss.backward()
+    return weight.grad
+
+
+def signal_handler(group):
+    """It interrupts a call that is waiting for rank 1, and makes one of its own."""
+    first, second = own(), own()
+    if rank == 0:
+        signal.signal(signal.SIGUSR1, lambda *_: dist.all_reduce(second, group=group))
+        timer = threading.Timer(SHORT.total_seconds(), os.kill, (os.getpid(), signal.SIGUSR1))
+        timer.start()
+        dist.all_reduce(first, group=group)
+        timer.join()
+    else:
+        time.sleep(2 * SHORT.total_seconds())
+        dist.all_reduce(first, group=group)
+        dist.all_reduce(second, group=group)
+    return first, second
+
+
+def waiting_callbacks(group):
+    """Callbacks wait for a future of another group, which ends after theirs."""
+    other = dist.new_group(backend=dist.get_backend(group), timeout=LONG)
+    if rank == 1:
+        dist.barrier(side)
+        for on in (group, group, other, group):
+            dist.all_reduce(own(), group=on)
+        return []
+    norm = dist.all_reduce(own(), group=other, async_op=True).get_future()
+    futures = [dist.all_reduce(own(), group=group, async_op=True).get_future() for _ in range(3)]
+    scaled = [future.then(lambda future: future.value()[0] / norm.wait()[0]) for future in futures]
+    dist.barrier(side)
+    return torch.futures.wait_all(scaled)
 
 
 def same_tensor(group):
@@ -237,6 +293,39 @@ def in_order():
     assert_close(tensor, 4 * total())
 
 
+def callbacks_in_turn():
+    """The collectives of one callback are not mixed with those of the next, however late the other rank is."""
+    gate, group, values = dist.new_group(), dist.new_group(), torch.tensor([1.0, 10, 100, 1000])
+
+    def reduce(part):
+        for value in part.split(1):
+            dist.all_reduce(value, group=group)
+
+    works = [dist.all_reduce(own(), group=gate, async_op=True) for _ in range(2 * peer)]
+    futures = [work.get_future().then(lambda _, part=part: reduce(part)) for work, part in zip(works, values.split(2))]
+    dist.barrier(side)
+    if rank == 1:
+        for _ in range(2):
+            dist.all_reduce(own(), group=gate)
+        time.sleep(2 * SHORT.total_seconds())
+        reduce(values)
+    torch.futures.wait_all(futures)
+    assert values.tolist() == [2, 20, 200, 2000]
+
+
+def lingering_groups():
+    """Of the destroyed groups that still have a receive posted, the oldest ends."""
+    works = []
+    with mock.patch.object(_connection, "MAX_LINGERING_GROUPS", 1):
+        for _ in range(3):
+            group = dist.new_group(timeout=LONG * 10)
+            works.append(dist.irecv(own(), peer, group))
+            dist.barrier(group)
+            dist.destroy_process_group(group)
+    assert "destroyed with messages pending" in str(failure(works[0].wait, LONG))
+    assert not works[2].is_completed()
+
+
 def full_queue():
     tensors = [own() for _ in range(50)]
     with mock.patch.object(_connection, "MAX_WAITING", 4):
@@ -314,6 +403,10 @@ side = dist.new_group(backend="gloo", timeout=LONG)
 for check in (
     many_collectives,
     many_messages,
+    any_rank_in_turn,
+    saved_for_backward,
+    signal_handler,
+    waiting_callbacks,
     same_tensor,
     nested_futures,
     timeouts,
@@ -325,7 +418,7 @@ for check in (
     saving,
 ):
     assert_close(*(check(dist.new_group(backend=backend, timeout=LONG)) for backend in ("offramp", "gloo")))
-for check in (timing_out, in_order, full_queue, second_backend):
+for check in (timing_out, in_order, callbacks_in_turn, lingering_groups, full_queue, second_backend):
     check()
 
 # Rank 0 exits with a collective pending, and before rank 1 has started it.

@@ -56,6 +56,8 @@ class Call:
         self.low, self.high = (min(bounds), max(bounds)) if bounds else (0, 0)
         # It cannot start until that call has ended.
         self.needs: Call | None = None
+        # Nor until these have started.
+        self.after: Sequence[Call] = ()
         # It does not end until these have.
         self.follows: Sequence[Call] = ()
         self.is_barrier = False
@@ -67,6 +69,9 @@ class Call:
         self.error: Exception | None = None
         self._begin: Callable[[bool], Step | None] | None = begin
         self._collecting = threading.Lock()
+
+    def is_ready(self) -> bool:
+        return (not self.needs or self.needs.ended) and all(call.started for call in self.after)
 
     def conflicts_with(self, other: "Call") -> bool:
         return (
@@ -105,5 +110,5 @@ class Call:
                     unpack()
             except Exception as error:
                 self.error = self.error or error
-        self.step, self.needs, self.follows = None, None, ()
+        self.step, self.needs, self.after, self.follows = None, None, (), ()
         self.ended = True

@@ -6,7 +6,8 @@ import os
 import select
 import sys
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 
 from .._client import connect
 from .._errors import OfframpError
@@ -17,6 +18,10 @@ from ._queue import MAX_WAITING, Queue
 
 # The library notices a silent agent only while it is called this often.
 POLL_MS = 1000
+# For this long a blocking call hears the agent itself, which is sooner than the thread could pass the answer on.
+DIRECT_S = 0.002
+# Destroyed groups stay for their messages, until together they hold this much of the agent's limits.
+MAX_LINGERING_GROUPS, MAX_LINGERING_MESSAGES = 64, 1024
 
 
 class Connection:
@@ -34,6 +39,9 @@ class Connection:
         descriptor = self._session.c.offramp_descriptor(self._session.handle)
         if descriptor < 0:
             raise OfframpError("RESOURCE_EXHAUSTED", "this process has too many open files")
+        self._descriptor = descriptor
+        # The threads that are moving a call's tensors, where a signal handler cannot wait for that call.
+        self._copying: set[int] = set()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._poll = select.poll()
         self._poll.register(self._wake, select.POLLIN)
@@ -58,25 +66,22 @@ class Connection:
         """The calls are of one channel. Unless it is `blocking`, this waits only if the queue is full."""
         if not self.is_usable():
             raise OfframpError("FAILED_PRECONDITION", "the group belongs to a parent process, or to a closed session")
+        self._check_not_copying()
         last = calls[-1]
         # The caller handles only its own calls, so that Ctrl-C can spoil no others.
         try:
-            with self.changed:
-                is_first = last.channel not in queue.waiting
+            with self._copy(), self.changed:
+                is_first, is_alone = last.channel not in queue.waiting, not self._queues
                 self._queues[queue] = None
                 for call in calls:
                     queue.add(call)
                 if is_first:
                     queue.start(last.channel, self._queues)
-            if blocking and (step := last.step):
-                # Sooner than the thread could pass the answer on.
-                with contextlib.suppress(OfframpError):
-                    step.request.wait()
-                if last.collect():
-                    with self.changed:
-                        queue.remove(last)
-                        self._drop_if_idle(queue)
-                        self.changed.notify_all()
+            if blocking and is_alone and len(calls) == 1 and self._hear(last):
+                with self.changed:
+                    queue.remove(last)
+                    self._drop_if_idle(queue)
+                    self.changed.notify_all()
         finally:
             if self._queues:
                 os.eventfd_write(self._wake, 1)
@@ -92,13 +97,18 @@ class Connection:
             return True
         if self.pid != os.getpid():
             raise OfframpError("FAILED_PRECONDITION", "the work belongs to a parent process")
-        with self.changed:
+        self._check_not_copying()
+        # A signal handler may have interrupted a call of which the thread has not heard.
+        os.eventfd_write(self._wake, 1)
+        with self.callbacks.in_call(), self.changed:
             return self.changed.wait_for(is_over, seconds)
 
     def leave(self, queue: Queue) -> None:
         """Waits for the group's collectives. Its messages may never be matched, so they only put off the leaving."""
         if not self.is_usable():
             return
+        if threading.get_ident() in self._copying:
+            return queue.membership.leave()
         self.wait(lambda: not queue.has_collectives())
         with self.changed:
             queue.is_closing = True
@@ -106,6 +116,12 @@ class Connection:
                 queue.set_deadline(call)
             if queue not in self._queues:
                 queue.membership.leave()
+            older = [other for other in self._queues if other.is_closing and other is not queue]
+            messages = 0
+            for count, other in enumerate(reversed(older), 1):
+                messages += len(other.started)
+                if count > MAX_LINGERING_GROUPS or messages > MAX_LINGERING_MESSAGES:
+                    other.membership.abort("the group was destroyed with messages pending")
 
     def close(self) -> None:
         if not self.is_usable():
@@ -117,8 +133,37 @@ class Connection:
         self._thread.join()
         self.callbacks.close()
 
+    @contextlib.contextmanager
+    def _copy(self) -> Iterator[None]:
+        try:
+            self._copying.add(threading.get_ident())
+            yield
+        finally:
+            self._copying.discard(threading.get_ident())
+
+    def _check_not_copying(self) -> None:
+        if threading.get_ident() in self._copying:
+            raise OfframpError(
+                "FAILED_PRECONDITION",
+                "a signal handler has interrupted the copy of a tensor; set a flag there, and make this call afterwards",
+            )
+
+    def _hear(self, call: Call) -> bool:
+        """Whether it has ended within DIRECT_S. It sleeps with no lock, as a signal handler may make calls."""
+        agent = select.poll()
+        agent.register(self._descriptor, select.POLLIN)
+        end = time.monotonic() + DIRECT_S
+        while True:
+            with self._copy():
+                self._session.c.offramp_progress(self._session.handle)
+                if call.collect():
+                    return True
+            if (left := end - time.monotonic()) <= 0:
+                return False
+            agent.poll(left * 1000)
+
     def _exit(self) -> None:
-        """The other ranks still need this one's part in its collectives, unless it is ending with an exception."""
+        """The other ranks still need this one's part in its collectives, unless an uncaught exception is ending it."""
         try:
             if self.is_usable() and not hasattr(sys, "last_value"):
                 with self.changed:

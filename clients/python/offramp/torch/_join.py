@@ -37,9 +37,13 @@ class Joined(NamedTuple):
     timeout_ms: int
 
 
-def milliseconds(timeout: datetime.timedelta | None) -> int | None:
+def seconds_of(timeout: datetime.timedelta | float | None) -> float:
+    return timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else timeout or 0
+
+
+def milliseconds(timeout: datetime.timedelta | float | None) -> int | None:
     """torch writes "unset" as a negative time."""
-    seconds = timeout.total_seconds() if timeout else 0
+    seconds = seconds_of(timeout)
     return min(math.ceil(seconds * 1000), LONGEST_MS) if seconds > 0 else None
 
 

@@ -35,6 +35,8 @@ class Queue:
         self.deadlines: dict[Call, float] = {}
         # Whether to leave the group once no call is pending.
         self.is_closing = False
+        # The channels whose waiting calls hold back a receive on another, and so start beyond the window.
+        self._urgent: set[Channel] = set()
         self._by_channel: Counter[Channel] = Counter()
         self._by_peer: Counter[tuple[Collective | None, int | None]] = Counter()
 
@@ -45,13 +47,22 @@ class Queue:
         return COLLECTIVES in self.waiting or COLLECTIVES in self._by_channel
 
     def add(self, call: Call) -> None:
+        direction, peer, tag = call.channel
+        # A message goes to the oldest receive that fits, whether that names its rank or takes any.
+        if direction == Collective.RECEIVE:
+            others = self.waiting if peer is None else self.waiting.keys() & {Channel(direction, None, tag)}
+            rivals = [
+                other for other in others if (other.direction, other.tag) == (direction, tag) and other.peer != peer
+            ]
+            call.after = [self.waiting[other][-1] for other in rivals]
+            self._urgent.update(rivals)
         self.waiting.setdefault(call.channel, deque()).append(call)
         self.waiting_count += 1
 
     def start(self, channel: Channel, queues: Iterable["Queue"]) -> None:
         """Starts what it can of that channel. `queues` are those of the process, whose calls may share tensors."""
         calls = self.waiting[channel]
-        while calls and self._has_room(channel) and not (calls[0].needs and not calls[0].needs.ended):
+        while calls and self._has_room(channel) and calls[0].is_ready():
             call = calls[0]
             conflicts = [
                 other
@@ -75,6 +86,7 @@ class Queue:
                 self._by_peer[channel[:2]] += 1
         if not calls:
             del self.waiting[channel]
+            self._urgent.discard(channel)
 
     def remove(self, call: Call) -> None:
         """Once it has ended. Two threads may have seen that."""
@@ -122,6 +134,6 @@ class Queue:
     def _has_room(self, channel: Channel) -> bool:
         if channel == COLLECTIVES:
             return self._by_channel[channel] < WINDOW
-        if channel in self._by_channel:
+        if channel in self._by_channel and channel not in self._urgent:
             return self._messages() < WINDOW
         return self._messages() < MAX_MESSAGES - (RESERVED_MESSAGES if self._by_peer[channel[:2]] else 0)

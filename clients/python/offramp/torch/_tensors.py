@@ -117,7 +117,8 @@ def unpack(packed: torch.Tensor, buffer: Buffer) -> None:
     blocks = blocks_of(buffer)
     with torch.inference_mode():
         for block, part in zip(blocks, parts_of(packed, blocks)):
-            block.detach().copy_(part)
+            # Unlike detach(), this leaves autograd's version of the tensor alone, as a collective does.
+            block.data.copy_(part)
 
 
 def overlap(a: torch.Tensor, b: torch.Tensor) -> bool:

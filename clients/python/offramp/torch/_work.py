@@ -9,6 +9,7 @@ from .._errors import OfframpError
 from ._call import COLLECTIVES, Call
 from ._connection import Connection
 from ._dynamo import untraced
+from ._join import seconds_of
 from ._queue import Queue
 
 Tensors = list[torch.Tensor]
@@ -23,10 +24,10 @@ class Work(dist.Work):
         self._connection, self._queue, self._calls, self._tensors = connection, queue, calls, tensors
         self._future: Future[Tensors] | None = None
 
-    def wait(self, timeout: datetime.timedelta | None = None) -> bool:
+    def wait(self, timeout: datetime.timedelta | float | None = None) -> bool:
         if not timeout:
             self._finish()
-        elif not self._connection.wait(self.is_completed, timeout.total_seconds()):
+        elif not self._connection.wait(self.is_completed, seconds_of(timeout)):
             raise OfframpError("TIMED_OUT", f"the work has not finished after {timeout}, and goes on")
         if error := self.exception():
             raise error
