@@ -73,6 +73,11 @@ struct Flights {
   }
 };
 
+bool is_paused(Group& group, Kind kind) {
+  auto& backoff = group.backoffs[static_cast<int>(kind)];
+  return group.backlog.empty() && backoff.is_known() && backoff.skips_next();
+}
+
 }  // namespace
 
 void start_thread(std::function<void()> work) {
@@ -111,9 +116,13 @@ std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::funct
 }
 
 bool would_skip(Group& group, Kind kind) {
-  auto& backoff = group.backoffs[static_cast<int>(kind)];
   std::lock_guard lock(lasting<Flights>().mutex);
-  return group.backlog.empty() && backoff.is_known() && backoff.skips_next();
+  return is_paused(group, kind);
+}
+
+bool skip(Group& group, Kind kind) {
+  std::lock_guard lock(lasting<Flights>().mutex);
+  return is_paused(group, kind) && !group.backoffs[static_cast<int>(kind)].admit(nullptr);
 }
 
 void advance() {

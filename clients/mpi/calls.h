@@ -54,6 +54,8 @@ std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::funct
 std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> start);
 // Whether a call submitted now is sure not to be offered.
 bool would_skip(Group& group, Kind kind);
+// If so, this takes that call's turn, at less cost than `submit`.
+bool skip(Group& group, Kind kind);
 // Takes what the agent has sent, and marks calls as done.
 void advance();
 // Sleeps until the agent sends something, for `longest` at most.

@@ -59,7 +59,8 @@ std::shared_ptr<Fallback> Fallback::create(MPI_Comm comm) {
 void Fallback::follow_errors_of(MPI_Comm comm) {
   MPI_Errhandler handler;
   if (PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS) return;
-  PMPI_Comm_set_errhandler(comm_, handler);
+  // The duplicate holds on to the last one, so no other can have its handle.
+  if (std::exchange(handler_, handler) != handler) PMPI_Comm_set_errhandler(comm_, handler);
   PMPI_Errhandler_free(&handler);
 }
 

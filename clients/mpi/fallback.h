@@ -46,6 +46,7 @@ class Fallback : public std::enable_shared_from_this<Fallback> {
 
   static inline std::atomic<size_t> all_step_count_;
   const MPI_Comm comm_;
+  MPI_Errhandler handler_ = MPI_ERRHANDLER_NULL;
   std::list<Step> steps_;
   std::atomic<size_t> step_count_ = 0;
 };

@@ -19,7 +19,7 @@ int refuse_now(const Site& site, const Forms& forms, Communicator& communicator,
   MPI_Request own;
   if (const int code = forms.start_in_mpi(communicator.fallback->comm(), site.request ? site.request : &own))
     return code;
-  refuse(communicator, site.kind);
+  if (!skip(*communicator.group, site.kind)) refuse(communicator, site.kind);
   return site.request ? MPI_SUCCESS : wait(&own, MPI_STATUS_IGNORE);
 }
 
