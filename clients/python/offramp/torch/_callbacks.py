@@ -4,11 +4,12 @@ Callbacks run one at a time and in order, so that the collectives they make keep
 if those before it are asleep outside our calls, as they may be waiting for its future.
 """
 
-import contextlib
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+
+from ._threads import ThreadSet
 
 MAX_THREADS = 256
 # A callback is asleep once it has used no CPU for this long.
@@ -23,7 +24,8 @@ class Callbacks:
         self._threads: list[threading.Thread] = []
         # The CPU clocks of the threads that are in a callback, by thread id.
         self._running: dict[int, int] = {}
-        self._in_call: set[int] = set()
+        # Those that are waiting for other ranks, which needs no callback.
+        self.in_call = ThreadSet()
         self._add_thread()
 
     def add(self, callback: Callable[[], object]) -> None:
@@ -31,15 +33,6 @@ class Callbacks:
 
     def is_running_this(self) -> bool:
         return threading.get_ident() in self._running
-
-    @contextlib.contextmanager
-    def in_call(self) -> Iterator[None]:
-        """While this thread waits for other ranks, which needs no callback."""
-        self._in_call.add(threading.get_ident())
-        try:
-            yield
-        finally:
-            self._in_call.discard(threading.get_ident())
 
     def close(self) -> None:
         """Runs those that are left."""
@@ -83,6 +76,6 @@ class Callbacks:
                 return
 
     def _cpu_times(self) -> list[int] | None:
-        if any(thread in self._in_call for thread in self._running):
+        if any(thread in self.in_call for thread in self._running):
             return None
         return [time.clock_gettime_ns(clock) for clock in self._running.values()]

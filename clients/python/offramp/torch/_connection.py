@@ -1,13 +1,12 @@
 """The process's one client, and the thread that starts queued calls and finishes asynchronous ones."""
 
 import atexit
-import contextlib
 import os
 import select
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from .._client import connect
 from .._errors import OfframpError
@@ -15,6 +14,7 @@ from .._request import answered
 from ._call import COLLECTIVES, Call
 from ._callbacks import Callbacks
 from ._queue import MAX_WAITING, Queue
+from ._threads import ThreadSet
 
 # The library notices a silent agent only while it is called this often.
 POLL_MS = 1000
@@ -41,7 +41,7 @@ class Connection:
             raise OfframpError("RESOURCE_EXHAUSTED", "this process has too many open files")
         self._descriptor = descriptor
         # The threads that are moving a call's tensors, where a signal handler cannot wait for that call.
-        self._copying: set[int] = set()
+        self._copying = ThreadSet()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._poll = select.poll()
         self._poll.register(self._wake, select.POLLIN)
@@ -70,7 +70,7 @@ class Connection:
         last = calls[-1]
         # The caller handles only its own calls, so that Ctrl-C can spoil no others.
         try:
-            with self._copy(), self.changed:
+            with self._copying.holding_this(), self.changed:
                 is_first, is_alone = last.channel not in queue.waiting, not self._queues
                 self._queues[queue] = None
                 for call in calls:
@@ -100,7 +100,7 @@ class Connection:
         self._check_not_copying()
         # A signal handler may have interrupted a call of which the thread has not heard.
         os.eventfd_write(self._wake, 1)
-        with self.callbacks.in_call(), self.changed:
+        with self.callbacks.in_call.holding_this(), self.changed:
             return self.changed.wait_for(is_over, seconds)
 
     def leave(self, queue: Queue) -> None:
@@ -133,14 +133,6 @@ class Connection:
         self._thread.join()
         self.callbacks.close()
 
-    @contextlib.contextmanager
-    def _copy(self) -> Iterator[None]:
-        try:
-            self._copying.add(threading.get_ident())
-            yield
-        finally:
-            self._copying.discard(threading.get_ident())
-
     def _check_not_copying(self) -> None:
         if threading.get_ident() in self._copying:
             raise OfframpError(
@@ -154,7 +146,7 @@ class Connection:
         agent.register(self._descriptor, select.POLLIN)
         end = time.monotonic() + DIRECT_S
         while True:
-            with self._copy():
+            with self._copying.holding_this():
                 self._session.c.offramp_progress(self._session.handle)
                 if call.collect():
                     return True
