@@ -19,7 +19,7 @@ describe.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
     const run = async (...cases: string[]) =>
       compare(mpi, ["-n", isMpich ? 2 : 3, await casesFor(mpi), ...cases], { OFFRAMP_MPI_BLOCKING: 1 });
 
-    test.each(isMpich || mpi === OPEN_MPI ? ["one thread", "threads"] : ["threads"])("with %s", async (threads) => {
+    test.each(["one thread", "threads"])("with %s", async (threads) => {
       const report = await (threads === "threads"
         ? run("refusals", "device_threads")
         : run("device_collectives", "refusals"));
