@@ -1,0 +1,283 @@
+// A completion only counts, and wakes its run. Everything else happens in Serve, so nothing is re-entered.
+#include "executor.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace offramp::plane {
+namespace {
+
+// What a step is charged at least, so that tiny ones too give way.
+constexpr uint32_t kLeastStepBytes = 1024;
+
+bool IsCopy(const Step& step) { return step.kind == Step::kLoad || step.kind == Step::kStore; }
+bool IsMessage(const Step& step) { return step.kind == Step::kSend || step.kind == Step::kReceive; }
+size_t PassBytes(const Task& task) { return kSlotsPerPass * task.program->slot_bytes; }
+
+}  // namespace
+
+void Executor::Start(std::shared_ptr<const Task> task) {
+  Run& run = runs_.emplace(task.get(), Run{*this, task}).first->second;
+  run.sent.resize(task->program->peers.size());
+  run.received.resize(task->program->peers.size());
+  queues_[task->queue].runs.push_back(&run);
+  WakeQueue(task->queue);
+}
+
+void Executor::Stop(const Task* task) {
+  const auto found = runs_.find(task);
+  if (found == runs_.end()) return;
+  found->second.stopped = true;
+  Wake(found->second);
+}
+
+void Executor::Resume() {
+  for (const auto& [run, awaited] : std::exchange(waiting_, {})) Wake(*run);
+}
+
+void Executor::Refuse(const Link& link, const Failure& failure) {
+  for (const auto& [run, awaited] : waiting_) {
+    if (awaited.link.get() == &link) Fail(*run, failure, awaited.step);
+  }
+}
+
+void Executor::Wake(Run& run) {
+  if (!std::exchange(run.ready, true)) ready_.push_back(&run);
+}
+
+void Executor::Fail(Run& run, const Failure& failure, const Step* step) {
+  Wake(run);
+  if (std::exchange(run.stopped, true)) return;
+  const bool is_message = step && IsMessage(*step);
+  host_.OnFailed(run.task.get(), {failure, step && IsCopy(*step) ? static_cast<int>(step->other) : -1,
+                                  is_message ? run.task->program->peers[step->other] : ""});
+}
+
+void Executor::Work(int64_t bytes) {
+  for (allowance_ = bytes; allowance_ > 0 && !ready_.empty();) {
+    Run& run = *ready_.front();
+    ready_.pop_front();
+    run.ready = false;
+    Serve(run);
+    Settle(run);
+  }
+}
+
+void Executor::Serve(Run& run) {
+  waiting_.erase(&run);
+  for (auto pass = run.passes.begin();;) {
+    if (pass == run.passes.end()) {
+      if (run.stopped || allowance_ <= 0 || !StartPass(run)) break;
+      pass = std::prev(run.passes.end());
+    }
+    Advance(*pass);
+    if (pass->unfinished > 0 || !(run.stopped || pass->next == pass->block.steps.size())) {
+      ++pass;
+    } else {
+      Retire(*pass);
+      pass = run.passes.erase(pass);
+    }
+  }
+  if (!run.stopped && allowance_ <= 0) Wake(run);
+  if (!run.stopped || std::exchange(run.withdrawn, true)) return;
+  Dequeue(run);
+  for (const auto& link : run.messaged) {
+    if (Connection* connection = host_.Find(*link)) connection->Withdraw(run.task->group, run.task->flow);
+  }
+}
+
+bool Executor::StartPass(Run& run) {
+  if (!run.queued) return false;
+  const Task& task = *run.task;
+  Queue& queue = queues_.at(task.queue);
+  if (queue.runs.front() != &run) return false;
+  const std::vector<Block>& blocks = task.program->blocks;
+  while (run.block < blocks.size()) {
+    if (run.repeat == blocks[run.block].repeats) {
+      run.block++;
+      run.repeat = 0;
+    } else if (task.program->StripeAt(blocks[run.block].place + run.repeat) != stripe_) {
+      run.repeat++;
+    } else {
+      break;
+    }
+  }
+  if (run.block == blocks.size()) {
+    Dequeue(run);
+    return false;
+  }
+  if (queue.running >= task.window || (queue.reserve_taken && !budget_.TryTake(PassBytes(task)))) return false;
+  queue.running++;
+  const bool borrowed = std::exchange(queue.reserve_taken, true);
+  Pass& pass = run.passes.emplace_back(Pass{run, blocks[run.block], run.repeat++, borrowed});
+  // Messages are numbered here, in schedule order, because passes then overtake each other.
+  pass.messages.reserve(pass.block.steps.size());
+  for (const Step& step : pass.block.steps) {
+    pass.messages.push_back(IsMessage(step) ? (step.kind == Step::kSend ? run.sent : run.received)[step.other]++ : 0);
+  }
+  return true;
+}
+
+void Executor::Retire(Pass& pass) {
+  const Task& task = *pass.run.task;
+  for (size_t slot = kSlotsPerPass; slot-- > 0;) {
+    if (pass.slots[slot].slab) staging_.Give(pass.slots[slot]);
+  }
+  Queue& queue = queues_.at(task.queue);
+  queue.running--;
+  if (pass.borrowed) {
+    budget_.Give(PassBytes(task));
+  } else {
+    queue.reserve_taken = false;
+  }
+  if (!pass.run.queued || pass.run.stopped) WakeQueue(task.queue);
+}
+
+void Executor::Dequeue(Run& run) {
+  if (!std::exchange(run.queued, false)) return;
+  std::deque<Run*>& runs = queues_.at(run.task->queue).runs;
+  runs.erase(std::find(runs.begin(), runs.end(), &run));
+  WakeQueue(run.task->queue);
+}
+
+void Executor::WakeQueue(uint64_t id) {
+  const Queue& queue = queues_.at(id);
+  if (!queue.runs.empty()) return Wake(*queue.runs.front());
+  if (queue.running == 0) queues_.erase(id);
+}
+
+void Executor::Settle(Run& run) {
+  if (run.queued || run.touching > 0 || !(run.stopped || run.passes.empty())) return;
+  for (const auto& link : std::exchange(run.stored, {})) {
+    Connection* connection = host_.Find(*link);
+    if (!connection) {
+      Fail(run, {Failure::kLost, "it closed the connection"}, nullptr);
+      continue;
+    }
+    run.touching++;
+    connection->transport()->Flush([&run](const Failure& failure) {
+      run.touching--;
+      failure ? run.executor.Fail(run, failure, nullptr) : run.executor.Wake(run);
+    });
+  }
+  if (run.touching > 0 || run.ready) return;
+  const bool released = run.passes.empty();
+  if (released || !run.fenced) host_.OnSettled(run.task.get(), !std::exchange(run.fenced, true), released);
+  if (!released) return;
+  waiting_.erase(&run);
+  runs_.erase(run.task.get());
+}
+
+// Issues steps until one is held back.
+void Executor::Advance(Pass& pass) {
+  const std::vector<Step>& steps = pass.block.steps;
+  while (!pass.run.stopped && allowance_ > 0 && pass.next < steps.size() && !IsHeld(pass, steps[pass.next])) {
+    const Step& step = steps[pass.next];
+    try {
+      if (!Issue(pass, step)) return;
+    } catch (const Exhausted& error) {
+      return Fail(pass.run, {Failure::kExhausted, error.what()}, &step);
+    } catch (const std::system_error& error) {
+      return Fail(pass.run, {Failure::kExhausted, error.what()}, &step);
+    } catch (const std::exception& error) {
+      return Fail(pass.run, {Failure::kFault, error.what()}, &step);
+    }
+    pass.next++;
+    allowance_ -= IsMessage(step) ? kLeastStepBytes : std::max(step.size, kLeastStepBytes);
+  }
+}
+
+bool Executor::IsHeld(const Pass& pass, const Step& step) {
+  const bool being_written = pass.writers[step.slot] > 0;
+  const bool in_use = being_written || pass.readers[step.slot] > 0;
+  switch (step.kind) {
+    case Step::kSend:
+      return being_written;
+    case Step::kStore:
+      return being_written || pass.loads > 0;
+    case Step::kLoad:
+      return step.at == 0 && in_use;
+    case Step::kFold:
+    case Step::kDuplicate:
+      return in_use || pass.writers[step.other] > 0;
+    default:
+      return in_use;
+  }
+}
+
+// False if it must wait for a connection.
+bool Executor::Issue(Pass& pass, const Step& step) {
+  const Task& task = *pass.run.task;
+  const auto slot = [&](size_t index) -> const Staged& {
+    if (!pass.slots[index].slab) pass.slots[index] = staging_.Take(task.program->slot_bytes);
+    return pass.slots[index];
+  };
+  const Staged bytes{slot(step.slot).slab, slot(step.slot).data + step.at, step.size};
+  if (IsMessage(step) || (IsCopy(step) && task.buffers[step.other].link)) {
+    Connection* connection = ConnectionFor(pass.run, step);
+    if (connection) Transfer(pass, step, *connection, bytes);
+    return connection != nullptr;
+  }
+  if (IsCopy(step)) {
+    uint8_t* const place = task.buffers[step.other].local.data + step.offset + pass.repeat * step.stride;
+    step.kind == Step::kLoad ? std::memcpy(bytes.data, place, step.size) : std::memcpy(place, bytes.data, step.size);
+  } else {
+    const bool reads_another = step.kind == Step::kFold || step.kind == Step::kDuplicate;
+    task.program->Compute(kernels_, step, slot(step.slot).data, reads_another ? slot(step.other).data : nullptr);
+  }
+  return true;
+}
+
+Connection* Executor::ConnectionFor(Run& run, const Step& step) {
+  const Task& task = *run.task;
+  const std::shared_ptr<Link> link =
+      IsCopy(step) ? task.buffers[step.other].link : host_.Route(task.group, task.program->peers[step.other]);
+  if (Connection* connection = link ? host_.Reach(link) : nullptr) {
+    if (IsMessage(step)) run.messaged.insert(link);
+    if (step.kind == Step::kStore) run.stored.insert(link);
+    return connection;
+  }
+  // A peer may get another link, but a buffer belongs to its own.
+  if (IsCopy(step) && link->closed.load(std::memory_order_relaxed)) {
+    Fail(run, {Failure::kLost, "the link is closed"}, &step);
+  } else {
+    waiting_.emplace(&run, Awaited{&step, link});
+  }
+  return nullptr;
+}
+
+void Executor::Transfer(Pass& pass, const Step& step, Connection& connection, const Staged& bytes) {
+  const Task& task = *pass.run.task;
+  Done done = [&pass, &step](const Failure& failure) { Finish(pass, step, failure); };
+  connection.link->transfers.fetch_add(1, std::memory_order_relaxed);
+  Count(pass, step, 1);
+  try {
+    if (IsMessage(step)) {
+      const Label label{task.group, task.flow, pass.messages[pass.next]};
+      (connection.*(step.kind == Step::kSend ? &Connection::Send : &Connection::Receive))(label, bytes, std::move(done));
+    } else {
+      const Remote start = task.buffers[step.other].remote;
+      const Remote place{start.key, start.offset + step.offset + pass.repeat * step.stride};
+      (connection.transport()->*(step.kind == Step::kLoad ? &Transport::Read : &Transport::Write))(bytes, place,
+                                                                                                   std::move(done));
+    }
+  } catch (...) {
+    Count(pass, step, -1);
+    throw;
+  }
+}
+
+void Executor::Count(Pass& pass, const Step& step, int change) {
+  (step.kind == Step::kLoad || step.kind == Step::kReceive ? pass.writers : pass.readers)[step.slot] += change;
+  pass.unfinished += change;
+  if (step.kind == Step::kLoad) pass.loads += change;
+  if (IsCopy(step)) pass.run.touching += change;
+}
+
+void Executor::Finish(Pass& pass, const Step& step, const Failure& failure) {
+  Count(pass, step, -1);
+  if (failure.cause == Failure::kLost) pass.slots[step.slot].slab->retired = true;
+  failure ? pass.run.executor.Fail(pass.run, failure, &step) : pass.run.executor.Wake(pass.run);
+}
+
+}  // namespace offramp::plane

@@ -1,0 +1,90 @@
+// One thread's event loop. Only Post may be called from another thread.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "os.h"
+
+namespace offramp::plane {
+
+class Loop {
+ public:
+  using Job = std::function<void()>;
+
+  // Calls back with epoll's events while a descriptor is ready. It may be stopped in its callback, but not destroyed.
+  class Watch {
+   public:
+    Watch(Loop& loop, int fd, std::function<void(uint32_t)> ready);
+    Watch(const Watch&) = delete;
+    ~Watch() { Stop(); }
+    // It always watches for reading.
+    void WantWritable(bool wanted);
+    void Stop();
+
+   private:
+    friend class Loop;
+    Loop& loop_;
+    int fd_;
+    bool writable_ = false;
+    const std::function<void(uint32_t)> ready_;
+  };
+
+  // Fires once for each Start. It may be started or stopped in its callback, but not destroyed.
+  class Timer {
+   public:
+    Timer(Loop& loop, Job fire) : loop_(loop), fire_(std::move(fire)) {}
+    Timer(const Timer&) = delete;
+    ~Timer() { Stop(); }
+    void Start(int64_t in_ms);
+    void Stop();
+    bool running() const { return running_; }
+    // By NowMs.
+    int64_t due() const { return entry_->first; }
+
+   private:
+    friend class Loop;
+    Loop& loop_;
+    const Job fire_;
+    bool running_ = false;
+    std::multimap<int64_t, Timer*>::iterator entry_;
+  };
+
+  Loop();
+
+  // Readable when Poll has work, so that another event loop can drive this one.
+  int fd() const { return epoll_.get(); }
+
+  // Runs the callbacks of descriptors and timers. A negative timeout waits for one.
+  void Poll(int timeout_ms);
+
+  // Jobs run in order, and never inside another callback, so they may destroy anything.
+  void Defer(Job job) { deferred_.push_back(std::move(job)); }
+  void Post(Job job);
+  void RunDeferred();
+  bool HasDeferred() const { return !deferred_.empty(); }
+
+  // Drops the jobs that have not run, with whatever they own.
+  void Clear();
+
+ private:
+  void TakePosted();
+  void FireTimers();
+  void ArmAlarm();
+
+  Descriptor epoll_, bell_, alarm_;
+  // By descriptor.
+  std::vector<Watch*> watches_;
+  Watch bell_watch_, alarm_watch_;
+  std::multimap<int64_t, Timer*> timers_;
+  int64_t alarm_due_ = INT64_MAX;
+  std::deque<Job> deferred_;
+  std::mutex posted_mutex_;
+  std::vector<Job> posted_;
+};
+
+}  // namespace offramp::plane

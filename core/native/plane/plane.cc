@@ -1,0 +1,210 @@
+#include "plane.h"
+
+namespace offramp::plane {
+namespace {
+
+// How long the main thread is kept from its owner's other work.
+constexpr int64_t kDriveUs = 1000;
+
+}  // namespace
+
+Plane::Plane(Events& events, const Kernels& kernels, size_t staging_bytes, uint32_t threads)
+    : events_(events), shared_{*this, kernels, Budget(staging_bytes), {}}, eager_(kernels), workers_(threads) {
+  main_ = (workers_.at(0) = std::make_unique<Worker>(shared_, 0, nullptr)).get();
+}
+
+Plane::~Plane() {
+  workers_.resize(1);
+  while (!links_.empty()) Close(links_.begin()->first, "this agent is stopping");
+  running_.clear();
+  groups_.clear();
+  workers_.clear();
+}
+
+void Plane::Drive(bool ready) {
+  if (ready) main_->loop.Poll(0);
+  for (int64_t until = 0; main_->Turn();) {
+    const int64_t now = NowUs();
+    if (until == 0) until = now + kDriveUs;
+    if (now > until) return Post([] {});
+    if (main_->executor.HasWork()) main_->loop.Poll(0);
+  }
+}
+
+Worker& Plane::WorkerAt(uint32_t stripe) {
+  if (stripe >= workers_.size()) {
+    throw ProtocolError("a frame asked for stripe " + std::to_string(stripe) + " of " + std::to_string(workers_.size()));
+  }
+  if (!workers_[stripe]) workers_[stripe] = std::make_unique<Worker>(shared_, stripe, main_);
+  return *workers_[stripe];
+}
+
+void Plane::TellAll(const std::function<void(Worker&)>& job) {
+  for (const auto& worker : workers_) {
+    if (worker) worker->Tell([job, &worker = *worker] { job(worker); });
+  }
+}
+
+uint32_t Plane::Open(std::shared_ptr<Link> link, Descriptor socket, bool dialled) {
+  link->id = ++last_link_;
+  links_[link->id].link = link;
+  main_->Open(link, 0, std::move(socket), dialled);
+  return link->id;
+}
+
+std::shared_ptr<Link> Plane::Find(uint32_t link) const {
+  const auto found = links_.find(link);
+  return found == links_.end() ? nullptr : found->second.link;
+}
+
+void Plane::Send(uint32_t id, std::string frame) {
+  const std::shared_ptr<Link> link = Find(id);
+  if (Connection* trunk = link ? main_->Find(*link) : nullptr) trunk->transport()->SendFrame(std::move(frame));
+}
+
+// Engines agree only with their neighbours, whose links are up before the first call and are never paused.
+void Plane::SendToPeer(const std::string& peer, std::string frame) {
+  if (const std::shared_ptr<Link> link = shared_.routes.Find(peer)) Send(link->id, std::move(frame));
+}
+
+void Plane::Attach(uint32_t id, uint32_t stripe, Descriptor socket, bool dialled, bool served) {
+  const std::shared_ptr<Link> link = Find(id);
+  if (!link || stripe == 0) return;
+  Worker& worker = served ? *main_ : WorkerAt(stripe);
+  worker.Tell([&worker, link, stripe, dialled, socket = std::make_shared<Descriptor>(std::move(socket))] {
+    worker.Open(link, stripe, std::move(*socket), dialled);
+  });
+}
+
+void Plane::Refuse(uint32_t id, uint32_t stripe, const std::string& reason) {
+  const std::shared_ptr<Link> link = Find(id);
+  if (!link) return;
+  Worker& worker = WorkerAt(stripe);
+  worker.Tell([&worker, link, reason] { worker.executor.Refuse(*link, {Failure::kLost, reason}); });
+}
+
+Plane::Activity Plane::ActivityOf(uint32_t id) const {
+  const std::shared_ptr<Link> link = Find(id);
+  const Connection* trunk = link ? main_->Find(*link) : nullptr;
+  return {link ? link->transfers.load(std::memory_order_relaxed) : 0, trunk && trunk->busy()};
+}
+
+Closure Plane::Close(uint32_t link, const std::string& reason) { return Finish(link, {reason, true}); }
+
+// Closes whatever is left of a link. It is fenced if all of its connections were.
+Closure Plane::Finish(uint32_t id, Closure closure) {
+  const auto entry = links_.extract(id);
+  if (!entry) return closure;
+  const auto [link, peer] = entry.mapped();
+  link->closed.store(true, std::memory_order_relaxed);
+  if (shared_.routes.Find(peer) == link) shared_.routes.Set(peer, nullptr);
+  closure.fenced &= main_->Close(*link, closure.reason);
+  link->RevokeAll();
+  TellAll([link = link, reason = closure.reason](Worker& worker) { worker.Close(*link, reason); });
+  return closure;
+}
+
+void Plane::Route(const std::string& peer, uint32_t link, bool usable) {
+  const auto found = links_.find(link);
+  if (found == links_.end()) return;
+  found->second.peer = peer;
+  shared_.routes.Set(peer, usable ? found->second.link : nullptr);
+  TellAll([](Worker& worker) { worker.executor.Resume(); });
+}
+
+void Plane::OnOpened(uint32_t link) {
+  if (links_.count(link) > 0) events_.LinkOpened(link);
+}
+
+void Plane::OnFrame(uint32_t link, const std::string& frame) {
+  if (links_.count(link) == 0 || (interceptor && interceptor(link, frame))) return;
+  try {
+    if (TakeFrame(link, frame)) return;
+  } catch (const ProtocolError& error) {
+    return events_.LinkClosed(link, Close(link, std::string("it broke the protocol: ") + error.what()));
+  }
+  events_.LinkFrame(link, frame);
+}
+
+bool Plane::TakeFrame(uint32_t link, std::string_view bytes) {
+  const Frame frame = Frame::Read(bytes);
+  const auto found = frame.kind == Frame::kOther ? groups_.end() : groups_.find(frame.group);
+  if (found == groups_.end()) return false;
+  if (frame.kind == Frame::kRound) {
+    const LinkEntry& entry = links_.at(link);
+    entry.link->transfers.fetch_add(1, std::memory_order_relaxed);
+    return found->second->OnRound(entry.peer, Round::Read(frame.body));
+  }
+  const Submit submit = Submit::Read(frame.body);
+  return !submit.point_to_point && found->second->OnSubmit(link, submit);
+}
+
+void Plane::OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) {
+  if (links_.count(link) == 0) return;
+  // A branch that may still touch memory takes its link with it.
+  if (stripe > 0 && closure.fenced) return events_.BranchClosed(link, stripe);
+  events_.LinkClosed(link, Finish(link, closure));
+}
+
+void Plane::OnBranchNeeded(uint32_t link, uint32_t stripe) {
+  if (links_.count(link) > 0) events_.BranchNeeded(link, stripe);
+}
+
+void Plane::OpenGroup(GroupTerms terms) {
+  const Group::Context context{*this, events_, main_->loop, shared_.budget, eager_};
+  const auto group = std::make_shared<Group>(context, std::move(terms));
+  groups_[group->terms.id] = group;
+}
+
+Group* Plane::FindGroup(const std::string& id) const {
+  const auto found = groups_.find(id);
+  return found == groups_.end() ? nullptr : found->second.get();
+}
+
+void Plane::CloseGroup(const std::string& id) {
+  if (const auto entry = groups_.extract(id)) entry.mapped()->CutOff(0);
+}
+
+void Plane::Start(std::shared_ptr<const Task> task, Progress progress) {
+  const std::vector<uint32_t>& stripes = task->program->stripes;
+  for (uint32_t stripe : stripes) WorkerAt(stripe);
+  const size_t count = std::max<size_t>(stripes.size(), 1);
+  running_.emplace(task.get(), Running{task, std::move(progress), count, count});
+  if (stripes.empty()) main_->Tell([this, task] { OnSettled(task.get(), true, true); });
+  for (uint32_t stripe : stripes) {
+    Worker& worker = *workers_[stripe];
+    worker.Tell([&worker, task] { worker.executor.Start(task); });
+  }
+}
+
+void Plane::Stop(const Task* stopped) {
+  const auto found = running_.find(stopped);
+  if (found == running_.end() || std::exchange(found->second.stopped, true)) return;
+  for (uint32_t stripe : stopped->program->stripes) {
+    Worker& worker = *workers_[stripe];
+    // The main thread stops at once, so that no step is issued between an abort and its next turn.
+    if (stripe == 0) worker.executor.Stop(stopped);
+    worker.Tell([&worker, task = found->second.task] { worker.executor.Stop(task.get()); });
+  }
+}
+
+void Plane::OnFailed(const Task* task, const Fault& fault) {
+  const Running& running = running_.at(task);
+  if (running.stopped) return;
+  Stop(task);
+  running.progress.failed(fault);
+}
+
+void Plane::OnSettled(const Task* task, bool fenced, bool released) {
+  Running& running = running_.at(task);
+  if (fenced && --running.unfenced == 0) running.progress.fenced();
+  if (!released || --running.unreleased > 0) return;
+  running.progress.released();
+  running_.erase(task);
+}
+
+void Plane::OnCrowded() {
+  TellAll([](Worker& worker) { worker.staging.Trim(); });
+}
+
+}  // namespace offramp::plane

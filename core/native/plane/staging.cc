@@ -1,0 +1,89 @@
+#include "staging.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+namespace offramp::plane {
+namespace {
+
+constexpr size_t kHugePageBytes = 2 << 20;
+// Slabs go after one to two of these without use.
+constexpr int64_t kIdleMs = 5000;
+
+// On a huge page, a slot is one piece for the TLB, for splice and for an RDMA device.
+uint8_t* MapSlab(size_t bytes) {
+  void* room = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) Checked(-1, "mapping a staging buffer");
+  const size_t skipped = -reinterpret_cast<uintptr_t>(room) & (kHugePageBytes - 1);
+  uint8_t* const data = static_cast<uint8_t*>(room) + skipped;
+  if (skipped > 0) munmap(room, skipped);
+  munmap(data + bytes, kHugePageBytes - skipped);
+  madvise(data, bytes, MADV_HUGEPAGE);
+  // A fork would leave a device or a socket with the child's copy of a page.
+  madvise(data, bytes, MADV_DONTFORK);
+  return data;
+}
+
+size_t SlabBytes(size_t slot_bytes) {
+  const size_t whole_slots = std::max<size_t>(1, kHugePageBytes / slot_bytes) * slot_bytes;
+  return whole_slots + (-whole_slots & (getpagesize() - 1));
+}
+
+}  // namespace
+
+Slab::Slab(Budget& budget, size_t slot_bytes)
+    : slot_bytes(slot_bytes), bytes(SlabBytes(slot_bytes)), data(MapSlab(bytes)), budget_(budget) {
+  budget.mapped.fetch_add(bytes, std::memory_order_relaxed);
+}
+
+Slab::~Slab() {
+  attachments.clear();
+  munmap(data, bytes);
+  budget_.mapped.fetch_sub(bytes, std::memory_order_relaxed);
+}
+
+Staging::Staging(Loop& loop, Budget& budget, std::function<void()> crowded)
+    : budget_(budget), crowded_(std::move(crowded)), idle_(loop, [this] {
+        if (!std::exchange(used_lately_, false)) Trim();
+        if (!slabs_.empty()) idle_.Start(kIdleMs);
+      }) {}
+
+Staged Staging::Take(size_t slot_bytes) {
+  used_lately_ = true;
+  std::vector<Staged>& free = free_[slot_bytes];
+  while (!free.empty() && free.back().slab->retired) free.pop_back();
+  if (free.empty()) {
+    if (budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4 * 3) crowded_();
+    Slab* slab = slabs_.emplace_back(std::make_unique<Slab>(budget_, slot_bytes)).get();
+    for (size_t slot = slab->bytes / slot_bytes; slot-- > 0;) {
+      free.push_back({slab, slab->data + slot * slot_bytes, slot_bytes});
+    }
+    if (!idle_.running()) idle_.Start(kIdleMs);
+  }
+  const Staged slot = free.back();
+  free.pop_back();
+  slot.slab->used_++;
+  return slot;
+}
+
+void Staging::Give(const Staged& slot) {
+  slot.slab->used_--;
+  if (!slot.slab->retired) free_[slot.slab->slot_bytes].push_back(slot);
+  else if (slot.slab->used_ == 0) Trim();
+}
+
+void Staging::Trim() {
+  for (auto& [size, free] : free_) {
+    free.erase(std::remove_if(free.begin(), free.end(), [](const Staged& slot) { return slot.slab->used_ == 0; }),
+               free.end());
+  }
+  slabs_.erase(std::remove_if(slabs_.begin(), slabs_.end(), [](const auto& slab) { return slab->used_ == 0; }),
+               slabs_.end());
+}
+
+void Staging::Detach(const void* owner) {
+  for (const auto& slab : slabs_) slab->attachments.erase(owner);
+}
+
+}  // namespace offramp::plane
