@@ -1,7 +1,7 @@
 // The agent on the card's Arm cores: it registers with its host, and runs that host's collectives.
 import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
-import { LocalLink } from "../core/links/local-link.js";
+import { Link } from "../core/links/link.js";
 import type { Log } from "../core/platform/log.js";
 import { PoolKeeper } from "./pool/keeper.js";
 import { PoolServer } from "./pool/server.js";
@@ -12,7 +12,7 @@ export async function startDpuAgent(self: Self, log: Log): Promise<AgentCore> {
   await keeper.tryToOpen();
   const core = new AgentCore(self, log, keeper);
   const registrar = new Registrar(core, (link) => new PoolServer(keeper, link));
-  const [near, far] = LocalLink.pair();
+  const [near, far] = Link.pair(core.plane);
   new PoolServer(keeper, far);
   const known = [{ id: self.status(core.load()).id, name: keeper.dpu, link: near }];
   await core.serve({

@@ -10,10 +10,11 @@ import { PairingClient, type PairResponse, type Welcome } from "../proto/interna
 import type { AgentCore } from "../core/api/agent-core.js";
 import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
 import { dialLink } from "../core/links/admission.js";
+import { BranchDialler } from "../core/links/branches.js";
 import { kindOf, wishFor } from "../core/links/choice.js";
+import type { Link } from "../core/links/link.js";
 import { answerEcho } from "../core/links/measure.js";
 import { answerProbe } from "../core/links/probe.js";
-import type { TcpLink } from "../core/links/tcp-link.js";
 import { describeInterfaces, isIpAddress, isOnTmfifo, onLinkWith } from "../core/platform/interfaces.js";
 import { DENIED } from "../core/platform/tls.js";
 import { openTunnel } from "./tunnel.js";
@@ -28,7 +29,7 @@ export class Registrar {
   private readonly host: Address;
   private peer: AgentStatus | undefined;
   /** Set once it has passed the probe. */
-  private link: TcpLink | undefined;
+  private link: Link | undefined;
   private whyNotRdma = "";
   /** Makes `auto` ask for TCP, until that link is lost or the host's agent has restarted. */
   private rdmaFailure = "";
@@ -41,7 +42,7 @@ export class Registrar {
 
   constructor(
     private readonly core: AgentCore,
-    private readonly servePool: (link: TcpLink) => void,
+    private readonly servePool: (link: Link) => void,
   ) {
     this.host = parseAddress(core.self.config.pairing.host, "pairing.host");
     const { tls } = core.self;
@@ -168,15 +169,16 @@ export class Registrar {
   /** Only when the two share no other subnet do data go over the pairing link. */
   private async connect(welcome: Welcome): Promise<void> {
     const { dataAddresses, dataPort: port, token } = welcome;
-    const { engine } = this.core;
+    const { engine, plane } = this.core;
     const near = dataAddresses.filter((ip) => isIpAddress(ip) && onLinkWith(ip)).slice(0, MAX_DATA_ADDRESSES);
     this.reason = "the data link has not connected";
     let failure: unknown;
     for (const host of near.length > 0 ? near : [this.host.host]) {
       let probe: Promise<void> | undefined;
-      const admitted = (link: TcpLink): void => {
+      const admitted = (link: Link): void => {
         probe = answerProbe(link, () => {
           this.link = link;
+          link.brancher = new BranchDialler(link, link.ends.remote, link.ends.local);
           this.whyNotRdma = welcome.whyNotRdma;
           engine.serve(link, (reason) => {
             if (this.link !== link) return;
@@ -188,7 +190,7 @@ export class Registrar {
         });
       };
       try {
-        await dialLink(kindOf(welcome), { to: { host, port }, from: onLinkWith(host)?.ip, token }, admitted);
+        await dialLink(plane, kindOf(welcome), { to: { host, port }, from: onLinkWith(host)?.ip, token }, admitted);
         return await probe;
       } catch (error) {
         failure ??= error;

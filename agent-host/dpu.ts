@@ -4,10 +4,9 @@ import { OfframpError, messageOf } from "../proto/errors.js";
 import type { Agent } from "../proto/internal.js";
 import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
 import { EnginePort } from "../core/groups/engine-port.js";
-import { serveBranches, type Door } from "../core/links/branches.js";
+import { BranchListener, type Door } from "../core/links/branches.js";
 import type { Link } from "../core/links/link.js";
 import { offerProbe } from "../core/links/probe.js";
-import type { TcpLink } from "../core/links/tcp-link.js";
 import { isOnTmfifo } from "../core/platform/interfaces.js";
 import type { Log } from "../core/platform/log.js";
 import type { Echoes } from "./echoes.js";
@@ -25,7 +24,7 @@ export interface Registration {
 export class Dpu {
   /** Set once its data link has passed the probe. */
   port: EnginePort | undefined;
-  private link: TcpLink | undefined;
+  private link: Link | undefined;
   private connected = false;
   private denied = false;
   private reason = "";
@@ -73,7 +72,7 @@ export class Dpu {
   }
 
   /** A DPU dials only when it has no link, so any that we still hold is dead. */
-  connect(link: TcpLink, { agent }: Registration, whyNotRdma: string): void {
+  connect(link: Link, { agent }: Registration, whyNotRdma: string): void {
     if (agent.bootId !== this.registration.agent.bootId) return link.close("a DPU with the same id has registered");
     if (this.denied) return link.close(DENIED);
     this.link?.close("the DPU opened another data link");
@@ -85,7 +84,7 @@ export class Dpu {
         () => this.registration.agent,
         ({ reason }) => this.lose(link, `its data link is down: ${reason}`),
       );
-      serveBranches(this.door, link);
+      link.brancher = new BranchListener(link, this.door, true);
       this.reason = "";
       const { link: kind, dataAddress, warnings } = this.report();
       this.log[warnings.length > 0 ? "warn" : "info"](

@@ -1,4 +1,4 @@
-// Makes dist/bundles/: the command, what a worker thread runs, and the licences of the packages inside them.
+// Makes dist/bundles/: the command, and the licences of the packages inside it.
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundlePath } from "../dist/core/platform/bundle.js";
@@ -10,9 +10,6 @@ function licenceOf(folder) {
   return [`# ${name} ${version} (${license})`, ...files.map((file) => readFileSync(join(folder, file), "utf8"))];
 }
 
-const modules = [
-  ...(await writeBundle("dist/cli/program.js", bundlePath("program"))),
-  ...(await writeBundle("dist/core/engine/stripes/stripe.js", bundlePath("stripe"))),
-];
+const modules = await writeBundle("dist/cli/program.js", bundlePath("program"));
 const packages = new Set(modules.flatMap((path) => /^.*\/node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
 writeFileSync("dist/bundles/LICENSES.txt", [...packages].sort().flatMap(licenceOf).join("\n\n"));

@@ -4,23 +4,19 @@ import { PoolReply, type PoolChunk, type PoolRequest } from "../../proto/interna
 import { POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { intercept } from "../../core/links/intercept.js";
 import type { Link } from "../../core/links/link.js";
-import { Region } from "../../core/memory/region.js";
+import { copy } from "../../core/plane/copy.js";
 import type { PoolKeeper } from "./keeper.js";
 import type { Draft, Handle, Listed } from "./pool.js";
-import { Turns } from "./turns.js";
-
-/** Chunks in flight on a link. They are staged, because a card cannot pin the pages of a file on a disk. */
-const STAGES = 4;
 
 interface Copy {
   readonly handle: Handle | Draft;
+  /** The bytes that moves have been begun for, and those that have arrived. */
+  begun: number;
   moved: number;
 }
 
 export class PoolServer {
   private readonly copies = new Map<number, Copy>();
-  private staging: Region | undefined;
-  private readonly stages = new Turns(STAGES);
 
   /** The link must have its handler already. */
   constructor(
@@ -31,7 +27,6 @@ export class PoolServer {
       frame: ({ poolRequest }) => void this.answer(poolRequest),
       closed: () => {
         for (const id of this.copies.keys()) this.close(id);
-        this.staging?.release();
       },
     });
   }
@@ -62,7 +57,7 @@ export class PoolServer {
       case "get":
         return this.begin(id, (await keeper.pool()).read(user, name));
       case "move":
-        return this.stages.take((stage) => this.move(stage * POOL_CHUNK_BYTES, task.move));
+        return this.move(task.move);
       case "commit": {
         const { handle, moved } = this.copyOf(task.commit);
         if (!("commit" in handle) || moved !== handle.region.length) throw invalid("the put is not whole");
@@ -77,7 +72,7 @@ export class PoolServer {
 
   private begin(id: number, handle: Handle): Listed[] {
     this.close(id);
-    this.copies.set(id, { handle, moved: 0 });
+    this.copies.set(id, { handle, begun: 0, moved: 0 });
     return [handle.segment];
   }
 
@@ -92,22 +87,18 @@ export class PoolServer {
     this.copies.delete(id);
   }
 
-  private async move(offset: number, { copy: id, length, ...remote }: PoolChunk): Promise<void> {
-    // Looked up afresh after each wait, in which the copy may end.
-    const stored = (): Uint8Array => {
-      const { handle, moved } = this.copyOf(id);
-      if (length <= POOL_CHUNK_BYTES && handle.region.contains(moved, length)) return handle.region.view(moved, length);
-      throw invalid("a chunk is too long");
-    };
-    const source = stored();
-    const putting = "commit" in this.copyOf(id).handle;
-    const staging = (this.staging ??= Region.createPrivate(STAGES * POOL_CHUNK_BYTES));
-    if (!putting) staging.view(offset, length).set(source);
-    const ok = await new Promise<boolean>((done) =>
-      this.link[putting ? "read" : "write"]({ region: staging, offset, length }, { ...remote, length }, done),
-    );
-    if (!ok) throw new OfframpError("UNAVAILABLE", "the DPU cannot reach the host's buffer");
-    if (putting) stored().set(staging.view(offset, length));
-    this.copyOf(id).moved += length;
+  private async move({ copy: id, ...span }: PoolChunk): Promise<void> {
+    const { link } = this;
+    const { length } = span;
+    const state = this.copyOf(id);
+    const stored = { region: state.handle.region, offset: state.begun, length };
+    if (length > POOL_CHUNK_BYTES || !stored.region.contains(stored.offset, length)) throw invalid("a chunk is too long");
+    if (length === 0) return;
+    state.begun += length;
+    const [from, to] = "commit" in state.handle ? [link.reach(span), stored] : [stored, link.reach(span)];
+    const fault = await copy(link.plane, from, to);
+    if (fault?.cause === "exhausted") throw new OfframpError("RESOURCE_EXHAUSTED", fault.message);
+    if (fault) throw new OfframpError("UNAVAILABLE", "the DPU cannot reach the host's buffer");
+    state.moved += length;
   }
 }

@@ -1,5 +1,5 @@
 // Whether RDMA is in use, and can pin what it needs.
-import { MEMLOCK_REMEDY } from "../../core/links/rdma-domain.js";
+import { MEMLOCK_REMEDY } from "../../core/native/verbs.js";
 import { PairingState } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
 import { notChecked, ok, warning, type Check } from "./check.js";

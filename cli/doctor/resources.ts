@@ -1,13 +1,10 @@
 // Checks of memory, and of limits.
-import { availableParallelism } from "node:os";
-import { defaultWorkers } from "../../core/platform/workers.js";
-import { SLOTS_PER_PASS } from "../../core/schedules/schedule.js";
 import { PairingState, type Limit } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
 
-/** There should be room for the buffers of this many groups, and for the agent's own heap to grow. */
-const ROOM = { groups: 16, bytes: 128 * 2 ** 20 };
+/** Beside its staging, the agent's own heap needs room to grow. */
+const HEAP_BYTES = 128 * 2 ** 20;
 const NEAR_LIMIT = 0.8;
 /** Every session, segment and link takes a descriptor. */
 const MIN_OPEN_FILES = 4096;
@@ -21,27 +18,23 @@ export const memory: Check = {
     const [available, total, huge] = [field("MemAvailable"), field("MemTotal"), field("Hugetlb")];
     if (Number.isNaN(available)) return notChecked("/proc/meminfo cannot be read");
 
-    const { window, chunk_bytes, workers } = config.tuning;
-    const buffersOf = (stripes: number): number => stripes * window * SLOTS_PER_PASS * chunk_bytes;
-    const describe = (bytes: number, stripes: number): string =>
-      `${formatBytes(bytes)} is available, and each group's buffers take ${formatBytes(buffersOf(stripes))}`;
-    const judge = (bytes: number, stripes: number, summary: string, remedy: string): Verdict | false =>
-      bytes < ROOM.bytes + ROOM.groups * buffersOf(stripes) &&
-      (bytes < buffersOf(stripes) ? failure : warning)(summary, remedy);
+    const { staging_bytes: staging } = config.tuning;
+    const describe = (bytes: number): string =>
+      `${formatBytes(bytes)} is available, and staging may take ${formatBytes(staging)}`;
+    const judge = (bytes: number, summary: string, remedy: string): Verdict | false =>
+      bytes < HEAP_BYTES + staging && (bytes < staging / 4 ? failure : warning)(summary, remedy);
 
     const hugepages = huge > 0 ? `; hugepages hold ${formatBytes(huge)} of ${formatBytes(total)}` : "";
-    const remedy = `${huge > 0 ? "lower vm.nr_hugepages" : "free some memory"}, or lower tuning.workers, tuning.window or tuning.chunk_bytes`;
+    const remedy = `${huge > 0 ? "lower vm.nr_hugepages" : "free some memory"}, or lower tuning.staging_bytes`;
     const dpus = pairings.map(({ state, peer }) => {
       const bytes = side === "host" && state === PairingState.PAIRED && peer?.load?.memoryAvailableBytes;
-      // Its own settings are not known here.
-      const stripes = defaultWorkers(true, peer?.inventory?.cores || 1);
+      // Its own setting is not known here.
       return (
-        !!bytes && judge(bytes, stripes, `on ${peer.name}, ${describe(bytes, stripes)}`, "run `offramp doctor` there")
+        !!bytes && judge(bytes, `on ${peer.name}, ${describe(bytes)}`, "run `offramp doctor` there")
       );
     });
-    const stripes = workers ?? defaultWorkers(side === "dpu", availableParallelism());
-    const summary = describe(available, stripes) + hugepages;
-    return unless([judge(available, stripes, summary, remedy), ...dpus], summary);
+    const summary = describe(available) + hugepages;
+    return unless([judge(available, summary, remedy), ...dpus], summary);
   },
 };
 

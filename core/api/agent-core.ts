@@ -15,18 +15,18 @@ import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import { ClusterService } from "../../proto/internal.js";
 import { Engine } from "../engine/engine.js";
-import { Workers } from "../engine/stripes/workers.js";
 import { Cluster } from "../groups/cluster.js";
 import { EnginePort } from "../groups/engine-port.js";
 import { Groups, type Engines } from "../groups/groups.js";
 import { Rendezvous } from "../groups/rendezvous.js";
 import { Admissions } from "../links/admission.js";
 import { Fabric } from "../links/fabric.js";
-import { LocalLink } from "../links/local-link.js";
+import { Link } from "../links/link.js";
 import { withPool, type SegmentStore } from "../memory/store.js";
 import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { whyNoVerbs } from "../native/verbs.js";
+import { Plane } from "../plane/plane.js";
 import { Listeners } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
@@ -67,7 +67,8 @@ export interface Role extends Omit<Engines, "own"> {
 
 export class AgentCore {
   readonly callers = new Callers();
-  readonly admissions = new Admissions();
+  readonly plane: Plane;
+  readonly admissions: Admissions;
   readonly server = createGrpcServer();
   readonly engine: Engine;
   /** The way from this agent's sessions to its own engine. */
@@ -92,19 +93,19 @@ export class AgentCore {
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(self.tls, () => self.agent());
+    this.plane = new Plane(self.config.tuning.staging_bytes, self.workers);
+    this.admissions = new Admissions(this.plane);
     this.fabric = new Fabric(
       self.bootId,
-      this.admissions,
+      { admissions: this.admissions, dataPort: self.config.network.data_port },
       (agent, wish) => this.cluster.askAdmission(agent, wish),
       self.config.network.link,
     );
     self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
     this.accounts = new Accounts(self.config.limits);
     const store = withPool(plainStore(this.accounts), pool);
-    const door = { admissions: this.admissions, dataPort: self.config.network.data_port };
-    const workers = new Workers(self.bootId, self.workers, door, log);
-    this.engine = new Engine(self.bootId, this.fabric, workers, log, (at) => this.cluster.identify(at), store);
-    const [near, far] = LocalLink.pair();
+    this.engine = new Engine(self.bootId, this.fabric, this.plane, log, (at) => this.cluster.identify(at), store);
+    const [near, far] = Link.pair(this.plane);
     this.ownPort = new EnginePort(near, () => self.agent());
     this.engine.serve(far);
     const { tuning } = self.config;

@@ -1,15 +1,13 @@
 // The numbers in a frame that decide how much an engine allocates, or how long it loops. Peers hold a certificate, so
 // this guards against their faults, which must cost a group or a link and never the agent.
 import type { Attach, Submit } from "../../proto/internal.js";
-import { MAX_CALLS_IN_FLIGHT, MAX_RANKS, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import { MAX_RANKS, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
 import { MAX_TRANSFER_BYTES } from "../links/link.js";
 import type { Body } from "./peers.js";
 
 /** The bounds of the `tuning` settings. */
 const MIN_CHUNK_BYTES = 64;
 const MAX_WINDOW = 32;
-/** No call finishes anywhere until it has started here, so a peer leads by its pending and refused calls at most. */
-const MAX_LEAD = 8 * MAX_CALLS_IN_FLIGHT;
 
 function insist(holds: unknown, what: string): asserts holds {
   if (!holds) throw new RangeError(`a frame held ${what}`);
@@ -32,10 +30,9 @@ export function checkSubmit({ output, timeoutMs }: Submit): void {
 }
 
 /** `started` is how many collectives some rank of this engine has started. */
-export function checkFromPeer(body: Body, ranks: number, engines: number, started: number): void {
-  if (body.$case === "round") insist(body.round.sequence < started + MAX_LEAD, "a call too far ahead");
+export function checkFromPeer(body: Body, ranks: number, engines: number, started: () => number): void {
+  if (body.$case === "turn") insist(body.turn.sequence < started(), "a turn of no call");
   if (body.$case === "rollCall") insist(body.rollCall.span < engines, "a roll call of too many engines");
-  if (body.$case === "round") insist(2 ** body.round.step < engines, "a step past the last");
   if (body.$case === "offer") insist(body.offer.sender < ranks, "an offer from no rank");
   if (body.$case === "departure") {
     insist(

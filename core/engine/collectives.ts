@@ -1,162 +1,164 @@
-// One group's collectives at one engine. A call waits for the engine's own ranks, is agreed with the other engines,
-// and only then touches a buffer.
+// One group's collectives at one engine. The data plane takes the calls, agrees on them with the other engines and runs
+// them; see core/native/plane/group.h. This is what it leaves to be decided: new shapes, disputes and failures.
 import type { Failure } from "../../proto/api.js";
-import { toFailure } from "../../proto/errors.js";
-import { Claims, Signature, type Attendance, type Claim, type Round } from "../../proto/internal.js";
-import { scheduleFor } from "../schedules/algorithms.js";
-import type { Chunked, Schedule } from "../schedules/schedule.js";
-import { Agreement } from "./agreement.js";
-import { runEager } from "./eager.js";
-import type { Executor } from "./executor.js";
-import { balanceOf, isBalanced } from "./pair-counts.js";
+import { Claims, Complete, type Attendance } from "../../proto/internal.js";
+import type { Link } from "../links/link.js";
+import type { EncodedClaim, NativeFault, PendingCall, Ticket } from "../native/plane.js";
+import { faultOf, type Fault, type GroupListener } from "../plane/plane.js";
+import { SLOTS_PER_PASS } from "../schedules/schedule.js";
 import type { GroupPeers } from "./peers.js";
-import type { RankCall } from "./rank-call.js";
-import type { Striping } from "./stripes/striping.js";
+import { planFor } from "./plans.js";
+import { Reserves } from "./reserves.js";
 import { verdictOn } from "./verdict.js";
-
-const NOTHING = new Uint8Array();
-
-interface Call {
-  readonly sequence: number;
-  readonly ranks: Map<number, RankCall>;
-  readonly agreement: Agreement;
-  inquest?: Agreement;
-}
 
 /** The error for a call, by its number. */
 export type Blame = (sequence: number) => Failure;
 
-export class Collectives {
-  /** Unfinished calls, and those that so far only other engines have opened. */
-  private readonly calls = new Map<number, Call>();
-  private readonly started: Map<number, number>;
+export interface Overdue {
+  readonly sequence: number;
+  readonly rank: number;
+  readonly timeoutMs: number;
+}
+
+export interface CollectivesHandler {
+  /** Both must end the group. */
+  failed(fault: Fault, rank: number | undefined): void;
+  fault(error: unknown): void;
+  overdue(call: Overdue): void;
+  /** A call has ended while no rank is attached. */
+  idle(): void;
+}
+
+export class Collectives implements GroupListener {
+  readonly reserves: Reserves;
+  private readonly ranks: readonly number[];
+  /** A rank is answered even after it has left. */
+  private readonly homes = new Map<number, Link>();
   private cutoff: { from: number; blame: Blame } | undefined;
+  /** Of the calls that were pending when they were cut off, until they have stopped. */
+  private readonly errors = new Map<number, Failure>();
+  /** How many calls each rank had started when the group closed. */
+  private closedAt: number[] | undefined;
 
   constructor(
     private readonly peers: GroupPeers,
-    private readonly executor: Executor,
-    private readonly striping: Striping,
-    private readonly onFinished: () => void,
+    private readonly handler: CollectivesHandler,
   ) {
-    this.started = new Map(peers.ranksOf(peers.self).map((rank) => [rank, 0]));
+    const { plane, group: id, key, handle, bootIds: engines, self, tuning } = peers;
+    const ranks = (this.ranks = peers.ranksOf(self));
+    const reserveBytes = SLOTS_PER_PASS * tuning.chunkBytes;
+    this.reserves = new Reserves(peers, (sequence) => !this.closedAt && plane.driven.proceed(id, sequence));
+    plane.driven.openGroup({ id, key, engines, self, ranks, window: tuning.window, reserveBytes }, handle);
+    plane.groups.set(handle, this);
   }
 
-  /** The lowest call that a rank here is waiting for. */
-  oldestPending(): number | undefined {
-    const pending = [...this.calls.values()].filter(({ ranks }) => ranks.size > 0).map(({ sequence }) => sequence);
-    return pending.length > 0 ? Math.min(...pending) : undefined;
+  /** With no `home`, the rank has left. */
+  seat(rank: number, home?: Link): void {
+    if (home) this.homes.set(rank, home);
+    if (!this.closedAt) this.peers.plane.driven.seat(this.peers.group, rank, home?.id ?? 0);
+  }
+
+  /** The calls that a rank here is waiting for, oldest first. */
+  pending(): PendingCall[] {
+    return this.closedAt ? [] : this.peers.plane.native.pending(this.peers.group);
   }
 
   startedBy(rank: number): number {
-    return this.started.get(rank)!;
+    return this.started()[this.ranks.indexOf(rank)]!;
   }
 
   attendance(): Attendance[] {
-    return [...this.started].map(([rank, started]) => ({ rank, started }));
+    return this.started().map((started, index) => ({ rank: this.ranks[index]!, started }));
   }
 
-  /** The engine whose step of a call's agreement has not come. */
-  awaitedEngine(sequence: number): number | undefined {
-    const call = this.calls.get(sequence);
-    return call?.agreement.awaited ?? call?.inquest?.awaited;
-  }
-
-  submit(rankCall: RankCall): void {
-    const { sequence } = rankCall.submit;
-    this.started.set(rankCall.claim.rank, sequence + 1);
-    if (this.cutoff && sequence >= this.cutoff.from) return rankCall.fail(this.cutoff.blame(sequence));
-    const call = this.call(sequence);
-    call.ranks.set(rankCall.claim.rank, rankCall);
-    if (call.ranks.size === this.started.size) this.open(call);
-  }
-
-  onRound(round: Round): void {
-    if (this.cutoff && round.sequence >= this.cutoff.from) return;
-    const call = this.call(round.sequence);
-    (round.inquest ? this.inquestOf(call) : call.agreement).receive(round);
+  /** In words, for the flight recorder. */
+  awaited(): string[] {
+    if (this.closedAt) return [];
+    const { peers } = this;
+    const links = peers.plane.native
+      .awaited(peers.group)
+      .map(({ what, peer }) => `${what} from ${peers.describe(peers.numberOf(peer)!)}`);
+    const [oldest] = this.pending();
+    if (!oldest) return links;
+    if (oldest.awaited >= 0) links.push(`agreement from ${peers.describe(oldest.awaited)}`);
+    if (this.reserves.isWaiting(oldest.sequence)) links.push("staging, which other groups hold");
+    return oldest.running && links.length === 0 ? ["its own copies, or another thread's"] : links;
   }
 
   /** Fails every call from that number on, now and later. Later ones go on hearing of the first cause. */
   cutOff(from: number, blame: Blame): void {
     if (this.cutoff && from >= this.cutoff.from) return;
     this.cutoff = { from, blame: this.cutoff?.blame ?? blame };
-    this.executor.stopFrom(from);
-    this.striping.stopFrom(from);
-    for (const call of this.calls.values()) {
-      if (call.sequence < from) continue;
-      this.calls.delete(call.sequence);
-      const error = blame(call.sequence);
-      this.striping.whenFenced(call.sequence, () => call.ranks.forEach((rankCall) => rankCall.fail(error)));
-    }
+    for (const { sequence } of this.pending()) if (sequence >= from) this.errors.set(sequence, blame(sequence));
+    this.peers.plane.driven.cutOff(this.peers.group, from);
+    this.reserves.cutOff(from);
   }
 
-  private call(sequence: number): Call {
-    let call = this.calls.get(sequence);
-    if (!call) {
-      call = { sequence, ranks: new Map(), agreement: new Agreement(this.peers, sequence, false) };
-      this.calls.set(sequence, call);
-    }
-    return call;
+  close(error: Failure): void {
+    this.cutOff(0, () => error);
+    this.closedAt = this.started();
+    this.peers.plane.driven.closeGroup(this.peers.group);
   }
 
-  private inquestOf(call: Call): Agreement {
-    return (call.inquest ??= new Agreement(this.peers, call.sequence, true));
+  peerNeeded(bootId: string): void {
+    if (!this.closedAt) this.peers.peer(this.peers.numberOf(bootId)!).whenSettled(() => {});
   }
 
-  private open(call: Call): void {
-    const claims = [...call.ranks.values()].map(({ claim }) => claim);
-    const encoded = claims.map(({ signature }) => (signature ? Signature.encode(signature).finish() : NOTHING));
-    const disputed = claims.some(({ refusal }, index) => refusal || Buffer.compare(encoded[index]!, encoded[0]!) !== 0);
-    const signature = claims[0]!.signature!;
-    const chosen = disputed ? undefined : this.choose(call, signature);
-
-    let part: Uint8Array = NOTHING;
-    if (chosen && signature.pairwise) part = balanceOf(claims);
-    else if (chosen?.schedule?.kind === "eager") part = runEager(chosen.schedule.open, signature, call.ranks, []);
-
-    call.agreement.open({ signature: encoded[0]!, disputed, part }, (parts) => {
-      if (!chosen || !parts || (signature.pairwise && !isBalanced(parts))) return this.holdInquest(call, claims);
-      const { schedule, ...outcome } = chosen;
-      const finished = (): void => this.finish(call, outcome);
-      if (schedule?.kind === "chunked") return this.run(call, signature, schedule, finished);
-      if (schedule) runEager(schedule.close, signature, call.ranks, parts);
-      finished();
-    });
+  programNeeded(sequence: number, claims: EncodedClaim[]): void {
+    const { peers } = this;
+    const wanted = (): boolean => sequence < (this.cutoff?.from ?? Infinity);
+    planFor(peers, claims, wanted)
+      .then((plan) => plan && wanted() && peers.plane.driven.load(peers.group, sequence, plan))
+      .catch((error) => this.handler.fault(error));
   }
 
-  /** Stripe 0 is this thread's. */
-  private run({ sequence: flow, ranks }: Call, signature: Signature, schedule: Chunked, done: () => void): void {
-    const others = schedule.stripes().filter((stripe) => stripe > 0);
-    let parts = others.length > 0 ? 2 : 1;
-    const finished = (): void => void (--parts === 0 && done());
-    if (others.length > 0) this.striping.run(flow, signature, ranks.values(), others, finished);
-    const passes = schedule.passesOf(0);
-    this.executor.run({ flow, matched: false, signature, sources: ranks, targets: ranks, passes, finished });
+  reserveNeeded(sequence: number, bytes: number): void {
+    this.reserves.need(sequence, bytes);
   }
 
-  /** An algorithm that cannot be forced fails alike on every engine, so its error needs no inquest. */
-  private choose({ ranks }: Call, signature: Signature): { algorithm?: string; schedule?: Schedule; error?: Failure } {
-    const { self: engine, layout, tuning, stripes } = this.peers;
-    const local = new Map([...ranks].map(([rank, { local }]) => [rank, local]));
+  reserveReleased(sequence: number): void {
+    this.reserves.release(sequence);
+  }
+
+  callDisputed(sequence: number, tickets: Ticket[], claims: Buffer): void {
     try {
-      return scheduleFor({ engine, layout, signature, tuning, stripes, local });
+      const all = Claims.decode(claims).claims.sort((a, b) => a.rank - b.rank);
+      this.answer(tickets, verdictOn(sequence, all));
     } catch (error) {
-      return { error: toFailure(error) };
+      this.handler.fault(error);
+      this.callStopped(sequence, tickets);
     }
   }
 
-  /** Only now do the engines exchange what each rank passed. */
-  private holdInquest(call: Call, claims: Claim[]): void {
-    const part = Claims.encode({ claims }).finish();
-    this.inquestOf(call).open({ signature: NOTHING, disputed: false, part }, (parts) => {
-      const all = parts!.flatMap((bytes) => Claims.decode(bytes).claims).sort((a, b) => a.rank - b.rank);
-      this.finish(call, { error: verdictOn(call.sequence, all) });
-    });
+  callStopped(sequence: number, tickets: Ticket[]): void {
+    this.answer(tickets, this.errors.get(sequence) ?? this.cutoff!.blame(sequence));
+    this.errors.delete(sequence);
   }
 
-  private finish(call: Call, outcome: { algorithm?: string; error?: Failure }): void {
-    this.calls.delete(call.sequence);
-    for (const rankCall of call.ranks.values()) rankCall.complete(outcome);
-    this.onFinished();
+  callOverdue(sequence: number, rank: number, timeoutMs: number): void {
+    this.handler.overdue({ sequence, rank, timeoutMs });
+  }
+
+  groupFailed(fault: NativeFault): void {
+    this.handler.failed(faultOf(fault), this.ranks[fault.buffer >> 1]);
+  }
+
+  groupIdle(): void {
+    this.handler.idle();
+  }
+
+  groupClosed(): void {
+    this.peers.plane.groups.delete(this.peers.handle);
+  }
+
+  private started(): number[] {
+    return this.closedAt ?? this.peers.plane.native.started(this.peers.group);
+  }
+
+  private answer(tickets: readonly Ticket[], error: Failure): void {
+    for (const { rank, ticket } of tickets) {
+      const complete = Complete.create({ rank, ticket, error });
+      this.homes.get(rank)!.send({ group: this.peers.group, body: { $case: "complete", complete } });
+    }
   }
 }

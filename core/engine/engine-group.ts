@@ -1,31 +1,28 @@
 // The life of one group at one engine: who is attached, who has gone, and how it ends.
 import { Collective, ErrorCode, Side, type Failure } from "../../proto/api.js";
-import { isPointToPoint, nameOf } from "../../proto/elements.js";
-import { asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
+import { isPointToPoint } from "../../proto/elements.js";
+import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Departure, End, Submit } from "../../proto/internal.js";
 import type { Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
+import type { Fault } from "../plane/plane.js";
 import { checkFromPeer, checkSubmit } from "./checks.js";
-import { Collectives } from "./collectives.js";
-import { Executor } from "./executor.js";
+import { Collectives, type Overdue } from "./collectives.js";
 import { Mailbox } from "./mailbox.js";
+import type { Memory } from "./memory.js";
+import { Mover, type Origin } from "./mover.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
 import { RollCalls, absentFrom } from "./roll-call.js";
-import { Striping } from "./stripes/striping.js";
-import type { Workers } from "./stripes/workers.js";
-import { Transfers } from "./transfers.js";
 
 export class EngineGroup {
   /** The link to each attached rank's home agent. */
   private readonly homes = new Map<number, Link>();
   private readonly departed = new Set<number>();
-  private readonly transfers: Transfers;
-  private readonly executor: Executor;
-  private readonly striping: Striping;
+  private readonly mover: Mover;
   private readonly collectives: Collectives;
   private readonly mailbox: Mailbox;
   private readonly oneSided: OneSidedGroup;
@@ -33,30 +30,35 @@ export class EngineGroup {
   private readonly size: number;
   private ending: End | undefined;
   /** Calls that time out together share one roll call. */
-  private overdue: RankCall[] = [];
+  private overdue: Overdue[] = [];
+  private disposed = false;
 
   constructor(
     readonly peers: GroupPeers,
-    workers: Workers,
     private readonly log: Log,
     private readonly onDisposed: () => void,
     store?: SegmentStore,
   ) {
-    const executor = (): Executor => new Executor(peers.tuning, this.transfers, (error) => this.fault(error));
+    const fault = (error: unknown): void => this.fault(error);
+    const failed = (failure: Fault, rank?: number): void => this.planeFailed(failure, rank);
     this.size = peers.layout.engineOf.length;
-    this.transfers = new Transfers(peers, (error) => this.fault(error));
-    this.executor = executor();
-    this.striping = new Striping(peers, workers, this);
-    this.collectives = new Collectives(peers, this.executor, this.striping, () => this.disposeIfDone());
-    this.mailbox = new Mailbox(peers, { outbound: executor(), inbound: executor() }, this.departed);
+    this.mover = new Mover(peers, { find: (origin, length) => this.find(origin, length), failed });
+    this.collectives = new Collectives(peers, {
+      failed,
+      fault,
+      overdue: (call) => this.takeRollCall(call),
+      idle: () => this.disposeIfDone(),
+    });
+    this.mailbox = new Mailbox(peers, this.mover, this.departed, fault);
     const onDpu = peers.table.agents[peers.table.seats[peers.ranksOf(peers.self)[0]!]!.engine]!.side === Side.DPU;
-    this.oneSided = new OneSidedGroup(peers, onDpu ? store : undefined, this.departed, (error) => this.fault(error));
+    this.oneSided = new OneSidedGroup(peers, this.mover, onDpu ? store : undefined, this.departed);
     this.rollCalls = new RollCalls(peers, () => this.collectives.attendance());
   }
 
   /** Answers once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
   async attach(home: Link, rank: number): Promise<void> {
     this.homes.set(rank, home);
+    this.collectives.seat(rank, home);
     this.oneSided.attach(rank, home);
     await this.peers.connect();
     this.tell(home, { $case: "attached", attached: { rank, error: this.ending?.error } });
@@ -83,18 +85,17 @@ export class EngineGroup {
 
   fromPeer(engine: number, body: Body): void {
     const { peers } = this;
-    checkFromPeer(body, this.size, peers.count, this.collectives.startedBy(peers.ranksOf(peers.self)[0]!));
+    checkFromPeer(body, this.size, peers.count, () => this.collectives.startedBy(peers.ranksOf(peers.self)[0]!));
     switch (body.$case) {
-      case "credit":
-        return this.transfers.onCredit(engine, body.credit);
-      case "delivery":
-        return this.transfers.onDelivery(engine, body.delivery);
-      case "round":
-        return this.collectives.onRound(body.round);
+      case "turn":
+        return this.collectives.reserves.onTurn(engine, body.turn.sequence);
+      case "pull":
+        if (body.pull.source?.$case === "segment") this.oneSided.insistOn(engine, body.pull.source.segment.origin);
+        return this.mover.onPull(engine, body.pull);
+      case "abandon":
+        return this.mover.onAbandon(engine, body.abandon);
       case "offer":
         return this.mailbox.onOffer(body.offer);
-      case "match":
-        return this.mailbox.onMatch(engine, body.match);
       case "receipt":
         return this.mailbox.onReceipt(body.receipt);
       case "remote":
@@ -118,13 +119,11 @@ export class EngineGroup {
   }
 
   /** Whether it can do without the idle link to that engine. Branches close with their trunk, unasked. */
-  spare(peer: Peer, branched: boolean): boolean {
+  spare({ agent, link }: Peer): boolean {
     const { peers } = this;
-    const engine = peers.numberOf(peer);
+    const engine = peers.numberOf(agent.bootId);
     if (engine === undefined) return true;
-    if (neighboursOf(peers.self, peers.count).includes(engine) || (branched && peers.stripes > 1)) return false;
-    this.transfers.withdrawFrom(engine, peer.link!);
-    return true;
+    return !neighboursOf(peers.self, peers.count).includes(engine) && !(link!.brancher!.used && peers.stripes > 1);
   }
 
   homeLost(home: Link, reason: string): void {
@@ -145,51 +144,64 @@ export class EngineGroup {
     home.send({ group: this.peers.group, body });
   }
 
-  private submit(home: Link, submit: Submit): void {
-    if (this.homes.get(submit.claim!.rank) !== home) throw new Error("a call came for a rank that is not attached");
-    checkSubmit(submit);
-    const call = new RankCall(this.peers.group, home, submit, this.timeOut);
-    const collective = call.claim.signature?.collective;
-    if (collective === Collective.SEND) this.mailbox.send(call);
-    else if (collective === Collective.RECEIVE) this.mailbox.receive(call);
-    else this.collectives.submit(call);
+  private planeFailed({ cause, message, peer }: Fault, rank: number | undefined): void {
+    const { peers } = this;
+    if (cause === "lost" && peer) return this.engineLost(peers.numberOf(peer)!, message);
+    // A thread may hear of the host's death before the main one does, and must tell it alike.
+    if (cause === "lost") return this.lose(peers.ranksOf(peers.self), `with the host's agent: ${message}`, 0);
+    if (cause === "refused" && rank !== undefined) {
+      return this.fault(new OfframpError("PEER_LOST", `the engine of rank ${rank} cannot reach its memory`, { ranks: [rank] }));
+    }
+    this.fault(cause === "exhausted" ? new OfframpError("RESOURCE_EXHAUSTED", message) : new Error(message));
   }
 
-  private readonly timeOut = (call: RankCall): void => {
-    const { timeoutMs, peer, tag } = call.submit;
-    const { rank, signature } = call.claim;
-    const collective = signature?.collective ?? Collective.UNSPECIFIED;
-    if (isPointToPoint(collective)) {
-      const other = `${collective === Collective.SEND ? "to" : "from"} ${peer === undefined ? "any rank" : `rank ${peer}`}`;
-      const message = `rank ${rank} waited ${timeoutMs} ms to ${nameOf(Collective, collective)} ${other} with tag ${tag}`;
-      const error = { code: ErrorCode.TIMED_OUT, message, ranks: peer === undefined ? [] : [peer] };
-      return this.end({ error, fromSequence: 0, attendance: [] });
+  private find(origin: Origin, length: number): Memory | Failure {
+    const { source } = origin;
+    return source?.$case === "offer" ? this.mailbox.find(source.offer, length) : this.oneSided.find(origin, length);
+  }
+
+  /** The data plane takes the collectives of attached ranks. */
+  private submit(home: Link, submit: Submit): void {
+    const { rank, signature } = submit.claim!;
+    if (this.homes.get(rank) !== home || !isPointToPoint(signature!.collective)) {
+      throw new Error("a call came for a rank that is not attached");
     }
-    if (this.overdue.push(call) > 1) return;
-    void this.rollCalls.take().then((attendance) => {
-      const late = this.overdue.splice(0).find(({ pending }) => pending);
-      if (!late) return;
-      const { sequence, timeoutMs } = late.submit;
-      const message = `rank ${late.claim.rank} waited ${timeoutMs} ms for call ${sequence}`;
-      const error = { code: ErrorCode.TIMED_OUT, message, ranks: absentFrom(sequence, attendance, this.size) };
-      this.end({ error, fromSequence: 0, attendance });
-    });
+    checkSubmit(submit);
+    const call = new RankCall(this.peers.group, home, submit, signature!.collective === Collective.SEND, this.timeOut);
+    if (call.sends) this.mailbox.send(call);
+    else this.mailbox.receive(call);
+  }
+
+  private readonly timeOut = ({ claim, submit: { timeoutMs, peer, tag }, sends }: RankCall): void => {
+    const what = `${sends ? "send to" : "receive from"} ${peer === undefined ? "any rank" : `rank ${peer}`}`;
+    const message = `rank ${claim.rank} waited ${timeoutMs} ms to ${what} with tag ${tag}`;
+    const error = { code: ErrorCode.TIMED_OUT, message, ranks: peer === undefined ? [] : [peer] };
+    this.end({ error, fromSequence: 0, attendance: [] });
   };
 
+  private takeRollCall(call: Overdue): void {
+    if (this.overdue.push(call) > 1) return;
+    void this.rollCalls.take().then((attendance) => {
+      const pending = new Set(this.collectives.pending().map(({ sequence }) => sequence));
+      const late = this.overdue.splice(0).find(({ sequence }) => pending.has(sequence));
+      if (!late) return;
+      const message = `rank ${late.rank} waited ${late.timeoutMs} ms for call ${late.sequence}`;
+      const error = { code: ErrorCode.TIMED_OUT, message, ranks: absentFrom(late.sequence, attendance, this.size) };
+      this.end({ error, fromSequence: 0, attendance });
+    });
+  }
+
   private async inspect(home: Link, rank: number): Promise<void> {
-    const sequence = this.collectives.oldestPending();
-    const absent = sequence === undefined ? [] : absentFrom(sequence, await this.rollCalls.take(), this.size);
-    const engine = sequence === undefined ? undefined : this.collectives.awaitedEngine(sequence);
-    const links = this.ending
-      ? []
-      : [...this.transfers.awaited((at) => this.peers.describe(at)), ...this.striping.awaited()];
-    if (engine !== undefined) links.push(`agreement from ${this.peers.describe(engine)}`);
-    const inspection = { rank, awaitedRanks: [...absent, ...this.mailbox.awaitedRanks()], awaitedLinks: links };
+    const [oldest] = this.collectives.pending();
+    const absent = oldest ? absentFrom(oldest.sequence, await this.rollCalls.take(), this.size) : [];
+    const awaitedRanks = [...absent, ...this.mailbox.awaitedRanks()];
+    const inspection = { rank, awaitedRanks, awaitedLinks: this.collectives.awaited() };
     this.tell(home, { $case: "inspection", inspection });
   }
 
   private detach(rank: number): void {
     if (!this.homes.delete(rank)) return;
+    this.collectives.seat(rank);
     this.oneSided.detach(rank);
     const fromSequence = this.collectives.startedBy(rank);
     if (this.ending) this.end({ ...this.ending, fromSequence });
@@ -229,6 +241,7 @@ export class EngineGroup {
       for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
       this.mailbox.close(news.error);
       this.oneSided.end(news.error);
+      this.mover.end(this.oneSided.ending!);
     }
     this.collectives.cutOff(end.fromSequence, (sequence) => this.blame(end, sequence));
     this.disposeIfDone();
@@ -243,16 +256,16 @@ export class EngineGroup {
   }
 
   private disposeIfDone(): void {
-    if (this.homes.size > 0) return;
+    if (this.homes.size > 0 || this.disposed) return;
     const everyoneLeft = this.departed.size === this.size;
     // A refused call is answered early, but other engines still need this one to agree on it.
-    if (!everyoneLeft && (!this.ending || this.collectives.oldestPending() !== undefined)) return;
+    if (!everyoneLeft && (!this.ending || this.collectives.pending().length > 0)) return;
     const error: Failure = { code: ErrorCode.PEER_LOST, message: "every rank has left", ranks: [] };
-    this.collectives.cutOff(0, () => error);
+    this.disposed = true;
+    this.collectives.close(error);
     this.mailbox.close(error);
-    this.oneSided.close(error);
-    this.executor.close();
-    this.striping.close();
+    this.oneSided.end(error);
+    this.mover.end(error);
     this.onDisposed();
   }
 }

@@ -6,10 +6,10 @@ import type { Link } from "../links/link.js";
 import { answerPing, takePong } from "../links/ping.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
+import type { Plane } from "../plane/plane.js";
 import { checkAttach } from "./checks.js";
 import { EngineGroup } from "./engine-group.js";
 import { GroupPeers, describeAgent } from "./peers.js";
-import type { Workers } from "./stripes/workers.js";
 
 export const refusalToJoin = (agent: Agent): OfframpError =>
   new OfframpError(
@@ -24,7 +24,7 @@ export class Engine {
   constructor(
     private readonly bootId: string,
     private readonly fabric: Fabric,
-    private readonly workers: Workers,
+    private readonly plane: Plane,
     private readonly log: Log,
     private readonly identify: (address: string) => Promise<Agent>,
     /** Where segments on a DPU come from. */
@@ -38,10 +38,8 @@ export class Engine {
           const engine = group.peers.using(peer);
           if (engine !== undefined) group.engineLost(engine, reason);
         }
-        workers.prune(peer.agent.bootId, reason);
       },
-      spare: (peer) => [...this.groups.values()].every((group) => group.spare(peer, workers.hasBranched(peer.link!))),
-      retired: (peer) => workers.prune(peer.agent.bootId, "it was idle"),
+      spare: (peer) => [...this.groups.values()].every((group) => group.spare(peer)),
     };
   }
 
@@ -51,13 +49,11 @@ export class Engine {
       frame: ({ group: id, body }) => {
         if (body?.$case === "attach") return this.attach(home, body.attach);
         if (body?.$case === "ping") return answerPing(home, body.ping, (address) => this.linkTo(address));
-        if (this.workers.takes(home, body)) return;
         const group = this.groups.get(id);
         if (group && body) guard(group, () => group.fromHome(home, body));
       },
       closed: ({ reason }) => {
         for (const group of this.groups.values()) group.homeLost(home, reason);
-        this.workers.prune(home, reason);
         closed?.(reason);
       },
     };
@@ -78,8 +74,8 @@ export class Engine {
       return home.send({ group: id, body: { $case: "attached", attached: { rank, error } } });
     }
     if (!group) {
-      const peers = new GroupPeers(table!, this.bootId, this.fabric);
-      group = new EngineGroup(peers, this.workers, this.log, () => this.groups.delete(id), this.store);
+      const peers = new GroupPeers(table!, this.bootId, this.fabric, this.plane);
+      group = new EngineGroup(peers, this.log, () => this.groups.delete(id), this.store);
       this.groups.set(id, group);
     }
     void group.attach(home, rank);
@@ -99,14 +95,13 @@ export class Engine {
   private fromPeer(peer: Peer, { group: id, body }: Frame): void {
     if (body?.$case === "ping") return answerPing(peer.link!, body.ping);
     if (body?.$case === "pong") return takePong(peer.link!, body.pong);
-    if (this.workers.takes(peer.link!, body, peer)) return;
     const group = this.groups.get(id);
     const engine = group?.peers.heardFrom(peer);
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));
     // The sender missed the news that the group is over here, and would wait for us.
-    const asks = body?.$case === "remote" && ["access", "pull", "arrival"].includes(body.remote.body?.$case ?? "");
-    if (body?.$case !== "round" && body?.$case !== "offer" && !asks) return;
-    const fromSequence = body.$case === "round" ? body.round.sequence : 0;
+    const asks = body?.$case === "remote" && ["access", "arrival"].includes(body.remote.body?.$case ?? "");
+    if (!asks && !["round", "offer", "pull"].includes(body?.$case ?? "")) return;
+    const fromSequence = body?.$case === "round" ? body.round.sequence : 0;
     peer.send({ group: id, body: { $case: "end", end: { fromSequence, attendance: [] } } });
   }
 }

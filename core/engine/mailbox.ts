@@ -1,16 +1,15 @@
-// One group's sends and receives at one engine. The sender's engine offers, the receiver's matches, and no buffer is
+// One group's sends and receives at one engine. The sender's engine offers, the receiver's matches, and no staging is
 // taken until it has: a send that nobody receives holds up nothing else.
 import { DataType, type Failure } from "../../proto/api.js";
 import { elementBytes, nameOf } from "../../proto/elements.js";
-import { OfframpError, nameRanks, toFailure } from "../../proto/errors.js";
-import type { Match, Offer, Receipt } from "../../proto/internal.js";
-import { pointToPoint } from "../schedules/point-to-point.js";
-import type { Executor } from "./executor.js";
+import { OfframpError, fromFailure, nameRanks, toFailure } from "../../proto/errors.js";
+import type { Offer, Receipt } from "../../proto/internal.js";
+import { GONE, Memory } from "./memory.js";
+import type { Mover } from "./mover.js";
 import type { GroupPeers } from "./peers.js";
-import { sourceOf, type RankCall } from "./rank-call.js";
+import type { RankCall } from "./rank-call.js";
 
 const ALGORITHM = "point-to-point";
-const NONE = new Map<number, never>();
 
 const accepts = ({ claim, submit }: RankCall, offer: Offer): boolean =>
   claim.rank === offer.receiver && submit.tag === offer.tag && (submit.peer ?? offer.sender) === offer.sender;
@@ -35,11 +34,12 @@ export class Mailbox {
   private readonly receiving = new Set<RankCall>();
   private error: Failure | undefined;
 
-  /** Each direction has its own buffers: two engines that send to each other must both be able to receive. */
   constructor(
     private readonly peers: GroupPeers,
-    private readonly executors: { outbound: Executor; inbound: Executor },
+    private readonly mover: Mover,
     private readonly departed: ReadonlySet<number>,
+    /** Must end the group. */
+    private readonly failed: (error: unknown) => void,
   ) {
     this.inboxes = new Map(peers.ranksOf(peers.self).map((rank) => [rank, { offers: new Set(), receives: new Set() }]));
   }
@@ -49,7 +49,7 @@ export class Mailbox {
     const { rank: sender, signature } = call.claim;
     const { type, count } = signature!;
     const id = this.offered++ * this.peers.count + this.peers.self;
-    const offer = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.input };
+    const offer = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.framed };
     this.sends.set(id, call);
     if (this.inboxes.has(offer.receiver)) this.onOffer(offer);
     else this.peers.send(this.engineOf(offer.receiver), { $case: "offer", offer });
@@ -72,19 +72,10 @@ export class Mailbox {
     else offers.add(offer);
   }
 
-  onMatch(engine: number, { id }: Match): void {
-    const call = this.sends.get(id);
-    if (!call) return;
-    const { rank, signature } = call.claim;
-    this.executors.outbound.run({
-      flow: id,
-      matched: true,
-      signature: signature!,
-      sources: new Map([[rank, call]]),
-      targets: NONE,
-      passes: pointToPoint({ rank }, { peer: engine }, bytesOf(signature!), this.peers.tuning.chunkBytes),
-      finished: () => {},
-    });
+  /** The payload of an offer, for the engine that has matched it. */
+  find(id: number, length: number): Memory | Failure {
+    const memory = this.sends.get(id)?.memory;
+    return memory?.length === length ? memory : (this.error ?? GONE);
   }
 
   onReceipt({ id, error }: Receipt): void {
@@ -109,8 +100,6 @@ export class Mailbox {
 
   close(error: Failure): void {
     this.error ??= error;
-    this.executors.outbound.close();
-    this.executors.inbound.close();
     for (const call of this.pending()) call.fail(error);
     this.sends.clear();
     this.receiving.clear();
@@ -155,28 +144,20 @@ export class Mailbox {
       const message = `rank ${sender} sends ${what(offer)} to rank ${receiver}, which has room for ${what(signature)}`;
       return finish(toFailure(new OfframpError("MISMATCH", message, { ranks: [sender, receiver] })));
     }
-    if (data && call.output) {
-      call.output.set(data);
+    if (length > call.memory.length || (data && data.length !== length)) {
+      this.receiving.add(call);
+      throw new RangeError("a frame held too few bytes, or too many");
+    }
+    if (data && call.framed) {
+      call.framed.set(data);
       return finish();
     }
-    const source = data ? sourceOf(data) : this.sends.get(id);
-    const peer = this.engineOf(sender);
+    const from = data ? new Memory(data) : { rank: sender, offset: 0, source: { $case: "offer", offer: id } as const };
     this.receiving.add(call);
-    this.executors.inbound.run({
-      flow: id,
-      matched: true,
-      signature,
-      sources: source ? new Map([[sender, source]]) : NONE,
-      targets: new Map([[receiver, call]]),
-      passes: pointToPoint(
-        source ? { rank: sender } : { peer },
-        { rank: receiver },
-        length,
-        this.peers.tuning.chunkBytes,
-      ),
-      // Only once it has a buffer. So every send in an engine's queue can move, whatever the order of other queues.
-      started: source ? undefined : () => this.peers.send(peer, { $case: "match", match: { id } }),
-      finished: finish,
+    this.mover.run(`${sender}>${receiver}`, [{ from, into: call.memory.slice(0, length) }], (error) => {
+      if (this.error) return;
+      if (error) this.failed(fromFailure(error));
+      else finish();
     });
   }
 }

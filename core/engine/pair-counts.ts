@@ -14,7 +14,7 @@ function mix(hash: number, value: number): number {
 const hashOf = (seed: number, sender: number, receiver: number, count: number): number =>
   count === 0 ? 0 : mix(mix(mix(mix(seed, sender), receiver), count / 2 ** 32), count);
 
-/** One engine's share of the total. */
+/** One engine's share of the total. The data plane adds them up. */
 export function balanceOf(claims: readonly Claim[]): Uint8Array {
   const sums = Int32Array.from(SEEDS, (seed) => {
     let sum = 0;
@@ -25,9 +25,4 @@ export function balanceOf(claims: readonly Claim[]): Uint8Array {
     return sum;
   });
   return new Uint8Array(sums.buffer);
-}
-
-export function isBalanced(balances: readonly Uint8Array[]): boolean {
-  const views = balances.map(({ buffer, byteOffset, length }) => new DataView(buffer, byteOffset, length));
-  return SEEDS.every((_, word) => views.reduce((sum, view) => (sum + view.getInt32(4 * word, true)) | 0, 0) === 0);
 }

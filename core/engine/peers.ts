@@ -1,8 +1,11 @@
+import { createHash } from "node:crypto";
 import { Side } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import type { Agent, Frame, Table, Tuning } from "../../proto/internal.js";
 import { MAX_STRIPES } from "../../proto/limits.js";
 import type { Fabric, Peer } from "../links/fabric.js";
+import type { Flow, Pace } from "../plane/copy.js";
+import type { Plane } from "../plane/plane.js";
 import { layoutOf } from "../schedules/layout.js";
 import type { Layout } from "../schedules/schedule.js";
 
@@ -27,6 +30,9 @@ export function neighboursOf(engine: number, count: number): number[] {
 /** The engines of one group, as one of them sees the others. */
 export class GroupPeers {
   readonly group: string;
+  /** How the data planes name it to each other, and how this one names it in its events. */
+  readonly key: number;
+  readonly handle: number;
   readonly layout: Layout;
   readonly tuning: Tuning;
   /** This engine's number, and how many there are. */
@@ -35,6 +41,7 @@ export class GroupPeers {
   readonly bootIds: readonly string[];
   /** The threads that every engine has offered. */
   readonly stripes: number;
+  readonly pace: Pace;
   private readonly agents: Agent[];
   private readonly numbers: Map<string, number>;
   private readonly known = new Map<number, Peer>();
@@ -43,8 +50,11 @@ export class GroupPeers {
     readonly table: Table,
     bootId: string,
     private readonly fabric: Fabric,
+    readonly plane: Plane,
   ) {
     this.group = table.id;
+    this.key = Number(createHash("sha256").update(table.id).digest().readBigUInt64LE() >> 11n);
+    this.handle = plane.newHandle();
     this.tuning = table.tuning!;
     this.layout = layoutOf(table.seats.map(({ engine }) => engine));
     this.agents = this.layout.ranksOf.map((ranks) => table.agents[table.seats[ranks[0]!]!.engine]!);
@@ -53,6 +63,7 @@ export class GroupPeers {
     this.count = this.agents.length;
     this.bootIds = this.agents.map((agent) => agent.bootId);
     this.stripes = Math.max(1, Math.min(MAX_STRIPES, ...this.agents.map((agent) => agent.workers)));
+    this.pace = { ...this.tuning, stripes: this.stripes };
   }
 
   /** The engine `distance` places on, round the circle. */
@@ -68,8 +79,12 @@ export class GroupPeers {
     return describeAgent(this.agents[engine]!);
   }
 
-  numberOf({ agent }: Peer): number | undefined {
-    return this.numbers.get(agent.bootId);
+  numberOf(bootId: string): number | undefined {
+    return this.numbers.get(bootId);
+  }
+
+  flowWith(engine: number, flow: number): Flow {
+    return { peer: this.bootIds[engine]!, owner: this.handle, key: this.key, flow };
   }
 
   async connect(): Promise<void> {

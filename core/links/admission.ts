@@ -7,13 +7,8 @@ import { formatAddress, type Address } from "../../proto/grpc.js";
 import { system, takeDescriptor } from "../native/system.js";
 import { dial } from "../platform/dial.js";
 import { WaitingRoom } from "../platform/listeners.js";
-import { DmaLink } from "./dma-link.js";
-import type { Link } from "./link.js";
-import { RdmaLink } from "./rdma-link.js";
-import { TcpLink } from "./tcp-link.js";
-
-const LINKS = { rdma: RdmaLink, tcp: TcpLink, dma: DmaLink };
-export type LinkKind = keyof typeof LINKS;
+import type { Plane } from "../plane/plane.js";
+import { Link, type LinkKind } from "./link.js";
 
 const MAGIC = Buffer.from("OFRD");
 const TOKEN_BYTES = 32;
@@ -24,9 +19,6 @@ export const newToken = (): Uint8Array => randomBytes(TOKEN_BYTES);
 const sha256 = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes).digest();
 /** Lets a listener know a token when it sees it. */
 export const digestOf = (token: Uint8Array): Uint8Array => sha256(Buffer.concat([MAGIC, token]));
-
-/** Takes over an admitted descriptor, in any thread. The listener's end must then `greet`, and the dialler's await `onOpen`. */
-export const linkOn = (kind: LinkKind, fd: number, trunk?: Link): TcpLink => new LINKS[kind](fd, trunk);
 
 /** Connects and shows the token. Returns the descriptor. */
 export async function knock(to: Address, from: string | undefined, token: Uint8Array): Promise<number> {
@@ -40,14 +32,12 @@ export class Admissions {
   private readonly expected = new Map<string, (fd: number) => void>();
   private readonly waiting = new WaitingRoom();
 
+  constructor(readonly plane: Plane) {}
+
   /** Returns a token that admits one connection, within ADMISSION_MS. `admitted` must give the link its handler. */
-  issue(kind: LinkKind, admitted: (link: TcpLink) => void): Uint8Array {
+  issue(kind: LinkKind, admitted: (link: Link) => void): Uint8Array {
     const token = newToken();
-    this.expect(digestOf(token), (fd) => {
-      const link = linkOn(kind, fd);
-      link.greet();
-      admitted(link);
-    });
+    this.expect(digestOf(token), (fd) => admitted(Link.over(this.plane, kind, fd, false)));
     return token;
   }
 
@@ -81,11 +71,12 @@ export class Admissions {
 
 /** `admitted` runs before the first frame can, and must give the link its handler. */
 export async function dialLink(
+  plane: Plane,
   kind: LinkKind,
   { to, from, token }: { to: Address; from?: string; token: Uint8Array },
-  admitted: (link: TcpLink) => void,
+  admitted: (link: Link) => void,
 ): Promise<void> {
-  const link = linkOn(kind, await knock(to, from, token));
+  const link = Link.over(plane, kind, await knock(to, from, token), true);
   await new Promise<void>((resolve, reject) => {
     link.handler = {
       frame: () => {},

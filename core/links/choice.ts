@@ -1,7 +1,7 @@
 // Which kind of link two agents make. Each states a wish, and the one that admits the other decides.
 import { OfframpError } from "../../proto/errors.js";
 import { whyNoVerbs } from "../native/verbs.js";
-import type { LinkKind } from "./admission.js";
+import type { LinkKind } from "./link.js";
 
 export interface Wish {
   /** A kind of link, or "auto": `rdma`, and if that fails its probe, the dialler asks again for `tcp`. */

@@ -4,23 +4,27 @@ import type { FabricLinks } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
-import { ADMISSION_MS, dialLink, type Admissions } from "./admission.js";
+import { ADMISSION_MS, dialLink } from "./admission.js";
+import { BranchDialler, BranchListener, type Door } from "./branches.js";
 import { agree, kindOf, wishFor, type Wish } from "./choice.js";
-import type { Link } from "./link.js";
+import type { Brancher, Link } from "./link.js";
 import { answerProbe, offerProbe } from "./probe.js";
 import { Retirement, SWEEP_MS } from "./retirement.js";
 
 export const ASK_AGAIN_MS = 1000;
+
+const hostOf = ({ address }: Agent): string => parseAddress(address, "the peer's address").host;
 
 export interface FabricHandler {
   frame(peer: Peer, frame: Frame): void;
   lost(peer: Peer, reason: string): void;
   /** Whether every group can do without this idle link. Unset, they cannot. */
   spare?(peer: Peer): boolean;
-  retired?(peer: Peer): void;
 }
 
 interface PeerHandler extends Required<FabricHandler> {
+  retired(): void;
+  brancherFor(link: Link): Brancher;
   /** Starts to connect anew. */
   successor(): Peer;
 }
@@ -69,9 +73,16 @@ export class Peer {
   connect(link: Link): void {
     if (!this.wanting) return link.close("the connection is no longer wanted");
     this.link = link;
+    link.brancher = this.handler.brancherFor(link);
+    const route = (usable: boolean): void => link.plane.driven.route(this.agent.bootId, link.id, usable);
+    route(true);
     const retirement = (this.retirement = new Retirement(link, {
       spare: () => this.handler.spare(this),
-      resume: () => this.settle(),
+      pause: () => route(false),
+      resume: () => {
+        route(true);
+        this.settle();
+      },
       retire: () => this.retire(),
     }));
     link.handler = {
@@ -98,7 +109,7 @@ export class Peer {
     const { link } = this;
     this.link = undefined;
     link?.close("it was idle");
-    this.handler.retired(this);
+    this.handler.retired();
     for (const then of this.waiting.splice(0)) this.whenSettled(then);
   }
 
@@ -115,7 +126,7 @@ export class Fabric {
 
   constructor(
     private readonly bootId: string,
-    private readonly admissions: Admissions,
+    private readonly door: Door,
     /** Calls Cluster.Admit on that agent. */
     private readonly askAdmission: (agent: Agent, wish: Wish) => Promise<AdmitResponse>,
     private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
@@ -148,7 +159,7 @@ export class Fabric {
         (error) => agreed.link !== "auto" && peer.wanting && peer.lose(messageOf(error)),
       );
     };
-    return { ...agreed, token: this.admissions.issue(kindOf(agreed), admitted) };
+    return { ...agreed, token: this.door.admissions.issue(kindOf(agreed), admitted) };
   }
 
   report(): FabricLinks[] {
@@ -183,10 +194,9 @@ export class Fabric {
         this.handler.lost(gone, reason);
       },
       spare: (idle) => this.handler.spare?.(idle) ?? false,
-      retired: (gone) => {
-        this.peers.delete(agent.bootId);
-        this.handler.retired?.(gone);
-      },
+      retired: () => this.peers.delete(agent.bootId),
+      brancherFor: (link) =>
+        this.bootId < agent.bootId ? new BranchDialler(link, hostOf(agent)) : new BranchListener(link, this.door, false),
       successor: () => this.peer(agent),
     });
     this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref();
@@ -200,10 +210,11 @@ export class Fabric {
     if (!peer.wanting) return;
     // It has not dialled us, so it must have had a link that we gave up. The peer's deadline bounds the asking.
     if (token.length === 0) return this.dial(peer, rdmaFailure);
-    const to = { host: parseAddress(peer.agent.address, "the peer's address").host, port: dataPort };
+    const to = { host: hostOf(peer.agent), port: dataPort };
     peer.whyNotRdma = agreed.whyNotRdma;
     let proof!: Promise<void>;
-    await dialLink(kindOf(agreed), { to, token }, (link) => void (proof = prove(peer, link, answerProbe)));
+    const admitted = (link: Link): void => void (proof = prove(peer, link, answerProbe));
+    await dialLink(this.door.admissions.plane, kindOf(agreed), { to, token }, admitted);
     await proof.catch((error) => {
       if (agreed.link !== "auto") throw error;
       return this.dial(peer, messageOf(error));

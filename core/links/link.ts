@@ -1,115 +1,140 @@
-import type { Frame, Span } from "../../proto/internal.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { Frame, type Span } from "../../proto/internal.js";
 import type { Grantee, LocalSpan, Region } from "../memory/region.js";
-import type { Watch } from "../native/system.js";
+import type { Closure } from "../native/plane.js";
+import { system } from "../native/system.js";
+import type { RemoteSpan } from "../plane/copy.js";
+import type { LinkListener, Plane } from "../plane/plane.js";
 
-/** The most that one read or write may move. */
+export type { Closure };
+export type LinkKind = "rdma" | "tcp" | "dma";
+
+/** The most that one read, write or message may move. */
 export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
-
-/** `ok` is false if the remote span was not granted. May be called before `read` or `write` returns. */
-export type Done = (ok: boolean) => void;
-
-export interface Closure {
-  readonly reason: string;
-  /** The other side can no longer reach our memory: it hung up, or the link never let it do so unaided. */
-  readonly fenced: boolean;
-  /** Both sides live, but one could not pin the connection's queues. */
-  readonly exhausted?: boolean;
-}
-
-/** The other side's memory, for another thread to use. That side is not told that it is fenced before `end`. */
-export interface Loan {
-  readonly span: LocalSpan;
-  end(): void;
-}
 
 export interface LinkHandler {
   /** Throwing closes the link. */
   frame(frame: Frame): void;
-  /** Called once, also after `close`. Reads and writes under way then never finish. */
+  /** Called once, also after `close`. */
   closed(closure: Closure): void;
 }
 
-/** Lets a relay send and take frames on a link's own socket. */
-export interface Outlet {
-  readonly watch: Watch;
-  readonly spill: (rest: Uint8Array) => void;
-  recordOf(frame: Frame): Uint8Array;
+/** Makes a link's branches; see branches.ts. */
+export interface Brancher {
+  /** Whether a branch was ever asked for. */
+  readonly used: boolean;
+  need(stripe: number): void;
+  forget(stripe: number): void;
+  /** Sees every frame. Returns whether it was one of its own. */
+  takes(frame: Frame): boolean;
 }
 
 /**
- * Frames and one-sided transfers between two agents. Frames arrive in order, and one sent after a write arrives after
- * that write's data. Only frames reach the handler. An engine cannot tell one kind of link from another.
+ * Joins two agents. Frames arrive in order, and the data plane moves the bytes of what each side grants. An engine cannot
+ * tell one kind of link from another.
  */
-export abstract class Link implements Grantee {
-  abstract readonly kind: "rdma" | "tcp" | "dma" | "local";
+export class Link implements Grantee, LinkListener {
   handler: LinkHandler | undefined;
+  brancher: Brancher | undefined;
   closure: Closure | undefined;
-  private readonly granted = new Map<number, Region>();
-  private readonly branches = new Set<Link>();
+  /** Called once, when the other side first speaks. */
+  onOpen: (() => void) | undefined;
+  /** How the other side names each one's first byte. */
+  private readonly granted = new Map<Region, { region: number; offset: number }>();
 
-  /** A link with a `trunk` is a branch of it: it reaches what the trunk grants, and closes when the trunk does. */
-  constructor(protected readonly trunk?: Link) {
-    trunk?.branches.add(this);
+  private constructor(
+    readonly plane: Plane,
+    readonly id: number,
+    readonly kind: LinkKind | "local",
+    /** IP addresses. */
+    readonly ends = { local: "", remote: "" },
+  ) {
+    plane.links.set(id, this);
+    if (kind !== "local") plane.countSockets(1);
   }
 
-  /** Unset if its frames do not travel on a socket. */
-  get outlet(): Outlet | undefined {
-    return undefined;
+  /** Takes over an admitted socket. The side that dialled says nothing until `onOpen`. */
+  static over(plane: Plane, kind: LinkKind, socket: number, dialled: boolean): Link {
+    const ends = system().endsOf(socket);
+    return new Link(plane, plane.driven.open(kind, socket, dialled), kind, ends);
+  }
+
+  /** Between an engine and the segments of its own agent. */
+  static pair(plane: Plane): [Link, Link] {
+    const [near, far] = plane.driven.openLocal();
+    return [new Link(plane, near, "local"), new Link(plane, far, "local")];
   }
 
   get grants(): Region[] {
-    return [...this.granted.values()];
+    return [...this.granted.keys()];
   }
 
-  abstract send(frame: Frame): void;
-
-  /** Done when `local` holds the bytes. Like `write` and `grant`, throws RESOURCE_EXHAUSTED if memory cannot be pinned. */
-  abstract read(local: LocalSpan, remote: Span, done: Done): void;
-
-  /** Done when `local` may be reused. Bytes for a span that is no longer granted may be dropped without a word. */
-  abstract write(local: LocalSpan, remote: Span, done: Done): void;
-
-  abstract close(reason: string): void;
-
-  /** Only on links that reach the other side's memory directly. The others need a branch for each thread. */
-  lend?(remote: Span): Loan | undefined;
+  send(frame: Frame): void {
+    if (!this.closure) this.plane.driven.send(this.id, Frame.encode(frame).finish());
+  }
 
   /**
    * Lets the other side read and write the whole region, until it is revoked or released. The span's offset need not
-   * be the region's own, but adding to it moves within the region.
+   * be the region's own, but adding to it moves within the region. Throws RESOURCE_EXHAUSTED if it cannot be pinned.
    */
   grant({ region, offset, length }: LocalSpan): Span {
-    if (!this.closure && !this.granted.has(region.id)) {
-      this.granted.set(region.id, region);
-      region.grantees.add(this);
-      this.announce?.(region);
-    }
-    return { region: region.id, offset, length };
+    if (this.closure || region.released || region.length === 0) return { region: 0, offset: 0, length };
+    const start = this.granted.get(region) ?? this.grantWhole(region);
+    return { region: start.region, offset: start.offset + offset, length };
   }
 
   revoke(region: Region): void {
-    this.granted.delete(region.id);
+    if (this.granted.delete(region)) this.plane.driven.revoke(this.id, region.id);
     region.grantees.delete(this);
   }
 
-  /** For links whose other side must prepare before it can reach a region. */
-  protected announce?(region: Region): void;
-
-  /** The memory behind a span that the other side names, if it may reach it. */
-  protected resolve({ region: id, offset, length }: Span): LocalSpan | undefined {
-    const region = (this.trunk ?? this).granted.get(id);
-    return region?.contains(offset, length) ? { region, offset, length } : undefined;
+  /** What the other side has granted, as an end of a copy. */
+  reach({ region, offset, length }: Span): RemoteSpan {
+    return { link: this, region, offset, length };
   }
 
-  protected finish(closure: Closure): void {
-    if (this.closure) return;
+  close(reason: string): void {
+    if (!this.closure) this.linkClosed(this.plane.driven.close(this.id, reason));
+  }
+
+  linkOpened(): void {
+    this.onOpen?.();
+  }
+
+  linkFrame(bytes: Buffer): void {
+    try {
+      const frame = Frame.decode(bytes);
+      if (!this.brancher?.takes(frame)) this.handler?.frame(frame);
+    } catch (error) {
+      this.close(`it broke the protocol: ${messageOf(error)}`);
+    }
+  }
+
+  linkClosed(closure: Closure): void {
     this.closure = closure;
-    for (const region of this.granted.values()) this.revoke(region);
-    for (const branch of this.branches) branch.close(closure.reason);
-    // A branch that may still write stays in the set, and takes its trunk with it.
-    if (closure.fenced) this.trunk?.branches.delete(this);
-    else this.trunk?.close(closure.reason);
-    if (this.branches.size > 0) this.closure = { ...closure, fenced: false };
-    this.handler?.closed(this.closure);
+    this.plane.links.delete(this.id);
+    if (this.kind !== "local") this.plane.countSockets(-1);
+    for (const region of this.granted.keys()) this.revoke(region);
+    this.handler?.closed(closure);
+  }
+
+  branchNeeded(stripe: number): void {
+    this.brancher?.need(stripe);
+  }
+
+  branchClosed(stripe: number): void {
+    this.brancher?.forget(stripe);
+  }
+
+  private grantWhole(region: Region): { region: number; offset: number } {
+    try {
+      const start = this.plane.driven.grant(this.id, region);
+      this.granted.set(region, start);
+      region.grantees.add(this);
+      return start;
+    } catch (cause) {
+      if (!(cause as { exhausted?: boolean }).exhausted) throw cause;
+      throw new OfframpError("RESOURCE_EXHAUSTED", messageOf(cause), { cause });
+    }
   }
 }

@@ -5,6 +5,7 @@ import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
 import { Pong, type Ping, type Span } from "../../proto/internal.js";
 import { Region } from "../memory/region.js";
+import { copy } from "../plane/copy.js";
 import type { Link } from "./link.js";
 import { measure, repeat, within } from "./measure.js";
 
@@ -72,13 +73,11 @@ async function move(link: Link, verb: "read" | "write", remote: Span): Promise<n
   if (remote.length !== SPAN_BYTES) throw new OfframpError("INVALID_ARGUMENT", `a ping's span has ${SPAN_BYTES} bytes`);
   const region = Region.createPrivate(SPAN_BYTES);
   const local = { region, offset: 0, length: SPAN_BYTES };
-  const transfer = (): Promise<void> =>
-    new Promise((resolve, reject) => {
-      const done = (ok: boolean): void =>
-        ok ? resolve() : reject(new OfframpError("UNAVAILABLE", "the ping's span is out of reach"));
-      if (region.released || link.closure) done(false);
-      else link[verb](local, remote, done);
-    });
+  const [from, to] = verb === "read" ? [link.reach(remote), local] : [local, link.reach(remote)];
+  const transfer = async (): Promise<void> => {
+    const fault = region.released || (await copy(link.plane, from, to));
+    if (fault) throw new OfframpError("UNAVAILABLE", "the ping's span is out of reach");
+  };
   try {
     return await within(SILENCE_MS, repeat(transfer, SPAN_BYTES, WINDOW));
   } finally {

@@ -12,6 +12,7 @@ const SWEEPS_TO_AGREE = 2;
 export interface Retiree {
   /** Asks the groups to do without the link. Returns whether all can. */
   spare(): boolean;
+  pause(): void;
   resume(): void;
   retire(): void;
 }
@@ -20,6 +21,7 @@ export class Retirement {
   /** While set, nothing may be sent, and the link's closing is no loss. */
   paused = false;
   private quietSweeps = 0;
+  private transfers = 0;
 
   constructor(
     private readonly link: Link,
@@ -34,6 +36,7 @@ export class Retirement {
     this.quietSweeps++;
     if (this.paused || !this.idleFor(SWEEPS_TO_ASK)) return;
     this.paused = true;
+    this.peer.pause();
     this.say({ keep: false });
   }
 
@@ -52,8 +55,11 @@ export class Retirement {
     return true;
   }
 
-  /** A grant would die with the link, and the other side may hold a credit for it. */
+  /** The data plane uses the link unannounced. A grant, such as a ping's, would die with it. */
   private idleFor(sweeps: number): boolean {
+    const { transfers, busy } = this.link.plane.native.activity(this.link.id);
+    if (busy || transfers !== this.transfers) this.used();
+    this.transfers = transfers;
     return this.quietSweeps >= sweeps && this.peer.spare() && this.link.grants.length === 0;
   }
 

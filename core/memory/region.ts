@@ -18,7 +18,7 @@ const WINDOW_STRIDE = 2 ** 30;
 
 let lastId = 0;
 
-/** Mapped memory that links can read and write: a segment, or an engine's staging buffers. */
+/** Mapped memory that links can read and write: a segment, or a part of the pool. */
 export class Region {
   readonly id = (lastId = (lastId % 0xffff_ffff) + 1);
   readonly grantees = new Set<Grantee>();
@@ -26,10 +26,8 @@ export class Region {
   private readonly windows: ArrayBuffer[] = [];
   private holds = 1;
   private unmapped: (() => void) | undefined;
-  private borrowed = false;
 
   private constructor(
-    /** Good in every thread. */
     readonly mapping: number,
     readonly length: number,
     /** Its memfd, or -1 if it has none. */
@@ -44,13 +42,6 @@ export class Region {
   static createShared(length: number): Region {
     // mmap refuses a length of 0.
     return Region.adopt(system().createMemfd(Math.max(length, 1)), length);
-  }
-
-  /** This thread's own view of another's region, which that one must hold while this is in use. */
-  static borrow(mapping: number, length: number): Region {
-    const region = new Region(mapping, length, -1);
-    region.borrowed = true;
-    return region;
   }
 
   /** Takes over a sealed memfd, even if this throws. */
@@ -93,7 +84,7 @@ export class Region {
     return new Uint8Array(window, offset - start, length);
   }
 
-  /** Keeps the pages while a socket has their address, until the matching `drop`. */
+  /** Keeps the pages while a copy or a sync uses them, until the matching `drop`. */
   hold(): void {
     this.holds++;
   }
@@ -102,7 +93,7 @@ export class Region {
     if (--this.holds > 0) return;
     // Detaching returns the memory now, and not whenever the collector runs.
     this.windows.forEach((window) => system().detach(window));
-    if (!this.borrowed) system().unmap(this.mapping);
+    system().unmap(this.mapping);
     if (this.fd >= 0) system().close(this.fd);
     this.unmapped?.();
   }

@@ -5,14 +5,20 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { packagePath } from "../../proto/versions.js";
 
-/** Each is a folder of C++ beside this file. The launcher is a program of its own, built and found in the same way. */
-const ADDONS = ["system", "kernels", "verbs", "launcher"] as const;
-type Addon = (typeof ADDONS)[number];
+/** Each one's folders and further headers, beside this file. The launcher is a program, built and found alike. */
+const SOURCES = {
+  plane: ["binding", "plane", "kernels/kernels.h", "system/shared.h"],
+  system: ["system"],
+  kernels: ["kernels"],
+  verbs: ["verbs"],
+  launcher: ["launcher"],
+};
+type Addon = keyof typeof SOURCES;
 
 /** Contraction stays off: a fused multiply-add would give Arm other bits than x86. */
 export const CXXFLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-Wall", "-Wextra"];
@@ -28,11 +34,11 @@ const compiler = (): string => process.env.CXX || "c++";
 
 /** The name holds a digest of the sources, so a stale build is never loaded. */
 function describe(addon: Addon): { sources: string[]; fileName: string } {
-  const folder = packagePath("core", "native", addon);
-  const files = readdirSync(folder)
+  const files = SOURCES[addon]
+    .map((source) => packagePath("core", "native", source))
+    .flatMap((path) => (path.endsWith(".h") ? path : readdirSync(path).map((file) => join(path, file))))
     .filter((file) => /\.(cc|h)$/.test(file))
-    .sort()
-    .map((file) => join(folder, file));
+    .sort();
   const digest = createHash("sha256").update([...CXXFLAGS, ...ADDON_FLAGS].join(" "));
   for (const file of files) digest.update(readFileSync(file));
   const fileName = `${addon}-${digest.digest("hex").slice(0, 16)}${addon === "launcher" ? "" : ".node"}`;
@@ -46,13 +52,15 @@ const asOneUnit = ([main, ...rest]: string[]): string[] => [
   main!,
 ];
 
-function compilerArguments(sources: string[], output: string): string[] {
-  const addon = basename(dirname(sources[0]!));
+function compilerArguments(addon: Addon, sources: string[], output: string): string[] {
   if (addon === "launcher") return [...CXXFLAGS, ...PROGRAM_FLAGS, ...sources, "-o", output];
   // The kernels' files each compile the same loops, for another processor.
   const inputs = addon === "kernels" ? sources : asOneUnit(sources);
   const headers = [join(packageFolder("node-api-headers"), "include"), packageFolder("node-addon-api")];
-  return [...CXXFLAGS, ...ADDON_FLAGS, ...headers.flatMap((folder) => ["-isystem", folder]), ...inputs, "-o", output];
+  const includes = headers.flatMap((folder) => ["-isystem", folder]);
+  // Its time goes to the kernels, memcpy and system calls, so more optimising only slows the build.
+  const tuning = addon === "plane" ? ["-O1", "-pthread"] : [];
+  return [...CXXFLAGS, ...ADDON_FLAGS, ...tuning, ...includes, ...inputs, "-o", output];
 }
 
 /** Where what is compiled on this machine goes. */
@@ -71,7 +79,7 @@ function compileIntoCache(addon: Addon, sources: string[], fileName: string): st
   const partial = `${built}.${crypto.randomUUID()}`;
   try {
     mkdirSync(dirname(built), { recursive: true });
-    execFileSync(compiler(), compilerArguments(sources, partial), { stdio: "pipe", timeout: COMPILE_TIMEOUT_MS });
+    execFileSync(compiler(), compilerArguments(addon, sources, partial), { stdio: "pipe", timeout: COMPILE_TIMEOUT_MS });
     renameSync(partial, built);
     return built;
   } catch (cause) {
@@ -125,10 +133,10 @@ export async function prebuildAddons(arch: string = process.arch, cxx = compiler
     if (existsSync(built) || (addon === "verbs" && !canBuildVerbs(cxx))) return;
     const partial = join(folder, `partial-${addon}-${process.pid}`);
     const options = { timeout: COMPILE_TIMEOUT_MS };
-    const { stderr } = await promisify(execFile)(cxx, compilerArguments(sources, partial), options);
+    const { stderr } = await promisify(execFile)(cxx, compilerArguments(addon, sources, partial), options);
     process.stderr.write(stderr);
     for (const stale of readdirSync(folder)) if (stale.startsWith(`${addon}-`)) rmSync(join(folder, stale));
     renameSync(partial, built);
   };
-  await Promise.all(ADDONS.map(build));
+  await Promise.all((Object.keys(SOURCES) as Addon[]).map(build));
 }

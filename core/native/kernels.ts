@@ -20,7 +20,9 @@ interface Kernels {
   ) => void;
   /** Turns the accumulator of `ranks` contributions into raw results, in place. */
   finish: (slot: Uint8Array, count: number, type: DataType, op: ReduceOp, ranks: number) => void;
+  /** The same three, for the data plane. */
+  table: object;
 }
 
 // Loaded at import: compiling in the middle of a call would stall an agent's heartbeats.
-export const { widen, fold, finish } = loadAddon<Kernels>("kernels");
+export const { widen, fold, finish, table: kernelTable } = loadAddon<Kernels>("kernels");

@@ -12,32 +12,10 @@ export interface Watch {
   keepAlive(keep: boolean): void;
   /** Whether its owner has parsed all that it has read. A relay reads only then. */
   betweenMessages(between: boolean): void;
+  /** Lets the data plane serve the descriptor without waking JavaScript. */
+  share(): object;
   /** Also closes the descriptor. */
   close(): void;
-}
-
-/** A message that never changes, but for the bytes of a segment in its middle. */
-export interface Pattern {
-  readonly head: Uint8Array;
-  readonly middle: Uint8Array;
-  readonly tail: Uint8Array;
-}
-
-/** What follows a plan's Start. `sequenceAt` is that of an 8-byte varint in `submit`, and `response` lacks its id. */
-export interface Exchange {
-  readonly submit: Pattern;
-  readonly sequenceAt: number;
-  readonly complete: Pattern;
-  readonly response: Uint8Array;
-}
-
-/** Passes one group's planned calls between a lane and a wire; see sessions/relays.ts. */
-export interface Relay {
-  add(plan: number, exchange: Exchange): void;
-  remove(plan: number): void;
-  arm(nextSequence: number): void;
-  /** Disarms it. Four numbers for each call since `arm`: plan, request id, age in ms, and ms taken or else -1. */
-  recall(): Float64Array;
 }
 
 /** Whole pages of an open file. */
@@ -54,7 +32,7 @@ interface System {
   reserve(fd: number, length: number): Promise<void>;
   /** Throws unless it is a memfd sealed against shrinking. */
   sizeOfMemfd(fd: number): number;
-  /** Both return a mapping's id, which every thread of the process may use. Only a sealed memfd can be mapped. */
+  /** Both return a mapping's id. Only a sealed memfd can be mapped. */
   mapShared(fd: number, length: number): number;
   mapPrivate(length: number): number;
   /** End to end, at a multiple of `alignment`, a power of two. The files must keep their size and their space. */
@@ -72,8 +50,8 @@ interface System {
   unmap(mapping: number): void;
   /** Replaces shared pages with a private copy at the same address, out of every other process's reach. */
   privatize(mapping: number): void;
-  /** Copies between equally long arrays that lie apart, without first reading `to` into the cache where it can. */
-  copyPastCache(to: Uint8Array, from: Uint8Array): void;
+  /** Lets the data plane find a mapping by its id. */
+  readonly mappings: object;
 
   duplicate(fd: number): number;
   close(fd: number): void;
@@ -86,19 +64,10 @@ interface System {
   send(socket: number, bytes: Uint8Array, passed: number, waitMs: number): number;
   /** Returns the bytes read, or -errno, and appends passed descriptors. Never waits. */
   receive(socket: number, into: Uint8Array, descriptors: number[]): number;
-  /** Scatter and gather on a TCP socket, without waiting. Both return a count of bytes, or -errno. */
-  readv(socket: number, buffers: readonly Uint8Array[]): number;
-  writev(socket: number, buffers: readonly Uint8Array[]): number;
-  /** As `writev`, on a socket that does not block. The buffers at these indexes are passed by reference. */
-  lendv(socket: number, buffers: readonly Uint8Array[], loans: readonly number[]): number;
-  /** Turns off Nagle's algorithm and BBR's pacing, and returns the IP addresses of the two ends; empty if it has been reset. */
-  prepareStream(socket: number): { local: string; remote: string };
-  /** Makes closing the socket drop what it has not sent. */
-  resetOnClose(socket: number): void;
+  /** The IP addresses of a TCP socket's two ends; empty if it has been reset. */
+  endsOf(socket: number): { local: string; remote: string };
   /** Takes over `fd`. The callback gets the events that are ready, or -errno. */
   Watch: new (fd: number, callback: (events: number) => void) => Watch;
-  /** `spill` gets the rest of a record that the wire's socket took only part of. */
-  Relay: new (lane: Watch, wire: Watch, group: number, spill: (rest: Uint8Array) => void) => Relay;
 
   /** For this thread. From Linux 6.12, one with a shorter slice takes the core when it wakes; before, does nothing. */
   setTimeSlice(microseconds: number): void;

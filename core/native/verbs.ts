@@ -3,6 +3,8 @@ import { readdirSync } from "node:fs";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { loadAddon } from "./addons.js";
 
+export const MEMLOCK_REMEDY = "set LimitMEMLOCK=infinity in its unit, or start it after `ulimit -l unlimited`";
+
 export interface Domain {
   /**
    * Pins the `length` bytes of a mapping that begin at `start`, and returns their key: for the other side if `remote`,

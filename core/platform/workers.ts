@@ -1,5 +1,5 @@
-/** Each thread takes about 21 MiB, and a DPU agent must stay under 256 MiB. */
-const MOST_WORKERS_BY_DEFAULT = 6;
+/** The cores of a BlueField-3. Each thread has connections of its own, so more must be asked for. */
+const MOST_WORKERS_BY_DEFAULT = 16;
 
 /** For an unset `tuning.workers`. A host's cores are its ranks'. */
 export const defaultWorkers = (onDpu: boolean, cores: number): number =>

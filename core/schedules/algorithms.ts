@@ -11,11 +11,10 @@ import { exscan, reduceInRankOrder, scan } from "./prefix.js";
 import { foldInRankOrder } from "./rank-order.js";
 import { recursiveDoubling } from "./recursive-doubling.js";
 import { foldRing, spreadRing } from "./ring.js";
-import type { Problem, Schedule } from "./schedule.js";
+import type { Plan, Problem, Schedule } from "./schedule.js";
 import { allgather, allreduce, reduceScatter } from "./halves.js";
 import { stripesToAll } from "./stripes.js";
 import { binomial, broadcast, chain, reduce } from "./trees.js";
-import type { Plan } from "./writer.js";
 
 /** `obstacle` and `isBest` see only what all engines know alike, so all engines choose alike. */
 interface Algorithm {
@@ -48,21 +47,7 @@ const reorders = ({ signature }: Shape): string | undefined =>
   signature.reproducible ? "it does not fold in rank order, as a reproducible call must" : undefined;
 
 function chunked(plan: (call: Call) => Plan): Algorithm["plan"] {
-  return (call) => ({
-    kind: "chunked",
-    stripes() {
-      if (call.stripes === 1) return [0];
-      const found = new Set<number>();
-      for (const { stripe } of plan(call)) if (found.add(stripe).size === call.stripes) break;
-      return [...found];
-    },
-    *passesOf(wanted) {
-      for (const pass of plan(call)) {
-        const steps = pass.stripe === wanted ? pass.write() : [];
-        if (steps.length > 0) yield steps;
-      }
-    },
-  });
+  return (call) => ({ kind: "chunked", stripes: call.stripes, passes: plan(call) });
 }
 
 /** For an algorithm in which an engine may meet every other. */

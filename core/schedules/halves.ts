@@ -9,7 +9,8 @@
 // A pass loads a piece before it stores it, and no other pass touches that piece, so all this works in place.
 import type { Call } from "./call.js";
 import { blockStarts, blockRowsOf, type Piece, type Row, rowsOf } from "./pieces.js";
-import { type Plan, planOf, type PassWriter } from "./writer.js";
+import type { Plan } from "./schedule.js";
+import { planOf, type PassWriter } from "./writer.js";
 
 /** The slot in which a fold leaves this engine's piece, not yet finished, and a spread finds it. */
 export const OWN = 0;

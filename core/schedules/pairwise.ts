@@ -10,8 +10,8 @@
 import { Collective } from "../../proto/api.js";
 import { type Call, isInPlace } from "./call.js";
 import { append, type Share, startsOf } from "./pieces.js";
-import { stripeAt } from "./stripes.js";
-import { type PassWriter, type Plan, planOf } from "./writer.js";
+import type { Plan } from "./schedule.js";
+import { type PassWriter, planOf } from "./writer.js";
 
 const OUT = 0;
 const IN = 1;
@@ -127,5 +127,5 @@ export function pairwise(call: Call): Plan {
     pass.storeShares(OUT, out.stores);
     pass.storeShares(IN, back.stores);
   };
-  return planOf(call, swapsOf(call), write, ({ place }) => stripeAt(call, place, 1));
+  return planOf(call, swapsOf(call), write, ({ place }) => place);
 }

@@ -8,7 +8,8 @@
 // overwrites an input that its result leaves out, so that input is loaded first.
 import type { Call } from "./call.js";
 import { chunksOf, type Piece } from "./pieces.js";
-import { type Plan, planOf, type PassWriter } from "./writer.js";
+import type { Plan } from "./schedule.js";
+import { planOf, type PassWriter } from "./writer.js";
 
 const SUM = 0;
 const INPUT = 1;

@@ -8,7 +8,8 @@
 import { type Call, combines } from "./call.js";
 import { chunksOf } from "./pieces.js";
 import { SLOTS_PER_PASS } from "./schedule.js";
-import { type Plan, planOf } from "./writer.js";
+import type { Plan } from "./schedule.js";
+import { planOf } from "./writer.js";
 
 export function recursiveDoubling(call: Call): Plan {
   const { engine, engines } = call;

@@ -119,12 +119,14 @@ export type EagerStep = Copy | Compute | Duplicate | Publish | Collect;
 /** A slot of an eager schedule holds this much: the largest small buffer, widened. */
 export const EAGER_SLOT_BYTES = 128 * 1024;
 
-/** Made as it is run, so that a large call costs no more memory than a small one. */
+/** A call's passes in order, each written only when it is asked for. Its place decides its stripe; see stripes.ts. */
+export type Plan = Iterable<{ readonly place: number; readonly steps: Pass }>;
+
 export interface Chunked {
   readonly kind: "chunked";
-  /** The stripes that may have passes at this engine. Each is a schedule of its own, among that stripe of all engines. */
-  stripes(): number[];
-  passesOf(stripe: number): Iterable<Pass>;
+  /** How many threads share it. Each stripe is a schedule of its own, among that stripe of all engines. */
+  readonly stripes: number;
+  readonly passes: Plan;
 }
 
 export type Schedule =

@@ -3,15 +3,11 @@
 // place in the call, which they know alike, and never by how many passes an engine has.
 import type { Shape } from "./call.js";
 
-/** A stripe takes this many chunks at a turn, so that a call too short to pay for a thread stays in stripe 0. */
-const TURN_CHUNKS = 2;
+/** A stripe takes this many places at a turn, so that a call too short to pay for a thread stays in stripe 0. */
+export const TURN_PASSES = 2;
 
 /** Each stripe has its own connections. An algorithm that meets every engine gets no more stripes than fit this. */
 export const MOST_CONNECTIONS = 256;
-
-/** The stripe of the pass at `place`, where each pass covers `chunks` chunks of the call. */
-export const stripeAt = ({ stripes }: Shape, place: number, chunks: number): number =>
-  Math.floor(place / Math.ceil(TURN_CHUNKS / chunks)) % stripes;
 
 export const stripesToAll = ({ stripes, engines }: Shape): number =>
   Math.max(1, Math.min(stripes, Math.floor(MOST_CONNECTIONS / engines)));

@@ -6,7 +6,8 @@
 // Awkward case: the root's engine may be any, so trees are made of places, counted round the ring from it.
 import { type Call, combines } from "./call.js";
 import { chunksOf } from "./pieces.js";
-import { type Plan, planOf } from "./writer.js";
+import type { Plan } from "./schedule.js";
+import { planOf } from "./writer.js";
 
 /** A tree over the places from 0, its top, to `places - 1`. */
 export interface Tree {

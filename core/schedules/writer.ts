@@ -8,13 +8,12 @@ import {
   type Compute,
   type Copy,
   type Duplicate,
-  type Pass,
+  type Plan,
   type Publish,
   SLOTS_PER_PASS,
   type Step,
   type Transfer,
 } from "./schedule.js";
-import { stripeAt } from "./stripes.js";
 
 interface Contents {
   readonly count: number;
@@ -167,25 +166,17 @@ export class EagerWriter extends Writer<Publish | Collect> {
   }
 }
 
-/** A call's passes in order, each written only when it is asked for. */
-export type Plan = Iterable<{ readonly stripe: number; write(): Pass }>;
-
 /** A pass for each item. By default, all engines have the same items, which are chunks or rows of them. */
 export function* planOf<Item>(
   call: Call,
   items: Iterable<Item>,
   write: (pass: PassWriter, item: Item) => void,
-  stripeOf = (item: Item, index: number): number => stripeAt(call, index, Array.isArray(item) ? call.engines : 1),
+  placeOf = (_: Item, index: number): number => index,
 ): Plan {
   let index = 0;
   for (const item of items) {
-    yield {
-      stripe: stripeOf(item, index++),
-      write() {
-        const pass = new PassWriter(call);
-        write(pass, item);
-        return pass.steps;
-      },
-    };
+    const pass = new PassWriter(call);
+    write(pass, item);
+    yield { place: placeOf(item, index++), steps: pass.steps };
   }
 }

@@ -3,9 +3,10 @@
 // at a time. Before anything looks at the session or its rank, the relay is recalled and its calls are entered.
 import { SessionResponse } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
-import type { Frame } from "../../proto/internal.js";
+import { Frame } from "../../proto/internal.js";
 import type { Membership, Relayed } from "../groups/membership.js";
-import { system, type Exchange, type Pattern, type Relay, type Watch } from "../native/system.js";
+import { planeAddon, type Exchange, type Pattern, type Relay } from "../native/plane.js";
+import type { Watch } from "../native/system.js";
 import type { CheckedCall, Success } from "./call.js";
 
 const NOTHING = new Uint8Array();
@@ -36,14 +37,14 @@ export class Relays {
   /** After a plan has run by the ordinary path. */
   learn(plan: number, call: CheckedCall, success: Success): void {
     const { membership } = call;
-    const { outlet } = membership.port.link;
-    if (!outlet || isPointToPoint(call.call.collective)) return;
+    const { plane, id: link } = membership.port.link;
+    if (isPointToPoint(call.call.collective)) return;
     if (!this.plans.has(plan)) {
       if (this.plans.size >= MAX_RELAYED_PLANS) return;
       const relay =
-        this.relays.get(membership) ?? new (system().Relay)(this.lane, outlet.watch, call.call.group, outlet.spill);
-      const recordOf = (body: Frame["body"]): Uint8Array => outlet.recordOf({ group: membership.table.id, body });
-      relay.add(plan, exchangeOf(call, success, recordOf));
+        this.relays.get(membership) ?? new (planeAddon().Relay)(plane.native, link, this.lane.share(), call.call.group);
+      const frameOf = (body: Frame["body"]): Uint8Array => Frame.encode({ group: membership.table.id, body }).finish();
+      relay.add(plan, exchangeOf(call, success, frameOf));
       this.relays.set(membership, relay);
       this.plans.set(plan, { call, ticket: success.submit.ticket });
     }
@@ -86,19 +87,19 @@ export class Relays {
 function exchangeOf(
   call: CheckedCall,
   { submit, complete, result }: Success,
-  recordOf: (body: Frame["body"]) => Uint8Array,
+  frameOf: (body: Frame["body"]) => Uint8Array,
 ): Exchange {
   const { input, output } = call.framed();
   // Both take eight bytes, and differ in the first.
   const [sequence, another] = [2 ** 52, 2 ** 52 + 1];
   const submitOf = (inputData: Uint8Array, sequence: number): Uint8Array => {
     const framed = input.length > 0 && { input: { $case: "inputData", inputData } as const };
-    return recordOf({ $case: "submit", submit: { ...submit, sequence, ...framed } });
+    return frameOf({ $case: "submit", submit: { ...submit, sequence, ...framed } });
   };
   return {
     submit: patternOf(input, (data) => submitOf(data, sequence)),
     sequenceAt: firstDifference(submitOf(input, sequence), submitOf(input, another)),
-    complete: patternOf(output, (data) => recordOf({ $case: "complete", complete: { ...complete, output: data } })),
+    complete: patternOf(output, (data) => frameOf({ $case: "complete", complete: { ...complete, output: data } })),
     response: SessionResponse.encode({ id: 0, body: { $case: "result", result }, unfenced: false }).finish(),
   };
 }

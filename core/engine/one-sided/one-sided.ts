@@ -5,15 +5,15 @@ import { MAX_TIMEOUT_MS } from "../../../proto/limits.js";
 import { asEnding } from "../../../proto/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
+import type { Memory } from "../memory.js";
+import type { Mover, Origin } from "../mover.js";
 import type { GroupPeers } from "../peers.js";
 import { COUNTING_ENGINE, Creations } from "./creations.js";
 import { failureOf, left } from "./failures.js";
-import { Mover, type Finder } from "./mover.js";
 import { ServedRank, type Surroundings } from "./served-rank.js";
 import type { Reply } from "./target.js";
 
 export class OneSidedGroup implements Surroundings {
-  readonly mover: Mover;
   ending: Failure | undefined;
   private readonly ranks = new Map<number, ServedRank>();
   private readonly creations: Creations;
@@ -22,13 +22,11 @@ export class OneSidedGroup implements Surroundings {
 
   constructor(
     readonly peers: GroupPeers,
+    readonly mover: Mover,
     readonly store: SegmentStore | undefined,
     private readonly departed: ReadonlySet<number>,
-    /** Must end the group. */
-    failed: (error: unknown) => void,
   ) {
     this.size = peers.layout.engineOf.length;
-    this.mover = new Mover(peers, this.find, failed);
     this.creations = new Creations(this.size, departed, (arrived) =>
       this.tell(arrived.rank, { $case: "arrived", arrived }),
     );
@@ -55,11 +53,6 @@ export class OneSidedGroup implements Surroundings {
         return this.onAccess(body.access);
       case "report":
         return this.ranks.get(body.report.rank)?.onReport(body.report);
-      case "pull":
-        if (body.pull.source?.$case === "segment") this.insistOn(engine, body.pull.source.segment.origin);
-        return this.mover.onPull(engine, body.pull);
-      case "pulled":
-        return this.mover.onPulled(body.pulled);
       case "arrival":
         this.insistOn(engine, body.arrival.rank);
         return this.creations.onArrival(body.arrival);
@@ -85,12 +78,6 @@ export class OneSidedGroup implements Surroundings {
   end(error: Failure): void {
     this.ending ??= asEnding(error);
     for (const rank of this.ranks.values()) rank.review();
-    this.mover.end(this.ending);
-  }
-
-  close(error: Failure): void {
-    this.end(error);
-    this.mover.local.close();
   }
 
   solitude(): Failure | undefined {
@@ -129,9 +116,10 @@ export class OneSidedGroup implements Surroundings {
     }
   }
 
-  private readonly find: Finder = ({ rank, offset, source }, length) => {
+  /** The bytes that a Pull asks for, or why not. */
+  find({ rank, offset, source }: Origin, length: number): Memory | Failure {
     const served = this.ranks.get(rank);
-    if (!served || !source) return this.ending ?? left([rank]);
+    if (!served || !source || source.$case === "offer") return this.ending ?? left([rank]);
     try {
       if (source.$case === "piece") return served.piece(source.piece.ticket, source.piece.index, offset, length);
       const { segment, origin, asOf } = source.segment;
@@ -139,10 +127,10 @@ export class OneSidedGroup implements Surroundings {
     } catch (error) {
       return failureOf(error);
     }
-  };
+  }
 
   /** An engine speaks only for its own ranks. */
-  private insistOn(engine: number, rank: number): void {
+  insistOn(engine: number, rank: number): void {
     if (this.peers.layout.engineOf[rank] !== engine) throw new RangeError("a frame held another engine's rank");
   }
 

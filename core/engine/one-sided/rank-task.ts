@@ -1,6 +1,6 @@
 import { ErrorCode, OneSidedResult, type Failure } from "../../../proto/api.js";
 import type { Report, Task } from "../../../proto/internal.js";
-import { GONE, type Memory } from "./memory.js";
+import { GONE, type Memory } from "../memory.js";
 
 export const WITHDRAWN: Failure = { code: ErrorCode.CANCELLED, message: "the wait was cancelled", ranks: [] };
 const PURGED: Failure = { code: ErrorCode.ABORTED, message: "the transfer's queue was purged", ranks: [] };

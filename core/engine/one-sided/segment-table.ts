@@ -2,9 +2,14 @@
 import { ErrorCode, type AddSegment, type Extent, type Failure } from "../../../proto/api.js";
 import { OfframpError, fromFailure } from "../../../proto/errors.js";
 import { MAX_SEGMENTS } from "../../../proto/limits.js";
+import type { Link } from "../../links/link.js";
 import type { SegmentStore, StoredSegment } from "../../memory/store.js";
-import { Memory, type HomeMemory } from "./memory.js";
+import { Memory } from "../memory.js";
 import { ServedSegment } from "./served-segment.js";
+
+/** A rank's own memory. The extent's `segment` is a region that its home agent has granted. */
+export const homeMemory = (home: Link, { segment: region, offset, length }: Extent): Memory =>
+  new Memory(home.reach({ region, offset, length }));
 
 export class SegmentTable {
   /** How many have been added. */
@@ -15,7 +20,7 @@ export class SegmentTable {
 
   constructor(
     private readonly rank: number,
-    private readonly home: HomeMemory,
+    private readonly home: Link,
     /** Unset on a host. */
     private readonly store: SegmentStore | undefined,
   ) {}
@@ -29,14 +34,16 @@ export class SegmentTable {
     if (this.segments.size >= MAX_SEGMENTS) {
       throw new OfframpError("RESOURCE_EXHAUSTED", `a rank may have ${MAX_SEGMENTS} segments in a group; delete some`);
     }
-    if (place.$case === "memory") return { segment: this.seat(id, this.home.at(place.memory)), created: true };
+    if (place.$case === "memory") return { segment: this.seat(id, homeMemory(this.home, place.memory)), created: true };
     if (!this.store) {
       const message = `rank ${this.rank} is served by its host, and can have no segment on a DPU; join with placement "dpu"`;
       throw new OfframpError("FAILED_PRECONDITION", message);
     }
     this.segments.set(id, undefined);
     const stored = await this.store.open({ user, ...place.dpu }).finally(() => this.segments.delete(id));
-    if (!this.closure) return { segment: this.seat(id, Memory.of(stored.region), stored), created: stored.created };
+    const { region, created } = stored;
+    const memory = new Memory({ region, offset: 0, length: region.length });
+    if (!this.closure) return { segment: this.seat(id, memory, stored), created };
     stored.close();
     throw fromFailure(this.closure);
   }

@@ -6,13 +6,13 @@ import type { Access, Arrival, Report, Task } from "../../../proto/internal.js";
 import { checkRank, checkTransfer, checkWithin, extentOf, placeOf, reportsOf } from "../../../proto/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
+import { GONE, type Memory } from "../memory.js";
+import type { Mover } from "../mover.js";
 import type { GroupPeers } from "../peers.js";
 import { keyOf } from "./creations.js";
 import { failureOf, left } from "./failures.js";
-import { GONE, HomeMemory, type Memory } from "./memory.js";
-import type { Mover } from "./mover.js";
 import { RankTask } from "./rank-task.js";
-import { SegmentTable } from "./segment-table.js";
+import { SegmentTable, homeMemory } from "./segment-table.js";
 import type { ServedSegment } from "./served-segment.js";
 import { Target, type Reply } from "./target.js";
 
@@ -34,7 +34,6 @@ export interface Surroundings {
 export class ServedRank {
   readonly segments: SegmentTable;
   readonly target: Target;
-  private readonly memory: HomeMemory;
   private readonly tasks = new Map<number, RankTask>();
   /** By number: how often it has been created collectively. */
   private readonly rounds = new Map<number, number>();
@@ -47,8 +46,7 @@ export class ServedRank {
     private readonly home: Link,
     private readonly group: Surroundings,
   ) {
-    this.memory = new HomeMemory(home);
-    this.segments = new SegmentTable(rank, this.memory, group.store);
+    this.segments = new SegmentTable(rank, home, group.store);
     this.target = new Target(rank, this.segments, group.mover, group.reply);
   }
 
@@ -117,7 +115,6 @@ export class ServedRank {
       task.finish(error);
     }
     this.segments.close(error, () => {});
-    this.memory.abandonIfLost();
   }
 
   /** What the rank has posted goes through first, as none of it waits for another program. */
@@ -192,7 +189,7 @@ export class ServedRank {
 
   private use(task: RankTask, local: LocalExtent | undefined): Memory {
     const place = placeOf(local);
-    const memory = place.$case === "memory" ? this.memory.at(place.memory) : this.segments.slice(place.segment);
+    const memory = place.$case === "memory" ? homeMemory(this.home, place.memory) : this.segments.slice(place.segment);
     task.locals.push(memory);
     return memory;
   }
@@ -240,9 +237,8 @@ export class ServedRank {
         task.finish(error ?? notified?.notify(notification!)),
       );
     };
-    // A chunk is checked as it is pulled, so a read of just one needs no check beforehand.
-    const only = locals.length === 1 ? locals[0]!.length : 0;
-    if (only > 0 && only <= group.peers.tuning.chunkBytes) {
+    // A piece is checked as it is pulled, so a read of just one needs no check beforehand.
+    if (locals.length === 1 && locals[0]!.length > 0) {
       this.aim(task, rank);
       return pull();
     }

@@ -1,11 +1,10 @@
 // A rank's segment, at the one engine that serves it. That engine alone applies its notifications and atomics.
 import type { Atomic, Failure, Notification, WaitSome } from "../../../proto/api.js";
 import { WORD_BYTES, checkNotificationIds, checkWithin } from "../../../proto/one-sided.js";
-import { viewOf } from "../../memory/region.js";
 import type { StoredSegment } from "../../memory/store.js";
-import { GONE, type Memory } from "./memory.js";
+import { Memory } from "../memory.js";
+import type { Mover } from "../mover.js";
 import type { RankTask } from "./rank-task.js";
-import type { Staging } from "./staging.js";
 
 interface Update {
   readonly atomic: Atomic;
@@ -78,13 +77,13 @@ export class ServedSegment {
     return value;
   }
 
-  atomic(staging: Staging, update: Update): void {
+  atomic(mover: Mover, update: Update): void {
     const { offset } = update.atomic;
     checkWithin(offset, WORD_BYTES, this.name, this.memory.length);
     const waiting = this.words.get(offset);
     if (waiting) return void waiting.push(update);
     this.words.set(offset, [update]);
-    this.updateWord(staging, offset);
+    this.updateWord(mover, offset);
   }
 
   flush(): Promise<void> {
@@ -115,26 +114,21 @@ export class ServedSegment {
   }
 
   /** One load and one store serve all the atomics that have come for the word by then, in the order they came. */
-  private updateWord(staging: Staging, offset: number): void {
-    staging.take((whole) => {
-      const waiting = this.words.get(offset)!;
-      const finish = (updates: Update[], error: Failure | undefined, olds: Uint8Array[] = []): void => {
-        if (whole) staging.give(whole);
-        if (waiting.length > 0) this.updateWord(staging, offset);
-        else this.words.delete(offset);
-        updates.forEach(({ done }, index) => done(error, olds[index] ?? new Uint8Array()));
-      };
-      if (!whole) return finish(waiting.splice(0), GONE);
-      const buffer = { ...whole, length: WORD_BYTES };
-      this.memory.move("load", buffer, offset, (error) => {
-        const updates = waiting.splice(0);
-        if (error || buffer.region.released) return finish(updates, error ?? GONE);
-        const word = viewOf(buffer);
-        const olds = updates.map(({ atomic }) => apply(atomic, word));
-        // One that only looks must not undo a write, or the program's own store, made since the load.
-        if (wordOf(word) === wordOf(olds[0]!)) return finish(updates, undefined, olds);
-        this.memory.move("store", buffer, offset, (error) => finish(updates, error, olds));
-      });
+  private updateWord(mover: Mover, offset: number): void {
+    const waiting = this.words.get(offset)!;
+    const finish = (updates: Update[], error: Failure | undefined, olds: Uint8Array[] = []): void => {
+      if (waiting.length > 0) this.updateWord(mover, offset);
+      else this.words.delete(offset);
+      updates.forEach(({ done }, index) => done(error, olds[index] ?? new Uint8Array()));
+    };
+    const [place, word] = [this.memory.slice(offset, WORD_BYTES), new Uint8Array(WORD_BYTES)];
+    mover.copy(place, new Memory(word), (error) => {
+      const updates = waiting.splice(0);
+      if (error) return finish(updates, error);
+      const olds = updates.map(({ atomic }) => apply(atomic, word));
+      // One that only looks must not undo a write, or the program's own store, made since the load.
+      if (wordOf(word) === wordOf(olds[0]!)) return finish(updates, undefined, olds);
+      mover.copy(new Memory(word), place, (error) => finish(updates, error, olds));
     });
   }
 }

@@ -3,9 +3,9 @@ import { ErrorCode, OneSidedResult, type Failure } from "../../../proto/api.js";
 import { fromFailure } from "../../../proto/errors.js";
 import type { Access, PassiveAccess, Report, WriteAccess } from "../../../proto/internal.js";
 import { checkAtomic, checkListLength, checkNotification, checkQueue } from "../../../proto/one-sided.js";
+import { Memory } from "../memory.js";
+import type { Mover, Part } from "../mover.js";
 import { failureOf } from "./failures.js";
-import { Memory } from "./memory.js";
-import type { Mover, Part } from "./mover.js";
 import { WITHDRAWN, timedOut, type RankTask } from "./rank-task.js";
 import type { SegmentTable } from "./segment-table.js";
 import type { ServedSegment } from "./served-segment.js";
@@ -38,7 +38,7 @@ const offerKey = ({ origin, ticket }: Access): string => `${origin}:${ticket}`;
 function partsOf({ origin: rank, ticket, data }: Access, targets: readonly Memory[]): Part[] {
   let end = 0;
   const parts = targets.map((into, index): Part => {
-    if (data) return { into, from: Memory.holding(data.subarray(end, (end += into.length))) };
+    if (data) return { into, from: new Memory(data.subarray(end, (end += into.length))) };
     return { into, from: { rank, offset: 0, source: { $case: "piece", piece: { ticket, index } } } };
   });
   if (data && data.length !== end) throw new RangeError("a frame held too few bytes, or too many");
@@ -69,7 +69,7 @@ export class Target {
         return this.reply(access, { asOf: this.segments.serial });
       case "atomic":
         checkAtomic(op.atomic);
-        return this.segments.find(op.atomic.segment, origin).atomic(this.mover.local, {
+        return this.segments.find(op.atomic.segment, origin).atomic(this.mover, {
           atomic: op.atomic,
           done: (error, old) => this.reply(access, { error, result: OneSidedResult.create({ old }) }),
         });

@@ -94,6 +94,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("widen", Napi::Function::New<Widen>(env, "widen"));
   exports.Set("fold", Napi::Function::New<Fold>(env, "fold"));
   exports.Set("finish", Napi::Function::New<Finish>(env, "finish"));
+  exports.Set("table", Napi::External<Kernels>::New(env, const_cast<Kernels*>(&kernels)));
   return exports;
 }
 

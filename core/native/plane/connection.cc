@@ -1,5 +1,6 @@
 #include "connection.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace offramp::plane {
@@ -80,6 +81,13 @@ void Connection::Withdraw(uint64_t group, uint64_t flow) {
   for (const Control& cancel : cancels) {
     if (transport()) transport_->SendControl(cancel);
   }
+}
+
+std::pair<bool, bool> Connection::Awaits(uint64_t group) const {
+  const auto has = [group](const auto& all) {
+    return std::any_of(all.begin(), all.end(), [group](const auto& one) { return one.second.label.group == group; });
+  };
+  return {has(receives_), has(sends_)};
 }
 
 void Connection::OnControl(const Control& control) {

@@ -50,6 +50,9 @@ class Connection final : Transport::Handler {
   // Whether either side has a message waiting.
   bool busy() const { return !(credits_.empty() && sends_.empty() && receives_.empty()); }
 
+  // Whether a group is waiting for the other side's data, and for its credit.
+  std::pair<bool, bool> Awaits(uint64_t group) const;
+
   const std::shared_ptr<Link> link;
   const uint32_t stripe;
   std::optional<Closure> closure;

@@ -37,7 +37,7 @@ class Events {
   // A call of a new shape. Answered with Group::Load, before which no later call starts.
   virtual void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<Claim>& claims) = 0;
   // The call is agreed, but some engine had no staging to spare. Answered with Group::Proceed.
-  virtual void ReserveNeeded(uint64_t group, uint64_t sequence) = 0;
+  virtual void ReserveNeeded(uint64_t group, uint64_t sequence, size_t bytes) = 0;
   virtual void ReserveReleased(uint64_t group, uint64_t sequence) = 0;
   // The ranks disagree, or one refused. `claims` is an encoded Claims with every rank's.
   virtual void CallDisputed(uint64_t group, uint64_t sequence, const std::vector<Ticket>& tickets,

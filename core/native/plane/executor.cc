@@ -12,7 +12,7 @@ constexpr uint32_t kLeastStepBytes = 1024;
 
 bool IsCopy(const Step& step) { return step.kind == Step::kLoad || step.kind == Step::kStore; }
 bool IsMessage(const Step& step) { return step.kind == Step::kSend || step.kind == Step::kReceive; }
-size_t PassBytes(const Task& task) { return kSlotsPerPass * task.program->slot_bytes; }
+size_t PassBytes(const Task& task) { return task.program->slots * task.program->slot_bytes; }
 
 }  // namespace
 
@@ -231,7 +231,7 @@ bool Executor::Issue(Pass& pass, const Step& step) {
 Connection* Executor::ConnectionFor(Run& run, const Step& step) {
   const Task& task = *run.task;
   const std::shared_ptr<Link> link =
-      IsCopy(step) ? task.buffers[step.other].link : host_.Route(task.group, task.program->peers[step.other]);
+      IsCopy(step) ? task.buffers[step.other].link : host_.Route(task.owner, task.program->peers[step.other]);
   if (Connection* connection = link ? host_.Reach(link) : nullptr) {
     if (IsMessage(step)) run.messaged.insert(link);
     if (step.kind == Step::kStore) run.stored.insert(link);

@@ -48,7 +48,7 @@ Group::~Group() {
 }
 
 void Group::Tell(std::function<void(Events&, uint64_t)> event) {
-  context_.loop.Defer([&events = context_.events, key = terms.key, event = std::move(event)] { event(events, key); });
+  context_.loop.Defer([&events = context_.events, key = terms.handle, event = std::move(event)] { event(events, key); });
 }
 
 template <typename Work>
@@ -182,7 +182,7 @@ bool Group::Open(Call& call) {
     if (program->eager) {
       own.parts[0] += context_.eager.Run(*program, 0, call.buffers, {}, terms.self);
     } else {
-      own.unreserved = !(call.reserve = TryReserve());
+      own.unreserved = !TryReserve(call);
     }
   }
   call.agreement.Open(std::move(own));
@@ -190,12 +190,15 @@ bool Group::Open(Call& call) {
 }
 
 // Never waits, since the call may yet wait long for other engines' ranks.
-std::shared_ptr<void> Group::TryReserve() {
-  std::shared_ptr<void> reserve = reserve_.lock();
-  if (reserve || !context_.budget.TryTake(terms.reserve_bytes)) return reserve;
-  reserve.reset(&context_.budget, [bytes = terms.reserve_bytes](Budget* budget) { budget->Give(bytes); });
-  reserve_ = reserve;
-  return reserve;
+bool Group::TryReserve(Call& call) {
+  for (uint32_t stripe : call.plan->program->stripes) {
+    std::shared_ptr<void>& reserve = call.reserves.emplace_back(reserves_[stripe].lock());
+    if (reserve) continue;
+    if (!context_.budget.TryTake(terms.reserve_bytes)) return false;
+    reserve.reset(&context_.budget, [bytes = terms.reserve_bytes](Budget* budget) { budget->Give(bytes); });
+    reserves_[stripe] = reserve;
+  }
+  return true;
 }
 
 void Group::Advance(Call& call) {
@@ -213,7 +216,7 @@ void Group::Advance(Call& call) {
     // Only now do the engines exchange what each rank passed.
     std::string claims;
     for (const auto& [index, rank] : call.ranks) AppendClaim(claims, rank.claim.encoded);
-    call.reserve.reset();
+    call.reserves.clear();
     call.inquest.Open({{}, false, false, {std::move(claims)}});
   }
   if (!call.inquest.Advance(send(true))) return;
@@ -231,9 +234,11 @@ void Group::OnAgreed(Call& call) {
     if (program) context_.eager.Run(*program, 1, call.buffers, call.agreement.terms().parts, terms.self);
     return Complete(call);
   }
-  if (!call.agreement.terms().unreserved) return Start(call, queue_, [reserve = std::move(call.reserve)] {});
-  call.reserve.reset();
-  Tell([sequence = call.sequence](Events& events, uint64_t key) { events.ReserveNeeded(key, sequence); });
+  if (!call.agreement.terms().unreserved) return Start(call, queue_, [reserves = std::move(call.reserves)] {});
+  call.reserves.clear();
+  Tell([sequence = call.sequence, bytes = program->stripes.size() * terms.reserve_bytes](Events& events, uint64_t key) {
+    events.ReserveNeeded(key, sequence, bytes);
+  });
 }
 
 bool Group::Proceed(uint64_t sequence) {
@@ -252,7 +257,7 @@ bool Group::Proceed(uint64_t sequence) {
 
 void Group::Start(Call& call, uint64_t queue, std::function<void()> released) {
   const auto task = std::make_shared<Task>(
-      Task{call.plan->program, std::move(call.buffers), terms.key, call.sequence, queue, terms.window});
+      Task{call.plan->program, std::move(call.buffers), terms.handle, terms.key, 2 * call.sequence, queue, terms.window});
   const auto failed = [this, sequence = call.sequence](const Fault& fault) {
     if (std::exchange(calls_.at(sequence).stopped, true)) return;
     Tell([fault](Events& events, uint64_t key) { events.GroupFailed(key, fault); });

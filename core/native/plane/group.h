@@ -12,16 +12,16 @@
 namespace offramp::plane {
 
 struct GroupTerms {
-  // As frames name it, and as labels and events do.
+  // As frames name it, as labels do, and as events do. Only the handle is never used again.
   std::string id;
-  uint64_t key;
+  uint64_t key, handle;
   // The names of all engines' routes, and which is this one.
   std::vector<std::string> engines;
   size_t self;
   // Those of this engine, ascending.
   std::vector<uint32_t> ranks;
   uint32_t window;
-  // Enough staging for one pass on every stripe.
+  // Enough staging for one pass.
   size_t reserve_bytes;
 };
 
@@ -108,7 +108,8 @@ class Group : public std::enable_shared_from_this<Group> {
     bool compiling = false;
     std::shared_ptr<const Plan> plan;
     std::vector<Buffer> buffers;
-    std::shared_ptr<void> reserve;
+    // One for each of its stripes.
+    std::vector<std::shared_ptr<void>> reserves;
     const Task* task = nullptr;
     // Its task has been stopped, or has failed.
     bool stopped = false, fenced = false;
@@ -124,7 +125,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   void OpenCalls();
   bool Open(Call& call);
-  std::shared_ptr<void> TryReserve();
+  bool TryReserve(Call& call);
   void Advance(Call& call);
   void OnAgreed(Call& call);
   void Start(Call& call, uint64_t queue, std::function<void()> released);
@@ -145,8 +146,8 @@ class Group : public std::enable_shared_from_this<Group> {
   uint64_t opened_ = 0, cutoff_ = UINT64_MAX;
   std::unordered_map<std::string, std::shared_ptr<const Plan>> plans_;
   size_t plan_bytes_ = 0;
-  // Held by every call that has told the others so.
-  std::weak_ptr<void> reserve_;
+  // By stripe. Each is held by every call that has told the others so.
+  std::map<uint32_t, std::weak_ptr<void>> reserves_;
   Loop::Timer deadline_;
 };
 

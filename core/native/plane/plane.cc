@@ -89,7 +89,23 @@ Plane::Activity Plane::ActivityOf(uint32_t id) const {
   return {link ? link->transfers.load(std::memory_order_relaxed) : 0, trunk && trunk->busy()};
 }
 
-Closure Plane::Close(uint32_t link, const std::string& reason) { return Finish(link, {reason, true}); }
+std::vector<std::pair<const char*, std::string>> Plane::Awaited(uint64_t key) const {
+  std::vector<std::pair<const char*, std::string>> awaited;
+  for (const auto& [id, entry] : links_) {
+    const Connection* trunk = main_->Find(*entry.link);
+    const auto [data, credit] = trunk ? trunk->Awaits(key) : std::pair(false, false);
+    if (data) awaited.emplace_back("data", entry.peer);
+    if (credit) awaited.emplace_back("credit", entry.peer);
+  }
+  return awaited;
+}
+
+Closure Plane::Close(uint32_t id, const std::string& reason) {
+  // The frames that were sent before it still leave, if the socket has room.
+  const std::shared_ptr<Link> link = Find(id);
+  if (Connection* trunk = link ? main_->Find(*link) : nullptr) trunk->Transmit();
+  return Finish(id, {reason, true});
+}
 
 // Closes whatever is left of a link. It is fenced if all of its connections were.
 Closure Plane::Finish(uint32_t id, Closure closure) {

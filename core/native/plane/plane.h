@@ -36,6 +36,8 @@ class Plane final : Worker::Listener, Group::Host {
   void Attach(uint32_t link, uint32_t stripe, Descriptor socket, bool dialled, bool served);
   void Refuse(uint32_t link, uint32_t stripe, const std::string& reason);
   Activity ActivityOf(uint32_t link) const;
+  // What a group waits for on the trunks: "data" or "credit", and from which peer.
+  std::vector<std::pair<const char*, std::string>> Awaited(uint64_t key) const;
   Closure Close(uint32_t link, const std::string& reason);
 
   // Says that frames on a link come from that peer; and whether, for now, anything for the peer may go that way.

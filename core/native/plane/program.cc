@@ -58,6 +58,7 @@ Program::Program(const double* data, size_t count, std::vector<std::string> name
               words.Take(0, kMaxWord),
               words.Take(0, kMaxWord)};
       Check(step, block.repeats);
+      slots = std::max<size_t>(slots, step.slot + 1);
     }
     const uint64_t first_turn = block.place / turn_, last_turn = (block.place + block.repeats - 1) / turn_;
     for (uint64_t turn = first_turn; turn <= std::min(last_turn, first_turn + stripes_); turn++) {
@@ -90,6 +91,7 @@ void Program::Check(const Step& step, uint64_t repeats) {
     case Step::kDuplicate:
     case Step::kFold:
       Require(step.other < kSlotsPerPass && step.other != step.slot, "a step from no slot");
+      slots = std::max<size_t>(slots, step.other + 1);
       if (step.kind == Step::kDuplicate) break;
       [[fallthrough]];
     default:

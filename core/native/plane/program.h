@@ -49,7 +49,8 @@ class Program {
 
   // Two blocks, which run before the agreement round and after it.
   bool eager;
-  size_t slot_bytes;
+  // Of a pass.
+  size_t slot_bytes, slots = 1;
   std::vector<Block> blocks;
   // The engines that it exchanges messages with, by the names of their routes.
   const std::vector<std::string> peers;

@@ -13,7 +13,7 @@
 
 namespace offramp::plane {
 
-// The half of the budget that is taken without waiting. TypeScript deals out the rest; see ../../engine/staging.ts.
+// The half of the budget that is taken without waiting. TypeScript deals out the rest; see core/plane/plane.ts.
 // The counters publish no other memory, so relaxed order is enough.
 class Budget {
  public:

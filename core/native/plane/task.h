@@ -35,7 +35,9 @@ struct Fault : Failure {
 struct Task {
   std::shared_ptr<const Program> program;
   std::vector<Buffer> buffers;
-  // With a message's number, these make its label.
+  // The handle of its group, for Events::PeerNeeded.
+  uint64_t owner = 0;
+  // With a message's number, these make its label. Even flows are collectives, and odd ones copies.
   uint64_t group = 0, flow = 0;
   // Tasks of one queue start their passes in order, and each stripe runs `window` of those at once. One pass at a time
   // is on the queue's reserve, which whoever starts the task must hold. The others borrow from the budget, if they can.

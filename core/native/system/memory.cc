@@ -7,10 +7,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#if defined(__x86_64__)
-#include <emmintrin.h>
-#endif
-
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -18,6 +14,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "shared.h"
 #include "system.h"
 
 namespace offramp {
@@ -241,30 +238,13 @@ void Privatize(const Napi::CallbackInfo& info) {
   }
 }
 
-void CopyPastCache(const Napi::CallbackInfo& info) {
-  auto target = info[0].As<Napi::Uint8Array>(), source = info[1].As<Napi::Uint8Array>();
-  const size_t length = source.ByteLength();
-  if (target.ByteLength() != length) throw Napi::RangeError::New(info.Env(), "the arrays differ in length");
-  uint8_t* const to = target.Data();
-  const uint8_t* const from = source.Data();
-  size_t at = 0;
-#if defined(__x86_64__)
-  constexpr size_t kLine = 64;
-  at = std::min(length, -reinterpret_cast<uintptr_t>(to) & (kLine - 1));
-  std::memcpy(to, from, at);
-  for (; at + kLine <= length; at += kLine) {
-    // Loads between the stores would stall wherever `to` lies just after `from` within a page.
-    const auto load = [in = reinterpret_cast<const __m128i*>(from + at)](int part) {
-      return _mm_loadu_si128(in + part);
-    };
-    const __m128i line[] = {load(0), load(1), load(2), load(3)};
-#pragma GCC unroll 4
-    for (int part = 0; part < 4; part++) _mm_stream_si128(reinterpret_cast<__m128i*>(to + at) + part, line[part]);
-  }
-  _mm_sfence();
-#endif
-  std::memcpy(to + at, from + at, length - at);
+Mapped FindMapped(size_t id) {
+  std::lock_guard lock(table_mutex);
+  const auto found = table.find(id);
+  return found == table.end() ? Mapped() : Mapped{found->second, found->second->address, found->second->length};
 }
+
+Mappings mappings{FindMapped};
 
 }  // namespace
 
@@ -281,7 +261,7 @@ void ExportMemory(Napi::Env env, Napi::Object exports) {
   exports["view"] = Napi::Function::New<View>(env);
   exports["detach"] = Napi::Function::New<Detach>(env);
   exports["unmap"] = Napi::Function::New<Unmap>(env);
-  exports["copyPastCache"] = Napi::Function::New<CopyPastCache>(env);
+  exports["mappings"] = Napi::External<Mappings>::New(env, &mappings);
   exports["privatize"] = Napi::Function::New<Privatize>(env);
 }
 

@@ -68,6 +68,26 @@ void CheckConnected(const Napi::CallbackInfo& info) {
   if (error != 0) throw SystemError(info.Env(), "connect", error);
 }
 
+template <typename Call>
+std::string AddressOf(int socket, Call call) {
+  sockaddr_storage storage;
+  socklen_t size = sizeof storage;
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  char text[NI_MAXHOST];
+  if (call(socket, address, &size) < 0 || getnameinfo(address, size, text, sizeof text, nullptr, 0, NI_NUMERICHOST)) {
+    return "";
+  }
+  const std::string ip = text, mapped = "::ffff:";
+  return ip.rfind(mapped, 0) == 0 ? ip.substr(mapped.size()) : ip;
+}
+
+Napi::Value EndsOf(const Napi::CallbackInfo& info) {
+  Napi::Object ends = Napi::Object::New(info.Env());
+  ends["local"] = AddressOf(ToInt(info[0]), getsockname);
+  ends["remote"] = AddressOf(ToInt(info[0]), getpeername);
+  return ends;
+}
+
 Napi::Value Send(const Napi::CallbackInfo& info) {
   const int socket = ToInt(info[0]), passed = ToInt(info[2]), wait_ms = ToInt(info[3]);
   Message message(info[1].As<Napi::Uint8Array>());
@@ -126,6 +146,7 @@ void ExportSockets(Napi::Env env, Napi::Object exports) {
   exports["duplicate"] = Napi::Function::New<Duplicate>(env);
   exports["connect"] = Napi::Function::New<Connect>(env);
   exports["checkConnected"] = Napi::Function::New<CheckConnected>(env);
+  exports["endsOf"] = Napi::Function::New<EndsOf>(env);
   exports["send"] = Napi::Function::New<Send>(env);
   exports["receive"] = Napi::Function::New<Receive>(env);
   exports["discard"] = Napi::Function::New<Discard>(env);

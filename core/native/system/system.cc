@@ -24,14 +24,11 @@ size_t ToSize(const Napi::Value& value) {
 }  // namespace offramp
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
-  offramp::ExportLending(env, exports);
   offramp::ExportMemory(env, exports);
   offramp::ExportNotify(env, exports);
   offramp::ExportPeers(env, exports);
-  offramp::ExportRelay(env, exports);
   offramp::ExportScheduling(env, exports);
   offramp::ExportSockets(env, exports);
-  offramp::ExportStreams(env, exports);
   offramp::ExportWatch(env, exports);
   return exports;
 }

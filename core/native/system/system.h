@@ -7,14 +7,11 @@
 
 namespace offramp {
 
-void ExportLending(Napi::Env env, Napi::Object exports);
 void ExportMemory(Napi::Env env, Napi::Object exports);
 void ExportNotify(Napi::Env env, Napi::Object exports);
 void ExportPeers(Napi::Env env, Napi::Object exports);
-void ExportRelay(Napi::Env env, Napi::Object exports);
 void ExportScheduling(Napi::Env env, Napi::Object exports);
 void ExportSockets(Napi::Env env, Napi::Object exports);
-void ExportStreams(Napi::Env env, Napi::Object exports);
 void ExportWatch(Napi::Env env, Napi::Object exports);
 
 // An Error with `errno` set, as Node's own are.

@@ -1,9 +1,10 @@
 // Calls back when a descriptor is ready, on Node's own event loop.
-#include "watch.h"
-
 #include <unistd.h>
 
 #include <cstdlib>
+
+#include "shared.h"
+#include "system.h"
 
 // Node exports libuv, but node-api-headers has no uv.h. This much of its ABI has held since 1.19.
 extern "C" {
@@ -67,7 +68,8 @@ class Poll {
  private:
   static void OnReady(uv_handle* handle, int status, int events) {
     auto* poll = static_cast<Poll*>(uv_handle_get_data(handle));
-    if (status == 0 && RunRelays(*poll->endpoint_)) return;
+    // A copy, since it may be replaced while it runs.
+    if (const auto serve = poll->endpoint_->serve; status == 0 && serve && serve()) return;
     Napi::HandleScope scope(poll->env_);
     napi_value argument = Napi::Number::New(poll->env_, status < 0 ? status : events), thrown;
     if (napi_make_callback(poll->env_, poll->context_, poll->env_.Global(), poll->callback_.Value(), 1, &argument,
@@ -90,8 +92,8 @@ class Poll {
 class Watch : public Napi::ObjectWrap<Watch> {
  public:
   explicit Watch(const Napi::CallbackInfo& info) : ObjectWrap(info) {
-    endpoint->fd = ToInt(info[0]);
-    poll_ = new Poll(info.Env(), endpoint, info[1].As<Napi::Function>(), &poll_);
+    endpoint_->fd = ToInt(info[0]);
+    poll_ = new Poll(info.Env(), endpoint_, info[1].As<Napi::Function>(), &poll_);
   }
   ~Watch() override {
     if (poll_ != nullptr) poll_->Disown();
@@ -102,29 +104,29 @@ class Watch : public Napi::ObjectWrap<Watch> {
   void KeepAlive(const Napi::CallbackInfo& info) {
     if (poll_ != nullptr) poll_->KeepAlive(info[0].ToBoolean());
   }
-  void BetweenMessages(const Napi::CallbackInfo& info) { endpoint->between_messages = info[0].ToBoolean(); }
+  void BetweenMessages(const Napi::CallbackInfo& info) { endpoint_->between_messages = info[0].ToBoolean(); }
   void Close(const Napi::CallbackInfo&) {
     if (poll_ != nullptr) poll_->Close();
   }
 
-  const std::shared_ptr<Endpoint> endpoint = std::make_shared<Endpoint>();
+  Napi::Value Share(const Napi::CallbackInfo& info) {
+    using Reference = std::shared_ptr<Endpoint>;
+    return Napi::External<Reference>::New(info.Env(), new Reference(endpoint_), [](Napi::Env, Reference* it) { delete it; });
+  }
 
  private:
+  const std::shared_ptr<Endpoint> endpoint_ = std::make_shared<Endpoint>();
   Poll* poll_ = nullptr;
 };
 
 }  // namespace
-
-std::shared_ptr<Endpoint> EndpointOf(const Napi::Value& watch) {
-  return Watch::Unwrap(watch.As<Napi::Object>())->endpoint;
-}
 
 void ExportWatch(Napi::Env env, Napi::Object exports) {
   exports["Watch"] = Watch::DefineClass(
       env, "Watch",
       {Watch::InstanceMethod<&Watch::Want>("want"), Watch::InstanceMethod<&Watch::KeepAlive>("keepAlive"),
        Watch::InstanceMethod<&Watch::BetweenMessages>("betweenMessages"),
-       Watch::InstanceMethod<&Watch::Close>("close")});
+       Watch::InstanceMethod<&Watch::Share>("share"), Watch::InstanceMethod<&Watch::Close>("close")});
 }
 
 }  // namespace offramp

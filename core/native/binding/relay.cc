@@ -1,28 +1,23 @@
 // Repeats a planned call's exchange without waking JavaScript: Start in, Submit out; Complete in, response out.
-// It only peeks until it is sure, so whatever it does not know byte for byte is still there for the sockets' owners.
+// It only peeks until it is sure, so whatever it does not know byte for byte is still there for JavaScript.
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
-#include "watch.h"
+#include "driver.h"
 
-namespace offramp {
+namespace offramp::binding {
 namespace {
 
 // When the log is full, the next call goes to JavaScript, which recalls it.
 constexpr size_t kMaxLogged = 4096;
-constexpr size_t kPeekBytes = 128 * 1024, kMaxStartBytes = 64, kPrefixBytes = 4, kSequenceBytes = 8;
+constexpr size_t kMaxStartBytes = 64, kPrefixBytes = 4, kSequenceBytes = 8;
 // Tags, from collectives.proto: SessionRequest and SessionResponse, then Start.
 constexpr char kId = 0x08, kStart = 0x1a, kGroup = 0x08, kSequence = 0x10, kPlan = 0x18;
-
-double NowMs() {
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 // Takes a varint field off the front. It is 0 if it is not there, and unsafe integers are left where they are.
 uint64_t TakeField(std::string_view& bytes, char tag) {
@@ -38,21 +33,13 @@ uint64_t TakeField(std::string_view& bytes, char tag) {
 }
 
 // What has come, still on the socket; nothing if a descriptor has.
-std::string_view Peek(int fd, size_t most) {
-  thread_local std::vector<char> buffer(kPeekBytes);
-  iovec part{buffer.data(), std::min(most, kPeekBytes)};
+std::string_view Peek(int fd, char (&buffer)[kMaxStartBytes]) {
+  iovec part{buffer, sizeof buffer};
   msghdr message{};
   message.msg_iov = &part;
   message.msg_iovlen = 1;
   const ssize_t count = recvmsg(fd, &message, MSG_PEEK | MSG_DONTWAIT);
-  return {buffer.data(), count < 0 || (message.msg_flags & MSG_CTRUNC) ? 0 : static_cast<size_t>(count)};
-}
-
-void Consume(int fd, std::string_view peeked) { recv(fd, const_cast<char*>(peeked.data()), peeked.size(), 0); }
-
-std::string ToBytes(const Napi::Value& value) {
-  const auto bytes = value.As<Napi::Uint8Array>();
-  return {reinterpret_cast<const char*>(bytes.Data()), bytes.ByteLength()};
+  return {buffer, count < 0 || (message.msg_flags & MSG_CTRUNC) ? 0 : static_cast<size_t>(count)};
 }
 
 // A message that never changes, but for the bytes of a segment in its middle.
@@ -75,9 +62,9 @@ struct Pattern {
     return part.iov_len == middle_bytes;
   }
 
-  bool Begins(std::string_view bytes) const {
-    return bytes.size() >= size() && bytes.substr(0, head.size()) == head &&
-           bytes.substr(head.size() + middle_bytes, tail.size()) == tail;
+  bool Matches(std::string_view bytes) const {
+    return bytes.size() == size() && bytes.substr(0, head.size()) == head &&
+           bytes.substr(head.size() + middle_bytes) == tail;
   }
 
   std::string head, tail;
@@ -97,52 +84,50 @@ class Relay : public Napi::ObjectWrap<Relay> {
  public:
   explicit Relay(const Napi::CallbackInfo& info)
       : ObjectWrap(info),
-        lane_(EndpointOf(info[0])),
-        wire_(EndpointOf(info[1])),
-        group_(ToSize(info[2])),
-        spill_(Napi::Persistent(info[3].As<Napi::Function>())) {}
+        driver_(DriverOf(info[0])),
+        link_(ToWhole(info[1])),
+        lane_(ToExternal<std::shared_ptr<Endpoint>>(info[2])),
+        group_(ToWhole(info[3])) {}
   ~Relay() override { Disarm(); }
 
   void Add(const Napi::CallbackInfo& info) {
     const auto from = info[1].As<Napi::Object>();
     Exchange exchange{Pattern(from.Get("submit").As<Napi::Object>()), Pattern(from.Get("complete").As<Napi::Object>()),
-                      ToSize(from["sequenceAt"]), ToBytes(from["response"])};
+                      ToWhole(from["sequenceAt"]), ToBytes(from["response"])};
     if (exchange.sequence_at + kSequenceBytes > exchange.submit.head.size()) {
       throw Napi::RangeError::New(info.Env(), "the sequence is not in the head");
     }
-    plans_.emplace(ToSize(info[0]), std::move(exchange));
+    plans_.emplace(ToWhole(info[0]), std::move(exchange));
   }
 
   void Remove(const Napi::CallbackInfo& info) {
     Disarm();
-    plans_.erase(ToSize(info[0]));
+    plans_.erase(ToWhole(info[0]));
   }
 
   void Arm(const Napi::CallbackInfo& info) {
     Disarm();
-    sequence_ = ToSize(info[0]);
-    lane_->armed.push_back(this);
-    wire_->armed.push_back(this);
+    sequence_ = ToWhole(info[0]);
+    armed_ = true;
+    lane_->serve = [this] { return TakeStart(); };
   }
 
   Napi::Value Recall(const Napi::CallbackInfo& info) {
     Disarm();
     auto rows = Napi::Float64Array::New(info.Env(), 4 * log_.size());
-    const double now = NowMs();
+    const int64_t now = NowUs();
     double* cell = rows.Data();
     for (const Run& run : log_) {
-      for (double value : {double(run.plan), double(run.id), now - run.began, run.elapsed}) *cell++ = value;
+      for (double value : {double(run.plan), double(run.id), (now - run.began_us) / 1e3, run.elapsed_ms}) *cell++ = value;
     }
     log_.clear();
     return rows;
   }
 
-  bool ServesLane(const Endpoint& endpoint) const { return &endpoint == lane_.get(); }
-  size_t AwaitedBytes() const { return running_ ? running_->complete.size() : 0; }
-
   bool TakeStart() {
-    if (running_ || !wire_->open || !wire_->only_reading || log_.size() == kMaxLogged) return false;
-    const std::string_view peeked = Peek(lane_->fd, kMaxStartBytes);
+    if (running_ || !lane_->AtRest() || log_.size() == kMaxLogged) return false;
+    char buffer[kMaxStartBytes];
+    const std::string_view peeked = Peek(lane_->fd, buffer);
     uint32_t length;
     if (peeked.size() < kPrefixBytes) return false;
     std::memcpy(&length, peeked.data(), kPrefixBytes);
@@ -160,28 +145,29 @@ class Relay : public Napi::ObjectWrap<Relay> {
     for (size_t at = 0; at < kSequenceBytes; at++) {
       submit.head[plan->second.sequence_at + at] = (sequence_ >> (7 * at) & 127) | (at + 1 < kSequenceBytes ? 128 : 0);
     }
-    iovec parts[] = {{submit.head.data(), submit.head.size()}, {}, {submit.tail.data(), submit.tail.size()}};
-    msghdr message{};
-    message.msg_iov = parts;
-    message.msg_iovlen = 3;
-    const ssize_t sent = submit.Reach(parts[1]) ? sendmsg(wire_->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL) : -1;
-    if (sent <= 0) return false;
+    iovec input;
+    if (!submit.Reach(input)) return false;
+    std::string frame;
+    frame.reserve(submit.size());
+    frame.append(submit.head).append(static_cast<char*>(input.iov_base), input.iov_len).append(submit.tail);
 
-    Consume(lane_->fd, peeked);
     sequence_++;
     running_ = &plan->second;
-    log_.push_back({plan->first, id, NowMs(), -1});
-    if (static_cast<size_t>(sent) < submit.size()) Spill(parts, sent);
+    log_.push_back({plan->first, id, NowUs(), -1});
+    driver_->relays.push_back(this);
+    recv(lane_->fd, buffer, peeked.size(), 0);
+    // Driving may run JavaScript, and so be the end of this relay.
+    const std::shared_ptr<Driver> driver = driver_;
+    driver->plane.Send(link_, std::move(frame));
+    driver->Drive(false);
     return true;
   }
 
-  // Returns how many of those bytes were its own.
-  size_t TakeComplete(std::string_view peeked) {
+  bool TakeComplete(uint32_t link, std::string_view frame) {
     iovec output;
-    if (!running_ || !lane_->AtRest() || !running_->complete.Begins(peeked)) return 0;
     const Pattern& complete = running_->complete;
-    if (!complete.Reach(output)) return 0;
-    std::copy_n(peeked.data() + complete.head.size(), output.iov_len, static_cast<char*>(output.iov_base));
+    if (link != link_ || !lane_->AtRest() || !complete.Matches(frame) || !complete.Reach(output)) return false;
+    std::copy_n(frame.data() + complete.head.size(), output.iov_len, static_cast<char*>(output.iov_base));
 
     response_.assign(kPrefixBytes, 0).push_back(kId);
     uint64_t id = log_.back().id;
@@ -191,37 +177,35 @@ class Relay : public Napi::ObjectWrap<Relay> {
     const uint32_t length = response_.size() - kPrefixBytes;
     std::memcpy(response_.data(), &length, kPrefixBytes);
     // A Unix socket takes a message this short whole, or not at all.
-    if (send(lane_->fd, response_.data(), response_.size(), MSG_DONTWAIT | MSG_NOSIGNAL) < 0) return 0;
+    if (send(lane_->fd, response_.data(), response_.size(), MSG_DONTWAIT | MSG_NOSIGNAL) < 0) return false;
 
-    running_ = nullptr;
-    log_.back().elapsed = NowMs() - log_.back().began;
-    return complete.size();
+    log_.back().elapsed_ms = (NowUs() - log_.back().began_us) / 1e3;
+    StopAwaiting();
+    return true;
   }
 
  private:
   struct Run {
     uint64_t plan, id;
-    double began, elapsed;
+    int64_t began_us;
+    double elapsed_ms;
   };
 
+  void StopAwaiting() {
+    std::vector<Relay*>& relays = driver_->relays;
+    if (std::exchange(running_, nullptr)) relays.erase(std::find(relays.begin(), relays.end(), this));
+  }
+
   void Disarm() {
-    running_ = nullptr;
-    for (auto* armed : {&lane_->armed, &wire_->armed}) {
-      armed->erase(std::remove(armed->begin(), armed->end(), this), armed->end());
-    }
+    StopAwaiting();
+    if (std::exchange(armed_, false)) lane_->serve = nullptr;
   }
 
-  // The wire's owner queues what its socket did not take.
-  void Spill(const iovec (&parts)[3], size_t sent) {
-    std::string all;
-    for (const iovec& part : parts) all.append(static_cast<char*>(part.iov_base), part.iov_len);
-    Napi::HandleScope scope(Env());
-    spill_.MakeCallback(Env().Global(), {Napi::Buffer<char>::Copy(Env(), all.data() + sent, all.size() - sent)});
-  }
-
-  const std::shared_ptr<Endpoint> lane_, wire_;
+  const std::shared_ptr<Driver> driver_;
+  const uint32_t link_;
+  const std::shared_ptr<Endpoint> lane_;
   const uint64_t group_;
-  Napi::FunctionReference spill_;
+  bool armed_ = false;
   std::unordered_map<uint64_t, Exchange> plans_;
   uint64_t sequence_ = 0;
   const Exchange* running_ = nullptr;
@@ -229,21 +213,11 @@ class Relay : public Napi::ObjectWrap<Relay> {
   std::string response_;
 };
 
-bool RunRelays(Endpoint& readable) {
-  if (readable.armed.empty() || !readable.AtRest()) return false;
-  if (readable.armed[0]->ServesLane(readable)) return readable.armed[0]->TakeStart();
-
-  size_t awaited = 0, taken = 0;
-  for (const Relay* relay : readable.armed) awaited += relay->AwaitedBytes();
-  if (awaited == 0) return false;
-  // An engine answers all of a host's ranks together, in any order.
-  const std::string_view peeked = Peek(readable.fd, awaited);
-  for (size_t before = -1; taken != before && taken < peeked.size();) {
-    before = taken;
-    for (Relay* relay : readable.armed) taken += relay->TakeComplete(peeked.substr(taken));
+bool OfferToRelays(Driver& driver, uint32_t link, std::string_view frame) {
+  for (Relay* relay : driver.relays) {
+    if (relay->TakeComplete(link, frame)) return true;
   }
-  if (taken > 0) Consume(readable.fd, peeked.substr(0, taken));
-  return taken > 0;
+  return false;
 }
 
 void ExportRelay(Napi::Env env, Napi::Object exports) {
@@ -253,4 +227,4 @@ void ExportRelay(Napi::Env env, Napi::Object exports) {
                           Relay::InstanceMethod<&Relay::Arm>("arm"), Relay::InstanceMethod<&Relay::Recall>("recall")});
 }
 
-}  // namespace offramp
+}  // namespace offramp::binding

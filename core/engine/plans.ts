@@ -1,0 +1,41 @@
+// Decides what the data plane is to do for a call of a new shape.
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { toFailure } from "../../proto/errors.js";
+import { Claim, Complete } from "../../proto/internal.js";
+import type { EncodedClaim, NativePlan } from "../native/plane.js";
+import { scheduleFor } from "../schedules/algorithms.js";
+import { compile } from "../schedules/program.js";
+import { balanceOf } from "./pair-counts.js";
+import type { GroupPeers } from "./peers.js";
+
+const NOTHING = new Uint8Array();
+
+const outcomeOf = (outcome: Partial<Complete>): Uint8Array => Complete.encode(Complete.create(outcome)).finish();
+
+/** The claims are those of this engine's ranks, which agree. It gives up, with nothing, once the plan is not `wanted`. */
+export async function planFor(
+  { self: engine, layout, tuning, stripes, bootIds }: GroupPeers,
+  encoded: readonly EncodedClaim[],
+  wanted: () => boolean,
+): Promise<NativePlan | undefined> {
+  const claims = encoded.map((claim) => ({ ...Claim.decode(claim.encoded), inPlace: claim.inPlace }));
+  const signature = claims[0]!.signature!;
+  const balance = signature.pairwise ? balanceOf(claims) : NOTHING;
+  const local = new Map(claims.map(({ rank, inPlace, sends, receives }) => [rank, { inPlace, sends, receives }]));
+  const problem = { engine, layout, signature, tuning, stripes, local };
+  let chosen;
+  try {
+    chosen = scheduleFor(problem);
+  } catch (error) {
+    // An algorithm that cannot be forced fails alike on every engine, so its error needs no inquest.
+    return { words: undefined, peers: [], outcome: outcomeOf({ error: toFailure(error) }), balance };
+  }
+  const compiling = compile(problem, chosen.schedule);
+  for (; wanted(); await nextTurn()) {
+    const { done, value: program } = compiling.next();
+    if (!done) continue;
+    const peers = program.peers.map((peer) => bootIds[peer]!);
+    return { words: program.words, peers, outcome: outcomeOf({ algorithm: chosen.algorithm }), balance };
+  }
+  return undefined;
+}

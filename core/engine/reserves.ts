@@ -1,0 +1,89 @@
+// Finds staging for a call when some engine had none to spare. An engine that holds its reserve while it waits for
+// another's could deadlock with a call of another group. So all engines take theirs in one order, that of their boot ids.
+import type { GroupPeers } from "./peers.js";
+
+interface Wanted {
+  /** Set once this engine has agreed on the call. */
+  bytes?: number;
+  /** Every earlier engine has its reserve. */
+  turn?: boolean;
+  giveBack?: () => void;
+  running?: boolean;
+}
+
+export class Reserves {
+  /** By sequence number. */
+  private readonly calls = new Map<number, Wanted>();
+  private order: { previous: number | undefined; next: number | undefined } | undefined;
+  private cutoff = Infinity;
+
+  constructor(
+    private readonly peers: GroupPeers,
+    /** Returns whether the call has started. */
+    private readonly proceed: (sequence: number) => boolean,
+  ) {}
+
+  need(sequence: number, bytes: number): void {
+    if (sequence >= this.cutoff) return;
+    this.wanted(sequence).bytes = bytes;
+    if (this.neighbours.previous === undefined) this.takeOldest();
+    else this.take(sequence);
+  }
+
+  onTurn(engine: number, sequence: number): void {
+    if (engine !== this.neighbours.previous) throw new RangeError("a frame held a turn out of order");
+    if (sequence >= this.cutoff) return;
+    this.wanted(sequence).turn = true;
+    this.take(sequence);
+  }
+
+  release(sequence: number): void {
+    const call = this.calls.get(sequence);
+    this.calls.delete(sequence);
+    call?.giveBack?.();
+    if (this.neighbours.previous === undefined) this.takeOldest();
+  }
+
+  cutOff(from: number): void {
+    this.cutoff = Math.min(this.cutoff, from);
+    for (const [sequence, { running }] of this.calls) if (sequence >= from && !running) this.release(sequence);
+  }
+
+  /** Whether it has yet to get its reserve. */
+  isWaiting(sequence: number): boolean {
+    const call = this.calls.get(sequence);
+    return call !== undefined && !call.running;
+  }
+
+  private get neighbours(): NonNullable<Reserves["order"]> {
+    if (this.order) return this.order;
+    const { bootIds, self } = this.peers;
+    const engines = [...bootIds.keys()].sort((a, b) => (bootIds[a]! < bootIds[b]! ? -1 : 1));
+    const place = engines.indexOf(self);
+    return (this.order = { previous: engines[place - 1], next: engines[place + 1] });
+  }
+
+  private wanted(sequence: number): Wanted {
+    if (!this.calls.has(sequence)) this.calls.set(sequence, {});
+    return this.calls.get(sequence)!;
+  }
+
+  /** The first engine lets one call of a group go at a time, so that groups take turns. */
+  private takeOldest(): void {
+    const [oldest] = this.calls;
+    if (!oldest || oldest[0] >= this.cutoff) return;
+    oldest[1].turn = true;
+    this.take(oldest[0]);
+  }
+
+  private take(sequence: number): void {
+    const call = this.calls.get(sequence)!;
+    if (call.bytes === undefined || !call.turn || call.giveBack) return;
+    call.giveBack = this.peers.plane.shares.ordered.take(call.bytes, (giveBack) => {
+      call.giveBack = giveBack;
+      if (!(call.running = this.proceed(sequence))) return this.release(sequence);
+      const { next } = this.neighbours;
+      if (next !== undefined) this.peers.send(next, { $case: "turn", turn: { sequence } });
+    });
+  }
+}

@@ -1,0 +1,233 @@
+// The data plane as a JavaScript class. NativePlane in ../plane.ts has each method's contract.
+#include "driver.h"
+
+namespace offramp::binding {
+namespace {
+
+using Info = const Napi::CallbackInfo&;
+
+std::shared_ptr<Link> MakeLink(const std::string& kind) {
+  if (kind == "tcp") return MakeTcpLink();
+  if (kind == "dma") return MakeDmaLink();
+  throw std::invalid_argument("there is no link of kind " + kind);
+}
+
+class NativePlane : public Napi::ObjectWrap<NativePlane> {
+ public:
+  explicit NativePlane(Info info)
+      : ObjectWrap(info),
+        driver(std::make_shared<Driver>(info[0].As<Napi::Object>(), ToExternal<Kernels>(info[1]), ToWhole(info[3]),
+                                        ToWhole(info[4]))),
+        plane_(driver->plane),
+        mappings_(ToExternal<Mappings>(info[2])) {
+    plane_.interceptor = [&self = *driver](uint32_t link, std::string_view frame) {
+      return OfferToRelays(self, link, frame);
+    };
+  }
+
+  static Napi::Function Define(Napi::Env env) {
+    using Self = NativePlane;
+    return DefineClass(
+        env, "Plane",
+        {Method<&Self::Descriptor>("descriptor"), Method<&Self::DriveFrom>("driveFrom"), Method<&Self::Drive>("drive"),
+         Method<&Self::Open>("open"), Method<&Self::OpenLocal>("openLocal"), Method<&Self::Send>("send"),
+         Method<&Self::Grant>("grant"), Method<&Self::Revoke>("revoke"), Method<&Self::Attach>("attach"),
+         Method<&Self::Refuse>("refuse"), Method<&Self::Activity>("activity"), Method<&Self::Close>("close"),
+         Method<&Self::Route>("route"), Method<&Self::OpenGroup>("openGroup"), Method<&Self::Seat>("seat"),
+         Method<&Self::Load>("load"), Method<&Self::Proceed>("proceed"), Method<&Self::CutOff>("cutOff"),
+         Method<&Self::Started>("started"), Method<&Self::Pending>("pending"), Method<&Self::Awaited>("awaited"),
+         Method<&Self::CloseGroup>("closeGroup"), Method<&Self::Run>("run"), Method<&Self::Stop>("stop"),
+         Method<&Self::StagedBytes>("stagedBytes")});
+  }
+
+  const std::shared_ptr<Driver> driver;
+
+ private:
+  // Turns what it returns into a JavaScript value, and what it throws into an Error.
+  template <auto method>
+  Napi::Value Call(Info info) {
+    try {
+      if constexpr (std::is_void_v<decltype((this->*method)(info))>) {
+        (this->*method)(info);
+        return {};
+      } else {
+        return {info.Env(), (this->*method)(info)};
+      }
+    } catch (const Napi::Error&) {
+      throw;
+    } catch (const std::exception& cause) {
+      Napi::Error error = Napi::Error::New(info.Env(), cause.what());
+      error.Set("exhausted", dynamic_cast<const Exhausted*>(&cause) != nullptr);
+      throw error;
+    }
+  }
+
+  template <auto method>
+  static PropertyDescriptor Method(const char* name) {
+    return InstanceMethod(name, &NativePlane::Call<method>);
+  }
+
+  napi_value Descriptor(Info info) { return From(info.Env(), plane_.fd()); }
+
+  void DriveFrom(Info info) {
+    ToExternal<std::shared_ptr<Endpoint>>(info[0])->serve = [driver = driver] {
+      driver->Drive(true);
+      return true;
+    };
+  }
+
+  void Drive(Info) { driver->Drive(false); }
+
+  napi_value Open(Info info) {
+    plane::Descriptor socket(ToWhole(info[1]));
+    return From(info.Env(), plane_.Open(MakeLink(ToText(info[0])), std::move(socket), ToFlag(info[2])));
+  }
+
+  napi_value OpenLocal(Info info) {
+    const auto [near, far] = MakeLocalLinks();
+    const auto open = [this](auto link) { return plane_.Open(link, plane::Descriptor(), false); };
+    return From(info.Env(), std::vector{open(near), open(far)});
+  }
+
+  void Send(Info info) { plane_.Send(ToWhole(info[0]), ToBytes(info[1])); }
+
+  Region RegionOf(const Napi::Value& mapping, uint64_t offset, uint64_t length) const {
+    const Mapped mapped = mappings_.find(ToWhole(mapping));
+    if (!mapped.data || offset + length > mapped.length) throw std::out_of_range("a span lies outside its mapping");
+    return {mapped.owner, mapped.data + offset, length};
+  }
+
+  napi_value Grant(Info info) {
+    const auto from = info[1].As<Napi::Object>();
+    Region region = RegionOf(from["mapping"], 0, ToWhole(from["length"]));
+    region.fd = from.Get("fd").As<Napi::Number>();
+    const std::shared_ptr<Link> link = plane_.Find(ToWhole(info[0]));
+    const Remote start = link ? link->Grant(ToWhole(from["id"]), region) : Remote();
+    return Record(info.Env(), "region", start.key, "offset", start.offset);
+  }
+
+  void Revoke(Info info) {
+    if (const std::shared_ptr<Link> link = plane_.Find(ToWhole(info[0]))) link->Revoke(ToWhole(info[1]));
+  }
+
+  void Attach(Info info) {
+    plane::Descriptor socket(ToWhole(info[2]));
+    plane_.Attach(ToWhole(info[0]), ToWhole(info[1]), std::move(socket), ToFlag(info[3]), ToFlag(info[4]));
+  }
+
+  void Refuse(Info info) { plane_.Refuse(ToWhole(info[0]), ToWhole(info[1]), ToText(info[2])); }
+
+  napi_value Activity(Info info) {
+    const auto [transfers, busy] = plane_.ActivityOf(ToWhole(info[0]));
+    return Record(info.Env(), "transfers", transfers, "busy", busy);
+  }
+
+  napi_value Close(Info info) { return From(info.Env(), plane_.Close(ToWhole(info[0]), ToText(info[1]))); }
+
+  void Route(Info info) { plane_.Route(ToText(info[0]), ToWhole(info[1]), ToFlag(info[2])); }
+
+  void OpenGroup(Info info) {
+    const auto terms = info[0].As<Napi::Object>();
+    plane_.OpenGroup({ToText(terms["id"]), ToWhole(terms["key"]), ToWhole(info[1]),
+                      ToList<std::string>(terms["engines"], ToText), ToWhole(terms["self"]),
+                      ToList<uint32_t>(terms["ranks"], ToWhole), static_cast<uint32_t>(ToWhole(terms["window"])),
+                      ToWhole(terms["reserveBytes"])});
+  }
+
+  Group& GroupOf(const Napi::Value& id) const {
+    if (Group* group = plane_.FindGroup(ToText(id))) return *group;
+    throw std::invalid_argument("the group is closed");
+  }
+
+  void Seat(Info info) { GroupOf(info[0]).Attach(ToWhole(info[1]), plane_.Find(ToWhole(info[2]))); }
+
+  void Load(Info info) {
+    const auto plan = info[2].As<Napi::Object>();
+    const auto program = plan.Get("words").IsUndefined() ? nullptr : ToProgram(plan["words"], plan["peers"]);
+    GroupOf(info[0]).Load(ToWhole(info[1]),
+                          std::make_shared<Plan>(Plan{program, ToBytes(plan["outcome"]), ToBytes(plan["balance"])}));
+  }
+
+  napi_value Proceed(Info info) { return From(info.Env(), GroupOf(info[0]).Proceed(ToWhole(info[1]))); }
+  void CutOff(Info info) { GroupOf(info[0]).CutOff(ToWhole(info[1])); }
+  napi_value Started(Info info) { return From(info.Env(), GroupOf(info[0]).started()); }
+
+  napi_value Pending(Info info) {
+    return FromList(info.Env(), GroupOf(info[0]).pending(), [&](const Group::Pending& call) {
+      return Record(info.Env(), "sequence", call.sequence, "awaited", call.awaited, "running", call.running);
+    });
+  }
+
+  napi_value Awaited(Info info) {
+    return FromList(info.Env(), plane_.Awaited(GroupOf(info[0]).terms.key), [&](const auto& awaited) {
+      return Record(info.Env(), "what", std::string(awaited.first), "peer", awaited.second);
+    });
+  }
+
+  void CloseGroup(Info info) { plane_.CloseGroup(ToText(info[0])); }
+
+  Buffer BufferOf(const Napi::Value& value) const {
+    if (value.IsUndefined()) return {};
+    if (value.IsTypedArray()) return Buffer::Holding(ToBytes(value));
+    const auto span = value.As<Napi::Object>();
+    const uint64_t offset = ToWhole(span["offset"]), length = ToWhole(span["length"]);
+    if (span.Has("mapping")) return {RegionOf(span["mapping"], offset, length), nullptr, {}, length};
+    const std::shared_ptr<Link> link = plane_.Find(ToWhole(span["link"]));
+    if (!link) throw std::invalid_argument("the link is closed");
+    return {{}, link, {static_cast<uint32_t>(ToWhole(span["region"])), offset}, length};
+  }
+
+  void Run(Info info) {
+    const uint64_t id = ToWhole(info[0]);
+    const auto work = info[1].As<Napi::Object>();
+    const Napi::Value to = work["to"];
+    const auto task = std::make_shared<Task>(Task{ToProgram(work["words"], work["peers"]),
+                                                  {BufferOf(work["from"]), BufferOf(to)},
+                                                  ToWhole(work["owner"]),
+                                                  ToWhole(work["key"]),
+                                                  ToWhole(work["flow"]),
+                                                  plane_.NewQueue(),
+                                                  static_cast<uint32_t>(ToWhole(work["window"]))});
+    task->program->CheckBuffers({task->buffers[0].length, task->buffers[1].length});
+    Reporter& reporter = driver->reporter;
+    const std::string_view stored = to.IsTypedArray() ? task->buffers[1].view() : std::string_view();
+    plane_.Start(task, {[&reporter, id](const Fault& fault) { reporter.Report("runFailed", id, fault); },
+                        [&reporter, id, stored] {
+                          stored.empty() ? reporter.Report("runFenced", id) : reporter.Report("runFenced", id, stored);
+                        },
+                        [&reporter, id, runs = runs_] {
+                          runs->erase(id);
+                          reporter.Report("runReleased", id);
+                        }});
+    runs_->emplace(id, task.get());
+  }
+
+  void Stop(Info info) {
+    if (const auto run = runs_->find(ToWhole(info[0])); run != runs_->end()) plane_.Stop(run->second);
+  }
+
+  napi_value StagedBytes(Info info) { return From(info.Env(), plane_.staged_bytes()); }
+
+  using Runs = std::unordered_map<uint64_t, const Task*>;
+
+  Plane& plane_;
+  const Mappings& mappings_;
+  // Those that have not released their staging.
+  const std::shared_ptr<Runs> runs_ = std::make_shared<Runs>();
+};
+
+Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  exports["Plane"] = NativePlane::Define(env);
+  ExportRelay(env, exports);
+  return exports;
+}
+
+}  // namespace
+
+std::shared_ptr<Driver> DriverOf(const Napi::Value& plane) {
+  return NativePlane::Unwrap(plane.As<Napi::Object>())->driver;
+}
+
+NODE_API_MODULE(plane, Init)
+
+}  // namespace offramp::binding

@@ -1,0 +1,174 @@
+// The data plane, as its addon presents it. The C++ is in plane/, and the binding in binding/.
+// Methods only queue their work, and never call back: `drive` does the work, and reports the events.
+import { loadAddon } from "./addons.js";
+
+export interface Closure {
+  readonly reason: string;
+  /** The other side can no longer reach our memory: it hung up, or the link never let it do so unaided. */
+  readonly fenced: boolean;
+  /** Both sides live, but one could not pin the connection's queues. */
+  readonly exhausted?: boolean;
+}
+
+/** As Failure::Cause in plane/link.h. */
+export const CAUSES = ["none", "stopped", "refused", "lost", "exhausted", "fault"] as const;
+
+export interface NativeFault {
+  readonly cause: number;
+  readonly message: string;
+  /** The buffer that could not be reached, or -1. Each rank has two: its input, then its output. */
+  readonly buffer: number;
+  /** The boot id of the engine that could not be reached, or empty. */
+  readonly peer: string;
+}
+
+/** A rank's call that TypeScript must answer. */
+export interface Ticket {
+  readonly rank: number;
+  readonly ticket: number;
+}
+
+export interface EncodedClaim {
+  readonly encoded: Uint8Array;
+  readonly inPlace: boolean;
+}
+
+/** plane/events.h says when each is called. None may throw. */
+export interface PlaneEvents {
+  linkOpened(link: number): void;
+  linkFrame(link: number, frame: Buffer): void;
+  linkClosed(link: number, closure: Closure): void;
+  branchNeeded(link: number, stripe: number): void;
+  branchClosed(link: number, stripe: number): void;
+  peerNeeded(group: number, peer: string): void;
+  programNeeded(group: number, sequence: number, claims: EncodedClaim[]): void;
+  reserveNeeded(group: number, sequence: number, bytes: number): void;
+  reserveReleased(group: number, sequence: number): void;
+  callDisputed(group: number, sequence: number, tickets: Ticket[], claims: Buffer): void;
+  callStopped(group: number, sequence: number, tickets: Ticket[]): void;
+  callOverdue(group: number, sequence: number, rank: number, timeoutMs: number): void;
+  groupFailed(group: number, fault: NativeFault): void;
+  groupIdle(group: number): void;
+  groupClosed(group: number): void;
+  /** As Progress in plane/task.h. `stored` is the new contents of a `to` that was given as bytes. */
+  runFailed(run: number, fault: NativeFault): void;
+  runFenced(run: number, stored?: Buffer): void;
+  runReleased(run: number): void;
+}
+
+/** As GroupTerms in plane/group.h. */
+export interface GroupTerms {
+  readonly id: string;
+  readonly key: number;
+  readonly engines: readonly string[];
+  readonly self: number;
+  readonly ranks: readonly number[];
+  readonly window: number;
+  readonly reserveBytes: number;
+}
+
+/** As Plan in plane/group.h. It has no words if the call can only fail. */
+export interface NativePlan {
+  readonly words: Float64Array | undefined;
+  readonly peers: readonly string[];
+  readonly outcome: Uint8Array;
+  readonly balance: Uint8Array;
+}
+
+export interface PendingCall {
+  readonly sequence: number;
+  /** The engine whose step of the agreement has not come, or -1. */
+  readonly awaited: number;
+  readonly running: boolean;
+}
+
+/** Bytes, which are copied; a span of a mapping; or a span that the other side of an open link has granted. */
+export type NativeBuffer =
+  | Uint8Array
+  | { readonly mapping: number; readonly offset: number; readonly length: number }
+  | { readonly link: number; readonly region: number; readonly offset: number; readonly length: number };
+
+/** As Task in plane/task.h. The program loads from `from`, and stores to `to`. */
+export interface NativeWork {
+  readonly words: Float64Array;
+  readonly peers: readonly string[];
+  readonly from: NativeBuffer | undefined;
+  readonly to: NativeBuffer | undefined;
+  readonly owner: number;
+  readonly key: number;
+  readonly flow: number;
+  readonly window: number;
+}
+
+/** plane/plane.h and plane/group.h have the contracts. An Error has `exhausted` set if memory could not be pinned. */
+export interface NativePlane {
+  /** A Watch on a duplicate of it must be passed to `driveFrom`. */
+  descriptor(): number;
+  driveFrom(sharedWatch: object): void;
+  drive(): void;
+  stagedBytes(): number;
+
+  /** Takes over the socket, as `attach` does. */
+  open(kind: string, socket: number, dialled: boolean): number;
+  openLocal(): [number, number];
+  send(link: number, frame: Uint8Array): void;
+  /** Returns how the other side names the region's first byte. */
+  grant(
+    link: number,
+    region: { id: number; mapping: number; length: number; fd: number },
+  ): { region: number; offset: number };
+  revoke(link: number, region: number): void;
+  attach(link: number, stripe: number, socket: number, dialled: boolean, served: boolean): void;
+  refuse(link: number, stripe: number, reason: string): void;
+  activity(link: number): { transfers: number; busy: boolean };
+  close(link: number, reason: string): Closure;
+  route(peer: string, link: number, usable: boolean): void;
+
+  /** Events name the group by its handle. The methods below throw once it has been closed. */
+  openGroup(terms: GroupTerms, handle: number): void;
+  /** Link 0 means that the rank has left. */
+  seat(group: string, rank: number, link: number): void;
+  load(group: string, sequence: number, plan: NativePlan): void;
+  proceed(group: string, sequence: number): boolean;
+  cutOff(group: string, from: number): void;
+  started(group: string): number[];
+  pending(group: string): PendingCall[];
+  awaited(group: string): { what: string; peer: string }[];
+  closeGroup(group: string): void;
+
+  run(id: number, work: NativeWork): void;
+  stop(id: number): void;
+}
+
+/** A frame that never changes, but for the bytes of a segment in its middle. */
+export interface Pattern {
+  readonly head: Uint8Array;
+  readonly middle: Uint8Array;
+  readonly tail: Uint8Array;
+}
+
+/** What follows a plan's Start. `sequenceAt` is that of an 8-byte varint in `submit`, and `response` lacks its id. */
+export interface Exchange {
+  readonly submit: Pattern;
+  readonly sequenceAt: number;
+  readonly complete: Pattern;
+  readonly response: Uint8Array;
+}
+
+/** Passes one group's planned calls between a lane and a link; see sessions/relays.ts. */
+export interface Relay {
+  add(plan: number, exchange: Exchange): void;
+  remove(plan: number): void;
+  arm(nextSequence: number): void;
+  /** Disarms it. Four numbers for each call since `arm`: plan, request id, age in ms, and ms taken or else -1. */
+  recall(): Float64Array;
+}
+
+interface Addon {
+  Plane: new (events: PlaneEvents, kernels: object, mappings: object, stagingBytes: number, threads: number) => NativePlane;
+  Relay: new (plane: NativePlane, link: number, sharedLane: object, group: number) => Relay;
+}
+
+let loaded: Addon | undefined;
+
+export const planeAddon = (): Addon => (loaded ??= loadAddon<Addon>("plane"));

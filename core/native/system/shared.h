@@ -1,0 +1,35 @@
+// What the system addon hands to the data plane's addon, by way of JavaScript.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+namespace offramp {
+
+// Its pages stay while `owner` is held.
+struct Mapped {
+  std::shared_ptr<void> owner;
+  uint8_t* data = nullptr;
+  size_t length = 0;
+};
+
+struct Mappings {
+  // Empty if there is none with that id.
+  Mapped (*find)(size_t id);
+};
+
+// The descriptor of a Watch.
+struct Endpoint {
+  int fd;
+  bool open = true;
+  // Its owner has parsed all that it has read, and wants nothing but to read more.
+  bool between_messages = false, only_reading = false;
+  // Called first when the descriptor is ready. JavaScript is woken unless it returns true.
+  std::function<bool()> serve;
+
+  bool AtRest() const { return open && between_messages && only_reading; }
+};
+
+}  // namespace offramp

@@ -1,0 +1,54 @@
+/** However small they are. It bounds what an engine may ask of its peers at once. */
+export const MAX_HOLDERS = 1024;
+
+interface Request {
+  readonly bytes: number;
+  readonly granted: () => void;
+}
+
+/** A part of the staging budget, handed out in the order in which it is asked for. */
+export class Share {
+  private readonly waiting = new Set<Request>();
+  private held = 0;
+  private holders = 0;
+  private serving = false;
+
+  constructor(private readonly bytes: number) {}
+
+  /**
+   * Returns what gives the bytes back, or stops waiting for them. `granted` is called with the same, perhaps at once.
+   * A request for more than the whole share gets it alone.
+   */
+  take(bytes: number, granted: (giveBack: () => void) => void): () => void {
+    let over = false;
+    const giveBack = (): void => {
+      if (over) return;
+      over = true;
+      if (!this.waiting.delete(request)) {
+        this.held -= bytes;
+        this.holders--;
+      }
+      this.serve();
+    };
+    const request = { bytes, granted: () => granted(giveBack) };
+    this.waiting.add(request);
+    this.serve();
+    return giveBack;
+  }
+
+  private serve(): void {
+    if (this.serving) return;
+    this.serving = true;
+    try {
+      for (const request of this.waiting) {
+        if (this.holders === MAX_HOLDERS || (this.holders > 0 && this.held + request.bytes > this.bytes)) return;
+        this.waiting.delete(request);
+        this.held += request.bytes;
+        this.holders++;
+        request.granted();
+      }
+    } finally {
+      this.serving = false;
+    }
+  }
+}
