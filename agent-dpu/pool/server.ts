@@ -92,7 +92,8 @@ export class PoolServer {
     const { length } = span;
     const state = this.copyOf(id);
     const stored = { region: state.handle.region, offset: state.begun, length };
-    if (length > POOL_CHUNK_BYTES || !stored.region.contains(stored.offset, length)) throw invalid("a chunk is too long");
+    if (length > POOL_CHUNK_BYTES || !stored.region.contains(stored.offset, length))
+      throw invalid("a chunk is too long");
     if (length === 0) return;
     state.begun += length;
     const [from, to] = "commit" in state.handle ? [link.reach(span), stored] : [stored, link.reach(span)];

@@ -29,9 +29,7 @@ export const memory: Check = {
     const dpus = pairings.map(({ state, peer }) => {
       const bytes = side === "host" && state === PairingState.PAIRED && peer?.load?.memoryAvailableBytes;
       // Its own setting is not known here.
-      return (
-        !!bytes && judge(bytes, `on ${peer.name}, ${describe(bytes)}`, "run `offramp doctor` there")
-      );
+      return !!bytes && judge(bytes, `on ${peer.name}, ${describe(bytes)}`, "run `offramp doctor` there");
     });
     const summary = describe(available) + hugepages;
     return unless([judge(available, summary, remedy), ...dpus], summary);

@@ -150,7 +150,9 @@ export class EngineGroup {
     // A thread may hear of the host's death before the main one does, and must tell it alike.
     if (cause === "lost") return this.lose(peers.ranksOf(peers.self), `with the host's agent: ${message}`, 0);
     if (cause === "refused" && rank !== undefined) {
-      return this.fault(new OfframpError("PEER_LOST", `the engine of rank ${rank} cannot reach its memory`, { ranks: [rank] }));
+      return this.fault(
+        new OfframpError("PEER_LOST", `the engine of rank ${rank} cannot reach its memory`, { ranks: [rank] }),
+      );
     }
     this.fault(cause === "exhausted" ? new OfframpError("RESOURCE_EXHAUSTED", message) : new Error(message));
   }

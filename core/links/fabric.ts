@@ -196,7 +196,9 @@ export class Fabric {
       spare: (idle) => this.handler.spare?.(idle) ?? false,
       retired: () => this.peers.delete(agent.bootId),
       brancherFor: (link) =>
-        this.bootId < agent.bootId ? new BranchDialler(link, hostOf(agent)) : new BranchListener(link, this.door, false),
+        this.bootId < agent.bootId
+          ? new BranchDialler(link, hostOf(agent))
+          : new BranchListener(link, this.door, false),
       successor: () => this.peer(agent),
     });
     this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref();

@@ -42,7 +42,8 @@ export function offerProbe(link: Link, passed: () => void): Promise<void> {
   const pattern = randomBytes(PROBE_BYTES);
   region.view(0, PROBE_BYTES).set(pattern);
   const check = (): boolean => {
-    if (Buffer.compare(region.view(0, PROBE_BYTES), inverse(pattern)) !== 0) throw new Error("the bytes came back wrong");
+    if (Buffer.compare(region.view(0, PROBE_BYTES), inverse(pattern)) !== 0)
+      throw new Error("the bytes came back wrong");
     sendProbe(link);
     return true;
   };

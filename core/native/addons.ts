@@ -79,7 +79,10 @@ function compileIntoCache(addon: Addon, sources: string[], fileName: string): st
   const partial = `${built}.${crypto.randomUUID()}`;
   try {
     mkdirSync(dirname(built), { recursive: true });
-    execFileSync(compiler(), compilerArguments(addon, sources, partial), { stdio: "pipe", timeout: COMPILE_TIMEOUT_MS });
+    execFileSync(compiler(), compilerArguments(addon, sources, partial), {
+      stdio: "pipe",
+      timeout: COMPILE_TIMEOUT_MS,
+    });
     renameSync(partial, built);
     return built;
   } catch (cause) {

@@ -165,7 +165,13 @@ export interface Relay {
 }
 
 interface Addon {
-  Plane: new (events: PlaneEvents, kernels: object, mappings: object, stagingBytes: number, threads: number) => NativePlane;
+  Plane: new (
+    events: PlaneEvents,
+    kernels: object,
+    mappings: object,
+    stagingBytes: number,
+    threads: number,
+  ) => NativePlane;
   Relay: new (plane: NativePlane, link: number, sharedLane: object, group: number) => Relay;
 }
 

@@ -119,7 +119,12 @@ export class Copy implements RunListener {
     const far = [from, to].find(isFlow);
     const { owner = 0, key = 0, flow = 0 } = far ?? {};
     try {
-      const words = compileCopy({ loads: far !== from, stores: far !== to }, this.length, pace.chunkBytes, pace.stripes);
+      const words = compileCopy(
+        { loads: far !== from, stores: far !== to },
+        this.length,
+        pace.chunkBytes,
+        pace.stripes,
+      );
       const [peers, window] = [far ? [far.peer] : [], pace.window];
       plane.driven.run(this.id, { words, peers, from: nativeOf(from), to: nativeOf(to), owner, key, flow, window });
     } catch (error) {

@@ -12,7 +12,9 @@ export const faultOf = (fault: NativeFault): Fault => ({ ...fault, cause: CAUSES
 
 /** Some of the plane's events, less the first argument, which says whose they are. */
 type Listener<Names extends keyof PlaneEvents> = {
-  [Name in Names]: PlaneEvents[Name] extends (id: number, ...rest: infer Rest) => void ? (...rest: Rest) => void : never;
+  [Name in Names]: PlaneEvents[Name] extends (id: number, ...rest: infer Rest) => void
+    ? (...rest: Rest) => void
+    : never;
 };
 
 const LINK_EVENTS = ["linkOpened", "linkFrame", "linkClosed", "branchNeeded", "branchClosed"] as const;

@@ -27,17 +27,32 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
 
   static Napi::Function Define(Napi::Env env) {
     using Self = NativePlane;
-    return DefineClass(
-        env, "Plane",
-        {Method<&Self::Descriptor>("descriptor"), Method<&Self::DriveFrom>("driveFrom"), Method<&Self::Drive>("drive"),
-         Method<&Self::Open>("open"), Method<&Self::OpenLocal>("openLocal"), Method<&Self::Send>("send"),
-         Method<&Self::Grant>("grant"), Method<&Self::Revoke>("revoke"), Method<&Self::Attach>("attach"),
-         Method<&Self::Refuse>("refuse"), Method<&Self::Activity>("activity"), Method<&Self::Close>("close"),
-         Method<&Self::Route>("route"), Method<&Self::OpenGroup>("openGroup"), Method<&Self::Seat>("seat"),
-         Method<&Self::Load>("load"), Method<&Self::Proceed>("proceed"), Method<&Self::CutOff>("cutOff"),
-         Method<&Self::Started>("started"), Method<&Self::Pending>("pending"), Method<&Self::Awaited>("awaited"),
-         Method<&Self::CloseGroup>("closeGroup"), Method<&Self::Run>("run"), Method<&Self::Stop>("stop"),
-         Method<&Self::StagedBytes>("stagedBytes")});
+    return DefineClass(env, "Plane",
+                       {Method<&Self::Descriptor>("descriptor"),
+                        Method<&Self::DriveFrom>("driveFrom"),
+                        Method<&Self::Drive>("drive"),
+                        Method<&Self::Open>("open"),
+                        Method<&Self::OpenLocal>("openLocal"),
+                        Method<&Self::Send>("send"),
+                        Method<&Self::Grant>("grant"),
+                        Method<&Self::Revoke>("revoke"),
+                        Method<&Self::Attach>("attach"),
+                        Method<&Self::Refuse>("refuse"),
+                        Method<&Self::Activity>("activity"),
+                        Method<&Self::Close>("close"),
+                        Method<&Self::Route>("route"),
+                        Method<&Self::OpenGroup>("openGroup"),
+                        Method<&Self::Seat>("seat"),
+                        Method<&Self::Load>("load"),
+                        Method<&Self::Proceed>("proceed"),
+                        Method<&Self::CutOff>("cutOff"),
+                        Method<&Self::Started>("started"),
+                        Method<&Self::Pending>("pending"),
+                        Method<&Self::Awaited>("awaited"),
+                        Method<&Self::CloseGroup>("closeGroup"),
+                        Method<&Self::Run>("run"),
+                        Method<&Self::Stop>("stop"),
+                        Method<&Self::StagedBytes>("stagedBytes")});
   }
 
   const std::shared_ptr<Driver> driver;

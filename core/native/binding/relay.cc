@@ -118,7 +118,8 @@ class Relay : public Napi::ObjectWrap<Relay> {
     const int64_t now = NowUs();
     double* cell = rows.Data();
     for (const Run& run : log_) {
-      for (double value : {double(run.plan), double(run.id), (now - run.began_us) / 1e3, run.elapsed_ms}) *cell++ = value;
+      for (double value : {double(run.plan), double(run.id), (now - run.began_us) / 1e3, run.elapsed_ms})
+        *cell++ = value;
     }
     log_.clear();
     return rows;

@@ -35,7 +35,9 @@ class Reporter final : public Events {
   void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<Claim>& claims) override {
     Report("programNeeded", group, sequence, claims);
   }
-  void ReserveNeeded(uint64_t group, uint64_t sequence, size_t bytes) override { Report("reserveNeeded", group, sequence, bytes); }
+  void ReserveNeeded(uint64_t group, uint64_t sequence, size_t bytes) override {
+    Report("reserveNeeded", group, sequence, bytes);
+  }
   void ReserveReleased(uint64_t group, uint64_t sequence) override { Report("reserveReleased", group, sequence); }
   void CallDisputed(uint64_t group, uint64_t sequence, const Tickets& tickets, std::string_view claims) override {
     Report("callDisputed", group, sequence, tickets, claims);

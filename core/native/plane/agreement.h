@@ -1,5 +1,6 @@
 // The round that opens every collective: Bruck's allgather between the engines, in ceil(log2 n) steps. Its pattern
-// depends on nothing in the call, so engines that disagree about the call still complete it, and all learn that they do.
+// depends on nothing in the call, so engines that disagree about the call still complete it, and all learn that they
+// do.
 #pragma once
 
 #include <algorithm>
@@ -28,8 +29,8 @@ class Agreement {
 
   // A peer may be steps ahead.
   void Receive(const Round& round) {
-    arrived_[round.step] = {std::string(round.signature), round.disputed, round.unreserved,
-                            {round.parts.begin(), round.parts.end()}};
+    arrived_[round.step] = {
+        std::string(round.signature), round.disputed, round.unreserved, {round.parts.begin(), round.parts.end()}};
   }
 
   // Takes the steps that it can. Returns whether all are done, which it does once.

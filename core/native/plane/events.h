@@ -1,4 +1,5 @@
-// What the data plane leaves to its owner. All are called on the main thread, from Plane::Drive, and may call the plane.
+// What the data plane leaves to its owner. All are called on the main thread, from Plane::Drive, and may call the
+// plane.
 #pragma once
 
 #include <string>

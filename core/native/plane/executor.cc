@@ -254,7 +254,8 @@ void Executor::Transfer(Pass& pass, const Step& step, Connection& connection, co
   try {
     if (IsMessage(step)) {
       const Label label{task.group, task.flow, pass.messages[pass.next]};
-      (connection.*(step.kind == Step::kSend ? &Connection::Send : &Connection::Receive))(label, bytes, std::move(done));
+      (connection.*(step.kind == Step::kSend ? &Connection::Send : &Connection::Receive))(label, bytes,
+                                                                                          std::move(done));
     } else {
       const Remote start = task.buffers[step.other].remote;
       const Remote place{start.key, start.offset + step.offset + pass.repeat * step.stride};

@@ -1,5 +1,6 @@
-// The three frames of a collective that the data plane reads and writes itself, as proto/offramp/internal/v1/frames.proto
-// defines them. What is read refers to the frame's own bytes. Malformed ones throw ProtocolError.
+// The three frames of a collective that the data plane reads and writes itself, as
+// proto/offramp/internal/v1/frames.proto defines them. What is read refers to the frame's own bytes. Malformed ones
+// throw ProtocolError.
 #pragma once
 
 #include <optional>

@@ -48,7 +48,8 @@ Group::~Group() {
 }
 
 void Group::Tell(std::function<void(Events&, uint64_t)> event) {
-  context_.loop.Defer([&events = context_.events, key = terms.handle, event = std::move(event)] { event(events, key); });
+  context_.loop.Defer(
+      [&events = context_.events, key = terms.handle, event = std::move(event)] { event(events, key); });
 }
 
 template <typename Work>
@@ -256,8 +257,8 @@ bool Group::Proceed(uint64_t sequence) {
 }
 
 void Group::Start(Call& call, uint64_t queue, std::function<void()> released) {
-  const auto task = std::make_shared<Task>(
-      Task{call.plan->program, std::move(call.buffers), terms.handle, terms.key, 2 * call.sequence, queue, terms.window});
+  const auto task = std::make_shared<Task>(Task{call.plan->program, std::move(call.buffers), terms.handle, terms.key,
+                                                2 * call.sequence, queue, terms.window});
   const auto failed = [this, sequence = call.sequence](const Fault& fault) {
     if (std::exchange(calls_.at(sequence).stopped, true)) return;
     Tell([fault](Events& events, uint64_t key) { events.GroupFailed(key, fault); });
@@ -278,7 +279,8 @@ void Group::OnFenced(uint64_t sequence) {
 void Group::Complete(Call& call) {
   for (const auto& [index, rank] : call.ranks) {
     const std::string_view output = call.plan->program ? rank.output.view() : std::string_view();
-    context_.host.Send(rank.link, WriteComplete(terms.id, rank.ticket.rank, rank.ticket.ticket, output, call.plan->outcome));
+    context_.host.Send(rank.link,
+                       WriteComplete(terms.id, rank.ticket.rank, rank.ticket.ticket, output, call.plan->outcome));
   }
   Forget(call);
 }

@@ -33,7 +33,8 @@ void Plane::Drive(bool ready) {
 
 Worker& Plane::WorkerAt(uint32_t stripe) {
   if (stripe >= workers_.size()) {
-    throw ProtocolError("a frame asked for stripe " + std::to_string(stripe) + " of " + std::to_string(workers_.size()));
+    throw ProtocolError("a frame asked for stripe " + std::to_string(stripe) + " of " +
+                        std::to_string(workers_.size()));
   }
   if (!workers_[stripe]) workers_[stripe] = std::make_unique<Worker>(shared_, stripe, main_);
   return *workers_[stripe];

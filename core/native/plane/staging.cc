@@ -69,8 +69,10 @@ Staged Staging::Take(size_t slot_bytes) {
 
 void Staging::Give(const Staged& slot) {
   slot.slab->used_--;
-  if (!slot.slab->retired) free_[slot.slab->slot_bytes].push_back(slot);
-  else if (slot.slab->used_ == 0) Trim();
+  if (!slot.slab->retired)
+    free_[slot.slab->slot_bytes].push_back(slot);
+  else if (slot.slab->used_ == 0)
+    Trim();
 }
 
 void Staging::Trim() {

@@ -1,4 +1,5 @@
-// The tcp link, which works anywhere. The receiver's kernel copies every byte, and the sender's those of small transfers.
+// The tcp link, which works anywhere. The receiver's kernel copies every byte, and the sender's those of small
+// transfers.
 #include <cstring>
 
 #include "regions.h"

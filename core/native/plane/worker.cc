@@ -103,16 +103,18 @@ bool Worker::Close(const Link& link, const std::string& reason) {
 }
 
 void Worker::OnOpened(Connection& connection) {
-  if (connection.stripe == 0) TellMain([&listener = listener_, link = connection.link->id] { listener.OnOpened(link); });
+  if (connection.stripe == 0)
+    TellMain([&listener = listener_, link = connection.link->id] { listener.OnOpened(link); });
 }
 
 void Worker::OnFrame(Connection& connection, std::string frame) {
-  TellMain([&listener = listener_, link = connection.link->id, frame = std::move(frame)] {
-    listener.OnFrame(link, frame);
-  });
+  TellMain(
+      [&listener = listener_, link = connection.link->id, frame = std::move(frame)] { listener.OnFrame(link, frame); });
 }
 
-void Worker::WantTransmit(Connection& connection) { transmitting_.emplace_back(connection.link->id, connection.stripe); }
+void Worker::WantTransmit(Connection& connection) {
+  transmitting_.emplace_back(connection.link->id, connection.stripe);
+}
 
 void Worker::OnClosed(Connection& connection, const Closure& closure) {
   const Key key{connection.link->id, connection.stripe};

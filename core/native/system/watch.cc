@@ -111,7 +111,8 @@ class Watch : public Napi::ObjectWrap<Watch> {
 
   Napi::Value Share(const Napi::CallbackInfo& info) {
     using Reference = std::shared_ptr<Endpoint>;
-    return Napi::External<Reference>::New(info.Env(), new Reference(endpoint_), [](Napi::Env, Reference* it) { delete it; });
+    return Napi::External<Reference>::New(info.Env(), new Reference(endpoint_),
+                                          [](Napi::Env, Reference* it) { delete it; });
   }
 
  private:
@@ -125,8 +126,8 @@ void ExportWatch(Napi::Env env, Napi::Object exports) {
   exports["Watch"] = Watch::DefineClass(
       env, "Watch",
       {Watch::InstanceMethod<&Watch::Want>("want"), Watch::InstanceMethod<&Watch::KeepAlive>("keepAlive"),
-       Watch::InstanceMethod<&Watch::BetweenMessages>("betweenMessages"),
-       Watch::InstanceMethod<&Watch::Share>("share"), Watch::InstanceMethod<&Watch::Close>("close")});
+       Watch::InstanceMethod<&Watch::BetweenMessages>("betweenMessages"), Watch::InstanceMethod<&Watch::Share>("share"),
+       Watch::InstanceMethod<&Watch::Close>("close")});
 }
 
 }  // namespace offramp
