@@ -141,7 +141,7 @@ export const allgather: Eager = {
     const starts = blockStarts(call);
     const [own] = packBlocks(call.ranks, starts, Infinity);
     if (own) {
-      open.loadShares(PART, own.shares);
+      open.loadShares(PART, own.at(0).shares);
       open.publish(PART);
     }
     // The blocks are put in rank order once, so that each rank then takes a single copy.

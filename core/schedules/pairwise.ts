@@ -9,8 +9,8 @@
 // ranks only, so the cuts depend on nothing but the counts between the two engines; not even on who works in place.
 import { Collective } from "../../proto/api.js";
 import { type Call, isInPlace } from "./call.js";
-import { append, type Share, startsOf } from "./pieces.js";
-import type { Plan } from "./schedule.js";
+import { append, once, type Share, startsOf } from "./pieces.js";
+import type { Plan, Series } from "./schedule.js";
 import { type PassWriter, planOf } from "./writer.js";
 
 const OUT = 0;
@@ -64,15 +64,12 @@ interface Parcel {
 /** What one pass moves, from the near ranks to the far and back. */
 interface Swap {
   readonly peer: number;
-  /** Counts the meeting's swaps, from a start that both engines know. */
-  readonly place: number;
   readonly out: Parcel;
   readonly back: Parcel;
 }
 
-const emptySwap = (peer: number, place: number): Swap => ({
+const emptySwap = (peer: number): Swap => ({
   peer,
-  place,
   out: { count: 0, loads: [], stores: [] },
   back: { count: 0, loads: [], stores: [] },
 });
@@ -87,32 +84,47 @@ function pack(parcel: Parcel, buffers: Buffers, from: number, to: number, offset
   parcel.count += count;
 }
 
-function* swapsOf(call: Call): Generator<Swap> {
+/** A place counts the meeting's swaps, from a start that both engines know. */
+function* swapsOf(call: Call): Generator<Series<Swap> & { place: number }> {
+  const { chunkCount } = call;
   const buffers = buffersOf(call);
   for (let round = 0; round < call.engines; round++) {
     const peer = (round - call.engine + call.engines) % call.engines;
     // As if all earlier meetings were this long, so that short ones fall in different stripes.
     const pairs = call.ranks.length * call.layout.ranksOf[peer]!.length;
     const length = call.signature.collective === Collective.ALLTOALL ? pairs * call.signature.count : 0;
-    let swap = emptySwap(peer, Math.floor((round * length) / call.chunkCount));
+    let place = Math.floor((round * length) / chunkCount);
+    let swap = emptySwap(peer);
     for (const [near, far] of pairsWith(call, peer)) {
       if (near === far && isInPlace(call, near)) continue;
       const { input, output } = buffers.get(near)!;
       const outCount = input.count(far);
       const backCount = near === far ? 0 : output.count(far);
-      for (let offset = 0; offset < Math.max(outCount, backCount);) {
-        const room = call.chunkCount - Math.max(swap.out.count, swap.back.count);
+      const fill = (into: Swap, offset: number, room: number): Swap => {
+        pack(into.out, buffers, near, far, offset, Math.min(room, outCount - offset));
+        pack(into.back, buffers, far, near, offset, Math.min(room, backCount - offset));
+        return into;
+      };
+      const [shorter, longer] = [Math.min(outCount, backCount), Math.max(outCount, backCount)];
+      for (let offset = 0; offset < longer;) {
+        const from = offset;
+        const room = chunkCount - Math.max(swap.out.count, swap.back.count);
+        // Whole chunks are alike until either block ends.
+        const repeats = Math.floor(((from < shorter ? shorter : longer) - from) / chunkCount);
         if (room === 0) {
-          yield swap;
-          swap = emptySwap(peer, swap.place + 1);
-          continue;
+          yield { ...once(swap), place: place++ };
+          swap = emptySwap(peer);
+        } else if (room === chunkCount && repeats > 0) {
+          yield { repeats, at: (repeat) => fill(emptySwap(peer), from + repeat * room, room), place };
+          place += repeats;
+          offset += repeats * room;
+        } else {
+          fill(swap, from, room);
+          offset += room;
         }
-        pack(swap.out, buffers, near, far, offset, Math.min(room, outCount - offset));
-        pack(swap.back, buffers, far, near, offset, Math.min(room, backCount - offset));
-        offset += room;
       }
     }
-    if (swap.out.count + swap.back.count > 0) yield swap;
+    if (swap.out.count + swap.back.count > 0) yield { ...once(swap), place };
   }
 }
 
@@ -127,5 +139,5 @@ export function pairwise(call: Call): Plan {
     pass.storeShares(OUT, out.stores);
     pass.storeShares(IN, back.stores);
   };
-  return planOf(call, swapsOf(call), write, ({ place }) => place);
+  return planOf(call, swapsOf(call), write);
 }

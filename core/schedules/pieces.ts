@@ -1,5 +1,6 @@
 // Cuts buffers into pieces that fit a slot. Everything here counts elements, not bytes.
 import type { Call, Shape } from "./call.js";
+import type { Series } from "./schedule.js";
 
 /** `count` elements, found from `offset` in a buffer and from `at` in a slot. */
 export interface Run {
@@ -66,23 +67,30 @@ export function allBlocks({ signature: { count, counts }, size }: Shape): number
   return counts.length > 0 ? counts.reduce((sum, block) => sum + block, 0) : count * size;
 }
 
+export const once = <Item>(item: Item): Series<Item> => ({ repeats: 1, at: () => item });
+
 /** The vector, a chunk at a time. */
-export function* chunksOf({ signature: { count }, chunkCount }: Call): Generator<Piece> {
-  for (let offset = 0; offset < count; offset += chunkCount) {
-    yield pieceOf(offset, Math.min(chunkCount, count - offset));
-  }
+export function* chunksOf({ signature: { count }, chunkCount }: Call): Generator<Series<Piece>> {
+  const left = count % chunkCount;
+  const repeats = (count - left) / chunkCount;
+  if (repeats > 0) yield { repeats, at: (chunk) => pieceOf(chunk * chunkCount, chunkCount) };
+  if (left > 0) yield once(pieceOf(count - left, left));
 }
 
 /** Deals the vector out, a chunk to each engine in turn. What is left for the last row is shared evenly. */
-export function* rowsOf({ signature: { count }, engines, chunkCount }: Call): Generator<Row> {
-  for (let offset = 0; offset < count;) {
-    const each = Math.min(chunkCount, 2 * Math.ceil((count - offset) / engines / 2));
+export function* rowsOf({ signature: { count }, engines, chunkCount }: Call): Generator<Series<Row>> {
+  const rowFrom = (offset: number, each: number): Row => {
     const row: Piece[] = [];
     for (; row.length < engines && offset < count; offset += each) {
       row.push(pieceOf(offset, Math.min(each, count - offset)));
     }
-    yield row;
-  }
+    return row;
+  };
+  const width = engines * chunkCount;
+  const left = count % width;
+  const repeats = (count - left) / width;
+  if (repeats > 0) yield { repeats, at: (row) => rowFrom(row * width, chunkCount) };
+  if (left > 0) yield once(rowFrom(count - left, 2 * Math.ceil(left / engines / 2)));
 }
 
 /** Packs the blocks of some ranks into pieces of `room` elements. They need not be neighbours in the vector. */
@@ -90,31 +98,46 @@ export function* packBlocks(
   ranks: readonly number[],
   starts: readonly number[],
   room: number,
-): Generator<BlockPiece, undefined> {
-  let piece = { count: 0, runs: [] as Run[], shares: [] as Share[] };
+): Generator<Series<BlockPiece>, undefined> {
+  const empty = () => ({ count: 0, runs: [] as Run[], shares: [] as Share[] });
+  const pack = (piece: ReturnType<typeof empty>, rank: number, offset: number, count: number): BlockPiece => {
+    append(piece.runs, { at: piece.count, offset: starts[rank]! + offset, count });
+    piece.shares.push({ rank, at: piece.count, offset, count });
+    piece.count += count;
+    return piece;
+  };
+  let piece = empty();
   for (const rank of ranks) {
-    const start = starts[rank]!;
-    const length = starts[rank + 1]! - start;
+    const length = starts[rank + 1]! - starts[rank]!;
     for (let offset = 0; offset < length;) {
-      const count = Math.min(length - offset, room - piece.count);
-      append(piece.runs, { at: piece.count, offset: start + offset, count });
-      piece.shares.push({ rank, at: piece.count, offset, count });
-      piece.count += count;
-      offset += count;
-      if (piece.count < room) continue;
-      yield piece;
-      piece = { count: 0, runs: [], shares: [] };
+      const [from, left] = [offset, length - offset];
+      if (piece.count === 0 && left >= room) {
+        const repeats = Math.floor(left / room);
+        yield { repeats, at: (repeat) => pack(empty(), rank, from + repeat * room, room) };
+        offset += repeats * room;
+        continue;
+      }
+      offset += Math.min(left, room - piece.count);
+      if (pack(piece, rank, from, offset - from).count < room) continue;
+      yield once(piece);
+      piece = empty();
     }
   }
-  if (piece.count > 0) yield piece;
+  if (piece.count > 0) yield once(piece);
 }
 
-/** Rows in which each engine owns the next chunk of its own ranks' blocks. */
-export function* blockRowsOf(call: Call, starts: readonly number[]): Generator<Row<BlockPiece>> {
+/** Rows in which each engine owns the next chunk of its own ranks' blocks. They repeat while every engine's does. */
+export function* blockRowsOf(call: Call, starts: readonly number[]): Generator<Series<Row<BlockPiece>>> {
   const streams = call.layout.ranksOf.map((ranks) => packBlocks(ranks, starts, call.chunkCount));
-  for (;;) {
-    const row = streams.map((stream) => stream.next().value);
-    if (row.every((piece) => piece === undefined)) return;
-    yield row;
+  let heads = streams.map((stream) => ({ series: stream.next().value, used: 0 }));
+  while (heads.some(({ series }) => series)) {
+    const row = heads;
+    const repeats = Math.min(...row.map(({ series, used }) => (series?.repeats ?? Infinity) - used));
+    yield { repeats, at: (repeat) => row.map(({ series, used }) => series?.at(used + repeat)) };
+    heads = row.map(({ series, used }, engine) =>
+      used + repeats === series?.repeats
+        ? { series: streams[engine]!.next().value, used: 0 }
+        : { series, used: used + repeats },
+    );
   }
 }

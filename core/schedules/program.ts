@@ -9,13 +9,12 @@ import { EAGER_SLOT_BYTES, type EagerStep, type Problem, type Schedule, type Ste
 import { TURN_PASSES } from "./stripes.js";
 
 /** As Step::Kind in program.h. */
-export const STEP_KINDS = [
+const STEP_KINDS = [
   ...["load", "store", "send", "receive", "widen", "fold", "finish", "duplicate", "publish", "collect"],
 ] as const;
 
 const STEP_WORDS = 8;
-const [OFFSET, STRIDE] = [6, 7];
-const PASSES_BETWEEN_PAUSES = 1024;
+const WORDS_BETWEEN_PAUSES = 4096 * STEP_WORDS;
 
 export interface Program {
   readonly words: Float64Array;
@@ -23,58 +22,49 @@ export interface Program {
   readonly peers: readonly number[];
 }
 
-interface Block {
-  readonly place: number;
-  repeats: number;
-  readonly steps: number[];
-}
+type Steps = readonly (Step | EagerStep)[];
+
+const sizeOf = (step: Step | EagerStep): number => ("bytes" in step ? step.bytes : step.count);
+const offsetOf = (step: Step | EagerStep): number => ("offset" in step ? step.offset : 0);
 
 class ProgramWriter {
-  private readonly blocks: Block[] = [];
+  length = 0;
+  /** Not an array: an alltoall of thousands of ranks has more words than the heap should hold. */
+  private words = new Float64Array(32);
   private readonly peers = new Map<number, number>();
 
   /** Each rank has two buffers, in this order: its input and its output. */
-  constructor(private readonly indexOfRank: (rank: number) => number) {}
-
-  /** `repeats` passes from `place` on, whose offsets grow by `stride`. */
-  addBlock(place: number, steps: readonly (Step | EagerStep)[], repeats = 1, stride = 0): void {
-    this.blocks.push({ place, repeats, steps: this.encode(steps, stride) });
+  constructor(
+    header: readonly number[],
+    private readonly indexOfRank: (rank: number) => number,
+  ) {
+    this.add([...header, TURN_PASSES]);
   }
 
-  addPass(place: number, pass: readonly Step[]): void {
-    const steps = this.encode(pass, 0);
-    const last = this.blocks.at(-1);
-    if (steps.length === 0) return;
-    if (!last || place !== last.place + last.repeats || !continues(last, steps)) {
-      return void this.blocks.push({ place, repeats: 1, steps });
-    }
-    if (last.repeats++ > 1) return;
-    for (let at = 0; at < steps.length; at += STEP_WORDS) {
-      last.steps[at + STRIDE] = steps[at + OFFSET]! - last.steps[at + OFFSET]!;
-    }
-  }
-
-  finish(header: number[]): Program {
-    const words = [...header, TURN_PASSES];
-    for (const { place, repeats, steps } of this.blocks) {
-      words.push(place, repeats, steps.length / STEP_WORDS);
-      for (const word of steps) words.push(word);
-    }
-    return { words: new Float64Array(words), peers: [...this.peers.keys()] };
-  }
-
-  private encode(steps: readonly (Step | EagerStep)[], stride: number): number[] {
-    const words: number[] = [];
-    for (const step of steps) {
-      const size = "bytes" in step ? step.bytes : step.count;
-      if (size === 0) continue;
+  /** `repeats` passes from `place` on. The first two give the strides. */
+  addBlock(place: number, repeats: number, first: Steps, second = first): void {
+    this.add([place, repeats, first.filter((step) => sizeOf(step) > 0).length]);
+    first.forEach((step, index) => {
+      const [size, offset] = [sizeOf(step), offsetOf(step)];
+      if (size === 0) return;
       const at = "at" in step ? step.at : 0;
       const detail = step.kind === "fold" ? Number(step.partial) : step.kind === "finish" ? step.ranks : 0;
-      const moves = "offset" in step;
-      words.push(STEP_KINDS.indexOf(step.kind), step.slot, this.otherOf(step), at, size, detail);
-      words.push(moves ? step.offset : 0, moves ? stride : 0);
+      const stride = offsetOf(second[index]!) - offset;
+      this.add([STEP_KINDS.indexOf(step.kind), step.slot, this.otherOf(step), at, size, detail, offset, stride]);
+    });
+  }
+
+  finish(): Program {
+    return { words: this.words.subarray(0, this.length), peers: [...this.peers.keys()] };
+  }
+
+  private add(words: readonly number[]): void {
+    if (this.length + words.length > this.words.length) {
+      const full = this.words;
+      this.words = new Float64Array(2 * full.length);
+      this.words.set(full);
     }
-    return words;
+    for (const word of words) this.words[this.length++] = word;
   }
 
   private otherOf(step: Step | EagerStep): number {
@@ -87,32 +77,28 @@ class ProgramWriter {
   }
 }
 
-/** Whether those steps are the block's next repeat. */
-function continues({ repeats, steps: first }: Block, steps: readonly number[]): boolean {
-  if (steps.length !== first.length) return false;
-  for (let at = 0; at < steps.length; at += STEP_WORDS) {
-    for (let word = at; word < at + OFFSET; word++) if (steps[word] !== first[word]) return false;
-    const distance = steps[at + OFFSET]! - first[at + OFFSET]!;
-    if (repeats === 1 ? distance < 0 : distance !== repeats * first[at + STRIDE]!) return false;
-  }
-  return true;
-}
-
-/** It pauses now and then, so that a huge call need not keep the thread. */
+/** It pauses now and then, so that a call of very many ranks need not keep the thread. */
 export function* compile({ engine, layout, signature, tuning }: Problem, schedule: Schedule): Generator<void, Program> {
   const indexes = new Map(layout.ranksOf[engine]!.map((rank, index) => [rank, index]));
-  const writer = new ProgramWriter((rank) => indexes.get(rank)!);
+  const [eager, slotBytes, stripes] =
+    schedule.kind === "eager" ? [1, EAGER_SLOT_BYTES, 1] : [0, tuning.chunkBytes, schedule.stripes];
+  const writer = new ProgramWriter([eager, signature.type, signature.op, slotBytes, stripes], (rank) =>
+    indexes.get(rank)!,
+  );
   if (schedule.kind === "eager") {
-    writer.addBlock(0, schedule.open);
-    writer.addBlock(0, schedule.close);
-    return writer.finish([1, signature.type, signature.op, EAGER_SLOT_BYTES, 1]);
+    writer.addBlock(0, 1, schedule.open);
+    writer.addBlock(0, 1, schedule.close);
+    return writer.finish();
   }
-  let passes = 0;
-  for (const { place, steps } of schedule.passes) {
-    writer.addPass(place, steps);
-    if (++passes % PASSES_BETWEEN_PAUSES === 0) yield;
+  let pausedAt = 0;
+  for (const { place, repeats, at } of schedule.passes) {
+    const first = at(0);
+    if (first.length > 0) writer.addBlock(place, repeats, first, repeats > 1 ? at(1) : first);
+    if (writer.length - pausedAt < WORDS_BETWEEN_PAUSES) continue;
+    pausedAt = writer.length;
+    yield;
   }
-  return writer.finish([0, signature.type, signature.op, tuning.chunkBytes, schedule.stripes]);
+  return writer.finish();
 }
 
 /** A copy, a chunk to a pass. It loads or else receives, and it stores or else sends. Its one peer is number 0. */
@@ -122,13 +108,13 @@ export function compileCopy(
   chunkBytes: number,
   stripes: number,
 ): Float64Array {
-  const writer = new ProgramWriter(() => 0);
+  const writer = new ProgramWriter([0, 0, 0, chunkBytes, stripes], () => 0);
   const pass = (offset: number, bytes: number): Step[] => [
     loads ? { kind: "load", slot: 0, at: 0, rank: 0, offset, bytes } : { kind: "receive", slot: 0, peer: 0, bytes },
     stores ? { kind: "store", slot: 0, at: 0, rank: 0, offset, bytes } : { kind: "send", slot: 0, peer: 0, bytes },
   ];
   const chunks = Math.floor(length / chunkBytes);
-  if (chunks > 0) writer.addBlock(0, pass(0, chunkBytes), chunks, chunkBytes);
-  if (length % chunkBytes > 0) writer.addBlock(chunks, pass(chunks * chunkBytes, length % chunkBytes));
-  return writer.finish([0, 0, 0, chunkBytes, stripes]).words;
+  if (chunks > 0) writer.addBlock(0, chunks, pass(0, chunkBytes), pass(chunkBytes, chunkBytes));
+  if (length % chunkBytes > 0) writer.addBlock(chunks, 1, pass(chunks * chunkBytes, length % chunkBytes));
+  return writer.finish().words;
 }

@@ -93,7 +93,8 @@ export type Step = Copy | Transfer | Compute | Duplicate;
  *   - it is a store, and a load of this pass is unfinished. That makes swapping in place safe.
  *
  * So a send followed by a receive into another slot is an exchange. An engine starts its passes in order and runs up
- * to `tuning.window` at once, which is the pipelining. A schedule must be right for any window, down to 1.
+ * to `tuning.window` at once, which is the pipelining. A schedule must be right with one at a time, since a group may
+ * get no more staging than that.
  */
 export type Pass = readonly Step[];
 
@@ -119,8 +120,17 @@ export type EagerStep = Copy | Compute | Duplicate | Publish | Collect;
 /** A slot of an eager schedule holds this much: the largest small buffer, widened. */
 export const EAGER_SLOT_BYTES = 128 * 1024;
 
-/** A call's passes in order, each written only when it is asked for. Its place decides its stripe; see stripes.ts. */
-export type Plan = Iterable<{ readonly place: number; readonly steps: Pass }>;
+/** Items that are alike but for their offsets, each of which grows by the same amount from one repeat to the next. */
+export interface Series<Item> {
+  readonly repeats: number;
+  readonly at: (repeat: number) => Item;
+}
+
+/**
+ * A call's passes in order. A longer call has more repeats and not more series, so it takes no longer to plan. The
+ * first of a series is at `place` and each repeat one further, which decides its stripe; see stripes.ts.
+ */
+export type Plan = Iterable<Series<Pass> & { readonly place: number }>;
 
 export interface Chunked {
   readonly kind: "chunked";

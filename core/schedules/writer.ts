@@ -8,8 +8,10 @@ import {
   type Compute,
   type Copy,
   type Duplicate,
+  type Pass,
   type Plan,
   type Publish,
+  type Series,
   SLOTS_PER_PASS,
   type Step,
   type Transfer,
@@ -166,17 +168,20 @@ export class EagerWriter extends Writer<Publish | Collect> {
   }
 }
 
-/** A pass for each item. By default, all engines have the same items, which are chunks or rows of them. */
+/** A pass for each item. Unless a series has a place of its own, all engines must have the same items. */
 export function* planOf<Item>(
   call: Call,
-  items: Iterable<Item>,
+  items: Iterable<Series<Item> & { readonly place?: number }>,
   write: (pass: PassWriter, item: Item) => void,
-  placeOf = (_: Item, index: number): number => index,
 ): Plan {
-  let index = 0;
-  for (const item of items) {
-    const pass = new PassWriter(call);
-    write(pass, item);
-    yield { place: placeOf(item, index++), steps: pass.steps };
+  let passes = 0;
+  for (const series of items) {
+    const at = (repeat: number): Pass => {
+      const pass = new PassWriter(call);
+      write(pass, series.at(repeat));
+      return pass.steps;
+    };
+    yield { place: series.place ?? passes, repeats: series.repeats, at };
+    passes += series.repeats;
   }
 }
