@@ -4,6 +4,7 @@ import { neighboursOf } from "../../dist/core/engine/peers.js";
 import { CONFIG_SCHEMA } from "../../dist/core/platform/config-schema.js";
 import { scheduleFor } from "../../dist/core/schedules/algorithms.js";
 import { layoutOf } from "../../dist/core/schedules/layout.js";
+import { TURN_PASSES } from "../../dist/core/schedules/stripes.js";
 import { Collective, DataType } from "../../dist/proto/api.js";
 import { Signature } from "../../dist/proto/internal.js";
 
@@ -28,25 +29,28 @@ function countAt(engine, layout, signature) {
   const local = new Map([[engine, { inPlace: false, sends: [], receives: [] }]]);
   const { algorithm, schedule } = scheduleFor({ engine, layout, signature, tuning: TUNING, stripes: STRIPES, local });
   const trunks = new Set(neighboursOf(engine, layout.ranksOf.length));
-  const branches = new Set();
   const atRest = trunks.size;
-  let [steps, sent, buffers] = [0, 0, 0];
-  for (const stripe of schedule.stripes()) {
-    let [passes, slots] = [0, 0];
-    for (const pass of schedule.passesOf(stripe)) {
-      passes++;
-      steps += pass.length;
-      for (const { kind, slot, peer, bytes } of pass) {
-        slots = Math.max(slots, slot + 1);
-        if (kind === "send") sent += bytes;
-        if (peer === undefined) continue;
-        trunks.add(peer);
-        if (stripe > 0) branches.add(`${stripe}:${peer}`);
-      }
+  const stripes = Array.from({ length: schedule.stripes }, () => ({ passes: 0, peers: new Set() }));
+  let [steps, sent, slots] = [0, 0, 0];
+  for (const { place, repeats, at } of schedule.passes) {
+    const pass = at(0);
+    if (pass.length === 0) continue;
+    steps += repeats * pass.length;
+    for (const { kind, slot, bytes } of pass) {
+      slots = Math.max(slots, slot + 1);
+      if (kind === "send") sent += repeats * bytes;
     }
-    buffers += Math.min(passes, TUNING.window) * slots * TUNING.chunkBytes;
+    const peers = new Set(pass.flatMap(({ peer }) => peer ?? []));
+    for (let repeat = 0; repeat < repeats; repeat++) {
+      const stripe = stripes[Math.floor((place + repeat) / TURN_PASSES) % stripes.length];
+      stripe.passes++;
+      for (const peer of peers) [trunks, stripe.peers].forEach((met) => met.add(peer));
+    }
   }
-  return { algorithm, steps, sent, atRest, connections: trunks.size + branches.size, buffers };
+  const branches = stripes.slice(1).reduce((sum, { peers }) => sum + peers.size, 0);
+  const buffers =
+    stripes.reduce((sum, { passes }) => sum + Math.min(passes, TUNING.window), 0) * slots * TUNING.chunkBytes;
+  return { algorithm, steps, sent, atRest, connections: trunks.size + branches, buffers };
 }
 
 /** For one rank a node and 1 GiB a rank. Each figure is the largest of the first, a middle and the last DPU's. */

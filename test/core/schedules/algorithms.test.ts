@@ -1,19 +1,16 @@
-// Every algorithm in the table, run on symbols.
+// Every algorithm in the table, compiled and run on symbols.
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { algorithmNames, scheduleFor } from "../../../core/schedules/algorithms.js";
-import { Collective } from "../../../proto/api.js";
+import { compileCopy } from "../../../core/schedules/program.js";
+import { Collective, DataType } from "../../../proto/api.js";
 import { nameOf } from "../../../proto/elements.js";
 import { OfframpError } from "../../../proto/errors.js";
 import { THOROUGH } from "../../support/thorough.js";
-import { blocks, COUNTS, drawCase, LAYOUTS, range, thinned } from "./cases.js";
+import { blocks, caseOf, COLLECTIVES, COUNTS, drawCase, LAYOUTS, range, thinned } from "./cases.js";
 import { check, problemsOf } from "./checker.js";
 import type { Case } from "./model.js";
 import { Random } from "./random.js";
-
-const COLLECTIVES = Object.values(Collective).filter(
-  (it): it is Collective => typeof it === "number" && algorithmNames(it).length > 0,
-);
 
 const { ALLGATHER, ALLTOALL, GATHER, REDUCE_SCATTER, SCATTER } = Collective;
 const BY_BLOCKS = [ALLGATHER, ALLTOALL, GATHER, REDUCE_SCATTER, SCATTER];
@@ -104,3 +101,28 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
     });
   },
 );
+
+// A copy is a broadcast of bytes, to the root's own output or from a root that has it already.
+test("a copy is right within an engine and between two, for any length and pace", () => {
+  const [lengths, stripeCounts] = [fc.integer({ min: 1, max: 1500 }), fc.integer({ min: 1, max: 5 })];
+  const property = fc.property(
+    lengths,
+    stripeCounts,
+    fc.constantFrom(1, 2, 32),
+    fc.nat(),
+    (count, stripes, window, seed) => {
+      const [signature, tuning] = [
+        { collective: Collective.BROADCAST, type: DataType.U8, count },
+        { chunkBytes: 64, window },
+      ];
+      const half = (loads: boolean, stores: boolean, peers: number[]) => ({
+        words: compileCopy({ loads, stores }, count, 64, stripes),
+        peers,
+      });
+      expect(check({ ...caseOf([0], signature, tuning), stripes }, seed, [half(true, true, [])])).toBe(0);
+      const between: Case = { ...caseOf([0, 1], signature, tuning), stripes, placings: ["in-place", "apart"] };
+      expect(check(between, seed, [half(true, false, [1]), half(false, true, [0])])).toBe(count);
+    },
+  );
+  fc.assert(property, { seed: 1, numRuns: 100, examples: [63, 64, 65, 128, 640].map((count) => [count, 3, 1, 1]) });
+});

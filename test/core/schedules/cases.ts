@@ -1,10 +1,15 @@
 // Makes the calls that the checker is given.
+import { algorithmNames } from "../../../core/schedules/algorithms.js";
 import { Collective, DataType, ReduceOp } from "../../../proto/api.js";
 import { accumulatorBytes, elementBytes, isReduction } from "../../../proto/elements.js";
 import { Signature, type Tuning } from "../../../proto/internal.js";
 import { SMALL_BUFFER_BYTES } from "../../../proto/limits.js";
 import type { Case, Placing } from "./model.js";
 import type { Random } from "./random.js";
+
+export const COLLECTIVES = Object.values(Collective).filter(
+  (it): it is Collective => typeof it === "number" && algorithmNames(it).length > 0,
+);
 
 export const range = (length: number) => [...new Array(length).keys()];
 

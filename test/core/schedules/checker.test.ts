@@ -1,22 +1,92 @@
-// A checker that passes everything proves nothing. These schedules are wrong, each in one way.
+// A checker that passes everything proves nothing. These programs are wrong, each in one way.
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { scheduleFor } from "../../../core/schedules/algorithms.js";
+import type { Program } from "../../../core/schedules/program.js";
 import type { Pass, Schedule, Step } from "../../../core/schedules/schedule.js";
 import { Collective, DataType, ReduceOp } from "../../../proto/api.js";
 import { blocks, caseOf, range } from "./cases.js";
-import { check, schedulesOf } from "./checker.js";
+import { check, loadNatively, problemsOf, programsOf } from "./checker.js";
+import { KINDS } from "./decode.js";
 import type { Case } from "./model.js";
 
 const { ALLREDUCE, ALLTOALL } = Collective;
 const SEEDS = range(20);
 
-const chunked = (...passes: Pass[]): Schedule => ({ kind: "chunked", stripes: () => [0], passesOf: () => passes });
+/** A pass at each place, from 0. */
+const chunked = (passes: Pass[], stripes = 1): Schedule => ({
+  kind: "chunked",
+  stripes,
+  passes: passes.map((pass, place) => ({ place, repeats: 1, at: () => pass })),
+});
 
 function passesOf(schedule: Schedule) {
   if (schedule.kind !== "chunked") throw new Error("expected a chunked schedule");
-  return [...schedule.passesOf(0)];
+  return [...schedule.passes].flatMap(({ repeats, at }) => range(repeats).map(at));
 }
 
-const checkAll = (call: Case, schedules: Schedule[]) => () => SEEDS.forEach((seed) => check(call, seed, schedules));
+/** Throws every complaint, as the first depends on the seed. */
+const checkAll = (call: Case, programs: Program[]) => () => {
+  const complaints = new Set<string>();
+  for (const seed of SEEDS) {
+    try {
+      check(call, seed, programs);
+    } catch (error) {
+      complaints.add((error as Error).message);
+    }
+  }
+  if (complaints.size > 0) throw new Error([...complaints].join("; "));
+};
+
+test("the checker numbers the kinds of step as the data plane does", () => {
+  const header = readFileSync(new URL("../../../core/native/plane/program.h", import.meta.url), "utf8");
+  const names = /enum Kind[^{]*{([^}]*)}/.exec(header)![1]!.match(/\w+/g)!;
+  expect(names.map((name) => name.slice(1).toLowerCase())).toEqual(KINDS);
+});
+
+describe("a real program, with a word changed,", () => {
+  const call = {
+    ...caseOf(blocks(2), { collective: ALLREDUCE, algorithm: "direct", count: 160 }, { chunkBytes: 64 }),
+    stripes: 2,
+  };
+  const WORDS = { type: 1, op: 2, "slot size": 3, stripes: 4, turn: 5, place: 6, repeats: 7, steps: 8 };
+  /** The second step, which is a load. */
+  const LOAD = { kind: 17, slot: 18, buffer: 19, start: 20, size: 21, offset: 23, stride: 24 };
+
+  function changed(word: keyof typeof WORDS | keyof typeof LOAD, change: number) {
+    const programs = programsOf(call);
+    programs[1]!.words[{ ...WORDS, ...LOAD }[word]]! += change;
+    return programs;
+  }
+
+  test("passes when the change is none", () => expect(checkAll(call, changed("stride", 0))).not.toThrow());
+
+  test.each<[...Parameters<typeof changed>, string]>([
+    ["type", 1, "another type or op"],
+    ["op", 2, "another type or op"],
+    ["slot size", -4, "slot overflow"],
+    ["slot size", 4, "larger slots than the group has reserved"],
+    ["stripes", -1, "deadlock"],
+    ["stripes", 1, "more stripes than the group has"],
+    ["turn", 1, "elements from different places"],
+    ["place", 2, "elements from different places"],
+    ["repeats", -1, "deadlock"],
+    ["steps", 1, "too few words"],
+    ["kind", 8, "a step of the agreement round"],
+    ["slot", 2, "no such slot"],
+    ["buffer", 1, "an input and an output confused"],
+    ["buffer", 2, "rank of another engine"],
+    ["start", 4, "a load adds to a slot that is in use"],
+    ["size", -64, "a number out of range"],
+    ["offset", 64, "elements from different places"],
+    ["stride", -64, "elements from different places"],
+  ])("is refused for its %s (%i)", (word, change, complaint) =>
+    expect(checkAll(call, changed(word, change))).toThrow(complaint),
+  );
+
+  test("is refused by the data plane too", () =>
+    expect(() => loadNatively(changed("start", 4)[1]!)).toThrow("a program held more bytes than fit a slot"));
+});
 
 describe("a real schedule, damaged,", () => {
   const signature = { collective: ALLREDUCE, algorithm: "direct", count: 96, type: DataType.BF16 };
@@ -25,8 +95,10 @@ describe("a real schedule, damaged,", () => {
   /** Replaces each step of a kind, on every engine, with what `change` makes of it. */
   function damaged(kind: Step["kind"], change: (step: any) => Step[], subject = call) {
     const damage = (pass: Pass) => pass.flatMap((step) => (step.kind === kind ? change(step) : [step]));
-    const schedules = schedulesOf(subject).map((schedule) => chunked(...passesOf(schedule).map(damage)));
-    return checkAll(subject, schedules);
+    return checkAll(
+      subject,
+      programsOf(subject, (schedule) => chunked(passesOf(schedule).map(damage))),
+    );
   }
 
   test("passes when the damage is none", () => expect(damaged("fold", (step) => [step])).not.toThrow());
@@ -43,7 +115,7 @@ describe("a real schedule, damaged,", () => {
     ["stores twice", "store", (step) => [step, step], "stored twice"],
     ["stores past the end", "store", (step) => [{ ...step, offset: step.offset + 2 }], "out of bounds"],
     ["stores astray", "store", (step) => [{ ...step, offset: (step.offset + 32) % 192 }], "wrong element"],
-    ["loads from afar", "load", (step) => [{ ...step, rank: 0 }], "rank of another engine"],
+    ["loads from afar", "load", (step) => [{ ...step, rank: 0 }], "a number out of range"],
     ["overfills a slot", "load", (step) => [{ ...step, offset: 0, bytes: 66 }], "slot overflow"],
   ])("is refused if it %s", (_, kind, change, complaint) => expect(damaged(kind, change)).toThrow(complaint));
 
@@ -53,23 +125,29 @@ describe("a real schedule, damaged,", () => {
   });
 
   test("is refused without any one of its steps", () => {
-    const schedules = schedulesOf(call);
-    const [first, ...rest] = passesOf(schedules[1]!);
+    const [first, ...rest] = passesOf(scheduleFor(problemsOf(call)[1]!).schedule);
     for (const index of first!.keys()) {
-      const broken = schedules.with(1, chunked(first!.toSpliced(index, 1), ...rest));
+      const broken = programsOf(call, (own, engine) =>
+        engine === 1 ? chunked([first!.toSpliced(index, 1), ...rest]) : own,
+      );
       expect(() => check(call, 1, broken), `step ${index}`).toThrow();
     }
   });
 
   test("is refused as reproducible if it is not in rank order", () => {
     const strict = { ...call, signature: { ...call.signature, reproducible: true } };
-    expect(checkAll(strict, schedulesOf(call))).toThrow("not folded in rank order");
+    expect(checkAll(strict, programsOf(call))).toThrow("not folded in rank order");
   });
 
   test("is refused for minloc if it splits a pair", () => {
     const odd = caseOf([0, 1], { collective: ALLREDUCE, algorithm: "direct", count: 3 });
     const paired = { ...odd, signature: { ...odd.signature, op: ReduceOp.MINLOC } };
-    expect(checkAll(paired, schedulesOf(odd))).toThrow("pair was split");
+    expect(
+      checkAll(
+        paired,
+        programsOf(paired, (_, engine) => scheduleFor(problemsOf(odd)[engine]!).schedule),
+      ),
+    ).toThrow("pair was split");
   });
 });
 
@@ -84,10 +162,21 @@ describe("a schedule written by hand", () => {
   const receive = (slot: number, peer: number): Step => ({ kind: "receive", slot, peer, bytes: 4 });
 
   /** An alltoall of one element between two engines, in which each does the same, after copying its own block. */
-  function swap(window: number, placing: "apart" | "aliased", passes: (me: number, you: number) => Pass[]) {
-    const call = { ...caseOf([0, 1], { collective: ALLTOALL, count: 1 }, { window }), placings: [placing, placing] };
-    const schedules = [0, 1].map((me) => chunked([load(0, me, me), store(0, me, me)], ...passes(me, 1 - me)));
-    return checkAll(call, schedules);
+  function swap(
+    window: number,
+    placing: "apart" | "aliased",
+    passes: (me: number, you: number) => Pass[],
+    stripes = 1,
+  ) {
+    const call = {
+      ...caseOf([0, 1], { collective: ALLTOALL, count: 1 }, { window }),
+      placings: [placing, placing],
+      stripes,
+    };
+    return checkAll(
+      call,
+      programsOf(call, (_, me) => chunked([[load(0, me, me), store(0, me, me)], ...passes(me, 1 - me)], stripes)),
+    );
   }
 
   test("may exchange through two slots, but deadlocks on one", () => {
@@ -103,13 +192,20 @@ describe("a schedule written by hand", () => {
     [receive(0, you), store(0, me, you)],
   ];
 
-  test("deadlocks if it needs a wider window than it has", () => {
-    expect(swap(2, "apart", sendFirst)).not.toThrow();
-    expect(swap(1, "apart", sendFirst)).toThrow("deadlock");
+  const inTurns = (me: number, you: number) => (me === 0 ? sendFirst(me, you) : sendFirst(me, you).toReversed());
+
+  test.each([1, 2, 32])("deadlocks if it needs two passes at once, which a window of %i does not promise", (window) =>
+    expect(swap(window, "apart", sendFirst)).toThrow("deadlock"),
+  );
+
+  test("deadlocks if the ends of a message are in different stripes", () => {
+    const late = (me: number, you: number) => [...(me === 0 ? [[]] : []), ...inTurns(me, you)];
+    expect(swap(4, "apart", inTurns, 2)).not.toThrow();
+    expect(swap(4, "apart", late, 1)).not.toThrow();
+    expect(swap(4, "apart", late, 2)).toThrow("deadlock");
   });
 
   test("clobbers its input in place if a store can overtake another pass's load", () => {
-    const inTurns = (me: number, you: number) => (me === 0 ? sendFirst(me, you) : sendFirst(me, you).toReversed());
     expect(swap(1, "apart", inTurns)).not.toThrow();
     expect(swap(1, "aliased", inTurns)).toThrow("overwritten before it was loaded");
 
@@ -136,6 +232,12 @@ describe("a schedule written by hand", () => {
         close: [collect(0, 0), collect(1, 1), fold, collect(1, 2), fold, finish, store(0, me) as any],
       };
     });
-    expect(checkAll(caseOf(range(3), { collective: ALLREDUCE, count: 1 }), schedules)).toThrow("different bits");
+    const call = caseOf(range(3), { collective: ALLREDUCE, count: 1 });
+    expect(
+      checkAll(
+        call,
+        programsOf(call, (_, engine) => schedules[engine]!),
+      ),
+    ).toThrow("different bits");
   });
 });

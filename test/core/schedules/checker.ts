@@ -1,14 +1,17 @@
-// Checks one call: runs every engine's schedule on symbols, and compares the ranks' memory with the model.
+// Checks one call: runs the words of every engine's program on symbols, and compares the ranks' memory with the model.
+import { Plane } from "../../../core/plane/plane.js";
 import { scheduleFor } from "../../../core/schedules/algorithms.js";
 import { layoutOf } from "../../../core/schedules/layout.js";
+import { compile, type Program } from "../../../core/schedules/program.js";
 import type { Problem, Schedule } from "../../../core/schedules/schedule.js";
 import { Collective } from "../../../proto/api.js";
-import { elementBytes } from "../../../proto/elements.js";
+import { elementBytes, isReduction } from "../../../proto/elements.js";
 import { SMALL_BUFFER_BYTES } from "../../../proto/limits.js";
+import { decode } from "./decode.js";
 import { demand, Machine } from "./machine.js";
 import { type Buffers, type Case, model } from "./model.js";
 import { Random } from "./random.js";
-import { runChunked, runEager } from "./run.js";
+import { runEager, runStripe } from "./run.js";
 import { indexOf, symbolOf, termOf } from "./symbols.js";
 
 /** Each engine is told of its own ranks only. */
@@ -25,34 +28,58 @@ export function problemsOf({ signature, tuning, stripes, engineIds, placings, tr
   });
 }
 
-export function schedulesOf(call: Case): Schedule[] {
-  const chosen = problemsOf(call).map(scheduleFor);
-  demand(new Set(chosen.map(({ algorithm }) => algorithm)).size === 1, "engines chose different algorithms");
-  return chosen.map(({ schedule }) => schedule);
+export function compiled(problem: Problem, schedule = scheduleFor(problem).schedule): Program {
+  for (const compiling = compile(problem, schedule); ;) {
+    const { done, value } = compiling.next();
+    if (done) return value;
+  }
 }
 
-/** Throws unless the schedules are right. Returns the bytes that engines sent or published. */
-export function check(call: Case, seed = 1, schedules = schedulesOf(call)) {
+/** `change` may put another schedule in the place of an engine's own. */
+export function programsOf(call: Case, change = (schedule: Schedule, _engine: number) => schedule): Program[] {
+  const problems = problemsOf(call);
+  const chosen = problems.map(scheduleFor);
+  demand(new Set(chosen.map(({ algorithm }) => algorithm)).size === 1, "engines chose different algorithms");
+  return chosen.map(({ schedule }, engine) => compiled(problems[engine]!, change(schedule, engine)));
+}
+
+const NOTHING = new Uint8Array();
+const { native } = new Plane(0, 1);
+native.openGroup({ id: "idle", key: 0, engines: ["one"], self: 0, ranks: [0], window: 1, reserveBytes: 0 }, 1);
+
+/** Throws if the data plane refuses the program. It reads one before it finds that no call wants it. */
+export const loadNatively = ({ words, peers }: Program) =>
+  native.load("idle", 0, { words, peers: peers.map(String), outcome: NOTHING, balance: NOTHING });
+
+/** Throws unless the programs are right. Returns the bytes that engines sent or published. */
+export function check(call: Case, seed = 1, programs = programsOf(call)) {
+  const { collective, type, op } = call.signature;
+  const { ranksOf } = layoutOf(call.engineIds);
+  const decoded = programs.map((program, engine) => decode(program, ranksOf[engine]!));
+  const { eager } = decoded[0]!;
+  for (const program of decoded) {
+    demand(program.eager === eager, "some engines are eager and some not");
+    demand(!isReduction(collective) || (program.type === type && program.op === op), "another type or op");
+    demand(eager || program.slotBytes <= call.tuning.chunkBytes, "larger slots than the group has reserved");
+    demand(program.stripes <= (call.stripes ?? 1), "more stripes than the group has");
+  }
   const buffers = model(call);
-  const machine = new Machine(call, buffers, layoutOf(call.engineIds).engineOf);
-  const eager = schedules.filter((schedule) => schedule.kind === "eager");
-  const chunked = schedules.filter((schedule) => schedule.kind === "chunked");
-  demand(eager.length === 0 || chunked.length === 0, "some engines are eager and some not");
+  const machine = new Machine(call, buffers);
 
   // Each stripe must finish by itself, and they may do so in any order.
-  const stripes = [...new Set(chunked.flatMap((schedule) => schedule.stripes()))];
-  const runStripe = (stripe: number) => {
-    const passes = chunked.map((schedule) => (schedule.stripes().includes(stripe) ? schedule.passesOf(stripe) : []));
-    return runChunked(machine, passes, call.tuning, new Random(seed));
-  };
+  const stripes = [...new Array(call.stripes ?? 1).keys()];
   if (seed % 2 === 0) stripes.reverse();
-  const bytes = eager.length > 0 ? runEager(machine, eager) : stripes.reduce((sum, at) => sum + runStripe(at), 0);
-  if (eager.length > 0) {
-    const limit = call.signature.collective === Collective.SPLIT ? SMALL_BUFFER_BYTES : call.tuning.eagerBytes;
+  const random = new Random(seed);
+  const bytes = eager
+    ? runEager(machine, decoded)
+    : stripes.reduce((sum, stripe) => sum + runStripe(machine, decoded, stripe, call.tuning.window, random), 0);
+  if (eager) {
+    const limit = collective === Collective.SPLIT ? SMALL_BUFFER_BYTES : call.tuning.eagerBytes;
     const longest = Math.max(...machine.memories.flatMap(({ input, output }) => [input.length, output.length]));
-    demand(Math.max(bytes, longest * elementBytes(call.signature.type)) <= limit, "too large to be eager");
+    demand(Math.max(bytes, longest * elementBytes(type)) <= limit, "too large to be eager");
   }
   checkOutputs(call, buffers, machine);
+  programs.forEach(loadNatively);
   return bytes;
 }
 

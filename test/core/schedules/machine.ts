@@ -58,11 +58,7 @@ export class Machine {
   private readonly widens: boolean;
   private readonly isPairOp: boolean;
 
-  constructor(
-    { signature, placings }: Case,
-    buffers: readonly Buffers[],
-    private readonly engineOf: readonly number[],
-  ) {
+  constructor({ signature, placings }: Case, buffers: readonly Buffers[]) {
     this.terms = new Terms(buffers.length);
     this.rawBytes = elementBytes(signature.type);
     this.wideBytes = accumulatorBytes(signature.type, signature.op);
@@ -91,8 +87,8 @@ export class Machine {
   }
 
   /** Reserves a load's place in its slot, and returns what finishes the load. */
-  load(engine: number, slots: Slots, { slot, at, rank, offset, bytes }: Copy) {
-    const { input } = this.memoryOf(engine, rank);
+  load(slots: Slots, { slot, at, rank, offset, bytes }: Copy) {
+    const { input } = this.memories[rank]!;
     const [start, end] = this.range(offset, bytes, input.length);
     const { cells } = at > 0 ? slots.get(slot) : { cells: [] as number[] };
     const first = cells.length;
@@ -107,8 +103,8 @@ export class Machine {
     };
   }
 
-  store(engine: number, slots: Slots, { slot, at, rank, offset, bytes }: Copy) {
-    const { output, stored } = this.memoryOf(engine, rank);
+  store(slots: Slots, { slot, at, rank, offset, bytes }: Copy) {
+    const { output, stored } = this.memories[rank]!;
     const [start, end] = this.range(offset, bytes, output.length);
     const { cells, wide } = slots.read(slot, bytes, at);
     demand(!wide, "store of an accumulator");
@@ -146,13 +142,7 @@ export class Machine {
     return cells;
   }
 
-  private memoryOf(engine: number, rank: number) {
-    demand(this.engineOf[rank] === engine, "copy for a rank of another engine");
-    return this.memories[rank]!;
-  }
-
   private range(offset: number, bytes: number, length: number, width = this.rawBytes) {
-    demand(bytes > 0, "empty step");
     demand(offset % width === 0 && bytes % width === 0, "an element was split");
     demand(offset >= 0 && offset + bytes <= length * width, "out of bounds");
     return [offset / width, (offset + bytes) / width] as const;

@@ -1,33 +1,31 @@
-// Runs all engines' schedules together, under the rules in core/schedules/schedule.ts and no kinder ones.
+// Runs all engines' programs together, under the rules of core/native/plane/executor.cc and eager.h and no kinder ones.
 import {
-  EAGER_SLOT_BYTES,
   type EagerStep,
   type Pass,
-  type Schedule,
   SLOTS_PER_PASS,
   type Step,
   type Transfer,
 } from "../../../core/schedules/schedule.js";
-import type { Tuning } from "../../../proto/internal.js";
+import { type Decoded, passesOf } from "./decode.js";
 import { type Contents, demand, type Machine, Slots } from "./machine.js";
 import type { Random } from "./random.js";
 
-type Eager = Extract<Schedule, { kind: "eager" }>;
-
 /** Returns the bytes published. */
-export function runEager(machine: Machine, schedules: readonly Eager[]) {
-  const parts = schedules.map((): Contents => ({ cells: [], wide: false }));
-  const run = (engine: number, steps: readonly EagerStep[], isOpen: boolean) => {
-    const slots = new Slots(machine, EAGER_SLOT_BYTES);
+export function runEager(machine: Machine, programs: readonly Decoded[]) {
+  const parts = programs.map((): Contents => ({ cells: [], wide: false }));
+  const run = (engine: number, isOpen: boolean) => {
+    const { blocks, slotBytes } = programs[engine]!;
+    const steps = blocks[isOpen ? 0 : 1]!.steps as EagerStep[];
+    const slots = new Slots(machine, slotBytes);
     for (const step of steps) {
       switch (step.kind) {
         case "load":
-          machine.load(engine, slots, step)();
+          machine.load(slots, step)();
           break;
         case "store":
           // The round may yet find that the ranks disagree, and then no buffer may have changed.
           demand(!isOpen, "store before the round");
-          machine.store(engine, slots, step);
+          machine.store(slots, step);
           break;
         case "publish": {
           demand(isOpen, "publish after the round");
@@ -39,6 +37,7 @@ export function runEager(machine: Machine, schedules: readonly Eager[]) {
         }
         case "collect": {
           demand(!isOpen, "collect before the round");
+          demand(parts[step.engine], "the part of no engine");
           const run = machine.slice(parts[step.engine]!, step.offset, step.bytes);
           if (step.at === 0) slots.set(step.slot, run);
           else {
@@ -55,8 +54,7 @@ export function runEager(machine: Machine, schedules: readonly Eager[]) {
       }
     }
   };
-  schedules.forEach(({ open }, engine) => run(engine, open, true));
-  schedules.forEach(({ close }, engine) => run(engine, close, false));
+  for (const isOpen of [true, false]) for (const engine of programs.keys()) run(engine, isOpen);
   return parts.reduce((sum, part) => sum + machine.bytesOf(part), 0);
 }
 
@@ -75,6 +73,8 @@ interface Message {
 interface Running {
   readonly engine: number;
   readonly steps: Pass;
+  /** Its slots are not the group's reserve. */
+  readonly borrowed: boolean;
   readonly slots: Slots;
   /** By the index of the step. */
   readonly messages: Message[];
@@ -88,38 +88,56 @@ interface Running {
   next: number;
 }
 
-/** Returns the bytes sent between engines. Copies and transfers finish in an order drawn from `random`. */
-export function runChunked(machine: Machine, schedules: readonly Iterable<Pass>[], tuning: Tuning, random: Random) {
-  const engines = schedules.map((passes) => ({ passes: passes[Symbol.iterator](), running: new Set<Running>() }));
-  // By ordered pair of engines: the messages of which only one end is known yet, oldest first.
-  const unmatched = new Map<number, Message[]>();
+/**
+ * Runs one stripe, with no help from the others, and returns the bytes sent between engines. `random` draws the order in
+ * which copies and transfers finish, and whether an engine's budget lends the slots for a pass beyond its first.
+ */
+export function runStripe(
+  machine: Machine,
+  programs: readonly Decoded[],
+  stripe: number,
+  window: number,
+  random: Random,
+) {
+  const engines = programs.map((program) => ({
+    passes: passesOf(program, stripe),
+    running: new Set<Running>(),
+    reserveTaken: false,
+    lendingOdds: random.pick([0, 0.5, 1, 1]),
+    /** Messages so far, by peer. */
+    numbers: { send: new Map<number, number>(), receive: new Map<number, number>() },
+  }));
+  // By sender, receiver and number: the messages of which only one end is known yet.
+  const unmatched = new Map<number, Message>();
   const finishable: (() => void)[] = [];
   let sentBytes = 0;
 
+  /** Each end numbers its messages by itself, as its pass starts. */
   function match(end: End) {
     const { pass, step } = end;
     demand(step.peer !== pass.engine && engines[step.peer], "no such peer");
+    const numbers = engines[pass.engine]!.numbers[step.kind];
+    const number = numbers.get(step.peer) ?? 0;
+    numbers.set(step.peer, number + 1);
     const [from, to] = step.kind === "send" ? [pass.engine, step.peer] : [step.peer, pass.engine];
-    const key = from * engines.length + to;
-    const queue = unmatched.get(key) ?? [];
-    const isSecond = queue.length > 0 && !queue[0]![step.kind];
-    const message = isSecond ? queue.shift()! : {};
-    if (!isSecond) queue.push(message);
-    if (queue.length > 0) unmatched.set(key, queue);
-    else unmatched.delete(key);
+    const key = (number * engines.length + from) * engines.length + to;
+    const message = unmatched.get(key) ?? {};
+    if (!unmatched.delete(key)) unmatched.set(key, message);
     message[step.kind] = end;
     return message;
   }
 
   function startPasses(engine: number) {
-    const { passes, running } = engines[engine]!;
-    while (running.size < tuning.window) {
-      const { done, value: steps } = passes.next();
-      if (done) return;
+    const state = engines[engine]!;
+    const { passes, running, lendingOdds } = state;
+    while (running.size < window && (!state.reserveTaken || random.next() < lendingOdds)) {
+      const steps = passes.next().value;
+      if (!steps) return;
       const pass: Running = {
         engine,
         steps,
-        slots: new Slots(machine, tuning.chunkBytes),
+        borrowed: state.reserveTaken,
+        slots: new Slots(machine, programs[engine]!.slotBytes),
         messages: [],
         readers: new Array(SLOTS_PER_PASS).fill(0),
         writers: new Array(SLOTS_PER_PASS).fill(0),
@@ -128,12 +146,14 @@ export function runChunked(machine: Machine, schedules: readonly Iterable<Pass>[
         filling: [],
         next: 0,
       };
-      for (const step of steps as Pass) pass.messages.push("peer" in step ? match({ pass, step }) : {});
+      for (const step of steps) pass.messages.push("peer" in step ? match({ pass, step }) : {});
+      state.reserveTaken = true;
       running.add(pass);
       advance(pass);
     }
   }
 
+  /** Executor::IsHeld. */
   function isHeld({ readers, writers, loads }: Running, step: Step) {
     if (step.kind === "send") return writers[step.slot]! > 0;
     if (step.kind === "store") return writers[step.slot]! > 0 || loads > 0;
@@ -143,7 +163,10 @@ export function runChunked(machine: Machine, schedules: readonly Iterable<Pass>[
 
   function advance(pass: Running) {
     while (pass.next < pass.steps.length && !isHeld(pass, pass.steps[pass.next]!)) issue(pass, pass.next++);
-    if (pass.unfinished === 0) engines[pass.engine]!.running.delete(pass);
+    if (pass.unfinished > 0) return;
+    const state = engines[pass.engine]!;
+    state.running.delete(pass);
+    if (!pass.borrowed) state.reserveTaken = false;
   }
 
   /** Counts a step as unfinished, and returns what finishes it. */
@@ -163,7 +186,7 @@ export function runChunked(machine: Machine, schedules: readonly Iterable<Pass>[
   }
 
   function issue(pass: Running, index: number) {
-    const { engine, slots, filling } = pass;
+    const { slots, filling } = pass;
     const step = pass.steps[index]!;
     if (step.kind === "load" && step.at > 0) demand(filling[step.slot], "a load adds to a slot that is in use");
     filling[step.slot] = step.kind === "load";
@@ -171,8 +194,7 @@ export function runChunked(machine: Machine, schedules: readonly Iterable<Pass>[
       case "load":
       case "store": {
         // Memory is touched as late as the rules allow, and that may be at once.
-        const copy =
-          step.kind === "load" ? machine.load(engine, slots, step) : () => machine.store(engine, slots, step);
+        const copy = step.kind === "load" ? machine.load(slots, step) : () => machine.store(slots, step);
         const finish = begin(pass, step);
         finishable.push(() => (copy(), finish()));
         break;
