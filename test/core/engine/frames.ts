@@ -1,8 +1,9 @@
 // Frames and records for fuzzing. Most values are plausible, so that a case gets past the first check.
+import { createHash } from "node:crypto";
 import fc from "fast-check";
-import { Collective } from "../../../proto/api.js";
 import { Frame, Signature } from "../../../proto/internal.js";
-import { frameRecord, record } from "../links/support.js";
+import { control, controls, Kind, record, recordWith } from "../links/support.js";
+import { SIGNATURE } from "./support.js";
 
 const mostly = <Value>(usual: fc.Arbitrary<Value>, rare: fc.Arbitrary<Value>) =>
   fc.oneof({ arbitrary: usual, weight: 7 }, rare);
@@ -16,14 +17,11 @@ const bytes = fc.uint8Array({ maxLength: 40 });
 const flag = mostly(fc.constant(false), fc.constant(true));
 
 /** Stands for the region that the victim has granted. */
-export const GRANTED = 1;
+const GRANTED = 1;
 const span = fc.record({ region: u32(GRANTED), offset: u64(0), length: u64(4096, 36_000) });
 const failure = fc.record({ code: fc.nat(14), message: fc.string(), ranks: some(small) });
 const attendance = some(fc.record({ rank: small, started: large }));
-const label = { flow: large, matched: flag, message: large };
 
-/** Of the allreduce that the victims have pending. */
-export const SIGNATURE = Signature.create({ collective: Collective.ALLREDUCE, type: 3, op: 1, count: 9000 });
 const signature = fc.oneof(
   fc.constant(SIGNATURE),
   fc.record({
@@ -86,15 +84,29 @@ const BODIES = {
     disputed: flag,
     parts: some(bytes),
     inquest: flag,
+    unreserved: fc.boolean(),
   },
-  credit: { ...label, span: maybe(span) },
-  delivery: label,
+  turn: { sequence: large },
+  pull: {
+    id: u64(1, 3),
+    length: u64(36_000),
+    rank: small,
+    offset: u64(0),
+    source: maybe(
+      fc.oneof(
+        large.map((offer) => ({ $case: "offer", offer })),
+        fc.constantFrom({ $case: "piece", piece: {} }, { $case: "segment", segment: {} }),
+      ),
+    ),
+  },
+  abandon: { id: large, error: maybe(failure) },
   offer: { id: large, sender: u32(1), receiver: u32(0), tag: small, type: u32(3), count: u64(4), data: maybe(bytes) },
-  match: { id: large },
   receipt: { id: large, error: maybe(failure) },
   rollCall: { id: small, span: u32(1, 2 ** 32 - 1) },
   rollAnswer: { id: small, attendance },
   departure: { ranks: some(small), fromSequence: large },
+  branch: { stripe: small, digest: bytes },
+  branchOffer: { stripe: small },
   probe: { span },
   ping: {
     id: small,
@@ -113,20 +125,36 @@ type Case = keyof typeof BODIES;
 const bodyOf = (...cases: Case[]) =>
   fc.oneof(...cases.map(($case) => fc.record(BODIES[$case] as any).map((value) => ({ $case, [$case]: value }))));
 
-export type Step = { body: any; flip?: number } | { kind: number; span: any; payload: Uint8Array };
+export type Step =
+  { body: any; flip?: number } | { kind: number; span: any; payload: Uint8Array } | { control: number; fields: any };
 
-const rawRecord = fc.record({ kind: fc.nat(8), span, payload: bytes });
+const rawRecord = fc.record({ kind: mostly(fc.nat(12), fc.nat(2 ** 16 - 1)), span, payload: bytes });
+/** Flow 0 is the victim's first collective, and flow 3 its answer to pull 1. */
+const flowControl = fc.record({
+  control: u32(1, 1, 1, 2, 3),
+  fields: fc.record({ ticket: u32(1, 2), flow: u64(0, 3), message: large, length: u32(4096) }),
+});
 
 /** What a peer sends: mostly the frames that are usual from it, and else any frame, a damaged one or a bare record. */
-export function scripts(usual: Case[], opening: Case[] = []): fc.Arbitrary<Step[]> {
+export function scripts(usual: (Case | "control")[], opening: Case[] = []): fc.Arbitrary<Step[]> {
   const any = bodyOf(...(Object.keys(BODIES) as Case[]));
-  const odd = fc.oneof(fc.record({ body: any }), fc.record({ body: any, flip: fc.nat() }), rawRecord);
-  const steps = fc.array(mostly<Step>(fc.record({ body: bodyOf(...usual) }), odd), { minLength: 1, maxLength: 8 });
+  const odd = fc.oneof(fc.record({ body: any }), fc.record({ body: any, flip: fc.nat() }), rawRecord, flowControl);
+  const steps = fc.array(
+    mostly<Step>(
+      fc.oneof(...usual.map((it) => (it === "control" ? flowControl : fc.record({ body: bodyOf(it) })))),
+      odd,
+    ),
+    { minLength: 1, maxLength: 8 },
+  );
   const first = fc.tuple(...opening.map(($case) => fc.record({ body: bodyOf($case) })));
   return fc.tuple(first, steps).map(([first, rest]) => [...first, ...rest]);
 }
 
 export function encode(step: Step, group: string, region: number): Buffer {
+  if ("control" in step) {
+    const key = Number(createHash("sha256").update(group).digest().readBigUInt64LE() >> 11n);
+    return controls(control(step.control, { ...step.fields, key }));
+  }
   if ("kind" in step) {
     const { offset, length } = step.span;
     const span = {
@@ -140,5 +168,5 @@ export function encode(step: Step, group: string, region: number): Buffer {
   if (frame.body?.$case === "attach" && frame.body.attach.table) frame.body.attach.table.id = group;
   const encoded = Buffer.from(Frame.encode(frame).finish());
   if (step.flip !== undefined) encoded[(step.flip >> 3) % encoded.length] ^= 1 << (step.flip & 7);
-  return frameRecord(encoded);
+  return recordWith(Kind.FRAME, encoded);
 }

@@ -1,70 +1,18 @@
 // A faulty agent at the far end of a link costs that link or that group, and nothing more. The victims are the real
 // engine and the real port, in this process, so that an exception that escapes them fails the run.
 import fc from "fast-check";
-import { pino } from "pino";
 import { beforeAll, expect, test } from "vitest";
-import { Engine } from "../../../core/engine/engine.js";
-import { Workers } from "../../../core/engine/stripes/workers.js";
 import { EnginePort } from "../../../core/groups/engine-port.js";
-import { Membership } from "../../../core/groups/membership.js";
-import { Recorder, Totals } from "../../../core/groups/recorder.js";
-import { Admissions } from "../../../core/links/admission.js";
-import { Fabric } from "../../../core/links/fabric.js";
-import type { Link } from "../../../core/links/link.js";
-import { LocalLink } from "../../../core/links/local-link.js";
-import { TcpLink } from "../../../core/links/tcp-link.js";
-import { Region } from "../../../core/memory/region.js";
-import { CallRecord, Collective } from "../../../proto/api.js";
-import { Agent, Submit, Table, type Complete } from "../../../proto/internal.js";
-import { range } from "../../support/cluster.js";
+import { Link } from "../../../core/links/link.js";
+import { Collective } from "../../../proto/api.js";
+import { Agent } from "../../../proto/internal.js";
 import { connection, linkPair } from "../links/support.js";
-import { SIGNATURE, encode, scripts, type Step } from "./frames.js";
+import { encode, scripts, type Step } from "./frames.js";
+import { BYTES, engineNamed, memberOf, newGroupId, tableOf } from "./support.js";
 
 const RUNS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 400) };
-const BYTES = 4 * SIGNATURE.count;
 /** One frame of the largest size, and room for garbage. */
 const MAX_GROWTH_BYTES = 400 * 2 ** 20;
-
-function engineNamed(bootId: string) {
-  // An empty token means "wait to be dialled", so the fabric dials nobody.
-  const fabric = new Fabric(bootId, new Admissions(), async () => ({ token: new Uint8Array(), dataPort: 0 }));
-  const log = pino({ level: "silent" });
-  const workers = new Workers(bootId, 1, { admissions: new Admissions(), dataPort: 0 }, log);
-  const engine = new Engine(bootId, fabric, workers, log, () => Promise.reject(new Error("no such agent")));
-  const [near, far] = LocalLink.pair();
-  engine.serve(far);
-  const agent = Agent.create({ bootId });
-  return { agent, fabric, engine, port: new EnginePort(near, () => agent) };
-}
-
-let groups = 0;
-const tableOf = (...agents: Agent[]) =>
-  Table.create({
-    id: `group ${groups++}`,
-    agents,
-    seats: agents.map((_, index) => ({ home: index, engine: index })),
-    tuning: { chunkBytes: 4096, window: 2, eagerBytes: 32768 },
-  });
-
-function memberOf(table: Table, rank: number, port: EnginePort) {
-  const terms = { user: "", pid: 0, job: "", name: "", timeoutMs: 60_000, reproducible: false };
-  const membership = new Membership(terms, table, rank, port, new Recorder(new Totals()), { ended() {}, left() {} });
-  const region = Region.createPrivate(BYTES);
-  const span = port.link.grant({ region, offset: 0, length: BYTES });
-  const call = (collective: Collective, small = false) =>
-    new Promise<Complete>((answer) => {
-      const submit = Submit.create({
-        claim: { rank, signature: { ...SIGNATURE, collective, count: small ? 4 : SIGNATURE.count } },
-        input: small ? { $case: "inputData", inputData: Buffer.alloc(16) } : { $case: "inputSpan", inputSpan: span },
-        output: small ? { $case: "outputLength", outputLength: 16 } : { $case: "outputSpan", outputSpan: span },
-        timeoutMs: 60_000,
-        peer: 1,
-      });
-      membership.submit(submit, CallRecord.create({ collective }), answer);
-    });
-  const { buffer, byteOffset } = region.view(0, BYTES);
-  return { membership, region, call, data: new Int32Array(buffer, byteOffset, SIGNATURE.count) };
-}
 
 const victim = engineNamed("victim");
 const stranger = Agent.create({ bootId: "stranger" });
@@ -72,7 +20,7 @@ let bystanders: ReturnType<typeof memberOf>[];
 
 beforeAll(async () => {
   const friend = engineNamed("friend");
-  const [near, far] = await linkPair("tcp");
+  const [near, far] = await linkPair("tcp", victim.plane, friend.plane);
   victim.fabric.peer(friend.agent).connect(near);
   friend.fabric.peer(victim.agent).connect(far);
   const table = tableOf(victim.agent, friend.agent);
@@ -81,12 +29,14 @@ beforeAll(async () => {
   return () => near.close("the tests are over");
 });
 
-const footprint = () => process.memoryUsage().heapUsed + process.memoryUsage().external;
+/** Links keep what they read outside the heap. */
+const footprint = () => process.memoryUsage.rss();
+let sums = 0;
 
 /** A link whose far end plays a script and hangs up. The bystanders' group must then still work. */
 async function faultyLink() {
   const [fd, socket] = await connection();
-  const link: Link = new TcpLink(fd);
+  const link = Link.over(victim.plane, "tcp", fd, false);
   const play = async (script: Step[], group: string, region = 0) => {
     const before = footprint();
     socket.resume().end(Buffer.concat(script.map((step) => encode(step, group, region))));
@@ -94,11 +44,12 @@ async function faultyLink() {
     expect(footprint() - before).toBeLessThan(MAX_GROWTH_BYTES);
     expect(link.closure).toBeDefined();
 
-    bystanders.forEach(({ data }, rank) => data.fill(groups + rank));
+    const value = sums++;
+    bystanders.forEach(({ data }, rank) => data.fill(value + rank));
     for (const { error } of await Promise.all(bystanders.map(({ call }) => call(Collective.ALLREDUCE)))) {
       expect(error).toBeUndefined();
     }
-    for (const { data } of bystanders) expect(data.every((sum) => sum === 2 * groups + 1)).toBe(true);
+    for (const { data } of bystanders) expect(data.every((sum) => sum === 2 * value + 1)).toBe(true);
   };
   return { link, play };
 }
@@ -125,7 +76,7 @@ test("an engine outlives a faulty host agent", () =>
     async (script) => {
       const { link, play } = await faultyLink();
       victim.engine.serve(link);
-      await play(script, `group ${groups++}`);
+      await play(script, newGroupId());
       victim.fabric.peer(stranger).lose("the case is over");
     },
   ));
@@ -135,10 +86,11 @@ test("an engine outlives a faulty engine, and answers its ranks", () =>
     scripts([
       "round",
       "round",
-      "credit",
-      "delivery",
+      "control",
+      "turn",
+      "pull",
+      "abandon",
       "offer",
-      "match",
       "receipt",
       "rollCall",
       "rollAnswer",
@@ -173,7 +125,7 @@ test.each([
 ])("a table with %s closes the link", async (what, tuning) => {
   const { link, play } = await faultyLink();
   victim.engine.serve(link);
-  await play([{ body: { $case: "attach", attach: { table: { ...ATTACH.table, tuning } } } }], `group ${groups++}`);
+  await play([{ body: { $case: "attach", attach: { table: { ...ATTACH.table, tuning } } } }], newGroupId());
   expect(link.closure!.reason).toContain(what);
 });
 
@@ -182,7 +134,9 @@ test.each([
   ["a call too far ahead", [{ $case: "round", round: { sequence: 2 ** 20 } }]],
   ["a step past the last", [{ $case: "round", round: { step: 1 } }]],
   ["the departure of no rank", [{ $case: "departure", departure: { ranks: [2] } }]],
-  ["a credit came for no buffer", range(100).map((flow) => ({ $case: "credit", credit: { flow, span: {} } }))],
+  ["a turn of no call", [{ $case: "turn", turn: { sequence: 2 } }]],
+  ["a bad pull", [{ $case: "pull", pull: { id: 0, length: 1 } }]],
+  ["an offer from no rank", [{ $case: "offer", offer: { sender: 2 } }]],
 ])("the group ends with: %s", async (what, bodies) => {
   const { link, play } = await faultyLink();
   victim.fabric.peer(stranger).connect(link);

@@ -5,18 +5,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Admissions } from "../../../core/links/admission.js";
 import { ASK_AGAIN_MS, Fabric, type Peer } from "../../../core/links/fabric.js";
-import { LocalLink } from "../../../core/links/local-link.js";
+import { Link } from "../../../core/links/link.js";
 import { Region } from "../../../core/memory/region.js";
 import { Agent } from "../../../proto/internal.js";
-import { marker } from "./support.js";
+import { marker, newPlane } from "./support.js";
 
 async function twoFabrics() {
   const start = async (bootId: string, other: number) => {
-    const admissions = new Admissions();
+    const admissions = new Admissions(newPlane());
     const server = createServer((socket) => admissions.accept(socket)).listen(0, "127.0.0.1");
     await once(server, "listening");
     const agent = Agent.create({ bootId, address: "127.0.0.1:1" });
-    const fabric: Fabric = new Fabric(bootId, admissions, async (_, wish) => {
+    const fabric: Fabric = new Fabric(bootId, { admissions, dataPort: 0 }, async (_, wish) => {
       await Promise.resolve();
       return { ...sides[other].fabric.admit(agent, wish), dataPort: sides[other].port };
     });
@@ -46,7 +46,7 @@ test("after a partition, an engine gets through once the other has given up the 
   const stale = b.fabric.peer(a.agent);
   // Before it can ask to dial.
   vi.spyOn(a.fabric, "admit").mockReturnValueOnce(REFUSAL);
-  stale.connect(LocalLink.pair()[0]);
+  stale.connect(Link.pair(newPlane())[0]);
   const admit = vi.spyOn(b.fabric, "admit");
   const peer = a.fabric.peer(b.agent);
   await vi.waitFor(() => expect(admit).toHaveReturnedWith(REFUSAL), { timeout: 30_000 });

@@ -1,15 +1,18 @@
 // A relay between a real lane and a real link. What it leaves alone must reach their handlers untouched.
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Lane } from "../../../core/native/lane.js";
-import { system, takeDescriptor } from "../../../core/native/system.js";
+import { planeAddon } from "../../../core/native/plane.js";
+import { takeDescriptor } from "../../../core/native/system.js";
 import { SessionRequest, SessionResponse } from "../../../proto/api.js";
 import { Frame } from "../../../proto/internal.js";
 import { encode } from "../api/raw.js";
-import { connection, linkPair, listen, marker } from "../links/support.js";
+import { connection, linkPair, listen, marker, newPlane } from "../links/support.js";
 
 const NOTHING = new Uint8Array();
 const [GROUP, PLAN, SEQUENCE] = [3, 200, 2 ** 40];
 const COMPLETE = Frame.create({ body: { $case: "complete", complete: { ticket: 9, algorithm: "ring" } } });
+const planes = [newPlane(), newPlane()] as const;
+const encoded = (frame: Frame) => Buffer.from(Frame.encode(frame).finish());
 
 async function rig(input = Buffer.from("payload")) {
   const [fd, socket] = await connection();
@@ -19,27 +22,25 @@ async function rig(input = Buffer.from("payload")) {
     message: (bytes) => responses.push(SessionResponse.decode(bytes)),
     closed() {},
   });
-  const [home, engine] = await linkPair("tcp");
+  const [home, engine] = await linkPair("tcp", ...planes);
   const [atHome, atEngine] = [listen(home).frames, listen(engine).frames];
   onTestFinished(() => [agent, client, home, engine].forEach((end) => end.close("done")));
   engine.send(marker("hello"));
   await vi.waitUntil(() => agent.greeted && atHome.splice(0).length > 0);
 
-  const { watch, spill, recordOf } = home.outlet!;
-  const spilt = vi.fn(spill);
   const submit = { sequence: 2 ** 52, input: { $case: "inputData", inputData: input } } as const;
-  const record = Buffer.from(recordOf(Frame.create({ body: { $case: "submit", submit } })));
-  const relay = new (system().Relay)(agent.watch, watch, GROUP, spilt);
+  const frame = encoded(Frame.create({ body: { $case: "submit", submit } }));
+  const relay = new (planeAddon().Relay)(home.plane.native, home.id, agent.watch.share(), GROUP);
   relay.add(PLAN, {
-    submit: { head: record.subarray(0, -input.length), middle: input, tail: NOTHING },
-    sequenceAt: record.indexOf(Buffer.from("8080808080808008", "hex")),
-    complete: { head: recordOf(COMPLETE), middle: NOTHING, tail: NOTHING },
+    submit: { head: frame.subarray(0, -input.length), middle: input, tail: NOTHING },
+    sequenceAt: frame.indexOf(Buffer.from("8080808080808008", "hex")),
+    complete: { head: encoded(COMPLETE), middle: NOTHING, tail: NOTHING },
     response: SessionResponse.encode(SessionResponse.create({ body: { $case: "data", data: Buffer.of(7) } })).finish(),
   });
   relay.arm(SEQUENCE);
   const start = (id: number, fields = {}) =>
     client.send(encode(id, { start: { group: GROUP, sequence: SEQUENCE, plan: PLAN, ...fields } }));
-  return { relay, start, engine, requests, responses, atHome, atEngine, spilt };
+  return { relay, start, engine, requests, responses, atHome, atEngine };
 }
 
 test("it passes calls on with their own id, sequence and payload, and neither handler hears of them", async () => {
@@ -85,10 +86,10 @@ test("it leaves a second call and a failure alone, and hands over the call that 
 });
 
 test("what a full socket does not take is sent after all", async () => {
-  const input = Buffer.alloc(32 * 2 ** 20, "spill");
-  const { start, atEngine, spilt } = await rig(input);
+  const input = Buffer.alloc(32 * 2 ** 20, "large");
+  const { start, requests, atEngine } = await rig(input);
   start(1);
   const { submit } = (await vi.waitUntil(() => atEngine[0], 30_000)).body as any;
-  expect(spilt).toHaveBeenCalledOnce();
+  expect(requests).toEqual([]);
   expect(input.equals(submit.input.inputData)).toBe(true);
 });

@@ -4,7 +4,6 @@ import { closeSync, fstatSync, ftruncateSync, mkdtempSync, openSync, readFileSyn
 import { createServer } from "node:net";
 import { tmpdir, userInfo } from "node:os";
 import { join } from "node:path";
-import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { READABLE, descriptorOf, system } from "../../../core/native/system.js";
 
@@ -99,16 +98,4 @@ describe("peers", () => {
     expect(await native.userName(process.getuid!())).toBe(userInfo().username);
     expect(await native.userName(2 ** 32 - 7)).toBe("");
   });
-});
-
-test("a copy past the cache is exact at any alignment and length, and touches nothing beside it", () => {
-  const property = fc.property(fc.nat(70), fc.nat(70), fc.nat(400), (to, from, length) => {
-    const source = Uint8Array.from({ length: from + length }, (_, index) => 1 + (index % 251)).subarray(from);
-    const [found, expected] = [new Uint8Array(512), new Uint8Array(512)];
-    system().copyPastCache(found.subarray(to, to + length), source);
-    expected.set(source, to);
-    expect(found).toEqual(expected);
-  });
-  fc.assert(property, { seed: 1, numRuns: 500 });
-  expect(() => system().copyPastCache(new Uint8Array(1), new Uint8Array(2))).toThrow(RangeError);
 });
