@@ -1,19 +1,17 @@
-/** Runs so many pieces of work at once, in the order in which they came. Each is given the number of its seat. */
+/** Runs so many pieces of work at once, in the order in which they came. */
 export class Turns {
-  private readonly free: number[];
-  private readonly waiting: ((seat: number) => void)[] = [];
+  private readonly waiting: (() => void)[] = [];
 
-  constructor(seats: number) {
-    this.free = Array.from({ length: seats }, (_, seat) => seat);
-  }
+  constructor(private free: number) {}
 
-  async take<Result>(work: (seat: number) => Promise<Result>): Promise<Result> {
-    const seat = this.free.pop() ?? (await new Promise<number>((seated) => this.waiting.push(seated)));
+  async take<Result>(work: () => Promise<Result>): Promise<Result> {
+    if (this.free > 0) this.free--;
+    else await new Promise<void>((admitted) => this.waiting.push(admitted));
     try {
-      return await work(seat);
+      return await work();
     } finally {
-      if (this.waiting.length > 0) this.waiting.shift()!(seat);
-      else this.free.push(seat);
+      if (this.waiting.length > 0) this.waiting.shift()!();
+      else this.free++;
     }
   }
 }

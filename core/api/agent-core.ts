@@ -197,12 +197,13 @@ export class AgentCore {
     if (listen === "") return;
     const { host, port } = parseAddress(listen, "metrics.listen");
     const { acceptScrapes } = await import("./metrics.js");
-    const { accounts, groups } = this;
-    await this.listeners.tcp(
-      host,
-      port,
-      acceptScrapes({ status: () => this.status(), totals: () => groups.tally(), accounts }),
-    );
+    const scrape = acceptScrapes({
+      status: () => this.status(),
+      totals: () => this.groups.tally(),
+      stagedBytes: () => this.plane.native.stagedBytes(),
+      accounts: this.accounts,
+    });
+    await this.listeners.tcp(host, port, scrape);
   }
 
   private addServices(): SessionServices {

@@ -14,6 +14,7 @@ export interface Observed {
   status(): GetStatusResponse;
   readonly totals: () => Totals;
   readonly accounts: Accounts;
+  readonly stagedBytes: () => number;
 }
 
 type Sample = [labels: Record<string, string>, value: number];
@@ -69,6 +70,7 @@ function createRegistry(observed: Observed): Registry {
   held("memberships", "Ranks in groups, or joining them.", "memberships");
   held("segments", "Segments of all users.", "segments");
   held("segment_bytes", "The size of those segments.", "memory_bytes");
+  define(Gauge, "staging_bytes", "The data plane's buffers.", [], () => [[{}, observed.stagedBytes()]]);
   if (agent().load!.pool) {
     pooled("up", "1 while the pool can be used.", ({ error }) => Number(!error));
     pooled("used_bytes", "The pool's space that segments hold.", ({ usedBytes }) => usedBytes);

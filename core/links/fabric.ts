@@ -93,14 +93,23 @@ export class Peer {
   }
 
   lose(reason: string): void {
-    if (this.lost || this.retired) return;
-    this.lost = true;
-    this.reason = reason;
-    const { link } = this;
-    this.link = undefined;
-    link?.close(reason);
-    this.handler.lost(this, reason);
-    this.settle();
+    Peer.loseAll([this], reason);
+  }
+
+  /** All links close before any group hears, or one peer would be told that another was lost. */
+  static loseAll(all: readonly Peer[], reason: string): void {
+    const peers = all.filter(({ lost, retired }) => !lost && !retired);
+    for (const peer of peers) {
+      const { link } = peer;
+      peer.lost = true;
+      peer.reason = reason;
+      peer.link = undefined;
+      link?.close(reason);
+    }
+    for (const peer of peers) {
+      peer.handler.lost(peer, reason);
+      peer.settle();
+    }
   }
 
   private retire(): void {
@@ -178,7 +187,8 @@ export class Fabric {
 
   /** Every link, or those to the agents that `which` picks. */
   close(reason: string, which: (agent: Agent) => boolean = () => true): void {
-    for (const peer of this.peers.values()) if (which(peer.agent)) peer.lose(reason);
+    const picked = [...this.peers.values()].filter(({ agent }) => which(agent));
+    Peer.loseAll(picked, reason);
   }
 
   /** One tick of the clock by which links fall idle. */

@@ -1,21 +1,14 @@
-// Calls that worker threads share. Chunks are small here, so that modest buffers reach every stripe.
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+// Calls that the data plane's threads share. Chunks are small here, so that modest buffers reach every stripe.
+import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import type { LabAgent } from "../../cli/lab/agent.js";
-import { LINKS, crash, eventually, expectAll, expectWorking, groupsOf, logOf } from "../failures/support.js";
+import { LINKS, crash, eventually, expectAll, expectWorking, groupsOf } from "../failures/support.js";
 import { failureOf, joinAll, range, useLab, type Rank } from "../support/cluster.js";
 
 const WORKERS = { dpu0: 3, dpu1: 4, dpu2: 1, host0: 2 };
 const config = (name: string) => ({ tuning: { chunk_bytes: 1024, workers: WORKERS[name] ?? 1 } });
 const COUNT = 30_011;
-
-const crashOrders = mkdtempSync(join(tmpdir(), "offramp-crash-"));
-vi.stubEnv("CRASH_ORDERS", crashOrders);
-vi.stubEnv("NODE_OPTIONS", `--require ${JSON.stringify(join(import.meta.dirname, "crashing-thread.cjs"))}`);
-afterAll(() => rmSync(crashOrders, { recursive: true }));
 
 const threadsOf = ({ pid }: LabAgent) => readdirSync(`/proc/${pid}/task`).length;
 const bytesOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView) => Buffer.from(buffer, byteOffset, byteLength);
@@ -43,7 +36,7 @@ function everyCollective(ranks: Rank[]) {
     }
     const gather = (array: Float32Array) => group.gather(rank === 0 ? array : array.subarray(0, COUNT));
     await record("gather", group.size * COUNT, gather);
-    // Rank 1's buffers are small enough to travel in frames, and its block lies in a worker's stripe.
+    // Rank 1's buffers are small enough to travel in frames, and its block lies in another thread's stripe.
     const counts = range(group.size).map((owner) => (owner === 1 ? 5000 : COUNT));
     const into = new Float32Array(counts[rank]);
     await group.reduceScatter(await floats(counts.reduce((a, b) => a + b)), { counts, into });
@@ -79,7 +72,6 @@ describe.each(LINKS)("over the %s link", (link) => {
     expect(dpus.map(threadsOf)).toEqual(before);
     await expectWorking(groupsOf(ranks));
     expect(dpus.map((dpu, node) => threadsOf(dpu) - before[node])).toEqual([2, 2, 0]);
-    expect(dpus.flatMap(logOf).filter(({ stripe }) => stripe !== undefined)).toEqual([]);
   });
 
   test("three stripes give the bits of one", async () => {
@@ -107,22 +99,6 @@ describe.each(LINKS)("over the %s link", (link) => {
     await sleep(50);
     const untouched = Buffer.alloc(buffers[0].byteLength, 0xff);
     expect(buffers.map((buffer) => bytesOf(buffer).equals(untouched))).toEqual([true, true, true]);
-  });
-
-  test("a thread that crashes in mid-stripe fails its calls, and the agent starts another", async () => {
-    const dpu = lab().nodes[1].dpu!;
-    const { pid } = dpu;
-    const { failures } = await midStripe(await on(0, 1));
-    writeFileSync(join(crashOrders, `${pid}`), "");
-    // The other ends of its connections may notice first.
-    await expectAll(failures, { code: expect.stringMatching(/^(INTERNAL|PEER_LOST)$/) });
-    const crashed = expect.objectContaining({ msg: "a worker thread failed", reason: "the test says so" });
-    await eventually(() => expect(logOf(dpu)).toContainEqual(crashed));
-    await eventually(async () => {
-      await lab().paired();
-      await expectWorking(groupsOf(await on(0, 1)));
-    }, 200);
-    expect(dpu.pid).toBe(pid);
   });
 
   test("a DPU killed in mid-stripe is PEER_LOST, and its successor is striped again", async () => {

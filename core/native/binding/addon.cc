@@ -85,8 +85,9 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   napi_value Descriptor(Info info) { return From(info.Env(), plane_.fd()); }
 
   void DriveFrom(Info info) {
-    ToExternal<std::shared_ptr<Endpoint>>(info[0])->serve = [driver = driver] {
-      driver->Drive(true);
+    // The watch is another addon's, and may outlast this one's environment.
+    ToExternal<std::shared_ptr<Endpoint>>(info[0])->serve = [weak = std::weak_ptr(driver)] {
+      if (const std::shared_ptr<Driver> driver = weak.lock()) driver->Drive(true);
       return true;
     };
   }

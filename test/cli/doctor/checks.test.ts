@@ -108,7 +108,7 @@ test.each([
   ["hugepages", { files: { "proc/meminfo": meminfo(102_400, 7_340_032) } }, "warning memory", /100 MiB.*6 MiB.*7 GiB of 8 GiB.*nr_hugepages/],
   ["no memory", { files: { "proc/meminfo": meminfo(1024, 0) } }, "failure memory", /free some/],
   ["a full DPU", { pairings: [paired({ peer: dpu({ load: { memoryAvailableBytes: 2 ** 26 } }) })] }, "warning memory", /on bf, 64 MiB/],
-  ["a DPU too full for its stripes", { pairings: [paired({ peer: dpu({ inventory: { cores: 4 }, load: { memoryAvailableBytes: 2 ** 28 } }) })] }, "warning memory", /on bf, 256 MiB.*take 24 MiB/],
+  ["a DPU too full for its staging", { pairings: [paired({ peer: dpu({ load: { memoryAvailableBytes: 2 ** 28 } }) })] }, "warning memory", /on bf, 256 MiB.*take 256 MiB/],
   ["the agent is down", down, "failure agent", /systemctl restart offramp-host/],
   ["bad settings", { ...down, findings: finding("socket", "socket is long; shorten it") }, "failure config", /shorten it/],
   ["a clock before the certificate", { ...down, findings: finding("tls.cert", "is valid from 2020; set the clock") }, "failure certificates", /clock/],

@@ -1,16 +1,7 @@
-import { once } from "node:events";
-import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { startLab } from "../../../cli/lab/lab.js";
 import { failureOf, joinAll } from "../../support/cluster.js";
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as any;
-  await once(server.close(), "close");
-  return port;
-}
+import { freePort } from "../../support/ports.js";
 
 test("a scrape shows the pairing, what users hold, and how calls ended, with none of their text", async () => {
   const listen = `127.0.0.1:${await freePort()}`;
