@@ -31,6 +31,8 @@ export function checkSubmit({ output, timeoutMs }: Submit): void {
 
 /** `started` is how many collectives some rank of this engine has started. */
 export function checkFromPeer(body: Body, ranks: number, engines: number, started: () => number): void {
+  // The data plane takes every round that is in order.
+  insist(body.$case !== "round", "a round from the wrong engine, or a step past the last");
   if (body.$case === "turn") insist(body.turn.sequence < started(), "a turn of no call");
   if (body.$case === "rollCall") insist(body.rollCall.span < engines, "a roll call of too many engines");
   if (body.$case === "offer") insist(body.offer.sender < ranks, "an offer from no rank");
