@@ -151,8 +151,10 @@ describe.each(["tcp", "dma", "local"] as const)("a %s link", (kind) => {
     const outcomes = await Promise.all(transfers);
     expect(outcomes.filter((outcome) => outcome !== "done" && outcome !== "lost")).toEqual([]);
     expect(outcomes.at(-1)).toBe("lost");
-    // Over TCP, the far end has lent its pages to the kernel, and the near end's writes are on their way.
-    expect(links[end].closure).toMatchObject({ reason: "enough", fenced: kind === "local" });
+    // Over TCP, the far end has lent its pages to the kernel, and cannot call them back. The near end is exposed only
+    // while a write is on its way, which wire.test.ts can arrange.
+    const fenced = kind === "tcp" && end === "near" ? expect.any(Boolean) : kind === "local";
+    expect(links[end].closure).toMatchObject({ reason: "enough", fenced });
     expect((end === "near" ? far : near).closure!.fenced).toBe(true);
     expect(target.region.grantees.size).toBe(0);
     expect(freed.map((isFreed) => isFreed())).toEqual([false, false, false]);

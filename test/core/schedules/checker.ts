@@ -36,11 +36,11 @@ export function compiled(problem: Problem, schedule = scheduleFor(problem).sched
 }
 
 /** `change` may put another schedule in the place of an engine's own. */
-export function programsOf(call: Case, change = (schedule: Schedule, _engine: number) => schedule): Program[] {
+export function programsOf(call: Case, change?: (schedule: Schedule, engine: number) => Schedule): Program[] {
   const problems = problemsOf(call);
   const chosen = problems.map(scheduleFor);
   demand(new Set(chosen.map(({ algorithm }) => algorithm)).size === 1, "engines chose different algorithms");
-  return chosen.map(({ schedule }, engine) => compiled(problems[engine]!, change(schedule, engine)));
+  return chosen.map(({ schedule }, engine) => compiled(problems[engine]!, change?.(schedule, engine) ?? schedule));
 }
 
 const NOTHING = new Uint8Array();
