@@ -13,7 +13,7 @@ const STEP_KINDS = [
   ...["load", "store", "send", "receive", "widen", "fold", "finish", "duplicate", "publish", "collect"],
 ] as const;
 
-const STEP_WORDS = 8;
+const [BLOCK_WORDS, STEP_WORDS] = [3, 8];
 const WORDS_BETWEEN_PAUSES = 4096 * STEP_WORDS;
 
 export interface Program {
@@ -23,9 +23,6 @@ export interface Program {
 }
 
 type Steps = readonly (Step | EagerStep)[];
-
-const sizeOf = (step: Step | EagerStep): number => ("bytes" in step ? step.bytes : step.count);
-const offsetOf = (step: Step | EagerStep): number => ("offset" in step ? step.offset : 0);
 
 class ProgramWriter {
   length = 0;
@@ -38,42 +35,56 @@ class ProgramWriter {
     header: readonly number[],
     private readonly indexOfRank: (rank: number) => number,
   ) {
-    this.add([...header, TURN_PASSES]);
+    for (const word of [...header, TURN_PASSES]) this.words[this.length++] = word;
   }
 
   /** `repeats` passes from `place` on. The first two give the strides. */
   addBlock(place: number, repeats: number, first: Steps, second = first): void {
-    this.add([place, repeats, first.filter((step) => sizeOf(step) > 0).length]);
-    first.forEach((step, index) => {
-      const [size, offset] = [sizeOf(step), offsetOf(step)];
-      if (size === 0) return;
-      const at = "at" in step ? step.at : 0;
-      const detail = step.kind === "fold" ? Number(step.partial) : step.kind === "finish" ? step.ranks : 0;
-      const stride = offsetOf(second[index]!) - offset;
-      this.add([STEP_KINDS.indexOf(step.kind), step.slot, this.otherOf(step), at, size, detail, offset, stride]);
-    });
+    this.makeRoom(BLOCK_WORDS + first.length * STEP_WORDS);
+    const start = this.length;
+    this.length += BLOCK_WORDS;
+    first.forEach((step, index) => this.addStep(step, second[index]!));
+    this.words.set([place, repeats, (this.length - start - BLOCK_WORDS) / STEP_WORDS], start);
   }
 
   finish(): Program {
     return { words: this.words.subarray(0, this.length), peers: [...this.peers.keys()] };
   }
 
-  private add(words: readonly number[]): void {
-    if (this.length + words.length > this.words.length) {
-      const full = this.words;
-      this.words = new Float64Array(2 * full.length);
-      this.words.set(full);
-    }
-    for (const word of words) this.words[this.length++] = word;
+  private makeRoom(words: number): void {
+    if (this.length + words <= this.words.length) return;
+    const full = this.words;
+    this.words = new Float64Array(Math.max(2 * full.length, this.length + words));
+    this.words.set(full);
   }
 
-  private otherOf(step: Step | EagerStep): number {
-    if ("rank" in step) return 2 * this.indexOfRank(step.rank) + Number(step.kind === "store");
-    if ("from" in step) return step.from;
-    if ("engine" in step) return step.engine;
-    if (!("peer" in step)) return 0;
-    if (!this.peers.has(step.peer)) this.peers.set(step.peer, this.peers.size);
-    return this.peers.get(step.peer)!;
+  private addStep(step: Step | EagerStep, next: Step | EagerStep): void {
+    let [other, at, detail, offset, stride] = [0, 0, 0, 0, 0];
+    switch (step.kind) {
+      case "load":
+      case "store":
+      case "collect":
+        other = step.kind === "collect" ? step.engine : 2 * this.indexOfRank(step.rank) + Number(step.kind === "store");
+        ({ at, offset } = step);
+        stride = (next as typeof step).offset - offset;
+        break;
+      case "send":
+      case "receive":
+        if (!this.peers.has(step.peer)) this.peers.set(step.peer, this.peers.size);
+        other = this.peers.get(step.peer)!;
+        break;
+      case "fold":
+      case "duplicate":
+        other = step.from;
+        detail = Number(step.kind === "fold" && step.partial);
+        break;
+      case "finish":
+        detail = step.ranks;
+    }
+    const size = "bytes" in step ? step.bytes : step.count;
+    if (size === 0) return;
+    const words = [STEP_KINDS.indexOf(step.kind), step.slot, other, at, size, detail, offset, stride];
+    for (let word = 0; word < STEP_WORDS; word++) this.words[this.length++] = words[word]!;
   }
 }
 
