@@ -71,8 +71,9 @@ test.each(["frame", "write"])("goes on after a %s that filled the socket, with r
   const large = noise(1, MAX_TRANSFER_BYTES);
   const far = { region: 7, offset: 2 ** 47 + 2 ** 31 + 0x8001, length: 40 };
   const whole = { ...far, length: large.length };
-  const first = what === "frame" ? named(large.toString("hex")) : record(Kind.WRITE, whole, large);
-  if (what === "frame") link.send(marker(large.toString("hex")));
+  const name = large.toString("hex", 0, large.length / 2);
+  const first = what === "frame" ? named(name) : record(Kind.WRITE, whole, large);
+  if (what === "frame") link.send(marker(name));
   else startCopy(plane, large, link.reach(whole), { chunkBytes: large.length });
   await sleep(20);
   for (let read = 0; read < 300; read++) startCopy(plane, link.reach(far), local);

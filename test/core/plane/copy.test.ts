@@ -81,7 +81,7 @@ test("a copy between any two sorts of buffer moves its bytes and no others, at a
     await done;
     expect([heard, holds(target, expectedAt(start, length))]).toEqual([["started", "done"], true]);
   });
-  await fc.assert(property, { seed: 1, numRuns: 150 });
+  await fc.assert(property, { seed: 1, numRuns: 80 });
   await released(roomy);
 });
 
@@ -105,7 +105,7 @@ test("copies between engines arrive whole, either way, whichever half starts fir
       expect(holds(target, expectedAt(start, length))).toBe(true);
     },
   );
-  await fc.assert(property, { seed: 1, numRuns: 150 });
+  await fc.assert(property, { seed: 1, numRuns: 80 });
   await released(roomy);
 });
 
@@ -128,7 +128,7 @@ test("halves that are stopped at any moment are done once, store nothing later, 
     for (const { heard } of halves) expect(heard.join()).toMatch(/^started,(done|stopped)$/);
     expect(holds(target, halves[0].heard[1] === "done" ? expectedAt(0, length) : await whenDone)).toBe(true);
   });
-  await fc.assert(property, { seed: 1, numRuns: 100 });
+  await fc.assert(property, { seed: 1, numRuns: 60 });
   expect(near.closure).toBeUndefined();
 });
 

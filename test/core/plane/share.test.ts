@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { MAX_HOLDERS, Share } from "../../../core/plane/share.js";
@@ -63,7 +64,7 @@ test("any mix of takes and returns, repeated ones too, is served in order, withi
       if ("take" in action) {
         const request = requests[requests.push({ bytes: action.take, state: "waiting" }) - 1];
         request.giveBack = share.take(request.bytes, (giveBack) => {
-          expect([those("waiting")[0] === request, fits(request.bytes)]).toEqual([true, true]);
+          assert(those("waiting")[0] === request && fits(request.bytes));
           request.state = action.brief ? "over" : "holding";
           if (action.brief) giveBack();
         });
@@ -71,7 +72,7 @@ test("any mix of takes and returns, repeated ones too, is served in order, withi
         Object.assign(requests[action.give % requests.length], { state: "over" }).giveBack!();
       }
       const [oldest] = those("waiting");
-      expect(oldest !== undefined && fits(oldest.bytes)).toBe(false);
+      assert(oldest === undefined || !fits(oldest.bytes));
     }
   });
   fc.assert(property, { seed: 1, numRuns: 200 });

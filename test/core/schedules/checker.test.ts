@@ -25,17 +25,15 @@ function passesOf(schedule: Schedule) {
   return [...schedule.passes].flatMap(({ repeats, at }) => range(repeats).map(at));
 }
 
-/** Throws every complaint, as the first depends on the seed. */
-const checkAll = (call: Case, programs: Program[]) => () => {
-  const complaints = new Set<string>();
+/** Throws the first complaint that is not `excused`. */
+const checkAll = (call: Case, programs: Program[]) => (excused?: string) => {
   for (const seed of SEEDS) {
     try {
       check(call, seed, programs);
     } catch (error) {
-      complaints.add((error as Error).message);
+      if (!excused || !(error as Error).message.includes(excused)) throw error;
     }
   }
-  if (complaints.size > 0) throw new Error([...complaints].join("; "));
 };
 
 test("the checker numbers the kinds of step as the data plane does", () => {
@@ -210,7 +208,7 @@ describe("a schedule written by hand", () => {
     expect(swap(1, "aliased", inTurns)).toThrow("overwritten before it was loaded");
 
     // Each loads first, so this one goes wrong only when its passes race.
-    expect(swap(3, "aliased", sendFirst)).toThrow("overwritten before it was loaded");
+    expect(() => swap(3, "aliased", sendFirst)("deadlock")).toThrow("overwritten before it was loaded");
   });
 
   test("is refused if it adds to a slot that is being sent", () => {

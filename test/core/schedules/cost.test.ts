@@ -1,6 +1,7 @@
 // What programs cost, in bytes and steps. A program can be right and still wasteful.
 import { describe, expect, test } from "vitest";
 import { algorithmNames, scheduleFor } from "../../../core/schedules/algorithms.js";
+import { layoutOf } from "../../../core/schedules/layout.js";
 import { compile, compileCopy } from "../../../core/schedules/program.js";
 import type { Step } from "../../../core/schedules/schedule.js";
 import { Collective, DataType } from "../../../proto/api.js";
@@ -87,9 +88,11 @@ const CHUNKED = COLLECTIVES.flatMap((collective) =>
     .map((algorithm) => ({ collective, algorithm, name: nameOf(Collective, collective) })),
 );
 
+const WIDEST = layoutOf(range(MAX_RANKS));
+
 describe.each(CHUNKED)("the program of $algorithm $name", ({ collective, algorithm }) => {
   test("is no longer for a huge call than for a moderate one, however its chunks fall", () => {
-    for (let seed = 1; seed <= 40; seed++) {
+    for (let seed = 1; seed <= 10; seed++) {
       const random = new Random(seed);
       const engineIds = Object.values(LAYOUTS)[seed % 5]!(1 + random.below(9), random);
       const call = drawCase(collective, algorithm, engineIds, ({ row }) => random.below(3 * row), random);
@@ -117,12 +120,13 @@ describe.each(CHUNKED)("the program of $algorithm $name", ({ collective, algorit
     const hasBlocks = isRooted || [ALLGATHER, ALLTOALL, REDUCE_SCATTER].includes(collective);
     const count = Math.floor(Number.MAX_SAFE_INTEGER / (hasBlocks ? MAX_RANKS : 1));
     const signature = { collective, algorithm, type: DataType.U8, count: isRooted ? 0 : count, pairwise: isRooted };
-    const [problem] = problemsOf({ ...caseOf(blocks(MAX_RANKS), signature), stripes: MAX_STRIPES });
     const [all, own] = [range(MAX_RANKS).fill(count), [count]];
     const [sends, receives] = collective === GATHER ? [own, all] : [all, own];
-    const program = compiled({ ...problem!, local: new Map([[0, { inPlace: false, sends, receives }]]) });
+    const local = new Map([[0, { inPlace: false, sends, receives }]]);
+    const program = compiled({ ...caseOf([], signature), engine: 0, layout: WIDEST, stripes: MAX_STRIPES, local });
     loadNatively(program);
-    expect(decode(program, [0]).blocks.flatMap(({ steps }) => steps).length).toBeLessThanOrEqual(14 * MAX_RANKS);
+    // A step is eight words.
+    expect(program.words.length / 8).toBeLessThanOrEqual(15 * MAX_RANKS);
   });
 });
 

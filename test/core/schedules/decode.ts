@@ -23,10 +23,9 @@ export type Decoded = ReturnType<typeof decode>;
 export function decode({ words, peers }: Program, ranks: readonly number[]) {
   let next = 0;
   function take(least = 0) {
-    demand(next < words.length, "too few words");
     const word = words[next++]!;
-    demand(Number.isSafeInteger(word) && word >= least, "a number out of range");
-    return word;
+    if (Number.isSafeInteger(word) && word >= least) return word;
+    throw new Error(next > words.length ? "too few words" : "a number out of range");
   }
   const [eager, type, op, slotBytes, stripes, turn] = [take() === 1, take(), take(), take(1), take(1), take(1)];
 

@@ -26,8 +26,9 @@ export class Terms {
 
   /** What was finished, and as how many ranks; undefined if the term is unfinished. */
   finished(term: number) {
-    const [sum, ranks] = this.parts[term - this.size] ?? [0, 0];
-    return ranks < 0 ? { sum, ranks: -ranks } : undefined;
+    if (term < this.size) return undefined;
+    const part = this.parts[term - this.size]!;
+    return part[1] < 0 ? { sum: part[0], ranks: -part[1] } : undefined;
   }
 
   /** The ranks folded into an unfinished term, ascending, each as often as it was. */
