@@ -136,7 +136,8 @@ export class Mailbox {
     const finish = (error?: Failure): void => {
       this.receiving.delete(call);
       this.acknowledge(offer, error);
-      call.complete({ error, algorithm: ALGORITHM, sender, length });
+      // A refused offer may be of more bytes than a frame can count.
+      call.complete({ error, algorithm: ALGORITHM, sender, length: error ? 0 : length });
     };
     if (offer.type !== signature.type || offer.count > signature.count) {
       const what = ({ count, type }: { count: number; type: DataType }): string =>

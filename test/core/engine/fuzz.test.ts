@@ -4,11 +4,11 @@ import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { EnginePort } from "../../../core/groups/engine-port.js";
 import { Link } from "../../../core/links/link.js";
-import { Collective } from "../../../proto/api.js";
+import { Collective, ErrorCode } from "../../../proto/api.js";
 import { Agent } from "../../../proto/internal.js";
 import { connection, linkPair } from "../links/support.js";
 import { encode, scripts, type Step } from "./frames.js";
-import { BYTES, engineNamed, memberOf, newGroupId, tableOf } from "./support.js";
+import { BYTES, engineNamed, memberOf, newGroupId, SIGNATURE, tableOf } from "./support.js";
 
 const RUNS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 400) };
 /** One frame of the largest size, and room for garbage. */
@@ -127,6 +127,18 @@ test.each([
   victim.engine.serve(link);
   await play([{ body: { $case: "attach", attach: { table: { ...ATTACH.table, tuning } } } }], newGroupId());
   expect(link.closure!.reason).toContain(what);
+});
+
+test("an offer of more bytes than a frame can count is a mismatch, and leaves the link to the rank's host", async () => {
+  const { link, play } = await faultyLink();
+  victim.fabric.peer(stranger).connect(link);
+  const table = tableOf(victim.agent, stranger);
+  const rank = memberOf(table, 0, victim.port);
+  await rank.membership.attach();
+  const receive = rank.call(Collective.RECEIVE, true);
+  const offer = { id: 1, sender: 1, type: SIGNATURE.type, count: Number.MAX_SAFE_INTEGER };
+  await playAt(rank, () => play([{ body: { $case: "offer", offer } }], table.id));
+  expect([(await receive).error?.code, victim.port.link.closure]).toEqual([ErrorCode.MISMATCH, undefined]);
 });
 
 test.each([
