@@ -61,7 +61,7 @@ void Connection::Deliver(const Waiting& send, const Control& credit) {
 }
 
 void Connection::Receive(const Label& label, const Staged& into, Done done) {
-  const Remote room = transport_->Expose(into);
+  const Remote room = transport_->Expose(into, label.group);
   while (receives_.count(++tickets_) > 0) continue;
   transport_->SendControl({Control::kCredit, tickets_, label, room.offset, room.key, uint32_t(into.length)});
   if (closure) return done(closure->AsFailure());

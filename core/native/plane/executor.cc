@@ -209,7 +209,7 @@ bool Executor::IsHeld(const Pass& pass, const Step& step) {
 bool Executor::Issue(Pass& pass, const Step& step) {
   const Task& task = *pass.run.task;
   const auto slot = [&](size_t index) -> const Staged& {
-    if (!pass.slots[index].slab) pass.slots[index] = staging_.Take(task.program->slot_bytes);
+    if (!pass.slots[index].slab) pass.slots[index] = staging_.Take(task.program->slot_bytes, task.group);
     return pass.slots[index];
   };
   const Staged bytes{slot(step.slot).slab, slot(step.slot).data + step.at, step.size};

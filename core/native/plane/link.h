@@ -128,7 +128,7 @@ class Transport {
   virtual void Flush(Done done) { done({}); }
 
   // Messages, which only links between engines carry. Controls arrive in order with each other.
-  virtual Remote Expose(const Staged&) { return {}; }
+  virtual Remote Expose(const Staged&, uint64_t /* group */) { return {}; }
   virtual void SendControl(const Control&) { throw ProtocolError("this link carries no messages"); }
   // Done when the slot may be reused.
   virtual void SendMessage(const Staged&, const Control& /* credit */, Done) {

@@ -39,6 +39,7 @@ Slab::Slab(Budget& budget, size_t slot_bytes)
 
 Slab::~Slab() {
   attachments.clear();
+  exposures.clear();
   munmap(data, bytes);
   budget_.mapped.fetch_sub(bytes, std::memory_order_relaxed);
 }
@@ -49,11 +50,29 @@ Staging::Staging(Loop& loop, Budget& budget, std::function<void()> crowded)
         if (!slabs_.empty()) idle_.Start(kIdleMs);
       }) {}
 
-Staged Staging::Take(size_t slot_bytes) {
+// Moves a slot that the group may have to the back. False if a new slab is needed, or would be better.
+bool Staging::Choose(std::vector<Staged>& free, uint64_t group) {
+  const auto usable = [](const Staged& slot) { return !slot.slab->retired; };
+  const auto fits = [&](const Staged& slot) {
+    const auto exposure = slot.slab->exposures.find(slot.data);
+    return usable(slot) && (exposure == slot.slab->exposures.end() || exposure->second.group == group);
+  };
+  if (const auto found = std::find_if(free.rbegin(), free.rend(), fits); found != free.rend()) {
+    std::rotate(free.rbegin(), found, std::next(found));
+    return true;
+  }
+  // Keys are slow to make, so groups take them from each other only once memory is getting short.
+  const auto oldest = std::find_if(free.begin(), free.end(), usable);
+  if (oldest == free.end() || budget_.mapped.load(std::memory_order_relaxed) < budget_.bytes / 4) return false;
+  oldest->slab->exposures.erase(oldest->data);
+  std::rotate(oldest, oldest + 1, free.end());
+  return true;
+}
+
+Staged Staging::Take(size_t slot_bytes, uint64_t group) {
   used_lately_ = true;
   std::vector<Staged>& free = free_[slot_bytes];
-  while (!free.empty() && free.back().slab->retired) free.pop_back();
-  if (free.empty()) {
+  if (!Choose(free, group)) {
     if (budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4 * 3) crowded_();
     Slab* slab = slabs_.emplace_back(std::make_unique<Slab>(budget_, slot_bytes)).get();
     for (size_t slot = slab->bytes / slot_bytes; slot-- > 0;) {
@@ -85,7 +104,10 @@ void Staging::Trim() {
 }
 
 void Staging::Detach(const void* owner) {
-  for (const auto& slab : slabs_) slab->attachments.erase(owner);
+  for (const auto& slab : slabs_) {
+    slab->attachments.erase(owner);
+    for (auto& [slot, exposure] : slab->exposures) exposure.keys.erase(owner);
+  }
 }
 
 }  // namespace offramp::plane

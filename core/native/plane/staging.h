@@ -46,6 +46,13 @@ class Slab {
   uint8_t* const data;
   // What transports keep for it, such as a registration, by any address of theirs. It is destroyed before the pages.
   std::map<const void*, std::shared_ptr<void>> attachments;
+  // Likewise the keys with which peers can write to one slot. They die before it serves another group.
+  struct Exposure {
+    uint64_t group;
+    std::map<const void*, std::shared_ptr<void>> keys;
+  };
+  // By the slot's first byte.
+  std::map<const uint8_t*, Exposure> exposures;
   // A transfer was cut short, and the kernel may still read its slot. So no slot is handed out again.
   bool retired = false;
 
@@ -68,16 +75,18 @@ class Staging {
   // `crowded` is called when the threads together have mapped most of the budget.
   Staging(Loop& loop, Budget& budget, std::function<void()> crowded);
 
-  // Throws if there is no memory.
-  Staged Take(size_t slot_bytes);
+  // No peer but those of `group` can reach it. Throws if there is no memory.
+  Staged Take(size_t slot_bytes, uint64_t group = 0);
   void Give(const Staged& slot);
 
   // Unmaps the slabs that are not in use.
   void Trim();
-  // Drops one transport's attachments.
+  // Drops one transport's attachments and keys.
   void Detach(const void* owner);
 
  private:
+  bool Choose(std::vector<Staged>& free, uint64_t group);
+
   Budget& budget_;
   const std::function<void()> crowded_;
   std::vector<std::unique_ptr<Slab>> slabs_;
