@@ -81,6 +81,8 @@ void Worker::Open(std::shared_ptr<Link> link, uint32_t stripe, Descriptor socket
   const auto connection = std::make_shared<Connection>(static_cast<Owner&>(*this), std::move(link), stripe);
   connections_.emplace(key, connection);
   connection->Open(loop, staging, std::move(socket), dialled);
+  // Else what waits for it would ask for another, and another.
+  if (connection->closure) executor.Refuse(*connection->link, connection->closure->AsFailure());
   executor.Resume();
 }
 
