@@ -20,6 +20,8 @@ import { DENIED } from "../core/platform/tls.js";
 import { openTunnel } from "./tunnel.js";
 
 const RETRY_MS = { first: 100, longest: 1000 };
+/** How long `auto` stays on TCP before it tries RDMA again. Each failure doubles it. */
+const RDMA_RETRY_MS = { first: 10_000, longest: 600_000 };
 /** Dialling them in turn must not outlast the token. */
 const MAX_DATA_ADDRESSES = 2;
 
@@ -33,6 +35,9 @@ export class Registrar {
   private whyNotRdma = "";
   /** Makes `auto` ask for TCP, until that link is lost or the host's agent has restarted. */
   private rdmaFailure = "";
+  private rdmaRetryMs = RDMA_RETRY_MS.first;
+  /** Set while an rdma link is being tried beside a tcp one. */
+  private trying = false;
   private connected = false;
   private reason = "starting";
   private retryMs = RETRY_MS.first;
@@ -103,6 +108,13 @@ export class Registrar {
     const agent = self.agent();
     const peer = `the host's agent at ${formatAddress(this.host)}`;
     let heartbeat: Heartbeat | undefined;
+    let dataPort = 0;
+    let askedAt = performance.now();
+    const retryRdma = (): void => {
+      if (!this.link || !this.rdmaFailure || this.trying || performance.now() - askedAt < this.rdmaRetryMs) return;
+      askedAt = performance.now();
+      stream.write({ body: { $case: "retryRdma", retryRdma: true } });
+    };
     try {
       return await new Promise<never>((_, reject) => {
         this.hangUp = reject;
@@ -110,6 +122,7 @@ export class Registrar {
           if (self.hasMovedFrom(agent)) reject(unavailable("this DPU's fabric address has changed"));
           else if (self.tls.files.serial !== serial) reject(unavailable("this DPU has a new certificate"));
           else stream.write({ body: { $case: "heartbeat", heartbeat: this.core.load() } });
+          retryRdma();
         };
         const echo = (request: EchoRequest): Promise<unknown> =>
           Promise.resolve(request)
@@ -122,7 +135,10 @@ export class Registrar {
         stream.on("end", () => reject(unavailable(`${peer} hung up`)));
         stream.on("data", ({ body }: PairResponse) => {
           heartbeat!.heard();
-          if (body?.$case === "welcome") this.welcomed(body.welcome).catch(reject);
+          if (body?.$case === "welcome") {
+            dataPort = body.welcome.dataPort;
+            this.welcomed(body.welcome).catch(reject);
+          } else if (body?.$case === "trialToken") void this.tryRdma(dataPort, body.trialToken);
           else if (body?.$case === "echo") echo(body.echo).catch(reject);
           else if (body && this.peer) this.peer.load = body.heartbeat;
         });
@@ -159,6 +175,10 @@ export class Registrar {
     if (!this.link) await this.connect(welcome);
     this.reason = "";
     this.retryMs = RETRY_MS.first;
+    this.logPaired();
+  }
+
+  private logPaired(): void {
     const { link, dataAddress, warnings, whyNotRdma } = this.report();
     this.core.log[warnings.length > 0 ? "warn" : "info"](
       { host: this.peer?.name, link, dataAddress, warnings, whyNotRdma },
@@ -169,25 +189,14 @@ export class Registrar {
   /** Only when the two share no other subnet do data go over the pairing link. */
   private async connect(welcome: Welcome): Promise<void> {
     const { dataAddresses, dataPort: port, token } = welcome;
-    const { engine, plane } = this.core;
+    const { plane } = this.core;
     const near = dataAddresses.filter((ip) => isIpAddress(ip) && onLinkWith(ip)).slice(0, MAX_DATA_ADDRESSES);
     this.reason = "the data link has not connected";
     let failure: unknown;
     for (const host of near.length > 0 ? near : [this.host.host]) {
       let probe: Promise<void> | undefined;
       const admitted = (link: Link): void => {
-        probe = answerProbe(link, () => {
-          this.link = link;
-          link.brancher = new BranchDialler(link, link.ends.remote, link.ends.local);
-          this.whyNotRdma = welcome.whyNotRdma;
-          engine.serve(link, (reason) => {
-            if (this.link !== link) return;
-            this.link = undefined;
-            this.rdmaFailure = "";
-            this.hangUp?.(unavailable(`the data link is down: ${reason}`));
-          });
-          this.servePool(link);
-        });
+        probe = answerProbe(link, () => this.serve(link, welcome.whyNotRdma));
       };
       try {
         await dialLink(plane, kindOf(welcome), { to: { host, port }, from: onLinkWith(host)?.ip, token }, admitted);
@@ -201,5 +210,45 @@ export class Registrar {
       }
     }
     throw failure;
+  }
+
+  /** The tcp link goes on meanwhile. If this one passes, the host closes that. */
+  private async tryRdma(port: number, token: Uint8Array): Promise<void> {
+    const old = this.link;
+    if (!old || !this.rdmaFailure || this.trying) return;
+    this.trying = true;
+    let probe: Promise<void> | undefined;
+    const admitted = (link: Link): void => {
+      probe = answerProbe(link, () => {
+        this.rdmaFailure = "";
+        this.rdmaRetryMs = RDMA_RETRY_MS.first;
+        this.serve(link, "");
+        this.logPaired();
+      });
+    };
+    try {
+      const to = { host: old.ends.remote, port };
+      await dialLink(this.core.plane, "rdma", { to, from: old.ends.local, token }, admitted);
+      await probe;
+    } catch (error) {
+      this.rdmaRetryMs = Math.min(2 * this.rdmaRetryMs, RDMA_RETRY_MS.longest);
+      this.core.log.debug({ reason: messageOf(error) }, "staying on TCP");
+    }
+    this.trying = false;
+    if (!this.link && old.closure) this.hangUp?.(unavailable(`the data link is down: ${old.closure.reason}`));
+  }
+
+  private serve(link: Link, whyNotRdma: string): void {
+    this.link = link;
+    link.brancher = new BranchDialler(link, link.ends.remote, link.ends.local);
+    this.whyNotRdma = whyNotRdma;
+    this.core.engine.serve(link, (reason) => {
+      if (this.link !== link) return;
+      this.link = undefined;
+      this.rdmaFailure = "";
+      // The link that is being tried may be about to take over.
+      if (!this.trying) this.hangUp?.(unavailable(`the data link is down: ${reason}`));
+    });
+    this.servePool(link);
   }
 }

@@ -78,21 +78,19 @@ export class Dpu {
     this.link?.close("the DPU opened another data link");
     this.link = link;
     this.whyNotRdma = whyNotRdma;
-    const paired = (): void => {
-      this.port = new EnginePort(
-        link,
-        () => this.registration.agent,
-        ({ reason }) => this.lose(link, `its data link is down: ${reason}`),
-      );
-      link.brancher = new BranchListener(link, this.door, true);
-      this.reason = "";
-      const { link: kind, dataAddress, warnings } = this.report();
-      this.log[warnings.length > 0 ? "warn" : "info"](
-        { dpu: this.name, link: kind, dataAddress, warnings, whyNotRdma },
-        "paired",
-      );
+    offerProbe(link, () => this.pair(link)).catch((error) => this.lose(link, messageOf(error)));
+  }
+
+  /** Tries an rdma link beside that of `old`, which it replaces only if that is still `unused` by then. */
+  tryOut(link: Link, old: EnginePort, unused: () => boolean): void {
+    const passed = (): void => {
+      this.link = link;
+      this.whyNotRdma = "";
+      this.pair(link);
+      old.link.close("RDMA has taken over");
     };
-    offerProbe(link, paired).catch((error) => this.lose(link, messageOf(error)));
+    // The DPU says why it failed.
+    offerProbe(link, passed, () => this.port === old && unused()).catch(() => {});
   }
 
   echo(request: EchoRequest): Promise<void> {
@@ -128,6 +126,21 @@ export class Dpu {
 
   close(): void {
     this.link?.close("this agent is stopping");
+  }
+
+  private pair(link: Link): void {
+    this.port = new EnginePort(
+      link,
+      () => this.registration.agent,
+      ({ reason }) => this.lose(link, `its data link is down: ${reason}`),
+    );
+    link.brancher = new BranchListener(link, this.door, true);
+    this.reason = "";
+    const { link: kind, dataAddress, warnings, whyNotRdma } = this.report();
+    this.log[warnings.length > 0 ? "warn" : "info"](
+      { dpu: this.name, link: kind, dataAddress, warnings, whyNotRdma },
+      "paired",
+    );
   }
 
   private lose(link: Link, reason: string): void {

@@ -8,6 +8,7 @@ import type { AgentCore } from "../core/api/agent-core.js";
 import { denied } from "../core/api/callers.js";
 import { checkClaim } from "../core/api/cluster-service.js";
 import { duplex } from "../core/api/handlers.js";
+import { PoolPort } from "../core/api/pool-port.js";
 import { negotiate } from "../core/groups/protocol.js";
 import { agree, kindOf, wishFor } from "../core/links/choice.js";
 import type { Config } from "../core/platform/config.js";
@@ -86,9 +87,22 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer, ...agreed } } });
       }
 
+      let triedAt = -Infinity;
+      function retryRdma(dpu: Dpu): void {
+        const { port } = dpu;
+        if (port?.link.kind !== "tcp" || wishFor(config.pairing.link).link !== "auto") return;
+        const unused = (): boolean => !core.hasRanksAt(port) && !PoolPort.isBusy(port.link);
+        // A DPU asks less often than this. It bounds the tokens and the links of one that does not.
+        if (!unused() || performance.now() - triedAt < SILENCE_MS) return;
+        triedAt = performance.now();
+        const trialToken = admissions.issue("rdma", (link) => dpu.tryOut(link, port, unused));
+        stream.send({ body: { $case: "trialToken", trialToken } });
+      }
+
       return {
         message({ body }) {
           heartbeat.heard();
+          if (body?.$case === "retryRdma") return current && retryRdma(current.dpu);
           if (body?.$case === "echo") return echoes.answered();
           if (body?.$case !== "hello") return body && current?.dpu.heard(body.heartbeat);
           try {

@@ -30,6 +30,8 @@ export const POOL_CHUNK_BYTES = 2 ** 20;
 
 export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
 export const DEFAULT_PORT = 10000;
+/** DSCP 26 with ECN, which RoCE networks commonly keep lossless. */
+export const DEFAULT_TRAFFIC_CLASS = 106;
 /** Every agent's certificate carries this name, and clients verify it: an address proves nothing. */
 export const AGENT_TLS_NAME = "offramp-agent";
 /** Linux's limit. Node cuts a longer path short without a word. */

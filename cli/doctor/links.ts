@@ -34,7 +34,7 @@ export const mtu: Check = {
       const ends = `${near.mtu} on ${near.name} of ${agent!.name}, and ${far.mtu} on ${far.name} of ${pairing.peer!.name}`;
       if (near.mtu === far.mtu) return ok(ends);
       const remedy =
-        "make them equal with `ip link set DEVICE mtu N`, and no larger than that of pf0hpf and p0 on the DPU";
+        "make them equal with `ip link set DEVICE mtu N`, and no larger than that of pf0hpf, en3f0pf0sf0 and p0 on the DPU";
       // TCP settles on the smaller of the two, so the link often works even so.
       return (lacksTransfer(pairing) ? failure : warning)(`the data link's MTU is ${ends}`, remedy);
     }),
@@ -46,7 +46,7 @@ function remedyFor(pairing: Pairing, { side, config }: Facts): string {
   if (/rdma/i.test(reason)) return `${RDMA_REMEDY}; or set pairing.link to "auto" on both sides`;
   if (lacksTransfer(pairing)) {
     const port = side === "host" && config ? `port ${config.network.data_port}` : "network.data_port";
-    return `open ${port} in the host's firewall; check that no MTU between the two ports (pf0hpf, the bridge) is below theirs`;
+    return `open ${port} in the host's firewall; check that no MTU between the two ports (pf0hpf, en3f0pf0sf0, the bridge) is below theirs`;
   }
   if (/certificate|pairs only with|TLS|SSL/i.test(reason)) {
     return `install this node's bundles from one CA on both sides, check both clocks, and ${elsewhere}`;

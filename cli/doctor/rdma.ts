@@ -1,5 +1,5 @@
 // Whether RDMA is in use, and can pin what it needs.
-import { MEMLOCK_REMEDY } from "../../core/native/verbs.js";
+import { MEMLOCK_REMEDY } from "../../core/native/rdma.js";
 import { PairingState } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
 import { notChecked, ok, warning, type Check } from "./check.js";
@@ -34,7 +34,9 @@ export const rdma: Check = {
       if (!whyNotRdma) return ok(`${link} ${what}; ${found}`);
       const summary = `${link} ${what}, because ${whyNotRdma}`;
       const intended = devices.length === 0 || /\.link is tcp on/.test(whyNotRdma);
-      return intended ? ok(summary) : warning(summary, `${RDMA_REMEDY}; then restart the DPU's agent`);
+      return intended
+        ? ok(summary)
+        : warning(summary, `${RDMA_REMEDY}; the agents try RDMA again when no group is running`);
     });
   },
 };

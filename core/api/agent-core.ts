@@ -25,7 +25,7 @@ import { Link } from "../links/link.js";
 import { withPool, type SegmentStore } from "../memory/store.js";
 import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
-import { whyNoVerbs } from "../native/verbs.js";
+import { whyNoVerbs } from "../native/rdma.js";
 import { Plane } from "../plane/plane.js";
 import { Listeners } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
@@ -93,7 +93,7 @@ export class AgentCore {
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(self.tls, () => self.agent());
-    this.plane = new Plane(self.config.tuning.staging_bytes, self.workers);
+    this.plane = new Plane(self.config.tuning.staging_bytes, self.workers, self.config.network.traffic_class);
     this.admissions = new Admissions(this.plane);
     this.fabric = new Fabric(
       self.bootId,
@@ -153,6 +153,11 @@ export class AgentCore {
       fabric: this.fabric.report(),
       pool: this.role?.poolStatus?.(),
     };
+  }
+
+  /** Whether any rank has joined, or is joining, through that port. */
+  hasRanksAt(port: EnginePort): boolean {
+    return this.groups.uses(port);
   }
 
   status(): GetStatusResponse {

@@ -27,13 +27,19 @@ export function addCollectivesService(server: Server, services: SessionServices,
       let saidAll = false;
       // Until its responses are out, a session counts against its user's limit.
       const closeIfDone = (): void => void (saidAll && session.idle && backlog === 0 && stream.close());
-      const session = new Session(caller, services, {
+      const pace = (): void => {
+        if (session.stalled || backlog > MAX_BACKLOG_BYTES) call.pause();
+        else call.resume();
+        closeIfDone();
+      };
+      const session: Session = new Session(caller, services, {
+        stallChanged: pace,
         respond(response) {
           const weight = weightOf(response);
           if ((backlog += weight) > MAX_BACKLOG_BYTES) call.pause();
           stream.send(response, () => {
-            if ((backlog -= weight) <= MAX_BACKLOG_BYTES) call.resume();
-            closeIfDone();
+            backlog -= weight;
+            pace();
           });
         },
       });

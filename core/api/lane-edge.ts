@@ -18,7 +18,7 @@ export class LaneEdge {
     const lane = (this.lane = new Lane(fd, {
       message: (bytes) => this.session!.handle(decodeRequest(bytes)),
       failing: (error) => this.explain(error),
-      drained: () => lane.resume(),
+      drained: () => this.pace(),
       closed: (error) => this.close(error ? messageOf(error) : "its process exited, or closed its session"),
     }));
     this.stopWatching = watchExit(caller.pid, () => {
@@ -28,6 +28,7 @@ export class LaneEdge {
     try {
       this.session = new Session(caller, services, {
         respond: (response, descriptor) => this.respond(response, descriptor),
+        stallChanged: () => this.pace(),
         claimDescriptor: () => lane.claimDescriptor(),
         watch: lane.watch,
       });
@@ -39,6 +40,11 @@ export class LaneEdge {
   private respond(response: SessionResponse, descriptor?: number): void {
     this.lane.send(SessionResponse.encode(response).finish(), descriptor);
     if (this.lane.backlog > MAX_BACKLOG_BYTES) this.lane.pause();
+  }
+
+  private pace(): void {
+    if (this.session?.stalled || this.lane.backlog > MAX_BACKLOG_BYTES) this.lane.pause();
+    else this.lane.resume();
   }
 
   private checkGreeted(): void {

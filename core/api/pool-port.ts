@@ -28,6 +28,7 @@ const ports = new WeakMap<Link, PoolPort>();
 export class PoolPort {
   private readonly waiting = new Map<number, { resolve(reply: PoolReply): void; reject(error: unknown): void }>();
   private lastId = 0;
+  private copies = 0;
 
   private constructor(private readonly link: Link) {
     intercept(link, "poolReply", {
@@ -39,6 +40,11 @@ export class PoolPort {
   static on(link: Link): PoolPort {
     if (!ports.has(link)) ports.set(link, new PoolPort(link));
     return ports.get(link)!;
+  }
+
+  static isBusy(link: Link): boolean {
+    const port = ports.get(link);
+    return port !== undefined && port.copies + port.waiting.size > 0;
   }
 
   list(key: Key): Promise<PoolReply> {
@@ -53,6 +59,7 @@ export class PoolPort {
   async copy<Result>(key: Key, length: number | undefined, work: (copy: Copy) => Promise<Result>): Promise<Result> {
     const begun = this.ask(length === undefined ? { $case: "get", get: true } : { $case: "put", put: length }, key);
     const id = this.lastId;
+    this.copies++;
     try {
       return await work({
         segment: (await begun).segments[0]!,
@@ -63,6 +70,7 @@ export class PoolPort {
         commit: () => this.ask({ $case: "commit", commit: id }),
       });
     } finally {
+      this.copies--;
       // Awaited, so that whoever hears of the end finds its space free.
       await this.ask({ $case: "close", close: id }).catch(() => {});
     }

@@ -29,6 +29,10 @@ export class EnginePort {
     };
   }
 
+  get attached(): boolean {
+    return this.users.size > 0;
+  }
+
   add(group: string, rank: number, user: PortUser): void {
     this.users.set(group, (this.users.get(group) ?? new Map<number, PortUser>()).set(rank, user));
   }

@@ -141,6 +141,10 @@ export class Groups {
     return [...this.members.keys(), ...[...this.joiners].filter(({ seated }) => !seated)];
   }
 
+  uses(port: EnginePort): boolean {
+    return port.attached || [...this.joiners].some((joiner) => joiner.port === port);
+  }
+
   roster(id: string): Roster {
     const members = [...(this.members.get(id) ?? [])];
     const gone = members.filter(({ available, keepsVote }) => !available && !keepsVote);

@@ -1,12 +1,12 @@
 // Which kind of link two agents make. Each states a wish, and the one that admits the other decides.
 import { OfframpError } from "../../proto/errors.js";
-import { whyNoVerbs } from "../native/verbs.js";
+import { whyNoVerbs } from "../native/rdma.js";
 import type { LinkKind } from "./link.js";
 
 export interface Wish {
   /** A kind of link, or "auto": `rdma`, and if that fails its probe, the dialler asks again for `tcp`. */
   readonly link: string;
-  /** Set when `auto` has come down to `tcp`. */
+  /** Set when `auto` has come down to `tcp`, or `rdma` is wished for in vain. */
   readonly whyNotRdma: string;
 }
 
@@ -15,6 +15,7 @@ type Party = Wish & { readonly name: string };
 
 /** `failure` is why RDMA has just failed with this peer, if it has. */
 export function wishFor(setting: LinkKind | "auto", failure = ""): Wish {
+  if (setting === "rdma") return { link: setting, whyNotRdma: whyNoVerbs() };
   const whyNotRdma = setting === "auto" ? failure || whyNoVerbs() : "";
   return { link: whyNotRdma ? "tcp" : setting, whyNotRdma };
 }
@@ -26,16 +27,13 @@ export function agree(setting: string, dialler: Party, listener: Party): Wish {
   const [auto, rdma, tcp] = ["auto", "rdma", "tcp"].map(wishing);
   const unable = parties.find(({ whyNotRdma }) => whyNotRdma);
   const whyNotRdma = unable ? `on ${unable.name}, ${unable.whyNotRdma}` : "";
+  if (rdma && unable)
+    throw new OfframpError("FAILED_PRECONDITION", `${setting} is rdma on ${rdma.name}, but ${whyNotRdma}`);
   if (dialler.link === listener.link) return { link: listener.link, whyNotRdma };
   if (auto && rdma) return { link: "rdma", whyNotRdma: "" };
   if (auto && tcp) return { link: "tcp", whyNotRdma: whyNotRdma || `${setting} is tcp on ${tcp.name}` };
   const set = ({ link, whyNotRdma, name }: Party): string => `${whyNotRdma ? "auto" : link} on ${name}`;
-  throw new OfframpError(
-    "FAILED_PRECONDITION",
-    rdma && unable
-      ? `${setting} is rdma on ${rdma.name}, but ${whyNotRdma}`
-      : `${setting} is ${set(dialler)} and ${set(listener)}; make them equal`,
-  );
+  throw new OfframpError("FAILED_PRECONDITION", `${setting} is ${set(dialler)} and ${set(listener)}; make them equal`);
 }
 
 /** What to make of an agreed wish. */

@@ -1,16 +1,22 @@
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { Frame, type Span } from "../../proto/internal.js";
+import { DEFAULT_TIMEOUT_MS } from "../../proto/limits.js";
 import type { Grantee, LocalSpan, Region } from "../memory/region.js";
 import type { Closure } from "../native/plane.js";
+import { rdmaMaker, whyNoVerbs } from "../native/rdma.js";
 import { system } from "../native/system.js";
 import type { RemoteSpan } from "../plane/copy.js";
 import type { LinkListener, Plane } from "../plane/plane.js";
+import { within } from "./measure.js";
 
 export type { Closure };
 export type LinkKind = "rdma" | "tcp" | "dma";
 
 /** The most that one read, write or message may move. */
 export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
+
+/** Pinning this much takes about as long as handing the work to another thread. */
+const MOST_PINNED_AT_ONCE = 2 ** 20;
 
 export interface LinkHandler {
   /** Throwing closes the link. */
@@ -41,6 +47,8 @@ export class Link implements Grantee, LinkListener {
   onOpen: (() => void) | undefined;
   /** How the other side names each one's first byte. */
   private readonly granted = new Map<Region, { region: number; offset: number }>();
+  /** Why `prepare` failed, for the next `grant` to say. Trying again there could take as long. */
+  private readonly unpinned = new WeakMap<Region, unknown>();
 
   private constructor(
     readonly plane: Plane,
@@ -56,7 +64,9 @@ export class Link implements Grantee, LinkListener {
   /** Takes over an admitted socket. The side that dialled says nothing until `onOpen`. */
   static over(plane: Plane, kind: LinkKind, socket: number, dialled: boolean): Link {
     const ends = system().endsOf(socket);
-    return new Link(plane, plane.driven.open(kind, socket, dialled), kind, ends);
+    const rdma =
+      kind === "rdma" && !whyNoVerbs() ? { maker: rdmaMaker(), trafficClass: plane.trafficClass } : undefined;
+    return new Link(plane, plane.driven.open(kind, socket, dialled, rdma), kind, ends);
   }
 
   /** Between an engine and the segments of its own agent. */
@@ -81,6 +91,23 @@ export class Link implements Grantee, LinkListener {
     if (this.closure || region.released || region.length === 0) return { region: 0, offset: 0, length };
     const start = this.granted.get(region) ?? this.grantWhole(region);
     return { region: start.region, offset: start.offset + offset, length };
+  }
+
+  /** Whether `grant` would keep the event loop while it pins the region, unless `prepare` came first. */
+  isSlowToGrant(region: Region): boolean {
+    return this.kind === "rdma" && region.length > MOST_PINNED_AT_ONCE && !this.closure && !this.granted.has(region);
+  }
+
+  /** Grants a region, pinning it on another thread. It never rejects: `grant` throws what went wrong. */
+  async prepare(region: Region): Promise<void> {
+    const pin = async (): Promise<void> => {
+      if (region.released) return;
+      await this.plane.native.prepare(this.id, region);
+      if (region.released) this.plane.driven.revoke(this.id, region.id);
+      else this.grant({ region, offset: 0, length: region.length });
+    };
+    this.unpinned.delete(region);
+    await within(DEFAULT_TIMEOUT_MS, pin()).catch((error) => this.unpinned.set(region, error));
   }
 
   revoke(region: Region): void {
@@ -128,6 +155,8 @@ export class Link implements Grantee, LinkListener {
 
   private grantWhole(region: Region): { region: number; offset: number } {
     try {
+      const failure = this.unpinned.get(region);
+      if (this.unpinned.delete(region)) throw failure;
       const start = this.plane.driven.grant(this.id, region);
       this.granted.set(region, start);
       region.grantees.add(this);

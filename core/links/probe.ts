@@ -36,16 +36,20 @@ function probing(link: Link, step: (probe: Probe) => boolean, passed: () => void
 const sendProbe = (link: Link, span?: Span): void =>
   link.send({ group: "", body: { $case: "probe", probe: { span } } });
 
-/** The host's part, or that of an engine that was dialled. `passed` must give the link its next handler. */
-export function offerProbe(link: Link, passed: () => void): Promise<void> {
+/**
+ * The host's part, or that of an engine that was dialled. `passed` must give the link its next handler. A link
+ * that is no longer `wanted` is closed before the other side hears that it has passed.
+ */
+export function offerProbe(link: Link, passed: () => void, wanted = (): boolean => true): Promise<void> {
   const region = Region.createShared(PROBE_BYTES);
   const pattern = randomBytes(PROBE_BYTES);
   region.view(0, PROBE_BYTES).set(pattern);
   const check = (): boolean => {
     if (Buffer.compare(region.view(0, PROBE_BYTES), inverse(pattern)) !== 0)
       throw new Error("the bytes came back wrong");
-    sendProbe(link);
-    return true;
+    if (wanted()) sendProbe(link);
+    else link.close("it is no longer wanted");
+    return !link.closure;
   };
   const outcome = probing(link, check, passed).finally(() => region.release());
   try {

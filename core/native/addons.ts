@@ -10,12 +10,15 @@ import { promisify } from "node:util";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { packagePath } from "../../proto/versions.js";
 
-/** Each one's folders and further headers, beside this file. The launcher is a program, built and found alike. */
+/**
+ * Each one's folders, without their subfolders, and further files, beside this one. The launcher is a program, built and
+ * found alike. `rdma` is apart from the plane, so that rdma-core's headers may come later, or never.
+ */
 const SOURCES = {
   plane: ["binding", "plane", "kernels/kernels.h", "system/shared.h"],
   system: ["system"],
   kernels: ["kernels"],
-  verbs: ["verbs"],
+  rdma: ["binding/rdma", "plane/rdma", "plane/loop.cc", "plane/staging.cc", "plane/wire.cc"],
   launcher: ["launcher"],
 };
 type Addon = keyof typeof SOURCES;
@@ -32,13 +35,21 @@ const packageFolder = (name: string): string => dirname(require.resolve(`${name}
 const prebuildsFor = (arch: string): string => packagePath("prebuilds", `linux-${arch}`);
 const compiler = (): string => process.env.CXX || "c++";
 
+function filesOf(source: string): string[] {
+  const path = packagePath("core", "native", source);
+  const isCode = (file: string): boolean => /\.(cc|h)$/.test(file);
+  return isCode(source)
+    ? [path]
+    : readdirSync(path)
+        .filter(isCode)
+        .map((file) => join(path, file));
+}
+
 /** The name holds a digest of the sources, so a stale build is never loaded. */
 function describe(addon: Addon): { sources: string[]; fileName: string } {
-  const files = SOURCES[addon]
-    .map((source) => packagePath("core", "native", source))
-    .flatMap((path) => (path.endsWith(".h") ? path : readdirSync(path).map((file) => join(path, file))))
-    .filter((file) => /\.(cc|h)$/.test(file))
-    .sort();
+  // The two pass each other the plane's objects, so they must agree on all of those.
+  const shared = addon === "rdma" ? filesOf("plane").filter((file) => file.endsWith(".h")) : [];
+  const files = [...SOURCES[addon].flatMap(filesOf), ...shared].sort();
   const digest = createHash("sha256").update([...CXXFLAGS, ...ADDON_FLAGS].join(" "));
   for (const file of files) digest.update(readFileSync(file));
   const fileName = `${addon}-${digest.digest("hex").slice(0, 16)}${addon === "launcher" ? "" : ".node"}`;
@@ -59,7 +70,7 @@ function compilerArguments(addon: Addon, sources: string[], output: string): str
   const headers = [join(packageFolder("node-api-headers"), "include"), packageFolder("node-addon-api")];
   const includes = headers.flatMap((folder) => ["-isystem", folder]);
   // Its time goes to the kernels, memcpy and system calls, so more optimising only slows the build.
-  const tuning = addon === "plane" ? ["-O1", "-pthread"] : [];
+  const tuning = addon === "plane" || addon === "rdma" ? ["-O1", "-pthread"] : [];
   return [...CXXFLAGS, ...ADDON_FLAGS, ...tuning, ...includes, ...inputs, "-o", output];
 }
 
@@ -114,9 +125,9 @@ export function findLauncher(): string {
   return runs ? shipped : compileIntoCache("launcher", sources, fileName);
 }
 
-/** The verbs addon needs rdma-core's headers, new enough for `ibv_reg_mr_iova`. A machine without them loses only RDMA. */
+/** The rdma addon needs rdma-core's headers, new enough for relaxed ordering. A machine without them loses only RDMA. */
 export function canBuildVerbs(cxx = compiler()): boolean {
-  const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\nauto needed = &ibv_reg_mr_iova;\n";
+  const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\nauto needed = &ibv_reg_mr_iova2;\n";
   return (
     spawnSync(cxx, ["-fsyntax-only", "-x", "c++", "-"], {
       input,
@@ -133,7 +144,7 @@ export async function prebuildAddons(arch: string = process.arch, cxx = compiler
   const build = async (addon: Addon): Promise<void> => {
     const { sources, fileName } = describe(addon);
     const built = join(folder, fileName);
-    if (existsSync(built) || (addon === "verbs" && !canBuildVerbs(cxx))) return;
+    if (existsSync(built) || (addon === "rdma" && !canBuildVerbs(cxx))) return;
     const partial = join(folder, `partial-${addon}-${process.pid}`);
     const options = { timeout: COMPILE_TIMEOUT_MS };
     const { stderr } = await promisify(execFile)(cxx, compilerArguments(addon, sources, partial), options);
@@ -142,4 +153,7 @@ export async function prebuildAddons(arch: string = process.arch, cxx = compiler
     renameSync(partial, built);
   };
   await Promise.all((Object.keys(SOURCES) as Addon[]).map(build));
+  // Whatever is in the folder is shipped.
+  const isForeign = (file: string): boolean => !/^partial-/.test(file) && !(file.split("-")[0]! in SOURCES);
+  for (const file of readdirSync(folder).filter(isForeign)) rmSync(join(folder, file));
 }

@@ -100,6 +100,13 @@ export interface NativeWork {
   readonly window: number;
 }
 
+export interface NativeRegion {
+  readonly id: number;
+  readonly mapping: number;
+  readonly length: number;
+  readonly fd: number;
+}
+
 /** plane/plane.h and plane/group.h have the contracts. An Error has `exhausted` set if memory could not be pinned. */
 export interface NativePlane {
   /** A Watch on a duplicate of it must be passed to `driveFrom`. */
@@ -108,15 +115,14 @@ export interface NativePlane {
   drive(): void;
   stagedBytes(): number;
 
-  /** Takes over the socket, as `attach` does. */
-  open(kind: string, socket: number, dialled: boolean): number;
+  /** Takes over the socket, as `attach` does. rdma.ts has the maker. */
+  open(kind: string, socket: number, dialled: boolean, rdma?: { maker: object; trafficClass: number }): number;
   openLocal(): [number, number];
   send(link: number, frame: Uint8Array): void;
+  /** Does the slow part of `grant` on another thread. `revoke` undoes it, once it has settled. */
+  prepare(link: number, region: NativeRegion): Promise<void>;
   /** Returns how the other side names the region's first byte. */
-  grant(
-    link: number,
-    region: { id: number; mapping: number; length: number; fd: number },
-  ): { region: number; offset: number };
+  grant(link: number, region: NativeRegion): { region: number; offset: number };
   revoke(link: number, region: number): void;
   attach(link: number, stripe: number, socket: number, dialled: boolean, served: boolean): void;
   refuse(link: number, stripe: number, reason: string): void;

@@ -1,4 +1,5 @@
 // An agent's data plane, as the rest of the agent sees it: it hands each event to the link, group or copy that it is about.
+import { DEFAULT_TRAFFIC_CLASS } from "../../proto/limits.js";
 import { kernelTable } from "../native/kernels.js";
 import { CAUSES, planeAddon, type NativeFault, type NativePlane, type PlaneEvents } from "../native/plane.js";
 import { READABLE, system, type Watch } from "../native/system.js";
@@ -59,6 +60,8 @@ export class Plane {
   constructor(
     stagingBytes: number,
     readonly threads: number,
+    /** Of its rdma links. */
+    readonly trafficClass = DEFAULT_TRAFFIC_CLASS,
   ) {
     const share = (): Share => new Share(stagingBytes / 8);
     this.shares = { ordered: share(), inbound: share(), outbound: share(), local: share() };

@@ -2,7 +2,14 @@
 import { hostname } from "node:os";
 import { z } from "zod";
 import { parseAddress } from "../../proto/grpc.js";
-import { DEFAULT_PORT, DEFAULT_SOCKET, MAX_STRIPES, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import {
+  DEFAULT_PORT,
+  DEFAULT_SOCKET,
+  DEFAULT_TRAFFIC_CLASS,
+  MAX_STRIPES,
+  MAX_TIMEOUT_MS,
+  SMALL_BUFFER_BYTES,
+} from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
 import { isIpAddress } from "./interfaces.js";
 
@@ -87,6 +94,7 @@ export const CONFIG_SCHEMA = z.strictObject({
     data_port: port.default(DEFAULT_PORT + 1),
     fabric: text.default("auto"),
     link: word("auto", "rdma", "tcp").default("auto"),
+    traffic_class: integer(0, 255).default(DEFAULT_TRAFFIC_CLASS),
   }),
   pairing: section({
     host: address(

@@ -90,6 +90,11 @@ export class CheckedCall {
       .map(({ segment }) => segment);
   }
 
+  /** The segments that each start grants to the engine. */
+  get granted(): Segment[] {
+    return [this.source, this.target].flatMap(({ segment, length }) => (length > SMALL_BUFFER_BYTES && segment) || []);
+  }
+
   summary(): CallSummary {
     const { collective, type, op } = this.shape.claim.signature!;
     return { sequence: this.membership.nextSequence, collective, type, op, root: this.call.root, bytes: this.bytes };

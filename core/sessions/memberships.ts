@@ -20,6 +20,10 @@ export class Memberships {
     private readonly accounts: Accounts,
   ) {}
 
+  peek(id: number): Membership | undefined {
+    return this.entries.get(id)?.membership;
+  }
+
   find(id: number): Membership {
     const entry = this.entries.get(id);
     if (entry?.membership) return entry.membership;

@@ -98,6 +98,11 @@ export class Segments {
     return grant.segment.region.fd;
   }
 
+  peek(id: number): Segment | undefined {
+    const entry = this.segments.get(id);
+    return entry?.ready ? entry.segment : undefined;
+  }
+
   resolve({ segment: id, offset, length }: Range): Segment {
     const segment = this.find(id);
     if (segment.region.contains(offset, length)) return segment;

@@ -11,6 +11,7 @@ import type { Accounts } from "./accounts.js";
 import { CheckedCall, summaryOf } from "./call.js";
 import { Memberships, cancellation } from "./memberships.js";
 import { Origins } from "./one-sided/origins.js";
+import { Pinning } from "./pinning.js";
 import { Plans } from "./plans.js";
 import { Relays } from "./relays.js";
 import { Segments, type Tokens } from "./segments.js";
@@ -30,6 +31,8 @@ export interface SessionServices {
 export interface Edge {
   /** `descriptor` stays the session's. */
   respond(response: SessionResponse, descriptor?: number): void;
+  /** The session's `stalled` has changed. */
+  stallChanged(): void;
   /** Only an edge that can pass descriptors has this. */
   claimDescriptor?(): number | undefined;
   /** Only the lane has a socket that a relay can use. */
@@ -42,11 +45,14 @@ type Request = NonNullable<SessionRequest["body"]>;
 type Answer = SessionResponse["body"];
 
 export class Session {
+  /** While it is set, a request waits for its memory to be pinned, and the edge must hold back the next. */
+  stalled = false;
   private readonly segments: Segments;
   private readonly memberships: Memberships;
   private readonly plans = new Plans((plan) => this.relays?.forget(plan));
   private readonly relays: Relays | undefined;
   private readonly origins: Origins;
+  private readonly pinning: Pinning;
   /** What cancels each request that has not been answered. */
   private readonly pending = new Map<number, (reason: OfframpError) => void>();
   private readonly refund: () => void;
@@ -64,10 +70,11 @@ export class Session {
     this.memberships = new Memberships(caller, groups, accounts);
     this.relays = edge.watch && new Relays(edge.watch, (id, call, relayed) => this.run(id, call, { relayed }));
     this.origins = new Origins(this.memberships, this.segments, accounts);
+    this.pinning = new Pinning(this.memberships, this.segments, this.plans);
   }
 
   get idle(): boolean {
-    return this.pending.size === 0;
+    return this.pending.size === 0 && !this.stalled;
   }
 
   /** Throws only if the client has broken the protocol, and the session must close. */
@@ -76,12 +83,14 @@ export class Session {
     this.relays?.recall();
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
-    try {
-      if (!body) throw new OfframpError("INVALID_ARGUMENT", "the request is empty, or newer than this agent");
-      this.dispatch(id, body);
-    } catch (error) {
-      this.fail(id, error);
-    }
+    const pinned = body && this.pinning.prepare(body);
+    if (!pinned) return this.attempt(id, body);
+    this.stall(true);
+    void pinned.then(() => {
+      if (this.closed) return;
+      this.attempt(id, body);
+      this.stall(false);
+    });
   }
 
   /** `reason` is what the other ranks of its groups are told. */
@@ -94,6 +103,20 @@ export class Session {
     this.origins.close(reason);
     this.segments.close();
     this.refund();
+  }
+
+  private stall(stalled: boolean): void {
+    this.stalled = stalled;
+    this.edge.stallChanged();
+  }
+
+  private attempt(id: number, request: Request | undefined): void {
+    try {
+      if (!request) throw new OfframpError("INVALID_ARGUMENT", "the request is empty, or newer than this agent");
+      this.dispatch(id, request);
+    } catch (error) {
+      this.fail(id, error);
+    }
   }
 
   private dispatch(id: number, request: Request): void {

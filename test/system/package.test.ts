@@ -31,7 +31,7 @@ test("the tarball has addons for both architectures", () => {
   const [tarball, ...debs] = printed.trim().split("\n");
   expect([basename(tarball), ...debs]).toEqual([`offramp-${VERSION}.tgz`, deb("amd64"), deb("arm64")]);
   const wanted = ["linux-arm64/kernels", "linux-arm64/system", "linux-x64/kernels", "linux-x64/system"];
-  wanted.push("linux-arm64/verbs", "linux-x64/verbs");
+  wanted.push("linux-arm64/rdma", "linux-x64/rdma");
   expect(addonsIn(run("tar", "--list", "--file", tarball))).toEqual(expect.arrayContaining(wanted));
 });
 

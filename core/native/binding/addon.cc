@@ -1,12 +1,17 @@
 // The data plane as a JavaScript class. NativePlane in ../plane.ts has each method's contract.
 #include "driver.h"
+#include "preparation.h"
 
 namespace offramp::binding {
 namespace {
 
 using Info = const Napi::CallbackInfo&;
 
-std::shared_ptr<Link> MakeLink(const std::string& kind) {
+std::shared_ptr<Link> MakeLink(const std::string& kind, const Napi::Value& rdma) {
+  if (kind == "rdma" && rdma.IsObject()) {
+    const auto terms = rdma.As<Napi::Object>();
+    return ToExternal<RdmaMaker>(terms["maker"])(ToWhole(terms["trafficClass"]));
+  }
   if (kind == "tcp") return MakeTcpLink();
   if (kind == "dma") return MakeDmaLink();
   throw std::invalid_argument("there is no link of kind " + kind);
@@ -34,6 +39,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
                         Method<&Self::Open>("open"),
                         Method<&Self::OpenLocal>("openLocal"),
                         Method<&Self::Send>("send"),
+                        Method<&Self::Prepare>("prepare"),
                         Method<&Self::Grant>("grant"),
                         Method<&Self::Revoke>("revoke"),
                         Method<&Self::Attach>("attach"),
@@ -95,7 +101,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
 
   napi_value Open(Info info) {
     plane::Descriptor socket(ToWhole(info[1]));
-    return From(info.Env(), plane_.Open(MakeLink(ToText(info[0])), std::move(socket), ToFlag(info[2])));
+    return From(info.Env(), plane_.Open(MakeLink(ToText(info[0]), info[3]), std::move(socket), ToFlag(info[2])));
   }
 
   napi_value OpenLocal(Info info) {
@@ -112,10 +118,20 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
     return {mapped.owner, mapped.data + offset, length};
   }
 
-  napi_value Grant(Info info) {
-    const auto from = info[1].As<Napi::Object>();
+  Region WholeOf(const Napi::Object& from) const {
     Region region = RegionOf(from["mapping"], 0, ToWhole(from["length"]));
     region.fd = from.Get("fd").As<Napi::Number>();
+    return region;
+  }
+
+  napi_value Prepare(Info info) {
+    const auto from = info[1].As<Napi::Object>();
+    return Preparation::Start(info.Env(), plane_.Find(ToWhole(info[0])), ToWhole(from["id"]), WholeOf(from));
+  }
+
+  napi_value Grant(Info info) {
+    const auto from = info[1].As<Napi::Object>();
+    const Region region = WholeOf(from);
     const std::shared_ptr<Link> link = plane_.Find(ToWhole(info[0]));
     const Remote start = link ? link->Grant(ToWhole(from["id"]), region) : Remote();
     return Record(info.Env(), "region", start.key, "offset", start.offset);

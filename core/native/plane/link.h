@@ -180,5 +180,7 @@ class Link {
 std::shared_ptr<Link> MakeTcpLink();
 std::shared_ptr<Link> MakeDmaLink();
 std::pair<std::shared_ptr<Link>, std::shared_ptr<Link>> MakeLocalLinks();
+// MakeRdmaLink, which is built apart; see rdma/rdma.h.
+using RdmaMaker = std::shared_ptr<Link> (*)(uint8_t traffic_class);
 
 }  // namespace offramp::plane

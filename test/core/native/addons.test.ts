@@ -15,8 +15,8 @@ const USE_ADDON = `
   catch ({ code, message }) { console.log(code, message); }`;
 const USE_VERBS = `
   await (await import("./dist/core/native/addons.js")).prebuildAddons();
-  const { verbs } = await import("./dist/core/native/verbs.js");
-  try { verbs(); } catch ({ code, message }) { console.log(code, message); }`;
+  const { rdmaMaker } = await import("./dist/core/native/rdma.js");
+  try { rdmaMaker(); } catch ({ code, message }) { console.log(code, message); }`;
 
 let folder: string;
 beforeAll(() => {
@@ -45,13 +45,19 @@ test("without rdma-core's libraries or headers, the build passes and RDMA names 
   const env = { LD_LIBRARY_PATH: hiding, CPATH: hiding, XDG_CACHE_HOME: hiding };
   writeFileSync(join(hiding, "libibverbs.so.1"), "");
   expect(await useAddon("cxx", USE_VERBS, env)).toMatch(
-    canBuildVerbs() ? /^UNAVAILABLE .*libibverbs\.so\.1.*; install libibverbs1/ : /^UNAVAILABLE .*libibverbs-dev/,
+    canBuildVerbs() ? /^UNAVAILABLE .*libibverbs\.so\.1.*; install libibverbs1.*RHEL/ : /^UNAVAILABLE .*libibverbs-dev/,
   );
 
   const prebuilds = join(folder, "prebuilds", PLATFORM);
-  for (const file of readdirSync(prebuilds)) if (file.startsWith("verbs-")) rmSync(join(prebuilds, file));
+  for (const file of readdirSync(prebuilds)) if (file.startsWith("rdma-")) rmSync(join(prebuilds, file));
   writeFileSync(join(hiding, "infiniband/verbs.h"), "#include <not-installed.h>\n");
-  expect(await useAddon("cxx", USE_VERBS, env)).toMatch(/^UNAVAILABLE .*not-installed\.h.*libibverbs-dev/);
+  expect(await useAddon("cxx", USE_VERBS, env)).toMatch(
+    /^UNAVAILABLE .*not-installed\.h.*libibverbs-dev.*rdma-core-devel/,
+  );
+  // The headers' going, like their coming, leaves the rest of the plane as it was built.
+  expect(readdirSync(prebuilds).filter((file) => file.startsWith("plane-"))).toEqual(
+    readdirSync(packagePath("prebuilds", PLATFORM)).filter((file) => file.startsWith("plane-")),
+  );
 });
 
 test("a prebuild needs no compiler; one that will not load is compiled into the cache, once", async () => {

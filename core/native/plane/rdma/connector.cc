@@ -1,0 +1,181 @@
+#include "connector.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+namespace offramp::plane::rdma {
+namespace {
+
+constexpr int kResolveMs = 2000;
+// The kernel sends a lost request again only after about 5 s. This doubles twice, in case the listener is merely slow.
+constexpr int kRedialMs = 1000;
+constexpr int kRejectedMs = 100;
+// The most that the protocol allows. For a receiver that is not ready, it means for ever.
+constexpr uint8_t kRetries = 7;
+constexpr int kBacklog = 8;
+// Before other connections get a turn.
+constexpr int kEventsPerTurn = 16;
+
+}  // namespace
+
+Connector::Connector(Loop& loop, const Path& path, Owner& owner, const Guard& guard)
+    : path_(path),
+      owner_(owner),
+      events_(Made(Lib().rdma_create_event_channel(), "rdma_create_event_channel")),
+      watch_(loop, events_->fd, [this, guard](uint32_t) { guard([this] { TakeEvents(); }); }),
+      redial_(loop, [this, guard] {
+        guard([this] {
+          // After a freeze, the answer is waiting unread.
+          TakeEvents();
+          if (!up_ && !redial_.running()) Restart("its listener does not answer");
+        });
+      }) {
+  Checked(fcntl(events_->fd, F_SETFL, O_NONBLOCK), "fcntl");
+}
+
+Id Connector::NewId() {
+  rdma_cm_id* made;
+  Checked(Lib().rdma_create_id(events_.get(), &made, nullptr, RDMA_PS_TCP), "rdma_create_id");
+  Id id(made);
+  // It has an effect only before the route is resolved.
+  uint8_t traffic_class = path_.traffic_class;
+  Checked(Lib().rdma_set_option(made, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class, sizeof traffic_class),
+          "setting the traffic class");
+  return id;
+}
+
+uint16_t Connector::Listen(const Secret& secret) {
+  secret_ = secret;
+  listener_ = NewId();
+  Checked(Lib().rdma_bind_addr(listener_.get(), Address(path_.domain->local).raw()), "rdma_bind_addr");
+  Checked(Lib().rdma_listen(listener_.get(), kBacklog), "rdma_listen");
+  return ntohs(Lib().rdma_get_src_port(listener_.get()));
+}
+
+void Connector::Dial(uint16_t port, const Secret& secret) {
+  secret_ = secret;
+  port_ = port;
+  DialAgain();
+}
+
+void Connector::DialAgain() {
+  attempt_++;
+  id_ = NewId();
+  Address from = path_.domain->local, to = path_.remote.WithPort(port_);
+  Checked(Lib().rdma_resolve_addr(id_.get(), from.raw(), to.raw(), kResolveMs), "rdma_resolve_addr");
+  redial_.Start(kRedialMs << std::min(unanswered_++, 2));
+}
+
+void Connector::Restart(const std::string& why) {
+  Drop(why);
+  if (port_ != 0) DialAgain();
+}
+
+void Connector::Drop(const std::string& why) {
+  const bool equipped = qp() != nullptr;
+  up_ = false;
+  if (equipped) owner_.OnBreaking(why);
+  id_.reset();
+  if (equipped) owner_.OnBroken();
+}
+
+void Connector::Close() {
+  watch_.Stop();
+  redial_.Stop();
+  id_.reset();
+  listener_.reset();
+  events_.reset();
+}
+
+void Connector::TakeEvents() {
+  for (int taken = 0; taken < kEventsPerTurn; taken++) {
+    rdma_cm_event* event;
+    if (Lib().rdma_get_cm_event(events_.get(), &event) < 0) {
+      if (errno != EAGAIN && errno != EINTR) Checked(-1, "rdma_get_cm_event");
+      return;
+    }
+    const rdma_cm_event_type type = event->event;
+    rdma_cm_id* const id = event->id;
+    std::optional<Hello> hello;
+    // The transport pads private data with zeros.
+    if (const rdma_conn_param& terms = event->param.conn;
+        terms.private_data && terms.private_data_len >= sizeof(Hello)) {
+      std::memcpy(&hello.emplace(), terms.private_data, sizeof(Hello));
+    }
+    // Destroying an id waits for its events to be acknowledged.
+    Lib().rdma_ack_cm_event(event);
+    if (type == RDMA_CM_EVENT_DEVICE_REMOVAL) throw std::runtime_error("the RDMA device was removed");
+    if (type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+      OnRequest(Id(id), hello);
+    } else if (id == id_.get()) {
+      OnEvent(type, hello);
+    }
+  }
+}
+
+void Connector::OnEvent(rdma_cm_event_type type, const std::optional<Hello>& hello) {
+  switch (type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+      Checked(Lib().rdma_resolve_route(id_.get(), kResolveMs), "rdma_resolve_route");
+      return;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      Checked(Start(Lib().rdma_connect), "rdma_connect");
+      return;
+    case RDMA_CM_EVENT_ESTABLISHED:
+      if (port_ != 0) {
+        if (!KnowsSecret(hello)) throw ProtocolError("an RDMA connection was accepted without a greeting");
+        theirs_ = hello->greeting;
+      }
+      redial_.Stop();
+      unanswered_ = 0;
+      up_ = ever_up_ = true;
+      return owner_.OnConnected(theirs_);
+    case RDMA_CM_EVENT_TIMEWAIT_EXIT:
+      return;
+    default:
+      break;
+  }
+  const std::string why = Lib().rdma_event_str(type);
+  if (up_ || port_ == 0) return Restart(why);
+  // A listener that rejects is closing and about to say why, or took a reused queue number for a stale connection's.
+  if (!ever_up_ && type != RDMA_CM_EVENT_REJECTED) {
+    throw std::runtime_error("cannot make an RDMA connection to " + path_.remote.ip() + ": " + why);
+  }
+  Drop(why);
+  redial_.Start(kRejectedMs);
+}
+
+void Connector::OnRequest(Id id, const std::optional<Hello>& hello) {
+  if (!KnowsSecret(hello) || hello->attempt <= attempt_) {
+    Lib().rdma_reject(id.get(), nullptr, 0);
+    return;
+  }
+  Drop("the other side connected again");
+  attempt_ = hello->attempt;
+  theirs_ = hello->greeting;
+  id_ = std::move(id);
+  // The dialler may have given this request up already.
+  if (Start(Lib().rdma_accept) < 0) Drop("rdma_accept: " + std::generic_category().message(errno));
+}
+
+// Takes the same time wherever they differ.
+bool Connector::KnowsSecret(const std::optional<Hello>& hello) const {
+  if (!hello) return false;
+  uint8_t difference = 0;
+  for (size_t at = 0; at < secret_.size(); at++) difference |= hello->secret[at] ^ secret_[at];
+  return difference == 0;
+}
+
+int Connector::Start(decltype(Library::rdma_connect) start) {
+  const Hello hello{secret_, attempt_, owner_.Equip(id_.get())};
+  rdma_conn_param terms{};
+  terms.private_data = &hello;
+  terms.private_data_len = sizeof hello;
+  terms.responder_resources = RDMA_MAX_RESP_RES;
+  terms.initiator_depth = RDMA_MAX_INIT_DEPTH;
+  terms.retry_count = terms.rnr_retry_count = kRetries;
+  return start(id_.get(), &terms);
+}
+
+}  // namespace offramp::plane::rdma

@@ -1,0 +1,39 @@
+// The regions that one link has pinned for its other side.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "domain.h"
+
+namespace offramp::plane::rdma {
+
+// Any thread may use it. No lock is held while the kernel pins or unpins.
+class Grants {
+ public:
+  // Pins the region, unless that id is pinned already.
+  Remote Add(const std::shared_ptr<Domain>& domain, uint32_t id, const Region& region);
+  void Remove(uint32_t id);
+  // What is added later is removed at once.
+  void Close();
+
+ private:
+  // The pins that a thread of their own is destroying. It lives while there are some.
+  struct Doomed {
+    std::mutex mutex;
+    std::vector<std::unique_ptr<Pin>> pins;
+    bool served = false;
+
+    void Serve();
+  };
+
+  void Unpin(std::unique_ptr<Pin> pin);
+
+  std::mutex mutex_;
+  std::unordered_map<uint32_t, std::unique_ptr<Pin>> pins_;
+  bool closed_ = false;
+  const std::shared_ptr<Doomed> doomed_ = std::make_shared<Doomed>();
+};
+
+}  // namespace offramp::plane::rdma

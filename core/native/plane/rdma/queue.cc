@@ -1,0 +1,247 @@
+#include "queue.h"
+
+#include <fcntl.h>
+
+namespace offramp::plane::rdma {
+namespace {
+
+// Ticks are counted, and not time, as in the wire. The first limit leaves `auto` time to fall back before its token
+// expires. By the second, the heartbeat has given up on a peer that has only frozen.
+constexpr int kTickMs = 1000, kConnectTicks = 5, kStalledTicks = 12;
+// A device flushes a queue in microseconds.
+constexpr int kFlushMs = 10;
+// The code for 0.64 ms. librdmacm would leave a sender that found no receive waiting for 655 ms.
+constexpr uint8_t kNotReadyTimer = 12;
+constexpr int kPollBatch = 32;
+// A failed completion does not say which queue it is from. A receive's id is its index in the mailbox.
+constexpr uint64_t kSendId = kDepth;
+
+// Each vector is an interrupt, and so a core.
+int NextVector(const ibv_context* device) {
+  static std::atomic<unsigned> queues{0};
+  return queues.fetch_add(1, std::memory_order_relaxed) % std::max(device->num_comp_vectors, 1);
+}
+
+[[noreturn]] void ThrowUnmade(const Domain& domain, const char* call) {
+  if (errno == ENOMEM || errno == EPERM) domain.ThrowExhausted("a queue");
+  throw std::system_error(errno, std::generic_category(), call);
+}
+
+}  // namespace
+
+Queue::Queue(Loop& loop, Path path, Backlog& backlog, Transport::Handler& handler, Failed failed)
+    : path_(std::move(path)),
+      backlog_(backlog),
+      handler_(handler),
+      failed_(std::move(failed)),
+      mailbox_(std::in_place, path_.domain),
+      channel_(Made(Lib().ibv_create_comp_channel(path_.domain->pd()->context), "ibv_create_comp_channel")),
+      connector_(loop, path_, *this, [this](const Loop::Job& job) { Guard(job); }),
+      watch_(loop, channel_->fd, [this](uint32_t) { Guard([this] { OnNotified(); }); }),
+      watchdog_(loop, [this] { Guard([this] { Tick(); }); }) {
+  Checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "fcntl");
+  ibv_context* const device = channel_->context;
+  cq_.reset(Lib().ibv_create_cq(device, 2 * kDepth, nullptr, channel_.get(), NextVector(device)));
+  if (!cq_) ThrowUnmade(*path_.domain, "ibv_create_cq");
+  CheckCode(ibv_req_notify_cq(cq_.get(), 0), "ibv_req_notify_cq");
+  watchdog_.Start(kTickMs);
+}
+
+void Queue::Close() {
+  closed_ = true;
+  watch_.Stop();
+  watchdog_.Stop();
+  connector_.Close();
+  cq_.reset();
+  channel_.reset();
+  mailbox_.reset();
+}
+
+void Queue::Guard(const Loop::Job& job) {
+  try {
+    job();
+    Post();
+    Report();
+  } catch (const std::exception& error) {
+    failed_(error);
+  }
+}
+
+void Queue::Report() {
+  while (!closed_ && !backlog_.finished.empty()) {
+    const Backlog::Finished finished = std::move(backlog_.finished.front());
+    backlog_.finished.pop_front();
+    finished.done(finished.failure);
+  }
+  while (!closed_ && !arrivals_.empty()) {
+    const Arrival arrival = arrivals_.front();
+    arrivals_.pop_front();
+    arrival.control ? handler_.OnControl(*arrival.control) : handler_.OnMessage(arrival.ticket, arrival.length);
+  }
+}
+
+void Queue::Transmit() {
+  Guard([] {});
+}
+
+Greeting Queue::Equip(rdma_cm_id* id) {
+  ibv_qp_init_attr queues{};
+  queues.send_cq = queues.recv_cq = cq_.get();
+  queues.cap = {kDepth, kDepth, 1, 1, 0};
+  queues.qp_type = IBV_QPT_RC;
+  queues.sq_sig_all = 1;
+  if (Lib().rdma_create_qp(id, path_.domain->pd(), &queues) < 0) ThrowUnmade(*path_.domain, "rdma_create_qp");
+  for (uint32_t index = 0; index < kDepth; index++) PostReceive(index);
+  const Remote flush = mailbox_->pin.RemoteAt(mailbox_->flush_byte());
+  return {received_, flush.offset, flush.key, 0};
+}
+
+void Queue::OnConnected(const Greeting& theirs) {
+  ibv_qp_attr changes{};
+  changes.min_rnr_timer = kNotReadyTimer;
+  // If it fails, the connection has broken already, or is merely slower in a burst.
+  Lib().ibv_modify_qp(connector_.qp(), &changes, IBV_QP_MIN_RNR_TIMER);
+  flush_from_ = {theirs.flush_key, theirs.flush_address};
+  backlog_.Resume(theirs.received);
+  if (!ever_up_ || backlog_.empty()) stalled_ticks_ = 0;
+  up_ = ever_up_ = true;
+}
+
+// The other side takes a message for delivered once the device has it, so no completion may be lost. Receives complete
+// in order: after one that was flushed, none can succeed.
+void Queue::OnBreaking(const std::string& why) {
+  up_ = false;
+  why_broken_ = why;
+  if (error_.empty()) error_ = why;
+  ibv_qp_attr changes{};
+  changes.qp_state = IBV_QPS_ERR;
+  Lib().ibv_modify_qp(connector_.qp(), &changes, IBV_QP_STATE);
+  const int64_t until = NowMs() + kFlushMs;
+  do {
+    Poll();
+  } while (!flushed_ && NowMs() < until);
+}
+
+// What it left in the completion queue must not pass for the next connection's.
+void Queue::OnBroken() {
+  ibv_wc batch[kPollBatch];
+  while (ibv_poll_cq(cq_.get(), kPollBatch, batch) > 0) continue;
+  backlog_.Rewind();
+  error_.clear();
+  flushed_ = false;
+}
+
+void Queue::Post() {
+  if (!watchdog_.running() && !(up_ && backlog_.empty())) watchdog_.Start(kTickMs);
+  while (const Work* work = up_ ? backlog_.Next() : nullptr) {
+    ibv_sge local = work->local;
+    Remote remote = work->remote;
+    ibv_send_wr request{}, *refused;
+    switch (work->kind) {
+      case Work::kFlush:
+        local = mailbox_->pin.LocalAt(mailbox_->flush_byte(), 1);
+        remote = flush_from_;
+        [[fallthrough]];
+      case Work::kRead:
+        request.opcode = IBV_WR_RDMA_READ;
+        break;
+      case Work::kWrite:
+        request.opcode = IBV_WR_RDMA_WRITE;
+        break;
+      case Work::kMessage:
+        request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+        request.imm_data = htonl(work->ticket);
+        break;
+      case Work::kControls:
+        // Sends finish in order, and at most kDepth are posted, so this letter's last use is over.
+        uint8_t* const letter = mailbox_->outbound(letters_++ % kDepth);
+        local = mailbox_->pin.LocalAt(letter, work->controls.size() * sizeof(Control));
+        std::memcpy(letter, work->controls.data(), local.length);
+        request.opcode = IBV_WR_SEND;
+    }
+    request.wr_id = kSendId;
+    request.sg_list = &local;
+    // Some devices take a length of 0 for 2 GiB.
+    request.num_sge = local.length > 0;
+    request.wr.rdma = {remote.offset, remote.key};
+    // Soft-RoCE refuses work once the connection has broken, where a card would flush it.
+    if (const int code = ibv_post_send(connector_.qp(), &request, &refused)) {
+      connector_.Restart("ibv_post_send: " + std::generic_category().message(code));
+    }
+  }
+}
+
+void Queue::PostReceive(uint32_t index) {
+  ibv_sge room = mailbox_->pin.LocalAt(mailbox_->inbound(index), Mailbox::kLetterBytes);
+  ibv_recv_wr request{index, nullptr, &room, 1}, *refused;
+  const int code = ibv_post_recv(connector_.qp(), &request, &refused);
+  if (code != 0) error_ = "ibv_post_recv: " + std::generic_category().message(code);
+}
+
+void Queue::OnNotified() {
+  ibv_cq* cq;
+  void* context;
+  if (Lib().ibv_get_cq_event(channel_.get(), &cq, &context) == 0) {
+    Lib().ibv_ack_cq_events(cq, 1);
+    // Before polling, or a completion in between would wake nobody.
+    CheckCode(ibv_req_notify_cq(cq, 0), "ibv_req_notify_cq");
+  } else if (errno != EAGAIN && errno != EINTR) {
+    Checked(-1, "ibv_get_cq_event");
+  }
+  Poll();
+  if (!error_.empty()) connector_.Restart(std::string(error_));
+}
+
+// Takes at least what was there when it began. Anything later has a notification of its own.
+void Queue::Poll() {
+  ibv_wc batch[kPollBatch];
+  for (uint32_t taken = 0; taken < 2 * kDepth; taken += kPollBatch) {
+    const int count = ibv_poll_cq(cq_.get(), kPollBatch, batch);
+    if (count < 0) throw std::runtime_error("the RDMA completion queue has failed");
+    for (const ibv_wc* completion = batch; completion < batch + count; completion++) {
+      const ibv_wc_status status = completion->status;
+      if (status != IBV_WC_SUCCESS && error_.empty()) error_ = Lib().ibv_wc_status_str(status);
+      if (completion->wr_id != kSendId) {
+        OnReceived(*completion);
+      } else if (status == IBV_WC_SUCCESS || status == IBV_WC_REM_ACCESS_ERR) {
+        status == IBV_WC_SUCCESS ? backlog_.Complete() : backlog_.Refuse();
+        stalled_ticks_ = 0;
+      }
+    }
+    if (count < kPollBatch) return;
+  }
+}
+
+void Queue::OnReceived(const ibv_wc& completion) {
+  if (completion.status == IBV_WC_LOC_LEN_ERR) throw ProtocolError("too many credits in one send");
+  if (completion.status != IBV_WC_SUCCESS) {
+    flushed_ = true;
+    return;
+  }
+  received_++;
+  const uint32_t length = completion.byte_len;
+  if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+    arrivals_.push_back({std::nullopt, ntohl(completion.imm_data), length});
+  } else {
+    if (length == 0 || length % sizeof(Control) != 0) throw ProtocolError("a part of a credit");
+    for (size_t at = 0; at < length; at += sizeof(Control)) {
+      Control control;
+      std::memcpy(&control, mailbox_->inbound(completion.wr_id) + at, sizeof control);
+      arrivals_.push_back({control, 0, 0});
+    }
+  }
+  if (error_.empty()) PostReceive(completion.wr_id);
+}
+
+// Post starts the next tick, if there is still something to wait for.
+void Queue::Tick() {
+  if (up_ && backlog_.empty()) {
+    stalled_ticks_ = 0;
+  } else if (++stalled_ticks_ >= (ever_up_ ? kStalledTicks : kConnectTicks)) {
+    if (!ever_up_) throw std::runtime_error("no RDMA connection was made in time; check that the network carries RDMA");
+    const std::string stalled = "the RDMA connection has moved nothing for " + std::to_string(kStalledTicks) + " s";
+    throw std::runtime_error(why_broken_.empty() ? stalled : stalled + "; it last broke with: " + why_broken_);
+  }
+}
+
+}  // namespace offramp::plane::rdma

@@ -1,0 +1,132 @@
+#include "transport.h"
+
+#include <sys/random.h>
+
+namespace offramp::plane::rdma {
+namespace {
+
+constexpr size_t kMaxFarewellBytes = 1024;
+// It comes with the first heartbeat, so this is only for a peer that sends nothing else.
+constexpr int kInvitationMs = 12'000;
+
+}  // namespace
+
+RdmaTransport::RdmaTransport(Opening& opening, std::function<Path()> find_path)
+    : loop_(opening.loop),
+      handler_(opening.handler),
+      find_path_(std::move(find_path)),
+      dialled_(opening.dialled),
+      slots_(opening.staging),
+      uninvited_(loop_, [this] { Fail(ProtocolError("no invitation came")); }),
+      wire_(opening, *this) {
+  try {
+    dialled_ ? uninvited_.Start(kInvitationMs) : Invite();
+  } catch (const std::exception& error) {
+    Fail(error);
+  }
+}
+
+const Path& RdmaTransport::path() { return path_ ? *path_ : path_.emplace(find_path_()); }
+
+Queue& RdmaTransport::MakeQueue() {
+  return queue_.emplace(loop_, path(), backlog_, handler_, [this](const std::exception& error) { Fail(error); });
+}
+
+void RdmaTransport::Invite() {
+  Secret secret;
+  Checked(getrandom(secret.data(), secret.size(), 0), "getrandom");
+  const uint16_t port = MakeQueue().Listen(secret);
+  wire_.Send({Kind::kInvitation, 0, port, sizeof secret}, {reinterpret_cast<const char*>(&secret), sizeof secret});
+}
+
+void RdmaTransport::Read(const Staged& into, Remote from, Done done) {
+  Add({Work::kRead, slots_.Local(path().domain, into), from, std::move(done)});
+}
+
+void RdmaTransport::Write(const Staged& from, Remote to, Done done) {
+  Add({Work::kWrite, slots_.Local(path().domain, from), to, std::move(done)});
+}
+
+// A write completes when the other device has it, which may be before its memory does. A frame on TCP could overtake
+// it there, but a read on the same queue pair cannot.
+void RdmaTransport::Flush(Done done) { Add({Work::kFlush, {}, {}, std::move(done)}); }
+
+Remote RdmaTransport::Expose(const Staged& room, uint64_t group) { return slots_.Expose(path().domain, room, group); }
+
+void RdmaTransport::SendMessage(const Staged& from, const Control& credit, Done done) {
+  Add({Work::kMessage, slots_.Local(path().domain, from), {credit.key, credit.offset}, std::move(done), credit.ticket});
+}
+
+void RdmaTransport::Add(Work work) {
+  backlog_.Add(std::move(work));
+  handler_.WantTransmit();
+}
+
+void RdmaTransport::SendControl(const Control& control) {
+  backlog_.Add(control);
+  handler_.WantTransmit();
+}
+
+void RdmaTransport::Transmit() {
+  if (queue_) queue_->Transmit();
+  if (wire_.open()) wire_.Transmit();
+}
+
+void RdmaTransport::Fail(const std::exception& error) {
+  if (closure_) return;
+  const bool malformed = dynamic_cast<const ProtocolError*>(&error);
+  const std::string reason = (malformed ? "it broke the protocol: " : "") + std::string(error.what());
+  closure_ = {reason, false, dynamic_cast<const Exhausted*>(&error) != nullptr};
+  Close(reason);
+}
+
+// Says why, as the other side may have to explain why it has no RDMA. It takes that for a fence, so the queue goes
+// first.
+void RdmaTransport::Close(const std::string& reason) {
+  if (!wire_.open()) return;
+  if (!closure_) closure_ = {reason};
+  if (queue_) queue_->Close();
+  const std::string text = reason.substr(0, kMaxFarewellBytes);
+  wire_.Send({Kind::kFarewell, 0, closure_->exhausted, static_cast<uint32_t>(text.size())}, text);
+  wire_.Transmit();
+  wire_.Close(reason);
+}
+
+Wire::Payload RdmaTransport::OnHeader(const Header& header) {
+  const bool invites = header.kind == Kind::kInvitation && dialled_ && !queue_ && header.length == sizeof(Secret) &&
+                       header.key > 0 && header.key <= UINT16_MAX;
+  if (!invites && !(header.kind == Kind::kFarewell && header.length <= kMaxFarewellBytes)) Wire::Reject(header);
+  return {true};
+}
+
+void RdmaTransport::OnRecord(const Header& header, std::string collected) {
+  if (header.kind == Kind::kFarewell) {
+    // It ends up on terminals.
+    std::replace_if(
+        collected.begin(), collected.end(), [](uint8_t byte) { return byte < ' ' || byte > '~'; }, '?');
+    closure_ = {"the other side says: " + collected, true, header.key == 1};
+    return wire_.Close(closure_->reason, true);
+  }
+  uninvited_.Stop();
+  Secret secret;
+  std::memcpy(secret.data(), collected.data(), secret.size());
+  try {
+    MakeQueue().Dial(header.key, secret);
+  } catch (const std::exception& error) {
+    Fail(error);
+  }
+}
+
+void RdmaTransport::OnWireClosed(const std::string& reason, bool hung_up) {
+  uninvited_.Stop();
+  if (queue_) queue_->Close();
+  slots_.Clear();
+  if (!closure_) closure_ = {reason};
+  // Nothing reaches this side's memory now. But its own writes may be on their way, until the other side has closed
+  // too.
+  closure_->fenced = hung_up || !backlog_.writing();
+  handler_.OnClosed(*closure_);
+  for (const Done& done : backlog_.Abandon()) done(closure_->AsFailure());
+}
+
+}  // namespace offramp::plane::rdma

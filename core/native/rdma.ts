@@ -1,0 +1,47 @@
+// The addon with the data plane's rdma link. The C++ is in plane/rdma/.
+import { readdirSync } from "node:fs";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { loadAddon } from "./addons.js";
+
+/** As in plane/rdma/domain.cc. */
+export const MEMLOCK_REMEDY = "set LimitMEMLOCK=infinity in its unit, or start it after `ulimit -l unlimited`";
+
+const LIBRARIES = "libibverbs1, librdmacm1 and ibverbs-providers (Debian, Ubuntu), or libibverbs and librdmacm (RHEL)";
+const TOOLS = "g++, libibverbs-dev and librdmacm-dev (Debian, Ubuntu), or gcc-c++ and rdma-core-devel (RHEL)";
+
+interface Addon {
+  /** Why a library did not load, or empty. */
+  readonly missing: string;
+  readonly maker: object;
+}
+
+/** Or why not. A failed build is slow, and so is tried once. */
+let loaded: Addon | string | undefined;
+
+function load(): Addon | string {
+  try {
+    const addon = loadAddon<Addon>("rdma");
+    return addon.missing ? `${addon.missing}; install ${LIBRARIES}` : addon;
+  } catch (error) {
+    const cause = /error: .*/.exec(messageOf(error))?.[0] ?? messageOf(error).split("\n")[0];
+    return `the rdma addon does not build (${cause}); install ${TOOLS}`;
+  }
+}
+
+/** What the data plane makes rdma links with. */
+export function rdmaMaker(): object {
+  if (typeof (loaded ??= load()) === "string") throw new OfframpError("UNAVAILABLE", loaded);
+  return loaded.maker;
+}
+
+/** Why this machine cannot use RDMA at any address; empty if it may. With no device, the addon is never loaded. */
+export function whyNoVerbs(): string {
+  let devices: string[] = [];
+  try {
+    devices = readdirSync("/sys/class/infiniband");
+  } catch {
+    // No driver is loaded.
+  }
+  if (devices.length === 0) return "there is no RDMA device";
+  return typeof (loaded ??= load()) === "string" ? loaded : "";
+}
