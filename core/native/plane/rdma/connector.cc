@@ -155,8 +155,13 @@ void Connector::OnRequest(Id id, const std::optional<Hello>& hello) {
   attempt_ = hello->attempt;
   theirs_ = hello->greeting;
   id_ = std::move(id);
-  // The dialler may have given this request up already.
-  if (Start(Lib().rdma_accept) < 0) Drop("rdma_accept: " + std::generic_category().message(errno));
+  try {
+    Checked(Start(Lib().rdma_accept), "rdma_accept");
+  } catch (const std::system_error& error) {
+    // The dialler has given this request up already, and is making another.
+    if (error.code().value() != EINVAL) throw;
+    Drop(error.what());
+  }
 }
 
 // Takes the same time wherever they differ.
