@@ -34,9 +34,7 @@ export const rdma: Check = {
       if (!whyNotRdma) return ok(`${link} ${what}; ${found}`);
       const summary = `${link} ${what}, because ${whyNotRdma}`;
       const intended = devices.length === 0 || /\.link is tcp on/.test(whyNotRdma);
-      return intended
-        ? ok(summary)
-        : warning(summary, `${RDMA_REMEDY}; the agents try RDMA again when no group is running`);
+      return intended ? ok(summary) : warning(summary, `${RDMA_REMEDY}; then restart the DPU's agent`);
     });
   },
 };

@@ -7,22 +7,39 @@ const PATIENCE_MS = 300_000;
 
 let vm: Awaited<ReturnType<typeof bootVm>>;
 beforeAll(async () => (vm = await bootVm(writeNodes)).booted, PATIENCE_MS);
+beforeAll(() => vm.run("trace", "start"), PATIENCE_MS);
 afterAll(() => vm?.stop());
 
 const inGuest = (module: string, cases: Record<string, string>) => {
   for (const [name, title] of Object.entries(cases)) test(title, () => vm.run(module, name), PATIENCE_MS);
 };
 
-describe("an rdma link", () =>
+describe("an rdma link", () => {
   inGuest("links", {
-    framesFollowWrites: "delivers each frame behind its write, over IPv4 and IPv6",
+    writesAreFlushed: "reads a byte back before a copy is done, over IPv4 and IPv6",
     manyReads: "takes more reads than its queue holds, and registers each region once",
     staleKeys: "refuses a stale key, another peer's key and a span past the end, and goes on",
-    refusalsHarmNobodyElse: "finishes every other write, in order, when some cross a revocation",
+    refusalsHarmNobodyElse: "finishes every other write, and each message once, when some writes cross a revocation",
     closingFences: "takes no write once it has closed",
-    branchesShareGrants: "reaches what its trunk grants, and closes with it",
+    stripesShareGrants: "gives each stripe its own queue, spread over the vectors, which reaches the link's grants",
+    largePinsAreOffTheLoop: "pins and unpins a large region on another thread, with relaxed ordering",
+  });
+  inGuest("messages", {
+    stripedMessages: "carries messages and their credits on several stripes, and neither on TCP",
+    abortedSlots: "keeps the slot of an aborted receive until its sender has declined",
+    keysCoverOneSlot: "lets a peer write to one slot, and only while its group has that",
+    unpinnedBranch: "tells both sides that a stripe cannot be pinned, and goes on",
+    wrongCredit: "closes on a credit of the wrong length, and no other link does",
+  });
+  inGuest("connecting", {
+    trafficClass: "connects with the traffic class of its agent",
+    dialsAgain: "dials again when its request goes unanswered",
+    wrongSecret: "takes no caller without the secret",
+    malformedRecords: "closes on a malformed record, with a named error",
     fabricChoice: "is chosen for the fabric where a probe passes, and else the reason is kept",
-  }));
+    fabricTriesAgain: "is tried again for the fabric, once the tcp link has fallen idle",
+  });
+});
 
 describe("agents on RDMA, one of them in its unit's sandbox,", () => {
   beforeAll(() => vm.run("agents", "start"), PATIENCE_MS);
@@ -30,11 +47,14 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
     lowMemlock: "name a low memlock limit, of a host or of a DPU",
     collectives: "run collectives, with no payload on TCP",
     stripes: "share a large call between two threads, each with its own connections",
+    pinsOffTheLoop: "pin large segments off the event loop, and keep the order of requests",
+    sendAndReceive: "send and receive, with no payload on TCP",
     pool: "put a segment in the pool, and get it back",
     oneSided: "write, read, notify, add and pass messages, one-sidedly",
     stoppedHost: "read and write a segment while its host's agent is stopped",
     idle: "sleep when idle",
     fallBack: "fall back on TCP and say why, unless RDMA is demanded",
+    backToRdma: "go back to RDMA, but not under a running group",
     killedPeer: "give PEER_LOST when one is killed",
   });
 });

@@ -11,12 +11,13 @@ import { formatAgents } from "../../../dist/cli/status/agents.js";
 import { connect } from "../../../dist/clients/typescript/index.js";
 import { getSegment, putSegment } from "../../../dist/clients/typescript/pool-calls.js";
 import { PairingState } from "../../../dist/proto/api.js";
-import { MiB, assertSame, eventually, objectsOf, range, run, withMemlock } from "./support.js";
+import { MiB, assertSame, bytesOverTcp, eventually, objectsOf, range, run, withMemlock } from "./support.js";
+import { tracing } from "./trace.js";
 
 const CLI = "/guest/offramp/dist/cli/main.js";
 const PATIENCE_MS = 120_000;
-/** Of 32-bit elements: enough for two stripes. */
-const STRIPED_LENGTH = MiB / 4;
+/** Of 32-bit elements: enough for two stripes, and to be pinned off the event loop. */
+const STRIPED_LENGTH = MiB / 4 + 1024;
 
 /** As in nodes.ts. */
 const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name, index) => ({
@@ -29,17 +30,20 @@ const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name,
 
 let clients;
 let groups = 0;
+/** The members of the newest group. */
+let newest;
 
-function join() {
+async function join() {
   const terms = { name: `group${groups++}`, size: 2, rendezvous: host0.ip };
   const patience = { timeoutMs: PATIENCE_MS, callTimeoutMs: PATIENCE_MS };
-  return Promise.all(
+  newest = await Promise.all(
     clients.map(async (client, rank) => ({
       rank,
       client,
       group: await client.joinGroup({ ...terms, ...patience, rank }),
     })),
   );
+  return newest;
 }
 
 async function numbered({ client, rank }, length) {
@@ -68,6 +72,9 @@ async function allreduce(member, length) {
 const pairingOf = async ({ socket }) => (await getStatus(socket)).pairings[0];
 
 const stateOf = ({ pid }) => readFileSync(`/proc/${pid}/status`, "utf8");
+
+/** Each connection has a mailbox pinned too, of this size. */
+const grantsOf = ({ pid }) => objectsOf(pid, "mr").filter(({ mrlen }) => mrlen !== 2 * 128 * 8 * 48 + 1);
 
 async function untilPaired() {
   for (const agent of [dpu1, dpu0, host1, host0])
@@ -108,9 +115,6 @@ export async function start() {
   clients = await Promise.all([host0, host1].map(({ socket }) => connect({ socket })));
 }
 
-/** All TCP goes by loopback here, and Soft-RoCE does not. */
-const bytesOverTcp = () => Number(/^\s*lo: *(\d+)/m.exec(readFileSync("/proc/net/dev", "utf8"))[1]);
-
 export async function collectives() {
   const members = await join();
   const before = bytesOverTcp();
@@ -133,7 +137,7 @@ export async function collectives() {
   for (const { socket } of [dpu0, dpu1])
     assert.deepEqual((await getStatus(socket)).agent.load.fabric, [{ link: "rdma", count: 1, whyNotRdma: "" }]);
   // The keys have died with their segments.
-  assert.deepEqual(objectsOf(host0.pid, "mr"), []);
+  assert.deepEqual(grantsOf(host0), []);
 }
 
 /** The host's branch to the DPU's second thread shares its trunk's protection domain. */
@@ -145,6 +149,54 @@ export async function stripes() {
     ["RTS", "RTS"],
   );
   assert.equal(connections[0].pdn, connections[1].pdn ?? "unknown");
+}
+
+/** Each way that a request can first name a large segment. The next is sent while that one waits for its pin. */
+export async function pinsOffTheLoop() {
+  const members = await join();
+  const length = 10_000;
+  const play = async ({ client, group, rank }) => {
+    const arrays = [];
+    for (const each of range(3)) arrays[each] = await client.allocate(Int32Array, STRIPED_LENGTH);
+    const [called, planned, posted] = arrays.map((array) => array.subarray(0, length).fill(1 + rank));
+    const small = Int32Array.of(rank);
+    await Promise.all([called, small].map((array) => group.allreduce(array, { op: "sum" })));
+    const plan = await group.plan("allreduce", planned, { op: "sum" });
+    await plan.start();
+    await plan.free();
+    if (rank === 0) await group.passiveSend(posted, { to: 1 });
+    else await group.passiveReceive(posted);
+    assert.deepEqual(
+      [called, small, planned, posted].map((array) => array.at(-1)),
+      [3, 1, 3, 1],
+    );
+    for (const array of arrays) await client.free(array);
+  };
+  await tracing("pin", async (pins) => {
+    await Promise.all(members.map(play));
+    const threads = pins().flatMap(({ thread, length }) =>
+      length >= 4 * STRIPED_LENGTH && length < 2 * MiB ? thread : [],
+    );
+    assert.equal(threads.length, 6);
+    assert.deepEqual(
+      threads.filter((thread) => thread === host0.pid || thread === host1.pid),
+      [],
+    );
+  });
+}
+
+export async function sendAndReceive() {
+  const members = await join();
+  const [before, length] = [bytesOverTcp(), 100_000];
+  const play = async (member) => {
+    const { client, group, rank } = member;
+    const [array, into] = [await numbered(member, length), await client.allocate(Int32Array, length)];
+    await Promise.all([group.send(array, { to: 1 - rank }), group.receive(into, { from: 1 - rank })]);
+    assertEach(into, (at) => at + 7 * (1 - rank));
+    for (const each of [array, into]) await client.free(each);
+  };
+  await Promise.all(members.map(play));
+  assert.ok(bytesOverTcp() - before < 150_000, `${bytesOverTcp() - before} bytes went over TCP`);
 }
 
 export async function pool() {
@@ -190,7 +242,7 @@ export async function oneSided() {
     for (const each of [array, back]) await client.free(each);
   };
   await Promise.all(members.map(play));
-  await eventually(() => assert.deepEqual(objectsOf(host0.pid, "mr"), []));
+  await eventually(() => assert.deepEqual(grantsOf(host0), []));
 }
 
 /** Rank 0 calls first, so that its DPU has the call, but can touch no byte until rank 1 has called too. */
@@ -199,7 +251,7 @@ export async function stoppedHost() {
   const length = 50_000;
   const arrays = await Promise.all(members.map((member) => numbered(member, length)));
   const first = members[0].group.allreduce(arrays[0], { op: "sum" });
-  await eventually(() => assert.equal(objectsOf(host0.pid, "mr").length, 1));
+  await eventually(() => assert.equal(grantsOf(host0).length, 1));
   await getStatus(host0.socket);
   process.kill(host0.pid, "SIGSTOP");
   try {
@@ -255,9 +307,28 @@ export async function fallBack() {
     const refused = /rdma data link failed its test: .*memlock limit is 0 B/;
     await eventually(async () => assert.match((await pairingOf(dpu1)).reason, refused));
   };
-  await withMemlock(host0.pid, 0, () => withMemlock(dpu1.pid, 0, reconnect));
-  await untilPaired();
+  await withMemlock(host0.pid, 0, async () => {
+    await withMemlock(dpu1.pid, 0, reconnect);
+    await untilPaired();
+    await join();
+  });
   assert.deepEqual([(await pairingOf(host0)).link, (await pairingOf(host1)).link], ["tcp", "rdma"]);
+  await Promise.all(newest.map((member) => allreduce(member, 50_000)));
+}
+
+/** The group that `fallBack` has left running keeps the tcp link, for longer than the DPU waits to ask. */
+export async function backToRdma() {
+  const members = newest;
+  for (const until = Date.now() + 11_000; Date.now() < until; await sleep(1000))
+    await Promise.all(members.map((member) => allreduce(member, 2)));
+  assert.equal((await pairingOf(host0)).link, "tcp");
+  for (const { group } of members) await group.leave();
+  for (const agent of [host0, dpu0]) {
+    await eventually(async () => {
+      const { link, whyNotRdma, state } = await pairingOf(agent);
+      assert.deepEqual({ link, whyNotRdma, state }, { link: "rdma", whyNotRdma: "", state: PairingState.PAIRED });
+    }, 500);
+  }
   await Promise.all((await join()).map((member) => allreduce(member, 50_000)));
 }
 

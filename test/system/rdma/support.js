@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export const MiB = 2 ** 20;
@@ -17,9 +18,14 @@ export async function eventually(check, intervalMs = 100) {
   }
 }
 
-/** What the kernel says that a process has of a kind of RDMA object: "pd", "qp", "mr" or "cq". */
+/** What the kernel says that a process's threads have of a kind of RDMA object: "pd", "qp", "mr" or "cq". */
 export const objectsOf = (pid, kind) =>
-  JSON.parse(run("rdma", "--json", "resource", "show", kind)).filter((object) => object.pid === pid);
+  JSON.parse(run("rdma", "--json", "resource", "show", kind)).filter((object) =>
+    existsSync(`/proc/${pid}/task/${object.pid}`),
+  );
+
+/** All TCP goes by loopback here, and Soft-RoCE does not. */
+export const bytesOverTcp = () => Number(/^\s*lo: *(\d+)/m.exec(readFileSync("/proc/net/dev", "utf8"))[1]);
 
 export const setMemlock = (pid, bytes) => run("prlimit", `--pid=${pid}`, `--memlock=${bytes}:`);
 
