@@ -106,7 +106,10 @@ void Staging::Trim() {
 void Staging::Detach(const void* owner) {
   for (const auto& slab : slabs_) {
     slab->attachments.erase(owner);
-    for (auto& [slot, exposure] : slab->exposures) exposure.keys.erase(owner);
+    for (auto at = slab->exposures.begin(); at != slab->exposures.end();) {
+      at->second.keys.erase(owner);
+      at = at->second.keys.empty() ? slab->exposures.erase(at) : std::next(at);
+    }
   }
 }
 
