@@ -5,12 +5,20 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { appendFileSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { credentials } from "@grpc/grpc-js";
 import { dial, getStatus } from "../../../dist/cli/agent-status.js";
 import { runAgent } from "../../../dist/cli/run-agent.js";
 import { formatAgents } from "../../../dist/cli/status/agents.js";
 import { connect } from "../../../dist/clients/typescript/index.js";
 import { getSegment, putSegment } from "../../../dist/clients/typescript/pool-calls.js";
-import { PairingState } from "../../../dist/proto/api.js";
+import {
+  Collective,
+  CollectivesClient,
+  DataType,
+  PairingState,
+  ReduceOp,
+  SessionRequest,
+} from "../../../dist/proto/api.js";
 import { MiB, assertSame, bytesOverTcp, eventually, objectsOf, range, run, withMemlock } from "./support.js";
 import { tracing } from "./trace.js";
 
@@ -183,6 +191,31 @@ export async function pinsOffTheLoop() {
       [],
     );
   });
+}
+
+/** The second call would be out of turn if it passed the first, and the session must outlast the client's last word. */
+export async function pinsOverGrpc() {
+  const client = new CollectivesClient(`unix:${host1.socket}`, credentials.createInsecure());
+  const stream = client.session();
+  const responses = stream[Symbol.asyncIterator]();
+  let id = 0;
+  const ask = ($case, request) =>
+    stream.write(SessionRequest.fromPartial({ id: ++id, body: { $case, [$case]: request } }));
+  const answers = async (count) => {
+    const bodies = [];
+    while (bodies.length < count) bodies.push((await responses.next()).value.body);
+    return bodies.map((body) => body.error?.message ?? body.$case).sort();
+  };
+  ask("join", { group: 1, name: "alone", size: 1 });
+  ask("allocate", { segment: 1, length: 4 * STRIPED_LENGTH });
+  assert.deepEqual(await answers(2), ["allocated", "joined"]);
+  const sum = { group: 1, collective: Collective.ALLREDUCE, type: DataType.I32, op: ReduceOp.SUM };
+  ask("call", { ...sum, sequence: 0, buffer: { place: { $case: "range", range: { segment: 1, length: 40_000 } } } });
+  ask("call", { ...sum, sequence: 1, buffer: { place: { $case: "zeros", zeros: 4 } } });
+  stream.end();
+  assert.deepEqual(await answers(2), ["result", "result"]);
+  assert.ok((await responses.next()).done);
+  client.close();
 }
 
 export async function sendAndReceive() {
