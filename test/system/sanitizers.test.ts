@@ -1,0 +1,92 @@
+// The data plane with no Node in it, under ASan, UBSan and TSan; plane/driver.cc has the scenarios. Needs g++ and setarch.
+// A failure names its round's seed, and SEED=n starts from that round. Threads and timers may still fall differently.
+import { execFile } from "node:child_process";
+import { randomInt } from "node:crypto";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, describe, test } from "vitest";
+import { packagePath } from "../../proto/versions.js";
+import { THOROUGH } from "../support/thorough.js";
+import { recipes } from "./plane/recipes.js";
+
+/** Rounds in the short form and in the long one. */
+type Rounds = Record<string, [number, number]>;
+
+const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
+  {
+    name: "ASan and UBSan",
+    sanitizers: "address,undefined,float-cast-overflow",
+    scenarios: {
+      "every-shape": [6, 120],
+      aborts: [100, 3000],
+      "tiny-budget": [2, 60],
+      copies: [30, 1000],
+      "bad-records": [1, 20],
+      "bad-calls": [1, 5],
+      floods: [0, 1],
+      "fuzz-links": [300, 6000],
+      "fuzz-frames": [100, 3000],
+      "fuzz-programs": [200, 6000],
+    },
+  },
+  {
+    name: "TSan",
+    sanitizers: "thread",
+    scenarios: {
+      "every-shape": [6, 60],
+      aborts: [50, 1500],
+      "tiny-budget": [1, 30],
+      copies: [15, 500],
+      "fuzz-links": [0, 1000],
+    },
+  },
+];
+
+const SEED = Number(process.env.SEED ?? randomInt(2 ** 40));
+const TIMEOUT_MS = THOROUGH ? 20 * 60_000 : 5 * 60_000;
+const LIMITS = { timeout: TIMEOUT_MS, maxBuffer: 2 ** 26 };
+const PLANE = packagePath("core", "native", "plane");
+/** The driver looks at the budget and at the main loop's queues, and guards what dma opens. */
+const DRIVER_FLAGS = ["-fno-access-control", "-U_FORTIFY_SOURCE", "-Wl,--wrap=open"];
+const CHECKS = ["-g1", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"];
+
+const run = promisify(execFile);
+const compile = (...flags: string[]) => run("g++", ["-std=c++17", "-O0", ...flags], LIMITS);
+const folder = mkdtempSync(join(tmpdir(), "offramp-sanitizers-"));
+const kernels = join(folder, "kernels.o");
+const input = recipes();
+
+// arm64.test.ts has the kernels under the sanitizers.
+beforeAll(() => compile("-c", packagePath("core", "native", "kernels", "baseline.cc"), "-o", kernels), TIMEOUT_MS);
+afterAll(() => rmSync(folder, { recursive: true }));
+
+describe.each(BUILDS)("under $name", ({ sanitizers, scenarios }) => {
+  const driver = join(folder, sanitizers);
+
+  beforeAll(async () => {
+    // One unit, since the standard headers are most of the work.
+    const plane = readdirSync(PLANE).flatMap((file) => (file.endsWith(".cc") ? ["-include", join(PLANE, file)] : []));
+    const sources = [...plane, packagePath("test", "system", "plane", "driver.cc"), kernels];
+    await compile(`-fsanitize=${sanitizers}`, ...CHECKS, ...DRIVER_FLAGS, "-pthread", ...sources, "-o", driver);
+  }, TIMEOUT_MS);
+
+  const cases = Object.entries(scenarios).map(([scenario, rounds]) => [scenario, rounds[Number(THOROUGH)]] as const);
+
+  test.each(cases.filter(([, rounds]) => rounds > 0))(
+    "%s, %i rounds",
+    { timeout: TIMEOUT_MS },
+    async (name, rounds) => {
+      // The runtimes of g++ 12 cannot start where addresses are as random as newer kernels make them.
+      const env = { ...process.env, TSAN_OPTIONS: "halt_on_error=1", UBSAN_OPTIONS: "print_stacktrace=1" };
+      const running = run("setarch", ["-R", driver, name, `${SEED}`, `${rounds}`], { ...LIMITS, env });
+      running.child.stdin!.on("error", () => {}).end(input);
+      await running.catch(({ stdout, message, signal }) => {
+        throw new Error(
+          `SEED=${stdout.trim().split("\n").at(-1)} failed${signal ? ` with ${signal}` : ""}. ${message}`,
+        );
+      });
+    },
+  );
+});
