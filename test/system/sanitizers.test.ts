@@ -39,6 +39,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       aborts: [50, 1500],
       "tiny-budget": [1, 30],
       copies: [15, 500],
+      "local-fence": [30, 500],
       "fuzz-links": [0, 1000],
     },
   },

@@ -1,5 +1,6 @@
 // The local link, between an engine and the segments of its own agent. Transfers are plain copies.
 #include <cstring>
+#include <shared_mutex>
 
 #include "regions.h"
 
@@ -11,6 +12,8 @@ class LocalTransport;
 // By end.
 struct LocalPair {
   Regions granted[2];
+  // Every copy shares it, so that closing can wait for those of other threads.
+  std::shared_mutex copying;
   // Only for the main thread.
   LocalTransport* trunks[2] = {};
 };
@@ -27,11 +30,13 @@ class LocalTransport final : public Transport {
   }
 
   void Read(const Staged& into, Remote from, Done done) override {
+    std::shared_lock lock(pair_.copying);
     const Region part = pair_.granted[1 - end_].Find(from, into.length);
     Copy(into.data, part.data, into.length, done);
   }
 
   void Write(const Staged& from, Remote to, Done done) override {
+    std::shared_lock lock(pair_.copying);
     const Region part = pair_.granted[1 - end_].Find(to, from.length);
     Copy(part.data, from.data, from.length, done);
   }
@@ -69,7 +74,10 @@ class LocalLink final : public Link {
     return {id, 0};
   }
   void Revoke(uint32_t id) override { pair_->granted[end_].Remove(id); }
-  void RevokeAll() override { pair_->granted[end_].Clear(); }
+  void RevokeAll() override {
+    pair_->granted[end_].Clear();
+    std::lock_guard fence(pair_->copying);
+  }
 
  private:
   const std::shared_ptr<LocalPair> pair_;

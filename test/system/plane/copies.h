@@ -82,4 +82,28 @@ inline void Copies(uint64_t) {
   cluster.AwaitEmpty();
 }
 
+// A local link closes as fenced at once, while other threads may be copying.
+inline void LocalFence(uint64_t) {
+  const Recipe& recipe = recipes[4];
+  Cluster cluster;
+  Site site(cluster, 1);
+  Agent& engine = *site.engines[0];
+  const Pair& home = site.Home(engine, nullptr, LinkKind::kLocal);
+  const auto memory = std::make_shared<Memory>(std::string(recipe.copy_bytes, 0));
+  const Buffer to{{}, home.link(0), home.link(1)->Grant(memory->id, memory->region()), recipe.copy_bytes};
+  home.owner(1).closed = [&](const Closure& closure) {
+    CHECK(closure.fenced, "a local link was not fenced");
+    memory->Fence();
+  };
+  const std::vector<double>& words = recipe.whole_copy;
+  const auto program = std::make_shared<Program>(words.data(), words.size(), std::vector<std::string>());
+  const auto task = std::make_shared<Task>(Task{program, {Buffer::Holding(Noise(recipe.copy_bytes)), to}});
+  bool released = false;
+  engine.plane->Start(task, {[](const Fault&) {}, [] {}, [&] { released = true; }});
+  usleep(OfBits(13));
+  const int end = Below(2);
+  engine.Close(home.ids[end], "the test closed it");
+  cluster.Await("the end of a copy", [&] { return released && engine.links.empty(); });
+}
+
 }  // namespace offramp::test
