@@ -70,7 +70,7 @@ void Plane::SendToPeer(const std::string& peer, std::string frame) {
 
 void Plane::Attach(uint32_t id, uint32_t stripe, Descriptor socket, bool dialled, bool served) {
   const std::shared_ptr<Link> link = Find(id);
-  if (!link || stripe == 0) return;
+  if (!link || stripe == 0 || !link->NeedsBranches()) return;
   Worker& worker = served ? *main_ : WorkerAt(stripe);
   worker.Tell([&worker, link, stripe, dialled, socket = std::make_shared<Descriptor>(std::move(socket))] {
     worker.Open(link, stripe, std::move(*socket), dialled);

@@ -29,7 +29,7 @@ const std::map<std::string, void (*)(uint64_t)> kScenarios = {
     {"fuzz-links", FuzzLinks},       {"fuzz-frames", FuzzFrames},
     {"fuzz-programs", FuzzPrograms}, {"bad-records", BadRecords},
     {"bad-calls", BadCalls},         {"floods", Floods},
-    {"local-fence", LocalFence},
+    {"local-fence", LocalFence},     {"stray-branch", StrayBranch},
 };
 
 size_t OpenDescriptors() {

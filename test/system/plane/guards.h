@@ -160,4 +160,17 @@ inline void Floods(uint64_t) {
   Stage().Say(Stage::kPeer, reads).Expect("it has stopped reading");
 }
 
+// A branch would take the place of a dma link's trunk, whose grants would then go astray.
+inline void StrayBranch(uint64_t) {
+  Cluster cluster;
+  Site site(cluster, 2);
+  Pair& home = site.Home(*site.engines[0], UnixSockets, LinkKind::kDma);
+  Team& team = site.Form(recipes[0], {&home, &site.Home(*site.engines[1])});
+  Sockets stray = UnixSockets();
+  site.host.plane->Attach(home.ids[1], 1, std::move(stray[0]), false, true);
+  cluster.Await("rest", [&] { return !cluster.Turn(0); });
+  for (const Shape& shape : recipes[0].shapes) team.Submit(shape);
+  team.Await();
+}
+
 }  // namespace offramp::test
