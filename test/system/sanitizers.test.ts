@@ -27,6 +27,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       "bad-calls": [1, 5],
       floods: [0, 1],
       "stray-branch": [1, 1],
+      "large-rounds": [1, 1],
       "fuzz-links": [300, 6000],
       "fuzz-frames": [100, 3000],
       "fuzz-programs": [200, 6000],

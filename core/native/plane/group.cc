@@ -9,6 +9,8 @@ namespace {
 constexpr uint64_t kSmallBufferBytes = 32 * 1024, kMaxTimeoutMs = INT32_MAX;
 // No call finishes anywhere until it has started here, so a peer leads by its pending and refused calls at most.
 constexpr uint64_t kMaxLead = 8 * 1024;
+// Twice what a signature with every rank's count and all eager parts come to. Only an inquest carries more.
+constexpr size_t kMaxRoundBytes = 160 * 1024;
 // Of a group's cached plans. Past it they are dropped, and compiled again as they come.
 constexpr size_t kMaxPlanBytes = 1 << 20;
 
@@ -126,6 +128,11 @@ bool Group::OnRound(const std::string& peer, const Round& round) {
     if (round.sequence >= cutoff_) return;
     Insist(round.sequence < started_[0] + kMaxLead, "a call too far ahead");
     Insist(round.sequence >= opened_ || calls_.count(round.sequence) > 0, "a call that is over");
+    size_t bytes = round.signature.size();
+    for (std::string_view part : round.parts) bytes += part.size();
+    Insist(round.parts.size() <= size_t{1} << round.step, "too many parts");
+    Insist(round.inquest || bytes <= kMaxRoundBytes, "too large a round");
+    Insist(!round.inquest || round.sequence < opened_, "an inquest of no call");
     Call& call = CallAt(round.sequence);
     (round.inquest ? call.inquest : call.agreement).Receive(round);
     Advance(call);

@@ -173,4 +173,13 @@ inline void StrayBranch(uint64_t) {
   team.Await();
 }
 
+// Rounds are kept for thousands of calls that have yet to start here.
+inline void LargeRounds(uint64_t) {
+  const auto peer = Stage::kPeer;
+  Stage().Say(peer, AsRound(Nested(3, Noise(1 << 18)))).Expect("a frame held too large a round");
+  Stage().Say(peer, AsRound(Nested(5, Noise(1 << 18)))).Expect("a frame held too large a round");
+  Stage().Say(peer, AsRound(Nested(5, "") + Nested(5, ""))).Expect("a frame held too many parts");
+  Stage().Say(peer, AsRound(Number(6, 1))).Expect("a frame held an inquest of no call");
+}
+
 }  // namespace offramp::test
