@@ -28,6 +28,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       floods: [0, 1],
       "stray-branch": [1, 1],
       "large-rounds": [1, 1],
+      "many-calls": [1, 1],
       "fuzz-links": [300, 6000],
       "fuzz-frames": [100, 3000],
       "fuzz-programs": [200, 6000],

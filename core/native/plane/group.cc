@@ -97,6 +97,8 @@ bool Group::OnSubmit(uint32_t link, const Submit& submit) {
   Guard([&] {
     Insist(submit.sequence == started_[index], "a call out of turn");
     if (started_[index]++ >= cutoff_) return;
+    // This engine's ranks and its peers may each lead by that many.
+    Insist(calls_.size() < 2 * kMaxLead, "too many calls");
     Insist(submit.timeout_ms <= kMaxTimeoutMs, "too long a timeout");
     const int64_t deadline = NowMs() + submit.timeout_ms;
     RankCall call{ticket,

@@ -30,7 +30,7 @@ const std::map<std::string, void (*)(uint64_t)> kScenarios = {
     {"fuzz-programs", FuzzPrograms}, {"bad-records", BadRecords},
     {"bad-calls", BadCalls},         {"floods", Floods},
     {"local-fence", LocalFence},     {"stray-branch", StrayBranch},
-    {"large-rounds", LargeRounds},
+    {"large-rounds", LargeRounds},   {"many-calls", ManyCalls},
 };
 
 size_t OpenDescriptors() {

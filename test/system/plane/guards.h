@@ -182,4 +182,12 @@ inline void LargeRounds(uint64_t) {
   Stage().Say(peer, AsRound(Number(6, 1))).Expect("a frame held an inquest of no call");
 }
 
+inline void ManyCalls(uint64_t) {
+  std::string calls;
+  for (uint64_t sequence = 0; sequence <= 16 * 1024; sequence++) {
+    calls += AsFrame(Nested(1, Stage::kGroup) + Nested(kSubmitField, Number(2, sequence) + Number(9, 60'000)));
+  }
+  Stage().Say(Stage::kHost, calls).Expect("a frame held too many calls");
+}
+
 }  // namespace offramp::test
