@@ -10,6 +10,8 @@ namespace {
 
 // Below this, the further system calls and the acknowledgement cost more than the copy.
 constexpr size_t kLeastLentBytes = 64 * 1024;
+// What fits a record's header. No region is longer.
+constexpr uint64_t kMaxOffset = (uint64_t{1} << 48) - 1;
 
 class TcpTransport final : public Transport, Wire::Reader {
  public:
@@ -19,11 +21,13 @@ class TcpTransport final : public Transport, Wire::Reader {
   void SendFrame(std::string frame) override { wire_.SendFrame(frame); }
 
   void Read(const Staged& into, Remote from, Done done) override {
+    if (from.offset > kMaxOffset) return done({Failure::kRefused, {}});
     reads_.push_back({into, std::move(done)});
     wire_.Send({Kind::kRead, from.offset, from.key, static_cast<uint32_t>(into.length)});
   }
 
   void Write(const Staged& from, Remote to, Done done) override {
+    if (to.offset > kMaxOffset) return done({Failure::kRefused, {}});
     SendStaged({Kind::kWrite, to.offset, to.key}, from, true, std::move(done));
   }
 

@@ -190,4 +190,21 @@ inline void ManyCalls(uint64_t) {
   Stage().Say(Stage::kHost, calls).Expect("a frame held too many calls");
 }
 
+// A record has 48 bits for an offset, and one beyond them must not come round to the region's start.
+inline void FarOffsets(uint64_t) {
+  const std::string far = Span({1, uint64_t{1} << 48}, 0, 1 << 20);
+  const std::string credit = AsControl({Control::kCredit, 1, {0, 0, 0}, 0, 0, 256});
+  Record message = Record::Of(Kind::kMessage, Noise(256));
+  message.key = 1;
+  Stage()
+      .Say(Stage::kHost, AsSubmit(false, InFrames(false) + Nested(4, far)))
+      .Say(Stage::kPeer, Agreeing(false))
+      .Expect("refused");
+  Stage()
+      .Say(Stage::kHost, AsSubmit(false, InFrames(false) + Nested(6, far)))
+      .Say(Stage::kPeer, Agreeing(false) + credit)
+      .Say(Stage::kPeer, message)
+      .Expect("refused");
+}
+
 }  // namespace offramp::test
