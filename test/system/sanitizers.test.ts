@@ -30,6 +30,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       "large-rounds": [1, 1],
       "many-calls": [1, 1],
       "far-offsets": [1, 1],
+      "endless-programs": [1, 1],
       "fuzz-links": [300, 6000],
       "fuzz-frames": [100, 3000],
       "fuzz-programs": [200, 6000],

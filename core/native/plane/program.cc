@@ -11,6 +11,8 @@ namespace {
 
 constexpr uint64_t kMaxWord = uint64_t{1} << 53;
 constexpr uint64_t kMaxBuffers = 1 << 16, kMaxRanks = 1 << 24;
+// A stripe steps through the other stripes' turns without giving way.
+constexpr uint64_t kMaxTurn = 1 << 10;
 
 void Require(bool holds, const char* what) {
   if (!holds) throw std::invalid_argument(std::string("a program held ") + what);
@@ -42,12 +44,12 @@ Program::Program(const double* data, size_t count, std::vector<std::string> name
   op_ = Op(std::max<uint64_t>(words.Take(0, uint64_t(Op::kMaxloc)), uint64_t(Op::kSum)));
   slot_bytes = words.Take(1, kMaxTransferBytes);
   stripes_ = words.Take(1, kMaxStripes);
-  turn_ = words.Take(1, kMaxWord);
+  turn_ = words.Take(1, kMaxTurn);
 
   std::vector<bool> busy(stripes_);
   while (words.left() > 0) {
     Block& block = blocks.emplace_back(Block{words.Take(0, kMaxWord), words.Take(1, kMaxWord), {}});
-    block.steps.resize(words.Take(0, words.left()));
+    block.steps.resize(words.Take(eager ? 0 : 1, words.left()));
     for (Step& step : block.steps) {
       step = {Step::Kind(words.Take(0, Step::kCollect)),
               uint8_t(words.Take(0, kSlotsPerPass - 1)),

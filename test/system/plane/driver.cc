@@ -31,7 +31,7 @@ const std::map<std::string, void (*)(uint64_t)> kScenarios = {
     {"bad-calls", BadCalls},         {"floods", Floods},
     {"local-fence", LocalFence},     {"stray-branch", StrayBranch},
     {"large-rounds", LargeRounds},   {"many-calls", ManyCalls},
-    {"far-offsets", FarOffsets},
+    {"far-offsets", FarOffsets},     {"endless-programs", EndlessPrograms},
 };
 
 size_t OpenDescriptors() {
