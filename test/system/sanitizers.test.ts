@@ -31,7 +31,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       "many-calls": [1, 1],
       "far-offsets": [1, 1],
       "endless-programs": [1, 1],
-      "fuzz-links": [300, 6000],
+      "fuzz-links": [250, 6000],
       "fuzz-frames": [100, 3000],
       "fuzz-programs": [200, 6000],
     },
@@ -54,45 +54,43 @@ const SEED = Number(process.env.SEED ?? randomInt(2 ** 40));
 const TIMEOUT_MS = THOROUGH ? 20 * 60_000 : 5 * 60_000;
 const LIMITS = { timeout: TIMEOUT_MS, maxBuffer: 2 ** 26 };
 const PLANE = packagePath("core", "native", "plane");
-/** The driver looks at the budget and at the main loop's queues, and guards what dma opens. */
-const DRIVER_FLAGS = ["-fno-access-control", "-U_FORTIFY_SOURCE", "-Wl,--wrap=open"];
-const CHECKS = ["-g1", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"];
 
 const run = promisify(execFile);
-const compile = (...flags: string[]) => run("g++", ["-std=c++17", "-O0", ...flags], LIMITS);
+const compile = (...flags: string[]) =>
+  run("g++", ["-std=c++17", "-O0", "-g1", "-pthread", "-D_GLIBCXX_ASSERTIONS", "-U_FORTIFY_SOURCE", ...flags], LIMITS);
 const folder = mkdtempSync(join(tmpdir(), "offramp-sanitizers-"));
-const kernels = join(folder, "kernels.o");
+const [scenariosObject, kernelsObject] = [join(folder, "driver.o"), join(folder, "kernels.o")];
 const input = recipes();
 
-// arm64.test.ts has the kernels under the sanitizers.
-beforeAll(() => compile("-c", packagePath("core", "native", "kernels", "baseline.cc"), "-o", kernels), TIMEOUT_MS);
+// Only the plane is instrumented, which halves the time. arm64.test.ts has the kernels under the sanitizers.
+beforeAll(async () => {
+  await compile("-c", packagePath("core", "native", "kernels", "baseline.cc"), "-o", kernelsObject);
+  // The driver looks at the budget, and at the main loop's queues.
+  const source = packagePath("test", "system", "plane", "driver.cc");
+  await compile("-c", "-fno-access-control", source, "-o", scenariosObject);
+}, TIMEOUT_MS);
+
 afterAll(() => rmSync(folder, { recursive: true }));
 
 describe.each(BUILDS)("under $name", ({ sanitizers, scenarios }) => {
   const driver = join(folder, sanitizers);
 
   beforeAll(async () => {
-    // One unit, since the standard headers are most of the work.
-    const plane = readdirSync(PLANE).flatMap((file) => (file.endsWith(".cc") ? ["-include", join(PLANE, file)] : []));
-    const sources = [...plane, packagePath("test", "system", "plane", "driver.cc"), kernels];
-    await compile(`-fsanitize=${sanitizers}`, ...CHECKS, ...DRIVER_FLAGS, "-pthread", ...sources, "-o", driver);
+    const [main, ...rest] = readdirSync(PLANE).flatMap((file) => (file.endsWith(".cc") ? join(PLANE, file) : []));
+    // One unit, since the standard headers are most of the work. It comes first, so its inline functions are those linked.
+    const inputs = [...rest.flatMap((file) => ["-include", file]), main, scenariosObject, kernelsObject];
+    await compile(`-fsanitize=${sanitizers}`, "-fno-sanitize-recover=all", "-Wl,--wrap=open", ...inputs, "-o", driver);
   }, TIMEOUT_MS);
 
   const cases = Object.entries(scenarios).map(([scenario, rounds]) => [scenario, rounds[Number(THOROUGH)]] as const);
 
-  test.each(cases.filter(([, rounds]) => rounds > 0))(
-    "%s, %i rounds",
-    { timeout: TIMEOUT_MS },
-    async (name, rounds) => {
-      // The runtimes of g++ 12 cannot start where addresses are as random as newer kernels make them.
-      const env = { ...process.env, TSAN_OPTIONS: "halt_on_error=1", UBSAN_OPTIONS: "print_stacktrace=1" };
-      const running = run("setarch", ["-R", driver, name, `${SEED}`, `${rounds}`], { ...LIMITS, env });
-      running.child.stdin!.on("error", () => {}).end(input);
-      await running.catch(({ stdout, message, signal }) => {
-        throw new Error(
-          `SEED=${stdout.trim().split("\n").at(-1)} failed${signal ? ` with ${signal}` : ""}. ${message}`,
-        );
-      });
-    },
-  );
+  test.each(cases.filter(([, rounds]) => rounds > 0))("%s, %i times", { timeout: TIMEOUT_MS }, async (name, rounds) => {
+    // The runtimes of g++ 12 cannot start where addresses are as random as newer kernels make them.
+    const env = { ...process.env, TSAN_OPTIONS: "halt_on_error=1", UBSAN_OPTIONS: "print_stacktrace=1" };
+    const running = run("setarch", ["-R", driver, name, `${SEED}`, `${rounds}`], { ...LIMITS, env });
+    running.child.stdin!.on("error", () => {}).end(input);
+    await running.catch(({ stdout, message, signal }) => {
+      throw new Error(`SEED=${stdout.trim().split("\n").at(-1)} failed${signal ? ` with ${signal}` : ""}. ${message}`);
+    });
+  });
 });

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include "../../../core/native/plane/link.h"
 #include "support.h"
+
+// Null under TSan.
+extern "C" [[gnu::weak]] void __asan_poison_memory_region(const volatile void*, size_t);
+extern "C" [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void*, size_t);
 
 namespace offramp::test {
 
@@ -20,7 +23,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   }
 
   ~Memory() {
-    ASAN_UNPOISON_MEMORY_REGION(data_, length_);
+    if (__asan_unpoison_memory_region) __asan_unpoison_memory_region(data_, length_);
     CHECK(!fenced_ || view() == std::string(length_, kFence), "a buffer was written after its fence");
     munmap(data_, length_);
   }
@@ -28,7 +31,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   // From now on ASan and TSan report any access. They cannot see dma's other mapping, whose writes show in the end.
   void Fence() {
     std::memset(data_, kFence, length_);
-    ASAN_POISON_MEMORY_REGION(data_, length_);
+    if (__asan_poison_memory_region) __asan_poison_memory_region(data_, length_);
     fenced_ = true;
   }
 

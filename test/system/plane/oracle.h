@@ -5,7 +5,7 @@
 
 namespace offramp::test {
 
-UNSANITIZED inline void AddWords(char* sums, const char* terms, size_t bytes) {
+[[gnu::optimize("O1")]] inline void AddWords(char* sums, const char* terms, size_t bytes) {
   for (size_t at = 0; at < bytes; at += 4) {
     uint32_t sum, term;
     __builtin_memcpy(&sum, sums + at, 4);

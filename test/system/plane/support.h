@@ -49,10 +49,7 @@ auto& Pick(List& list) {
   return list[Below(std::size(list))];
 }
 
-// Bulk work that is the test's own need not be slowed.
-#define UNSANITIZED __attribute__((no_sanitize("address", "undefined", "thread"), optimize("O1")))
-
-UNSANITIZED inline void Scramble(char* bytes, size_t length, uint64_t state) {
+[[gnu::optimize("O1")]] inline void Scramble(char* bytes, size_t length, uint64_t state) {
   for (size_t at = 0; at < length; at++) bytes[at] = (state = state * 6364136223846793005 + 1) >> 56;
 }
 
