@@ -31,6 +31,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       "many-calls": [1, 1],
       "far-offsets": [1, 1],
       "endless-programs": [1, 1],
+      "closed-twice": [1, 1],
       "fuzz-links": [250, 6000],
       "fuzz-frames": [100, 3000],
       "fuzz-programs": [200, 6000],

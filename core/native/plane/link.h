@@ -173,6 +173,8 @@ class Link {
   uint32_t id = 0;
   // Once set, no thread opens a transport. Threads close theirs on a posted job, so it needs no ordering of its own.
   std::atomic<bool> closed{false};
+  // A connection has closed unfenced, perhaps before the main thread has heard. It publishes no other memory.
+  std::atomic<bool> unfenced{false};
   // Counts those that have begun, so that TypeScript can tell an idle link.
   std::atomic<uint64_t> transfers{0};
 };

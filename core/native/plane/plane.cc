@@ -115,7 +115,7 @@ Closure Plane::Finish(uint32_t id, Closure closure) {
   const auto [link, peer] = entry.mapped();
   link->closed.store(true, std::memory_order_relaxed);
   if (shared_.routes.Find(peer) == link) shared_.routes.Set(peer, nullptr);
-  closure.fenced &= main_->Close(*link, closure.reason);
+  closure.fenced &= main_->Close(*link, closure.reason) && !link->unfenced.load(std::memory_order_relaxed);
   link->RevokeAll();
   TellAll([link = link, reason = closure.reason](Worker& worker) { worker.Close(*link, reason); });
   return closure;

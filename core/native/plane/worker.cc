@@ -118,6 +118,7 @@ void Worker::WantTransmit(Connection& connection) {
 
 void Worker::OnClosed(Connection& connection, const Closure& closure) {
   const Key key{connection.link->id, connection.stripe};
+  if (!closure.fenced) connection.link->unfenced.store(true, std::memory_order_relaxed);
   loop.Defer([doomed = std::move(connections_.extract(key).mapped())] {});
   TellMain([&listener = listener_, key, closure] { listener.OnClosed(key.first, key.second, closure); });
 }

@@ -32,6 +32,7 @@ const std::map<std::string, void (*)(uint64_t)> kScenarios = {
     {"local-fence", LocalFence},     {"stray-branch", StrayBranch},
     {"large-rounds", LargeRounds},   {"many-calls", ManyCalls},
     {"far-offsets", FarOffsets},     {"endless-programs", EndlessPrograms},
+    {"closed-twice", ClosedTwice},
 };
 
 size_t OpenDescriptors() {

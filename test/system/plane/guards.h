@@ -207,4 +207,17 @@ inline void FarOffsets(uint64_t) {
       .Expect("refused");
 }
 
+// The record closes the trunk, and then the frame before it closes the link. The other side has not hung up.
+inline void ClosedTwice(uint64_t) {
+  Cluster cluster;
+  Agent& host = cluster.Add();
+  Sockets ends = UnixSockets();
+  host.links[host.plane->Open(MakeDmaLink(), std::move(ends[0]), false)].closed = [](const Closure& closure) {
+    CHECK(!closure.fenced, "a link was fenced while the other side could still write");
+  };
+  const std::string bytes = AsFrame("\x0b") + Record{Kind::kRead}.Encode();
+  send(ends[1].get(), bytes.data(), bytes.size(), 0);
+  cluster.Await("a closure", [&] { return host.links.empty(); });
+}
+
 }  // namespace offramp::test
