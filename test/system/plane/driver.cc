@@ -1,6 +1,5 @@
 // Runs the data plane with no Node, for the sanitizers: driver SCENARIO FIRST_SEED ROUNDS <RECIPES.
 // It prints each round's seed before the round, so the last line names the one that failed.
-#include <cmath>
 #include <csignal>
 #include <iostream>
 
@@ -8,6 +7,7 @@
 #include "copies.h"
 #include "fuzz.h"
 #include "guards.h"
+#include "programs.h"
 
 using namespace offramp::test;
 
