@@ -158,8 +158,9 @@ export class EngineGroup {
   }
 
   private find(origin: Origin, length: number): Memory | Failure {
-    const { source } = origin;
-    return source?.$case === "offer" ? this.mailbox.find(source.offer, length) : this.oneSided.find(origin, length);
+    const { source, offset } = origin;
+    if (source?.$case === "offer") return this.mailbox.find(source.offer, offset, length);
+    return this.oneSided.find(origin, length);
   }
 
   /** The data plane takes the collectives of attached ranks. */

@@ -73,9 +73,9 @@ export class Mailbox {
   }
 
   /** The payload of an offer, for the engine that has matched it. */
-  find(id: number, length: number): Memory | Failure {
+  find(id: number, offset: number, length: number): Memory | Failure {
     const memory = this.sends.get(id)?.memory;
-    return memory?.length === length ? memory : (this.error ?? GONE);
+    return memory && offset + length <= memory.length ? memory.slice(offset, length) : (this.error ?? GONE);
   }
 
   onReceipt({ id, error }: Receipt): void {

@@ -47,6 +47,16 @@ interface Lane {
 
 /** The first keeps a link busy between large copies, and the second bounds small ones. */
 const LANE_COPIES = { least: 2, most: 16 };
+/** A copy holds staging that others may be waiting for, so a longer part moves as several. */
+export const MAX_COPY_BYTES = 32 * 2 ** 20;
+
+function* split({ from, into }: Part): Generator<Part> {
+  for (let at = 0; at < into.length; at += MAX_COPY_BYTES) {
+    const length = Math.min(MAX_COPY_BYTES, into.length - at);
+    const slice = from instanceof Memory ? from.slice(at, length) : { ...from, offset: from.offset + at };
+    yield { from: slice, into: into.slice(at, length) };
+  }
+}
 
 export class Mover {
   private readonly lanes = new Map<string, Lane>();
@@ -62,7 +72,7 @@ export class Mover {
 
   /** `finished` is called once nothing more will be stored. That may be at once. */
   run(key: string, all: readonly Part[], finished: Finish): void {
-    const parts = all.filter(({ into }) => into.length > 0);
+    const parts = all.flatMap((part) => [...split(part)]);
     if (parts.length === 0) return finished();
     const lane = this.lanes.get(key) ?? { jobs: new Set(), copies: 0, bytes: 0, filling: false };
     this.lanes.set(key, lane);

@@ -7,7 +7,7 @@ import { checkRank, checkTransfer, checkWithin, extentOf, placeOf, reportsOf } f
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
 import { GONE, type Memory } from "../memory.js";
-import type { Mover } from "../mover.js";
+import { MAX_COPY_BYTES, type Mover } from "../mover.js";
 import type { GroupPeers } from "../peers.js";
 import { keyOf } from "./creations.js";
 import { failureOf, left } from "./failures.js";
@@ -237,8 +237,8 @@ export class ServedRank {
         task.finish(error ?? notified?.notify(notification!)),
       );
     };
-    // A piece is checked as it is pulled, so a read of just one needs no check beforehand.
-    if (locals.length === 1 && locals[0]!.length > 0) {
+    // A copy is checked as it is pulled, so a read of just one needs no check beforehand.
+    if (locals.length === 1 && locals[0]!.length > 0 && locals[0]!.length <= MAX_COPY_BYTES) {
       this.aim(task, rank);
       return pull();
     }

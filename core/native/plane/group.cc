@@ -11,8 +11,9 @@ constexpr uint64_t kSmallBufferBytes = 32 * 1024, kMaxTimeoutMs = INT32_MAX;
 constexpr uint64_t kMaxLead = 8 * 1024;
 // Twice what a signature with every rank's count and all eager parts come to. Only an inquest carries more.
 constexpr size_t kMaxRoundBytes = 160 * 1024;
-// Of a group's cached plans. Past it they are dropped, and compiled again as they come.
-constexpr size_t kMaxPlanBytes = 1 << 20;
+// A group with too many plans drops them, and they are compiled again as they come. It may keep more than its own
+// bytes while all groups together stay within theirs, since one plan of thousands of ranks is larger than that.
+constexpr size_t kMaxPlans = 1024, kOwnPlanBytes = 1 << 20, kAllPlanBytes = 64 << 20;
 
 void Insist(bool holds, const char* what) {
   if (!holds) throw ProtocolError(std::string("a frame held ") + what);
@@ -46,6 +47,7 @@ Group::Group(Context context, GroupTerms given)
       deadline_(context.loop, [this] { CheckDeadlines(); }) {}
 
 Group::~Group() {
+  DropPlans();
   Tell([](Events& events, uint64_t key) { events.GroupClosed(key); });
 }
 
@@ -147,12 +149,17 @@ void Group::Load(uint64_t sequence, std::shared_ptr<const Plan> plan) {
   if (found == calls_.end() || sequence != opened_) return;
   std::string shape = ShapeOf(found->second);
   const size_t bytes = shape.size() + sizeof(Plan) + (plan->program ? plan->program->bytes : 0);
-  if ((plan_bytes_ += bytes) > kMaxPlanBytes) {
-    plans_.clear();
-    plan_bytes_ = bytes;
-  }
+  const bool too_large = plan_bytes_ + bytes > kOwnPlanBytes && context_.plan_bytes + bytes > kAllPlanBytes;
+  if (too_large || plans_.size() == kMaxPlans) DropPlans();
+  plan_bytes_ += bytes;
+  context_.plan_bytes += bytes;
   plans_[std::move(shape)] = std::move(plan);
   Guard([this] { OpenCalls(); });
+}
+
+void Group::DropPlans() {
+  plans_.clear();
+  context_.plan_bytes -= std::exchange(plan_bytes_, 0);
 }
 
 void Group::OpenCalls() {

@@ -55,6 +55,8 @@ class Group : public std::enable_shared_from_this<Group> {
     Loop& loop;
     Budget& budget;
     Eager& eager;
+    // Of all groups' cached plans.
+    size_t& plan_bytes;
   };
 
   // A call that a rank here waits for, and the engine whose step of the agreement has not come, or -1.
@@ -123,6 +125,7 @@ class Group : public std::enable_shared_from_this<Group> {
   static std::string ShapeOf(const Call& call);
   static std::vector<Ticket> TicketsOf(const Call& call);
 
+  void DropPlans();
   void OpenCalls();
   bool Open(Call& call);
   bool TryReserve(Call& call);

@@ -168,7 +168,7 @@ void Plane::OnBranchNeeded(uint32_t link, uint32_t stripe) {
 }
 
 void Plane::OpenGroup(GroupTerms terms) {
-  const Group::Context context{*this, events_, main_->loop, shared_.budget, eager_};
+  const Group::Context context{*this, events_, main_->loop, shared_.budget, eager_, plan_bytes_};
   const auto group = std::make_shared<Group>(context, std::move(terms));
   groups_[group->terms.id] = group;
 }

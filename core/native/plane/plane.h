@@ -90,6 +90,7 @@ class Plane final : Worker::Listener, Group::Host {
   Events& events_;
   Worker::Shared shared_;
   Eager eager_;
+  size_t plan_bytes_ = 0;
   // By stripe. Each but the first starts when it is first needed.
   std::vector<std::unique_ptr<Worker>> workers_;
   Worker* main_;
