@@ -1,7 +1,7 @@
 // Serves the pool to the agent at the other end of a link: the host's, or this DPU's own.
 import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
 import { PoolReply, type PoolChunk, type PoolRequest } from "../../proto/internal.js";
-import { POOL_CHUNK_BYTES } from "../../proto/limits.js";
+import { POOL_BUFFER_BYTES } from "../../proto/limits.js";
 import { intercept } from "../../core/links/intercept.js";
 import type { Link } from "../../core/links/link.js";
 import { copy } from "../../core/plane/copy.js";
@@ -92,7 +92,7 @@ export class PoolServer {
     const { length } = span;
     const state = this.copyOf(id);
     const stored = { region: state.handle.region, offset: state.begun, length };
-    if (length > POOL_CHUNK_BYTES || !stored.region.contains(stored.offset, length))
+    if (length > POOL_BUFFER_BYTES || !stored.region.contains(stored.offset, length))
       throw invalid("a chunk is too long");
     if (length === 0) return;
     state.begun += length;

@@ -1,4 +1,7 @@
-import { getSegment, listPools, putSegment, removeSegment, type Terms } from "../../clients/typescript/pool-calls.js";
+import { listPools, removeSegment, type Terms } from "../../clients/typescript/pool-calls.js";
+import { getShared, putShared } from "../../clients/typescript/pool-shared.js";
+import { Session } from "../../clients/typescript/session.js";
+import { laneRoute } from "../../clients/typescript/transports.js";
 import { checkName } from "../../core/memory/store.js";
 import { printable, quoted } from "../../core/platform/text.js";
 import type { NamedSegment, SegmentKey } from "../../proto/api.js";
@@ -19,8 +22,25 @@ export interface SegmentsOptions {
 }
 
 /** One agent, in a lab too: what is listed is what `get` can find. */
-function termsOf({ socket = process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET }: SegmentsOptions): Terms {
+const socketOf = ({ socket }: SegmentsOptions): string => socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET);
+
+function termsOf(options: SegmentsOptions): Terms {
+  const socket = socketOf(options);
   return { peer: terms(socket).peer, dial: () => dial(socket) };
+}
+
+/** The session brings the copy's buffer. */
+async function copying(
+  options: SegmentsOptions,
+  copy: (terms: Terms, session: Session) => Promise<NamedSegment>,
+): Promise<NamedSegment> {
+  const session = new Session(await laneRoute(socketOf(options)));
+  try {
+    await session.ask({ $case: "ping", ping: {} });
+    return await withProgress((progress) => copy({ ...termsOf(options), progress }, session));
+  } finally {
+    session.close(new OfframpError("FAILED_PRECONDITION", "the copy is over"));
+  }
 }
 
 function keyOf(name: string, { user = "", dpu = "" }: SegmentsOptions): SegmentKey {
@@ -59,7 +79,7 @@ export async function put(name: string, file: string, options: SegmentsOptions):
     );
   };
   const segment = await readingFrom(file, room, (length, chunks) =>
-    withProgress((progress) => putSegment({ ...agent, progress }, { key, length }, chunks)),
+    copying(options, (terms, session) => putShared(terms, session, { key, length }, chunks)),
   ).catch(blaming("read", file));
   console.log(options.json ? toJson(segment) : `Put ${describe(segment)}.`);
 }
@@ -70,7 +90,7 @@ export async function get(name: string, file: string, options: SegmentsOptions):
     throw new OfframpError("INVALID_ARGUMENT", "the segment and --json cannot share standard output; name a file");
   }
   const segment = await writingTo(file, (sink) =>
-    withProgress((progress) => getSegment({ ...termsOf(options), progress }, key, () => sink)),
+    copying(options, (terms, session) => getShared(terms, session, key, () => sink)),
   ).catch((error: NodeJS.ErrnoException) =>
     file === "-" && error.code === "EPIPE" ? undefined : blaming("write", file)(error),
   );

@@ -43,7 +43,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const memory = new (local ? SharedMemory : StreamedMemory)(session);
   return new Client(
     { session, memory, uses: new Uses(), groups: new Set(), repeats: new Set() },
-    new Pool(route, session),
+    new Pool(route, session, local),
   );
 }
 

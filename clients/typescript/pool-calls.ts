@@ -18,11 +18,14 @@ export interface Terms {
   readonly progress?: (bytes: number, length: number) => void;
 }
 
-/** Takes the bytes of a get, in order. */
+/** The bytes of a put. */
+export type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
+/** Takes the bytes of a get, in order. A chunk may be reused once it has returned. */
 export type Sink = (chunk: Uint8Array, offset: number) => void | Promise<void>;
 
 /** Gives up on a signal, on the deadline, or when the agent falls silent. However it ends, `ended` then fires. */
-async function watched<Result>(
+export async function watched<Result>(
   { peer, dial, timeoutMs, signal }: Terms,
   work: (client: Client, ended: AbortSignal, heard: () => void) => Promise<Result>,
 ): Promise<Result> {
@@ -75,7 +78,7 @@ export async function removeSegment(terms: Terms, key: Api.SegmentKey): Promise<
 export function putSegment(
   terms: Terms,
   { key, length }: { key: Api.SegmentKey; length: number },
-  chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
+  chunks: Chunks,
 ): Promise<Api.NamedSegment> {
   const { path, requestSerialize, responseDeserialize } = SegmentsService.put;
   const put = (client: Client, ended: AbortSignal, heard: () => void): Promise<Api.NamedSegment> =>

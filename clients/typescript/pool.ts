@@ -4,7 +4,8 @@ import { invalid } from "../../proto/errors.js";
 import type { SegmentKey } from "../../proto/api.js";
 import { DEFAULT_TIMEOUT_MS, POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { bytesOf, checkOptions, show, text, timeoutOf } from "./arguments.js";
-import { getSegment, listPools, putSegment, removeSegment, type Terms } from "./pool-calls.js";
+import { getSegment, listPools, putSegment, removeSegment, type Sink, type Terms } from "./pool-calls.js";
+import { getShared, putShared } from "./pool-shared.js";
 import type { Session } from "./session.js";
 import type { Route } from "./transports.js";
 import type { TypedArray, WaitOptions } from "./types.js";
@@ -73,9 +74,12 @@ const keyOf = (name: string, { dpu = "" }: PoolOptions): SegmentKey => ({
 export class Pool {
   readonly #route: Route;
   readonly #session: Session;
+  /** On the agent's machine. */
+  readonly #local: boolean;
 
   /** @internal */
-  constructor(route: Route, session: Session) {
+  constructor(route: Route, session: Session, local: boolean) {
+    this.#local = local;
     this.#route = route;
     this.#session = session;
   }
@@ -89,20 +93,23 @@ export class Pool {
   async put(name: string, array: TypedArray, options: CopyOptions = {}): Promise<NamedSegment> {
     const terms = this.#terms(options, COPY_OPTIONS);
     const bytes = bytesOf("the array", array);
-    return putSegment(terms, { key: keyOf(name, options), length: bytes.length }, chunksOf(bytes));
+    const segment = { key: keyOf(name, options), length: bytes.length };
+    return this.#local ? putShared(terms, this.#session, segment, [bytes]) : putSegment(terms, segment, chunksOf(bytes));
   }
 
   /** Resolves with the segment's bytes: a view of `into`, or a new array with a buffer of its own. */
   async get(name: string, options: GetOptions = {}): Promise<Uint8Array> {
     const terms = this.#terms(options, GET_OPTIONS);
     let bytes = options.into === undefined ? undefined : bytesOf("into", options.into);
-    await getSegment(terms, keyOf(name, options), ({ length }) => {
+    const key = keyOf(name, options);
+    const begin = ({ length }: NamedSegment): Sink => {
       const has = `the segment ${show(name)} has ${length} bytes`;
       if (length > constants.MAX_LENGTH) throw invalid(`${has}, too many for an array; use \`offramp segments get\``);
       const into = (bytes ??= new Uint8Array(length));
       if (into.length !== length) throw invalid(`${has}, and into has ${into.length}; make them equal`);
       return (chunk, offset) => into.set(chunk, offset);
-    });
+    };
+    await (this.#local ? getShared(terms, this.#session, key, begin) : getSegment(terms, key, begin));
     return bytes!;
   }
 

@@ -8,6 +8,32 @@ import { expect, type Session } from "./session.js";
 /** Scratch segments are kept for the next call, as faulting in new pages costs more than the copy. */
 const IDLE_SCRATCH = { count: 8, bytes: 2 ** 30, ms: 10_000 };
 
+interface Mapped {
+  readonly mapping: number;
+  readonly buffer: ArrayBuffer;
+}
+
+function map(fd: number, bytes: number): Mapped {
+  try {
+    const mapping = system().mapShared(fd, Math.max(bytes, 1));
+    return { mapping, buffer: system().view(mapping, 0, bytes) };
+  } catch (cause) {
+    throw exhausted(bytes, cause);
+  }
+}
+
+/** Maps the memory that the agent gave that token for. */
+export async function openMapping(session: Session, token: Uint8Array, bytes: number): Promise<Mapped> {
+  let fd: number | undefined;
+  try {
+    await session.ask({ $case: "open", open: { token } }, { received: (descriptor) => (fd = descriptor) });
+    if (fd === undefined) throw exhausted(bytes, "this process has too many open files");
+    return map(fd, bytes);
+  } finally {
+    if (fd !== undefined) system().close(fd);
+  }
+}
+
 class Segment {
   readonly buffer: ArrayBuffer;
   /** Calls and plans. */
@@ -18,15 +44,10 @@ class Segment {
 
   constructor(
     readonly id: number,
-    fd: number,
-    bytes: number,
+    { mapping, buffer }: Mapped,
   ) {
-    try {
-      this.mapping = system().mapShared(fd, Math.max(bytes, 1));
-      this.buffer = system().view(this.mapping, 0, bytes);
-    } catch (cause) {
-      throw exhausted(bytes, cause);
-    }
+    this.mapping = mapping;
+    this.buffer = buffer;
   }
 
   fence(error: OfframpError): void {
@@ -61,18 +82,13 @@ export class SharedMemory implements Memory {
       return session.ask(request);
     });
     const { token } = expect("allocated", answer).allocated;
-    let fd: number | undefined;
     try {
-      await session.ask({ $case: "open", open: { token } }, { received: (descriptor) => (fd = descriptor) });
-      if (fd === undefined) throw exhausted(bytes, "this process has too many open files");
-      const segment = new Segment(id, fd, bytes);
+      const segment = new Segment(id, await openMapping(session, token, bytes));
       this.segments.set(segment.buffer, segment);
       return segment.buffer;
     } catch (error) {
       this.giveBack(id);
       throw error;
-    } finally {
-      if (fd !== undefined) system().close(fd);
     }
   }
 
@@ -143,7 +159,7 @@ export class SharedMemory implements Memory {
     let fd: number | undefined;
     try {
       fd = system().createMemfd(bytes);
-      const scratch = new Segment(this.session.nextNumber(), fd, bytes);
+      const scratch = new Segment(this.session.nextNumber(), map(fd, bytes));
       this.session.tell({ $case: "share", share: { segment: scratch.id } }, fd);
       return scratch;
     } catch (cause) {

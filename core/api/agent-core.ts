@@ -227,7 +227,7 @@ export class AgentCore {
     server.addService(NodeService, node);
     server.addService(
       SegmentsService,
-      segmentsService(callers, accounts, () => this.role!.pools()),
+      segmentsService(callers, services, () => this.role!.pools()),
     );
     addCollectivesService(server, services, callers);
     server.addService(

@@ -6,7 +6,7 @@ import { DEFAULT_TIMEOUT_MS } from "../../proto/limits.js";
 import { intercept } from "../links/intercept.js";
 import type { Link } from "../links/link.js";
 import { within } from "../links/measure.js";
-import type { Region } from "../memory/region.js";
+import type { LocalSpan } from "../memory/region.js";
 
 type Task = NonNullable<PoolRequest["task"]>;
 
@@ -18,8 +18,8 @@ export interface Key {
 /** A put or a get that is under way. */
 export interface Copy {
   readonly segment: NamedSegment;
-  /** Moves the next bytes out of, or into, the start of a shared region. */
-  move(buffer: Region, length: number): Promise<unknown>;
+  /** Moves the next bytes out of, or into, a shared region. */
+  move(span: LocalSpan): Promise<unknown>;
   commit(): Promise<unknown>;
 }
 
@@ -63,10 +63,7 @@ export class PoolPort {
     try {
       return await work({
         segment: (await begun).segments[0]!,
-        move: (buffer, length) => {
-          const { region, offset } = this.link.grant({ region: buffer, offset: 0, length });
-          return this.ask({ $case: "move", move: { copy: id, region, offset, length } });
-        },
+        move: (span) => this.ask({ $case: "move", move: { copy: id, ...this.link.grant(span) } }),
         commit: () => this.ask({ $case: "commit", commit: id }),
       });
     } finally {

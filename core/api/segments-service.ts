@@ -1,25 +1,27 @@
 // offramp.v1.Segments. Bytes pass through a shared buffer of this agent's, which the DPU reads and writes.
-import type { ServerReadableStream, ServerWritableStream } from "@grpc/grpc-js";
+import type { ServerDuplexStream, ServerReadableStream, ServerWritableStream } from "@grpc/grpc-js";
 import type * as Api from "../../proto/api.js";
 import { OfframpError, invalid } from "../../proto/errors.js";
 import { toStatus } from "../../proto/grpc.js";
-import { MAX_TEXT_LENGTH, POOL_CHUNK_BYTES } from "../../proto/limits.js";
+import { MAX_TEXT_LENGTH, POOL_BUFFER_BYTES, POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { Region } from "../memory/region.js";
 import { checkName } from "../memory/store.js";
 import type { Accounts } from "../sessions/accounts.js";
+import { newToken, type Tokens } from "../sessions/segments.js";
 import { denied, type Callers, type Rpc } from "./callers.js";
 import { unary } from "./handlers.js";
 import { choosePool, listPools, type PoolSites } from "./pool-choice.js";
-import type { Key, PoolPort } from "./pool-port.js";
+import type { Copy, Key, PoolPort } from "./pool-port.js";
 
 /** A copy holds space in the pool, so its caller may not stall for ever. */
 const STALL_MS = 5 * 60_000;
 
 type PutCall = ServerReadableStream<Api.SegmentsPutRequest, Api.SegmentsPutResponse>;
 type GetCall = ServerWritableStream<Api.SegmentsGetRequest, Api.SegmentsGetResponse>;
+type CopyCall = ServerDuplexStream<Api.SegmentsCopyRequest, Api.SegmentsCopyResponse>;
 
 /** Waits for something that is up to the caller. */
-function awaitCaller<Result>(call: PutCall | GetCall, step: Promise<Result>): Promise<Result> {
+function awaitCaller<Result>(call: PutCall | GetCall | CopyCall, step: Promise<Result>): Promise<Result> {
   let timer: NodeJS.Timeout;
   let cancelled: () => void;
   return new Promise<Result>((resolve, reject) => {
@@ -35,7 +37,20 @@ function awaitCaller<Result>(call: PutCall | GetCall, step: Promise<Result>): Pr
   });
 }
 
-export function segmentsService(callers: Callers, accounts: Accounts, sites: () => PoolSites): Api.SegmentsServer {
+/** Returns what waits for the caller's next message, or for the end of its stream. */
+function readerOf<Request>(call: (PutCall | CopyCall) & { read(): Request }): () => Promise<Request | undefined> {
+  const messages = call.iterator({ destroyOnReturn: false }) as AsyncIterator<Request, undefined>;
+  return async () => (await awaitCaller(call, messages.next())).value;
+}
+
+const wrongLength = (length: number, sent: string): OfframpError =>
+  invalid(`the put's length is ${length} bytes, and ${sent} were sent; nothing has changed`);
+
+export function segmentsService(
+  callers: Callers,
+  { accounts, tokens }: { accounts: Accounts; tokens: Tokens },
+  sites: () => PoolSites,
+): Api.SegmentsServer {
   async function asUser<Result>(call: Rpc, work: (user: string) => Promise<Result>): Promise<Result> {
     const { user } = callers.user(call);
     const refund = accounts.charge(user, "calls");
@@ -50,8 +65,7 @@ export function segmentsService(callers: Callers, accounts: Accounts, sites: () 
     return { port: await choosePool(sites(), given!.dpu, key), key };
   }
 
-  async function withBuffer(user: string, length: number, work: (buffer: Region) => Promise<void>): Promise<void> {
-    const bytes = Math.min(length, POOL_CHUNK_BYTES);
+  async function withBuffer(user: string, bytes: number, work: (buffer: Region) => Promise<void>): Promise<void> {
     const refund = accounts.charge(user, "memory_bytes", bytes);
     let buffer: Region | undefined;
     try {
@@ -63,26 +77,22 @@ export function segmentsService(callers: Callers, accounts: Accounts, sites: () 
   }
 
   async function put(call: PutCall, user: string): Promise<Api.SegmentsPutResponse> {
-    const messages = call[Symbol.asyncIterator]() as AsyncIterator<Api.SegmentsPutRequest, undefined>;
-    const next = async (): Promise<Api.SegmentsPutRequest | undefined> =>
-      (await awaitCaller(call, messages.next())).value;
+    const next = readerOf<Api.SegmentsPutRequest>(call);
     const first = await next();
     const { port, key } = await locate(user, first?.key);
     const { length } = first!;
-    const wrongLength = (sent: string): OfframpError =>
-      invalid(`the put's length is ${length} bytes, and ${sent} were sent; nothing has changed`);
     return port.copy(key, length, async (copy) => {
-      await withBuffer(user, length, async (buffer) => {
+      await withBuffer(user, Math.min(length, POOL_CHUNK_BYTES), async (buffer) => {
         let received = 0;
         for (let message = first; message; message = await next()) {
-          if ((received += message.data.length) > length) throw wrongLength("more");
+          if ((received += message.data.length) > length) throw wrongLength(length, "more");
           for (let at = 0; at < message.data.length; at += buffer.length) {
             const chunk = message.data.subarray(at, at + buffer.length);
             buffer.view(0, chunk.length).set(chunk);
-            await copy.move(buffer, chunk.length);
+            await copy.move({ region: buffer, offset: 0, length: chunk.length });
           }
         }
-        if (received < length) throw wrongLength(`only ${received}`);
+        if (received < length) throw wrongLength(length, `only ${received}`);
       });
       await copy.commit();
       return { segment: copy.segment };
@@ -95,17 +105,64 @@ export function segmentsService(callers: Callers, accounts: Accounts, sites: () 
       awaitCaller(call, new Promise((sent) => call.write(response, sent)));
     await port.copy(key, undefined, (copy) => {
       const { segment } = copy;
-      return withBuffer(user, segment.length, async (buffer) => {
+      return withBuffer(user, Math.min(segment.length, POOL_CHUNK_BYTES), async (buffer) => {
         let sending = Promise.resolve<unknown>(await send({ segment, data: new Uint8Array() }));
         for (let at = 0; at < segment.length; at += buffer.length) {
           const length = Math.min(buffer.length, segment.length - at);
-          await Promise.all([sending, copy.move(buffer, length)]);
+          await Promise.all([sending, copy.move({ region: buffer, offset: 0, length })]);
           sending = send({ data: Buffer.from(buffer.view(0, length)) });
         }
         await sending;
       });
     });
   }
+
+  async function share(call: CopyCall, user: string): Promise<void> {
+    const next = readerOf<Api.SegmentsCopyRequest>(call);
+    const first = (await next())?.step;
+    if (first?.$case !== "begin") throw invalid("the first request of a Copy must be Begin");
+    const { port, key } = await locate(user, first.begin.key);
+    const { putLength } = first.begin;
+    const answer = (response?: Api.SegmentsCopyResponse): Promise<unknown> =>
+      awaitCaller(call, new Promise((sent) => call.write(response ?? { token: new Uint8Array(), bufferBytes: 0 }, sent)));
+    const follow = async (copy: Copy, region: Region): Promise<void> => {
+      const { length } = copy.segment;
+      for (let moved = 0, request; (request = await next()); await answer()) {
+        const { step } = request;
+        if (step?.$case === "commit" && putLength !== undefined) {
+          if (moved < length) throw wrongLength(length, `only ${moved}`);
+          await copy.commit();
+          return void (await answer());
+        }
+        if (step?.$case !== "move") throw invalid("after Begin, a Copy takes only Move and, for a put, Commit");
+        if (!region.contains(step.move.offset, step.move.length)) throw invalid("a Move lies outside the buffer");
+        if ((moved += step.move.length) > length) throw invalid(`the Moves come to more than the segment's ${length} bytes`);
+        await copy.move({ region, ...step.move });
+      }
+    };
+    await port.copy(key, putLength, (copy) =>
+      withBuffer(user, Math.min(2 * copy.segment.length, POOL_BUFFER_BYTES), async (region) => {
+        const token = newToken();
+        tokens.set(token.toString("hex"), { user, region });
+        try {
+          await answer({ segment: copy.segment, token, bufferBytes: region.length });
+          await follow(copy, region);
+        } finally {
+          tokens.delete(token.toString("hex"));
+        }
+      }),
+    );
+  }
+
+  /** For a method whose responses are a stream. */
+  const streaming =
+    <Call extends GetCall | CopyCall>(work: (call: Call, user: string) => Promise<void>) =>
+    (call: Call): void => {
+      asUser(call, (user) => work(call, user)).then(
+        () => call.end(),
+        (error) => call.emit("error", toStatus(error)),
+      );
+    };
 
   return {
     list: unary((call) => asUser(call, (user) => listPools(sites(), call.request.dpu, user === "root" ? "" : user))),
@@ -124,11 +181,7 @@ export function segmentsService(callers: Callers, accounts: Accounts, sites: () 
       );
     },
 
-    get(call) {
-      asUser(call, (user) => get(call, user)).then(
-        () => call.end(),
-        (error) => call.emit("error", toStatus(error)),
-      );
-    },
+    get: streaming(get),
+    copy: streaming(share),
   };
 }

@@ -13,7 +13,9 @@ import { Segment } from "./segment.js";
 const REMEMBERED_REFUSALS = 64;
 
 /** The agent's unspent tokens, in hex. */
-export type Tokens = Map<string, { user: string; segment: Segment }>;
+export type Tokens = Map<string, { user: string; region: Region }>;
+
+export const newToken = (): Buffer => randomBytes(16);
 
 export class Segments {
   private readonly segments = new Map<number, { segment: Segment; ready: boolean; token?: string }>();
@@ -29,7 +31,7 @@ export class Segments {
   async allocate(id: number, length: number): Promise<Uint8Array> {
     this.checkUnused(id);
     const segment = this.create(length);
-    const entry = { segment, ready: false, token: randomBytes(16).toString("hex") };
+    const entry = { segment, ready: false, token: newToken().toString("hex") };
     this.segments.set(id, entry);
     const { region } = segment;
     try {
@@ -39,7 +41,7 @@ export class Segments {
       throw error;
     }
     entry.ready = true;
-    if (!region.released) this.tokens.set(entry.token, { user: this.user, segment });
+    if (!region.released) this.tokens.set(entry.token, { user: this.user, region });
     return Buffer.from(entry.token, "hex");
   }
 
@@ -95,7 +97,7 @@ export class Segments {
       throw new OfframpError("PERMISSION_DENIED", "the token is spent, or its segment is gone or another user's");
     }
     this.tokens.delete(key);
-    return grant.segment.region.fd;
+    return grant.region.fd;
   }
 
   peek(id: number): Segment | undefined {

@@ -1,13 +1,18 @@
 // The pool through real agents: the client, gRPC and the command.
 import { spawnSync } from "node:child_process";
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { dirname, join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import { ChannelCredentials } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { dial } from "../../cli/agent-status.js";
 import { withProgress } from "../../cli/segments/progress.js";
 import { getSegment, putSegment } from "../../clients/typescript/pool-calls.js";
-import { grpcRoute } from "../../clients/typescript/transports.js";
+import { putShared } from "../../clients/typescript/pool-shared.js";
+import { Session } from "../../clients/typescript/session.js";
+import { grpcRoute, laneRoute } from "../../clients/typescript/transports.js";
+import { SegmentsClient, SegmentsCopyRequest } from "../../proto/api.js";
 import { eventually } from "../failures/support.js";
 import { offramp } from "../support/cli.js";
 import { clientOf, failureOf, range, uniqueName, useLab } from "../support/cluster.js";
@@ -96,15 +101,52 @@ describe("a host with one DPU", () => {
       code: "RESOURCE_EXHAUSTED",
       message: expect.stringMatching(/^the pool is full: 13 MiB are needed, and 12 MiB of 16 MiB are free, as the old/),
     });
+    const session = new Session(await laneRoute(host().socket));
+    onTestFinished(() => session.close(new Error("the test is over") as any));
     for (const length of [99, 101]) {
-      const failure = await failureOf(putSegment(terms(), { key: keyOf(name), length }, [contentOf(2, 100)]));
-      expect(failure.message).toMatch(/were sent; nothing has changed/);
+      const [segment, chunks] = [{ key: keyOf(name), length }, [contentOf(2, 100)]];
+      for (const put of [() => putSegment(terms(), segment, chunks), () => putShared(terms(), session, segment, chunks)]) {
+        expect((await failureOf(put())).message).toMatch(/were sent; nothing has changed/);
+      }
     }
     // At the last moment: only the end of the stream is still to come.
-    const stop = new AbortController();
-    const onProgress = (bytes: number, length: number) => bytes === length && stop.abort();
-    const cancelled = pool.put(name, contentOf(2, 8 * MiB), { signal: stop.signal, onProgress });
-    expect((await failureOf(cancelled)).code).toBe("CANCELLED");
+    for (const from of [pool, (await clientAs(userInfo().username)).pool]) {
+      const stop = new AbortController();
+      const onProgress = (bytes: number, length: number) => bytes === length && stop.abort();
+      const cancelled = from.put(name, contentOf(2, 8 * MiB), { signal: stop.signal, onProgress });
+      expect((await failureOf(cancelled)).code).toBe("CANCELLED");
+      await expectUnchanged();
+    }
+  });
+
+  test("a segment longer than the shared buffer is the same through it and through gRPC", async () => {
+    const ways = [await poolAt(), (await clientAs(userInfo().username)).pool];
+    for (const [at, from] of ways.entries()) {
+      const bytes = contentOf(at + 1, 13 * MiB + 5);
+      await from.put("long", bytes);
+      for (const to of ways) expect(digest(await to.get("long"))).toBe(digest(bytes));
+      await from.remove("long");
+    }
+  });
+
+  const move = (offset: number, length: number) => ({ move: { offset, length } });
+  test.each([
+    ["starts with a Move", undefined, [move(0, 1)], /must be Begin/],
+    ["moves outside its buffer", 100, [move(199, 2)], /outside the buffer/],
+    ["moves too much", 100, [move(0, 100), move(0, 1)], /more than the segment's 100 bytes/],
+    ["begins twice", 100, [{ begin: {} }], /only Move/],
+    ["ends with no Commit", 100, [move(0, 100)], /^OK$/],
+  ])("a Copy that %s changes nothing", async (_, putLength, later, outcome) => {
+    const { name, expectUnchanged } = await stored(contentOf(1, MiB));
+    const client = new SegmentsClient(`unix:${host().socket}`, ChannelCredentials.createInsecure());
+    onTestFinished(() => client.close());
+    const call = client.copy().on("error", () => {});
+    const ended = new Promise<any>((resolve) => call.resume().on("status", resolve));
+    for (const step of [...(putLength ? [{ begin: { key: keyOf(name), putLength } }] : []), ...later]) {
+      call.write(SegmentsCopyRequest.fromPartial({ step: { $case: Object.keys(step)[0], ...step } as any }));
+    }
+    call.end();
+    expect((await ended).details).toMatch(outcome);
     await expectUnchanged();
   });
 
