@@ -31,6 +31,9 @@ inline void BadRecords(uint64_t) {
   Stage().Say(peer, AsFrame("\x0b")).ExpectClosure("a frame with a field of no known type");
   Stage().Say(peer, AsFrame("\x0a\x05")).ExpectClosure("a frame that ends within a field");
   Stage().Say(peer, AsFrame(std::string(11, '\xff'))).ExpectClosure("a frame with too long a number");
+  // It is collected in several steps, and only its last byte is wrong.
+  const std::string large = Nested(99, Noise(5 << 19)) + "\x0b";
+  Stage().Say(peer, AsFrame(large)).ExpectClosure("a frame with a field of no known type");
   std::string parts;
   for (int part = 0; part <= 4096; part++) parts += Nested(5, "");
   Stage().Say(peer, AsRound(parts)).ExpectClosure("a round with too many parts");
