@@ -10,7 +10,7 @@ namespace {
 
 // Below this, the further system calls and the acknowledgement cost more than the copy.
 constexpr size_t kLeastLentBytes = 64 * 1024;
-// What fits a record's header. No region is longer.
+// A header would drop the higher bits, and so name another place. No region is that long.
 constexpr uint64_t kMaxOffset = (uint64_t{1} << 48) - 1;
 
 class TcpTransport final : public Transport, Wire::Reader {
