@@ -49,7 +49,12 @@ Program::Program(const double* data, size_t count, std::vector<std::string> name
   std::vector<bool> busy(stripes_);
   while (words.left() > 0) {
     Block& block = blocks.emplace_back(Block{words.Take(0, kMaxWord), words.Take(1, kMaxWord), {}});
-    block.steps.resize(words.Take(eager ? 0 : 1, words.left()));
+    block.steps.resize(words.Take(0, words.left()));
+    // Passes without a step cost nothing, so the executor would never give way among them.
+    if (!eager && block.steps.empty()) {
+      blocks.pop_back();
+      continue;
+    }
     for (Step& step : block.steps) {
       step = {Step::Kind(words.Take(0, Step::kCollect)),
               uint8_t(words.Take(0, kSlotsPerPass - 1)),

@@ -81,14 +81,13 @@ inline void FuzzPrograms(uint64_t) {
 
 // Neither would ever give its thread back: one has no step to be charged for, and one skips another stripe's turn.
 inline void EndlessPrograms(uint64_t) {
-  const std::vector<double> endless[] = {{0, 0, 0, 64, 1, 2, 0, 0x1p50, 0},
-                                         {0, 0, 0, 64, 2, 0x1p49, 0, 0x1p50, 1, Step::kLoad, 0, 0, 0, 1, 0, 0, 0}};
-  for (const std::vector<double>& words : endless) {
-    try {
-      Program(words.data(), words.size(), {});
-      CHECK(false, "an endless program was taken");
-    } catch (const std::invalid_argument&) {
-    }
+  const std::vector<double> empty{0, 0, 0, 64, 1, 2, 0, 0x1p50, 0};
+  RunAlone(std::make_shared<Program>(empty.data(), empty.size(), std::vector<std::string>()));
+  const std::vector<double> skipping{0, 0, 0, 64, 2, 0x1p49, 0, 0x1p50, 1, Step::kLoad, 0, 0, 0, 1, 0, 0, 0};
+  try {
+    Program(skipping.data(), skipping.size(), {});
+    CHECK(false, "an endless turn was taken");
+  } catch (const std::invalid_argument&) {
   }
 }
 
