@@ -1,12 +1,13 @@
 // An open pool: its segments, who has them open, and the order of writes that makes a crash harmless.
 //
-//   - Space is zeroed, and its bytes are on the disk, before the index names it.
+//   - Space is zeroed or filled by a put, and its bytes are on the disk, before the index names it.
 //   - Space is reused only once the index on the disk has ceased to name it, and nothing maps it.
 import type { NamedSegment, PoolStatus } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { formatBytes } from "../../proto/units.js";
-import type { Region } from "../../core/memory/region.js";
+import type { LocalSpan, Region } from "../../core/memory/region.js";
 import { checkName, type SegmentStore, type StoreRequest, type StoredSegment } from "../../core/memory/store.js";
+import type { FileSpan } from "../../core/plane/copy.js";
 import { printable, quoted } from "../../core/platform/text.js";
 import { explain, refusal } from "./folder.js";
 import { keyOf, type IndexEntry } from "./index-format.js";
@@ -38,6 +39,10 @@ export interface Handle extends Mapped {
 
 /** A segment that has no name yet. */
 export interface Draft extends Handle {
+  /** Where those bytes of it are to be written. Until then they are whatever its space held before. */
+  placesOf(offset: number, length: number): (LocalSpan | FileSpan)[];
+  /** Sets the disk to work on what has been written so far, so that `commit` has less to wait for. */
+  startFlush(): void;
   /** Flushes it, and puts it in the place of any that has its name. */
   commit(): Promise<void>;
 }
@@ -98,7 +103,7 @@ export class Pool implements SegmentStore {
     return this.names.take(async () => {
       const created = length !== undefined && !this.named.has(keyOf({ user, name }));
       if (created) {
-        const { segment, region, close } = await this.allocate(user, name, length);
+        const { segment, region, close } = await this.allocate(user, name, length, true);
         await this.flush(region)
           .then(() => this.enter(segment, segment))
           .finally(close);
@@ -123,14 +128,26 @@ export class Pool implements SegmentStore {
   async draft(user: string, name: string, length: number): Promise<Draft> {
     checkName(name);
     this.checkClosed({ user, name });
-    const { segment, region, close } = await this.allocate(user, name, length);
+    const { segment, region, close } = await this.allocate(user, name, length, false);
     const commit = async (): Promise<void> => {
       region.hold();
       await this.flush(region)
         .then(() => this.names.take(() => this.enter(segment, segment)))
         .finally(() => region.drop());
     };
-    return { region, close, commit, segment: { ...listed(segment), connections: 0 } };
+    let flushing = false;
+    const startFlush = (): void => {
+      if (flushing) return;
+      flushing = true;
+      // A failure is kept, and the commit reports it.
+      this.flush(region).then(
+        () => (flushing = false),
+        () => {},
+      );
+    };
+    const placesOf = (offset: number, length: number): (LocalSpan | FileSpan)[] =>
+      this.files.regions.placesOf(segment.extents, { region, offset, length });
+    return { region, close, placesOf, startFlush, commit, segment: { ...listed(segment), connections: 0 } };
   }
 
   remove(user: string, name: string): Promise<Listed> {
@@ -164,7 +181,7 @@ export class Pool implements SegmentStore {
     }
   }
 
-  private async allocate(user: string, name: string, length: number): Promise<Mapped & { segment: Segment }> {
+  private async allocate(user: string, name: string, length: number, zeroed: boolean): Promise<Mapped & { segment: Segment }> {
     if (this.failure) throw this.failure;
     const { folder, regions, space } = this.files;
     const bytes = Math.max(1, Math.ceil(length / folder.blockBytes)) * folder.blockBytes;
@@ -179,7 +196,7 @@ export class Pool implements SegmentStore {
     const extents = space.take(bytes);
     const segment = { user, name, length, createdMs: Date.now(), extents, holds: 1, connections: 0, writers: 0 };
     try {
-      await this.disk.take(() => regions.zero(extents));
+      if (zeroed) await this.disk.take(() => regions.zero(extents));
       return { ...this.connect(segment, 0), segment };
     } catch (error) {
       throw explain(error, folder.path);

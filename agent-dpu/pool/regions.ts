@@ -2,8 +2,9 @@
 // mapped hole on a full disk would be SIGBUS.
 import { stat, statfs, type FileHandle } from "node:fs/promises";
 import { formatBytes } from "../../proto/units.js";
-import { Region } from "../../core/memory/region.js";
+import { Region, type LocalSpan } from "../../core/memory/region.js";
 import { system, type FilePiece } from "../../core/native/system.js";
+import type { FileSpan } from "../../core/plane/copy.js";
 import { checkAvailable } from "../../core/sessions/accounts.js";
 import { diskFull, refusal, type Folder } from "./folder.js";
 import type { Extent } from "./space.js";
@@ -67,6 +68,17 @@ export class Regions {
 
   map(extents: readonly Extent[], length: number, unmapped: () => void): Region {
     return Region.mapFiles(this.piecesOf(extents), this.folder.blockBytes, length, unmapped);
+  }
+
+  /** A span of a segment, to be written. Through a mapping, the kernel would first read or zero each page of a disk. */
+  placesOf(extents: readonly Extent[], span: LocalSpan): (LocalSpan | FileSpan)[] {
+    if (this.folder.medium === "hugetlbfs") return [span];
+    let start = -span.offset;
+    return this.piecesOf(extents).flatMap(({ fd, offset, length }) => {
+      const [from, to] = [Math.max(0, -start), Math.min(length, span.length - start)];
+      start += length;
+      return from < to ? { region: span.region, file: fd, offset: offset + from, length: to - from } : [];
+    });
   }
 
   async close(): Promise<void> {

@@ -4,7 +4,9 @@ import { PoolReply, type PoolChunk, type PoolRequest } from "../../proto/interna
 import { POOL_BUFFER_BYTES } from "../../proto/limits.js";
 import { intercept } from "../../core/links/intercept.js";
 import type { Link } from "../../core/links/link.js";
-import { copy } from "../../core/plane/copy.js";
+import { copy, sliceOf, type Bytes } from "../../core/plane/copy.js";
+import type { Fault } from "../../core/plane/plane.js";
+import { refusal } from "./folder.js";
 import type { PoolKeeper } from "./keeper.js";
 import type { Draft, Handle, Listed } from "./pool.js";
 
@@ -91,15 +93,22 @@ export class PoolServer {
     const { link } = this;
     const { length } = span;
     const state = this.copyOf(id);
-    const stored = { region: state.handle.region, offset: state.begun, length };
-    if (length > POOL_BUFFER_BYTES || !stored.region.contains(stored.offset, length))
-      throw invalid("a chunk is too long");
+    const { handle, begun } = state;
+    if (length > POOL_BUFFER_BYTES || !handle.region.contains(begun, length)) throw invalid("a chunk is too long");
     if (length === 0) return;
     state.begun += length;
-    const [from, to] = "commit" in state.handle ? [link.reach(span), stored] : [stored, link.reach(span)];
-    const fault = await copy(link.plane, from, to);
+    let at = 0;
+    const store = (to: Bytes): Promise<Fault | undefined> =>
+      copy(link.plane, sliceOf(link.reach(span), (at += to.length) - to.length, to.length), to);
+    const copies =
+      "commit" in handle
+        ? handle.placesOf(begun, length).map(store)
+        : [copy(link.plane, { region: handle.region, offset: begun, length }, link.reach(span))];
+    const fault = (await Promise.all(copies)).find(Boolean);
     if (fault?.cause === "exhausted") throw new OfframpError("RESOURCE_EXHAUSTED", fault.message);
+    if (fault?.cause === "fault") throw refusal(`the pool's disk failed (${fault.message}); check that disk`);
     if (fault) throw new OfframpError("UNAVAILABLE", "the DPU cannot reach the host's buffer");
     state.moved += length;
+    if ("commit" in handle && state.moved < handle.region.length) handle.startFlush();
   }
 }

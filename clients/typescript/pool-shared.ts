@@ -112,10 +112,11 @@ export const getShared = (
   copying(terms, session, { key }, async ({ segment, halfAt, move }) => {
     const sink = await begin(segment);
     const fetch = (at: number): Promise<Uint8Array> | undefined => (at < segment.length ? move(halfAt(at)) : undefined);
-    for (let position = 0, moving = fetch(0); moving; ) {
+    for (let position = 0, moving = fetch(0); moving;) {
       const half = await moving;
       moving = fetch(position + half.length);
       await sink(half, position);
-      terms.progress?.((position += half.length), segment.length);
+      position += half.length;
+      terms.progress?.(position, segment.length);
     }
   });

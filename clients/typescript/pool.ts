@@ -94,7 +94,9 @@ export class Pool {
     const terms = this.#terms(options, COPY_OPTIONS);
     const bytes = bytesOf("the array", array);
     const segment = { key: keyOf(name, options), length: bytes.length };
-    return this.#local ? putShared(terms, this.#session, segment, [bytes]) : putSegment(terms, segment, chunksOf(bytes));
+    return this.#local
+      ? putShared(terms, this.#session, segment, [bytes])
+      : putSegment(terms, segment, chunksOf(bytes));
   }
 
   /** Resolves with the segment's bytes: a view of `into`, or a new array with a buffer of its own. */

@@ -124,7 +124,10 @@ export function segmentsService(
     const { port, key } = await locate(user, first.begin.key);
     const { putLength } = first.begin;
     const answer = (response?: Api.SegmentsCopyResponse): Promise<unknown> =>
-      awaitCaller(call, new Promise((sent) => call.write(response ?? { token: new Uint8Array(), bufferBytes: 0 }, sent)));
+      awaitCaller(
+        call,
+        new Promise((sent) => call.write(response ?? { token: new Uint8Array(), bufferBytes: 0 }, sent)),
+      );
     const follow = async (copy: Copy, region: Region): Promise<void> => {
       const { length } = copy.segment;
       for (let moved = 0, request; (request = await next()); await answer()) {
@@ -136,7 +139,8 @@ export function segmentsService(
         }
         if (step?.$case !== "move") throw invalid("after Begin, a Copy takes only Move and, for a put, Commit");
         if (!region.contains(step.move.offset, step.move.length)) throw invalid("a Move lies outside the buffer");
-        if ((moved += step.move.length) > length) throw invalid(`the Moves come to more than the segment's ${length} bytes`);
+        if ((moved += step.move.length) > length)
+          throw invalid(`the Moves come to more than the segment's ${length} bytes`);
         await copy.move({ region, ...step.move });
       }
     };

@@ -82,10 +82,11 @@ export interface PendingCall {
   readonly running: boolean;
 }
 
-/** Bytes, which are copied; a span of a mapping; or a span that the other side of an open link has granted. */
+/** Bytes, which are copied; a span of a mapping, or of a file to store to; or a span that the other side of an open link has granted. */
 export type NativeBuffer =
   | Uint8Array
   | { readonly mapping: number; readonly offset: number; readonly length: number }
+  | { readonly file: number; readonly offset: number; readonly length: number }
   | { readonly link: number; readonly region: number; readonly offset: number; readonly length: number };
 
 /** As Task in plane/task.h. The program loads from `from`, and stores to `to`. */

@@ -1,5 +1,5 @@
 // The system calls that Node lacks. The C++ is in system/.
-import type { Socket } from "node:net";
+import type { Server, Socket } from "node:net";
 import { loadAddon } from "./addons.js";
 
 export const READABLE = 1;
@@ -59,6 +59,8 @@ interface System {
   discard(fd: number): void;
   /** Starts a TCP connection to an IP address. Once the socket is writable, `checkConnected` throws if it failed. */
   connect(ip: string, port: number, fromIp?: string): number;
+  /** For a listener. Its connections then do without BBR, as those of `connect` do. */
+  avoidPacing(listener: number): void;
   checkConnected(socket: number): void;
   /** Returns the bytes sent, or -errno. `passed` is a descriptor or -1. A full socket is waited on for `waitMs`. */
   send(socket: number, bytes: Uint8Array, passed: number, waitMs: number): number;
@@ -89,7 +91,7 @@ let loaded: System | undefined;
 /** Loaded on first use, so that a client that only speaks gRPC needs no compiler. */
 export const system = (): System => (loaded ??= loadAddon<System>("system"));
 
-export const descriptorOf = (socket: Socket): number => (socket as unknown as { _handle: { fd: number } })._handle.fd;
+export const descriptorOf = (socket: Socket | Server): number => (socket as unknown as { _handle: { fd: number } })._handle.fd;
 
 /** Takes a connected socket away from Node. The connection stays open, and the caller owns the descriptor. */
 export function takeDescriptor(socket: Socket): number {

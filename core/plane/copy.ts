@@ -12,7 +12,12 @@ export interface RemoteSpan extends Span {
   readonly link: { readonly id: number; readonly closure: Closure | undefined };
 }
 
-export type Bytes = Uint8Array | LocalSpan | RemoteSpan;
+/** Bytes of an open file, which can only be stored to. The region is one that keeps them from other use. */
+export interface FileSpan extends LocalSpan {
+  readonly file: number;
+}
+
+export type Bytes = Uint8Array | LocalSpan | FileSpan | RemoteSpan;
 
 export const sliceOf = (bytes: Bytes, start: number, length: number): Bytes =>
   bytes instanceof Uint8Array
@@ -49,6 +54,7 @@ function nativeOf(end: Bytes | Flow): NativeBuffer | undefined {
   if (isFlow(end)) return undefined;
   if (end instanceof Uint8Array) return end;
   const { offset, length } = end;
+  if ("file" in end) return { file: end.file, offset, length };
   return "link" in end
     ? { link: end.link.id, region: end.region, offset, length }
     : { mapping: end.region.mapping, offset, length };

@@ -5,6 +5,7 @@ import { connect, createServer, type ListenOptions, type Server, type Socket } f
 import { dirname } from "node:path";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { MAX_RANKS, MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
+import { descriptorOf, system } from "../native/system.js";
 import type { Log } from "./log.js";
 
 const MAX_CONNECTIONS = 16_384;
@@ -63,10 +64,16 @@ export class Listeners {
     }
   }
 
-  /** `host` "*" is every address. One that the machine lacks is bound when it appears. */
-  async tcp(host: string, port: number, accept: (socket: Socket) => void, waiting = false): Promise<void> {
+  /** `host` "*" is every address. One that the machine lacks is bound when it appears. `forData` is for links. */
+  async tcp(
+    host: string,
+    port: number,
+    accept: (socket: Socket) => void,
+    { forData = false, waiting = false } = {},
+  ): Promise<void> {
     try {
-      await this.listen({ host: host === "*" ? undefined : host, port }, accept);
+      const server = await this.listen({ host: host === "*" ? undefined : host, port }, accept);
+      if (forData) system().avoidPacing(descriptorOf(server));
     } catch (cause) {
       if (!waiting && (cause as NodeJS.ErrnoException).code !== "EADDRNOTAVAIL") {
         const message = `cannot listen on port ${port}: ${messageOf(cause)}; check network.listen and the ports beside it`;
@@ -75,7 +82,7 @@ export class Listeners {
       if (!waiting) this.log.warn({ host, port }, "waiting for the listen address to appear");
       const retry = setTimeout(() => {
         this.retries.delete(retry);
-        void this.tcp(host, port, accept, true);
+        void this.tcp(host, port, accept, { forData, waiting: true });
       }, REBIND_MS);
       this.retries.add(retry);
     }
@@ -87,7 +94,7 @@ export class Listeners {
     for (const socket of this.sockets) socket.destroy();
   }
 
-  private async listen(where: ListenOptions, accept: (socket: Socket) => void): Promise<void> {
+  private async listen(where: ListenOptions, accept: (socket: Socket) => void): Promise<Server> {
     const tcp = where.path === undefined;
     const options = { pauseOnConnect: !tcp, noDelay: tcp, keepAlive: tcp, keepAliveInitialDelay: KEEPALIVE_MS };
     const server = createServer(options, (socket) => {
@@ -100,6 +107,7 @@ export class Listeners {
     await once(server.listen({ ...where, backlog: 4096 }), "listening");
     server.on("error", (error) => this.log.error({ error: error.message }, "cannot accept a connection"));
     this.servers.push(server);
+    return server;
   }
 }
 

@@ -105,7 +105,10 @@ describe("a host with one DPU", () => {
     onTestFinished(() => session.close(new Error("the test is over") as any));
     for (const length of [99, 101]) {
       const [segment, chunks] = [{ key: keyOf(name), length }, [contentOf(2, 100)]];
-      for (const put of [() => putSegment(terms(), segment, chunks), () => putShared(terms(), session, segment, chunks)]) {
+      for (const put of [
+        () => putSegment(terms(), segment, chunks),
+        () => putShared(terms(), session, segment, chunks),
+      ]) {
         expect((await failureOf(put())).message).toMatch(/were sent; nothing has changed/);
       }
     }

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { Pool } from "../../agent-dpu/pool/pool.js";
 import type { PoolSettings } from "../../agent-dpu/pool/recover.js";
+import { fill } from "./content.js";
 
 export { contentOf } from "./content.js";
 
@@ -40,7 +41,7 @@ export async function withOpen<Result>(settings: PoolSettings, use: (pool: Pool)
 
 export async function put(pool: Pool, name: string, bytes: Uint8Array, user = "ann") {
   const draft = await pool.draft(user, name, bytes.length);
-  draft.region.view(0, bytes.length).set(bytes);
+  fill(draft, bytes);
   await draft.commit().finally(draft.close);
 }
 

@@ -2,7 +2,7 @@
 import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "../../dist/agent-dpu/pool/pool.js";
-import { contentOf } from "./content.js";
+import { contentOf, fill } from "./content.js";
 
 const { settings, plans } = JSON.parse(process.argv[2]);
 const say = (...words) => writeSync(1, `${JSON.stringify(words)}\n`);
@@ -16,8 +16,11 @@ async function perform(pool, user, { action, version, length }) {
   if (action !== "put") length = old?.length ?? length;
   say("begin", user, { action, version, length });
   const open = action === "put" ? await pool.draft(user, "a", length) : await pool.open({ user, name: "a", length });
+  if (action === "put") {
+    fill(open, contentOf(version, length));
+    return open.commit().finally(open.close);
+  }
   open.region.view(0, length).set(contentOf(version, length));
-  if (action === "put") return open.commit().finally(open.close);
   say("written", user);
   await sleep(action === "hold" ? 60_000 : version % 5);
   await open.flush().finally(open.close);

@@ -204,6 +204,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
     const auto span = value.As<Napi::Object>();
     const uint64_t offset = ToWhole(span["offset"]), length = ToWhole(span["length"]);
     if (span.Has("mapping")) return {RegionOf(span["mapping"], offset, length), nullptr, {}, length};
+    if (span.Has("file")) return {{}, nullptr, {0, offset}, length, static_cast<int>(ToWhole(span["file"]))};
     const std::shared_ptr<Link> link = plane_.Find(ToWhole(span["link"]));
     if (!link) throw std::invalid_argument("the link is closed");
     return {{}, link, {static_cast<uint32_t>(ToWhole(span["region"])), offset}, length};

@@ -14,6 +14,20 @@ bool IsCopy(const Step& step) { return step.kind == Step::kLoad || step.kind == 
 bool IsMessage(const Step& step) { return step.kind == Step::kSend || step.kind == Step::kReceive; }
 size_t PassBytes(const Task& task) { return task.program->slots * task.program->slot_bytes; }
 
+void CopyHere(const Step& step, const Buffer& buffer, uint64_t offset, uint8_t* slot) {
+  if (buffer.file < 0) {
+    uint8_t* const place = buffer.local.data + offset;
+    step.kind == Step::kLoad ? std::memcpy(slot, place, step.size) : std::memcpy(place, slot, step.size);
+    return;
+  }
+  if (step.kind == Step::kLoad) throw std::invalid_argument("a program loads from a file");
+  for (size_t at = 0; at < step.size;) {
+    const ssize_t written = pwrite(buffer.file, slot + at, step.size - at, buffer.remote.offset + offset + at);
+    if (written < 0 && errno != EINTR) throw std::runtime_error(std::generic_category().message(errno));
+    at += std::max<ssize_t>(written, 0);
+  }
+}
+
 }  // namespace
 
 void Executor::Start(std::shared_ptr<const Task> task) {
@@ -219,8 +233,7 @@ bool Executor::Issue(Pass& pass, const Step& step) {
     return connection != nullptr;
   }
   if (IsCopy(step)) {
-    uint8_t* const place = task.buffers[step.other].local.data + step.offset + pass.repeat * step.stride;
-    step.kind == Step::kLoad ? std::memcpy(bytes.data, place, step.size) : std::memcpy(place, bytes.data, step.size);
+    CopyHere(step, task.buffers[step.other], step.offset + pass.repeat * step.stride, bytes.data);
   } else {
     const bool reads_another = step.kind == Step::kFold || step.kind == Step::kDuplicate;
     task.program->Compute(kernels_, step, slot(step.slot).data, reads_another ? slot(step.other).data : nullptr);

@@ -14,6 +14,8 @@ struct Buffer {
   std::shared_ptr<Link> link;
   Remote remote;
   uint64_t length = 0;
+  // If this is set, they are at `remote.offset` of that file, and can only be stored. It must stay open.
+  int file = -1;
 
   static Buffer Holding(std::string bytes) {
     const auto held = std::make_shared<std::string>(std::move(bytes));

@@ -21,22 +21,10 @@ constexpr int kReadsPerEvent = 16;
 constexpr size_t kCollectStepBytes = 1 << 20;
 constexpr size_t kMaxAcks = 255;
 
-// BBR paces a flow at the rate it last saw. A link sends in bursts that credits already bound, so pacing only adds a
-// timer to every few segments. Any other choice of the machine's stands.
-void AvoidPacing(int socket) {
-  char name[16] = {};
-  socklen_t size = sizeof name - 1;
-  if (getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name, &size) < 0 || std::strncmp(name, "bbr", 3) != 0) return;
-  for (const char* other : {"cubic", "reno"}) {
-    if (setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, other, std::strlen(other)) == 0) return;
-  }
-}
-
 void PrepareSocket(int socket) {
   const int on = 1;
   fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) | O_NONBLOCK);
   setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  AvoidPacing(socket);
 }
 
 // A string keeps its capacity, which after a huge frame would be a leak.

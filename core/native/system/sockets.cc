@@ -2,6 +2,7 @@
 // be busy; node:net refuses an IPv6 scope with an underscore, such as tmfifo_net0.
 #include <fcntl.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -47,11 +48,26 @@ std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> ParseAddress(const Napi::Valu
   return {found, freeaddrinfo};
 }
 
+// BBR paces a flow at the rate it last saw. A link sends in bursts that credits already bound, so pacing only adds a
+// timer to every few segments. Any other choice of the machine's stands. This must come before the handshake: a socket
+// that has once run BBR stays paced.
+void AvoidPacing(int socket) {
+  char name[16] = {};
+  socklen_t size = sizeof name - 1;
+  if (getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name, &size) < 0 || std::strncmp(name, "bbr", 3) != 0) return;
+  for (const char* other : {"cubic", "reno"}) {
+    if (setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, other, std::strlen(other)) == 0) return;
+  }
+}
+
+void AvoidPacingOf(const Napi::CallbackInfo& info) { AvoidPacing(ToInt(info[0])); }
+
 Napi::Value Connect(const Napi::CallbackInfo& info) {
   const auto remote = ParseAddress(info[0], ToInt(info[1]));
   const auto local = info[2].IsString() ? ParseAddress(info[2], 0) : decltype(remote){nullptr, freeaddrinfo};
   const int fd = socket(remote->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) throw SystemError(info.Env(), "socket", errno);
+  AvoidPacing(fd);
   if ((local && bind(fd, local->ai_addr, local->ai_addrlen) < 0) ||
       (connect(fd, remote->ai_addr, remote->ai_addrlen) < 0 && errno != EINPROGRESS)) {
     const int error = errno;
@@ -145,6 +161,7 @@ void Discard(const Napi::CallbackInfo& info) {
 void ExportSockets(Napi::Env env, Napi::Object exports) {
   exports["duplicate"] = Napi::Function::New<Duplicate>(env);
   exports["connect"] = Napi::Function::New<Connect>(env);
+  exports["avoidPacing"] = Napi::Function::New<AvoidPacingOf>(env);
   exports["checkConnected"] = Napi::Function::New<CheckConnected>(env);
   exports["endsOf"] = Napi::Function::New<EndsOf>(env);
   exports["send"] = Napi::Function::New<Send>(env);
