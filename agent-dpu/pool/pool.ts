@@ -181,7 +181,12 @@ export class Pool implements SegmentStore {
     }
   }
 
-  private async allocate(user: string, name: string, length: number, zeroed: boolean): Promise<Mapped & { segment: Segment }> {
+  private async allocate(
+    user: string,
+    name: string,
+    length: number,
+    zeroed: boolean,
+  ): Promise<Mapped & { segment: Segment }> {
     if (this.failure) throw this.failure;
     const { folder, regions, space } = this.files;
     const bytes = Math.max(1, Math.ceil(length / folder.blockBytes)) * folder.blockBytes;

@@ -124,7 +124,9 @@ export class AgentCore {
     const remote = acceptTls(server, self.tls, this.connections);
     try {
       await listeners.tcp(network.listen, network.port, remote);
-      await listeners.tcp(network.listen, network.data_port, (socket) => this.admissions.accept(socket), { forData: true });
+      await listeners.tcp(network.listen, network.data_port, (socket) => this.admissions.accept(socket), {
+        forData: true,
+      });
       await listeners.unix(
         lanePath(socket),
         this.identified((connection, user) => new LaneEdge(takeDescriptor(connection), user, services)),

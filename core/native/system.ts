@@ -91,7 +91,8 @@ let loaded: System | undefined;
 /** Loaded on first use, so that a client that only speaks gRPC needs no compiler. */
 export const system = (): System => (loaded ??= loadAddon<System>("system"));
 
-export const descriptorOf = (socket: Socket | Server): number => (socket as unknown as { _handle: { fd: number } })._handle.fd;
+export const descriptorOf = (socket: Socket | Server): number =>
+  (socket as unknown as { _handle: { fd: number } })._handle.fd;
 
 /** Takes a connected socket away from Node. The connection stays open, and the caller owns the descriptor. */
 export function takeDescriptor(socket: Socket): number {

@@ -134,7 +134,7 @@ export const CONFIG_SCHEMA = z.strictObject({
     sessions: integer(1).default(1024),
   }),
   tuning: section({
-    chunk_bytes: size(64, 4 * 2 ** 20, 64).default(256 * 1024),
+    chunk_bytes: size(64, 4 * 2 ** 20, 64).default(512 * 1024),
     window: integer(1, 32).default(2),
     /** Unset means one for each core of a DPU, up to 16, and one on a host. */
     workers: integer(1, MAX_STRIPES).optional(),

@@ -67,10 +67,10 @@ async function freshAndWarm(form) {
   const call = await form(LARGE);
   const fresh = await repeat(call, { calls: FIRST_CALLS });
   await repeat(call, { seconds: 2 });
-  // A new group, since its first call too has a program compiled and its pages mapped.
+  // A warm agent's first calls of a shape cost more too, until its plan is known all along the way.
   const newGroup = await repeat(await form(LARGE), { calls: FIRST_CALLS });
   const steady = mean(await repeat(call, { calls: 4 * FIRST_CALLS }));
-  return { first: fresh[0] / steady, fresh: mean(fresh) / steady, newGroup: mean(newGroup) / steady };
+  return { first: fresh[0] / steady, fresh: mean(fresh) / steady, both: mean(fresh) / mean(newGroup) };
 }
 
 async function smallBesideLarge(form) {
@@ -105,8 +105,11 @@ process.exitCode = await interruptibly(async (signal) => {
   const rounds = [];
   while (rounds.length < 5) rounds.push(await run(freshAndWarm));
   const ratio = (figure) => `${median(rounds.map((round) => round[figure])).toFixed(2)}x`;
-  console.log(`16 MiB on ${nodes} nodes, over a warm agent's time: a new agent's first call ${ratio("first")},`);
-  console.log(`  its first ${FIRST_CALLS} ${ratio("fresh")}, a new group's first ${FIRST_CALLS} ${ratio("newGroup")}`);
+  console.log(`A new agent's calls of 16 MiB on ${nodes} nodes:`);
+  console.log(
+    `  over a warm agent's later calls: the first ${ratio("first")}, the first ${FIRST_CALLS} ${ratio("fresh")}`,
+  );
+  console.log(`  over a warm agent's first ${FIRST_CALLS} in a new group: ${ratio("both")}`);
   await run(smallBesideLarge);
   await run(manyGroups);
   return 0;

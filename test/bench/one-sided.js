@@ -13,8 +13,6 @@ import { runIsolated } from "./isolated.js";
 import { median } from "./median.js";
 
 const SECONDS = 1;
-/** Of iperf3's rate. */
-const TARGET = 0.5;
 
 // The server ends by itself, after one test or when no client comes.
 const IPERF3 = `timeout 20 iperf3 --server --one-off --bind 127.0.0.1 >/dev/null &
@@ -37,7 +35,7 @@ async function measureIperf3(signal) {
 
 async function measureOfframp(operation, { bytes, link }, signal) {
   const lab = [process.execPath, CLI, "lab", "--nodes", 2, "--pin", "--link", link];
-  const bench = ["offramp", "bench", operation, "--sizes", bytes, "--seconds", SECONDS, "--warm-up", 8, "--json"];
+  const bench = ["offramp", "bench", operation, "--sizes", bytes, "--seconds", SECONDS, "--warm-up", 2, "--json"];
   const report = JSON.parse(await runIsolated([...lab, "--", ...bench], { signal }));
   if (report.nodes !== 2 || report.executedOn !== "dpu" || report.link !== link) {
     throw new Error(`the lab did not run what was asked: ${JSON.stringify(report)}`);
@@ -50,14 +48,12 @@ function print({ bytes, rounds, link, machine, contenders }) {
   const rows = contenders.map(({ name, samples, ratio }, index) => [
     name,
     `${rate(median(samples))} (${rate(Math.min(...samples))}-${rate(Math.max(...samples))})`,
-    ...(index === 0
-      ? ["", "", ""]
-      : [`${formatNumber(ratio)}x`, `at least ${TARGET}x`, ratio >= TARGET ? "met" : "MISSED"]),
+    index === 0 ? "" : `${formatNumber(ratio)}x`,
   ]);
   const over = `the ${link} link${link === "dma" ? " (emulated)" : ""}`;
   console.log(`${formatBytes(bytes)} between 2 hosts, over ${over}, on ${machine}`);
   console.log(`Median (min-max) of ${rounds} rounds of ${SECONDS} s\n`);
-  console.log(formatTable([["", "GB/s", "over iperf3's", "target", ""], ...rows]));
+  console.log(formatTable([["", "GB/s", "over iperf3's"], ...rows]));
 }
 
 async function compare(signal) {

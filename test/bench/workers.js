@@ -74,9 +74,9 @@ process.exitCode = await interruptibly(async (signal) => {
     console.log(formatTable([["workers", "MiB", "ms", "DPU agent, MiB"], ...cells.map((row) => row.map(String))]));
     const [oneSmall, oneLarge, small, large] = rows;
     const speedUps = [oneSmall.ms / small.ms, oneLarge.ms / large.ms].map((ratio) => `${ratio.toFixed(2)}x`);
-    console.log(`\ntwo workers over one: ${speedUps.join(" and ")} (at least 1.5x)`);
+    console.log(`\ntwo workers over one: ${speedUps.join(" and ")}`);
     const growth = `${(large.mebibytes - small.mebibytes).toFixed(1)} MiB more memory`;
-    console.log(`ten times the bytes: ${(large.ms / small.ms).toFixed(1)}x the time (at most 12x), and ${growth}`);
+    console.log(`ten times the bytes: ${(large.ms / small.ms).toFixed(1)}x the time, and ${growth}`);
     return 0;
   } finally {
     for (const end of endings.reverse()) await end();

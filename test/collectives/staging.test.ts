@@ -1,4 +1,4 @@
-// More groups than an agent's staging budget has room for. It holds about ten reserves here.
+// More groups than an agent's staging budget has room for. It holds five reserves here.
 import { describe, expect, test } from "vitest";
 import type { Group } from "../../clients/typescript/index.js";
 import { LINKS, eventually, expectAll, recordOf, hostsOf, termsFor } from "../failures/support.js";
@@ -6,6 +6,8 @@ import { clientOf, failureOf, range, useLab } from "../support/cluster.js";
 import { freePort } from "../support/ports.js";
 
 const BUDGET = 16 * 2 ** 20;
+/** By each thread, while it is idle. */
+const KEPT = 4 * 2 ** 20;
 /** Of Int32: enough for two stripes. */
 const COUNT = 600_001;
 const NODES = range(3);
@@ -77,7 +79,7 @@ describe.each(LINKS)("over the %s link", async (link) => {
     await Promise.all([...early, ...late.map(([, second]) => sum(second))]);
   });
 
-  test("aborted groups give their staging back, and an idle agent unmaps it", async () => {
+  test("aborted groups give their staging back, and an idle agent keeps little of it", async () => {
     for (let round = 0; round < 2; round++) {
       const groups = await form(range(20).map((at) => [at % 3, (at + 1) % 3]));
       const calls = groups.map((seats) => seats.map(({ group, buffer }) => group.allreduce(buffer)));
@@ -89,6 +91,9 @@ describe.each(LINKS)("over the %s link", async (link) => {
       await expectAll(later, { code: "ABORTED" });
     }
     await Promise.all((await form(range(12).map(() => NODES))).flat().map(sum));
-    await eventually(async () => expect(await Promise.all(ports.map(staged))).toEqual([0, 0, 0]), 500);
+    await eventually(
+      async () => expect(Math.max(...(await Promise.all(ports.map(staged))))).toBeLessThanOrEqual(2 * KEPT),
+      500,
+    );
   });
 });

@@ -171,6 +171,11 @@ void Plane::OpenGroup(GroupTerms terms) {
   const Group::Context context{*this, events_, main_->loop, shared_.budget, eager_, plan_bytes_};
   const auto group = std::make_shared<Group>(context, std::move(terms));
   groups_[group->terms.id] = group;
+  try {
+    main_->staging.Warm(group->terms.reserve_bytes / kSlotsPerPass);
+  } catch (const std::system_error&) {
+    // A call that needs staging will report it.
+  }
 }
 
 Group* Plane::FindGroup(const std::string& id) const {

@@ -10,6 +10,8 @@ namespace {
 constexpr size_t kHugePageBytes = 2 << 20;
 // Slabs go after one to two of these without use.
 constexpr int64_t kIdleMs = 5000;
+// But for these, which are enough for one call. A new slab's pages take longer to fault in than to send.
+constexpr size_t kKeptSlabs = 2;
 
 // On a huge page, a slot is one piece for the TLB, for splice and for an RDMA device.
 uint8_t* MapSlab(size_t bytes) {
@@ -46,8 +48,9 @@ Slab::~Slab() {
 
 Staging::Staging(Loop& loop, Budget& budget, std::function<void()> crowded)
     : budget_(budget), crowded_(std::move(crowded)), idle_(loop, [this] {
-        if (!std::exchange(used_lately_, false)) Trim();
-        if (!slabs_.empty()) idle_.Start(kIdleMs);
+        const bool used = std::exchange(used_lately_, false);
+        if (!used) Trim(kKeptSlabs);
+        if (used || slabs_.size() > kKeptSlabs) idle_.Start(kIdleMs);
       }) {}
 
 // Moves a slot that the group may have to the back. False if a new slab is needed, or would be better.
@@ -69,17 +72,31 @@ bool Staging::Choose(std::vector<Staged>& free, uint64_t group) {
   return true;
 }
 
+Slab& Staging::Grow(size_t slot_bytes) {
+  Slab& slab = *slabs_.emplace_back(std::make_unique<Slab>(budget_, slot_bytes));
+  for (size_t slot = slab.bytes / slot_bytes; slot-- > 0;) {
+    free_[slot_bytes].push_back({&slab, slab.data + slot * slot_bytes, slot_bytes});
+  }
+  return slab;
+}
+
+void Staging::Warm(size_t slot_bytes) {
+  if (!free_[slot_bytes].empty() || budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4) return;
+  for (size_t count = 0; count < kKeptSlabs; count++) {
+    Slab& slab = Grow(slot_bytes);
+    for (size_t at = 0; at < slab.bytes; at += getpagesize()) slab.data[at] = 0;
+  }
+  if (!idle_.running()) idle_.Start(kIdleMs);
+}
+
 Staged Staging::Take(size_t slot_bytes, uint64_t group) {
   used_lately_ = true;
   std::vector<Staged>& free = free_[slot_bytes];
   if (!Choose(free, group)) {
     if (budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4 * 3) crowded_();
-    Slab* slab = slabs_.emplace_back(std::make_unique<Slab>(budget_, slot_bytes)).get();
-    for (size_t slot = slab->bytes / slot_bytes; slot-- > 0;) {
-      free.push_back({slab, slab->data + slot * slot_bytes, slot_bytes});
-    }
-    if (!idle_.running()) idle_.Start(kIdleMs);
+    Grow(slot_bytes);
   }
+  if (!idle_.running()) idle_.Start(kIdleMs);
   const Staged slot = free.back();
   free.pop_back();
   slot.slab->used_++;
@@ -94,12 +111,20 @@ void Staging::Give(const Staged& slot) {
     Trim();
 }
 
-void Staging::Trim() {
+void Staging::Trim(size_t kept) {
+  for (const auto& slab : slabs_) {
+    const bool stays = kept > 0 && !slab->retired;
+    kept -= stays;
+    if (slab->used_ > 0) continue;
+    slab->retired = !stays;
+    slab->exposures.clear();
+  }
+  const auto gone = [](const Slab& slab) { return slab.retired && slab.used_ == 0; };
   for (auto& [size, free] : free_) {
-    free.erase(std::remove_if(free.begin(), free.end(), [](const Staged& slot) { return slot.slab->used_ == 0; }),
+    free.erase(std::remove_if(free.begin(), free.end(), [&](const Staged& slot) { return gone(*slot.slab); }),
                free.end());
   }
-  slabs_.erase(std::remove_if(slabs_.begin(), slabs_.end(), [](const auto& slab) { return slab->used_ == 0; }),
+  slabs_.erase(std::remove_if(slabs_.begin(), slabs_.end(), [&](const auto& slab) { return gone(*slab); }),
                slabs_.end());
 }
 

@@ -79,12 +79,15 @@ class Staging {
   Staged Take(size_t slot_bytes, uint64_t group = 0);
   void Give(const Staged& slot);
 
-  // Unmaps the slabs that are not in use.
-  void Trim();
+  // Faults in enough for one call, unless there are free slots of that size. Throws if there is no memory.
+  void Warm(size_t slot_bytes);
+  // Unmaps the slabs that are not in use, but for the oldest `kept`.
+  void Trim(size_t kept = 0);
   // Drops one transport's attachments and keys.
   void Detach(const void* owner);
 
  private:
+  Slab& Grow(size_t slot_bytes);
   bool Choose(std::vector<Staged>& free, uint64_t group);
 
   Budget& budget_;

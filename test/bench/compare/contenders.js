@@ -85,11 +85,6 @@ async function fromC(link, trial) {
       });
       return (await Promise.all(ranks))[0];
     };
-    // Agents stand for months, and a new one is slow for some seconds, until V8 has compiled its hot paths. Its
-    // second job undoes some of that, as V8 had taken the first's objects for the only ones.
-    const smallest = Math.min(...trial.sizes);
-    if (smallest < LARGE_BYTES) await launch([trial.operation, 1, 1, smallest]);
-    for (let job = 0; job < 3; job++) await launch([trial.operation, 0.8, 1, LARGE_BYTES]);
     return measure(launch, trial, splitCores().host.length / trial.nodes);
   });
 }
@@ -100,7 +95,7 @@ async function fromTypeScript(trial) {
   const sizes = trial.sizes.filter((bytes) => bytes >= LARGE_BYTES);
   if (sizes.length === 0) return [];
   const inPlace = operation === "allreduce" || operation === "broadcast";
-  const settings = { operation, sizes, type: "f32", op: "sum", inPlace, seconds: 2 * trial.seconds, warmUp: 8 };
+  const settings = { operation, sizes, type: "f32", op: "sum", inPlace, seconds: 2 * trial.seconds, warmUp: 2 };
   const { rows } = await inLab("dma", trial, (lab) => benchInLab(lab, settings, { signal }));
   return rows.map((row, index) => ({ ...row, bytes: sizes[index], blockingSeconds: row.pureSeconds }));
 }

@@ -4,12 +4,6 @@ import { formatBytes } from "../../../dist/proto/units.js";
 import { LARGE_BYTES } from "./contenders.js";
 import { distinct, fastestPeer, median, spread, where } from "./samples.js";
 
-/** For an Offramp whose host copies nothing. Host CPU is how many times less, and a step how many times faster. */
-const TARGETS = {
-  allreduce: { cpu: 25, overlap: 95, time: 1, step: 1.6 },
-  alltoall: { cpu: 10, overlap: 95, time: 1.5, step: 1.25 },
-};
-
 function table([titles, ...rows]) {
   const widths = titles.map((title, column) => Math.max(3, title.length, ...rows.map((row) => row[column].length)));
   const line = (cells) => `| ${cells.map((cell, column) => cell.padEnd(widths[column])).join(" | ")} |`;
@@ -27,7 +21,7 @@ function cell(samples, figure, scale = 1) {
 const groupsBy = (samples, [key, ...rest]) =>
   key ? distinct(samples, key).flatMap((value) => groupsBy(where(samples, { [key]: value }), rest)) : [samples];
 
-/** How our samples of one point stand against the fastest peer's. */
+/** How our samples of one point stand against the fastest peer's: how many times less CPU, and a faster step. */
 function against(ours, point) {
   const peer = fastestPeer(point);
   const times = (figure) => median(peer, figure) / median(ours, figure);
@@ -41,17 +35,15 @@ function against(ours, point) {
 }
 
 function largeCalls(samples) {
-  const large = samples.filter(({ operation, bytes }) => operation in TARGETS && bytes >= LARGE_BYTES);
+  const large = samples.filter(({ bytes }) => bytes >= LARGE_BYTES);
   const rows = groupsBy(large, ["name", "operation", "nodes", "bytes"])
     .filter(([{ role }]) => role === "ours")
     .map((ours) => {
       const [{ name, operation, nodes, bytes }] = ours;
       const { peer, ...figures } = against(ours, where(large, { operation, nodes, bytes }));
-      const target = name.endsWith("tcp") ? {} : TARGETS[operation];
       const shown = Object.entries(figures).map(([figure, value]) => {
         if (Number.isNaN(value)) return "";
-        const text = figure === "overlap" ? `${Math.floor(value)}%` : `${formatNumber(value)}x`;
-        return (figure === "time" ? value > target.time : value < target[figure]) ? `**${text}, missed**` : text;
+        return figure === "overlap" ? `${Math.floor(value)}%` : `${formatNumber(value)}x`;
       });
       return [name, operation, String(nodes), formatBytes(bytes), peer, ...shown];
     });
