@@ -10,6 +10,7 @@ const SLOWEST = [
   "system/mpi-fallback",
   "system/package",
   "system/install",
+  "system/sanitizers",
   "system/slurm",
   "system/mpich",
   "system/partition",
