@@ -71,7 +71,7 @@ export class Dpu {
     this.log.info({ dpu: this.name, reason }, "lost the pairing stream");
   }
 
-  /** A DPU dials only when it has no link, so any that we still hold is dead. */
+  /** Any link that we still hold is dead, or is an unused one that RDMA replaces. */
   connect(link: Link, { agent }: Registration, whyNotRdma: string): void {
     if (agent.bootId !== this.registration.agent.bootId) return link.close("a DPU with the same id has registered");
     if (this.denied) return link.close(DENIED);

@@ -129,21 +129,20 @@ export class Pool implements SegmentStore {
     checkName(name);
     this.checkClosed({ user, name });
     const { segment, region, close } = await this.allocate(user, name, length, false);
+    let flushing: Promise<unknown> | undefined;
+    // A failure is kept, and the next flush reports it.
+    const startFlush = (): void => {
+      flushing ??= this.flush(region)
+        .catch(() => {})
+        .then(() => (flushing = undefined));
+    };
     const commit = async (): Promise<void> => {
       region.hold();
-      await this.flush(region)
+      // Linux would report a failed write to only one of two flushes.
+      await Promise.resolve(flushing)
+        .then(() => this.flush(region))
         .then(() => this.names.take(() => this.enter(segment, segment)))
         .finally(() => region.drop());
-    };
-    let flushing = false;
-    const startFlush = (): void => {
-      if (flushing) return;
-      flushing = true;
-      // A failure is kept, and the commit reports it.
-      this.flush(region).then(
-        () => (flushing = false),
-        () => {},
-      );
     };
     const placesOf = (offset: number, length: number): (LocalSpan | FileSpan)[] =>
       this.files.regions.placesOf(segment.extents, { region, offset, length });

@@ -64,6 +64,7 @@ function copying(
         commit: () => ask({ $case: "commit", commit: true }),
       });
     } finally {
+      system().detach(buffer);
       system().unmap(mapping);
     }
     // The agent ends the call once the copy holds nothing in the pool.

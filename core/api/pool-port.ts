@@ -63,7 +63,10 @@ export class PoolPort {
     try {
       return await work({
         segment: (await begun).segments[0]!,
-        move: (span) => this.ask({ $case: "move", move: { copy: id, ...this.link.grant(span) } }),
+        move: async (span) => {
+          if (this.link.isSlowToGrant(span.region)) await this.link.prepare(span.region);
+          return this.ask({ $case: "move", move: { copy: id, ...this.link.grant(span) } });
+        },
         commit: () => this.ask({ $case: "commit", commit: id }),
       });
     } finally {

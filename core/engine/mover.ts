@@ -63,6 +63,8 @@ export class Mover {
   /** This engine's halves of copies with other engines, by the id of their Pull. */
   private readonly halves = new Map<number, { engine: number; stop: Stop }>();
   private pulled = 0;
+  /** Of those halves. Each stands for staging that its receiver holds. */
+  private sending = 0;
   private error: Failure | undefined;
 
   constructor(
@@ -88,13 +90,14 @@ export class Mover {
   onPull(engine: number, pull: Pull): void {
     const { id, length } = pull;
     const { peers, halves } = this;
-    if (id % peers.count !== engine || halves.has(id) || length === 0 || halves.size > 2 * peers.count * MAX_HOLDERS) {
+    if (id % peers.count !== engine || halves.has(id) || length === 0 || this.sending > 2 * peers.count * MAX_HOLDERS) {
       throw new RangeError("a frame held a bad pull");
     }
     if (this.error) return;
     const found = this.handler.find(pull, length);
-    if (found instanceof Memory) this.runHalf(engine, id, found, undefined, () => {});
-    else peers.send(engine, { $case: "abandon", abandon: { id, error: found } });
+    if (!(found instanceof Memory)) return peers.send(engine, { $case: "abandon", abandon: { id, error: found } });
+    this.sending++;
+    this.runHalf(engine, id, found, undefined, () => this.sending--);
   }
 
   onAbandon(engine: number, { id, error }: Abandon): void {

@@ -98,7 +98,7 @@ export class Region {
     this.unmapped?.();
   }
 
-  /** Revokes every grant, and gives up the owner's hold. */
+  /** Revokes every grant, and gives up the owner's hold. That is no fence: a transfer may still be under way. */
   release(): void {
     if (this.released) return;
     this.released = true;

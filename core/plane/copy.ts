@@ -85,7 +85,8 @@ export class Copy implements RunListener {
     const { plane, from, to, pace } = this;
     for (const end of this.localEnds()) end.region.hold();
     const stripes = Math.min(pace.stripes, Math.ceil(this.length / pace.chunkBytes / TURN_PASSES));
-    const share = plane.shares[isFlow(from) ? "inbound" : isFlow(to) ? "outbound" : "local"];
+    const { inbound, outbound, local } = plane.shares;
+    const share = isFlow(from) ? inbound.of(from.peer) : isFlow(to) ? outbound.of(to.peer) : local;
     this.giveBack = share.take(stripes * pace.chunkBytes, (giveBack) => {
       this.giveBack = giveBack;
       this.run();
@@ -143,8 +144,10 @@ export class Copy implements RunListener {
 
   private abandon(fault: Fault): void {
     this.fault = fault;
-    this.runFenced();
+    // It leaves the queue before anyone hears, or what they do next could start it.
+    this.state = "over";
     this.runReleased();
+    this.runFenced();
   }
 }
 

@@ -3,7 +3,7 @@ import { DEFAULT_TRAFFIC_CLASS } from "../../proto/limits.js";
 import { kernelTable } from "../native/kernels.js";
 import { CAUSES, planeAddon, type NativeFault, type NativePlane, type PlaneEvents } from "../native/plane.js";
 import { READABLE, system, type Watch } from "../native/system.js";
-import { Share } from "./share.js";
+import { PeerShares, Share } from "./share.js";
 
 export interface Fault extends Omit<NativeFault, "cause"> {
   readonly cause: (typeof CAUSES)[number];
@@ -49,7 +49,7 @@ export class Plane {
    * Half of the budget is the native side's, which never waits for it. These are the rest. Whoever holds one of them
    * waits only for a later one, here or at another engine, so no circle of waiting can form.
    */
-  readonly shares: Record<"ordered" | "inbound" | "outbound" | "local", Share>;
+  readonly shares: Record<"ordered" | "local", Share> & Record<"inbound" | "outbound", PeerShares>;
   /** For calls that only look. Use `driven` for the others. */
   readonly native: NativePlane;
   private readonly watch: Watch;
@@ -63,8 +63,9 @@ export class Plane {
     /** Of its rdma links. */
     readonly trafficClass = DEFAULT_TRAFFIC_CLASS,
   ) {
-    const share = (): Share => new Share(stagingBytes / 8);
-    this.shares = { ordered: share(), inbound: share(), outbound: share(), local: share() };
+    const bytes = stagingBytes / 8;
+    const [inbound, outbound] = [new PeerShares(bytes), new PeerShares(bytes)];
+    this.shares = { ordered: new Share(bytes), inbound, outbound, local: new Share(bytes) };
     const events = {
       ...dispatch(LINK_EVENTS, this.links),
       ...dispatch(GROUP_EVENTS, this.groups),

@@ -52,3 +52,41 @@ export class Share {
     }
   }
 }
+
+/** A share of which one peer's copies hold a quarter at most, so that a frozen peer does not stall the others'. */
+export class PeerShares {
+  private readonly whole: Share;
+  private readonly parts = new Map<string, { share: Share; users: number }>();
+
+  constructor(private readonly bytes: number) {
+    this.whole = new Share(bytes);
+  }
+
+  of(peer: string): Pick<Share, "take"> {
+    return { take: (bytes, granted) => this.take(peer, bytes, granted) };
+  }
+
+  private take(peer: string, bytes: number, granted: (giveBack: () => void) => void): () => void {
+    const part = this.parts.get(peer) ?? { share: new Share(this.bytes / 4), users: 0 };
+    this.parts.set(peer, part);
+    part.users++;
+    let over = false;
+    let ofWhole: (() => void) | undefined;
+    let ofPart: (() => void) | undefined;
+    const giveBack = (): void => {
+      if (over) return;
+      over = true;
+      if (--part.users === 0) this.parts.delete(peer);
+      ofWhole?.();
+      ofPart!();
+    };
+    ofPart = part.share.take(bytes, (first) => {
+      ofPart = first;
+      ofWhole = this.whole.take(bytes, (second) => {
+        ofWhole = second;
+        granted(giveBack);
+      });
+    });
+    return giveBack;
+  }
+}

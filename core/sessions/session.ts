@@ -9,6 +9,7 @@ import type { Watch } from "../native/system.js";
 import type { Log } from "../platform/log.js";
 import type { Accounts } from "./accounts.js";
 import { CheckedCall, summaryOf } from "./call.js";
+import { HeldRequests, type Held } from "./held.js";
 import { Memberships, cancellation } from "./memberships.js";
 import { Origins } from "./one-sided/origins.js";
 import { Pinning } from "./pinning.js";
@@ -45,14 +46,13 @@ type Request = NonNullable<SessionRequest["body"]>;
 type Answer = SessionResponse["body"];
 
 export class Session {
-  /** While it is set, a request waits for its memory to be pinned, and the edge must hold back the next. */
-  stalled = false;
   private readonly segments: Segments;
   private readonly memberships: Memberships;
   private readonly plans = new Plans((plan) => this.relays?.forget(plan));
   private readonly relays: Relays | undefined;
   private readonly origins: Origins;
   private readonly pinning: Pinning;
+  private readonly held = new HeldRequests();
   /** What cancels each request that has not been answered. */
   private readonly pending = new Map<number, (reason: OfframpError) => void>();
   private readonly refund: () => void;
@@ -74,23 +74,27 @@ export class Session {
   }
 
   get idle(): boolean {
-    return this.pending.size === 0 && !this.stalled;
+    return this.pending.size === 0;
+  }
+
+  /** So many requests wait for memory to be pinned that the edge must hold back the next. */
+  get stalled(): boolean {
+    return this.held.full;
   }
 
   /** Throws only if the client has broken the protocol, and the session must close. */
-  handle({ id, body }: SessionRequest): void {
+  handle(request: SessionRequest): void {
+    const { id, body } = request;
     if (this.closed) return;
     this.relays?.recall();
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
-    const pinned = body && this.pinning.prepare(body);
-    if (!pinned) return this.attempt(id, body);
-    this.stall(true);
-    void pinned.then(() => {
-      if (this.closed) return;
-      this.attempt(id, body);
-      this.stall(false);
-    });
+    const arrival = { request, descriptor: body?.$case === "share" ? this.edge.claimDescriptor?.() : undefined };
+    // A ping overtakes, or a long pin would pass for a dead agent.
+    if (this.held.empty ? !this.awaitsPin(request) : body?.$case === "ping") return this.attempt(arrival);
+    this.pending.set(id, () => {});
+    this.held.add(arrival);
+    if (this.stalled) this.edge.stallChanged();
   }
 
   /** `reason` is what the other ranks of its groups are told. */
@@ -100,20 +104,34 @@ export class Session {
     this.closed = true;
     this.memberships.close(reason);
     for (const cancel of this.pending.values()) cancel(new OfframpError("PEER_LOST", reason));
+    this.held.close();
     this.origins.close(reason);
     this.segments.close();
     this.refund();
   }
 
-  private stall(stalled: boolean): void {
-    this.stalled = stalled;
-    this.edge.stallChanged();
+  /** If so, the request must be the oldest that is held. */
+  private awaitsPin({ body }: SessionRequest): boolean {
+    const pinned = body && this.pinning.prepare(body);
+    void pinned?.then(() => this.runHeld());
+    return pinned !== undefined;
   }
 
-  private attempt(id: number, request: Request | undefined): void {
+  private runHeld(): void {
+    for (let next = this.held.oldest(); next; ) {
+      this.held.removeOldest();
+      this.attempt(next);
+      if ((next = this.held.oldest()) && this.awaitsPin(next.request)) break;
+    }
+    if (!this.closed) this.edge.stallChanged();
+  }
+
+  private attempt({ request: { id, body }, descriptor }: Held): void {
     try {
-      if (!request) throw new OfframpError("INVALID_ARGUMENT", "the request is empty, or newer than this agent");
-      this.dispatch(id, request);
+      if (!body) throw new OfframpError("INVALID_ARGUMENT", "the request is empty, or newer than this agent");
+      if (body.$case !== "share") return this.dispatch(id, body);
+      this.segments.share(body.share.segment, descriptor);
+      this.answer(id, undefined);
     } catch (error) {
       this.fail(id, error);
     }
@@ -162,6 +180,7 @@ export class Session {
       case "open":
         if (!this.edge.claimDescriptor)
           throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
+        this.pending.delete(id);
         return this.edge.respond({ id, unfenced: false }, segments.open(request.open.token));
       case "read":
         if (!request.read.range) throw new OfframpError("INVALID_ARGUMENT", "a Read needs a range");
@@ -186,8 +205,6 @@ export class Session {
       }
       case "freePlan":
         return plans.free(request.freePlan.plan);
-      case "share":
-        return segments.share(request.share.segment, this.edge.claimDescriptor?.());
       case "write":
         return segments.write(request.write);
       case "free":

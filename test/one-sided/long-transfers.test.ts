@@ -1,4 +1,4 @@
-// Transfers that move as several copies. The budget here has room for just two of those at once.
+// Transfers that move as several copies. The budget here has room for just one of those at a time.
 import { expect, test } from "vitest";
 import { MAX_COPY_BYTES } from "../../core/engine/mover.js";
 import { failureOf, joinAll, useLab } from "../support/cluster.js";

@@ -48,12 +48,12 @@ Group::Group(Context context, GroupTerms given)
 
 Group::~Group() {
   DropPlans();
-  Tell([](Events& events, uint64_t key) { events.GroupClosed(key); });
+  Tell([](Events& events, uint64_t handle) { events.GroupClosed(handle); });
 }
 
 void Group::Tell(std::function<void(Events&, uint64_t)> event) {
   context_.loop.Defer(
-      [&events = context_.events, key = terms.handle, event = std::move(event)] { event(events, key); });
+      [&events = context_.events, handle = terms.handle, event = std::move(event)] { event(events, handle); });
 }
 
 template <typename Work>
@@ -62,7 +62,7 @@ void Group::Guard(Work work) {
     work();
   } catch (const std::exception& error) {
     const Fault fault{{Failure::kFault, error.what()}, -1, {}};
-    Tell([fault](Events& events, uint64_t key) { events.GroupFailed(key, fault); });
+    Tell([fault](Events& events, uint64_t handle) { events.GroupFailed(handle, fault); });
     CutOff(0);
   }
 }
@@ -117,8 +117,8 @@ bool Group::OnSubmit(uint32_t link, const Submit& submit) {
     OpenCalls();
   });
   if (!taken) {
-    Tell([ticket, sequence = submit.sequence](Events& events, uint64_t key) {
-      events.CallStopped(key, sequence, {ticket});
+    Tell([ticket, sequence = submit.sequence](Events& events, uint64_t handle) {
+      events.CallStopped(handle, sequence, {ticket});
     });
   }
   return true;
@@ -181,8 +181,8 @@ bool Group::Open(Call& call) {
       if (std::exchange(call.compiling, true)) return false;
       std::vector<Claim> claims;
       for (const auto& [index, rank] : call.ranks) claims.push_back(rank.claim);
-      Tell([claims, sequence = call.sequence](Events& events, uint64_t key) {
-        events.ProgramNeeded(key, sequence, claims);
+      Tell([claims, sequence = call.sequence](Events& events, uint64_t handle) {
+        events.ProgramNeeded(handle, sequence, claims);
       });
       return false;
     }
@@ -239,8 +239,8 @@ void Group::Advance(Call& call) {
   if (!call.inquest.Advance(send(true))) return;
   std::string claims;
   for (const std::string& part : call.inquest.terms().parts) claims += part;
-  Tell([sequence = call.sequence, tickets = TicketsOf(call), claims = std::move(claims)](Events& events, uint64_t key) {
-    events.CallDisputed(key, sequence, tickets, claims);
+  Tell([sequence = call.sequence, tickets = TicketsOf(call), claims = std::move(claims)](Events& events, uint64_t handle) {
+    events.CallDisputed(handle, sequence, tickets, claims);
   });
   Forget(call);
 }
@@ -253,8 +253,8 @@ void Group::OnAgreed(Call& call) {
   }
   if (!call.agreement.terms().unreserved) return Start(call, queue_, [reserves = std::move(call.reserves)] {});
   call.reserves.clear();
-  Tell([sequence = call.sequence, bytes = program->stripes.size() * terms.reserve_bytes](Events& events, uint64_t key) {
-    events.ReserveNeeded(key, sequence, bytes);
+  Tell([sequence = call.sequence, bytes = program->stripes.size() * terms.reserve_bytes](Events& events, uint64_t handle) {
+    events.ReserveNeeded(handle, sequence, bytes);
   });
 }
 
@@ -265,7 +265,7 @@ bool Group::Proceed(uint64_t sequence) {
   Guard([&] {
     // It has a queue of its own, as engines come to it at different times.
     Start(found->second, context_.host.NewQueue(), [this, sequence] {
-      Tell([sequence](Events& events, uint64_t key) { events.ReserveReleased(key, sequence); });
+      Tell([sequence](Events& events, uint64_t handle) { events.ReserveReleased(handle, sequence); });
     });
     started = true;
   });
@@ -277,7 +277,7 @@ void Group::Start(Call& call, uint64_t queue, std::function<void()> released) {
                                                 2 * call.sequence, queue, terms.window});
   const auto failed = [this, sequence = call.sequence](const Fault& fault) {
     if (std::exchange(calls_.at(sequence).stopped, true)) return;
-    Tell([fault](Events& events, uint64_t key) { events.GroupFailed(key, fault); });
+    Tell([fault](Events& events, uint64_t handle) { events.GroupFailed(handle, fault); });
   };
   const auto fenced = [self = shared_from_this(), sequence = call.sequence] { self->OnFenced(sequence); };
   context_.host.Start(task, {failed, fenced, std::move(released)});
@@ -315,8 +315,8 @@ void Group::CutOff(uint64_t from) {
 
 void Group::Abandon(Call& call) {
   if (!call.ranks.empty()) {
-    Tell([sequence = call.sequence, tickets = TicketsOf(call)](Events& events, uint64_t key) {
-      events.CallStopped(key, sequence, tickets);
+    Tell([sequence = call.sequence, tickets = TicketsOf(call)](Events& events, uint64_t handle) {
+      events.CallStopped(handle, sequence, tickets);
     });
   }
   Forget(call);
@@ -325,7 +325,7 @@ void Group::Abandon(Call& call) {
 void Group::Forget(Call& call) {
   calls_.erase(uint64_t{call.sequence});
   if (std::none_of(homes_.begin(), homes_.end(), [](const auto& home) { return home != nullptr; })) {
-    Tell([](Events& events, uint64_t key) { events.GroupIdle(key); });
+    Tell([](Events& events, uint64_t handle) { events.GroupIdle(handle); });
   }
 }
 
@@ -348,8 +348,8 @@ void Group::CheckDeadlines() {
     for (auto& [index, rank] : call.ranks) {
       if (rank.deadline < now) {
         rank.deadline = INT64_MAX;
-        Tell([sequence = sequence, number = rank.ticket.rank, ms = rank.timeout_ms](Events& events, uint64_t key) {
-          events.CallOverdue(key, sequence, number, ms);
+        Tell([sequence = sequence, number = rank.ticket.rank, ms = rank.timeout_ms](Events& events, uint64_t handle) {
+          events.CallOverdue(handle, sequence, number, ms);
         });
       }
       next = std::min(next, rank.deadline);

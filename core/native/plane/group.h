@@ -120,7 +120,7 @@ class Group : public std::enable_shared_from_this<Group> {
   // Whatever `work` throws fails the group.
   template <typename Work>
   void Guard(Work work);
-  void Tell(std::function<void(Events&, uint64_t key)> event);
+  void Tell(std::function<void(Events&, uint64_t handle)> event);
   Call& CallAt(uint64_t sequence);
   static std::string ShapeOf(const Call& call);
   static std::vector<Ticket> TicketsOf(const Call& call);

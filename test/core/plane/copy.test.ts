@@ -7,7 +7,7 @@ import { Admissions } from "../../../core/links/admission.js";
 import { BranchDialler, BranchListener } from "../../../core/links/branches.js";
 import { Link } from "../../../core/links/link.js";
 import { viewOf } from "../../../core/memory/region.js";
-import { copy, sliceOf, type Bytes } from "../../../core/plane/copy.js";
+import { Copy, copy, sliceOf, type Bytes } from "../../../core/plane/copy.js";
 import type { Plane } from "../../../core/plane/plane.js";
 import { range } from "../../support/cluster.js";
 import {
@@ -160,6 +160,20 @@ test("a copy that is stopped while it waits for staging never starts, and gives 
   giveBack();
   await next.done;
   expect([stopped.heard, ...targets]).toEqual([["stopped"], Buffer.alloc(10), noise(1, 10)]);
+});
+
+test("a stopped copy does not start when its end makes room for it", async () => {
+  const [plane] = tight;
+  const giveBack = plane.shares.local.take(32, () => {});
+  const ahead = startCopy(plane, noise(1, 10), Buffer.alloc(10), { chunkBytes: 64 });
+  const [into, started] = [Buffer.alloc(10), vi.fn()];
+  const pace = { chunkBytes: 32, window: 1, stripes: 1 };
+  const behind = new Copy(plane, noise(1, 10), into, pace, { started, done: () => ahead.stop() });
+  behind.start();
+  behind.stop();
+  giveBack();
+  await startCopy(plane, noise(1, 10), Buffer.alloc(10)).done;
+  expect([ahead.heard, started.mock.calls, into]).toEqual([["stopped"], [], Buffer.alloc(10)]);
 });
 
 test("a copy keeps the pages of a region that is released, until it is done", async () => {

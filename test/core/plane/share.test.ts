@@ -1,10 +1,10 @@
 import assert from "node:assert";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { MAX_HOLDERS, Share } from "../../../core/plane/share.js";
+import { MAX_HOLDERS, PeerShares, Share } from "../../../core/plane/share.js";
 
 /** Asks for each amount in turn. `granted` lists them by index. */
-function asking(share: Share, amounts: number[]) {
+function asking(share: Pick<Share, "take">, amounts: number[]) {
   const granted: number[] = [];
   return { granted, giveBack: amounts.map((bytes, index) => share.take(bytes, () => granted.push(index))) };
 }
@@ -30,6 +30,17 @@ test("the holders are bounded, however little they hold", () => {
   expect(granted).toHaveLength(MAX_HOLDERS);
   giveBack[5]();
   expect(granted).toHaveLength(MAX_HOLDERS + 1);
+});
+
+test("one peer's copies leave room for others', and all peers' stay within the share", () => {
+  const shares = new PeerShares(8);
+  const [a, b, c, d, e] = [..."abcde"].map((peer) => asking(shares.of(peer), [1, 1, 1]));
+  expect([a, b, c, d, e].map(({ granted }) => granted.length)).toEqual([2, 2, 2, 2, 0]);
+  e.giveBack[0]();
+  a.giveBack[0]();
+  expect([a.granted, e.granted]).toEqual([[0, 1], [1]]);
+  for (const { giveBack } of [a, b, c, d, e]) giveBack.forEach((give) => give());
+  expect(asking(shares.of("a"), [8, 1]).granted).toEqual([0]);
 });
 
 test("a long queue of holders that give back at once does not deepen the stack", () => {

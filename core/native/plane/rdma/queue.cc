@@ -117,9 +117,12 @@ void Queue::OnBreaking(const std::string& why) {
   changes.qp_state = IBV_QPS_ERR;
   Lib().ibv_modify_qp(connector_.qp(), &changes, IBV_QP_STATE);
   const int64_t until = NowMs() + kFlushMs;
-  do {
+  // The last poll follows the deadline, however long the thread was kept from running.
+  for (bool late = false; !late;) {
+    late = NowMs() >= until;
     Poll();
-  } while (!flushed_ && NowMs() < until);
+    if (flushed_) break;
+  }
 }
 
 // What it left in the completion queue must not pass for the next connection's.

@@ -1,0 +1,53 @@
+// A session's requests that wait, in order, behind one whose memory is being pinned.
+import { SessionRequest } from "../../proto/api.js";
+import { system } from "../native/system.js";
+
+/** Beyond any of these, the edge stops reading, and so the client's pings go unanswered. */
+const MOST_HELD = { requests: 16_384, bytes: 64 * 2 ** 20, descriptors: 64 };
+
+export interface Held {
+  readonly request: SessionRequest;
+  /** The one that came with it. */
+  readonly descriptor: number | undefined;
+}
+
+export class HeldRequests {
+  /** Encoded, since a decoded one may be a view of the edge's buffer. */
+  private readonly all = new Set<{ encoded: Uint8Array; descriptor: number | undefined }>();
+  private bytes = 0;
+  private descriptors = 0;
+
+  get empty(): boolean {
+    return this.all.size === 0;
+  }
+
+  get full(): boolean {
+    const { requests, bytes, descriptors } = MOST_HELD;
+    return this.all.size >= requests || this.bytes >= bytes || this.descriptors >= descriptors;
+  }
+
+  add({ request, descriptor }: Held): void {
+    const encoded = Buffer.from(SessionRequest.encode(request).finish());
+    this.all.add({ encoded, descriptor });
+    this.bytes += encoded.length;
+    if (descriptor !== undefined) this.descriptors++;
+  }
+
+  oldest(): Held | undefined {
+    const [entry] = this.all;
+    return entry && { request: SessionRequest.decode(entry.encoded), descriptor: entry.descriptor };
+  }
+
+  /** Its descriptor is then the caller's. */
+  removeOldest(): void {
+    const [entry] = this.all;
+    this.all.delete(entry!);
+    this.bytes -= entry!.encoded.length;
+    if (entry!.descriptor !== undefined) this.descriptors--;
+  }
+
+  close(): void {
+    for (const { descriptor } of this.all) if (descriptor !== undefined) system().discard(descriptor);
+    this.all.clear();
+  }
+}
