@@ -118,7 +118,7 @@ export class Session {
   }
 
   private runHeld(): void {
-    for (let next = this.held.oldest(); next; ) {
+    for (let next = this.held.oldest(); next;) {
       this.held.removeOldest();
       this.attempt(next);
       if ((next = this.held.oldest()) && this.awaitsPin(next.request)) break;

@@ -239,9 +239,8 @@ void Group::Advance(Call& call) {
   if (!call.inquest.Advance(send(true))) return;
   std::string claims;
   for (const std::string& part : call.inquest.terms().parts) claims += part;
-  Tell([sequence = call.sequence, tickets = TicketsOf(call), claims = std::move(claims)](Events& events, uint64_t handle) {
-    events.CallDisputed(handle, sequence, tickets, claims);
-  });
+  Tell([sequence = call.sequence, tickets = TicketsOf(call), claims = std::move(claims)](
+           Events& events, uint64_t handle) { events.CallDisputed(handle, sequence, tickets, claims); });
   Forget(call);
 }
 
@@ -253,9 +252,8 @@ void Group::OnAgreed(Call& call) {
   }
   if (!call.agreement.terms().unreserved) return Start(call, queue_, [reserves = std::move(call.reserves)] {});
   call.reserves.clear();
-  Tell([sequence = call.sequence, bytes = program->stripes.size() * terms.reserve_bytes](Events& events, uint64_t handle) {
-    events.ReserveNeeded(handle, sequence, bytes);
-  });
+  Tell([sequence = call.sequence, bytes = program->stripes.size() * terms.reserve_bytes](
+           Events& events, uint64_t handle) { events.ReserveNeeded(handle, sequence, bytes); });
 }
 
 bool Group::Proceed(uint64_t sequence) {
