@@ -81,7 +81,8 @@ Slab& Staging::Grow(size_t slot_bytes) {
 }
 
 void Staging::Warm(size_t slot_bytes) {
-  if (!free_[slot_bytes].empty() || budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4) return;
+  if (slot_bytes == 0 || !free_[slot_bytes].empty()) return;
+  if (budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4) return;
   for (size_t count = 0; count < kKeptSlabs; count++) {
     Slab& slab = Grow(slot_bytes);
     for (size_t at = 0; at < slab.bytes; at += getpagesize()) slab.data[at] = 0;
