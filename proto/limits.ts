@@ -27,7 +27,7 @@ export const NOTIFICATIONS = 65_536;
 
 /** The most that moves at once in a copy to or from the pool: in gRPC messages, and through a shared buffer. */
 export const POOL_CHUNK_BYTES = 2 ** 20;
-export const POOL_BUFFER_BYTES = 2 * 2 ** 20;
+export const POOL_BUFFER_BYTES = 4 * 2 ** 20;
 
 export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
 export const DEFAULT_PORT = 10000;

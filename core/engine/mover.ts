@@ -3,7 +3,8 @@
 // nowhere to go.
 import { ErrorCode, type Failure } from "../../proto/api.js";
 import type { Abandon, Pull } from "../../proto/internal.js";
-import { Copy, type Flow } from "../plane/copy.js";
+import { MAX_TRANSFER_BYTES } from "../links/link.js";
+import { Copy, type Flow, type Pace } from "../plane/copy.js";
 import type { Fault } from "../plane/plane.js";
 import { MAX_HOLDERS } from "../plane/share.js";
 import { GONE, Memory } from "./memory.js";
@@ -49,6 +50,10 @@ interface Lane {
 const LANE_COPIES = { least: 2, most: 16 };
 /** A copy holds staging that others may be waiting for, so a longer part moves as several. */
 export const MAX_COPY_BYTES = 32 * 2 ** 20;
+
+/** A copy's pass has one slot where a collective's has three, so a long copy can afford larger ones. */
+const paceFor = (length: number, pace: Pace): Pace =>
+  length < 16 * pace.chunkBytes ? pace : { ...pace, chunkBytes: Math.min(2 * pace.chunkBytes, MAX_TRANSFER_BYTES) };
 
 function* split({ from, into }: Part): Generator<Part> {
   for (let at = 0; at < into.length; at += MAX_COPY_BYTES) {
@@ -178,7 +183,7 @@ export class Mover {
       reason ??= error;
       copy.stop();
     };
-    const copy = new Copy(this.peers.plane, endOf(from), endOf(to), this.peers.pace, {
+    const copy = new Copy(this.peers.plane, endOf(from), endOf(to), paceFor(memories[0]!.length, this.peers.pace), {
       started,
       done: (fault) => {
         done(reason ?? (fault && this.explain(fault)));

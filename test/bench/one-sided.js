@@ -35,7 +35,7 @@ async function measureIperf3(signal) {
 
 async function measureOfframp(operation, { bytes, link }, signal) {
   const lab = [process.execPath, CLI, "lab", "--nodes", 2, "--pin", "--link", link];
-  const bench = ["offramp", "bench", operation, "--sizes", bytes, "--seconds", SECONDS, "--warm-up", 2, "--json"];
+  const bench = ["offramp", "bench", operation, "--sizes", bytes, "--seconds", SECONDS, "--warm-up", 8, "--json"];
   const report = JSON.parse(await runIsolated([...lab, "--", ...bench], { signal }));
   if (report.nodes !== 2 || report.executedOn !== "dpu" || report.link !== link) {
     throw new Error(`the lab did not run what was asked: ${JSON.stringify(report)}`);

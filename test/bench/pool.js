@@ -5,9 +5,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "offramp";
 import { startLab } from "../../dist/cli/lab/lab.js";
+import { median } from "./median.js";
 
 const MIB = Number(process.argv[2] ?? 256);
-const ROUNDS = 3;
+const ROUNDS = 7;
 
 const lab = await startLab({ nodes: 1, link: "tcp", config: { pool: { limit_bytes: `${2 * MIB} MiB` } } });
 try {
@@ -21,15 +22,17 @@ try {
     get: () => client.pool.get("bench", { into }),
     "read, cached": () => readFileSync(file),
   };
-  for (const [name, way] of Object.entries(ways)) {
-    const seconds = [];
-    for (let round = 0; round < ROUNDS; round++) {
+  const seconds = Object.fromEntries(Object.keys(ways).map((name) => [name, []]));
+  // Interleaved, so that a slow spell of the disk falls on all alike.
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [name, way] of Object.entries(ways)) {
       const start = performance.now();
       await way();
-      seconds.push((performance.now() - start) / 1000);
+      seconds[name].push((performance.now() - start) / 1000);
     }
-    const median = seconds.sort((a, b) => a - b)[ROUNDS >> 1];
-    console.log(`${name.padEnd(16)} ${(bytes.length / median / 1e9).toFixed(2)} GB/s`);
+  }
+  for (const [name, times] of Object.entries(seconds)) {
+    console.log(`${name.padEnd(16)} ${(bytes.length / median(times) / 1e9).toFixed(2)} GB/s`);
   }
   if (!bytes.equals(into)) throw new Error("the segment came back changed");
   await client.close();

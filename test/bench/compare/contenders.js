@@ -95,7 +95,7 @@ async function fromTypeScript(trial) {
   const sizes = trial.sizes.filter((bytes) => bytes >= LARGE_BYTES);
   if (sizes.length === 0) return [];
   const inPlace = operation === "allreduce" || operation === "broadcast";
-  const settings = { operation, sizes, type: "f32", op: "sum", inPlace, seconds: 2 * trial.seconds, warmUp: 2 };
+  const settings = { operation, sizes, type: "f32", op: "sum", inPlace, seconds: 2 * trial.seconds, warmUp: 8 };
   const { rows } = await inLab("dma", trial, (lab) => benchInLab(lab, settings, { signal }));
   return rows.map((row, index) => ({ ...row, bytes: sizes[index], blockingSeconds: row.pureSeconds }));
 }
