@@ -58,3 +58,7 @@ export function renumber(error: OfframpError, numberOf: (rank: number) => number
 }
 
 export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
+
+/** `sent` is "more", or "only 12". The agent and the client may each be the first to notice. */
+export const wrongPutLength = (length: number, sent: string): OfframpError =>
+  invalid(`the put's length is ${length} bytes, and ${sent} were sent; nothing has changed`);

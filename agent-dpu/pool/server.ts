@@ -98,8 +98,11 @@ export class PoolServer {
     if (length === 0) return;
     state.begun += length;
     let at = 0;
-    const store = (to: Bytes): Promise<Fault | undefined> =>
-      copy(link.plane, sliceOf(link.reach(span), (at += to.length) - to.length, to.length), to);
+    const store = (to: Bytes): Promise<Fault | undefined> => {
+      const from = sliceOf(link.reach(span), at, to.length);
+      at += to.length;
+      return copy(link.plane, from, to);
+    };
     const copies =
       "commit" in handle
         ? handle.placesOf(begun, length).map(store)

@@ -4,7 +4,7 @@ import type { ServiceError } from "@grpc/grpc-js";
 import { system } from "../../core/native/system.js";
 import { SegmentsService, type NamedSegment, type SegmentKey } from "../../proto/api.js";
 import type { SegmentsCopyRequest, SegmentsCopyResponse } from "../../proto/api.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
+import { OfframpError, wrongPutLength } from "../../proto/errors.js";
 import { fromStatus } from "../../proto/grpc.js";
 import { watched, type Chunks, type Sink, type Terms } from "./pool-calls.js";
 import type { Session } from "./session.js";
@@ -84,9 +84,7 @@ export const putShared = (
     let [position, filled] = [0, 0];
     let moving: Promise<unknown> | undefined;
     for await (let chunk of chunks) {
-      if (position + filled + chunk.length > length) {
-        throw invalid(`the put's length is ${length} bytes, and more were sent; nothing has changed`);
-      }
+      if (position + filled + chunk.length > length) throw wrongPutLength(length, "more");
       while (chunk.length > 0) {
         const half = halfAt(position);
         const part = chunk.subarray(0, half.length - filled);

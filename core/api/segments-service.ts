@@ -1,7 +1,7 @@
 // offramp.v1.Segments. Bytes pass through a shared buffer of this agent's, which the DPU reads and writes.
 import type { ServerDuplexStream, ServerReadableStream, ServerWritableStream } from "@grpc/grpc-js";
 import type * as Api from "../../proto/api.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
+import { OfframpError, invalid, wrongPutLength } from "../../proto/errors.js";
 import { toStatus } from "../../proto/grpc.js";
 import { MAX_TEXT_LENGTH, POOL_BUFFER_BYTES, POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { Region } from "../memory/region.js";
@@ -43,8 +43,11 @@ function readerOf<Request>(call: (PutCall | CopyCall) & { read(): Request }): ()
   return async () => (await awaitCaller(call, messages.next())).value;
 }
 
-const wrongLength = (length: number, sent: string): OfframpError =>
-  invalid(`the put's length is ${length} bytes, and ${sent} were sent; nothing has changed`);
+/** Returns what sends a response, and waits until the caller has made room for it. */
+const writerOf =
+  <Response>(call: (GetCall | CopyCall) & { write(response: Response, sent: () => void): boolean }) =>
+  (response: Response): Promise<void> =>
+    awaitCaller(call, new Promise((sent) => call.write(response, sent)));
 
 export function segmentsService(
   callers: Callers,
@@ -85,14 +88,14 @@ export function segmentsService(
       await withBuffer(user, Math.min(length, POOL_CHUNK_BYTES), async (buffer) => {
         let received = 0;
         for (let message = first; message; message = await next()) {
-          if ((received += message.data.length) > length) throw wrongLength(length, "more");
+          if ((received += message.data.length) > length) throw wrongPutLength(length, "more");
           for (let at = 0; at < message.data.length; at += buffer.length) {
             const chunk = message.data.subarray(at, at + buffer.length);
             buffer.view(0, chunk.length).set(chunk);
             await copy.move({ region: buffer, offset: 0, length: chunk.length });
           }
         }
-        if (received < length) throw wrongLength(length, `only ${received}`);
+        if (received < length) throw wrongPutLength(length, `only ${received}`);
       });
       await copy.commit();
       return { segment: copy.segment };
@@ -101,8 +104,7 @@ export function segmentsService(
 
   async function get(call: GetCall, user: string): Promise<void> {
     const { port, key } = await locate(user, call.request.key);
-    const send = (response: Api.SegmentsGetResponse): Promise<unknown> =>
-      awaitCaller(call, new Promise((sent) => call.write(response, sent)));
+    const send = writerOf<Api.SegmentsGetResponse>(call);
     await port.copy(key, undefined, (copy) => {
       const { segment } = copy;
       return withBuffer(user, Math.min(segment.length, POOL_CHUNK_BYTES), async (buffer) => {
@@ -123,19 +125,16 @@ export function segmentsService(
     if (first?.$case !== "begin") throw invalid("the first request of a Copy must be Begin");
     const { port, key } = await locate(user, first.begin.key);
     const { putLength } = first.begin;
-    const answer = (response?: Api.SegmentsCopyResponse): Promise<unknown> =>
-      awaitCaller(
-        call,
-        new Promise((sent) => call.write(response ?? { token: new Uint8Array(), bufferBytes: 0 }, sent)),
-      );
+    const send = writerOf<Api.SegmentsCopyResponse>(call);
+    const answer = (): Promise<void> => send({ token: new Uint8Array(), bufferBytes: 0 });
     const follow = async (copy: Copy, region: Region): Promise<void> => {
       const { length } = copy.segment;
       for (let moved = 0, request; (request = await next()); await answer()) {
         const { step } = request;
         if (step?.$case === "commit" && putLength !== undefined) {
-          if (moved < length) throw wrongLength(length, `only ${moved}`);
+          if (moved < length) throw wrongPutLength(length, `only ${moved}`);
           await copy.commit();
-          return void (await answer());
+          return answer();
         }
         if (step?.$case !== "move") throw invalid("after Begin, a Copy takes only Move and, for a put, Commit");
         if (!region.contains(step.move.offset, step.move.length)) throw invalid("a Move lies outside the buffer");
@@ -149,7 +148,7 @@ export function segmentsService(
         const token = newToken();
         tokens.set(token.toString("hex"), { user, region });
         try {
-          await answer({ segment: copy.segment, token, bufferBytes: region.length });
+          await send({ segment: copy.segment, token, bufferBytes: region.length });
           await follow(copy, region);
         } finally {
           tokens.delete(token.toString("hex"));
