@@ -118,14 +118,20 @@ void offramp_disconnect(offramp_client* client);
 // Disconnects, and frees the client with its groups, requests and memory. No other thread may be using any of them.
 void offramp_close(offramp_client* client);
 
-// Memory. A call takes any pointer, but copies what does not come from here.
+// Memory. A call takes any pointer. A direct rank's DPU reads and writes it where it is.
 
-// Zeroed, aligned to a page, and shared with the agent. It waits for the agent, so allocate once and reuse.
+// Zeroed and aligned to a page. A rank that is not direct copies any other memory. It waits for the agent, so allocate
+// once and reuse.
 offramp_code offramp_allocate(offramp_client* client, size_t bytes, void** memory);
 // Fails with OFFRAMP_FAILED_PRECONDITION while a request uses it, and with OFFRAMP_INVALID_ARGUMENT if it is not ours.
 offramp_code offramp_free(offramp_client* client, void* memory);
 // Whether all those bytes lie in one allocation, so that a call would not copy them.
 bool offramp_is_shared(offramp_client* client, const void* memory, size_t bytes);
+// Promises that those bytes keep their pages until offramp_deregister, so that RDMA pins them once and not for each
+// call. They must not overlap an allocation, or other registered bytes. It waits for nobody.
+offramp_code offramp_register(offramp_client* client, void* memory, size_t bytes);
+// Fails as offramp_free does.
+offramp_code offramp_deregister(offramp_client* client, void* memory);
 
 // Groups.
 
@@ -142,10 +148,12 @@ typedef struct {
 } offramp_join_options;
 
 // The request finishes once every rank has joined, and its result holds the group. `options` may be NULL.
-#define offramp_join(client, options, request) \
-  offramp_join_sized(client, sizeof(offramp_join_options), options, request)
 offramp_code offramp_join_sized(offramp_client* client, size_t options_bytes, const offramp_join_options* options,
                                 offramp_request** request);
+static inline offramp_code offramp_join(offramp_client* client, const offramp_join_options* options,
+                                        offramp_request** request) {
+  return offramp_join_sized(client, sizeof(offramp_join_options), options, request);
+}
 // A collective. Ranks of one color form a group, ordered by key and then by rank, which the result holds.
 offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int64_t timeout_ms,
                            offramp_request** request);
@@ -165,6 +173,8 @@ int32_t offramp_size(const offramp_group* group);
 const char* offramp_group_address(const offramp_group* group);
 // How this rank's data reaches its engine: "rdma", "tcp", "dma" in a lab, or "local" if its own agent runs the calls.
 const char* offramp_group_link(const offramp_group* group);
+// NULL if this rank is direct: its calls go straight to its DPU. Else why they go through the host's agent.
+const char* offramp_why_not_direct(const offramp_group* group);
 // The name of a rank's node, where its program runs, and where its collectives do. NULL or 0 if there is no such rank.
 const char* offramp_member_node(const offramp_group* group, int32_t rank);
 offramp_side offramp_member_side(const offramp_group* group, int32_t rank);
@@ -190,11 +200,13 @@ typedef struct {
   const char* algorithm;
 } offramp_call;
 
-// The call is with the agent when this returns. Leave its buffers alone until the request has finished; the struct and
+// The call is under way when this returns. Leave its buffers alone until the request has finished; the struct and
 // its counts are free at once. On failure there is no request, but a collective has taken its turn, and fails on all.
-#define offramp_start(group, call, request) offramp_start_sized(group, sizeof(offramp_call), call, request)
 offramp_code offramp_start_sized(offramp_group* group, size_t call_bytes, const offramp_call* call,
                                  offramp_request** request);
+static inline offramp_code offramp_start(offramp_group* group, const offramp_call* call, offramp_request** request) {
+  return offramp_start_sized(group, sizeof(offramp_call), call, request);
+}
 // Takes the turn of a collective that the caller cannot make, so that it fails on the other ranks too.
 void offramp_refuse(offramp_group* group, offramp_collective collective, offramp_code code, const char* message);
 
