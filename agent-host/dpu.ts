@@ -3,7 +3,9 @@ import type { AgentStatus, EchoRequest, Load, Pairing } from "../proto/api.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 import type { Agent } from "../proto/internal.js";
 import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
+import { DirectPort } from "../core/groups/direct-port.js";
 import { EnginePort } from "../core/groups/engine-port.js";
+import type { Totals } from "../core/groups/recorder.js";
 import { BranchListener, type Door } from "../core/links/branches.js";
 import type { Link } from "../core/links/link.js";
 import { offerProbe } from "../core/links/probe.js";
@@ -34,6 +36,7 @@ export class Dpu {
     private registration: Registration,
     private readonly log: Log,
     private readonly door: Door,
+    private readonly totals: Totals,
   ) {}
 
   get name(): string {
@@ -133,6 +136,7 @@ export class Dpu {
       link,
       () => this.registration.agent,
       ({ reason }) => this.lose(link, `its data link is down: ${reason}`),
+      link.kind === "tcp" ? undefined : new DirectPort(link, this.door, this.totals),
     );
     link.brancher = new BranchListener(link, this.door, true);
     this.reason = "";

@@ -37,6 +37,7 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
     dpus: () => [...dpus.values()].flatMap(({ port, draining }) => (port && !draining ? port : [])),
     whyNoDpu: () => whyNoDpu(pairings(), self.detection),
     pairings,
+    tally: () => Promise.all([...dpus.values()].flatMap(({ port }) => port?.direct?.tally() ?? [])),
     findDpu: (id) => dpus.get(id),
     pools: () => ({
       known: [...dpus].map(([id, { name, port }]) => ({ id, name, link: port?.link })),

@@ -36,7 +36,8 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
       if (stale === undefined) throw new OfframpError("RESOURCE_EXHAUSTED", `a host may have ${MAX_DPUS} DPUs`);
       dpus.delete(stale);
     }
-    const dpu = dpus.get(id) ?? new Dpu(registration, log, { admissions, dataPort: config.network.data_port });
+    const dpu =
+      dpus.get(id) ?? new Dpu(registration, log, { admissions, dataPort: config.network.data_port }, core.totals);
     dpus.set(id, dpu);
     return dpu;
   }

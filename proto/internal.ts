@@ -1,6 +1,7 @@
 // The messages and services that only agents use.
 export * from "./gen/offramp/internal/v1/access.js";
 export * from "./gen/offramp/internal/v1/cluster.js";
+export * from "./gen/offramp/internal/v1/direct.js";
 export * from "./gen/offramp/internal/v1/frames.js";
 export * from "./gen/offramp/internal/v1/pairing.js";
 export * from "./gen/offramp/internal/v1/stripes.js";

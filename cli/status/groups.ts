@@ -44,7 +44,7 @@ function describeCall({ sequence, collective, type, op, bytes, root }: CallRecor
 
 const duration = (ms: number): string => (ms < 1000 ? `${ms.toFixed(1)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-function rowsOf({ rank, pid, engine, recent, pending }: RankRecord): string[][] {
+function rowsOf({ rank, pid, engine, direct, whyNotDirect, recent, pending }: RankRecord): string[][] {
   const calls = [
     ...recent
       .slice(-SHOWN.recent)
@@ -52,11 +52,19 @@ function rowsOf({ rank, pid, engine, recent, pending }: RankRecord): string[][] 
     ...pending.slice(0, SHOWN.pending).map((call) => [describeCall(call), "pending", duration(call.elapsedMs)]),
   ];
   if (pending.length > SHOWN.pending) calls.push([`and ${pending.length - SHOWN.pending} more`, "pending", "-"]);
-  const who = [String(rank), pid ? String(pid) : "-", engine];
+  const who = [String(rank), pid ? String(pid) : "-", engine, direct ? "direct" : whyNotDirect ? "agent" : "-"];
   return (calls.length > 0 ? calls : [["none yet", "", "-"]]).map((call, index) => [
-    ...(index === 0 ? who : ["", "", ""]),
+    ...(index === 0 ? who : ["", "", "", ""]),
     ...call,
   ]);
+}
+
+/** One line for each reason. */
+function whyNotDirect(ranks: readonly RankRecord[]): string[] {
+  return [...new Set(ranks.map(({ whyNotDirect }) => whyNotDirect))].filter(Boolean).map((why) => {
+    const alike = ranks.filter(({ whyNotDirect }) => whyNotDirect === why).map(({ rank }) => rank);
+    return `  ${nameRanks(alike)} not direct: ${why}`;
+  });
 }
 
 function formatGroup({
@@ -75,8 +83,9 @@ function formatGroup({
     ...(error ? [`  ended with ${ErrorCode[error.code]}: ${error.message}`] : []),
     ...(awaitedRanks.length > 0 ? [`  waiting for ${nameRanks(awaitedRanks)}`] : []),
     ...awaitedLinks.map((link) => `  waiting for ${link}`),
+    ...whyNotDirect(ranks),
   ];
-  const table = formatTable([["RANK", "PID", "ENGINE", "CALL", "STATE", "TIME"], ...ranks.flatMap(rowsOf)]);
+  const table = formatTable([["RANK", "PID", "ENGINE", "WAY", "CALL", "STATE", "TIME"], ...ranks.flatMap(rowsOf)]);
   return [...lines.map(printable), table.replace(/^/gm, "  ")].join("\n");
 }
 

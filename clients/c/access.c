@@ -1,16 +1,10 @@
-// Which bytes of the caller's memory a call touches, by the table of buffers in docs/api.md.
-#include <inttypes.h>
+#include "access.h"
 
-#include "internal.h"
+#include <inttypes.h>
 
 static const uint8_t WIDTHS[] = {
     [OFFRAMP_I8] = 1,  [OFFRAMP_I16] = 2, [OFFRAMP_I32] = 4, [OFFRAMP_I64] = 8,  [OFFRAMP_U8] = 1,  [OFFRAMP_U16] = 2,
     [OFFRAMP_U32] = 4, [OFFRAMP_U64] = 8, [OFFRAMP_F16] = 2, [OFFRAMP_BF16] = 2, [OFFRAMP_F32] = 4, [OFFRAMP_F64] = 8};
-
-static bool overlap(extent a, extent b) {
-  const uintptr_t first = (uintptr_t)a.start, second = (uintptr_t)b.start;
-  return a.bytes > 0 && b.bytes > 0 && first < second + b.bytes && second < first + a.bytes;
-}
 
 static offramp_code read_extent(const char* name, const void* memory, uint64_t count, size_t width, extent* read) {
   if (count > MAX_NUMBER / 8) return ofr_invalid("%s has %" PRIu64 " elements, which is too many", name, count);
@@ -77,23 +71,23 @@ offramp_code ofr_read_cargo(const offramp_call* call, const offramp_group* group
   return OFFRAMP_OK;
 }
 
-// The agent sees only copies of ordinary memory, so it is the client that keeps two pending calls off the same bytes.
-offramp_code ofr_claim(offramp_request* request, const cargo* cargo) {
+offramp_code ofr_claim(offramp_request* request) {
   offramp_client* client = request->client;
-  if (request->carrier_count == 0) return OFFRAMP_OK;
-  const extent none = {0};
-  const extent reads = is_copied(&request->carriers[0]) ? cargo->reads : none;
-  const extent writes = is_copied(&request->carriers[request->carrier_count - 1]) ? cargo->writes : none;
+  const extent reads = request->cargo.reads, writes = request->cargo.writes;
   if (reads.bytes == 0 && writes.bytes == 0) return OFFRAMP_OK;
-  for (size_t at = 0, unseen = client->copying_count; unseen > 0; at++) {
-    const offramp_request* other = client->requests[at];
-    if (other->reads.bytes || other->writes.bytes) unseen--;
+  for (const offramp_request* claim = client->claims; claim; claim = claim->next_claim) {
+    const cargo* other = &claim->cargo;
     if (overlap(writes, other->writes) || overlap(writes, other->reads) || overlap(reads, other->writes)) {
       return ofr_invalid("the buffer overlaps one that a pending call uses; wait for that call first");
     }
   }
-  request->reads = reads;
-  request->writes = writes;
-  client->copying_count++;
+  if ((request->next_claim = client->claims)) request->next_claim->claim_link = &request->next_claim;
+  *(request->claim_link = &client->claims) = request;
   return OFFRAMP_OK;
+}
+
+void ofr_end_claim(offramp_request* request) {
+  if (!request->claim_link) return;
+  if ((*request->claim_link = request->next_claim)) request->next_claim->claim_link = request->claim_link;
+  request->claim_link = NULL;
 }

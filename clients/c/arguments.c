@@ -1,8 +1,8 @@
-// Checks that several functions share. The agent ends a session over a message that it cannot decode, so none may
-// leave.
+#include "arguments.h"
+
 #include <inttypes.h>
 
-#include "internal.h"
+#include "errors.h"
 
 // The caller's header may be older than this library, or newer.
 offramp_code ofr_read_struct(void* ours, size_t our_bytes, const void* theirs, size_t their_bytes) {

@@ -1,7 +1,13 @@
 // A client's life, forks included.
 #include <unistd.h>
 
-#include "internal.h"
+#include "call.h"
+#include "group.h"
+#include "members.h"
+#include "request.h"
+#include "session.h"
+#include "staging.h"
+#include "wait.h"
 
 #define DEFAULT_SOCKET "/run/offramp/agent.sock"
 
@@ -19,21 +25,30 @@ static void init_condition(offramp_client* client) {
 static void close_descriptors(offramp_client* client) {
   ofr_close_lane(&client->lane);
   if (client->epoll >= 0) close(client->epoll);
+  if (client->descriptor >= 0) close(client->descriptor);
   if (client->event >= 0) close(client->event);
-  client->epoll = client->event = -1;
+  client->epoll = client->descriptor = client->event = -1;
 }
 
 static void before_fork(void) {
   pthread_mutex_lock(&clients_lock);
-  for (offramp_client* client = clients; client; client = client->next) lock(client);
+  for (offramp_client* client = clients; client; client = client->next) {
+    lock(client);
+    for (size_t at = 0; at < client->allocation_count; at++) ofr_take_snapshot(client->allocations[at]);
+  }
 }
 
-static void after_fork(void) {
-  for (offramp_client* client = clients; client; client = client->next) unlock(client);
+static void after_fork(bool in_child) {
+  for (offramp_client* client = clients; client; client = client->next) {
+    for (size_t at = 0; at < client->allocation_count; at++) ofr_use_snapshot(client->allocations[at], in_child);
+    unlock(client);
+  }
   pthread_mutex_unlock(&clients_lock);
 }
 
-// A child that kept the socket could take its parent's responses.
+static void after_fork_in_parent(void) { after_fork(false); }
+
+// A child that kept the sockets could take its parent's responses.
 static void after_fork_in_child(void) {
   for (offramp_client* client = clients; client; client = client->next) {
     init_condition(client);
@@ -42,16 +57,17 @@ static void after_fork_in_child(void) {
     ofr_end(client, OFFRAMP_FAILED_PRECONDITION,
             "the client belongs to the process that forked this one; connect anew");
   }
-  after_fork();
+  after_fork(true);
 }
 
-static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork_in_child); }
+static void watch_forks(void) { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child); }
 
 static offramp_code open_session(offramp_client* client) {
-  offramp_code code = ofr_open_lane(client);
+  client->epoll = epoll_create1(EPOLL_CLOEXEC);
+  offramp_code code = ofr_dial_lane(&client->lane, client->epoll, client->socket);
   if (code) return code;
   offramp_request* request = ofr_new_request(client, NULL);
-  if (!request) return client->ended.code;
+  if (!request) return ofr_last_code();
   code = ofr_exchange(request, MESSAGE(ping, 0));
   ofr_free_request(request);
   return code;
@@ -67,7 +83,7 @@ offramp_code offramp_connect(const char* socket, offramp_client** made) {
     free(client);
     return ofr_no_memory();
   }
-  client->lane.fd = client->epoll = client->event = -1;
+  client->lane.fd = client->epoll = client->descriptor = client->event = -1;
   pthread_mutex_init(&client->lock, NULL);
   init_condition(client);
   pthread_mutex_lock(&clients_lock);
@@ -98,13 +114,8 @@ static bool has_left(const void* subject) {
 void offramp_disconnect(offramp_client* client) {
   if (!client) return;
   lock(client);
-  // From the start each time: sending may read, and reading may add or drop a group.
-  for (offramp_group* group = client->groups; group;) {
-    const bool member = !group->left;
-    if (member) ofr_leave(group);
-    group = member ? client->groups : group->next;
-  }
-  // The agent answers once nothing more will be written, which spares the copy that a fence makes.
+  for (offramp_group* group = client->groups; group; group = group->next) ofr_leave(group);
+  // Calls are answered once nothing more will be written, which spares the copy that a fence makes.
   ofr_sleep_until(client, has_left, client, OFFRAMP_FOREVER);
   ofr_end(client, OFFRAMP_FAILED_PRECONDITION, "the client has been closed");
   ofr_drop_idle(client);
@@ -122,19 +133,16 @@ void offramp_close(offramp_client* client) {
 
   for (size_t at = 0; at < client->request_count; at++) {
     offramp_request* request = client->requests[at];
-    for (size_t which = 0; which < request->carrier_count; which++)
-      ofr_release(client, &request->carriers[which], true);
+    ofr_release_cargo(request, true);
     ofr_clear_failure(&request->failure);
-    free(request);
   }
+  for (size_t at = 0; at < client->request_count; at++) free(client->requests[at]);
   while (client->groups) ofr_drop_group(client->groups);
   for (size_t at = 0; at < client->allocation_count; at++) ofr_unmap(client->allocations[at]);
   close_descriptors(client);
   ofr_clear_failure(&client->ended);
   pthread_cond_destroy(&client->progressed);
   pthread_mutex_destroy(&client->lock);
-  free(client->lane.inbox);
-  free(client->lane.outbox);
   free(client->allocations);
   free(client->requests);
   free(client->socket);

@@ -1,54 +1,41 @@
-// Making groups, and ending them.
-#include "internal.h"
+#include "group.h"
 
-static void adopt(offramp_request* request, offramp_v1_SessionResponse* response) {
-  offramp_client* client = request->client;
+#include "arguments.h"
+#include "call.h"
+#include "direct.h"
+#include "launcher.h"
+#include "members.h"
+#include "request.h"
+#include "wait.h"
+
+static bool adopt(offramp_request* request, offramp_v1_SessionResponse* response) {
   offramp_v1_Joined* joined = &response->body.joined;
+  if (request->failure.code) return true;
   if (response->which_body != offramp_v1_SessionResponse_joined_tag || joined->members_count > MAX_RANKS) {
     ofr_set_failure(&request->failure, OFFRAMP_INTERNAL, "the agent answered with no group");
-    return;
-  }
-  if (joined->members_count == 0) return;
-  offramp_group* group = request->result.group = malloc(sizeof *group);
-  if (!group) {
+  } else if (joined->members_count > 0) {
+    if ((request->result.group = ofr_new_group(request->client, request->number, joined))) return ofr_admit(request);
     ofr_set_failure(&request->failure, OFFRAMP_RESOURCE_EXHAUSTED, "this process is out of memory");
-    return;
   }
-  *group = (offramp_group){.client = client,
-                           .next = client->groups,
-                           .link = &client->groups,
-                           .holders = 1,
-                           .id = request->number,
-                           .rank = joined->rank,
-                           .size = joined->members_count,
-                           .members = joined->members,
-                           .address = joined->address.size ? strndup(joined->address.data, joined->address.size) : NULL,
-                           .data_link = joined->link.size ? strndup(joined->link.data, joined->link.size) : NULL};
-  if (group->next) group->next->link = &group->next;
-  client->groups = group;
-  joined->members = NULL;
-  joined->members_count = 0;
+  return true;
 }
 
-void ofr_drop_group(offramp_group* group) {
-  if (--group->holders > 0) return;
-  if ((*group->link = group->next)) group->next->link = group->link;
-  for (int32_t rank = 0; rank < group->size; rank++) free(group->members[rank].node);
-  free(group->members);
-  free(group->address);
-  free(group->data_link);
-  free(group->repeats);
-  free(group);
+// The session may have ended while the rank was being admitted.
+static void finish_joining(offramp_request* request) {
+  if (!request->failure.code || !request->result.group) return;
+  ofr_drop_group(request->result.group);
+  request->result.group = NULL;
 }
 
 // `number` points into the message, at the number of the group that it asks for.
 static offramp_code enrol(offramp_client* client, offramp_v1_SessionRequest* message, uint32_t* number,
                           offramp_request** made) {
   offramp_request* request = *made = ofr_new_request(client, NULL);
-  if (!request) return client->ended.code;
+  if (!request) return ofr_last_code();
   request->answered = adopt;
+  request->finish = finish_joining;
   request->number = *number = ++client->last_number;
-  ofr_ask(request, message);
+  ofr_ask(request, NULL, message);
   return OFFRAMP_OK;
 }
 
@@ -84,7 +71,7 @@ offramp_code offramp_join_sized(offramp_client* client, size_t options_bytes, co
   join->reproducible = options.reproducible != 0;
   lock(client);
   code = enrol(client, message, &join->group, request);
-  unlock(client);
+  ofr_flush_and_unlock(client);
   return code;
 }
 
@@ -102,9 +89,12 @@ offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int
     split->sequence = group->sequence++;
     code = enrol(group->client, message, &split->new_group, request);
   }
-  unlock(group->client);
+  ofr_flush_and_unlock(group->client);
   return code;
 }
+
+// For a request that ends the group. A later call must fail, and could overtake it on a direct lane.
+static void keep_in_order(offramp_group* group) { group->channel = NULL; }
 
 static offramp_code shrink(offramp_group* group, bool allow_minority, int64_t timeout_ms, offramp_request** request) {
   *request = NULL;
@@ -112,8 +102,9 @@ static offramp_code shrink(offramp_group* group, bool allow_minority, int64_t ti
   offramp_code code = ofr_read_timeout(timeout_ms, &message->body.shrink.timeout_ms);
   if (code) return code;
   lock(group->client);
+  keep_in_order(group);
   code = enrol(group->client, message, &message->body.shrink.new_group, request);
-  unlock(group->client);
+  ofr_flush_and_unlock(group->client);
   return code;
 }
 
@@ -127,18 +118,19 @@ offramp_code offramp_shrink_allow_minority(offramp_group* group, int64_t timeout
 
 void offramp_abort(offramp_group* group, const char* reason) {
   lock(group->client);
-  ofr_tell(group->client, MESSAGE(abort, .group = group->id, .reason = ofr_short_text(reason)), -1);
-  unlock(group->client);
+  keep_in_order(group);
+  ofr_tell(group->client, NULL, MESSAGE(abort, .group = group->id, .reason = ofr_short_text(reason)), -1);
+  ofr_flush_and_unlock(group->client);
 }
 
-// The agent frees the group's plans.
 void ofr_leave(offramp_group* group) {
   if (group->left) return;
   group->left = true;
+  keep_in_order(group);
   offramp_request* request = group->client->ended.code ? NULL : ofr_new_request(group->client, group);
   if (!request) return;
   request->detached = true;
-  ofr_ask(request, MESSAGE(leave, .group = group->id));
+  ofr_ask(request, NULL, MESSAGE(leave, .group = group->id));
 }
 
 void offramp_leave(offramp_group* group) {
@@ -147,25 +139,5 @@ void offramp_leave(offramp_group* group) {
   lock(client);
   ofr_leave(group);
   ofr_drop_group(group);
-  unlock(client);
-}
-
-int32_t offramp_rank(const offramp_group* group) { return group->rank; }
-int32_t offramp_size(const offramp_group* group) { return group->size; }
-const char* offramp_group_address(const offramp_group* group) { return group->address ? group->address : ""; }
-const char* offramp_group_link(const offramp_group* group) { return group->data_link ? group->data_link : ""; }
-
-static const offramp_v1_Member* member(const offramp_group* group, int32_t rank) {
-  static const offramp_v1_Member nobody;
-  return rank >= 0 && rank < group->size ? &group->members[rank] : &nobody;
-}
-
-const char* offramp_member_node(const offramp_group* group, int32_t rank) { return member(group, rank)->node; }
-
-offramp_side offramp_member_side(const offramp_group* group, int32_t rank) {
-  return (offramp_side)member(group, rank)->side;
-}
-
-offramp_side offramp_member_executed_on(const offramp_group* group, int32_t rank) {
-  return (offramp_side)member(group, rank)->executed_on;
+  ofr_flush_and_unlock(client);
 }

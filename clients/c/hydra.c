@@ -1,9 +1,11 @@
 // Tells one run of MPICH's mpiexec (Hydra) from another. ../typescript/hydra.ts says why it is done this way.
+#include "hydra.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "protocol.h"
 
 enum { MAX_ANCESTORS = 64 };
 

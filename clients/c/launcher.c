@@ -1,9 +1,12 @@
 // What a process can learn of itself from the program that started it. It must agree with ../typescript/launcher.ts.
+#include "launcher.h"
+
 #include <ctype.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "errors.h"
+#include "hydra.h"
 
 typedef struct {
   const char *name, *rank;

@@ -1,7 +1,7 @@
 #include <pb_decode.h>
 #include <pb_encode.h>
 
-#include "internal.h"
+#include "protocol.h"
 
 static bool encode_counts(pb_ostream_t* stream, const span* counts) {
   for (size_t at = 0; at < counts->size; at++) {

@@ -1,43 +1,47 @@
-// Waiting, with no thread of our own: one waiter sleeps on the socket and reads for all, and the rest sleep on it.
+#include "wait.h"
+
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "request.h"
+#include "session.h"
+
+#define MAX_EVENTS 16
 
 static struct timespec timespec_of(int64_t us) { return (struct timespec){us / 1000000, us % 1000000 * 1000}; }
 
-static void catch_up(offramp_client* client, bool readable) {
-  if (readable) ofr_receive(client);
-  if (client->pending_count > 0 && ofr_count_silence(client)) ofr_tell(client, MESSAGE(ping, 0), -1);
+static void catch_up(offramp_client* client) {
+  struct epoll_event events[MAX_EVENTS];
+  ofr_handle(client, events, epoll_wait(client->epoll, events, MAX_EVENTS, 0));
 }
 
-static void sleep_on_socket(offramp_client* client, int64_t sleep_us) {
-  struct pollfd watch = {client->lane.fd, POLLIN, 0};
-  const struct timespec timeout = timespec_of(sleep_us > 0 ? sleep_us : 0);
+static void sleep_on_lanes(offramp_client* client, int64_t sleep_us) {
+  struct epoll_event events[MAX_EVENTS];
+  const struct timespec timeout = timespec_of(sleep_us);
   client->polling = true;
   unlock(client);
-  const int ready = ppoll(&watch, 1, &timeout, NULL);
+  // epoll counts only whole milliseconds.
+  if (sleep_us > 0 && sleep_us < 1000) ppoll(&(struct pollfd){client->epoll, POLLIN, 0}, 1, &timeout, NULL);
+  const int count = epoll_wait(client->epoll, events, MAX_EVENTS, sleep_us > 0 ? sleep_us / 1000 : 0);
   lock(client);
   client->polling = false;
-  catch_up(client, ready != 0);
+  ofr_handle(client, events, count);
   // Another waiter may have to take over.
   pthread_cond_broadcast(&client->progressed);
 }
 
-// Returns whether it is done.
 bool ofr_sleep_until(offramp_client* client, bool (*done)(const void*), const void* subject, int64_t timeout_us) {
   if (done(subject)) return true;
   if (timeout_us == 0) {
-    if (!client->polling) catch_up(client, true);
+    if (!client->polling) catch_up(client);
     return done(subject);
   }
   int64_t now_us = ofr_now_us();
   const int64_t deadline_us = timeout_us < 0 || timeout_us > INT64_MAX - now_us ? INT64_MAX : now_us + timeout_us;
   do {
     if (!client->polling) {
-      sleep_on_socket(client, (deadline_us < client->next_tick_us ? deadline_us : client->next_tick_us) - now_us);
+      sleep_on_lanes(client, (deadline_us < client->next_tick_us ? deadline_us : client->next_tick_us) - now_us);
     } else {
       const struct timespec until =
           timespec_of(deadline_us - now_us < HEARTBEAT_US ? deadline_us : now_us + HEARTBEAT_US);
@@ -50,11 +54,17 @@ bool ofr_sleep_until(offramp_client* client, bool (*done)(const void*), const vo
 
 static bool is_answered(const void* request) { return !((const offramp_request*)request)->pending; }
 
-// Asks, and waits for the answer. The caller frees the request.
 offramp_code ofr_exchange(offramp_request* request, offramp_v1_SessionRequest* message) {
-  ofr_ask(request, message);
+  ofr_ask(request, NULL, message);
   ofr_sleep_until(request->client, is_answered, request, OFFRAMP_FOREVER);
   return ofr_report(&request->failure);
+}
+
+static bool is_flushed(const void* client) { return ofr_is_flushed(client); }
+
+void ofr_flush_and_unlock(offramp_client* client) {
+  ofr_sleep_until(client, is_flushed, client, OFFRAMP_FOREVER);
+  unlock(client);
 }
 
 offramp_code offramp_wait(offramp_request* request, int64_t timeout_us, offramp_result* result) {
@@ -63,7 +73,7 @@ offramp_code offramp_wait(offramp_request* request, int64_t timeout_us, offramp_
   offramp_code code = OFFRAMP_PENDING;
   lock(client);
   if (ofr_sleep_until(client, is_answered, request, timeout_us)) {
-    ofr_finish_call(request);
+    if (request->finish) request->finish(request);
     code = ofr_report(&request->failure);
     if (result) *result = request->result;
     ofr_free_request(request);
@@ -104,17 +114,19 @@ void offramp_cancel(offramp_request* request) {
   offramp_client* client = request ? request->client : NULL;
   if (!client) return;
   lock(client);
-  if (request->pending) ofr_tell(client, MESSAGE(cancel, .request = request->id), -1);
-  unlock(client);
+  if (request->pending && !request->parked) {
+    ofr_tell(client, request->channel, MESSAGE(cancel, .request = request->id), -1);
+  }
+  ofr_flush_and_unlock(client);
 }
 
-// The socket alone would not do: a test of one request, or another thread, may read the answer to a second.
+// The lanes alone would not do: a test of one request, or another thread, may read the answer to a second.
 static void make_descriptor(offramp_client* client) {
   const int epoll = epoll_create1(EPOLL_CLOEXEC), event = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
   struct epoll_event readable = {.events = EPOLLIN};
   if (epoll_ctl(epoll, EPOLL_CTL_ADD, event, &readable) == 0 &&
-      (client->ended.code || epoll_ctl(epoll, EPOLL_CTL_ADD, client->lane.fd, &readable) == 0)) {
-    client->epoll = epoll;
+      (client->ended.code || epoll_ctl(epoll, EPOLL_CTL_ADD, client->epoll, &readable) == 0)) {
+    client->descriptor = epoll;
     client->event = event;
   } else {
     close(epoll);
@@ -124,8 +136,8 @@ static void make_descriptor(offramp_client* client) {
 
 int offramp_descriptor(offramp_client* client) {
   lock(client);
-  if (client->epoll < 0) make_descriptor(client);
-  const int descriptor = client->epoll;
+  if (client->descriptor < 0) make_descriptor(client);
+  const int descriptor = client->descriptor;
   unlock(client);
   return descriptor;
 }
@@ -135,10 +147,10 @@ void offramp_progress(offramp_client* client) {
   if (client->polling) {
     // Gives way to the thread that reads, or the caller would spin on a readable socket.
     const struct timespec until = timespec_of(ofr_now_us() + 1000);
-    struct pollfd watch = {client->lane.fd, POLLIN, 0};
+    struct pollfd watch = {client->epoll, POLLIN, 0};
     if (poll(&watch, 1, 0) > 0) pthread_cond_timedwait(&client->progressed, &client->lock, &until);
   } else {
-    catch_up(client, true);
+    catch_up(client);
   }
   if (client->event >= 0) eventfd_read(client->event, &(eventfd_t){0});
   unlock(client);

@@ -4,9 +4,6 @@ import { OfframpError, fromFailure } from "../../proto/errors.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Route, Transport } from "./transports.js";
 
-/** Worth a nap to get under way. */
-const LARGE_BYTES = 2 ** 20;
-
 export type Request = NonNullable<SessionRequest["body"]>;
 export type Answer = SessionResponse["body"];
 
@@ -59,7 +56,7 @@ export class Session {
   ask(body: Request, extras: Extras = {}): Promise<Answer> {
     if (this.error) return Promise.reject(this.error);
     const id = ++this.lastId;
-    const { signal, bytes = 0, descriptor, received, fence } = extras;
+    const { signal, descriptor, received, fence } = extras;
     return new Promise((resolve, reject) => {
       this.transport.send({ id, body }, descriptor);
       const cancel = signal && ((): void => this.tell({ $case: "cancel", cancel: { request: id } }));
@@ -67,8 +64,6 @@ export class Session {
         this.transport.keepAlive?.(true);
       if (signal?.aborted) cancel!();
       else signal?.addEventListener("abort", cancel!);
-      // Behind other requests, the DPU has work meanwhile.
-      if (bytes >= LARGE_BYTES && this.waiters.size === 1) this.transport.handOver?.();
     });
   }
 

@@ -25,8 +25,6 @@ const WINDOW_BYTES = 8 * 2 ** 20;
 
 export interface Transport {
   send(request: SessionRequest, descriptor?: number): void;
-  /** Gives the agent a moment to take what was sent. */
-  handOver?(): void;
   /** The descriptor that came with the response being handled. */
   claimDescriptor?(): number | undefined;
   /** Whether the connection keeps the process running. */
@@ -78,7 +76,6 @@ export async function laneRoute(socket: string): Promise<Route> {
     );
     return {
       send: (request, descriptor) => lane.send(SessionRequest.encode(request).finish(), descriptor),
-      handOver: () => lane.handOver(),
       claimDescriptor: () => lane.claimDescriptor(),
       keepAlive: (keep) => lane.keepAlive(keep),
       close: () => lane.close(),

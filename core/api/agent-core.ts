@@ -18,6 +18,7 @@ import { Engine } from "../engine/engine.js";
 import { Cluster } from "../groups/cluster.js";
 import { EnginePort } from "../groups/engine-port.js";
 import { Groups, type Engines } from "../groups/groups.js";
+import { Totals } from "../groups/recorder.js";
 import { Rendezvous } from "../groups/rendezvous.js";
 import { Admissions } from "../links/admission.js";
 import { Fabric } from "../links/fabric.js";
@@ -56,6 +57,8 @@ export interface Role extends Omit<Engines, "own"> {
   pairings(): Pairing[];
   /** On a host, by stored id. */
   findDpu?(id: string): DpuLinks | undefined;
+  /** On a host: brings `totals` up to date with the calls that its DPUs have taken directly. */
+  tally?(): Promise<unknown>;
   /** The pools that callers can reach from here. */
   pools(): PoolSites;
   /** On a DPU, its own. */
@@ -67,6 +70,8 @@ export interface Role extends Omit<Engines, "own"> {
 
 export class AgentCore {
   readonly callers = new Callers();
+  /** Of its ranks' calls. */
+  readonly totals = new Totals();
   readonly plane: Plane;
   readonly admissions: Admissions;
   readonly server = createGrpcServer();
@@ -111,7 +116,7 @@ export class AgentCore {
     const { tuning } = self.config;
     const engines = { own: this.ownPort, dpus: () => this.role!.dpus(), whyNoDpu: () => this.role!.whyNoDpu() };
     const proposal = { chunkBytes: tuning.chunk_bytes, window: tuning.window, eagerBytes: tuning.eager_bytes };
-    this.groups = new Groups(engines, this.cluster, proposal, log);
+    this.groups = new Groups(engines, this.cluster, proposal, this.totals, log);
   }
 
   /** Resolves once every socket takes connections. The role must have added its own services to `server`. */
@@ -206,7 +211,8 @@ export class AgentCore {
     const { acceptScrapes } = await import("./metrics.js");
     const scrape = acceptScrapes({
       status: () => this.status(),
-      totals: () => this.groups.tally(),
+      totals: this.totals,
+      tally: async () => this.role!.tally?.(),
       stagedBytes: () => this.plane.native.stagedBytes(),
       accounts: this.accounts,
     });

@@ -1,6 +1,7 @@
 // Sessions over the lane.
 import { SessionResponse } from "../../proto/api.js";
 import { OfframpError, messageOf, toFailure } from "../../proto/errors.js";
+import { HUNG_UP } from "../../proto/turns.js";
 import { Lane } from "../native/lane.js";
 import { QUIET_MS } from "../platform/listeners.js";
 import { MAX_BACKLOG_BYTES, Session, type SessionServices } from "../sessions/session.js";
@@ -19,7 +20,7 @@ export class LaneEdge {
       message: (bytes) => this.session!.handle(decodeRequest(bytes)),
       failing: (error) => this.explain(error),
       drained: () => this.pace(),
-      closed: (error) => this.close(error ? messageOf(error) : "its process exited, or closed its session"),
+      closed: (error) => this.close(error ? messageOf(error) : HUNG_UP),
     }));
     this.stopWatching = watchExit(caller.pid, () => {
       lane.catchUp();
@@ -30,7 +31,6 @@ export class LaneEdge {
         respond: (response, descriptor) => this.respond(response, descriptor),
         stallChanged: () => this.pace(),
         claimDescriptor: () => lane.claimDescriptor(),
-        watch: lane.watch,
       });
     } catch (error) {
       this.refuse(error);

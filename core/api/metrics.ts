@@ -12,7 +12,9 @@ const MAX_SCRAPES = 64;
 
 export interface Observed {
   status(): GetStatusResponse;
-  readonly totals: () => Totals;
+  readonly totals: Totals;
+  /** Adds the calls that DPUs have taken directly. */
+  readonly tally: () => Promise<unknown>;
   readonly accounts: Accounts;
   readonly stagedBytes: () => number;
 }
@@ -47,7 +49,7 @@ function createRegistry(observed: Observed): Registry {
     define(Gauge, `pool_${name}`, help, [], () => [[{}, value(agent().load!.pool!)]]);
   const counted = (name: string, help: string, value: (total: Total) => number): void =>
     define(Counter, name, help, ["collective", "result"], () =>
-      [...observed.totals().all.values()].map((total) => {
+      [...observed.totals.all.values()].map((total) => {
         const result = total.code === ErrorCode.UNSPECIFIED ? "ok" : ErrorCode[total.code];
         return [{ collective: nameOf(Collective, total.collective), result }, value(total)];
       }),
@@ -92,10 +94,13 @@ export function acceptScrapes(observed: Observed): (socket: Socket) => void {
   const server = createServer((request, response) => {
     response.setHeader("connection", "close");
     if (request.url?.split("?")[0] !== "/metrics") return void response.writeHead(404).end("See /metrics.\n");
-    registry.metrics().then(
-      (text) => response.writeHead(200, { "content-type": registry.contentType }).end(text),
-      () => response.writeHead(500).end(),
-    );
+    observed
+      .tally()
+      .then(() => registry.metrics())
+      .then(
+        (text) => response.writeHead(200, { "content-type": registry.contentType }).end(text),
+        () => response.writeHead(500).end(),
+      );
   });
   let open = 0;
   return (socket) => {

@@ -1,7 +1,7 @@
 // One group's collectives at one engine. The data plane takes the calls, agrees on them with the other engines and runs
 // them; see core/native/plane/group.h. This is what it leaves to be decided: new shapes, disputes and failures.
 import type { Failure } from "../../proto/api.js";
-import { Claims, Complete, type Attendance } from "../../proto/internal.js";
+import { Claims, Complete, Frame, type Attendance } from "../../proto/internal.js";
 import type { Link } from "../links/link.js";
 import type { EncodedClaim, NativeFault, PendingCall, Ticket } from "../native/plane.js";
 import { faultOf, type Fault, type GroupListener } from "../plane/plane.js";
@@ -32,8 +32,6 @@ export interface CollectivesHandler {
 export class Collectives implements GroupListener {
   readonly reserves: Reserves;
   private readonly ranks: readonly number[];
-  /** A rank is answered even after it has left. */
-  private readonly homes = new Map<number, Link>();
   private cutoff: { from: number; blame: Blame } | undefined;
   /** Of the calls that were pending when they were cut off, until they have stopped. */
   private readonly errors = new Map<number, Failure>();
@@ -54,7 +52,6 @@ export class Collectives implements GroupListener {
 
   /** With no `home`, the rank has left. */
   seat(rank: number, home?: Link): void {
-    if (home) this.homes.set(rank, home);
     if (!this.closedAt) this.peers.plane.driven.seat(this.peers.group, rank, home?.id ?? 0);
   }
 
@@ -156,9 +153,12 @@ export class Collectives implements GroupListener {
   }
 
   private answer(tickets: readonly Ticket[], error: Failure): void {
-    for (const { rank, ticket } of tickets) {
+    for (const { rank, ticket, link } of tickets) {
       const complete = Complete.create({ rank, ticket, error });
-      this.homes.get(rank)!.send({ group: this.peers.group, body: { $case: "complete", complete } });
+      this.peers.plane.driven.send(
+        link,
+        Frame.encode({ group: this.peers.group, body: { $case: "complete", complete } }).finish(),
+      );
     }
   }
 }

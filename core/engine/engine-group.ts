@@ -3,6 +3,7 @@ import { Collective, ErrorCode, Side, type Failure } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Departure, End, Submit } from "../../proto/internal.js";
+import { leftPending, lossOf } from "../../proto/turns.js";
 import type { Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
@@ -10,6 +11,7 @@ import type { Log } from "../platform/log.js";
 import type { Fault } from "../plane/plane.js";
 import { checkFromPeer, checkSubmit } from "./checks.js";
 import { Collectives, type Overdue } from "./collectives.js";
+import { badAddress, type DirectRank } from "./direct/rank.js";
 import { Mailbox } from "./mailbox.js";
 import type { Memory } from "./memory.js";
 import { Mover, type Origin } from "./mover.js";
@@ -21,13 +23,15 @@ import { RollCalls, absentFrom } from "./roll-call.js";
 export class EngineGroup {
   /** The link to each attached rank's home agent. */
   private readonly homes = new Map<number, Link>();
+  /** Those of them that make their calls on a direct lane. */
+  private readonly direct = new Map<number, DirectRank>();
   private readonly departed = new Set<number>();
   private readonly mover: Mover;
   private readonly collectives: Collectives;
   private readonly mailbox: Mailbox;
   private readonly oneSided: OneSidedGroup;
   private readonly rollCalls: RollCalls;
-  private readonly size: number;
+  readonly size: number;
   private ending: End | undefined;
   /** Calls that time out together share one roll call. */
   private overdue: Overdue[] = [];
@@ -64,6 +68,28 @@ export class EngineGroup {
     this.tell(home, { $case: "attached", attached: { rank, error: this.ending?.error } });
   }
 
+  homeOf(rank: number): Link | undefined {
+    return this.homes.get(rank);
+  }
+
+  admit(rank: DirectRank): void {
+    this.direct.set(rank.rank, rank);
+  }
+
+  /** An idle rank may have left in good order, which its host is about to say. If not, it says so at its next call. */
+  laneClosed({ rank, busy, whyLost }: DirectRank): void {
+    if (busy) this.endFor(rank, lossOf(rank, whyLost));
+  }
+
+  /** Ends the group for a direct rank, sparing the calls that it has seen finish, and any before `from`. */
+  endFor(rank: number, cause: OfframpError | Failure, from = Infinity): void {
+    const error = cause instanceof OfframpError ? toFailure(cause) : cause;
+    // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
+    const unfinished = this.direct.get(rank)?.unfinished(error.code !== ErrorCode.PEER_LOST) ?? [];
+    this.end({ error, fromSequence: Math.min(from, this.collectives.startedBy(rank), ...unfinished), attendance: [] });
+  }
+
+  /** A direct lane stands in for the home agent, with its ranks' sends and receives. */
   fromHome(home: Link, body: Body): void {
     switch (body.$case) {
       case "submit":
@@ -71,9 +97,14 @@ export class EngineGroup {
       case "task":
         if (this.homes.get(body.task.rank) !== home) throw new Error("a task came for a rank that is not attached");
         return this.oneSided.onTask(body.task);
-      case "end":
-        if (!body.end.error) throw new Error("a home agent ended the group without a cause");
-        return this.end(body.end);
+      case "end": {
+        const { error, directRank, fromSequence } = body.end;
+        if (!error) throw new Error("a home agent ended the group without a cause");
+        if (directRank === undefined) return this.end(body.end);
+        if (this.peers.layout.engineOf[directRank] !== this.peers.self)
+          throw new Error("a home agent spoke for another's rank");
+        return this.endFor(directRank, error, fromSequence);
+      }
       case "detach":
         return void (this.homes.get(body.detach.rank) === home && this.detach(body.detach.rank));
       case "inspect":
@@ -144,8 +175,13 @@ export class EngineGroup {
     home.send({ group: this.peers.group, body });
   }
 
-  private planeFailed({ cause, message, peer }: Fault, rank: number | undefined): void {
+  private planeFailed({ cause, message, peer, link }: Fault, rank: number | undefined): void {
     const { peers } = this;
+    const onLane = [...this.direct.values()].find(({ lane }) => lane.id === link);
+    if (onLane && (cause === "lost" || cause === "badAddress")) {
+      const owner = rank ?? onLane.rank;
+      return this.endFor(owner, cause === "lost" ? lossOf(owner, onLane.whyLost) : badAddress(owner, message));
+    }
     if (cause === "lost" && peer) return this.engineLost(peers.numberOf(peer)!, message);
     // A thread may hear of the host's death before the main one does, and must tell it alike.
     if (cause === "lost") return this.lose(peers.ranksOf(peers.self), `with the host's agent: ${message}`, 0);
@@ -166,7 +202,8 @@ export class EngineGroup {
   /** The data plane takes the collectives of attached ranks. */
   private submit(home: Link, submit: Submit): void {
     const { rank, signature } = submit.claim!;
-    if (this.homes.get(rank) !== home || !isPointToPoint(signature!.collective)) {
+    const isOwn = this.homes.get(rank) === home || this.direct.get(rank)?.lane === home;
+    if (!isOwn || !isPointToPoint(signature!.collective)) {
       throw new Error("a call came for a rank that is not attached");
     }
     checkSubmit(submit);
@@ -195,6 +232,7 @@ export class EngineGroup {
   }
 
   private async inspect(home: Link, rank: number): Promise<void> {
+    this.report(rank);
     const [oldest] = this.collectives.pending();
     const absent = oldest ? absentFrom(oldest.sequence, await this.rollCalls.take(), this.size) : [];
     const awaitedRanks = [...absent, ...this.mailbox.awaitedRanks()];
@@ -202,7 +240,16 @@ export class EngineGroup {
     this.tell(home, { $case: "inspection", inspection });
   }
 
+  private report(rank: number): void {
+    const directCalls = this.direct.get(rank)?.report();
+    if (directCalls) this.tell(this.homes.get(rank)!, { $case: "directCalls", directCalls });
+  }
+
   private detach(rank: number): void {
+    const direct = this.direct.get(rank);
+    if (direct?.busy) this.endFor(rank, leftPending(rank));
+    this.direct.delete(rank);
+    direct?.dismiss();
     if (!this.homes.delete(rank)) return;
     this.collectives.seat(rank);
     this.oneSided.detach(rank);
@@ -241,6 +288,7 @@ export class EngineGroup {
     this.peers.spread({ $case: "end", end });
     if (first) {
       const news = { ...end, error: withAbsentees(end.error!, end.error!.ranks, end), attendance: [] };
+      for (const rank of this.direct.keys()) this.report(rank);
       for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
       this.mailbox.close(news.error);
       this.oneSided.end(news.error);

@@ -8,6 +8,7 @@ import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
 import type { Plane } from "../plane/plane.js";
 import { checkAttach } from "./checks.js";
+import { DirectLanes } from "./direct/lanes.js";
 import { EngineGroup } from "./engine-group.js";
 import { GroupPeers, describeAgent } from "./peers.js";
 
@@ -45,15 +46,21 @@ export class Engine {
 
   /** Takes calls from the agent at the other end of `home`, and reaches its ranks' memory through it. */
   serve(home: Link, closed?: (reason: string) => void): void {
+    const toGroup = (from: Link, { group: id, body }: Frame): void => {
+      const group = this.groups.get(id);
+      if (group && body) guard(group, () => group.fromHome(from, body));
+    };
+    const lanes = new DirectLanes(home, { find: (id) => this.groups.get(id), frame: toGroup }, this.log);
     home.handler = {
-      frame: ({ group: id, body }) => {
+      frame: (frame) => {
+        const { body } = frame;
         if (body?.$case === "attach") return this.attach(home, body.attach);
         if (body?.$case === "ping") return answerPing(home, body.ping, (address) => this.linkTo(address));
-        const group = this.groups.get(id);
-        if (group && body) guard(group, () => group.fromHome(home, body));
+        if (!lanes.takes(frame)) toGroup(home, frame);
       },
       closed: ({ reason }) => {
         for (const group of this.groups.values()) group.homeLost(home, reason);
+        lanes.close(reason);
         closed?.(reason);
       },
     };

@@ -201,7 +201,8 @@ export class Mover {
 
   private explain(fault: Fault): Failure {
     if (fault.cause === "exhausted") return { code: ErrorCode.RESOURCE_EXHAUSTED, message: fault.message, ranks: [] };
-    if (fault.cause !== "fault" && !fault.peer) return GONE;
+    const isDirect = this.peers.plane.lanes.has(fault.link);
+    if (fault.cause !== "fault" && !fault.peer && !isDirect) return GONE;
     this.handler.failed(fault);
     return this.error ?? GONE;
   }

@@ -1,6 +1,7 @@
 import type { Agent, Frame } from "../../proto/internal.js";
 import type { Closure, Link } from "../links/link.js";
 import { takePong } from "../links/ping.js";
+import type { DirectPort } from "./direct-port.js";
 
 type Body = NonNullable<Frame["body"]>;
 
@@ -19,12 +20,15 @@ export class EnginePort {
     /** The agent that runs the engine. Its address may change. */
     readonly agent: () => Agent,
     closed?: (closure: Closure) => void,
+    /** Set if ranks can call that engine directly. */
+    readonly direct?: DirectPort,
   ) {
     link.handler = {
       frame: ({ group, body }) => body && this.route(this.users.get(group), body),
       closed: (closure) => {
         closed?.(closure);
         for (const ranks of this.users.values()) for (const user of ranks.values()) user.closed(closure);
+        direct?.closed(closure.reason);
       },
     };
   }
@@ -52,6 +56,14 @@ export class EnginePort {
         return ranks?.get(body.attached.rank)?.frame(body);
       case "inspection":
         return ranks?.get(body.inspection.rank)?.frame(body);
+      case "admissionReply":
+        return ranks?.get(body.admissionReply.rank)?.frame(body);
+      case "directCalls":
+        return ranks?.get(body.directCalls.rank)?.frame(body);
+      case "laneDigest":
+        return this.direct?.onDigest(body.laneDigest);
+      case "tally":
+        return this.direct?.onTally(body.tally.totals);
       case "end":
         return ranks?.forEach((user) => user.frame(body));
       case "pong":

@@ -9,7 +9,7 @@ import type { Cluster, Roster } from "./cluster.js";
 import type { EnginePort } from "./engine-port.js";
 import { Membership, type Terms } from "./membership.js";
 import { Departures } from "./quorum.js";
-import { Recorder, Totals } from "./recorder.js";
+import { Recorder, type Totals } from "./recorder.js";
 import { inspectGroup, recordOf, recordOfJoin, type Joiner } from "./records.js";
 
 /** The engines that a rank of this agent can be placed on. */
@@ -48,7 +48,6 @@ const reasonToLeave = ({ rank }: Membership, error: OfframpError): OfframpError 
 
 export class Groups {
   draining = false;
-  private readonly totals = new Totals();
   private readonly joiners = new Set<Joiner>();
   /** By the group's id. */
   private readonly members = new Map<string, Set<Membership>>();
@@ -58,13 +57,14 @@ export class Groups {
     private readonly engines: Engines,
     private readonly cluster: Cluster,
     private readonly tuning: Tuning,
+    private readonly totals: Totals,
     private readonly log: Log,
   ) {}
 
-  /** Of every call that has finished. */
-  tally(): Totals {
-    for (const group of this.members.values()) for (const member of group) member.recall?.();
-    return this.totals;
+  /** The link over which ranks would be direct on any of the DPUs, or nothing. */
+  directLink(): string {
+    const ports = this.engines.dpus();
+    return ports.every(({ direct }) => direct) ? (ports[0]?.link.kind ?? "") : "";
   }
 
   async join(

@@ -4,14 +4,12 @@ import { ErrorCode, type Failure, type Side } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, fromFailure, nameRanks, toFailure } from "../../proto/errors.js";
 import { Complete, Submit, type Frame, type Inspection, type Table } from "../../proto/internal.js";
-import { MAX_CALLS_IN_FLIGHT } from "../../proto/limits.js";
+import { checkInFlight, leftPending, outOfTurn, refusalOverflow } from "../../proto/turns.js";
 import { describeAgent } from "../engine/peers.js";
 import type { Closure } from "../links/link.js";
+import { REPORT_MS } from "./direct-port.js";
 import type { EnginePort, PortUser } from "./engine-port.js";
 import type { CallSummary, Entry, Recorder } from "./recorder.js";
-
-/** A refused call is answered at once, but stays with the engine until the other ranks reach it. */
-const MAX_UNSETTLED_REFUSALS = 4 * MAX_CALLS_IN_FLIGHT;
 
 /** What a rank asked for when it joined. Its subgroups inherit all but the name. */
 export interface Terms {
@@ -25,12 +23,6 @@ export interface Terms {
 
 /** `unfenced`: the engine fell silent, and may yet write to the call's memory. */
 export type Answer = (complete: Complete, unfenced: boolean) => void;
-
-/** A call that a relay has already sent. `began` is by `performance.now`. */
-export interface Relayed {
-  readonly ticket: number;
-  readonly began: number;
-}
 
 export interface MembershipHandler {
   ended(): void;
@@ -51,13 +43,18 @@ type Body = NonNullable<Frame["body"]>;
 const roomIn = (output: Submit["output"]): number =>
   output?.$case === "outputSpan" ? output.outputSpan.length : (output?.outputLength ?? 0);
 
+const WHY_NOT_DIRECT: Record<string, string> = {
+  local: "its own agent runs its calls",
+  tcp: "its host's link to the DPU is tcp, and a DPU needs RDMA to reach a program's memory",
+};
+
 export class Membership implements PortUser {
-  /** The number that the next collective must carry. */
+  /** The number that the next collective must carry; of a direct rank, the lowest that it may. */
   nextSequence = 0;
   /** Why the group ended, once this agent knows. */
   error: Failure | undefined;
-  /** Set while a relay may be making this rank's calls. Nothing here is up to date until it has been called. */
-  recall: (() => void) | undefined;
+  /** Why its calls come through this agent. Empty if they go straight to its DPU. */
+  whyNotDirect: string;
   /** The ranks of the group that a shrink has put this one in. Until `formed`, it is unknown whether that group exists. */
   successor: { readonly ranks: number[]; formed: boolean } | undefined;
   /** Set if the shrink that gave it this seat failed. */
@@ -68,6 +65,12 @@ export class Membership implements PortUser {
   private readonly refusals = new Map<number, number>();
   private attached: ((error?: Failure) => void) | undefined;
   private readonly inspections: ((inspection?: Inspection) => void)[] = [];
+  /** Ends the wait for an engine that has not even begun to answer. */
+  private unreported: NodeJS.Timeout | undefined;
+  /** Whether its engine takes calls that this agent does not see. */
+  private admitted = false;
+  private admission: ((admitted?: boolean) => void) | undefined;
+  private ending: { readonly error: Promise<Failure>; readonly resolve: (error?: Failure) => void } | undefined;
   private leaving: (() => void) | undefined;
 
   constructor(
@@ -77,7 +80,10 @@ export class Membership implements PortUser {
     readonly port: EnginePort,
     readonly recorder: Recorder,
     private readonly handler: MembershipHandler,
-  ) {}
+  ) {
+    this.whyNotDirect =
+      WHY_NOT_DIRECT[port.link.kind] ?? "its client uses gRPC, or the lane without today's libofframp";
+  }
 
   get size(): number {
     return this.table.seats.length;
@@ -112,40 +118,34 @@ export class Membership implements PortUser {
     });
   }
 
+  /** Resolves with whether the lane may make this rank's calls, or with nothing if the rank or its engine is gone. */
+  admit(lane: number, number: number): Promise<boolean | undefined> {
+    if (this.lost || this.leaving) return Promise.resolve(undefined);
+    const { timeoutMs, reproducible } = this.terms;
+    this.send({ $case: "admission", admission: { lane, rank: this.rank, number, timeoutMs, reproducible } });
+    return new Promise((resolve) => (this.admission = resolve));
+  }
+
   /** Throws what should refuse the call. */
   checkTurn(sequence: number | undefined): void {
-    if (sequence !== undefined && sequence !== this.nextSequence) {
-      throw new OfframpError(
-        "INVALID_ARGUMENT",
-        `the call's sequence is ${sequence}, and should be ${this.nextSequence}`,
-      );
-    }
-    if (this.pending.size >= MAX_CALLS_IN_FLIGHT) {
-      const message = `a rank may have ${MAX_CALLS_IN_FLIGHT} calls in flight on a group; wait for some before starting more`;
-      throw new OfframpError("RESOURCE_EXHAUSTED", message);
-    }
+    if (sequence !== undefined && this.admitted) this.nextSequence = Math.max(this.nextSequence, sequence);
+    if (sequence !== undefined && sequence !== this.nextSequence) throw outOfTurn(sequence, this.nextSequence);
+    checkInFlight(this.pending.size);
   }
 
   /** Fills in the call's ticket and sequence. */
-  submit(submit: Submit, summary: CallSummary, answer: Answer, relayed?: Relayed): void {
+  submit(submit: Submit, summary: CallSummary, answer: Answer): void {
     const sequence = isPointToPoint(summary.collective) ? undefined : this.nextSequence++;
-    submit.ticket = relayed?.ticket ?? this.tickets++;
+    submit.ticket = this.tickets++;
     submit.sequence = sequence ?? 0;
     this.pending.set(submit.ticket, {
       sequence,
       room: roomIn(submit.output),
-      entry: this.recorder.begin(summary, relayed?.began),
+      entry: this.recorder.begin(summary),
       answer,
     });
-    if (relayed) return;
     if (this.lost) this.failPending(this.error!, false);
     else this.send({ $case: "submit", submit });
-  }
-
-  /** Enters a collective that a relay saw through. */
-  enter(summary: CallSummary, began: number, ended: number): void {
-    this.nextSequence++;
-    this.recorder.end(this.recorder.begin(summary, began), undefined, ended);
   }
 
   /** A refused collective still takes its turn, so that it fails on every rank and the next one matches. */
@@ -154,10 +154,8 @@ export class Membership implements PortUser {
     if (isPointToPoint(summary.collective)) return;
     const sequence = this.nextSequence++;
     if (this.lost) return;
-    if (this.refusals.size >= MAX_UNSETTLED_REFUSALS) {
-      const message = `rank ${this.rank} is ${MAX_UNSETTLED_REFUSALS} refused calls ahead of the others: ${refusal.message}`;
-      return this.end(new OfframpError("RESOURCE_EXHAUSTED", message, { ranks: [this.rank] }));
-    }
+    const overflow = refusalOverflow(this.rank, this.refusals.size, fromFailure(refusal));
+    if (overflow) return this.end(overflow);
     const ticket = this.tickets++;
     this.refusals.set(ticket, sequence);
     const claim = { rank: this.rank, refusal };
@@ -166,23 +164,29 @@ export class Membership implements PortUser {
 
   /** Ends the group on every rank, sparing the calls that this one has already seen finish. */
   end(error: OfframpError): void {
-    this.recall?.();
     const unfinished = [...this.pending.values()].flatMap(({ sequence }) => sequence ?? []);
     // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
     if (error.code !== "PEER_LOST") unfinished.push(...this.refusals.values());
-    const fromSequence = Math.min(this.nextSequence, ...unfinished);
-    this.send({ $case: "end", end: { error: toFailure(error), fromSequence, attendance: [] } });
+    const fromSequence = Math.min(this.admitted ? Number.MAX_SAFE_INTEGER : this.nextSequence, ...unfinished);
+    const directRank = this.admitted ? this.rank : undefined;
+    this.send({ $case: "end", end: { error: toFailure(error), fromSequence, attendance: [], directRank } });
+  }
+
+  /** Resolves with the error that the group has ended with, which may be an earlier one. */
+  endAndWait(cause: OfframpError): Promise<Failure> {
+    if (this.ending) return this.ending.error;
+    let resolve!: (error?: Failure) => void;
+    const error = new Promise<Failure>((settle) => (resolve = (known) => settle(known ?? toFailure(cause))));
+    this.ending = { error, resolve };
+    this.end(cause);
+    if (this.error) resolve(this.error);
+    return error;
   }
 
   /** Resolves once pending calls have been answered. With a `cause`, the rank did not leave in good order. */
   leave(cause?: OfframpError): Promise<void> {
-    this.recall?.();
     if (cause) this.end(cause);
-    else if (this.pending.size > 0) {
-      this.end(
-        new OfframpError("PEER_LOST", `rank ${this.rank} left the group with calls pending`, { ranks: [this.rank] }),
-      );
-    }
+    else if (this.pending.size > 0) this.end(leftPending(this.rank));
     this.send({ $case: "detach", detach: { rank: this.rank } });
     return new Promise((resolve) => {
       this.leaving = resolve;
@@ -190,17 +194,17 @@ export class Membership implements PortUser {
     });
   }
 
-  /** Whom the engine is waiting for. Nothing, if it is gone. */
+  /** Whom the engine is waiting for. Nothing, if it is gone. It also brings a direct rank's record up to date. */
   inspect(): Promise<Inspection | undefined> {
-    this.recall?.();
-    if (this.lost || this.leaving || this.pending.size === 0) return Promise.resolve(undefined);
+    if (this.lost || this.leaving || (this.pending.size === 0 && !this.admitted)) return Promise.resolve(undefined);
     return new Promise((resolve) => {
-      if (this.inspections.push(resolve) === 1) this.send({ $case: "inspect", inspect: { rank: this.rank } });
+      if (this.inspections.push(resolve) > 1) return;
+      this.send({ $case: "inspect", inspect: { rank: this.rank } });
+      if (this.admitted) this.unreported = setTimeout(() => this.endInspections(), REPORT_MS).unref();
     });
   }
 
   frame(body: Body): void {
-    this.recall?.();
     if (body.$case === "complete") {
       const { ticket, output, length, error } = body.complete;
       const call = this.pending.get(ticket);
@@ -212,7 +216,13 @@ export class Membership implements PortUser {
     } else if (body.$case === "attached") {
       this.attached?.(body.attached.error);
     } else if (body.$case === "inspection") {
-      for (const resolve of this.inspections.splice(0)) resolve(body.inspection);
+      this.endInspections(body.inspection);
+    } else if (body.$case === "admissionReply") {
+      this.admitted = body.admissionReply.admitted;
+      this.admission?.(this.admitted);
+    } else if (body.$case === "directCalls") {
+      clearTimeout(this.unreported);
+      this.recorder.learn(body.directCalls);
     } else if (body.$case === "end") {
       if (!body.end.error) throw new RangeError("a group ended without a cause");
       this.learn(body.end.error);
@@ -220,7 +230,6 @@ export class Membership implements PortUser {
   }
 
   closed({ reason, fenced }: Closure): void {
-    this.recall?.();
     const { seats, agents } = this.table;
     const { engine } = seats[this.rank]!;
     const ranks = seats.flatMap((seat, rank) => (seat.engine === engine ? [rank] : []));
@@ -228,7 +237,8 @@ export class Membership implements PortUser {
     const error = { code: ErrorCode.PEER_LOST, message, ranks };
     this.learn(error);
     this.attached?.(error);
-    for (const resolve of this.inspections.splice(0)) resolve();
+    this.admission?.();
+    this.endInspections();
     this.failPending(error, !fenced);
   }
 
@@ -239,7 +249,13 @@ export class Membership implements PortUser {
   private learn(error: Failure): void {
     if (this.error) return;
     this.error = error;
+    this.ending?.resolve(error);
     this.handler.ended();
+  }
+
+  private endInspections(inspection?: Inspection): void {
+    clearTimeout(this.unreported);
+    for (const resolve of this.inspections.splice(0)) resolve(inspection);
   }
 
   private settle({ entry, answer }: Pending, complete: Complete, unfenced: boolean): void {
@@ -256,7 +272,9 @@ export class Membership implements PortUser {
 
   private finishLeaving(): void {
     if (!this.leaving || this.pending.size > 0) return;
-    for (const resolve of this.inspections.splice(0)) resolve();
+    this.endInspections();
+    this.admission?.();
+    this.ending?.resolve();
     this.port.remove(this.table.id, this.rank);
     this.handler.left();
     this.leaving();

@@ -1,4 +1,5 @@
 import { Collective, ErrorCode, type CallRecord, type DataType, type Failure, type ReduceOp } from "../../proto/api.js";
+import type { DirectCalls } from "../../proto/internal.js";
 
 const RECENT_CALLS = 16;
 
@@ -24,11 +25,16 @@ export interface Total {
 export class Totals {
   readonly all = new Map<number, Total>();
 
-  of(collective: Collective, code: ErrorCode): Total {
+  add(more: Total): void {
+    // A refused call's numbers are the client's word, and must not make new series.
+    const collective = more.collective in Collective ? more.collective : 0;
+    const code = more.code in ErrorCode ? more.code : 0;
     const key = collective * 256 + code;
     let total = this.all.get(key);
     if (!total) this.all.set(key, (total = { collective, code, calls: 0, bytes: 0, ms: 0 }));
-    return total;
+    total.calls += more.calls;
+    total.bytes += more.bytes;
+    total.ms += more.ms;
   }
 }
 
@@ -47,28 +53,29 @@ export class Recorder {
   private readonly pending = new Set<Entry>();
   private readonly recent: Entry[] = [];
 
+  /** What the engine last said of the calls that it took directly. */
+  private direct: { pending: CallRecord[]; recent: CallRecord[] } = { pending: [], recent: [] };
+
   constructor(private readonly totals: Totals) {}
 
-  begin(summary: CallSummary, began = performance.now()): Entry {
-    const entry = { summary, began, ended: undefined, error: undefined };
+  learn({ pending, recent }: DirectCalls): void {
+    const dated = (call: CallRecord): CallRecord => ({ ...call, startedMs: Date.now() + call.startedMs });
+    this.direct = { pending: pending.map(dated), recent: recent.map(dated) };
+  }
+
+  begin(summary: CallSummary): Entry {
+    const entry = { summary, began: performance.now(), ended: undefined, error: undefined };
     this.pending.add(entry);
     return entry;
   }
 
-  end(entry: Entry, error: Failure | undefined, ended = performance.now()): void {
-    entry.ended = ended;
+  end(entry: Entry, error: Failure | undefined): void {
+    entry.ended = performance.now();
     entry.error = error;
     this.pending.delete(entry);
     if (this.recent.push(entry) > RECENT_CALLS) this.recent.shift();
     const { collective, bytes } = entry.summary;
-    // A refused call's numbers are the client's word, and must not make new series.
-    const total = this.totals.of(
-      collective in Collective ? collective : 0,
-      error && error.code in ErrorCode ? error.code : 0,
-    );
-    total.calls++;
-    total.bytes += bytes;
-    total.ms += ended - entry.began;
+    this.totals.add({ collective, code: error?.code ?? 0, calls: 1, bytes, ms: entry.ended - entry.began });
   }
 
   report(): { pending: CallRecord[]; recent: CallRecord[] } {
@@ -79,6 +86,13 @@ export class Recorder {
       elapsedMs: ended - began,
       error,
     });
-    return { pending: [...this.pending].map(recordOf), recent: this.recent.map(recordOf) };
+    const merged = (own: Entry[], direct: CallRecord[]): CallRecord[] =>
+      direct.length === 0
+        ? own.map(recordOf)
+        : [...own.map(recordOf), ...direct].sort((a, b) => a.startedMs - b.startedMs);
+    return {
+      pending: merged([...this.pending], this.direct.pending),
+      recent: merged(this.recent, this.direct.recent).slice(-RECENT_CALLS),
+    };
   }
 }

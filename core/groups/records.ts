@@ -15,13 +15,14 @@ export interface Joiner {
 
 /** `members` are one group's ranks at this agent. */
 export function recordOf(members: readonly Membership[]): GroupRecord {
-  for (const member of members) member.recall?.();
   const { terms, table, size } = members[0]!;
   const ranks = members
-    .map(({ rank, terms, port, recorder }) => ({
+    .map(({ rank, terms, port, recorder, whyNotDirect }) => ({
       rank,
       pid: terms.pid,
       engine: port.agent().name,
+      direct: !whyNotDirect,
+      whyNotDirect,
       ...recorder.report(),
     }))
     .sort((a, b) => a.rank - b.rank);

@@ -2,7 +2,7 @@ import { OfframpError, messageOf } from "../../proto/errors.js";
 import { Frame, type Span } from "../../proto/internal.js";
 import { DEFAULT_TIMEOUT_MS } from "../../proto/limits.js";
 import type { Grantee, LocalSpan, Region } from "../memory/region.js";
-import type { Closure } from "../native/plane.js";
+import type { Closure, LaneTerms } from "../native/plane.js";
 import { rdmaMaker, whyNoVerbs } from "../native/rdma.js";
 import { system } from "../native/system.js";
 import type { RemoteSpan } from "../plane/copy.js";
@@ -67,6 +67,11 @@ export class Link implements Grantee, LinkListener {
     const rdma =
       kind === "rdma" && !whyNoVerbs() ? { maker: rdmaMaker(), trafficClass: plane.trafficClass } : undefined;
     return new Link(plane, plane.driven.open(kind, socket, dialled, rdma), kind, ends);
+  }
+
+  /** A direct lane, to a process of the host at the other end of `home`. It takes over the socket. */
+  static toProcess({ plane, kind }: Link, socket: number, terms: LaneTerms): Link {
+    return new Link(plane, plane.driven.openLane(kind, socket, terms), kind);
   }
 
   /** Between an engine and the segments of its own agent. */

@@ -35,7 +35,7 @@ export class Lane {
   backlog = 0;
   /** Whether the other side's greeting has come. */
   greeted = false;
-  readonly watch: Watch;
+  private readonly watch: Watch;
   private readonly queue: { bytes: Buffer; descriptor: number; weight: number }[] = [];
   /** Received, each with the number of bytes that had come by then. */
   private readonly descriptors: { fd: number; position: number }[] = [];
@@ -44,7 +44,6 @@ export class Lane {
   private inbox = Buffer.allocUnsafeSlow(READ_BYTES);
   private start = 0;
   private end = 0;
-  private between = false;
   private paused = false;
   private open = true;
 
@@ -67,14 +66,6 @@ export class Lane {
     bytes.writeUInt32LE(message.length);
     bytes.set(message, PREFIX_BYTES);
     this.write(bytes, descriptor);
-  }
-
-  /**
-   * Lets the other side read what was sent. Were this thread to compute at once, a reader that shares its core might
-   * wait milliseconds for the next tick. A yield would not do, as it does not reach across cgroups.
-   */
-  handOver(): void {
-    if (this.open) system().handOver(this.fd);
   }
 
   /** The descriptor that came with the message being handled, for the caller to close. Unclaimed, it is closed. */
@@ -206,7 +197,6 @@ export class Lane {
       else this.greet(bytes);
       for (let stray; (stray = this.claimDescriptor()) !== undefined;) system().discard(stray);
     }
-    if (this.between !== (this.start === this.end)) this.watch.betweenMessages((this.between = !this.between));
   }
 
   private neededBytes(): number {

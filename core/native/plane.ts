@@ -1,5 +1,7 @@
 // The data plane, as its addon presents it. The C++ is in plane/, and the binding in binding/.
 // Methods only queue their work, and never call back: `drive` does the work, and reports the events.
+import type { CallTotal } from "../../proto/internal.js";
+import type { Extent } from "../../proto/shape.js";
 import { loadAddon } from "./addons.js";
 
 export interface Closure {
@@ -8,10 +10,12 @@ export interface Closure {
   readonly fenced: boolean;
   /** Both sides live, but one could not pin the connection's queues. */
   readonly exhausted?: boolean;
+  /** Of a direct lane: the process closed it, as it does when it exits. */
+  readonly hungUp?: boolean;
 }
 
 /** As Failure::Cause in plane/link.h. */
-export const CAUSES = ["none", "stopped", "refused", "lost", "exhausted", "fault"] as const;
+export const CAUSES = ["none", "stopped", "refused", "lost", "exhausted", "fault", "badAddress"] as const;
 
 export interface NativeFault {
   readonly cause: number;
@@ -20,12 +24,61 @@ export interface NativeFault {
   readonly buffer: number;
   /** The boot id of the engine that could not be reached, or empty. */
   readonly peer: string;
+  /** The link to the memory that could not be reached, or 0. */
+  readonly link: number;
 }
 
 /** A rank's call that TypeScript must answer. */
 export interface Ticket {
   readonly rank: number;
   readonly ticket: number;
+  /** Where it came from. */
+  readonly link: number;
+}
+
+/** As in plane/shape.h. */
+export interface Standing {
+  readonly group: number;
+  readonly seated: boolean;
+  readonly sequence: number;
+  readonly next: number;
+  readonly pending: number;
+  readonly refusals: number;
+  readonly ofUser: number;
+}
+
+/** As Shape in plane/shape.h. */
+export interface NativeShape {
+  readonly refusal: Uint8Array;
+  readonly claim: Uint8Array;
+  readonly summary: Uint8Array;
+  readonly addressing: Uint8Array;
+  readonly pointToPoint: boolean;
+  readonly receives: boolean;
+  readonly hasInto: boolean;
+  readonly inPlace: boolean;
+  readonly input: Extent;
+  readonly output: Extent;
+  readonly timeoutMs: number;
+  readonly collective: number;
+  readonly bytes: number;
+}
+
+/** As Lane::Record in plane/lane.h. */
+export interface NativeRecord {
+  readonly summary: Uint8Array;
+  readonly sequence: number;
+  readonly refused: boolean;
+  readonly ageMs: number;
+  readonly elapsedMs: number;
+  readonly error: Uint8Array;
+}
+
+/** Whose process is at the other end of a direct lane. */
+export interface LaneTerms {
+  readonly pid: number;
+  readonly user: string;
+  readonly maxCalls: number;
 }
 
 export interface EncodedClaim {
@@ -33,7 +86,7 @@ export interface EncodedClaim {
   readonly inPlace: boolean;
 }
 
-/** plane/events.h says when each is called. None may throw. */
+/** plane/events.h says when each is called. None may throw but `checkCall`, which closes its lane. */
 export interface PlaneEvents {
   linkOpened(link: number): void;
   linkFrame(link: number, frame: Buffer): void;
@@ -41,6 +94,8 @@ export interface PlaneEvents {
   branchNeeded(link: number, stripe: number): void;
   branchClosed(link: number, stripe: number): void;
   peerNeeded(group: number, peer: string): void;
+  checkCall(link: number, standing: Standing, call: Buffer): NativeShape;
+  callCancelled(link: number, group: number): void;
   programNeeded(group: number, sequence: number, claims: EncodedClaim[]): void;
   reserveNeeded(group: number, sequence: number, bytes: number): void;
   reserveReleased(group: number, sequence: number): void;
@@ -131,6 +186,14 @@ export interface NativePlane {
   close(link: number, reason: string): Closure;
   route(peer: string, link: number, usable: boolean): void;
 
+  /** Takes over the socket, and returns the id of the lane's link. plane/lane.h has the contracts of the rest. */
+  openLane(kind: string, socket: number, terms: LaneTerms): number;
+  admit(link: number, number: number, group: string, rank: number): void;
+  dismiss(link: number, number: number): void;
+  records(link: number, number: number, pending: boolean): NativeRecord[];
+  dropLane(link: number): void;
+  takeTotals(): CallTotal[];
+
   /** Events name the group by its handle. The methods below throw once it has been closed. */
   openGroup(terms: GroupTerms, handle: number): void;
   /** Link 0 means that the rank has left. */
@@ -147,30 +210,6 @@ export interface NativePlane {
   stop(id: number): void;
 }
 
-/** A frame that never changes, but for the bytes of a segment in its middle. */
-export interface Pattern {
-  readonly head: Uint8Array;
-  readonly middle: Uint8Array;
-  readonly tail: Uint8Array;
-}
-
-/** What follows a plan's Start. `sequenceAt` is that of an 8-byte varint in `submit`, and `response` lacks its id. */
-export interface Exchange {
-  readonly submit: Pattern;
-  readonly sequenceAt: number;
-  readonly complete: Pattern;
-  readonly response: Uint8Array;
-}
-
-/** Passes one group's planned calls between a lane and a link; see sessions/relays.ts. */
-export interface Relay {
-  add(plan: number, exchange: Exchange): void;
-  remove(plan: number): void;
-  arm(nextSequence: number): void;
-  /** Disarms it. Four numbers for each call since `arm`: plan, request id, age in ms, and ms taken or else -1. */
-  recall(): Float64Array;
-}
-
 interface Addon {
   Plane: new (
     events: PlaneEvents,
@@ -179,7 +218,6 @@ interface Addon {
     stagingBytes: number,
     threads: number,
   ) => NativePlane;
-  Relay: new (plane: NativePlane, link: number, sharedLane: object, group: number) => Relay;
 }
 
 let loaded: Addon | undefined;

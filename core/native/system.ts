@@ -10,8 +10,6 @@ export interface Watch {
   want(events: number): void;
   /** Whether it keeps the process running, as it does at first. */
   keepAlive(keep: boolean): void;
-  /** Whether its owner has parsed all that it has read. A relay reads only then. */
-  betweenMessages(between: boolean): void;
   /** Lets the data plane serve the descriptor without waking JavaScript. */
   share(): object;
   /** Also closes the descriptor. */
@@ -57,6 +55,8 @@ interface System {
   close(fd: number): void;
   /** Closes a descriptor that came from another process, which could have chosen one whose close blocks. */
   discard(fd: number): void;
+  /** Ends a connection for every process that has its socket, and discards the descriptor. */
+  hangUp(socket: number): void;
   /** Starts a TCP connection to an IP address. Once the socket is writable, `checkConnected` throws if it failed. */
   connect(ip: string, port: number, fromIp?: string): number;
   /** For a listener. Its connections then do without BBR, as those of `connect` do. */
@@ -73,8 +73,6 @@ interface System {
 
   /** For this thread. From Linux 6.12, one with a shorter slice takes the core when it wakes; before, does nothing. */
   setTimeSlice(microseconds: number): void;
-  /** Sleeps until the other end of a Unix socket has read all that was sent, or for about a millisecond. */
-  handOver(socket: number): void;
 
   peerCredentials(socket: number): { pid: number; uid: number };
   /** A descriptor that turns readable when the process exits, or -errno. */

@@ -48,7 +48,13 @@ export interface CopyHandler {
 }
 
 const isFlow = (end: Bytes | Flow): end is Flow => "peer" in end;
-const faultWith = (cause: Fault["cause"], message: string): Fault => ({ cause, message, buffer: -1, peer: "" });
+const faultWith = (cause: Fault["cause"], message: string): Fault => ({
+  cause,
+  message,
+  buffer: -1,
+  peer: "",
+  link: 0,
+});
 
 function nativeOf(end: Bytes | Flow): NativeBuffer | undefined {
   if (isFlow(end)) return undefined;
@@ -121,8 +127,8 @@ export class Copy implements RunListener {
 
   private run(): void {
     const { plane, from, to, pace } = this;
-    const [closure] = this.ends.flatMap((end) => ("link" in end && end.link.closure) || []);
-    if (closure) return this.abandon(faultWith("lost", closure.reason));
+    const [closed] = this.ends.flatMap((end) => ("link" in end && end.link.closure ? end.link : []));
+    if (closed) return this.abandon({ ...faultWith("lost", closed.closure!.reason), link: closed.id });
     const far = [from, to].find(isFlow);
     const { owner = 0, key = 0, flow = 0 } = far ?? {};
     try {

@@ -13,12 +13,13 @@ export const faultOf = (fault: NativeFault): Fault => ({ ...fault, cause: CAUSES
 
 /** Some of the plane's events, less the first argument, which says whose they are. */
 type Listener<Names extends keyof PlaneEvents> = {
-  [Name in Names]: PlaneEvents[Name] extends (id: number, ...rest: infer Rest) => void
-    ? (...rest: Rest) => void
+  [Name in Names]: PlaneEvents[Name] extends (id: number, ...rest: infer Rest) => infer Result
+    ? (...rest: Rest) => Result
     : never;
 };
 
 const LINK_EVENTS = ["linkOpened", "linkFrame", "linkClosed", "branchNeeded", "branchClosed"] as const;
+const LANE_EVENTS = ["checkCall", "callCancelled"] as const;
 const RUN_EVENTS = ["runFailed", "runFenced", "runReleased"] as const;
 const GROUP_EVENTS = [
   ...["peerNeeded", "programNeeded", "reserveNeeded", "reserveReleased", "callDisputed", "callStopped"],
@@ -26,6 +27,7 @@ const GROUP_EVENTS = [
 ] as const;
 
 export type LinkListener = Listener<(typeof LINK_EVENTS)[number]>;
+export type LaneListener = Listener<(typeof LANE_EVENTS)[number]>;
 export type RunListener = Listener<(typeof RUN_EVENTS)[number]>;
 export type GroupListener = Listener<(typeof GROUP_EVENTS)[number]>;
 
@@ -33,7 +35,7 @@ function dispatch<Name extends keyof PlaneEvents>(
   names: readonly Name[],
   listeners: ReadonlyMap<number, Listener<Name>>,
 ): Pick<PlaneEvents, Name> {
-  type Loose = Record<Name, (...rest: unknown[]) => void> | undefined;
+  type Loose = Record<Name, (...rest: unknown[]) => unknown> | undefined;
   const forward =
     (name: Name) =>
     (id: number, ...rest: unknown[]) =>
@@ -43,6 +45,8 @@ function dispatch<Name extends keyof PlaneEvents>(
 
 export class Plane {
   readonly links = new Map<number, LinkListener>();
+  /** By the id of its link, which it outlasts. */
+  readonly lanes = new Map<number, LaneListener>();
   readonly groups = new Map<number, GroupListener>();
   readonly runs = new Map<number, RunListener>();
   /**
@@ -68,6 +72,7 @@ export class Plane {
     this.shares = { ordered: new Share(bytes), inbound, outbound, local: new Share(bytes) };
     const events = {
       ...dispatch(LINK_EVENTS, this.links),
+      ...dispatch(LANE_EVENTS, this.lanes),
       ...dispatch(GROUP_EVENTS, this.groups),
       ...dispatch(RUN_EVENTS, this.runs),
     };

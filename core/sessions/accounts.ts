@@ -16,7 +16,7 @@ const REMEDIES: Record<Resource, string> = {
 };
 
 export class Accounts {
-  private readonly limits: Record<Resource, number>;
+  readonly limits: Record<Resource, number>;
   private readonly held = new Map<string, number>();
 
   constructor(limits: Config["limits"]) {

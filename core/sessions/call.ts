@@ -2,12 +2,13 @@
 import { Collective, type Call, type CallResult, type Failure, type Operand } from "../../proto/api.js";
 import { OfframpError, fromFailure } from "../../proto/errors.js";
 import type { Complete, Submit } from "../../proto/internal.js";
-import { MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
-import type { Membership, Relayed } from "../groups/membership.js";
+import { SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import { shapeOf, type Extent, type Shape } from "../../proto/shape.js";
+import { checkTimeout } from "../../proto/turns.js";
+import type { Membership } from "../groups/membership.js";
 import type { CallSummary } from "../groups/recorder.js";
 import { overlap, type Segment, type Use } from "./segment.js";
 import { checkInline, type Segments } from "./segments.js";
-import { shapeOf, type Extent, type Shape } from "./shape.js";
 
 const NOTHING = new Uint8Array();
 
@@ -27,18 +28,7 @@ interface Staged {
   readonly temporaries: readonly Segment[];
 }
 
-export interface Success {
-  readonly submit: Submit;
-  readonly complete: Complete;
-  readonly result: CallResult;
-}
-
-export type Outcome = Success | { error: Failure; unfenced: boolean };
-
-export function checkTimeout(timeoutMs: number, fallback: number): number {
-  if (timeoutMs <= MAX_TIMEOUT_MS) return timeoutMs || fallback;
-  throw new OfframpError("INVALID_ARGUMENT", `the timeout is ${timeoutMs} ms, and may be ${MAX_TIMEOUT_MS} at most`);
-}
+export type Outcome = { result: CallResult } | { error: Failure; unfenced: boolean };
 
 export const summaryOf = ({ sequence, collective, type, op, root }: Call): CallSummary => ({
   sequence,
@@ -100,15 +90,8 @@ export class CheckedCall {
     return { sequence: this.membership.nextSequence, collective, type, op, root: this.call.root, bytes: this.bytes };
   }
 
-  /** Of a plan that has run: its bytes that travel in frames. */
-  framed(): { input: Uint8Array; output: Uint8Array } {
-    const viewOf = ({ segment, offset, length }: Place): Uint8Array =>
-      segment && length <= SMALL_BUFFER_BYTES ? segment.region.view(offset, length) : NOTHING;
-    return { input: viewOf(this.fixed!.input), output: viewOf(this.fixed!.output) };
-  }
-
   /** Throws what should refuse the call; else `done` is called once, perhaps before this returns. */
-  start(done: (outcome: Outcome) => void, relayed?: Relayed): void {
+  start(done: (outcome: Outcome) => void): void {
     const { call, membership, shape } = this;
     const { input, output, inPlace, temporaries } = this.fixed ?? this.stage();
     const reads: Use = { offset: input.offset, length: input.length, writes: false };
@@ -119,10 +102,8 @@ export class CheckedCall {
       for (const segment of temporaries) segment.release();
     };
     try {
-      if (!relayed) {
-        input.segment?.checkFree(reads);
-        output.segment?.checkFree(writes);
-      }
+      input.segment?.checkFree(reads);
+      output.segment?.checkFree(writes);
       input.segment?.uses.add(reads);
       output.segment?.uses.add(writes);
       const submit: Submit = {
@@ -138,11 +119,11 @@ export class CheckedCall {
       };
       const answer = (complete: Complete, unfenced: boolean): void => {
         const { error } = complete;
-        const outcome = error ? { error, unfenced } : { submit, complete, result: this.resultOf(complete, output) };
+        const outcome = error ? { error, unfenced } : { result: this.resultOf(complete, output) };
         release();
         done(outcome);
       };
-      membership.submit(submit, this.summary(), answer, relayed);
+      membership.submit(submit, this.summary(), answer);
     } catch (error) {
       release();
       throw error;
@@ -171,6 +152,7 @@ export class CheckedCall {
     if (place?.$case === "range") {
       return { segment: this.segments.resolve(place.range), offset: place.range.offset, length: place.range.length };
     }
+    if (place?.$case === "pointer") throw new OfframpError("INVALID_ARGUMENT", "only a direct lane can pass a pointer");
     const data = place?.$case === "data" ? place.data : undefined;
     const length = data?.length ?? (place?.$case === "zeros" ? place.zeros : 0);
     checkInline(length);

@@ -3,11 +3,11 @@ import { Placement, type Join, type Joined, type Shrink, type Split } from "../.
 import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { cancellation, checkTimeout, lossOf } from "../../proto/turns.js";
 import type { Groups } from "../groups/groups.js";
 import type { Membership } from "../groups/membership.js";
 import { membersOf } from "../groups/table.js";
 import type { Accounts } from "./accounts.js";
-import { checkTimeout } from "./call.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
 
 export class Memberships {
@@ -73,7 +73,7 @@ export class Memberships {
       parent.refuse(toFailure(error), { ...SPLIT_SUMMARY, sequence });
       throw error;
     }
-    const cancel = (): void => parent.end(cancellation(parent));
+    const cancel = (): void => parent.end(cancellation(parent.rank));
     signal.addEventListener("abort", cancel);
     const gathered = gatherColor(parent, color, key, timeoutMs).finally(() =>
       signal.removeEventListener("abort", cancel),
@@ -110,7 +110,7 @@ export class Memberships {
     for (const [id, { membership }] of this.entries) {
       if (!membership) continue;
       this.forget(id);
-      void membership.leave(loss(membership, reason));
+      void membership.leave(lossOf(membership.rank, reason));
     }
   }
 
@@ -123,7 +123,7 @@ export class Memberships {
     try {
       const membership = await joining;
       if (signal.aborted) {
-        void membership.leave(loss(membership, "it gave up as the group formed"));
+        void membership.leave(lossOf(membership.rank, "it gave up as the group formed"));
         signal.throwIfAborted();
       }
       this.entries.get(id)!.membership = membership;
@@ -141,9 +141,3 @@ export class Memberships {
     this.entries.delete(id);
   }
 }
-
-const loss = ({ rank }: Membership, reason: string): OfframpError =>
-  new OfframpError("PEER_LOST", `lost rank ${rank}: ${reason}`, { ranks: [rank] });
-
-export const cancellation = ({ rank }: Membership): OfframpError =>
-  new OfframpError("CANCELLED", `rank ${rank} cancelled a call`, { ranks: [rank] });

@@ -8,8 +8,6 @@ const MAX_PLANS = 65_536;
 export class Plans {
   private readonly plans = new Map<number, CheckedCall>();
 
-  constructor(private readonly freed: (id: number) => void) {}
-
   add(id: number, call: CheckedCall): void {
     if (this.plans.has(id)) throw new OfframpError("INVALID_ARGUMENT", `this session already has a plan ${id}`);
     if (call.buffers.includes(undefined)) throw new OfframpError("INVALID_ARGUMENT", "a plan's buffers must be ranges");
@@ -34,7 +32,6 @@ export class Plans {
   free(id: number): void {
     for (const segment of this.find(id).buffers) segment!.plans--;
     this.plans.delete(id);
-    this.freed(id);
   }
 
   freeAllOf(membership: Membership): void {

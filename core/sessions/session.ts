@@ -1,20 +1,28 @@
 // One client's conversation with its agent. gRPC and the lane are two thin edges over this.
-import { Call, type Joined, type SessionRequest, type SessionResponse } from "../../proto/api.js";
+import {
+  Allocated,
+  Call,
+  type Admit,
+  type Allocate,
+  type Joined,
+  type SessionRequest,
+  type SessionResponse,
+} from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { cancellation } from "../../proto/turns.js";
 import type { Groups } from "../groups/groups.js";
-import type { Membership, Relayed } from "../groups/membership.js";
-import type { Watch } from "../native/system.js";
+import type { Membership } from "../groups/membership.js";
 import type { Log } from "../platform/log.js";
 import type { Accounts } from "./accounts.js";
 import { CheckedCall, summaryOf } from "./call.js";
+import { DirectLanes } from "./direct.js";
 import { HeldRequests, type Held } from "./held.js";
-import { Memberships, cancellation } from "./memberships.js";
+import { Memberships } from "./memberships.js";
 import { Origins } from "./one-sided/origins.js";
 import { Pinning } from "./pinning.js";
 import { Plans } from "./plans.js";
-import { Relays } from "./relays.js";
 import { Segments, type Tokens } from "./segments.js";
 
 /** An edge stops reading requests while this much of its responses is waiting to go out. */
@@ -36,8 +44,6 @@ export interface Edge {
   stallChanged(): void;
   /** Only an edge that can pass descriptors has this. */
   claimDescriptor?(): number | undefined;
-  /** Only the lane has a socket that a relay can use. */
-  readonly watch?: Watch;
 }
 
 const NO_CALL = Call.create();
@@ -48,8 +54,8 @@ type Answer = SessionResponse["body"];
 export class Session {
   private readonly segments: Segments;
   private readonly memberships: Memberships;
-  private readonly plans = new Plans((plan) => this.relays?.forget(plan));
-  private readonly relays: Relays | undefined;
+  private readonly plans = new Plans();
+  private readonly direct: DirectLanes;
   private readonly origins: Origins;
   private readonly pinning: Pinning;
   private readonly held = new HeldRequests();
@@ -68,7 +74,7 @@ export class Session {
     this.refund = accounts.charge(caller.user, "sessions");
     this.segments = new Segments(caller.user, accounts, tokens);
     this.memberships = new Memberships(caller, groups, accounts);
-    this.relays = edge.watch && new Relays(edge.watch, (id, call, relayed) => this.run(id, call, { relayed }));
+    this.direct = new DirectLanes(caller, this.memberships, accounts.limits.calls);
     this.origins = new Origins(this.memberships, this.segments, accounts);
     this.pinning = new Pinning(this.memberships, this.segments, this.plans);
   }
@@ -86,7 +92,6 @@ export class Session {
   handle(request: SessionRequest): void {
     const { id, body } = request;
     if (this.closed) return;
-    this.relays?.recall();
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
     const arrival = { request, descriptor: body?.$case === "share" ? this.edge.claimDescriptor?.() : undefined };
@@ -100,10 +105,10 @@ export class Session {
   /** `reason` is what the other ranks of its groups are told. */
   close(reason: string): void {
     if (this.closed) return;
-    this.relays?.recall();
     this.closed = true;
     this.memberships.close(reason);
     for (const cancel of this.pending.values()) cancel(new OfframpError("PEER_LOST", reason));
+    this.direct.close();
     this.held.close();
     this.origins.close(reason);
     this.segments.close();
@@ -149,7 +154,7 @@ export class Session {
         const { group, plan, sequence } = request.start;
         const membership = memberships.find(group);
         const check = (): CheckedCall => plans.find(plan, membership);
-        return this.start(id, membership, plans.peek(plan)?.call ?? NO_CALL, sequence, check, plan);
+        return this.start(id, membership, plans.peek(plan)?.call ?? NO_CALL, sequence, check);
       }
       case "oneSided": {
         this.pending.set(id, () => cancel());
@@ -169,19 +174,18 @@ export class Session {
           (unfenced) => this.answer(id, unfenced && { $case: "error", error: unfenced }, unfenced !== undefined),
           (error) => this.fail(id, error),
         );
-      case "allocate": {
-        const allocating = segments.allocate(request.allocate.segment, request.allocate.length);
-        const { lane } = this.services;
+      case "admit":
+        return this.admit(id, request.admit);
+      case "laneLost":
         return this.answerLater(
           id,
-          allocating.then((token) => ({ $case: "allocated", allocated: { token, lane } })),
+          this.direct.lost(request.laneLost).then((error) => ({ $case: "error", error })),
         );
-      }
+      case "allocate":
+        return this.allocate(id, request.allocate);
       case "open":
-        if (!this.edge.claimDescriptor)
-          throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
-        this.pending.delete(id);
-        return this.edge.respond({ id, unfenced: false }, segments.open(request.open.token));
+        this.checkPassesDescriptors();
+        return this.answer(id, undefined, false, segments.open(request.open.token));
       case "read":
         if (!request.read.range) throw new OfframpError("INVALID_ARGUMENT", "a Read needs a range");
         return this.answer(id, { $case: "data", data: segments.read(request.read.range) });
@@ -212,19 +216,12 @@ export class Session {
     }
   }
 
-  private start(
-    id: number,
-    membership: Membership,
-    call: Call,
-    sequence: number,
-    check: () => CheckedCall,
-    plan?: number,
-  ): void {
+  private start(id: number, membership: Membership, call: Call, sequence: number, check: () => CheckedCall): void {
     let refund: (() => void) | undefined;
     try {
       membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence);
       refund = this.services.accounts.charge(membership.terms.user, "calls");
-      this.run(id, check(), { plan, refund });
+      this.run(id, check(), refund);
     } catch (error) {
       refund?.();
       const refusal = { ...toFailure(error), ranks: [membership.rank], refused: true };
@@ -234,16 +231,42 @@ export class Session {
     }
   }
 
-  /** A relayed call is not charged, as it is too late to refuse it; a session has one at most. */
-  private run(id: number, call: CheckedCall, how: { plan?: number; refund?: () => void; relayed?: Relayed }): void {
-    const { plan, refund, relayed } = how;
-    this.pending.set(id, () => call.membership.end(cancellation(call.membership)));
+  private run(id: number, call: CheckedCall, refund: () => void): void {
+    const { membership } = call;
+    this.pending.set(id, () => membership.end(cancellation(membership.rank)));
     call.start((outcome) => {
-      refund?.();
-      if ("error" in outcome) return this.answer(id, { $case: "error", error: outcome.error }, outcome.unfenced);
-      if (plan !== undefined && !this.closed && this.plans.peek(plan) === call) this.relays?.learn(plan, call, outcome);
-      this.answer(id, { $case: "result", result: outcome.result });
-    }, relayed);
+      refund();
+      if ("error" in outcome) this.answer(id, { $case: "error", error: outcome.error }, outcome.unfenced);
+      else this.answer(id, { $case: "result", result: outcome.result });
+    });
+  }
+
+  private admit(id: number, admit: Admit): void {
+    if (admit.whyNot) {
+      this.direct.decline(admit);
+      return this.answer(id, undefined);
+    }
+    this.checkPassesDescriptors();
+    this.pending.set(id, () => {});
+    this.direct.admit(admit).then(
+      ({ admitted, socket }) => this.answer(id, { $case: "admitted", admitted }, false, socket),
+      (error) => this.fail(id, error),
+    );
+  }
+
+  private allocate(id: number, { segment, length, unlessDirect }: Allocate): void {
+    const directLink = unlessDirect ? this.services.groups.directLink() : "";
+    if (directLink) return this.answer(id, { $case: "allocated", allocated: Allocated.create({ directLink }) });
+    const { lane } = this.services;
+    const allocating = this.segments.allocate(segment, length);
+    this.answerLater(
+      id,
+      allocating.then((token) => ({ $case: "allocated", allocated: { token, lane, directLink } })),
+    );
+  }
+
+  private checkPassesDescriptors(): void {
+    if (!this.edge.claimDescriptor) throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
   }
 
   private enrol(id: number, join: (signal: AbortSignal) => Promise<Joined>): void {
@@ -265,10 +288,8 @@ export class Session {
     this.answer(id, { $case: "error", error: toFailure(thrown) });
   }
 
-  private answer(id: number, body: Answer, unfenced = false): void {
+  private answer(id: number, body: Answer, unfenced = false, descriptor?: number): void {
     this.pending.delete(id);
-    if (this.closed) return;
-    this.edge.respond({ id, body, unfenced });
-    if (this.idle) this.relays?.arm();
+    if (!this.closed) this.edge.respond({ id, body, unfenced }, descriptor);
   }
 }

@@ -17,6 +17,11 @@ std::shared_ptr<Link> MakeLink(const std::string& kind, const Napi::Value& rdma)
   throw std::invalid_argument("there is no link of kind " + kind);
 }
 
+std::shared_ptr<Link> MakeLane(const std::string& kind, uint32_t pid) {
+  if (kind == "dma") return MakeDmaLane(pid);
+  throw std::invalid_argument("there is no lane of kind " + kind);
+}
+
 class NativePlane : public Napi::ObjectWrap<NativePlane> {
  public:
   explicit NativePlane(Info info)
@@ -24,11 +29,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
         driver(std::make_shared<Driver>(info[0].As<Napi::Object>(), ToExternal<Kernels>(info[1]), ToWhole(info[3]),
                                         ToWhole(info[4]))),
         plane_(driver->plane),
-        mappings_(ToExternal<Mappings>(info[2])) {
-    plane_.interceptor = [&self = *driver](uint32_t link, std::string_view frame) {
-      return OfferToRelays(self, link, frame);
-    };
-  }
+        mappings_(ToExternal<Mappings>(info[2])) {}
 
   static Napi::Function Define(Napi::Env env) {
     using Self = NativePlane;
@@ -47,6 +48,12 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
                         Method<&Self::Activity>("activity"),
                         Method<&Self::Close>("close"),
                         Method<&Self::Route>("route"),
+                        Method<&Self::OpenLane>("openLane"),
+                        Method<&Self::Admit>("admit"),
+                        Method<&Self::Dismiss>("dismiss"),
+                        Method<&Self::Records>("records"),
+                        Method<&Self::DropLane>("dropLane"),
+                        Method<&Self::TakeTotals>("takeTotals"),
                         Method<&Self::OpenGroup>("openGroup"),
                         Method<&Self::Seat>("seat"),
                         Method<&Self::Load>("load"),
@@ -61,9 +68,9 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
                         Method<&Self::StagedBytes>("stagedBytes")});
   }
 
+ private:
   const std::shared_ptr<Driver> driver;
 
- private:
   // Turns what it returns into a JavaScript value, and what it throws into an Error.
   template <auto method>
   Napi::Value Call(Info info) {
@@ -94,7 +101,6 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
     // The watch is another addon's, and may outlast this one's environment.
     ToExternal<std::shared_ptr<Endpoint>>(info[0])->serve = [weak = std::weak_ptr(driver)] {
       if (const std::shared_ptr<Driver> driver = weak.lock()) driver->Drive(true);
-      return true;
     };
   }
 
@@ -157,6 +163,47 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   napi_value Close(Info info) { return From(info.Env(), plane_.Close(ToWhole(info[0]), ToText(info[1]))); }
 
   void Route(Info info) { plane_.Route(ToText(info[0]), ToWhole(info[1]), ToFlag(info[2])); }
+
+  napi_value OpenLane(Info info) {
+    plane::Descriptor socket(ToWhole(info[1]));
+    const auto terms = info[2].As<Napi::Object>();
+    const auto link = MakeLane(ToText(info[0]), ToWhole(terms["pid"]));
+    return From(info.Env(),
+                plane_.OpenLane(link, std::move(socket), ToText(terms["user"]), ToWhole(terms["maxCalls"])));
+  }
+
+  Lane& LaneOf(const Napi::Value& link) const {
+    if (Lane* lane = plane_.FindLane(ToWhole(link))) return *lane;
+    throw std::invalid_argument("the lane has been dropped");
+  }
+
+  void Admit(Info info) {
+    GroupOf(info[2]).Admit(ToWhole(info[3]));
+    LaneOf(info[0]).Admit(ToWhole(info[1]), ToText(info[2]), ToWhole(info[3]));
+  }
+
+  void Dismiss(Info info) { LaneOf(info[0]).Dismiss(ToWhole(info[1])); }
+
+  napi_value Records(Info info) {
+    const int64_t now = NowUs();
+    return FromList(
+        info.Env(), LaneOf(info[0]).RecordsOf(ToWhole(info[1]), ToFlag(info[2])), [&](const Lane::Record& it) {
+          return Record(info.Env(), "summary", std::string_view(it.shape->summary), "sequence", it.sequence, "refused",
+                        !it.shape->refusal.empty(), "ageMs", (now - it.began) / 1e3, "elapsedMs",
+                        ((it.ended ? it.ended : now) - it.began) / 1e3, "error", std::string_view(it.error));
+        });
+  }
+
+  void DropLane(Info info) { plane_.DropLane(ToWhole(info[0])); }
+
+  napi_value TakeTotals(Info info) {
+    const Totals totals = plane_.TakeTotals();
+    return FromList(info.Env(), std::vector<Totals::value_type>(totals.begin(), totals.end()), [&](const auto& entry) {
+      const auto& [key, total] = entry;
+      return Record(info.Env(), "collective", key.first, "code", key.second, "calls", total.calls, "bytes", total.bytes,
+                    "ms", total.us / 1e3);
+    });
+  }
 
   void OpenGroup(Info info) {
     const auto terms = info[0].As<Napi::Object>();
@@ -251,15 +298,10 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
 
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["Plane"] = NativePlane::Define(env);
-  ExportRelay(env, exports);
   return exports;
 }
 
 }  // namespace
-
-std::shared_ptr<Driver> DriverOf(const Napi::Value& plane) {
-  return NativePlane::Unwrap(plane.As<Napi::Object>())->driver;
-}
 
 NODE_API_MODULE(plane, Init)
 

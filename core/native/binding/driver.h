@@ -6,9 +6,6 @@
 
 namespace offramp::binding {
 
-class Relay;
-
-// Relays keep it too, since the collector takes objects in any order.
 class Driver {
  public:
   Driver(const Napi::Object& listener, const Kernels& kernels, size_t staging_bytes, uint32_t threads)
@@ -23,17 +20,9 @@ class Driver {
 
   Reporter reporter;
   Plane plane;
-  // Those that await a Complete.
-  std::vector<Relay*> relays;
 
  private:
   bool driving_ = false;
 };
-
-std::shared_ptr<Driver> DriverOf(const Napi::Value& plane);
-
-// The interceptor of a driver's plane.
-bool OfferToRelays(Driver& driver, uint32_t link, std::string_view frame);
-void ExportRelay(Napi::Env env, Napi::Object exports);
 
 }  // namespace offramp::binding

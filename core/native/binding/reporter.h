@@ -32,6 +32,19 @@ class Reporter final : public Events {
   void BranchNeeded(uint32_t link, uint32_t stripe) override { Report("branchNeeded", link, stripe); }
   void BranchClosed(uint32_t link, uint32_t stripe) override { Report("branchClosed", link, stripe); }
   void PeerNeeded(uint64_t group, const std::string& peer) override { Report("peerNeeded", group, peer); }
+  // A plain call, so that no other JavaScript runs before the answer is used.
+  Shape CheckCall(uint32_t link, const Standing& standing, std::string_view call) override {
+    Napi::HandleScope scope(env_);
+    const Napi::Object listener = listener_.Value();
+    try {
+      return ToShape(listener.Get("checkCall")
+                         .As<Napi::Function>()
+                         .Call(listener, {From(env_, link), From(env_, standing), From(env_, call)}));
+    } catch (const Napi::Error& error) {
+      throw ProtocolError(error.Message());
+    }
+  }
+  void CallCancelled(uint32_t link, uint64_t group) override { Report("callCancelled", link, group); }
   void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<Claim>& claims) override {
     Report("programNeeded", group, sequence, claims);
   }

@@ -48,6 +48,19 @@ inline std::shared_ptr<const Program> ToProgram(const Napi::Value& words, const 
   return std::make_shared<Program>(array.Data(), array.ElementLength(), ToList<std::string>(peers, ToText));
 }
 
+inline Extent ToExtent(const Napi::Value& value) {
+  const auto extent = value.As<Napi::Object>();
+  return {ToWhole(extent["offset"]), ToWhole(extent["length"])};
+}
+
+inline Shape ToShape(const Napi::Value& value) {
+  const auto it = value.As<Napi::Object>();
+  return {ToBytes(it["refusal"]),     ToBytes(it["claim"]),   ToBytes(it["summary"]),   ToBytes(it["addressing"]),
+          ToFlag(it["pointToPoint"]), ToFlag(it["receives"]), ToFlag(it["hasInto"]),    ToFlag(it["inPlace"]),
+          ToExtent(it["input"]),      ToExtent(it["output"]), ToWhole(it["timeoutMs"]), ToWhole(it["collective"]),
+          ToWhole(it["bytes"])};
+}
+
 // A view stands for bytes, and a string for text.
 inline napi_value From(Napi::Env env, std::string_view bytes) {
   return Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size());
@@ -74,12 +87,19 @@ Napi::Object Record(Napi::Env env, const Fields&... fields) {
 }
 
 inline napi_value From(Napi::Env env, const Closure& it) {
-  return Record(env, "reason", it.reason, "fenced", it.fenced, "exhausted", it.exhausted);
+  return Record(env, "reason", it.reason, "fenced", it.fenced, "exhausted", it.exhausted, "hungUp", it.hung_up);
 }
 inline napi_value From(Napi::Env env, const Fault& it) {
-  return Record(env, "cause", int{it.cause}, "message", it.message, "buffer", it.buffer, "peer", it.peer);
+  return Record(env, "cause", int{it.cause}, "message", it.message, "buffer", it.buffer, "peer", it.peer, "link",
+                it.link);
 }
-inline napi_value From(Napi::Env env, const Ticket& it) { return Record(env, "rank", it.rank, "ticket", it.ticket); }
+inline napi_value From(Napi::Env env, const Ticket& it) {
+  return Record(env, "rank", it.rank, "ticket", it.ticket, "link", it.link);
+}
+inline napi_value From(Napi::Env env, const Standing& it) {
+  return Record(env, "group", it.group, "seated", it.seated, "sequence", it.sequence, "next", it.next, "pending",
+                it.pending, "refusals", it.refusals, "ofUser", it.of_user);
+}
 inline napi_value From(Napi::Env env, const Claim& it) {
   return Record(env, "encoded", std::string_view(it.encoded), "inPlace", it.in_place);
 }

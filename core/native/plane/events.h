@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "shape.h"
 #include "task.h"
 
 namespace offramp::plane {
@@ -13,6 +14,8 @@ namespace offramp::plane {
 struct Ticket {
   uint32_t rank;
   uint64_t ticket;
+  // Where it came from.
+  uint32_t link;
 };
 
 // One rank's side of a call, as far as its program depends on it.
@@ -34,6 +37,10 @@ class Events {
   virtual void BranchClosed(uint32_t link, uint32_t stripe) = 0;
   // Answered with Plane::Route, or by stopping what the group runs.
   virtual void PeerNeeded(uint64_t group, const std::string& peer) = 0;
+
+  // Of a direct lane. It is asked about a call that is new or out of the ordinary, and answers at once.
+  virtual Shape CheckCall(uint32_t link, const Standing& standing, std::string_view call) = 0;
+  virtual void CallCancelled(uint32_t link, uint64_t group) = 0;
 
   // A call of a new shape. Answered with Group::Load, before which no later call starts.
   virtual void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<Claim>& claims) = 0;

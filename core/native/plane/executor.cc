@@ -59,12 +59,13 @@ void Executor::Wake(Run& run) {
   if (!std::exchange(run.ready, true)) ready_.push_back(&run);
 }
 
-void Executor::Fail(Run& run, const Failure& failure, const Step* step) {
+void Executor::Fail(Run& run, const Failure& failure, const Step* step, uint32_t link) {
   Wake(run);
   if (std::exchange(run.stopped, true)) return;
   const bool is_message = step && IsMessage(*step);
-  host_.OnFailed(run.task.get(), {failure, step && IsCopy(*step) ? static_cast<int>(step->other) : -1,
-                                  is_message ? run.task->program->peers[step->other] : ""});
+  const int buffer = step && IsCopy(*step) ? step->other : -1;
+  if (buffer >= 0 && run.task->buffers[buffer].link) link = run.task->buffers[buffer].link->id;
+  host_.OnFailed(run.task.get(), {failure, buffer, is_message ? run.task->program->peers[step->other] : "", link});
 }
 
 void Executor::Work(int64_t bytes) {
@@ -165,13 +166,13 @@ void Executor::Settle(Run& run) {
   for (const auto& link : std::exchange(run.stored, {})) {
     Connection* connection = host_.Find(*link);
     if (!connection) {
-      Fail(run, {Failure::kLost, "it closed the connection"}, nullptr);
+      Fail(run, {Failure::kLost, "it closed the connection"}, nullptr, link->id);
       continue;
     }
     run.touching++;
-    connection->transport()->Flush([&run](const Failure& failure) {
+    connection->transport()->Flush([&run, id = link->id](const Failure& failure) {
       run.touching--;
-      failure ? run.executor.Fail(run, failure, nullptr) : run.executor.Wake(run);
+      failure ? run.executor.Fail(run, failure, nullptr, id) : run.executor.Wake(run);
     });
   }
   if (run.touching > 0 || run.ready) return;

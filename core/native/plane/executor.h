@@ -93,7 +93,8 @@ class Executor {
   };
 
   void Wake(Run& run);
-  void Fail(Run& run, const Failure& failure, const Step* step);
+  // With no step, it was the flush of that link.
+  void Fail(Run& run, const Failure& failure, const Step* step, uint32_t link = 0);
   void Serve(Run& run);
   bool StartPass(Run& run);
   void Retire(Pass& pass);

@@ -1,81 +1,14 @@
 #include "frames.h"
 
+#include "protobuf.h"
+
 namespace offramp::plane {
 namespace {
 
-enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 // Collective, in proto/offramp/v1/common.proto.
 constexpr uint64_t kSend = 12, kReceive = 13;
 // MAX_RANKS: no round has more engines.
 constexpr size_t kMaxParts = 4096;
-
-// Walks the fields of one message. A field has a `value` or `bytes`, and the other is empty.
-class Fields {
- public:
-  explicit Fields(std::string_view message) : rest_(message) {}
-
-  bool Next() {
-    if (rest_.empty()) return false;
-    const uint64_t tag = TakeVarint();
-    number = tag >> 3;
-    value = 0;
-    bytes = {};
-    switch (tag & 7) {
-      case kVarint:
-        value = TakeVarint();
-        return true;
-      case kDelimited:
-        bytes = Take(TakeVarint());
-        return true;
-      case kFixed64:
-      case kFixed32:
-        Take((tag & 7) == kFixed64 ? 8 : 4);
-        return true;
-      default:
-        throw ProtocolError("a frame with a field of no known type");
-    }
-  }
-
-  uint64_t number = 0, value = 0;
-  std::string_view bytes;
-
- private:
-  std::string_view Take(uint64_t length) {
-    if (length > rest_.size()) throw ProtocolError("a frame that ends within a field");
-    const std::string_view taken = rest_.substr(0, length);
-    rest_.remove_prefix(length);
-    return taken;
-  }
-
-  uint64_t TakeVarint() {
-    uint64_t number = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const uint8_t byte = Take(1)[0];
-      number |= uint64_t{byte & 127u} << shift;
-      if (byte < 128) return number;
-    }
-    throw ProtocolError("a frame with too long a number");
-  }
-
-  std::string_view rest_;
-};
-
-void PutVarint(std::string& out, uint64_t value) {
-  for (; value > 127; value >>= 7) out.push_back(value | 128);
-  out.push_back(value);
-}
-
-void PutNumber(std::string& out, int number, uint64_t value) {
-  if (value == 0) return;
-  PutVarint(out, number << 3 | kVarint);
-  PutVarint(out, value);
-}
-
-void PutBytes(std::string& out, int number, std::string_view bytes) {
-  PutVarint(out, number << 3 | kDelimited);
-  PutVarint(out, bytes.size());
-  out += bytes;
-}
 
 std::string WriteFrame(std::string_view group, Frame::Body kind, std::string_view body) {
   std::string frame;
@@ -95,14 +28,18 @@ Submit::Operand ReadSpan(std::string_view bytes) {
   return span;
 }
 
-void ReadClaim(Submit& submit) {
-  for (Fields field(submit.claim); field.Next();) {
-    if (field.number == 1) submit.rank = field.value;
-    if (field.number == 2) submit.signature = field.bytes;
-    if (field.number == 5) submit.refused = true;
-  }
-  for (Fields field(submit.signature); field.Next();) {
-    if (field.number == 1) submit.point_to_point = field.value == kSend || field.value == kReceive;
+// As field `number` if it is a span, and else as the next.
+void PutOperand(std::string& out, int number, const Submit::Operand& operand, bool is_input) {
+  if (operand.remote) {
+    std::string span;
+    PutNumber(span, 1, operand.remote->key);
+    PutNumber(span, 2, operand.remote->offset);
+    PutNumber(span, 3, operand.length);
+    PutBytes(out, number, span);
+  } else if (is_input) {
+    PutBytes(out, number + 1, operand.data.empty() ? std::string(operand.length, 0) : operand.data);
+  } else {
+    PutNumber(out, number + 1, operand.length);
   }
 }
 
@@ -121,6 +58,40 @@ Frame Frame::Read(std::string_view bytes) {
   return frame;
 }
 
+void Submit::SetClaim(std::string_view encoded) {
+  for (Fields field(claim = encoded); field.Next();) {
+    if (field.number == 1) rank = field.value;
+    if (field.number == 2) signature = field.bytes;
+    if (field.number == 5) refused = true;
+  }
+  for (Fields field(signature); field.Next();) {
+    if (field.number == 1) point_to_point = field.value == kSend || field.value == kReceive;
+  }
+}
+
+std::string Submit::Write(std::string_view group, std::string_view rest) const {
+  std::string body(rest);
+  PutNumber(body, 1, ticket);
+  PutBytes(body, 3, claim);
+  PutOperand(body, 4, input, true);
+  PutOperand(body, 6, output, false);
+  PutNumber(body, 9, timeout_ms);
+  return WriteFrame(group, Frame::kSubmit, body);
+}
+
+Complete Complete::Read(std::string_view body) {
+  Complete complete;
+  for (Fields field(body); field.Next();) {
+    if (field.number == 2) complete.ticket = field.value;
+    if (field.number == 3) complete.error = field.bytes;
+    if (field.number == 4) complete.output = field.bytes;
+    if (field.number == 5) complete.algorithm = field.bytes;
+    if (field.number == 6) complete.sender = field.value;
+    if (field.number == 7) complete.length = field.value;
+  }
+  return complete;
+}
+
 Submit Submit::Read(std::string_view body) {
   Submit submit;
   for (Fields field(body); field.Next();) {
@@ -134,7 +105,7 @@ Submit Submit::Read(std::string_view body) {
     if (field.number == 8) submit.in_place = field.value;
     if (field.number == 9) submit.timeout_ms = field.value;
   }
-  ReadClaim(submit);
+  submit.SetClaim(submit.claim);
   return submit;
 }
 
@@ -165,7 +136,6 @@ std::string Round::Write(std::string_view group) const {
   return WriteFrame(group, Frame::kRound, body);
 }
 
-// Byte for byte as TypeScript would write it, since that is what a relay waits for.
 std::string WriteComplete(std::string_view group, uint32_t rank, uint64_t ticket, std::string_view output,
                           std::string_view outcome) {
   std::string body;

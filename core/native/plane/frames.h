@@ -36,6 +36,18 @@ struct Submit {
   Operand input, output;
 
   static Submit Read(std::string_view body);
+  // Also sets what follows from it.
+  void SetClaim(std::string_view encoded);
+  // Of a send or a receive. `rest` is the encoded fields that only those have.
+  std::string Write(std::string_view group, std::string_view rest) const;
+};
+
+struct Complete {
+  uint64_t ticket = 0, sender = 0, length = 0;
+  // The first is an encoded Failure.
+  std::string_view error, output, algorithm;
+
+  static Complete Read(std::string_view body);
 };
 
 struct Round {

@@ -67,9 +67,15 @@ void Group::Guard(Work work) {
   }
 }
 
-void Group::Attach(uint32_t rank, std::shared_ptr<Link> home) {
-  homes_.at(std::find(terms.ranks.begin(), terms.ranks.end(), rank) - terms.ranks.begin()) = std::move(home);
+// The number of this engine's ranks, if it is none of them.
+size_t Group::IndexOf(uint64_t rank) const {
+  const auto found = std::lower_bound(terms.ranks.begin(), terms.ranks.end(), rank);
+  return found != terms.ranks.end() && *found == rank ? found - terms.ranks.begin() : terms.ranks.size();
 }
+
+void Group::Attach(uint32_t rank, std::shared_ptr<Link> home) { homes_.at(IndexOf(rank)) = std::move(home); }
+
+void Group::Admit(uint32_t rank) { early_[IndexOf(rank)]; }
 
 Group::Call& Group::CallAt(uint64_t sequence) {
   return calls_.try_emplace(sequence, sequence, terms.engines.size()).first->second;
@@ -91,25 +97,45 @@ std::vector<Ticket> Group::TicketsOf(const Call& call) {
 }
 
 bool Group::OnSubmit(uint32_t link, const Submit& submit) {
-  const auto rank = std::lower_bound(terms.ranks.begin(), terms.ranks.end(), submit.rank);
-  const size_t index = rank - terms.ranks.begin();
-  if (rank == terms.ranks.end() || *rank != submit.rank || !homes_[index] || homes_[index]->id != link) return false;
-  const Ticket ticket{*rank, submit.ticket};
+  const size_t index = IndexOf(submit.rank);
+  if (index == homes_.size() || !homes_[index] || homes_[index]->id != link) return false;
+  Take(index, homes_[index], submit);
+  return true;
+}
+
+void Group::OnDirectSubmit(const std::shared_ptr<Link>& lane, const Submit& submit) {
+  const size_t index = IndexOf(submit.rank);
+  Insist(index < homes_.size(), "another engine's rank");
+  Take(index, lane, submit);
+}
+
+void Group::TakeTurn(size_t index, uint64_t sequence) {
+  uint64_t& started = started_[index];
+  const auto early = early_.find(index);
+  if (sequence != started) {
+    Insist(early != early_.end() && sequence - started < kMaxLead && early->second.insert(sequence).second,
+           "a call out of turn");
+    return;
+  }
+  for (started++; early != early_.end() && early->second.erase(started) > 0;) started++;
+}
+
+void Group::Take(size_t index, const std::shared_ptr<Link>& from, const Submit& submit) {
+  const Ticket ticket{terms.ranks[index], submit.ticket, from->id};
   bool taken = false;
   Guard([&] {
-    Insist(submit.sequence == started_[index], "a call out of turn");
-    if (started_[index]++ >= cutoff_) return;
+    TakeTurn(index, submit.sequence);
+    if (submit.sequence >= cutoff_) return;
     // This engine's ranks and its peers may each lead by that many.
     Insist(calls_.size() < 2 * kMaxLead, "too many calls");
     Insist(submit.timeout_ms <= kMaxTimeoutMs, "too long a timeout");
     const int64_t deadline = NowMs() + submit.timeout_ms;
     RankCall call{ticket,
-                  link,
                   {std::string(submit.claim), submit.in_place},
                   std::string(submit.signature),
                   submit.refused,
-                  BufferOf(submit.input, homes_[index]),
-                  BufferOf(submit.output, homes_[index]),
+                  BufferOf(submit.input, from),
+                  BufferOf(submit.output, from),
                   submit.timeout_ms,
                   deadline};
     taken = CallAt(submit.sequence).ranks.emplace(index, std::move(call)).second;
@@ -121,7 +147,6 @@ bool Group::OnSubmit(uint32_t link, const Submit& submit) {
       events.CallStopped(handle, sequence, {ticket});
     });
   }
-  return true;
 }
 
 bool Group::OnRound(const std::string& peer, const Round& round) {
@@ -293,7 +318,7 @@ void Group::OnFenced(uint64_t sequence) {
 void Group::Complete(Call& call) {
   for (const auto& [index, rank] : call.ranks) {
     const std::string_view output = call.plan->program ? rank.output.view() : std::string_view();
-    context_.host.Send(rank.link,
+    context_.host.Send(rank.ticket.link,
                        WriteComplete(terms.id, rank.ticket.rank, rank.ticket.ticket, output, call.plan->outcome));
   }
   Forget(call);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "agreement.h"
@@ -73,6 +74,10 @@ class Group : public std::enable_shared_from_this<Group> {
   // Says which link a rank's calls come from; none, once it has left.
   void Attach(uint32_t rank, std::shared_ptr<Link> home);
 
+  // Lets an attached rank's calls come from a direct lane as well, and so out of turn.
+  void Admit(uint32_t rank);
+  void OnDirectSubmit(const std::shared_ptr<Link>& lane, const Submit& submit);
+
   // Both return false if the frame did not come from where it should.
   bool OnSubmit(uint32_t link, const Submit& submit);
   bool OnRound(const std::string& peer, const Round& round);
@@ -92,7 +97,6 @@ class Group : public std::enable_shared_from_this<Group> {
  private:
   struct RankCall {
     Ticket ticket;
-    uint32_t link;
     Claim claim;
     std::string signature;
     bool refused;
@@ -121,6 +125,9 @@ class Group : public std::enable_shared_from_this<Group> {
   template <typename Work>
   void Guard(Work work);
   void Tell(std::function<void(Events&, uint64_t handle)> event);
+  size_t IndexOf(uint64_t rank) const;
+  void Take(size_t index, const std::shared_ptr<Link>& from, const Submit& submit);
+  void TakeTurn(size_t index, uint64_t sequence);
   Call& CallAt(uint64_t sequence);
   static std::string ShapeOf(const Call& call);
   static std::vector<Ticket> TicketsOf(const Call& call);
@@ -143,6 +150,8 @@ class Group : public std::enable_shared_from_this<Group> {
   // By index among the ranks of this engine.
   std::vector<std::shared_ptr<Link>> homes_;
   std::vector<uint64_t> started_;
+  // Of each direct rank, by that index: the calls that have come before an earlier one.
+  std::map<size_t, std::set<uint64_t>> early_;
   // Unfinished calls, and those that so far only other engines have opened.
   std::map<uint64_t, Call> calls_;
   // Calls are opened in order, so that all engines start them in order.

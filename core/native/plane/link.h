@@ -47,7 +47,7 @@ struct Remote {
 
 struct Failure {
   // As CAUSES in ../plane.ts.
-  enum Cause { kNone, kStopped, kRefused, kLost, kExhausted, kFault };
+  enum Cause { kNone, kStopped, kRefused, kLost, kExhausted, kFault, kBadAddress };
   Cause cause = kNone;
   std::string message;
 
@@ -87,6 +87,8 @@ struct Closure {
   bool fenced = false;
   // Both sides live, but one could not pin the connection's queues.
   bool exhausted = false;
+  // Of a direct lane: the process closed it, as it does when it exits.
+  bool hung_up = false;
 
   Failure AsFailure() const { return {exhausted ? Failure::kExhausted : Failure::kLost, reason}; }
 };
@@ -126,6 +128,9 @@ class Transport {
   virtual void Write(const Staged& from, Remote to, Done done) = 0;
   // Done when every write that has finished can be seen by the other side's programs.
   virtual void Flush(Done done) { done({}); }
+
+  // Of a direct lane: done once it has reached the rank's memory. The failure says why it cannot.
+  virtual void Probe(Done done) { Flush(std::move(done)); }
 
   // Messages, which only links between engines carry. Controls arrive in order with each other.
   virtual Remote Expose(const Staged&, uint64_t /* group */) { return {}; }
@@ -179,8 +184,18 @@ class Link {
   std::atomic<uint64_t> transfers{0};
 };
 
+// That of a direct lane, which joins a DPU to one process of its host. Only the process lets the other side in.
+class LaneLink : public Link {
+ public:
+  bool NeedsBranches() const override { return false; }
+  Remote Grant(uint32_t, const Region&) override { throw std::logic_error("a rank is granted nothing"); }
+  void Revoke(uint32_t) override {}
+  void RevokeAll() override {}
+};
+
 std::shared_ptr<Link> MakeTcpLink();
 std::shared_ptr<Link> MakeDmaLink();
+std::shared_ptr<Link> MakeDmaLane(uint32_t pid);
 std::pair<std::shared_ptr<Link>, std::shared_ptr<Link>> MakeLocalLinks();
 // MakeRdmaLink, which is built apart; see rdma/rdma.h.
 using RdmaMaker = std::shared_ptr<Link> (*)(uint8_t traffic_class);

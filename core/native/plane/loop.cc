@@ -26,15 +26,15 @@ void ResetCounter(int fd) {
 }  // namespace
 
 Loop::Watch::Watch(Loop& loop, int fd, std::function<void(uint32_t)> ready)
-    : loop_(loop), fd_(fd), ready_(std::move(ready)) {
+    : loop_(loop), fd_(fd), events_(EPOLLIN), ready_(std::move(ready)) {
   Subscribe(loop.fd(), EPOLL_CTL_ADD, fd, EPOLLIN);
   loop.watches_.resize(std::max<size_t>(loop.watches_.size(), fd + 1));
   loop.watches_[fd] = this;
 }
 
-void Loop::Watch::WantWritable(bool wanted) {
-  if (fd_ < 0 || std::exchange(writable_, wanted) == wanted) return;
-  Subscribe(loop_.fd(), EPOLL_CTL_MOD, fd_, wanted ? EPOLLIN | EPOLLOUT : EPOLLIN);
+void Loop::Watch::Want(bool readable, bool writable) {
+  const uint32_t events = (readable ? EPOLLIN : 0u) | (writable ? EPOLLOUT : 0u);
+  if (fd_ >= 0 && std::exchange(events_, events) != events) Subscribe(loop_.fd(), EPOLL_CTL_MOD, fd_, events);
 }
 
 void Loop::Watch::Stop() {

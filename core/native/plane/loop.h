@@ -22,15 +22,15 @@ class Loop {
     Watch(Loop& loop, int fd, std::function<void(uint32_t)> ready);
     Watch(const Watch&) = delete;
     ~Watch() { Stop(); }
-    // It always watches for reading.
-    void WantWritable(bool wanted);
+    // At first it watches for reading. It always hears of an error.
+    void Want(bool readable, bool writable);
     void Stop();
 
    private:
     friend class Loop;
     Loop& loop_;
     int fd_;
-    bool writable_ = false;
+    uint32_t events_;
     const std::function<void(uint32_t)> ready_;
   };
 

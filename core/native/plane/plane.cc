@@ -17,6 +17,7 @@ Plane::~Plane() {
   workers_.resize(1);
   while (!links_.empty()) Close(links_.begin()->first, "this agent is stopping");
   running_.clear();
+  lanes_.clear();
   groups_.clear();
   workers_.clear();
 }
@@ -58,9 +59,43 @@ std::shared_ptr<Link> Plane::Find(uint32_t link) const {
   return found == links_.end() ? nullptr : found->second.link;
 }
 
-void Plane::Send(uint32_t id, std::string frame) {
+Transport* Plane::TrunkOf(uint32_t id) const {
   const std::shared_ptr<Link> link = Find(id);
-  if (Connection* trunk = link ? main_->Find(*link) : nullptr) trunk->transport()->SendFrame(std::move(frame));
+  const Connection* trunk = link ? main_->Find(*link) : nullptr;
+  return trunk ? trunk->transport() : nullptr;
+}
+
+void Plane::Send(uint32_t link, std::string frame) {
+  if (Lane* lane = FindLane(link)) return lane->OnComplete(Complete::Read(Frame::Read(frame).body));
+  Respond(link, std::move(frame));
+}
+
+void Plane::Respond(uint32_t link, std::string response) {
+  if (Transport* trunk = TrunkOf(link)) trunk->SendFrame(std::move(response));
+}
+
+void Plane::Probe(uint32_t link, Done done) {
+  if (Transport* trunk = TrunkOf(link)) trunk->Probe(std::move(done));
+}
+
+uint32_t Plane::OpenLane(std::shared_ptr<Link> link, Descriptor socket, const std::string& user, size_t max_calls) {
+  std::shared_ptr<Lane::Account> account = accounts_[user].lock();
+  if (!account) accounts_[user] = account = std::make_shared<Lane::Account>();
+  const uint32_t id = Open(link, std::move(socket), true);
+  lanes_[id] = std::make_shared<Lane>(Lane::Context{*this, events_, totals_, link, account, max_calls});
+  return id;
+}
+
+Lane* Plane::FindLane(uint32_t link) const {
+  const auto found = lanes_.find(link);
+  return found == lanes_.end() ? nullptr : found->second.get();
+}
+
+void Plane::DropLane(uint32_t link) {
+  Close(link, "it is no longer wanted");
+  lanes_.erase(link);
+  for (auto at = accounts_.begin(); at != accounts_.end();)
+    at = at->second.expired() ? accounts_.erase(at) : std::next(at);
 }
 
 // Engines agree only with their neighbours, whose links are up before the first call and are never paused.
@@ -134,8 +169,11 @@ void Plane::OnOpened(uint32_t link) {
 }
 
 void Plane::OnFrame(uint32_t link, const std::string& frame) {
-  if (links_.count(link) == 0 || (interceptor && interceptor(link, frame))) return;
+  if (links_.count(link) == 0) return;
   try {
+    // Held, since an event may drop it.
+    if (const auto lane = lanes_.find(link); lane != lanes_.end())
+      return std::shared_ptr(lane->second)->OnRequest(frame);
     if (TakeFrame(link, frame)) return;
   } catch (const ProtocolError& error) {
     return events_.LinkClosed(link, Close(link, std::string("it broke the protocol: ") + error.what()));

@@ -2,16 +2,13 @@
 // Those calls only queue their work, and never call back: Drive does the work, and reports the events.
 #pragma once
 
-#include "group.h"
+#include "lane.h"
 #include "worker.h"
 
 namespace offramp::plane {
 
-class Plane final : Worker::Listener, Group::Host {
+class Plane final : Worker::Listener, Group::Host, Lane::Host {
  public:
-  // Sees a link's frames first, and returns whether it has taken one.
-  using Interceptor = std::function<bool(uint32_t link, std::string_view frame)>;
-
   struct Activity {
     uint64_t transfers;
     bool busy;
@@ -40,12 +37,20 @@ class Plane final : Worker::Listener, Group::Host {
   std::vector<std::pair<const char*, std::string>> Awaited(uint64_t key) const;
   Closure Close(uint32_t link, const std::string& reason);
 
+  // Like Open, for a direct lane that this side has dialled. Of the frames that are sent on it, it takes only
+  // Completes. The lane outlasts its link, so that its records can be read, until it is dropped.
+  uint32_t OpenLane(std::shared_ptr<Link> link, Descriptor socket, const std::string& user, size_t max_calls);
+  // Null once it has been dropped.
+  Lane* FindLane(uint32_t link) const;
+  void DropLane(uint32_t link);
+  Totals TakeTotals() { return std::exchange(totals_, {}); }
+
   // Says that frames on a link come from that peer; and whether, for now, anything for the peer may go that way.
   void Route(const std::string& peer, uint32_t link, bool usable);
 
   void OpenGroup(GroupTerms terms);
   // Null once it has been closed.
-  Group* FindGroup(const std::string& id) const;
+  Group* FindGroup(const std::string& id) const override;
   void CloseGroup(const std::string& id);
 
   // The task's buffers must have been checked. Throws if a thread cannot start.
@@ -54,8 +59,6 @@ class Plane final : Worker::Listener, Group::Host {
   uint64_t NewQueue() override { return ++queues_; }
 
   size_t staged_bytes() const { return shared_.budget.mapped.load(std::memory_order_relaxed); }
-
-  Interceptor interceptor;
 
  private:
   struct LinkEntry {
@@ -75,6 +78,9 @@ class Plane final : Worker::Listener, Group::Host {
   // Each worker that has started.
   void TellAll(const std::function<void(Worker&)>& job);
   void SendToPeer(const std::string& peer, std::string frame) override;
+  void Respond(uint32_t link, std::string response) override;
+  void Probe(uint32_t link, Done done) override;
+  Transport* TrunkOf(uint32_t link) const;
   bool TakeFrame(uint32_t link, std::string_view bytes);
   Closure Finish(uint32_t link, Closure closure);
 
@@ -96,6 +102,10 @@ class Plane final : Worker::Listener, Group::Host {
   Worker* main_;
   std::unordered_map<uint32_t, LinkEntry> links_;
   std::map<std::string, std::shared_ptr<Group>, std::less<>> groups_;
+  std::unordered_map<uint32_t, std::shared_ptr<Lane>> lanes_;
+  // By user.
+  std::map<std::string, std::weak_ptr<Lane::Account>> accounts_;
+  Totals totals_;
   std::unordered_map<const Task*, Running> running_;
   uint32_t last_link_ = 0;
   uint64_t queues_ = 0;

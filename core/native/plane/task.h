@@ -31,6 +31,8 @@ struct Fault : Failure {
   int buffer = -1;
   // The name of the peer's route, or nothing.
   std::string peer;
+  // The link to the memory that could not be reached, or 0.
+  uint32_t link = 0;
 };
 
 // A program with its bindings. Its stripes share it, and change nothing but the bytes of its buffers.

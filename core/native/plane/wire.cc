@@ -20,11 +20,21 @@ constexpr int kReadsPerEvent = 16;
 // A collected payload grows as it arrives, so a header alone costs little memory.
 constexpr size_t kCollectStepBytes = 1 << 20;
 constexpr size_t kMaxAcks = 255;
+// The longest request has two inline buffers, and two counts for each rank.
+constexpr size_t kMaxRequestBytes = 160 << 10, kMostUnreadByRank = 1 << 20;
 
 void PrepareSocket(int socket) {
   const int on = 1;
   fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) | O_NONBLOCK);
   setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+// The kernel of a rank that computes still answers. This keeps a firewall from forgetting an idle connection.
+void KeepAlive(int socket) {
+  const int on = 1, seconds = 10;
+  setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+  setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
 }
 
 // A string keeps its capacity, which after a huge frame would be a leak.
@@ -35,7 +45,7 @@ void Empty(std::string& bytes) {
 
 }  // namespace
 
-Wire::Wire(Opening& opening, Reader& reader)
+Wire::Wire(Opening& opening, Reader& reader, Peer peer)
     : handler_(opening.handler),
       reader_(reader),
       socket_(std::move(opening.socket)),
@@ -45,8 +55,13 @@ Wire::Wire(Opening& opening, Reader& reader)
                if (events & EPOLLOUT) Flush();
              }),
       heartbeat_(opening.loop, [this] { Beat(); }),
+      peer_(peer),
       dialled_(opening.dialled) {
   PrepareSocket(socket());
+  if (peer_ == kRank) {
+    KeepAlive(socket());
+    return;
+  }
   heartbeat_.Start(kHeartbeatMs);
   // Tells the side that dialled that it was admitted.
   if (!dialled_) Send({});
@@ -116,12 +131,15 @@ void Wire::Acknowledge() {
 void Wire::Transmit() {
   if (!full_ && (heard_ || !dialled_)) return Flush();
   if (small_.size() + bulk_bytes_ > kMaxQueuedBytes || bulk_.size() > kMaxQueuedBulks) Close("it has stopped reading");
+  if (full_) Pace();
 }
+
+void Wire::Pace() { watch_.Want(peer_ == kAgent || head_.size() + small_.size() <= kMostUnreadByRank, full_); }
 
 void Wire::Flush() {
   full_ = false;
   while (open_ && !full_ && FlushOnce()) continue;
-  watch_.WantWritable(full_);
+  Pace();
 }
 
 // Makes one system call. False if there was nothing to send.
@@ -227,7 +245,7 @@ void Wire::Begin(const uint8_t* bytes) {
   std::memcpy(words, bytes, kHeaderBytes);
   header_ = {Kind(bytes[0]), words[0] >> 16, static_cast<uint32_t>(words[1]), static_cast<uint32_t>(words[1] >> 32)};
   const bool is_frame = header_.kind == Kind::kFrame;
-  if (header_.length > (is_frame ? kMaxFrameBytes : kMaxTransferBytes)) {
+  if (header_.length > (peer_ == kRank ? kMaxRequestBytes : is_frame ? kMaxFrameBytes : kMaxTransferBytes)) {
     throw ProtocolError("a record of " + std::to_string(header_.length) + " bytes");
   }
   if (bytes[1] > 0) reader_.OnAcks(bytes[1]);

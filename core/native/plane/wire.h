@@ -37,6 +37,8 @@ enum class Kind : uint8_t {
   kControls,
   // tcp: the message for the ticket `key` follows. It is acknowledged if `offset` is 1.
   kMessage,
+  // dma, on a direct lane: `offset` is where to map the gate, and `key` is a pid; see dma_lane.cc.
+  kGate,
 };
 
 struct Header {
@@ -84,8 +86,12 @@ class Wire {
     size_t length() const { return data ? header.length : 0; }
   };
 
+  // A rank is never lost by silence, as it may be computing, so it has no heartbeats. It is not trusted either: its
+  // frames are short, and it is not read while it is far behind with reading.
+  enum Peer { kAgent, kRank };
+
   // Takes the opening's socket.
-  Wire(Opening& opening, Reader& reader);
+  Wire(Opening& opening, Reader& reader, Peer peer = kAgent);
 
   // Small records overtake bulk ones. Each sort keeps its own order.
   void Send(const Header& header, std::string_view payload = {});
@@ -109,6 +115,7 @@ class Wire {
   void Beat();
   bool Stalled(ssize_t result);
 
+  void Pace();
   void Flush();
   bool FlushOnce();
   void FinishBulk();
@@ -124,6 +131,7 @@ class Wire {
   Descriptor socket_;
   Loop::Watch watch_;
   Loop::Timer heartbeat_;
+  const Peer peer_;
   const bool dialled_;
   bool open_ = true, heard_ = false;
   int quiet_ticks_ = 0;

@@ -1,6 +1,5 @@
 // Asks the kernel's scheduler for promptness.
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,20 +26,10 @@ void SetTimeSlice(const Napi::CallbackInfo& info) {
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-void HandOver(const Napi::CallbackInfo& info) {
-  // The kernel adds its timer slack to each nap, which is 50 us by default.
-  constexpr int kNapUs = 50, kMaxNaps = 10;
-  const int socket = ToInt(info[0]);
-  for (int naps = 0, unread; naps < kMaxNaps && ioctl(socket, TIOCOUTQ, &unread) == 0 && unread > 0; naps++) {
-    usleep(kNapUs);
-  }
-}
-
 }  // namespace
 
 void ExportScheduling(Napi::Env env, Napi::Object exports) {
   exports["setTimeSlice"] = Napi::Function::New<SetTimeSlice>(env);
-  exports["handOver"] = Napi::Function::New<HandOver>(env);
 }
 
 }  // namespace offramp

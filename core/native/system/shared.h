@@ -24,12 +24,8 @@ struct Mappings {
 struct Endpoint {
   int fd;
   bool open = true;
-  // Its owner has parsed all that it has read, and wants nothing but to read more.
-  bool between_messages = false, only_reading = false;
-  // Called first when the descriptor is ready. JavaScript is woken unless it returns true.
-  std::function<bool()> serve;
-
-  bool AtRest() const { return open && between_messages && only_reading; }
+  // Called in place of JavaScript when the descriptor is ready.
+  std::function<void()> serve;
 };
 
 }  // namespace offramp

@@ -156,6 +156,11 @@ void Discard(const Napi::CallbackInfo& info) {
   close(fd);
 }
 
+void HangUp(const Napi::CallbackInfo& info) {
+  shutdown(ToInt(info[0]), SHUT_RDWR);
+  Discard(info);
+}
+
 }  // namespace
 
 void ExportSockets(Napi::Env env, Napi::Object exports) {
@@ -167,6 +172,7 @@ void ExportSockets(Napi::Env env, Napi::Object exports) {
   exports["send"] = Napi::Function::New<Send>(env);
   exports["receive"] = Napi::Function::New<Receive>(env);
   exports["discard"] = Napi::Function::New<Discard>(env);
+  exports["hangUp"] = Napi::Function::New<HangUp>(env);
   exports["close"] = Napi::Function::New<Close>(env);
 }
 

@@ -9,7 +9,7 @@
 // Node exports libuv, but node-api-headers has no uv.h. This much of its ABI has held since 1.19.
 extern "C" {
 struct uv_handle;
-constexpr int kUvPollHandle = 8, kUvReadable = 1;
+constexpr int kUvPollHandle = 8;
 size_t uv_handle_size(int type);
 void* uv_handle_get_data(const uv_handle*);
 void uv_handle_set_data(uv_handle*, void* data);
@@ -44,10 +44,7 @@ class Poll {
     napi_add_async_cleanup_hook(env, at_exit, this, &cleanup_);
   }
 
-  void Want(int events) {
-    endpoint_->only_reading = events == kUvReadable;
-    uv_poll_start(handle_, events, OnReady);
-  }
+  void Want(int events) { uv_poll_start(handle_, events, OnReady); }
   void KeepAlive(bool keep) { keep ? uv_ref(handle_) : uv_unref(handle_); }
   void Disown() { owner_ = nullptr; }
 
@@ -68,8 +65,7 @@ class Poll {
  private:
   static void OnReady(uv_handle* handle, int status, int events) {
     auto* poll = static_cast<Poll*>(uv_handle_get_data(handle));
-    // A copy, since it may be replaced while it runs.
-    if (const auto serve = poll->endpoint_->serve; status == 0 && serve && serve()) return;
+    if (status == 0 && poll->endpoint_->serve) return poll->endpoint_->serve();
     Napi::HandleScope scope(poll->env_);
     napi_value argument = Napi::Number::New(poll->env_, status < 0 ? status : events), thrown;
     if (napi_make_callback(poll->env_, poll->context_, poll->env_.Global(), poll->callback_.Value(), 1, &argument,
@@ -104,7 +100,6 @@ class Watch : public Napi::ObjectWrap<Watch> {
   void KeepAlive(const Napi::CallbackInfo& info) {
     if (poll_ != nullptr) poll_->KeepAlive(info[0].ToBoolean());
   }
-  void BetweenMessages(const Napi::CallbackInfo& info) { endpoint_->between_messages = info[0].ToBoolean(); }
   void Close(const Napi::CallbackInfo&) {
     if (poll_ != nullptr) poll_->Close();
   }
@@ -126,8 +121,7 @@ void ExportWatch(Napi::Env env, Napi::Object exports) {
   exports["Watch"] = Watch::DefineClass(
       env, "Watch",
       {Watch::InstanceMethod<&Watch::Want>("want"), Watch::InstanceMethod<&Watch::KeepAlive>("keepAlive"),
-       Watch::InstanceMethod<&Watch::BetweenMessages>("betweenMessages"), Watch::InstanceMethod<&Watch::Share>("share"),
-       Watch::InstanceMethod<&Watch::Close>("close")});
+       Watch::InstanceMethod<&Watch::Share>("share"), Watch::InstanceMethod<&Watch::Close>("close")});
 }
 
 }  // namespace offramp

@@ -12,15 +12,12 @@
 
 #define LARGE 100000
 
-// These stand between the library and libc.
-static atomic_int sends, starts, descriptors_sent, lane;
+// This stands between the library and libc.
+static atomic_int sends_to_agent, descriptors_sent, lane = -1;
 
 ssize_t sendmsg(int fd, const struct msghdr* message, int flags) {
-  const uint8_t* bytes = message->msg_iov->iov_base;
-  sends++;
-  // After the length and a one-byte id comes the body's tag, and Start is field 3.
-  starts += message->msg_iov->iov_len > 6 && bytes[6] == (3 << 3 | 2);
-  lane = fd;
+  if (lane < 0) lane = fd;
+  sends_to_agent += fd == lane;
   descriptors_sent += message->msg_controllen > 0;
   return ((__typeof__(&sendmsg))dlsym(RTLD_NEXT, "sendmsg"))(fd, message, flags);
 }
@@ -28,21 +25,18 @@ ssize_t sendmsg(int fd, const struct msghdr* message, int flags) {
 static void repeats(void) {
   int32_t *shared = allocate(LARGE), *plain = malloc(LARGE * sizeof *plain);
   assert(offramp_is_shared(client, shared + 1, 4 * LARGE - 4) && !offramp_is_shared(client, shared + 1, 4 * LARGE));
-  assert(!offramp_is_shared(client, plain, 4));
+  assert(!offramp_is_shared(client, plain, 4) && is_mapped_shared(shared) == !is_direct());
   for (int step = 0; step < 20; step++) {
     int32_t* values = step % 2 ? shared : plain;
     fill(values, LARGE, step);
-    sends = starts = 0;
+    sends_to_agent = 0;
     offramp_request* request = start(group, SUM(.buffer = values, .count = LARGE));
-    assert(step < 6 || (sends == 1 && starts == 1));
+    assert(step == 0 || sends_to_agent == !is_direct());
     if (values == shared) EXPECT(OFFRAMP_FAILED_PRECONDITION, offramp_free(client, shared));
     OK(finish(request));
     check_sum(values, LARGE, step);
   }
-  assert(descriptors_sent == 1);
-  // More kinds than are remembered, each often enough to be planned.
-  for (int step = 0; step < 2 * 260; step++)
-    OK(run(group, SUM(.buffer = shared, .count = 1 + step / 2, .op = OFFRAMP_MAX)));
+  assert(descriptors_sent == !is_direct());
   OK(offramp_free(client, shared));
   EXPECT(OFFRAMP_INVALID_ARGUMENT, offramp_free(client, shared));
   free(plain);

@@ -1,7 +1,9 @@
 // Prints what the library learns from its environment.
+#include "launcher.h"
+
 #include <stdio.h>
 
-#include "internal.h"
+#include "protocol.h"
 
 int main(void) {
   int32_t rank, size;

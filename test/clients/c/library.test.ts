@@ -18,8 +18,8 @@ let calls: string;
 beforeAll(async () => void (calls = await compile(folder, "test/clients/c/calls.c")));
 
 test.each([
-  ["repeats", "a repeated call becomes one short Start, and its staging segment is reused"],
-  ["staged", "a large private buffer is copied exactly, at any alignment"],
+  ["repeats", "a direct call sends the agent nothing, and any other reuses its staging segment"],
+  ["staged", "a large private buffer is changed exactly, at any alignment"],
   ["many", "hundreds of calls in flight fill the socket, and all finish"],
   ["threads", "threads share a client"],
   ["polling", "a test or a short wait leaves a request pending, and the descriptor misses nothing"],
@@ -29,6 +29,7 @@ test.each([
   ["losing", "with the agent gone, a call's input is withdrawn as well as its output"],
 ])("%s: %s", async (scenario) => {
   await runRanks(lab(), 2, [calls, scenario]);
+  await runRanks(lab(), 2, [calls, scenario], { OFFRAMP_DIRECT: "0" });
 });
 
 test.each([

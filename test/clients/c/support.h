@@ -66,6 +66,8 @@ static inline bool is_mapped_shared(const void* memory) {
   return modes[3] == 's';
 }
 
+static inline bool is_direct(void) { return !offramp_why_not_direct(group); }
+
 static inline void join(void) {
   offramp_request* request;
   setvbuf(stdout, NULL, _IONBF, 0);
@@ -74,4 +76,7 @@ static inline void join(void) {
   group = group_of(request);
   rank = offramp_rank(group);
   size = offramp_size(group);
+  if (is_direct() == !getenv("OFFRAMP_DIRECT")) return;
+  fprintf(stderr, "its way is wrong: %s\n", is_direct() ? "direct" : offramp_why_not_direct(group));
+  exit(1);
 }

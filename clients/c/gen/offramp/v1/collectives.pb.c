@@ -33,7 +33,19 @@ PB_BIND(offramp_v1_Abort, offramp_v1_Abort, AUTO)
 PB_BIND(offramp_v1_Leave, offramp_v1_Leave, AUTO)
 
 
+PB_BIND(offramp_v1_Admit, offramp_v1_Admit, AUTO)
+
+
+PB_BIND(offramp_v1_Admitted, offramp_v1_Admitted, AUTO)
+
+
+PB_BIND(offramp_v1_LaneLost, offramp_v1_LaneLost, AUTO)
+
+
 PB_BIND(offramp_v1_Range, offramp_v1_Range, AUTO)
+
+
+PB_BIND(offramp_v1_Pointer, offramp_v1_Pointer, AUTO)
 
 
 PB_BIND(offramp_v1_Operand, offramp_v1_Operand, AUTO)
@@ -43,15 +55,6 @@ PB_BIND(offramp_v1_Call, offramp_v1_Call, AUTO)
 
 
 PB_BIND(offramp_v1_CallResult, offramp_v1_CallResult, AUTO)
-
-
-PB_BIND(offramp_v1_Plan, offramp_v1_Plan, AUTO)
-
-
-PB_BIND(offramp_v1_Start, offramp_v1_Start, AUTO)
-
-
-PB_BIND(offramp_v1_FreePlan, offramp_v1_FreePlan, AUTO)
 
 
 PB_BIND(offramp_v1_Cancel, offramp_v1_Cancel, AUTO)

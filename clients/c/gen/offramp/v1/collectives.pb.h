@@ -73,11 +73,34 @@ typedef struct _offramp_v1_Leave {
     uint32_t group;
 } offramp_v1_Leave;
 
+typedef struct _offramp_v1_Admit {
+    uint32_t group;
+    uint32_t version;
+    span why_not;
+} offramp_v1_Admit;
+
+typedef struct _offramp_v1_Admitted {
+    uint32_t lane;
+    bool opened;
+    uint32_t traffic_class;
+} offramp_v1_Admitted;
+
+typedef struct _offramp_v1_LaneLost {
+    uint32_t group;
+    span reason;
+} offramp_v1_LaneLost;
+
 typedef struct _offramp_v1_Range {
     uint32_t segment;
     uint64_t offset;
     uint64_t length;
 } offramp_v1_Range;
+
+typedef struct _offramp_v1_Pointer {
+    uint32_t key;
+    uint64_t address;
+    uint64_t length;
+} offramp_v1_Pointer;
 
 typedef struct _offramp_v1_Operand {
     pb_size_t which_place;
@@ -85,6 +108,7 @@ typedef struct _offramp_v1_Operand {
         offramp_v1_Range range;
         span data;
         uint64_t zeros;
+        offramp_v1_Pointer pointer;
     } place;
 } offramp_v1_Operand;
 
@@ -120,22 +144,6 @@ typedef struct _offramp_v1_CallResult {
     uint64_t length;
 } offramp_v1_CallResult;
 
-typedef struct _offramp_v1_Plan {
-    uint32_t plan;
-    bool has_call;
-    offramp_v1_Call call;
-} offramp_v1_Plan;
-
-typedef struct _offramp_v1_Start {
-    uint32_t group;
-    uint64_t sequence;
-    uint32_t plan;
-} offramp_v1_Start;
-
-typedef struct _offramp_v1_FreePlan {
-    uint32_t plan;
-} offramp_v1_FreePlan;
-
 typedef struct _offramp_v1_Cancel {
     uint64_t request;
 } offramp_v1_Cancel;
@@ -147,11 +155,14 @@ typedef struct _offramp_v1_Ping {
 typedef struct _offramp_v1_Allocate {
     uint32_t segment;
     uint64_t length;
+    bool has_unless_direct;
+    bool unless_direct;
 } offramp_v1_Allocate;
 
 typedef struct _offramp_v1_Allocated {
     span token;
     span lane;
+    span direct_link;
 } offramp_v1_Allocated;
 
 typedef struct _offramp_v1_SessionResponse {
@@ -162,6 +173,7 @@ typedef struct _offramp_v1_SessionResponse {
         offramp_v1_CallResult result;
         offramp_v1_Joined joined;
         offramp_v1_Allocated allocated;
+        offramp_v1_Admitted admitted;
     } body;
     bool unfenced;
 } offramp_v1_SessionResponse;
@@ -183,7 +195,6 @@ typedef struct _offramp_v1_SessionRequest {
     pb_size_t which_body;
     union {
         offramp_v1_Call call;
-        offramp_v1_Start start;
         offramp_v1_Cancel cancel;
         offramp_v1_Ping ping;
         offramp_v1_Join join;
@@ -191,8 +202,8 @@ typedef struct _offramp_v1_SessionRequest {
         offramp_v1_Shrink shrink;
         offramp_v1_Abort abort;
         offramp_v1_Leave leave;
-        offramp_v1_Plan plan;
-        offramp_v1_FreePlan free_plan;
+        offramp_v1_Admit admit;
+        offramp_v1_LaneLost lane_lost;
         offramp_v1_Allocate allocate;
         offramp_v1_Open open;
         offramp_v1_Share share;
@@ -224,14 +235,15 @@ extern "C" {
 
 
 
+
+
+
+
 #define offramp_v1_Call_collective_ENUMTYPE offramp_v1_Collective
 #define offramp_v1_Call_type_ENUMTYPE offramp_v1_DataType
 #define offramp_v1_Call_op_ENUMTYPE offramp_v1_ReduceOp
 
 #define offramp_v1_CallResult_executed_on_ENUMTYPE offramp_v1_Side
-
-
-
 
 
 
@@ -251,17 +263,18 @@ extern "C" {
 #define offramp_v1_Shrink_init_default           {0, 0, 0, 0}
 #define offramp_v1_Abort_init_default            {0, {{NULL}, NULL}}
 #define offramp_v1_Leave_init_default            {0}
+#define offramp_v1_Admit_init_default            {0, 0, {{NULL}, NULL}}
+#define offramp_v1_Admitted_init_default         {0, 0, 0}
+#define offramp_v1_LaneLost_init_default         {0, {{NULL}, NULL}}
 #define offramp_v1_Range_init_default            {0, 0, 0}
+#define offramp_v1_Pointer_init_default          {0, 0, 0}
 #define offramp_v1_Operand_init_default          {0, {offramp_v1_Range_init_default}}
 #define offramp_v1_Call_init_default             {0, 0, _offramp_v1_Collective_MIN, _offramp_v1_DataType_MIN, _offramp_v1_ReduceOp_MIN, false, 0, false, offramp_v1_Operand_init_default, false, offramp_v1_Operand_init_default, {{NULL}, NULL}, {{NULL}, NULL}, 0, false, 0, 0, {{NULL}, NULL}, false, offramp_v1_Failure_init_default}
 #define offramp_v1_CallResult_init_default       {_offramp_v1_Side_MIN, {{NULL}, NULL}, {{NULL}, NULL}, 0, 0, 0}
-#define offramp_v1_Plan_init_default             {0, false, offramp_v1_Call_init_default}
-#define offramp_v1_Start_init_default            {0, 0, 0}
-#define offramp_v1_FreePlan_init_default         {0}
 #define offramp_v1_Cancel_init_default           {0}
 #define offramp_v1_Ping_init_default             {0}
-#define offramp_v1_Allocate_init_default         {0, 0}
-#define offramp_v1_Allocated_init_default        {{{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Allocate_init_default         {0, 0, false, 0}
+#define offramp_v1_Allocated_init_default        {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Open_init_default             {{{NULL}, NULL}}
 #define offramp_v1_Share_init_default            {0}
 #define offramp_v1_Free_init_default             {0}
@@ -274,17 +287,18 @@ extern "C" {
 #define offramp_v1_Shrink_init_zero              {0, 0, 0, 0}
 #define offramp_v1_Abort_init_zero               {0, {{NULL}, NULL}}
 #define offramp_v1_Leave_init_zero               {0}
+#define offramp_v1_Admit_init_zero               {0, 0, {{NULL}, NULL}}
+#define offramp_v1_Admitted_init_zero            {0, 0, 0}
+#define offramp_v1_LaneLost_init_zero            {0, {{NULL}, NULL}}
 #define offramp_v1_Range_init_zero               {0, 0, 0}
+#define offramp_v1_Pointer_init_zero             {0, 0, 0}
 #define offramp_v1_Operand_init_zero             {0, {offramp_v1_Range_init_zero}}
 #define offramp_v1_Call_init_zero                {0, 0, _offramp_v1_Collective_MIN, _offramp_v1_DataType_MIN, _offramp_v1_ReduceOp_MIN, false, 0, false, offramp_v1_Operand_init_zero, false, offramp_v1_Operand_init_zero, {{NULL}, NULL}, {{NULL}, NULL}, 0, false, 0, 0, {{NULL}, NULL}, false, offramp_v1_Failure_init_zero}
 #define offramp_v1_CallResult_init_zero          {_offramp_v1_Side_MIN, {{NULL}, NULL}, {{NULL}, NULL}, 0, 0, 0}
-#define offramp_v1_Plan_init_zero                {0, false, offramp_v1_Call_init_zero}
-#define offramp_v1_Start_init_zero               {0, 0, 0}
-#define offramp_v1_FreePlan_init_zero            {0}
 #define offramp_v1_Cancel_init_zero              {0}
 #define offramp_v1_Ping_init_zero                {0}
-#define offramp_v1_Allocate_init_zero            {0, 0}
-#define offramp_v1_Allocated_init_zero           {{{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Allocate_init_zero            {0, 0, false, 0}
+#define offramp_v1_Allocated_init_zero           {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Open_init_zero                {{{NULL}, NULL}}
 #define offramp_v1_Share_init_zero               {0}
 #define offramp_v1_Free_init_zero                {0}
@@ -320,12 +334,24 @@ extern "C" {
 #define offramp_v1_Abort_group_tag               1
 #define offramp_v1_Abort_reason_tag              2
 #define offramp_v1_Leave_group_tag               1
+#define offramp_v1_Admit_group_tag               1
+#define offramp_v1_Admit_version_tag             2
+#define offramp_v1_Admit_why_not_tag             3
+#define offramp_v1_Admitted_lane_tag             1
+#define offramp_v1_Admitted_opened_tag           2
+#define offramp_v1_Admitted_traffic_class_tag    3
+#define offramp_v1_LaneLost_group_tag            1
+#define offramp_v1_LaneLost_reason_tag           2
 #define offramp_v1_Range_segment_tag             1
 #define offramp_v1_Range_offset_tag              2
 #define offramp_v1_Range_length_tag              3
+#define offramp_v1_Pointer_key_tag               1
+#define offramp_v1_Pointer_address_tag           2
+#define offramp_v1_Pointer_length_tag            3
 #define offramp_v1_Operand_range_tag             1
 #define offramp_v1_Operand_data_tag              2
 #define offramp_v1_Operand_zeros_tag             3
+#define offramp_v1_Operand_pointer_tag           4
 #define offramp_v1_Call_group_tag                1
 #define offramp_v1_Call_sequence_tag             2
 #define offramp_v1_Call_collective_tag           3
@@ -347,29 +373,25 @@ extern "C" {
 #define offramp_v1_CallResult_sender_tag         4
 #define offramp_v1_CallResult_offset_tag         5
 #define offramp_v1_CallResult_length_tag         6
-#define offramp_v1_Plan_plan_tag                 1
-#define offramp_v1_Plan_call_tag                 2
-#define offramp_v1_Start_group_tag               1
-#define offramp_v1_Start_sequence_tag            2
-#define offramp_v1_Start_plan_tag                3
-#define offramp_v1_FreePlan_plan_tag             1
 #define offramp_v1_Cancel_request_tag            1
 #define offramp_v1_Allocate_segment_tag          1
 #define offramp_v1_Allocate_length_tag           2
+#define offramp_v1_Allocate_unless_direct_tag    3
 #define offramp_v1_Allocated_token_tag           1
 #define offramp_v1_Allocated_lane_tag            2
+#define offramp_v1_Allocated_direct_link_tag     3
 #define offramp_v1_SessionResponse_id_tag        1
 #define offramp_v1_SessionResponse_error_tag     2
 #define offramp_v1_SessionResponse_result_tag    3
 #define offramp_v1_SessionResponse_joined_tag    4
 #define offramp_v1_SessionResponse_allocated_tag 5
+#define offramp_v1_SessionResponse_admitted_tag  8
 #define offramp_v1_SessionResponse_unfenced_tag  7
 #define offramp_v1_Open_token_tag                1
 #define offramp_v1_Share_segment_tag             1
 #define offramp_v1_Free_segment_tag              1
 #define offramp_v1_SessionRequest_id_tag         1
 #define offramp_v1_SessionRequest_call_tag       2
-#define offramp_v1_SessionRequest_start_tag      3
 #define offramp_v1_SessionRequest_cancel_tag     4
 #define offramp_v1_SessionRequest_ping_tag       5
 #define offramp_v1_SessionRequest_join_tag       16
@@ -377,8 +399,8 @@ extern "C" {
 #define offramp_v1_SessionRequest_shrink_tag     18
 #define offramp_v1_SessionRequest_abort_tag      19
 #define offramp_v1_SessionRequest_leave_tag      20
-#define offramp_v1_SessionRequest_plan_tag       21
-#define offramp_v1_SessionRequest_free_plan_tag  22
+#define offramp_v1_SessionRequest_admit_tag      23
+#define offramp_v1_SessionRequest_lane_lost_tag  24
 #define offramp_v1_SessionRequest_allocate_tag   32
 #define offramp_v1_SessionRequest_open_tag       33
 #define offramp_v1_SessionRequest_share_tag      34
@@ -388,7 +410,6 @@ extern "C" {
 #define offramp_v1_SessionRequest_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT64,   id,                1) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,call,body.call),   2) \
-X(a, STATIC,   ONEOF,    MESSAGE,  (body,start,body.start),   3) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,cancel,body.cancel),   4) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,ping,body.ping),   5) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,join,body.join),  16) \
@@ -396,8 +417,8 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,split,body.split),  17) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,shrink,body.shrink),  18) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,abort,body.abort),  19) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,leave,body.leave),  20) \
-X(a, STATIC,   ONEOF,    MESSAGE,  (body,plan,body.plan),  21) \
-X(a, STATIC,   ONEOF,    MESSAGE,  (body,free_plan,body.free_plan),  22) \
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,admit,body.admit),  23) \
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,lane_lost,body.lane_lost),  24) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,allocate,body.allocate),  32) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,open,body.open),  33) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,share,body.share),  34) \
@@ -405,7 +426,6 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,free,body.free),  37)
 #define offramp_v1_SessionRequest_CALLBACK NULL
 #define offramp_v1_SessionRequest_DEFAULT NULL
 #define offramp_v1_SessionRequest_body_call_MSGTYPE offramp_v1_Call
-#define offramp_v1_SessionRequest_body_start_MSGTYPE offramp_v1_Start
 #define offramp_v1_SessionRequest_body_cancel_MSGTYPE offramp_v1_Cancel
 #define offramp_v1_SessionRequest_body_ping_MSGTYPE offramp_v1_Ping
 #define offramp_v1_SessionRequest_body_join_MSGTYPE offramp_v1_Join
@@ -413,8 +433,8 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,free,body.free),  37)
 #define offramp_v1_SessionRequest_body_shrink_MSGTYPE offramp_v1_Shrink
 #define offramp_v1_SessionRequest_body_abort_MSGTYPE offramp_v1_Abort
 #define offramp_v1_SessionRequest_body_leave_MSGTYPE offramp_v1_Leave
-#define offramp_v1_SessionRequest_body_plan_MSGTYPE offramp_v1_Plan
-#define offramp_v1_SessionRequest_body_free_plan_MSGTYPE offramp_v1_FreePlan
+#define offramp_v1_SessionRequest_body_admit_MSGTYPE offramp_v1_Admit
+#define offramp_v1_SessionRequest_body_lane_lost_MSGTYPE offramp_v1_LaneLost
 #define offramp_v1_SessionRequest_body_allocate_MSGTYPE offramp_v1_Allocate
 #define offramp_v1_SessionRequest_body_open_MSGTYPE offramp_v1_Open
 #define offramp_v1_SessionRequest_body_share_MSGTYPE offramp_v1_Share
@@ -426,13 +446,15 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,error,body.error),   2) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,result,body.result),   3) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,joined,body.joined),   4) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,allocated,body.allocated),   5) \
-X(a, STATIC,   SINGULAR, BOOL,     unfenced,          7)
+X(a, STATIC,   SINGULAR, BOOL,     unfenced,          7) \
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,admitted,body.admitted),   8)
 #define offramp_v1_SessionResponse_CALLBACK NULL
 #define offramp_v1_SessionResponse_DEFAULT NULL
 #define offramp_v1_SessionResponse_body_error_MSGTYPE offramp_v1_Failure
 #define offramp_v1_SessionResponse_body_result_MSGTYPE offramp_v1_CallResult
 #define offramp_v1_SessionResponse_body_joined_MSGTYPE offramp_v1_Joined
 #define offramp_v1_SessionResponse_body_allocated_MSGTYPE offramp_v1_Allocated
+#define offramp_v1_SessionResponse_body_admitted_MSGTYPE offramp_v1_Admitted
 
 #define offramp_v1_Join_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
@@ -496,6 +518,28 @@ X(a, STATIC,   SINGULAR, UINT32,   group,             1)
 #define offramp_v1_Leave_CALLBACK NULL
 #define offramp_v1_Leave_DEFAULT NULL
 
+#define offramp_v1_Admit_FIELDLIST(X, a) \
+X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
+X(a, STATIC,   SINGULAR, UINT32,   version,           2) \
+X(a, CALLBACK, SINGULAR, STRING,   why_not,           3)
+extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
+#define offramp_v1_Admit_CALLBACK ofr_code_span
+#define offramp_v1_Admit_DEFAULT NULL
+
+#define offramp_v1_Admitted_FIELDLIST(X, a) \
+X(a, STATIC,   SINGULAR, UINT32,   lane,              1) \
+X(a, STATIC,   SINGULAR, BOOL,     opened,            2) \
+X(a, STATIC,   SINGULAR, UINT32,   traffic_class,     3)
+#define offramp_v1_Admitted_CALLBACK NULL
+#define offramp_v1_Admitted_DEFAULT NULL
+
+#define offramp_v1_LaneLost_FIELDLIST(X, a) \
+X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
+X(a, CALLBACK, SINGULAR, STRING,   reason,            2)
+extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
+#define offramp_v1_LaneLost_CALLBACK ofr_code_span
+#define offramp_v1_LaneLost_DEFAULT NULL
+
 #define offramp_v1_Range_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   segment,           1) \
 X(a, STATIC,   SINGULAR, UINT64,   offset,            2) \
@@ -503,14 +547,23 @@ X(a, STATIC,   SINGULAR, UINT64,   length,            3)
 #define offramp_v1_Range_CALLBACK NULL
 #define offramp_v1_Range_DEFAULT NULL
 
+#define offramp_v1_Pointer_FIELDLIST(X, a) \
+X(a, STATIC,   SINGULAR, UINT32,   key,               1) \
+X(a, STATIC,   SINGULAR, UINT64,   address,           2) \
+X(a, STATIC,   SINGULAR, UINT64,   length,            3)
+#define offramp_v1_Pointer_CALLBACK NULL
+#define offramp_v1_Pointer_DEFAULT NULL
+
 #define offramp_v1_Operand_FIELDLIST(X, a) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (place,range,place.range),   1) \
 X(a, CALLBACK, ONEOF,    BYTES,    (place,data,place.data),   2) \
-X(a, STATIC,   ONEOF,    UINT64,   (place,zeros,place.zeros),   3)
+X(a, STATIC,   ONEOF,    UINT64,   (place,zeros,place.zeros),   3) \
+X(a, STATIC,   ONEOF,    MESSAGE,  (place,pointer,place.pointer),   4)
 extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
 #define offramp_v1_Operand_CALLBACK ofr_code_span
 #define offramp_v1_Operand_DEFAULT NULL
 #define offramp_v1_Operand_place_range_MSGTYPE offramp_v1_Range
+#define offramp_v1_Operand_place_pointer_MSGTYPE offramp_v1_Pointer
 
 #define offramp_v1_Call_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
@@ -546,25 +599,6 @@ extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb
 #define offramp_v1_CallResult_CALLBACK ofr_code_span
 #define offramp_v1_CallResult_DEFAULT NULL
 
-#define offramp_v1_Plan_FIELDLIST(X, a) \
-X(a, STATIC,   SINGULAR, UINT32,   plan,              1) \
-X(a, STATIC,   OPTIONAL, MESSAGE,  call,              2)
-#define offramp_v1_Plan_CALLBACK NULL
-#define offramp_v1_Plan_DEFAULT NULL
-#define offramp_v1_Plan_call_MSGTYPE offramp_v1_Call
-
-#define offramp_v1_Start_FIELDLIST(X, a) \
-X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
-X(a, STATIC,   SINGULAR, UINT64,   sequence,          2) \
-X(a, STATIC,   SINGULAR, UINT32,   plan,              3)
-#define offramp_v1_Start_CALLBACK NULL
-#define offramp_v1_Start_DEFAULT NULL
-
-#define offramp_v1_FreePlan_FIELDLIST(X, a) \
-X(a, STATIC,   SINGULAR, UINT32,   plan,              1)
-#define offramp_v1_FreePlan_CALLBACK NULL
-#define offramp_v1_FreePlan_DEFAULT NULL
-
 #define offramp_v1_Cancel_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT64,   request,           1)
 #define offramp_v1_Cancel_CALLBACK NULL
@@ -577,13 +611,15 @@ X(a, STATIC,   SINGULAR, UINT64,   request,           1)
 
 #define offramp_v1_Allocate_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   segment,           1) \
-X(a, STATIC,   SINGULAR, UINT64,   length,            2)
+X(a, STATIC,   SINGULAR, UINT64,   length,            2) \
+X(a, STATIC,   OPTIONAL, BOOL,     unless_direct,     3)
 #define offramp_v1_Allocate_CALLBACK NULL
 #define offramp_v1_Allocate_DEFAULT NULL
 
 #define offramp_v1_Allocated_FIELDLIST(X, a) \
 X(a, CALLBACK, SINGULAR, BYTES,    token,             1) \
-X(a, CALLBACK, SINGULAR, STRING,   lane,              2)
+X(a, CALLBACK, SINGULAR, STRING,   lane,              2) \
+X(a, CALLBACK, SINGULAR, STRING,   direct_link,       3)
 extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
 #define offramp_v1_Allocated_CALLBACK ofr_code_span
 #define offramp_v1_Allocated_DEFAULT NULL
@@ -613,13 +649,14 @@ extern const pb_msgdesc_t offramp_v1_Split_msg;
 extern const pb_msgdesc_t offramp_v1_Shrink_msg;
 extern const pb_msgdesc_t offramp_v1_Abort_msg;
 extern const pb_msgdesc_t offramp_v1_Leave_msg;
+extern const pb_msgdesc_t offramp_v1_Admit_msg;
+extern const pb_msgdesc_t offramp_v1_Admitted_msg;
+extern const pb_msgdesc_t offramp_v1_LaneLost_msg;
 extern const pb_msgdesc_t offramp_v1_Range_msg;
+extern const pb_msgdesc_t offramp_v1_Pointer_msg;
 extern const pb_msgdesc_t offramp_v1_Operand_msg;
 extern const pb_msgdesc_t offramp_v1_Call_msg;
 extern const pb_msgdesc_t offramp_v1_CallResult_msg;
-extern const pb_msgdesc_t offramp_v1_Plan_msg;
-extern const pb_msgdesc_t offramp_v1_Start_msg;
-extern const pb_msgdesc_t offramp_v1_FreePlan_msg;
 extern const pb_msgdesc_t offramp_v1_Cancel_msg;
 extern const pb_msgdesc_t offramp_v1_Ping_msg;
 extern const pb_msgdesc_t offramp_v1_Allocate_msg;
@@ -638,13 +675,14 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 #define offramp_v1_Shrink_fields &offramp_v1_Shrink_msg
 #define offramp_v1_Abort_fields &offramp_v1_Abort_msg
 #define offramp_v1_Leave_fields &offramp_v1_Leave_msg
+#define offramp_v1_Admit_fields &offramp_v1_Admit_msg
+#define offramp_v1_Admitted_fields &offramp_v1_Admitted_msg
+#define offramp_v1_LaneLost_fields &offramp_v1_LaneLost_msg
 #define offramp_v1_Range_fields &offramp_v1_Range_msg
+#define offramp_v1_Pointer_fields &offramp_v1_Pointer_msg
 #define offramp_v1_Operand_fields &offramp_v1_Operand_msg
 #define offramp_v1_Call_fields &offramp_v1_Call_msg
 #define offramp_v1_CallResult_fields &offramp_v1_CallResult_msg
-#define offramp_v1_Plan_fields &offramp_v1_Plan_msg
-#define offramp_v1_Start_fields &offramp_v1_Start_msg
-#define offramp_v1_FreePlan_fields &offramp_v1_FreePlan_msg
 #define offramp_v1_Cancel_fields &offramp_v1_Cancel_msg
 #define offramp_v1_Ping_fields &offramp_v1_Ping_msg
 #define offramp_v1_Allocate_fields &offramp_v1_Allocate_msg
@@ -660,23 +698,24 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 /* offramp_v1_Joined_size depends on runtime parameters */
 /* offramp_v1_Member_size depends on runtime parameters */
 /* offramp_v1_Abort_size depends on runtime parameters */
+/* offramp_v1_Admit_size depends on runtime parameters */
+/* offramp_v1_LaneLost_size depends on runtime parameters */
 /* offramp_v1_Operand_size depends on runtime parameters */
 /* offramp_v1_Call_size depends on runtime parameters */
 /* offramp_v1_CallResult_size depends on runtime parameters */
-/* offramp_v1_Plan_size depends on runtime parameters */
 /* offramp_v1_Allocated_size depends on runtime parameters */
 /* offramp_v1_Open_size depends on runtime parameters */
-#define offramp_v1_Allocate_size                 17
+#define offramp_v1_Admitted_size                 14
+#define offramp_v1_Allocate_size                 19
 #define offramp_v1_Cancel_size                   11
-#define offramp_v1_FreePlan_size                 6
 #define offramp_v1_Free_size                     6
 #define offramp_v1_Leave_size                    6
 #define offramp_v1_Ping_size                     0
+#define offramp_v1_Pointer_size                  28
 #define offramp_v1_Range_size                    28
 #define offramp_v1_Share_size                    6
 #define offramp_v1_Shrink_size                   25
 #define offramp_v1_Split_size                    56
-#define offramp_v1_Start_size                    23
 
 #ifdef __cplusplus
 } /* extern "C" */

@@ -1,10 +1,10 @@
 // What a call means for one rank: which bytes it reads, which it writes, and what it claims to the other ranks. This is
 // the table of buffers in docs/api.md, and all that one rank can check alone.
-import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
-import { elementBytes, isFloat, isIntegerOp, isPairOp, isReduction, nameOf } from "../../proto/elements.js";
-import { invalid } from "../../proto/errors.js";
-import type { Claim, Signature } from "../../proto/internal.js";
-import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { Collective, DataType, ReduceOp, type Call } from "./api.js";
+import { elementBytes, isFloat, isIntegerOp, isPairOp, isReduction, nameOf } from "./elements.js";
+import { invalid } from "./errors.js";
+import type { Claim, Signature } from "./internal.js";
+import { MAX_TEXT_LENGTH } from "./limits.js";
 
 export interface Extent {
   readonly offset: number;

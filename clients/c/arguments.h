@@ -1,0 +1,10 @@
+// Checks that several functions share. The agent ends a session over a message that it cannot decode, so none may
+// leave.
+#pragma once
+
+#include "protocol.h"
+
+offramp_code ofr_read_struct(void* ours, size_t our_bytes, const void* theirs, size_t their_bytes);
+offramp_code ofr_read_timeout(int64_t timeout_ms, uint64_t* read);
+span ofr_text(const char* text);
+span ofr_short_text(const char* text);

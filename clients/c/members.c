@@ -1,0 +1,58 @@
+#include "members.h"
+
+static char* copy_of(span text) { return text.size > 0 ? strndup(text.data, text.size) : NULL; }
+
+offramp_group* ofr_new_group(offramp_client* client, uint32_t id, offramp_v1_Joined* joined) {
+  offramp_group* group = malloc(sizeof *group);
+  if (!group) return NULL;
+  *group = (offramp_group){.client = client,
+                           .next = client->groups,
+                           .link = &client->groups,
+                           .holders = 1,
+                           .id = id,
+                           .rank = joined->rank,
+                           .size = joined->members_count,
+                           .members = joined->members,
+                           .address = copy_of(joined->address),
+                           .data_link = copy_of(joined->link)};
+  if (group->next) group->next->link = &group->next;
+  client->groups = group;
+  joined->members = NULL;
+  joined->members_count = 0;
+  return group;
+}
+
+void ofr_drop_group(offramp_group* group) {
+  if (--group->holders > 0) return;
+  if ((*group->link = group->next)) group->next->link = group->link;
+  for (int32_t rank = 0; rank < group->size; rank++) free(group->members[rank].node);
+  free(group->members);
+  free(group->address);
+  free(group->data_link);
+  free(group->why_not_direct);
+  free(group);
+}
+
+const char* offramp_why_not_direct(const offramp_group* group) {
+  return group->direct ? NULL : group->why_not_direct ? group->why_not_direct : "this process is out of memory";
+}
+
+int32_t offramp_rank(const offramp_group* group) { return group->rank; }
+int32_t offramp_size(const offramp_group* group) { return group->size; }
+const char* offramp_group_address(const offramp_group* group) { return group->address ? group->address : ""; }
+const char* offramp_group_link(const offramp_group* group) { return group->data_link ? group->data_link : ""; }
+
+static const offramp_v1_Member* member(const offramp_group* group, int32_t rank) {
+  static const offramp_v1_Member nobody;
+  return rank >= 0 && rank < group->size ? &group->members[rank] : &nobody;
+}
+
+const char* offramp_member_node(const offramp_group* group, int32_t rank) { return member(group, rank)->node; }
+
+offramp_side offramp_member_side(const offramp_group* group, int32_t rank) {
+  return (offramp_side)member(group, rank)->side;
+}
+
+offramp_side offramp_member_executed_on(const offramp_group* group, int32_t rank) {
+  return (offramp_side)member(group, rank)->executed_on;
+}

@@ -1,0 +1,96 @@
+// Checks a direct rank's call, which is not trusted. The data plane keeps the answer for calls of the same shape.
+import { Call, CallRecord, Collective, Failure, type Operand } from "../../../proto/api.js";
+import { isPointToPoint } from "../../../proto/elements.js";
+import { OfframpError, fromFailure, invalid, toFailure } from "../../../proto/errors.js";
+import { Claim, Submit } from "../../../proto/internal.js";
+import { MAX_CALLS_IN_FLIGHT, MAX_TEXT_LENGTH, SMALL_BUFFER_BYTES } from "../../../proto/limits.js";
+import { shapeOf } from "../../../proto/shape.js";
+import { checkInFlight, checkTimeout, outOfTurn } from "../../../proto/turns.js";
+import { formatBytes } from "../../../proto/units.js";
+import type { NativeShape, Standing } from "../../native/plane.js";
+
+const NOTHING = new Uint8Array();
+const NONE = { offset: 0, length: 0 };
+
+/** Who makes the call. */
+export interface Caller {
+  readonly rank: number;
+  readonly size: number;
+  readonly reproducible: boolean;
+  readonly timeoutMs: number;
+}
+
+export interface Limits {
+  readonly user: string;
+  readonly maxCalls: number;
+  readonly maxBytes: number;
+}
+
+function lengthOf(operand: Operand | undefined, { maxBytes }: Limits): number {
+  const place = operand?.place;
+  const length = place?.$case === "pointer" ? place.pointer.length : place?.$case === "zeros" ? place.zeros : 0;
+  if (length > SMALL_BUFFER_BYTES !== (place?.$case === "pointer")) {
+    throw invalid(`a buffer travels inline if it has up to ${formatBytes(SMALL_BUFFER_BYTES)}, and else as a pointer`);
+  }
+  if (length <= maxBytes) return length;
+  const message = `a buffer of ${formatBytes(length)} is larger than its host's memory; split the call`;
+  throw new OfframpError("RESOURCE_EXHAUSTED", message);
+}
+
+function checkStanding(call: Call, { sequence, next, pending, ofUser }: Standing, { user, maxCalls }: Limits): void {
+  // A split takes its turn through the host, so a few numbers may be passed over.
+  const follows = sequence >= next && sequence <= next + MAX_CALLS_IN_FLIGHT;
+  if (!follows && !isPointToPoint(call.collective)) throw outOfTurn(sequence, next);
+  checkInFlight(pending);
+  if (ofUser < maxCalls) return;
+  const remedy = "wait for some calls, or raise that limit in the agent's config";
+  throw new OfframpError(
+    "RESOURCE_EXHAUSTED",
+    `limits.calls is ${maxCalls} per user, and ${user} holds ${ofUser}; ${remedy}`,
+  );
+}
+
+/** What the data plane needs of any call. A refused one's numbers are the rank's word, and must not make new series. */
+function outlineOf({ collective, type, op, root }: Call, bytes: number) {
+  const summary = CallRecord.encode(CallRecord.create({ collective, type, op, root, bytes })).finish();
+  const [pointToPoint, receives] = [isPointToPoint(collective), collective === Collective.RECEIVE];
+  return { summary, pointToPoint, receives, collective: collective in Collective ? collective : 0, bytes };
+}
+
+/** Throws what should refuse it. */
+export function checkCall(call: Call, standing: Standing, caller: Caller, limits: Limits): NativeShape {
+  checkStanding(call, standing, limits);
+  if (call.refusal) throw fromFailure(call.refusal);
+  const [buffer, into] = [lengthOf(call.buffer, limits), call.into && lengthOf(call.into, limits)];
+  const { claim, input, output } = shapeOf(call, { buffer, into }, caller);
+  return {
+    ...outlineOf({ ...call, type: claim.signature!.type, op: claim.signature!.op }, Math.max(buffer, into ?? 0)),
+    refusal: NOTHING,
+    claim: Claim.encode(claim).finish(),
+    addressing: Submit.encode(Submit.create({ peer: call.root, tag: call.tag })).finish(),
+    hasInto: into !== undefined,
+    // A result that comes back in a message replaces all of the output, so the engine must fill in all of it.
+    inPlace: into === undefined && (output.length === 0 || buffer > SMALL_BUFFER_BYTES),
+    input,
+    output,
+    timeoutMs: checkTimeout(call.timeoutMs, caller.timeoutMs),
+  };
+}
+
+/** With no caller, the lane has no such group. */
+export function refusalOf(call: Call, thrown: unknown, caller: Caller | undefined): NativeShape {
+  const { code, message } = toFailure(thrown);
+  const blame = caller ? { ranks: [caller.rank], refused: true } : { ranks: [] };
+  const refusal = { code, message: message.slice(0, MAX_TEXT_LENGTH), ...blame };
+  return {
+    ...outlineOf(call, 0),
+    refusal: Failure.encode(refusal).finish(),
+    claim: Claim.encode(Claim.create({ rank: caller?.rank ?? 0, refusal })).finish(),
+    addressing: NOTHING,
+    hasInto: false,
+    inPlace: false,
+    input: NONE,
+    output: NONE,
+    timeoutMs: caller?.timeoutMs ?? 0,
+  };
+}

@@ -1,0 +1,77 @@
+// One process's direct lane, at its DPU. The data plane takes its calls; see core/native/plane/lane.h.
+import { Call } from "../../../proto/api.js";
+import { OfframpError } from "../../../proto/errors.js";
+import type { Admission, Frame } from "../../../proto/internal.js";
+import { cancellation, refusalOverflow } from "../../../proto/turns.js";
+import type { Closure, Link } from "../../links/link.js";
+import type { NativeShape, Standing } from "../../native/plane.js";
+import type { LaneListener } from "../../plane/plane.js";
+import type { EngineGroup } from "../engine-group.js";
+import { checkCall, refusalOf, type Limits } from "./check.js";
+import { DirectRank } from "./rank.js";
+
+export class DirectLane implements LaneListener {
+  /** By the number that the process gave the group. */
+  private readonly ranks = new Map<number, { rank: DirectRank; group: EngineGroup }>();
+
+  constructor(
+    private readonly link: Link,
+    private readonly limits: Limits,
+    /** Takes its sends and receives, as Submits. */
+    frame: (frame: Frame) => void,
+    closed: (closure: Closure) => void,
+  ) {
+    link.plane.lanes.set(link.id, this);
+    link.handler = {
+      frame,
+      closed: (closure) => {
+        closed(closure);
+        for (const { rank, group } of this.ranks.values()) group.laneClosed(rank);
+        this.dropIfDone();
+      },
+    };
+  }
+
+  admit(group: EngineGroup, admission: Admission): void {
+    const { plane, id } = this.link;
+    const { number } = admission;
+    const rank = new DirectRank(this.link, admission, group.size, () => {
+      // A number is free again as soon as its rank begins to leave.
+      if (this.ranks.get(number)?.rank !== rank) return;
+      this.ranks.delete(number);
+      plane.native.dismiss(id, number);
+      this.dropIfDone();
+    });
+    this.ranks.set(number, { rank, group });
+    plane.native.admit(id, number, group.peers.group, rank.rank);
+    group.admit(rank);
+  }
+
+  close(reason: string): void {
+    this.link.close(reason);
+  }
+
+  /** What it throws closes the lane. */
+  checkCall(standing: Standing, encoded: Buffer): NativeShape {
+    const call = Call.decode(encoded);
+    const { rank, group } = (standing.seated && this.ranks.get(standing.group)) || {};
+    try {
+      if (!rank) throw new OfframpError("NOT_FOUND", `this session has no group ${standing.group}`);
+      return checkCall(call, standing, rank, this.limits);
+    } catch (error) {
+      const overflow = rank && refusalOverflow(rank.rank, standing.refusals, error);
+      if (overflow) group!.endFor(rank.rank, overflow);
+      return refusalOf(call, error, rank);
+    }
+  }
+
+  callCancelled(number: number): void {
+    const seat = this.ranks.get(number);
+    seat?.group.endFor(seat.rank.rank, cancellation(seat.rank.rank));
+  }
+
+  private dropIfDone(): void {
+    const { plane, id, closure } = this.link;
+    if (closure && this.ranks.size === 0 && plane.lanes.delete(id)) plane.driven.dropLane(id);
+  }
+}

@@ -1,0 +1,66 @@
+// A rank whose calls come on a direct lane. Its host sees none of them, so its engine answers for them.
+import { CallRecord, Failure } from "../../../proto/api.js";
+import { isPointToPoint } from "../../../proto/elements.js";
+import { OfframpError } from "../../../proto/errors.js";
+import type { Admission, DirectCalls } from "../../../proto/internal.js";
+import { HUNG_UP } from "../../../proto/turns.js";
+import type { Link } from "../../links/link.js";
+import type { NativeRecord } from "../../native/plane.js";
+import type { Caller } from "./check.js";
+
+function recordOf({ summary, sequence, ageMs, elapsedMs, error }: NativeRecord): CallRecord {
+  const failure = error.length > 0 ? Failure.decode(error) : undefined;
+  return { ...CallRecord.decode(summary), sequence, startedMs: -ageMs, elapsedMs, error: failure };
+}
+
+/** `message` is the data plane's, such as "cannot read its memory at 0x1000". */
+export function badAddress(rank: number, message: string): OfframpError {
+  const remedy = "keep a buffer mapped, with its access, until its call has ended";
+  return new OfframpError("INVALID_ARGUMENT", `the engine of rank ${rank} ${message}; ${remedy}`, { ranks: [rank] });
+}
+
+export class DirectRank implements Caller {
+  readonly rank: number;
+  readonly timeoutMs: number;
+  readonly reproducible: boolean;
+  private readonly number: number;
+
+  constructor(
+    readonly lane: Link,
+    admission: Admission,
+    readonly size: number,
+    /** Called by its group, once it has left. */
+    readonly dismiss: () => void,
+  ) {
+    ({ rank: this.rank, timeoutMs: this.timeoutMs, reproducible: this.reproducible, number: this.number } = admission);
+  }
+
+  /** Whether it waits for any call. */
+  get busy(): boolean {
+    return this.records(true).some(({ refused }) => !refused);
+  }
+
+  /** For when its lane or its memory has gone. A copy may fail before the lane is seen to close. */
+  get whyLost(): string {
+    const { closure } = this.lane;
+    return !closure || closure.hungUp ? HUNG_UP : `its lane broke: ${closure.reason}`;
+  }
+
+  /** The numbers of the collectives that its engine has not finished. */
+  unfinished(withRefused: boolean): number[] {
+    return this.records(true)
+      .filter(
+        ({ refused, summary }) => (withRefused || !refused) && !isPointToPoint(CallRecord.decode(summary).collective),
+      )
+      .map(({ sequence }) => sequence);
+  }
+
+  report(): DirectCalls {
+    const pending = this.records(true).filter(({ refused }) => !refused);
+    return { rank: this.rank, pending: pending.map(recordOf), recent: this.records(false).map(recordOf) };
+  }
+
+  private records(pending: boolean): NativeRecord[] {
+    return this.lane.plane.native.records(this.lane.id, this.number, pending);
+  }
+}

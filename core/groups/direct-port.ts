@@ -1,0 +1,88 @@
+// A host's way to the direct lanes of one DPU: it opens them, and fetches the count of their calls.
+import { OfframpError } from "../../proto/errors.js";
+import type { CallTotal, LaneDigest, LaneRequest } from "../../proto/internal.js";
+import { ADMISSION_MS } from "../links/admission.js";
+import type { Door } from "../links/branches.js";
+import type { Link } from "../links/link.js";
+import { within } from "../links/measure.js";
+import { system } from "../native/system.js";
+import type { Totals } from "./recorder.js";
+
+/** How long a report waits for a DPU's part of it. */
+export const REPORT_MS = 1000;
+
+let lastLane = 0;
+
+export class DirectPort {
+  private readonly opening = new Map<number, { resolve(fd: number): void; reject(error: OfframpError): void }>();
+  /**
+   * This agent keeps each lane's socket, only to hang up. That is how a rank hears that its DPU has fallen silent, and
+   * a DPU that a rank has exited while its child has the socket.
+   */
+  private readonly sockets = new Map<number, number>();
+  /** One is asked for at a time. */
+  private tallying: { done: Promise<void>; resolve: () => void } | undefined;
+
+  constructor(
+    private readonly link: Link,
+    private readonly door: Door,
+    private readonly totals: Totals,
+  ) {}
+
+  /** Resolves with the lane's number. */
+  async open(terms: Omit<LaneRequest, "lane">): Promise<number> {
+    const lane = (lastLane = (lastLane % 0xffff_ffff) + 1);
+    const dialled = new Promise<number>((resolve, reject) => this.opening.set(lane, { resolve, reject }));
+    this.link.send({ group: "", body: { $case: "laneRequest", laneRequest: { ...terms, lane } } });
+    if (this.link.closure) this.closed(this.link.closure.reason);
+    try {
+      await within(ADMISSION_MS, dialled);
+      return lane;
+    } finally {
+      this.opening.delete(lane);
+    }
+  }
+
+  /** Unset once it has been hung up. */
+  socketOf(lane: number): number | undefined {
+    return this.sockets.get(lane);
+  }
+
+  hangUp(lane: number): void {
+    const socket = this.sockets.get(lane);
+    if (this.sockets.delete(lane)) system().hangUp(socket!);
+  }
+
+  /** Brings the totals up to date, unless the DPU is slow to answer. */
+  async tally(): Promise<void> {
+    if (!this.tallying) {
+      let resolve!: () => void;
+      const done = new Promise<void>((settle) => (resolve = settle));
+      this.tallying = { done, resolve };
+      this.link.send({ group: "", body: { $case: "tally", tally: { totals: [] } } });
+    }
+    await within(REPORT_MS, this.tallying.done).catch(() => {});
+  }
+
+  onTally(totals: readonly CallTotal[]): void {
+    for (const total of totals) this.totals.add(total);
+    this.tallying?.resolve();
+    this.tallying = undefined;
+  }
+
+  onDigest({ lane, digest, whyNot }: LaneDigest): void {
+    if (whyNot) return this.opening.get(lane)?.reject(new OfframpError("UNAVAILABLE", whyNot));
+    this.door.admissions.expect(digest, (socket) => {
+      const opening = this.link.closure ? undefined : this.opening.get(lane);
+      if (!opening) return system().hangUp(socket);
+      this.sockets.set(lane, socket);
+      opening.resolve(socket);
+    });
+    this.link.send({ group: "", body: { $case: "laneOffer", laneOffer: { lane, dataPort: this.door.dataPort } } });
+  }
+
+  closed(reason: string): void {
+    for (const { reject } of this.opening.values()) reject(new OfframpError("UNAVAILABLE", reason));
+    for (const lane of this.sockets.keys()) this.hangUp(lane);
+  }
+}

@@ -1,0 +1,113 @@
+// Admits one session's ranks to call their DPUs directly. From then on this agent sees none of their calls.
+import { totalmem } from "node:os";
+import type { Admit, Admitted, Failure, LaneLost } from "../../proto/api.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { lossOf } from "../../proto/turns.js";
+import { DIRECT_VERSION } from "../../proto/versions.js";
+import type { DirectPort } from "../groups/direct-port.js";
+import type { Membership } from "../groups/membership.js";
+import type { Memberships } from "./memberships.js";
+
+const closedWay = (why: string): OfframpError => new OfframpError("FAILED_PRECONDITION", why);
+
+interface Lane {
+  readonly opened: Promise<number>;
+  /** Whether the process has its socket. */
+  passed: boolean;
+}
+
+export class DirectLanes {
+  private readonly lanes = new Map<DirectPort, Lane>();
+  /** Why the process could not use a lane. Trying again at each join could take as long. */
+  private readonly declined = new WeakMap<DirectPort, string>();
+  /** Each asks once. */
+  private readonly asked = new WeakSet<Membership>();
+  private closed = false;
+
+  constructor(
+    private readonly caller: { user: string; pid: number },
+    private readonly memberships: Memberships,
+    private readonly maxCalls: number,
+  ) {}
+
+  /** Records why a rank that has asked, or will not, is not direct. */
+  decline({ group, whyNot }: Admit): void {
+    const membership = this.memberships.find(group);
+    const { direct } = membership.port;
+    const why = whyNot.slice(0, MAX_TEXT_LENGTH);
+    if (direct && !membership.whyNotDirect) this.declined.set(direct, why);
+    membership.whyNotDirect = why;
+  }
+
+  /** `socket` must go with the response, and stays the lane's. */
+  async admit({ group, version }: Admit): Promise<{ admitted: Admitted; socket: number | undefined }> {
+    const membership = this.memberships.find(group);
+    if (this.asked.has(membership)) throw closedWay(`group ${group} has asked to be direct already`);
+    this.asked.add(membership);
+    try {
+      const port = this.portFor(membership, version);
+      // A lane may have closed since it was last used.
+      const admitted = (await this.seat(port, membership, group)) ?? (await this.seat(port, membership, group));
+      if (!admitted) throw closedWay("its DPU did not admit it");
+      membership.whyNotDirect = "";
+      return { admitted, socket: admitted.opened ? port.socketOf(admitted.lane) : undefined };
+    } catch (error) {
+      membership.whyNotDirect = messageOf(error);
+      throw error;
+    }
+  }
+
+  /** Resolves with the error that the group has ended with. */
+  lost({ group, reason }: LaneLost): Promise<Failure> {
+    const membership = this.memberships.find(group);
+    const { rank, port } = membership;
+    return membership.endAndWait(
+      lossOf(rank, `its lane to ${port.agent().name} broke: ${reason.slice(0, MAX_TEXT_LENGTH)}`),
+    );
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const [port, lane] of this.lanes) this.drop(port, lane);
+  }
+
+  private portFor({ port: { direct, link }, whyNotDirect }: Membership, version: number): DirectPort {
+    if (!direct) throw closedWay(whyNotDirect);
+    if (version !== DIRECT_VERSION) {
+      throw closedWay(
+        `its libofframp speaks direct version ${version} and this agent ${DIRECT_VERSION}; upgrade the older`,
+      );
+    }
+    if (link.kind === "dma" && !this.caller.pid)
+      throw closedWay("its process is in a namespace that the lab cannot see");
+    const declined = this.declined.get(direct);
+    if (declined) throw closedWay(declined);
+    return direct;
+  }
+
+  private async seat(port: DirectPort, membership: Membership, number: number): Promise<Admitted | undefined> {
+    if (this.closed) return undefined;
+    const terms = { user: this.caller.user, pid: this.caller.pid, maxCalls: this.maxCalls, maxBytes: totalmem() };
+    const lane = this.lanes.get(port) ?? { opened: port.open(terms), passed: false };
+    this.lanes.set(port, lane);
+    const id = await lane.opened.catch((error) => {
+      this.drop(port, lane);
+      throw closedWay(`its DPU cannot open a lane: ${messageOf(error)}`);
+    });
+    const admitted = await membership.admit(id, number);
+    if (admitted === undefined) throw closedWay("its group has ended");
+    if (!admitted || port.socketOf(id) === undefined) return void this.drop(port, lane);
+    const opened = !lane.passed;
+    lane.passed = true;
+    return { lane: id, opened, trafficClass: membership.port.link.plane.trafficClass };
+  }
+
+  private drop(port: DirectPort, lane: Lane): void {
+    if (this.lanes.get(port) === lane) this.lanes.delete(port);
+    lane.opened.then(
+      (id) => port.hangUp(id),
+      () => {},
+    );
+  }
+}
