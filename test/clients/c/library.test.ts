@@ -1,6 +1,6 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { compilerArguments } from "../../../clients/c/library.js";
@@ -92,6 +92,45 @@ test("the header's numbers are the protocol's", () => {
   expect(checks).toHaveLength(55);
   const input = `${header}\n${checks.join("\n")}`;
   execFileSync(process.env.CXX || "c++", ["-std=c++17", "-fsyntax-only", "-x", "c++", "-"], { input });
+});
+
+test("no file of the library depends on one that depends on it", () => {
+  const given = compilerArguments();
+  const own = given.filter((flag) => /clients\/c\/\w+\.c$/.test(flag));
+  execFileSync("cc", [...given.filter((flag) => !flag.endsWith(".c")), "-O0", "-c", ...own], { cwd: folder });
+  const symbols = (file: string, which: string) =>
+    execFileSync("nm", [which, "--extern-only", join(folder, `${basename(file, ".c")}.o`)], { encoding: "utf8" }).match(
+      /\w+$/gm,
+    ) ?? [];
+  const homes = new Map(own.flatMap((file) => symbols(file, "--defined-only").map((name) => [name, file])));
+  const edges = own.flatMap((file) =>
+    symbols(file, "--undefined-only").flatMap((name) =>
+      homes.has(name) ? `${basename(file)} ${basename(homes.get(name)!)}` : [],
+    ),
+  );
+  expect(edges).toContain("call.c request.c");
+  // It fails if there is a loop.
+  execFileSync("tsort", { input: edges.join("\n") });
+});
+
+test("an argument of offramp_start or offramp_join may contain commas", () => {
+  const input = `#include <offramp.h>
+    void start(offramp_client* client, offramp_group* group, offramp_request** request) {
+      offramp_join(client, &(offramp_join_options){.rank = 0, .size = 1}, request);
+      offramp_start(group, &(offramp_call){.collective = OFFRAMP_BARRIER, .timeout_ms = 5}, request);
+    }`;
+  const flags = [
+    "-std=c99",
+    "-Wall",
+    "-Wpedantic",
+    "-Werror",
+    "-fsyntax-only",
+    `-I${packagePath("clients/c")}`,
+    "-x",
+    "c",
+    "-",
+  ];
+  expect(spawnSync("cc", flags, { input, encoding: "utf8" })).toMatchObject({ status: 0, stderr: "" });
 });
 
 test("with no compiler, the command says what to install", () => {

@@ -7,6 +7,8 @@ const BLOCK = 9000;
 const UNWRITTEN = 0x55555555;
 const POISON = 0x2badf00d;
 const PACE_MS = 400;
+/** The others call on ordinary memory. */
+const ALLOCATING_RANK = 3;
 
 const socket = process.argv[2];
 const now = () => Number(process.hrtime.bigint() / 1000n) / 1000;
@@ -54,7 +56,8 @@ async function callUntilFailure(arrays) {
     } catch ({ code, ranks, message }) {
       const at = now();
       const partlyWritten = result.some((value, i) => !isWrong(value, i)) && result.some(isWrong);
-      for (const array of arrays) poisoned.push({ owner: client, array: array.fill(POISON) });
+      for (const array of arrays)
+        poisoned.push({ owner: group.rank === ALLOCATING_RANK && client, array: array.fill(POISON) });
       return void (state.failure = { code, ranks, message, at, partlyWritten });
     }
     const index = result.findIndex(isWrong);
@@ -84,7 +87,9 @@ const COMMANDS = {
   },
 
   async start() {
-    const arrays = await Promise.all([0, 1].map(() => client.allocate(Int32Array, BLOCK * group.size)));
+    const length = BLOCK * group.size;
+    const make = () => (group.rank === ALLOCATING_RANK ? client.allocate(Int32Array, length) : new Int32Array(length));
+    const arrays = await Promise.all([make(), make()]);
     Object.assign(state, { calls: 0, failure: undefined });
     void callUntilFailure(arrays);
   },

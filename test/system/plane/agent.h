@@ -23,8 +23,6 @@ class Agent final : public Events {
     const Recipe* recipe;
     size_t self;
     std::vector<std::string> engines;
-    // Links, by rank.
-    std::map<uint32_t, uint32_t> homes;
     std::function<void(const Fault&)> failed;
     std::function<void(uint64_t sequence, bool needed)> reserve;
   };
@@ -46,6 +44,7 @@ class Agent final : public Events {
 
   const std::string name;
   std::map<uint32_t, LinkOwner> links;
+  std::function<plane::Shape(const Standing&, std::string_view call)> check;
   // By handle.
   std::map<uint64_t, Member> members;
   // Null once the agent has stopped.
@@ -56,6 +55,10 @@ class Agent final : public Events {
 
   void LinkOpened(uint32_t) override {}
   void PeerNeeded(uint64_t, const std::string&) override {}
+  plane::Shape CheckCall(uint32_t, const Standing& standing, std::string_view call) override {
+    return check(standing, call);
+  }
+  void CallCancelled(uint32_t, uint64_t) override {}
   void GroupIdle(uint64_t) override {}
   void CallOverdue(uint64_t, uint64_t, uint32_t, uint64_t) override {}
   void BranchNeeded(uint32_t link, uint32_t stripe) override { links.at(link).branch(stripe, true); }
@@ -102,7 +105,7 @@ class Agent final : public Events {
 
   void Answer(uint64_t group, const std::vector<Ticket>& tickets, const std::string& error) {
     const Member& member = members.at(group);
-    for (const auto& [rank, ticket] : tickets) Fail(member.homes.at(rank), member.id, ticket, error);
+    for (const auto& [rank, ticket, link] : tickets) Fail(link, member.id, ticket, error);
   }
 
   void Fail(uint32_t link, const std::string& group, uint64_t ticket, const std::string& error) {
