@@ -63,7 +63,8 @@ static void submit(offramp_request* request, channel* channel, offramp_v1_Sessio
   offramp_client* client = request->client;
   if (!request->pending && client->pending_count++ == 0) {
     client->quiet_ticks = 0;
-    client->next_tick_us = ofr_now_us() + HEARTBEAT_US;
+    // A direct call says nothing of the agent, so it puts off no ping.
+    if (!channel) client->next_tick_us = ofr_now_us() + HEARTBEAT_US;
   }
   request->pending = true;
   request->channel = channel;

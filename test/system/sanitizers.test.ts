@@ -34,6 +34,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       "closed-twice": [1, 1],
       "fuzz-links": [250, 4000],
       "fuzz-frames": [100, 600],
+      "fuzz-lanes": [150, 3000],
       "fuzz-programs": [200, 3000],
     },
   },

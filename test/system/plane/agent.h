@@ -44,7 +44,8 @@ class Agent final : public Events {
 
   const std::string name;
   std::map<uint32_t, LinkOwner> links;
-  std::function<plane::Shape(const Standing&, std::string_view call)> check;
+  // By the link of a direct lane.
+  std::map<uint32_t, std::function<plane::Shape(const Standing&)>> checks;
   // By handle.
   std::map<uint64_t, Member> members;
   // Null once the agent has stopped.
@@ -55,8 +56,8 @@ class Agent final : public Events {
 
   void LinkOpened(uint32_t) override {}
   void PeerNeeded(uint64_t, const std::string&) override {}
-  plane::Shape CheckCall(uint32_t, const Standing& standing, std::string_view call) override {
-    return check(standing, call);
+  plane::Shape CheckCall(uint32_t link, const Standing& standing, std::string_view) override {
+    return checks.at(link)(standing);
   }
   void CallCancelled(uint32_t, uint64_t) override {}
   void GroupIdle(uint64_t) override {}
@@ -109,7 +110,9 @@ class Agent final : public Events {
   }
 
   void Fail(uint32_t link, const std::string& group, uint64_t ticket, const std::string& error) {
-    plane->Send(link, Nested(1, group) + Nested(kCompleteField, Number(2, ticket) + Nested(kErrorField, error)));
+    // A lane reads its failures.
+    const std::string failure = checks.count(link) > 0 ? Nested(2, error) : error;
+    plane->Send(link, Nested(1, group) + Nested(kCompleteField, Number(2, ticket) + Nested(kErrorField, failure)));
   }
 };
 

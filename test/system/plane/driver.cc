@@ -7,6 +7,7 @@
 #include "copies.h"
 #include "fuzz.h"
 #include "guards.h"
+#include "lanes.h"
 #include "programs.h"
 
 using namespace offramp::test;
@@ -32,7 +33,7 @@ const std::map<std::string, void (*)(uint64_t)> kScenarios = {
     {"local-fence", LocalFence},     {"stray-branch", StrayBranch},
     {"large-rounds", LargeRounds},   {"many-calls", ManyCalls},
     {"far-offsets", FarOffsets},     {"endless-programs", EndlessPrograms},
-    {"closed-twice", ClosedTwice},
+    {"closed-twice", ClosedTwice},   {"fuzz-lanes", FuzzLanes},
 };
 
 size_t OpenDescriptors() {

@@ -29,7 +29,7 @@ class Stage {
     const auto failed = [this](const Fault& fault) {
       if (outcome_.empty()) outcome_ = fault.cause == Failure::kRefused ? "refused" : fault.message;
     };
-    engine_.members[0] = {kGroup, &recipes[0], 0, names, {{0, links[kHost]}}, failed, nullptr};
+    engine_.members[0] = {kGroup, &recipes[0], 0, names, failed, nullptr};
     plane.OpenGroup({kGroup, 0, 0, names, 0, {0}, 1, kSlotsPerPass * recipes[0].chunk_bytes});
     plane.FindGroup(kGroup)->Attach(0, plane.Find(links[kHost]));
     bystander_.SubmitSome(1);

@@ -38,7 +38,7 @@ class Team {
     std::vector<std::string> names;
     for (const Agent* engine : engines) names.push_back(engine->name);
     for (size_t self = 0; self < engines.size(); self++) {
-      Agent::Member& member = engines[self]->members[handle_] = {id, &recipe, self, names, {}, {}, {}};
+      Agent::Member& member = engines[self]->members[handle_] = {id, &recipe, self, names, {}, {}};
       member.failed = [this](const Fault& fault) { OnFailure(fault.message); };
       member.reserve = [this](uint64_t sequence, bool needed) { reserve(sequence, needed); };
       std::vector<uint32_t> ranks;
@@ -48,7 +48,6 @@ class Team {
       engines[self]->plane->OpenGroup(
           {id, handle_, handle_, names, self, ranks, recipe.window, kSlotsPerPass * recipe.chunk_bytes});
       for (uint32_t rank : ranks) {
-        member.homes[rank] = homes[rank]->ids[0];
         engines[self]->Find(id)->Attach(rank, homes[rank]->link(0));
         homes[rank]->owner(0).closed = [this](const Closure& closure) { OnFailure(closure.reason); };
         homes[rank]->owner(1).closed = [this, rank](const Closure& closure) { OnHomeClosed(rank, closure); };

@@ -1,0 +1,86 @@
+// Fuzzes a direct lane. Its process never maps the gate, so no pointer is followed.
+#pragma once
+
+#include <sys/socket.h>
+
+#include "mutations.h"
+#include "team.h"
+
+namespace offramp::test {
+
+inline std::string AnyRequest(uint64_t id, uint64_t sequence, size_t bytes) {
+  if (OneIn(8)) return Number(1, id) + (OneIn(2) ? Nested(5, "") : Nested(4, Number(1, Below(id))));
+  const auto operand = [&] {
+    return OneIn(8)   ? Nested(4, Number(2, 4096) + Number(3, bytes))
+           : OneIn(2) ? Nested(2, Noise(bytes))
+                      : Number(3, bytes);
+  };
+  const std::string into = OneIn(2) ? Nested(8, operand()) : "";
+  return Number(1, id) +
+         Nested(2, Number(1, 1) + Number(2, sequence) + Number(3, Below(3)) + Nested(7, operand()) + into);
+}
+
+// As TypeScript would answer if it read a call otherwise than the data plane does, which must still be safe.
+inline plane::Shape AnyVerdict(const Standing& standing, const Shape& shape, uint32_t rank) {
+  plane::Shape verdict{};
+  verdict.claim = Number(1, rank) + Nested(2, shape.signature);
+  verdict.timeout_ms = 60'000;
+  verdict.point_to_point = OneIn(8);
+  if (!standing.seated || OneIn(8)) {
+    verdict.refusal = Number(1, 4);
+    verdict.claim += Nested(5, verdict.refusal);
+    return verdict;
+  }
+  verdict.input = verdict.output = {OneIn(16) ? OfBits(64) : 0, OneIn(16) ? OfBits(20) : 4 * shape.count};
+  verdict.has_into = OneIn(8);
+  return verdict;
+}
+
+inline void FuzzLanes(uint64_t) {
+  Cluster cluster;
+  const Recipe& recipe = recipes[0];
+  const Shape& shape = Pick(recipe.shapes);
+  Site site(cluster, recipe.engines);
+  Team &victim = site.Form(recipe), &bystander = site.Form(recipe);
+  victim.tampered = true;
+  victim.may_fail_from = 0;
+
+  std::vector<std::pair<Agent*, uint32_t>> lanes;
+  std::vector<Descriptor> processes;
+  for (uint32_t rank = 0; rank < recipe.engine_of.size(); rank++) {
+    Agent& engine = *site.engines[recipe.engine_of[rank]];
+    Sockets ends = UnixSockets();
+    const uint32_t link = engine.plane->OpenLane(MakeDmaLane(getpid()), std::move(ends[0]), "user", 1 + Below(20));
+    engine.links[link].closed = [](const Closure& closure) {
+      CHECK(StartsWith(closure.reason, "it broke the protocol: "), "an error with no name: " + closure.reason);
+    };
+    engine.checks[link] = [&shape, rank](const Standing& standing) { return AnyVerdict(standing, shape, rank); };
+    engine.Find(victim.id)->Admit(rank);
+    engine.plane->FindLane(link)->Admit(1, victim.id, rank);
+    lanes.emplace_back(&engine, link);
+    processes.push_back(std::move(ends[1]));
+  }
+  for (uint64_t sequence = 0; sequence < 20; sequence++) {
+    for (const Descriptor& process : processes) {
+      std::string request = AnyRequest(sequence + 1, sequence + OneIn(30), std::min<size_t>(4 * shape.count, 4096));
+      if (OneIn(30)) MutateMessage(request);
+      const std::string record = Record::Of(Kind::kFrame, request).Encode();
+      send(process.get(), record.data(), record.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+    const auto [engine, link] = Pick(lanes);
+    if (Lane* lane = engine->plane->FindLane(link); lane && OneIn(40))
+      OneIn(2) ? lane->Dismiss(1) : engine->plane->DropLane(link);
+    for (uint64_t turns = Below(8); turns > 0; turns--) cluster.Turn(0);
+  }
+  victim.Close();
+  bystander.SubmitSome(1);
+  bystander.Await();
+  bystander.Close();
+  cluster.AwaitEmpty();
+  for (const auto& [engine, link] : lanes) {
+    const Lane* lane = engine->plane->FindLane(link);
+    CHECK(!lane || lane->RecordsOf(1, true).empty(), "a call was never answered");
+  }
+}
+
+}  // namespace offramp::test
