@@ -31,7 +31,7 @@ inline plane::Shape AnyVerdict(const Standing& standing, const Shape& shape, uin
     verdict.claim += Nested(5, verdict.refusal);
     return verdict;
   }
-  verdict.input = verdict.output = {OneIn(16) ? OfBits(64) : 0, OneIn(16) ? OfBits(20) : 4 * shape.count};
+  verdict.input = verdict.output = {OneIn(16) ? OfBits(50) : 0, OneIn(16) ? OfBits(20) : 4 * shape.count};
   verdict.has_into = OneIn(8);
   return verdict;
 }
