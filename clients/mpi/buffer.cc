@@ -7,8 +7,6 @@
 #include <climits>
 #include <cstring>
 
-#include "../c/copy.h"
-
 namespace shim {
 namespace {
 
@@ -108,7 +106,7 @@ bool Buffer::is_host_memory() const {
   return process_vm_readv(getpid(), &into, 1, ends, 2, 0) == sizeof bytes;
 }
 
-char* Buffer::shared() const {
+char* Buffer::contiguous() const {
   char *start = nullptr, *end = nullptr;
   for (const Block& block : blocks_) {
     if (block.count == 0) continue;
@@ -117,7 +115,7 @@ char* Buffer::shared() const {
     if (!start) start = at;
     end = at + block.count * size_;
   }
-  return start && offramp_is_shared(client, start, end - start) ? start : nullptr;
+  return start;
 }
 
 void Buffer::copy(char* packed, bool packing) const {
@@ -130,7 +128,7 @@ void Buffer::copy(char* packed, bool packing) const {
       char* const origin = origin_of(block) + done * extent_;
       int position = 0;
       if (run) {
-        packing ? ofr_copy(packed, origin + first_byte_, bytes) : ofr_copy(origin + first_byte_, packed, bytes);
+        packing ? memcpy(packed, origin + first_byte_, bytes) : memcpy(origin + first_byte_, packed, bytes);
       } else if (bytes > INT_MAX || origin == MPI_BOTTOM) {
         convert(origin, count, type_, packed, bytes, packing);
       } else if (packing) {

@@ -32,8 +32,8 @@ class Buffer {
   bool is_host_memory() const;
   // Null if it is empty.
   const char* first_byte() const;
-  // Where the bytes are, if they lie in order and with no gap in memory that the DPU can reach. Else null.
-  char* shared() const;
+  // Where the bytes are, if they lie in order and with no gap. Else null.
+  char* contiguous() const;
 
   void pack(char* packed) const { copy(packed, true); }
   void unpack(char* packed) const { copy(packed, false); }

@@ -2,7 +2,9 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 
+#include <algorithm>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -14,6 +16,9 @@ namespace {
 // Per communicator. MPI sets no limit and the agent does, so further calls wait here.
 constexpr size_t kMaxInFlight = 32;
 
+// How many answers had been taken when this thread last looked.
+thread_local uint64_t answers_seen;
+
 struct Flights {
   std::mutex mutex;
   // Side by side.
@@ -21,6 +26,9 @@ struct Flights {
   std::vector<std::shared_ptr<Call>> calls;
   size_t queued = 0;
   bool has_courier = false;
+  // One thread may take the answer that another sleeps for, and must then wake it. Each sleeper borrows an eventfd.
+  uint64_t answers = 0;
+  std::vector<int> sleepers, spare_events;
 
   static bool may_start(const Call& call) {
     return call.group->window.size() < kMaxInFlight && call.backoff->is_known();
@@ -55,12 +63,15 @@ struct Flights {
       calls.erase(calls.begin() + i);
       if (result.group) call->made = std::make_shared<Group>(result.group);
       land(*call, std::move(outcome));
+      answers++;
+      for (const int event : sleepers) eventfd_write(event, 1);
       if (!group) continue;
       for (; !group->backlog.empty() && may_start(*group->backlog.front()); queued--) {
         launch(group->backlog.front());
         group->backlog.pop_front();
       }
     }
+    answers_seen = answers;
   }
 
   // The program may next block in MPI_Recv, for a rank that is waiting for the last of these calls.
@@ -133,14 +144,27 @@ void advance() {
 
 void doze(std::chrono::microseconds longest) {
   static const int descriptor = offramp_descriptor(client);
-  pollfd agent{descriptor, POLLIN, 0};
+  auto& flights = lasting<Flights>();
+  std::unique_lock lock(flights.mutex);
+  if (std::exchange(answers_seen, flights.answers) != flights.answers) return;
+  if (flights.spare_events.empty()) flights.spare_events.push_back(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  const int event = flights.sleepers.emplace_back(flights.spare_events.back());
+  flights.spare_events.pop_back();
+  lock.unlock();
+
+  pollfd watched[] = {{descriptor, POLLIN, 0}, {event, POLLIN, 0}};
   const timespec timeout{0, std::chrono::nanoseconds(longest).count()};
-  ppoll(&agent, 1, &timeout, nullptr);
+  ppoll(watched, 2, &timeout, nullptr);
+
+  lock.lock();
+  eventfd_t count;
+  if (answers_seen != flights.answers) eventfd_read(event, &count);
+  flights.sleepers.erase(std::find(flights.sleepers.begin(), flights.sleepers.end(), event));
+  flights.spare_events.push_back(event);
 }
 
 bool await(const Call& call, std::chrono::milliseconds longest) {
-  // In short naps, as another thread may take the answer.
-  for (const auto end = std::chrono::steady_clock::now() + longest; !call.done; doze(2ms)) {
+  for (const auto end = std::chrono::steady_clock::now() + longest; !call.done; doze(10ms)) {
     advance();
     if (call.done || std::chrono::steady_clock::now() >= end) break;
   }

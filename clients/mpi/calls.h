@@ -1,4 +1,4 @@
-// Requests to the agent, in the order in which the program made them. Nothing here calls MPI.
+// Requests to the library, in the order in which the program made them. Nothing here calls MPI.
 #pragma once
 
 #include <atomic>
@@ -56,9 +56,9 @@ std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> star
 bool would_skip(Group& group, Kind kind);
 // If so, this takes that call's turn, at less cost than `submit`.
 bool skip(Group& group, Kind kind);
-// Takes what the agent has sent, and marks calls as done.
+// Takes the answers that have come, and marks calls as done.
 void advance();
-// Sleeps until the agent sends something, for `longest` at most.
+// Sleeps until there is an answer that this thread has not seen, for `longest` at most, which is under a second.
 void doze(std::chrono::microseconds longest);
 // Whether the call is done by then.
 bool await(const Call& call, std::chrono::milliseconds longest = std::chrono::hours(24 * 365));

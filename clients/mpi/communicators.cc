@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <mutex>
 #include <numeric>
 #include <tuple>
 #include <utility>
+
+#include "report.h"
 
 namespace shim {
 namespace {
@@ -21,6 +24,19 @@ using Attribute = std::shared_ptr<Communicator>;
 int keyval = MPI_KEYVAL_INVALID;
 char own_address[256];
 std::atomic<int64_t> groups_led;
+
+// What this rank learned in MPI_Init, from a group of its own.
+struct Probe {
+  std::string obstacle;
+};
+
+// Why this rank should not offload in `group`, or else empty. A rank that is not direct copies every byte on the host,
+// which costs more than MPI would.
+std::string obstacle_in(const Group& group) {
+  const char* const why = offramp_why_not_direct(group.handle);
+  const bool on_tcp = strcmp(offramp_group_link(group.handle), "tcp") == 0;
+  return !why || settings.indirect || (settings.tcp && on_tcp) ? "" : why;
+}
 
 // The groups of freed communicators. Libraries duplicate and free in loops, and a join takes milliseconds.
 struct Spares {
@@ -47,6 +63,7 @@ struct Spares {
 int on_free(MPI_Comm, int, void* value, void*) {
   const std::unique_ptr<Attribute> attribute(static_cast<Attribute*>(value));
   (*attribute)->freed = true;
+  if (!(*attribute)->group) return MPI_SUCCESS;
   // Only the group is kept.
   const auto spare = std::make_shared<Communicator>();
   spare->id = (*attribute)->id;
@@ -82,12 +99,15 @@ std::vector<int> world_ranks_of(MPI_Comm comm, int size) {
   return world_ranks;
 }
 
-// Gives `made` a spare group if all ranks have the same one. False if some rank has no room for the communicator.
-bool vote_on_group(MPI_Comm comm, Communicator& made, std::string& complaint) {
+// Gives `made` a spare group if all ranks have the same one, and finds its first rank that is known not to be direct.
+// False if some rank has no room for the communicator.
+bool vote_on_group(MPI_Comm comm, Communicator& made, int& indirect, std::string& complaint) {
   const Attribute spare = lasting<Spares>().take(made.world_ranks);
   const int64_t id = spare ? spare->id : 0;
-  int64_t most[] = {id, -id, Fallback::has_room() ? -1 : made.rank};
-  if (real.Allreduce(MPI_IN_PLACE, most, 3, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS) return false;
+  int64_t most[] = {id, -id, Fallback::has_room() ? -1 : made.rank,
+                    lasting<Probe>().obstacle.empty() ? -made.size : -made.rank};
+  if (real.Allreduce(MPI_IN_PLACE, most, 4, MPI_INT64_T, MPI_MAX, comm) != MPI_SUCCESS) return false;
+  indirect = -most[3];
   if (most[2] == made.rank) complaint = kNoRoom;
   if (id != 0 && most[0] == -most[1]) {
     made.id = id;
@@ -122,6 +142,21 @@ bool join_group(MPI_Comm comm, Communicator& made, std::string& complaint) {
   return vote == joined;
 }
 
+// Collective. Rank `indirect` tells the others of its `obstacle`, for their reports.
+void leave_to_mpi(MPI_Comm comm, Communicator& made, int indirect, const std::string& obstacle, bool warn) {
+  char text[512] = "";
+  snprintf(text, sizeof text, "rank %d is not direct: %s", made.world_ranks[indirect], obstacle.c_str());
+  if (warn && made.rank == indirect) {
+    const char* const name = comm == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "a new communicator";
+    static std::atomic<bool> warned;
+    if (!warned.exchange(true)) fprintf(stderr, "offramp: %s runs on plain MPI, as %s\n", name, text);
+  }
+  real.Bcast(text, sizeof text, MPI_CHAR, indirect, comm);
+  auto& first = lasting<FirstIndirect>();
+  std::call_once(first.once, [&] { first.text = text; });
+  made.group = nullptr;
+}
+
 // Collective, as is the constructor that has just made `comm`.
 bool adopt(MPI_Comm comm, std::string& complaint) {
   const auto made = std::make_shared<Communicator>();
@@ -132,9 +167,20 @@ bool adopt(MPI_Comm comm, std::string& complaint) {
   if (inter || made->size == 1) return true;
   made->world_ranks = world_ranks_of(comm, made->size);
   if (made->world_ranks.empty()) return true;
-  if (!vote_on_group(comm, *made, complaint)) return false;
-  if (!made->group && !join_group(comm, *made, complaint)) return false;
-  if (!(made->fallback = Fallback::create(comm))) return false;
+  int indirect;
+  if (!vote_on_group(comm, *made, indirect, complaint)) return false;
+  if (indirect < made->size) {
+    // The warning for MPI_COMM_WORLD covers the rest.
+    leave_to_mpi(comm, *made, indirect, lasting<Probe>().obstacle, comm == MPI_COMM_WORLD);
+  } else if (!made->group) {
+    if (!join_group(comm, *made, complaint)) return false;
+    // This group may have another DPU or link than the probe had.
+    const std::string obstacle = obstacle_in(*made->group);
+    if (!obstacle.empty()) indirect = made->rank;
+    if (real.Allreduce(MPI_IN_PLACE, &indirect, 1, MPI_INT, MPI_MIN, comm) != MPI_SUCCESS) return false;
+    if (indirect < made->size) leave_to_mpi(comm, *made, indirect, obstacle, true);
+  }
+  if (made->group && !(made->fallback = Fallback::create(comm))) return false;
   PMPI_Comm_set_attr(comm, keyval, new Attribute(made));
   return true;
 }
@@ -157,12 +203,12 @@ int construct(Arguments... arguments) {
 
 }  // namespace
 
-Outcome find_own_agent(int rank, std::string& link) {
+Outcome find_own_agent(int rank) {
   const auto alone = join("probe " + std::to_string(rank), 0, 1, "");
   await(*alone);
   if (!alone->made) return alone->outcome;
   snprintf(own_address, sizeof own_address, "%s", offramp_group_address(alone->made->handle));
-  link = offramp_group_link(alone->made->handle);
+  lasting<Probe>().obstacle = obstacle_in(*alone->made);
   return {};
 }
 

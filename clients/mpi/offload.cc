@@ -1,5 +1,7 @@
 #include "offload.h"
 
+#include <algorithm>
+
 namespace shim {
 namespace {
 
@@ -45,11 +47,9 @@ std::shared_ptr<Call> Offload::offer(Collective& collective) {
   call.type = collective.elements.type;
   call.op = collective.elements.op;
   call.root = collective.root;
-  if (Outcome failure = place(collective, call); failure.code != OFFRAMP_OK) {
-    staged_output_.reset();
-    failure.refused = true;
-    failure.culprit = communicator_->rank;
-    return submit_refusal(*communicator_, collective.kind, std::move(failure));
+  if (!place(collective, call)) {
+    const Outcome refusal{OFFRAMP_RESOURCE_EXHAUSTED, "there is no memory to pack a buffer", true, communicator_->rank};
+    return submit_refusal(*communicator_, collective.kind, refusal);
   }
   const std::shared_ptr<Group>& group = communicator_->group;
   auto start = [call, handle = group->handle, counts = std::move(collective.counts),
@@ -61,36 +61,36 @@ std::shared_ptr<Call> Offload::offer(Collective& collective) {
   return submit(group, collective.kind, std::move(start));
 }
 
-// Points `call` at the program's own memory where it can, and else at staging.
-Outcome Offload::place(Collective& collective, offramp_call& call) {
+// Points `call` at the program's own buffers, or at packed copies of those that are not contiguous. False if there is
+// no memory for a copy.
+bool Offload::place(Collective& collective, offramp_call& call) {
   auto& input = collective.input;
   auto& output = collective.output;
   const size_t input_bytes = input ? input->bytes() : 0, output_bytes = output ? output->bytes() : 0;
-  char* from = input ? input->shared() : nullptr;
-  char* to = output ? output->shared() : nullptr;
+  bytes_ = std::max(input_bytes, output_bytes);
+  // To the library a null `into` means in place, so each empty buffer needs an address of its own.
+  static char no_input, no_output;
+  char* from = !input ? nullptr : input_bytes == 0 ? &no_input : input->contiguous();
+  char* to = !output ? nullptr : output_bytes == 0 ? &no_output : output->contiguous();
 
   bool in_place = false;
-  if (from && to && from < to + output_bytes && to < from + input_bytes) {
+  if (from && to && input_bytes > 0 && output_bytes > 0 && from < to + output_bytes && to < from + input_bytes) {
     const size_t own_offset = collective.kind == Kind::kAllgather ? communicator_->rank * input_bytes : 0;
     in_place = collective.kind != Kind::kReduceScatter && from == to + own_offset;
     // MPI wants a reduce-scatter's result at the start of its input, which is still being read.
     if (!in_place) to = nullptr;
   }
 
-  Outcome refusal;
   if (output && !to) {
-    if (!(staged_output_ = take_staging(output_bytes, refusal))) return refusal;
-    to = staged_output_.get();
+    if (!(packed_output_ = take_scratch(output_bytes))) return false;
+    to = packed_output_.get();
     output_ = std::move(output);
     output_->retain_type();
     copied_bytes_ += output_bytes;
   }
   if (input && !from) {
-    // A reduction can fold over its copy, which halves the memory that it goes through.
-    in_place = to && (collective.kind == Kind::kAllreduce || collective.kind == Kind::kReduce);
-    if (!in_place && !(staged_input_ = take_staging(input_bytes, refusal))) return refusal;
-    from = in_place ? to : staged_input_.get();
-    input->pack(from);
+    if (!(packed_input_ = take_scratch(input_bytes))) return false;
+    input->pack(from = packed_input_.get());
     copied_bytes_ += input_bytes;
   }
 
@@ -104,7 +104,7 @@ Outcome Offload::place(Collective& collective, offramp_call& call) {
     call.into = to;
     call.into_count = output_bytes / width;
   }
-  return {};
+  return true;
 }
 
 bool Offload::complete() {
@@ -115,12 +115,12 @@ bool Offload::complete() {
     if (rerun_->code == MPI_SUCCESS) rerun_->code = real.Test(&rerun_->request, &done, MPI_STATUS_IGNORE);
     if (rerun_->code == MPI_SUCCESS && !done) return false;
   }
-  if (output_ && call_->outcome.code == OFFRAMP_OK) output_->unpack(staged_output_.get());
+  if (output_ && call_->outcome.code == OFFRAMP_OK) output_->unpack(packed_output_.get());
   // Here, as MPI may destroy this object where it does not allow calls.
   if (output_) output_->release_type();
   rerun_->start = nullptr;
-  staged_input_.reset();
-  staged_output_.reset();
+  packed_input_.reset();
+  packed_output_.reset();
   count();
   return true;
 }
@@ -133,12 +133,11 @@ void Offload::count() const {
     return;
   }
   const int culprit = call_->outcome.culprit;
-  const Reason reason = refusal_.value_or(culprit < 0                      ? kBackoff
-                                          : culprit == communicator_->rank ? kLimit
-                                                                           : kOtherRank);
+  const Reason own = call_->outcome.code == OFFRAMP_INVALID_ARGUMENT ? kBuffer : kLimit;
+  const Reason reason = refusal_.value_or(culprit < 0 ? kBackoff : culprit == communicator_->rank ? own : kOtherRank);
   pass(reason);
   static std::atomic<bool> warned;
-  if (reason == kLimit && !warned.exchange(true)) {
+  if (reason == own && !warned.exchange(true)) {
     fprintf(stderr, "offramp: a call runs on plain MPI: %s\n", call_->outcome.message.c_str());
   }
 }

@@ -1,13 +1,13 @@
-// One collective that is offered to the DPUs, from the program's buffers to the agent and back, or else to MPI.
+// One collective that is offered to the DPUs, from the program's buffers to the DPU and back, or else to MPI.
 #pragma once
 
 #include <optional>
 
 #include "buffer.h"
 #include "communicators.h"
-#include "memory.h"
 #include "reductions.h"
 #include "report.h"
+#include "scratch.h"
 
 namespace shim {
 
@@ -33,6 +33,8 @@ class Offload {
   Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Collective collective, MpiCall in_mpi,
           std::optional<Reason> refusal);
 
+  // Of its larger buffer.
+  size_t bytes() const { return bytes_; }
   // Whether a rank has refused it.
   bool is_with_mpi() const { return call_->done && call_->outcome.is_for_mpi(); }
   // Returns true once the result is where the program wants it, or the call has failed. Not for two threads at once.
@@ -51,7 +53,7 @@ class Offload {
   };
 
   std::shared_ptr<Call> offer(Collective& collective);
-  Outcome place(Collective& collective, offramp_call& call);
+  bool place(Collective& collective, offramp_call& call);
   void count() const;
 
   const MPI_Comm comm_;
@@ -60,9 +62,9 @@ class Offload {
   const std::optional<Reason> refusal_;
   std::shared_ptr<Call> call_;
   const std::shared_ptr<Rerun> rerun_ = std::make_shared<Rerun>();
-  Staging staged_input_, staged_output_;
-  size_t copied_bytes_ = 0;
-  // Only if it is staged.
+  Scratch packed_input_, packed_output_;
+  size_t bytes_ = 0, copied_bytes_ = 0;
+  // Only if it is packed.
   std::optional<Buffer> output_;
 };
 

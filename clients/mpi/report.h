@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cinttypes>
 #include <cstdio>
+#include <mutex>
 #include <optional>
 
 #include "shim.h"
@@ -12,7 +13,7 @@ namespace shim {
 
 enum Reason {
   kNoAgent,
-  kTcpLink,
+  kIndirect,
   kBlocking,
   kSmall,
   kReduction,
@@ -20,6 +21,7 @@ enum Reason {
   kCommunicator,
   kInvalid,
   kDevice,
+  kBuffer,
   kLimit,
   kOtherRank,
   kBackoff,
@@ -27,8 +29,12 @@ enum Reason {
 };
 
 inline struct { std::atomic<uint64_t> offloaded, copying, copied_bytes, passed[kReasons]; } tally;
-// Why there is no client, if there is none.
-inline Reason job_obstacle = kNoAgent;
+
+// The first rank that kept one of this rank's communicators on MPI by not being direct, and the library's reason.
+struct FirstIndirect {
+  std::once_flag once;
+  std::string text;
+};
 
 // Counts a call that goes to MPI.
 inline std::nullopt_t pass(Reason reason) {
@@ -39,7 +45,7 @@ inline std::nullopt_t pass(Reason reason) {
 inline std::string text_of(Reason reason) {
   const char* const texts[kReasons] = {
       "not every rank has an agent and a DPU",
-      "a tcp link to a DPU, and OFFRAMP_MPI_TCP is not 1",
+      "OFFRAMP_MPI_INDIRECT is not 1, and ",
       "blocking, and OFFRAMP_MPI_BLOCKING is not 1",
       "below OFFRAMP_MPI_MIN_BYTES, which is ",
       "an op or a datatype that only MPI can reduce",
@@ -47,10 +53,12 @@ inline std::string text_of(Reason reason) {
       "a communicator that has no group on the DPUs",
       "invalid arguments",
       "a buffer that is not host memory",
+      "a buffer that cannot be read or written, or that a pending call uses",
       "over a limit of this rank's agent",
-      "refused by another rank, whose part was small, not in host memory or over a limit",
+      "refused by another rank, for its buffers, their size or a limit",
       "not offered, as the calls before it were refused",
   };
+  if (reason == kIndirect) return texts[reason] + lasting<FirstIndirect>().text;
   return texts[reason] + (reason == kSmall ? std::to_string(settings.min_bytes) : "");
 }
 
@@ -64,7 +72,7 @@ inline void print_report() {
   }
   if (tally.copying) {
     lines += "offramp:   " + std::to_string(tally.copying) + " offloaded with a copy, of " +
-             std::to_string(tally.copied_bytes) + " bytes in all: not contiguous memory from MPI_Alloc_mem\n";
+             std::to_string(tally.copied_bytes) + " bytes in all: not contiguous, or a reduce-scatter in place\n";
   }
   fprintf(stderr, "offramp: offloaded %" PRIu64 ", passed through %" PRIu64 "\n%s", tally.offloaded.load(), passed,
           lines.c_str());

@@ -2,12 +2,11 @@
 // only complete it first, in the thread that asks.
 #include "requests.h"
 
-#include <time.h>
-
 #include <algorithm>
 #include <mutex>
 #include <unordered_map>
 
+#include "pacing.h"
 #include "progress.h"
 
 namespace shim {
@@ -56,7 +55,7 @@ int on_query(void*, MPI_Status* status) {
 
 int on_free_handle(void* state) {
   Request& request = *static_cast<Request*>(state);
-  // Freeing a pending collective is an error, which must not hand its staging to the next call.
+  // Freeing a pending collective is an error, which must not hand its scratch memory to the next call.
   if (!request.completing) (void)request.offload.release();
   auto& registry = lasting<Registry>();
   std::unique_lock lock(registry.mutex);
@@ -73,33 +72,6 @@ int on_free_generalized(void* state) {
 
 int on_cancel(void*, int) { return MPI_SUCCESS; }
 
-// MPI moves its own messages only while it is called, and has no descriptor to sleep on. So a wait calls it between
-// naps, which the agent's answer cuts short, and which lengthen for as long as MPI finds nothing to do.
-class Naps {
- public:
-  // Sleeps unless `poll` returns true.
-  template <class Poll>
-  void take(Poll poll) {
-    const auto before = cpu_time();
-    if (poll()) return;
-    // Only the time that it took tells whether MPI did any work.
-    if (cpu_time() - before > kBusy) return void(length_ = kShortest);
-    doze(length_);
-    length_ = std::min(length_ * 2, kLongest);
-  }
-
- private:
-  static constexpr std::chrono::microseconds kBusy = 50us, kShortest = 50us, kLongest = 1ms;
-
-  static std::chrono::nanoseconds cpu_time() {
-    timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-  }
-
-  std::chrono::microseconds length_ = kShortest;
-};
-
 // Our requests among those of one wait or test.
 class Ours {
  public:
@@ -108,7 +80,11 @@ class Ours {
     std::lock_guard lock(registry.mutex);
     for (int index = 0; handles && index < count; index++) {
       const auto found = registry.by_handle.find(handles[index]);
-      if (found == registry.by_handle.end()) continue;
+      if (found == registry.by_handle.end()) {
+        has_others_ |= handles[index] != MPI_REQUEST_NULL;
+        continue;
+      }
+      bytes_ = std::max(bytes_, found->second->offload->bytes());
       all_.emplace_back(index, found->second);
       pending_.push_back(found->second.get());
       handles[index] = found->second->generalized;
@@ -136,12 +112,12 @@ class Ours {
   bool await(Test test) {
     bool found = false;
     const auto is_with_mpi = [](const Request* request) { return request->offload->is_with_mpi(); };
-    for (Naps naps; !found && !complete();) {
+    for (Pacing pacing(bytes_, has_others_); !found && !complete();) {
       // A call that MPI has taken over moves only while MPI is called.
       if (std::any_of(pending_.begin(), pending_.end(), is_with_mpi)) {
         found = test();
       } else {
-        naps.take([&] { return found = test(); });
+        pacing.poll_or_sleep([&] { return found = test(); });
       }
     }
     return found || spin_with_progress(test);
@@ -177,6 +153,10 @@ class Ours {
   MPI_Request* const handles_;
   std::vector<std::pair<int, std::shared_ptr<Request>>> all_;
   std::vector<Request*> pending_;
+  // Of the largest.
+  size_t bytes_ = 0;
+  // Whether some of the requests are MPI's own.
+  bool has_others_ = false;
 };
 
 int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {

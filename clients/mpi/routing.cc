@@ -28,6 +28,7 @@ int refuse_now(const Site& site, const Forms& forms, Communicator& communicator,
 Attempt route(const Site& site, const Forms& forms) {
   const auto communicator = site.comm == MPI_COMM_NULL ? nullptr : find_communicator(site.comm);
   if (!communicator) return pass(kCommunicator);
+  if (!communicator->group) return pass(kIndirect);
   Fallback& fallback = *communicator->fallback;
   fallback.follow_errors_of(site.comm);
   std::optional<Reason> refusal = site.refusal;

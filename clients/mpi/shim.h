@@ -29,7 +29,8 @@ struct Settings {
   bool blocking = false;
   // Small ones are refused, which is safe in every program only if MPI calls us back: see progress.h.
   bool alltoallv = HAS_PROGRESS_CALLBACK;
-  bool tcp = false;
+  // Offload from ranks that are not direct: those on a tcp link, or any.
+  bool tcp = false, indirect = false;
   bool report = false;
   // Keeps this run's groups apart from any other's.
   char job[32] = "";
@@ -39,6 +40,9 @@ inline Settings settings;
 // Null unless every rank has an agent.
 inline offramp_client* client;
 
+// Memory whose lifetime the shim knows is registered from this size. Less is cheap to pin for each call.
+constexpr size_t kRegisteredBytes = 256 * 1024;
+
 struct Outcome {
   offramp_code code = OFFRAMP_OK;
   std::string message;
@@ -46,8 +50,11 @@ struct Outcome {
   // The first rank to blame, if any.
   int culprit = -1;
 
-  // Whether every rank has, or will have, this same reason to give the call to MPI.
-  bool is_for_mpi() const { return refused && code == OFFRAMP_RESOURCE_EXHAUSTED; }
+  // Whether every rank has, or will have, a reason to give the call to MPI. No buffer has changed then. A buffer that
+  // the library rejects is MPI's to judge, since programs get away with much that the standard forbids.
+  bool is_for_mpi() const {
+    return refused && (code == OFFRAMP_RESOURCE_EXHAUSTED || code == OFFRAMP_INVALID_ARGUMENT);
+  }
 };
 
 // Of what the library has just returned to this thread.

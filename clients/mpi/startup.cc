@@ -18,10 +18,9 @@ void start_offloading() {
   if (world_rank == 0) settings = read_settings();
   real.Bcast(&settings, sizeof settings, MPI_BYTE, 0, MPI_COMM_WORLD);
 
-  std::string link;
   Outcome own = outcome_of(offramp_connect(nullptr, &client));
   if (own.code == OFFRAMP_OK) {
-    own = find_own_agent(world_rank, link);
+    own = find_own_agent(world_rank);
   } else {
     client = nullptr;
   }
@@ -29,14 +28,9 @@ void start_offloading() {
     own = {OFFRAMP_PERMISSION_DENIED,
            "it may not call process_vm_readv, by which the shim tells a GPU's memory from the host's"};
   }
-  // There the host's agent sends every byte to the DPU, which costs the host more than MPI would.
-  const bool on_tcp = link == "tcp" && !settings.tcp;
-  if (on_tcp) own.message = "the link to its DPU is tcp, on which offloading is slower than MPI; set up RDMA";
-  // The first rank with no agent, and the first on tcp.
-  int first[] = {own.code == OFFRAMP_OK ? size : world_rank, on_tcp ? world_rank : size};
-  real.Allreduce(MPI_IN_PLACE, first, 2, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  if (first[0] == size && first[1] < size) job_obstacle = kTcpLink;
-  const int obstacle = first[0] < size ? first[0] : first[1];
+  // The first rank with no agent.
+  int obstacle = own.code == OFFRAMP_OK ? size : world_rank;
+  real.Allreduce(MPI_IN_PLACE, &obstacle, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   std::string complaint = obstacle == world_rank ? own.message : "";
   if (obstacle == size && adopt_world(complaint)) return;
 
