@@ -3,7 +3,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "./mpi/launch.js";
-import { BUILD_MS, fabricBytes, mpiTools, succeeds } from "./mpi/support.js";
+import { BUILD_MS, fabricBytes, growthIn, mpiTools, succeeds } from "./mpi/support.js";
 
 const lab = useLab({ nodes: 2, netns: true });
 const { shimOf, compile, shimmed, compare, casesFor, troubleFor } = mpiTools(lab, useFolder());
@@ -24,6 +24,7 @@ describe.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
         ? run("refusals", "device_threads")
         : run("device_collectives", "refusals"));
       expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
+      expect(report).toMatch(/ 1 passed through: a buffer that .* a pending call uses/);
       expect(report).toMatch(/\d passed through: refused by another rank/);
       expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
     });
@@ -40,6 +41,49 @@ test.each([OPEN_MPI, MPICH])("$name decides whether one buffer may be both input
   expect(stderr).toContain(
     `offloaded ${offloaded}, passed through ${passed}\nofframp:   ${passed} passed through: invalid arg`,
   );
+});
+
+describe("a bad pointer harms no agent", () => {
+  const run = async (...args: string[]) => shimmed(OPEN_MPI, ["-n", 2, await pointers(), ...args]);
+  const pointers = () => compile(OPEN_MPI.mpicc, "pointers", ["pointers.c"]);
+  const pids = () => lab().nodes.flatMap(({ host, dpu }) => [host.pid, dpu!.pid]);
+
+  test("one that is bad from the start faults in MPI, as without the shim", async () => {
+    const before = pids();
+    const plain = await launch(lab(), OPEN_MPI, ["-n", 2, await pointers(), "read-only"]);
+    expect(plain.stdout).toBe("fault in the buffer\n");
+    expect(await run("read-only")).toMatchObject({ status: plain.status, stdout: plain.stdout });
+    expect(pids()).toEqual(before);
+  });
+
+  test("one that goes bad during the call is an error, and other communicators go on", async () => {
+    const before = pids();
+    const { stdout, stderr } = await succeeds(run("unmapped"));
+    expect(stdout).toMatch(/^wait: offramp: INVALID_ARGUMENT: .*\nsum: 2\n$/);
+    expect(stderr).toBe("offramp: offloaded 2, passed through 0\n");
+    expect(pids()).toEqual(before);
+  });
+});
+
+describe("a rank that is not direct", () => {
+  const INDIRECT = ["env", "OFFRAMP_DIRECT=0"];
+
+  test.each([OPEN_MPI, MPICH])("keeps its communicators on $name, and no others", async (mpi) => {
+    const program = [await casesFor(mpi), "without_the_last"];
+    const report = await compare(mpi, ["-n", 2, ...program, ":", "-n", 1, ...INDIRECT, ...program]);
+    const why = "rank 2 is not direct: .*OFFRAMP_DIRECT";
+    expect(report.trim().split("\n").sort()).toEqual([
+      expect.stringMatching(`^offramp:   2 passed through: OFFRAMP_MPI_INDIRECT is not 1, and ${why}`),
+      expect.stringMatching(`^offramp: MPI_COMM_WORLD runs on plain MPI, as ${why}`),
+      "offramp: offloaded 1, passed through 2",
+    ]);
+  });
+
+  test("offloads by copying if the job asks for that", async () => {
+    const program = [await casesFor(OPEN_MPI), "growth", "buffers", "forks", "collectives"];
+    const ranks = ["-n", 1, ...INDIRECT, ...program, ":", "-n", 1, ...program];
+    expect(growthIn(await compare(OPEN_MPI, ranks, { OFFRAMP_MPI_INDIRECT: 1 }))).toBeGreaterThan(0.9);
+  });
 });
 
 test("communicators beyond the shim's limit stay with MPI", async () => {
@@ -112,7 +156,8 @@ describe("when one node's agent is at its limits", () => {
   });
 
   test("a call with no room for its copy goes to MPI, and the next is offloaded", async () => {
-    const { stdout, stderr } = await run(OPEN_MPI, ["-n", 2, await troubleFor(OPEN_MPI), "large"]);
+    const args = ["-n", 2, "env", "OFFRAMP_DIRECT=0", await troubleFor(OPEN_MPI), "large"];
+    const { stdout, stderr } = await run(OPEN_MPI, args, { OFFRAMP_MPI_INDIRECT: 1 });
     expect(stdout).toBe("waitall: ok\nlarge sum: 2\nwait: ok\nsum: 2\n");
     expect(stderr).toMatch(/^offramp: a call runs on plain MPI: .*memory_bytes/m);
     expect(stderr).toContain("offramp: offloaded 1, passed through 1\n");
@@ -137,9 +182,9 @@ describe("on a tcp link", () => {
     const { stdout, stderr } = await run({});
     expect(stdout).toContain("sum: 4");
     expect(stderr.trim().split("\n")).toEqual([
-      expect.stringMatching(/^offramp: running on plain MPI, because of rank 0: the link to its DPU is tcp/),
+      expect.stringMatching(/^offramp: MPI_COMM_WORLD runs on plain MPI, as rank 0 is not direct: .*tcp/),
       "offramp: offloaded 0, passed through 2",
-      "offramp:   2 passed through: a tcp link to a DPU, and OFFRAMP_MPI_TCP is not 1",
+      expect.stringMatching(/^offramp: {3}2 passed through: OFFRAMP_MPI_INDIRECT is not 1, and rank 0 .*tcp/),
     ]);
     expect(fabricBytes(slow())[0] - before[0]).toBeLessThan(100_000);
   });

@@ -8,7 +8,7 @@ import { offramp, useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
 import { startSlurm } from "./jobs/slurm.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./mpi/launch.js";
-import { BUILD_MS, mpiTools, source, succeeds } from "./mpi/support.js";
+import { BUILD_MS, growthIn, mpiTools, source, succeeds } from "./mpi/support.js";
 import { samples } from "./samples.js";
 
 const lab = useLab({ nodes: 2, netns: true });
@@ -33,11 +33,17 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     [cases, trouble] = await Promise.all([casesFor(mpi), troubleFor(mpi)]);
   });
 
-  test("collectives, reductions, datatypes and memory", async () => {
-    const args = ["-n", 3, cases, "collectives", "reductions", "datatypes", "memory"];
+  test("collectives, reductions and datatypes", async () => {
+    const args = ["-n", 3, cases, "collectives", "reductions", "datatypes"];
     const report = await compare(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 });
     expect(report).toContain("4 passed through: below OFFRAMP_MPI_MIN_BYTES, which is 1024");
     expect(report).toContain("4 passed through: an op or a datatype that only MPI can reduce");
+  });
+
+  test("buffers of every kind are private, and are offloaded with no copy on the host", async () => {
+    const report = await compare(mpi, ["-n", 2, cases, "growth", "buffers", "forks"]);
+    expect(report).toMatch(/^grew by .*\nofframp: offloaded \d+, passed through 0\n$/);
+    expect(growthIn(report)).toBeLessThan(0.25);
   });
 
   test("requests, communicators and threads", async () => {
@@ -62,7 +68,7 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     },
   );
 
-  test("a wait sleeps, memory from MPI_Alloc_mem is not copied, and rank 0's settings hold for all", async () => {
+  test("a wait sleeps, and rank 0's settings hold for all", async () => {
     const other = ["env", "OFFRAMP_MPI_MIN_BYTES=1G", trouble, "late"];
     const { stdout, stderr } = await succeeds(shimmed(mpi, ["-n", 1, trouble, "late", ":", "-n", 1, ...other]));
     expect(stdout).toMatch(/^waitall: ok\nbusy: 0\.[01]\d+\nwait: ok\nsum: 4\n$/);

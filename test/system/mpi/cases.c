@@ -14,7 +14,7 @@ void* take(size_t bytes, int kind) {
   static _Atomic uint64_t calls;
   unsigned char* memory;
   if (kind == kOrdinary) memory = malloc(bytes);
-  if (kind == kShared) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &memory);
+  if (kind == kAllocMem) MPI_Alloc_mem(bytes, MPI_INFO_NULL, &memory);
   if (kind == kDevice) memory = mmap(NULL, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   uint64_t state = ++calls * 1000 + rank;
   for (size_t i = 0; i < bytes; i++) memory[i] = (state = state * 6364136223846793005u + 1442695040888963407u) >> 56;
@@ -30,7 +30,7 @@ double* take_doubles(size_t count, int kind) {
 // The device's memory lasts until the process ends.
 void give_back(void* memory, int kind) {
   if (kind == kOrdinary) free(memory);
-  if (kind == kShared) MPI_Free_mem(memory);
+  if (kind == kAllocMem) MPI_Free_mem(memory);
 }
 
 void record(const void* memory, size_t bytes, const char* name, ...) {
@@ -65,12 +65,15 @@ static const struct {
               {"requests", requests},
               {"communicators", communicators},
               {"threads", threads},
-              {"memory", memory},
+              {"buffers", buffers},
+              {"forks", forks},
+              {"growth", growth},
               {"files", files},
               {"device_collectives", device_collectives},
               {"refusals", refusals},
               {"device_threads", device_threads},
-              {"crowd", crowd}};
+              {"crowd", crowd},
+              {"without_the_last", without_the_last}};
 
 int main(int argc, char** argv) {
   int provided;

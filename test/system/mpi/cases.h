@@ -14,7 +14,7 @@ extern int rank, size;
 extern int offloaded, passed;
 
 // kDevice stands in for a GPU's memory. It is mapped for writing only: MPI can use it, and the kernel will not read it.
-enum { kOrdinary, kShared, kDevice };
+enum { kOrdinary, kAllocMem, kDevice };
 
 // From malloc, MPI_Alloc_mem or the device. Filled with bytes that differ by rank and by call.
 void* take(size_t bytes, int kind);
@@ -33,11 +33,14 @@ void requests(void);
 void files(void);
 void communicators(void);
 void threads(void);
-void memory(void);
+void buffers(void);
+void forks(void);
+void growth(void);
 void device_collectives(void);
 void refusals(void);
 void device_threads(void);
 void crowd(void);
+void without_the_last(void);
 
 #ifdef __cplusplus
 }

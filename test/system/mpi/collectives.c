@@ -74,15 +74,15 @@ void collectives(void) {
   const int total = size * kBlock;
   for (int variant = 0; variant < 6; variant++) {
     // The last two mix the kinds of memory, within a rank and across ranks.
-    const int in_place = variant & 1, in_shared = variant < 4 ? variant / 2 : rank & 1;
-    const int out_shared = variant < 4 ? in_shared : !in_shared;
+    const int in_place = variant & 1, in_kind = variant < 4 ? variant / 2 : rank & 1;
+    const int out_kind = variant < 4 ? in_kind : !in_kind;
     blocking = variant >= 4;
     for (int which = 0; which < 9; which++) {
-      double *in = take_doubles(total, in_shared), *out = take_doubles(total, out_shared);
+      double *in = take_doubles(total, in_kind), *out = take_doubles(total, out_kind);
       record(out, call(which, in, out, in_place, total) * sizeof *out, "collective %d variant %d", which, variant);
       if (!in_place) record(in, total * sizeof *in, "its input");
-      give_back(in, in_shared);
-      give_back(out, out_shared);
+      give_back(in, in_kind);
+      give_back(out, out_kind);
     }
   }
   below_the_threshold();

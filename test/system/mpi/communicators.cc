@@ -145,3 +145,20 @@ void crowd() {
   MPI_Comm_dup(MPI_COMM_WORLD, &comms[255]);
   use(comms[255], "once there is room");
 }
+
+// For a job whose last rank is not direct.
+void without_the_last() {
+  MPI_Comm all, rest;
+  MPI_Comm_dup(MPI_COMM_WORLD, &all);
+  MPI_Comm_split(MPI_COMM_WORLD, rank == size - 1, 0, &rest);
+  const MPI_Comm comms[] = {MPI_COMM_WORLD, all, rest};
+  constexpr int kValues = 20'000;
+  for (const MPI_Comm comm : comms) {
+    double* const values = take_doubles(kValues, kOrdinary);
+    RUN((comm == rest ? offloaded : passed), MPI_Iallreduce, MPI_IN_PLACE, values, kValues, MPI_DOUBLE, MPI_SUM, comm);
+    record(values, kValues * sizeof *values, "with or without the last");
+    give_back(values, kOrdinary);
+  }
+  MPI_Comm_free(&all);
+  MPI_Comm_free(&rest);
+}

@@ -43,9 +43,9 @@ static void release(MPI_Datatype* type) {
   if (*type != MPI_INT) MPI_Type_free(type);
 }
 
-static void matching(int turn, int shared) {
+static void matching(int turn, int kind) {
   const size_t bytes = size * kRoom * sizeof(int);
-  int *in = take(bytes, shared), *out = take(3 * bytes, shared), send_count, count;
+  int *in = take(bytes, kind), *out = take(3 * bytes, kind), send_count, count;
   MPI_Datatype send_type = shape(turn + rank, &send_count), type = shape(turn + 2 * rank + 1, &count);
   MPI_Request pending[3];
   MPI_Ibcast(out, count, type, turn % size, MPI_COMM_WORLD, &pending[0]);
@@ -55,15 +55,15 @@ static void matching(int turn, int shared) {
   release(&send_type);
   release(&type);
   for (int i = 0; i < 3; i++) finish(&pending[i]);
-  record(out, 3 * bytes, "matching types %d, shared %d", turn, shared);
-  give_back(in, shared);
-  give_back(out, shared);
+  record(out, 3 * bytes, "matching types %d, kind %d", turn, kind);
+  give_back(in, kind);
+  give_back(out, kind);
 }
 
 // Blocks in reverse order with gaps. The last rank sends nothing, and the first receives nothing.
-static void scattered(int shared) {
+static void scattered(int kind) {
   const size_t bytes = size * kRoom * sizeof(int);
-  int *in = take(bytes, shared), *out = take(bytes, shared);
+  int *in = take(bytes, kind), *out = take(bytes, kind);
   int sends[size], send_offsets[size], receives[size], offsets[size];
   MPI_Datatype pair;
   MPI_Type_vector(2, 1, 2, MPI_INT, &pair);
@@ -75,12 +75,12 @@ static void scattered(int shared) {
     offsets[i] = (size - 1 - i) * kRoom / 3;
   }
   RUN(offloaded, MPI_Ialltoallv, in, sends, send_offsets, MPI_INT, out, receives, offsets, pair, MPI_COMM_WORLD);
-  record(out, bytes, "scattered, shared %d", shared);
+  record(out, bytes, "scattered, kind %d", kind);
   for (int i = 0; i < size; i++) sends[i] = 0;
   RUN(passed, MPI_Ialltoallv, in, sends, sends, MPI_INT, out, sends, sends, pair, MPI_COMM_WORLD);
   MPI_Type_free(&pair);
-  give_back(in, shared);
-  give_back(out, shared);
+  give_back(in, kind);
+  give_back(out, kind);
 }
 
 static void from_the_bottom(void) {
@@ -100,9 +100,9 @@ static void from_the_bottom(void) {
 }
 
 void datatypes(void) {
-  for (int shared = 0; shared < 2; shared++) {
-    for (int turn = 0; turn < kShapes; turn++) matching(turn, shared);
-    scattered(shared);
+  for (int kind = 0; kind < 2; kind++) {
+    for (int turn = 0; turn < kShapes; turn++) matching(turn, kind);
+    scattered(kind);
   }
   from_the_bottom();
 }

@@ -158,7 +158,23 @@ static void short_lived(void) {
   exchange(comm, kCount, -1, &passed);
 }
 
+// Two pending calls write the same bytes. MPI forbids that and allows it in practice, and the library refuses it.
+static void overlapping(void) {
+  const MPI_Comm comm = fresh();
+  const int root = size - 1;
+  double* data = take_doubles(kCount, kOrdinary);
+  MPI_Request pending[2];
+  for (int from = 0; rank == root && from < root; from++) MPI_Recv(NULL, 0, MPI_INT, from, 0, comm, MPI_STATUS_IGNORE);
+  for (int i = 0; i < 2; i++) MPI_Ibcast(data, kCount, MPI_DOUBLE, root, comm, &pending[i]);
+  if (rank != root) MPI_Send(NULL, 0, MPI_INT, root, 0, comm);
+  offloaded++, passed++;
+  for (int i = 0; i < 2; i++) finish(&pending[i]);
+  record(data, kCount * sizeof *data, "overlapping");
+  free(data);
+}
+
 void refusals(void) {
+  overlapping();
   interleaved();
   for (int way = 0; way < ways(); way++) blocked(way);
   truncated();

@@ -67,8 +67,8 @@ static void mixed(int way) {
 
 // Rank 1 starts only once it has a message from rank 0, which has started more than an agent takes at once. Rank 0 then
 // blocks in MPI until rank 1 has finished them all.
-static void many(int calls, int shared) {
-  double* data = take_doubles(calls * kCount, shared);
+static void many(int calls, int kind) {
+  double* data = take_doubles(calls * kCount, kind);
   MPI_Request pending[calls];
   if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   for (int i = 0; i < calls; i++, offloaded++) {
@@ -79,7 +79,7 @@ static void many(int calls, int shared) {
   for (int i = calls; i-- > 0;) finish(&pending[i]);
   if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
   record(data, calls * kCount * sizeof *data, "%d in flight", calls);
-  give_back(data, shared);
+  give_back(data, kind);
 }
 
 // Rank 1 starts only once a large message has crossed, which it does only if rank 0's wait keeps MPI going.

@@ -10,7 +10,7 @@ import { execute, launch } from "./launch.js";
 export const SETTINGS = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "1K", OFFRAMP_MPI_ALLTOALLV: 1 };
 /** A shim takes 10 s of CPU, and other tests are running. */
 export const BUILD_MS = 400_000;
-const CASES = ["cases", "collectives", "reductions", "datatypes", "requests", "memory", "refusals"];
+const CASES = ["cases", "collectives", "reductions", "datatypes", "requests", "buffers", "forks", "refusals"];
 
 export const source = (file: string) => packagePath("test", "system", "mpi", file);
 
@@ -26,6 +26,9 @@ export const fabricBytes = (lab: Lab) =>
     const counters = /enp3s0f0s0:(.*)/.exec(readFileSync(`/proc/${dpu!.pid}/net/dev`, "utf8"))![1];
     return Number(counters.trim().split(/\s+/)[8]);
   });
+
+/** What the case `growth` printed: the memory that a call added to rank 0, over the size of its buffer. */
+export const growthIn = (stderr: string) => Number(/^grew by (\S+)/m.exec(stderr)![1]);
 
 /** Builds programs into `folder`, and shims with the command `offramp`. */
 export function mpiTools(lab: () => Lab, folder: string, offramp = packagePath("dist/cli/main.js")) {

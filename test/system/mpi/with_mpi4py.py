@@ -24,8 +24,8 @@ def record(name, array):
 
 def work(comm):
     memory = MPI.Alloc_mem(8 * COUNT)
-    shared = np.frombuffer(memory, "f8")
-    shared[:] = noise(COUNT)
+    allocated = np.frombuffer(memory, "f8")
+    allocated[:] = noise(COUNT)
     waves, sums = noise(COUNT, "c16") * (1 + 2j), np.empty(COUNT, "c16")
     gathered, swapped, block = (
         np.empty(size * COUNT, "i4"),
@@ -38,7 +38,7 @@ def work(comm):
     counts = [(comm.rank + other) % 3 * 1000 for other in range(size)]
     uneven = np.empty(sum(counts), "f4")
     pending = [
-        comm.Iallreduce(MPI.IN_PLACE, shared),
+        comm.Iallreduce(MPI.IN_PLACE, allocated),
         comm.Iallreduce(waves, sums),
         comm.Ireduce(inputs[0], greatest, MPI.MAX, root=1),
         comm.Iallgather(inputs[0], gathered),
@@ -50,7 +50,7 @@ def work(comm):
     neighbour = comm.sendrecv(rank, dest=(comm.rank + 1) % size)
     MPI.Request.Waitall(pending)
     results = [
-        shared.copy(),
+        allocated.copy(),
         sums,
         greatest * (comm.rank == 1),
         gathered,
