@@ -1,192 +1,175 @@
-// An ordinary MPI program, for test/bench/mpi-shim.js. Rank 0 prints its figures as lines of JSON.
-// Usage: mpi-shim steps BYTES ITERATIONS [ALLREDUCE_WORK ALLTOALL_WORK] | mpi-shim small
-#define _GNU_SOURCE
-#include <dlfcn.h>
+// An ordinary MPI program on memory from malloc, for test/bench/mpi-shim.js. Rank 0 prints its figures as JSON.
+// Usage: mpi-shim allreduce|alltoall BYTES SECONDS CORES_PER_RANK [WORK_SECONDS AGENT_PID]
+// With the last two it measures only non-blocking calls, which are what the shim offloads, and adds the agent's CPU.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-static int rank, size, count, iterations, exchanging;
+enum { kFewestCalls = 4 };
+
+static int rank, size, count, exchanging, offloading;
+static long started_calls;
 static float *in, *out;
+static clockid_t agent_clock;
+// Of CPU time, so that a step's work is the same however many ranks share a core.
+static double work_seconds;
+
+static double now(clockid_t clock) {
+  struct timespec time;
+  clock_gettime(clock, &time);
+  return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static double host_cpu(void) { return now(CLOCK_PROCESS_CPUTIME_ID) + (offloading ? now(agent_clock) : 0); }
 
 static double across(MPI_Op op, double value) {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, op, MPI_COMM_WORLD);
   return value;
 }
 
-static int ascending(const void* a, const void* b) { return (*(double*)a > *(double*)b) - (*(double*)a < *(double*)b); }
+static double mean(double value) { return across(MPI_SUM, value) / size; }
+static double least(double a, double b) { return a < b ? a : b; }
 
-static double median(double* values, int length) {
-  qsort(values, length, sizeof *values, ascending);
-  return values[length / 2];
+static void spin_on(clockid_t clock, double seconds) {
+  for (const double end = now(clock) + seconds; now(clock) < end;) continue;
 }
+
+static void spin(double seconds) { spin_on(CLOCK_MONOTONIC, seconds); }
+static void idle(double seconds) { nanosleep(&(struct timespec){seconds, (seconds - (long)seconds) * 1e9}, NULL); }
+static void work(void) { spin_on(CLOCK_THREAD_CPUTIME_ID, work_seconds); }
 
 static MPI_Request start(void) {
   MPI_Request request;
-  if (exchanging) {
-    MPI_Ialltoall(in, count / size, MPI_FLOAT, out, count / size, MPI_FLOAT, MPI_COMM_WORLD, &request);
-  } else {
-    MPI_Iallreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
-  }
+  if (exchanging) MPI_Ialltoall(in, count / size, MPI_FLOAT, out, count / size, MPI_FLOAT, MPI_COMM_WORLD, &request);
+  if (!exchanging) MPI_Iallreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &request);
+  started_calls++;
   return request;
 }
 
+static void finish(MPI_Request request) { MPI_Wait(&request, MPI_STATUS_IGNORE); }
+
+static void nonblocking_call(void) { finish(start()); }
+
+static void blocking_call(void) {
+  if (exchanging) MPI_Alltoall(in, count / size, MPI_FLOAT, out, count / size, MPI_FLOAT, MPI_COMM_WORLD);
+  if (!exchanging) MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void nonblocking_step(void) {
+  const MPI_Request request = start();
+  work();
+  finish(request);
+}
+
+static void blocking_step(void) { blocking_call(), work(); }
+
+// Whole numbers, whose sums are exact in any order.
+static float value(int of_rank, int index) { return index % 2053 + of_rank; }
+
+// Leaves a wrong result for the next check to find, unless a call replaces it.
 static void check(void) {
   for (int i = 0, block = count / size; i < count; i++) {
-    const float sum = size * (i % 2053) + size * (size - 1) / 2,
-                swapped = (rank * block + i % block) % 2053 + i / block;
-    if (out[i] == (exchanging ? swapped : sum)) continue;
-    fprintf(stderr, "wrong result on rank %d: element %d is %g\n", rank, i, out[i]);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-  }
-  memset(out, 0, count * sizeof *out);
-}
-
-static void spin(double seconds) {
-  for (const double end = MPI_Wtime() + seconds; MPI_Wtime() < end;) continue;
-}
-
-static void work(double rounds) {
-  for (volatile long left = rounds; left > 0;) left--;
-}
-
-// Means over ranks and iterations, in seconds.
-struct times {
-  double overall, compute;
-};
-
-// Start, compute, wait.
-static struct times phase(void (*compute)(double), double amount) {
-  struct times total = {0, 0};
-  for (int i = 0; i < iterations; i++) {
-    MPI_Barrier(MPI_COMM_WORLD);
-    const double began = MPI_Wtime();
-    MPI_Request request = start();
-    const double started = MPI_Wtime();
-    compute(amount);
-    total.compute += MPI_Wtime() - started;
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    total.overall += MPI_Wtime() - began;
-  }
-  check();
-  const double calls = size * iterations;
-  return (struct times){across(MPI_SUM, total.overall) / calls, across(MPI_SUM, total.compute) / calls};
-}
-
-// From the first rank's start to the last one's end, with ranks that may share a core.
-static double span(int communicating, double rounds) {
-  MPI_Barrier(MPI_COMM_WORLD);
-  const double began = MPI_Wtime();
-  for (int i = 0; i < iterations; i++) {
-    MPI_Request request = communicating ? start() : MPI_REQUEST_NULL;
-    work(rounds);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-  }
-  MPI_Barrier(MPI_COMM_WORLD);
-  const double seconds = across(MPI_MAX, MPI_Wtime() - began) / iterations;
-  if (communicating) check();
-  return seconds;
-}
-
-// With no `rounds`, the work of a step is set to last as long as the call alone. Returns it.
-static double measure(const char* memory, double rounds) {
-  for (int i = 0; i < count; i++) in[i] = i % 2053 + rank;
-  span(1, 0);
-  const double pure = phase(spin, 0).overall;
-  const struct times overlapped = phase(spin, pure);
-  if (rounds == 0) rounds = 2e6 * pure / span(0, 2e6);
-  const double step = span(1, rounds);
-  if (rank == 0) {
-    printf("{\"call\": \"%s\", \"memory\": \"%s\", \"pureSeconds\": %g, \"overallSeconds\": %g, ",
-           exchanging ? "MPI_Ialltoall" : "MPI_Iallreduce", memory, pure, overlapped.overall);
-    printf("\"computeSeconds\": %g, \"stepSeconds\": %g, \"work\": %.0f}\n", overlapped.compute, step, rounds);
-  }
-  return rounds;
-}
-
-static void steps(char** work_given) {
-  const size_t bytes = count * sizeof *in;
-  for (exchanging = 0; exchanging < 2; exchanging++) {
-    MPI_Alloc_mem(bytes, MPI_INFO_NULL, &in);
-    MPI_Alloc_mem(bytes, MPI_INFO_NULL, &out);
-    const double rounds = measure("MPI_Alloc_mem", work_given ? atof(work_given[exchanging]) : 0);
-    MPI_Free_mem(in);
-    MPI_Free_mem(out);
-    in = malloc(bytes);
-    out = malloc(bytes);
-    measure("malloc", rounds);
-    free(in);
-    free(out);
-  }
-}
-
-struct functions {
-  __typeof__(MPI_Allreduce)* allreduce;
-  __typeof__(MPI_Iallreduce)* iallreduce;
-  __typeof__(MPI_Ialltoallv)* ialltoallv;
-  __typeof__(MPI_Wait)* wait;
-  __typeof__(MPI_Waitall)* waitall;
-};
-
-static double small_batch(int kind, const struct functions* mpi) {
-  enum { kCalls = 50 };
-  double value = 1, result;
-  const int ones[] = {1, 1}, offsets[] = {0, 1}, sent[] = {1, 2};
-  int received[2];
-  const double began = MPI_Wtime();
-  for (int i = 0; i < kCalls; i++) {
-    MPI_Request pending[2];
-    if (kind == 0) {
-      mpi->allreduce(&value, &result, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-    } else if (kind == 1) {
-      mpi->iallreduce(&value, &result, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, pending);
-      mpi->wait(pending, MPI_STATUS_IGNORE);
-    } else if (kind == 2) {
-      mpi->ialltoallv(sent, ones, offsets, MPI_INT, received, ones, offsets, MPI_INT, MPI_COMM_WORLD, pending);
-      mpi->wait(pending, MPI_STATUS_IGNORE);
-    } else {
-      MPI_Irecv(&result, 1, MPI_DOUBLE, rank ^ 1, 0, MPI_COMM_WORLD, &pending[0]);
-      MPI_Isend(&value, 1, MPI_DOUBLE, rank ^ 1, 0, MPI_COMM_WORLD, &pending[1]);
-      mpi->waitall(2, pending, MPI_STATUSES_IGNORE);
+    const float expected =
+        exchanging ? value(i / block, rank * block + i % block) : size * value(0, i) + size * (size - 1) / 2;
+    if (out[i] != expected) {
+      fprintf(stderr, "wrong result on rank %d: element %d is %g\n", rank, i, out[i]);
+      MPI_Abort(MPI_COMM_WORLD, 1);
     }
+    out[i] = -1;
   }
-  return (MPI_Wtime() - began) / kCalls;
 }
 
-// Calls that the shim passes through. Two runs differ by more than it costs, so one run alternates between the
-// functions that the program was given and those of MPI's own library.
-static void small(void) {
-  enum { kBatches = 201 };
-  const char* const names[] = {"MPI_Allreduce", "MPI_Iallreduce, MPI_Wait", "MPI_Ialltoallv, MPI_Wait",
-                               "MPI_Irecv, MPI_Isend, MPI_Waitall"};
-  Dl_info home;
-  dladdr(dlsym(RTLD_DEFAULT, "PMPI_Send"), &home);
-  void* library = dlopen(home.dli_fname, RTLD_NOW | RTLD_NOLOAD);
-  const struct functions given = {MPI_Allreduce, MPI_Iallreduce, MPI_Ialltoallv, MPI_Wait, MPI_Waitall};
-  const struct functions own = {dlsym(library, "MPI_Allreduce"), dlsym(library, "MPI_Iallreduce"),
-                                dlsym(library, "MPI_Ialltoallv"), dlsym(library, "MPI_Wait"),
-                                dlsym(library, "MPI_Waitall")};
-  if (given.wait == own.wait) MPI_Abort(MPI_COMM_WORLD, 2);
-  for (int kind = 0; kind < 4; kind++) {
-    double plain[kBatches], shim[kBatches];
-    for (int i = 0; i < kBatches; i++) plain[i] = small_batch(kind, &own), shim[i] = small_batch(kind, &given);
-    if (rank != 0) continue;
-    printf("{\"call\": \"%s\", \"plainSeconds\": %g, \"shimSeconds\": %g}\n", names[kind], median(plain, kBatches),
-           median(shim, kBatches));
+// Per call: the slowest rank's time, and the CPU of a rank with its agent.
+struct cost {
+  double seconds, cpu;
+};
+
+static struct cost repeat(int calls, void (*run)(void)) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  run();
+  const double cpu_before = host_cpu(), began = now(CLOCK_MONOTONIC);
+  for (int done = 0; done < calls; done++) run();
+  const double seconds = now(CLOCK_MONOTONIC) - began, cpu = host_cpu() - cpu_before;
+  const struct cost cost = {across(MPI_MAX, seconds / calls), mean(cpu / calls)};
+  check();
+  return cost;
+}
+
+// Plain MPI gets the better of its two forms, in each figure.
+static struct cost best(int calls, void (*nonblocking)(void), void (*blocking)(void), double* nonblocking_seconds) {
+  const struct cost first = repeat(calls, nonblocking), second = offloading ? first : repeat(calls, blocking);
+  if (nonblocking_seconds) *nonblocking_seconds = first.seconds;
+  return (struct cost){least(first.seconds, second.seconds), least(first.cpu, second.cpu)};
+}
+
+// Warms up for at least half of `seconds`, and returns how many calls fit in them.
+static int warm_up(double seconds) {
+  for (int calls = 1;; calls *= 2) {
+    const double each = repeat(calls, nonblocking_call).seconds;
+    if (4 * calls * each >= seconds) return seconds / each > kFewestCalls ? seconds / each : kFewestCalls;
   }
+}
+
+// Start, `compute` for `seconds`, wait. Returns the time outside `compute`, from which the OSU benchmarks get overlap.
+static double exposed(int calls, void (*compute)(double), double seconds) {
+  double total = 0;
+  for (int done = 0; done < calls; done++) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    const double began = now(CLOCK_MONOTONIC);
+    const MPI_Request request = start();
+    const double started = now(CLOCK_MONOTONIC);
+    compute(seconds);
+    const double computed = now(CLOCK_MONOTONIC);
+    finish(request);
+    total += started - began + now(CLOCK_MONOTONIC) - computed;
+  }
+  total = mean(total / calls);
+  check();
+  return total;
+}
+
+static double huge_bytes(void) {
+  FILE* totals = fopen("/proc/self/smaps_rollup", "r");
+  char line[256];
+  double kib = 0;
+  while (totals && fgets(line, sizeof line, totals)) sscanf(line, "AnonHugePages: %lf", &kib);
+  if (totals) fclose(totals);
+  return kib * 1024;
+}
+
+static void measure(double seconds, double cores_per_rank) {
+  double pure;
+  const int calls = warm_up(seconds), steps = calls / 2 > kFewestCalls ? calls / 2 : kFewestCalls;
+  const struct cost call = best(calls, nonblocking_call, blocking_call, &pure);
+  const double spinning = exposed(steps, spin, pure), idling = exposed(steps, idle, pure);
+  // The ranks of one core then compute, between them, for as long as the call takes.
+  if (!offloading) work_seconds = call.seconds * least(1, cores_per_rank);
+  const double step = best(steps, nonblocking_step, blocking_step, NULL).seconds, huge = mean(huge_bytes());
+  if (rank != 0) return;
+  printf("{\"seconds\": %g, \"cpuSeconds\": %g, \"nonblockingSeconds\": %g, ", call.seconds, call.cpu, pure);
+  printf("\"exposedSeconds\": %g, \"exposedIdleSeconds\": %g, ", spinning, idling);
+  printf("\"workSeconds\": %g, \"stepSeconds\": %g, ", work_seconds, step);
+  printf("\"hugeBytes\": %.0f, \"startedCalls\": %ld}\n", huge, started_calls);
 }
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  if (strcmp(argv[1], "small") == 0) {
-    small();
-  } else {
-    count = atoll(argv[2]) / sizeof *in / size * size;
-    iterations = atoi(argv[3]);
-    steps(argc > 5 ? argv + 4 : NULL);
+  exchanging = strcmp(argv[1], "alltoall") == 0;
+  const int blocks = exchanging ? size : 1, block = atoll(argv[2]) / sizeof *in / blocks;
+  count = blocks * (block > 0 ? block : 1);
+  offloading = argc > 6;
+  if (offloading) work_seconds = atof(argv[5]);
+  if (offloading && clock_getcpuclockid(atoi(argv[6]), &agent_clock) != 0) {
+    fprintf(stderr, "cannot read the agent's CPU time\n");
+    MPI_Abort(MPI_COMM_WORLD, 1);
   }
+  in = malloc(count * sizeof *in);
+  out = malloc(count * sizeof *out);
+  for (int i = 0; i < count; i++) in[i] = value(rank, i), out[i] = -1;
+  measure(atof(argv[3]), atof(argv[4]));
   return MPI_Finalize();
 }

@@ -1,5 +1,4 @@
-// One MPI program on two pinned nodes, with and without the shim.
-// Usage: node test/bench/mpi-shim.js [--size 16M] [--rounds 3] [--iterations 20] [--json]
+// One unchanged MPI program in the pinned lab, on Open MPI with the shim and without.
 import { cpus } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,6 +6,7 @@ import { parseArgs } from "node:util";
 import { formatNumber } from "../../dist/cli/bench/format.js";
 import { overlapOf } from "../../dist/cli/bench/measure.js";
 import { parseSizes } from "../../dist/cli/bench/sizes.js";
+import { splitCores } from "../../dist/cli/lab/cores.js";
 import { startLab } from "../../dist/cli/lab/lab.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
@@ -15,109 +15,158 @@ import { formatBytes } from "../../dist/proto/units.js";
 import { mpirunOver, run, runIsolated } from "./isolated.js";
 import { median } from "./median.js";
 
-const SOURCE = fileURLToPath(new URL("mpi-shim.c", import.meta.url));
+const DEFAULT_CASES = "allreduce:2:16M,allreduce:4:16M,alltoall:2:16M,allreduce:2:1M,allreduce:2:8,passed";
+const USAGE = `Usage: node test/bench/mpi-shim.js [flags]
+  --cases LIST   each COLLECTIVE:NODES:SIZE, or "passed" for small calls that the shim leaves to MPI
+                 (${DEFAULT_CASES})
+  --pages LIST   4K, huge or both (4K,huge). A size below 2 MiB cannot get huge pages, and has no such row
+  --rounds N     (5)
+  --seconds S    how long to repeat a call for each figure (0.15)
+  --json         print every round's figures`;
 const MPICC = "mpicc.openmpi";
 const MPIRUN = mpirunOver("lo");
-const OVERLAP_TARGETS = { MPI_Alloc_mem: 90, malloc: 60 };
-const SPEEDUP_TARGETS = { MPI_Alloc_mem: 1.4, malloc: 1 };
-const EXTRA_COST_TARGET = 5;
+/** With the tunable, malloc asks for transparent huge pages. */
+const PAGES = { "4K": "glibc.malloc.hugetlb=0", huge: "glibc.malloc.hugetlb=1" };
+const HUGE_PAGE_BYTES = 2 ** 21;
 
 function readFlags() {
   const text = (value) => ({ type: "string", default: value });
-  const options = { size: text("16M"), rounds: text("3"), iterations: text("20"), json: { type: "boolean" } };
-  const { values } = parseArgs({ options });
-  for (const name of ["rounds", "iterations"]) {
-    if (!/^[1-9]\d{0,3}$/.test(values[name])) throw new Error(`--${name} takes a number from 1 to 9999`);
-  }
-  return { ...values, bytes: parseSizes(values.size)[0], rounds: Number(values.rounds) };
+  const lists = { cases: text(DEFAULT_CASES), pages: text("4K,huge") };
+  const switches = { json: { type: "boolean" }, help: { type: "boolean" } };
+  const { values } = parseArgs({ options: { ...lists, rounds: text("5"), seconds: text("0.15"), ...switches } });
+  if (!/^[1-9]\d{0,3}$/.test(values.rounds)) throw new Error("--rounds takes a number from 1 to 9999");
+  if (!(values.seconds > 0 && values.seconds <= 10)) throw new Error("--seconds takes a number above 0, up to 10");
+  const [names, pageKinds] = [values.cases.split(","), values.pages.split(",")];
+  if (!pageKinds.every((pages) => Object.hasOwn(PAGES, pages))) throw new Error("--pages takes 4K, huge or both");
+  const cases = names
+    .filter((name) => name !== "passed")
+    .flatMap((name) => {
+      const [, collective, nodes, size] = /^(allreduce|alltoall):([2-8]):(\w+)$/.exec(name) ?? [];
+      if (!collective) throw new Error(`"${name}" is not a case such as alltoall:2:16M, with 2 to 8 nodes`);
+      const [bytes] = parseSizes(size);
+      return pageKinds
+        .filter((pages) => pages === "4K" || bytes >= HUGE_PAGE_BYTES)
+        .map((pages) => ({ collective, nodes: Number(nodes), bytes, pages, rounds: [] }));
+    });
+  return { ...values, cases, passed: names.includes("passed") ? [] : undefined, rounds: Number(values.rounds) };
 }
 
-async function measure(lab, { bytes, rounds, iterations }, signal) {
-  const program = join(lab.folder, "program");
-  await run([MPICC, "-O2", SOURCE, "-ldl", "-o", program]);
-  const shim = { LD_PRELOAD: await buildShim(MPICC), OFFRAMP_MPI_REPORT: "1" };
-  const job = async (variables, ...args) => {
-    const ranks = lab.nodes.flatMap(({ host }) => [
-      ":",
-      "-n",
-      1,
-      "env",
-      `OFFRAMP_SOCKET=${host.socket}`,
-      program,
-      ...args,
-    ]);
-    const command = ["sh", "-c", 'exec "$@" 2>&1', "merged", ...lab.nodes[0].host.enter, ...MPIRUN, ...ranks.slice(1)];
-    const printed = await runIsolated(command, { signal, env: { ...process.env, TMPDIR: lab.folder, ...variables } });
-    if (/plain MPI|offloaded 0,/.test(printed)) throw new Error(printed);
-    return printed.match(/^{.*/gm).map((line) => JSON.parse(line));
-  };
-  // A new agent is slow until V8 has compiled its hot paths.
-  for (let done = 0; done < 3; done++) await job(shim, "steps", bytes, 20);
-  const samples = { plain: [], shim: [], small: [] };
-  // Interleaved, so that a slow spell of the machine falls on both alike.
-  for (let round = 1; round <= rounds; round++) {
-    console.error(`round ${round} of ${rounds}`);
-    const plain = await job({}, "steps", bytes, iterations);
-    const work = plain.filter(({ memory }) => memory === "malloc").map((row) => row.work);
-    samples.plain.push(plain);
-    samples.shim.push(await job(shim, "steps", bytes, iterations, ...work));
-    samples.small.push(await job({ LD_PRELOAD: shim.LD_PRELOAD }, "small"));
-  }
-  return samples;
-}
-
-function print({ bytes, rounds, iterations }, { plain, shim, small }) {
-  const overlap = (row) => overlapOf(row.pureSeconds, row.overallSeconds, row.computeSeconds);
-  const of = (samples, index, figure) => median(samples.map((rows) => figure(rows[index])));
-  const ratio = (above, below, index, key) =>
-    median(above.map((rows, round) => rows[index][key] / below[round][index][key]));
-  const verdict = (target, met) => `${target}: ${met ? "met" : "MISSED"}`;
-
-  const figures = plain[0].flatMap(({ call, memory }, index) =>
-    Object.entries({ "Open MPI": plain, "with the shim": shim }).map(([name, samples]) => {
-      const ms = (key) => formatNumber(1000 * of(samples, index, (row) => row[key]));
-      const [percent, speedup] = [of(samples, index, overlap), ratio(plain, samples, index, "stepSeconds")];
-      const [least, faster] = [OVERLAP_TARGETS[memory], SPEEDUP_TARGETS[memory]];
-      const judged = samples === shim;
-      return [
-        ...[call, memory, name, ms("pureSeconds"), ms("overallSeconds"), ms("computeSeconds"), formatNumber(percent)],
-        ...[judged ? verdict(least, percent >= least) : "", ms("stepSeconds"), `${formatNumber(speedup)}x`],
-        judged && call === "MPI_Iallreduce" ? verdict(`${faster}x`, speedup >= faster) : "",
-      ];
-    }),
-  );
-  const costs = small[0].map(({ call }, index) => {
-    const us = (key) => formatNumber(1e6 * of(small, index, (row) => row[key]));
-    const extra = of(small, index, (row) => 100 * (row.shimSeconds / row.plainSeconds - 1));
-    return [
-      call,
-      us("plainSeconds"),
-      us("shimSeconds"),
-      extra.toFixed(1),
-      verdict(EXTRA_COST_TARGET, extra < EXTRA_COST_TARGET),
-    ];
+/** Runs a rank on each host, all on the hosts' cores. `wordsFor` gives a host's variables and command. */
+async function runJob(lab, wordsFor, signal) {
+  const ranks = lab.nodes.flatMap(({ host }) => [
+    ":",
+    "-n",
+    1,
+    "env",
+    `OFFRAMP_SOCKET=${host.socket}`,
+    ...wordsFor(host),
+  ]);
+  const command = ["sh", "-c", 'exec "$@" 2>&1', "merged", ...lab.nodes[0].host.enter, ...MPIRUN, ...ranks.slice(1)];
+  const printed = await runIsolated(command, { signal, env: { ...process.env, TMPDIR: lab.folder } }).catch((cause) => {
+    throw new Error(cause.stdout || cause.message, { cause });
   });
-  console.log(`${formatBytes(bytes)} between 2 nodes over the emulated dma link, on ${cpus()[0].model}`);
-  console.log(`Medians of ${rounds} rounds of ${iterations} calls. A step's work lasts as long as Open MPI's call\n`);
-  const titles = ["pure ms", "overall ms", "compute ms", "overlap %", "at least", "step ms", "speedup", "at least"];
-  console.log(formatTable([["", "", "", ...titles], ...figures]));
-  console.log(
-    `\n${formatTable([["8 B, passed through", "Open MPI us", "with the shim us", "extra %", "under"], ...costs])}`,
-  );
+  if (printed.includes("plain MPI")) throw new Error(printed);
+  return { printed, rows: printed.match(/^{.*/gm).map((line) => JSON.parse(line)) };
+}
+
+/** One round of a case. The two run back to back, so that a slow spell of the machine falls on both alike. */
+async function measureRound(lab, { program, preload, seconds, signal }, { collective, nodes, bytes, pages }) {
+  const coresPerRank = splitCores().host.length / nodes;
+  const words = [`GLIBC_TUNABLES=${PAGES[pages]}`, program, collective, bytes, seconds, coresPerRank];
+  const [plain] = (await runJob(lab, () => words, signal)).rows;
+  const variables = [preload, "OFFRAMP_MPI_REPORT=1", "OFFRAMP_MPI_MIN_BYTES=0"];
+  const { printed, rows } = await runJob(lab, (host) => [...variables, ...words, plain.workSeconds, host.pid], signal);
+  const [shim] = rows;
+  if (!printed.includes(`offloaded ${shim.startedCalls},`) || printed.includes("with a copy")) {
+    throw new Error(`not every call was offloaded where it lay:\n${printed}`);
+  }
+  return { plain, shim };
+}
+
+async function measureOn(lab, flags, signal) {
+  const compile = async (name) => {
+    const program = join(lab.folder, name);
+    await run([MPICC, "-O2", fileURLToPath(new URL(`${name}.c`, import.meta.url)), "-ldl", "-o", program]);
+    return program;
+  };
+  const preload = `LD_PRELOAD=${await buildShim(MPICC)}`;
+  const setup = { program: await compile("mpi-shim"), preload, seconds: flags.seconds, signal };
+  const passing = flags.passed && lab.nodes.length === 2 && (await compile("mpi-passed"));
+  for (let round = 1; round <= flags.rounds; round++) {
+    console.error(`${lab.nodes.length} nodes: round ${round} of ${flags.rounds}`);
+    for (const each of flags.cases.filter(({ nodes }) => nodes === lab.nodes.length)) {
+      each.rounds.push(await measureRound(lab, setup, each));
+    }
+    if (passing) flags.passed.push((await runJob(lab, () => [preload, passing], signal)).rows);
+  }
+}
+
+function printCases(cases) {
+  const ms = (side, key) => (round) => 1000 * round[side][key];
+  const ratio = (above, below, key) => (round) => round[above][key] / round[below][key];
+  const overlap = (side, key) => (round) => overlapOf(round[side].nonblockingSeconds, round[side][key], 0);
+  const tables = [
+    {
+      "MPI ms": ms("plain", "seconds"),
+      "shim ms": ms("shim", "seconds"),
+      "shim/MPI": ratio("shim", "plain", "seconds"),
+      "MPI CPU ms": ms("plain", "cpuSeconds"),
+      "shim CPU ms": ms("shim", "cpuSeconds"),
+      "CPU, MPI/shim": ratio("plain", "shim", "cpuSeconds"),
+      "huge MiB": ({ shim }) => shim.hugeBytes / 2 ** 20,
+    },
+    {
+      "MPI step ms": ms("plain", "stepSeconds"),
+      "shim step ms": ms("shim", "stepSeconds"),
+      "step, MPI/shim": ratio("plain", "shim", "stepSeconds"),
+      "MPI overlap %": overlap("plain", "exposedSeconds"),
+      "shim overlap %": overlap("shim", "exposedSeconds"),
+      "MPI, idle %": overlap("plain", "exposedIdleSeconds"),
+      "shim, idle %": overlap("shim", "exposedIdleSeconds"),
+    },
+  ];
+  for (const columns of tables) {
+    const rows = cases.map(({ collective, nodes, bytes, pages, rounds }) => [
+      ...[collective, String(nodes), formatBytes(bytes), pages],
+      ...Object.values(columns).map((figure) => formatNumber(median(rounds.map(figure)))),
+    ]);
+    console.log(`\n${formatTable([["", "nodes", "size", "pages", ...Object.keys(columns)], ...rows])}`);
+  }
+  console.log(`
+MPI has the better of its blocking and non-blocking calls. CPU is that of a rank and its host agent, per call.
+A step's work lasts as long as MPI's call. Overlap is the OSU benchmarks', with ranks that spin on a shared core, where
+one can keep another from starting. "idle" is the same with ranks that sleep, and leave the core to the others.`);
+}
+
+function printPassed(rounds) {
+  const rows = rounds[0].map(({ call }, index) => {
+    const of = (figure) => median(rounds.map((round) => figure(round[index])));
+    const us = (key) => formatNumber(1e6 * of((row) => row[key]));
+    const extra = of((row) => 100 * (row.shimSeconds / row.plainSeconds - 1));
+    return [call, us("plainSeconds"), us("shimSeconds"), extra.toFixed(1)];
+  });
+  console.log(`\n${formatTable([["8 B, passed through", "MPI us", "shim us", "extra %"], ...rows])}`);
 }
 
 async function main(signal) {
   const flags = readFlags();
-  const lab = await startLab({ nodes: 2, pin: true, signal });
-  try {
-    await lab.paired({ signal });
-    const samples = await measure(lab, flags, signal);
-    if (flags.json) console.log(JSON.stringify(samples, null, 2));
-    else print(flags, samples);
-    return 0;
-  } finally {
-    await lab.stop();
+  if (flags.help) return (console.log(USAGE), 0);
+  const { cases, passed } = flags;
+  for (const nodes of new Set([...cases.map((each) => each.nodes), ...(passed ? [2] : [])])) {
+    const lab = await startLab({ nodes, pin: true, signal });
+    try {
+      await lab.paired({ signal });
+      await measureOn(lab, flags, signal);
+    } finally {
+      await lab.stop();
+    }
   }
+  if (flags.json) return (console.log(JSON.stringify({ cases, passed }, null, 2)), 0);
+  console.log(`Open MPI over TCP, and the shim over the emulated dma link, on ${cpus()[0].model}`);
+  console.log(`Medians of ${flags.rounds} rounds, on memory from malloc. Ratios are taken within each round.`);
+  if (cases.length > 0) printCases(cases);
+  if (passed) printPassed(passed);
+  return 0;
 }
 
 process.exitCode = await interruptibly(main).catch((error) => {
