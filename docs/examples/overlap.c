@@ -1,6 +1,7 @@
 // An ordinary MPI program that computes while it sums. docs/mpi.md runs it under the shim.
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { kCount = 4 << 20, kSteps = 10 };
 
@@ -12,8 +13,7 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   int rank;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  float* values;
-  MPI_Alloc_mem(kCount * sizeof *values, MPI_INFO_NULL, &values);
+  float* values = malloc(kCount * sizeof *values);
 
   for (int step = 0; step < kSteps; step++) {
     for (int i = 0; i < kCount; i++) values[i] = rank + 1;
@@ -26,6 +26,6 @@ int main(int argc, char** argv) {
   float least;
   MPI_Reduce(&values[kCount - 1], &least, 1, MPI_FLOAT, MPI_MIN, 0, MPI_COMM_WORLD);
   if (rank == 0) printf("the sum is %g\n", least);
-  MPI_Free_mem(values);
+  free(values);
   return MPI_Finalize();
 }
