@@ -50,9 +50,11 @@ describe("a bad pointer harms no agent", () => {
 
   test("one that is bad from the start faults in MPI, as without the shim", async () => {
     const before = pids();
-    const plain = await launch(lab(), OPEN_MPI, ["-n", 2, await pointers(), "read-only"]);
-    expect(plain.stdout).toBe("fault in the buffer\n");
-    expect(await run("read-only")).toMatchObject({ status: plain.status, stdout: plain.stdout });
+    const plain = await succeeds(launch(lab(), OPEN_MPI, ["-n", 2, await pointers(), "read-only"]));
+    expect(plain.stdout).toMatch(/^fault in the buffer\n.*\nsum: 2\n$/);
+    const { stdout, stderr } = await succeeds(run("read-only"));
+    expect(stdout).toBe(plain.stdout);
+    expect(stderr).toContain("offloaded 1, passed through 1\nofframp:   1 passed through: a buffer that cannot be");
     expect(pids()).toEqual(before);
   });
 

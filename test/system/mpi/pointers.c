@@ -11,10 +11,12 @@ enum { kCount = 1 << 18, kBytes = kCount * sizeof(int) };
 
 static char* out;
 
+// Lets the program go on, so that the job ends in good order.
 static void on_fault(int number, siginfo_t* fault, void* context) {
+  static const char kText[] = "fault in the buffer\n";
   const int is_ours = (char*)fault->si_addr >= out && (char*)fault->si_addr < out + kBytes;
-  const char* const text = is_ours ? "fault in the buffer\n" : "fault elsewhere\n";
-  _exit(write(STDOUT_FILENO, text, strlen(text)) > 0 ? 7 : 8);
+  if (!is_ours || mprotect(out, kBytes, PROT_READ | PROT_WRITE) != 0) _exit(7);
+  if (write(STDOUT_FILENO, kText, sizeof kText - 1) < 0) _exit(8);
 }
 
 int main(int argc, char** argv) {
