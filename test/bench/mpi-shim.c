@@ -22,7 +22,7 @@ static double now(clockid_t clock) {
   return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-static double host_cpu(void) { return now(CLOCK_PROCESS_CPUTIME_ID) + (offloading ? now(agent_clock) : 0); }
+static double agent_cpu(void) { return offloading ? now(agent_clock) : 0; }
 
 static double across(MPI_Op op, double value) {
   MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, op, MPI_COMM_WORLD);
@@ -81,18 +81,19 @@ static void check(void) {
   }
 }
 
-// Per call: the slowest rank's time, and the CPU of a rank with its agent.
+// Per call: the slowest rank's time, the CPU of a rank with its agent, and the agent's part of that.
 struct cost {
-  double seconds, cpu;
+  double seconds, cpu, agent_cpu;
 };
 
 static struct cost repeat(int calls, void (*run)(void)) {
   MPI_Barrier(MPI_COMM_WORLD);
   run();
-  const double cpu_before = host_cpu(), began = now(CLOCK_MONOTONIC);
+  const double agent_before = agent_cpu(), own_before = now(CLOCK_PROCESS_CPUTIME_ID), began = now(CLOCK_MONOTONIC);
   for (int done = 0; done < calls; done++) run();
-  const double seconds = now(CLOCK_MONOTONIC) - began, cpu = host_cpu() - cpu_before;
-  const struct cost cost = {across(MPI_MAX, seconds / calls), mean(cpu / calls)};
+  const double seconds = now(CLOCK_MONOTONIC) - began, own = now(CLOCK_PROCESS_CPUTIME_ID) - own_before;
+  const double agent = agent_cpu() - agent_before;
+  const struct cost cost = {across(MPI_MAX, seconds / calls), mean((own + agent) / calls), mean(agent / calls)};
   check();
   return cost;
 }
@@ -101,7 +102,7 @@ static struct cost repeat(int calls, void (*run)(void)) {
 static struct cost best(int calls, void (*nonblocking)(void), void (*blocking)(void), double* nonblocking_seconds) {
   const struct cost first = repeat(calls, nonblocking), second = offloading ? first : repeat(calls, blocking);
   if (nonblocking_seconds) *nonblocking_seconds = first.seconds;
-  return (struct cost){least(first.seconds, second.seconds), least(first.cpu, second.cpu)};
+  return (struct cost){least(first.seconds, second.seconds), least(first.cpu, second.cpu), first.agent_cpu};
 }
 
 // Warms up for at least half of `seconds`, and returns how many calls fit in them.
@@ -150,6 +151,7 @@ static void measure(double seconds, double cores_per_rank) {
   if (rank != 0) return;
   printf("{\"seconds\": %g, \"cpuSeconds\": %g, \"nonblockingSeconds\": %g, ", call.seconds, call.cpu, pure);
   printf("\"exposedSeconds\": %g, \"exposedIdleSeconds\": %g, ", spinning, idling);
+  printf("\"agentCpuSeconds\": %g, ", call.agent_cpu);
   printf("\"workSeconds\": %g, \"stepSeconds\": %g, ", work_seconds, step);
   printf("\"hugeBytes\": %.0f, \"startedCalls\": %ld}\n", huge, started_calls);
 }

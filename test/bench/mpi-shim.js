@@ -112,6 +112,7 @@ function printCases(cases) {
       "shim/MPI": ratio("shim", "plain", "seconds"),
       "MPI CPU ms": ms("plain", "cpuSeconds"),
       "shim CPU ms": ms("shim", "cpuSeconds"),
+      "its agent's": ms("shim", "agentCpuSeconds"),
       "CPU, MPI/shim": ratio("plain", "shim", "cpuSeconds"),
       "huge MiB": ({ shim }) => shim.hugeBytes / 2 ** 20,
     },
