@@ -20,6 +20,9 @@ constexpr int kKinds = static_cast<int>(Kind::kReduceScatter) + 1;
 
 struct Call;
 
+// The shortest wait so far for one kind of call, in microseconds per byte. 0 before the first.
+using WaitRecord = std::atomic<double>;
+
 // Left once nothing refers to it: no communicator, and no call.
 struct Group {
   explicit Group(offramp_group* handle) : handle(handle) {}
@@ -31,6 +34,7 @@ struct Group {
   std::deque<std::shared_ptr<Call>> window, backlog;
   // By kind.
   Backoff<Call> backoffs[kKinds];
+  WaitRecord wait_records[kKinds] = {};
 };
 
 struct Call {

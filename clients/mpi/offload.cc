@@ -29,7 +29,7 @@ std::shared_ptr<Call> refuse(Communicator& communicator, Kind kind) {
 
 Offload::Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Collective collective, MpiCall in_mpi,
                  std::optional<Reason> refusal)
-    : comm_(comm), communicator_(std::move(communicator)), refusal_(refusal) {
+    : comm_(comm), kind_(collective.kind), communicator_(std::move(communicator)), refusal_(refusal) {
   call_ = refusal ? refuse(*communicator_, collective.kind) : offer(collective);
   rerun_->start = std::move(in_mpi);
   Fallback* const fallback = communicator_->fallback.get();

@@ -35,6 +35,7 @@ class Offload {
 
   // Of its larger buffer.
   size_t bytes() const { return bytes_; }
+  WaitRecord& wait_record() const { return communicator_->group->wait_records[static_cast<int>(kind_)]; }
   // Whether a rank has refused it.
   bool is_with_mpi() const { return call_->done && call_->outcome.is_for_mpi(); }
   // Returns true once the result is where the program wants it, or the call has failed. Not for two threads at once.
@@ -57,6 +58,7 @@ class Offload {
   void count() const;
 
   const MPI_Comm comm_;
+  const Kind kind_;
   const std::shared_ptr<Communicator> communicator_;
   // This rank's own.
   const std::optional<Reason> refusal_;

@@ -84,7 +84,6 @@ class Ours {
         has_others_ |= handles[index] != MPI_REQUEST_NULL;
         continue;
       }
-      bytes_ = std::max(bytes_, found->second->offload->bytes());
       all_.emplace_back(index, found->second);
       pending_.push_back(found->second.get());
       handles[index] = found->second->generalized;
@@ -112,7 +111,7 @@ class Ours {
   bool await(Test test) {
     bool found = false;
     const auto is_with_mpi = [](const Request* request) { return request->offload->is_with_mpi(); };
-    for (Pacing pacing(bytes_, has_others_); !found && !complete();) {
+    for (Pacing pacing = pace(); !found && !complete();) {
       // A call that MPI has taken over moves only while MPI is called.
       if (std::any_of(pending_.begin(), pending_.end(), is_with_mpi)) {
         found = test();
@@ -146,6 +145,13 @@ class Ours {
   }
 
  private:
+  Pacing pace() const {
+    if (has_others_) return {};
+    size_t bytes = 0;
+    for (const Request* request : pending_) bytes = std::max(bytes, request->offload->bytes());
+    return {bytes, pending_.size() == 1 ? &pending_[0]->offload->wait_record() : nullptr};
+  }
+
   bool has_failed(int index, const Request& request) const {
     return handles_[index] == MPI_REQUEST_NULL && request.offload->has_failed();
   }
@@ -153,8 +159,6 @@ class Ours {
   MPI_Request* const handles_;
   std::vector<std::pair<int, std::shared_ptr<Request>>> all_;
   std::vector<Request*> pending_;
-  // Of the largest.
-  size_t bytes_ = 0;
   // Whether some of the requests are MPI's own.
   bool has_others_ = false;
 };
