@@ -1,6 +1,6 @@
 // What `offramp bench` does.
 import { connect } from "../../clients/typescript/index.js";
-import { readLaunch } from "../../clients/typescript/launcher.js";
+import { readLaunch } from "../../clients/typescript/launch.js";
 import { OfframpError } from "../../proto/errors.js";
 import { DEFAULT_SOCKET } from "../../proto/limits.js";
 import { readLabFile } from "../lab/lab-file.js";

@@ -1,7 +1,7 @@
 import { listPools, removeSegment, type Terms } from "../../clients/typescript/pool-calls.js";
 import { getShared, putShared } from "../../clients/typescript/pool-shared.js";
 import { Session } from "../../clients/typescript/session.js";
-import { laneRoute } from "../../clients/typescript/transports.js";
+import { laneRoute } from "../../clients/typescript/lane-route.js";
 import { checkName } from "../../core/memory/store.js";
 import { printable, quoted } from "../../core/platform/text.js";
 import type { NamedSegment, SegmentKey } from "../../proto/api.js";
@@ -34,7 +34,7 @@ async function copying(
   options: SegmentsOptions,
   copy: (terms: Terms, session: Session) => Promise<NamedSegment>,
 ): Promise<NamedSegment> {
-  const session = new Session(await laneRoute(socketOf(options)));
+  const session = new Session(laneRoute(socketOf(options)));
   try {
     await session.ask({ $case: "ping", ping: {} });
     return await withProgress((progress) => copy({ ...termsOf(options), progress }, session));

@@ -1,4 +1,5 @@
-// A client's life, forks included.
+#include "client.h"
+
 #include <unistd.h>
 
 #include "call.h"
@@ -22,7 +23,7 @@ static void init_condition(offramp_client* client) {
   pthread_condattr_destroy(&monotonic);
 }
 
-static void close_descriptors(offramp_client* client) {
+void ofr_close_descriptors(offramp_client* client) {
   ofr_close_lane(&client->lane);
   if (client->epoll >= 0) close(client->epoll);
   if (client->descriptor >= 0) close(client->descriptor);
@@ -53,7 +54,7 @@ static void after_fork_in_child(void) {
   for (offramp_client* client = clients; client; client = client->next) {
     init_condition(client);
     client->polling = false;
-    close_descriptors(client);
+    ofr_close_descriptors(client);
     ofr_end(client, OFFRAMP_FAILED_PRECONDITION,
             "the client belongs to the process that forked this one; connect anew");
   }
@@ -62,9 +63,27 @@ static void after_fork_in_child(void) {
 
 static void watch_forks(void) { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child); }
 
-static offramp_code open_session(offramp_client* client) {
+offramp_client* ofr_new_client(const char* socket) {
+  const char* variable = getenv("OFFRAMP_SOCKET");
+  offramp_client* client = calloc(1, sizeof *client);
+  if (!client || !(client->socket = strdup(socket ? socket : variable && *variable ? variable : DEFAULT_SOCKET))) {
+    free(client);
+    ofr_no_memory();
+    return NULL;
+  }
+  client->lane.fd = client->epoll = client->descriptor = client->event = -1;
+  pthread_mutex_init(&client->lock, NULL);
+  init_condition(client);
+  return client;
+}
+
+offramp_code ofr_dial(offramp_client* client) {
   client->epoll = epoll_create1(EPOLL_CLOEXEC);
-  offramp_code code = ofr_dial_lane(&client->lane, client->epoll, client->socket);
+  return ofr_dial_lane(&client->lane, client->epoll, client->socket, !client->embedder);
+}
+
+static offramp_code open_session(offramp_client* client) {
+  offramp_code code = ofr_dial(client);
   if (code) return code;
   offramp_request* request = ofr_new_request(client, NULL);
   if (!request) return ofr_last_code();
@@ -77,15 +96,8 @@ offramp_code offramp_connect(const char* socket, offramp_client** made) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
   *made = NULL;
-  const char* variable = getenv("OFFRAMP_SOCKET");
-  offramp_client* client = calloc(1, sizeof *client);
-  if (!client || !(client->socket = strdup(socket ? socket : variable && *variable ? variable : DEFAULT_SOCKET))) {
-    free(client);
-    return ofr_no_memory();
-  }
-  client->lane.fd = client->epoll = client->descriptor = client->event = -1;
-  pthread_mutex_init(&client->lock, NULL);
-  init_condition(client);
+  offramp_client* client = ofr_new_client(socket);
+  if (!client) return ofr_last_code();
   pthread_mutex_lock(&clients_lock);
   client->next = clients;
   clients = client;
@@ -130,7 +142,10 @@ void offramp_close(offramp_client* client) {
   while (*link != client) link = &(*link)->next;
   *link = client->next;
   pthread_mutex_unlock(&clients_lock);
+  ofr_free_client(client);
+}
 
+void ofr_free_client(offramp_client* client) {
   for (size_t at = 0; at < client->request_count; at++) {
     offramp_request* request = client->requests[at];
     ofr_release_cargo(request, true);
@@ -139,7 +154,7 @@ void offramp_close(offramp_client* client) {
   for (size_t at = 0; at < client->request_count; at++) free(client->requests[at]);
   while (client->groups) ofr_drop_group(client->groups);
   for (size_t at = 0; at < client->allocation_count; at++) ofr_unmap(client->allocations[at]);
-  close_descriptors(client);
+  ofr_close_descriptors(client);
   ofr_clear_failure(&client->ended);
   pthread_cond_destroy(&client->progressed);
   pthread_mutex_destroy(&client->lock);

@@ -27,14 +27,18 @@ static void finish_joining(offramp_request* request) {
   request->result.group = NULL;
 }
 
+void ofr_expect_group(offramp_request* request, uint32_t number) {
+  request->answered = adopt;
+  request->finish = finish_joining;
+  request->number = number;
+}
+
 // `number` points into the message, at the number of the group that it asks for.
 static offramp_code enrol(offramp_client* client, offramp_v1_SessionRequest* message, uint32_t* number,
                           offramp_request** made) {
   offramp_request* request = *made = ofr_new_request(client, NULL);
   if (!request) return ofr_last_code();
-  request->answered = adopt;
-  request->finish = finish_joining;
-  request->number = *number = ++client->last_number;
+  ofr_expect_group(request, *number = ++client->last_number);
   ofr_ask(request, NULL, message);
   return OFFRAMP_OK;
 }
@@ -92,9 +96,6 @@ offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int
   ofr_flush_and_unlock(group->client);
   return code;
 }
-
-// For a request that ends the group. A later call must fail, and could overtake it on a direct lane.
-static void keep_in_order(offramp_group* group) { group->channel = NULL; }
 
 static offramp_code shrink(offramp_group* group, bool allow_minority, int64_t timeout_ms, offramp_request** request) {
   *request = NULL;

@@ -72,7 +72,22 @@ struct offramp_request {
   // Of an allocation.
   segment* allocated;
   size_t bytes;
+
+  // Of an embedded client's.
+  offramp_request* next_finished;
+  span kept;
+  int descriptor;
+  bool has_descriptor, unfenced;
 };
+
+// What a client inside an event loop does differently; see embedding.h.
+typedef struct {
+  // Both are for requests that somebody waits for.
+  void (*heard)(offramp_request*, const offramp_v1_SessionResponse*, span encoded);
+  void (*retired)(offramp_request*);
+  // In place of waiting until the sockets have taken all that was sent.
+  void (*flush)(offramp_client*);
+} embedder;
 
 struct offramp_client {
   offramp_client* next;
@@ -88,6 +103,9 @@ struct offramp_client {
   int64_t next_tick_us;
   int descriptor, event;  // Made by offramp_descriptor.
   uint32_t last_number;
+  const embedder* embedder;                   // NULL unless it is embedded. The next two are its.
+  offramp_request *finished, *last_finished;  // Oldest first.
+  bool backlogged;
 
   offramp_request **requests, *unused;  // The first is indexed by id - 1.
   size_t request_count, pending_count;

@@ -1,4 +1,8 @@
-// Tells one run of MPICH's mpiexec (Hydra) from another. ../typescript/hydra.ts says why it is done this way.
+// Tells one run of MPICH's mpiexec (Hydra) from another.
+//
+// Hydra puts no job id in the environment. Asking for PMI's kvsname is unsafe: Hydra then kills the job when this rank
+// exits without a PMI finalize, and the program's own MPI may be using the socket, or have closed it. But every rank
+// descends from a proxy whose arguments hold mpiexec's address, which no other running mpiexec has.
 #include "hydra.h"
 
 #include <fcntl.h>

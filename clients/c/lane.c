@@ -114,6 +114,16 @@ void ofr_send(lane* lane, const offramp_v1_SessionRequest* message, int descript
   write_all(lane, lane->outbox, header + stream.bytes_written, descriptor);
 }
 
+void ofr_send_encoded(lane* lane, uint32_t id, span encoded) {
+  pb_ostream_t stream = pb_ostream_from_buffer(lane->outbox + LENGTH_BYTES, OUTBOX_BYTES - LENGTH_BYTES);
+  pb_encode_tag(&stream, PB_WT_VARINT, offramp_v1_SessionRequest_id_tag);
+  pb_encode_varint(&stream, id);
+  memcpy(lane->outbox, &(uint32_t){htole32(stream.bytes_written + encoded.size)}, LENGTH_BYTES);
+  const bool fits = pb_write(&stream, encoded.data, encoded.size);
+  write_all(lane, lane->outbox, LENGTH_BYTES + stream.bytes_written, -1);
+  if (!fits) write_all(lane, encoded.data, encoded.size, -1);
+}
+
 offramp_code ofr_adopt_lane(lane* made, int epoll, uint32_t number, int fd) {
   *made = (lane){.fd = fd, .epoll = epoll, .number = number, .greeted = number != 0, .capacity = READ_BYTES};
   if (!(made->inbox = malloc(READ_BYTES)) || !(made->outbox = malloc(OUTBOX_BYTES))) return ofr_no_memory();
@@ -125,13 +135,14 @@ offramp_code ofr_adopt_lane(lane* made, int epoll, uint32_t number, int fd) {
   return OFFRAMP_OK;
 }
 
-offramp_code ofr_dial_lane(lane* lane, int epoll, const char* path) {
+offramp_code ofr_dial_lane(lane* lane, int epoll, const char* path, bool may_block) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   const size_t room = sizeof address.sun_path;
   if ((size_t)snprintf(address.sun_path, room, "%s.lane", path) >= room) {
     return ofr_invalid("%s.lane is longer than the %zu bytes that a socket's path may have", path, room - 1);
   }
-  const offramp_code code = ofr_adopt_lane(lane, epoll, 0, socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int type = SOCK_STREAM | SOCK_CLOEXEC | (may_block ? 0 : SOCK_NONBLOCK);
+  const offramp_code code = ofr_adopt_lane(lane, epoll, 0, socket(AF_UNIX, type, 0));
   if (code) return code;
   // Only connect blocks, and only while a frozen agent's backlog is full.
   const struct timeval patience = {.tv_sec = SILENT_TICKS};

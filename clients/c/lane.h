@@ -36,7 +36,7 @@ typedef struct {
 } lane;
 
 // Both add the socket to `epoll`. The lane must be closed even if they fail.
-offramp_code ofr_dial_lane(lane* lane, int epoll, const char* socket);
+offramp_code ofr_dial_lane(lane* lane, int epoll, const char* socket, bool may_block);
 offramp_code ofr_adopt_lane(lane* lane, int epoll, uint32_t number, int fd);
 // Tells the other side, which closing does not while another process has the socket.
 void ofr_hang_up(lane* lane);
@@ -46,6 +46,8 @@ void ofr_break_lane(lane* lane, offramp_code code, const char* message);
 
 // What the socket does not take at once leaves with ofr_flush. The caller keeps `descriptor`, which may be -1.
 void ofr_send(lane* lane, const offramp_v1_SessionRequest* message, int descriptor);
+// The same for the agent's lane, of a request that is encoded but for its id.
+void ofr_send_encoded(lane* lane, uint32_t id, span encoded);
 void ofr_flush(lane* lane);
 
 // Reads once, and returns whether more may have arrived. ofr_next_record must have taken what came before.

@@ -1,4 +1,4 @@
-// What a process can learn of itself from the program that started it. It must agree with ../typescript/launcher.ts.
+// What a process can learn of itself from the program that started it.
 #include "launcher.h"
 
 #include <ctype.h>
@@ -18,6 +18,7 @@ typedef struct {
 // Innermost first: launchers nest, and an outer one's variables leak in.
 static const launcher LAUNCHERS[] = {
     {"torchrun", "RANK", {"WORLD_SIZE"}, {"TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_PORT"}, NULL},
+    // Open MPI 4's namespace has only 16 bits that differ between runs, so the random key of its mpirun is added.
     {"openmpi",
      "OMPI_COMM_WORLD_RANK",
      {"OMPI_COMM_WORLD_SIZE"},
@@ -39,8 +40,21 @@ typedef struct {
   int length;  // 0 if it is unset or blank.
 } value;
 
+static _Thread_local const char* const* own_environment;
+
+void ofr_use_environment(const char* const* environment) { own_environment = environment; }
+
+static const char* variable(const char* name) {
+  if (!own_environment) return getenv(name);
+  const size_t length = strlen(name);
+  for (const char* const* entry = own_environment; *entry; entry++) {
+    if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=') return *entry + length + 1;
+  }
+  return NULL;
+}
+
 static value value_of(const char* name) {
-  const char* text = name ? getenv(name) : NULL;
+  const char* text = name ? variable(name) : NULL;
   if (!text) return (value){"", 0};
   while (isspace((unsigned char)*text)) text++;
   int length = strlen(text);
@@ -67,10 +81,13 @@ static const launcher* find_launcher(void) {
   return NULL;
 }
 
+bool ofr_is_launched(void) { return find_launcher() != NULL; }
+
 static offramp_code read_number(const char* name, int32_t* number) {
+  if (!number) return OFFRAMP_OK;
   const value found = value_of(name);
   if ((int)strspn(found.text, "0123456789") != found.length) {
-    return ofr_invalid("%s is \"%s\", and must be a whole number", name, getenv(name));
+    return ofr_invalid("%s is \"%s\", and must be a whole number", name, variable(name));
   }
   const unsigned long long read = strtoull(found.text, NULL, 10);
   if (read > INT32_MAX) return ofr_invalid("%s is %s, and a group has %d ranks at most", name, found.text, MAX_RANKS);

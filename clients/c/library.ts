@@ -4,14 +4,12 @@ import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
-import { cacheFolder } from "../../core/native/addons.js";
+import { LIBRARY_FLAGS, cacheFolder, libraryArguments, libraryFiles } from "../../core/native/addons.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
 
 /** Its number is OFFRAMP_ABI_VERSION. */
 const SONAME = "libofframp.so.1";
-const CFLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-fPIC", "-pthread", "-fvisibility=hidden"];
-const DEFINES = ["-D_GNU_SOURCE", "-DPB_ENABLE_MALLOC", "-DPB_BUFFER_ONLY"];
 const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 export interface Library {
@@ -26,17 +24,7 @@ export interface Library {
 
 const inSources = (...parts: string[]): string => packagePath("clients", "c", ...parts);
 
-function sourceFiles(): string[] {
-  const files = fs.readdirSync(inSources(), { recursive: true, encoding: "utf8" });
-  return files.filter((file) => /\.(c|h|map)$/.test(file)).sort();
-}
-
-/** What a compiler needs to build the library, or to build it into something else. */
-export function compilerArguments(): string[] {
-  const folders = ["", "gen", "nanopb"].map((folder) => `-I${inSources(folder)}`);
-  const sources = sourceFiles().filter((file) => file.endsWith(".c"));
-  return [...CFLAGS, ...DEFINES, ...folders, ...sources.map((file) => inSources(file))];
-}
+export { libraryArguments as compilerArguments };
 
 function libraryAt(prefix: string): Library {
   const [lib, include] = [join(prefix, "lib"), join(prefix, "include")];
@@ -76,14 +64,14 @@ Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lofframp
 /** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
 export async function buildLibrary(options: { cc?: string; prefix?: string } = {}): Promise<Library> {
   const [cc, ...ccFlags] = (options.cc || process.env.CC || "cc").trim().split(/\s+/);
-  const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...CFLAGS, ...DEFINES].join(" "));
-  for (const file of sourceFiles()) digest.update(fs.readFileSync(inSources(file)));
+  const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...LIBRARY_FLAGS].join(" "));
+  for (const file of libraryFiles()) digest.update(fs.readFileSync(file));
   const prefix = resolve(options.prefix ?? join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`));
   const library = libraryAt(prefix);
   if (options.prefix === undefined && fs.existsSync(library.path)) return library;
   const linking = ["-shared", `-Wl,-soname,${SONAME}`, "-Xlinker", `--version-script=${inSources("offramp.map")}`];
   const compile = (file: string): Promise<unknown> =>
-    promisify(execFile)(cc!, [...ccFlags, ...compilerArguments(), ...linking, "-o", file], {
+    promisify(execFile)(cc!, [...ccFlags, ...libraryArguments(), ...linking, "-o", file], {
       timeout: COMPILE_TIMEOUT_MS,
     });
   await install(prefix, compile).catch((cause: { stderr?: string }) => {

@@ -53,13 +53,14 @@ void ofr_retire(offramp_request* request, bool unfenced) {
   request->channel = NULL;
   client->pending_count--;
   pthread_cond_broadcast(&client->progressed);
+  if (client->embedder && !request->detached) client->embedder->retired(request);
   if (request->detached)
     ofr_free_request(request);
   else if (client->event >= 0)
     eventfd_write(client->event, 1);
 }
 
-static void submit(offramp_request* request, channel* channel, offramp_v1_SessionRequest* message, int descriptor) {
+lane* ofr_await(offramp_request* request, channel* channel) {
   offramp_client* client = request->client;
   if (!request->pending && client->pending_count++ == 0) {
     client->quiet_ticks = 0;
@@ -67,13 +68,16 @@ static void submit(offramp_request* request, channel* channel, offramp_v1_Sessio
   }
   request->pending = true;
   request->channel = channel;
+  if (!client->ended.code) return channel ? &channel->lane : &client->lane;
+  ofr_set_failure(&request->failure, client->ended.code, client->ended.message);
+  ofr_retire(request, false);
+  return NULL;
+}
+
+static void submit(offramp_request* request, channel* channel, offramp_v1_SessionRequest* message, int descriptor) {
   message->id = request->id;
-  if (!client->ended.code) {
-    ofr_send(channel ? &channel->lane : &client->lane, message, descriptor);
-  } else {
-    ofr_set_failure(&request->failure, client->ended.code, client->ended.message);
-    ofr_retire(request, false);
-  }
+  lane* lane = ofr_await(request, channel);
+  if (lane) ofr_send(lane, message, descriptor);
 }
 
 void ofr_ask(offramp_request* request, channel* channel, offramp_v1_SessionRequest* message) {
@@ -87,9 +91,10 @@ void ofr_tell(offramp_client* client, channel* channel, offramp_v1_SessionReques
   submit(request, channel, message, descriptor);
 }
 
-void ofr_answer(offramp_client* client, const channel* channel, offramp_v1_SessionResponse* response) {
+void ofr_answer(offramp_client* client, const channel* channel, offramp_v1_SessionResponse* response, span encoded) {
   offramp_request* request = response->id - 1 < client->request_count ? client->requests[response->id - 1] : NULL;
   if (!request || !request->pending || request->parked || request->channel != channel) return;
+  if (client->embedder && !request->detached) client->embedder->heard(request, response, encoded);
   const bool failed = response->which_body == offramp_v1_SessionResponse_error_tag;
   if (failed) ofr_take_failure(&request->failure, &response->body.error);
   if (!request->answered || request->answered(request, response)) ofr_retire(request, failed && response->unfenced);

@@ -3,7 +3,7 @@
 
 #include "channel.h"
 
-typedef struct {
+typedef struct ofr_segment {
   // The agent's name for it, while the two share it; else 0.
   uint32_t id;
   char* address;

@@ -50,7 +50,7 @@ static void dispatch(offramp_client* client, channel* channel, lane* lane, span 
     ofr_end(client, why.code, why.message);
     ofr_clear_failure(&why);
   }
-  ofr_answer(client, channel, &response);
+  ofr_answer(client, channel, &response, message);
   if (response.which_body != offramp_v1_SessionResponse_result_tag) {
     pb_release(offramp_v1_SessionResponse_fields, &response);
   }

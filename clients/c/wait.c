@@ -63,7 +63,10 @@ offramp_code ofr_exchange(offramp_request* request, offramp_v1_SessionRequest* m
 static bool is_flushed(const void* client) { return ofr_is_flushed(client); }
 
 void ofr_flush_and_unlock(offramp_client* client) {
-  ofr_sleep_until(client, is_flushed, client, OFFRAMP_FOREVER);
+  if (client->embedder)
+    client->embedder->flush(client);
+  else
+    ofr_sleep_until(client, is_flushed, client, OFFRAMP_FOREVER);
   unlock(client);
 }
 

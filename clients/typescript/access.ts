@@ -1,4 +1,4 @@
-// Which bytes of the caller's arrays a call touches. The agent sees only copies of ordinary arrays, so it is the
+// Which bytes of the caller's arrays a call touches. Where the agent or libofframp sees only copies of them, it is this
 // client that keeps two pending calls off the same bytes.
 import { invalid } from "../../proto/errors.js";
 import { Collective } from "../../proto/api.js";

@@ -4,6 +4,7 @@ import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
 import { elementBytes, nameOf } from "../../proto/elements.js";
 import { invalid } from "../../proto/errors.js";
 import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../proto/limits.js";
+import { shapeOf } from "../../proto/shape.js";
 import type * as Api from "./types.js";
 
 export type AnyOptions = Api.AlltoallOptions &
@@ -143,6 +144,8 @@ export interface Arguments {
   readonly buffer?: Uint8Array;
   /** Unset in place. */
   readonly into?: Uint8Array;
+  /** Of both, when they were read. */
+  readonly bytes: number;
 }
 
 export function readArguments(
@@ -169,19 +172,30 @@ export function readArguments(
     tag: tag === undefined ? 0 : integer("tag", tag, 0, 2 ** 32 - 1),
     algorithm: algorithm === undefined ? "" : text("algorithm", algorithm),
   };
-  if (collective === Collective.BARRIER) return { call };
+  if (collective === Collective.BARRIER) return { call, bytes: 0 };
 
   const buffer = bytesOf("the buffer", array);
   const named = options.type === undefined ? undefined : typeNamed(options.type);
   call.type = typeOf("the buffer", array!, named);
-  if (options.into === undefined) return { call, buffer };
+  if (options.into === undefined) return { call, buffer, bytes: buffer.length };
   const into = bytesOf("into", options.into);
   const intoType = typeOf("into", options.into, named);
   if (intoType !== call.type)
     throw invalid(`the buffer holds ${nameOf(DataType, call.type)}, and into holds ${nameOf(DataType, intoType)}`);
-  if (!overlap(buffer, into)) return { call, buffer, into };
-  if (into.byteOffset === buffer.byteOffset && into.length === buffer.length) return { call, buffer };
+  if (!overlap(buffer, into)) return { call, buffer, into, bytes: buffer.length + into.length };
+  if (into.byteOffset === buffer.byteOffset && into.length === buffer.length) return { call, buffer, bytes: buffer.length };
   throw invalid("the buffer and into overlap; leave out into to work in place");
+}
+
+export function checkIntact({ buffer, into, bytes }: Arguments): void {
+  if ((buffer?.length ?? 0) + (into?.length ?? 0) !== bytes)
+    throw invalid("an array was transferred, or shrunk, while a call or a plan used it");
+}
+
+/** Throws what an agent would refuse the call with. */
+export function checkShape({ call, buffer, into }: Arguments, { rank, size }: { rank: number; size: number }): void {
+  const lengths = { buffer: buffer?.length ?? 0, into: into?.length };
+  shapeOf({ ...call, group: 0, sequence: 0 }, lengths, { rank, size, reproducible: false });
 }
 
 export const overlap = (a: Uint8Array, b: Uint8Array): boolean =>

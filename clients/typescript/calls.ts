@@ -1,22 +1,24 @@
-// One membership's calls: it numbers them and keeps them in order.
-import { Call, Collective, Side, type CallResult } from "../../proto/api.js";
-import { isPointToPoint } from "../../proto/elements.js";
+// One membership's calls, over either route.
+import { Side, type CallResult, type Collective, type Failure, type Split } from "../../proto/api.js";
 import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
-import { accessOf, type Uses } from "./access.js";
 import type { Arguments } from "./arguments.js";
-import { Cargo } from "./cargo.js";
 import type { Memory } from "./memory.js";
-import { expect, type Answer, type Request, type Session } from "./session.js";
+import type { Answer, Session } from "./session.js";
 import type * as Api from "./types.js";
+
+/** `group` is the session's number for it. */
+export interface Seat {
+  readonly group: number;
+  readonly rank: number;
+  readonly size: number;
+}
 
 /** What the groups of one client share. */
 export interface Connection {
   readonly session: Session;
   readonly memory: Memory;
-  readonly uses: Uses;
   readonly groups: Set<{ leave(): Promise<void> }>;
-  /** Whoever holds plans that the caller never asked for. */
-  readonly repeats: Set<{ forget(memory: ArrayBufferLike): void }>;
+  callsOf(seat: Seat): Calls;
 }
 
 export const sideOf = (side: Side): Api.Side => (side === Side.DPU ? "dpu" : "host");
@@ -31,20 +33,20 @@ export function checkNotFired(signal: AbortSignal | undefined): void {
     throw new OfframpError("CANCELLED", "the signal had fired before the call", { cause: signal.reason });
 }
 
-export class Calls {
-  readonly session: Session;
-  left = false;
-  private sequence = 0;
-  /** Settles once every earlier request has been sent. Only streamed uploads ever leave one behind. */
-  private backlog: Promise<unknown> | undefined;
+export abstract class Calls implements Seat {
+  readonly group: number;
+  readonly rank: number;
+  readonly size: number;
+  abstract readonly whyNotDirect: string | undefined;
+  private left = false;
+  private running = 0;
+  private ranOut: (() => void) | undefined;
 
   constructor(
-    private readonly connection: Connection,
-    readonly group: number,
-    private readonly rank: number,
-    private readonly size: number,
+    readonly session: Session,
+    seat: Seat,
   ) {
-    this.session = connection.session;
+    ({ group: this.group, rank: this.rank, size: this.size } = seat);
   }
 
   checkMember(): void {
@@ -52,86 +54,34 @@ export class Calls {
     if (this.left) throw new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
   }
 
-  /** `lasting`: for a plan. The caller releases it. */
-  cargoOf(args: Arguments, lasting: boolean): Cargo {
-    return new Cargo(this.connection.memory, args, accessOf(args, this.rank, this.size), lasting);
-  }
-
-  /** `request` makes what starts the call, given its number. */
-  async run(
-    collective: Collective,
-    cargo: Cargo,
-    request: (sequence: number) => Request,
-    signal?: AbortSignal,
-  ): Promise<CallResult> {
-    let uploading: Promise<void> | undefined;
-    let done: (() => void) | undefined;
+  async run(args: Arguments, signal: AbortSignal | undefined): Promise<CallResult> {
+    this.running++;
     try {
-      checkNotFired(signal);
-      done = this.connection.uses.claim(cargo.access);
-      uploading = cargo.upload();
-    } catch (error) {
-      done?.();
-      throw this.refuse(collective, error);
-    }
-    try {
-      const answer = this.inTurn(
-        () => this.session.ask(request(this.take(collective)), { signal, bytes: cargo.bytes, fence: cargo.fence }),
-        uploading && { ready: uploading, failed: (error) => this.sendRefusal(collective, error) },
-      );
-      const { result } = expect("result", await answer);
-      const downloading = cargo.download(result);
-      if (downloading) await downloading;
-      return result;
+      return await this.start(args, signal);
     } finally {
-      done();
+      if (--this.running === 0) this.ranOut?.();
     }
   }
 
-  /** For a collective that carries no buffer. */
-  ask(request: (sequence: number) => Request, signal?: AbortSignal): Promise<Answer> {
-    return this.inTurn(() => this.session.ask(request(this.sequence++), { signal }));
+  /** Allows no more, and resolves once those that are pending have settled. */
+  leave(): Promise<void> {
+    this.left = true;
+    return new Promise((resolve) => (this.running === 0 ? resolve() : (this.ranOut = resolve)));
   }
 
   /** A collective that this rank cannot make still takes its turn, so that it fails on all. Returns what to throw. */
   refuse(collective: Collective, thrown: unknown): OfframpError {
-    void this.inTurn(() => Promise.resolve(this.sendRefusal(collective, thrown)));
+    if (!this.left) this.sendRefusal(collective, toFailure(thrown));
     return this.blamed(thrown);
   }
 
-  private take(collective: Collective): number {
-    return isPointToPoint(collective) ? 0 : this.sequence++;
-  }
+  abstract split(split: Omit<Split, "sequence">, signal: AbortSignal | undefined): Promise<Answer>;
+  /** It refuses what it cannot start. */
+  protected abstract start(args: Arguments, signal: AbortSignal | undefined): Promise<CallResult>;
+  protected abstract sendRefusal(collective: Collective, refusal: Failure): void;
 
-  private blamed(thrown: unknown): OfframpError {
+  protected blamed(thrown: unknown): OfframpError {
     const { code, message, cause } = asOfframpError(thrown);
     return new OfframpError(code, message, { ranks: [this.rank], ...(cause !== undefined && { cause }) });
-  }
-
-  private sendRefusal(collective: Collective, thrown: unknown): OfframpError {
-    const call = Call.create({
-      group: this.group,
-      sequence: this.take(collective),
-      collective,
-      refusal: toFailure(thrown),
-    });
-    this.session.tell({ $case: "call", call });
-    return this.blamed(thrown);
-  }
-
-  /** Sends at once if it can. Else after every earlier request, and once `ready`. */
-  private inTurn<Value>(
-    send: () => Promise<Value>,
-    wait?: { ready: Promise<void>; failed: (error: unknown) => OfframpError },
-  ): Promise<Value> {
-    if (!this.backlog && !wait) return send();
-    // Boxed, so that the next request waits for this one to be sent and not to be answered.
-    const sent = Promise.allSettled([this.backlog, wait?.ready]).then(([, ready]) => ({
-      answer: ready.status === "fulfilled" ? send() : Promise.reject(wait!.failed(ready.reason)),
-    }));
-    const backlog: Promise<unknown> = (this.backlog = sent.then(
-      () => this.backlog === backlog && (this.backlog = undefined),
-    ));
-    return sent.then(({ answer }) => answer);
   }
 }

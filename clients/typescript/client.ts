@@ -4,15 +4,18 @@ import { OfframpError, invalid } from "../../proto/errors.js";
 import { DEFAULT_SOCKET, MAX_RANKS } from "../../proto/limits.js";
 import { Uses } from "./access.js";
 import { checkOptions, choiceOf, flag, integer, text, timeoutOf } from "./arguments.js";
-import type { Connection } from "./calls.js";
+import type { Calls, Connection, Seat } from "./calls.js";
 import { Group } from "./group.js";
-import { readLaunch } from "./launcher.js";
+import { grpcRoute } from "./grpc-route.js";
+import { laneRoute } from "./lane-route.js";
+import { readLaunch } from "./launch.js";
+import { LibraryCalls } from "./library-calls.js";
 import { notOurs } from "./memory.js";
 import { Pool } from "./pool.js";
 import { Session, expect } from "./session.js";
 import { SharedMemory } from "./shared-memory.js";
+import { StreamedCalls } from "./streamed-calls.js";
 import { StreamedMemory } from "./streamed-memory.js";
-import { grpcRoute, laneRoute } from "./transports.js";
 import type { ConnectOptions, JoinOptions, TypedArray, TypedArrayConstructor } from "./types.js";
 
 const placementNamed = choiceOf<Placement>("placement", Placement);
@@ -34,17 +37,27 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   checkOptions(options);
   const { socket, address, tls } = options;
   if (socket !== undefined && address !== undefined) throw invalid("pass socket or address, not both");
-  const local = address === undefined;
-  const route = local
-    ? await laneRoute(text("socket", socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET)))
-    : grpcRoute(text("address", address), tls);
-  const session = new Session(route);
+  return address === undefined
+    ? await connectLocally(text("socket", socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET)))
+    : await connectRemotely(text("address", address), tls);
+}
+
+async function connectLocally(socket: string): Promise<Client> {
+  const route = laneRoute(socket);
+  const [session, uses] = [new Session(route), new Uses()];
   await session.ask({ $case: "ping", ping: {} });
-  const memory = new (local ? SharedMemory : StreamedMemory)(session);
-  return new Client(
-    { session, memory, uses: new Uses(), groups: new Set(), repeats: new Set() },
-    new Pool(route, session, local),
-  );
+  const memory = new SharedMemory(session, route.native);
+  const callsOf = (seat: Seat): Calls => new LibraryCalls(session, seat, route.native, uses);
+  return new Client({ session, memory, groups: new Set(), callsOf }, new Pool(route, session, true));
+}
+
+async function connectRemotely(address: string, tls: ConnectOptions["tls"]): Promise<Client> {
+  const route = grpcRoute(address, tls);
+  const [session, uses] = [new Session(route), new Uses()];
+  await session.ask({ $case: "ping", ping: {} });
+  const memory = new StreamedMemory(session);
+  const callsOf = (seat: Seat): Calls => new StreamedCalls(session, seat, memory, uses);
+  return new Client({ session, memory, groups: new Set(), callsOf }, new Pool(route, session, false));
 }
 
 /** A session with one agent. It owns the groups joined and the arrays allocated through it. */
@@ -70,7 +83,7 @@ export class Client implements AsyncDisposable {
     if (rank === undefined || size === undefined) {
       throw invalid("pass rank and size, or start this program with torchrun, mpirun, mpiexec or srun");
     }
-    const rendezvous = text("rendezvous", options.rendezvous ?? launch.rendezvous ?? "");
+    const rendezvous = text("rendezvous", options.rendezvous ?? launch.rendezvous());
     const join = {
       group: session.nextNumber(),
       name: text("name", options.name ?? "world"),
@@ -87,7 +100,7 @@ export class Client implements AsyncDisposable {
     return new Group(this.#connection, join.group, expect("joined", answer).joined);
   }
 
-  /** A zeroed array that is shared with the agent, as is any subarray of it, so that calls need not copy it. */
+  /** A zeroed array that is shared with the agent, as is any subarray of it, so that no call copies it. */
   async allocate<Array extends TypedArray>(type: TypedArrayConstructor<Array>, length: number): Promise<Array> {
     if (!(type?.BYTES_PER_ELEMENT > 0))
       throw invalid("pass the class of a typed array, such as Float32Array, and a length");
@@ -105,7 +118,6 @@ export class Client implements AsyncDisposable {
   /** Detaches an allocated array, and every subarray of it. Refused while a call, a plan or a segment uses it. */
   async free(array: TypedArray): Promise<void> {
     if (!ArrayBuffer.isView(array)) throw notOurs();
-    for (const repeats of this.#connection.repeats) repeats.forget(array.buffer);
     await this.#connection.memory.free(array.buffer);
   }
 

@@ -1,15 +1,13 @@
 import { Collective, type CallResult as WireResult, type Joined } from "../../proto/api.js";
-import { elementBytes, isPointToPoint } from "../../proto/elements.js";
+import { elementBytes } from "../../proto/elements.js";
 import type { OfframpError } from "../../proto/errors.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { flag, integer, readArguments, timeoutOf, type AnyOptions } from "./arguments.js";
-import { Calls, checkNotFired, resultOf, sideOf, type Connection } from "./calls.js";
-import type { Cargo } from "./cargo.js";
+import { flag, integer, readArguments, timeoutOf, type AnyOptions, type Arguments } from "./arguments.js";
+import { checkNotFired, resultOf, sideOf, type Calls, type Connection } from "./calls.js";
 import { Channel } from "./one-sided/channel.js";
 import { OneSided } from "./one-sided/one-sided.js";
 import type { Health, Local, PassiveMessage, Queue, Remote, Segment, SegmentOptions } from "./one-sided/types.js";
 import { Plans } from "./plans.js";
-import { Repeats, isPlain } from "./repeats.js";
 import { expect, type Answer } from "./session.js";
 import type { CallResult, CollectiveOptions, Member, Plan, ReceiveOptions, ReceiveResult } from "./types.js";
 import type { SendOptions, ShrinkOptions, TypedArray, WaitOptions } from "./types.js";
@@ -23,10 +21,11 @@ export class Group implements AsyncDisposable {
   readonly size: number;
   /** Indexed by rank. */
   readonly members: readonly Member[];
+  /** Why its calls go through its host's agent. Undefined if they go straight to its DPU. */
+  readonly whyNotDirect: string | undefined;
   readonly #connection: Connection;
   readonly #calls: Calls;
   readonly #plans: Plans;
-  readonly #repeats: Repeats;
   readonly #oneSided: OneSided;
   #leaving: Promise<void> | undefined;
 
@@ -38,11 +37,10 @@ export class Group implements AsyncDisposable {
       return { rank, node, side: sideOf(side), executedOn: sideOf(executedOn), partners };
     });
     this.#connection = connection;
-    this.#calls = new Calls(connection, id, rank, this.size);
-    this.#plans = new Plans(this.#calls);
-    this.#repeats = new Repeats(this.#calls, connection.memory);
+    this.#calls = connection.callsOf({ group: id, rank, size: this.size });
+    this.whyNotDirect = this.#calls.whyNotDirect;
+    this.#plans = new Plans(this.#calls, connection.memory);
     this.#oneSided = new OneSided(new Channel(connection, this.#calls, rank, this.size));
-    connection.repeats.add(this.#repeats);
     connection.groups.add(this);
   }
 
@@ -113,13 +111,13 @@ export class Group implements AsyncDisposable {
     });
   }
 
-  /** Checks a collective and sets up its buffers, to be started later. No other rank takes part in planning. */
+  /** Checks a collective once, to be started later. No other rank takes part in planning. */
   plan<Name extends keyof CollectiveOptions>(
     name: Name,
     buffer: TypedArray,
     options?: Omit<CollectiveOptions[Name], "signal">,
   ): Promise<Plan> {
-    return this.#plans.add(name, buffer, options);
+    return new Promise((resolve) => resolve(this.#plans.add(name, buffer, options)));
   }
 
   /** Makes a segment that no other rank can reach until it is registered. docs/segments.md has the one-sided calls. */
@@ -180,10 +178,7 @@ export class Group implements AsyncDisposable {
     } catch (error) {
       throw this.#calls.refuse(Collective.SPLIT, error);
     }
-    const answer = await this.#calls.ask(
-      (sequence) => ({ $case: "split", split: { group, sequence, newGroup, ...terms } }),
-      options.signal,
-    );
+    const answer = await this.#calls.split({ group, newGroup, ...terms }, options.signal);
     return color === undefined ? undefined : this.#adopt(newGroup, answer);
   }
 
@@ -222,20 +217,23 @@ export class Group implements AsyncDisposable {
 
   /** Gives up the membership. Other ranks' later collectives fail with PEER_LOST. Never rejects. */
   leave(): Promise<void> {
-    const { session, group } = this.#calls;
-    const forget = (error?: OfframpError): void => {
-      this.#connection.groups.delete(this);
-      this.#plans.forget();
-      this.#oneSided.channel.close(error);
-    };
-    this.#calls.left = true;
-    this.#repeats.forget();
-    this.#connection.repeats.delete(this.#repeats);
-    return (this.#leaving ??= session.ask({ $case: "leave", leave: { group } }).then(() => forget(), forget));
+    return (this.#leaving ??= this.#leave());
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.leave();
+  }
+
+  async #leave(): Promise<void> {
+    const { session, group } = this.#calls;
+    // A direct rank's calls are answered by its DPU, perhaps after its agent has answered this.
+    const [, unfenced] = await Promise.all([
+      this.#calls.leave(),
+      session.ask({ $case: "leave", leave: { group } }).then(() => undefined, (error: OfframpError) => error),
+    ]);
+    this.#connection.groups.delete(this);
+    this.#plans.forget();
+    this.#oneSided.channel.close(unfenced);
   }
 
   #adopt(id: number, answer: Answer): Group {
@@ -249,32 +247,12 @@ export class Group implements AsyncDisposable {
     present: (result: WireResult, width: number) => Result,
   ): Promise<Result> {
     this.#calls.checkMember();
-    const calls = this.#calls;
-    const repeated = buffer && this.#repeats.start(collective, buffer, options);
-    if (repeated) return present(await repeated, 0);
-    let cargo: Cargo;
-    let width: number;
+    let args: Arguments;
     try {
-      const args = readArguments(collective, buffer, options);
-      width = elementBytes(args.call.type);
-      cargo = calls.cargoOf(args, false);
+      args = readArguments(collective, buffer, options);
     } catch (error) {
-      throw calls.refuse(collective, error);
+      throw this.#calls.refuse(collective, error);
     }
-    // The caller may reuse its options while the call runs.
-    const asCalled = isPlain(options) && !isPointToPoint(collective) && { ...options };
-    let result: WireResult | undefined;
-    try {
-      result = await calls.run(
-        collective,
-        cargo,
-        (sequence) => ({ $case: "call", call: cargo.call(calls.group, sequence) }),
-        options.signal,
-      );
-      if (buffer && asCalled) this.#repeats.note(collective, buffer, asCalled);
-      return present(result, width);
-    } finally {
-      cargo.release(result === undefined);
-    }
+    return present(await this.#calls.run(args, options.signal), elementBytes(args.call.type));
   }
 }

@@ -1,14 +1,12 @@
 // How a caller's arrays reach the agent.
 import type { CallResult, Operand } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
-import { SMALL_BUFFER_BYTES } from "../../proto/limits.js";
 
-/** One buffer of a call, from before the call is sent until its result is in the caller's array. */
+/** One buffer of a request, from before that is sent until its result is in the caller's array. */
 export interface Carrier {
   operand(): Operand;
-  /** Before each start. */
   upload?(): void | Promise<void>;
-  /** After each success, if the agent writes the buffer. */
+  /** After a success, if the agent writes the buffer. */
   download?(result: CallResult): void | Promise<void>;
   /** Puts the caller's array out of reach of a writer that could not be stopped. */
   fence?(error: OfframpError): void;
@@ -22,19 +20,11 @@ export interface Memory {
   free(buffer: ArrayBufferLike): Promise<void>;
   /** Whether the agent reaches that memory itself. */
   isShared(buffer: ArrayBufferLike): boolean;
-  /** `lasting`: for a plan, whose buffers must stay put. `read`: whether the agent needs the array's contents. */
-  carry(bytes: Uint8Array, use: { lasting: boolean; read: boolean }): Carrier;
+  /** Keeps `free` from that memory, until what it returns is called. */
+  retain(buffer: ArrayBufferLike): () => void;
+  /** In a segment of the agent's, unless it is empty. `read`: whether the agent needs the array's contents. */
+  carry(bytes: Uint8Array, read: boolean): Carrier;
   close(): void;
-}
-
-export const fitsInline = (bytes: Uint8Array, lasting: boolean): boolean =>
-  bytes.length === 0 || (!lasting && bytes.length <= SMALL_BUFFER_BYTES);
-
-export function inlineCarrier(bytes: Uint8Array, read: boolean): Carrier {
-  return {
-    operand: () => ({ place: read ? { $case: "data", data: bytes } : { $case: "zeros", zeros: bytes.length } }),
-    download: ({ data, offset }) => bytes.set(data, offset),
-  };
 }
 
 export const rangeOf = (segment: number, offset: number, length: number): Operand => ({

@@ -1,9 +1,9 @@
-// One membership's persistent collectives.
+// One membership's persistent collectives. A plan is a saved call.
 import { Collective } from "../../proto/api.js";
 import { OfframpError, invalid } from "../../proto/errors.js";
-import { readArguments, show, signalOf, type AnyOptions } from "./arguments.js";
+import { checkShape, readArguments, show, signalOf, type AnyOptions, type Arguments } from "./arguments.js";
 import { resultOf, type Calls } from "./calls.js";
-import type { Cargo } from "./cargo.js";
+import type { Memory } from "./memory.js";
 import type { CollectiveOptions, Plan, TypedArray } from "./types.js";
 
 const COLLECTIVES = new Map(
@@ -24,12 +24,15 @@ const COLLECTIVES = new Map(
 const busy = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "the plan is running; wait for it first");
 
 export class Plans {
-  /** Of the plans that have not been freed. */
-  private readonly cargoes = new Set<Cargo>();
+  /** What lets go of the arrays of each plan that has not been freed. */
+  private readonly held = new Map<Arguments, () => void>();
 
-  constructor(private readonly calls: Calls) {}
+  constructor(
+    private readonly calls: Calls,
+    private readonly memory: Memory,
+  ) {}
 
-  async add(name: string, buffer: TypedArray, options: AnyOptions = {}): Promise<Plan> {
+  add(name: string, buffer: TypedArray, options: AnyOptions = {}): Plan {
     const { calls } = this;
     calls.checkMember();
     const collective = COLLECTIVES.get(name);
@@ -37,29 +40,20 @@ export class Plans {
       throw invalid(`cannot plan ${show(name)}; only ${[...COLLECTIVES.keys()].join(", ")}`);
     const args = readArguments(collective, buffer, options);
     if (options.signal) throw invalid("a plan takes no signal; pass one to each start");
-    const plan = calls.session.nextNumber();
-    const cargo = calls.cargoOf(args, true);
-    try {
-      await cargo.upload();
-      calls.checkMember();
-      await calls.session.ask({ $case: "plan", plan: { plan, call: cargo.call(calls.group, 0) } });
-    } catch (error) {
-      cargo.release(true);
-      throw error;
-    }
-    this.cargoes.add(cargo);
-    return this.handleOf(plan, collective, cargo);
+    checkShape(args, calls);
+    const releases = [args.buffer, args.into].flatMap((bytes) => (bytes ? this.memory.retain(bytes.buffer) : []));
+    this.held.set(args, () => releases.forEach((release) => release()));
+    return this.handleOf(args);
   }
 
-  /** Once the rank has left: the agent has then freed them all. */
+  /** Once the rank has left. */
   forget(): void {
-    for (const cargo of this.cargoes) cargo.release(true);
-    this.cargoes.clear();
+    for (const release of this.held.values()) release();
+    this.held.clear();
   }
 
-  private handleOf(plan: number, collective: Collective, cargo: Cargo): Plan {
-    const { calls, cargoes } = this;
-    const request = (sequence: number) => ({ $case: "start", start: { group: calls.group, sequence, plan } }) as const;
+  private handleOf(args: Arguments): Plan {
+    const { calls, held } = this;
     let running = false;
 
     const start: Plan["start"] = async (options = {}) => {
@@ -67,14 +61,14 @@ export class Plans {
       let signal: AbortSignal | undefined;
       try {
         signal = signalOf(options);
-        if (!cargoes.has(cargo)) throw new OfframpError("FAILED_PRECONDITION", "the plan has been freed");
+        if (!held.has(args)) throw new OfframpError("FAILED_PRECONDITION", "the plan has been freed");
         if (running) throw busy();
       } catch (error) {
-        throw calls.refuse(collective, error);
+        throw calls.refuse(args.call.collective, error);
       }
       running = true;
       try {
-        return resultOf(await calls.run(collective, cargo, request, signal));
+        return resultOf(await calls.run(args, signal));
       } finally {
         running = false;
       }
@@ -82,8 +76,8 @@ export class Plans {
 
     const free = (): Promise<void> => {
       if (running) return Promise.reject(busy());
-      if (cargoes.delete(cargo)) calls.session.tell({ $case: "freePlan", freePlan: { plan } });
-      cargo.release(false);
+      held.get(args)?.();
+      held.delete(args);
       return Promise.resolve();
     };
 

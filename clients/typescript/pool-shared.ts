@@ -6,9 +6,9 @@ import { SegmentsService, type NamedSegment, type SegmentKey } from "../../proto
 import type { SegmentsCopyRequest, SegmentsCopyResponse } from "../../proto/api.js";
 import { OfframpError, wrongPutLength } from "../../proto/errors.js";
 import { fromStatus } from "../../proto/grpc.js";
+import { openMapping } from "./mapping.js";
 import { watched, type Chunks, type Sink, type Terms } from "./pool-calls.js";
 import type { Session } from "./session.js";
-import { openMapping } from "./shared-memory.js";
 
 type Step = NonNullable<SegmentsCopyRequest["step"]>;
 

@@ -7,7 +7,7 @@ import { bytesOf, checkOptions, show, text, timeoutOf } from "./arguments.js";
 import { getSegment, listPools, putSegment, removeSegment, type Sink, type Terms } from "./pool-calls.js";
 import { getShared, putShared } from "./pool-shared.js";
 import type { Session } from "./session.js";
-import type { Route } from "./transports.js";
+import type { Route } from "./route.js";
 import type { TypedArray, WaitOptions } from "./types.js";
 
 export interface PoolOptions extends WaitOptions {

@@ -2,7 +2,7 @@
 import type { SessionRequest, SessionResponse } from "../../proto/api.js";
 import { OfframpError, fromFailure } from "../../proto/errors.js";
 import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
-import type { Route, Transport } from "./transports.js";
+import type { Route, Transport } from "./route.js";
 
 export type Request = NonNullable<SessionRequest["body"]>;
 export type Answer = SessionResponse["body"];
@@ -10,10 +10,6 @@ export type Answer = SessionResponse["body"];
 export interface Extras {
   /** Cancels the request. It is still answered: only the agent knows when its buffers are safe. */
   readonly signal?: AbortSignal;
-  /** How many the request has the agents move. */
-  readonly bytes?: number;
-  /** Passed with the request. */
-  readonly descriptor?: number;
   /** Gets the descriptor that comes with the response. */
   readonly received?: (descriptor: number | undefined) => void;
   /** Called before a failure is reported, if something may yet reach the request's memory. */
@@ -30,16 +26,16 @@ export class Session {
   /** Why the session is over, if it is. */
   error: OfframpError | undefined;
   private readonly transport: Transport;
-  private readonly heartbeat: Heartbeat;
+  private readonly heartbeat: Heartbeat | undefined;
   private readonly waiters = new Map<number, Waiter>();
-  private lastNumber = 0;
   private lastId = 0;
 
   constructor({ peer, open }: Route) {
-    this.transport = open({ response: (response) => this.receive(response), closed: (error) => this.close(error) });
+    this.transport = open({ response: (response, descriptor) => this.receive(response, descriptor), closed: (error) => this.close(error) });
+    if (this.transport.watchesAgent) return;
     // The agent owns the deadlines of calls, so all that the client watches is that the agent lives.
     const beat = (quietTicks: number): void => {
-      if (this.waiters.size === 0) this.heartbeat.heard();
+      if (this.waiters.size === 0) this.heartbeat!.heard();
       else if (quietTicks > 1) this.tell({ $case: "ping", ping: {} });
     };
     this.heartbeat = new Heartbeat(beat, () =>
@@ -47,18 +43,22 @@ export class Session {
     );
   }
 
-  /** For a new group, segment or plan. */
+  /** For a new group or segment. */
   nextNumber(): number {
-    return ++this.lastNumber;
+    return this.transport.nextNumber();
   }
 
   /** On the lane, the request is with the agent when this returns. */
   ask(body: Request, extras: Extras = {}): Promise<Answer> {
+    return this.await((id) => this.transport.send({ id, body }), extras);
+  }
+
+  /** For a request that `send` gives the transport, under that id. It rejects with what `send` throws. */
+  await(send: (id: number) => void, { signal, received, fence }: Extras): Promise<Answer> {
     if (this.error) return Promise.reject(this.error);
     const id = ++this.lastId;
-    const { signal, descriptor, received, fence } = extras;
     return new Promise((resolve, reject) => {
-      this.transport.send({ id, body }, descriptor);
+      send(id);
       const cancel = signal && ((): void => this.tell({ $case: "cancel", cancel: { request: id } }));
       if (this.waiters.set(id, { signal, received, fence, resolve, reject, cancel }).size === 1)
         this.transport.keepAlive?.(true);
@@ -68,27 +68,27 @@ export class Session {
   }
 
   /** For a request whose answer changes nothing. */
-  tell(body: Request, descriptor?: number): void {
-    if (!this.error) this.transport.send({ id: ++this.lastId, body }, descriptor);
+  tell(body: Request): void {
+    if (!this.error) this.transport.send({ id: ++this.lastId, body });
   }
 
   close(error: OfframpError): void {
     if (this.error) return;
     this.error = error;
-    this.heartbeat.stop();
-    this.transport.close();
+    this.heartbeat?.stop();
+    this.transport.close(error);
     // With the agent gone, nobody can vouch that its DPU has stopped writing.
     for (const [id, waiter] of this.waiters) this.fail(this.retire(id, waiter), error, true);
   }
 
-  private receive({ id, body, unfenced }: SessionResponse): void {
-    this.heartbeat.heard();
+  private receive({ id, body, unfenced }: SessionResponse, descriptor?: number): void {
+    this.heartbeat?.heard();
     if (id === 0 && body?.$case === "error") return this.close(fromFailure(body.error));
     const waiter = this.waiters.get(id);
     if (!waiter) return;
     this.retire(id, waiter);
     if (body?.$case === "error") return this.fail(waiter, fromFailure(body.error), unfenced);
-    waiter.received?.(this.transport.claimDescriptor?.());
+    waiter.received?.(descriptor);
     waiter.resolve(body);
   }
 

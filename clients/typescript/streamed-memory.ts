@@ -1,5 +1,6 @@
 // From another machine: large arrays are streamed through a segment of the agent's, a few pieces at a time.
-import { fitsInline, inUse, inlineCarrier, notOurs, rangeOf, type Carrier, type Memory } from "./memory.js";
+import { SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import { inUse, notOurs, rangeOf, type Carrier, type Memory } from "./memory.js";
 import { expect, type Session } from "./session.js";
 
 const PIECE_BYTES = 2 ** 20;
@@ -21,6 +22,13 @@ async function inPieces(
   };
   const outcomes = await Promise.allSettled(Array.from({ length: PIECES_IN_FLIGHT }, mover));
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+}
+
+function inline(bytes: Uint8Array, read: boolean): Carrier {
+  return {
+    operand: () => ({ place: read ? { $case: "data", data: bytes } : { $case: "zeros", zeros: bytes.length } }),
+    download: ({ data, offset }) => bytes.set(data, offset),
+  };
 }
 
 export class StreamedMemory implements Memory {
@@ -49,24 +57,36 @@ export class StreamedMemory implements Memory {
     return false;
   }
 
-  carry(bytes: Uint8Array, { lasting, read }: { lasting: boolean; read: boolean }): Carrier {
-    const carrier = fitsInline(bytes, lasting) ? inlineCarrier(bytes, read) : this.byStream(bytes, read);
-    const entry = this.allocated.get(bytes.buffer);
-    if (!entry) return carrier;
-    entry.users++;
+  retain(buffer: ArrayBufferLike): () => void {
+    const entry = this.allocated.get(buffer);
+    if (entry) entry.users++;
+    return () => entry && entry.users--;
+  }
+
+  carry(bytes: Uint8Array, read: boolean): Carrier {
+    return this.retaining(bytes, bytes.length === 0 ? inline(bytes, read) : this.byStream(bytes, read));
+  }
+
+  /** A call's small buffers travel inside its messages. */
+  carryForCall(bytes: Uint8Array, read: boolean): Carrier {
+    return bytes.length <= SMALL_BUFFER_BYTES ? this.retaining(bytes, inline(bytes, read)) : this.carry(bytes, read);
+  }
+
+  close(): void {}
+
+  private retaining(bytes: Uint8Array, carrier: Carrier): Carrier {
+    const letGo = this.retain(bytes.buffer);
     const release = (failed: boolean): void => {
-      entry.users--;
+      letGo();
       carrier.release?.(failed);
     };
     return { ...carrier, release };
   }
 
-  close(): void {}
-
   private byStream(bytes: Uint8Array, read: boolean): Carrier {
     const { session } = this;
     const segment = session.nextNumber();
-    let allocation: Promise<unknown> | undefined;
+    let allocated = false;
     const write = (offset: number, length: number): Promise<unknown> =>
       session.ask({ $case: "write", write: { segment, offset, data: bytes.subarray(offset, offset + length) } });
     const readBack = async (offset: number, length: number): Promise<void> =>
@@ -77,11 +97,12 @@ export class StreamedMemory implements Memory {
     return {
       operand: () => rangeOf(segment, 0, bytes.length),
       async upload() {
-        await (allocation ??= session.ask({ $case: "allocate", allocate: { segment, length: bytes.length } }));
+        await session.ask({ $case: "allocate", allocate: { segment, length: bytes.length } });
+        allocated = true;
         if (read) await inPieces(0, bytes.length, write);
       },
       download: ({ offset, length }) => inPieces(offset, length, readBack),
-      release: () => session.tell({ $case: "free", free: { segment } }),
+      release: () => allocated && session.tell({ $case: "free", free: { segment } }),
     };
   }
 }

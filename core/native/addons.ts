@@ -13,6 +13,7 @@ import { packagePath } from "../../proto/versions.js";
 /**
  * Each one's folders, without their subfolders, and further files, beside this one. The launcher is a program, built and
  * found alike. `rdma` is apart from the plane, so that rdma-core's headers may come later, or never.
+ * `client` also has all of libofframp.
  */
 const SOURCES = {
   plane: ["binding", "plane", "kernels/kernels.h", "system/shared.h"],
@@ -20,6 +21,7 @@ const SOURCES = {
   kernels: ["kernels"],
   rdma: ["binding/rdma", "plane/rdma", "plane/loop.cc", "plane/staging.cc", "plane/wire.cc"],
   launcher: ["launcher"],
+  client: ["client"],
 };
 type Addon = keyof typeof SOURCES;
 
@@ -28,6 +30,9 @@ export const CXXFLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-Wall", "-We
 const ADDON_FLAGS = ["-shared", "-fPIC", "-s", "-fvisibility=hidden", "-DNAPI_VERSION=8", "-DNAPI_CPP_EXCEPTIONS"];
 /** It may run as root. */
 const PROGRAM_FLAGS = ["-s", "-fPIE", "-pie", "-fstack-protector-strong", "-Wl,-z,relro,-z,now"];
+const CFLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-fPIC", "-pthread", "-fvisibility=hidden"];
+/** Of libofframp, wherever it is built. */
+export const LIBRARY_FLAGS = [...CFLAGS, "-D_GNU_SOURCE", "-DPB_ENABLE_MALLOC", "-DPB_BUFFER_ONLY"];
 const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 const require = createRequire(import.meta.url);
@@ -45,12 +50,30 @@ function filesOf(source: string): string[] {
         .map((file) => join(path, file));
 }
 
+const inLibrary = (...parts: string[]): string => packagePath("clients", "c", ...parts);
+
+/** libofframp's sources and headers. */
+export function libraryFiles(): string[] {
+  const files = readdirSync(inLibrary(), { recursive: true, encoding: "utf8" });
+  return files.flatMap((file) => (/\.(c|h|map)$/.test(file) ? inLibrary(file) : [])).sort();
+}
+
+/** What a C compiler needs to build libofframp, or to build it into something else. */
+export function libraryArguments(): string[] {
+  const folders = ["", "gen", "nanopb"].map((folder) => `-I${inLibrary(folder)}`);
+  return [...LIBRARY_FLAGS, ...folders, ...libraryFiles().filter((file) => file.endsWith(".c"))];
+}
+
 /** The name holds a digest of the sources, so a stale build is never loaded. */
 function describe(addon: Addon): { sources: string[]; fileName: string } {
   // The two pass each other the plane's objects, so they must agree on all of those.
   const shared = addon === "rdma" ? filesOf("plane").filter((file) => file.endsWith(".h")) : [];
   const files = [...SOURCES[addon].flatMap(filesOf), ...shared].sort();
   const digest = createHash("sha256").update([...CXXFLAGS, ...ADDON_FLAGS].join(" "));
+  if (addon === "client") {
+    digest.update(LIBRARY_FLAGS.join(" "));
+    files.push(...libraryFiles());
+  }
   for (const file of files) digest.update(readFileSync(file));
   const fileName = `${addon}-${digest.digest("hex").slice(0, 16)}${addon === "launcher" ? "" : ".node"}`;
   return { sources: files.filter((file) => file.endsWith(".cc")), fileName };
@@ -74,6 +97,22 @@ function compilerArguments(addon: Addon, sources: string[], output: string): str
   return [...CXXFLAGS, ...ADDON_FLAGS, ...tuning, ...includes, ...inputs, "-o", output];
 }
 
+/** The runs of the C++ compiler that make `output`. They may leave `objectOf(output)` behind. */
+function stepsOf(addon: Addon, sources: string[], output: string): string[][] {
+  const last = compilerArguments(addon, sources, output);
+  if (addon !== "client") return [last];
+  // g++ takes every .c file for C++, but the one right after -x.
+  const asC = libraryArguments().flatMap((word) => (word.endsWith(".c") ? ["-x", "c", word] : word));
+  // Symbolic, or a libofframp that the process has loaded already would get the calls.
+  const linking = [`-I${inLibrary()}`, objectOf(output), "-Wl,-Bsymbolic", "-pthread", "-ldl"];
+  return [
+    [...asC, "-r", "-nostdlib", "-o", objectOf(output)],
+    [...last, ...linking],
+  ];
+}
+
+const objectOf = (output: string): string => `${output}.o`;
+
 /** Where what is compiled on this machine goes. */
 export function cacheFolder(): string {
   const { CACHE_DIRECTORY, XDG_CACHE_HOME } = process.env;
@@ -90,10 +129,8 @@ function compileIntoCache(addon: Addon, sources: string[], fileName: string): st
   const partial = `${built}.${crypto.randomUUID()}`;
   try {
     mkdirSync(dirname(built), { recursive: true });
-    execFileSync(compiler(), compilerArguments(addon, sources, partial), {
-      stdio: "pipe",
-      timeout: COMPILE_TIMEOUT_MS,
-    });
+    for (const step of stepsOf(addon, sources, partial))
+      execFileSync(compiler(), step, { stdio: "pipe", timeout: COMPILE_TIMEOUT_MS });
     renameSync(partial, built);
     return built;
   } catch (cause) {
@@ -103,6 +140,8 @@ function compileIntoCache(addon: Addon, sources: string[], fileName: string): st
         "Install a C++17 compiler (g++) or name one in CXX, and set XDG_CACHE_HOME if that folder is not writable.",
       { cause },
     );
+  } finally {
+    if (existsSync(objectOf(partial))) rmSync(objectOf(partial));
   }
 }
 
@@ -147,8 +186,9 @@ export async function prebuildAddons(arch: string = process.arch, cxx = compiler
     if (existsSync(built) || (addon === "rdma" && !canBuildVerbs(cxx))) return;
     const partial = join(folder, `partial-${addon}-${process.pid}`);
     const options = { timeout: COMPILE_TIMEOUT_MS };
-    const { stderr } = await promisify(execFile)(cxx, compilerArguments(addon, sources, partial), options);
-    process.stderr.write(stderr);
+    for (const step of stepsOf(addon, sources, partial))
+      process.stderr.write((await promisify(execFile)(cxx, step, options)).stderr);
+    rmSync(objectOf(partial), { force: true });
     for (const stale of readdirSync(folder)) if (stale.startsWith(`${addon}-`)) rmSync(join(folder, stale));
     renameSync(partial, built);
   };

@@ -47,11 +47,10 @@ export class Lane {
   private paused = false;
   private open = true;
 
-  /** Takes over `fd`. A sender blocks for up to `waitMs` on a full socket before it starts to queue. */
+  /** Takes over `fd`. */
   constructor(
     private readonly fd: number,
     private readonly handler: LaneHandler,
-    private readonly waitMs = 0,
   ) {
     this.watch = new (system().Watch)(fd, (events) => this.guard(() => this.ready(events)));
     this.watch.want(READABLE);
@@ -91,10 +90,6 @@ export class Lane {
     this.guard(() => {
       for (let reads = 0; reads < MAX_CATCH_UP_READS && this.open && !this.paused && this.read(); reads++);
     });
-  }
-
-  keepAlive(keep: boolean): void {
-    this.watch.keepAlive(keep);
   }
 
   close(): void {
@@ -137,7 +132,7 @@ export class Lane {
     if (!this.open) return;
     let sent = 0;
     while (this.queue.length === 0) {
-      const more = system().send(this.fd, sent ? bytes.subarray(sent) : bytes, sent ? -1 : descriptor, this.waitMs);
+      const more = system().send(this.fd, sent ? bytes.subarray(sent) : bytes, sent ? -1 : descriptor);
       // A real error shows again in `flush`, where closing does not surprise the caller.
       if (more < 0) break;
       if ((sent += more) === bytes.length) return;
@@ -152,7 +147,7 @@ export class Lane {
   private flush(): void {
     let done = 0;
     for (let head = this.queue[0]; head; head = this.queue[done]) {
-      const sent = system().send(this.fd, head.bytes, head.descriptor, 0);
+      const sent = system().send(this.fd, head.bytes, head.descriptor);
       if (NOT_READY.includes(sent)) break;
       if (sent < 0) return this.ready(sent);
       if (head.descriptor >= 0) system().close(head.descriptor);

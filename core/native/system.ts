@@ -46,8 +46,6 @@ interface System {
   detach(view: ArrayBuffer): void;
   /** The pages go once the last view has. */
   unmap(mapping: number): void;
-  /** Replaces shared pages with a private copy at the same address, out of every other process's reach. */
-  privatize(mapping: number): void;
   /** Lets the data plane find a mapping by its id. */
   readonly mappings: object;
 
@@ -62,8 +60,8 @@ interface System {
   /** For a listener. Its connections then do without BBR, as those of `connect` do. */
   avoidPacing(listener: number): void;
   checkConnected(socket: number): void;
-  /** Returns the bytes sent, or -errno. `passed` is a descriptor or -1. A full socket is waited on for `waitMs`. */
-  send(socket: number, bytes: Uint8Array, passed: number, waitMs: number): number;
+  /** Returns the bytes sent, or -errno. `passed` is a descriptor or -1. Never waits. */
+  send(socket: number, bytes: Uint8Array, passed: number): number;
   /** Returns the bytes read, or -errno, and appends passed descriptors. Never waits. */
   receive(socket: number, into: Uint8Array, descriptors: number[]): number;
   /** The IP addresses of a TCP socket's two ends; empty if it has been reset. */

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { expect, test } from "vitest";
-import { readLaunch } from "../../clients/typescript/launcher.js";
+import { readLaunch } from "../../clients/typescript/launch.js";
 
 const TORCHRUN = { RANK: "1", WORLD_SIZE: "2", TORCHELASTIC_RUN_ID: "run", TORCHELASTIC_RESTART_COUNT: "0" };
 const OPEN_MPI = { OMPI_COMM_WORLD_RANK: "3", OMPI_COMM_WORLD_SIZE: "4", PMIX_NAMESPACE: "prterun-a-7@1" };
@@ -72,7 +72,7 @@ test.each([
   [SRUN, "n3"],
   [{ ...SRUN, SLURM_STEP_NODELIST: "r[1-2]n[08-11,15],m5" }, "r1n08"],
   [{ ...SRUN, SLURM_STEP_NODELIST: "login,n[1-2]" }, "login"],
-  [BATCH, undefined],
+  [BATCH, ""],
 ])("the rendezvous, case %#", (environment, rendezvous) => {
-  expect(readLaunch(environment).rendezvous).toBe(rendezvous);
+  expect(readLaunch(environment).rendezvous()).toBe(rendezvous);
 });

@@ -11,7 +11,8 @@ import { withProgress } from "../../cli/segments/progress.js";
 import { getSegment, putSegment } from "../../clients/typescript/pool-calls.js";
 import { putShared } from "../../clients/typescript/pool-shared.js";
 import { Session } from "../../clients/typescript/session.js";
-import { grpcRoute, laneRoute } from "../../clients/typescript/transports.js";
+import { grpcRoute } from "../../clients/typescript/grpc-route.js";
+import { laneRoute } from "../../clients/typescript/lane-route.js";
 import { SegmentsClient, SegmentsCopyRequest } from "../../proto/api.js";
 import { eventually } from "../failures/support.js";
 import { offramp } from "../support/cli.js";
@@ -101,7 +102,7 @@ describe("a host with one DPU", () => {
       code: "RESOURCE_EXHAUSTED",
       message: expect.stringMatching(/^the pool is full: 13 MiB are needed, and 12 MiB of 16 MiB are free, as the old/),
     });
-    const session = new Session(await laneRoute(host().socket));
+    const session = new Session(laneRoute(host().socket));
     onTestFinished(() => session.close(new Error("the test is over") as any));
     for (const length of [99, 101]) {
       const [segment, chunks] = [{ key: keyOf(name), length }, [contentOf(2, 100)]];

@@ -31,12 +31,12 @@ export class Channel {
     readonly size: number,
   ) {}
 
-  async ask(op: Op, signal?: AbortSignal, bytes = 0): Promise<OneSidedResult> {
+  async ask(op: Op, signal?: AbortSignal): Promise<OneSidedResult> {
     const { calls } = this;
     calls.checkMember();
     checkNotFired(signal);
     const request = { $case: "oneSided", oneSided: { group: calls.group, op } } as const;
-    return expect("oneSided", await calls.session.ask(request, { signal, bytes, fence: this.fence })).oneSided;
+    return expect("oneSided", await calls.session.ask(request, { signal, fence: this.fence })).oneSided;
   }
 
   /** For an array that the DPU is to reach while the caller goes on, which a copy could not stand in for. */
@@ -49,7 +49,7 @@ export class Channel {
 
   /** Unless it is shared, `bytes` must not be empty, and its carrier must upload before `extent` is used. */
   lend(bytes: Uint8Array, read: boolean): Lent {
-    const carrier = this.connection.memory.carry(bytes, { lasting: true, read });
+    const carrier = this.connection.memory.carry(bytes, read);
     const { place } = carrier.operand();
     this.lent.add(carrier);
     const release = (failed = false): void => {
@@ -62,7 +62,6 @@ export class Channel {
 
   /** Now, or when the last transfer that names it has been waited for. */
   async free(buffer: ArrayBufferLike): Promise<void> {
-    for (const repeats of this.connection.repeats) repeats.forget(buffer);
     await this.connection.memory.free(buffer).catch(() => this.unwanted.add(buffer));
   }
 

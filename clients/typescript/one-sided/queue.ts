@@ -1,7 +1,7 @@
 import type { Piece, Transfer } from "../../../proto/api.js";
 import { asOfframpError, invalid, type OfframpError } from "../../../proto/errors.js";
 import { QUEUE_ENTRIES } from "../../../proto/limits.js";
-import { checkListLength, checkRoom, checkTransfer, extentOf } from "../../../proto/one-sided.js";
+import { checkListLength, checkRoom, checkTransfer } from "../../../proto/one-sided.js";
 import { checkOptions } from "../arguments.js";
 import type { WaitOptions } from "../types.js";
 import { byteCount, notificationOf, remoteOf, uint32, waitOf } from "./arguments.js";
@@ -96,8 +96,7 @@ export class Queue implements Api.Queue {
       const post: Post = { entries: checkRoom(transfer, this.#size), lent };
       this.#posts.add(post);
       this.#size += post.entries;
-      const bytes = pieces.reduce((sum, { local }) => sum + extentOf(local).length, 0);
-      channel.ask({ $case: "transfer", transfer }, undefined, bytes).catch((error: Error) => (post.refusal = error));
+      channel.ask({ $case: "transfer", transfer }).catch((error: Error) => (post.refusal = error));
     } catch (error) {
       for (const one of lent) one.release();
       throw error;

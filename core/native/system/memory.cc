@@ -225,19 +225,6 @@ void Unmap(const Napi::CallbackInfo& info) {
   table.erase(ToSize(info[0]));
 }
 
-void Privatize(const Napi::CallbackInfo& info) {
-  const Reference mapping = Find(info[0]);
-  const size_t length = mapping->length;
-  void* copy = mmap(nullptr, length, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (copy == MAP_FAILED) throw SystemError(info.Env(), "mmap", errno);
-  std::memcpy(copy, mapping->address, length);
-  if (mremap(copy, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, mapping->address) == MAP_FAILED) {
-    const int error = errno;
-    munmap(copy, length);
-    throw SystemError(info.Env(), "mremap", error);
-  }
-}
-
 Mapped FindMapped(size_t id) {
   std::lock_guard lock(table_mutex);
   const auto found = table.find(id);
@@ -262,7 +249,6 @@ void ExportMemory(Napi::Env env, Napi::Object exports) {
   exports["detach"] = Napi::Function::New<Detach>(env);
   exports["unmap"] = Napi::Function::New<Unmap>(env);
   exports["mappings"] = Napi::External<Mappings>::New(env, &mappings);
-  exports["privatize"] = Napi::Function::New<Privatize>(env);
 }
 
 }  // namespace offramp

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -105,7 +104,7 @@ Napi::Value EndsOf(const Napi::CallbackInfo& info) {
 }
 
 Napi::Value Send(const Napi::CallbackInfo& info) {
-  const int socket = ToInt(info[0]), passed = ToInt(info[2]), wait_ms = ToInt(info[3]);
+  const int socket = ToInt(info[0]), passed = ToInt(info[2]);
   Message message(info[1].As<Napi::Uint8Array>());
   if (passed >= 0) {
     message.MakeRoomForDescriptor();
@@ -115,13 +114,7 @@ Napi::Value Send(const Napi::CallbackInfo& info) {
     rights->cmsg_len = CMSG_LEN(sizeof passed);
     std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
   }
-  const auto attempt = [&] { return sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL); };
-  ssize_t sent = attempt();
-  if (sent < 0 && errno == EAGAIN && wait_ms > 0) {
-    pollfd writable{socket, POLLOUT, 0};
-    poll(&writable, 1, wait_ms);
-    sent = attempt();
-  }
+  const ssize_t sent = sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL);
   return Napi::Number::New(info.Env(), sent < 0 ? -errno : sent);
 }
 

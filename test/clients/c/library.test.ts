@@ -1,10 +1,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
-import { compilerArguments } from "../../../clients/c/library.js";
-import { readLaunch } from "../../../clients/typescript/launcher.js";
 import { Collective, DataType, ErrorCode, Placement, ReduceOp, Side } from "../../../proto/api.js";
 import { packagePath } from "../../../proto/versions.js";
 import { offramp, useFolder } from "../../support/cli.js";
@@ -41,45 +38,6 @@ test.each([
 ])("a bad start says %s", async (message, env) => {
   const { stderr } = await startProgram([calls], { OFFRAMP_SOCKET: lab().nodes[0].host.socket, ...env() }).ended;
   expect(stderr).toMatch(new RegExp(message));
-});
-
-test("it reads a launcher's variables as the TypeScript client does", async () => {
-  const flags = compilerArguments().filter(
-    (flag) => !flag.endsWith(".c") || /\/(launcher|hydra|errors)\.c$/.test(flag),
-  );
-  const program = await compile(folder, "test/clients/c/launcher.c", flags);
-  const source = readFileSync(packagePath("clients/typescript/launcher.ts"), "utf8");
-  const names = [...new Set(source.match(/(?<=")[A-Z]{3}\w+(?=")/g))];
-  const lists = fc.constantFrom("r[1-2]n[08-11],m5", "a,b", "n[3,5-7] x", " n7\r", "");
-  const numbers = fc.constantFrom("0", "3", " 12\r\n", "7", "", "-1", "2x");
-  const sizes = fc.constantFrom("1", "2", "2", " 2\r", "", "2x");
-  const valuesOf = (name: string) => {
-    if (name.endsWith("RUN_ID")) return fc.constantFrom("none", "run", "");
-    return name.endsWith("NODELIST") ? lists : /SIZE|TASKS/.test(name) ? sizes : numbers;
-  };
-  const model = Object.fromEntries(names.map((name) => [name, valuesOf(name)]));
-  const check = (env: Record<string, string>) => {
-    const launch = readLaunch(env);
-    let place = "none";
-    try {
-      if (launch.rank() !== undefined) place = `${launch.rank()} of ${launch.size()}`;
-    } catch {
-      // Neither takes it for a number.
-    }
-    let job = "unknown";
-    try {
-      job = launch.job(launch.rendezvous ?? "");
-    } catch {
-      // Neither finds Hydra's proxy.
-    }
-    const expected = `${place} in ${job} at ${launch.rendezvous ?? ""}`;
-    expect(execFileSync(program, { env, encoding: "utf8" })).toBe(expected);
-  };
-  const environments = fc.dictionary(fc.constantFrom(...names), fc.boolean(), { size: "max", maxKeys: names.length });
-  const property = fc.property(fc.record(model), environments, (all, chosen) =>
-    check(Object.fromEntries(Object.keys(chosen).map((name) => [name, all[name]]))),
-  );
-  fc.assert(property, { seed: 1, numRuns: 200 });
 });
 
 test("the header's numbers are the protocol's", () => {

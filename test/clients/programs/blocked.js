@@ -12,8 +12,8 @@ const blockUntil = (condition) => {
   while (!condition()) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
 };
 if (group.rank === 0) blockUntil(() => existsSync(finished));
-// An allocated array gets its result without this thread's help, too.
-if (group.rank === 0 && memory === "allocated") blockUntil(() => data.every((value) => value === 3));
+// A large array gets its result without this thread's help, too.
+if (group.rank === 0 && data.byteLength > 32 * 1024) blockUntil(() => data.every((value) => value === 3));
 await done;
 writeFileSync(finished, "");
 console.log([...new Set(data)].join());

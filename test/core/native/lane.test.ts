@@ -113,11 +113,3 @@ test("closing gives back the descriptors that were queued or half received", asy
   expect(count()).toBe(before);
   system().close(memfd);
 });
-
-test("handing over gives up on a reader that does not run, and loses nothing", async () => {
-  const [near, far] = await socketPair();
-  const [sender, receiver] = [recorder(near), recorder(far)];
-  sender.lane.send(Buffer.from("start"));
-  sender.lane.handOver();
-  await expect.poll(() => receiver.messages.map(String), LONG).toEqual(["start"]);
-});

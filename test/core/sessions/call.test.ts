@@ -2,7 +2,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { rangeOf } from "../../../clients/typescript/memory.js";
 import { Session } from "../../../clients/typescript/session.js";
-import { laneRoute } from "../../../clients/typescript/transports.js";
+import { laneRoute } from "../../../clients/typescript/lane-route.js";
 import { Call, Collective, DataType, Join, Placement } from "../../../proto/api.js";
 import { OfframpError } from "../../../proto/errors.js";
 import { MAX_INLINE_BYTES } from "../../../proto/limits.js";
@@ -13,7 +13,7 @@ const bytes = (offset: number, length: number) => rangeOf(1, offset, length);
 
 /** The only rank of a group, with a segment of 100 bytes. */
 async function lone() {
-  const session = new Session(await laneRoute(lab().nodes[0].host.socket));
+  const session = new Session(laneRoute(lab().nodes[0].host.socket));
   onTestFinished(() => session.close(new OfframpError("CANCELLED", "the test is over")));
   const join = Join.create({ group: 1, name: uniqueName(), size: 1, placement: Placement.HOST });
   await session.ask({ $case: "join", join });
