@@ -23,7 +23,7 @@ export const digestOf = (token: Uint8Array): Uint8Array => sha256(Buffer.concat(
 /** Connects and shows the token. Returns the descriptor. */
 export async function knock(to: Address, from: string | undefined, token: Uint8Array): Promise<number> {
   const fd = await dial(to, from);
-  system().send(fd, Buffer.concat([MAGIC, token]), -1, 0);
+  system().send(fd, Buffer.concat([MAGIC, token]), -1);
   return fd;
 }
 

@@ -122,7 +122,7 @@ export class RawLane extends RawSession {
   private flush(): void {
     while (this.open && this.outbox.length > 0) {
       const [bytes, descriptor] = this.outbox[0];
-      const sent = system().send(this.fd, bytes, descriptor, 0);
+      const sent = system().send(this.fd, bytes, descriptor);
       if (sent === EAGAIN) break;
       if (sent < 0 || sent === bytes.length) this.outbox.shift();
       else this.outbox[0] = [bytes.subarray(sent), -1];

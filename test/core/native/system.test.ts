@@ -31,15 +31,15 @@ describe("memory", () => {
     expect(readFileSync(fd).equals(Buffer.alloc(2 ** 20))).toBe(true);
   });
 
-  test("mappings share their pages until one is privatized", () => {
+  test("mappings share their pages", () => {
     const fd = memfd(2);
     const [one, other] = [map(fd, 2), map(fd, 2)];
     one.bytes[0] = 7;
-    native.privatize(other.mapping);
-    one.bytes[1] = 8;
-    expect([[...readFileSync(fd)], [...other.bytes]]).toEqual([
+    other.bytes[1] = 8;
+    expect([[...readFileSync(fd)], [...one.bytes], [...other.bytes]]).toEqual([
       [7, 8],
-      [7, 0],
+      [7, 8],
+      [7, 8],
     ]);
   });
 
