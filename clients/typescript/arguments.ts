@@ -183,7 +183,8 @@ export function readArguments(
   if (intoType !== call.type)
     throw invalid(`the buffer holds ${nameOf(DataType, call.type)}, and into holds ${nameOf(DataType, intoType)}`);
   if (!overlap(buffer, into)) return { call, buffer, into, bytes: buffer.length + into.length };
-  if (into.byteOffset === buffer.byteOffset && into.length === buffer.length) return { call, buffer, bytes: buffer.length };
+  if (into.byteOffset === buffer.byteOffset && into.length === buffer.length)
+    return { call, buffer, bytes: buffer.length };
   throw invalid("the buffer and into overlap; leave out into to work in place");
 }
 

@@ -229,7 +229,10 @@ export class Group implements AsyncDisposable {
     // A direct rank's calls are answered by its DPU, perhaps after its agent has answered this.
     const [, unfenced] = await Promise.all([
       this.#calls.leave(),
-      session.ask({ $case: "leave", leave: { group } }).then(() => undefined, (error: OfframpError) => error),
+      session.ask({ $case: "leave", leave: { group } }).then(
+        () => undefined,
+        (error: OfframpError) => error,
+      ),
     ]);
     this.#connection.groups.delete(this);
     this.#plans.forget();

@@ -3,13 +3,7 @@ import { ChannelCredentials, Client, type ServiceError } from "@grpc/grpc-js";
 import { CollectivesClient, type SessionResponse } from "../../proto/api.js";
 import { readingAhead } from "../../proto/channel-sockets.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
-import {
-  TLS_CHANNEL_OPTIONS,
-  formatAddress,
-  fromStatus,
-  parseAddress,
-  targetOf,
-} from "../../proto/grpc.js";
+import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress, targetOf } from "../../proto/grpc.js";
 import type { Receiver, Route, Transport } from "./route.js";
 import type { ConnectOptions } from "./types.js";
 

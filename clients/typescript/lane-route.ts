@@ -3,14 +3,25 @@ import { resolve } from "node:path";
 import { ChannelCredentials, Client } from "@grpc/grpc-js";
 import { checked, library, type Collected, type NativeClient } from "../../core/native/client.js";
 import { READABLE, system, type Watch } from "../../core/native/system.js";
-import { SessionRequest, SessionResponse } from "../../proto/api.js";
-import { fromFailure, invalid, toFailure, type OfframpError } from "../../proto/errors.js";
+import { ErrorCode, SessionRequest, SessionResponse } from "../../proto/api.js";
+import { OfframpError, fromFailure, invalid, toFailure } from "../../proto/errors.js";
 import { CHANNEL_OPTIONS } from "../../proto/grpc.js";
 import type { Receiver, Route, Transport } from "./route.js";
 
 /** Staging is kept for the next call, but it counts against the user's limit. A tick is about a second. */
 const IDLE_STAGING_TICKS = 10;
 const NOTHING = new Uint8Array();
+
+/** A Watch closes its descriptor, so it gets one of its own. */
+function descriptorOf(native: NativeClient): number {
+  try {
+    return system().duplicate(native.descriptor());
+  } catch (cause) {
+    const message = "this process has too many open files; raise `ulimit -n`";
+    native.end(ErrorCode.RESOURCE_EXHAUSTED, message);
+    throw new OfframpError("RESOURCE_EXHAUSTED", message, { cause });
+  }
+}
 
 class LibraryTransport implements Transport {
   readonly watchesAgent = true;
@@ -22,7 +33,7 @@ class LibraryTransport implements Transport {
     private readonly native: NativeClient,
     private readonly receiver: Receiver,
   ) {
-    this.watch = new (system().Watch)(system().duplicate(native.descriptor()), () => this.progress());
+    this.watch = new (system().Watch)(descriptorOf(native), () => this.progress());
     this.watch.want(READABLE);
     this.watch.keepAlive(false);
     this.schedule();

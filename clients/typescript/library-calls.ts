@@ -46,10 +46,11 @@ export class LibraryCalls extends Calls {
     try {
       const send = (id: number): void =>
         checked(() => this.native.start(id, this.group, call, elementBytes(call.type), buffer, into));
-      const { result } = expect("result", await this.session.await(send, { signal }));
+      const { result } = expect("result", await this.session.track(send, { signal }));
       checkIntact(args);
       const [written, target] = [into ?? buffer, args.into ?? args.buffer];
-      if (written !== target) target!.set(written!.subarray(result.offset, result.offset + result.length), result.offset);
+      if (written !== target)
+        target!.set(written!.subarray(result.offset, result.offset + result.length), result.offset);
       return result;
     } finally {
       done?.();

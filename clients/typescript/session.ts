@@ -31,7 +31,10 @@ export class Session {
   private lastId = 0;
 
   constructor({ peer, open }: Route) {
-    this.transport = open({ response: (response, descriptor) => this.receive(response, descriptor), closed: (error) => this.close(error) });
+    this.transport = open({
+      response: (response, descriptor) => this.receive(response, descriptor),
+      closed: (error) => this.close(error),
+    });
     if (this.transport.watchesAgent) return;
     // The agent owns the deadlines of calls, so all that the client watches is that the agent lives.
     const beat = (quietTicks: number): void => {
@@ -50,11 +53,11 @@ export class Session {
 
   /** On the lane, the request is with the agent when this returns. */
   ask(body: Request, extras: Extras = {}): Promise<Answer> {
-    return this.await((id) => this.transport.send({ id, body }), extras);
+    return this.track((id) => this.transport.send({ id, body }), extras);
   }
 
   /** For a request that `send` gives the transport, under that id. It rejects with what `send` throws. */
-  await(send: (id: number) => void, { signal, received, fence }: Extras): Promise<Answer> {
+  track(send: (id: number) => void, { signal, received, fence }: Extras): Promise<Answer> {
     if (this.error) return Promise.reject(this.error);
     const id = ++this.lastId;
     return new Promise((resolve, reject) => {

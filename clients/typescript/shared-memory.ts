@@ -82,14 +82,20 @@ export class SharedMemory implements Memory {
     for (const { mapping } of this.allocations.values()) system().unmap(mapping);
   }
 
-  private carrierOf(segment: NativeSegment, offset: number, length: number, copy?: (toStaging: boolean) => void): Carrier {
+  private carrierOf(
+    segment: NativeSegment,
+    offset: number,
+    length: number,
+    copy?: (toStaging: boolean) => void,
+  ): Carrier {
     const { native } = this;
     const operand = rangeOf(native.numberOf(segment), offset, length);
     // Leaving the group releases it, whatever is still under way.
     let held = true;
     const check = (): void => {
       const code = held && native.whyWithdrawn(segment);
-      if (code) throw fromFailure({ code, message: "the buffer's memory was withdrawn when another call failed", ranks: [] });
+      if (code)
+        throw fromFailure({ code, message: "the buffer's memory was withdrawn when another call failed", ranks: [] });
     };
     return {
       operand: () => operand,

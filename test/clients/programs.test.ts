@@ -64,6 +64,11 @@ test("worker threads can be ranks, and one that is terminated is lost", async ()
   expect(await node(["workers.js"], { OFFRAMP_SOCKET: host.socket })).toBe("6 6 6 PEER_LOST");
 });
 
+test("a worker has its own launcher, and once it is terminated in mid-call nothing writes where its array was", async () => {
+  const { host } = lab().nodes[0];
+  expect(await node(["terminated.js"], { OFFRAMP_SOCKET: host.socket })).toBe("PEER_LOST 1, untouched");
+});
+
 test("CommonJS can require it", async () => {
   const exported = await node([
     "--no-warnings",

@@ -1,7 +1,7 @@
 // Ranks that disagree, calls that are refused, and how calls are matched.
 import { describe, expect, test } from "vitest";
 import type { Group } from "../../clients/typescript/index.js";
-import { failureOf, joinAll, range, useLab, type Rank } from "../support/cluster.js";
+import { closeDirectWay, failureOf, joinAll, range, useLab, type Rank } from "../support/cluster.js";
 import { NAMES, Staged, modelOf, ordinary } from "../support/model.js";
 
 const MEMORY_LIMIT = 16 * 2 ** 20;
@@ -150,6 +150,8 @@ describe("a call that one rank refuses fails on every rank, and the next is righ
       /limits\.memory_bytes/,
     ],
   ])("%s", async (_, refused, code, cause) => {
+    // Only the copies of a rank that is not direct count against that limit.
+    if (code === "RESOURCE_EXHAUSTED") closeDirectWay();
     const ranks = await joinAll(lab(), 3);
     for (const [culprit, count] of [6, 6, 100_000].entries()) {
       for (const error of await failuresOf(ranks, count, (rank) => (rank === culprit ? refused : sum))) {

@@ -2,7 +2,7 @@
 import { closeSync, openSync, readFileSync, readdirSync, readlinkSync, statSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { SILENCE_MS } from "../../proto/heartbeat.js";
-import { clientOf, failureOf, joinAll, spawnRank, useLab } from "../support/cluster.js";
+import { clientOf, closeDirectWay, failureOf, joinAll, spawnRank, useLab } from "../support/cluster.js";
 import { CRAWL, LINKS, START_LONG_CALL, crash, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
 import { CHUNKED, hostsOf, joinWithProcess, midCall, recordOf, saying, termsFor } from "./support.js";
 
@@ -100,6 +100,7 @@ describe.each(LINKS)("over the %s link", (link) => {
   });
 
   test("a rank that has lost its agent may overwrite its input, and no DPU can read that", async () => {
+    closeDirectWay();
     const { host } = lab().nodes[0];
     const [{ client, group }] = await joinAll(lab(), 2);
     const input = (await client.allocate(Int32Array, CHUNKED + 1)).fill(1);

@@ -2,7 +2,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
-import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
 import { startLab, type Lab, type LabOptions } from "../../cli/lab/lab.js";
 import { connect, OfframpError, type Client, type Group, type JoinOptions } from "../../clients/typescript/index.js";
 
@@ -31,6 +31,12 @@ export const uniqueName = () => `test-${process.pid}-${names++}`;
 /** The host agents' sockets for `size` ranks, dealt round robin. */
 export const hostSockets = (lab: Lab, size: number) =>
   range(size).map((rank) => lab.nodes[rank % lab.nodes.length].host.socket);
+
+/** Ranks that join in this process, until the test ends, send their calls through their host's agent. */
+export function closeDirectWay(): void {
+  vi.stubEnv("OFFRAMP_DIRECT", "0");
+  onTestFinished(() => void vi.unstubAllEnvs());
+}
 
 /** A client that closes when the test ends. */
 export async function clientOf(options: Parameters<typeof connect>[0]): Promise<Client> {

@@ -248,19 +248,28 @@ class Client : public Napi::ObjectWrap<Client> {
 
 void ExportClient(Napi::Env env, Napi::Object exports) {
   exports["keepsMemory"] = kStoreGetter != nullptr;
-  exports["Client"] = Client::DefineClass(
-      env, "Client",
-      {Client::InstanceMethod<&Client::Descriptor>("descriptor"), Client::InstanceMethod<&Client::IdleMs>("idleMs"),
-       Client::InstanceMethod<&Client::Progress>("progress"), Client::InstanceMethod<&Client::End>("end"),
-       Client::InstanceMethod<&Client::NextNumber>("nextNumber"), Client::InstanceMethod<&Client::Forward>("forward"),
-       Client::InstanceMethod<&Client::Start>("start"), Client::InstanceMethod<&Client::Refuse>("refuse"),
-       Client::InstanceMethod<&Client::Cancel>("cancel"), Client::InstanceMethod<&Client::Collect>("collect"),
-       Client::InstanceMethod<&Client::WhyNotDirect>("whyNotDirect"), Client::InstanceMethod<&Client::Adopt>("adopt"),
-       Client::InstanceMethod<&Client::Disown>("disown"), Client::InstanceMethod<&Client::Use>("use"),
-       Client::InstanceMethod<&Client::Stage>("stage"), Client::InstanceMethod<&Client::Release>("release"),
-       Client::InstanceMethod<&Client::Copy>("copy"), Client::InstanceMethod<&Client::NumberOf>("numberOf"),
-       Client::InstanceMethod<&Client::Withdraw>("withdraw"), Client::InstanceMethod<&Client::WhyWithdrawn>("whyWithdrawn"),
-       Client::InstanceMethod<&Client::TrimStaging>("trimStaging")});
+  exports["Client"] = Client::DefineClass(env, "Client",
+                                          {Client::InstanceMethod<&Client::Descriptor>("descriptor"),
+                                           Client::InstanceMethod<&Client::IdleMs>("idleMs"),
+                                           Client::InstanceMethod<&Client::Progress>("progress"),
+                                           Client::InstanceMethod<&Client::End>("end"),
+                                           Client::InstanceMethod<&Client::NextNumber>("nextNumber"),
+                                           Client::InstanceMethod<&Client::Forward>("forward"),
+                                           Client::InstanceMethod<&Client::Start>("start"),
+                                           Client::InstanceMethod<&Client::Refuse>("refuse"),
+                                           Client::InstanceMethod<&Client::Cancel>("cancel"),
+                                           Client::InstanceMethod<&Client::Collect>("collect"),
+                                           Client::InstanceMethod<&Client::WhyNotDirect>("whyNotDirect"),
+                                           Client::InstanceMethod<&Client::Adopt>("adopt"),
+                                           Client::InstanceMethod<&Client::Disown>("disown"),
+                                           Client::InstanceMethod<&Client::Use>("use"),
+                                           Client::InstanceMethod<&Client::Stage>("stage"),
+                                           Client::InstanceMethod<&Client::Release>("release"),
+                                           Client::InstanceMethod<&Client::Copy>("copy"),
+                                           Client::InstanceMethod<&Client::NumberOf>("numberOf"),
+                                           Client::InstanceMethod<&Client::Withdraw>("withdraw"),
+                                           Client::InstanceMethod<&Client::WhyWithdrawn>("whyWithdrawn"),
+                                           Client::InstanceMethod<&Client::TrimStaging>("trimStaging")});
 }
 
 }  // namespace offramp::client

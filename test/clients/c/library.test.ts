@@ -2,6 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
+import { compilerArguments } from "../../../clients/c/library.js";
 import { Collective, DataType, ErrorCode, Placement, ReduceOp, Side } from "../../../proto/api.js";
 import { packagePath } from "../../../proto/versions.js";
 import { offramp, useFolder } from "../../support/cli.js";

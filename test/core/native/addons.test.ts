@@ -21,7 +21,14 @@ const USE_VERBS = `
 let folder: string;
 beforeAll(() => {
   folder = mkdtempSync(join(tmpdir(), "offramp addons "));
-  for (const part of ["package.json", `prebuilds/${PLATFORM}`, "core/native", "clients/c", "dist/core/native", "dist/proto"]) {
+  for (const part of [
+    "package.json",
+    `prebuilds/${PLATFORM}`,
+    "core/native",
+    "clients/c",
+    "dist/core/native",
+    "dist/proto",
+  ]) {
     cpSync(packagePath(part), join(folder, part), { recursive: true });
   }
   symlinkSync(packagePath("node_modules"), join(folder, "node_modules"));
