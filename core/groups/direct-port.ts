@@ -14,7 +14,10 @@ export const REPORT_MS = 1000;
 let lastLane = 0;
 
 export class DirectPort {
-  private readonly opening = new Map<number, { resolve(fd: number): void; reject(error: OfframpError): void }>();
+  private readonly opening = new Map<
+    number,
+    { resolve: (fd: number) => void; reject: (error: OfframpError) => void }
+  >();
   /**
    * This agent keeps each lane's socket, only to hang up. That is how a rank hears that its DPU has fallen silent, and
    * a DPU that a rank has exited while its child has the socket.

@@ -71,10 +71,10 @@ describe("offramp status --groups", () => {
       [`Group "${terms.name}" of 2, user ${userInfo().username}, job 1234.0`],
       ["waiting for rank 1"],
       ["waiting for agreement from the dpu agent of node1 (dpu1)"],
-      ["RANK", "PID", "ENGINE", "CALL", "STATE", "TIME"],
-      ["0", `${ranks[0].pid}`, "dpu0", "#0 allreduce 1 KiB f32 max", "done", time],
+      ["RANK", "PID", "ENGINE", "WAY", "CALL", "STATE", "TIME"],
+      ["0", `${ranks[0].pid}`, "dpu0", "direct", "#0 allreduce 1 KiB f32 max", "done", time],
       ["#1 broadcast 5 B u8 root 1", "pending", time],
-      ["1", `${ranks[1].pid}`, "dpu1", "#0 allreduce 1 KiB f32 max", "done", time],
+      ["1", `${ranks[1].pid}`, "dpu1", "direct", "#0 allreduce 1 KiB f32 max", "done", time],
     ]);
 
     const group = { name: terms.name, user: userInfo().username, job: "1234.0", size: 2 };

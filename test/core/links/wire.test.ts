@@ -131,7 +131,7 @@ test("closes on a credit for less than its message", async () => {
 test("delivers nothing of a frame that was cut short", async () => {
   const { socket, closed, frames } = await setUp();
   socket.end(named("unfinished").subarray(0, -1));
-  expect(await closed).toEqual({ reason: "it closed the connection", fenced: true, exhausted: false });
+  expect(await closed).toEqual({ reason: "it closed the connection", fenced: true, exhausted: false, hungUp: false });
   expect(frames).toEqual([]);
 });
 
