@@ -1,4 +1,4 @@
-// DistributedDataParallel over Offramp and over Gloo, by turns in the same two processes: step time and host CPU.
+// DDP and FSDP2 over Offramp and over Gloo, by turns in the same two processes: step time and host CPU.
 import { execFile } from "node:child_process";
 import { cpus } from "node:os";
 import { join } from "node:path";
@@ -12,24 +12,33 @@ import { formatTable } from "../../dist/cli/table.js";
 import { buildLibrary } from "../../dist/clients/c/library.js";
 import { formatBytes } from "../../dist/proto/units.js";
 import { packagePath } from "../../dist/proto/versions.js";
+import { median } from "./median.js";
 
 const TIMEOUT_MS = 10 * 60_000;
-const WAYS = { offramp: "Offramp, dma (emulated)", gloo: "Gloo, over TCP", alone: "No DDP: compute alone" };
+const WAYS = {
+  "ddp-offramp": "DDP on Offramp, dma (emulated)",
+  "ddp-gloo": "DDP on Gloo, over TCP",
+  "ddp-silent": "DDP with a hook that sends nothing",
+  "fsdp-offramp": "FSDP2 on Offramp, dma (emulated)",
+  "fsdp-gloo": "FSDP2 on Gloo, over TCP",
+  alone: "Compute alone",
+};
 
 function count(text) {
   if (!/^[1-9]\d{0,3}$/.test(text)) throw new InvalidArgumentError("Give 1 to 9999.");
   return Number(text);
 }
 
-const { python, layers, width, batch, bucket, rounds, steps } = program
+const { python, layers, width, batch, bucket, rounds, steps, hugePages } = program
   .name("node test/bench/ddp.js")
   .option("--python <path>", "a Python with PyTorch", packagePath(".tools/envs/pytorch/bin/python"))
   .option("--layers <n>", "of the perceptron", count, 8)
   .option("--width <n>", "of each layer", count, 1024)
   .option("--batch <n>", "samples per rank and step", count, 32)
   .option("--bucket <MiB>", "DDP's bucket_cap_mb", count, 4)
-  .option("--rounds <n>", "to take medians of", count, 3)
-  .option("--steps <n>", "per round", count, 10)
+  .option("--rounds <n>", "to take medians of", count, 16)
+  .option("--steps <n>", "per round", count, 4)
+  .option("--huge-pages", "have PyTorch ask for transparent huge pages, for every way")
   .parse()
   .opts();
 
@@ -41,6 +50,7 @@ async function measure(signal) {
   try {
     await lab.paired({ signal });
     const shared = { PYTHONPATH: packagePath("clients/python"), OFFRAMP_LIBRARY: path, GLOO_SOCKET_IFNAME: "lo" };
+    if (hugePages) shared.THP_MEM_ALLOC_ENABLE = "1";
     const running = lab.nodes.map(async ({ host }, rank) => {
       const terms = [join(lab.folder, "store"), rank, host.pid, threads, layers, width, batch, bucket, rounds, steps];
       const [command, ...args] = [...host.enter, python, "-B", packagePath("test/bench/ddp_rank.py"), ...terms];
@@ -58,27 +68,37 @@ async function measure(signal) {
 
 async function compare(signal) {
   const [first, second] = await measure(signal);
-  /** The median over rounds of the two ranks' mean. */
-  const figure = (way, column) => {
-    const means = first.samples[way].map((row, at) => (row[column] + second.samples[way][at][column]) / 2);
-    means.sort((a, b) => a - b);
-    return (1000 * (means[(rounds - 1) >> 1] + means[rounds >> 1])) / 2;
+  /** The two ranks' mean, in milliseconds, for each round. */
+  const series = (way, column) =>
+    first.samples[way].map((row, at) => (1000 * (row[column] + second.samples[way][at][column])) / 2);
+  /** Compares within each round, as the machine's speed drifts between them. */
+  const paired = (way, other, column, combine) => {
+    const others = series(other, column);
+    return series(way, column).map((value, at) => combine(value, others[at]));
   };
-  const beyond = (way) => figure(way, 1) - figure("alone", 1);
   const rows = Object.entries(WAYS).map(([way, name]) => [
     name,
-    ...[figure(way, 0), figure(way, 1)].map(formatNumber),
-    way === "alone" ? "" : formatNumber(beyond(way)),
+    ...[0, 1].map((column) => formatNumber(median(series(way, column)))),
+    way === "alone" ? "" : formatNumber(median(paired(way, "alone", 1, (a, b) => a - b))),
   ]);
   const model = `${layers} layers of ${width}, ${formatBytes(first.bytes)} of f32 gradients in buckets of ${bucket} MiB`;
-  console.log(`PyTorch ${first.torch} on 2 nodes: ${model}, batch ${batch}`);
+  console.log(`PyTorch ${first.torch} on 2 nodes: ${model}, batch ${batch}, ${hugePages ? "huge" : "ordinary"} pages`);
   console.log(
     `Both ranks and their host agents on ${splitCores().host.length} of ${cpus().length} cores of ${cpus()[0].model}`,
   );
-  console.log(`Median of ${rounds} rounds of ${steps} steps. Both backends ended with the same weights.\n`);
+  const reason = first.whyNotDirect ?? second.whyNotDirect;
+  console.log(reason ? `Not direct: ${reason}` : "Both ranks are direct.");
+  console.log(`Median of ${rounds} rounds of ${steps} steps. Both backends gave the same losses and weights.\n`);
   console.log(formatTable([["", "step ms", "host CPU ms per rank", "of it, beyond compute"], ...rows]));
-  const ratio = (column) => formatNumber(figure("offramp", column) / figure("gloo", column));
-  console.log(`\nOfframp over Gloo: step time ${ratio(0)}x, host CPU ${ratio(1)}x`);
+  console.log("\nGloo over Offramp: median of the rounds (lowest to highest)");
+  for (const [kind, name] of Object.entries({ ddp: "DDP", fsdp: "FSDP2" })) {
+    const [time, cpu] = [0, 1].map((column) => {
+      const ratios = paired(`${kind}-gloo`, `${kind}-offramp`, column, (a, b) => a / b);
+      const [middle, lowest, highest] = [median(ratios), Math.min(...ratios), Math.max(...ratios)].map(formatNumber);
+      return `${middle}x (${lowest} to ${highest})`;
+    });
+    console.log(`${name}: step time ${time}, host CPU ${cpu}`);
+  }
   return 0;
 }
 

@@ -63,17 +63,17 @@ class Client:
         return Group(made)
 
     def allocate(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
-        """As numpy.zeros, but shared with the agent, as is any view of it. It is freed with the last of those."""
+        """As numpy.zeros, but RDMA pins it only once, and no rank copies it. It is freed with its last view."""
         kind = np.dtype(dtype)
         if kind.hasobject or kind.itemsize == 0:
-            raise invalid(f"an array of {kind} cannot be shared")
+            raise invalid(f"an array of {kind} cannot be allocated")
         lengths = [integer("a length", n, 0, 2**53) for n in (shape if isinstance(shape, Sequence) else [shape])]
         size = integer("the size in bytes", math.prod(lengths) * kind.itemsize, 0, 2**53)
         self._session.reap()
         return np.asarray(Allocation(self._session, size)).view(kind).reshape(lengths)
 
     def is_shared(self, array: Array) -> bool:
-        """Whether a call would use that array where it is, without a copy."""
+        """Whether that array is a contiguous part of an allocated one, which even a rank that is not direct never copies."""
         session = self._session
         return array.flags.c_contiguous and bool(
             session.c.offramp_is_shared(session.handle, array.ctypes.data, array.nbytes)

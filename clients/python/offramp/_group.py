@@ -23,6 +23,8 @@ class Group:
         self.rank = membership.rank
         self.size = membership.size
         self.members = membership.members
+        # None if the DPU reads and writes this rank's arrays where they are. Else why they are copied on the host.
+        self.why_not_direct = membership.why_not_direct
 
     def barrier(self, *, timeout_ms: int | None = None) -> Request:
         """Finishes once every rank has started it."""

@@ -94,6 +94,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "leave": (None, c_void_p),
     "rank": (c_int32, c_void_p),
     "size": (c_int32, c_void_p),
+    "why_not_direct": (c_char_p, c_void_p),
     "member_node": (c_char_p, c_void_p, c_int32),
     "member_side": (c_int, c_void_p, c_int32),
     "member_executed_on": (c_int, c_void_p, c_int32),

@@ -30,6 +30,8 @@ class Membership:
         self._lock = threading.RLock()
         self.rank: int = c.offramp_rank(handle)
         self.size: int = c.offramp_size(handle)
+        reason: bytes | None = c.offramp_why_not_direct(handle)
+        self.why_not_direct = None if reason is None else reason.decode(errors="replace")
         self.members = tuple(
             Member(
                 rank,

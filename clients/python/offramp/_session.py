@@ -32,15 +32,15 @@ class Session:
                 return
 
     def __del__(self) -> None:
-        if self.addresses:
-            self.c.offramp_disconnect(self.handle)
-        elif self.handle:
+        # First, as the orphans' arrays are freed next and the DPU may still be using them.
+        self.c.offramp_disconnect(self.handle)
+        if self.handle and not self.addresses:
             handle, self.handle = self.handle, ctypes.c_void_p()
             self.c.offramp_close(handle)
 
 
 class Allocation:
-    """The base of a shared array and of all its views. The memory is freed with the last of them."""
+    """The base of an allocated array and of all its views. The memory is freed with the last of them."""
 
     def __init__(self, session: Session, size: int) -> None:
         self.session = session

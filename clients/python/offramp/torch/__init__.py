@@ -12,7 +12,6 @@ if not dist.is_available():
 
 from .._errors import invalid
 from . import _patches
-from ._buckets import watch_models
 from ._connection import connection
 from ._join import Options, join
 from ._mixed import MixedProcessGroup, other_backends
@@ -22,11 +21,11 @@ __all__ = ["Options", "ProcessGroup", "register", "zeros"]
 
 
 def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    """A tensor that is shared with the agent, as is any view of it, so that collectives need not copy it."""
+    """A tensor in the memory of `Client.allocate`."""
     if math.prod(shape) == 0:
         return torch.zeros(shape, dtype=dtype)
-    shared = connection().client.allocate(math.prod(shape) * dtype.itemsize, "u1")
-    return torch.from_numpy(shared).view(dtype).view(shape)
+    memory = connection().client.allocate(math.prod(shape) * dtype.itemsize, "u1")
+    return torch.from_numpy(memory).view(dtype).view(shape)
 
 
 def _create(terms: Any, options: object) -> ProcessGroup:
@@ -39,7 +38,6 @@ def _create(terms: Any, options: object) -> ProcessGroup:
     others = other_backends(inspect.currentframe())
     if world is None:
         connection().close_if_lost()
-    watch_models()
     _patches.install_kernel()
     joined = join(terms.store, terms.group_id, terms.group_rank, terms.group_size, options, terms.timeout)
     return ProcessGroup(joined) if others is None else MixedProcessGroup(joined, others)

@@ -13,8 +13,8 @@ Spans = Sequence[tuple[int, int]]
 
 class Step(NamedTuple):
     request: Request
-    # Moves the result to where the caller wants it, if it is not there.
-    unpack: Callable[[], object] | None
+    # Runs once the request has succeeded, to move the result to where the caller wants it.
+    finish: Callable[[], object]
 
 
 class Channel(NamedTuple):
@@ -101,13 +101,12 @@ class Call:
 
     def _collect(self) -> None:
         if self.step:
-            request, unpack = self.step
+            request, finish = self.step
             if not request.done():
                 return
             try:
                 self.sender = request.wait().sender
-                if unpack:
-                    unpack()
+                finish()
             except Exception as error:
                 self.error = self.error or error
         self.step, self.needs, self.after, self.follows = None, None, (), ()

@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import datetime
+import functools
 import math
 import os
 import socket
 import threading
 import uuid
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -62,7 +64,15 @@ def join(store: Any, name: str, rank: int, size: int, options: Options, timeout:
             timeout_ms=timeout_ms,
             call_timeout_ms=timeout_ms,
         )
+    member = group.members[rank]
+    if group.why_not_direct and (member.side, member.executed_on) == ("host", "dpu"):
+        _warn_once(group.why_not_direct)
     return Joined(own, group, options, store, timeout_ms)
+
+
+@functools.cache
+def _warn_once(reason: str) -> None:
+    warnings.warn(f"Offramp copies this rank's tensors on the host, as the rank is not direct: {reason}", stacklevel=1)
 
 
 def _rendezvous(host: str) -> str | None:

@@ -1,5 +1,4 @@
 import datetime
-import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +8,13 @@ import torch.distributed as dist
 
 from .._errors import OfframpError, invalid
 from .._library import Collective
-from ._buckets import is_reducer, share
 from ._call import COLLECTIVES, Call, Channel, Step
 from ._dynamo import untraced
 from ._join import LONGEST_MS, Joined, join, milliseconds
 from ._queue import Queue
 from ._sparse import SparseSum
-from ._tensors import Buffer, arrived, spans_of, start
+from ._start import start
+from ._tensors import Buffer, arrived, spans_of
 from ._work import Tensors, Work
 
 
@@ -49,7 +48,7 @@ def reduction_of(opts: Any) -> Any:
 
 @untraced
 class ProcessGroup(dist.ProcessGroup):
-    """What init_process_group("offramp") and new_group make. `members` says where each rank is.
+    """What init_process_group("offramp") and new_group make. `members` and `why_not_direct` are as in offramp.Group.
 
     It is not a c10d Backend, because PyTorch up to 2.13 cannot subclass that in Python.
     """
@@ -57,6 +56,7 @@ class ProcessGroup(dist.ProcessGroup):
     def __init__(self, joined: Joined) -> None:
         super().__init__(joined.group.rank, joined.group.size)
         self.members = joined.group.members
+        self.why_not_direct = joined.group.why_not_direct
         self.options = joined.options
         self._connection, self._own, self._store = joined.connection, joined.group._own, joined.store
         self._queue = Queue(self._own, joined.timeout_ms)
@@ -65,8 +65,6 @@ class ProcessGroup(dist.ProcessGroup):
 
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
         tensor = tensor_of(tensors)
-        if is_reducer(inspect.currentframe()):
-            share(self._connection.client, self, tensor)
         return self._work(self._allreduce(tensor, opts), [tensor], opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:

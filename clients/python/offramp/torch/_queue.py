@@ -77,6 +77,11 @@ class Queue:
                 break
             if call.is_barrier:
                 call.follows = [other for other in self.started if other.channel == channel]
+            elif channel.direction == Collective.RECEIVE:
+                # The DPU may still be reading a send's tensor, so the copy is written back only after that.
+                call.follows = [
+                    other for other in conflicts if other.channel.direction == Collective.SEND and other in self.started
+                ]
             try:
                 call.start(on_copies=bool(conflicts))
             finally:

@@ -11,7 +11,7 @@ from .._errors import OfframpError, invalid
 from .._library import Collective
 from .._membership import Membership
 from ._call import Call, Step
-from ._tensors import start
+from ._start import start
 
 INDEX_BYTES = 8
 
