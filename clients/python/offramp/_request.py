@@ -76,11 +76,12 @@ class Request:
         return self._done
 
     def _collect(self) -> None:
-        code = None
+        code, nothing, outcome = None, ctypes.c_void_p(), ctypes.byref(self._outcome)
         with self._freeing:
             try:
-                handle, self._handle = self._handle, ctypes.c_void_p()
-                code = self._session.c.offramp_test(handle, ctypes.byref(self._outcome))
+                # No interrupt can come between these two lines, and leave the library holding the arrays' addresses.
+                handle, self._handle = self._handle, nothing
+                code = self._session.c.offramp_test(handle, outcome)
                 if code:
                     self._error = last_error(code)
             finally:

@@ -36,6 +36,8 @@ class Connection:
         self._queues: dict[Queue, None] = {}
         self._session = self.client._session
         self._closed = False
+        # Whether the thread watches the library's descriptor. It does not while idle, so blocking calls leave it asleep.
+        self._is_listening = False
         descriptor = self._session.c.offramp_descriptor(self._session.handle)
         if descriptor < 0:
             raise OfframpError("RESOURCE_EXHAUSTED", "this process has too many open files")
@@ -67,7 +69,7 @@ class Connection:
         if not self.is_usable():
             raise OfframpError("FAILED_PRECONDITION", "the group belongs to a parent process, or to a closed session")
         self._check_not_copying()
-        last = calls[-1]
+        last, must_wake = calls[-1], True
         # The caller handles only its own calls, so that Ctrl-C can spoil no others.
         try:
             with self._copying.holding_this(), self.changed:
@@ -77,13 +79,15 @@ class Connection:
                     queue.add(call)
                 if is_first:
                     queue.start(last.channel, self._queues)
+                # Waking the thread costs a busy core more than the call does. One that listens will hear the answer.
+                must_wake = blocking or not self._is_listening or not all(call.step for call in calls)
             if blocking and is_alone and len(calls) == 1 and self._hear(last):
                 with self.changed:
                     queue.remove(last)
                     self._drop_if_idle(queue)
                     self.changed.notify_all()
         finally:
-            if self._queues:
+            if must_wake and self._queues:
                 os.eventfd_write(self._wake, 1)
         if blocking:
             self.wait(lambda: all(call.ended for call in calls))
@@ -137,7 +141,7 @@ class Connection:
         if threading.get_ident() in self._copying:
             raise OfframpError(
                 "FAILED_PRECONDITION",
-                "a signal handler has interrupted the copy of a tensor; set a flag there, and make this call afterwards",
+                "a signal handler has interrupted the start or end of a call; set a flag there, and call afterwards",
             )
 
     def _hear(self, call: Call) -> bool:
@@ -167,7 +171,7 @@ class Connection:
 
     def _run(self) -> None:
         while self._queues or not self._closed:
-            if not self._queues or (self._wake, select.POLLIN) in self._poll.poll(POLL_MS):
+            if not self._is_listening or (self._wake, select.POLLIN) in self._poll.poll(POLL_MS):
                 os.eventfd_read(self._wake)
             self._session.c.offramp_progress(self._session.handle)
             self._advance()
@@ -193,6 +197,7 @@ class Connection:
                 queue.remove(call)
             for queue in list(self._queues):
                 self._tend(queue)
+            self._is_listening = bool(self._queues)
             if ended:
                 self.changed.notify_all()
 
