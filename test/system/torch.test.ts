@@ -33,13 +33,13 @@ const ranks = (size: number, ...scenarios: string[]): Parameters<typeof startRan
   { ...env(), STORE: join(lab().folder, uniqueName()) },
 ];
 
-test("collectives give what Gloo's do, and those that Gloo lacks work too", async () => {
-  await runRanks(...ranks(3, "collectives", "beyond_gloo", "starting_over"));
+test("collectives give what Gloo's do, or work where it has none, on tensors' own memory", async () => {
+  await runRanks(...ranks(3, "collectives", "beyond_gloo", "own_memory", "lifetimes", "starting_over"));
 });
 
-test("DistributedDataParallel trains to Gloo's weights, and a killed rank makes backward() raise", async () => {
+test("DDP and FSDP2 train to Gloo's weights, a forked child changes none, and a killed rank makes backward() raise", async () => {
   const [survivor, victim] = await Promise.all(
-    startRanks(...ranks(2, "same_weights", "shared_buckets", "killed")).map(({ ended }) => ended),
+    startRanks(...ranks(2, "same_weights", "sharded", "forks", "killed")).map(({ ended }) => ended),
   );
   expect(victim.status, victim.stderr).toBe("SIGKILL");
   expect(survivor.stdout).toMatch(/([\d.e-]+\n){5}(backward \d\n){4}$/);

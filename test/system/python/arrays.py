@@ -1,13 +1,15 @@
-"""One rank of a scenario, named by the first argument. The oracle is NumPy, on every rank's inputs from one seed."""
+"""One rank of the scenarios that the arguments name. The oracle is NumPy, on every rank's inputs from one seed."""
 
 import gc
 import itertools
+import mmap
 import os
 import pickle
 import signal
 import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 
@@ -109,8 +111,8 @@ def collectives():
     for case in range(int(os.environ.get("CASES", "150"))):
         kind, options, before, room, expected = draw(shared, own)
         buffer, into = place(before), None if room is None else place(room)
-        # Enough times, now and then, for the call to be planned and started.
-        for _ in range(shared.choice([1, 5])):
+        # The DPU treats a repeated call differently from a first one.
+        for _ in range(shared.choice([1, 3])):
             buffer[:] = before
             if into is not None:
                 into[:] = room
@@ -176,33 +178,124 @@ def refusals():
     assert pickle.loads(pickle.dumps(offramp.OfframpError("ABORTED", "why", [2]))).ranks == (2,)
 
 
+def kibibytes(field):
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(f"{field}:"))
+
+
+def own_memory():
+    assert group.why_not_direct is None
+    values = np.full(2**20, rank + 1.0)
+    before = {field: kibibytes(field) for field in ("RssShmem", "VmHWM")}
+    group.allreduce(values).wait()
+    # A copy would take 8 MiB, of one kind or the other.
+    assert all(kibibytes(field) - was < 1024 for field, was in before.items())
+    assert (values == size * (size + 1) / 2).all()
+
+
+def awkward_memory():
+    # Any write to these pages would fault.
+    with open(sys.executable, "rb") as file:
+        read_only = np.frombuffer(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), "u4", 50_000, 4093)
+    around = np.full(read_only.nbytes + 2, 7, "u1")
+    unaligned = around[1:-1].view("u4")
+    assert not (read_only.flags.writeable or read_only.flags.aligned or unaligned.flags.aligned)
+    group.allreduce(read_only, into=unaligned).wait()
+    group.allreduce(unaligned).wait()
+    assert np.array_equal(unaligned, read_only * size**2) and around[0] == around[-1] == 7
+
+
+def in_child(action):
+    if (child := os.fork()) == 0:
+        try:
+            action()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def forks():
+    def scribble():
+        assert code_of(group.barrier)[0] == "FAILED_PRECONDITION"
+        values[:] = -1
+
+    for values in (np.empty(100_000), client.allocate(100_000)):
+        values[:] = 1
+        in_child(scribble)
+        request = held_allreduce(values)
+        in_child(scribble)
+        release_others()
+        request.wait()
+        in_child(scribble)
+        assert (values == size).all()
+
+        # Nor does a child that outlives a call see its result.
+        go, went = os.pipe()
+        if (child := os.fork()) == 0:
+            os.close(went)
+            os.read(go, 1)
+            os._exit(int((values != size).any()))
+        group.allreduce(values).wait()
+        os.close(went)
+        assert os.waitpid(child, 0)[1] == 0 and (values == size**2).all()
+
+
+def growing():
+    """Together the sizes come to several times the lab's limits.memory_bytes."""
+    assert "OFFRAMP_DIRECT" in group.why_not_direct
+    values = np.empty(2**18)
+    for length in range(len(values) // 2, len(values), 2_003):
+        values[:] = 1
+        group.allreduce(values[:length]).wait()
+        assert values.sum() == len(values) + (size - 1) * length
+    assert kibibytes("RssShmem") * 1024 <= 4 * values.nbytes
+
+
 def lifetimes():
-    def mappings():
-        with open("/proc/self/maps") as maps:
-            return maps.read().count("memfd:offramp")
+    for make in (np.zeros, client.allocate):
+        values = make(100_000)[50_000:]
+        values[:] = 1
+        assert client.is_shared(values) == (make is not np.zeros)
+        memory = weakref.ref(values.base)
+        # Nobody waits for rank 0's call, and nobody keeps its array.
+        request = held_allreduce(values)
+        if rank == 0:
+            del request, values
+            gc.collect()
+            assert memory() is not None
+            release_others()
+            deadline = time.monotonic() + 30
+            while memory() is not None:
+                assert time.monotonic() < deadline
+                client.allocate(0)
+        else:
+            request.wait()
+            assert (values == size).all()
 
-    before = mappings()
-    view = client.allocate((100, 100), "f4")[50:]
-    assert client.is_shared(view) and not client.is_shared(view.copy()) and mappings() == before + 1
-    # Nobody waits for it, and nobody keeps its array.
-    group.allreduce(view)
-    del view
-    gc.collect()
-    deadline = time.monotonic() + 30
-    while mappings() > before:
-        assert time.monotonic() < deadline
-        client.allocate(0)
+    # A client that is dropped with a call pending ends that call before its array goes.
+    dropped = offramp.connect().join_group("dropped", call_timeout_ms=60_000)
+    if rank == 0:
+        values = np.ones(100_000)
+        dropped.allreduce(values)
+        del dropped
+        gc.collect()
+        release_others()
+    else:
+        assert code_of(lambda: held_allreduce(np.ones(100_000), dropped)) == ("PEER_LOST", (0,))
+    group.barrier().wait()
+    assert rank > 0 or (values == 1).all()
 
 
-def held_allreduce(values):
+def held_allreduce(values, on=group):
     """It cannot finish until rank 0 calls release_others."""
     if rank > 0:
         group.receive(np.ones(1), 0).wait()
-    return group.allreduce(values)
+    return on.allreduce(values)
 
 
 def release_others():
-    for to in range(1, size):
+    for to in range(1, size) if rank == 0 else ():
         group.send(np.ones(1), to).wait()
 
 
@@ -281,6 +374,7 @@ def ending():
 
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-globals()[sys.argv[1]]()
-if sys.argv[1] != "ending":
-    group.barrier().wait()
+for scenario in sys.argv[1:]:
+    globals()[scenario]()
+    if scenario != "ending":
+        group.barrier().wait()

@@ -6,13 +6,17 @@ import gc
 import os
 import signal
 import sys
-import time
+import warnings
+import weakref
 
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import offramp
 import offramp.torch
@@ -88,10 +92,14 @@ def beyond_gloo():
     dist.all_reduce(waves)
     torch.testing.assert_close(waves, total(5) * 1j)
 
-    shared = offramp.torch.zeros(size, 20_000, dtype=torch.bfloat16)
-    shared[rank] = rank
-    dist.all_gather_into_tensor(shared, shared[rank])
-    assert shared[:, -1].tolist() == list(range(size))
+    # The input lies in the output, but in another rank's block.
+    rows = offramp.torch.zeros(size, 20_000, dtype=torch.bfloat16)
+    rows[0] = rank
+    dist.all_gather_into_tensor(rows, rows[0])
+    assert rows[:, -1].tolist() == list(range(size))
+    # These lie side by side, but in the other order.
+    dist.all_gather(list(rows)[::-1], torch.full_like(rows[0], rank))
+    assert rows[:, -1].tolist() == list(range(size))[::-1]
     uneven = [torch.empty(other) for other in range(size)]
     dist.all_gather(uneven, values(rank))
     torch.testing.assert_close(uneven, [values(other, of=other) for other in range(size)])
@@ -139,12 +147,111 @@ def beyond_gloo():
     dist.barrier()
 
 
+class OnlyViews(TorchDispatchMode):
+    """The backend can copy a tensor only through an operator that is not a view."""
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        assert operator.is_view, operator
+        return operator(*arguments, **options or {})
+
+
+def shared_kibibytes():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("RssShmem:"))
+
+
+def own_memory():
+    assert dist.group.WORLD.why_not_direct is None
+    n, before = 2**18, shared_kibibytes()
+    inputs = torch.stack([values(size, n, of=other) for other in range(size)])
+    sums, diagonal = inputs.sum(0), torch.stack([inputs[other, other] for other in range(size)])
+    whole, gathered, listed, scattered, swapped = (inputs[rank].clone() for _ in range(5))
+    with OnlyViews():
+        dist.all_reduce(whole)
+        dist.all_gather_into_tensor(gathered, gathered[rank])
+        dist.all_gather(list(listed), listed[rank])
+        dist.reduce_scatter_tensor(scattered[rank], scattered)
+        dist.all_to_all(list(swapped), list(inputs[rank]))
+    # Staging would take at least 1 MiB.
+    assert shared_kibibytes() - before < 512
+    expected = inputs[rank].clone()
+    expected[rank] = sums[rank]
+    torch.testing.assert_close(
+        [whole, gathered, listed, scattered, swapped], [sums, diagonal, diagonal, expected, inputs[:, rank]]
+    )
+
+
+def failure(action):
+    try:
+        action()
+    except offramp.OfframpError as error:
+        return str(error)
+    raise AssertionError("it succeeded")
+
+
+def lifetimes():
+    """The other ranks join each call only after a barrier on `side`, which rank 0 reaches with that call pending."""
+    side = dist.new_group()
+    tensor = torch.ones(50_000)
+    if rank == 0:
+        memory = weakref.ref(tensor.untyped_storage())
+        work = dist.all_reduce(tensor, async_op=True)
+        assert "TIMED_OUT" in failure(lambda: work.wait(0.01))
+        tensor.set_()
+        del work, tensor
+        gc.collect()
+        assert memory() is not None
+    dist.barrier(side)
+    if rank > 0:
+        dist.all_reduce(tensor)
+        assert (tensor == size).all()
+    dist.barrier()
+    assert rank > 0 or memory() is None
+
+    # Its memory is freed under the call, but stays mapped, as it is so small.
+    tensor = torch.ones(4)
+    if rank == 0:
+        work = dist.isend(tensor, 1)
+        tensor.untyped_storage().resize_(0)
+    dist.barrier(side)
+    if rank == 0:
+        assert "was resized" in failure(work.wait)
+    if rank == 1:
+        dist.recv(tensor, 0)
+
+    tensor = torch.ones(8)[4:]
+    tensor.untyped_storage().resize_(tensor.nbytes)
+    assert "no memory of its own" in failure(lambda: dist.all_reduce(tensor))
+
+    # Rank 0's receive is answered while its send, of the same tensor, has yet to be read.
+    tensor = torch.full([50_000], rank)
+    if rank == 0:
+        works = [dist.isend(tensor, 1), dist.irecv(tensor, 1)]
+    if rank == 1:
+        dist.send(tensor, 0)
+    dist.barrier(side)
+    if rank == 1:
+        dist.recv(tensor, 0)
+    assert rank > 0 or all(work.wait() for work in works)
+    assert rank > 1 or (tensor == 1 - rank).all()
+
+
 def starting_over():
+    """The new session of rank 1 is not direct."""
     dist.destroy_process_group()
     # As when its agent has restarted.
     offramp.torch.connection().client.close()
-    dist.init_process_group("offramp", f"file://{os.environ['STORE']}-again", timeout, size, rank)
-    dist.barrier()
+    if rank == 1:
+        os.environ["OFFRAMP_DIRECT"] = "0"
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        dist.init_process_group("offramp", f"file://{os.environ['STORE']}-again", timeout, size, rank)
+        group = dist.new_group()
+    assert ["OFFRAMP_DIRECT" in str(warning.message) for warning in said] == [True] * (rank == 1), said
+    assert (group.why_not_direct is None) == (rank != 1)
+    tensor = torch.ones(50_000)
+    dist.all_reduce(tensor, group=group)
+    assert (tensor == size).all()
 
 
 class Model(nn.Module):
@@ -198,27 +305,51 @@ def same_weights():
     compare(hook=power, bucket_cap_mb=25)
 
 
-def shared_buckets():
-    client = offramp.torch.connection().client
-    before = set(client._session.addresses)
-    model = DistributedDataParallel(Model())
-    train(model, steps=3)
-    assert client._session.addresses - before
-    del model
-    # The thread that set the last future may not have let go of its bucket yet.
-    deadline = time.monotonic() + 30
-    while not client._session.addresses <= before:
-        assert time.monotonic() < deadline
-        gc.collect()
+def sharded():
+    trained = []
+    for group in (dist.group.WORLD, dist.new_group(backend="gloo")):
+        torch.manual_seed(0)
+        model, mesh = Model(), DeviceMesh.from_group(group, "cpu")
+        for part in (model.layers[0], model.layers[3], model):
+            fully_shard(part, mesh=mesh)
+        trained.append([parameter.full_tensor() for parameter in train(model, steps=3)])
+    torch.testing.assert_close(*trained)
 
-    # Memory that a program can see stays where it is, and stays private.
-    model = DistributedDataParallel(Model(), gradient_as_bucket_view=True)
-    train(model, steps=2)
-    weight, own = model.module.layers[3].weight, values(20_000)
-    addresses = weight.grad.data_ptr(), own.data_ptr()
-    weight.register_hook(lambda _: dist.all_reduce(own))
-    train(model, steps=3)
-    assert (weight.grad.data_ptr(), own.data_ptr()) == addresses and client._session.addresses <= before
+
+def forks():
+    """Children zero the gradients, which are views of DDP's buckets: before, during and after their allreduce."""
+    side = dist.new_group()
+
+    def fork():
+        if (child := os.fork()) == 0:
+            try:
+                model.zero_grad(set_to_none=False)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+
+    def during(_):
+        fork()
+        dist.barrier(side)
+
+    layers = nn.Sequential(nn.Linear(1, 256, bias=False), nn.Linear(256, 256, bias=False))
+    for parameter in layers.parameters():
+        nn.init.ones_(parameter)
+    model = DistributedDataParallel(layers, bucket_cap_mb=0.05, gradient_as_bucket_view=True)
+    for _ in range(3):
+        model.zero_grad(set_to_none=False)
+        model(torch.tensor([rank + 1.0])).sum().backward()
+    fork()
+    loss = model(torch.tensor([rank + 1.0])).sum()
+    if rank == 0:
+        # The last layer's bucket is pending by then, and rank 1 has not begun.
+        layers[0].weight.register_hook(during)
+    else:
+        dist.barrier(side)
+    loss.backward()
+    fork()
+    assert (layers[1].weight.grad == 2 * 1.5).all() and (layers[0].weight.grad == 2 * 1.5 * 256).all()
 
 
 def killed():
