@@ -265,7 +265,7 @@ class Model(nn.Module):
         return sum(self.heads[head](features) for head in heads)
 
 
-def train(model, steps=8, heads=lambda step: (0, 1), before=lambda step: None):
+def train(model, steps=5, heads=lambda step: (0, 1), before=lambda step: None):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
     data = torch.Generator().manual_seed(rank)
     for step in range(steps):

@@ -1,6 +1,7 @@
 """The process's one client, and the thread that starts queued calls and finishes asynchronous ones."""
 
 import atexit
+import contextlib
 import os
 import select
 import sys
@@ -18,8 +19,8 @@ from ._threads import ThreadSet
 
 # The library notices a silent agent only while it is called this often.
 POLL_MS = 1000
-# For this long a blocking call hears the agent itself, which is sooner than the thread could pass the answer on.
-DIRECT_S = 0.002
+# For this long a lone blocking call listens for its own answer, which is cheaper than having the thread pass it on.
+LISTEN_MS = 100
 # Destroyed groups stay for their messages, until together they hold this much of the agent's limits.
 MAX_LINGERING_GROUPS, MAX_LINGERING_MESSAGES = 64, 1024
 
@@ -45,6 +46,9 @@ class Connection:
         # The threads that are moving a call's tensors, where a signal handler cannot wait for that call.
         self._copying = ThreadSet()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
+        # Tells a caller in _hear that the thread has read from the library, and so may have taken its answer.
+        self._taken_over = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self._hearing = ThreadSet()
         self._poll = select.poll()
         self._poll.register(self._wake, select.POLLIN)
         self._poll.register(descriptor, select.POLLIN)
@@ -145,18 +149,23 @@ class Connection:
             )
 
     def _hear(self, call: Call) -> bool:
-        """Whether it has ended within DIRECT_S. It sleeps with no lock, as a signal handler may make calls."""
-        agent = select.poll()
-        agent.register(self._descriptor, select.POLLIN)
-        end = time.monotonic() + DIRECT_S
-        while True:
-            with self._copying.holding_this():
-                self._session.c.offramp_progress(self._session.handle)
-                if call.collect():
-                    return True
-            if (left := end - time.monotonic()) <= 0:
-                return False
-            agent.poll(left * 1000)
+        """Whether it has ended within LISTEN_MS. It sleeps with no lock, as a signal handler may make calls."""
+        events = select.poll()
+        events.register(self._descriptor, select.POLLIN)
+        events.register(self._taken_over, select.POLLIN)
+        end = time.monotonic() + LISTEN_MS / 1000
+        with self._hearing.holding_this():
+            while True:
+                with self._copying.holding_this():
+                    self._session.c.offramp_progress(self._session.handle)
+                    if call.collect():
+                        return True
+                if (left := end - time.monotonic()) <= 0:
+                    return False
+                if (self._taken_over, select.POLLIN) in events.poll(left * 1000):
+                    with contextlib.suppress(BlockingIOError):
+                        os.eventfd_read(self._taken_over)
+                    return False
 
     def _exit(self) -> None:
         """The other ranks still need this one's part in its collectives, unless an uncaught exception is ending it."""
@@ -174,6 +183,8 @@ class Connection:
             if not self._is_listening or (self._wake, select.POLLIN) in self._poll.poll(POLL_MS):
                 os.eventfd_read(self._wake)
             self._session.c.offramp_progress(self._session.handle)
+            if self._hearing:
+                os.eventfd_write(self._taken_over, 1)
             self._advance()
 
     def _advance(self) -> None:
