@@ -45,14 +45,15 @@ const { python, layers, width, batch, bucket, rounds, steps, hugePages } = progr
 async function measure(signal) {
   const { path } = await buildLibrary();
   const threads = Math.max(1, splitCores().host.length >> 1);
+  const sizes = [threads, layers, width, batch, bucket, rounds, steps];
   const lab = await startLab({ nodes: 2, pin: true, signal });
   const stopping = new AbortController();
   try {
     await lab.paired({ signal });
     const shared = { PYTHONPATH: packagePath("clients/python"), OFFRAMP_LIBRARY: path, GLOO_SOCKET_IFNAME: "lo" };
     if (hugePages) shared.THP_MEM_ALLOC_ENABLE = "1";
-    const running = lab.nodes.map(async ({ host }, rank) => {
-      const terms = [join(lab.folder, "store"), rank, host.pid, threads, layers, width, batch, bucket, rounds, steps];
+    const running = lab.nodes.map(async ({ host, dpu }, rank) => {
+      const terms = [join(lab.folder, "store"), rank, host.pid, dpu.pid, ...sizes];
       const [command, ...args] = [...host.enter, python, "-B", packagePath("test/bench/ddp_rank.py"), ...terms];
       const env = { ...lab.env, ...shared, OFFRAMP_SOCKET: host.socket };
       const options = { env, timeout: TIMEOUT_MS, signal: AbortSignal.any([signal, stopping.signal]) };
@@ -80,6 +81,7 @@ async function compare(signal) {
     name,
     ...[0, 1].map((column) => formatNumber(median(series(way, column)))),
     way === "alone" ? "" : formatNumber(median(paired(way, "alone", 1, (a, b) => a - b))),
+    way.endsWith("offramp") ? formatNumber(median(series(way, 2))) : "",
   ]);
   const model = `${layers} layers of ${width}, ${formatBytes(first.bytes)} of f32 gradients in buckets of ${bucket} MiB`;
   console.log(`PyTorch ${first.torch} on 2 nodes: ${model}, batch ${batch}, ${hugePages ? "huge" : "ordinary"} pages`);
@@ -89,7 +91,9 @@ async function compare(signal) {
   const reason = first.whyNotDirect ?? second.whyNotDirect;
   console.log(reason ? `Not direct: ${reason}` : "Both ranks are direct.");
   console.log(`Median of ${rounds} rounds of ${steps} steps. Both backends gave the same losses and weights.\n`);
-  console.log(formatTable([["", "step ms", "host CPU ms per rank", "of it, beyond compute"], ...rows]));
+  console.log(
+    formatTable([["", "step ms", "host CPU ms per rank", "of it, beyond compute", "CPU ms per DPU"], ...rows]),
+  );
   console.log("\nGloo over Offramp: median of the rounds (lowest to highest)");
   for (const [kind, name] of Object.entries({ ddp: "DDP", fsdp: "FSDP2" })) {
     const [time, cpu] = [0, 1].map((column) => {

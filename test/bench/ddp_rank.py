@@ -1,4 +1,4 @@
-"""One of ddp.js's two ranks. Prints, for each way to train, a sample of [seconds, host CPU seconds] per step."""
+"""One of ddp.js's two ranks. Prints, for each way to train, samples of a step's seconds: wall, host CPU, DPU CPU."""
 
 import copy
 import json
@@ -16,7 +16,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
 store = sys.argv[1]
-rank, agent, threads, layers, width, batch, bucket_mib, rounds, steps = map(
+rank, agent, dpu, threads, layers, width, batch, bucket_mib, rounds, steps = map(
     int, sys.argv[2:]
 )
 torch.set_num_threads(threads)
@@ -62,18 +62,20 @@ losses = {name: [] for name in models}
 inputs = torch.randn(batch, width, generator=torch.Generator().manual_seed(rank))
 
 
-def host_cpu_seconds():
-    """Of every thread of this process and of its host's agent."""
-    tasks = Path(f"/proc/{agent}/task").glob("*/schedstat")
-    return (
-        time.process_time()
-        + sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
-    )
+def cpu_seconds(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+
+def clocks():
+    """The host's CPU is that of this process and of its host's agent."""
+    host = time.process_time() + cpu_seconds(agent)
+    return time.perf_counter(), host, cpu_seconds(dpu)
 
 
 def measure(name, count):
     dist.barrier()
-    cpu, began = host_cpu_seconds(), time.perf_counter()
+    before = clocks()
     for _ in range(count):
         optimizers[name].zero_grad(set_to_none=False)
         loss = (models[name](inputs) - inputs).square().mean()
@@ -82,7 +84,7 @@ def measure(name, count):
         losses[name].append(loss.item())
     # The ranks may share a core, so the time is not over until both have finished.
     dist.barrier()
-    return [(time.perf_counter() - began) / count, (host_cpu_seconds() - cpu) / count]
+    return [(now - was) / count for now, was in zip(clocks(), before)]
 
 
 def weights(name):
