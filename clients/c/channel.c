@@ -4,7 +4,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-static const transport* const TRANSPORTS[] = {&ofr_dma};
+static const transport* const TRANSPORTS[] = {&ofr_rdma, &ofr_dma};
 
 static const transport* transport_for(const char* link) {
   for (size_t at = 0; at < sizeof TRANSPORTS / sizeof *TRANSPORTS; at++) {

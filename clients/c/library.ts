@@ -35,7 +35,8 @@ function sourceFiles(): string[] {
 export function compilerArguments(): string[] {
   const folders = ["", "gen", "nanopb"].map((folder) => `-I${inSources(folder)}`);
   const sources = sourceFiles().filter((file) => file.endsWith(".c"));
-  return [...CFLAGS, ...DEFINES, ...folders, ...sources.map((file) => inSources(file))];
+  // Before version 2.34, glibc keeps dlopen in a library of its own.
+  return [...CFLAGS, ...DEFINES, ...folders, ...sources.map((file) => inSources(file)), "-ldl"];
 }
 
 function libraryAt(prefix: string): Library {
@@ -73,12 +74,25 @@ Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lofframp
   await replace(path, makeLibrary);
 }
 
+/** As verbs.h decides it. Without rdma-core's headers, the library loses only RDMA. */
+async function findsVerbs(cc: string, flags: string[]): Promise<boolean> {
+  const listMacros = [...flags, "-E", "-dM", `-I${inSources("gen")}`, `-I${inSources("nanopb")}`, inSources("verbs.h")];
+  return promisify(execFile)(cc, listMacros, { timeout: COMPILE_TIMEOUT_MS }).then(
+    ({ stdout }) => stdout.includes("#define HAS_VERBS"),
+    () => false,
+  );
+}
+
 /** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
 export async function buildLibrary(options: { cc?: string; prefix?: string } = {}): Promise<Library> {
   const [cc, ...ccFlags] = (options.cc || process.env.CC || "cc").trim().split(/\s+/);
   const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...CFLAGS, ...DEFINES].join(" "));
   for (const file of sourceFiles()) digest.update(fs.readFileSync(inSources(file)));
-  const prefix = resolve(options.prefix ?? join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`));
+  const plain = join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`);
+  // One that was built with the headers also serves the machines that share the cache and lack them.
+  const hasVerbs = async (): Promise<boolean> =>
+    fs.existsSync(libraryAt(`${plain}-rdma`).path) || findsVerbs(cc!, ccFlags);
+  const prefix = resolve(options.prefix ?? ((await hasVerbs()) ? `${plain}-rdma` : plain));
   const library = libraryAt(prefix);
   if (options.prefix === undefined && fs.existsSync(library.path)) return library;
   const linking = ["-shared", `-Wl,-soname,${SONAME}`, "-Xlinker", `--version-script=${inSources("offramp.map")}`];

@@ -24,4 +24,4 @@ typedef struct {
   void (*close)(void* state, bool forked);
 } transport;
 
-extern const transport ofr_dma;
+extern const transport ofr_rdma, ofr_dma;

@@ -2,7 +2,7 @@ import { OfframpError, messageOf } from "../../proto/errors.js";
 import { Frame, type Span } from "../../proto/internal.js";
 import { DEFAULT_TIMEOUT_MS } from "../../proto/limits.js";
 import type { Grantee, LocalSpan, Region } from "../memory/region.js";
-import type { Closure, LaneTerms } from "../native/plane.js";
+import type { Closure, LaneTerms, RdmaTerms } from "../native/plane.js";
 import { rdmaMaker, whyNoVerbs } from "../native/rdma.js";
 import { system } from "../native/system.js";
 import type { RemoteSpan } from "../plane/copy.js";
@@ -17,6 +17,9 @@ export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
 
 /** Pinning this much takes about as long as handing the work to another thread. */
 const MOST_PINNED_AT_ONCE = 2 ** 20;
+
+const rdmaTerms = ({ trafficClass }: Plane, kind: string): RdmaTerms | undefined =>
+  kind === "rdma" && !whyNoVerbs() ? { maker: rdmaMaker(), trafficClass } : undefined;
 
 export interface LinkHandler {
   /** Throwing closes the link. */
@@ -64,14 +67,12 @@ export class Link implements Grantee, LinkListener {
   /** Takes over an admitted socket. The side that dialled says nothing until `onOpen`. */
   static over(plane: Plane, kind: LinkKind, socket: number, dialled: boolean): Link {
     const ends = system().endsOf(socket);
-    const rdma =
-      kind === "rdma" && !whyNoVerbs() ? { maker: rdmaMaker(), trafficClass: plane.trafficClass } : undefined;
-    return new Link(plane, plane.driven.open(kind, socket, dialled, rdma), kind, ends);
+    return new Link(plane, plane.driven.open(kind, socket, dialled, rdmaTerms(plane, kind)), kind, ends);
   }
 
   /** A direct lane, to a process of the host at the other end of `home`. It takes over the socket. */
   static toProcess({ plane, kind }: Link, socket: number, terms: LaneTerms): Link {
-    return new Link(plane, plane.driven.openLane(kind, socket, terms), kind);
+    return new Link(plane, plane.driven.openLane(kind, socket, terms, rdmaTerms(plane, kind)), kind);
   }
 
   /** Between an engine and the segments of its own agent. */

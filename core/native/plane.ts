@@ -81,6 +81,12 @@ export interface LaneTerms {
   readonly maxCalls: number;
 }
 
+/** rdma.ts has the maker. */
+export interface RdmaTerms {
+  readonly maker: object;
+  readonly trafficClass: number;
+}
+
 export interface EncodedClaim {
   readonly encoded: Uint8Array;
   readonly inPlace: boolean;
@@ -171,8 +177,8 @@ export interface NativePlane {
   drive(): void;
   stagedBytes(): number;
 
-  /** Takes over the socket, as `attach` does. rdma.ts has the maker. */
-  open(kind: string, socket: number, dialled: boolean, rdma?: { maker: object; trafficClass: number }): number;
+  /** Takes over the socket, as `attach` does. */
+  open(kind: string, socket: number, dialled: boolean, rdma?: RdmaTerms): number;
   openLocal(): [number, number];
   send(link: number, frame: Uint8Array): void;
   /** Does the slow part of `grant` on another thread. `revoke` undoes it, once it has settled. */
@@ -187,7 +193,7 @@ export interface NativePlane {
   route(peer: string, link: number, usable: boolean): void;
 
   /** Takes over the socket, and returns the id of the lane's link. plane/lane.h has the contracts of the rest. */
-  openLane(kind: string, socket: number, terms: LaneTerms): number;
+  openLane(kind: string, socket: number, terms: LaneTerms, rdma?: RdmaTerms): number;
   admit(link: number, number: number, group: string, rank: number): void;
   dismiss(link: number, number: number): void;
   records(link: number, number: number, pending: boolean): NativeRecord[];

@@ -28,7 +28,7 @@ function load(): Addon | string {
   }
 }
 
-/** What the data plane makes rdma links with. */
+/** What the data plane makes rdma links and lanes with. */
 export function rdmaMaker(): object {
   if (typeof (loaded ??= load()) === "string") throw new OfframpError("UNAVAILABLE", loaded);
   return loaded.maker;

@@ -10,14 +10,18 @@ using Info = const Napi::CallbackInfo&;
 std::shared_ptr<Link> MakeLink(const std::string& kind, const Napi::Value& rdma) {
   if (kind == "rdma" && rdma.IsObject()) {
     const auto terms = rdma.As<Napi::Object>();
-    return ToExternal<RdmaMaker>(terms["maker"])(ToWhole(terms["trafficClass"]));
+    return ToExternal<RdmaMaker>(terms["maker"]).link(ToWhole(terms["trafficClass"]));
   }
   if (kind == "tcp") return MakeTcpLink();
   if (kind == "dma") return MakeDmaLink();
   throw std::invalid_argument("there is no link of kind " + kind);
 }
 
-std::shared_ptr<Link> MakeLane(const std::string& kind, uint32_t pid) {
+std::shared_ptr<Link> MakeLane(const std::string& kind, uint32_t pid, const Napi::Value& rdma, uint32_t stripes) {
+  if (kind == "rdma" && rdma.IsObject()) {
+    const auto terms = rdma.As<Napi::Object>();
+    return ToExternal<RdmaMaker>(terms["maker"]).lane(ToWhole(terms["trafficClass"]), stripes);
+  }
   if (kind == "dma") return MakeDmaLane(pid);
   throw std::invalid_argument("there is no lane of kind " + kind);
 }
@@ -167,7 +171,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   napi_value OpenLane(Info info) {
     plane::Descriptor socket(ToWhole(info[1]));
     const auto terms = info[2].As<Napi::Object>();
-    const auto link = MakeLane(ToText(info[0]), ToWhole(terms["pid"]));
+    const auto link = MakeLane(ToText(info[0]), ToWhole(terms["pid"]), info[3], plane_.threads());
     return From(info.Env(),
                 plane_.OpenLane(link, std::move(socket), ToText(terms["user"]), ToWhole(terms["maxCalls"])));
   }

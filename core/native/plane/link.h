@@ -165,6 +165,8 @@ class Link {
   virtual std::unique_ptr<Transport> Open(Opening opening) = 0;
   // Whether each stripe needs a socket of its own, and not only the trunk.
   virtual bool NeedsBranches() const = 0;
+  // Whether every stripe opens as soon as the other side has spoken, and not when it is first needed.
+  virtual bool OpensEveryStripe() const { return false; }
 
   // Lets the other side read and write a region, and returns how it names the first byte. May throw Exhausted.
   virtual Remote Grant(uint32_t id, const Region& region) = 0;
@@ -197,7 +199,10 @@ std::shared_ptr<Link> MakeTcpLink();
 std::shared_ptr<Link> MakeDmaLink();
 std::shared_ptr<Link> MakeDmaLane(uint32_t pid);
 std::pair<std::shared_ptr<Link>, std::shared_ptr<Link>> MakeLocalLinks();
-// MakeRdmaLink, which is built apart; see rdma/rdma.h.
-using RdmaMaker = std::shared_ptr<Link> (*)(uint8_t traffic_class);
+// These are built apart; see rdma/rdma.h.
+struct RdmaMaker {
+  std::shared_ptr<Link> (*link)(uint8_t traffic_class);
+  std::shared_ptr<Link> (*lane)(uint8_t traffic_class, uint32_t stripes);
+};
 
 }  // namespace offramp::plane

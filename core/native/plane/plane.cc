@@ -164,8 +164,18 @@ void Plane::Route(const std::string& peer, uint32_t link, bool usable) {
   TellAll([](Worker& worker) { worker.executor.Resume(); });
 }
 
-void Plane::OnOpened(uint32_t link) {
-  if (links_.count(link) > 0) events_.LinkOpened(link);
+void Plane::OnOpened(uint32_t id) {
+  const std::shared_ptr<Link> link = Find(id);
+  if (!link) return;
+  try {
+    for (uint32_t stripe = 1; link->OpensEveryStripe() && stripe < threads(); stripe++) {
+      Worker& worker = WorkerAt(stripe);
+      worker.Tell([&worker, link, stripe] { worker.Open(link, stripe, Descriptor(), false); });
+    }
+  } catch (const std::system_error& error) {
+    return events_.LinkClosed(id, Close(id, std::string("a thread cannot start: ") + error.what()));
+  }
+  events_.LinkOpened(id);
 }
 
 void Plane::OnFrame(uint32_t link, const std::string& frame) {

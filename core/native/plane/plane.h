@@ -58,6 +58,7 @@ class Plane final : Worker::Listener, Group::Host, Lane::Host {
   void Stop(const Task* task) override;
   uint64_t NewQueue() override { return ++queues_; }
 
+  uint32_t threads() const { return workers_.size(); }
   size_t staged_bytes() const { return shared_.budget.mapped.load(std::memory_order_relaxed); }
 
  private:

@@ -29,7 +29,8 @@ enum class Kind : uint8_t {
   // dma: the region `key` can be mapped, and a payload says where; or it no longer may be.
   kShare,
   kUnshare,
-  // rdma: `key` is the port to connect to, and a secret to show there follows.
+  // rdma: `key` is the port to connect to, and a secret to show there follows. On a direct lane, each stripe
+  // sends one, and `offset` says how many there are.
   kInvitation,
   // rdma: why the link is closing follows, as text. `key` is 1 if that is a lack of pinned memory.
   kFarewell,
@@ -102,6 +103,7 @@ class Wire {
   void Close(const std::string& reason, bool hung_up = false);
 
   bool open() const { return open_; }
+  bool heard() const { return heard_; }
   int socket() const { return socket_.get(); }
 
   [[noreturn]] static void Reject(const Header& header);

@@ -5,7 +5,7 @@
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
   using namespace offramp::plane;
-  static RdmaMaker maker = MakeRdmaLink;
+  static RdmaMaker maker{MakeRdmaLink, MakeRdmaLane};
   exports["missing"] = WhyNoVerbs();
   exports["maker"] = Napi::External<RdmaMaker>::New(env, &maker);
   return exports;

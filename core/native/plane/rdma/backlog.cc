@@ -60,6 +60,17 @@ void Backlog::Refuse() {
   for (auto* all : {&posted_, &waiting_}) FinishAll(*all, Failure::kRefused, doomed);
 }
 
+void Backlog::FailOldest(Failure failure) {
+  finished.push_back({std::move(posted_.at(0).done), std::move(failure)});
+  posted_.pop_front();
+}
+
+void Backlog::ReportOne() {
+  const Finished first = std::move(finished.front());
+  finished.pop_front();
+  first.done(first.failure);
+}
+
 void Backlog::Rewind() {
   for (; !posted_.empty(); posted_.pop_back()) waiting_.push_front(std::move(posted_.back()));
 }

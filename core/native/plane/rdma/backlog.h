@@ -25,7 +25,7 @@ struct Work {
   uint64_t number = 0;
 };
 
-// It calls no Done by itself.
+// Only ReportOne calls a Done.
 class Backlog {
  public:
   struct Finished {
@@ -42,10 +42,15 @@ class Backlog {
   // The oldest that was posted has succeeded; or the other side has no such key, or address.
   void Complete();
   void Refuse();
+  // For a queue that posts nothing again.
+  const Work& oldest() const { return posted_.at(0); }
+  void FailOldest(Failure failure);
   // What was posted must be posted again, but for what the other side then says that it has received.
   void Rewind();
   void Resume(uint64_t received);
 
+  // Calls the Done of the first that has finished.
+  void ReportOne();
   // Empties it, and returns every Done that has not been called.
   std::vector<Done> Abandon();
 

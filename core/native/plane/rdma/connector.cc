@@ -1,6 +1,7 @@
 #include "connector.h"
 
 #include <fcntl.h>
+#include <sys/random.h>
 
 #include <algorithm>
 
@@ -18,6 +19,18 @@ constexpr int kBacklog = 8;
 constexpr int kEventsPerTurn = 16;
 
 }  // namespace
+
+Secret NewSecret() {
+  Secret secret;
+  Checked(getrandom(secret.data(), secret.size(), 0), "getrandom");
+  return secret;
+}
+
+Closure ClosureFor(const std::exception& error) {
+  const bool malformed = dynamic_cast<const ProtocolError*>(&error);
+  return {(malformed ? "it broke the protocol: " : "") + std::string(error.what()), false,
+          dynamic_cast<const Exhausted*>(&error) != nullptr};
+}
 
 Connector::Connector(Loop& loop, const Path& path, Owner& owner, const Guard& guard)
     : path_(path),

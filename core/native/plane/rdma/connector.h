@@ -10,6 +10,10 @@
 namespace offramp::plane::rdma {
 
 using Secret = std::array<uint8_t, 16>;
+Secret NewSecret();
+
+// For what has ended a connection.
+Closure ClosureFor(const std::exception& error);
 
 // What each side tells the other as they connect.
 struct Greeting {
@@ -51,6 +55,8 @@ class Connector {
 
   // Returns the port.
   uint16_t Listen(const Secret& secret);
+  // Makes the present connection the last.
+  void StopListening() { listener_.reset(); }
   void Dial(uint16_t port, const Secret& secret);
   // Gives up the connection. The listener's doing so is what tells the dialler to make another.
   void Restart(const std::string& why);
@@ -60,7 +66,7 @@ class Connector {
   ibv_qp* qp() const { return id_ ? id_->qp : nullptr; }
 
  private:
-  // A connection's private data, of which a request has room for 56 bytes.
+  // A connection's private data, of which a request has room for 56 bytes. clients/c/rdma.c has it too.
   struct Hello {
     Secret secret;
     // Counts the dialler's requests, so that one that comes late cannot replace its successor.

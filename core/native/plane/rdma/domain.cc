@@ -1,5 +1,6 @@
 #include "domain.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <cmath>
@@ -90,6 +91,13 @@ Pin::Pin(std::shared_ptr<Domain> domain, Use use, Region region)
   const std::string what = use == kMailbox ? "a queue" : FormatBytes(length());
   mr_.reset(Lib().ibv_reg_mr_iova2(domain_->pd(), region_.data, length(), iova_, AccessFor(use)));
   if (!mr_) domain_->ThrowExhausted(what);
+}
+
+Region MapUnforked(size_t bytes) {
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) Checked(-1, "mapping a queue");
+  madvise(data, bytes, MADV_DONTFORK);
+  return {{data, [bytes](void* at) { munmap(at, bytes); }}, static_cast<uint8_t*>(data), bytes};
 }
 
 }  // namespace offramp::plane::rdma

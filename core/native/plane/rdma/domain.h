@@ -54,6 +54,7 @@ class Pin {
   // Throws Exhausted. It takes time in proportion to the length.
   Pin(std::shared_ptr<Domain> domain, Use use, Region region);
 
+  uint8_t* data() const { return region_.data; }
   size_t length() const { return region_.length; }
 
   // How the other side, and this one, name bytes of it.
@@ -68,5 +69,8 @@ class Pin {
   uint64_t iova_;
   Owned<ibv_mr, &Library::ibv_dereg_mr> mr_;
 };
+
+// Pages to pin, which no child gets. A fork could leave the device with the child's copy.
+Region MapUnforked(size_t bytes);
 
 }  // namespace offramp::plane::rdma

@@ -1,7 +1,5 @@
 #include "queue.h"
 
-#include <fcntl.h>
-
 namespace offramp::plane::rdma {
 namespace {
 
@@ -12,20 +10,6 @@ constexpr int kTickMs = 1000, kConnectTicks = 5, kStalledTicks = 12;
 constexpr int kFlushMs = 10;
 // The code for 0.64 ms. librdmacm would leave a sender that found no receive waiting for 655 ms.
 constexpr uint8_t kNotReadyTimer = 12;
-constexpr int kPollBatch = 32;
-// A failed completion does not say which queue it is from. A receive's id is its index in the mailbox.
-constexpr uint64_t kSendId = kDepth;
-
-// Each vector is an interrupt, and so a core.
-int NextVector(const ibv_context* device) {
-  static std::atomic<unsigned> queues{0};
-  return queues.fetch_add(1, std::memory_order_relaxed) % std::max(device->num_comp_vectors, 1);
-}
-
-[[noreturn]] void ThrowUnmade(const Domain& domain, const char* call) {
-  if (errno == ENOMEM || errno == EPERM) domain.ThrowExhausted("a queue");
-  throw std::system_error(errno, std::generic_category(), call);
-}
 
 }  // namespace
 
@@ -35,25 +19,17 @@ Queue::Queue(Loop& loop, Path path, Backlog& backlog, Transport::Handler& handle
       handler_(handler),
       failed_(std::move(failed)),
       mailbox_(std::in_place, path_.domain),
-      channel_(Made(Lib().ibv_create_comp_channel(path_.domain->pd()->context), "ibv_create_comp_channel")),
+      completions_(loop, *path_.domain, [this] { Guard([this] { OnNotified(); }); }),
       connector_(loop, path_, *this, [this](const Loop::Job& job) { Guard(job); }),
-      watch_(loop, channel_->fd, [this](uint32_t) { Guard([this] { OnNotified(); }); }),
       watchdog_(loop, [this] { Guard([this] { Tick(); }); }) {
-  Checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "fcntl");
-  ibv_context* const device = channel_->context;
-  cq_.reset(Lib().ibv_create_cq(device, 2 * kDepth, nullptr, channel_.get(), NextVector(device)));
-  if (!cq_) ThrowUnmade(*path_.domain, "ibv_create_cq");
-  CheckCode(ibv_req_notify_cq(cq_.get(), 0), "ibv_req_notify_cq");
   watchdog_.Start(kTickMs);
 }
 
 void Queue::Close() {
   closed_ = true;
-  watch_.Stop();
   watchdog_.Stop();
   connector_.Close();
-  cq_.reset();
-  channel_.reset();
+  completions_.Close();
   mailbox_.reset();
 }
 
@@ -68,11 +44,7 @@ void Queue::Guard(const Loop::Job& job) {
 }
 
 void Queue::Report() {
-  while (!closed_ && !backlog_.finished.empty()) {
-    const Backlog::Finished finished = std::move(backlog_.finished.front());
-    backlog_.finished.pop_front();
-    finished.done(finished.failure);
-  }
+  while (!closed_ && !backlog_.finished.empty()) backlog_.ReportOne();
   while (!closed_ && !arrivals_.empty()) {
     const Arrival arrival = arrivals_.front();
     arrivals_.pop_front();
@@ -85,12 +57,7 @@ void Queue::Transmit() {
 }
 
 Greeting Queue::Equip(rdma_cm_id* id) {
-  ibv_qp_init_attr queues{};
-  queues.send_cq = queues.recv_cq = cq_.get();
-  queues.cap = {kDepth, kDepth, 1, 1, 0};
-  queues.qp_type = IBV_QPT_RC;
-  queues.sq_sig_all = 1;
-  if (Lib().rdma_create_qp(id, path_.domain->pd(), &queues) < 0) ThrowUnmade(*path_.domain, "rdma_create_qp");
+  completions_.Equip(id, kDepth);
   for (uint32_t index = 0; index < kDepth; index++) PostReceive(index);
   const Remote flush = mailbox_->pin.RemoteAt(mailbox_->flush_byte());
   return {received_, flush.offset, flush.key, 0};
@@ -127,8 +94,7 @@ void Queue::OnBreaking(const std::string& why) {
 
 // What it left in the completion queue must not pass for the next connection's.
 void Queue::OnBroken() {
-  ibv_wc batch[kPollBatch];
-  while (ibv_poll_cq(cq_.get(), kPollBatch, batch) > 0) continue;
+  completions_.Poll([](const ibv_wc&) {});
   backlog_.Rewind();
   error_.clear();
   flushed_ = false;
@@ -139,41 +105,35 @@ void Queue::Post() {
   while (const Work* work = up_ ? backlog_.Next() : nullptr) {
     ibv_sge local = work->local;
     Remote remote = work->remote;
-    ibv_send_wr request{}, *refused;
+    ibv_wr_opcode opcode = IBV_WR_RDMA_READ;
     switch (work->kind) {
       case Work::kFlush:
         local = mailbox_->pin.LocalAt(mailbox_->flush_byte(), 1);
         remote = flush_from_;
-        [[fallthrough]];
+        break;
       case Work::kRead:
-        request.opcode = IBV_WR_RDMA_READ;
         break;
       case Work::kWrite:
-        request.opcode = IBV_WR_RDMA_WRITE;
+        opcode = IBV_WR_RDMA_WRITE;
         break;
       case Work::kMessage:
-        request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-        request.imm_data = htonl(work->ticket);
+        opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
         break;
       case Work::kControls:
         // Sends finish in order, and at most kDepth are posted, so this letter's last use is over.
         uint8_t* const letter = mailbox_->outbound(letters_++ % kDepth);
         local = mailbox_->pin.LocalAt(letter, work->controls.size() * sizeof(Control));
         std::memcpy(letter, work->controls.data(), local.length);
-        request.opcode = IBV_WR_SEND;
+        opcode = IBV_WR_SEND;
     }
-    request.wr_id = kSendId;
-    request.sg_list = &local;
-    // Some devices take a length of 0 for 2 GiB.
-    request.num_sge = local.length > 0;
-    request.wr.rdma = {remote.offset, remote.key};
     // Soft-RoCE refuses work once the connection has broken, where a card would flush it.
-    if (const int code = ibv_post_send(connector_.qp(), &request, &refused)) {
+    if (const int code = PostSend(connector_.qp(), opcode, local, remote, work->ticket)) {
       connector_.Restart("ibv_post_send: " + std::generic_category().message(code));
     }
   }
 }
 
+// Its id is its index in the mailbox.
 void Queue::PostReceive(uint32_t index) {
   ibv_sge room = mailbox_->pin.LocalAt(mailbox_->inbound(index), Mailbox::kLetterBytes);
   ibv_recv_wr request{index, nullptr, &room, 1}, *refused;
@@ -182,37 +142,22 @@ void Queue::PostReceive(uint32_t index) {
 }
 
 void Queue::OnNotified() {
-  ibv_cq* cq;
-  void* context;
-  if (Lib().ibv_get_cq_event(channel_.get(), &cq, &context) == 0) {
-    Lib().ibv_ack_cq_events(cq, 1);
-    // Before polling, or a completion in between would wake nobody.
-    CheckCode(ibv_req_notify_cq(cq, 0), "ibv_req_notify_cq");
-  } else if (errno != EAGAIN && errno != EINTR) {
-    Checked(-1, "ibv_get_cq_event");
-  }
+  completions_.Rearm();
   Poll();
   if (!error_.empty()) connector_.Restart(std::string(error_));
 }
 
-// Takes at least what was there when it began. Anything later has a notification of its own.
 void Queue::Poll() {
-  ibv_wc batch[kPollBatch];
-  for (uint32_t taken = 0; taken < 2 * kDepth; taken += kPollBatch) {
-    const int count = ibv_poll_cq(cq_.get(), kPollBatch, batch);
-    if (count < 0) throw std::runtime_error("the RDMA completion queue has failed");
-    for (const ibv_wc* completion = batch; completion < batch + count; completion++) {
-      const ibv_wc_status status = completion->status;
-      if (status != IBV_WC_SUCCESS && error_.empty()) error_ = Lib().ibv_wc_status_str(status);
-      if (completion->wr_id != kSendId) {
-        OnReceived(*completion);
-      } else if (status == IBV_WC_SUCCESS || status == IBV_WC_REM_ACCESS_ERR) {
-        status == IBV_WC_SUCCESS ? backlog_.Complete() : backlog_.Refuse();
-        stalled_ticks_ = 0;
-      }
+  completions_.Poll([this](const ibv_wc& completion) {
+    const ibv_wc_status status = completion.status;
+    if (status != IBV_WC_SUCCESS && error_.empty()) error_ = Lib().ibv_wc_status_str(status);
+    if (completion.wr_id != kSendId) {
+      OnReceived(completion);
+    } else if (status == IBV_WC_SUCCESS || status == IBV_WC_REM_ACCESS_ERR) {
+      status == IBV_WC_SUCCESS ? backlog_.Complete() : backlog_.Refuse();
+      stalled_ticks_ = 0;
     }
-    if (count < kPollBatch) return;
-  }
+  });
 }
 
 void Queue::OnReceived(const ibv_wc& completion) {

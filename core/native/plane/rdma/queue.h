@@ -55,10 +55,8 @@ class Queue final : Connector::Owner {
 
   // Members are destroyed last to first, which is the order that verbs demand.
   std::optional<Mailbox> mailbox_;
-  Owned<ibv_comp_channel, &Library::ibv_destroy_comp_channel> channel_;
-  Owned<ibv_cq, &Library::ibv_destroy_cq> cq_;
+  Completions completions_;
   Connector connector_;
-  Loop::Watch watch_;
   Loop::Timer watchdog_;
 
   // Of the present connection. `error_` is its first.

@@ -11,5 +11,7 @@ std::string WhyNoVerbs();
 
 // `traffic_class` is the IP header's byte: a DSCP and two ECN bits.
 std::shared_ptr<Link> MakeRdmaLink(uint8_t traffic_class);
+// A direct lane, with a connection for each of `stripes` threads.
+std::shared_ptr<Link> MakeRdmaLane(uint8_t traffic_class, uint32_t stripes);
 
 }  // namespace offramp::plane

@@ -1,7 +1,5 @@
 #include "transport.h"
 
-#include <sys/random.h>
-
 namespace offramp::plane::rdma {
 namespace {
 
@@ -33,8 +31,7 @@ Queue& RdmaTransport::MakeQueue() {
 }
 
 void RdmaTransport::Invite() {
-  Secret secret;
-  Checked(getrandom(secret.data(), secret.size(), 0), "getrandom");
+  const Secret secret = NewSecret();
   const uint16_t port = MakeQueue().Listen(secret);
   wire_.Send({Kind::kInvitation, 0, port, sizeof secret}, {reinterpret_cast<const char*>(&secret), sizeof secret});
 }
@@ -74,10 +71,8 @@ void RdmaTransport::Transmit() {
 
 void RdmaTransport::Fail(const std::exception& error) {
   if (closure_) return;
-  const bool malformed = dynamic_cast<const ProtocolError*>(&error);
-  const std::string reason = (malformed ? "it broke the protocol: " : "") + std::string(error.what());
-  closure_ = {reason, false, dynamic_cast<const Exhausted*>(&error) != nullptr};
-  Close(reason);
+  closure_ = ClosureFor(error);
+  Close(std::string(closure_->reason));
 }
 
 // Says why, as the other side may have to explain why it has no RDMA. It takes that for a fence, so the queue goes
