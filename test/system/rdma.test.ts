@@ -54,8 +54,31 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
     oneSided: "write, read, notify, add and pass messages, one-sidedly",
     stoppedHost: "read and write a segment while its host's agent is stopped",
     idle: "sleep when idle",
+  });
+  describe("have direct ranks, which", () => {
+    inGuest("ranks", {
+      anyMemory: "call on heap, static and stack buffers, with no copy and no payload on TCP",
+      pins: "pin with the least access, for one call unless the memory's life is known, and leave nothing pinned",
+      oddMemory: "call on remapped, unaligned and read-only buffers",
+      mappedFiles: "call on a mapped file, through a copy if it cannot be pinned",
+      stripes: "have a connection to each thread of their DPU, in a domain of their own",
+      forks: "fork before, during and after a call, even after ibv_fork_init, and a child can be direct",
+      badPointers: "are refused a bad pointer",
+      forgedKeys: "are named when they forge a key",
+      killedRank: "are lost when killed in mid-call",
+      stoppedRank: "are served while they are stopped",
+      closedWays: "go through the agent with a low memlock limit or no device, and status says why",
+      unpinnedLane: "hear why their DPU cannot connect",
+      frozenDpu: "are not written to by a frozen DPU that resumes after the call has failed",
+    });
+  });
+  inGuest("agents", {
     fallBack: "fall back on TCP and say why, unless RDMA is demanded",
     backToRdma: "go back to RDMA, but not under a running group",
     killedPeer: "give PEER_LOST when one is killed",
   });
+});
+
+describe("the lab's dma link", () => {
+  inGuest("yama", { ptraceScope: "reaches a rank under Yama, and keeps a rank's own choice of any ptracer" });
 });

@@ -10,28 +10,11 @@
 #define LARGE 100000
 #define BYTES (LARGE * sizeof(int32_t))
 
-static long kib_of(const char* field) {
-  char line[256];
-  long kib = -1;
-  FILE* status = fopen("/proc/self/status", "r");
-  while (fgets(line, sizeof line, status)) {
-    if (strncmp(line, field, strlen(field)) == 0) kib = atol(line + strlen(field) + 1);
-  }
-  fclose(status);
-  return kib;
-}
-
 static int32_t* map_at(void* address, size_t bytes) {
   void* mapped =
       mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0), -1, 0);
   assert(mapped != MAP_FAILED);
   return mapped;
-}
-
-static void sum_in_place(int32_t* values, size_t count, int base) {
-  fill(values, count, base);
-  OK(run(group, SUM(.buffer = values, .count = count)));
-  check_sum(values, count, base);
 }
 
 // No function of the library runs between the start and the result, so nothing on the host can have copied it.

@@ -57,6 +57,23 @@ static inline void check_sum(const int32_t* values, size_t count, int base) {
   for (size_t at = 0; at < count; at++) assert(values[at] == size * (base + (int)at) + size * (size - 1) / 2);
 }
 
+static inline long kib_of(const char* field) {
+  char line[256];
+  long kib = -1;
+  FILE* status = fopen("/proc/self/status", "r");
+  while (fgets(line, sizeof line, status)) {
+    if (strncmp(line, field, strlen(field)) == 0) kib = atol(line + strlen(field) + 1);
+  }
+  fclose(status);
+  return kib;
+}
+
+static inline void sum_in_place(int32_t* values, size_t count, int base) {
+  fill(values, count, base);
+  OK(run(group, SUM(.buffer = values, .count = count)));
+  check_sum(values, count, base);
+}
+
 static inline bool is_mapped_shared(const void* memory) {
   FILE* maps = fopen("/proc/self/maps", "r");
   unsigned long start, end;
@@ -76,7 +93,7 @@ static inline void join(void) {
   group = group_of(request);
   rank = offramp_rank(group);
   size = offramp_size(group);
-  if (is_direct() == !getenv("OFFRAMP_DIRECT")) return;
+  if (is_direct() == !(getenv("OFFRAMP_DIRECT") || getenv("INDIRECT"))) return;
   fprintf(stderr, "its way is wrong: %s\n", is_direct() ? "direct" : offramp_why_not_direct(group));
   exit(1);
 }

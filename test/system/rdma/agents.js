@@ -28,7 +28,7 @@ const PATIENCE_MS = 120_000;
 const STRIPED_LENGTH = MiB / 4 + 1024;
 
 /** As in nodes.ts. */
-const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name, index) => ({
+export const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name, index) => ({
   ip: `10.9.${index >> 1}.${1 + (index % 2)}`,
   home: `/guest/${name}`,
   config: `/guest/${name}/offramp.toml`,
@@ -79,12 +79,12 @@ async function allreduce(member, length) {
 
 const pairingOf = async ({ socket }) => (await getStatus(socket)).pairings[0];
 
-const stateOf = ({ pid }) => readFileSync(`/proc/${pid}/status`, "utf8");
+export const stateOf = ({ pid }) => readFileSync(`/proc/${pid}/status`, "utf8");
 
 /** Each connection has a mailbox pinned too, of this size. */
-const grantsOf = ({ pid }) => objectsOf(pid, "mr").filter(({ mrlen }) => mrlen !== 2 * 128 * 8 * 48 + 1);
+export const grantsOf = ({ pid }) => objectsOf(pid, "mr").filter(({ mrlen }) => mrlen !== 2 * 128 * 8 * 48 + 1);
 
-async function untilPaired() {
+export async function untilPaired() {
   for (const agent of [dpu1, dpu0, host1, host0])
     await eventually(async () => assert.equal((await pairingOf(agent)).state, PairingState.PAIRED), 500);
 }

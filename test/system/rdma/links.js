@@ -104,8 +104,13 @@ export async function closingFences() {
   await eventually(() => assert.equal(viewOf(target)[0], 1), 1);
   far.close("enough");
   viewOf(target).fill(0);
-  assert.deepEqual(far.closure, { reason: "enough", fenced: true, exhausted: false });
-  assert.deepEqual(await near.ended, { reason: "the other side says: enough", fenced: true, exhausted: false });
+  assert.deepEqual(far.closure, { reason: "enough", fenced: true, exhausted: false, hungUp: false });
+  assert.deepEqual(await near.ended, {
+    reason: "the other side says: enough",
+    fenced: true,
+    exhausted: false,
+    hungUp: false,
+  });
   assert.equal((await Promise.all(writes)).at(-1), "lost");
   await sleep(200);
   assertSame(viewOf(target), Buffer.alloc(MiB));

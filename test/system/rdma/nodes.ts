@@ -1,17 +1,27 @@
-// The settings, certificates and PCI trees of the guest's two nodes, made out here where that is quick.
-import { mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+// The settings, certificates and PCI trees of the guest's nodes, and its C programs, made out here where that is quick.
+import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { stringify } from "smol-toml";
 import { createAuthority, writeCredentials } from "../../../cli/certs/authority.js";
 import { writeDpuTree, writeHostTree } from "../../../cli/lab/pci-tree.js";
+import { buildLibrary } from "../../../clients/c/library.js";
 import { Side } from "../../../proto/api.js";
+import { compile } from "../../clients/c/build.js";
 
 const TLS = { ca: "ca.pem", cert: "agent.pem", key: "agent.key" };
 
-/** Node 0 leaves the choice of links to `auto`, and node 1 demands RDMA. */
+async function writePrograms(folder: string): Promise<void> {
+  const { path, cflags } = await buildLibrary();
+  copyFileSync(path, join(folder, basename(path)));
+  for (const source of ["test/clients/c/memory.c", "test/system/rdma/rank.c"])
+    await compile(folder, source, ["-O1", ...cflags, path, "-Wl,-rpath,/guest"]);
+}
+
+/** Node 0 leaves the choice of links to `auto`, node 1 demands RDMA, and node 2 is as in a lab. */
 export async function writeNodes(folder: string): Promise<void> {
+  await writePrograms(folder);
   const authority = await createAuthority("RDMA test");
-  for (const [index, link] of ["auto", "rdma"].entries()) {
+  for (const [index, link] of ["auto", "rdma", "dma"].entries()) {
     const host = `10.9.${index}.1`;
     for (const [side, name, ip] of [
       [Side.HOST, `host${index}`, host],
@@ -25,7 +35,7 @@ export async function writeNodes(folder: string): Promise<void> {
       writeCredentials(credentials, { ca: at(TLS.ca), cert: at(TLS.cert), key: at(TLS.key) });
       const settings = {
         ...{ name, socket: "agent.sock", state_dir: "state", sysfs: "sys", tls: TLS },
-        network: { listen: ip, link },
+        network: { listen: ip, link: link === "dma" ? "tcp" : link },
         pairing: { host, link },
         tuning: { workers: 2, chunk_bytes: "32 KiB" },
         pool: { limit_bytes: "64 MiB", region_bytes: "64 MiB" },

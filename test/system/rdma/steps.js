@@ -3,4 +3,6 @@ export * as agents from "./agents.js";
 export * as links from "./links.js";
 export * as connecting from "./connecting.js";
 export * as messages from "./messages.js";
+export * as ranks from "./ranks.js";
+export * as yama from "./yama.js";
 export * as trace from "./trace.js";

@@ -41,7 +41,7 @@ DefaultDependencies=no
 FailureAction=poweroff-immediate
 SuccessAction=poweroff-immediate
 [Service]
-ExecStartPre=sh -ec 'ip link add d0 up type dummy; for n in 0.2 0.1 1.2 1.1; do ip address add 10.9.$$n/24 dev d0; done'
+ExecStartPre=sh -ec 'ip link add d0 up type dummy; for n in 0.2 0.1 1.2 1.1 2.2 2.1; do ip address add 10.9.$$n/24 dev d0; done'
 # So that each DPU dials the other from its own address, as it would from a machine of its own.
 ExecStartPre=ip route replace table local local 10.9.0.2 dev d0 src 10.9.1.2
 ExecStartPre=ip route replace table local local 10.9.1.2 dev d0 src 10.9.0.2
