@@ -4,14 +4,12 @@ import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
-import { cacheFolder } from "../../core/native/addons.js";
+import { LIBRARY_FLAGS, cacheFolder, canBuildVerbs, libraryArguments, libraryFiles } from "../../core/native/addons.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
 
 /** Its number is OFFRAMP_ABI_VERSION. */
 const SONAME = "libofframp.so.1";
-const CFLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-fPIC", "-pthread", "-fvisibility=hidden"];
-const DEFINES = ["-D_GNU_SOURCE", "-DPB_ENABLE_MALLOC", "-DPB_BUFFER_ONLY"];
 const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 export interface Library {
@@ -26,18 +24,7 @@ export interface Library {
 
 const inSources = (...parts: string[]): string => packagePath("clients", "c", ...parts);
 
-function sourceFiles(): string[] {
-  const files = fs.readdirSync(inSources(), { recursive: true, encoding: "utf8" });
-  return files.filter((file) => /\.(c|h|map)$/.test(file)).sort();
-}
-
-/** What a compiler needs to build the library, or to build it into something else. */
-export function compilerArguments(): string[] {
-  const folders = ["", "gen", "nanopb"].map((folder) => `-I${inSources(folder)}`);
-  const sources = sourceFiles().filter((file) => file.endsWith(".c"));
-  // Before version 2.34, glibc keeps dlopen in a library of its own.
-  return [...CFLAGS, ...DEFINES, ...folders, ...sources.map((file) => inSources(file)), "-ldl"];
-}
+export { libraryArguments as compilerArguments };
 
 function libraryAt(prefix: string): Library {
   const [lib, include] = [join(prefix, "lib"), join(prefix, "include")];
@@ -74,30 +61,20 @@ Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lofframp
   await replace(path, makeLibrary);
 }
 
-/** As verbs.h decides it. Without rdma-core's headers, the library loses only RDMA. */
-async function findsVerbs(cc: string, flags: string[]): Promise<boolean> {
-  const listMacros = [...flags, "-E", "-dM", `-I${inSources("gen")}`, `-I${inSources("nanopb")}`, inSources("verbs.h")];
-  return promisify(execFile)(cc, listMacros, { timeout: COMPILE_TIMEOUT_MS }).then(
-    ({ stdout }) => stdout.includes("#define HAS_VERBS"),
-    () => false,
-  );
-}
-
 /** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
 export async function buildLibrary(options: { cc?: string; prefix?: string } = {}): Promise<Library> {
   const [cc, ...ccFlags] = (options.cc || process.env.CC || "cc").trim().split(/\s+/);
-  const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...CFLAGS, ...DEFINES].join(" "));
-  for (const file of sourceFiles()) digest.update(fs.readFileSync(inSources(file)));
+  const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...LIBRARY_FLAGS].join(" "));
+  for (const file of libraryFiles()) digest.update(fs.readFileSync(file));
   const plain = join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`);
-  // One that was built with the headers also serves the machines that share the cache and lack them.
-  const hasVerbs = async (): Promise<boolean> =>
-    fs.existsSync(libraryAt(`${plain}-rdma`).path) || findsVerbs(cc!, ccFlags);
-  const prefix = resolve(options.prefix ?? ((await hasVerbs()) ? `${plain}-rdma` : plain));
+  // One that was built with rdma-core's headers also serves the machines that share the cache and lack them.
+  const hasVerbs = (): boolean => fs.existsSync(libraryAt(`${plain}-rdma`).path) || canBuildVerbs(cc, ccFlags);
+  const prefix = resolve(options.prefix ?? (hasVerbs() ? `${plain}-rdma` : plain));
   const library = libraryAt(prefix);
   if (options.prefix === undefined && fs.existsSync(library.path)) return library;
   const linking = ["-shared", `-Wl,-soname,${SONAME}`, "-Xlinker", `--version-script=${inSources("offramp.map")}`];
   const compile = (file: string): Promise<unknown> =>
-    promisify(execFile)(cc!, [...ccFlags, ...compilerArguments(), ...linking, "-o", file], {
+    promisify(execFile)(cc!, [...ccFlags, ...libraryArguments(), ...linking, "-o", file], {
       timeout: COMPILE_TIMEOUT_MS,
     });
   await install(prefix, compile).catch((cause: { stderr?: string }) => {

@@ -3,7 +3,7 @@ import { Collective, ErrorCode, Side, type Failure } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Departure, End, Submit } from "../../proto/internal.js";
-import { leftPending, lossOf } from "../../proto/turns.js";
+import { leftPending } from "../../proto/turns.js";
 import type { Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
@@ -77,8 +77,8 @@ export class EngineGroup {
   }
 
   /** An idle rank may have left in good order, which its host is about to say. If not, it says so at its next call. */
-  laneClosed({ rank, busy, whyLost }: DirectRank): void {
-    if (busy) this.endFor(rank, lossOf(rank, whyLost));
+  laneClosed(direct: DirectRank): void {
+    if (direct.busy) this.endFor(direct.rank, direct.lossOf());
   }
 
   /** Ends the group for a direct rank, sparing the calls that it has seen finish, and any before `from`. */
@@ -180,7 +180,7 @@ export class EngineGroup {
     const onLane = [...this.direct.values()].find(({ lane }) => lane.id === link);
     if (onLane && (cause === "lost" || cause === "badAddress")) {
       const owner = rank ?? onLane.rank;
-      return this.endFor(owner, cause === "lost" ? lossOf(owner, onLane.whyLost) : badAddress(owner, message));
+      return this.endFor(owner, cause === "lost" ? onLane.lossOf(owner) : badAddress(owner, message));
     }
     if (cause === "lost" && peer) return this.engineLost(peers.numberOf(peer)!, message);
     // A thread may hear of the host's death before the main one does, and must tell it alike.

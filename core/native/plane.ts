@@ -12,6 +12,8 @@ export interface Closure {
   readonly exhausted?: boolean;
   /** Of a direct lane: the process closed it, as it does when it exits. */
   readonly hungUp?: boolean;
+  /** Or a bad address broke it, and `reason` is the message of that fault. */
+  readonly badAddress?: boolean;
 }
 
 /** As Failure::Cause in plane/link.h. */

@@ -3,7 +3,7 @@ import { CallRecord, Failure } from "../../../proto/api.js";
 import { isPointToPoint } from "../../../proto/elements.js";
 import { OfframpError } from "../../../proto/errors.js";
 import type { Admission, DirectCalls } from "../../../proto/internal.js";
-import { HUNG_UP } from "../../../proto/turns.js";
+import { HUNG_UP, lossOf } from "../../../proto/turns.js";
 import type { Link } from "../../links/link.js";
 import type { NativeRecord } from "../../native/plane.js";
 import type { Caller } from "./check.js";
@@ -41,9 +41,10 @@ export class DirectRank implements Caller {
   }
 
   /** For when its lane or its memory has gone. A copy may fail before the lane is seen to close. */
-  get whyLost(): string {
+  lossOf(rank = this.rank): OfframpError {
     const { closure } = this.lane;
-    return !closure || closure.hungUp ? HUNG_UP : `its lane broke: ${closure.reason}`;
+    if (closure?.badAddress) return badAddress(rank, closure.reason);
+    return lossOf(rank, !closure || closure.hungUp ? HUNG_UP : `its lane broke: ${closure.reason}`);
   }
 
   /** The numbers of the collectives that its engine has not finished. */

@@ -87,7 +87,8 @@ Napi::Object Record(Napi::Env env, const Fields&... fields) {
 }
 
 inline napi_value From(Napi::Env env, const Closure& it) {
-  return Record(env, "reason", it.reason, "fenced", it.fenced, "exhausted", it.exhausted, "hungUp", it.hung_up);
+  return Record(env, "reason", it.reason, "fenced", it.fenced, "exhausted", it.exhausted, "hungUp", it.hung_up,
+                "badAddress", it.bad_address);
 }
 inline napi_value From(Napi::Env env, const Fault& it) {
   return Record(env, "cause", int{it.cause}, "message", it.message, "buffer", it.buffer, "peer", it.peer, "link",

@@ -89,6 +89,8 @@ struct Closure {
   bool exhausted = false;
   // Of a direct lane: the process closed it, as it does when it exits.
   bool hung_up = false;
+  // Or a kBadAddress broke it, and `reason` is the message of that.
+  bool bad_address = false;
 
   Failure AsFailure() const { return {exhausted ? Failure::kExhausted : Failure::kLost, reason}; }
 };

@@ -121,7 +121,9 @@ void RankQueue::GiveVerdict() {
   char text[64];
   std::snprintf(text, sizeof text, "cannot %s its memory at 0x%" PRIx64, work.kind == Work::kRead ? "read" : "write",
                 work.remote.offset);
-  closure_->reason = std::string("its engine ") + text;
+  // The closure may be heard of first, so it says the same.
+  closure_->reason = text;
+  closure_->bad_address = true;
   backlog_.FailOldest({Failure::kBadAddress, text});
 }
 
