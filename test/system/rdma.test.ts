@@ -57,6 +57,7 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
   });
   describe("have direct ranks, which", () => {
     inGuest("ranks", {
+      connecting: "connect with their agent's traffic class, and get no key to their DPU's memory",
       anyMemory: "call on heap, static and stack buffers, with no copy and no payload on TCP",
       pins: "pin with the least access, for one call unless the memory's life is known, and leave nothing pinned",
       oddMemory: "call on remapped, unaligned and read-only buffers",
@@ -64,8 +65,8 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
       stripes: "have a connection to each thread of their DPU, in a domain of their own",
       forks: "fork before, during and after a call, even after ibv_fork_init, and a child can be direct",
       badPointers: "are refused a bad pointer",
-      forgedKeys: "are named when they forge a key",
-      killedRank: "are lost when killed in mid-call",
+      forgedKeys: "are named when they forge a key, and harm no other job",
+      killedRank: "are lost when killed in mid-call, and harm no other job",
       stoppedRank: "are served while they are stopped",
       closedWays: "go through the agent with a low memlock limit or no device, and status says why",
       unpinnedLane: "hear why their DPU cannot connect",

@@ -42,7 +42,7 @@ let groups = 0;
 /** The members of the newest group. */
 let newest;
 
-async function join(way = "direct") {
+export async function join(way = "direct") {
   process.env.OFFRAMP_DIRECT = way === "direct" ? "1" : "0";
   const terms = { name: `group${groups++}`, size: 2, rendezvous: host0.ip };
   const patience = { timeoutMs: PATIENCE_MS, callTimeoutMs: PATIENCE_MS };
@@ -69,7 +69,7 @@ const assertEach = (array, expected) =>
   );
 const sumAt = (at) => 2 * at + 7;
 
-async function allreduce(member, length) {
+export async function allreduce(member, length) {
   const array = await numbered(member, length);
   try {
     assert.equal((await member.group.allreduce(array, { op: "sum" })).executedOn, "dpu");

@@ -167,7 +167,7 @@ static void indirect(void) {
   pause_at("summed");
 }
 
-static void declined(void) { pause_at("joined"); }
+static void joins(void) { pause_at("joined"); }
 
 // As a rank of another launcher would: it is of this user, and descends from neither this process nor the lab.
 static bool can_a_stranger_read(void) {
@@ -206,7 +206,7 @@ int main(int argc, char** argv) {
   SCENARIO(killed);
   SCENARIO(stopped);
   SCENARIO(indirect);
-  SCENARIO(declined);
+  SCENARIO(joins);
   SCENARIO(yama);
   offramp_close(client);
   assert(pinned_kib() == 0);

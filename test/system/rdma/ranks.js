@@ -1,8 +1,9 @@
 // Direct ranks, on the agents that agents.js has started.
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { listGroups } from "../../../dist/cli/agent-status.js";
 import { formatGroups } from "../../../dist/cli/status/groups.js";
-import { dpu1, grantsOf, host0, host1, stateOf, untilPaired } from "./agents.js";
+import { allreduce, dpu1, grantsOf, host0, host1, join, stateOf, untilPaired } from "./agents.js";
 import { allEnded, lookAt, startRanks } from "./programs.js";
 import { bytesOverTcp, eventually, objectsOf, withMemlock } from "./support.js";
 import { ACCESS, tracing } from "./trace.js";
@@ -15,6 +16,37 @@ const play = async (program, ...scenarios) => {
   for (const scenario of scenarios) await allEnded(start(program, scenario));
 };
 const statusOf = async ({ socket }) => formatGroups((await listGroups(socket)).groups);
+
+/** Runs `work` beside another job's direct ranks. They go on, and the DPU keeps nothing of the lanes that `work` made. */
+async function harmlessly(work) {
+  const bystanders = await join();
+  const call = () => Promise.all(bystanders.map((member) => allreduce(member, 20_000)));
+  const domains = () => objectsOf(dpu1.pid, "pd").map(({ pdn }) => pdn);
+  await call();
+  const before = new Set(domains());
+  await work();
+  await call();
+  await eventually(() => assert.ok(domains().every((domain) => before.has(domain))));
+}
+
+/** A group of one needs no link to another engine, so all that its DPU pins is for the lane. */
+export async function connecting() {
+  await tracing("cm_send_req", (requests) =>
+    tracing("pin", async (pins) => {
+      await lookAt(startRanks([host1], "rank", "joins"), "joined", () => {
+        const ofDpu = pins().filter(({ thread }) => existsSync(`/proc/${dpu1.pid}/task/${thread}`));
+        assert.deepEqual(
+          ofDpu.map(({ access }) => access & (ACCESS.remoteRead | ACCESS.remoteWrite)),
+          [0, 0],
+        );
+        assert.deepEqual(
+          requests().map(({ tos }) => tos),
+          [106, 106],
+        );
+      });
+    }),
+  );
+}
 
 export async function anyMemory() {
   const before = bytesOverTcp();
@@ -31,11 +63,12 @@ export async function mappedFiles() {
 }
 
 export async function pins() {
+  const before = grantsOf(host0);
   await tracing("pin", async (pins) => {
     const ranks = start("rank", "pins");
     await lookAt(ranks, "calling", async () => {
       assert.match(await statusOf(host0), new RegExp(`0 +${ranks[0].pid} +dpu0 +direct`));
-      assert.deepEqual(grantsOf(host0), []);
+      assert.deepEqual(grantsOf(host0), before);
     });
     const { remoteRead, remoteWrite, relaxed } = ACCESS;
     const accesses = pins()
@@ -72,12 +105,13 @@ export async function forks() {
   await allEnded(start("rank", "fork_safe", () => ({ env: { FORK_INIT: 1, RDMAV_USE_MADVISE: 1 } })));
 }
 
-export const forgedKeys = () => play("rank", "forged_keys");
+export const forgedKeys = () => harmlessly(() => play("rank", "forged_keys"));
 
-export async function killedRank() {
-  const [survivor, victim] = start("rank", "killed");
-  await Promise.all([survivor.ended(), victim.ended("SIGKILL")]);
-}
+export const killedRank = () =>
+  harmlessly(() => {
+    const [survivor, victim] = start("rank", "killed");
+    return Promise.all([survivor.ended(), victim.ended("SIGKILL")]);
+  });
 
 export async function stoppedRank() {
   const ranks = start("rank", "stopped");
@@ -101,10 +135,10 @@ export async function closedWays() {
   );
 }
 
-/** Its DPU can make no queue for it, and the agents' own link carries its calls. */
+/** Its DPU can make no queue for it. */
 export async function unpinnedLane() {
   await withMemlock(dpu1.pid, 0, async () => {
-    const ranks = startRanks([host1], "rank", "declined", () => ({ env: { INDIRECT: 1 } }));
+    const ranks = startRanks([host1], "rank", "joins", () => ({ env: { INDIRECT: 1 } }));
     await lookAt(ranks, "joined", async () =>
       assert.match(await statusOf(host1), /not direct: its DPU says: .*cannot pin .*memlock limit is 0 B/),
     );
