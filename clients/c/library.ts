@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
-import { LIBRARY_FLAGS, cacheFolder, libraryArguments, libraryFiles } from "../../core/native/addons.js";
+import { LIBRARY_FLAGS, cacheFolder, canBuildVerbs, libraryArguments, libraryFiles } from "../../core/native/addons.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
 
@@ -66,7 +66,10 @@ export async function buildLibrary(options: { cc?: string; prefix?: string } = {
   const [cc, ...ccFlags] = (options.cc || process.env.CC || "cc").trim().split(/\s+/);
   const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...LIBRARY_FLAGS].join(" "));
   for (const file of libraryFiles()) digest.update(fs.readFileSync(file));
-  const prefix = resolve(options.prefix ?? join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`));
+  const plain = join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`);
+  // One that was built with rdma-core's headers also serves the machines that share the cache and lack them.
+  const hasVerbs = (): boolean => fs.existsSync(libraryAt(`${plain}-rdma`).path) || canBuildVerbs(cc, ccFlags);
+  const prefix = resolve(options.prefix ?? (hasVerbs() ? `${plain}-rdma` : plain));
   const library = libraryAt(prefix);
   if (options.prefix === undefined && fs.existsSync(library.path)) return library;
   const linking = ["-shared", `-Wl,-soname,${SONAME}`, "-Xlinker", `--version-script=${inSources("offramp.map")}`];

@@ -61,11 +61,12 @@ export function libraryFiles(): string[] {
 /** What a C compiler needs to build libofframp, or to build it into something else. */
 export function libraryArguments(): string[] {
   const folders = ["", "gen", "nanopb"].map((folder) => `-I${inLibrary(folder)}`);
-  return [...LIBRARY_FLAGS, ...folders, ...libraryFiles().filter((file) => file.endsWith(".c"))];
+  // Before version 2.34, glibc keeps dlopen in a library of its own.
+  return [...LIBRARY_FLAGS, ...folders, ...libraryFiles().filter((file) => file.endsWith(".c")), "-ldl"];
 }
 
-/** The name holds a digest of the sources, so a stale build is never loaded. */
-function describe(addon: Addon): { sources: string[]; fileName: string } {
+/** The name holds a digest of the sources, so a stale build is never loaded. `folder` is where it will be looked for. */
+function describe(addon: Addon, folder = "", cxx = compiler()): { sources: string[]; fileName: string } {
   // The two pass each other the plane's objects, so they must agree on all of those.
   const shared = addon === "rdma" ? filesOf("plane").filter((file) => file.endsWith(".h")) : [];
   const files = [...SOURCES[addon].flatMap(filesOf), ...shared].sort();
@@ -75,7 +76,10 @@ function describe(addon: Addon): { sources: string[]; fileName: string } {
     files.push(...libraryFiles());
   }
   for (const file of files) digest.update(readFileSync(file));
-  const fileName = `${addon}-${digest.digest("hex").slice(0, 16)}${addon === "launcher" ? "" : ".node"}`;
+  const stem = `${addon}-${digest.digest("hex").slice(0, 16)}`;
+  // A client that was built without rdma-core's headers is built again once they have come.
+  const lacksVerbs = addon === "client" && !existsSync(join(folder, `${stem}.node`)) && !canBuildVerbs(cxx);
+  const fileName = `${stem}${lacksVerbs ? "-plain" : ""}${addon === "launcher" ? "" : ".node"}`;
   return { sources: files.filter((file) => file.endsWith(".cc")), fileName };
 }
 
@@ -102,7 +106,9 @@ function stepsOf(addon: Addon, sources: string[], output: string): string[][] {
   const last = compilerArguments(addon, sources, output);
   if (addon !== "client") return [last];
   // g++ takes every .c file for C++, but the one right after -x.
-  const asC = libraryArguments().flatMap((word) => (word.endsWith(".c") ? ["-x", "c", word] : word));
+  const asC = libraryArguments()
+    .filter((word) => word !== "-ldl")
+    .flatMap((word) => (word.endsWith(".c") ? ["-x", "c", word] : word));
   // Symbolic, or a libofframp that the process has loaded already would get the calls.
   const linking = [`-I${inLibrary()}`, objectOf(output), "-Wl,-Bsymbolic", "-pthread", "-ldl"];
   return [
@@ -146,13 +152,14 @@ function compileIntoCache(addon: Addon, sources: string[], fileName: string): st
 }
 
 export function loadAddon<Exports>(addon: Addon): Exports {
-  const { sources, fileName } = describe(addon);
-  const shipped = join(prebuildsFor(process.arch), fileName);
+  const prebuilds = prebuildsFor(process.arch);
+  const shipped = join(prebuilds, describe(addon, prebuilds).fileName);
   try {
     if (existsSync(shipped)) return require(shipped) as Exports;
   } catch {
     // Built against a newer libc than this machine has.
   }
+  const { sources, fileName } = describe(addon, cacheFolder());
   return require(compileIntoCache(addon, sources, fileName)) as Exports;
 }
 
@@ -164,11 +171,11 @@ export function findLauncher(): string {
   return runs ? shipped : compileIntoCache("launcher", sources, fileName);
 }
 
-/** The rdma addon needs rdma-core's headers, new enough for relaxed ordering. A machine without them loses only RDMA. */
-export function canBuildVerbs(cxx = compiler()): boolean {
-  const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\nauto needed = &ibv_reg_mr_iova2;\n";
+/** RDMA needs rdma-core's headers, new enough for relaxed ordering. A machine without them loses only RDMA. */
+export function canBuildVerbs(cxx = compiler(), flags: string[] = []): boolean {
+  const input = "#include <infiniband/verbs.h>\n#include <rdma/rdma_cma.h>\nvoid* needed = &ibv_reg_mr_iova2;\n";
   return (
-    spawnSync(cxx, ["-fsyntax-only", "-x", "c++", "-"], {
+    spawnSync(cxx, [...flags, "-fsyntax-only", "-x", "c", "-"], {
       input,
       stdio: ["pipe", "ignore", "ignore"],
       timeout: COMPILE_TIMEOUT_MS,
@@ -181,7 +188,7 @@ export async function prebuildAddons(arch: string = process.arch, cxx = compiler
   const folder = prebuildsFor(arch);
   mkdirSync(folder, { recursive: true });
   const build = async (addon: Addon): Promise<void> => {
-    const { sources, fileName } = describe(addon);
+    const { sources, fileName } = describe(addon, folder, cxx);
     const built = join(folder, fileName);
     if (existsSync(built) || (addon === "rdma" && !canBuildVerbs(cxx))) return;
     const partial = join(folder, `partial-${addon}-${process.pid}`);

@@ -1,8 +1,9 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { beforeAll, expect, test } from "vitest";
-import { compilerArguments } from "../../../clients/c/library.js";
+import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { buildLibrary, compilerArguments } from "../../../clients/c/library.js";
+import { canBuildVerbs } from "../../../core/native/addons.js";
 import { Collective, DataType, ErrorCode, Placement, ReduceOp, Side } from "../../../proto/api.js";
 import { packagePath } from "../../../proto/versions.js";
 import { offramp, useFolder } from "../../support/cli.js";
@@ -96,4 +97,20 @@ test("with no compiler, the command says what to install", () => {
   const { status, stdout, stderr } = offramp(["c-library", "--cc", "no-such-cc"], { env: { XDG_CACHE_HOME: folder } });
   expect([status, stdout]).toEqual([1, ""]);
   expect(stderr).toMatch(/no-such-cc[^]*Install a C compiler/);
+});
+
+test("it builds without rdma-core's headers, and is built again once they have come", async () => {
+  const hiding = join(folder, "hiding");
+  mkdirSync(join(hiding, "infiniband"), { recursive: true });
+  mkdirSync(join(hiding, "rdma"));
+  for (const header of ["infiniband/verbs.h", "rdma/rdma_cma.h"]) writeFileSync(join(hiding, header), "");
+  vi.stubEnv("XDG_CACHE_HOME", join(folder, "cache"));
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const lacksRdma = async () => {
+    const { path } = await buildLibrary({ cc: `cc -Werror -I${hiding}` });
+    return readFileSync(path).includes("install libibverbs-dev and librdmacm-dev");
+  };
+  expect(await lacksRdma()).toBe(true);
+  rmSync(hiding, { recursive: true });
+  expect(await lacksRdma()).toBe(!canBuildVerbs());
 });

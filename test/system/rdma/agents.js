@@ -28,7 +28,7 @@ const PATIENCE_MS = 120_000;
 const STRIPED_LENGTH = MiB / 4 + 1024;
 
 /** As in nodes.ts. */
-const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name, index) => ({
+export const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name, index) => ({
   ip: `10.9.${index >> 1}.${1 + (index % 2)}`,
   home: `/guest/${name}`,
   config: `/guest/${name}/offramp.toml`,
@@ -36,16 +36,18 @@ const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map((name,
   pid: process.pid,
 }));
 
-let clients;
+/** A session that has once declined the direct way keeps to the agent, so each way has clients of its own. */
+const clients = {};
 let groups = 0;
 /** The members of the newest group. */
 let newest;
 
-async function join() {
+export async function join(way = "direct") {
+  process.env.OFFRAMP_DIRECT = way === "direct" ? "1" : "0";
   const terms = { name: `group${groups++}`, size: 2, rendezvous: host0.ip };
   const patience = { timeoutMs: PATIENCE_MS, callTimeoutMs: PATIENCE_MS };
   newest = await Promise.all(
-    clients.map(async (client, rank) => ({
+    clients[way].map(async (client, rank) => ({
       rank,
       client,
       group: await client.joinGroup({ ...terms, ...patience, rank }),
@@ -67,7 +69,7 @@ const assertEach = (array, expected) =>
   );
 const sumAt = (at) => 2 * at + 7;
 
-async function allreduce(member, length) {
+export async function allreduce(member, length) {
   const array = await numbered(member, length);
   try {
     assert.equal((await member.group.allreduce(array, { op: "sum" })).executedOn, "dpu");
@@ -79,12 +81,12 @@ async function allreduce(member, length) {
 
 const pairingOf = async ({ socket }) => (await getStatus(socket)).pairings[0];
 
-const stateOf = ({ pid }) => readFileSync(`/proc/${pid}/status`, "utf8");
+export const stateOf = ({ pid }) => readFileSync(`/proc/${pid}/status`, "utf8");
 
 /** Each connection has a mailbox pinned too, of this size. */
-const grantsOf = ({ pid }) => objectsOf(pid, "mr").filter(({ mrlen }) => mrlen !== 2 * 128 * 8 * 48 + 1);
+export const grantsOf = ({ pid }) => objectsOf(pid, "mr").filter(({ mrlen }) => mrlen !== 2 * 128 * 8 * 48 + 1);
 
-async function untilPaired() {
+export async function untilPaired() {
   for (const agent of [dpu1, dpu0, host1, host0])
     await eventually(async () => assert.equal((await pairingOf(agent)).state, PairingState.PAIRED), 500);
 }
@@ -120,11 +122,17 @@ export async function start() {
     const { link, whyNotRdma } = await pairingOf(agent);
     assert.deepEqual({ link, whyNotRdma }, { link: "rdma", whyNotRdma: "" });
   }
-  clients = await Promise.all([host0, host1].map(({ socket }) => connect({ socket })));
+  for (const way of ["direct", "agent"])
+    clients[way] = await Promise.all([host0, host1].map(({ socket }) => connect({ socket })));
 }
 
 export async function collectives() {
-  const members = await join();
+  for (const way of ["agent", "direct"]) await collectivesBy(way);
+}
+
+async function collectivesBy(way) {
+  const members = await join(way);
+  for (const { group } of members) assert.equal(group.whyNotDirect ? "agent" : "direct", way, group.whyNotDirect);
   const before = bytesOverTcp();
   const length = 60_002;
   const half = length / 2;
@@ -150,7 +158,7 @@ export async function collectives() {
 
 /** The host's branch to the DPU's second thread shares its trunk's protection domain. */
 export async function stripes() {
-  await Promise.all((await join()).map((member) => allreduce(member, STRIPED_LENGTH)));
+  await Promise.all((await join("agent")).map((member) => allreduce(member, STRIPED_LENGTH)));
   const connections = objectsOf(host0.pid, "qp");
   assert.deepEqual(
     connections.map(({ state }) => state),
@@ -161,7 +169,7 @@ export async function stripes() {
 
 /** Each way that a request can first name a large segment. The next is sent while that one waits for its pin. */
 export async function pinsOffTheLoop() {
-  const members = await join();
+  const members = await join("agent");
   const length = 10_000;
   const play = async ({ client, group, rank }) => {
     const arrays = [];
@@ -280,7 +288,7 @@ export async function oneSided() {
 
 /** Rank 0 calls first, so that its DPU has the call, but can touch no byte until rank 1 has called too. */
 export async function stoppedHost() {
-  const members = await join();
+  const members = await join("agent");
   const length = 50_000;
   const arrays = await Promise.all(members.map((member) => numbered(member, length)));
   const first = members[0].group.allreduce(arrays[0], { op: "sum" });
@@ -305,11 +313,11 @@ export async function lowMemlock() {
   });
   // First before the workers have their connections, whose queues are pinned too, and last after.
   for (const agent of [dpu1, host0, dpu1]) {
-    const members = await join();
+    const members = await join("agent");
     const refused = (member) => assert.rejects(allreduce(member, STRIPED_LENGTH), namesIt(agent.ip));
     await withMemlock(agent.pid, 65536, () => Promise.all(members.map(refused)));
     // A host refuses the one call. An engine's failure ends the group, and no link.
-    const next = agent === host0 ? members : await join();
+    const next = agent === host0 ? members : await join("agent");
     await Promise.all(next.map((member) => allreduce(member, agent === host0 ? STRIPED_LENGTH : 50_000)));
   }
 }
