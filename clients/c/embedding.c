@@ -109,7 +109,6 @@ static bool follow(offramp_request* request, offramp_v1_SessionRequest* message)
     }
     case offramp_v1_SessionRequest_shrink_tag:
       ofr_expect_group(request, message->body.shrink.new_group);
-      end_group(client, message->body.shrink.group, false);
       break;
     case offramp_v1_SessionRequest_abort_tag:
       end_group(client, message->body.abort.group, false);

@@ -103,7 +103,6 @@ static offramp_code shrink(offramp_group* group, bool allow_minority, int64_t ti
   offramp_code code = ofr_read_timeout(timeout_ms, &message->body.shrink.timeout_ms);
   if (code) return code;
   lock(group->client);
-  keep_in_order(group);
   code = enrol(group->client, message, &message->body.shrink.new_group, request);
   ofr_flush_and_unlock(group->client);
   return code;

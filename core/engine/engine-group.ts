@@ -18,7 +18,7 @@ import { Mover, type Origin } from "./mover.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
-import { RollCalls, absentFrom } from "./roll-call.js";
+import { RollCalls, absentFrom, blameFor, withAbsentees } from "./roll-call.js";
 
 export class EngineGroup {
   /** The link to each attached rank's home agent. */
@@ -85,8 +85,8 @@ export class EngineGroup {
   endFor(rank: number, cause: OfframpError | Failure, from = Infinity): void {
     const error = cause instanceof OfframpError ? toFailure(cause) : cause;
     // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
-    const unfinished = this.direct.get(rank)?.unfinished(error.code !== ErrorCode.PEER_LOST) ?? [];
-    this.end({ error, fromSequence: Math.min(from, this.collectives.startedBy(rank), ...unfinished), attendance: [] });
+    const unfinished = this.direct.get(rank)?.giveUp(error.code !== ErrorCode.PEER_LOST) ?? Infinity;
+    this.end({ error, fromSequence: Math.min(from, this.collectives.startedBy(rank), unfinished), attendance: [] });
   }
 
   /** A direct lane stands in for the home agent, with its ranks' sends and receives. */
@@ -167,7 +167,8 @@ export class EngineGroup {
   /** Something that should not happen costs this group, and not the agent. */
   fault(thrown: unknown): void {
     const error = asOfframpError(thrown);
-    if (error.code === "INTERNAL") this.log.error({ group: this.peers.group, err: thrown }, "the engine failed");
+    if (error.code === "INTERNAL" && !this.ending)
+      this.log.error({ group: this.peers.group, err: thrown }, "the engine failed");
     this.end({ error: toFailure(error), fromSequence: 0, attendance: [] });
   }
 
@@ -294,16 +295,8 @@ export class EngineGroup {
       this.oneSided.end(news.error);
       this.mover.end(this.oneSided.ending!);
     }
-    this.collectives.cutOff(end.fromSequence, (sequence) => this.blame(end, sequence));
+    this.collectives.cutOff(end.fromSequence, (sequence) => blameFor(end, sequence, this.size));
     this.disposeIfDone();
-  }
-
-  /** After a timeout, each call names its own absentees, or else those of the call that timed out. */
-  private blame(end: End, sequence: number): Failure {
-    if (end.attendance.length === 0) return end.error!;
-    const waiting = end.attendance.some(({ started }) => started > sequence);
-    const absent = waiting ? absentFrom(sequence, end.attendance, this.size) : [];
-    return withAbsentees(end.error!, absent.length > 0 ? absent : end.error!.ranks, end);
   }
 
   private disposeIfDone(): void {
@@ -319,17 +312,4 @@ export class EngineGroup {
     this.mover.end(error);
     this.onDisposed();
   }
-}
-
-function withAbsentees(error: Failure, ranks: number[], { attendance }: End): Failure {
-  if (attendance.length === 0) return error;
-  const answered = new Set(attendance.map(({ rank }) => rank));
-  const absent = ranks.filter((rank) => answered.has(rank));
-  const unheard = ranks.filter((rank) => !answered.has(rank));
-  const findings = [
-    ...(absent.length > 0 ? [`${nameRanks(absent)} never started it`] : []),
-    ...(unheard.length > 0 ? [`no engine answered for ${nameRanks(unheard)}`] : []),
-  ];
-  const who = findings.join(", and ") || "every rank had started it, so raise timeoutMs";
-  return { ...error, message: `${error.message}: ${who}`, ranks };
 }

@@ -1,5 +1,7 @@
 // Asks how far every rank has come, down a binomial tree of neighbours. It changes nothing, so status may use it too.
-import type { Attendance, RollAnswer, RollCall } from "../../proto/internal.js";
+import type { Failure } from "../../proto/api.js";
+import { nameRanks } from "../../proto/errors.js";
+import type { Attendance, End, RollAnswer, RollCall } from "../../proto/internal.js";
 import type { GroupPeers } from "./peers.js";
 
 /** An engine waits longer than those below it, so that a silent one costs only its own subtree. */
@@ -53,4 +55,25 @@ export class RollCalls {
 export function absentFrom(sequence: number, attendance: readonly Attendance[], size: number): number[] {
   const present = new Set(attendance.filter(({ started }) => started > sequence).map(({ rank }) => rank));
   return Array.from({ length: size }, (_, rank) => rank).filter((rank) => !present.has(rank));
+}
+
+export function withAbsentees(error: Failure, ranks: number[], { attendance }: End): Failure {
+  if (attendance.length === 0) return error;
+  const answered = new Set(attendance.map(({ rank }) => rank));
+  const absent = ranks.filter((rank) => answered.has(rank));
+  const unheard = ranks.filter((rank) => !answered.has(rank));
+  const findings = [
+    ...(absent.length > 0 ? [`${nameRanks(absent)} never started it`] : []),
+    ...(unheard.length > 0 ? [`no engine answered for ${nameRanks(unheard)}`] : []),
+  ];
+  const who = findings.join(", and ") || "every rank had started it, so raise timeoutMs";
+  return { ...error, message: `${error.message}: ${who}`, ranks };
+}
+
+/** After a timeout, each call names its own absentees, or else those of the call that timed out. */
+export function blameFor(end: End, sequence: number, size: number): Failure {
+  if (end.attendance.length === 0) return end.error!;
+  const waiting = end.attendance.some(({ started }) => started > sequence);
+  const absent = waiting ? absentFrom(sequence, end.attendance, size) : [];
+  return withAbsentees(end.error!, absent.length > 0 ? absent : end.error!.ranks, end);
 }

@@ -1,4 +1,5 @@
 // Which way a rank's calls take, what is said of it, and what the two ways must have in common.
+import { setMaxListeners } from "node:events";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { RawLane, RawStream, inRange, joinOf, localChannel, sumOf } from "../core/api/raw.js";
 import { groupsOf, offramp } from "../failures/support.js";
@@ -52,6 +53,26 @@ describe("on a dma link", () => {
       ),
     );
     expect(sums).toEqual(groups.map(() => range(30).map((step) => step * (step % 3 ? 4 : 2))));
+  });
+
+  test("any number of splits may come between two direct calls", async () => {
+    const [group] = groupsOf(await joinAll(lab(), 1));
+    for (let batch = 0; batch < 3; batch++) await Promise.all(range(400).map(() => group.split(undefined)));
+    expect((await group.barrier()).executedOn).toBe("dpu");
+  });
+
+  test("a thousand cancels at once end their group, and no other", async () => {
+    const [[group], [other]] = (await Promise.all([joinAll(lab(), 2), joinAll(lab(), 1)])).map(groupsOf);
+    const controller = new AbortController();
+    setMaxListeners(0, controller.signal);
+    const failures = range(1000).map(() => failureOf(group.barrier({ signal: controller.signal })));
+    await other.barrier();
+    const { pid } = lab().nodes[0].dpu!;
+    process.kill(pid, "SIGSTOP");
+    controller.abort();
+    process.kill(pid, "SIGCONT");
+    expect(new Set((await Promise.all(failures)).map(({ code }) => code))).toEqual(new Set(["CANCELLED"]));
+    await other.barrier();
   });
 
   test("a call that follows an abort never overtakes it", async () => {

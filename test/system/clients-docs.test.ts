@@ -44,7 +44,9 @@ beforeAll(() => {
 test("the C page's commands work, and the library exports only what its header declares", async () => {
   for (const { code, output = "" } of samples("sh", "c.md")) expect(await shell(code)).toBe(output);
   const exported = (await shell("nm -D --defined-only opt/lib/libofframp.so")).match(/(?<= T )\S+/g)!;
-  const declared = readFileSync(join(work, "opt/include/offramp.h"), "utf8").match(/(?<=^\w.* )offramp_\w+(?=\()/gm)!;
+  const declared = readFileSync(join(work, "opt/include/offramp.h"), "utf8").match(
+    /(?<=^(?!static)\w.* )offramp_\w+(?=\()/gm,
+  )!;
   expect(exported.sort()).toEqual(declared.map((name) => `${name}@@OFFRAMP_1`).sort());
 });
 

@@ -24,6 +24,7 @@ export class DirectRank implements Caller {
   readonly timeoutMs: number;
   readonly reproducible: boolean;
   private readonly number: number;
+  private gaveUpAt: number | undefined;
 
   constructor(
     readonly lane: Link,
@@ -47,13 +48,11 @@ export class DirectRank implements Caller {
     return lossOf(rank, !closure || closure.hungUp ? HUNG_UP : `its lane broke: ${closure.reason}`);
   }
 
-  /** The numbers of the collectives that its engine has not finished. */
-  unfinished(withRefused: boolean): number[] {
-    return this.records(true)
-      .filter(
-        ({ refused, summary }) => (withRefused || !refused) && !isPointToPoint(CallRecord.decode(summary).collective),
-      )
-      .map(({ sequence }) => sequence);
+  /** Returns the number of its oldest unfinished collective. It looks only once, as each of many calls may be cancelled. */
+  giveUp(withRefused: boolean): number {
+    const counts = ({ refused, summary }: NativeRecord): boolean =>
+      (withRefused || !refused) && !isPointToPoint(CallRecord.decode(summary).collective);
+    return (this.gaveUpAt ??= this.records(true).find(counts)?.sequence ?? Infinity);
   }
 
   report(): DirectCalls {

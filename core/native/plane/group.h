@@ -90,6 +90,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   // By rank of this engine: how many collectives it has started.
   const std::vector<uint64_t>& started() const { return started_; }
+  uint64_t StartedBy(uint32_t rank) const { return started_.at(IndexOf(rank)); }
   std::vector<Pending> pending() const;
 
   const GroupTerms terms;

@@ -40,6 +40,11 @@ std::shared_ptr<Lane::Seat> Lane::SeatOf(uint64_t number) const {
   return found == seats_.end() ? nullptr : found->second;
 }
 
+Group& Lane::GroupOf(const Seat& seat) const {
+  if (Group* group = context_.host.FindGroup(seat.group)) return *group;
+  throw ProtocolError("a call on a group that is closed");
+}
+
 void Lane::OnRequest(std::string_view bytes) {
   const Request request = Request::Read(bytes);
   if (tickets_.count(request.id) > 0) throw ProtocolError("the id of a pending request came again");
@@ -66,6 +71,8 @@ std::shared_ptr<const Shape> Lane::ShapeOf(const Request& request) {
   const std::shared_ptr<Seat> seat = SeatOf(request.group);
   Standing standing{request.group, seat != nullptr, request.sequence, 0, 0, 0, context_.account->calls};
   if (seat) {
+    // Splits take their turns through the host.
+    seat->next = std::max(seat->next, GroupOf(*seat).StartedBy(seat->rank));
     standing.next = seat->next;
     standing.refusals = seat->refusals;
     standing.pending = seat->pending.size() - seat->refusals;
@@ -102,7 +109,7 @@ void Lane::OnCall(const Request& request) {
   submit.in_place = shape->in_place;
   submit.timeout_ms = shape->timeout_ms;
   if (!shape->point_to_point) {
-    // A split takes its turn through the host, so a few numbers may be passed over. A call that was refused for its
+    // Splits may still be on their way, so a few numbers may be passed over. A call that was refused for its
     // number takes the next.
     const bool follows = request.sequence - seat->next <= kMaxCallsInFlight;
     submit.sequence = follows ? request.sequence : seat->next;
@@ -112,8 +119,7 @@ void Lane::OnCall(const Request& request) {
   if (refused) Enter(*seat, record, shape->refusal);
   // A refused collective still takes its turn, so that it fails on every rank and the next one matches.
   if (refused && shape->point_to_point) return;
-  Group* const group = context_.host.FindGroup(seat->group);
-  if (!group) throw ProtocolError("a call on a group that is closed");
+  Group& group = GroupOf(*seat);
 
   submit.ticket = ++last_ticket_;
   seat->pending.emplace(submit.ticket, record);
@@ -125,7 +131,7 @@ void Lane::OnCall(const Request& request) {
     context_.account->calls++;
   }
   if (shape->point_to_point) return context_.events.LinkFrame(link, submit.Write(seat->group, shape->addressing));
-  group->OnDirectSubmit(context_.link, submit);
+  group.OnDirectSubmit(context_.link, submit);
 }
 
 void Lane::OnComplete(const Complete& complete) {

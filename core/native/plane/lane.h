@@ -90,6 +90,7 @@ class Lane {
   void OnCall(const Request& request);
   void OnPing(uint64_t id);
   std::shared_ptr<Seat> SeatOf(uint64_t number) const;
+  Group& GroupOf(const Seat& seat) const;
   std::shared_ptr<const Shape> ShapeOf(const Request& request);
   void Enter(Seat& seat, Record record, std::string_view error);
 

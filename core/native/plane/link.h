@@ -167,6 +167,7 @@ class Link {
   virtual std::unique_ptr<Transport> Open(Opening opening) = 0;
   // Whether each stripe needs a socket of its own, and not only the trunk.
   virtual bool NeedsBranches() const = 0;
+  virtual bool IsLane() const { return false; }
   // Whether every stripe opens as soon as the other side has spoken, and not when it is first needed.
   virtual bool OpensEveryStripe() const { return false; }
 
@@ -192,6 +193,7 @@ class Link {
 class LaneLink : public Link {
  public:
   bool NeedsBranches() const override { return false; }
+  bool IsLane() const override { return true; }
   Remote Grant(uint32_t, const Region&) override { throw std::logic_error("a rank is granted nothing"); }
   void Revoke(uint32_t) override {}
   void RevokeAll() override {}

@@ -85,13 +85,17 @@ void Loop::RunDeferred() {
   for (size_t left = deferred_.size(); left > 0 && !deferred_.empty(); left--) {
     const Job job = std::move(deferred_.front());
     deferred_.pop_front();
+    if (ahead_ > 0) ahead_--;
     job();
   }
 }
 
 void Loop::Clear() {
   // Destroying a job may defer another.
-  for (TakePosted(); !deferred_.empty(); TakePosted()) std::deque<Job>().swap(deferred_);
+  for (TakePosted(); !deferred_.empty(); TakePosted()) {
+    ahead_ = 0;
+    std::deque<Job>().swap(deferred_);
+  }
 }
 
 void Loop::TakePosted() {

@@ -64,6 +64,8 @@ class Loop {
 
   // Jobs run in order, and never inside another callback, so they may destroy anything.
   void Defer(Job job) { deferred_.push_back(std::move(job)); }
+  // Runs before those that were merely deferred.
+  void DeferAhead(Job job) { deferred_.insert(deferred_.begin() + ahead_++, std::move(job)); }
   void Post(Job job);
   void RunDeferred();
   bool HasDeferred() const { return !deferred_.empty(); }
@@ -83,6 +85,8 @@ class Loop {
   std::multimap<int64_t, Timer*> timers_;
   int64_t alarm_due_ = INT64_MAX;
   std::deque<Job> deferred_;
+  // How many of those were deferred ahead.
+  size_t ahead_ = 0;
   std::mutex posted_mutex_;
   std::vector<Job> posted_;
 };

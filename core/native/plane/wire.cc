@@ -21,7 +21,7 @@ constexpr int kReadsPerEvent = 16;
 constexpr size_t kCollectStepBytes = 1 << 20;
 constexpr size_t kMaxAcks = 255;
 // The longest request has two inline buffers, and two counts for each rank.
-constexpr size_t kMaxRequestBytes = 160 << 10, kMostUnreadByRank = 1 << 20;
+constexpr size_t kMaxRequestBytes = 160 << 10, kMostUnreadByRank = 64 << 20;
 
 void PrepareSocket(int socket) {
   const int on = 1;

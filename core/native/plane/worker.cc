@@ -110,8 +110,11 @@ void Worker::OnOpened(Connection& connection) {
 }
 
 void Worker::OnFrame(Connection& connection, std::string frame) {
-  TellMain(
-      [&listener = listener_, link = connection.link->id, frame = std::move(frame)] { listener.OnFrame(link, frame); });
+  Loop::Job job = [&listener = listener_, link = connection.link->id, frame = std::move(frame)] {
+    listener.OnFrame(link, frame);
+  };
+  // What a rank said on its lane came before its leaving, even if its host's word of that was read first.
+  connection.link->IsLane() ? loop.DeferAhead(std::move(job)) : TellMain(std::move(job));
 }
 
 void Worker::WantTransmit(Connection& connection) {
