@@ -197,7 +197,9 @@ static void gone_midway(void) {
   int32_t* values = map_at(NULL, BYTES);
   size_t count;
   if (rank) mprotect((char*)values + 2 * getpagesize(), getpagesize(), PROT_READ);
-  EXPECT(OFFRAMP_INVALID_ARGUMENT, run(group, SUM(.buffer = values, .count = LARGE)));
+  const offramp_code code = run(group, SUM(.buffer = values, .count = LARGE));
+  // Rank 0 may have had its result by then.
+  EXPECT(OFFRAMP_INVALID_ARGUMENT, code || rank ? code : barrier());
   assert(!offramp_error_is_refusal() && *offramp_error_ranks(&count) == 1 && count == 1);
   assert(strstr(offramp_error_message(), "the engine of rank 1 cannot write its memory at 0x"));
 }
