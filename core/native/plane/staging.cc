@@ -13,8 +13,13 @@ constexpr int64_t kIdleMs = 5000;
 // But for these, which are enough for one call. A new slab's pages take longer to fault in than to send.
 constexpr size_t kKeptSlabs = 2;
 
+// Slots start this far into a page. The kernel copies several times slower on AMD's Zen 3 if the two sides lie just a
+// few bytes apart within their pages, and malloc puts a large buffer 16 bytes into one.
+constexpr size_t kSlotOffset = 2048;
+
 // On a huge page, a slot is one piece for the TLB, for splice and for an RDMA device.
-uint8_t* MapSlab(size_t bytes) {
+uint8_t* MapSlab(size_t slab_bytes) {
+  const size_t bytes = slab_bytes + getpagesize();
   void* room = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) Checked(-1, "mapping a staging buffer");
   const size_t skipped = -reinterpret_cast<uintptr_t>(room) & (kHugePageBytes - 1);
@@ -24,7 +29,7 @@ uint8_t* MapSlab(size_t bytes) {
   madvise(data, bytes, MADV_HUGEPAGE);
   // A fork would leave a device or a socket with the child's copy of a page.
   madvise(data, bytes, MADV_DONTFORK);
-  return data;
+  return data + kSlotOffset;
 }
 
 size_t SlabBytes(size_t slot_bytes) {
@@ -42,7 +47,7 @@ Slab::Slab(Budget& budget, size_t slot_bytes)
 Slab::~Slab() {
   attachments.clear();
   exposures.clear();
-  munmap(data, bytes);
+  munmap(data - kSlotOffset, bytes + getpagesize());
   budget_.mapped.fetch_sub(bytes, std::memory_order_relaxed);
 }
 
