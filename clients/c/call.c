@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include <sched.h>
 #include <stdio.h>
 
 #include "access.h"
@@ -197,6 +198,11 @@ offramp_code offramp_start_sized(offramp_group* group, size_t call_bytes, const 
   *request = NULL;
   lock(client);
   const offramp_code code = start(group, call_bytes, call, request);
+  const cargo* cargo = code ? NULL : &(*request)->cargo;
+  const bool large = cargo && (cargo->reads.bytes > SMALL_BUFFER_BYTES || cargo->writes.bytes > SMALL_BUFFER_BYTES);
   ofr_flush_and_unlock(client);
+  // No rank's call moves until all have started it, so one that shares this core should start before this one computes.
+  // On a core of its own this returns at once.
+  if (large) sched_yield();
   return code;
 }
