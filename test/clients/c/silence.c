@@ -21,7 +21,7 @@ int main(void) {
   const offramp_code code = finish(request);
   assert(clock() - before < CLOCKS_PER_SEC / 2);
   assert(values[COUNT] == 7 && offramp_is_shared(client, values, 4) == is_mapped_shared(values));
-  printf("%s, %s: %s\n", offramp_code_name(code), is_mapped_shared(values) ? "shared" : "fenced",
+  printf("%s, %s: %s\n", offramp_code_name(code), is_mapped_shared(values) ? "shared" : "private",
          offramp_error_message());
   OK(offramp_free(client, values));
   offramp_close(client);
