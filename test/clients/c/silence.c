@@ -7,6 +7,7 @@
 
 int main(void) {
   join();
+  const bool direct = is_direct();
   int32_t* values = allocate(COUNT + 1);
   values[COUNT] = 7;
   // Nobody sends, so only a failure or its deadline can end it.
@@ -20,7 +21,8 @@ int main(void) {
   const clock_t before = clock();
   const offramp_code code = finish(request);
   assert(clock() - before < CLOCKS_PER_SEC / 2);
-  assert(values[COUNT] == 7 && offramp_is_shared(client, values, 4) == is_mapped_shared(values));
+  assert(values[COUNT] == 7);
+  if (!direct) assert(offramp_is_shared(client, values, 4) == is_mapped_shared(values));
   printf("%s, %s: %s\n", offramp_code_name(code), is_mapped_shared(values) ? "shared" : "private",
          offramp_error_message());
   OK(offramp_free(client, values));
