@@ -59,8 +59,9 @@ export class Engine {
         if (!lanes.takes(frame)) toGroup(home, frame);
       },
       closed: ({ reason }) => {
-        for (const group of this.groups.values()) group.homeLost(home, reason);
+        // Lanes first, so that their ranks get no PEER_LOST from here when it is their own agent that is unavailable.
         lanes.close(reason);
+        for (const group of this.groups.values()) group.homeLost(home, reason);
         closed?.(reason);
       },
     };

@@ -13,6 +13,7 @@ import { DirectRank } from "./rank.js";
 export class DirectLane implements LaneListener {
   /** By the number that the process gave the group. */
   private readonly ranks = new Map<number, { rank: DirectRank; group: EngineGroup }>();
+  private hostLost = false;
 
   constructor(
     private readonly link: Link,
@@ -26,7 +27,7 @@ export class DirectLane implements LaneListener {
       frame,
       closed: (closure) => {
         closed(closure);
-        for (const { rank, group } of this.ranks.values()) group.laneClosed(rank);
+        if (!this.hostLost) for (const { rank, group } of this.ranks.values()) group.laneClosed(rank);
         this.dropIfDone();
       },
     };
@@ -47,7 +48,9 @@ export class DirectLane implements LaneListener {
     group.admit(rank);
   }
 
+  /** For when its host's agent is lost. That, and not the lane, is then what ends its groups. */
   close(reason: string): void {
+    this.hostLost = true;
     this.link.close(reason);
   }
 
