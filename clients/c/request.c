@@ -62,11 +62,8 @@ void ofr_retire(offramp_request* request, bool unfenced) {
 
 lane* ofr_await(offramp_request* request, channel* channel) {
   offramp_client* client = request->client;
-  if (!request->pending && client->pending_count++ == 0) {
-    client->quiet_ticks = 0;
-    // A direct call says nothing of the agent, so it puts off no ping.
-    if (!channel) client->next_tick_us = ofr_now_us() + HEARTBEAT_US;
-  }
+  // A direct call says nothing of the agent, so it puts off no ping.
+  if (!request->pending && client->pending_count++ == 0 && !channel) client->next_tick_us = ofr_now_us() + HEARTBEAT_US;
   request->pending = true;
   request->channel = channel;
   if (!client->ended.code) return channel ? &channel->lane : &client->lane;

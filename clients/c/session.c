@@ -93,12 +93,18 @@ static void count_silence(offramp_client* client) {
   const int64_t now_us = ofr_now_us();
   if (now_us < client->next_tick_us) return;
   client->next_tick_us = now_us + HEARTBEAT_US;
-  if (++client->quiet_ticks > SILENT_TICKS) lose_agent(client, "it has been silent for 6 s");
+  client->quiet_ticks++;
   ofr_tell(client, NULL, MESSAGE(ping, 0), -1);
   for (channel* channel = client->channels; channel; channel = channel->next) {
     if (channel->stage == READY || ++channel->ticks <= 2 * SILENT_TICKS) continue;
     ofr_break_lane(&channel->lane, OFFRAMP_UNAVAILABLE, "its DPU did not reach it in 12 s");
   }
+}
+
+// A DPU watches the same agent, and closes its lane when it has lost that. It goes first, or it would take this rank's
+// hanging up for an exit, and tell the others so.
+static bool is_agent_silent(const offramp_client* client) {
+  return client->quiet_ticks > SILENT_TICKS + (client->channels ? 2 : 0);
 }
 
 void ofr_handle(offramp_client* client, const struct epoll_event* events, int count) {
@@ -109,6 +115,7 @@ void ofr_handle(offramp_client* client, const struct epoll_event* events, int co
   }
   for (int at = 0; at < count; at++) serve_channel(client, events[at].data.u32);
   if (client->pending_count > 0) count_silence(client);
+  if (!client->ended.code && is_agent_silent(client)) lose_agent(client, "it has been silent for 6 s");
   ofr_mute_errors(false);
 }
 
