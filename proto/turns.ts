@@ -10,6 +10,9 @@ export function checkTimeout(timeoutMs: number, fallback: number): number {
   throw invalid(`the timeout is ${timeoutMs} ms, and may be ${MAX_TIMEOUT_MS} at most`);
 }
 
+export const unknownGroup = (id: number): OfframpError =>
+  new OfframpError("NOT_FOUND", `this session has no group ${id}`);
+
 export const outOfTurn = (sequence: number, next: number): OfframpError =>
   invalid(`the call's sequence is ${sequence}, and should be ${next}`);
 

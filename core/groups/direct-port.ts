@@ -14,10 +14,7 @@ export const REPORT_MS = 1000;
 let lastLane = 0;
 
 export class DirectPort {
-  private readonly opening = new Map<
-    number,
-    { resolve: (fd: number) => void; reject: (error: OfframpError) => void }
-  >();
+  private readonly opening = new Map<number, { resolve: () => void; reject: (error: OfframpError) => void }>();
   /**
    * This agent keeps each lane's socket, only to hang up. That is how a rank hears that its DPU has fallen silent, and
    * a DPU that a rank has exited while its child has the socket.
@@ -35,7 +32,7 @@ export class DirectPort {
   /** Resolves with the lane's number. */
   async open(terms: Omit<LaneRequest, "lane">): Promise<number> {
     const lane = (lastLane = (lastLane % 0xffff_ffff) + 1);
-    const dialled = new Promise<number>((resolve, reject) => this.opening.set(lane, { resolve, reject }));
+    const dialled = new Promise<void>((resolve, reject) => this.opening.set(lane, { resolve, reject }));
     this.link.send({ group: "", body: { $case: "laneRequest", laneRequest: { ...terms, lane } } });
     if (this.link.closure) this.closed(this.link.closure.reason);
     try {
@@ -79,7 +76,7 @@ export class DirectPort {
       const opening = this.link.closure ? undefined : this.opening.get(lane);
       if (!opening) return system().hangUp(socket);
       this.sockets.set(lane, socket);
-      opening.resolve(socket);
+      opening.resolve();
     });
     this.link.send({ group: "", body: { $case: "laneOffer", laneOffer: { lane, dataPort: this.door.dataPort } } });
   }

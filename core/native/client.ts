@@ -77,7 +77,7 @@ let loaded: Library | undefined;
 
 export const library = (): Library => (loaded ??= loadAddon<Library>("client"));
 
-export function errorOf(thrown: unknown): OfframpError {
+function errorOf(thrown: unknown): OfframpError {
   const { failure } = thrown as { failure?: Failure };
   return failure ? fromFailure(failure) : asOfframpError(thrown);
 }

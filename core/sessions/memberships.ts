@@ -3,7 +3,7 @@ import { Placement, type Join, type Joined, type Shrink, type Split } from "../.
 import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { cancellation, checkTimeout, lossOf } from "../../proto/turns.js";
+import { cancellation, checkTimeout, lossOf, unknownGroup } from "../../proto/turns.js";
 import type { Groups } from "../groups/groups.js";
 import type { Membership } from "../groups/membership.js";
 import { membersOf } from "../groups/table.js";
@@ -28,7 +28,7 @@ export class Memberships {
     const entry = this.entries.get(id);
     if (entry?.membership) return entry.membership;
     if (entry) throw new OfframpError("FAILED_PRECONDITION", `group ${id} is still being joined; wait for Joined`);
-    throw new OfframpError("NOT_FOUND", `this session has no group ${id}`);
+    throw unknownGroup(id);
   }
 
   join(join: Join, signal: AbortSignal): Promise<Joined> {

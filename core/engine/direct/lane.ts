@@ -1,8 +1,7 @@
 // One process's direct lane, at its DPU. The data plane takes its calls; see core/native/plane/lane.h.
 import { Call } from "../../../proto/api.js";
-import { OfframpError } from "../../../proto/errors.js";
 import type { Admission, Frame } from "../../../proto/internal.js";
-import { cancellation, refusalOverflow } from "../../../proto/turns.js";
+import { cancellation, refusalOverflow, unknownGroup } from "../../../proto/turns.js";
 import type { Closure, Link } from "../../links/link.js";
 import type { NativeShape, Standing } from "../../native/plane.js";
 import type { LaneListener } from "../../plane/plane.js";
@@ -59,7 +58,7 @@ export class DirectLane implements LaneListener {
     const call = Call.decode(encoded);
     const { rank, group } = (standing.seated && this.ranks.get(standing.group)) || {};
     try {
-      if (!rank) throw new OfframpError("NOT_FOUND", `this session has no group ${standing.group}`);
+      if (!rank) throw unknownGroup(standing.group);
       return checkCall(call, standing, rank, this.limits);
     } catch (error) {
       const overflow = rank && refusalOverflow(rank.rank, standing.refusals, error);
