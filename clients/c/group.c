@@ -11,7 +11,8 @@
 static bool adopt(offramp_request* request, offramp_v1_SessionResponse* response) {
   offramp_v1_Joined* joined = &response->body.joined;
   if (request->failure.code) return true;
-  if (response->which_body != offramp_v1_SessionResponse_joined_tag || joined->members_count > MAX_RANKS) {
+  if (response->which_body != offramp_v1_SessionResponse_joined_tag || joined->members_count > MAX_RANKS ||
+      joined->member_indexes.size > MAX_RANKS * sizeof(uint16_t)) {
     ofr_set_failure(&request->failure, OFFRAMP_INTERNAL, "the agent answered with no group");
   } else if (joined->members_count > 0) {
     if ((request->result.group = ofr_new_group(request->client, request->number, joined))) return ofr_admit(request);
@@ -47,7 +48,7 @@ offramp_code offramp_join_sized(offramp_client* client, size_t options_bytes, co
                                 offramp_request** request) {
   *request = NULL;
   offramp_join_options options;
-  offramp_v1_SessionRequest* message = MESSAGE(join, 0);
+  offramp_v1_SessionRequest* message = MESSAGE(join, .compact = true);
   offramp_v1_Join* join = &message->body.join;
   offramp_code code;
   if ((code = ofr_read_struct(&options, sizeof options, given, options_bytes)) ||
@@ -94,6 +95,32 @@ offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int
     code = enrol(group->client, message, &split->new_group, request);
   }
   ofr_flush_and_unlock(group->client);
+  return code;
+}
+
+offramp_code offramp_create_group(offramp_group* group, const int32_t* ranks, int32_t count, uint64_t tag,
+                                  int64_t timeout_ms, offramp_request** request) {
+  *request = NULL;
+  offramp_v1_SessionRequest* message = MESSAGE(create_group, .group = group->id, .tag = tag);
+  offramp_v1_CreateGroup* create = &message->body.create_group;
+  offramp_code code = ofr_read_timeout(timeout_ms, &create->timeout_ms);
+  if (code) return code;
+  if (tag > MAX_NUMBER) return ofr_invalid("the tag must be below 2^53");
+  if (!ranks) count = 0;
+  if (ranks && (count < 1 || count > group->size)) {
+    return ofr_invalid("the count of ranks is %d, and must be from 1 to %d", count, group->size);
+  }
+  uint64_t* wide = calloc(count + 1, sizeof *wide);
+  if (!wide) return ofr_fail(OFFRAMP_RESOURCE_EXHAUSTED, "this process is out of memory");
+  for (int32_t at = 0; at < count && !code; at++) {
+    if (ranks[at] < 0) code = ofr_invalid("there is no rank %d in a group of %d", ranks[at], group->size);
+    wide[at] = ranks[at];
+  }
+  create->ranks = (span){wide, count};
+  lock(group->client);
+  if (!code) code = enrol(group->client, message, &create->new_group, request);
+  ofr_flush_and_unlock(group->client);
+  free(wide);
   return code;
 }
 

@@ -31,7 +31,10 @@ struct offramp_group {
   size_t holders;  // The caller, until it leaves, and requests.
   uint32_t id;
   int32_t rank, size;
+  // Ranks that are alike share a member. With no indexes, each rank has its own.
   offramp_v1_Member* members;
+  size_t member_count;
+  uint16_t* member_indexes;
   char *address, *data_link;
   uint64_t sequence;
   bool left;

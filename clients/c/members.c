@@ -3,7 +3,8 @@
 static char* copy_of(span text) { return text.size > 0 ? strndup(text.data, text.size) : NULL; }
 
 offramp_group* ofr_new_group(offramp_client* client, uint32_t id, offramp_v1_Joined* joined) {
-  offramp_group* group = malloc(sizeof *group);
+  const span indexes = joined->member_indexes;
+  offramp_group* group = malloc(sizeof *group + indexes.size);
   if (!group) return NULL;
   *group = (offramp_group){.client = client,
                            .next = client->groups,
@@ -11,8 +12,10 @@ offramp_group* ofr_new_group(offramp_client* client, uint32_t id, offramp_v1_Joi
                            .holders = 1,
                            .id = id,
                            .rank = joined->rank,
-                           .size = joined->members_count,
+                           .size = indexes.size > 0 ? indexes.size / sizeof(uint16_t) : joined->members_count,
                            .members = joined->members,
+                           .member_count = joined->members_count,
+                           .member_indexes = indexes.size > 0 ? memcpy(group + 1, indexes.data, indexes.size) : NULL,
                            .address = copy_of(joined->address),
                            .data_link = copy_of(joined->link)};
   if (group->next) group->next->link = &group->next;
@@ -25,7 +28,7 @@ offramp_group* ofr_new_group(offramp_client* client, uint32_t id, offramp_v1_Joi
 void ofr_drop_group(offramp_group* group) {
   if (--group->holders > 0) return;
   if ((*group->link = group->next)) group->next->link = group->link;
-  for (int32_t rank = 0; rank < group->size; rank++) free(group->members[rank].node);
+  for (size_t at = 0; at < group->member_count; at++) free(group->members[at].node);
   free(group->members);
   free(group->address);
   free(group->data_link);
@@ -44,7 +47,9 @@ const char* offramp_group_link(const offramp_group* group) { return group->data_
 
 static const offramp_v1_Member* member(const offramp_group* group, int32_t rank) {
   static const offramp_v1_Member nobody;
-  return rank >= 0 && rank < group->size ? &group->members[rank] : &nobody;
+  if (rank < 0 || rank >= group->size) return &nobody;
+  const size_t index = group->member_indexes ? group->member_indexes[rank] : (size_t)rank;
+  return index < group->member_count ? &group->members[index] : &nobody;
 }
 
 const char* offramp_member_node(const offramp_group* group, int32_t rank) { return member(group, rank)->node; }

@@ -157,6 +157,11 @@ static inline offramp_code offramp_join(offramp_client* client, const offramp_jo
 // A collective. Ranks of one color form a group, ordered by key and then by rank, which the result holds.
 offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int64_t timeout_ms,
                            offramp_request** request);
+// As MPI_Comm_create_group: the `count` ranks of `group` that `ranks` lists form a group, in that order. Only they call
+// this, and it takes no turn among the group's calls. NULL means all, in the old order. Calls meet when `ranks` and
+// `tag` are equal, so use a tag only once with the same ranks. If one rank is over a limit, all get a refusal.
+offramp_code offramp_create_group(offramp_group* group, const int32_t* ranks, int32_t count, uint64_t tag,
+                                  int64_t timeout_ms, offramp_request** request);
 // After a failure: the result holds a group of the ranks that are not lost, all of which must call this. Without a
 // quorum it fails with OFFRAMP_PEER_LOST, so that only one side of a partition goes on.
 offramp_code offramp_shrink(offramp_group* group, int64_t timeout_ms, offramp_request** request);

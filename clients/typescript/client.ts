@@ -95,6 +95,7 @@ export class Client implements AsyncDisposable {
       timeoutMs: timeoutOf(options),
       callTimeoutMs: timeoutOf({ timeoutMs: options.callTimeoutMs }),
       reproducible: flag("reproducible", options.reproducible ?? false),
+      compact: true,
     };
     const answer = await session.ask({ $case: "join", join }, { signal: options.signal });
     return new Group(this.#connection, join.group, expect("joined", answer).joined);

@@ -19,29 +19,37 @@ import type { SendOptions, ShrinkOptions, TypedArray, WaitOptions } from "./type
 export class Group implements AsyncDisposable {
   readonly rank: number;
   readonly size: number;
-  /** Indexed by rank. */
-  readonly members: readonly Member[];
   /** Why its calls go through its host's agent. Undefined if they go straight to its DPU. */
   readonly whyNotDirect: string | undefined;
   readonly #connection: Connection;
   readonly #calls: Calls;
   readonly #plans: Plans;
   readonly #oneSided: OneSided;
+  readonly #joined: Joined;
+  #members: readonly Member[] | undefined;
   #leaving: Promise<void> | undefined;
 
   /** @internal */
-  constructor(connection: Connection, id: number, { rank, members }: Joined) {
+  constructor(connection: Connection, id: number, joined: Joined) {
+    const { rank, members, memberIndexes } = (this.#joined = joined);
     this.rank = rank;
-    this.size = members.length;
-    this.members = members.map(({ node, side, executedOn, partners }, rank) => {
-      return { rank, node, side: sideOf(side), executedOn: sideOf(executedOn), partners };
-    });
+    this.size = memberIndexes.length / 2 || members.length;
     this.#connection = connection;
     this.#calls = connection.callsOf({ group: id, rank, size: this.size });
     this.whyNotDirect = this.#calls.whyNotDirect;
     this.#plans = new Plans(this.#calls, connection.memory);
     this.#oneSided = new OneSided(new Channel(connection, this.#calls, rank, this.size));
     connection.groups.add(this);
+  }
+
+  /** Indexed by rank. */
+  get members(): readonly Member[] {
+    const { members, memberIndexes } = this.#joined;
+    const indexes = new Uint16Array(Uint8Array.from(memberIndexes).buffer);
+    return (this.#members ??= Array.from({ length: this.size }, (_, rank) => {
+      const { node, side, executedOn, partners } = members[indexes[rank] ?? rank]!;
+      return { rank, node, side: sideOf(side), executedOn: sideOf(executedOn), partners };
+    }));
   }
 
   /** Resolves once every rank has started it. */

@@ -78,7 +78,8 @@ export class Memberships {
     const gathered = gatherColor(parent, color, key, timeoutMs).finally(() =>
       signal.removeEventListener("abort", cancel),
     );
-    if (color === undefined) return gathered.then(() => ({ rank: 0, members: [], address: "", link: "" }));
+    if (color === undefined)
+      return gathered.then(() => ({ rank: 0, members: [], address: "", link: "", memberIndexes: new Uint8Array() }));
     const joining = gathered.then((ranks) =>
       this.groups.split(parent, ranks, { sequence, color }, { timeoutMs, signal }),
     );
@@ -129,7 +130,7 @@ export class Memberships {
       this.entries.get(id)!.membership = membership;
       const { rank, table, port } = membership;
       const { address } = table.agents[table.seats[rank]!.home]!;
-      return { rank, members: membersOf(table), address, link: port.link.kind };
+      return { rank, members: membersOf(table), address, link: port.link.kind, memberIndexes: new Uint8Array() };
     } catch (error) {
       this.forget(id);
       throw error;

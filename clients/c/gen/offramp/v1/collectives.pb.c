@@ -24,6 +24,9 @@ PB_BIND(offramp_v1_Member, offramp_v1_Member, AUTO)
 PB_BIND(offramp_v1_Split, offramp_v1_Split, AUTO)
 
 
+PB_BIND(offramp_v1_CreateGroup, offramp_v1_CreateGroup, AUTO)
+
+
 PB_BIND(offramp_v1_Shrink, offramp_v1_Shrink, AUTO)
 
 
@@ -61,6 +64,9 @@ PB_BIND(offramp_v1_Cancel, offramp_v1_Cancel, AUTO)
 
 
 PB_BIND(offramp_v1_Ping, offramp_v1_Ping, AUTO)
+
+
+PB_BIND(offramp_v1_Pong, offramp_v1_Pong, AUTO)
 
 
 PB_BIND(offramp_v1_Allocate, offramp_v1_Allocate, AUTO)

@@ -31,6 +31,7 @@ typedef struct _offramp_v1_Join {
     uint64_t timeout_ms;
     bool reproducible;
     uint64_t call_timeout_ms;
+    bool compact;
 } offramp_v1_Join;
 
 typedef struct _offramp_v1_Joined {
@@ -39,6 +40,7 @@ typedef struct _offramp_v1_Joined {
     struct _offramp_v1_Member *members;
     span address;
     span link;
+    span member_indexes;
 } offramp_v1_Joined;
 
 typedef struct _offramp_v1_Member {
@@ -56,6 +58,14 @@ typedef struct _offramp_v1_Split {
     int32_t key;
     uint64_t timeout_ms;
 } offramp_v1_Split;
+
+typedef struct _offramp_v1_CreateGroup {
+    uint32_t group;
+    uint32_t new_group;
+    span ranks;
+    uint64_t tag;
+    uint64_t timeout_ms;
+} offramp_v1_CreateGroup;
 
 typedef struct _offramp_v1_Shrink {
     uint32_t group;
@@ -152,6 +162,10 @@ typedef struct _offramp_v1_Ping {
     char dummy_field;
 } offramp_v1_Ping;
 
+typedef struct _offramp_v1_Pong {
+    uint32_t silence_seconds;
+} offramp_v1_Pong;
+
 typedef struct _offramp_v1_Allocate {
     uint32_t segment;
     uint64_t length;
@@ -174,6 +188,7 @@ typedef struct _offramp_v1_SessionResponse {
         offramp_v1_Joined joined;
         offramp_v1_Allocated allocated;
         offramp_v1_Admitted admitted;
+        offramp_v1_Pong pong;
     } body;
     bool unfenced;
 } offramp_v1_SessionResponse;
@@ -204,6 +219,7 @@ typedef struct _offramp_v1_SessionRequest {
         offramp_v1_Leave leave;
         offramp_v1_Admit admit;
         offramp_v1_LaneLost lane_lost;
+        offramp_v1_CreateGroup create_group;
         offramp_v1_Allocate allocate;
         offramp_v1_Open open;
         offramp_v1_Share share;
@@ -239,6 +255,7 @@ extern "C" {
 
 
 
+
 #define offramp_v1_Call_collective_ENUMTYPE offramp_v1_Collective
 #define offramp_v1_Call_type_ENUMTYPE offramp_v1_DataType
 #define offramp_v1_Call_op_ENUMTYPE offramp_v1_ReduceOp
@@ -253,13 +270,15 @@ extern "C" {
 
 
 
+
 /* Initializer values for message structs */
 #define offramp_v1_SessionRequest_init_default   {0, 0, {offramp_v1_Call_init_default}}
 #define offramp_v1_SessionResponse_init_default  {0, 0, {offramp_v1_Failure_init_default}, 0}
-#define offramp_v1_Join_init_default             {0, {{NULL}, NULL}, 0, 0, {{NULL}, NULL}, {{NULL}, NULL}, _offramp_v1_Placement_MIN, 0, 0, 0}
-#define offramp_v1_Joined_init_default           {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Join_init_default             {0, {{NULL}, NULL}, 0, 0, {{NULL}, NULL}, {{NULL}, NULL}, _offramp_v1_Placement_MIN, 0, 0, 0, 0}
+#define offramp_v1_Joined_init_default           {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Member_init_default           {NULL, _offramp_v1_Side_MIN, _offramp_v1_Side_MIN}
 #define offramp_v1_Split_init_default            {0, 0, 0, false, 0, 0, 0}
+#define offramp_v1_CreateGroup_init_default      {0, 0, {{NULL}, NULL}, 0, 0}
 #define offramp_v1_Shrink_init_default           {0, 0, 0, 0}
 #define offramp_v1_Abort_init_default            {0, {{NULL}, NULL}}
 #define offramp_v1_Leave_init_default            {0}
@@ -273,6 +292,7 @@ extern "C" {
 #define offramp_v1_CallResult_init_default       {_offramp_v1_Side_MIN, {{NULL}, NULL}, {{NULL}, NULL}, 0, 0, 0}
 #define offramp_v1_Cancel_init_default           {0}
 #define offramp_v1_Ping_init_default             {0}
+#define offramp_v1_Pong_init_default             {0}
 #define offramp_v1_Allocate_init_default         {0, 0, false, 0}
 #define offramp_v1_Allocated_init_default        {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Open_init_default             {{{NULL}, NULL}}
@@ -280,10 +300,11 @@ extern "C" {
 #define offramp_v1_Free_init_default             {0}
 #define offramp_v1_SessionRequest_init_zero      {0, 0, {offramp_v1_Call_init_zero}}
 #define offramp_v1_SessionResponse_init_zero     {0, 0, {offramp_v1_Failure_init_zero}, 0}
-#define offramp_v1_Join_init_zero                {0, {{NULL}, NULL}, 0, 0, {{NULL}, NULL}, {{NULL}, NULL}, _offramp_v1_Placement_MIN, 0, 0, 0}
-#define offramp_v1_Joined_init_zero              {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Join_init_zero                {0, {{NULL}, NULL}, 0, 0, {{NULL}, NULL}, {{NULL}, NULL}, _offramp_v1_Placement_MIN, 0, 0, 0, 0}
+#define offramp_v1_Joined_init_zero              {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Member_init_zero              {NULL, _offramp_v1_Side_MIN, _offramp_v1_Side_MIN}
 #define offramp_v1_Split_init_zero               {0, 0, 0, false, 0, 0, 0}
+#define offramp_v1_CreateGroup_init_zero         {0, 0, {{NULL}, NULL}, 0, 0}
 #define offramp_v1_Shrink_init_zero              {0, 0, 0, 0}
 #define offramp_v1_Abort_init_zero               {0, {{NULL}, NULL}}
 #define offramp_v1_Leave_init_zero               {0}
@@ -297,6 +318,7 @@ extern "C" {
 #define offramp_v1_CallResult_init_zero          {_offramp_v1_Side_MIN, {{NULL}, NULL}, {{NULL}, NULL}, 0, 0, 0}
 #define offramp_v1_Cancel_init_zero              {0}
 #define offramp_v1_Ping_init_zero                {0}
+#define offramp_v1_Pong_init_zero                {0}
 #define offramp_v1_Allocate_init_zero            {0, 0, false, 0}
 #define offramp_v1_Allocated_init_zero           {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Open_init_zero                {{{NULL}, NULL}}
@@ -314,10 +336,12 @@ extern "C" {
 #define offramp_v1_Join_timeout_ms_tag           8
 #define offramp_v1_Join_reproducible_tag         9
 #define offramp_v1_Join_call_timeout_ms_tag      10
+#define offramp_v1_Join_compact_tag              11
 #define offramp_v1_Joined_rank_tag               1
 #define offramp_v1_Joined_members_tag            2
 #define offramp_v1_Joined_address_tag            3
 #define offramp_v1_Joined_link_tag               4
+#define offramp_v1_Joined_member_indexes_tag     5
 #define offramp_v1_Member_node_tag               1
 #define offramp_v1_Member_side_tag               2
 #define offramp_v1_Member_executed_on_tag        3
@@ -327,6 +351,11 @@ extern "C" {
 #define offramp_v1_Split_color_tag               4
 #define offramp_v1_Split_key_tag                 5
 #define offramp_v1_Split_timeout_ms_tag          6
+#define offramp_v1_CreateGroup_group_tag         1
+#define offramp_v1_CreateGroup_new_group_tag     2
+#define offramp_v1_CreateGroup_ranks_tag         3
+#define offramp_v1_CreateGroup_tag_tag           4
+#define offramp_v1_CreateGroup_timeout_ms_tag    5
 #define offramp_v1_Shrink_group_tag              1
 #define offramp_v1_Shrink_new_group_tag          2
 #define offramp_v1_Shrink_timeout_ms_tag         3
@@ -374,6 +403,7 @@ extern "C" {
 #define offramp_v1_CallResult_offset_tag         5
 #define offramp_v1_CallResult_length_tag         6
 #define offramp_v1_Cancel_request_tag            1
+#define offramp_v1_Pong_silence_seconds_tag      1
 #define offramp_v1_Allocate_segment_tag          1
 #define offramp_v1_Allocate_length_tag           2
 #define offramp_v1_Allocate_unless_direct_tag    3
@@ -386,6 +416,7 @@ extern "C" {
 #define offramp_v1_SessionResponse_joined_tag    4
 #define offramp_v1_SessionResponse_allocated_tag 5
 #define offramp_v1_SessionResponse_admitted_tag  8
+#define offramp_v1_SessionResponse_pong_tag      9
 #define offramp_v1_SessionResponse_unfenced_tag  7
 #define offramp_v1_Open_token_tag                1
 #define offramp_v1_Share_segment_tag             1
@@ -401,6 +432,7 @@ extern "C" {
 #define offramp_v1_SessionRequest_leave_tag      20
 #define offramp_v1_SessionRequest_admit_tag      23
 #define offramp_v1_SessionRequest_lane_lost_tag  24
+#define offramp_v1_SessionRequest_create_group_tag 25
 #define offramp_v1_SessionRequest_allocate_tag   32
 #define offramp_v1_SessionRequest_open_tag       33
 #define offramp_v1_SessionRequest_share_tag      34
@@ -419,6 +451,7 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,abort,body.abort),  19) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,leave,body.leave),  20) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,admit,body.admit),  23) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,lane_lost,body.lane_lost),  24) \
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,create_group,body.create_group),  25) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,allocate,body.allocate),  32) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,open,body.open),  33) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,share,body.share),  34) \
@@ -435,6 +468,7 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,free,body.free),  37)
 #define offramp_v1_SessionRequest_body_leave_MSGTYPE offramp_v1_Leave
 #define offramp_v1_SessionRequest_body_admit_MSGTYPE offramp_v1_Admit
 #define offramp_v1_SessionRequest_body_lane_lost_MSGTYPE offramp_v1_LaneLost
+#define offramp_v1_SessionRequest_body_create_group_MSGTYPE offramp_v1_CreateGroup
 #define offramp_v1_SessionRequest_body_allocate_MSGTYPE offramp_v1_Allocate
 #define offramp_v1_SessionRequest_body_open_MSGTYPE offramp_v1_Open
 #define offramp_v1_SessionRequest_body_share_MSGTYPE offramp_v1_Share
@@ -447,7 +481,8 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,result,body.result),   3) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,joined,body.joined),   4) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,allocated,body.allocated),   5) \
 X(a, STATIC,   SINGULAR, BOOL,     unfenced,          7) \
-X(a, STATIC,   ONEOF,    MESSAGE,  (body,admitted,body.admitted),   8)
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,admitted,body.admitted),   8) \
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,pong,body.pong),   9)
 #define offramp_v1_SessionResponse_CALLBACK NULL
 #define offramp_v1_SessionResponse_DEFAULT NULL
 #define offramp_v1_SessionResponse_body_error_MSGTYPE offramp_v1_Failure
@@ -455,6 +490,7 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,admitted,body.admitted),   8)
 #define offramp_v1_SessionResponse_body_joined_MSGTYPE offramp_v1_Joined
 #define offramp_v1_SessionResponse_body_allocated_MSGTYPE offramp_v1_Allocated
 #define offramp_v1_SessionResponse_body_admitted_MSGTYPE offramp_v1_Admitted
+#define offramp_v1_SessionResponse_body_pong_MSGTYPE offramp_v1_Pong
 
 #define offramp_v1_Join_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
@@ -466,7 +502,8 @@ X(a, CALLBACK, SINGULAR, STRING,   rendezvous,        6) \
 X(a, STATIC,   SINGULAR, UENUM,    placement,         7) \
 X(a, STATIC,   SINGULAR, UINT64,   timeout_ms,        8) \
 X(a, STATIC,   SINGULAR, BOOL,     reproducible,      9) \
-X(a, STATIC,   SINGULAR, UINT64,   call_timeout_ms,  10)
+X(a, STATIC,   SINGULAR, UINT64,   call_timeout_ms,  10) \
+X(a, STATIC,   SINGULAR, BOOL,     compact,          11)
 extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
 #define offramp_v1_Join_CALLBACK ofr_code_span
 #define offramp_v1_Join_DEFAULT NULL
@@ -475,7 +512,8 @@ extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb
 X(a, STATIC,   SINGULAR, UINT32,   rank,              1) \
 X(a, POINTER,  REPEATED, MESSAGE,  members,           2) \
 X(a, CALLBACK, SINGULAR, STRING,   address,           3) \
-X(a, CALLBACK, SINGULAR, STRING,   link,              4)
+X(a, CALLBACK, SINGULAR, STRING,   link,              4) \
+X(a, CALLBACK, SINGULAR, BYTES,    member_indexes,    5)
 extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
 #define offramp_v1_Joined_CALLBACK ofr_code_span
 #define offramp_v1_Joined_DEFAULT NULL
@@ -497,6 +535,16 @@ X(a, STATIC,   SINGULAR, INT32,    key,               5) \
 X(a, STATIC,   SINGULAR, UINT64,   timeout_ms,        6)
 #define offramp_v1_Split_CALLBACK NULL
 #define offramp_v1_Split_DEFAULT NULL
+
+#define offramp_v1_CreateGroup_FIELDLIST(X, a) \
+X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
+X(a, STATIC,   SINGULAR, UINT32,   new_group,         2) \
+X(a, CALLBACK, REPEATED, UINT32,   ranks,             3) \
+X(a, STATIC,   SINGULAR, UINT64,   tag,               4) \
+X(a, STATIC,   SINGULAR, UINT64,   timeout_ms,        5)
+extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
+#define offramp_v1_CreateGroup_CALLBACK ofr_code_span
+#define offramp_v1_CreateGroup_DEFAULT NULL
 
 #define offramp_v1_Shrink_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   group,             1) \
@@ -609,6 +657,11 @@ X(a, STATIC,   SINGULAR, UINT64,   request,           1)
 #define offramp_v1_Ping_CALLBACK NULL
 #define offramp_v1_Ping_DEFAULT NULL
 
+#define offramp_v1_Pong_FIELDLIST(X, a) \
+X(a, STATIC,   SINGULAR, UINT32,   silence_seconds,   1)
+#define offramp_v1_Pong_CALLBACK NULL
+#define offramp_v1_Pong_DEFAULT NULL
+
 #define offramp_v1_Allocate_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   segment,           1) \
 X(a, STATIC,   SINGULAR, UINT64,   length,            2) \
@@ -646,6 +699,7 @@ extern const pb_msgdesc_t offramp_v1_Join_msg;
 extern const pb_msgdesc_t offramp_v1_Joined_msg;
 extern const pb_msgdesc_t offramp_v1_Member_msg;
 extern const pb_msgdesc_t offramp_v1_Split_msg;
+extern const pb_msgdesc_t offramp_v1_CreateGroup_msg;
 extern const pb_msgdesc_t offramp_v1_Shrink_msg;
 extern const pb_msgdesc_t offramp_v1_Abort_msg;
 extern const pb_msgdesc_t offramp_v1_Leave_msg;
@@ -659,6 +713,7 @@ extern const pb_msgdesc_t offramp_v1_Call_msg;
 extern const pb_msgdesc_t offramp_v1_CallResult_msg;
 extern const pb_msgdesc_t offramp_v1_Cancel_msg;
 extern const pb_msgdesc_t offramp_v1_Ping_msg;
+extern const pb_msgdesc_t offramp_v1_Pong_msg;
 extern const pb_msgdesc_t offramp_v1_Allocate_msg;
 extern const pb_msgdesc_t offramp_v1_Allocated_msg;
 extern const pb_msgdesc_t offramp_v1_Open_msg;
@@ -672,6 +727,7 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 #define offramp_v1_Joined_fields &offramp_v1_Joined_msg
 #define offramp_v1_Member_fields &offramp_v1_Member_msg
 #define offramp_v1_Split_fields &offramp_v1_Split_msg
+#define offramp_v1_CreateGroup_fields &offramp_v1_CreateGroup_msg
 #define offramp_v1_Shrink_fields &offramp_v1_Shrink_msg
 #define offramp_v1_Abort_fields &offramp_v1_Abort_msg
 #define offramp_v1_Leave_fields &offramp_v1_Leave_msg
@@ -685,6 +741,7 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 #define offramp_v1_CallResult_fields &offramp_v1_CallResult_msg
 #define offramp_v1_Cancel_fields &offramp_v1_Cancel_msg
 #define offramp_v1_Ping_fields &offramp_v1_Ping_msg
+#define offramp_v1_Pong_fields &offramp_v1_Pong_msg
 #define offramp_v1_Allocate_fields &offramp_v1_Allocate_msg
 #define offramp_v1_Allocated_fields &offramp_v1_Allocated_msg
 #define offramp_v1_Open_fields &offramp_v1_Open_msg
@@ -697,6 +754,7 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 /* offramp_v1_Join_size depends on runtime parameters */
 /* offramp_v1_Joined_size depends on runtime parameters */
 /* offramp_v1_Member_size depends on runtime parameters */
+/* offramp_v1_CreateGroup_size depends on runtime parameters */
 /* offramp_v1_Abort_size depends on runtime parameters */
 /* offramp_v1_Admit_size depends on runtime parameters */
 /* offramp_v1_LaneLost_size depends on runtime parameters */
@@ -712,6 +770,7 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 #define offramp_v1_Leave_size                    6
 #define offramp_v1_Ping_size                     0
 #define offramp_v1_Pointer_size                  28
+#define offramp_v1_Pong_size                     6
 #define offramp_v1_Range_size                    28
 #define offramp_v1_Share_size                    6
 #define offramp_v1_Shrink_size                   25
