@@ -17,6 +17,9 @@ export class OfframpError extends Error {
   }
 }
 
+/** A request that failed on every rank before it began. */
+export class Refusal extends OfframpError {}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
@@ -28,7 +31,7 @@ export function asOfframpError(error: unknown): OfframpError {
 
 export function toFailure(thrown: unknown): Failure {
   const { code, message, ranks } = asOfframpError(thrown);
-  return { code: WireCode[code], message, ranks: [...ranks] };
+  return { code: WireCode[code], message, ranks: [...ranks], ...(thrown instanceof Refusal && { refused: true }) };
 }
 
 export function fromFailure({ code, message, ranks }: Failure): OfframpError {

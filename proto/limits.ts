@@ -1,6 +1,8 @@
 // Limits that are part of the contract, so that clients and agents agree on them. docs/limits.md lists them.
 
 export const MAX_RANKS = 4096;
+/** Of one group, that only some of their ranks have asked for. */
+export const MAX_PENDING_SUBGROUPS = 16_384;
 /** Of one inline buffer, Write or Read. */
 export const MAX_INLINE_BYTES = 16 * 2 ** 20;
 /** Of one encoded request or response: two inline buffers, and room for counts. */

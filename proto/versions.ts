@@ -11,9 +11,9 @@ export const packagePath = (...parts: string[]): string =>
 export const VERSION = (require("offramp/package.json") as { version: string }).version;
 
 /** Of everything between agents: offramp.internal.v1, the link's framing, and the schedules, which must match. */
-export const PROTOCOL_VERSION = 4;
+export const PROTOCOL_VERSION = 5;
 /** The oldest that this release still speaks. */
-export const OLDEST_PROTOCOL_VERSION = 4;
+export const OLDEST_PROTOCOL_VERSION = 5;
 
 /** Of the lane's framing. The messages inside it grow as offramp.v1 does. */
 export const LANE_VERSION = 1;

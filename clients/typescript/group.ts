@@ -2,6 +2,7 @@ import { Collective, type CallResult as WireResult, type Joined } from "../../pr
 import { elementBytes } from "../../proto/elements.js";
 import type { OfframpError } from "../../proto/errors.js";
 import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { unpack } from "../../proto/ranks.js";
 import { flag, integer, readArguments, timeoutOf, type AnyOptions, type Arguments } from "./arguments.js";
 import { checkNotFired, resultOf, sideOf, type Calls, type Connection } from "./calls.js";
 import { Channel } from "./one-sided/channel.js";
@@ -44,9 +45,10 @@ export class Group implements AsyncDisposable {
 
   /** Indexed by rank. */
   get members(): readonly Member[] {
+    if (this.#members) return this.#members;
     const { members, memberIndexes } = this.#joined;
-    const indexes = new Uint16Array(Uint8Array.from(memberIndexes).buffer);
-    return (this.#members ??= Array.from({ length: this.size }, (_, rank) => {
+    const indexes = unpack(memberIndexes);
+    return (this.#members = Array.from({ length: this.size }, (_, rank) => {
       const { node, side, executedOn, partners } = members[indexes[rank] ?? rank]!;
       return { rank, node, side: sideOf(side), executedOn: sideOf(executedOn), partners };
     }));

@@ -17,9 +17,9 @@ import { ClusterService } from "../../proto/internal.js";
 import { Engine } from "../engine/engine.js";
 import { Cluster } from "../groups/cluster.js";
 import { EnginePort } from "../groups/engine-port.js";
-import { Groups, type Engines } from "../groups/groups.js";
+import { Groups } from "../groups/groups.js";
+import type { Engines } from "../groups/placement.js";
 import { Totals } from "../groups/recorder.js";
-import { Rendezvous } from "../groups/rendezvous.js";
 import { Admissions } from "../links/admission.js";
 import { Fabric } from "../links/fabric.js";
 import { Link } from "../links/link.js";
@@ -97,7 +97,12 @@ export class AgentCore {
       whyNoVerbs();
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
-    this.cluster = new Cluster(self.tls, () => self.agent());
+    this.cluster = new Cluster(
+      self.tls,
+      () => self.agent(),
+      6,
+      (pipe) => this.groups.answer(pipe),
+    );
     this.plane = new Plane(self.config.tuning.staging_bytes, self.workers, self.config.network.traffic_class);
     this.admissions = new Admissions(this.plane);
     this.fabric = new Fabric(
@@ -231,7 +236,6 @@ export class AgentCore {
       status: () => this.status(),
       setDraining: (draining) => this.setDraining(draining),
     });
-    const rendezvous = new Rendezvous(cluster);
     server.addService(NodeService, node);
     server.addService(
       SegmentsService,
@@ -240,7 +244,7 @@ export class AgentCore {
     addCollectivesService(server, services, callers);
     server.addService(
       ClusterService,
-      clusterService({ self: cluster.self, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
+      clusterService({ self: cluster.self, dataPort: network.data_port, callers, fabric, groups }),
     );
     const state = { pairings: () => this.role!.pairings(), draining: () => groups.draining };
     addJobServices(server, callers, { ...jobSite(self), ...state, log });

@@ -1,9 +1,7 @@
-import { OfframpError, fromFailure } from "../../proto/errors.js";
+import { OfframpError } from "../../proto/errors.js";
 import type { Agent, ClusterServer } from "../../proto/internal.js";
-import { MAX_RANKS } from "../../proto/limits.js";
 import type { Groups } from "../groups/groups.js";
 import { negotiate } from "../groups/protocol.js";
-import type { Rendezvous, Visit } from "../groups/rendezvous.js";
 import type { Fabric } from "../links/fabric.js";
 import type { AgentIdentity } from "../platform/tls.js";
 import { denied, type Callers } from "./callers.js";
@@ -15,7 +13,6 @@ interface Parts {
   readonly callers: Callers;
   readonly fabric: Fabric;
   readonly groups: Groups;
-  readonly rendezvous: Rendezvous;
 }
 
 /** An agent may speak only for itself. */
@@ -24,32 +21,26 @@ export function checkClaim(claimed: Agent | undefined, { side, node }: AgentIden
   throw denied("the caller is not the agent that it says it is");
 }
 
-export function clusterService({ self, dataPort, callers, fabric, groups, rendezvous }: Parts): ClusterServer {
+export function clusterService({ self, dataPort, callers, fabric, groups }: Parts): ClusterServer {
   const { bootId } = self();
   return {
     meet: duplex((stream) => {
       const caller = callers.agent(stream.call);
-      let visit: Visit | undefined;
-      stream.expectOpening(() => visit !== undefined);
+      const handler = groups.answer({
+        write: (response) => stream.send(response),
+        end: (error) => stream.close(error),
+      });
+      let greeted = false;
+      stream.expectOpening(() => greeted);
       return {
-        message({ body }) {
-          if (body?.$case === "ready") return visit?.ready();
-          if (body?.$case === "lost") return visit?.lost(fromFailure(body.lost));
-          if (visit || !body) throw new OfframpError("INVALID_ARGUMENT", "expected one enlistment");
-          const { home, engine, tuning, rank, size } = body.enlistment;
-          negotiate([self(), checkClaim(home, caller)]);
-          if (engine?.node !== caller.node || !tuning || rank >= size || size > MAX_RANKS) {
-            throw new OfframpError("INVALID_ARGUMENT", "the enlistment is malformed");
-          }
-          visit = rendezvous.enlist(body.enlistment, stream);
+        message(request) {
+          const { body } = request;
+          if (body?.$case === "greeting") negotiate([self(), checkClaim(body.greeting.caller, caller)]);
+          greeted ||= body !== undefined;
+          handler.message(request);
         },
-        closed: () => visit?.gone(),
+        closed: () => handler.ended(),
       };
-    }),
-
-    getRoster: unary((call) => {
-      callers.agent(call);
-      return { bootId, ...groups.roster(call.request.group) };
     }),
 
     admit: unary((call) => {

@@ -1,27 +1,36 @@
 // The numbers in a frame that decide how much an engine allocates, or how long it loops. Peers hold a certificate, so
 // this guards against their faults, which must cost a group or a link and never the agent.
-import type { Attach, Submit } from "../../proto/internal.js";
+import type { Submit, Table } from "../../proto/internal.js";
 import { MAX_RANKS, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
 import { MAX_TRANSFER_BYTES } from "../links/link.js";
 import type { Body } from "./peers.js";
+import { engineOf, sizeOf } from "./table.js";
 
 /** The bounds of the `tuning` settings. */
 const MIN_CHUNK_BYTES = 64;
 const MAX_WINDOW = 32;
 
-function insist(holds: unknown, what: string): asserts holds {
+export function insist(holds: unknown, what: string): asserts holds {
   if (!holds) throw new RangeError(`a frame held ${what}`);
 }
 
-export function checkAttach({ table, rank }: Attach, bootId: string): void {
+export function checkTable(table: Table | undefined): asserts table is Table {
   insist(table?.tuning, "no table");
-  const { agents, seats, tuning } = table;
+  const { agents, seats, seatIndexes, tuning } = table;
   const { chunkBytes, window, eagerBytes } = tuning;
-  insist(seats.length <= MAX_RANKS && seats.every(({ engine }) => agents[engine]), "a seat with no engine");
+  insist(seatIndexes.length <= MAX_RANKS && seatIndexes.every((seat) => seats[seat]), "a rank with no seat");
+  insist(
+    seats.every(({ home, engine }) => agents[home] && agents[engine]),
+    "a seat with no agent",
+  );
   insist(new Set(agents.map((agent) => agent.bootId)).size === agents.length, "one agent twice");
-  insist(seats[rank] && agents[seats[rank].engine]!.bootId === bootId, "another engine's rank");
   insist(chunkBytes > 0 && chunkBytes % MIN_CHUNK_BYTES === 0 && chunkBytes <= MAX_TRANSFER_BYTES, "a bad chunk size");
   insist(window > 0 && window <= MAX_WINDOW && eagerBytes <= SMALL_BUFFER_BYTES, "a bad tuning");
+}
+
+export function checkAttach(table: Table, ranks: readonly number[], bootId: string): void {
+  const isOwn = (rank: number): boolean => rank < sizeOf(table) && engineOf(table, rank).bootId === bootId;
+  insist(ranks.length > 0 && ranks.every(isOwn), "another engine's rank");
 }
 
 export function checkSubmit({ output, timeoutMs }: Submit): void {

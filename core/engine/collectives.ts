@@ -9,6 +9,7 @@ import { SLOTS_PER_PASS } from "../schedules/schedule.js";
 import type { GroupPeers } from "./peers.js";
 import { planFor } from "./plans.js";
 import { Reserves } from "./reserves.js";
+import { withNodes } from "./table.js";
 import { verdictOn } from "./verdict.js";
 
 /** The error for a call, by its number. */
@@ -152,7 +153,8 @@ export class Collectives implements GroupListener {
     return this.closedAt ?? this.peers.plane.native.started(this.peers.group);
   }
 
-  private answer(tickets: readonly Ticket[], error: Failure): void {
+  private answer(tickets: readonly Ticket[], cause: Failure): void {
+    const error = withNodes(this.peers.table, cause);
     for (const { rank, ticket, link } of tickets) {
       const complete = Complete.create({ rank, ticket, error });
       this.peers.plane.driven.send(

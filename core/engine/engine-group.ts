@@ -2,7 +2,7 @@
 import { Collective, ErrorCode, Side, type Failure } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
-import type { Departure, End, Submit } from "../../proto/internal.js";
+import type { Departure, End, Submit, Table } from "../../proto/internal.js";
 import { leftPending } from "../../proto/turns.js";
 import type { Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
@@ -19,8 +19,16 @@ import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
 import { RollCalls, absentFrom, blameFor, withAbsentees } from "./roll-call.js";
+import { Subgroups, type Child } from "./subgroups.js";
+import { engineOf, withNodes } from "./table.js";
+import { News } from "./news.js";
 
-export class EngineGroup {
+export interface GroupOwner {
+  open(table: Table): Child | undefined;
+  disposed(): void;
+}
+
+export class EngineGroup implements Child {
   /** The link to each attached rank's home agent. */
   private readonly homes = new Map<number, Link>();
   /** Those of them that make their calls on a direct lane. */
@@ -31,8 +39,10 @@ export class EngineGroup {
   private readonly mailbox: Mailbox;
   private readonly oneSided: OneSidedGroup;
   private readonly rollCalls: RollCalls;
+  private readonly subgroups: Subgroups;
+  private readonly news: News;
   readonly size: number;
-  private ending: End | undefined;
+  ending: End | undefined;
   /** Calls that time out together share one roll call. */
   private overdue: Overdue[] = [];
   private disposed = false;
@@ -40,7 +50,7 @@ export class EngineGroup {
   constructor(
     readonly peers: GroupPeers,
     private readonly log: Log,
-    private readonly onDisposed: () => void,
+    private readonly owner: GroupOwner,
     store?: SegmentStore,
   ) {
     const fault = (error: unknown): void => this.fault(error);
@@ -54,18 +64,38 @@ export class EngineGroup {
       idle: () => this.disposeIfDone(),
     });
     this.mailbox = new Mailbox(peers, this.mover, this.departed, fault);
-    const onDpu = peers.table.agents[peers.table.seats[peers.ranksOf(peers.self)[0]!]!.engine]!.side === Side.DPU;
+    const onDpu = engineOf(peers.table, peers.ranksOf(peers.self)[0]!).side === Side.DPU;
     this.oneSided = new OneSidedGroup(peers, this.mover, onDpu ? store : undefined, this.departed);
     this.rollCalls = new RollCalls(peers, () => this.collectives.attendance());
+    this.news = new News(peers);
+    this.subgroups = new Subgroups(peers, {
+      open: (table) => owner.open(table),
+      homeOf: (rank) => this.homes.get(rank),
+      end: (error) => this.end({ error, fromSequence: 0, attendance: [] }),
+    });
   }
 
   /** Answers once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
-  async attach(home: Link, rank: number): Promise<void> {
-    this.homes.set(rank, home);
-    this.collectives.seat(rank, home);
-    this.oneSided.attach(rank, home);
+  async attach(home: Link, ranks: number[]): Promise<void> {
+    this.seat(home, ranks);
     await this.peers.connect();
-    this.tell(home, { $case: "attached", attached: { rank, error: this.ending?.error } });
+    this.tell(home, { $case: "attached", attached: { ranks, error: this.ending?.error } });
+  }
+
+  seat(home: Link, ranks: readonly number[]): void {
+    for (const rank of ranks) {
+      this.homes.set(rank, home);
+      this.collectives.seat(rank, home);
+      this.oneSided.attach(rank, home);
+    }
+  }
+
+  formed(): void {
+    if (this.ending) this.news.end(this.ending);
+  }
+
+  abandon(error: Failure): void {
+    if (!this.disposed) this.end({ error, fromSequence: 0, attendance: [] });
   }
 
   homeOf(rank: number): Link | undefined {
@@ -107,6 +137,10 @@ export class EngineGroup {
       }
       case "detach":
         return void (this.homes.get(body.detach.rank) === home && this.detach(body.detach.rank));
+      case "derive":
+        return this.subgroups.onDerive(home, body.derive);
+      case "formed":
+        return this.formed();
       case "inspect":
         return void this.inspect(home, body.inspect.rank);
       default:
@@ -135,6 +169,8 @@ export class EngineGroup {
         return this.rollCalls.onRollCall(engine, body.rollCall);
       case "rollAnswer":
         return this.rollCalls.onAnswer(body.rollAnswer);
+      case "deriveStep":
+        return this.subgroups.onStep(engine, body.deriveStep);
       case "departure":
         return this.depart(body.departure);
       case "end":
@@ -208,7 +244,7 @@ export class EngineGroup {
       throw new Error("a call came for a rank that is not attached");
     }
     checkSubmit(submit);
-    const call = new RankCall(this.peers.group, home, submit, signature!.collective === Collective.SEND, this.timeOut);
+    const call = new RankCall(this.peers.table, home, submit, signature!.collective === Collective.SEND, this.timeOut);
     if (call.sends) this.mailbox.send(call);
     else this.mailbox.receive(call);
   }
@@ -236,7 +272,7 @@ export class EngineGroup {
     this.report(rank);
     const [oldest] = this.collectives.pending();
     const absent = oldest ? absentFrom(oldest.sequence, await this.rollCalls.take(), this.size) : [];
-    const awaitedRanks = [...absent, ...this.mailbox.awaitedRanks()];
+    const awaitedRanks = [...absent, ...this.mailbox.awaitedRanks(), ...this.subgroups.awaitedRanks()];
     const inspection = { rank, awaitedRanks, awaitedLinks: this.collectives.awaited() };
     this.tell(home, { $case: "inspection", inspection });
   }
@@ -254,6 +290,7 @@ export class EngineGroup {
     if (!this.homes.delete(rank)) return;
     this.collectives.seat(rank);
     this.oneSided.detach(rank);
+    this.subgroups.onDetach(rank);
     const fromSequence = this.collectives.startedBy(rank);
     if (this.ending) this.end({ ...this.ending, fromSequence });
     else this.depart({ ranks: [rank], fromSequence });
@@ -265,7 +302,7 @@ export class EngineGroup {
     const ranks = all.filter((rank) => !this.departed.has(rank));
     if (ranks.length === 0 || this.ending) return;
     for (const rank of ranks) this.departed.add(rank);
-    this.peers.spread({ $case: "departure", departure: { ranks, fromSequence } });
+    this.news.departure({ ranks, fromSequence });
     const message = `${nameRanks(ranks)} left the group without starting call ${fromSequence}`;
     this.collectives.cutOff(fromSequence, () => ({ code: ErrorCode.PEER_LOST, message, ranks }));
     this.mailbox.onDeparture();
@@ -283,12 +320,13 @@ export class EngineGroup {
     const loss = this.oneSided.noteLoss(end.error!);
     // A further loss changes nothing but the ranks' health.
     if (this.ending && end.fromSequence >= this.ending.fromSequence) {
-      return void (loss && this.peers.spread({ $case: "end", end }));
+      return void (loss && this.news.furtherLoss(end));
     }
     this.ending = { ...(this.ending ?? end), fromSequence: end.fromSequence };
-    this.peers.spread({ $case: "end", end });
+    this.news.end(end);
     if (first) {
-      const news = { ...end, error: withAbsentees(end.error!, end.error!.ranks, end), attendance: [] };
+      const error = withNodes(this.peers.table, withAbsentees(end.error!, end.error!.ranks, end));
+      const news = { ...end, error, attendance: [] };
       for (const rank of this.direct.keys()) this.report(rank);
       for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
       this.mailbox.close(news.error);
@@ -296,6 +334,7 @@ export class EngineGroup {
       this.mover.end(this.oneSided.ending!);
     }
     this.collectives.cutOff(end.fromSequence, (sequence) => blameFor(end, sequence, this.size));
+    this.subgroups.cutOff(end.fromSequence, this.ending.error!);
     this.disposeIfDone();
   }
 
@@ -310,6 +349,8 @@ export class EngineGroup {
     this.mailbox.close(error);
     this.oneSided.end(error);
     this.mover.end(error);
-    this.onDisposed();
+    this.subgroups.cutOff(0, this.ending?.error ?? error);
+    this.news.flush();
+    this.owner.disposed();
   }
 }

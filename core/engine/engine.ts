@@ -1,16 +1,18 @@
 // Runs collectives for the ranks that are attached to it. The same code serves on a host and on a DPU.
 import { OfframpError, toFailure } from "../../proto/errors.js";
-import type { Agent, Attach, Frame } from "../../proto/internal.js";
+import type { Agent, Attach, Frame, Table } from "../../proto/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import { answerPing, takePong } from "../links/ping.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
 import type { Plane } from "../plane/plane.js";
-import { checkAttach } from "./checks.js";
+import { checkAttach, checkTable } from "./checks.js";
 import { DirectLanes } from "./direct/lanes.js";
 import { EngineGroup } from "./engine-group.js";
 import { GroupPeers, describeAgent } from "./peers.js";
+import { refuseToDerive } from "./subgroups.js";
+import { engineOf } from "./table.js";
 
 export const refusalToJoin = (agent: Agent): OfframpError =>
   new OfframpError(
@@ -49,6 +51,7 @@ export class Engine {
     const toGroup = (from: Link, { group: id, body }: Frame): void => {
       const group = this.groups.get(id);
       if (group && body) guard(group, () => group.fromHome(from, body));
+      else if (body?.$case === "derive") refuseToDerive(from, body.derive);
     };
     const lanes = new DirectLanes(home, { find: (id) => this.groups.get(id), frame: toGroup }, this.log);
     home.handler = {
@@ -72,22 +75,25 @@ export class Engine {
     return [...this.groups.keys()];
   }
 
-  private attach(home: Link, { table, rank }: Attach): void {
-    const id = table?.id ?? "";
-    let group = this.groups.get(id);
-    // The first table stands, and the rank must be this engine's in that one.
-    checkAttach({ table: group?.peers.table ?? table, rank }, this.bootId);
-    if (!group && this.draining && !table!.derived) {
-      const error = toFailure(refusalToJoin(table!.agents[table!.seats[rank]!.engine]!));
-      return home.send({ group: id, body: { $case: "attached", attached: { rank, error } } });
-    }
-    if (!group) {
-      const peers = new GroupPeers(table!, this.bootId, this.fabric, this.plane);
-      group = new EngineGroup(peers, this.log, () => this.groups.delete(id), this.store);
-      this.groups.set(id, group);
-    }
-    void group.attach(home, rank);
+  private attach(home: Link, { table, ranks }: Attach): void {
+    checkTable(table);
+    const group = this.groups.get(table.id);
+    // The first table stands, and the ranks must be this engine's in that one.
+    checkAttach(group?.peers.table ?? table, ranks, this.bootId);
+    if (group || !this.draining || table.derived) return void (group ?? this.open(table)!).attach(home, ranks);
+    const error = toFailure(refusalToJoin(engineOf(table, ranks[0]!)));
+    home.send({ group: table.id, body: { $case: "attached", attached: { ranks, error } } });
   }
+
+  /** Returns nothing if there is a group of that id already. */
+  private readonly open = (table: Table): EngineGroup | undefined => {
+    if (this.groups.has(table.id)) return undefined;
+    const peers = new GroupPeers(table, this.bootId, this.fabric, this.plane);
+    const owner = { open: this.open, disposed: () => this.groups.delete(table.id) };
+    const group = new EngineGroup(peers, this.log, owner, this.store);
+    this.groups.set(table.id, group);
+    return group;
+  };
 
   /** The link that groups would use. */
   private async linkTo(address: string): Promise<Link> {
@@ -108,7 +114,7 @@ export class Engine {
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));
     // The sender missed the news that the group is over here, and would wait for us.
     const asks = body?.$case === "remote" && ["access", "arrival"].includes(body.remote.body?.$case ?? "");
-    if (!asks && !["round", "offer", "pull"].includes(body?.$case ?? "")) return;
+    if (!asks && !["round", "offer", "pull", "deriveStep"].includes(body?.$case ?? "")) return;
     const fromSequence = body?.$case === "round" ? body.round.sequence : 0;
     peer.send({ group: id, body: { $case: "end", end: { fromSequence, attendance: [] } } });
   }

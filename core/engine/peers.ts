@@ -8,6 +8,7 @@ import type { Flow, Pace } from "../plane/copy.js";
 import type { Plane } from "../plane/plane.js";
 import { layoutOf } from "../schedules/layout.js";
 import type { Layout } from "../schedules/schedule.js";
+import { engineOf } from "./table.js";
 
 export type Body = NonNullable<Frame["body"]>;
 
@@ -56,8 +57,8 @@ export class GroupPeers {
     this.key = Number(createHash("sha256").update(table.id).digest().readBigUInt64LE() >> 11n);
     this.handle = plane.newHandle();
     this.tuning = table.tuning!;
-    this.layout = layoutOf(table.seats.map(({ engine }) => engine));
-    this.agents = this.layout.ranksOf.map((ranks) => table.agents[table.seats[ranks[0]!]!.engine]!);
+    this.layout = layoutOf(table.seatIndexes.map((seat) => table.seats[seat]!.engine));
+    this.agents = this.layout.ranksOf.map((ranks) => engineOf(table, ranks[0]!));
     this.numbers = new Map(this.agents.map((agent, engine) => [agent.bootId, engine]));
     this.self = this.numbers.get(bootId)!;
     this.count = this.agents.length;

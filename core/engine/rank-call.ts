@@ -1,7 +1,8 @@
 import type { Failure } from "../../proto/api.js";
-import type { Claim, Complete, Submit } from "../../proto/internal.js";
+import type { Claim, Complete, Submit, Table } from "../../proto/internal.js";
 import type { Link } from "../links/link.js";
 import { GONE, Memory } from "./memory.js";
+import { withNodes } from "./table.js";
 
 const NOTHING = new Uint8Array();
 
@@ -18,7 +19,7 @@ export class RankCall {
   private answered = false;
 
   constructor(
-    private readonly group: string,
+    private readonly table: Table,
     private readonly home: Link,
     readonly submit: Submit,
     readonly sends: boolean,
@@ -36,14 +37,15 @@ export class RankCall {
   }
 
   /** The answer waits until nothing touches the buffer. */
-  complete({ error, algorithm = "", sender = 0, length = 0 }: Outcome): void {
+  complete({ error: cause, algorithm = "", sender = 0, length = 0 }: Outcome): void {
     if (this.answered) return;
     this.answered = true;
     clearTimeout(this.deadline);
+    const error = cause && withNodes(this.table, cause);
     const output = (!error && this.framed?.subarray(0, length)) || NOTHING;
     const complete = { rank: this.claim.rank, ticket: this.submit.ticket, error, output, algorithm, sender, length };
     this.memory.close(error ?? GONE, () =>
-      this.home.send({ group: this.group, body: { $case: "complete", complete } }),
+      this.home.send({ group: this.table.id, body: { $case: "complete", complete } }),
     );
   }
 

@@ -12,6 +12,8 @@ export interface PortUser {
 
 /** A home agent's way to one engine: a paired DPU's, or its own. */
 export class EnginePort {
+  /** The ranks that it serves, in all groups. */
+  ranks = 0;
   /** By group, then rank. */
   private readonly users = new Map<string, Map<number, PortUser>>();
 
@@ -53,7 +55,7 @@ export class EnginePort {
       case "report":
         return ranks?.get(body.report.rank)?.frame(body);
       case "attached":
-        return ranks?.get(body.attached.rank)?.frame(body);
+        return body.attached.ranks.forEach((rank) => ranks?.get(rank)?.frame(body));
       case "inspection":
         return ranks?.get(body.inspection.rank)?.frame(body);
       case "admissionReply":

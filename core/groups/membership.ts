@@ -1,11 +1,11 @@
 // One rank of one group, at the agent that holds its session. It moves no data: it keeps the
 // rank's calls in order, forwards them to the engine, and answers them itself only if the engine is gone.
-import { ErrorCode, type Failure, type Side } from "../../proto/api.js";
+import { type Failure, type Side } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
-import { OfframpError, fromFailure, nameRanks, toFailure } from "../../proto/errors.js";
+import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
 import { Complete, Submit, type Frame, type Inspection, type Table } from "../../proto/internal.js";
 import { checkInFlight, leftPending, outOfTurn, refusalOverflow } from "../../proto/turns.js";
-import { describeAgent } from "../engine/peers.js";
+import { engineOf, sizeOf } from "../engine/table.js";
 import type { Closure } from "../links/link.js";
 import { REPORT_MS } from "./direct-port.js";
 import type { EnginePort, PortUser } from "./engine-port.js";
@@ -19,14 +19,24 @@ export interface Terms {
   readonly name: string;
   readonly timeoutMs: number;
   readonly reproducible: boolean;
+  /** As in offramp.v1.Join. */
+  readonly compact: boolean;
 }
+
+export const subgroupTerms = (terms: Terms, name: string): Terms => ({
+  ...terms,
+  name: `${terms.name.slice(0, 200)}/${name}`,
+});
 
 /** `unfenced`: the engine fell silent, and may yet write to the call's memory. */
 export type Answer = (complete: Complete, unfenced: boolean) => void;
 
 export interface MembershipHandler {
   ended(): void;
+  /** It has lost its engine, or begun to leave. */
+  unavailable(): void;
   left(): void;
+  lossOfEngine(reason: string): Failure;
 }
 
 interface Pending {
@@ -55,15 +65,13 @@ export class Membership implements PortUser {
   error: Failure | undefined;
   /** Why its calls come through this agent. Empty if they go straight to its DPU. */
   whyNotDirect: string;
-  /** The ranks of the group that a shrink has put this one in. Until `formed`, it is unknown whether that group exists. */
-  successor: { readonly ranks: number[]; formed: boolean } | undefined;
-  /** Set if the shrink that gave it this seat failed. */
-  mayRetryShrink = false;
+  /** How many subgroups it is waiting for. */
+  deriving = 0;
   private tickets = 0;
   private readonly pending = new Map<number, Pending>();
   /** Their sequence numbers, by ticket. */
   private readonly refusals = new Map<number, number>();
-  private attached: ((error?: Failure) => void) | undefined;
+  private onAttached: ((error?: Failure) => void) | undefined;
   private readonly inspections: ((inspection?: Inspection) => void)[] = [];
   /** Ends the wait for an engine that has not even begun to answer. */
   private unreported: NodeJS.Timeout | undefined;
@@ -83,14 +91,16 @@ export class Membership implements PortUser {
   ) {
     this.whyNotDirect =
       WHY_NOT_DIRECT[port.link.kind] ?? "its client uses gRPC, or the lane without today's libofframp";
+    port.add(table.id, rank, this);
+    port.ranks++;
   }
 
   get size(): number {
-    return this.table.seats.length;
+    return sizeOf(this.table);
   }
 
   get executedOn(): Side {
-    return this.table.agents[this.table.seats[this.rank]!.engine]!.side;
+    return engineOf(this.table, this.rank).side;
   }
 
   /** A rank whose engine is gone is lost to its group, even though its process lives. */
@@ -98,23 +108,27 @@ export class Membership implements PortUser {
     return this.port.link.closure !== undefined;
   }
 
+  /** Once it is `lost`. */
+  lossOfEngine(): Failure {
+    return this.handler.lossOfEngine(this.port.link.closure!.reason);
+  }
+
   /** Whether it can still take part in a split or a shrink. */
   get available(): boolean {
-    return !this.lost && !this.leaving && !this.successor?.formed;
+    return !this.lost && !this.leaving;
   }
 
-  /** Whether the rank may go on in another group, and so counts towards this one's quorum even once it has left. */
-  get keepsVote(): boolean {
-    return this.successor !== undefined || this.mayRetryShrink;
-  }
-
-  /** Resolves once the engine is ready for calls. The engine's own deadlines, or its silence, bound the wait. */
-  attach(): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.attached = (error) => (error ? reject(fromFailure(error)) : resolve());
-      this.port.add(this.table.id, this.rank, this);
+  /**
+   * For once the engine has been asked to attach it. Resolves when the engine is ready for calls, or with why it is not.
+   * The engine's own deadlines, or its silence, bound the wait.
+   */
+  attached(): Promise<Failure | undefined> {
+    return new Promise((resolve) => {
+      this.onAttached = (error) => {
+        this.onAttached = undefined;
+        resolve(error);
+      };
       if (this.port.link.closure) this.closed(this.port.link.closure);
-      else this.send({ $case: "attach", attach: { table: this.table, rank: this.rank } });
     });
   }
 
@@ -185,18 +199,21 @@ export class Membership implements PortUser {
 
   /** Resolves once pending calls have been answered. With a `cause`, the rank did not leave in good order. */
   leave(cause?: OfframpError): Promise<void> {
+    if (this.leaving) return Promise.resolve();
     if (cause) this.end(cause);
     else if (this.pending.size > 0) this.end(leftPending(this.rank));
     this.send({ $case: "detach", detach: { rank: this.rank } });
     return new Promise((resolve) => {
       this.leaving = resolve;
+      this.handler.unavailable();
       this.finishLeaving();
     });
   }
 
   /** Whom the engine is waiting for. Nothing, if it is gone. It also brings a direct rank's record up to date. */
   inspect(): Promise<Inspection | undefined> {
-    if (this.lost || this.leaving || (this.pending.size === 0 && !this.admitted)) return Promise.resolve(undefined);
+    if (!this.available || (this.pending.size + this.deriving === 0 && !this.admitted))
+      return Promise.resolve(undefined);
     return new Promise((resolve) => {
       if (this.inspections.push(resolve) > 1) return;
       this.send({ $case: "inspect", inspect: { rank: this.rank } });
@@ -214,7 +231,7 @@ export class Membership implements PortUser {
       if (call) this.settle(call, body.complete, false);
       this.finishLeaving();
     } else if (body.$case === "attached") {
-      this.attached?.(body.attached.error);
+      this.onAttached?.(body.attached.error);
     } else if (body.$case === "inspection") {
       this.endInspections(body.inspection);
     } else if (body.$case === "admissionReply") {
@@ -230,19 +247,16 @@ export class Membership implements PortUser {
   }
 
   closed({ reason, fenced }: Closure): void {
-    const { seats, agents } = this.table;
-    const { engine } = seats[this.rank]!;
-    const ranks = seats.flatMap((seat, rank) => (seat.engine === engine ? [rank] : []));
-    const message = `lost ${nameRanks(ranks)} with ${describeAgent(agents[engine]!)}: ${reason}`;
-    const error = { code: ErrorCode.PEER_LOST, message, ranks };
+    const error = this.handler.lossOfEngine(reason);
     this.learn(error);
-    this.attached?.(error);
+    this.onAttached?.(error);
+    this.handler.unavailable();
     this.admission?.();
     this.endInspections();
     this.failPending(error, !fenced);
   }
 
-  private send(body: Body): void {
+  send(body: Body): void {
     this.port.link.send({ group: this.table.id, body });
   }
 
@@ -275,7 +289,9 @@ export class Membership implements PortUser {
     this.endInspections();
     this.admission?.();
     this.ending?.resolve();
+    this.onAttached?.(toFailure(leftPending(this.rank)));
     this.port.remove(this.table.id, this.rank);
+    this.port.ranks--;
     this.handler.left();
     this.leaving();
   }

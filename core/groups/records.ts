@@ -1,17 +1,7 @@
 // The flight recorder's view of a group, for `offramp status --groups` and for the log.
 import { GroupRecord } from "../../proto/api.js";
-import type { EnginePort } from "./engine-port.js";
-import type { Membership, Terms } from "./membership.js";
-
-/** A rank that is waiting at a rendezvous. */
-export interface Joiner {
-  readonly terms: Terms;
-  readonly port: EnginePort;
-  readonly rank: number;
-  readonly size: number;
-  awaited: number[];
-  seated?: Membership;
-}
+import type { Entrant } from "./local-group.js";
+import type { Membership } from "./membership.js";
 
 /** `members` are one group's ranks at this agent. */
 export function recordOf(members: readonly Membership[]): GroupRecord {
@@ -40,7 +30,10 @@ export async function inspectGroup(members: readonly Membership[]): Promise<Grou
   };
 }
 
-export function recordOfJoin({ terms: { name, user, job, pid }, port, rank, size, awaited }: Joiner): GroupRecord {
-  const ranks = [{ rank, pid, engine: port.agent().name }];
-  return GroupRecord.create({ name, user, job, size, joining: true, ranks, awaitedRanks: awaited });
+/** Of ranks that wait for a table. */
+export function recordOfJoin(entrants: readonly Entrant[], size: number, awaitedRanks: number[]): GroupRecord {
+  const { name, user, job } = entrants[0]!.terms;
+  const ranks = entrants.map(({ rank, terms, port }) => ({ rank, pid: terms.pid, engine: port.agent().name }));
+  ranks.sort((a, b) => a.rank - b.rank);
+  return GroupRecord.create({ name, user, job, size, joining: true, ranks, awaitedRanks });
 }

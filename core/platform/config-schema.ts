@@ -128,7 +128,7 @@ export const CONFIG_SCHEMA = z.strictObject({
     /** Unset means half of the machine's memory. */
     memory_bytes: size(1).optional(),
     segments: integer(1).default(4096),
-    memberships: integer(1).default(4096),
+    memberships: integer(1).default(16_384),
     /** A small call holds its buffers in the memory of both agents. */
     calls: integer(1).default(8192),
     sessions: integer(1).default(1024),

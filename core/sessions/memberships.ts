@@ -1,13 +1,14 @@
 // One session's groups, by the numbers that its client gave them.
-import { Placement, type Join, type Joined, type Shrink, type Split } from "../../proto/api.js";
+import { Placement, type CreateGroup, type Join, type Joined, type Shrink, type Split } from "../../proto/api.js";
 import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../proto/limits.js";
 import { cancellation, checkTimeout, lossOf, unknownGroup } from "../../proto/turns.js";
 import type { Groups } from "../groups/groups.js";
 import type { Membership } from "../groups/membership.js";
-import { membersOf } from "../groups/table.js";
+import { derivationOf, derive, refuseSubgroup } from "../groups/subgroups.js";
 import type { Accounts } from "./accounts.js";
+import { NO_GROUP, joinedOf } from "./joined.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
 
 export class Memberships {
@@ -32,7 +33,7 @@ export class Memberships {
   }
 
   join(join: Join, signal: AbortSignal): Promise<Joined> {
-    const { name, job, rank, size, placement, reproducible } = join;
+    const { name, job, rank, size, placement, reproducible, compact } = join;
     if (size < 1 || size > MAX_RANKS) throw invalid(`the size is ${size}, and must be from 1 to ${MAX_RANKS}`);
     if (rank >= size) throw invalid(`there is no rank ${rank} in a group of ${size}`);
     if (!(placement in Placement)) throw invalid(`the placement is unknown (${placement})`);
@@ -47,6 +48,7 @@ export class Memberships {
       job,
       name,
       reproducible,
+      compact,
       timeoutMs: checkTimeout(join.callTimeoutMs, DEFAULT_TIMEOUT_MS),
     };
     const timeoutMs = checkTimeout(join.timeoutMs, DEFAULT_TIMEOUT_MS);
@@ -78,12 +80,29 @@ export class Memberships {
     const gathered = gatherColor(parent, color, key, timeoutMs).finally(() =>
       signal.removeEventListener("abort", cancel),
     );
-    if (color === undefined)
-      return gathered.then(() => ({ rank: 0, members: [], address: "", link: "", memberIndexes: new Uint8Array() }));
-    const joining = gathered.then((ranks) =>
-      this.groups.split(parent, ranks, { sequence, color }, { timeoutMs, signal }),
-    );
-    return await this.fill(newGroup, joining, signal);
+    if (color === undefined) return gathered.then(() => NO_GROUP);
+    const deriving = gathered.then((derivation) => derive(this.groups, parent, derivation!, timeoutMs));
+    return await this.fill(newGroup, deriving, signal);
+  }
+
+  create({ group, newGroup, ranks, tag, timeoutMs: asked }: CreateGroup, signal: AbortSignal): Promise<Joined> {
+    const parent = this.find(group);
+    const { rank, size, table } = parent;
+    const timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
+    const stranger = ranks.find((other) => other >= size);
+    if (stranger !== undefined) throw invalid(`there is no rank ${stranger} in a group of ${size}`);
+    if (new Set(ranks).size < ranks.length) throw invalid("a rank is listed twice");
+    if (ranks.length > 0 && !ranks.includes(rank))
+      throw invalid(`rank ${rank} is not listed; only the new group's ranks ask for it`);
+    const isAll = ranks.length === size && ranks.every((other, place) => other === place);
+    const derivation = derivationOf(table, `tag ${tag}`, isAll ? [] : ranks);
+    try {
+      this.reserve(newGroup);
+    } catch (error) {
+      throw refuseSubgroup(parent, derivation, { ...toFailure(error), ranks: [rank], refused: true });
+    }
+    signal.addEventListener("abort", () => parent.available && parent.end(cancellation(rank)));
+    return this.fill(newGroup, derive(this.groups, parent, derivation, timeoutMs), signal);
   }
 
   shrink({ group, newGroup, timeoutMs: asked, allowMinority }: Shrink, signal: AbortSignal): Promise<Joined> {
@@ -128,9 +147,7 @@ export class Memberships {
         signal.throwIfAborted();
       }
       this.entries.get(id)!.membership = membership;
-      const { rank, table, port } = membership;
-      const { address } = table.agents[table.seats[rank]!.home]!;
-      return { rank, members: membersOf(table), address, link: port.link.kind, memberIndexes: new Uint8Array() };
+      return joinedOf(membership);
     } catch (error) {
       this.forget(id);
       throw error;

@@ -165,6 +165,8 @@ export class Session {
         return this.enrol(id, (signal) => memberships.join(request.join, signal));
       case "split":
         return this.enrol(id, (signal) => memberships.split(request.split, signal));
+      case "createGroup":
+        return this.enrol(id, (signal) => memberships.create(request.createGroup, signal));
       case "shrink":
         return this.enrol(id, (signal) => memberships.shrink(request.shrink, signal));
       case "leave":

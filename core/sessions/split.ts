@@ -1,8 +1,9 @@
 // A split opens as a small allgather of every rank's color and key, so that it is matched and refused like any call.
 import { Collective, DataType, ReduceOp } from "../../proto/api.js";
 import { fromFailure } from "../../proto/errors.js";
-import { Signature, type Submit } from "../../proto/internal.js";
+import { Signature, type Submit, type Table } from "../../proto/internal.js";
 import type { Membership } from "../groups/membership.js";
+import { derivationOf, type Derivation } from "../groups/subgroups.js";
 
 const NO_COLOR = -1;
 const ENTRY_BYTES = 8;
@@ -14,13 +15,34 @@ export const SPLIT_SUMMARY = {
   bytes: 0,
 };
 
-/** Resolves with the ranks of this one's color, in their new order. */
+/** All of an agent's ranks get the same entries, so the first works out the subgroups for the rest. */
+const lastSplits = new WeakMap<Table, { sequence: number; subgroups: Map<number, () => Derivation> }>();
+
+function subgroupsOf(table: Table, sequence: number, output: Uint8Array): Map<number, () => Derivation> {
+  const last = lastSplits.get(table);
+  if (last?.sequence === sequence) return last.subgroups;
+  const entries = new Int32Array(new Uint8Array(output).buffer);
+  const colors = new Map<number, number[]>();
+  for (let rank = 0; 2 * rank < entries.length; rank++) {
+    if (!colors.get(entries[2 * rank]!)?.push(rank)) colors.set(entries[2 * rank]!, [rank]);
+  }
+  const subgroups = new Map<number, () => Derivation>();
+  for (const [color, ranks] of colors) {
+    let known: Derivation | undefined;
+    const byKey = (): number[] => ranks.sort((a, b) => entries[2 * a + 1]! - entries[2 * b + 1]!);
+    subgroups.set(color, () => (known ??= derivationOf(table, `split ${sequence}.${color}`, byKey(), sequence)));
+  }
+  lastSplits.set(table, { sequence, subgroups });
+  return subgroups;
+}
+
+/** Resolves with the subgroup of this rank's color, if it has one. */
 export function gatherColor(
   membership: Membership,
   color: number | undefined,
   key: number,
   timeoutMs: number,
-): Promise<number[]> {
+): Promise<Derivation | undefined> {
   const { rank, size, nextSequence: sequence } = membership;
   const signature = Signature.create({ collective: Collective.SPLIT, type: DataType.I32, count: 2 });
   const call: Submit = {
@@ -36,9 +58,7 @@ export function gatherColor(
   return new Promise((resolve, reject) => {
     membership.submit(call, { ...SPLIT_SUMMARY, sequence }, ({ error, output }) => {
       if (error) return reject(fromFailure(error));
-      const entries = new Int32Array(Uint8Array.from(output).buffer);
-      const alike = Array.from({ length: size }, (_, other) => other).filter((other) => entries[2 * other] === color);
-      resolve(alike.sort((a, b) => entries[2 * a + 1]! - entries[2 * b + 1]!));
+      resolve(color === undefined ? undefined : subgroupsOf(membership.table, sequence, output).get(color)!());
     });
   });
 }

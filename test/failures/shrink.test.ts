@@ -120,6 +120,7 @@ describe("the quorum", () => {
     await child.run("group.shrink()");
     await untilAwaited(name, [2]);
     child.signal("SIGKILL");
+    await child.exited;
     await third.leave();
     expect((await early).size).toBe(1);
   });
@@ -142,38 +143,31 @@ describe("the quorum", () => {
   });
 });
 
-describe("a DPU that is lost as the new group forms is blamed by its rank in the old", () => {
-  async function expectBlamed(failures: Promise<Error>[], rank: number) {
-    for (const failure of await Promise.all(failures)) {
-      expect(failure).toMatchObject({ code: "PEER_LOST", ranks: [rank] });
-      expect(new Set(failure.message.match(/ranks? \d+/g))).toEqual(new Set([`rank ${rank}`]));
-    }
+test("a DPU that is lost while its rank waits to shrink costs only that rank", async () => {
+  const [first, second, third, fourth] = groupsOf(await joinAll(lab(), 4, { name: "costs" }));
+  await first.leave();
+  const [early, doomed] = [second.shrink(), failureOf(third.shrink())];
+  await untilAwaited("costs", [3]);
+  await crash(lab().nodes[2].dpu!);
+  expect(await doomed).toMatchObject({ code: "PEER_LOST", ranks: [2], message: saying("node2") });
+  await expectWorking(await Promise.all([early, fourth.shrink()]));
+});
+
+test("a DPU that is lost as a split's group forms is blamed by its rank in the old", async () => {
+  const [first, second, third] = groupsOf(await joinAll(lab(), 3, { name: "halves" }));
+  const [{ host }, , { dpu }] = lab().nodes;
+  const recordAt = (node: number, name: string) => recordOf([lab().nodes[node].host], name);
+  // The keys reverse the ranks. Rank 0's agent is held once its part in the exchange is with its DPU.
+  const held = failureOf(first.split(0, 2));
+  await eventually(async () => expect((await recordAt(0, "halves"))?.awaitedRanks).toEqual([1, 2]));
+  process.kill(host.pid, "SIGSTOP");
+  onTestFinished(() => void process.kill(host.pid, "SIGCONT"));
+  const others = [failureOf(second.split(0, 1)), failureOf(third.split(0, 0))];
+  await eventually(async () => expect((await recordAt(2, "halves/split 0.0"))?.joining).toBe(true));
+  await crash(dpu!);
+  process.kill(host.pid, "SIGCONT");
+  for (const failure of await Promise.all([held, ...others])) {
+    expect(failure).toMatchObject({ code: "PEER_LOST", ranks: [2], message: saying("node2") });
+    expect(new Set(failure.message.match(/ranks? \d+/g))).toEqual(new Set(["rank 2"]));
   }
-
-  test("in a shrink", async () => {
-    const [first, second, third, fourth] = groupsOf(await joinAll(lab(), 4, { name: "blame" }));
-    await first.leave();
-    const early = [second, third].map((group) => failureOf(group.shrink()));
-    await untilAwaited("blame", [3]);
-    await crash(lab().nodes[2].dpu!);
-    await expectBlamed([...early, failureOf(fourth.shrink())], 2);
-    await shrinkAll([second, fourth], [1, 0]);
-  });
-
-  test("in a split", async () => {
-    const [first, second, third] = groupsOf(await joinAll(lab(), 3, { name: "halves" }));
-    const [{ host }, , { dpu }] = lab().nodes;
-    const awaited = (name: string, node: number, ranks: number[]) =>
-      eventually(async () => expect((await recordOf([lab().nodes[node].host], name))?.awaitedRanks).toEqual(ranks));
-    // The keys reverse the ranks. Rank 0's agent is held once its part in the exchange is with its DPU.
-    const held = failureOf(first.split(0, 2));
-    await awaited("halves", 0, [1, 2]);
-    process.kill(host.pid, "SIGSTOP");
-    onTestFinished(() => void process.kill(host.pid, "SIGCONT"));
-    const others = [failureOf(second.split(0, 1)), failureOf(third.split(0, 0))];
-    await awaited("halves/split 0.0", 2, [2]);
-    process.kill(dpu!.pid, "SIGKILL");
-    process.kill(host.pid, "SIGCONT");
-    await expectBlamed([held, ...others], 2);
-  });
 });

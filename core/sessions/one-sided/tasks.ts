@@ -2,6 +2,7 @@
 import { ErrorCode, type Failure } from "../../../proto/api.js";
 import type { Report, Task } from "../../../proto/internal.js";
 import { reportsOf } from "../../../proto/one-sided.js";
+import { ranksSharingEngine, withNodes } from "../../engine/table.js";
 import type { PortUser } from "../../groups/engine-port.js";
 import type { Membership } from "../../groups/membership.js";
 
@@ -49,7 +50,7 @@ export class Tasks implements PortUser {
   /** The ranks that share this one's engine. */
   companions(): number[] {
     const { table, rank } = this.membership;
-    return table.seats.flatMap(({ engine }, other) => (engine === table.seats[rank]!.engine ? [other] : []));
+    return ranksSharingEngine(table, rank);
   }
 
   private loss(): Failure {
@@ -65,7 +66,7 @@ export class Tasks implements PortUser {
   private settle(ticket: number, outcome: Outcome): void {
     const done = this.pending.get(ticket);
     this.pending.delete(ticket);
-    done?.(outcome);
+    done?.(outcome.error ? { ...outcome, error: withNodes(this.membership.table, outcome.error) } : outcome);
   }
 
   private send(task: Pick<Task, "ticket" | "body"> & Partial<Task>): void {

@@ -42,7 +42,6 @@ describe("users and agents", () => {
     const calls = [
       rpc(channel, PairingService.pair, PairRequest.create()),
       rpc(channel, ClusterService.meet, MeetRequest.create()),
-      rpc(channel, ClusterService.getRoster, { group: "" }),
       rpc(channel, ClusterService.admit, AdmitRequest.create()),
     ];
     for (const error of await Promise.all(calls)) {

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import fc from "fast-check";
 import { Frame, Signature } from "../../../proto/internal.js";
+import { pack } from "../../../proto/ranks.js";
 import { control, controls, Kind, record, recordWith } from "../links/support.js";
 import { SIGNATURE } from "./support.js";
 
@@ -42,12 +43,22 @@ const table = fc.record({
   agents: mostly(fc.constant(["victim", "stranger"]), some(fc.constantFrom("victim", "stranger"))).map((ids) =>
     ids.map((bootId) => ({ bootId })),
   ),
-  seats: mostly(fc.constantFrom([0], [0, 0], [0, 1]), some(small)).map((seats) => seats.map((engine) => ({ engine }))),
+  seats: mostly(fc.constant([0, 1]), some(small)).map((seats) => seats.map((engine) => ({ engine }))),
+  seatIndexes: mostly(fc.constantFrom([0], [0, 0], [0, 1]), some(small)),
   tuning: maybe(fc.record({ chunkBytes: u32(4096), window: u32(2), eagerBytes: u32(32768) })),
 });
 
+const subgroup = fc.record({
+  id: fc.constantFrom("a", "b"),
+  ranks: mostly(fc.constantFrom([], [0], [1, 0]).map(pack), bytes),
+  sequence: large,
+});
+
 const BODIES = {
-  attach: { table: maybe(table), rank: u32(0) },
+  attach: { table: maybe(table), ranks: mostly(fc.constant([0]), some(small)) },
+  formed: {},
+  derive: { subgroup: maybe(subgroup), rank: u32(0), newRank: u32(0), timeoutMs: u64(1, 60_000) },
+  deriveStep: { subgroup: maybe(subgroup), step: u32(0), error: fc.option(failure, { nil: undefined }) },
   submit: {
     ticket: large,
     sequence: large,
@@ -75,7 +86,7 @@ const BODIES = {
     output: bytes,
     length: large,
   },
-  attached: { rank: small, error: maybe(failure) },
+  attached: { ranks: some(small), error: maybe(failure) },
   inspection: { rank: small, awaitedRanks: some(small) },
   round: {
     sequence: large,

@@ -25,7 +25,7 @@ beforeAll(async () => {
   friend.fabric.peer(victim.agent).connect(far);
   const table = tableOf(victim.agent, friend.agent);
   bystanders = [victim, friend].map(({ port }, rank) => memberOf(table, rank, port));
-  await Promise.all(bystanders.map(({ membership }) => membership.attach()));
+  await Promise.all(bystanders.map(({ attach }) => attach()));
   return () => near.close("the tests are over");
 });
 
@@ -72,7 +72,10 @@ const fuzz = (script: fc.Arbitrary<Step[]>, run: (script: Step[]) => Promise<voi
 
 test("an engine outlives a faulty host agent", () =>
   fuzz(
-    scripts(["submit", "submit", "submit", "submit", "attach", "detach", "inspect", "end"], ["attach"]),
+    scripts(
+      ["submit", "submit", "submit", "submit", "attach", "detach", "inspect", "end", "derive", "formed"],
+      ["attach"],
+    ),
     async (script) => {
       const { link, play } = await faultyLink();
       victim.engine.serve(link);
@@ -95,6 +98,7 @@ test("an engine outlives a faulty engine, and answers its ranks", () =>
       "rollCall",
       "rollAnswer",
       "departure",
+      "deriveStep",
       "end",
     ]),
     async (script) => {
@@ -102,7 +106,7 @@ test("an engine outlives a faulty engine, and answers its ranks", () =>
       victim.fabric.peer(stranger).connect(link);
       const table = tableOf(victim.agent, stranger);
       const rank = memberOf(table, 0, victim.port);
-      await rank.membership.attach();
+      await rank.attach();
       await playAt(rank, () => play(script, table.id));
     },
   ));
@@ -112,12 +116,14 @@ test("a host's port outlives a faulty DPU, and answers its ranks", () =>
     const { link, play } = await faultyLink();
     const table = tableOf(stranger, victim.agent);
     const rank = memberOf(table, 0, new EnginePort(link, () => stranger));
-    const attaching = rank.membership.attach().catch(() => {});
+    const attaching = rank.attach();
     await playAt(rank, () => play(script, table.id, rank.region.id));
     await attaching;
   }));
 
-const ATTACH = { table: { agents: [victim.agent], seats: [{}], tuning: { chunkBytes: 4096, window: 2 } } };
+const ATTACH = {
+  table: { agents: [victim.agent], seats: [{}], seatIndexes: [0], tuning: { chunkBytes: 4096, window: 2 } },
+};
 
 test.each([
   ["a bad chunk size", { chunkBytes: 0, window: 2 }],
@@ -134,7 +140,7 @@ test("an offer of more bytes than a frame can count is a mismatch, and leaves th
   victim.fabric.peer(stranger).connect(link);
   const table = tableOf(victim.agent, stranger);
   const rank = memberOf(table, 0, victim.port);
-  await rank.membership.attach();
+  await rank.attach();
   const receive = rank.call(Collective.RECEIVE, true);
   const offer = { id: 1, sender: 1, type: SIGNATURE.type, count: Number.MAX_SAFE_INTEGER };
   await playAt(rank, () => play([{ body: { $case: "offer", offer } }], table.id));
@@ -154,7 +160,7 @@ test.each([
   victim.fabric.peer(stranger).connect(link);
   const table = tableOf(victim.agent, stranger);
   const rank = memberOf(table, 0, victim.port);
-  await rank.membership.attach();
+  await rank.attach();
   await playAt(rank, () =>
     play(
       bodies.map((body) => ({ body })),

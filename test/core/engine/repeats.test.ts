@@ -13,7 +13,7 @@ test("only the first call of each shape, small or large, reaches an engine's Typ
   engines.forEach(({ fabric }, at) => fabric.peer(engines[1 - at].agent).connect(links[at]));
   const table = tableOf(...engines.map(({ agent }) => agent));
   const ranks = engines.map(({ port }, rank) => memberOf(table, rank, port));
-  await Promise.all(ranks.map(({ membership }) => membership.attach()));
+  await Promise.all(ranks.map(({ attach }) => attach()));
 
   const entered: string[] = [];
   onTestFinished(() => void vi.restoreAllMocks());

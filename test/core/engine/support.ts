@@ -2,8 +2,8 @@
 import { pino } from "pino";
 import { Engine } from "../../../core/engine/engine.js";
 import { EnginePort } from "../../../core/groups/engine-port.js";
-import { Membership } from "../../../core/groups/membership.js";
-import { Recorder, Totals } from "../../../core/groups/recorder.js";
+import { LocalGroup } from "../../../core/groups/local-group.js";
+import { Totals } from "../../../core/groups/recorder.js";
 import { Admissions } from "../../../core/links/admission.js";
 import { Fabric } from "../../../core/links/fabric.js";
 import { Link } from "../../../core/links/link.js";
@@ -38,12 +38,14 @@ export const tableOf = (...agents: Agent[]) =>
     id: newGroupId(),
     agents,
     seats: agents.map((_, index) => ({ home: index, engine: index })),
+    seatIndexes: [...agents.keys()],
     tuning: { chunkBytes: 4096, window: 2, eagerBytes: 32768 },
   });
 
 export function memberOf(table: Table, rank: number, port: EnginePort) {
-  const terms = { user: "", pid: 0, job: "", name: "", timeoutMs: 60_000, reproducible: false };
-  const membership = new Membership(terms, table, rank, port, new Recorder(new Totals()), { ended() {}, left() {} });
+  const terms = { user: "", pid: 0, job: "", name: "", timeoutMs: 60_000, reproducible: false, compact: true };
+  const group = new LocalGroup(table, new Totals(), { failed() {}, unavailable() {}, emptied() {} });
+  const membership = group.add({ terms, rank, port });
   const region = Region.createPrivate(BYTES);
   const span = port.link.grant({ region, offset: 0, length: BYTES });
   const call = (collective: Collective, small = false) =>
@@ -58,5 +60,11 @@ export function memberOf(table: Table, rank: number, port: EnginePort) {
       membership.submit(submit, CallRecord.create({ collective }), answer);
     });
   const { buffer, byteOffset } = region.view(0, BYTES);
-  return { membership, region, call, data: new Int32Array(buffer, byteOffset, SIGNATURE.count) };
+  return {
+    membership,
+    attach: () => group.attach([membership]),
+    region,
+    call,
+    data: new Int32Array(buffer, byteOffset, SIGNATURE.count),
+  };
 }

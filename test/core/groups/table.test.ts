@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
-import { makeTable, membersOf } from "../../../core/groups/table.js";
+import { makeTable as make } from "../../../core/groups/join/table.js";
+import { membersOf } from "../../../core/sessions/joined.js";
 import { Side } from "../../../proto/api.js";
-import { Agent, Enlistment } from "../../../proto/internal.js";
+import { Agent } from "../../../proto/internal.js";
 
 const agent = (side: Side, node: string, more = {}) =>
   Agent.create({
@@ -15,8 +16,12 @@ const agent = (side: Side, node: string, more = {}) =>
   });
 const ON_LOOPBACK = { address: "127.0.0.1:10000", interfaces: "lo (127.0.0.1), ib0 (no address)" };
 
-const seat = (home: Agent, engine = home, tuning = {}) =>
-  Enlistment.create({ home, engine, tuning: { chunkBytes: 1024, window: 4, eagerBytes: 64, ...tuning } });
+const seat = (home: Agent, engine = home, tuning = {}) => ({
+  home,
+  engine,
+  tuning: { chunkBytes: 1024, window: 4, eagerBytes: 64, ...tuning },
+});
+const makeTable = (sites) => make("id", sites);
 
 test("each tuning value is the least that any rank proposed", () => {
   const [a, b] = [agent(Side.HOST, "a"), agent(Side.HOST, "b")];

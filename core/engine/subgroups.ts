@@ -1,0 +1,217 @@
+// The subgroups that one group is deriving, at one engine. Each engine works out the table itself, and opens the
+// subgroup once its own ranks have asked. A barrier on the parent's links then shows that all engines have it.
+import { ErrorCode, type Failure } from "../../proto/api.js";
+import { fromFailure, nameRanks, renumber, toFailure } from "../../proto/errors.js";
+import type { Derive, DeriveStep, End, Subgroup, Table } from "../../proto/internal.js";
+import { MAX_PENDING_SUBGROUPS, MAX_TIMEOUT_MS } from "../../proto/limits.js";
+import { unpack } from "../../proto/ranks.js";
+import type { Link } from "../links/link.js";
+import { insist } from "./checks.js";
+import type { GroupPeers } from "./peers.js";
+import { deriveTable } from "./table.js";
+
+/** A subgroup, once it is open. */
+export interface Child {
+  readonly peers: GroupPeers;
+  readonly ending: End | undefined;
+  seat(home: Link, ranks: readonly number[]): void;
+  /** Ends it before any rank here has it. */
+  abandon(error: Failure): void;
+}
+
+export interface Parent {
+  /** Returns nothing if the id is in use. */
+  open(table: Table): Child | undefined;
+  homeOf(rank: number): Link | undefined;
+  end(error: Failure): void;
+}
+
+interface Pending {
+  readonly subgroup: Subgroup;
+  /** The parent's numbers for the subgroup's engines, starting with this one and going round the circle. */
+  readonly engines: number[];
+  /** This engine's ranks that have yet to ask, from their numbers in the parent to those in the subgroup. */
+  readonly absent: Map<number, number>;
+  /** Those that wait for an answer, by their numbers in the subgroup. */
+  readonly askers: Map<Link, number[]>;
+  /** The steps that have come, and how many this engine has sent. */
+  readonly arrived: Set<number>;
+  sent: number;
+  child?: Child | undefined;
+  error?: Failure | undefined;
+  deadline?: { readonly atMs: number; readonly timer: NodeJS.Timeout };
+}
+
+function answer(home: Link, { id }: Subgroup, ranks: number[], error: Failure | undefined): void {
+  home.send({ group: id, body: { $case: "attached", attached: { ranks, error } } });
+}
+
+export function refuseToDerive(home: Link, { subgroup, rank, newRank, refusal }: Derive, cause?: Failure): void {
+  const error = cause ?? { code: ErrorCode.PEER_LOST, message: `rank ${rank} has left the group`, ranks: [rank] };
+  if (subgroup && !refusal) answer(home, subgroup, [newRank], error);
+}
+
+export class Subgroups {
+  private readonly pending = new Map<string, Pending>();
+  private cutoff: { from: number; error: Failure } | undefined;
+
+  constructor(
+    private readonly peers: GroupPeers,
+    private readonly parent: Parent,
+  ) {}
+
+  onDerive(home: Link, derive: Derive): void {
+    const { subgroup, rank, refusal, timeoutMs } = derive;
+    insist(subgroup && timeoutMs <= MAX_TIMEOUT_MS, "no subgroup, or too long a timeout");
+    const pending = this.parent.homeOf(rank) === home ? this.find(subgroup) : undefined;
+    if (!pending) return refuseToDerive(home, derive, this.cutoff?.error);
+    const newRank = pending.absent.get(rank);
+    if (newRank === undefined) return refuseToDerive(home, derive, tagInUse([rank]));
+    pending.absent.delete(rank);
+    pending.error ??= refusal;
+    if (!refusal) {
+      if (!pending.askers.get(home)?.push(newRank)) pending.askers.set(home, [newRank]);
+      this.setDeadline(pending, rank, timeoutMs);
+    }
+    this.advance(pending);
+  }
+
+  onStep(engine: number, { subgroup, step, error }: DeriveStep): void {
+    insist(subgroup, "no subgroup");
+    const pending = this.find(subgroup);
+    if (!pending) return;
+    insist(pending.engines[2 ** step] === engine, "a step from the wrong engine");
+    pending.arrived.add(step);
+    pending.error ??= error;
+    this.advance(pending);
+  }
+
+  onDetach(rank: number): void {
+    for (const pending of this.pending.values()) {
+      if (!pending.absent.delete(rank)) continue;
+      pending.error ??= leftEarly([rank]);
+      this.advance(pending);
+    }
+  }
+
+  /** The parent has ended. A split whose call has finished goes on, as the call would. */
+  cutOff(from: number, error: Failure): void {
+    if (this.cutoff && from >= this.cutoff.from) return;
+    this.cutoff = { from, error };
+    for (const pending of this.pending.values()) if (pending.subgroup.sequence >= from) this.finish(pending, error);
+  }
+
+  /** Of those that a rank here waits for. */
+  awaitedRanks(): number[] {
+    const waiting = [...this.pending.values()].find(({ askers }) => askers.size > 0);
+    return waiting ? this.suspects(waiting) : [];
+  }
+
+  private ranksOf({ ranks }: Subgroup): number[] {
+    return ranks.length > 0 ? unpack(ranks) : [...this.peers.layout.engineOf.keys()];
+  }
+
+  private find(subgroup: Subgroup): Pending | undefined {
+    const known = this.pending.get(subgroup.id);
+    if (known) return known;
+    if (this.pending.size >= MAX_PENDING_SUBGROUPS) {
+      const message = `only some of their ranks have asked for ${MAX_PENDING_SUBGROUPS} subgroups; all must ask for each`;
+      this.parent.end({ code: ErrorCode.RESOURCE_EXHAUSTED, message, ranks: [] });
+    }
+    if (subgroup.sequence >= (this.cutoff?.from ?? Infinity)) return undefined;
+    const { self, layout } = this.peers;
+    const ranks = this.ranksOf(subgroup);
+    insist(
+      ranks.every((rank) => rank < layout.engineOf.length),
+      "a subgroup of other ranks",
+    );
+    const engines = [...new Set(ranks.map((rank) => layout.engineOf[rank]!))];
+    insist(engines.includes(self), "a subgroup of other engines");
+    engines.push(...engines.splice(0, engines.indexOf(self)));
+    const [absent, gone] = [new Map<number, number>(), [] as number[]];
+    ranks.forEach((rank, newRank) => {
+      if (this.parent.homeOf(rank)) absent.set(rank, newRank);
+      else if (layout.engineOf[rank] === self) gone.push(rank);
+    });
+    const error = gone.length > 0 ? leftEarly(gone) : undefined;
+    const pending = { subgroup, engines, absent, askers: new Map(), arrived: new Set<number>(), sent: 0, error };
+    this.pending.set(subgroup.id, pending);
+    return pending;
+  }
+
+  private advance(pending: Pending): void {
+    const { subgroup, engines, absent, arrived } = pending;
+    if (absent.size > 0) return;
+    if (!pending.child && !pending.error) {
+      pending.child = this.parent.open(deriveTable(this.peers.table, subgroup.id, unpack(subgroup.ranks)));
+      if (pending.child) void pending.child.peers.connect();
+      else pending.error = tagInUse([]);
+    }
+    for (let step = 0; 2 ** step < engines.length; step++) {
+      if (step === pending.sent) {
+        pending.sent++;
+        const deriveStep = { subgroup, step, error: pending.error };
+        this.peers.send(engines.at(-(2 ** step))!, { $case: "deriveStep", deriveStep });
+      }
+      // So that its loss ends the parent, and with that this wait.
+      if (!arrived.has(step)) return void this.peers.peer(engines[2 ** step]!);
+    }
+    this.finish(pending, pending.error);
+  }
+
+  private finish({ subgroup, askers, child, deadline }: Pending, error: Failure | undefined): void {
+    this.pending.delete(subgroup.id);
+    clearTimeout(deadline?.timer);
+    const ended = child?.ending?.error;
+    const ranks = error || ended ? this.ranksOf(subgroup) : [];
+    if (error && child) {
+      const members = error.ranks.every((rank) => ranks.includes(rank));
+      child.abandon(members ? renumbered(error, (rank) => ranks.indexOf(rank)) : { ...error, ranks: [] });
+    }
+    error ??= ended && renumbered(ended, (rank) => ranks[rank] ?? rank);
+    for (const [home, asked] of askers) {
+      if (!error) child!.seat(home, asked);
+      answer(home, subgroup, asked, error);
+    }
+  }
+
+  private setDeadline(pending: Pending, rank: number, timeoutMs: number): void {
+    const atMs = performance.now() + timeoutMs;
+    if (pending.deadline && pending.deadline.atMs <= atMs) return;
+    clearTimeout(pending.deadline?.timer);
+    const expire = (): void => {
+      const ranks = this.suspects(pending);
+      const who = `${pending.absent.size === 0 && ranks.length > 1 ? "one or more of " : ""}${nameRanks(ranks)}`;
+      const message = `rank ${rank} waited ${timeoutMs} ms for a new group: ${who} never asked for it`;
+      this.parent.end({ code: ErrorCode.TIMED_OUT, message, ranks });
+    };
+    pending.deadline = { atMs, timer: setTimeout(expire, timeoutMs) };
+  }
+
+  /** This engine's ranks that have not asked; else those of the engines that the awaited step speaks for. */
+  private suspects({ subgroup, absent, engines, sent }: Pending): number[] {
+    const unheard = new Set(engines.slice(2 ** (sent - 1), 2 ** sent));
+    const { engineOf } = this.peers.layout;
+    const ranks =
+      absent.size > 0 ? [...absent.keys()] : this.ranksOf(subgroup).filter((rank) => unheard.has(engineOf[rank]!));
+    return ranks.sort((a, b) => a - b);
+  }
+}
+
+const renumbered = (error: Failure, numberOf: (rank: number) => number): Failure => ({
+  ...error,
+  ...toFailure(renumber(fromFailure(error), numberOf)),
+});
+
+const leftEarly = (ranks: number[]): Failure => ({
+  code: ErrorCode.PEER_LOST,
+  message: `${nameRanks(ranks)} left the group without asking for the new one`,
+  ranks,
+});
+
+export const tagInUse = (ranks: number[]): Failure => ({
+  code: ErrorCode.INVALID_ARGUMENT,
+  message: "a group of those ranks has that tag already; use a new tag",
+  ranks,
+  refused: true,
+});

@@ -1,0 +1,48 @@
+// Makes a new group's table.
+import { OfframpError } from "../../../proto/errors.js";
+import type { Agent, Seat, Table, Tuning } from "../../../proto/internal.js";
+import { describeAgent } from "../../engine/peers.js";
+import { Numbering } from "../../engine/table.js";
+import { negotiate } from "../protocol.js";
+
+/** Where some ranks are, and what their agent proposes. */
+export interface Site {
+  readonly home: Agent;
+  readonly engine: Agent;
+  readonly tuning: Tuning;
+}
+
+/** `sites` is indexed by rank. It is quick when ranks share their Site objects. */
+export function makeTable(id: string, sites: readonly Site[]): Table {
+  const distinct = [...new Set(sites)];
+  checkReach(distinct.map(({ engine }) => engine));
+  checkReach(distinct.map(({ home }) => home));
+  const [agents, seats] = [new Numbering<string, Agent>(), new Numbering<string, Seat>()];
+  const indexOf = (agent: Agent): number => agents.numberOf(agent.bootId, () => ({ ...agent, interfaces: "" }));
+  const seatOf = (site: Site): number => {
+    const [home, engine] = [indexOf(site.home), indexOf(site.engine)];
+    return seats.numberOf(`${home} ${engine}`, () => ({ home, engine }));
+  };
+  const indexes = new Map(distinct.map((site) => [site, seatOf(site)]));
+  const least = (key: keyof Tuning): number => Math.min(...distinct.map(({ tuning }) => tuning[key]));
+  return {
+    id,
+    agents: agents.values,
+    seats: seats.values,
+    seatIndexes: sites.map((site) => indexes.get(site)!),
+    tuning: { chunkBytes: least("chunkBytes"), window: least("window"), eagerBytes: least("eagerBytes") },
+    derived: false,
+    protocol: negotiate(agents.values),
+  };
+}
+
+/** These agents will dial each other, which a loopback address allows only within one machine. */
+function checkReach(agents: readonly Agent[]): void {
+  const onLoopback = agents.find(({ interfaces }) => interfaces !== "");
+  if (!onLoopback || agents.every(({ network }) => network === onLoopback.network)) return;
+  throw new OfframpError(
+    "INVALID_ARGUMENT",
+    `${describeAgent(onLoopback)} would advertise the loopback address ${onLoopback.address} to another machine; ` +
+      `set network.fabric there to one of its interfaces: ${onLoopback.interfaces}`,
+  );
+}

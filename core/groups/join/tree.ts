@@ -1,0 +1,11 @@
+// A new table travels down a tree of the group's agents, so that no agent sends it more than a few times.
+
+const FANOUT = 16;
+
+/** Each part is a child, followed by all that are below it. */
+export function subtrees<Item>(items: readonly Item[]): Item[][] {
+  const each = Math.ceil(items.length / FANOUT);
+  const parts: Item[][] = [];
+  for (let first = 0; first < items.length; first += each) parts.push(items.slice(first, first + each));
+  return parts;
+}

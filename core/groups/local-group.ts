@@ -1,0 +1,100 @@
+// One group at one agent: its table, and the ranks that have their sessions here.
+import { ErrorCode, type Failure } from "../../proto/api.js";
+import { nameRanks } from "../../proto/errors.js";
+import type { Table } from "../../proto/internal.js";
+import { describeAgent } from "../engine/peers.js";
+import { engineOf, ranksSharingEngine } from "../engine/table.js";
+import type { EnginePort } from "./engine-port.js";
+import { Membership, type Terms } from "./membership.js";
+import { Recorder, type Totals } from "./recorder.js";
+
+export interface LocalGroupHandler {
+  /** Called once, and only if some rank has been given the group. */
+  failed(): void;
+  /** The rank has lost its engine, or begun to leave. */
+  unavailable(member: Membership): void;
+  emptied(): void;
+}
+
+/** A rank that is to be a member. */
+export interface Entrant {
+  readonly terms: Terms;
+  readonly rank: number;
+  readonly port: EnginePort;
+}
+
+export class LocalGroup {
+  readonly members = new Map<number, Membership>();
+  private state: "forming" | "formed" | "failed" = "forming";
+  private readonly losses = new Map<EnginePort, Failure>();
+
+  constructor(
+    readonly table: Table,
+    private readonly totals: Totals,
+    private readonly handler: LocalGroupHandler,
+  ) {}
+
+  /** Whether its ranks have yet to be given it. */
+  get forming(): boolean {
+    return this.state === "forming";
+  }
+
+  add({ terms, rank, port }: Entrant): Membership {
+    const member: Membership = new Membership(terms, this.table, rank, port, new Recorder(this.totals), {
+      ended: () => this.noteFailure(),
+      unavailable: () => this.handler.unavailable(member),
+      left: () => this.members.delete(rank) && this.members.size === 0 && this.handler.emptied(),
+      lossOfEngine: (reason) => this.lossOfEngine(member, reason),
+    });
+    this.members.set(rank, member);
+    return member;
+  }
+
+  /** Gives each of their engines the table once. Resolves with each one's error, if it has one. */
+  attach(members: readonly Membership[]): Promise<(Failure | undefined)[]> {
+    for (const alike of byPort(members)) {
+      alike[0]!.send({ $case: "attach", attach: { table: this.table, ranks: alike.map(({ rank }) => rank) } });
+    }
+    return Promise.all(members.map((member) => member.attached()));
+  }
+
+  /** Every engine has the group that these ranks attached to. */
+  formed(members: readonly Membership[]): void {
+    for (const [one] of byPort(members)) one!.send({ $case: "formed", formed: {} });
+    this.handOut(members);
+  }
+
+  /** These ranks are about to be given the group. */
+  handOut(members: readonly Membership[]): void {
+    if (this.state === "forming") this.state = "formed";
+    if (members.some(({ error }) => error)) this.noteFailure();
+  }
+
+  private noteFailure(): void {
+    if (this.state !== "formed") return;
+    this.state = "failed";
+    this.handler.failed();
+  }
+
+  private lossOfEngine({ port, rank }: Membership, reason: string): Failure {
+    if (!this.losses.has(port)) {
+      const ranks = ranksSharingEngine(this.table, rank);
+      const message = `lost ${nameRanks(ranks)} with ${describeAgent(engineOf(this.table, rank))}: ${reason}`;
+      this.losses.set(port, { code: ErrorCode.PEER_LOST, message, ranks });
+    }
+    return this.losses.get(port)!;
+  }
+}
+
+export function byPort(members: readonly Membership[]): Membership[][] {
+  const ports = new Map<EnginePort, Membership[]>();
+  for (const member of members) if (!ports.get(member.port)?.push(member)) ports.set(member.port, [member]);
+  return [...ports.values()];
+}
+
+/** An agent's groups, by id. */
+export interface LocalGroups {
+  find(id: string): LocalGroup | undefined;
+  /** The caller must add a member at once. `table` is called only if the group is new here. */
+  open(id: string, table: () => Table): LocalGroup;
+}

@@ -1,0 +1,39 @@
+// Which engine runs a rank's collectives.
+import { Placement, Side } from "../../proto/api.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
+import type { EnginePort } from "./engine-port.js";
+import type { Entrant } from "./local-group.js";
+import type { Terms } from "./membership.js";
+
+/** The engines that a rank of this agent can be placed on. */
+export interface Engines {
+  readonly own: EnginePort;
+  /** On a DPU, its own. */
+  dpus(): EnginePort[];
+  whyNoDpu(): string;
+}
+
+/** `joining` lists the ranks that have been placed, and that their engines have yet to hear of. */
+export function place(engines: Engines, terms: Terms, placement: Placement, joining: () => Entrant[]): EnginePort {
+  const { own } = engines;
+  if (placement === Placement.HOST) {
+    if (own.agent().side === Side.HOST) return own;
+    throw invalid('a rank on a DPU runs its collectives there; use placement "dpu" or "any"');
+  }
+  const dpus = engines.dpus();
+  if (dpus.length === 1) return dpus[0]!;
+  if (dpus.length > 1) return leastBusy(dpus, terms, joining());
+  if (placement === Placement.ANY) return own;
+  const remedy = 'See `offramp status`, or join with placement "any" or "host" to run on the host\'s CPUs';
+  throw new OfframpError("UNAVAILABLE", `no DPU is paired: ${engines.whyNoDpu()}. ${remedy}`);
+}
+
+/** Spreads the ranks of one group first, and then all ranks. */
+function leastBusy(ports: EnginePort[], { user, job, name }: Terms, joining: Entrant[]): EnginePort {
+  const costs = ports.map((port) => {
+    const there = joining.filter((entrant) => entrant.port === port);
+    const siblings = there.filter(({ terms }) => terms.user === user && terms.job === job && terms.name === name);
+    return { port, siblings: siblings.length, all: there.length + port.ranks };
+  });
+  return costs.sort((a, b) => a.siblings - b.siblings || a.all - b.all)[0]!.port;
+}

@@ -1,0 +1,75 @@
+// A leader's way to one agent of the group. It decides when that agent counts as lost.
+import type { Agent, Decision, ShrinkTerms, Vote } from "../../../proto/internal.js";
+import { describeAgent } from "../../engine/peers.js";
+import type { Network } from "../network.js";
+import { dial, unexpected, type Dialled, type Request } from "../stream.js";
+
+const REDIAL_MS = 1000;
+
+export interface FollowerHandler {
+  /** What a new stream opens with. */
+  prepare(): Request;
+  /** It has voted, its vote no longer holds, or it is lost. */
+  changed(follower: Follower): void;
+  decided(follower: Follower, decision: Decision): void;
+}
+
+export class Follower {
+  /** Its last, on the stream that is open. */
+  vote: Vote | undefined;
+  /** A lost agent is still dialled, and counts again once it votes. */
+  lost = false;
+  private stream: Dialled | undefined;
+  private failures = 0;
+  private cancelDial: (() => void) | undefined;
+
+  constructor(
+    private readonly network: Network,
+    private readonly agent: Agent,
+    /** Those that have their sessions there. */
+    readonly ranks: readonly number[],
+    private readonly terms: ShrinkTerms,
+    private readonly handler: FollowerHandler,
+  ) {}
+
+  dialAfter(ms: number): void {
+    this.cancelDial = this.network.clock.after(ms, () => this.dial());
+  }
+
+  send(body: Request): void {
+    this.stream?.send(body);
+  }
+
+  /** For good. */
+  close(): void {
+    this.cancelDial?.();
+    this.stream?.close();
+    this.stream = this.vote = undefined;
+    this.lost = true;
+  }
+
+  private dial(): void {
+    const { network, agent, terms, handler } = this;
+    this.stream = dial(
+      network,
+      [agent, describeAgent(agent)],
+      { $case: "shrink", shrink: terms },
+      {
+        message: (body) => {
+          if (body.$case === "decision") return handler.decided(this, body.decision);
+          if (body.$case !== "vote") throw unexpected(body);
+          [this.vote, this.lost, this.failures] = [body.vote, false, 0];
+          handler.changed(this);
+        },
+        closed: (_, silent) => {
+          this.stream = this.vote = undefined;
+          // One broken stream proves nothing: it may have been this agent that stalled.
+          this.lost ||= silent || ++this.failures > 1;
+          this.dialAfter(this.lost ? REDIAL_MS : 0);
+          handler.changed(this);
+        },
+      },
+    );
+    this.stream.send(handler.prepare());
+  }
+}

@@ -1,0 +1,205 @@
+// The proposer of a shrink's Paxos. It waits until every rank has asked or is lost, proposes the survivors, and decides
+// once their agents have accepted. It hears from each agent for all its ranks.
+import { ErrorCode, type Failure } from "../../../proto/api.js";
+import { fromFailure, nameRanks, renumber, toFailure } from "../../../proto/errors.js";
+import type { Decision, Proposal, Table, Vote } from "../../../proto/internal.js";
+import { MAX_RANKS } from "../../../proto/limits.js";
+import { fromBitmap, inBitmap, toBitmap } from "../../../proto/ranks.js";
+import { homesOf, sizeOf, withNodes } from "../../engine/table.js";
+import { Throttle } from "../clock.js";
+import type { Network } from "../network.js";
+import type { Request } from "../stream.js";
+import { Follower } from "./follower.js";
+import { hasQuorum } from "./quorum.js";
+
+/** Dials are spread out, as each is a TLS handshake. */
+const DIALS_AT_ONCE = 16;
+const DIAL_MS = 50;
+const AWAITED_MS = 100;
+/** An engine may hear of a death before the leader does, so its error is passed on only the second time. */
+const ATTEMPTS = 2;
+
+export class Leader {
+  private readonly followers: Follower[];
+  /** Those that the present phase waits for, and those that have a rank that is asking or may have. */
+  private readonly awaited = new Set<Follower>();
+  private readonly wanting = new Set<Follower>();
+  private readonly reports: Throttle;
+  private ballot = 0;
+  /** Set in the second phase. A `fresh` one is this leader's own, so no earlier ballot can have been decided. */
+  private proposed: { proposal: Proposal; fresh: boolean; to: Set<Follower> } | undefined;
+  private readonly abandoned = new Set<number>();
+  /** The id of a group that has been decided without this agent's ranks. */
+  private supersededBy: string | undefined;
+  private attempts = 0;
+  private stopped = false;
+
+  constructor(
+    private readonly network: Network,
+    private readonly table: Table,
+    /** This agent's, among `homesOf(table)`. */
+    private readonly place: number,
+    promised: number,
+    private readonly onStopped: () => void,
+  ) {
+    const handler = {
+      prepare: (): Request => ({ $case: "prepare", prepare: { ballot: this.ballot } }),
+      changed: (follower: Follower) => this.review(follower),
+      decided: (follower: Follower, decision: Decision) => this.learn(follower, decision),
+    };
+    const terms = { group: table.id, place };
+    this.followers = homesOf(table).map(({ agent, ranks }) => new Follower(network, agent, ranks, terms, handler));
+    this.reports = new Throttle(network.clock, Math.max(AWAITED_MS, this.followers.length), () => this.report());
+    this.prepare(promised);
+    this.followers.forEach((follower, index) => follower.dialAfter(DIAL_MS * Math.floor(index / DIALS_AT_ONCE)));
+  }
+
+  stop(last?: Request): void {
+    if (this.stopped) return;
+    this.stopped = true;
+    this.reports.stop();
+    for (const follower of this.followers) {
+      if (last) follower.send(last);
+      follower.close();
+    }
+    this.onStopped();
+  }
+
+  /** Begins again, with a ballot above `seen` that no other agent can use. */
+  private prepare(seen: number): void {
+    this.abandon();
+    this.ballot = (Math.floor(Math.max(seen, this.ballot) / MAX_RANKS) + 1) * MAX_RANKS + this.place;
+    for (const follower of this.followers) {
+      follower.send({ $case: "prepare", prepare: { ballot: this.ballot } });
+      this.classify(follower);
+    }
+    this.reports.want();
+  }
+
+  private abandon(): void {
+    if (this.proposed?.fresh) {
+      this.abandoned.add(this.ballot);
+      for (const follower of this.followers) follower.send({ $case: "abandoned", abandoned: this.ballot });
+    }
+    this.proposed = undefined;
+  }
+
+  private promiseOf({ vote }: Follower): Vote | undefined {
+    return vote?.promised === this.ballot ? vote : undefined;
+  }
+
+  private acceptanceOf(follower: Follower): Vote | undefined {
+    const vote = this.promiseOf(follower);
+    return vote?.accepted?.ballot === this.ballot && vote.attached ? vote : undefined;
+  }
+
+  private classify(follower: Follower): void {
+    const vote = this.promiseOf(follower);
+    const awaited = this.proposed
+      ? this.proposed.to.has(follower) && !this.acceptanceOf(follower)
+      : !vote || vote.awaited.length > 0;
+    this.awaited[awaited && !follower.lost ? "add" : "delete"](follower);
+    this.wanting[(vote ? vote.asking.length > 0 : !follower.lost) ? "add" : "delete"](follower);
+  }
+
+  private review(follower: Follower): void {
+    const { proposed, ballot } = this;
+    const { vote } = follower;
+    if (vote && vote.promised > ballot) return this.prepare(vote.promised);
+    // Its stream broke, perhaps before it had the proposal.
+    if (!vote && !follower.lost && proposed?.to.has(follower)) return this.prepare(ballot);
+    this.classify(follower);
+    this.reports.want();
+    if (this.wanting.size === 0 && !proposed) return this.stop();
+    if (this.awaited.size > 0) return;
+    if (proposed) this.conclude(proposed);
+    else this.propose();
+  }
+
+  private propose(): void {
+    const to = new Set(this.followers.filter((follower) => this.promiseOf(follower)));
+    const votes = [...to].map(({ vote }) => vote!);
+    const objection = this.checkQuorum(votes);
+    if (objection) return this.fail(objection);
+    const present = votes.flatMap(({ asking }) => asking);
+    const [earlier] = votes
+      .flatMap(({ accepted }) => (accepted?.proposal && !this.abandoned.has(accepted.ballot) ? accepted : []))
+      .sort((a, b) => b.ballot - a.ballot);
+    // The highest that was accepted may have been decided, and must stand. A minority may go on beside it.
+    const beside = earlier && allowsMinority(votes) && !present.some((rank) => inBitmap(earlier.proposal!.ranks, rank));
+    const fresh = !earlier || beside === true;
+    const proposal = fresh
+      ? { id: this.network.newId(), ranks: toBitmap(present, sizeOf(this.table)) }
+      : earlier.proposal!;
+    this.proposed = { proposal, fresh, to };
+    for (const follower of to) {
+      follower.send({ $case: "accept", accept: { ballot: this.ballot, proposal } });
+      this.classify(follower);
+    }
+  }
+
+  private conclude({ proposal, fresh }: { proposal: Proposal; fresh: boolean }): void {
+    const votes = this.followers.flatMap((follower) => this.acceptanceOf(follower) ?? []);
+    const members = fromBitmap(proposal.ranks, sizeOf(this.table));
+    const present = new Set(votes.flatMap(({ asking, awaited }) => (fresh ? asking : [...asking, ...awaited])));
+    const gone = [...members.keys()].filter((rank) => !present.has(members[rank]!));
+    if (this.checkQuorum(votes) || (fresh && gone.length > 0)) return this.prepareAgain();
+    const loss = { code: ErrorCode.PEER_LOST, message: `lost ${nameRanks(gone)} as the group formed`, ranks: gone };
+    const error = gone.length > 0 ? loss : votes.find((vote) => vote.error)?.error;
+    if (!fresh || !error) return this.stop({ $case: "decision", decision: { proposal, error } });
+    if (++this.attempts < ATTEMPTS) return this.prepareAgain();
+    this.fail(toFailure(renumber(fromFailure(error), (rank) => members[rank] ?? rank)));
+  }
+
+  private prepareAgain(): void {
+    this.prepare(this.ballot);
+    if (this.awaited.size === 0) this.stop();
+  }
+
+  private checkQuorum(votes: readonly Vote[]): Failure | undefined {
+    if (allowsMinority(votes)) return undefined;
+    const present = new Set(votes.flatMap(({ asking, awaited }) => [...asking, ...awaited]));
+    const departed = new Set(votes.flatMap((vote) => vote.departed));
+    const voters = [...this.table.seatIndexes.keys()].filter((rank) => !departed.has(rank));
+    if (!this.supersededBy && hasQuorum(present, voters)) return undefined;
+    const ranks = voters.filter((rank) => !present.has(rank));
+    const why = this.supersededBy
+      ? `${nameRanks(ranks)} went on without this rank. Exit, or join a new group`
+      : `${nameRanks(ranks)} may be going on elsewhere. It takes more than half of ${voters.length} ranks, or half with ` +
+        `the lowest, and this has ${present.size}. Exit, or shrink again once they can be reached; if you know that ` +
+        "they have stopped, shrink with the option that allows a minority";
+    return { code: ErrorCode.PEER_LOST, message: `cannot form the new group: no quorum, as ${why}`, ranks };
+  }
+
+  private fail(failure: Failure): void {
+    this.abandon();
+    this.stop({ $case: "failure", failure: withNodes(this.table, failure) });
+  }
+
+  /** An earlier leader has decided. Agents that are in that group are told, and the rest are a minority. */
+  private learn(teller: Follower, decision: Decision): void {
+    const { proposal } = decision;
+    if (!proposal) throw new RangeError("a decision held no proposal");
+    const isIn = ({ ranks }: Follower): boolean => ranks.some((rank) => inBitmap(proposal.ranks, rank));
+    if (isIn(this.followers[this.place]!)) return this.stop({ $case: "decision", decision });
+    for (const follower of this.supersededBy ? [teller] : this.followers) {
+      if (follower !== teller && !isIn(follower)) continue;
+      follower.send({ $case: "decision", decision });
+      follower.close();
+    }
+    this.supersededBy = proposal.id;
+    this.prepareAgain();
+  }
+
+  private report(): void {
+    const ranks = [...this.awaited].flatMap((follower) => {
+      const vote = this.promiseOf(follower);
+      return vote && !this.proposed ? vote.awaited : follower.ranks;
+    });
+    const awaited = { ranks: toBitmap(ranks, sizeOf(this.table)) };
+    for (const follower of this.wanting) follower.send({ $case: "awaited", awaited });
+  }
+}
+
+const allowsMinority = (votes: readonly Vote[]): boolean =>
+  votes.some(({ asking }) => asking.length > 0) && votes.every(({ allowMinority }) => allowMinority);

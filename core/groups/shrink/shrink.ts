@@ -1,0 +1,183 @@
+// One group's shrink at one agent: the ranks that have asked for it, and when this agent leads it.
+import type { Failure, GroupRecord } from "../../../proto/api.js";
+import { OfframpError, asOfframpError, fromFailure, nameRanks, toFailure } from "../../../proto/errors.js";
+import type { Decision, Proposal, Table } from "../../../proto/internal.js";
+import { fromBitmap } from "../../../proto/ranks.js";
+import { homesOf, sizeOf, withNodes } from "../../engine/table.js";
+import type { Wait } from "../join/joins.js";
+import type { LocalGroup, LocalGroups } from "../local-group.js";
+import { subgroupTerms, type Membership } from "../membership.js";
+import type { Network } from "../network.js";
+import { recordOfJoin } from "../records.js";
+import { Leader } from "./leader.js";
+import { Successor } from "./successor.js";
+import { Voter, type Electorate, type Roster } from "./voter.js";
+
+/** The first agent leads at once. Each other waits longer than the one before it, in which time it is usually led. */
+const FIRST_WAIT_MS = 200;
+const WAIT_PER_PLACE_MS = 25;
+
+interface Asker {
+  readonly member: Membership;
+  readonly allowMinority: boolean;
+  readonly timeoutMs: number;
+  settle(outcome: Membership | OfframpError): void;
+}
+
+export class Shrink implements Electorate {
+  readonly voter: Voter;
+  private readonly askers = new Map<number, Asker>();
+  private readonly shrunk = new WeakSet<Membership>();
+  private successor: Successor | undefined;
+  private leader: Leader | undefined;
+  private cancelLeading: (() => void) | undefined;
+  /** As the leader last said. */
+  private awaited: Uint8Array | undefined;
+  private place: number | undefined;
+
+  constructor(
+    private readonly id: string,
+    /** This agent's, whether they live or not. */
+    private readonly ranks: readonly number[],
+    private readonly network: Network,
+    private readonly groups: LocalGroups,
+  ) {
+    this.voter = new Voter(network.clock, this);
+  }
+
+  ask(member: Membership, allowMinority: boolean, { timeoutMs, signal }: Wait): Promise<Membership> {
+    const { rank, table } = member;
+    if (this.shrunk.has(member) || this.askers.has(rank)) {
+      const remedy = this.askers.has(rank) ? "wait for that" : "use the group that it became";
+      throw new OfframpError("FAILED_PRECONDITION", `this rank has called shrink already; ${remedy}`);
+    }
+    signal.throwIfAborted();
+    if (member.lost) throw fromFailure(member.error!);
+    member.end(new OfframpError("ABORTED", `rank ${rank} is shrinking the group; call shrink too`, { ranks: [rank] }));
+    return new Promise((resolve, reject) => {
+      const settle = (outcome: Membership | OfframpError): void => {
+        cancelDeadline();
+        signal.removeEventListener("abort", cancel);
+        this.askers.delete(rank);
+        this.voter.changed(true);
+        if (outcome instanceof OfframpError) reject(outcome);
+        else resolve(outcome);
+      };
+      const cancel = (): void => settle(asOfframpError(signal.reason));
+      const cancelDeadline = this.network.clock.after(timeoutMs, () => settle(this.timedOut(table, timeoutMs)));
+      signal.addEventListener("abort", cancel);
+      this.askers.set(rank, { member, allowMinority, timeoutMs, settle });
+      if (this.voter.decision) return this.answerAll(this.voter.decision);
+      this.voter.changed(this.askers.size >= this.group!.members.size);
+      this.leadSoon();
+    });
+  }
+
+  /** The rank has lost its engine, or begun to leave. */
+  unavailable({ rank, lost, error }: Membership): void {
+    const left = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
+    this.askers.get(rank)?.settle(lost ? fromFailure(error!) : left());
+    this.successor?.release(rank);
+    this.voter.changed(true);
+  }
+
+  record(): GroupRecord | undefined {
+    const members = [...this.askers.values()].map(({ member }) => member);
+    if (!members[0]) return undefined;
+    const entrants = members.map(({ terms, rank, port }) => ({ terms: subgroupTerms(terms, "shrunk"), rank, port }));
+    return recordOfJoin(entrants, members[0].size, this.awaitedRanks(members[0].table));
+  }
+
+  roster(): Roster {
+    const { askers, group, ranks } = this;
+    const others = ranks.filter((rank) => !askers.has(rank));
+    const lives = (rank: number): boolean => group?.members.get(rank)?.available ?? false;
+    return {
+      asking: [...askers.keys()],
+      awaited: others.filter(lives),
+      departed: others.filter((rank) => !lives(rank)),
+      allowMinority: [...askers.values()].every(({ allowMinority }) => allowMinority),
+    };
+  }
+
+  attach(proposal: Proposal | undefined): Promise<Failure | undefined> {
+    if (this.successor?.proposal.id !== proposal?.id) {
+      this.successor?.discard();
+      this.successor = proposal && new Successor(proposal, this.group, this.groups);
+    }
+    return this.successor?.attached ?? Promise.resolve(undefined);
+  }
+
+  decided(decision: Decision): void {
+    void this.attach(decision.proposal);
+    this.successor!.formed(decision.error);
+    this.answerAll(decision);
+  }
+
+  failed(failure: Failure): void {
+    const error = fromFailure(failure);
+    for (const asker of this.askers.values()) asker.settle(error);
+  }
+
+  awaiting(bitmap: Uint8Array): void {
+    this.awaited = bitmap;
+  }
+
+  following(place: number | undefined): void {
+    this.cancelLeading?.();
+    this.cancelLeading = undefined;
+    if (place === undefined) this.leadSoon();
+    else if (this.leader && place < this.place!) this.leader.stop();
+  }
+
+  private get group(): LocalGroup | undefined {
+    return this.groups.find(this.id);
+  }
+
+  private leadSoon(): void {
+    const { network, voter, askers } = this;
+    const [first] = askers.values();
+    if (!first || voter.led || voter.decision || this.leader || this.cancelLeading) return;
+    const { table } = first.member;
+    const { bootId } = network.self();
+    const place = (this.place ??= homesOf(table).findIndex(({ agent }) => agent.bootId === bootId));
+    const waitMs = Math.min(place && FIRST_WAIT_MS + WAIT_PER_PLACE_MS * place, first.timeoutMs / 4);
+    this.cancelLeading = network.clock.after(waitMs, () => {
+      this.cancelLeading = undefined;
+      if (askers.size === 0) return;
+      this.leader = new Leader(network, table, place, voter.promised, () => {
+        this.leader = undefined;
+        this.leadSoon();
+      });
+    });
+  }
+
+  private answerAll({ proposal }: Decision): void {
+    for (const asker of this.askers.values()) {
+      const { member } = asker;
+      const next = this.successor!.claim(member.rank);
+      if (next) this.shrunk.add(member);
+      asker.settle(next ?? leftBehind(member.table, proposal!));
+    }
+  }
+
+  private awaitedRanks(table: Table): number[] {
+    const all = this.awaited ? fromBitmap(this.awaited, sizeOf(table)) : [...table.seatIndexes.keys()];
+    const { asking, departed } = this.roster();
+    const known = new Set([...asking, ...departed]);
+    return all.filter((rank) => !known.has(rank));
+  }
+
+  private timedOut(table: Table, timeoutMs: number): OfframpError {
+    const ranks = this.awaitedRanks(table);
+    const why = ranks.length > 0 ? `${nameRanks(ranks)} did not call shrink` : "the agents did not agree";
+    const message = `cannot form the new group: ${why} within ${timeoutMs} ms`;
+    return fromFailure(withNodes(table, toFailure(new OfframpError("TIMED_OUT", message, { ranks }))));
+  }
+}
+
+function leftBehind(table: Table, proposal: Proposal): OfframpError {
+  const ranks = fromBitmap(proposal.ranks, sizeOf(table));
+  const message = `cannot form the new group: no quorum, as ${nameRanks(ranks)} went on without this rank. Exit, or join a new group`;
+  return fromFailure(withNodes(table, toFailure(new OfframpError("PEER_LOST", message, { ranks }))));
+}

@@ -1,0 +1,44 @@
+// Every group that this agent can vote on: those with a rank here, and the last ones that had.
+import type { Table } from "../../../proto/internal.js";
+import { ranksWhere } from "../../engine/table.js";
+import type { LocalGroups } from "../local-group.js";
+import type { Network } from "../network.js";
+import { Shrink } from "./shrink.js";
+
+/** The oldest group is forgotten beyond this, which can only make a shrink of it stricter. */
+const MAX_PAST_GROUPS = 4096;
+
+export class Shrinks {
+  /** By the group's id. Each is made when it is first wanted. */
+  readonly all = new Map<string, Shrink>();
+  /** The ranks that this agent had of each group that they have all left. */
+  private readonly past = new Map<string, number[]>();
+
+  constructor(
+    private readonly network: Network,
+    private readonly groups: LocalGroups,
+  ) {}
+
+  find(id: string): Shrink | undefined {
+    if (this.all.has(id)) return this.all.get(id);
+    const table = this.groups.find(id)?.table;
+    const ranks = table ? this.ownRanks(table) : this.past.get(id);
+    if (ranks) this.all.set(id, new Shrink(id, ranks, this.network, this.groups));
+    return this.all.get(id);
+  }
+
+  emptied(table: Table): void {
+    this.past.set(table.id, this.ownRanks(table));
+    if (this.past.size <= MAX_PAST_GROUPS) return;
+    const [oldest] = this.past.keys();
+    this.past.delete(oldest!);
+    if (this.groups.find(oldest!)) return;
+    this.all.get(oldest!)?.voter.close();
+    this.all.delete(oldest!);
+  }
+
+  private ownRanks(table: Table): number[] {
+    const { bootId } = this.network.self();
+    return ranksWhere(table, ({ home }) => table.agents[home]!.bootId === bootId);
+  }
+}

@@ -1,0 +1,55 @@
+// The group that a shrink has proposed, at one agent. Its memberships are made before the decision, so that no engine
+// is sent a call of a group that it lacks, and each is kept until its rank asks for it.
+import type { Failure } from "../../../proto/api.js";
+import { fromFailure } from "../../../proto/errors.js";
+import type { Proposal } from "../../../proto/internal.js";
+import { fromBitmap, inBitmap } from "../../../proto/ranks.js";
+import { lossOf } from "../../../proto/turns.js";
+import { deriveTable, sizeOf } from "../../engine/table.js";
+import { byPort, type LocalGroup, type LocalGroups } from "../local-group.js";
+import { subgroupTerms, type Membership } from "../membership.js";
+
+export class Successor {
+  readonly attached: Promise<Failure | undefined> = Promise.resolve(undefined);
+  /** By rank in the old group. */
+  private readonly held = new Map<number, Membership>();
+  private readonly group: LocalGroup | undefined;
+
+  constructor(
+    readonly proposal: Proposal,
+    old: LocalGroup | undefined,
+    groups: LocalGroups,
+  ) {
+    const { id, ranks: bitmap } = proposal;
+    const survivors = [...(old?.members.values() ?? [])].filter((one) => one.available && inBitmap(bitmap, one.rank));
+    if (!old || survivors.length === 0) return;
+    const ranks = fromBitmap(bitmap, sizeOf(old.table));
+    const group = (this.group = groups.open(id, () => deriveTable(old.table, id, ranks)));
+    for (const { terms, rank, port } of survivors) {
+      this.held.set(rank, group.add({ terms: subgroupTerms(terms, "shrunk"), rank: ranks.indexOf(rank), port }));
+    }
+    this.attached = group.attach([...this.held.values()]).then((errors) => errors.find((error) => error !== undefined));
+  }
+
+  /** It has been decided. With an `error`, it has ended already. */
+  formed(error: Failure | undefined): void {
+    const members = [...this.held.values()];
+    if (error) for (const [one] of byPort(members)) one!.end(fromFailure(error));
+    this.group?.formed(members);
+  }
+
+  claim(rank: number): Membership | undefined {
+    const member = this.held.get(rank);
+    this.held.delete(rank);
+    return member;
+  }
+
+  release(rank: number): void {
+    const member = this.claim(rank);
+    void member?.leave(lossOf(member.rank, "it did not take its place in the shrunk group"));
+  }
+
+  discard(): void {
+    for (const rank of this.held.keys()) this.release(rank);
+  }
+}

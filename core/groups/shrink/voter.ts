@@ -1,0 +1,131 @@
+// The acceptor of a shrink's Paxos: one agent's vote on one group, for all the ranks that it has of it. It outlives them.
+import type { Failure } from "../../../proto/api.js";
+import type { Accepted, Decision, Proposal, Vote } from "../../../proto/internal.js";
+import { Throttle, type Clock } from "../clock.js";
+import { unexpected, type Answered, type Request, type StreamHandler } from "../stream.js";
+
+/** How often a leader hears of ranks that ask one by one. The last of them is told at once. */
+const VOTE_MS = 50;
+
+export type Roster = Pick<Vote, "asking" | "awaited" | "departed" | "allowMinority">;
+
+/** The ranks that the voter speaks for. */
+export interface Electorate {
+  roster(): Roster;
+  /** Makes them members of that group, and of no other. Resolves once their engines have answered. */
+  attach(proposal: Proposal | undefined): Promise<Failure | undefined>;
+  decided(decision: Decision): void;
+  failed(failure: Failure): void;
+  awaiting(bitmap: Uint8Array): void;
+  /** The place of the leader that the voter now follows, if there is one. */
+  following(place: number | undefined): void;
+}
+
+interface Suitor {
+  readonly stream: Answered;
+  readonly place: number;
+  ballot: number;
+}
+
+export class Voter {
+  promised = 0;
+  decision: Decision | undefined;
+  private accepted: { readonly value: Accepted; attached: boolean; error?: Failure | undefined } | undefined;
+  /** Only the lowest is answered, and the others wait. So two leaders cannot outbid each other for ever. */
+  private readonly leaders = new Set<Suitor>();
+  private current: Suitor | undefined;
+  private readonly voting: Throttle;
+
+  constructor(
+    clock: Clock,
+    private readonly ranks: Electorate,
+  ) {
+    this.voting = new Throttle(clock, VOTE_MS, () => this.vote());
+  }
+
+  get led(): boolean {
+    return this.current !== undefined;
+  }
+
+  follow(stream: Answered, place: number): StreamHandler<Request> {
+    const leader = { stream, place, ballot: 0 };
+    this.leaders.add(leader);
+    if (this.decision) this.decide(this.decision);
+    else this.choose();
+    return {
+      message: (body) => this.hear(leader, body),
+      closed: () => this.leaders.delete(leader) && this.choose(),
+    };
+  }
+
+  /** The roster has changed. */
+  changed(urgent: boolean): void {
+    if (!this.current) return;
+    if (urgent) this.voting.hurry();
+    else this.voting.want();
+  }
+
+  close(): void {
+    this.voting.stop();
+    for (const { stream } of this.leaders) stream.close();
+    this.leaders.clear();
+    this.current = undefined;
+  }
+
+  private hear(leader: Suitor, body: Request): void {
+    switch (body.$case) {
+      case "prepare":
+        leader.ballot = body.prepare.ballot;
+        return void (leader === this.current && this.vote());
+      case "accept":
+        return this.accept(body.accept);
+      case "abandoned":
+        if (this.accepted?.value.ballot !== body.abandoned) return;
+        this.accepted = undefined;
+        return void this.ranks.attach(undefined);
+      case "decision":
+        if (!body.decision.proposal) throw unexpected(body);
+        return this.decide(body.decision);
+      case "awaited":
+        return void (leader === this.current && this.ranks.awaiting(body.awaited.ranks));
+      case "failure":
+        return void (leader === this.current && this.ranks.failed(body.failure));
+      default:
+        throw unexpected(body);
+    }
+  }
+
+  private choose(): void {
+    const [lowest] = [...this.leaders].sort((a, b) => a.place - b.place);
+    if (lowest === this.current) return;
+    this.current = lowest;
+    this.ranks.following(lowest?.place);
+    this.vote();
+  }
+
+  private vote(): void {
+    const { current, accepted } = this;
+    if (!current?.ballot) return;
+    const promised = (this.promised = Math.max(this.promised, current.ballot));
+    const acceptance = { accepted: accepted?.value, attached: accepted?.attached ?? false, error: accepted?.error };
+    current.stream.send({ $case: "vote", vote: { promised, ...acceptance, ...this.ranks.roster() } });
+  }
+
+  private accept(value: Accepted): void {
+    if (value.ballot < this.promised || !value.proposal) return;
+    this.promised = value.ballot;
+    const accepted: Voter["accepted"] = (this.accepted = { value, attached: false });
+    void this.ranks.attach(value.proposal).then((error) => {
+      Object.assign(accepted, { attached: true, error });
+      if (this.accepted === accepted) this.vote();
+    });
+  }
+
+  private decide(decision: Decision): void {
+    for (const { stream } of this.leaders) stream.send({ $case: "decision", decision });
+    this.close();
+    if (this.decision) return;
+    this.decision = decision;
+    this.ranks.decided(decision);
+  }
+}

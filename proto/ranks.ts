@@ -1,0 +1,22 @@
+// Sets and lists of ranks as bytes, which cost almost nothing to put in many messages.
+
+export function toBitmap(ranks: Iterable<number>, size: number): Uint8Array {
+  const bitmap = new Uint8Array(Math.ceil(size / 8));
+  for (const rank of ranks) bitmap[rank >> 3]! |= 1 << (rank & 7);
+  return bitmap;
+}
+
+export const inBitmap = (bitmap: Uint8Array, rank: number): boolean =>
+  ((bitmap[rank >> 3] ?? 0) & (1 << (rank & 7))) !== 0;
+
+/** Ascending, and all below `size`. */
+export function fromBitmap(bitmap: Uint8Array, size: number): number[] {
+  const ranks: number[] = [];
+  for (let rank = 0; rank < size; rank++) if (inBitmap(bitmap, rank)) ranks.push(rank);
+  return ranks;
+}
+
+/** 16 bits each, little-endian. */
+export const pack = (numbers: readonly number[]): Uint8Array => new Uint8Array(Uint16Array.from(numbers).buffer);
+
+export const unpack = (bytes: Uint8Array): number[] => Array.from(new Uint16Array(new Uint8Array(bytes).buffer));
