@@ -6,6 +6,9 @@ const { NODE_EXTRA_CA_CERTS } = process.env;
 if (NODE_EXTRA_CA_CERTS) process.env.NPM_EXTRA_CA_CERTS = NODE_EXTRA_CA_CERTS;
 delete process.env.NODE_EXTRA_CA_CERTS;
 
+// For every lab, as tests that freeze an agent must outwait it. Under load, a shorter limit loses healthy agents.
+process.env.OFFRAMP_LAB_SILENCE_SECONDS = "6";
+
 // Many tests wait for agents' timers. Four files keep two cores busy, and more could starve the heartbeats.
 const shared = {
   testTimeout: 120_000,

@@ -5,7 +5,7 @@ import type { ServiceError } from "@grpc/grpc-js";
 import { Side, type AgentStatus, type EchoRequest, type Pairing } from "../proto/api.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress, type Address } from "../proto/grpc.js";
-import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
+import { Heartbeat } from "../proto/heartbeat.js";
 import { PairingClient, type PairResponse, type Welcome } from "../proto/internal.js";
 import type { AgentCore } from "../core/api/agent-core.js";
 import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
@@ -128,8 +128,8 @@ export class Registrar {
           Promise.resolve(request)
             .then(answerEcho)
             .then((echo) => stream.write({ body: { $case: "echo", echo } }));
-        heartbeat = new Heartbeat(this.beat, () =>
-          reject(unavailable(`${peer} has been silent for ${SILENCE_MS / 1000} s`)),
+        heartbeat = new Heartbeat(self.config.silence_seconds, this.beat, (how) =>
+          reject(unavailable(`${peer} ${how}`)),
         );
         stream.on("error", (error: ServiceError) => reject(fromStatus(error, peer)));
         stream.on("end", () => reject(unavailable(`${peer} hung up`)));

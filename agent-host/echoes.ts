@@ -1,8 +1,7 @@
 // The echoes that a host awaits on one pairing stream. The DPU answers them in order.
 import type { EchoRequest } from "../proto/api.js";
 import { OfframpError } from "../proto/errors.js";
-import { SILENCE_MS } from "../proto/heartbeat.js";
-import { within } from "../core/links/measure.js";
+import { PING_MS, within } from "../core/links/measure.js";
 
 const MAX_UNANSWERED = 16;
 
@@ -14,7 +13,7 @@ export class Echoes {
   ask(request: EchoRequest): Promise<void> {
     if (this.waiting.length >= MAX_UNANSWERED) throw new OfframpError("UNAVAILABLE", "the DPU answers no pings");
     this.send(request);
-    return within(SILENCE_MS, new Promise<void>((resolve) => this.waiting.push(resolve)));
+    return within(PING_MS, new Promise<void>((resolve) => this.waiting.push(resolve)));
   }
 
   answered(): void {

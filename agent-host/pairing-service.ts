@@ -2,7 +2,7 @@
 import { Side } from "../proto/api.js";
 import { nameOf } from "../proto/elements.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
-import { Heartbeat, SILENCE_MS } from "../proto/heartbeat.js";
+import { Heartbeat } from "../proto/heartbeat.js";
 import type { Hello, PairingServer } from "../proto/internal.js";
 import type { AgentCore } from "../core/api/agent-core.js";
 import { denied } from "../core/api/callers.js";
@@ -19,6 +19,8 @@ import type { Refusals } from "./refusals.js";
 
 /** With the records of cards that were replaced. */
 const MAX_DPUS = 64;
+/** A DPU asks to try RDMA less often than this. It bounds the tokens and the links of one that does not. */
+const TRIAL_GAP_MS = 6000;
 
 /** Throws if the setting cannot work. A DPU that shares no subnet with these falls back on the pairing link. */
 export function dataAddresses({ network: { listen }, pairing: { data } }: Config): string[] {
@@ -61,8 +63,8 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         else if (current) stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } });
       };
       const echoes = new Echoes((echo) => stream.send({ body: { $case: "echo", echo } }));
-      const heartbeat = new Heartbeat(beat, () =>
-        stream.close(new OfframpError("UNAVAILABLE", `the DPU has been silent for ${SILENCE_MS / 1000} s`)),
+      const heartbeat = new Heartbeat(config.silence_seconds, beat, (how) =>
+        stream.close(new OfframpError("UNAVAILABLE", `the DPU ${how}`)),
       );
 
       function welcome({ status, agent, link, whyNotRdma }: Hello): void {
@@ -93,8 +95,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         const { port } = dpu;
         if (port?.link.kind !== "tcp" || wishFor(config.pairing.link).link !== "auto") return;
         const unused = (): boolean => !core.hasRanksAt(port) && !PoolPort.isBusy(port.link);
-        // A DPU asks less often than this. It bounds the tokens and the links of one that does not.
-        if (!unused() || performance.now() - triedAt < SILENCE_MS) return;
+        if (!unused() || performance.now() - triedAt < TRIAL_GAP_MS) return;
         triedAt = performance.now();
         const trialToken = admissions.issue("rdma", (link) => dpu.tryOut(link, port, unused));
         stream.send({ body: { $case: "trialToken", trialToken } });

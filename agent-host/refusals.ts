@@ -1,8 +1,8 @@
 // This node's DPUs that are being turned away, so that the host too can say why they are not paired.
 import { Pairing, PairingState, type AgentStatus } from "../proto/api.js";
-import { SILENCE_MS } from "../proto/heartbeat.js";
 
 const MAX_REFUSALS = 64;
+const REMEMBERED_MS = 6000;
 
 export class Refusals {
   /** By boot id, as a cloned card shares its stored id. */
@@ -13,7 +13,7 @@ export class Refusals {
     this.remove(peer);
     if (this.entries.size >= MAX_REFUSALS) return;
     const pairing = Pairing.create({ state: PairingState.UNPAIRED, reason, peer, pairingAddress });
-    this.entries.set(peer.bootId, { pairing, expiry: setTimeout(() => this.remove(peer), SILENCE_MS).unref() });
+    this.entries.set(peer.bootId, { pairing, expiry: setTimeout(() => this.remove(peer), REMEMBERED_MS).unref() });
   }
 
   /** Also what its earlier runs left. */

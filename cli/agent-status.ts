@@ -6,8 +6,8 @@ import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../pro
 import { DEFAULT_SOCKET } from "../proto/limits.js";
 import { readLabFile } from "./lab/lab-file.js";
 
-/** Above the longest roll call that ListGroups may wait for. */
-const TIMEOUT_MS = 8000;
+/** A question is not worth the whole silence limit. This is above the longest roll call that ListGroups may wait for. */
+const QUESTION_MS = 8000;
 
 /** A local agent's socket, or another machine's agent. */
 export type Target = string | { name: string; address: string; credentials: ChannelCredentials };
@@ -19,7 +19,14 @@ export const dial = (target: Target): Client =>
 
 export const terms = (target: Target): { peer: string; timeoutMs: number } => ({
   peer: `the agent at ${typeof target === "string" ? target : target.address}`,
-  timeoutMs: TIMEOUT_MS,
+  timeoutMs: QUESTION_MS,
+});
+
+/** For a call that has no deadline, and goes on while the agent answers questions. */
+export const watchTerms = (target: Target): { peer: string; dial: () => Client; silenceSeconds: number } => ({
+  peer: terms(target).peer,
+  dial: () => dial(target),
+  silenceSeconds: QUESTION_MS / 1000,
 });
 
 export const getStatus = (target: Target): Promise<GetStatusResponse> =>

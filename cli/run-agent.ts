@@ -43,7 +43,7 @@ export async function runAgent(options: ConfigOptions): Promise<void> {
       drainThenStop();
     });
   }
-  manager.ready(() => agent.summary());
+  manager.ready(() => agent.summary(), 1000 * config.silence_seconds);
   const { node, address, version } = agent.status().agent!;
   log.info({ role: detection.role, cards: detection.cards, node, address, socket: config.socket, version }, "serving");
 

@@ -1,16 +1,16 @@
 // `offramp jobs`, `signal` and `kill`.
 import { constants } from "node:os";
+import { watched } from "../../clients/typescript/pool-calls.js";
 import { checkSignal } from "../../core/jobs/request.js";
 import { printable, quoted } from "../../core/platform/text.js";
 import { JobsService, type JobRecord } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
 import { callOnce } from "../../proto/grpc.js";
 import { toJson } from "../../proto/json.js";
-import { dial, terms, type Target } from "../agent-status.js";
+import { dial, terms, watchTerms, type Target } from "../agent-status.js";
 import { askAll, findTargets, reportSilent, type Silence, type TargetOptions } from "../status/targets.js";
 import { formatTable } from "../table.js";
 
-const KILL_TIMEOUT_MS = 15_000;
 const SHOWN_MACHINES = 4;
 
 /** Each job once, oldest first, with the first agent that has a part in it. */
@@ -69,7 +69,10 @@ export function signalJobs(text: string, ids: string[], options: TargetOptions):
   return actOn(ids, options, (job, at) => callOnce(dial(at), JobsService.signalJob, { job, signal }, terms(at)));
 }
 
+/** The agent owns the deadline, as it may have to outwait a silent one. */
 export const killJobs = (ids: string[], options: TargetOptions): Promise<void> =>
   actOn(ids, options, (job, at) =>
-    callOnce(dial(at), JobsService.killJob, { job }, { ...terms(at), timeoutMs: KILL_TIMEOUT_MS }),
+    watched(watchTerms(at), (client) =>
+      callOnce(client, JobsService.killJob, { job }, { ...terms(at), timeoutMs: Infinity }),
+    ),
   );

@@ -7,7 +7,7 @@ import { JobsClient, type JobEnd, type RunResponse } from "../../proto/api.js";
 import { readingAhead } from "../../proto/channel-sockets.js";
 import { OfframpError } from "../../proto/errors.js";
 import { CHANNEL_OPTIONS, fromStatus } from "../../proto/grpc.js";
-import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { DEFAULT_SILENCE_SECONDS, Heartbeat } from "../../proto/heartbeat.js";
 import { DEFAULT_SOCKET } from "../../proto/limits.js";
 import { Console } from "./console.js";
 import { feed } from "./input.js";
@@ -33,10 +33,10 @@ export async function run(flags: JobFlags, sections: readonly Section[]): Promis
   let stopFeeding: (() => void) | undefined;
   try {
     const { status, failure } = await new Promise<JobEnd>((finish, reject) => {
-      const silent = new OfframpError("UNAVAILABLE", `${peer} has been silent for ${SILENCE_MS / 1000} s`);
       heartbeat = new Heartbeat(
+        DEFAULT_SILENCE_SECONDS,
         () => stream.isPaused() && heartbeat!.heard(),
-        () => reject(silent),
+        (how) => reject(new OfframpError("UNAVAILABLE", `${peer} ${how}`)),
       );
       // A write that is stuck would keep the process alive.
       signals = new SignalRelay(client, (status) => process.exit(status));
@@ -45,7 +45,8 @@ export async function run(flags: JobFlags, sections: readonly Section[]): Promis
         else reject(new OfframpError("UNAVAILABLE", `cannot write the job's output: ${message}`));
       };
       stream.on("error", (error: ServiceError) => reject(fromStatus(error, peer)));
-      stream.on("data", ({ body }: RunResponse) => {
+      stream.on("data", ({ body, silenceSeconds }: RunResponse) => {
+        heartbeat!.silenceSeconds = silenceSeconds || DEFAULT_SILENCE_SECONDS;
         heartbeat!.heard();
         if (body?.$case === "output") {
           // While this waits, so do the ranks.

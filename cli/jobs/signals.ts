@@ -2,13 +2,14 @@
 import { constants } from "node:os";
 import { Metadata } from "@grpc/grpc-js";
 import type { JobsClient } from "../../proto/api.js";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
 import { hangupIsIgnored } from "../hangup.js";
 
 const ENDING: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"];
 const PASSED: NodeJS.Signals[] = [...ENDING, "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGTSTP", "SIGCONT"];
 /** One Ctrl-C arrives twice under a wrapper that passes it on, as `offramp lab` and timeout(1) do. */
 const ECHO_MS = 300;
+/** How long a second Ctrl-C waits for the job to end. Exiting ends it too. */
+const KILL_MS = 6000;
 
 export class SignalRelay {
   private job: string | undefined;
@@ -46,7 +47,8 @@ export class SignalRelay {
     }
     // Ranks have no terminal, and the kernel spares such process groups SIGTSTP.
     const request = { job, signal: signal === "SIGTSTP" ? "SIGSTOP" : signal };
-    this.client.signalJob(request, new Metadata(), { deadline: Date.now() + SILENCE_MS }, () => {
+    // With no deadline, it waits out a stall. The job's stream notices an agent that is lost.
+    this.client.signalJob(request, () => {
       if (signal === "SIGTSTP") process.kill(process.pid, "SIGSTOP");
     });
   }
@@ -54,6 +56,6 @@ export class SignalRelay {
   /** From here on, a further signal has its usual effect. */
   private killThen(job: string, status: number): void {
     this.close();
-    this.client.killJob({ job }, new Metadata(), { deadline: Date.now() + SILENCE_MS }, () => this.giveUp(status));
+    this.client.killJob({ job }, new Metadata(), { deadline: Date.now() + KILL_MS }, () => this.giveUp(status));
   }
 }

@@ -120,7 +120,7 @@ async function installNodes(
     writeCredentials(await authority.issue({ kind: "agent", side, node }), tls);
     const settings = merge(
       { name, socket, state_dir: state, sysfs, tls, pairing: { link }, jobs: { launcher: "direct" } },
-      { network: { link: "tcp" } },
+      { network: { link: "tcp" }, silence_seconds: process.env.OFFRAMP_LAB_SILENCE_SECONDS || undefined },
       side === Side.DPU ? { pool: POOL } : undefined,
       seat.config,
       typeof options.config === "function" ? options.config(name) : options.config,

@@ -9,7 +9,7 @@ import { OfframpError, messageOf } from "../../proto/errors.js";
 import { toJson } from "../../proto/json.js";
 import { DEFAULT_SOCKET } from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
-import { dial, terms } from "../agent-status.js";
+import { watchTerms } from "../agent-status.js";
 import { readingFrom, writingTo } from "./files.js";
 import { formatPools, formatSegments } from "./format.js";
 import { withProgress } from "./progress.js";
@@ -24,10 +24,7 @@ export interface SegmentsOptions {
 /** One agent, in a lab too: what is listed is what `get` can find. */
 const socketOf = ({ socket }: SegmentsOptions): string => socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET);
 
-function termsOf(options: SegmentsOptions): Terms {
-  const socket = socketOf(options);
-  return { peer: terms(socket).peer, dial: () => dial(socket) };
-}
+const termsOf = (options: SegmentsOptions): Terms => watchTerms(socketOf(options));
 
 /** The session brings the copy's buffer. */
 async function copying(
@@ -37,7 +34,8 @@ async function copying(
   const session = new Session(laneRoute(socketOf(options)));
   try {
     await session.ask({ $case: "ping", ping: {} });
-    return await withProgress((progress) => copy({ ...termsOf(options), progress }, session));
+    const { silenceSeconds } = session;
+    return await withProgress((progress) => copy({ ...termsOf(options), silenceSeconds, progress }, session));
   } finally {
     session.close(new OfframpError("FAILED_PRECONDITION", "the copy is over"));
   }

@@ -72,6 +72,7 @@ offramp_client* ofr_new_client(const char* socket) {
     return NULL;
   }
   client->lane.fd = client->epoll = client->descriptor = client->event = -1;
+  client->silence_seconds = DEFAULT_SILENCE_SECONDS;
   pthread_mutex_init(&client->lock, NULL);
   init_condition(client);
   return client;

@@ -102,7 +102,8 @@ struct offramp_client {
   failure ended;  // Why the session is over, if it is.
   int epoll;      // Of every lane.
   bool polling;   // A thread sleeps on that, and reads for all.
-  int quiet_ticks;
+  int64_t quiet_ticks;
+  int64_t silence_seconds;  // The agent's limit, once it has answered a ping.
   int64_t next_tick_us;
   int descriptor, event;  // Made by offramp_descriptor.
   uint32_t last_number;

@@ -145,7 +145,7 @@ offramp_code ofr_dial_lane(lane* lane, int epoll, const char* path, bool may_blo
   const offramp_code code = ofr_adopt_lane(lane, epoll, 0, socket(AF_UNIX, type, 0));
   if (code) return code;
   // Only connect blocks, and only while a frozen agent's backlog is full.
-  const struct timeval patience = {.tv_sec = SILENT_TICKS};
+  const struct timeval patience = {.tv_sec = DEFAULT_SILENCE_SECONDS};
   setsockopt(lane->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   while (connect(lane->fd, (struct sockaddr*)&address, sizeof address) < 0) {
     if (errno == EINTR) continue;

@@ -1,11 +1,15 @@
 #include "session.h"
 
+#include <inttypes.h>
 #include <pb_decode.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "direct.h"
 #include "request.h"
+
+// What a direct lane is given to connect, beyond a stall of its DPU.
+#define CONNECT_SECONDS 6
 
 void ofr_end(offramp_client* client, offramp_code code, const char* message) {
   if (client->ended.code) return;
@@ -49,6 +53,9 @@ static void dispatch(offramp_client* client, channel* channel, lane* lane, span 
     ofr_take_failure(&why, &response.body.error);
     ofr_end(client, why.code, why.message);
     ofr_clear_failure(&why);
+  }
+  if (!channel && response.which_body == offramp_v1_SessionResponse_pong_tag && response.body.pong.silence_seconds) {
+    client->silence_seconds = response.body.pong.silence_seconds;
   }
   ofr_answer(client, channel, &response, message);
   if (response.which_body != offramp_v1_SessionResponse_result_tag) {
@@ -96,15 +103,18 @@ static void count_silence(offramp_client* client) {
   client->quiet_ticks++;
   ofr_tell(client, NULL, MESSAGE(ping, 0), -1);
   for (channel* channel = client->channels; channel; channel = channel->next) {
-    if (channel->stage == READY || ++channel->ticks <= 2 * SILENT_TICKS) continue;
-    ofr_break_lane(&channel->lane, OFFRAMP_UNAVAILABLE, "its DPU did not reach it in 12 s");
+    const int64_t limit = client->silence_seconds + CONNECT_SECONDS;
+    if (channel->stage == READY || ++channel->ticks <= limit) continue;
+    char why[64];
+    snprintf(why, sizeof why, "its DPU did not reach it in %" PRId64 " s", limit);
+    ofr_break_lane(&channel->lane, OFFRAMP_UNAVAILABLE, why);
   }
 }
 
 // A DPU watches the same agent, and closes its lane when it has lost that. It goes first, or it would take this rank's
 // hanging up for an exit, and tell the others so.
 static bool is_agent_silent(const offramp_client* client) {
-  return client->quiet_ticks > SILENT_TICKS + (client->channels ? 2 : 0);
+  return client->quiet_ticks > client->silence_seconds + (client->channels ? 2 : 0);
 }
 
 void ofr_handle(offramp_client* client, const struct epoll_event* events, int count) {
@@ -115,7 +125,11 @@ void ofr_handle(offramp_client* client, const struct epoll_event* events, int co
   }
   for (int at = 0; at < count; at++) serve_channel(client, events[at].data.u32);
   if (client->pending_count > 0) count_silence(client);
-  if (!client->ended.code && is_agent_silent(client)) lose_agent(client, "it has been silent for 6 s");
+  if (!client->ended.code && is_agent_silent(client)) {
+    char why[64];
+    snprintf(why, sizeof why, "it has been silent for %" PRId64 " s", client->silence_seconds);
+    lose_agent(client, why);
+  }
   ofr_mute_errors(false);
 }
 

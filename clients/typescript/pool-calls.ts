@@ -4,13 +4,15 @@ import { EchoRequest, NodeService, SegmentsService } from "../../proto/api.js";
 import type * as Api from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 import { callOnce, fromStatus } from "../../proto/grpc.js";
-import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { Heartbeat } from "../../proto/heartbeat.js";
 import { MAX_TIMEOUT_MS } from "../../proto/limits.js";
 
 export interface Terms {
   /** For messages: "the agent at ...". */
   readonly peer: string;
   readonly dial: () => Client;
+  /** How long the agent may leave echoes unanswered. */
+  readonly silenceSeconds: number;
   /** Default: no limit, for as long as the agent answers. */
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
@@ -26,7 +28,7 @@ export type Sink = (chunk: Uint8Array, offset: number) => void | Promise<void>;
 
 /** Gives up on a signal, on the deadline, or when the agent falls silent. However it ends, `ended` then fires. */
 export async function watched<Result>(
-  { peer, dial, timeoutMs, signal }: Terms,
+  { peer, dial, timeoutMs, signal, silenceSeconds }: Terms,
   work: (client: Client, ended: AbortSignal, heard: () => void) => Promise<Result>,
 ): Promise<Result> {
   const cancelled = (): OfframpError =>
@@ -37,8 +39,9 @@ export async function watched<Result>(
   const heard = (): void => heartbeat.heard();
   const { path, requestSerialize, responseDeserialize } = NodeService.echo;
   const heartbeat = new Heartbeat(
+    silenceSeconds,
     () => {
-      const options = { deadline: Date.now() + SILENCE_MS };
+      const options = { deadline: Date.now() + 1000 * silenceSeconds };
       client.makeUnaryRequest(
         path,
         requestSerialize,
@@ -48,7 +51,7 @@ export async function watched<Result>(
         (error) => error ?? heard(),
       );
     },
-    () => end.abort(new OfframpError("UNAVAILABLE", `lost ${peer}: it has been silent for ${SILENCE_MS / 1000} s`)),
+    (how) => end.abort(new OfframpError("UNAVAILABLE", `lost ${peer}: it ${how}`)),
   );
   const late = (): void => end.abort(new OfframpError("TIMED_OUT", `the pool did not finish in ${timeoutMs} ms`));
   const deadline = setTimeout(late, timeoutMs || MAX_TIMEOUT_MS);

@@ -126,6 +126,7 @@ export class Pool {
     return {
       peer,
       dial,
+      silenceSeconds: this.#session.silenceSeconds,
       timeoutMs: timeoutOf(options) || DEFAULT_TIMEOUT_MS,
       signal: options.signal,
       progress: options.onProgress,

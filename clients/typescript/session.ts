@@ -1,7 +1,7 @@
 // Requests and their responses, over either transport.
 import type { SessionRequest, SessionResponse } from "../../proto/api.js";
 import { OfframpError, fromFailure } from "../../proto/errors.js";
-import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { DEFAULT_SILENCE_SECONDS, Heartbeat } from "../../proto/heartbeat.js";
 import type { Route, Transport } from "./route.js";
 
 export type Request = NonNullable<SessionRequest["body"]>;
@@ -25,6 +25,8 @@ interface Waiter extends Extras {
 export class Session {
   /** Why the session is over, if it is. */
   error: OfframpError | undefined;
+  /** The agent's limit, once it has answered a ping. */
+  silenceSeconds = DEFAULT_SILENCE_SECONDS;
   private readonly transport: Transport;
   private readonly heartbeat: Heartbeat | undefined;
   private readonly waiters = new Map<number, Waiter>();
@@ -41,8 +43,8 @@ export class Session {
       if (this.waiters.size === 0) this.heartbeat!.heard();
       else if (quietTicks > 1) this.tell({ $case: "ping", ping: {} });
     };
-    this.heartbeat = new Heartbeat(beat, () =>
-      this.close(new OfframpError("UNAVAILABLE", `lost ${peer}: it has been silent for ${SILENCE_MS / 1000} s`)),
+    this.heartbeat = new Heartbeat(this.silenceSeconds, beat, (how) =>
+      this.close(new OfframpError("UNAVAILABLE", `lost ${peer}: it ${how}`)),
     );
   }
 
@@ -86,6 +88,7 @@ export class Session {
 
   private receive({ id, body, unfenced }: SessionResponse, descriptor?: number): void {
     this.heartbeat?.heard();
+    if (body?.$case === "pong") this.follow(body.pong.silenceSeconds);
     if (id === 0 && body?.$case === "error") return this.close(fromFailure(body.error));
     const waiter = this.waiters.get(id);
     if (!waiter) return;
@@ -93,6 +96,11 @@ export class Session {
     if (body?.$case === "error") return this.fail(waiter, fromFailure(body.error), unfenced);
     waiter.received?.(descriptor);
     waiter.resolve(body);
+  }
+
+  private follow(silenceSeconds: number): void {
+    this.silenceSeconds = silenceSeconds || DEFAULT_SILENCE_SECONDS;
+    if (this.heartbeat) this.heartbeat.silenceSeconds = this.silenceSeconds;
   }
 
   private retire(id: number, waiter: Waiter): Waiter {

@@ -28,7 +28,7 @@ import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { whyNoVerbs } from "../native/rdma.js";
 import { Plane } from "../plane/plane.js";
-import { Listeners } from "../platform/listeners.js";
+import { Listeners, quietMs } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
 import { DENIED } from "../platform/tls.js";
@@ -95,10 +95,11 @@ export class AgentCore {
     // Loads the addon now. It may need compiling, which would silence any link that was up.
     if ([self.config.pairing.link, self.config.network.link].some((link) => link === "auto" || link === "rdma"))
       whyNoVerbs();
+    const { tuning, network, silence_seconds } = self.config;
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
-    this.cluster = new Cluster(self.tls, () => self.agent());
-    this.plane = new Plane(self.config.tuning.staging_bytes, self.workers, self.config.network.traffic_class);
+    this.cluster = new Cluster(self.tls, () => self.agent(), silence_seconds);
+    this.plane = new Plane(tuning.staging_bytes, self.workers, network.traffic_class, silence_seconds);
     this.admissions = new Admissions(this.plane);
     this.fabric = new Fabric(
       self.bootId,
@@ -113,7 +114,6 @@ export class AgentCore {
     const [near, far] = Link.pair(this.plane);
     this.ownPort = new EnginePort(near, () => self.agent());
     this.engine.serve(far);
-    const { tuning } = self.config;
     const engines = { own: this.ownPort, dpus: () => this.role!.dpus(), whyNoDpu: () => this.role!.whyNoDpu() };
     const proposal = { chunkBytes: tuning.chunk_bytes, window: tuning.window, eagerBytes: tuning.eager_bytes };
     this.groups = new Groups(engines, this.cluster, proposal, this.totals, log);
@@ -123,10 +123,10 @@ export class AgentCore {
   async serve(role: Role): Promise<void> {
     this.role = role;
     const { server, listeners, self } = this;
-    const { socket, network } = self.config;
+    const { socket, network, silence_seconds } = self.config;
     const services = this.addServices();
-    const local = acceptLocal(server);
-    const remote = acceptTls(server, self.tls, this.connections);
+    const local = acceptLocal(server, quietMs(silence_seconds));
+    const remote = acceptTls(server, self.tls, this.connections, quietMs(silence_seconds));
     try {
       await listeners.tcp(network.listen, network.port, remote);
       await listeners.tcp(network.listen, network.data_port, (socket) => this.admissions.accept(socket), {
@@ -221,8 +221,8 @@ export class AgentCore {
 
   private addServices(): SessionServices {
     const { server, callers, cluster, fabric, groups, accounts, self, log } = this;
-    const { network, socket } = self.config;
-    const services = { groups, accounts, tokens: new Map(), lane: lanePath(socket), log };
+    const { network, socket, silence_seconds: silenceSeconds } = self.config;
+    const services = { groups, accounts, tokens: new Map(), lane: lanePath(socket), silenceSeconds, log };
     const node = nodeService({
       callers,
       groups,
@@ -240,7 +240,15 @@ export class AgentCore {
     addCollectivesService(server, services, callers);
     server.addService(
       ClusterService,
-      clusterService({ self: cluster.self, dataPort: network.data_port, callers, fabric, groups, rendezvous }),
+      clusterService({
+        self: cluster.self,
+        dataPort: network.data_port,
+        silenceSeconds,
+        callers,
+        fabric,
+        groups,
+        rendezvous,
+      }),
     );
     const state = { pairings: () => this.role!.pairings(), draining: () => groups.draining };
     addJobServices(server, callers, { ...jobSite(self), ...state, log });
@@ -252,7 +260,7 @@ export class AgentCore {
     const identify = async (connection: Socket): Promise<void> => {
       const peer = system().peerCredentials(descriptorOf(connection));
       if (!this.connections.admit(`uid ${peer.uid}`, connection)) return;
-      const user = await localUser(peer);
+      const user = await localUser(peer, 1000 * this.self.config.silence_seconds);
       if (!connection.destroyed) accept(connection, user);
     };
     return (connection) => {

@@ -8,7 +8,6 @@ import { READABLE, system } from "../native/system.js";
 import { parseIdentity } from "../platform/identity.js";
 import type { AgentIdentity } from "../platform/tls.js";
 
-const USER_LOOKUP_MS = 5000;
 const USER_REMEMBERED_MS = 60_000;
 const UNIX_PEER = "unix";
 
@@ -32,9 +31,9 @@ function nameOfUid(uid: number): Promise<string> {
   return name;
 }
 
-export async function localUser({ uid, pid }: { uid: number; pid: number }): Promise<User> {
+export async function localUser({ uid, pid }: { uid: number; pid: number }, timeoutMs: number): Promise<User> {
   const lookup = new AbortController();
-  const late = sleep(USER_LOOKUP_MS, undefined, { signal: lookup.signal });
+  const late = sleep(timeoutMs, undefined, { signal: lookup.signal });
   const name = await Promise.race([nameOfUid(uid), late]).finally(() => lookup.abort());
   if (name === undefined) throw new OfframpError("UNAVAILABLE", `looking up the name of uid ${uid} timed out`);
   return { kind: "user", user: name || `uid:${uid}`, pid };

@@ -12,6 +12,7 @@ import { duplex, unary } from "./handlers.js";
 interface Parts {
   readonly self: () => Agent;
   readonly dataPort: number;
+  readonly silenceSeconds: number;
   readonly callers: Callers;
   readonly fabric: Fabric;
   readonly groups: Groups;
@@ -24,13 +25,21 @@ export function checkClaim(claimed: Agent | undefined, { side, node }: AgentIden
   throw denied("the caller is not the agent that it says it is");
 }
 
-export function clusterService({ self, dataPort, callers, fabric, groups, rendezvous }: Parts): ClusterServer {
+export function clusterService({
+  self,
+  dataPort,
+  silenceSeconds,
+  callers,
+  fabric,
+  groups,
+  rendezvous,
+}: Parts): ClusterServer {
   const { bootId } = self();
   return {
     meet: duplex((stream) => {
       const caller = callers.agent(stream.call);
       let visit: Visit | undefined;
-      stream.expectOpening(() => visit !== undefined);
+      stream.expectOpening(silenceSeconds, () => visit !== undefined);
       return {
         message({ body }) {
           if (body?.$case === "ready") return visit?.ready();

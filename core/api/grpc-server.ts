@@ -6,7 +6,7 @@ import type { TLSSocket } from "node:tls";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
 import { parseIdentity } from "../platform/identity.js";
-import { QUIET_MS, WaitingRoom } from "../platform/listeners.js";
+import { WaitingRoom } from "../platform/listeners.js";
 import type { Tls } from "../platform/tls.js";
 import type { ConnectionLimit } from "./connection-limit.js";
 
@@ -25,8 +25,8 @@ export const createGrpcServer = (): Server =>
   });
 
 /** For Unix sockets, which arrive paused. */
-export function acceptLocal(server: Server): Accept {
-  const { inject } = createInjector(server, ServerCredentials.createInsecure());
+export function acceptLocal(server: Server, quietMs: number): Accept {
+  const { inject } = createInjector(server, ServerCredentials.createInsecure(), quietMs);
   return (connection) => {
     closeAfterGoodbye(connection);
     inject(connection);
@@ -35,9 +35,9 @@ export function acceptLocal(server: Server): Accept {
 }
 
 /** For TCP. A connection waits until its certificate is verified, and then counts against its user. */
-export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit): Accept {
-  const { inject, http2 } = createInjector(server, tls.serverCredentials());
-  const waiting = new WaitingRoom();
+export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit, quietMs: number): Accept {
+  const { inject, http2 } = createInjector(server, tls.serverCredentials(), quietMs);
+  const waiting = new WaitingRoom(quietMs);
   http2.on("secureConnection", (secure: TLSSocket & { _parent: Socket }) => {
     tls.screen(secure);
     if (secure.destroyed) return;
@@ -53,22 +53,28 @@ export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit): Acc
 }
 
 /** grpc-js has no setting for a server's window, so this reaches the HTTP/2 server that it makes. */
-function createInjector(server: Server, credentials: ServerCredentials): { inject: Accept; http2: Http2SecureServer } {
+function createInjector(
+  server: Server,
+  credentials: ServerCredentials,
+  quietMs: number,
+): { inject: Accept; http2: Http2SecureServer } {
   const injector = server.createConnectionInjector(credentials);
   const { http2Servers } = server as unknown as { http2Servers: Map<Http2SecureServer, unknown> };
   const http2 = [...http2Servers.keys()].at(-1)!;
   http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: FRAME_BYTES });
   http2.on("session", (session) => {
     session.setLocalWindowSize(WINDOW_BYTES);
-    closeWhenIdle(session);
+    closeWhenIdle(session, quietMs);
   });
   return { inject: (connection) => injector.injectConnection(connection), http2 };
 }
 
 /** grpc-js's own idle limit closes gracefully, and so waits for ever on a request whose headers never end. */
-function closeWhenIdle(session: ServerHttp2Session): void {
+function closeWhenIdle(session: ServerHttp2Session, quietMs: number): void {
   let streams = 0;
-  const idle = setTimeout(() => streams === 0 && session.destroy(), QUIET_MS).unref();
+  // After one more poll: if the agent was frozen or busy, a request may be waiting unread.
+  const closeIfIdle = (): void => void (streams === 0 && session.destroy());
+  const idle = setTimeout(() => streams === 0 && setImmediate(closeIfIdle), quietMs).unref();
   session.on("stream", (stream) => {
     streams++;
     stream.on("close", () => --streams === 0 && idle.refresh());

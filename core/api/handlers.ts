@@ -2,7 +2,6 @@
 import type { ServerDuplexStream, ServerUnaryCall, handleBidiStreamingCall, handleUnaryCall } from "@grpc/grpc-js";
 import { OfframpError } from "../../proto/errors.js";
 import { toStatus } from "../../proto/grpc.js";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
 
 export function unary<Request, Response>(
   handle: (call: ServerUnaryCall<Request, Response>) => Response | Promise<Response>,
@@ -43,10 +42,10 @@ export class Stream<Request, Response> {
     });
   }
 
-  /** Closes the stream unless `spoken` is true by then. */
-  expectOpening(spoken: () => boolean): void {
+  /** Closes the stream unless `spoken` is true within `seconds`. */
+  expectOpening(seconds: number, spoken: () => boolean): void {
     const silent = new OfframpError("TIMED_OUT", "the stream was opened, and nothing was sent on it");
-    this.opening = setTimeout(() => spoken() || this.close(silent), SILENCE_MS).unref();
+    this.opening = setTimeout(() => spoken() || this.close(silent), 1000 * seconds).unref();
   }
 
   send(response: Response, sent?: () => void): void {

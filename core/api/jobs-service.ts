@@ -17,26 +17,32 @@ function orphan(launch: Launch): void {
   launch.dropOutput();
 }
 
-function run(jobs: Jobs, { user, pid }: User, stream: Stream<RunRequest, RunResponse>): Conversation<RunRequest> {
+function run(
+  jobs: Jobs,
+  { user, pid }: User,
+  stream: Stream<RunRequest, RunResponse>,
+  silenceSeconds: number,
+): Conversation<RunRequest> {
   const { call } = stream;
   let launch: Launch | undefined;
   /** Rank 0 has yet to take the last input. */
   let feeding = false;
   let saidAll = false;
   const endInput = (): void => void (saidAll && !feeding && launch!.input(new Uint8Array(), () => {}));
-  const heartbeat = setInterval(() => call.writableLength === 0 && stream.send({}), HEARTBEAT_MS);
+  const send = (body: RunResponse["body"], sent?: () => void): void => stream.send({ body, silenceSeconds }, sent);
+  const heartbeat = setInterval(() => call.writableLength === 0 && send(undefined), HEARTBEAT_MS);
   const stopWatching = watchExit(pid, () => stream.close());
-  stream.expectOpening(() => launch !== undefined);
+  stream.expectOpening(silenceSeconds, () => launch !== undefined);
   return {
     message({ body }) {
       if (body?.$case === "spawn" && !launch) {
         const { spawned, ended } = (launch = jobs.run(user, body.spawn, {
           input: true,
-          output: (pieces, passed) => stream.send({ body: { $case: "output", output: { pieces } } }, passed),
+          output: (pieces, passed) => send({ $case: "output", output: { pieces } }, passed),
         }));
         const follow = async (): Promise<void> => {
-          stream.send({ body: { $case: "spawned", spawned: await spawned } });
-          stream.send({ body: { $case: "end", end: await ended } });
+          send({ $case: "spawned", spawned: await spawned });
+          send({ $case: "end", end: await ended });
         };
         return void follow().then(
           () => stream.close(),
@@ -68,7 +74,7 @@ function run(jobs: Jobs, { user, pid }: User, stream: Stream<RunRequest, RunResp
   };
 }
 
-function jobsService(jobs: Jobs, callers: Callers): JobsServer {
+function jobsService(jobs: Jobs, callers: Callers, silenceSeconds: number): JobsServer {
   return {
     spawn: unary((call) => {
       const { user, pid } = callers.user(call);
@@ -79,7 +85,7 @@ function jobsService(jobs: Jobs, callers: Callers): JobsServer {
       });
     }),
 
-    run: duplex((stream) => run(jobs, callers.user(stream.call), stream)),
+    run: duplex((stream) => run(jobs, callers.user(stream.call), stream, silenceSeconds)),
 
     waitJob: unary((call) => jobs.wait(callers.user(call).user, call.request.job)),
 
@@ -99,6 +105,6 @@ function jobsService(jobs: Jobs, callers: Callers): JobsServer {
 
 export function addJobServices(server: Server, callers: Callers, site: Site): void {
   const jobs = new Jobs(site);
-  server.addService(JobsService, jobsService(jobs, callers));
-  server.addService(TreeService, treeService(jobs, callers, site.self));
+  server.addService(JobsService, jobsService(jobs, callers, site.config.silence_seconds));
+  server.addService(TreeService, treeService(jobs, callers, site));
 }

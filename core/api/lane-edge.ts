@@ -3,7 +3,7 @@ import { SessionResponse } from "../../proto/api.js";
 import { OfframpError, messageOf, toFailure } from "../../proto/errors.js";
 import { HUNG_UP } from "../../proto/turns.js";
 import { Lane } from "../native/lane.js";
-import { QUIET_MS } from "../platform/listeners.js";
+import { quietMs } from "../platform/listeners.js";
 import { MAX_BACKLOG_BYTES, Session, type SessionServices } from "../sessions/session.js";
 import { watchExit, type User } from "./callers.js";
 import { decodeRequest } from "./requests.js";
@@ -12,10 +12,12 @@ export class LaneEdge {
   private readonly lane: Lane;
   private readonly session: Session | undefined;
   private readonly stopWatching: () => void;
-  private readonly greeting = setTimeout(() => this.checkGreeted(), QUIET_MS).unref();
+  private readonly greeting: NodeJS.Timeout;
 
   /** Takes over `fd`. */
   constructor(fd: number, caller: User, services: SessionServices) {
+    const patienceMs = quietMs(services.silenceSeconds);
+    this.greeting = setTimeout(() => this.checkGreeted(patienceMs), patienceMs).unref();
     const lane = (this.lane = new Lane(fd, {
       message: (bytes) => this.session!.handle(decodeRequest(bytes)),
       failing: (error) => this.explain(error),
@@ -47,10 +49,10 @@ export class LaneEdge {
     else this.lane.resume();
   }
 
-  private checkGreeted(): void {
+  private checkGreeted(waitedMs: number): void {
     // If the agent was frozen or busy, the greeting may be waiting unread.
     this.lane.catchUp();
-    if (!this.lane.greeted) this.refuse(new OfframpError("TIMED_OUT", `no greeting came in ${QUIET_MS / 1000} s`));
+    if (!this.lane.greeted) this.refuse(new OfframpError("TIMED_OUT", `no greeting came in ${waitedMs / 1000} s`));
   }
 
   /** The lane has no trailers, so a last response with id 0 says why it closes. */

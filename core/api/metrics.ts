@@ -5,7 +5,7 @@ import { Counter, Gauge, Registry, collectDefaultMetrics } from "prom-client";
 import { Collective, ErrorCode, PairingState, Side, type GetStatusResponse, type PoolStatus } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import type { Total, Totals } from "../groups/recorder.js";
-import { QUIET_MS } from "../platform/listeners.js";
+import { LEAST_QUIET_MS } from "../platform/listeners.js";
 import type { Accounts, Resource } from "../sessions/accounts.js";
 
 const MAX_SCRAPES = 64;
@@ -105,7 +105,7 @@ export function acceptScrapes(observed: Observed): (socket: Socket) => void {
   let open = 0;
   return (socket) => {
     if (open >= MAX_SCRAPES) return void socket.destroy();
-    const deadline = setTimeout(() => socket.destroy(), QUIET_MS).unref();
+    const deadline = setTimeout(() => socket.destroy(), LEAST_QUIET_MS).unref();
     open++;
     socket.on("close", () => {
       open--;

@@ -2,25 +2,27 @@
 import { Side } from "../../proto/api.js";
 import { OfframpError, invalid } from "../../proto/errors.js";
 import { Heartbeat } from "../../proto/heartbeat.js";
-import type { Agent, TreeServer } from "../../proto/internal.js";
+import type { TreeServer } from "../../proto/internal.js";
 import { negotiate } from "../groups/protocol.js";
 import type { Branch } from "../jobs/branch.js";
 import type { Jobs } from "../jobs/jobs.js";
 import { checkSignal } from "../jobs/request.js";
+import type { Site } from "../jobs/site.js";
 import type { Callers } from "./callers.js";
 import { checkClaim } from "./cluster-service.js";
 import { duplex } from "./handlers.js";
 
-export function treeService(jobs: Jobs, callers: Callers, self: () => Agent): TreeServer {
+export function treeService(jobs: Jobs, callers: Callers, { self, config }: Site): TreeServer {
   return {
     branch: duplex((stream) => {
       const caller = callers.agent(stream.call);
       let branch: Branch | undefined;
       const heartbeat = new Heartbeat(
+        config.silence_seconds,
         () => stream.send({}),
         () => stream.close(new OfframpError("UNAVAILABLE", "its parent in the job's tree fell silent")),
       );
-      stream.expectOpening(() => branch !== undefined);
+      stream.expectOpening(config.silence_seconds, () => branch !== undefined);
       return {
         message({ body }) {
           heartbeat.heard();

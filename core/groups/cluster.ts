@@ -5,9 +5,10 @@ import type { ServiceError } from "@grpc/grpc-js";
 import { NodeService } from "../../proto/api.js";
 import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus, targetOf } from "../../proto/grpc.js";
-import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { Heartbeat } from "../../proto/heartbeat.js";
 import { describeAgent } from "../engine/peers.js";
 import type { Wish } from "../links/choice.js";
+import { PING_MS } from "../links/measure.js";
 import type { Tls } from "../platform/tls.js";
 
 export interface MeetingHandler {
@@ -22,16 +23,17 @@ export class Cluster {
   constructor(
     private readonly tls: Tls,
     readonly self: () => Agent,
+    readonly silenceSeconds: number,
   ) {}
 
   askAdmission(agent: Agent, wish: Wish): Promise<AdmitResponse> {
     const request = { caller: this.self(), bootId: agent.bootId, ...wish };
-    return callOnce(this.dial(agent), ClusterService.admit, request, termsFor(agent));
+    return callOnce(this.dial(agent), ClusterService.admit, request, termsFor(agent, this.silenceSeconds));
   }
 
   /** Whichever agent of the cluster answers at that address. */
   async identify(address: string): Promise<Agent> {
-    const terms = { peer: `the agent at ${address}`, timeoutMs: SILENCE_MS };
+    const terms = { peer: `the agent at ${address}`, timeoutMs: PING_MS };
     const { agent } = await callOnce(this.dial(address), NodeService.getStatus, {}, terms);
     return Agent.fromPartial({ ...agent });
   }
@@ -43,7 +45,7 @@ export class Cluster {
         this.dial(agent),
         ClusterService.getRoster,
         { group },
-        termsFor(agent),
+        termsFor(agent, this.silenceSeconds),
       );
       return bootId === agent.bootId ? roster : undefined;
     } catch {
@@ -80,8 +82,9 @@ export class Cluster {
         if (settled || error.code !== "PEER_LOST" || error.ranks.length === 0) return settle(error);
         stream.write({ body: { $case: "lost", lost: toFailure(error) } });
       };
-      const silent = new OfframpError("UNAVAILABLE", `${peer} has been silent for ${SILENCE_MS / 1000} s`);
+      const silent = new OfframpError("UNAVAILABLE", `${peer} has been silent for ${this.silenceSeconds} s`);
       const heartbeat = new Heartbeat(
+        this.silenceSeconds,
         () => {},
         () => settle(silent),
       );
@@ -107,4 +110,7 @@ export class Cluster {
   }
 }
 
-const termsFor = (agent: Agent) => ({ peer: `${describeAgent(agent)} at ${agent.address}`, timeoutMs: SILENCE_MS });
+const termsFor = (agent: Agent, seconds: number) => ({
+  peer: `${describeAgent(agent)} at ${agent.address}`,
+  timeoutMs: 1000 * seconds,
+});

@@ -1,7 +1,7 @@
 // A host's way to the direct lanes of one DPU: it opens them, and fetches the count of their calls.
 import { OfframpError } from "../../proto/errors.js";
 import type { CallTotal, LaneDigest, LaneRequest } from "../../proto/internal.js";
-import { ADMISSION_MS } from "../links/admission.js";
+import { admissionMs } from "../links/admission.js";
 import type { Door } from "../links/branches.js";
 import type { Link } from "../links/link.js";
 import { within } from "../links/measure.js";
@@ -36,7 +36,7 @@ export class DirectPort {
     this.link.send({ group: "", body: { $case: "laneRequest", laneRequest: { ...terms, lane } } });
     if (this.link.closure) this.closed(this.link.closure.reason);
     try {
-      await within(ADMISSION_MS, dialled);
+      await within(admissionMs(this.link.plane.silenceSeconds), dialled);
       return lane;
     } finally {
       this.opening.delete(lane);

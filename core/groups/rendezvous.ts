@@ -2,13 +2,13 @@
 import { OfframpError, asOfframpError, nameRanks } from "../../proto/errors.js";
 import { HEARTBEAT_MS } from "../../proto/heartbeat.js";
 import type { Enlistment, MeetResponse } from "../../proto/internal.js";
-import { ADMISSION_MS } from "../links/admission.js";
+import { admissionMs } from "../links/admission.js";
 import type { Cluster } from "./cluster.js";
 import { hasQuorum } from "./quorum.js";
 import { makeTable } from "./table.js";
 
 /** Longer than engines may take to connect, so that their own error comes first. */
-const READY_MS = ADMISSION_MS + 5000;
+const readyMs = ({ silenceSeconds }: Cluster): number => admissionMs(silenceSeconds) + 5000;
 const ROSTER_MS = 250;
 
 /** The stream of one rank's agent. */
@@ -158,8 +158,8 @@ class Meeting {
         guest.send({ body: { $case: "seating", seating: { table, rank, parentRanks } } });
       });
       clearTimeout(this.timer);
-      const late = (who: string): string => `the engines of ${who} were not ready in ${READY_MS / 1000} s`;
-      this.timer = setTimeout(() => this.finish(this.error("PEER_LOST", this.awaited, late)), READY_MS);
+      const late = (who: string): string => `the engines of ${who} were not ready in ${readyMs(this.cluster) / 1000} s`;
+      this.timer = setTimeout(() => this.finish(this.error("PEER_LOST", this.awaited, late)), readyMs(this.cluster));
     } catch (error) {
       this.finish(asOfframpError(error));
     }

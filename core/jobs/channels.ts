@@ -3,11 +3,11 @@
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import { TLS_CHANNEL_OPTIONS, targetOf } from "../../proto/grpc.js";
 import { TreeClient } from "../../proto/internal.js";
-import { QUIET_MS } from "../platform/listeners.js";
+import { LEAST_QUIET_MS } from "../platform/listeners.js";
 import { OUTPUT_CHANNEL_OPTIONS } from "./limits.js";
 
 /** Well before the other end would close it. */
-const IDLE_MS = QUIET_MS / 2;
+const IDLE_MS = LEAST_QUIET_MS / 2;
 
 export interface Lease {
   readonly client: TreeClient;

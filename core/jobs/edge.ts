@@ -3,7 +3,7 @@ import type { ClientDuplexStream, ServiceError } from "@grpc/grpc-js";
 import { Side } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { fromStatus } from "../../proto/grpc.js";
-import { Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { Heartbeat } from "../../proto/heartbeat.js";
 import type { BranchRequest, BranchResponse, Opening } from "../../proto/internal.js";
 import { parseIdentity } from "../platform/identity.js";
 import { leaseChannel, type Lease } from "./channels.js";
@@ -39,10 +39,7 @@ export class Edge implements Limb {
     const stream = (this.stream = this.channel.client.branch());
     const peer = `its agent at ${address}`;
     const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
-    this.heartbeat = new Heartbeat(
-      () => stream.write({}),
-      () => lose(`has been silent for ${SILENCE_MS / 1000} s`),
-    );
+    this.heartbeat = new Heartbeat(site.config.silence_seconds, () => stream.write({}), lose);
     stream.on("error", (error: ServiceError) => this.lose(fromStatus(error, peer)));
     // An error says more, and may come just after the end of the data.
     stream.on("end", () => setImmediate(() => lose("hung up")));

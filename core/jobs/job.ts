@@ -6,7 +6,7 @@ import type { JobPlan, MachineShare, NodeShare, Opening, PmiAnswer, PmiQuestion 
 import type { Branch } from "./branch.js";
 import { STATUS, endBy, endWith } from "./ends.js";
 import { Keys } from "./keys.js";
-import { START_TIMEOUT_MS } from "./limits.js";
+import { startSeconds } from "./limits.js";
 import { weightOf } from "./output.js";
 import { sum } from "./placement.js";
 import type { Order, Report, Site } from "./site.js";
@@ -62,8 +62,9 @@ export class Job {
     const below = nodes.filter((node) => node !== own);
     this.root = owner.plant({ job: record, fromDpu, own, below }, (report) => this.hear(report));
     this.done = this.root.done;
-    const late = endWith(STATUS.failure, "TIMED_OUT", `the job did not start within ${START_TIMEOUT_MS / 1000} s`);
-    this.deadline = setTimeout(() => this.stop((this.refusal ??= late)), START_TIMEOUT_MS);
+    const seconds = startSeconds(owner.site.config.silence_seconds);
+    const late = endWith(STATUS.failure, "TIMED_OUT", `the job did not start within ${seconds} s`);
+    this.deadline = setTimeout(() => this.stop((this.refusal ??= late)), 1000 * seconds);
   }
 
   signal(signal: string): void {

@@ -11,7 +11,6 @@ import {
 import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../proto/api.js";
 import { OfframpError, invalid } from "../../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../../proto/grpc.js";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Opening } from "../../proto/internal.js";
 import { quoted } from "../platform/text.js";
 import { Branch } from "./branch.js";
@@ -25,9 +24,6 @@ import { ranksOf } from "./placement.js";
 import { checkRequest, checkSignal } from "./request.js";
 import { checkRole, checkWelcome } from "./shares.js";
 import type { Report, Site } from "./site.js";
-
-/** Long enough to give up on a silent agent. */
-const KILL_WAIT_MS = SILENCE_MS + 2 * GRACE_MS;
 
 const notFound = (id: string): OfframpError =>
   new OfframpError("NOT_FOUND", `you have no job ${quoted(id)} here; \`offramp jobs\` lists those that are running`);
@@ -107,7 +103,8 @@ export class Jobs {
     else if (branch) branch.appeal({ $case: "failed", failed: end });
     else return void (await this.wait(caller, id));
     const patience = new AbortController();
-    const late = sleep(KILL_WAIT_MS, "late", { signal: patience.signal });
+    // Long enough to give up on a silent agent.
+    const late = sleep(1000 * this.site.config.silence_seconds + 2 * GRACE_MS, "late", { signal: patience.signal });
     if ((await Promise.race([launch?.ended ?? branch!.done, late]).finally(() => patience.abort())) !== "late") return;
     throw new OfframpError("TIMED_OUT", "the job was told to end, and has not; is a process stuck in the kernel?");
   }
@@ -150,7 +147,8 @@ export class Jobs {
 
   private statusAt(address: string): Promise<GetStatusResponse> {
     const client = new NodeClient(targetOf(address), this.site.credentials(), TLS_CHANNEL_OPTIONS);
-    return callOnce(client, NodeService.getStatus, {}, { peer: `the agent at ${address}`, timeoutMs: SILENCE_MS });
+    const timeoutMs = 1000 * this.site.config.silence_seconds;
+    return callOnce(client, NodeService.getStatus, {}, { peer: `the agent at ${address}`, timeoutMs });
   }
 
   private visibleTo(caller: string): Ledger[] {

@@ -26,7 +26,8 @@ export const MAX_INPUT_BYTES = 64 * 1024;
 export const OUTPUT_WINDOW_BYTES = 2 ** 20;
 export const OUTPUT_CHANNEL_OPTIONS = { "grpc-node.flow_control_window": OUTPUT_WINDOW_BYTES };
 
-export const START_TIMEOUT_MS = 60_000;
+/** Leaves time to start after an agent has stalled. */
+export const startSeconds = (silenceSeconds: number): number => Math.max(60, 30 + silenceSeconds);
 /** From SIGTERM to SIGKILL. */
 export const GRACE_MS = 2000;
 

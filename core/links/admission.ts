@@ -6,13 +6,15 @@ import { OfframpError } from "../../proto/errors.js";
 import { formatAddress, type Address } from "../../proto/grpc.js";
 import { system, takeDescriptor } from "../native/system.js";
 import { dial } from "../platform/dial.js";
-import { WaitingRoom } from "../platform/listeners.js";
+import { WaitingRoom, quietMs } from "../platform/listeners.js";
 import type { Plane } from "../plane/plane.js";
 import { Link, type LinkKind } from "./link.js";
 
 const MAGIC = Buffer.from("OFRD");
 const TOKEN_BYTES = 32;
-export const ADMISSION_MS = 10_000;
+
+/** How long making a link may take: a stall of either side, and then a fallback from RDMA to TCP. */
+export const admissionMs = (silenceSeconds: number): number => 1000 * (silenceSeconds + 10);
 
 export const newToken = (): Uint8Array => randomBytes(TOKEN_BYTES);
 
@@ -30,11 +32,13 @@ export async function knock(to: Address, from: string | undefined, token: Uint8A
 /** The tokens that an agent has issued, and the door at which they are shown. */
 export class Admissions {
   private readonly expected = new Map<string, (fd: number) => void>();
-  private readonly waiting = new WaitingRoom();
+  private readonly waiting: WaitingRoom;
 
-  constructor(readonly plane: Plane) {}
+  constructor(readonly plane: Plane) {
+    this.waiting = new WaitingRoom(quietMs(plane.silenceSeconds));
+  }
 
-  /** Returns a token that admits one connection, within ADMISSION_MS. `admitted` must give the link its handler. */
+  /** Returns a token that admits one connection, within `admissionMs`. `admitted` must give the link its handler. */
   issue(kind: LinkKind, admitted: (link: Link) => void): Uint8Array {
     const token = newToken();
     this.expect(digestOf(token), (fd) => admitted(Link.over(this.plane, kind, fd, false)));
@@ -44,7 +48,7 @@ export class Admissions {
   /** Likewise for a token that the dialler chose. `admitted` owns the descriptor. */
   expect(digest: Uint8Array, admitted: (fd: number) => void): void {
     const key = Buffer.from(digest).toString("hex");
-    const expiry = setTimeout(() => this.expected.delete(key), ADMISSION_MS).unref();
+    const expiry = setTimeout(() => this.expected.delete(key), admissionMs(this.plane.silenceSeconds)).unref();
     this.expected.set(key, (fd) => {
       clearTimeout(expiry);
       admitted(fd);

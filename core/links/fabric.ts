@@ -4,7 +4,7 @@ import type { FabricLinks } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
-import { ADMISSION_MS, dialLink } from "./admission.js";
+import { admissionMs, dialLink } from "./admission.js";
 import { BranchDialler, BranchListener, type Door } from "./branches.js";
 import { agree, kindOf, wishFor, type Wish } from "./choice.js";
 import type { Brancher, Link } from "./link.js";
@@ -29,7 +29,7 @@ interface PeerHandler extends Required<FabricHandler> {
   successor(): Peer;
 }
 
-/** Another engine. Frames wait, in order, until the link is up; ADMISSION_MS bounds that. */
+/** Another engine. Frames wait, in order, until the link is up; `patienceMs` bounds that. */
 export class Peer {
   link: Link | undefined;
   lost = false;
@@ -46,9 +46,10 @@ export class Peer {
 
   constructor(
     readonly agent: Agent,
+    patienceMs: number,
     private readonly handler: PeerHandler,
   ) {
-    this.deadline = setTimeout(() => this.lose("no data connection was made in time"), ADMISSION_MS).unref();
+    this.deadline = setTimeout(() => this.lose("no data connection was made in time"), patienceMs).unref();
   }
 
   /** Whether it still waits for its one link. */
@@ -197,7 +198,7 @@ export class Fabric {
   }
 
   private add(agent: Agent): Peer {
-    const peer = new Peer(agent, {
+    const peer = new Peer(agent, admissionMs(this.door.admissions.plane.silenceSeconds), {
       frame: (from, frame) => this.handler.frame(from, frame),
       lost: (gone, reason) => {
         this.peers.delete(agent.bootId);

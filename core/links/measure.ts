@@ -3,6 +3,9 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { EchoRequest, EchoResponse, Measurement } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 
+/** How long a ping waits for an answer. Giving up on one ends nothing else. */
+export const PING_MS = 6000;
+
 const ROUND_TRIPS = 15;
 /** How long each of the three figures is measured for. A transfer under way is finished. */
 const PHASE_MS = 150;

@@ -2,23 +2,22 @@
 // with a rank's buffer.
 import type { Measurement } from "../../proto/api.js";
 import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
 import { Pong, type Ping, type Span } from "../../proto/internal.js";
 import { Region } from "../memory/region.js";
 import { copy } from "../plane/copy.js";
 import type { Link } from "./link.js";
-import { measure, repeat, within } from "./measure.js";
+import { PING_MS, measure, repeat, within } from "./measure.js";
 
 /** Enough in flight to keep a link busy. */
 const SPAN_BYTES = 256 * 1024;
 const WINDOW = 4;
 /** Leaves the other engine time to say why it could not connect. */
-const FABRIC_MS = 2 * SILENCE_MS;
+const FABRIC_MS = 2 * PING_MS;
 
 const waiting = new Map<number, { link: Link; answered(pong: Pong): void }>();
 let lastId = 0;
 
-async function ask(link: Link, task: Ping["task"], timeoutMs = SILENCE_MS): Promise<Pong> {
+async function ask(link: Link, task: Ping["task"], timeoutMs = PING_MS): Promise<Pong> {
   if (link.closure) throw new OfframpError("UNAVAILABLE", `the link is down: ${link.closure.reason}`);
   const id = (lastId = (lastId % 0xffff_ffff) + 1);
   const answer = new Promise<Pong>((answered) => waiting.set(id, { link, answered }));
@@ -79,7 +78,7 @@ async function move(link: Link, verb: "read" | "write", remote: Span): Promise<n
     if (fault) throw new OfframpError("UNAVAILABLE", "the ping's span is out of reach");
   };
   try {
-    return await within(SILENCE_MS, repeat(transfer, SPAN_BYTES, WINDOW));
+    return await within(PING_MS, repeat(transfer, SPAN_BYTES, WINDOW));
   } finally {
     region.release();
   }

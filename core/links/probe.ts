@@ -2,22 +2,25 @@
 // random bytes; the DPU reads them, and writes them back inverted.
 import { randomBytes } from "node:crypto";
 import { OfframpError, messageOf } from "../../proto/errors.js";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
 import type { Probe, Span } from "../../proto/internal.js";
 import { Region } from "../memory/region.js";
 import { copy } from "../plane/copy.js";
+import { Countdown } from "../platform/countdown.js";
 import type { Link } from "./link.js";
 
 const PROBE_BYTES = 128 * 1024;
+/** Short, as `auto` waits this long to fall back on TCP. So it runs only while the other side is heard. */
+const PROBE_SECONDS = 6;
 
 const inverse = (bytes: Uint8Array): Uint8Array =>
   new Uint8Array(new Uint32Array(bytes.buffer, bytes.byteOffset, PROBE_BYTES / 4).map((word) => ~word).buffer);
 
 /** `step` gets each Probe, and returns true when the link has passed. `passed` runs before any later frame can. */
 function probing(link: Link, step: (probe: Probe) => boolean, passed: () => void): Promise<void> {
-  const deadline = setTimeout(
+  const deadline = new Countdown(
+    PROBE_SECONDS,
     () => link.close("large messages did not get through; compare the MTUs of both ends"),
-    SILENCE_MS,
+    () => link.plane.native.activity(link.id).quiet,
   );
   return new Promise<void>((resolve, reject) => {
     link.handler = {
@@ -30,7 +33,7 @@ function probing(link: Link, step: (probe: Probe) => boolean, passed: () => void
       closed: ({ reason }) =>
         reject(new OfframpError("UNAVAILABLE", `the ${link.kind} data link failed its test: ${reason}`)),
     };
-  }).finally(() => clearTimeout(deadline));
+  }).finally(() => deadline.stop());
 }
 
 const sendProbe = (link: Link, span?: Span): void =>

@@ -190,7 +190,7 @@ export interface NativePlane {
   revoke(link: number, region: number): void;
   attach(link: number, stripe: number, socket: number, dialled: boolean, served: boolean): void;
   refuse(link: number, stripe: number, reason: string): void;
-  activity(link: number): { transfers: number; busy: boolean };
+  activity(link: number): { transfers: number; busy: boolean; quiet: boolean };
   close(link: number, reason: string): Closure;
   route(peer: string, link: number, usable: boolean): void;
 
@@ -225,6 +225,7 @@ interface Addon {
     mappings: object,
     stagingBytes: number,
     threads: number,
+    silenceSeconds: number,
   ) => NativePlane;
 }
 

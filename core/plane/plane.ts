@@ -1,4 +1,5 @@
 // An agent's data plane, as the rest of the agent sees it: it hands each event to the link, group or copy that it is about.
+import { DEFAULT_SILENCE_SECONDS } from "../../proto/heartbeat.js";
 import { DEFAULT_TRAFFIC_CLASS } from "../../proto/limits.js";
 import { kernelTable } from "../native/kernels.js";
 import { CAUSES, planeAddon, type NativeFault, type NativePlane, type PlaneEvents } from "../native/plane.js";
@@ -66,6 +67,8 @@ export class Plane {
     readonly threads: number,
     /** Of its rdma links. */
     readonly trafficClass = DEFAULT_TRAFFIC_CLASS,
+    /** After this long without a word, a link closes. */
+    readonly silenceSeconds = DEFAULT_SILENCE_SECONDS,
   ) {
     const bytes = stagingBytes / 8;
     const [inbound, outbound] = [new PeerShares(bytes), new PeerShares(bytes)];
@@ -76,7 +79,14 @@ export class Plane {
       ...dispatch(GROUP_EVENTS, this.groups),
       ...dispatch(RUN_EVENTS, this.runs),
     };
-    this.native = new (planeAddon().Plane)(events, kernelTable, system().mappings, stagingBytes, threads);
+    this.native = new (planeAddon().Plane)(
+      events,
+      kernelTable,
+      system().mappings,
+      stagingBytes,
+      threads,
+      silenceSeconds,
+    );
     this.watch = new (system().Watch)(system().duplicate(this.native.descriptor()), this.drive);
     this.native.driveFrom(this.watch.share());
     this.watch.want(READABLE);

@@ -2,6 +2,7 @@
 import { hostname } from "node:os";
 import { z } from "zod";
 import { parseAddress } from "../../proto/grpc.js";
+import { DEFAULT_SILENCE_SECONDS } from "../../proto/heartbeat.js";
 import {
   DEFAULT_PORT,
   DEFAULT_SOCKET,
@@ -81,6 +82,8 @@ export const CONFIG_SCHEMA = z.strictObject({
   sysfs: path.default("/sys"),
   log_level: word("debug", "info", "warn", "error").default("info"),
   drain_timeout_seconds: integer(0, Math.floor(MAX_TIMEOUT_MS / 1000)).default(60),
+  /** Heartbeats come once a second, and one that is late must not be a loss. */
+  silence_seconds: integer(3, 3600).default(DEFAULT_SILENCE_SECONDS),
   tls: section({
     ca: path.default("/etc/offramp/tls/ca.pem"),
     cert: path.default("/etc/offramp/tls/agent.pem"),

@@ -1,8 +1,10 @@
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { formatAddress, type Address } from "../../proto/grpc.js";
 import { WRITABLE, system } from "../native/system.js";
+import { Countdown } from "./countdown.js";
 
-const CONNECT_MS = 3000;
+/** The kernel answers for an agent that has stalled. */
+const CONNECT_SECONDS = 3;
 
 /** Connects to an IP address, from the local address `from` if given, and returns the descriptor. */
 export async function dial(to: Address, from?: string): Promise<number> {
@@ -21,14 +23,14 @@ export async function dial(to: Address, from?: string): Promise<number> {
 function writable(fd: number): Promise<void> {
   return new Promise((resolve, reject) => {
     const watch = new (system().Watch)(system().duplicate(fd), () => {
-      clearTimeout(deadline);
+      deadline.stop();
       watch.close();
       resolve();
     });
-    const deadline = setTimeout(() => {
+    const deadline = new Countdown(CONNECT_SECONDS, () => {
       watch.close();
-      reject(new Error(`no answer in ${CONNECT_MS / 1000} s`));
-    }, CONNECT_MS);
+      reject(new Error(`no answer in ${CONNECT_SECONDS} s`));
+    });
     watch.want(WRITABLE);
   });
 }

@@ -13,22 +13,28 @@ const REBIND_MS = 1000;
 /** Lets the kernel notice a machine that vanished. A rank that is only computing still answers these. */
 const KEEPALIVE_MS = 10_000;
 
-/** How long a connection may take to say who it is, or stay open with nothing to do. */
-export const QUIET_MS = 10_000;
+/** Whatever the settings, a connection may be quiet for this long. */
+export const LEAST_QUIET_MS = 10_000;
+
+/** How long a connection may take to say who it is, or stay open with nothing to do. Either side may stall meanwhile. */
+export const quietMs = (silenceSeconds: number): number => Math.max(LEAST_QUIET_MS, 1000 * (silenceSeconds + 4));
 
 /**
- * Connections that have yet to prove who they are. Each has QUIET_MS to do so. When the room is full the oldest goes,
- * so that silent ones cannot keep others out. By default, every rank of a group can arrive at once.
+ * Connections that have yet to prove who they are. Each has `patienceMs` to do so. When the room is full the oldest
+ * goes, so that silent ones cannot keep others out. By default, every rank of a group can arrive at once.
  */
 export class WaitingRoom {
   private readonly deadlines = new Map<Socket, NodeJS.Timeout>();
 
-  constructor(private readonly capacity = MAX_RANKS) {}
+  constructor(
+    private readonly patienceMs: number,
+    private readonly capacity = MAX_RANKS,
+  ) {}
 
   enter(socket: Socket): void {
     const [oldest] = this.deadlines.size >= this.capacity ? this.deadlines.keys() : [];
     if (oldest) this.drop(oldest);
-    this.deadlines.set(socket, setTimeout(() => this.drop(socket), QUIET_MS).unref());
+    this.deadlines.set(socket, setTimeout(() => this.drop(socket), this.patienceMs).unref());
     socket.on("close", () => this.leave(socket));
   }
 

@@ -5,6 +5,8 @@ import type { Log } from "./log.js";
 import { printable } from "./text.js";
 
 const STATUS_MS = 1000;
+/** The watchdog must not kill an agent that others still wait for. */
+const WATCHDOG_MARGIN_MS = 5000;
 /** systemd drops a message of more than 4 KiB, and would miss the watchdog's ping in it. */
 const MAX_STATUS_LENGTH = 500;
 
@@ -30,10 +32,12 @@ export class ServiceManager {
   }
 
   /** From now on a timer keeps the status line fresh and feeds the watchdog, so a stuck event loop starves it. */
-  ready(status: () => string): void {
+  ready(status: () => string, longestStallMs: number): void {
     if (!this.socket) return;
     this.status = status;
-    this.tell("READY=1");
+    const neededMs = longestStallMs + WATCHDOG_MARGIN_MS;
+    const tooStrict = this.watchdogMs !== undefined && this.watchdogMs < neededMs;
+    this.tell("READY=1", ...(tooStrict ? [`WATCHDOG_USEC=${1000 * neededMs}`] : []));
     setInterval(() => this.tell(), Math.min(STATUS_MS, (this.watchdogMs ?? Infinity) / 3)).unref();
   }
 

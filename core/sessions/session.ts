@@ -34,6 +34,7 @@ export interface SessionServices {
   readonly accounts: Accounts;
   readonly tokens: Tokens;
   readonly lane: string;
+  readonly silenceSeconds: number;
   readonly log: Log;
 }
 
@@ -181,6 +182,8 @@ export class Session {
           id,
           this.direct.lost(request.laneLost).then((error) => ({ $case: "error", error })),
         );
+      case "ping":
+        return this.answer(id, { $case: "pong", pong: { silenceSeconds: this.services.silenceSeconds } });
       case "allocate":
         return this.allocate(id, request.allocate);
       case "open":

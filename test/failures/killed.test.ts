@@ -1,7 +1,7 @@
 // Ranks and agents that die. The kernel closes their sockets, so nobody waits for a heartbeat.
 import { closeSync, openSync, readFileSync, readdirSync, readlinkSync, statSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
+import { SILENCE_SECONDS } from "../support/silence.js";
 import { clientOf, closeDirectWay, failureOf, joinAll, spawnRank, useLab } from "../support/cluster.js";
 import { CRAWL, LINKS, START_LONG_CALL, crash, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
 import { CHUNKED, hostsOf, joinWithProcess, midCall, recordOf, saying, termsFor } from "./support.js";
@@ -25,7 +25,7 @@ describe.each(LINKS)("over the %s link", (link) => {
       child.signal("SIGKILL");
       await child.exited;
       await expectAll(failures(), { code: "PEER_LOST", ranks });
-      expect(performance.now() - start).toBeLessThan(SILENCE_MS);
+      expect(performance.now() - start).toBeLessThan(1000 * SILENCE_SECONDS);
     }
 
     test("before a call", async () => {

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { listGroups } from "../../cli/agent-status.js";
-import { SILENCE_MS } from "../../proto/heartbeat.js";
+import { SILENCE_SECONDS } from "../support/silence.js";
 import { failureOf, hostSockets, joinAll, range, spawnRank, useLab } from "../support/cluster.js";
 import { CHUNKED, CRAWL, LINKS, LONG, agentsOf, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
 import { hostsOf, joinWithProcess, midCall, offramp, recordOf, saying, termsFor } from "./support.js";
@@ -129,7 +129,7 @@ describe.each(LINKS)("over the %s link", (link) => {
     const blocked = child.run(`
       const data = (await client.allocate(Int32Array, ${CHUNKED})).fill(2);
       const done = group.allreduce(data);
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${SILENCE_MS + 2000});
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${1000 * (SILENCE_SECONDS + 2)});
       const found = [...new Set(data)];
       await done;
       await group.barrier();

@@ -1,5 +1,7 @@
 import { beforeEach, expect, test, vi } from "vitest";
-import { HEARTBEAT_MS, Heartbeat, SILENCE_MS } from "../../proto/heartbeat.js";
+import { HEARTBEAT_MS, Heartbeat } from "../../proto/heartbeat.js";
+
+const SILENCE_MS = 6000;
 
 beforeEach(() => {
   vi.useFakeTimers();
@@ -8,19 +10,19 @@ beforeEach(() => {
 
 test("silence is reported once, when it has lasted the whole limit", () => {
   const [beat, silent] = [vi.fn(), vi.fn()];
-  const heartbeat = new Heartbeat(beat, silent);
+  const heartbeat = new Heartbeat(6, beat, silent);
   vi.advanceTimersByTime(SILENCE_MS);
   heartbeat.heard();
   vi.advanceTimersByTime(SILENCE_MS);
   expect(silent).not.toHaveBeenCalled();
   vi.advanceTimersByTime(10 * SILENCE_MS);
-  expect(silent).toHaveBeenCalledOnce();
+  expect(silent).toHaveBeenCalledExactlyOnceWith("has been silent for 6 s");
   expect(beat).toHaveBeenCalledTimes((2 * SILENCE_MS) / HEARTBEAT_MS);
 });
 
 test("a clock that jumps, as a DPU's does after boot, is not silence", () => {
   const silent = vi.fn();
-  new Heartbeat(() => {}, silent);
+  new Heartbeat(6, () => {}, silent);
   vi.setSystemTime(Date.now() + 1e9);
   vi.advanceTimersByTime(HEARTBEAT_MS);
   expect(silent).not.toHaveBeenCalled();

@@ -1,6 +1,7 @@
 // A lab, and ranks on it: in this process, or as processes of their own to kill and freeze.
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect, onTestFinished, vi } from "vitest";
 import { startLab, type Lab, type LabOptions } from "../../cli/lab/lab.js";
@@ -43,6 +44,14 @@ export async function clientOf(options: Parameters<typeof connect>[0]): Promise<
   const client = await connect(options);
   onTestFinished(() => client.close());
   return client;
+}
+
+/** Likewise, over gRPC. */
+export function remoteClientOf({ tls }: Lab, { address }: { address: string }): Promise<Client> {
+  return clientOf({
+    address,
+    tls: { ca: readFileSync(tls.ca), cert: readFileSync(tls.cert), key: readFileSync(tls.key) },
+  });
 }
 
 /** A new group whose ranks all live in this process, one client each. `where` is a size, or a socket for each rank. */

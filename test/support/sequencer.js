@@ -24,6 +24,7 @@ const SLOWEST = [
   "system/job-losses",
   "system/idle-links",
   "system/c-silence",
+  "failures/stalled",
 ];
 
 export class SlowestFirst extends BaseSequencer {

@@ -6,6 +6,7 @@ import { range } from "../support/cluster.js";
 import { HANG_MS, Job, RANKS } from "./faults/job.js";
 import { KINDS, faultOf, type Fault } from "./faults/kinds.js";
 import { suffer, type Outcome } from "./faults/suffer.js";
+import { SILENCE_SECONDS } from "../support/silence.js";
 
 const { FAULTS, FAULT_SEED = "1", FAULT_NUMBER, FAULT_LABS = "4" } = process.env;
 const seed = Number(FAULT_SEED);
@@ -16,7 +17,11 @@ type Result = Fault & Outcome & { load: number };
 
 const MEASURES = [
   { what: "error after a kill", targetMs: 2000, of: (r: Result) => (r.kind.kills ? r.errorMs : undefined) },
-  { what: "error after silence", targetMs: 10_000, of: (r: Result) => (r.kind.kills ? undefined : r.errorMs) },
+  {
+    what: "error after silence",
+    targetMs: 1000 * (SILENCE_SECONDS + 4),
+    of: (r: Result) => (r.kind.kills ? undefined : r.errorMs),
+  },
   { what: "paired again", targetMs: 5000, of: (r: Result) => r.pairedMs },
   { what: "a new group formed", targetMs: Infinity, of: (r: Result) => r.formedMs },
 ];

@@ -8,6 +8,7 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { bootContainer } from "./container.js";
+import { SILENCE_SECONDS } from "../support/silence.js";
 
 const UNITS = ["offramp-host", "offramp-dpu"];
 const PATIENCE = { timeout: 60_000, interval: 250 };
@@ -108,6 +109,7 @@ beforeAll(async () => {
     ${DATA_LINK}
     ${TMFIFO}
     systemctl daemon-reload
+    systemctl set-environment OFFRAMP_SILENCE_SECONDS=${SILENCE_SECONDS}
     systemctl enable --now ${UNITS.join(" ")}`);
 }, 600_000);
 

@@ -4,10 +4,11 @@ import type { Socket } from "node:net";
 import { OfframpError, messageOf } from "../../../proto/errors.js";
 import { findLauncher } from "../../native/addons.js";
 import { system, takeDescriptor } from "../../native/system.js";
+import { Countdown } from "../../platform/countdown.js";
 import { quoted } from "../../platform/text.js";
 import { Channel } from "./channel.js";
 
-const FORK_TIMEOUT_MS = 30_000;
+const FORK_SECONDS = 30;
 
 export class DirectKeepers {
   private channel?: Channel;
@@ -22,9 +23,9 @@ export class DirectKeepers {
       throw new OfframpError("PERMISSION_DENIED", `cannot run a job as ${quoted(user)}: ${why}`);
     }
     (this.channel ??= this.start()).send(["keeper"]);
-    const deadline = setTimeout(() => this.close("it does not answer"), FORK_TIMEOUT_MS);
+    const deadline = new Countdown(FORK_SECONDS, () => this.close("it does not answer"));
     return new Promise<number>((resolve, reject) => this.waiting.push({ resolve, reject })).finally(() =>
-      clearTimeout(deadline),
+      deadline.stop(),
     );
   }
 

@@ -9,6 +9,7 @@ import { Socket } from "node:net";
 import { constants } from "node:os";
 import { OfframpError } from "../../../proto/errors.js";
 import { system } from "../../native/system.js";
+import { Countdown } from "../../platform/countdown.js";
 import { quoted } from "../../platform/text.js";
 import { Channel } from "./channel.js";
 import { checkCommand, startError } from "./faults.js";
@@ -16,10 +17,10 @@ import { type Command, type Exit, PMI_FD, type Processes, type RankProcess } fro
 
 const VERSION = 1;
 /** Looking up the user may wait for a directory server, and loading a program for a file server. */
-const OPEN_TIMEOUT_MS = 30_000;
-const START_TIMEOUT_MS = 60_000;
+const OPEN_SECONDS = 30;
+const START_SECONDS = 60;
 /** A process inside a hung system call dies only when that returns. The keeper goes on waiting without us. */
-const END_TIMEOUT_MS = 10_000;
+const END_SECONDS = 10;
 
 const SIGNAL_NAMES = new Map(
   (Object.entries(constants.signals) as [NodeJS.Signals, number][]).reverse().map(([name, number]) => [number, name]),
@@ -32,7 +33,7 @@ interface Starting {
   readonly command: Command;
   /** Our ends of its descriptors, by their numbers there. */
   readonly streams: Map<number, number>;
-  readonly deadline: NodeJS.Timeout;
+  readonly deadline: Countdown;
   resolve(rank: RankProcess): void;
   reject(error: OfframpError): void;
 }
@@ -46,7 +47,7 @@ export class KeptProcesses implements Processes {
   private readonly running = new Map<number, (exit: Exit) => void>();
   private opening!: { resolve(): void; reject(error: OfframpError): void };
   private markGone!: () => void;
-  private deadline: NodeJS.Timeout;
+  private deadline: Countdown;
   private ended?: OfframpError;
   private nextId = 0;
 
@@ -63,7 +64,7 @@ export class KeptProcesses implements Processes {
     });
     this.channel.send(["open", VERSION, user]);
     const late = () => this.close(new OfframpError("TIMED_OUT", "the launcher does not answer"));
-    this.deadline = setTimeout(late, OPEN_TIMEOUT_MS);
+    this.deadline = new Countdown(OPEN_SECONDS, late);
   }
 
   start(command: Command): Promise<RankProcess> {
@@ -72,8 +73,8 @@ export class KeptProcesses implements Processes {
       checkCommand(command);
       const { program, args, env, cwd, stdin } = command;
       const id = this.nextId++;
-      const late = `${quoted(program)} has not started after ${START_TIMEOUT_MS / 1000} s; is its file server down?`;
-      const deadline = setTimeout(() => this.abandon(id, new OfframpError("TIMED_OUT", late)), START_TIMEOUT_MS);
+      const late = `${quoted(program)} has not started after ${START_SECONDS} s; is its file server down?`;
+      const deadline = new Countdown(START_SECONDS, () => this.abandon(id, new OfframpError("TIMED_OUT", late)));
       this.starting.set(id, { command, streams: new Map(), deadline, resolve, reject });
       const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
       this.channel.send(["start", id, Number(stdin), cwd, 1 + args.length, program, ...args, ...variables]);
@@ -84,8 +85,8 @@ export class KeptProcesses implements Processes {
     if (this.ended) return this.gone;
     const ended = (this.ended = new OfframpError("CANCELLED", "the job has ended"));
     this.channel.send(["end"]);
-    clearTimeout(this.deadline);
-    this.deadline = setTimeout(() => this.close(ended), END_TIMEOUT_MS);
+    this.deadline.stop();
+    this.deadline = new Countdown(END_SECONDS, () => this.close(ended));
     return this.gone;
   }
 
@@ -96,7 +97,7 @@ export class KeptProcesses implements Processes {
       if (start) start.streams.set(Number(first), descriptor);
       else system().close(descriptor);
     } else if (kind === "opened") {
-      if (!this.ended) clearTimeout(this.deadline);
+      if (!this.ended) this.deadline.stop();
       this.opening.resolve();
     } else if (kind === "refused") {
       this.close(new OfframpError("PERMISSION_DENIED", `cannot run a job as ${quoted(this.user)}: ${subject}`));
@@ -116,7 +117,7 @@ export class KeptProcesses implements Processes {
       return this.abandon(id, startError(command, "resources", constants.errno.EMFILE));
     }
     this.starting.delete(id);
-    clearTimeout(start.deadline);
+    start.deadline.stop();
     const open = (fd: number): Socket =>
       new Socket({ fd: streams.get(fd), readable: fd !== 0, writable: fd === 0 || fd === PMI_FD }).on(
         "error",
@@ -146,14 +147,14 @@ export class KeptProcesses implements Processes {
   private abandon(id: number, error: OfframpError): void {
     const start = this.starting.get(id)!;
     this.starting.delete(id);
-    clearTimeout(start.deadline);
+    start.deadline.stop();
     for (const fd of start.streams.values()) system().close(fd);
     start.reject(error);
   }
 
   private close(error: OfframpError): void {
     this.ended ??= error;
-    clearTimeout(this.deadline);
+    this.deadline.stop();
     this.channel.close();
     this.opening.reject(this.ended);
     for (const id of this.starting.keys()) this.abandon(id, this.ended);

@@ -31,7 +31,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   explicit NativePlane(Info info)
       : ObjectWrap(info),
         driver(std::make_shared<Driver>(info[0].As<Napi::Object>(), ToExternal<Kernels>(info[1]), ToWhole(info[3]),
-                                        ToWhole(info[4]))),
+                                        ToWhole(info[4]), ToWhole(info[5]))),
         plane_(driver->plane),
         mappings_(ToExternal<Mappings>(info[2])) {}
 
@@ -160,8 +160,8 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   void Refuse(Info info) { plane_.Refuse(ToWhole(info[0]), ToWhole(info[1]), ToText(info[2])); }
 
   napi_value Activity(Info info) {
-    const auto [transfers, busy] = plane_.ActivityOf(ToWhole(info[0]));
-    return Record(info.Env(), "transfers", transfers, "busy", busy);
+    const auto [transfers, busy, quiet] = plane_.ActivityOf(ToWhole(info[0]));
+    return Record(info.Env(), "transfers", transfers, "busy", busy, "quiet", quiet);
   }
 
   napi_value Close(Info info) { return From(info.Env(), plane_.Close(ToWhole(info[0]), ToText(info[1]))); }

@@ -8,8 +8,9 @@ namespace offramp::binding {
 
 class Driver {
  public:
-  Driver(const Napi::Object& listener, const Kernels& kernels, size_t staging_bytes, uint32_t threads)
-      : reporter(listener), plane(reporter, kernels, staging_bytes, threads) {}
+  Driver(const Napi::Object& listener, const Kernels& kernels, size_t staging_bytes, uint32_t threads,
+         int silence_seconds)
+      : reporter(listener), plane(reporter, kernels, staging_bytes, threads, silence_seconds) {}
 
   // Does nothing from within an event, as the loop that reported that goes on.
   void Drive(bool ready) {

@@ -11,9 +11,9 @@ constexpr size_t kMaxCredits = 1 << 18;
 
 }  // namespace
 
-void Connection::Open(Loop& loop, Staging& staging, Descriptor socket, bool dialled) {
+void Connection::Open(Loop& loop, Staging& staging, Descriptor socket, bool dialled, int silence_seconds) {
   try {
-    transport_ = link->Open({loop, staging, *this, stripe, std::move(socket), dialled});
+    transport_ = link->Open({loop, staging, *this, stripe, std::move(socket), dialled, silence_seconds});
   } catch (const std::exception& error) {
     OnClosed({error.what(), true});
   }

@@ -33,7 +33,7 @@ class Connection final : Transport::Handler {
       : link(std::move(link)), stripe(stripe), owner_(owner) {}
 
   // If the transport cannot be made, the connection closes.
-  void Open(Loop& loop, Staging& staging, Descriptor socket, bool dialled);
+  void Open(Loop& loop, Staging& staging, Descriptor socket, bool dialled, int silence_seconds);
   void Close(const std::string& reason);
   void Transmit();
 
@@ -49,6 +49,7 @@ class Connection final : Transport::Handler {
 
   // Whether either side has a message waiting.
   bool busy() const { return !(credits_.empty() && sends_.empty() && receives_.empty()); }
+  bool quiet() const { return transport_ && transport_->IsQuiet(); }
 
   // Whether a group is waiting for the other side's data, and for its credit.
   std::pair<bool, bool> Awaits(uint64_t group) const;

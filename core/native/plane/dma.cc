@@ -108,6 +108,7 @@ class DmaTransport final : public Transport, Wire::Reader {
     done({});
   }
 
+  bool IsQuiet() const override { return wire_->quiet(); }
   void Transmit() override { wire_->Transmit(); }
 
   void Close(const std::string& reason) override {

@@ -142,6 +142,10 @@ class Transport {
     throw ProtocolError("this link carries no messages");
   }
 
+  // Whether the other side has missed heartbeats. If it has only stalled, what it leaves undone is no fault of the
+  // link.
+  virtual bool IsQuiet() const { return false; }
+
   // Sends what has been queued. All that one turn causes can so leave in one system call.
   virtual void Transmit() {}
   virtual void Close(const std::string& reason) = 0;
@@ -156,6 +160,8 @@ struct Opening {
   // An admitted TCP socket, if the link needs one. The side that dialled says nothing until the other has spoken.
   Descriptor socket;
   bool dialled;
+  // The agent's setting.
+  int silence_seconds;
 };
 
 // Threads share it. Unless a method says otherwise, only the main thread calls it.

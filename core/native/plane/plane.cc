@@ -8,8 +8,11 @@ constexpr int64_t kDriveUs = 1000;
 
 }  // namespace
 
-Plane::Plane(Events& events, const Kernels& kernels, size_t staging_bytes, uint32_t threads)
-    : events_(events), shared_{*this, kernels, Budget(staging_bytes), {}}, eager_(kernels), workers_(threads) {
+Plane::Plane(Events& events, const Kernels& kernels, size_t staging_bytes, uint32_t threads, int silence_seconds)
+    : events_(events),
+      shared_{*this, kernels, Budget(staging_bytes), {}, silence_seconds},
+      eager_(kernels),
+      workers_(threads) {
   main_ = (workers_.at(0) = std::make_unique<Worker>(shared_, 0, nullptr)).get();
 }
 
@@ -122,7 +125,7 @@ void Plane::Refuse(uint32_t id, uint32_t stripe, const std::string& reason) {
 Plane::Activity Plane::ActivityOf(uint32_t id) const {
   const std::shared_ptr<Link> link = Find(id);
   const Connection* trunk = link ? main_->Find(*link) : nullptr;
-  return {link ? link->transfers.load(std::memory_order_relaxed) : 0, trunk && trunk->busy()};
+  return {link ? link->transfers.load(std::memory_order_relaxed) : 0, trunk && trunk->busy(), trunk && trunk->quiet()};
 }
 
 std::vector<std::pair<const char*, std::string>> Plane::Awaited(uint64_t key) const {

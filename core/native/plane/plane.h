@@ -12,9 +12,11 @@ class Plane final : Worker::Listener, Group::Host, Lane::Host {
   struct Activity {
     uint64_t transfers;
     bool busy;
+    // As Transport::IsQuiet, of the trunk.
+    bool quiet;
   };
 
-  Plane(Events& events, const Kernels& kernels, size_t staging_bytes, uint32_t threads);
+  Plane(Events& events, const Kernels& kernels, size_t staging_bytes, uint32_t threads, int silence_seconds);
   ~Plane();
 
   // Drive is due when this is readable, with `ready` set; and after any other call. It returns within a millisecond or

@@ -42,6 +42,8 @@ class TcpTransport final : public Transport, Wire::Reader {
     SendStaged({Kind::kMessage, lent, credit.ticket}, from, lent, std::move(done));
   }
 
+  bool IsQuiet() const override { return wire_.quiet(); }
+
   void Transmit() override {
     if (!controls_.empty()) SendControls();
     wire_.Transmit();

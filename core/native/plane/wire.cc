@@ -12,7 +12,7 @@ namespace offramp::plane {
 namespace {
 
 // As in proto/heartbeat.ts. Ticks are counted, and not time, since after a freeze the replies are waiting unread.
-constexpr int kHeartbeatMs = 1000, kSilentTicks = 6;
+constexpr int kHeartbeatMs = 1000;
 // Credits and call limits keep a healthy connection far below these.
 constexpr size_t kMaxQueuedBytes = 1 << 30, kMaxQueuedBulks = 1 << 18;
 // Before other connections get a turn.
@@ -56,7 +56,8 @@ Wire::Wire(Opening& opening, Reader& reader, Peer peer)
              }),
       heartbeat_(opening.loop, [this] { Beat(); }),
       peer_(peer),
-      dialled_(opening.dialled) {
+      dialled_(opening.dialled),
+      silent_ticks_(opening.silence_seconds) {
   PrepareSocket(socket());
   if (peer_ == kRank) {
     KeepAlive(socket());
@@ -77,7 +78,7 @@ void Wire::Close(const std::string& reason, bool hung_up) {
   heartbeat_.Stop();
   // Lent pages are about to be their owner's to change, and must not be sent after that.
   const linger at_once{1, 0};
-  if (quiet_ticks_ > kSilentTicks) setsockopt(socket(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  if (quiet_ticks_ > silent_ticks_) setsockopt(socket(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
   socket_ = Descriptor();
   pipe_.reset();
   bulk_.clear();
@@ -85,7 +86,7 @@ void Wire::Close(const std::string& reason, bool hung_up) {
 }
 
 void Wire::Beat() {
-  if (++quiet_ticks_ > kSilentTicks) return Close("it has been silent for " + std::to_string(kSilentTicks) + " s");
+  if (++quiet_ticks_ > silent_ticks_) return Close("it has been silent for " + std::to_string(silent_ticks_) + " s");
   Send({});
   heartbeat_.Start(kHeartbeatMs);
 }

@@ -104,6 +104,8 @@ class Wire {
 
   bool open() const { return open_; }
   bool heard() const { return heard_; }
+  // One tick passes between any two heartbeats, and a late one makes that two.
+  bool quiet() const { return quiet_ticks_ > 2; }
   int socket() const { return socket_.get(); }
 
   [[noreturn]] static void Reject(const Header& header);
@@ -135,6 +137,7 @@ class Wire {
   Loop::Timer heartbeat_;
   const Peer peer_;
   const bool dialled_;
+  const int silent_ticks_;
   bool open_ = true, heard_ = false;
   int quiet_ticks_ = 0;
 

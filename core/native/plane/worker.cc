@@ -80,7 +80,7 @@ void Worker::Open(std::shared_ptr<Link> link, uint32_t stripe, Descriptor socket
   if (const auto old = connections_.find(key); old != connections_.end()) old->second->Close("it was dialled again");
   const auto connection = std::make_shared<Connection>(static_cast<Owner&>(*this), std::move(link), stripe);
   connections_.emplace(key, connection);
-  connection->Open(loop, staging, std::move(socket), dialled);
+  connection->Open(loop, staging, std::move(socket), dialled, shared_.silence_seconds);
   // Else what waits for it would ask for another, and another.
   if (connection->closure) executor.Refuse(*connection->link, connection->closure->AsFailure());
   executor.Resume();

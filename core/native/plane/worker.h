@@ -42,6 +42,7 @@ class Worker final : Connection::Owner, Executor::Host {
     const Kernels& kernels;
     Budget budget;
     Routes routes;
+    const int silence_seconds;
   };
 
   // `main` is null for worker 0. The others start their thread.

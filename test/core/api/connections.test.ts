@@ -9,13 +9,15 @@ import { promisify } from "node:util";
 import { parse, stringify } from "smol-toml";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CLI } from "../../../cli/lab/agent.js";
-import { QUIET_MS, WaitingRoom } from "../../../core/platform/listeners.js";
+import { WaitingRoom, quietMs } from "../../../core/platform/listeners.js";
 import { NodeService } from "../../../proto/api.js";
 import { parseAddress } from "../../../proto/grpc.js";
 import { AGENT_TLS_NAME } from "../../../proto/limits.js";
 import { range, useLab } from "../../support/cluster.js";
+import { SILENCE_SECONDS } from "../../support/silence.js";
 import { RawLane, RawStream, descriptorCount, localChannel, rpc, tlsChannel, useBystander } from "./raw.js";
 
+const QUIET_MS = quietMs(SILENCE_SECONDS);
 const SESSIONS = 8;
 const CONNECTIONS = SESSIONS + 64;
 const HTTP2_OPENING = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0", "latin1");
@@ -97,7 +99,7 @@ describe("idle connections", () => {
   });
 
   test("that have not said who they are make way for newer ones", () => {
-    const room = new WaitingRoom(2);
+    const room = new WaitingRoom(QUIET_MS, 2);
     const sockets = range(5).map(() => new Socket());
     room.enter(sockets[0]);
     room.leave(sockets[0]);

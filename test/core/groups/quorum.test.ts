@@ -41,7 +41,7 @@ test("a majority is refused if a group that its last attempt may have formed cou
   const table = { id: "old", agents, seats: agents.map((_, home) => ({ home, engine: home })) };
   /** Ranks 1 and 2 of 3 shrink, while rank 0's agent is silent. */
   function shrink(unconfirmedOfRank1: number[]) {
-    const rendezvous = new Rendezvous({ roster: async () => undefined } as any);
+    const rendezvous = new Rendezvous({ roster: async () => undefined, silenceSeconds: 6 } as any);
     const enlist = (rank: number) =>
       new Promise((resolve) => {
         const parent = {

@@ -24,7 +24,12 @@ function makeNodes(count: number, hearsGo: (node: number) => boolean) {
           close: (error) => error && reject(error),
         });
       });
-    const cluster: any = { self: () => self, roster: async (agent, id) => at(agent).groups.roster(id), meet };
+    const cluster: any = {
+      self: () => self,
+      roster: async (agent, id) => at(agent).groups.roster(id),
+      meet,
+      silenceSeconds: 6,
+    };
     const users = new Map();
     const attach = (group: string) => users.get(group).frame({ $case: "attached", attached: {} });
     const link = { send: ({ group, body }) => body.$case === "attach" && setImmediate(attach, group) };

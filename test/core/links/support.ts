@@ -8,11 +8,13 @@ import { Region, viewOf, type LocalSpan } from "../../../core/memory/region.js";
 import { takeDescriptor } from "../../../core/native/system.js";
 import { Copy, type Bytes, type Flow, type Pace } from "../../../core/plane/copy.js";
 import { Plane, type Fault } from "../../../core/plane/plane.js";
+import { SILENCE_SECONDS } from "../../support/silence.js";
 import { Frame, type Span } from "../../../proto/internal.js";
 
 export const PATIENCE = { timeout: 30_000, interval: 2 };
 
-export const newPlane = (threads = 1, stagingBytes = 256 * 2 ** 20) => new Plane(stagingBytes, threads);
+export const newPlane = (threads = 1, stagingBytes = 256 * 2 ** 20) =>
+  new Plane(stagingBytes, threads, undefined, SILENCE_SECONDS);
 
 /** A connection on loopback: a descriptor for a link, and the socket at its other end, which is not yet reading. */
 export async function connection(): Promise<[number, Socket]> {

@@ -50,7 +50,8 @@ const silent = await Promise.all(
     const [fd, socket] = await connection();
     const link = Link.over(shared, kind, fd, false);
     const read = kind === "tcp" && startCopy(shared, link.reach(spanOf(1)), new Uint8Array(1)).done;
-    return { socket, read, closed: listen(link).closed };
+    const quiet = vi.waitUntil(() => shared.native.activity(link.id).quiet, { timeout: 60_000, interval: 100 });
+    return { socket, read, quiet, closed: listen(link).closed };
   }),
 );
 
@@ -221,6 +222,8 @@ test("a slot that was spliced to a link that then closed is never reused, as the
 test("silence closes a link and fails what waits on it, but heartbeats keep an idle one", async () => {
   closeAfterTest(...idle);
   const reason = "it has been silent for 6 s";
+  await Promise.all(silent.map(({ quiet }) => quiet));
+  expect(shared.native.activity(idle[0].id).quiet).toBe(false);
   // A silent DPU may still have the host's memory mapped.
   expect(await Promise.all(silent.map(({ closed }) => closed))).toMatchObject([
     { reason, fenced: true },

@@ -63,22 +63,29 @@ test.each([join(folder, "notify"), `@${folder}`])("reports readiness, status and
   const manager = new ServiceManager(log, env);
   expect(env).toEqual({ HOME: "/" });
   let status = "waiting";
-  manager.ready(() => status);
+  manager.ready(() => status, 30_000);
   status = "paired";
   vi.advanceTimersByTime(450);
   manager.stopping(70_000);
   expect(await heard(3)).toEqual([
-    "READY=1\nSTATUS=waiting\nWATCHDOG=1",
+    "READY=1\nWATCHDOG_USEC=35000000\nSTATUS=waiting\nWATCHDOG=1",
     "STATUS=paired\nWATCHDOG=1",
     "STOPPING=1\nEXTEND_TIMEOUT_USEC=70000000\nSTATUS=paired\nWATCHDOG=1",
   ]);
+});
+
+test("leaves alone a watchdog that already outlasts the silence limit", async () => {
+  const socket = join(folder, "patient");
+  const heard = await listen(socket);
+  new ServiceManager(log, { NOTIFY_SOCKET: socket, WATCHDOG_USEC: "15000000" }).ready(() => "up", 6000);
+  expect(await heard(1)).toEqual(["READY=1\nSTATUS=up\nWATCHDOG=1"]);
 });
 
 test("feeds no watchdog that is another process's, and a status cannot add a line", async () => {
   const socket = join(folder, "other");
   const heard = await listen(socket);
   const env = { NOTIFY_SOCKET: socket, WATCHDOG_USEC: "900000", WATCHDOG_PID: String(process.pid + 1) };
-  new ServiceManager(log, env).ready(() => `dpu\nMAINPID=1${"€".repeat(5000)}`);
+  new ServiceManager(log, env).ready(() => `dpu\nMAINPID=1${"€".repeat(5000)}`, 30_000);
   const [message] = await heard(1);
   expect(message).toMatch(/^READY=1\nSTATUS=dpu\\u000aMAINPID=1€+$/);
   expect(Buffer.byteLength(message)).toBeLessThan(4096);
@@ -86,7 +93,7 @@ test("feeds no watchdog that is another process's, and a status cannot add a lin
 
 test("warns once while the manager is away, and then tells it what it missed", async () => {
   const socket = join(folder, "late");
-  new ServiceManager(log, { NOTIFY_SOCKET: socket }).ready(() => "up");
+  new ServiceManager(log, { NOTIFY_SOCKET: socket }).ready(() => "up", 30_000);
   vi.advanceTimersByTime(3000);
   expect(log.warn.mock.calls).toEqual([[{ error: "ENOENT" }, expect.any(String)]]);
   const heard = await listen(socket);
@@ -97,7 +104,7 @@ test("warns once while the manager is away, and then tells it what it missed", a
 test("without a manager it does nothing", () => {
   const status = vi.fn();
   const manager = new ServiceManager(log, {});
-  manager.ready(status);
+  manager.ready(status, 30_000);
   manager.stopping(1);
   expect([vi.getTimerCount(), status.mock.calls, log.warn.mock.calls]).toEqual([0, [], []]);
 });

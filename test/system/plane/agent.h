@@ -28,7 +28,8 @@ class Agent final : public Events {
   };
 
   Agent(std::string name, size_t staging_bytes)
-      : name(std::move(name)), plane(std::make_unique<Plane>(*this, BaselineKernels(), staging_bytes, kThreads)) {}
+      : name(std::move(name)),
+        plane(std::make_unique<Plane>(*this, BaselineKernels(), staging_bytes, kThreads, kSilenceSeconds)) {}
 
   void Close(uint32_t link, const std::string& reason) {
     if (plane && plane->Find(link)) LinkClosed(link, plane->Close(link, reason));
@@ -53,6 +54,7 @@ class Agent final : public Events {
 
  private:
   static constexpr uint32_t kThreads = 3;
+  static constexpr int kSilenceSeconds = 6;
 
   void LinkOpened(uint32_t) override {}
   void PeerNeeded(uint64_t, const std::string&) override {}

@@ -10,12 +10,13 @@ import { Plane } from "../../../dist/core/plane/plane.js";
 import { MiB, eventually, run } from "./support.js";
 
 export const IP = "10.9.0.1";
+const SILENCE_SECONDS = 6;
 export const PACE = { chunkBytes: 32 * 1024, window: 4, stripes: 1 };
 
 /** A plane lives as long as its process, so tests share these unless they need other settings. */
 let shared;
 export const twoPlanes = (stagingBytes = 256 * MiB, trafficClass = undefined) =>
-  [0, 1].map(() => new Plane(stagingBytes, 3, trafficClass));
+  [0, 1].map(() => new Plane(stagingBytes, 3, trafficClass, SILENCE_SECONDS));
 export const sharedPlanes = () => (shared ??= twoPlanes());
 
 export async function serve(host, accept) {

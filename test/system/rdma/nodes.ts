@@ -7,6 +7,7 @@ import { writeDpuTree, writeHostTree } from "../../../cli/lab/pci-tree.js";
 import { buildLibrary } from "../../../clients/c/library.js";
 import { Side } from "../../../proto/api.js";
 import { compile } from "../../clients/c/build.js";
+import { SILENCE_SECONDS } from "../../support/silence.js";
 
 const TLS = { ca: "ca.pem", cert: "agent.pem", key: "agent.key" };
 
@@ -35,6 +36,7 @@ export async function writeNodes(folder: string): Promise<void> {
       writeCredentials(credentials, { ca: at(TLS.ca), cert: at(TLS.cert), key: at(TLS.key) });
       const settings = {
         ...{ name, socket: "agent.sock", state_dir: "state", sysfs: "sys", tls: TLS },
+        silence_seconds: SILENCE_SECONDS,
         network: { listen: ip, link: link === "dma" ? "tcp" : link },
         pairing: { host, link },
         tuning: { workers: 2, chunk_bytes: "32 KiB" },

@@ -34,7 +34,11 @@ struct LaneCommons {
 class RdmaLaneTransport final : public Transport, Wire::Reader {
  public:
   RdmaLaneTransport(Opening& opening, std::shared_ptr<LaneCommons> commons)
-      : loop_(opening.loop), handler_(opening.handler), commons_(std::move(commons)), slots_(opening.staging) {
+      : loop_(opening.loop),
+        handler_(opening.handler),
+        commons_(std::move(commons)),
+        silence_seconds_(opening.silence_seconds),
+        slots_(opening.staging) {
     if (opening.stripe > 0) {
       Invite();
       return;
@@ -71,7 +75,7 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
   void Invite() {
     try {
       const Secret secret = NewSecret();
-      queue_.emplace(loop_, path(), backlog_, [this](const Closure& closure) { End(closure); });
+      queue_.emplace(loop_, path(), backlog_, silence_seconds_, [this](const Closure& closure) { End(closure); });
       const Header header{Kind::kInvitation, commons_->stripes, queue_->Listen(secret), sizeof secret};
       commons_->main->Post([commons = commons_, header, secret] {
         if (commons->trunk) commons->trunk->Send(header, {reinterpret_cast<const char*>(&secret), sizeof secret});
@@ -110,6 +114,7 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
   Loop& loop_;
   Handler& handler_;
   const std::shared_ptr<LaneCommons> commons_;
+  const int silence_seconds_;
   std::optional<Path> path_;
   Slots slots_;
   Backlog backlog_;

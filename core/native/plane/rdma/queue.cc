@@ -3,8 +3,8 @@
 namespace offramp::plane::rdma {
 namespace {
 
-// Ticks are counted, and not time, as in the wire. The first limit leaves `auto` time to fall back before its token
-// expires. By the second, the heartbeat has given up on a peer that has only frozen.
+// Ticks are counted, and not time, as in the wire. They count only while the other side's heartbeats come, so these
+// limits can be short: the first is how long `auto` takes to fall back.
 constexpr int kTickMs = 1000, kConnectTicks = 5, kStalledTicks = 12;
 // A device flushes a queue in microseconds.
 constexpr int kFlushMs = 10;
@@ -13,10 +13,11 @@ constexpr uint8_t kNotReadyTimer = 12;
 
 }  // namespace
 
-Queue::Queue(Loop& loop, Path path, Backlog& backlog, Transport::Handler& handler, Failed failed)
+Queue::Queue(Loop& loop, Path path, Backlog& backlog, Transport::Handler& handler, const Wire& wire, Failed failed)
     : path_(std::move(path)),
       backlog_(backlog),
       handler_(handler),
+      wire_(wire),
       failed_(std::move(failed)),
       mailbox_(std::in_place, path_.domain),
       completions_(loop, *path_.domain, [this] { Guard([this] { OnNotified(); }); }),
@@ -183,7 +184,7 @@ void Queue::OnReceived(const ibv_wc& completion) {
 
 // Post starts the next tick, if there is still something to wait for.
 void Queue::Tick() {
-  if (up_ && backlog_.empty()) {
+  if ((up_ && backlog_.empty()) || wire_.quiet()) {
     stalled_ticks_ = 0;
   } else if (++stalled_ticks_ >= (ever_up_ ? kStalledTicks : kConnectTicks)) {
     if (!ever_up_) throw std::runtime_error("no RDMA connection was made in time; check that the network carries RDMA");

@@ -4,6 +4,7 @@
 // queue outlives its connections, and posts its backlog again on the next.
 #pragma once
 
+#include "../wire.h"
 #include "backlog.h"
 #include "connector.h"
 
@@ -15,7 +16,7 @@ class Queue final : Connector::Owner {
   using Failed = std::function<void(const std::exception&)>;
 
   // Throws, and Exhausted if it cannot be pinned.
-  Queue(Loop& loop, Path path, Backlog& backlog, Transport::Handler& handler, Failed failed);
+  Queue(Loop& loop, Path path, Backlog& backlog, Transport::Handler& handler, const Wire& wire, Failed failed);
 
   uint16_t Listen(const Secret& secret) { return connector_.Listen(secret); }
   void Dial(uint16_t port, const Secret& secret) { connector_.Dial(port, secret); }
@@ -51,6 +52,7 @@ class Queue final : Connector::Owner {
   const Path path_;
   Backlog& backlog_;
   Transport::Handler& handler_;
+  const Wire& wire_;
   const Failed failed_;
 
   // Members are destroyed last to first, which is the order that verbs demand.

@@ -7,7 +7,9 @@ namespace offramp::plane::rdma {
 namespace {
 
 // Ticks are counted, and not time, since after a freeze the events are waiting unread.
-constexpr int kRankTickMs = 500, kRankStalledTicks = 24;
+constexpr int kRankTickMs = 500;
+// Beyond the silence limit, so that a host which has stalled is lost by that. As in clients/c/session.c.
+constexpr int kRankGraceSeconds = 6;
 // A process that exits may lose its keys before its connections. So a refusal is the rank's fault only if the rank has
 // not been seen to go by then.
 constexpr int kVerdictTicks = 4;
@@ -16,9 +18,10 @@ constexpr int kMostAttempts = 8;
 
 }  // namespace
 
-RankQueue::RankQueue(Loop& loop, Path path, Backlog& backlog, Ended ended)
+RankQueue::RankQueue(Loop& loop, Path path, Backlog& backlog, int silence_seconds, Ended ended)
     : path_(std::move(path)),
       backlog_(backlog),
+      stalled_ticks_((silence_seconds + kRankGraceSeconds) * 1000 / kRankTickMs),
       ended_(std::move(ended)),
       flush_into_(std::in_place, path_.domain, Pin::kStaging, MapUnforked(1)),
       completions_(loop, *path_.domain,
@@ -109,7 +112,7 @@ void RankQueue::Break(std::string why) {
 void RankQueue::Tick() {
   if (backlog_.empty()) return;
   if (++ticks_ >= kVerdictTicks && !error_.empty()) return GiveVerdict();
-  if (ticks_ < kRankStalledTicks) return;
+  if (ticks_ < stalled_ticks_) return;
   closure_ = {"the RDMA connection has moved nothing for " + std::to_string(ticks_ * kRankTickMs / 1000) + " s"};
 }
 

@@ -13,7 +13,7 @@ class RankQueue final : Connector::Owner {
   using Ended = std::function<void(const Closure&)>;
 
   // Throws, and Exhausted if it cannot be pinned.
-  RankQueue(Loop& loop, Path path, Backlog& backlog, Ended ended);
+  RankQueue(Loop& loop, Path path, Backlog& backlog, int silence_seconds, Ended ended);
 
   uint16_t Listen(const Secret& secret) { return connector_.Listen(secret); }
 
@@ -38,6 +38,7 @@ class RankQueue final : Connector::Owner {
 
   const Path path_;
   Backlog& backlog_;
+  const int stalled_ticks_;
   const Ended ended_;
 
   // Members are destroyed last to first, which is the order that verbs demand.

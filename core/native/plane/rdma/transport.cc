@@ -4,8 +4,6 @@ namespace offramp::plane::rdma {
 namespace {
 
 constexpr size_t kMaxFarewellBytes = 1024;
-// It comes with the first heartbeat, so this is only for a peer that sends nothing else.
-constexpr int kInvitationMs = 12'000;
 
 }  // namespace
 
@@ -18,7 +16,8 @@ RdmaTransport::RdmaTransport(Opening& opening, std::function<Path()> find_path)
       uninvited_(loop_, [this] { Fail(ProtocolError("no invitation came")); }),
       wire_(opening, *this) {
   try {
-    dialled_ ? uninvited_.Start(kInvitationMs) : Invite();
+    // It comes with the first heartbeat, so this deadline is only for a peer that sends nothing else.
+    dialled_ ? uninvited_.Start(2000 * opening.silence_seconds) : Invite();
   } catch (const std::exception& error) {
     Fail(error);
   }
@@ -27,7 +26,7 @@ RdmaTransport::RdmaTransport(Opening& opening, std::function<Path()> find_path)
 const Path& RdmaTransport::path() { return path_ ? *path_ : path_.emplace(find_path_()); }
 
 Queue& RdmaTransport::MakeQueue() {
-  return queue_.emplace(loop_, path(), backlog_, handler_, [this](const std::exception& error) { Fail(error); });
+  return queue_.emplace(loop_, path(), backlog_, handler_, wire_, [this](const std::exception& error) { Fail(error); });
 }
 
 void RdmaTransport::Invite() {

@@ -23,6 +23,7 @@ class RdmaTransport final : public Transport, Wire::Reader {
   void SendControl(const Control& control) override;
   void SendMessage(const Staged& from, const Control& credit, Done done) override;
 
+  bool IsQuiet() const override { return wire_.quiet(); }
   void Transmit() override;
   void Close(const std::string& reason) override;
 
