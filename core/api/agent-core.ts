@@ -33,6 +33,7 @@ import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
 import { DENIED } from "../platform/tls.js";
 import { Accounts } from "../sessions/accounts.js";
+import { Pace } from "../sessions/pace.js";
 import { plainStore } from "../sessions/plain-store.js";
 import type { SessionServices } from "../sessions/session.js";
 import { Callers, localUser, type User } from "./callers.js";
@@ -134,9 +135,7 @@ export class AgentCore {
     const remote = acceptTls(server, self.tls, this.connections, quietMs(silence_seconds));
     try {
       await listeners.tcp(network.listen, network.port, remote);
-      await listeners.tcp(network.listen, network.data_port, (socket) => this.admissions.accept(socket), {
-        forData: true,
-      });
+      await listeners.data(network.listen, network.data_port, (fd) => this.admissions.accept(fd));
       await listeners.unix(
         lanePath(socket),
         this.identified((connection, user) => new LaneEdge(takeDescriptor(connection), user, services)),
@@ -227,7 +226,15 @@ export class AgentCore {
   private addServices(): SessionServices {
     const { server, callers, cluster, fabric, groups, accounts, self, log } = this;
     const { network, socket, silence_seconds: silenceSeconds } = self.config;
-    const services = { groups, accounts, tokens: new Map(), lane: lanePath(socket), silenceSeconds, log };
+    const services = {
+      groups,
+      accounts,
+      tokens: new Map(),
+      pace: new Pace(),
+      lane: lanePath(socket),
+      silenceSeconds,
+      log,
+    };
     const node = nodeService({
       callers,
       groups,

@@ -48,6 +48,7 @@ export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit, quie
   });
   return (connection) => {
     waiting.enter(connection);
+    connection.on("close", () => waiting.leave(connection));
     inject(connection);
   };
 }

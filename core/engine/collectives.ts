@@ -62,7 +62,7 @@ export class Collectives implements GroupListener {
   }
 
   startedBy(rank: number): number {
-    return this.started()[this.ranks.indexOf(rank)]!;
+    return this.closedAt?.[this.ranks.indexOf(rank)] ?? this.peers.plane.native.startedBy(this.peers.group, rank);
   }
 
   attendance(): Attendance[] {

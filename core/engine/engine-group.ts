@@ -78,7 +78,7 @@ export class EngineGroup implements Child {
   /** Answers once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
   async attach(home: Link, ranks: number[]): Promise<void> {
     this.seat(home, ranks);
-    await this.peers.connect();
+    await this.peers.connect(true);
     this.tell(home, { $case: "attached", attached: { ranks, error: this.ending?.error } });
   }
 

@@ -4,6 +4,7 @@ import { DataType, type Failure } from "../../proto/api.js";
 import { elementBytes, nameOf } from "../../proto/elements.js";
 import { OfframpError, fromFailure, nameRanks, toFailure } from "../../proto/errors.js";
 import type { Offer, Receipt } from "../../proto/internal.js";
+import { insist } from "./checks.js";
 import { GONE, Memory } from "./memory.js";
 import type { Mover } from "./mover.js";
 import type { GroupPeers } from "./peers.js";
@@ -25,12 +26,17 @@ function take<Item>(items: Set<Item> | undefined, fits: (item: Item) => boolean)
   return undefined;
 }
 
+interface Inbox {
+  readonly offers: Set<Offer>;
+  readonly receives: Set<RankCall>;
+}
+
 export class Mailbox {
   private offered = 0;
   /** Sends that await their receipt, by offer. */
   private readonly sends = new Map<number, RankCall>();
-  /** Unmatched, oldest first, by receiving rank. */
-  private readonly inboxes: Map<number, { offers: Set<Offer>; receives: Set<RankCall> }>;
+  /** Unmatched, oldest first, by receiving rank. Each is made when it is first needed, as most ranks need none. */
+  private readonly inboxes = new Map<number, Inbox>();
   private readonly receiving = new Set<RankCall>();
   private error: Failure | undefined;
 
@@ -40,9 +46,7 @@ export class Mailbox {
     private readonly departed: ReadonlySet<number>,
     /** Must end the group. */
     private readonly failed: (error: unknown) => void,
-  ) {
-    this.inboxes = new Map(peers.ranksOf(peers.self).map((rank) => [rank, { offers: new Set(), receives: new Set() }]));
-  }
+  ) {}
 
   send(call: RankCall): void {
     if (this.error) return call.fail(this.error);
@@ -51,13 +55,13 @@ export class Mailbox {
     const id = this.offered++ * this.peers.count + this.peers.self;
     const offer = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.framed };
     this.sends.set(id, call);
-    if (this.inboxes.has(offer.receiver)) this.onOffer(offer);
+    if (this.isOwn(offer.receiver)) this.onOffer(offer);
     else this.peers.send(this.engineOf(offer.receiver), { $case: "offer", offer });
   }
 
   receive(call: RankCall): void {
     if (this.error) return call.fail(this.error);
-    const { offers, receives } = this.inboxes.get(call.claim.rank)!;
+    const { offers, receives } = this.inboxOf(call.claim.rank);
     const offer = take(offers, (offer) => accepts(call, offer));
     if (offer) return this.deliver(offer, call);
     if (!this.failIfHopeless(call)) receives.add(call);
@@ -66,7 +70,7 @@ export class Mailbox {
   onOffer(offer: Offer): void {
     if (this.error) return;
     if (this.departed.has(offer.receiver)) return this.acknowledge(offer, gone([offer.receiver]));
-    const { offers, receives } = this.inboxes.get(offer.receiver)!;
+    const { offers, receives } = this.inboxOf(offer.receiver);
     const call = take(receives, (call) => accepts(call, offer));
     if (call) this.deliver(offer, call);
     else offers.add(offer);
@@ -111,6 +115,16 @@ export class Mailbox {
     return [...this.sends.values(), ...unmatched, ...this.receiving];
   }
 
+  private isOwn(rank: number): boolean {
+    return this.engineOf(rank) === this.peers.self;
+  }
+
+  private inboxOf(rank: number): Inbox {
+    insist(this.isOwn(rank), "an offer to another engine's rank");
+    if (!this.inboxes.has(rank)) this.inboxes.set(rank, { offers: new Set(), receives: new Set() });
+    return this.inboxes.get(rank)!;
+  }
+
   private engineOf(rank: number): number {
     return this.peers.layout.engineOf[rank]!;
   }
@@ -125,7 +139,7 @@ export class Mailbox {
   }
 
   private acknowledge({ id, sender }: Offer, error?: Failure): void {
-    if (this.inboxes.has(sender)) this.onReceipt({ id, error });
+    if (this.isOwn(sender)) this.onReceipt({ id, error });
     else this.peers.send(this.engineOf(sender), { $case: "receipt", receipt: { id, error } });
   }
 

@@ -88,14 +88,15 @@ export class GroupPeers {
     return { peer: this.bootIds[engine]!, owner: this.handle, key: this.key, flow };
   }
 
-  async connect(): Promise<void> {
-    const neighbours = neighboursOf(this.self, this.count).map((engine) => this.peer(engine));
+  /** With `mutual`, all the engines are doing so now. */
+  async connect(mutual: boolean): Promise<void> {
+    const neighbours = neighboursOf(this.self, this.count).map((engine) => this.peer(engine, mutual));
     await Promise.all(neighbours.map((peer) => new Promise((settled) => peer.whenSettled(settled))));
   }
 
-  peer(engine: number): Peer {
+  peer(engine: number, mutual = false): Peer {
     let peer = this.known.get(engine);
-    if (!peer || peer.retired) this.known.set(engine, (peer = this.fabric.peer(this.agents[engine]!)));
+    if (!peer || peer.retired) this.known.set(engine, (peer = this.fabric.peer(this.agents[engine]!, mutual)));
     return peer;
   }
 

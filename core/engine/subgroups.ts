@@ -144,7 +144,7 @@ export class Subgroups {
     if (absent.size > 0) return;
     if (!pending.child && !pending.error) {
       pending.child = this.parent.open(deriveTable(this.peers.table, subgroup.id, unpack(subgroup.ranks)));
-      if (pending.child) void pending.child.peers.connect();
+      if (pending.child) void pending.child.peers.connect(false);
       else pending.error = tagInUse([]);
     }
     for (let step = 0; 2 ** step < engines.length; step++) {

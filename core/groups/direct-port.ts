@@ -6,10 +6,14 @@ import type { Door } from "../links/branches.js";
 import type { Link } from "../links/link.js";
 import { within } from "../links/measure.js";
 import { system } from "../native/system.js";
+import { Share } from "../plane/share.js";
 import type { Totals } from "./recorder.js";
 
 /** How long a report waits for a DPU's part of it. */
 export const REPORT_MS = 1000;
+
+/** A node's ranks all ask at once. Other groups' frames would wait behind them all, on the link and at the DPU. */
+const ADMISSIONS_AT_ONCE = 8;
 
 let lastLane = 0;
 
@@ -20,6 +24,7 @@ export class DirectPort {
    * a DPU that a rank has exited while its child has the socket.
    */
   private readonly sockets = new Map<number, number>();
+  private readonly turns = new Share(ADMISSIONS_AT_ONCE);
   /** One is asked for at a time. */
   private tallying: { done: Promise<void>; resolve: () => void } | undefined;
 
@@ -28,6 +33,11 @@ export class DirectPort {
     private readonly door: Door,
     private readonly totals: Totals,
   ) {}
+
+  async inTurn<Result>(admit: () => Promise<Result>): Promise<Result> {
+    const giveBack = await new Promise<() => void>((granted) => this.turns.take(1, granted));
+    return await admit().finally(giveBack);
+  }
 
   /** Resolves with the lane's number. */
   async open(terms: Omit<LaneRequest, "lane">): Promise<number> {

@@ -1,10 +1,10 @@
 // How a data connection opens. The dialler sends "OFRD" and a one-time token, which it got over mutual TLS, and says
 // no more until the listener has spoken.
 import { createHash, randomBytes } from "node:crypto";
-import type { Socket } from "node:net";
+import { constants } from "node:os";
 import { OfframpError } from "../../proto/errors.js";
 import { formatAddress, type Address } from "../../proto/grpc.js";
-import { system, takeDescriptor } from "../native/system.js";
+import { READABLE, system } from "../native/system.js";
 import { dial } from "../platform/dial.js";
 import { WaitingRoom, quietMs } from "../platform/listeners.js";
 import type { Plane } from "../plane/plane.js";
@@ -55,21 +55,43 @@ export class Admissions {
     });
   }
 
-  accept(socket: Socket): void {
-    this.waiting.enter(socket);
-    socket.on("readable", () => {
-      const opening = socket.read(MAGIC.length + TOKEN_BYTES) as Buffer | null;
-      if (opening === null) return;
-      const key = sha256(opening).toString("hex");
-      const admit = this.expected.get(key);
-      this.expected.delete(key);
+  /** Takes over the descriptor. */
+  accept(fd: number): void {
+    const opening = Buffer.alloc(MAGIC.length + TOKEN_BYTES);
+    let received = 0;
+    /** Returns whether there is no more to wait for. */
+    const read = (): boolean => {
+      const more = system().receive(fd, opening.subarray(received), []);
+      if (more > 0) received += more;
+      return received === opening.length || (more <= 0 && more !== -constants.errno.EAGAIN);
+    };
+    if (read()) return received === opening.length ? this.admit(fd, opening) : system().close(fd);
+    const visitor = { destroy: () => watch.close() };
+    const watch = new (system().Watch)(fd, (events) => {
+      if (events >= 0 && !read()) return;
+      this.waiting.leave(visitor);
       try {
-        admit?.(takeDescriptor(socket));
-      } catch (error) {
-        socket.destroy(error as Error);
+        if (received === opening.length) this.admit(system().duplicate(fd), opening);
+      } catch {
+        // Out of descriptors, which the dialler hears of as a refusal.
       }
-      socket.destroy();
+      watch.close();
     });
+    watch.want(READABLE);
+    watch.keepAlive(false);
+    this.waiting.enter(visitor);
+  }
+
+  private admit(fd: number, opening: Buffer): void {
+    const key = sha256(opening).toString("hex");
+    const admitted = this.expected.get(key);
+    this.expected.delete(key);
+    try {
+      if (admitted) admitted(fd);
+      else system().close(fd);
+    } catch {
+      // A link that cannot be made has closed its descriptor, and the dialler hears so.
+    }
   }
 }
 

@@ -12,6 +12,7 @@ import { answerProbe, offerProbe } from "./probe.js";
 import { Retirement, SWEEP_MS } from "./retirement.js";
 
 export const ASK_AGAIN_MS = 1000;
+const GIVE_WAY_MS = 1000;
 
 const hostOf = ({ address }: Agent): string => parseAddress(address, "the peer's address").host;
 
@@ -142,13 +143,18 @@ export class Fabric {
     private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
   ) {}
 
-  /** Starts to connect, if need be. */
-  peer(agent: Agent): Peer {
+  /** Starts to connect, if need be. With `mutual`, the other engine is about to do the same. */
+  peer(agent: Agent, mutual = false): Peer {
     const known = this.peers.get(agent.bootId);
     if (known) return known;
     const peer = this.add(agent);
-    peer.dialling = true;
-    this.dial(peer).catch((error) => peer.wanting && peer.lose(messageOf(error)));
+    const dial = (): void => {
+      peer.dialling = peer.wanting;
+      if (peer.wanting) this.dial(peer).catch((error) => peer.wanting && peer.lose(messageOf(error)));
+    };
+    // The dial of the lower boot id stands if both ask, so the other would waste a TLS handshake.
+    if (mutual && agent.bootId < this.bootId) setTimeout(dial, GIVE_WAY_MS).unref();
+    else dial();
     return peer;
   }
 

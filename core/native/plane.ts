@@ -210,6 +210,7 @@ export interface NativePlane {
   proceed(group: string, sequence: number): boolean;
   cutOff(group: string, from: number): void;
   started(group: string): number[];
+  startedBy(group: string, rank: number): number;
   pending(group: string): PendingCall[];
   awaited(group: string): { what: string; peer: string }[];
   closeGroup(group: string): void;

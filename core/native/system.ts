@@ -57,8 +57,10 @@ interface System {
   hangUp(socket: number): void;
   /** Starts a TCP connection to an IP address. Once the socket is writable, `checkConnected` throws if it failed. */
   connect(ip: string, port: number, fromIp?: string): number;
-  /** For a listener. Its connections then do without BBR, as those of `connect` do. */
-  avoidPacing(listener: number): void;
+  /** Its connections then send at once, are kept alive, and do without BBR, as those of `connect` do. */
+  prepareListener(listener: number, keepAliveSeconds: number): void;
+  /** Returns a connection, or -errno. Never waits. */
+  accept(listener: number): number;
   checkConnected(socket: number): void;
   /** Returns the bytes sent, or -errno. `passed` is a descriptor or -1. Never waits. */
   send(socket: number, bytes: Uint8Array, passed: number): number;

@@ -6,7 +6,7 @@ interface Request {
   readonly granted: () => void;
 }
 
-/** A part of the staging budget, handed out in the order in which it is asked for. */
+/** An amount, such as a part of the staging budget, that is handed out in the order in which it is asked for. */
 export class Share {
   private readonly waiting = new Set<Request>();
   private held = 0;

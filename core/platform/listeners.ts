@@ -6,6 +6,7 @@ import { dirname } from "node:path";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { MAX_RANKS, MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
 import { descriptorOf, system } from "../native/system.js";
+import { Acceptor } from "./acceptor.js";
 import type { Log } from "./log.js";
 
 const MAX_CONNECTIONS = 16_384;
@@ -19,38 +20,39 @@ export const LEAST_QUIET_MS = 10_000;
 /** How long a connection may take to say who it is, or stay open with nothing to do. Either side may stall meanwhile. */
 export const quietMs = (silenceSeconds: number): number => Math.max(LEAST_QUIET_MS, 1000 * (silenceSeconds + 4));
 
+type Visitor = { destroy(): void };
+
 /**
  * Connections that have yet to prove who they are. Each has `patienceMs` to do so. When the room is full the oldest
  * goes, so that silent ones cannot keep others out. By default, every rank of a group can arrive at once.
  */
 export class WaitingRoom {
-  private readonly deadlines = new Map<Socket, NodeJS.Timeout>();
+  private readonly deadlines = new Map<Visitor, NodeJS.Timeout>();
 
   constructor(
     private readonly patienceMs: number,
     private readonly capacity = MAX_RANKS,
   ) {}
 
-  enter(socket: Socket): void {
+  enter(socket: Visitor): void {
     const [oldest] = this.deadlines.size >= this.capacity ? this.deadlines.keys() : [];
     if (oldest) this.drop(oldest);
     this.deadlines.set(socket, setTimeout(() => this.drop(socket), this.patienceMs).unref());
-    socket.on("close", () => this.leave(socket));
   }
 
-  leave(socket: Socket): void {
+  leave(socket: Visitor): void {
     clearTimeout(this.deadlines.get(socket));
     this.deadlines.delete(socket);
   }
 
-  private drop(socket: Socket): void {
+  private drop(socket: Visitor): void {
     this.leave(socket);
     socket.destroy();
   }
 }
 
 export class Listeners {
-  private readonly servers: Server[] = [];
+  private readonly servers: { close(): void }[] = [];
   private readonly sockets = new Set<Socket>();
   private readonly retries = new Set<NodeJS.Timeout>();
 
@@ -70,16 +72,36 @@ export class Listeners {
     }
   }
 
-  /** `host` "*" is every address. One that the machine lacks is bound when it appears. `forData` is for links. */
-  async tcp(
+  /** `host` "*" is every address. One that the machine lacks is bound when it appears. */
+  tcp(host: string, port: number, accept: (socket: Socket) => void): Promise<void> {
+    return this.bind(host, port, (where) => this.listen(where, accept));
+  }
+
+  /** Likewise for the connections of links. `accept` owns the descriptor. */
+  data(host: string, port: number, accept: (fd: number) => void): Promise<void> {
+    return this.bind(host, port, async (where) => {
+      const server = await this.listen(where, (socket) => socket.destroy());
+      const listener = system().duplicate(descriptorOf(server));
+      server.close();
+      system().prepareListener(listener, KEEPALIVE_MS / 1000);
+      this.servers.push(new Acceptor(listener, accept, this.cannotAccept));
+    });
+  }
+
+  close(): void {
+    for (const retry of this.retries) clearTimeout(retry);
+    for (const server of this.servers) server.close();
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  private async bind(
     host: string,
     port: number,
-    accept: (socket: Socket) => void,
-    { forData = false, waiting = false } = {},
+    listen: (where: ListenOptions) => Promise<unknown>,
+    waiting = false,
   ): Promise<void> {
     try {
-      const server = await this.listen({ host: host === "*" ? undefined : host, port }, accept);
-      if (forData) system().avoidPacing(descriptorOf(server));
+      await listen({ host: host === "*" ? undefined : host, port });
     } catch (cause) {
       if (!waiting && (cause as NodeJS.ErrnoException).code !== "EADDRNOTAVAIL") {
         const message = `cannot listen on port ${port}: ${messageOf(cause)}; check network.listen and the ports beside it`;
@@ -88,17 +110,13 @@ export class Listeners {
       if (!waiting) this.log.warn({ host, port }, "waiting for the listen address to appear");
       const retry = setTimeout(() => {
         this.retries.delete(retry);
-        void this.tcp(host, port, accept, { forData, waiting: true });
+        void this.bind(host, port, listen, true);
       }, REBIND_MS);
       this.retries.add(retry);
     }
   }
 
-  close(): void {
-    for (const retry of this.retries) clearTimeout(retry);
-    for (const server of this.servers) server.close();
-    for (const socket of this.sockets) socket.destroy();
-  }
+  private readonly cannotAccept = (error: string): void => this.log.error({ error }, "cannot accept a connection");
 
   private async listen(where: ListenOptions, accept: (socket: Socket) => void): Promise<Server> {
     const tcp = where.path === undefined;
@@ -111,7 +129,7 @@ export class Listeners {
     });
     server.maxConnections = MAX_CONNECTIONS;
     await once(server.listen({ ...where, backlog: 4096 }), "listening");
-    server.on("error", (error) => this.log.error({ error: error.message }, "cannot accept a connection"));
+    server.on("error", (error) => this.cannotAccept(error.message));
     this.servers.push(server);
     return server;
   }

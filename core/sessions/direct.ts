@@ -9,6 +9,8 @@ import type { DirectPort } from "../groups/direct-port.js";
 import type { Membership } from "../groups/membership.js";
 import type { Memberships } from "./memberships.js";
 
+const MEMORY_BYTES = totalmem();
+
 const closedWay = (why: string): OfframpError => new OfframpError("FAILED_PRECONDITION", why);
 
 interface Lane {
@@ -48,7 +50,8 @@ export class DirectLanes {
     try {
       const port = this.portFor(membership, version);
       // A lane may have closed since it was last used.
-      const admitted = (await this.seat(port, membership, group)) ?? (await this.seat(port, membership, group));
+      const seat = (): Promise<Admitted | undefined> => port.inTurn(() => this.seat(port, membership, group));
+      const admitted = (await seat()) ?? (await seat());
       if (!admitted) throw closedWay("its DPU did not admit it");
       membership.whyNotDirect = "";
       return { admitted, socket: admitted.opened ? port.socketOf(admitted.lane) : undefined };
@@ -88,7 +91,7 @@ export class DirectLanes {
 
   private async seat(port: DirectPort, membership: Membership, number: number): Promise<Admitted | undefined> {
     if (this.closed) return undefined;
-    const terms = { user: this.caller.user, pid: this.caller.pid, maxCalls: this.maxCalls, maxBytes: totalmem() };
+    const terms = { user: this.caller.user, pid: this.caller.pid, maxCalls: this.maxCalls, maxBytes: MEMORY_BYTES };
     const lane = this.lanes.get(port) ?? { opened: port.open(terms), passed: false };
     this.lanes.set(port, lane);
     const id = await lane.opened.catch((error) => {

@@ -9,6 +9,7 @@ import type { Membership } from "../groups/membership.js";
 import { derivationOf, derive, refuseSubgroup } from "../groups/subgroups.js";
 import type { Accounts } from "./accounts.js";
 import { NO_GROUP, joinedOf } from "./joined.js";
+import type { Pace } from "./pace.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
 
 export class Memberships {
@@ -19,6 +20,7 @@ export class Memberships {
     private readonly caller: { user: string; pid: number },
     private readonly groups: Groups,
     private readonly accounts: Accounts,
+    private readonly pace: Pace,
   ) {}
 
   peek(id: number): Membership | undefined {
@@ -142,6 +144,7 @@ export class Memberships {
   private async fill(id: number, joining: Promise<Membership>, signal: AbortSignal): Promise<Joined> {
     try {
       const membership = await joining;
+      await this.pace.turn();
       if (signal.aborted) {
         void membership.leave(lossOf(membership.rank, "it gave up as the group formed"));
         signal.throwIfAborted();

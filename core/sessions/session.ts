@@ -21,6 +21,7 @@ import { DirectLanes } from "./direct.js";
 import { HeldRequests, type Held } from "./held.js";
 import { Memberships } from "./memberships.js";
 import { Origins } from "./one-sided/origins.js";
+import type { Pace } from "./pace.js";
 import { Pinning } from "./pinning.js";
 import { Plans } from "./plans.js";
 import { Segments, type Tokens } from "./segments.js";
@@ -33,6 +34,7 @@ export interface SessionServices {
   readonly groups: Groups;
   readonly accounts: Accounts;
   readonly tokens: Tokens;
+  readonly pace: Pace;
   readonly lane: string;
   readonly silenceSeconds: number;
   readonly log: Log;
@@ -74,7 +76,7 @@ export class Session {
     const { accounts, groups, tokens } = services;
     this.refund = accounts.charge(caller.user, "sessions");
     this.segments = new Segments(caller.user, accounts, tokens);
-    this.memberships = new Memberships(caller, groups, accounts);
+    this.memberships = new Memberships(caller, groups, accounts, services.pace);
     this.direct = new DirectLanes(caller, this.memberships, accounts.limits.calls);
     this.origins = new Origins(this.memberships, this.segments, accounts);
     this.pinning = new Pinning(this.memberships, this.segments, this.plans);

@@ -65,7 +65,7 @@ export class OneSidedGroup implements Surroundings {
 
   onDeparture(): void {
     this.creations.onDeparture();
-    for (const rank of this.ranks.values()) rank.review();
+    if (this.ending || this.solitude()) for (const rank of this.ranks.values()) rank.review();
   }
 
   /** Returns whether it names a lost rank that was not known to be. */

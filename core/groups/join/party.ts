@@ -16,7 +16,7 @@ import { dial, unexpected, type Dialled, type Response } from "../stream.js";
 import { subtrees } from "./tree.js";
 
 /** Ranks that come within this time of each other are enlisted together. */
-const ENLIST_MS = 10;
+const ENLIST_MS = 50;
 
 export interface Applicant extends Entrant {
   readonly size: number;

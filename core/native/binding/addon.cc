@@ -64,6 +64,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
                         Method<&Self::Proceed>("proceed"),
                         Method<&Self::CutOff>("cutOff"),
                         Method<&Self::Started>("started"),
+                        Method<&Self::StartedBy>("startedBy"),
                         Method<&Self::Pending>("pending"),
                         Method<&Self::Awaited>("awaited"),
                         Method<&Self::CloseGroup>("closeGroup"),
@@ -234,6 +235,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   napi_value Proceed(Info info) { return From(info.Env(), GroupOf(info[0]).Proceed(ToWhole(info[1]))); }
   void CutOff(Info info) { GroupOf(info[0]).CutOff(ToWhole(info[1])); }
   napi_value Started(Info info) { return From(info.Env(), GroupOf(info[0]).started()); }
+  napi_value StartedBy(Info info) { return From(info.Env(), GroupOf(info[0]).StartedBy(ToWhole(info[1]))); }
 
   napi_value Pending(Info info) {
     return FromList(info.Env(), GroupOf(info[0]).pending(), [&](const Group::Pending& call) {

@@ -59,7 +59,15 @@ void AvoidPacing(int socket) {
   }
 }
 
-void AvoidPacingOf(const Napi::CallbackInfo& info) { AvoidPacing(ToInt(info[0])); }
+// Connections inherit these from their listener.
+void PrepareListener(const Napi::CallbackInfo& info) {
+  const int socket = ToInt(info[0]), on = 1, seconds = ToInt(info[1]);
+  AvoidPacing(socket);
+  setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+  setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &on, sizeof on);
+}
 
 Napi::Value Connect(const Napi::CallbackInfo& info) {
   const auto remote = ParseAddress(info[0], ToInt(info[1]));
@@ -74,6 +82,11 @@ Napi::Value Connect(const Napi::CallbackInfo& info) {
     throw SystemError(info.Env(), "connect", error);
   }
   return Napi::Number::New(info.Env(), fd);
+}
+
+Napi::Value Accept(const Napi::CallbackInfo& info) {
+  const int fd = accept4(ToInt(info[0]), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+  return Napi::Number::New(info.Env(), fd < 0 ? -errno : fd);
 }
 
 void CheckConnected(const Napi::CallbackInfo& info) {
@@ -159,7 +172,8 @@ void HangUp(const Napi::CallbackInfo& info) {
 void ExportSockets(Napi::Env env, Napi::Object exports) {
   exports["duplicate"] = Napi::Function::New<Duplicate>(env);
   exports["connect"] = Napi::Function::New<Connect>(env);
-  exports["avoidPacing"] = Napi::Function::New<AvoidPacingOf>(env);
+  exports["prepareListener"] = Napi::Function::New<PrepareListener>(env);
+  exports["accept"] = Napi::Function::New<Accept>(env);
   exports["checkConnected"] = Napi::Function::New<CheckConnected>(env);
   exports["endsOf"] = Napi::Function::New<EndsOf>(env);
   exports["send"] = Napi::Function::New<Send>(env);

@@ -4,6 +4,7 @@ import { createServer, type AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Admissions } from "../../../core/links/admission.js";
+import { takeDescriptor } from "../../../core/native/system.js";
 import { ASK_AGAIN_MS, Fabric, type Peer } from "../../../core/links/fabric.js";
 import { Link } from "../../../core/links/link.js";
 import { Region } from "../../../core/memory/region.js";
@@ -13,7 +14,7 @@ import { marker, newPlane } from "./support.js";
 async function twoFabrics() {
   const start = async (bootId: string, other: number) => {
     const admissions = new Admissions(newPlane());
-    const server = createServer((socket) => admissions.accept(socket)).listen(0, "127.0.0.1");
+    const server = createServer((socket) => admissions.accept(takeDescriptor(socket))).listen(0, "127.0.0.1");
     await once(server, "listening");
     const agent = Agent.create({ bootId, address: "127.0.0.1:1" });
     const fabric: Fabric = new Fabric(bootId, { admissions, dataPort: 0 }, async (_, wish) => {

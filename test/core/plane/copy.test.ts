@@ -4,6 +4,7 @@ import { createServer, type AddressInfo } from "node:net";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Admissions } from "../../../core/links/admission.js";
+import { takeDescriptor } from "../../../core/native/system.js";
 import { BranchDialler, BranchListener } from "../../../core/links/branches.js";
 import { Link } from "../../../core/links/link.js";
 import { viewOf } from "../../../core/memory/region.js";
@@ -32,7 +33,7 @@ const tight = [newPlane(1, 8 * 64), newPlane(1, 8 * 64)] as const;
 async function joined(planes: readonly [Plane, Plane], served = false) {
   const [near, far] = await linkPair("tcp", ...planes);
   const admissions = new Admissions(far.plane);
-  const server = createServer((socket) => admissions.accept(socket)).listen(0, "127.0.0.1");
+  const server = createServer((socket) => admissions.accept(takeDescriptor(socket))).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => void server.close());
   closeAfterTest(near, far);

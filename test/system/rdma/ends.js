@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { Admissions, dialLink } from "../../../dist/core/links/admission.js";
+import { takeDescriptor } from "../../../dist/core/native/system.js";
 import { BranchDialler, BranchListener } from "../../../dist/core/links/branches.js";
 import { Region } from "../../../dist/core/memory/region.js";
 import { Copy } from "../../../dist/core/plane/copy.js";
@@ -27,7 +28,7 @@ export async function serve(host, accept) {
 
 export async function door(plane, host) {
   const admissions = new Admissions(plane);
-  return { admissions, dataPort: await serve(host, (socket) => admissions.accept(socket)) };
+  return { admissions, dataPort: await serve(host, (socket) => admissions.accept(takeDescriptor(socket))) };
 }
 
 const links = [];
