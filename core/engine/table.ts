@@ -74,7 +74,8 @@ export function withNodes(table: Table, failure: Failure): Failure {
     const { node } = homeOf(table, rank);
     nodes.get(node, () => ({ node, ranks: [] })).ranks.push(rank);
   }
-  if (nodes.values.every(({ node }) => message.includes(` agent of ${node}`))) return failure;
+  const [, said] = / agent of ([^\s:]+)/.exec(message) ?? [];
+  if (nodes.values.every(({ node }) => node === said)) return failure;
   const named = nodes.values
     .slice(0, MAX_NODES_NAMED)
     .map(({ node, ranks }) => `${nameRanks(ranks)} ${ranks.length === 1 ? "is" : "are"} on ${node}`);

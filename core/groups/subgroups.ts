@@ -32,7 +32,7 @@ export function derivationOf(
 /** It fails on every rank that asks. */
 export function refuseSubgroup(parent: Membership, { subgroup }: Derivation, refusal: Failure): OfframpError {
   parent.send({ $case: "derive", derive: { subgroup, rank: parent.rank, newRank: 0, refusal, timeoutMs: 0 } });
-  return errorOf(refusal);
+  return errorOf(withNodes(parent.table, refusal));
 }
 
 export async function derive(

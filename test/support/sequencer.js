@@ -18,6 +18,7 @@ const SLOWEST = [
   "system/clients-docs",
   "system/python-client",
   "system/soak",
+  "system/large-groups",
   "system/large",
   "system/manual",
   "system/python",
