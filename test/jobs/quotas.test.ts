@@ -15,7 +15,13 @@ const exhausted = (words: string) =>
 /** Jobs wait for the launcher for ever, unless `open` is given. */
 function agent(open: () => Promise<unknown> = () => new Promise(() => {})) {
   const self = Agent.fromPartial({ name: "a", node: "a", side: Side.HOST, address: "127.0.0.1:1" });
-  const site = { config: { jobs: {} }, log: { info() {} }, starter: { open }, self: () => self, draining: () => false };
+  const site = {
+    config: { jobs: {}, silence_seconds: 30 },
+    log: { info() {} },
+    starter: { open },
+    self: () => self,
+    draining: () => false,
+  };
   const jobs = new Jobs(site as any);
   const launches: Launch[] = [];
   onTestFinished(() => launches.forEach((launch) => launch.fail({ status: 1 })));
