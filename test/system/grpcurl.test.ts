@@ -8,7 +8,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { useLab } from "../support/cluster.js";
 import { GRPCURL, samples, shell } from "./samples.js";
 
-const lab = useLab({ nodes: 1 });
+const lab = useLab({ config: { silence_seconds: 30 }, nodes: 1 });
 
 const linesOf = (sample: string, mark: string) =>
   sample.split("\n").flatMap((line) => (line.startsWith(mark) ? [line.slice(1)] : []));

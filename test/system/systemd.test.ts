@@ -240,6 +240,13 @@ test.each([
   expect(await allreduce()).toBe("dpu 3, dpu 3");
 });
 
+test("the watchdog outlasts the default silence limit", async () => {
+  await sh("systemctl unset-environment OFFRAMP_SILENCE_SECONDS; systemctl restart offramp-host");
+  expect(await property("offramp-host", "WatchdogUSec")).toBe("35s");
+  await sh(`systemctl set-environment OFFRAMP_SILENCE_SECONDS=${SILENCE_SECONDS}`);
+  await paired();
+});
+
 test("installing again leaves busy agents running, and they need none of their files", async () => {
   const before = await ofBoth("MainPID");
   const job = allreduce({ after: "/srv/installed" });
