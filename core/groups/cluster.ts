@@ -9,7 +9,7 @@ import { describeAgent } from "../engine/peers.js";
 import type { Wish } from "../links/choice.js";
 import type { Tls } from "../platform/tls.js";
 import { realClock } from "./clock.js";
-import type { Network, Pipe, PipeHandler } from "./network.js";
+import { NotListening, type Network, type Pipe, type PipeHandler } from "./network.js";
 
 export class Cluster implements Network {
   readonly clock = realClock;
@@ -46,7 +46,11 @@ export class Cluster implements Network {
     const call = client.meet();
     let deadline: NodeJS.Timeout | undefined;
     call.on("data", (response: MeetResponse) => handler.message(response));
-    call.on("error", (error: ServiceError) => handler.ended(fromStatus(error, peer)));
+    call.on("error", (cause: ServiceError) => {
+      const error = fromStatus(cause, peer);
+      const refused = cause.code === status.UNAVAILABLE && cause.details.includes("ECONNREFUSED");
+      handler.ended(refused ? new NotListening(error.code, error.message, { cause }) : error);
+    });
     call.on("status", ({ code }) => {
       clearTimeout(deadline);
       client.close();

@@ -1,5 +1,5 @@
 // All that joins and shrinks need of the world outside their agent. cluster.ts is the real one, over gRPC.
-import type { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../proto/errors.js";
 import type { Agent, MeetRequest, MeetResponse } from "../../proto/internal.js";
 import type { Clock } from "./clock.js";
 
@@ -26,3 +26,6 @@ export interface Network {
   /** A bare address may be any agent of the cluster. `peer` names it in errors. */
   dial(to: Agent | string, peer: string, handler: PipeHandler<MeetResponse>): Pipe<MeetRequest>;
 }
+
+/** The machine answered that nothing listens at the address. Unlike any other failure to connect, it proves a death. */
+export class NotListening extends OfframpError {}

@@ -1,7 +1,7 @@
 // A leader's way to one agent of the group. It decides when that agent counts as lost.
 import type { Agent, Decision, ShrinkTerms, Vote } from "../../../proto/internal.js";
 import { describeAgent } from "../../engine/peers.js";
-import type { Network } from "../network.js";
+import { NotListening, type Network } from "../network.js";
 import { dial, unexpected, type Dialled, type Request } from "../stream.js";
 
 const REDIAL_MS = 1000;
@@ -20,6 +20,7 @@ export class Follower {
   /** A lost agent is still dialled, and counts again once it votes. */
   lost = false;
   private stream: Dialled | undefined;
+  /** The streams that have ended since it last voted. */
   private failures = 0;
   private cancelDial: (() => void) | undefined;
 
@@ -61,11 +62,12 @@ export class Follower {
           [this.vote, this.lost, this.failures] = [body.vote, false, 0];
           handler.changed(this);
         },
-        closed: (_, silent) => {
+        closed: (error, silent) => {
           this.stream = this.vote = undefined;
-          // One broken stream proves nothing: it may have been this agent that stalled.
-          this.lost ||= silent || ++this.failures > 1;
-          this.dialAfter(this.lost ? REDIAL_MS : 0);
+          // A broken stream proves nothing: a route may be down for a moment, or either agent may be busy.
+          const gone = error instanceof NotListening || error?.code === "NOT_FOUND";
+          this.lost ||= silent || gone || this.failures * REDIAL_MS > 1000 * network.silenceSeconds;
+          this.dialAfter(this.failures++ > 0 || this.lost ? REDIAL_MS : 0);
           handler.changed(this);
         },
       },

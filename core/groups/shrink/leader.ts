@@ -51,7 +51,10 @@ export class Leader {
     this.followers = homesOf(table).map(({ agent, ranks }) => new Follower(network, agent, ranks, terms, handler));
     this.reports = new Throttle(network.clock, Math.max(AWAITED_MS, this.followers.length), () => this.report());
     this.prepare(promised);
-    this.followers.forEach((follower, index) => follower.dialAfter(DIAL_MS * Math.floor(index / DIALS_AT_ONCE)));
+    // Its own agent is among the first, or it would miss a decision that one of them tells of.
+    this.followers.forEach((follower, index) =>
+      follower.dialAfter(index === place ? 0 : DIAL_MS * Math.floor(index / DIALS_AT_ONCE)),
+    );
   }
 
   stop(last?: Request): void {

@@ -52,7 +52,7 @@ export class Shrink implements Electorate {
       throw new OfframpError("FAILED_PRECONDITION", `this rank has called shrink already; ${remedy}`);
     }
     signal.throwIfAborted();
-    if (member.lost) throw fromFailure(member.error!);
+    if (member.lost) throw fromFailure(member.lossOfEngine());
     member.end(new OfframpError("ABORTED", `rank ${rank} is shrinking the group; call shrink too`, { ranks: [rank] }));
     return new Promise((resolve, reject) => {
       const settle = (outcome: Membership | OfframpError): void => {
@@ -74,9 +74,10 @@ export class Shrink implements Electorate {
   }
 
   /** The rank has lost its engine, or begun to leave. */
-  unavailable({ rank, lost, error }: Membership): void {
+  unavailable(member: Membership): void {
+    const { rank, lost } = member;
     const left = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
-    this.askers.get(rank)?.settle(lost ? fromFailure(error!) : left());
+    this.askers.get(rank)?.settle(lost ? fromFailure(member.lossOfEngine()) : left());
     this.successor?.release(rank);
     this.voter.changed(true);
   }

@@ -80,16 +80,18 @@ export class Voter {
       case "accept":
         return this.accept(body.accept);
       case "abandoned":
-        if (this.accepted?.value.ballot !== body.abandoned) return;
-        this.accepted = undefined;
-        return void this.ranks.attach(undefined);
+        // The memberships stay, as leaving would end a group that another leader may have adopted.
+        if (this.accepted?.value.ballot === body.abandoned) this.accepted = undefined;
+        return;
       case "decision":
         if (!body.decision.proposal) throw unexpected(body);
         return this.decide(body.decision);
       case "awaited":
         return void (leader === this.current && this.ranks.awaiting(body.awaited.ranks));
       case "failure":
-        return void (leader === this.current && this.ranks.failed(body.failure));
+        if (leader !== this.current) return;
+        if (!this.accepted) void this.ranks.attach(undefined);
+        return this.ranks.failed(body.failure);
       default:
         throw unexpected(body);
     }

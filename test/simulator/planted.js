@@ -1,0 +1,66 @@
+// Faults to plant in the shrink, to show that the simulator finds them. Each wraps one method of the built product.
+import { Follower } from "../../dist/core/groups/shrink/follower.js";
+import { Leader } from "../../dist/core/groups/shrink/leader.js";
+import { Shrink } from "../../dist/core/groups/shrink/shrink.js";
+import { Voter } from "../../dist/core/groups/shrink/voter.js";
+
+export const PLANTED = {
+  "ignore-accepted": {
+    what: "the leader ignores an accepted proposal",
+    in: [Leader, "propose"],
+    instead(original) {
+      for (const follower of this.followers) follower.vote &&= { ...follower.vote, accepted: undefined };
+      original();
+    },
+  },
+  minority: {
+    what: "the quorum check passes a minority",
+    in: [Leader, "checkQuorum"],
+    instead(original) {
+      return this.supersededBy && original();
+    },
+  },
+  "broken-stream": {
+    what: "one broken stream counts as a death",
+    in: [Follower, "dial"],
+    instead(original) {
+      original();
+      const { closed } = this.stream.handler;
+      this.stream.handler.closed = (error) => closed(error, true);
+    },
+  },
+  "early-vote": {
+    what: "a voter does not wait for its engines",
+    in: [Shrink, "attach"],
+    instead(original) {
+      void original();
+      return Promise.resolve();
+    },
+  },
+  "no-successor": {
+    what: "nobody takes over from a leader that has gone",
+    in: [Shrink, "following"],
+    instead(original, place) {
+      if (place !== undefined) original();
+    },
+  },
+  "forget-decision": {
+    what: "a voter forgets its vote and the decision",
+    in: [Voter, "decide"],
+    instead(original) {
+      original();
+      this.accepted = this.decision = undefined;
+    },
+  },
+};
+
+/** Returns what takes it out again. */
+export function plant(name) {
+  const [{ prototype }, method] = PLANTED[name].in;
+  const original = prototype[method];
+  if (!original) throw new Error(`there is no method ${method} to plant a fault in`);
+  prototype[method] = function (...args) {
+    return PLANTED[name].instead.call(this, () => original.apply(this, args), ...args);
+  };
+  return () => void (prototype[method] = original);
+}
