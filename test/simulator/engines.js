@@ -120,6 +120,17 @@ export class Engines {
     group.unaware.clear();
   }
 
+  /** A collective's first round. An engine that has ended the group and dropped it answers so. */
+  call(id) {
+    const { ended, unaware, engines } = this.groups.get(id);
+    if (!ended || unaware.size === 0) return;
+    const lacking = engines.find(({ alive, groups }) => alive && !groups.has(id));
+    if (!lacking) return;
+    this.world.count("ends heard only by a collective");
+    const message = `${lacking.identity.name} no longer has the group`;
+    this.spread(id, undefined, { code: ErrorCode.PEER_LOST, message, ranks: [] });
+  }
+
   checkAfter(ms) {
     this.world.events.after(ms + 1e-3, () => {
       for (const [id, group] of this.groups) {

@@ -30,7 +30,7 @@ export class Faults {
     for (const fault of this.#aimed) {
       if (fault.message !== kind || --fault.nth !== 0) continue;
       this.world.count("faults aimed at a message");
-      this.strike(fault, random.pick([end.node, end.node, end.node, end.peer.node, undefined]), end);
+      this.strike(fault, random.pick([end.node, end.node, end.node, end.peer.node, end.peer.node, undefined]), end);
     }
   }
 
@@ -54,6 +54,8 @@ export class Faults {
       case "rank leave":
         // Not from inside the product's call that sent the message.
         return rank ? events.after(0, () => rank.exit(kind === "rank leave")) : false;
+      case "death of a node's ranks":
+        return rank ? events.after(0, () => agent.ranks.forEach((each) => each.exit())) : false;
       case "cancel":
         oracle.history.disturb();
         return rank ? rank.cancel() : false;
@@ -92,7 +94,7 @@ export class Faults {
     world.oracle.history.disturb();
     agent.die(silently);
     world.network.retry();
-    if (world.random.chance(0.5)) world.events.after(world.random.scale(1, 15_000), () => world.restart(agent.node));
+    if (world.random.chance(0.5)) world.events.after(world.random.scale(0.01, 15_000), () => world.restart(agent.node));
   }
 
   #freeze(agent, ms) {

@@ -126,9 +126,11 @@ export class Oracle {
     return group ? group.firstAsked : 0;
   }
 
-  /** It exited, left, lost its engine, or failed to join. */
+  /** It exited, left, lost its engine, failed to join, or is in a group beside this one. */
   #hasDeparted(group, { rank, engine }) {
     const failed = !group.parent && !group.given.has(rank) && this.#recordOf(rank).failedAt > -Infinity;
+    const elsewhere = (other) => other !== group && other.places.has(rank) && !group.given.has(rank);
+    if (this.world.plan.allowMinority && [...(group.parent?.decided ?? [])].some(elsewhere)) return true;
     return rank.exited || group.leavers.has(rank) || failed || (!engine.alive && engine.diedBeforeHome);
   }
 
@@ -183,6 +185,7 @@ export class Oracle {
     for (const seat of parent.seats) {
       const { rank } = seat;
       if (group.places.has(rank) || this.#isGone(parent, seat)) continue;
+      if (world.plan.allowMinority && [...parent.decided].some(({ places }) => places.has(rank))) continue;
       if (history.silent(rank.agent.node, this.#since(parent, rank))) world.count("living ranks left out, for silence");
       else world.fail(`wrongly left out: ${group.id} lacks ${rank.name}`);
     }
@@ -206,7 +209,9 @@ export class Oracle {
   }
 
   #checkShrinkFailure(request, error) {
-    if (!this.#mayFail(request, error)) this.world.fail(`needless failure: ${request.rank.name}: ${error.message}`);
+    if (this.#mayFail(request, error)) return;
+    const kind = error.code === "TIMED_OUT" ? "hang" : "needless failure";
+    this.world.fail(`${kind}: ${request.rank.name}: ${error.message}`);
   }
 
   #mayFail({ rank, group, signal, short, at, timeoutMs }, { code }) {
@@ -230,7 +235,7 @@ export class Oracle {
     const knows = (other) => group.given.has(other) || !history.silent(other.agent.node, this.#since(group, other));
     const heard = ({ rank: other }) => other.agent.alive && reliable.has(other.agent.node) && knows(other);
     const voters = group.seats.filter((seat) => !heard(seat) || !this.#hasDeparted(group, seat));
-    return world.plan.allowMinority || isMajority(voters.filter(heard), voters);
+    return world.plan.allowMinority ? reliable.size > 0 : isMajority(voters.filter(heard), voters);
   }
 
   #checkTime({ rank, group, at }) {

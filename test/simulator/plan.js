@@ -4,17 +4,46 @@
 export const LARGEST_EVERY = 500;
 
 const STALLS = ["short freeze", "short partition"];
-const DEATHS = ["rank death", "rank leave", "DPU death", "agent death", "machine death"];
+const RANK_LOSSES = ["rank death", "rank leave", "death of a node's ranks", "DPU death"];
+const DEATHS = [...RANK_LOSSES, "agent death", "machine death"];
 const ALL = [...STALLS, ...DEATHS, "long freeze", "long partition", "lasting partition", "reset", "cancel"];
-const MIXES = [STALLS, ["rank death", "rank leave", "DPU death"], ["reset", "cancel", "rank death"], ALL, ALL, ALL];
+const MIXES = [
+  STALLS,
+  RANK_LOSSES,
+  ["reset", "cancel", "rank death"],
+  ["agent death", "machine death", "death of a node's ranks"],
+  ["long freeze", "long partition", "reset"],
+  ALL,
+  ALL,
+  ALL,
+];
 
-const JOIN_MESSAGES = ["enlistment", "seating", "seating", "ready", "go"];
-const SHRINK_MESSAGES = ["prepare", "vote", "accept", "accept", "accept", "decision", "decision", "abandoned"];
+const JOIN_MESSAGES = ["enlistment", "seating", "seating", "seating", "ready", "go"];
+const SHRINK_MESSAGES = ["prepare", "vote", "accept", "accept", "accept", "acceptance", "decision", "decision"];
 
 function countAgents(seed, random) {
   if (seed % LARGEST_EVERY === 0) return 1024;
   if (random.chance(0.005)) return random.integer(41, 300);
   return random.chance(0.1) ? random.integer(9, 40) : random.pick([1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8]);
+}
+
+/** A fault with a `message` strikes as the `nth` of that kind is sent, and any other at a random time. */
+function makeFaults(random, mix, agents) {
+  // A few kinds at a time meet each other more often than all at once do.
+  const kinds = mix === ALL ? Array.from({ length: random.integer(1, 5) }, () => random.pick(ALL)) : mix;
+  // Only beyond 16 agents is a table passed on.
+  const joinToo = random.chance(agents > 16 && agents <= 300 ? 0.3 : 0.12);
+  const faults = [];
+  for (let count = random.integer(1, 6); count > 0; count--) {
+    const inJoin = joinToo && random.chance(0.6);
+    const message = random.chance(0.75) && random.pick(inJoin ? JOIN_MESSAGES : SHRINK_MESSAGES);
+    const moment = { inJoin, message, nth: random.integer(1, agents * random.pick([1, 1, 2])) };
+    const last = faults.at(-1);
+    // With the last one, or at the same step of the next attempt.
+    const again = last && random.chance(0.4) && { ...last, nth: last.nth + random.pick([0, agents]) };
+    faults.push({ ...(again || moment), kind: random.pick(kinds) });
+  }
+  return faults;
 }
 
 /** `given` takes the place of what the seed would choose. */
@@ -27,20 +56,8 @@ export function makePlan(seed, random, given) {
   const slots = counts.flatMap((count, node) => Array.from({ length: count }, (_, slot) => ({ node, slot })));
   if (random.chance(0.5)) slots.sort((a, b) => a.slot - b.slot || a.node - b.node);
   const dpus = random.pick([[0], [0], [1], [1], [2], [0, 1, 2]]);
-  // A few kinds at a time meet each other more often than all at once do.
   const mix = random.pick(MIXES);
-  const kinds = mix === ALL ? Array.from({ length: random.integer(1, 5) }, () => random.pick(ALL)) : mix;
   const mild = mix === STALLS;
-  const inJoin = random.chance(0.15);
-  const faults = Array.from({ length: random.integer(1, 6) }, () => ({
-    kind: random.pick(kinds),
-    inJoin: inJoin && random.chance(0.6),
-    aimed: random.chance(0.7),
-  })).map((fault) => ({
-    ...fault,
-    message: fault.aimed ? random.pick(fault.inJoin ? JOIN_MESSAGES : SHRINK_MESSAGES) : undefined,
-    nth: random.integer(1, agents * random.pick([1, 1, 2])),
-  }));
   return {
     agents,
     size: slots.length,
@@ -53,6 +70,8 @@ export function makePlan(seed, random, given) {
     /** The longest that a program takes to make its next request. */
     thinkMs: random.pick([1, 1, 100, 2000, 10_000]),
     joinTimeoutMs: 40_000,
+    /** No shrink should ever wait this long. */
+    shrinkTimeoutMs: 600_000,
     encoded: agents <= 8,
     reuse: random.chance(0.25) && random.pick(["in turn", "overlapping"]),
     allowMinority: random.chance(0.12),
@@ -61,7 +80,9 @@ export function makePlan(seed, random, given) {
     quitting: random.pick([0, 0, 0.2]),
     /** What ends the first group. */
     cause: random.pick(mild ? ["abort", "rank death"] : ["abort", "abort", "rank death", ...DEATHS]),
-    faults,
+    /** Whether that comes as its first rank gets it, and not its last. */
+    early: random.chance(0.2),
+    faults: makeFaults(random, mix, agents),
     ...given,
   };
 }

@@ -3,8 +3,6 @@ import { Placement } from "../../dist/proto/api.js";
 import { cancellation, lossOf } from "../../dist/proto/turns.js";
 
 const TERMS = { user: "ada", pid: 1, job: "", name: "train", timeoutMs: 60_000, reproducible: false, compact: false };
-/** No request should ever wait this long. */
-const PATIENT_MS = 600_000;
 const JOIN_TRIES = 3;
 /** A partition that only the engines see ends every new group. */
 const MAX_SHRINKS = 5;
@@ -40,7 +38,7 @@ export class Rank {
     }
     this.world.joined();
     for (let shrinks = 0; shrinks < MAX_SHRINKS; shrinks++) {
-      await new Promise((resolve) => ((this.#waiting = resolve), this.wake()));
+      await this.#callUntilFailure();
       await this.#think();
       const next = await this.#shrink(random.chance(plan.impatient) ? random.integer(1, 3) : 0);
       if (!next) break;
@@ -89,12 +87,22 @@ export class Rank {
     });
   }
 
+  #callUntilFailure() {
+    const { events, engines } = this.world;
+    const { id } = this.member.table;
+    events.after(this.world.plan.delayMs, () => this.running && engines.call(id));
+    return new Promise((resolve) => {
+      this.#waiting = resolve;
+      this.wake();
+    });
+  }
+
   async #shrink(shortTries) {
     const { world, member: parent } = this;
     const { plan, random, oracle } = world;
     for (let tries = 0; ; tries++) {
       const short = tries < shortTries;
-      const timeoutMs = short ? Math.ceil(random.scale(1, 20 * plan.delayMs + 500)) : PATIENT_MS;
+      const timeoutMs = short ? Math.ceil(random.scale(1, 20 * plan.delayMs + 500)) : plan.shrinkTimeoutMs;
       const settled = oracle.history.settled();
       const { member, error } = await this.#request({ timeoutMs, parent, short }, (wait) =>
         this.agent.groups.shrink(parent, plan.allowMinority, wait),

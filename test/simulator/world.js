@@ -55,6 +55,7 @@ class World {
     this.faults.arm(true);
     plan.nodeOf.forEach((node, number) => this.#launch(nodes[node].agent, number));
     await this.#rest();
+    if (this.failure) return;
     oracle.checkAtRest(this.#ranks);
 
     this.closing = true;
@@ -115,7 +116,7 @@ class World {
   /** The first group is ended as its last rank gets it, or sometimes as its first does. */
   joined() {
     const { plan, random, faults, events } = this;
-    if (++this.#joined !== (plan.faults[0]?.nth % 5 === 0 ? 1 : plan.size)) return;
+    if (++this.#joined !== (plan.early ? 1 : plan.size)) return;
     faults.arm(false);
     events.after(random.scale(0.001, 100), () => {
       faults.strike({ kind: plan.cause });
@@ -137,7 +138,7 @@ class World {
     else if (body.decision) this.oracle.decisionSent(body.decision.proposal);
     else if (body.abandoned) this.#countOnce("ballots abandoned", `${end.group} abandoned ${body.abandoned}`);
     else if (body.prepare) this.#countOnce("ballots", `${end.group} ${body.prepare.ballot}`);
-    this.faults.sent(end, table ? "seating" : body.$case);
+    this.faults.sent(end, table ? "seating" : body.vote?.attached ? "acceptance" : body.$case);
   }
 
   #tableSent({ name, sent }, table) {

@@ -38,9 +38,11 @@ export class Joins {
     });
   }
 
-  /** If the party has gone, the rendezvous hears so itself. */
+  /** If the party has gone, the rendezvous hears so itself. An earlier run of this agent had the same tickets. */
   onSeating(seating: Seating): void {
-    this.parties.get(seating.recipients[0]?.ticket ?? 0)?.seat(seating);
+    const [own] = seating.recipients;
+    if (!own || seating.table?.agents[own.agent]?.bootId !== this.network.self().bootId) return;
+    this.parties.get(own.ticket)?.seat(seating);
   }
 
   /** The ranks that have no table yet. */

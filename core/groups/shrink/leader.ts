@@ -16,8 +16,9 @@ import { hasQuorum } from "./quorum.js";
 const DIALS_AT_ONCE = 16;
 const DIAL_MS = 50;
 const AWAITED_MS = 100;
-/** An engine may hear of a death before the leader does, so its error is passed on only the second time. */
-const ATTEMPTS = 2;
+
+/** How long after it begins a leader dials the agent at that place. */
+export const dialDelayMs = (place: number): number => DIAL_MS * Math.floor(place / DIALS_AT_ONCE);
 
 export class Leader {
   private readonly followers: Follower[];
@@ -31,7 +32,8 @@ export class Leader {
   private readonly abandoned = new Set<number>();
   /** The id of a group that has been decided without this agent's ranks. */
   private supersededBy: string | undefined;
-  private attempts = 0;
+  /** The members of the last proposal that an engine failed. */
+  private suspects: string | undefined;
   private stopped = false;
 
   constructor(
@@ -53,7 +55,7 @@ export class Leader {
     this.prepare(promised);
     // Its own agent is among the first, or it would miss a decision that one of them tells of.
     this.followers.forEach((follower, index) =>
-      follower.dialAfter(index === place ? 0 : DIAL_MS * Math.floor(index / DIALS_AT_ONCE)),
+      follower.dialAfter(index === place ? 0 : dialDelayMs(index)),
     );
   }
 
@@ -128,9 +130,9 @@ export class Leader {
     const [earlier] = votes
       .flatMap(({ accepted }) => (accepted?.proposal && !this.abandoned.has(accepted.ballot) ? accepted : []))
       .sort((a, b) => b.ballot - a.ballot);
-    // The highest that was accepted may have been decided, and must stand. A minority may go on beside it.
+    // The highest that was accepted must stand while it may have been decided. A minority may go on beside it.
     const beside = earlier && allowsMinority(votes) && !present.some((rank) => inBitmap(earlier.proposal!.ranks, rank));
-    const fresh = !earlier || beside === true;
+    const fresh = !earlier || beside === true || this.supersededBy !== undefined;
     const proposal = fresh
       ? { id: this.network.newId(), ranks: toBitmap(present, sizeOf(this.table)) }
       : earlier.proposal!;
@@ -150,8 +152,12 @@ export class Leader {
     const loss = { code: ErrorCode.PEER_LOST, message: `lost ${nameRanks(gone)} as the group formed`, ranks: gone };
     const error = gone.length > 0 ? loss : votes.find((vote) => vote.error)?.error;
     if (!fresh || !error) return this.stop({ $case: "decision", decision: { proposal, error } });
-    if (++this.attempts < ATTEMPTS) return this.prepareAgain();
-    this.fail(toFailure(renumber(fromFailure(error), (rank) => members[rank] ?? rank)));
+    // An engine may hear of a death before the leader does, so its error stands only if the same members fail twice.
+    if (this.suspects === members.join()) {
+      return this.fail(toFailure(renumber(fromFailure(error), (rank) => members[rank] ?? rank)));
+    }
+    this.suspects = members.join();
+    this.prepareAgain();
   }
 
   private prepareAgain(): void {

@@ -9,7 +9,7 @@ import type { LocalGroup, LocalGroups } from "../local-group.js";
 import { subgroupTerms, type Membership } from "../membership.js";
 import type { Network } from "../network.js";
 import { recordOfJoin } from "../records.js";
-import { Leader } from "./leader.js";
+import { Leader, dialDelayMs } from "./leader.js";
 import { Successor } from "./successor.js";
 import { Voter, type Electorate, type Roster } from "./voter.js";
 
@@ -41,6 +41,8 @@ export class Shrink implements Electorate {
     private readonly ranks: readonly number[],
     private readonly network: Network,
     private readonly groups: LocalGroups,
+    /** Lets this agent vote on a group whose ranks here have all gone. */
+    private readonly remember: (id: string, ranks: number[]) => void,
   ) {
     this.voter = new Voter(network.clock, this);
   }
@@ -105,6 +107,7 @@ export class Shrink implements Electorate {
     if (this.successor?.proposal.id !== proposal?.id) {
       this.successor?.discard();
       this.successor = proposal && new Successor(proposal, this.group, this.groups);
+      if (proposal && !this.groups.find(proposal.id)) this.rememberDeparted(proposal);
     }
     return this.successor?.attached ?? Promise.resolve(undefined);
   }
@@ -135,6 +138,13 @@ export class Shrink implements Electorate {
     return this.groups.find(this.id);
   }
 
+  /** They went before they could be members. Unless this agent says so, they count against that group's quorum. */
+  private rememberDeparted({ id, ranks: bitmap }: Proposal): void {
+    const members = fromBitmap(bitmap, 8 * bitmap.length);
+    const own = this.ranks.map((rank) => members.indexOf(rank)).filter((rank) => rank >= 0);
+    if (own.length > 0) this.remember(id, own);
+  }
+
   private leadSoon(): void {
     const { network, voter, askers } = this;
     const [first] = askers.values();
@@ -142,7 +152,9 @@ export class Shrink implements Electorate {
     const { table } = first.member;
     const { bootId } = network.self();
     const place = (this.place ??= homesOf(table).findIndex(({ agent }) => agent.bootId === bootId));
-    const waitMs = Math.min(place && FIRST_WAIT_MS + WAIT_PER_PLACE_MS * place, first.timeoutMs / 4);
+    // Even with a short timeout, a leader needs time to get here, or hundreds of agents would lead at once.
+    const mostMs = first.timeoutMs / 4 + dialDelayMs(place);
+    const waitMs = Math.min(place && FIRST_WAIT_MS + WAIT_PER_PLACE_MS * place, mostMs);
     this.cancelLeading = network.clock.after(waitMs, () => {
       this.cancelLeading = undefined;
       if (askers.size === 0) return;

@@ -23,19 +23,23 @@ export class Shrinks {
     if (this.all.has(id)) return this.all.get(id);
     const table = this.groups.find(id)?.table;
     const ranks = table ? this.ownRanks(table) : this.past.get(id);
-    if (ranks) this.all.set(id, new Shrink(id, ranks, this.network, this.groups));
+    if (ranks) this.all.set(id, new Shrink(id, ranks, this.network, this.groups, this.remember));
     return this.all.get(id);
   }
 
   emptied(table: Table): void {
-    this.past.set(table.id, this.ownRanks(table));
+    this.remember(table.id, this.ownRanks(table));
+  }
+
+  private readonly remember = (id: string, ranks: number[]): void => {
+    this.past.set(id, ranks);
     if (this.past.size <= MAX_PAST_GROUPS) return;
     const [oldest] = this.past.keys();
     this.past.delete(oldest!);
     if (this.groups.find(oldest!)) return;
     this.all.get(oldest!)?.voter.close();
     this.all.delete(oldest!);
-  }
+  };
 
   private ownRanks(table: Table): number[] {
     const { bootId } = this.network.self();

@@ -13,18 +13,17 @@ export class Successor {
   readonly attached: Promise<Failure | undefined> = Promise.resolve(undefined);
   /** By rank in the old group. */
   private readonly held = new Map<number, Membership>();
-  private readonly group: LocalGroup | undefined;
 
   constructor(
     readonly proposal: Proposal,
     old: LocalGroup | undefined,
-    groups: LocalGroups,
+    private readonly groups: LocalGroups,
   ) {
     const { id, ranks: bitmap } = proposal;
     const survivors = [...(old?.members.values() ?? [])].filter((one) => one.available && inBitmap(bitmap, one.rank));
     if (!old || survivors.length === 0) return;
     const ranks = fromBitmap(bitmap, sizeOf(old.table));
-    const group = (this.group = groups.open(id, () => deriveTable(old.table, id, ranks)));
+    const group = groups.open(id, () => deriveTable(old.table, id, ranks));
     for (const { terms, rank, port } of survivors) {
       this.held.set(rank, group.add({ terms: subgroupTerms(terms, "shrunk"), rank: ranks.indexOf(rank), port }));
     }
@@ -35,7 +34,7 @@ export class Successor {
   formed(error: Failure | undefined): void {
     const members = [...this.held.values()];
     if (error) for (const [one] of byPort(members)) one!.end(fromFailure(error));
-    this.group?.formed(members);
+    this.groups.find(this.proposal.id)?.formed(members);
   }
 
   claim(rank: number): Membership | undefined {
