@@ -11,7 +11,7 @@ import type { Wish } from "../links/choice.js";
 import { PING_MS } from "../links/measure.js";
 import type { Tls } from "../platform/tls.js";
 import { realClock } from "./clock.js";
-import type { Network, Pipe, PipeHandler } from "./network.js";
+import { NotListening, type Network, type Pipe, type PipeHandler } from "./network.js";
 
 export class Cluster implements Network {
   readonly clock = realClock;
@@ -48,7 +48,11 @@ export class Cluster implements Network {
     const call = client.meet();
     let deadline: NodeJS.Timeout | undefined;
     call.on("data", (response: MeetResponse) => handler.message(response));
-    call.on("error", (error: ServiceError) => handler.ended(fromStatus(error, peer)));
+    call.on("error", (cause: ServiceError) => {
+      const error = fromStatus(cause, peer);
+      const refused = cause.code === status.UNAVAILABLE && cause.details.includes("ECONNREFUSED");
+      handler.ended(refused ? new NotListening(error.code, error.message, { cause }) : error);
+    });
     call.on("status", ({ code }) => {
       clearTimeout(deadline);
       client.close();
