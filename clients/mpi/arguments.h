@@ -5,9 +5,22 @@
 #include <memory>
 #include <vector>
 
-#include "shim.h"
+#include "persistent.h"
 
 namespace shim {
+
+inline bool is_predefined(MPI_Datatype type) {
+  int combiner;
+#if HAS_MPI(4, 0)
+  // The other form fails for a type that was made with large counts.
+  MPI_Count counts[4];
+  PMPI_Type_get_envelope_c(type, &counts[0], &counts[1], &counts[2], &counts[3], &combiner);
+#else
+  int counts[3];
+  PMPI_Type_get_envelope(type, &counts[0], &counts[1], &counts[2], &combiner);
+#endif
+  return combiner == MPI_COMBINER_NAMED;
+}
 
 // For a call that starts now.
 struct Borrow {
@@ -24,8 +37,9 @@ struct Keep {
   int size;
 
   struct Type {
+    MPI_Datatype given;
     std::shared_ptr<MPI_Datatype> kept;
-    operator MPI_Datatype() const { return kept ? *kept : MPI_DATATYPE_NULL; }
+    operator MPI_Datatype() const { return kept ? *kept : given; }
   };
 
   template <class Element>
@@ -35,7 +49,7 @@ struct Keep {
   };
 
   Type type(MPI_Datatype type) const {
-    if (type == MPI_DATATYPE_NULL) return {};
+    if (type == MPI_DATATYPE_NULL || is_predefined(type)) return {type, nullptr};
     const std::shared_ptr<MPI_Datatype> kept(new MPI_Datatype, [](MPI_Datatype* kept) {
       PMPI_Type_free(kept);
       delete kept;
@@ -43,7 +57,7 @@ struct Keep {
     // MPI_Type_dup would run the program's attribute callbacks.
     PMPI_Type_contiguous(1, type, kept.get());
     PMPI_Type_commit(kept.get());
-    return {kept};
+    return {type, kept};
   }
 
   template <class Element>
@@ -52,10 +66,15 @@ struct Keep {
   }
 };
 
-// Starts `function` with these arguments, on the communicator that it is given.
+// Starts `function` with these arguments on the communicator that it is given, or makes its persistent form there.
 template <auto function, class... Arguments>
 auto mpi_call(Arguments... arguments) {
-  return [=](MPI_Comm comm, MPI_Request* request) { return (real.*function)(arguments..., comm, request); };
+  return [=](MPI_Comm comm, [[maybe_unused]] bool persistent, MPI_Request* request) {
+#ifdef PERSISTENT
+    if (persistent) return kPersistentForm<function>(arguments..., comm, MPI_INFO_NULL, request);
+#endif
+    return (real.*function)(arguments..., comm, request);
+  };
 }
 
 }  // namespace shim

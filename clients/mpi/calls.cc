@@ -31,14 +31,18 @@ struct Flights {
   std::vector<int> sleepers, spare_events;
 
   static bool may_start(const Call& call) {
-    return call.group->window.size() < kMaxInFlight && call.backoff->is_known();
+    const Group& group = *call.group;
+    if (!group.handle) return group.failure.code != OFFRAMP_OK;
+    return group.window.size() < kMaxInFlight && call.backoff->is_known();
   }
 
   void launch(const std::shared_ptr<Call>& call) {
-    if (call->group) call->group->window.push_back(call);
+    Group& group = *call->group;
+    if (group.failure.code != OFFRAMP_OK) return land(*call, group.failure);
+    group.window.push_back(call);
     if (call->backoff && !call->backoff->admit(call)) return land(*call, {OFFRAMP_RESOURCE_EXHAUSTED, "", true});
     offramp_request* request;
-    Outcome outcome = call->start(&request);
+    Outcome outcome = call->start(group.handle, &request);
     if (outcome.code != OFFRAMP_OK) return land(*call, std::move(outcome));
     requests.push_back(request);
     calls.push_back(call);
@@ -46,10 +50,14 @@ struct Flights {
 
   static void land(Call& call, Outcome outcome) {
     const std::shared_ptr<Group> group = std::move(call.group);
-    if (group && outcome.code != OFFRAMP_OK && !outcome.is_for_mpi()) group->failed = true;
+    if (!call.backoff && outcome.code != OFFRAMP_OK) {
+      group->failure = outcome;
+      // Whatever an agent's reason, the calls are MPI's.
+      if (outcome.refused) group->failure.code = OFFRAMP_RESOURCE_EXHAUSTED, group->is_refused = true;
+    }
     call.outcome = std::move(outcome);
     call.done = true;
-    while (group && !group->window.empty() && group->window.front()->done) group->window.pop_front();
+    while (!group->window.empty() && group->window.front()->done) group->window.pop_front();
   }
 
   void collect() {
@@ -61,11 +69,10 @@ struct Flights {
       const std::shared_ptr<Group> group = call->group;
       requests.erase(requests.begin() + i);
       calls.erase(calls.begin() + i);
-      if (result.group) call->made = std::make_shared<Group>(result.group);
+      if (result.group) group->handle = result.group;
       land(*call, std::move(outcome));
       answers++;
       for (const int event : sleepers) eventfd_write(event, 1);
-      if (!group) continue;
       for (; !group->backlog.empty() && may_start(*group->backlog.front()); queued--) {
         launch(group->backlog.front());
         group->backlog.pop_front();
@@ -100,8 +107,9 @@ void start_thread(std::function<void()> work) {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> start) {
+std::shared_ptr<Call> form(std::shared_ptr<Group> group, Start start) {
   auto call = std::make_shared<Call>();
+  call->group = std::move(group);
   call->start = std::move(start);
   auto& flights = lasting<Flights>();
   std::lock_guard lock(flights.mutex);
@@ -109,7 +117,7 @@ std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> star
   return call;
 }
 
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::function<Outcome(offramp_request**)> start) {
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start) {
   auto call = std::make_shared<Call>();
   call->group = group;
   call->start = std::move(start);
@@ -169,14 +177,6 @@ bool await(const Call& call, std::chrono::milliseconds longest) {
     if (call.done || std::chrono::steady_clock::now() >= end) break;
   }
   return call.done;
-}
-
-void cancel(const Call& call) {
-  auto& flights = lasting<Flights>();
-  std::lock_guard lock(flights.mutex);
-  for (size_t i = 0; i < flights.calls.size(); i++) {
-    if (flights.calls[i].get() == &call) offramp_cancel(flights.requests[i]);
-  }
 }
 
 }  // namespace shim

@@ -23,13 +23,18 @@ struct Call;
 // The shortest wait so far for one kind of call, in microseconds per byte. 0 before the first.
 using WaitRecord = std::atomic<double>;
 
+using Start = std::function<Outcome(offramp_group*, offramp_request**)>;
+
 // Left once nothing refers to it: no communicator, and no call.
 struct Group {
-  explicit Group(offramp_group* handle) : handle(handle) {}
   ~Group() { offramp_leave(handle); }
 
-  offramp_group* const handle;
-  std::atomic<bool> failed = false;
+  // Null until it has formed.
+  offramp_group* handle = nullptr;
+  // If it could not form, this is the outcome of each of its calls.
+  Outcome failure;
+  // Set after `failure`, if the agents have refused it. They tell every rank so.
+  std::atomic<bool> is_refused = false;
   // The oldest call that is not done and those started since, and the calls that have yet to start.
   std::deque<std::shared_ptr<Call>> window, backlog;
   // By kind.
@@ -38,24 +43,21 @@ struct Group {
 };
 
 struct Call {
-  // Null for a join.
   std::shared_ptr<Group> group;
-  std::function<Outcome(offramp_request**)> start;
-  // One of its group's.
+  Start start;
+  // One of its group's. Null if this is the request that forms the group.
   Backoff<Call>* backoff = nullptr;
 
   std::atomic<bool> done = false;
   Outcome outcome;
-  // By a join.
-  std::shared_ptr<Group> made;
 };
 
 // Detached, and deaf to the program's signals.
 void start_thread(std::function<void()> work);
 // Never waits. The call starts in its turn, whatever the program does next.
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, std::function<Outcome(offramp_request**)> start);
-// Starts at once.
-std::shared_ptr<Call> submit_join(std::function<Outcome(offramp_request**)> start);
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start);
+// Starts at once. The group's calls wait for it.
+std::shared_ptr<Call> form(std::shared_ptr<Group> group, Start start);
 // Whether a call submitted now is sure not to be offered.
 bool would_skip(Group& group, Kind kind);
 // If so, this takes that call's turn, at less cost than `submit`.
@@ -66,7 +68,5 @@ void advance();
 void doze(std::chrono::microseconds longest);
 // Whether the call is done by then.
 bool await(const Call& call, std::chrono::milliseconds longest = std::chrono::hours(24 * 365));
-// Withdraws a join, if it is still pending.
-void cancel(const Call& call);
 
 }  // namespace shim

@@ -10,59 +10,16 @@
 namespace shim {
 namespace {
 
-// MPICH has 2,048 communicators in all, and most must stay the program's.
-constexpr int kMaxFallbacks = 256;
-
 struct Fallbacks {
-  // Guards these two, and every one's list of steps.
+  // Guards this, and every one's list of steps.
   std::mutex mutex;
   std::vector<std::shared_ptr<Fallback>> with_steps;
-  std::vector<MPI_Comm> unused;
 
-  std::atomic<int> count = 0;
   // Not a mutex, as a step calls MPI, which may call us back.
   std::atomic<bool> stepping = false;
 };
 
 }  // namespace
-
-Fallback::Fallback(MPI_Comm comm) : comm_(comm) { lasting<Fallbacks>().count++; }
-
-// It may run inside MPI's progress engine, or after MPI_Finalize.
-Fallback::~Fallback() {
-  auto& all = lasting<Fallbacks>();
-  all.count--;
-  std::lock_guard lock(all.mutex);
-  all.unused.push_back(comm_);
-}
-
-bool Fallback::has_room() { return lasting<Fallbacks>().count < kMaxFallbacks; }
-
-void Fallback::free_unused() {
-  auto& all = lasting<Fallbacks>();
-  std::unique_lock lock(all.mutex);
-  std::vector<MPI_Comm> unused = std::exchange(all.unused, {});
-  lock.unlock();
-  for (MPI_Comm& comm : unused) PMPI_Comm_free(&comm);
-}
-
-std::shared_ptr<Fallback> Fallback::create(MPI_Comm comm) {
-  MPI_Group everyone;
-  MPI_Comm made;
-  PMPI_Comm_group(comm, &everyone);
-  // MPI_Comm_dup would run the program's attribute callbacks.
-  const int code = real.Comm_create(comm, everyone, &made);
-  PMPI_Group_free(&everyone);
-  return code == MPI_SUCCESS ? std::make_shared<Fallback>(made) : nullptr;
-}
-
-void Fallback::follow_errors_of(MPI_Comm comm) {
-  MPI_Errhandler handler;
-  if (PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS) return;
-  // The duplicate holds on to the last one, so no other can have its handle.
-  if (std::exchange(handler_, handler) != handler) PMPI_Comm_set_errhandler(comm_, handler);
-  PMPI_Errhandler_free(&handler);
-}
 
 void Fallback::enqueue(Step step) {
   auto& all = lasting<Fallbacks>();
@@ -105,10 +62,10 @@ void Fallback::take_all_steps() {
   all.stepping = false;
 }
 
-void Fallback::await_idle() const {
+void Fallback::await_idle(MPI_Comm duplicate) const {
   for (int found; !is_idle(); take_all_steps()) {
     // Keeps MPI's own messages moving.
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &found, MPI_STATUS_IGNORE);
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, duplicate, &found, MPI_STATUS_IGNORE);
     doze(100us);
     advance();
   }

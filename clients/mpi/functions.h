@@ -52,7 +52,7 @@
   X(Test, 3) X(Testall, 4) X(Testany, 5) X(Testsome, 5) X(Request_get_status, 3) \
   X(Comm_dup, 2) X(Comm_dup_with_info, 3) X(Comm_split, 4) X(Comm_split_type, 5) \
   X(Comm_create, 3) X(Comm_create_group, 4) X(Intercomm_merge, 3) X(Cart_create, 6) X(Cart_sub, 3) \
-  X(Graph_create, 6) X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10) \
+  X(Graph_create, 6) X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10) X(Comm_free, 1) \
   COLLECTIVES(X, ) POINT_TO_POINT(X) SINCE_4_0(X) SINCE_4_1(X)
 // clang-format on
 

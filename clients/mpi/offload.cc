@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "persistent.h"
+
 namespace shim {
 namespace {
 
@@ -13,35 +15,59 @@ offramp_collective collective_of(Kind kind) {
 }
 
 std::shared_ptr<Call> submit_refusal(Communicator& communicator, Kind kind, Outcome refusal) {
-  const std::shared_ptr<Group>& group = communicator.group;
-  const auto start = [kind, refusal = std::move(refusal), handle = group->handle](auto) {
-    offramp_refuse(handle, collective_of(kind), refusal.code, refusal.message.c_str());
+  const auto start = [kind, refusal = std::move(refusal)](offramp_group* group, auto) {
+    offramp_refuse(group, collective_of(kind), refusal.code, refusal.message.c_str());
     return refusal;
   };
-  return submit(group, kind, start);
+  return submit(communicator.group, kind, start);
 }
 
 }  // namespace
 
-std::shared_ptr<Call> refuse(Communicator& communicator, Kind kind) {
-  return submit_refusal(communicator, kind, {OFFRAMP_RESOURCE_EXHAUSTED, "left to MPI", true, communicator.rank});
+void refuse(Communicator& communicator, Kind kind) {
+  if (communicator.group->is_refused || skip(*communicator.group, kind)) return;
+  submit_refusal(communicator, kind, {OFFRAMP_RESOURCE_EXHAUSTED, "left to MPI", true, communicator.rank});
 }
 
-Offload::Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Collective collective, MpiCall in_mpi,
-                 std::optional<Reason> refusal)
-    : comm_(comm), kind_(collective.kind), communicator_(std::move(communicator)), refusal_(refusal) {
-  call_ = refusal ? refuse(*communicator_, collective.kind) : offer(collective);
-  rerun_->start = std::move(in_mpi);
-  Fallback* const fallback = communicator_->fallback.get();
-  fallback->enqueue([fallback, call = call_, rerun = rerun_] {
-    if (!call->done) return false;
-    if (call->outcome.is_for_mpi()) rerun->code = rerun->start(fallback->comm(), &rerun->request);
-    return rerun->started = true;
+void Offload::Rerun::start(const Duplicate* duplicate) {
+  code = duplicate ? call(duplicate->comm(), false, &request) : PMPI_Start(&request);
+  started = true;
+}
+
+Offload::Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Kind kind, MpiCall in_mpi)
+    : comm_(comm), kind_(kind), communicator_(std::move(communicator)) {
+  rerun_->call = std::move(in_mpi);
+}
+
+int Offload::keep_place() {
+  const int code = communicator_->duplicate ? MPI_SUCCESS : rerun_->call(comm_, true, &rerun_->request);
+  if (code == MPI_SUCCESS) communicator_->hold();
+  return code;
+}
+
+void Offload::offer(Collective collective) {
+  call_ = submit_call(collective);
+  fall_back_in_turn();
+}
+
+void Offload::leave_to_mpi(Reason refusal) {
+  refusal_ = refusal;
+  // A persistent collective has had its turn.
+  communicator_->duplicate ? fall_back_in_turn() : rerun_->start(nullptr);
+  refuse(*communicator_, kind_);
+}
+
+void Offload::fall_back_in_turn() {
+  // A refused call keeps its communicator, and so the duplicate, until it has started.
+  communicator_->fallback->enqueue([duplicate = communicator_->duplicate.get(), call = call_, rerun = rerun_] {
+    if (call && !call->done) return false;
+    if (!call || call->outcome.is_for_mpi()) rerun->start(duplicate);
+    return true;
   });
   Fallback::take_all_steps();
 }
 
-std::shared_ptr<Call> Offload::offer(Collective& collective) {
+std::shared_ptr<Call> Offload::submit_call(Collective& collective) {
   offramp_call call{};
   call.collective = collective_of(collective.kind);
   call.type = collective.elements.type;
@@ -51,14 +77,13 @@ std::shared_ptr<Call> Offload::offer(Collective& collective) {
     const Outcome refusal{OFFRAMP_RESOURCE_EXHAUSTED, "there is no memory to pack a buffer", true, communicator_->rank};
     return submit_refusal(*communicator_, collective.kind, refusal);
   }
-  const std::shared_ptr<Group>& group = communicator_->group;
-  auto start = [call, handle = group->handle, counts = std::move(collective.counts),
-                receive_counts = std::move(collective.receive_counts)](auto request) mutable {
+  auto start = [call, counts = std::move(collective.counts), receive_counts = std::move(collective.receive_counts)](
+                   offramp_group* group, auto request) mutable {
     if (!counts.empty()) call.counts = counts.data();
     if (!receive_counts.empty()) call.receive_counts = receive_counts.data();
-    return outcome_of(offramp_start(handle, &call, request));
+    return outcome_of(offramp_start(group, &call, request));
   };
-  return submit(group, collective.kind, std::move(start));
+  return submit(communicator_->group, collective.kind, std::move(start));
 }
 
 // Points `call` at the program's own buffers, or at packed copies of those that are not contiguous. False if there is
@@ -107,21 +132,25 @@ bool Offload::place(Collective& collective, offramp_call& call) {
   return true;
 }
 
+bool Offload::has_ended() {
+  if (!is_with_mpi()) return call_->done && !call_->outcome.is_for_mpi();
+  if (!rerun_->started) return false;
+  int done = 1;
+  if (rerun_->code == MPI_SUCCESS) rerun_->code = real.Test(&rerun_->request, &done, MPI_STATUS_IGNORE);
+  return done || rerun_->code != MPI_SUCCESS;
+}
+
 bool Offload::complete() {
-  if (!call_->done) return false;
-  if (is_with_mpi()) {
-    if (!rerun_->started) return false;
-    int done = 1;
-    if (rerun_->code == MPI_SUCCESS) rerun_->code = real.Test(&rerun_->request, &done, MPI_STATUS_IGNORE);
-    if (rerun_->code == MPI_SUCCESS && !done) return false;
-  }
+  if (!has_ended()) return false;
   if (output_ && call_->outcome.code == OFFRAMP_OK) output_->unpack(packed_output_.get());
   // Here, as MPI may destroy this object where it does not allow calls.
   if (output_) output_->release_type();
-  rerun_->start = nullptr;
+  if (!communicator_->duplicate && rerun_->request != MPI_REQUEST_NULL) free_persistent(&rerun_->request);
+  rerun_->call = nullptr;
   packed_input_.reset();
   packed_output_.reset();
   count();
+  if (!has_failed()) communicator_->release(comm_);
   return true;
 }
 
@@ -132,9 +161,14 @@ void Offload::count() const {
     tally.copied_bytes += copied_bytes_;
     return;
   }
+  const Group& group = *communicator_->group;
+  if (static std::atomic<bool> warned; group.is_refused && communicator_->rank == 0 && !warned.exchange(true)) {
+    fprintf(stderr, "offramp: a communicator runs on plain MPI: %s\n", group.failure.message.c_str());
+  }
+  if (refusal_ || group.is_refused) return void(pass(refusal_.value_or(kNoGroup)));
   const int culprit = call_->outcome.culprit;
   const Reason own = call_->outcome.code == OFFRAMP_INVALID_ARGUMENT ? kBuffer : kLimit;
-  const Reason reason = refusal_.value_or(culprit < 0 ? kBackoff : culprit == communicator_->rank ? own : kOtherRank);
+  const Reason reason = culprit < 0 ? kBackoff : culprit == communicator_->rank ? own : kOtherRank;
   pass(reason);
   static std::atomic<bool> warned;
   if (reason == own && !warned.exchange(true)) {
@@ -143,10 +177,10 @@ void Offload::count() const {
 }
 
 int Offload::raise() const {
-  // MPI has called the error handler itself.
-  if (is_with_mpi()) return rerun_->code;
-  // The fallback has the handler that a freed communicator had.
-  return raise_error(communicator_->freed ? communicator_->fallback->comm() : comm_, call_->outcome);
+  // If it ran the call, MPI has called the error handler itself.
+  const int code = is_with_mpi() ? rerun_->code : raise_error(comm_, call_->outcome);
+  communicator_->release(comm_);
+  return code;
 }
 
 }  // namespace shim

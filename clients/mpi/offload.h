@@ -11,8 +11,8 @@
 
 namespace shim {
 
-// Starts the same call in MPI, on another communicator. It keeps whatever the program may free meanwhile.
-using MpiCall = std::function<int(MPI_Comm, MPI_Request*)>;
+// Starts the same call in MPI, or makes its persistent form. It keeps whatever the program may free meanwhile.
+using MpiCall = std::function<int(MPI_Comm, bool persistent, MPI_Request*)>;
 
 // This rank's part. With MPI_IN_PLACE, `input` is where MPI says that the input is.
 struct Collective {
@@ -25,43 +25,52 @@ struct Collective {
 };
 
 // Takes this rank's turn at a collective, so that it goes to MPI on every rank.
-std::shared_ptr<Call> refuse(Communicator& communicator, Kind kind);
+void refuse(Communicator& communicator, Kind kind);
 
 class Offload {
  public:
-  // The call is under way, or has its place in a queue, when this returns. With a `refusal`, it goes to MPI.
-  Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Collective collective, MpiCall in_mpi,
-          std::optional<Reason> refusal);
+  Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Kind kind, MpiCall in_mpi);
+
+  // First: sees to it that MPI can still run the call later. Returns MPI's error code.
+  int keep_place();
+  // Then one of these. The call is under way, or has its place in a queue, when they return.
+  void offer(Collective collective);
+  void leave_to_mpi(Reason refusal);
 
   // Of its larger buffer.
   size_t bytes() const { return bytes_; }
   WaitRecord& wait_record() const { return communicator_->group->wait_records[static_cast<int>(kind_)]; }
   // Whether a rank has refused it.
-  bool is_with_mpi() const { return call_->done && call_->outcome.is_for_mpi(); }
+  bool is_with_mpi() const { return refusal_ || (call_->done && call_->outcome.is_for_mpi()); }
   // Returns true once the result is where the program wants it, or the call has failed. Not for two threads at once.
   bool complete();
   // Once it is complete.
   bool has_failed() const { return is_with_mpi() ? rerun_->code != MPI_SUCCESS : call_->outcome.code != OFFRAMP_OK; }
-  // Once it has failed.
+  // Once, if it has failed.
   int raise() const;
 
  private:
   struct Rerun {
-    MpiCall start;
+    // On the duplicate, or by starting the persistent request if that is null.
+    void start(const Duplicate* duplicate);
+
+    MpiCall call;
     std::atomic<bool> started = false;
     MPI_Request request = MPI_REQUEST_NULL;
     int code = MPI_SUCCESS;
   };
 
-  std::shared_ptr<Call> offer(Collective& collective);
+  std::shared_ptr<Call> submit_call(Collective& collective);
+  void fall_back_in_turn();
+  bool has_ended();
   bool place(Collective& collective, offramp_call& call);
   void count() const;
 
   const MPI_Comm comm_;
   const Kind kind_;
   const std::shared_ptr<Communicator> communicator_;
-  // This rank's own.
-  const std::optional<Reason> refusal_;
+  // This rank's own. If there is one, there is no `call_`.
+  std::optional<Reason> refusal_;
   std::shared_ptr<Call> call_;
   const std::shared_ptr<Rerun> rerun_ = std::make_shared<Rerun>();
   Scratch packed_input_, packed_output_;

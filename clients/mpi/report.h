@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cinttypes>
 #include <cstdio>
-#include <mutex>
 #include <optional>
 
 #include "shim.h"
@@ -18,7 +17,9 @@ enum Reason {
   kSmall,
   kReduction,
   kAlltoallv,
+  kEarly,
   kCommunicator,
+  kNoGroup,
   kInvalid,
   kDevice,
   kBuffer,
@@ -30,11 +31,13 @@ enum Reason {
 
 inline struct { std::atomic<uint64_t> offloaded, copying, copied_bytes, passed[kReasons]; } tally;
 
-// The first rank that kept one of this rank's communicators on MPI by not being direct, and the library's reason.
+// The job's first rank that is not direct, and the library's reason.
 struct FirstIndirect {
-  std::once_flag once;
   std::string text;
 };
+
+// So many alltoallv calls go straight to MPI on a communicator that has no group yet.
+constexpr int kEarlyAlltoallvs = 4;
 
 // Counts a call that goes to MPI.
 inline std::nullopt_t pass(Reason reason) {
@@ -50,7 +53,9 @@ inline std::string text_of(Reason reason) {
       "below OFFRAMP_MPI_MIN_BYTES, which is ",
       "an op or a datatype that only MPI can reduce",
       "alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1",
+      "alltoallv on a communicator that has no group yet, where MPI gets the first ",
       "a communicator that has no group on the DPUs",
+      "an agent refused the communicator a group",
       "invalid arguments",
       "a buffer that is not host memory",
       "a buffer that cannot be read or written, or that a pending call uses",
@@ -59,6 +64,7 @@ inline std::string text_of(Reason reason) {
       "not offered, as the calls before it were refused",
   };
   if (reason == kIndirect) return texts[reason] + lasting<FirstIndirect>().text;
+  if (reason == kEarly) return texts[reason] + std::to_string(kEarlyAlltoallvs);
   return texts[reason] + (reason == kSmall ? std::to_string(settings.min_bytes) : "");
 }
 

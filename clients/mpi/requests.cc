@@ -99,7 +99,7 @@ class Ours {
   // Completes those that are done, and returns whether all are.
   bool complete() {
     if (pending_.empty()) return progress(), true;
-    advance();
+    std::all_of(pending_.begin(), pending_.end(), is_with_mpi) ? progress() : advance();
     Fallback::take_all_steps();
     const auto completed = [](Request* request) { return request->complete(); };
     pending_.erase(std::remove_if(pending_.begin(), pending_.end(), completed), pending_.end());
@@ -110,7 +110,6 @@ class Ours {
   template <class Test>
   bool await(Test test) {
     bool found = false;
-    const auto is_with_mpi = [](const Request* request) { return request->offload->is_with_mpi(); };
     for (Pacing pacing = pace(); !found && !complete();) {
       // A call that MPI has taken over moves only while MPI is called.
       if (std::any_of(pending_.begin(), pending_.end(), is_with_mpi)) {
@@ -145,6 +144,8 @@ class Ours {
   }
 
  private:
+  static bool is_with_mpi(const Request* request) { return request->offload->is_with_mpi(); }
+
   Pacing pace() const {
     if (has_others_) return {};
     size_t bytes = 0;

@@ -13,43 +13,62 @@ bool is_aliased(const Collective& collective, int rank) {
   return input == output || (collective.kind == Kind::kAllgather && input == output + rank * collective.input->bytes());
 }
 
-// On a fallback that is idle. A call that MPI rejects takes no turn, as without the shim.
+// For a communicator whose duplicate is idle. A call that MPI rejects takes no turn, as without the shim.
 int refuse_now(const Site& site, const Forms& forms, Communicator& communicator, Reason reason) {
-  pass(reason);
   MPI_Request own;
-  if (const int code = forms.start_in_mpi(communicator.fallback->comm(), site.request ? site.request : &own))
-    return code;
-  if (!skip(*communicator.group, site.kind)) refuse(communicator, site.kind);
+  const int code = forms.start_in_mpi(communicator.duplicate->comm(), site.request ? site.request : &own);
+  pass(reason);
+  if (code != MPI_SUCCESS) return code;
+  refuse(communicator, site.kind);
   return site.request ? MPI_SUCCESS : wait(&own, MPI_STATUS_IGNORE);
+}
+
+// Why this rank refuses a call, as far as that is known without a look at its buffers.
+std::optional<Reason> refusal_of(const Site& site, Group& group) {
+  if (site.refusal) return site.refusal;
+  if (group.is_refused) return kNoGroup;
+  if (would_skip(group, site.kind)) return kBackoff;
+  return std::nullopt;
 }
 
 }  // namespace
 
 Attempt route(const Site& site, const Forms& forms) {
-  const auto communicator = site.comm == MPI_COMM_NULL ? nullptr : find_communicator(site.comm);
+  const auto communicator = find_communicator(site.comm);
   if (!communicator) return pass(kCommunicator);
-  if (!communicator->group) return pass(kIndirect);
-  Fallback& fallback = *communicator->fallback;
-  fallback.follow_errors_of(site.comm);
-  std::optional<Reason> refusal = site.refusal;
-  if (!refusal && would_skip(*communicator->group, site.kind)) refusal = kBackoff;
-  if (refusal && fallback.is_idle()) return refuse_now(site, forms, *communicator, *refusal);
-
-  Collective collective = forms.for_dpu(communicator->rank, communicator->size);
-  collective.kind = site.kind;
-  const auto both = [&](bool (Buffer::*is)() const) {
-    return (!collective.input || (*collective.input.*is)()) && (!collective.output || (*collective.output.*is)());
-  };
-  if (collective.root >= communicator->size || !both(&Buffer::is_valid)) return pass(kInvalid);
-  if (!site.in_place && is_aliased(collective, communicator->rank)) {
-    if (!site.request) fallback.await_idle();
-    if (fallback.is_idle()) return refuse_now(site, forms, *communicator, kInvalid);
-    refusal = kInvalid;
+  // No rank knows whether an alltoallv is small on the others, and small ones would never repay a group.
+  if (site.kind == Kind::kAlltoallv && !communicator->group && !communicator->obstacle &&
+      communicator->early_alltoallvs++ < kEarlyAlltoallvs) {
+    return pass(kEarly);
   }
-  if (!refusal && !both(&Buffer::is_host_memory)) refusal = kDevice;
-  MpiCall in_mpi = forms.for_mpi_later(communicator->size);
-  return track(std::make_unique<Offload>(site.comm, communicator, std::move(collective), std::move(in_mpi), refusal),
-               site.request);
+  if (const auto obstacle = communicator->open(site.comm)) return pass(*obstacle);
+  Duplicate* const duplicate = communicator->duplicate.get();
+  if (duplicate) duplicate->follow_errors_of(site.comm);
+  std::optional<Reason> refusal = refusal_of(site, *communicator->group);
+
+  Collective collective;
+  if (!refusal) {
+    collective = forms.for_dpu(communicator->rank, communicator->size);
+    collective.kind = site.kind;
+    const auto both = [&](bool (Buffer::*is)() const) {
+      return (!collective.input || (*collective.input.*is)()) && (!collective.output || (*collective.output.*is)());
+    };
+    if (collective.root >= communicator->size || !both(&Buffer::is_valid)) return pass(kInvalid);
+    if (!site.in_place && is_aliased(collective, communicator->rank)) {
+      if (duplicate && !site.request) communicator->fallback->await_idle(duplicate->comm());
+      refusal = kInvalid;
+    } else if (!both(&Buffer::is_host_memory)) {
+      refusal = kDevice;
+    }
+  }
+  if (refusal && duplicate && communicator->fallback->is_idle())
+    return refuse_now(site, forms, *communicator, *refusal);
+
+  auto offload = std::make_unique<Offload>(site.comm, communicator, site.kind, forms.for_mpi_later(communicator->size));
+  // Here too, a call that MPI rejects takes no turn.
+  if (const int code = offload->keep_place()) return pass(kInvalid), code;
+  refusal ? offload->leave_to_mpi(*refusal) : offload->offer(std::move(collective));
+  return track(std::move(offload), site.request);
 }
 
 }  // namespace shim

@@ -35,7 +35,9 @@ Attempt route(const Site& site, const Describe& describe, const InMpi& in_mpi) {
   struct Own final : Forms {
     Own(const Describe& describe, const InMpi& in_mpi) : describe(describe), in_mpi(in_mpi) {}
     Collective for_dpu(int rank, int size) const override { return describe(rank, size); }
-    int start_in_mpi(MPI_Comm comm, MPI_Request* request) const override { return in_mpi(Borrow{})(comm, request); }
+    int start_in_mpi(MPI_Comm comm, MPI_Request* request) const override {
+      return in_mpi(Borrow{})(comm, false, request);
+    }
     MpiCall for_mpi_later(int size) const override { return in_mpi(Keep{size}); }
 
     const Describe& describe;

@@ -1,8 +1,8 @@
 // What every part of the shim uses. Each part replaces some of MPI's functions, in a `hook_` function.
 //
-// Ranks vote only in MPI_Init and when they make a communicator. After that, whether a call is offered to the DPUs
-// depends only on those votes and on what MPI requires to be equal on all ranks. Any rank may still refuse it, and then
-// all give it to MPI: see fallback.h. No lock of ours is held while MPI may call us back.
+// Ranks vote in MPI_Init. After that, whether a call is offered to the DPUs depends only on those votes and on what MPI
+// requires to be equal on all ranks. Any rank may still refuse it, and then all give it to MPI: see fallback.h. No lock
+// of ours is held while MPI may call us back.
 #pragma once
 
 #include <offramp.h>
@@ -31,6 +31,8 @@ struct Settings {
   bool alltoallv = HAS_PROGRESS_CALLBACK;
   // Offload from ranks that are not direct: those on a tcp link, or any.
   bool tcp = false, indirect = false;
+  // Refused calls run as persistent collectives. MPI_Init clears this if some rank's MPI has none that are fit.
+  bool persistent = true;
   bool report = false;
   // Keeps this run's groups apart from any other's.
   char job[32] = "";

@@ -4,6 +4,7 @@
 #include "buffer.h"
 #include "communicators.h"
 #include "report.h"
+#include "world.h"
 
 namespace shim {
 namespace {
@@ -19,11 +20,7 @@ void start_offloading() {
   real.Bcast(&settings, sizeof settings, MPI_BYTE, 0, MPI_COMM_WORLD);
 
   Outcome own = outcome_of(offramp_connect(nullptr, &client));
-  if (own.code == OFFRAMP_OK) {
-    own = find_own_agent(world_rank);
-  } else {
-    client = nullptr;
-  }
+  if (own.code != OFFRAMP_OK) client = nullptr;
   if (own.code == OFFRAMP_OK && !Buffer(&size, MPI_INT, 1).is_host_memory()) {
     own = {OFFRAMP_PERMISSION_DENIED,
            "it may not call process_vm_readv, by which the shim tells a GPU's memory from the host's"};
@@ -32,7 +29,7 @@ void start_offloading() {
   int obstacle = own.code == OFFRAMP_OK ? size : world_rank;
   real.Allreduce(MPI_IN_PLACE, &obstacle, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   std::string complaint = obstacle == world_rank ? own.message : "";
-  if (obstacle == size && adopt_world(complaint)) return;
+  if (obstacle == size && join_world(world_rank, size, complaint)) return adopt_world();
 
   if (!complaint.empty()) {
     fprintf(stderr, "offramp: running on plain MPI, because of rank %d: %s\n", world_rank, complaint.c_str());
@@ -49,8 +46,9 @@ int initialize(Arguments... arguments) {
 }
 
 int finalize() {
+  Fallback::take_all_steps();
   Fallback::abandon_all_steps();
-  Fallback::free_unused();
+  Duplicate::free_unused();
   // Before the rest, as it runs the program's callbacks, which may still call collectives.
   const int code = real.Finalize();
   if (settings.report && world_rank == 0) print_report();

@@ -16,15 +16,18 @@ describe.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
   (mpi) => {
     const isMpich = mpi.name.includes("MPICH");
     // MPICH's ranks spin without yielding, so they get a core each.
-    const run = async (...cases: string[]) =>
-      compare(mpi, ["-n", isMpich ? 2 : 3, await casesFor(mpi), ...cases], { OFFRAMP_MPI_BLOCKING: 1 });
+    const run = async (cases: string[], env = {}) =>
+      compare(mpi, ["-n", isMpich ? 2 : 3, await casesFor(mpi), ...cases], { OFFRAMP_MPI_BLOCKING: 1, ...env });
+    // Two of the runs use private duplicates, as an MPI with no persistent collectives does.
+    const OFFRAMP_MPI_PERSISTENT = mpi === OPEN_MPI || mpi === MPICH ? 0 : 1;
 
     test.each(["one thread", "threads"])("with %s", async (threads) => {
       const report = await (threads === "threads"
-        ? run("refusals", "device_threads")
-        : run("device_collectives", "refusals"));
+        ? run(["refusals", "device_threads"], { OFFRAMP_MPI_PERSISTENT })
+        : run(["device_collectives", "refusals"]));
       expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
       expect(report).toMatch(/ 1 passed through: a buffer that .* a pending call uses/);
+      expect(report).toMatch(/ 4 passed through: alltoallv on a communicator that has no group yet/);
       expect(report).toMatch(/\d passed through: refused by another rank/);
       expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
     });
@@ -37,7 +40,7 @@ test.each([OPEN_MPI, MPICH])("$name decides whether one buffer may be both input
   const { stdout, stderr } = await succeeds(shimmed(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 }));
   expect(stdout).toBe(plain.stdout);
   expect(stdout).toMatch(/^call 0: error class [1-9].*\nsum: 3\n$/s);
-  const [offloaded, passed] = mpi === OPEN_MPI ? [2, 6] : [1, 5];
+  const [offloaded, passed] = mpi === OPEN_MPI ? [4, 12] : [2, 10];
   expect(stderr).toContain(
     `offloaded ${offloaded}, passed through ${passed}\nofframp:   ${passed} passed through: invalid arg`,
   );
@@ -54,7 +57,7 @@ describe("a bad pointer harms no agent", () => {
     expect(plain.stdout).toMatch(/^fault in the buffer\n.*\nsum: 2\n$/);
     const { stdout, stderr } = await succeeds(run("read-only"));
     expect(stdout).toBe(plain.stdout);
-    expect(stderr).toContain("offloaded 1, passed through 1\nofframp:   1 passed through: a buffer that cannot be");
+    expect(stderr).toContain("offloaded 2, passed through 1\nofframp:   1 passed through: a buffer that cannot be");
     expect(pids()).toEqual(before);
   });
 
@@ -62,7 +65,7 @@ describe("a bad pointer harms no agent", () => {
     const before = pids();
     const { stdout, stderr } = await succeeds(run("unmapped"));
     expect(stdout).toMatch(/^wait: offramp: INVALID_ARGUMENT: .*\nsum: 2\n$/);
-    expect(stderr).toBe("offramp: offloaded 2, passed through 0\n");
+    expect(stderr).toBe("offramp: offloaded 3, passed through 0\n");
     expect(pids()).toEqual(before);
   });
 });
@@ -88,10 +91,11 @@ describe("a rank that is not direct", () => {
   });
 });
 
-test("communicators beyond the shim's limit stay with MPI", async () => {
-  const { stdout, stderr } = await succeeds(shimmed(MPICH, ["-n", 2, await casesFor(MPICH), "crowd"]));
-  expect(stdout).toBe((await succeeds(launch(lab(), MPICH, ["-n", 2, await casesFor(MPICH), "crowd"]))).stdout);
-  expect(stderr).toMatch(/^offramp: a new communicator runs on plain MPI: .*256 communicators/);
+test("communicators beyond the limit on private duplicates stay with MPI", async () => {
+  const args = ["-n", 2, await casesFor(MPICH), "crowd"];
+  const { stdout, stderr } = await succeeds(shimmed(MPICH, args, { OFFRAMP_MPI_PERSISTENT: 0 }));
+  expect(stdout).toBe((await succeeds(launch(lab(), MPICH, args))).stdout);
+  expect(stderr).toMatch(/^offramp: a communicator runs on plain MPI: .*256 communicators/);
   expect(stderr).toContain("offramp: offloaded 2, passed through 1\n");
 });
 
@@ -152,7 +156,8 @@ describe("when one node's agent is at its limits", () => {
     const args = ["-n", 4, await casesFor(OPEN_MPI), "communicators"];
     const { stdout, stderr } = await run(OPEN_MPI, args);
     expect(stdout).toBe((await run(OPEN_MPI, args, { LD_PRELOAD: "" })).stdout);
-    expect(stderr).toMatch(/^offramp: a new communicator runs on plain MPI: .*memberships/m);
+    expect(stderr).toMatch(/^offramp: a communicator runs on plain MPI: .*memberships/m);
+    expect(stderr).toMatch(/\d passed through: an agent refused the communicator a group/);
     // Only that of node 0's own ranks has one.
     expect(stderr).toContain("offramp: offloaded 1, ");
   });

@@ -40,15 +40,15 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     expect(report).toContain("4 passed through: an op or a datatype that only MPI can reduce");
   });
 
-  test("buffers of every kind are private, and are offloaded with no copy on the host", async () => {
-    const report = await compare(mpi, ["-n", 2, cases, "growth", "buffers", "forks"]);
+  test("buffers of every kind are private and not copied on the host, and communicators may be thousands", async () => {
+    const report = await compare(mpi, ["-n", 2, cases, "growth", "buffers", "forks", "thousands"]);
     expect(report).toMatch(/^grew by .*\nofframp: offloaded \d+, passed through 0\n$/);
     expect(growthIn(report)).toBeLessThan(0.25);
   });
 
   test("requests, communicators and threads", async () => {
     const report = await compare(mpi, ["-n", 4, cases, "requests", "communicators", "threads"]);
-    expect(report).toContain("4 passed through: a communicator that has no group on the DPUs");
+    expect(report).toContain("3 passed through: a communicator that has no group on the DPUs");
   });
 
   // The report is not compared, as it counts the calls that MPI's own I/O makes.

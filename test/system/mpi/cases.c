@@ -56,6 +56,15 @@ void finish(MPI_Request* request) {
   require(MPI_Wait(request, MPI_STATUS_IGNORE) == MPI_SUCCESS && *request == MPI_REQUEST_NULL, "a wait succeeds");
 }
 
+// Open MPI's own collectives crash if their communicator is freed, so there only the run with the shim does it.
+int may_free_with_calls_pending(void) {
+#ifdef OPEN_MPI
+  return getenv("LD_PRELOAD") && *getenv("LD_PRELOAD");
+#else
+  return 1;
+#endif
+}
+
 static const struct {
   const char* name;
   void (*run)(void);
@@ -72,6 +81,7 @@ static const struct {
               {"device_collectives", device_collectives},
               {"refusals", refusals},
               {"device_threads", device_threads},
+              {"thousands", thousands},
               {"crowd", crowd},
               {"without_the_last", without_the_last}};
 

@@ -25,6 +25,7 @@ void give_back(void* memory, int kind);
 __attribute__((format(printf, 3, 4))) void record(const void* memory, size_t bytes, const char* name, ...);
 void require(int truth, const char* what);
 void finish(MPI_Request* request);
+int may_free_with_calls_pending(void);
 
 void collectives(void);
 void reductions(void);
@@ -39,6 +40,7 @@ void growth(void);
 void device_collectives(void);
 void refusals(void);
 void device_threads(void);
+void thousands(void);
 void crowd(void);
 void without_the_last(void);
 

@@ -95,7 +95,7 @@ void device_collectives(void) {
   for (int variant = 0; variant < 4; variant++) {
     const int in_place = variant & 1, kind = variant < 2 || rank == size - 1 ? kDevice : rank & 1;
     blocking = variant == 3;
-    // A new group, so that no call is skipped for the refusals before it. A freed one would be used again.
+    // A new group, so that no call is skipped for the refusals before it.
     if (!in_place) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     for (int which = 0; which < 9; which++) {
       double *in = take_doubles(total, kind), *out = take_doubles(total, kind);

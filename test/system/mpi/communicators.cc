@@ -1,4 +1,6 @@
 // Communicators from every constructor, and threads that each have one. In C++, as many programs are.
+#include <malloc.h>
+
 #include <complex>
 #include <numeric>
 #include <thread>
@@ -39,8 +41,9 @@ void constructors() {
   MPI_Comm_group(world, &everyone);
   MPI_Group_incl(everyone, 2, chosen, &two);
   MPI_Comm_create(world, two, &comm), use(comm, "create");
-  if (rank < 2) MPI_Comm_create_group(world, two, 7, &comm);
-  use(comm, "create_group");
+  other = MPI_COMM_NULL;
+  if (rank < 2) MPI_Comm_create_group(world, two, 7, &comm), MPI_Comm_create_group(world, two, 7, &other);
+  use(comm, "create_group"), use(other, "create_group again");
   MPI_Group_free(&two);
   MPI_Group_free(&everyone);
 
@@ -58,8 +61,10 @@ void constructors() {
   MPI_Comm half;
   MPI_Comm_split(world, rank & 1, rank, &half);
   MPI_Intercomm_create(half, 0, world, !(rank & 1), 0, &other);
-  MPI_Intercomm_merge(other, !(rank & 1), &comm), use(comm, "merged"), use(other, "inter", false);
   MPI_Comm_free(&half);
+  MPI_Comm_dup(other, &half);
+  MPI_Intercomm_merge(other, !(rank & 1), &comm), use(other, "inter", false);
+  MPI_Comm_dup(comm, &other), use(comm, "merged"), use(other, "dup of merged"), use(half, "dup of inter", false);
 }
 
 // Rank 1 starts only after rank 0 has returned from starting.
@@ -76,30 +81,57 @@ void nonblocking_duplicates() {
   // Blocking constructors work after them, and on them.
   MPI_Comm third;
   MPI_Comm_split(second, 0, -rank, &third);
-  use(first, "idup", false);
-  use(second, "idup of idup", false);
+  use(first, "idup");
+  use(second, "idup of idup");
   use(third, "split of idup");
 }
 
-// Calls on two communicators start in opposite orders, and one communicator is freed while its call is pending.
-void crossed() {
-  MPI_Comm comms[2];
+// Twins' first calls start in opposite orders, so they would be mixed up if their identities were equal. One is freed
+// while its call is pending.
+void crossed(MPI_Comm first, MPI_Comm second, const char* name) {
+  MPI_Comm comms[] = {first, second};
   MPI_Request pending[2];
   std::vector<std::complex<double>> values(2 * kCount);
   for (int i = 0; i < 2 * kCount; i++) values[i] = {1.0 * i, 1.0 * rank};
-  for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   for (int i : {rank & 1, ~rank & 1}) {
     MPI_Iallreduce(MPI_IN_PLACE, &values[i * kCount], kCount, MPI_CXX_DOUBLE_COMPLEX, MPI_SUM, comms[i], &pending[i]);
     offloaded++;
   }
-#ifndef OPEN_MPI  // Its own collectives crash on this.
-  MPI_Comm_free(&comms[0]);
-  MPI_Comm_dup(MPI_COMM_WORLD, &comms[0]);
-#endif
+  if (may_free_with_calls_pending()) MPI_Comm_free(&comms[0]);
   for (MPI_Request& request : pending) finish(&request);
-  use(comms[0], "after pending calls");
-  MPI_Comm_free(&comms[1]);
-  record(values.data(), values.size() * sizeof values[0], "crossed");
+  for (MPI_Comm& comm : comms) comm != MPI_COMM_NULL&& MPI_Comm_free(&comm);
+  record(values.data(), values.size() * sizeof values[0], "crossed %s", name);
+}
+
+void twins() {
+  const MPI_Comm world = MPI_COMM_WORLD;
+  MPI_Comm first, second;
+  MPI_Group everyone;
+  MPI_Comm_group(world, &everyone);
+  MPI_Comm_dup(world, &first), MPI_Comm_split(world, 0, 0, &second), crossed(first, second, "siblings");
+  MPI_Comm_dup(world, &first), MPI_Comm_dup(first, &second), crossed(first, second, "parent and child");
+  MPI_Comm_create_group(world, everyone, 7, &first), MPI_Comm_create_group(world, everyone, 7, &second);
+  crossed(first, second, "of one tag");
+  MPI_Group_free(&everyone);
+}
+
+// Rank 0's first call returns before the others make theirs, and it then blocks in a constructor that they make first.
+void first_call_ahead() {
+  MPI_Comm comm, later;
+  MPI_Request request;
+  std::vector<int> values(kCount, rank);
+  const auto start = [&] { MPI_Iallreduce(MPI_IN_PLACE, values.data(), kCount, MPI_INT, MPI_SUM, comm, &request); };
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  if (rank == 0) start();
+  MPI_Comm_dup(MPI_COMM_WORLD, &later);
+  if (rank != 0) start();
+  offloaded++;
+  // The call must go on while rank 0 is blocked elsewhere.
+  if (rank == 0) MPI_Barrier(later);
+  finish(&request);
+  if (rank != 0) MPI_Barrier(later);
+  record(values.data(), kCount * sizeof(int), "first call ahead");
+  use(comm, "after the first call"), use(later, "made meanwhile");
 }
 
 }  // namespace
@@ -107,7 +139,8 @@ void crossed() {
 void communicators() {
   constructors();
   nonblocking_duplicates();
-  crossed();
+  twins();
+  first_call_ahead();
 }
 
 static void run_threads(int kind, int& counter) {
@@ -119,11 +152,14 @@ static void run_threads(int kind, int& counter) {
   std::vector<std::thread> workers;
   for (int i = 0; i < kThreads; i++) {
     workers.emplace_back([&, i] {
+      MPI_Comm own;
+      i == 0 ? MPI_Comm_split(comms[i], 0, 0, &own) : MPI_Comm_dup(comms[i], &own);
       for (int call = 0; call < kCalls; call++) {
         MPI_Request request;
-        MPI_Iallreduce(MPI_IN_PLACE, &sums[i * kCount], kCount, MPI_INT, MPI_SUM, comms[i], &request);
+        MPI_Iallreduce(MPI_IN_PLACE, &sums[i * kCount], kCount, MPI_INT, MPI_SUM, own, &request);
         finish(&request);
       }
+      MPI_Comm_free(&own);
     });
   }
   for (std::thread& worker : workers) worker.join();
@@ -136,7 +172,22 @@ static void run_threads(int kind, int& counter) {
 void threads() { run_threads(kOrdinary, offloaded); }
 void device_threads() { run_threads(rank == 1 ? kDevice : kOrdinary, passed); }
 
-// More communicators than the shim serves, which with MPI_COMM_WORLD is 256.
+// Nearly all that MPICH has room for, so the shim may add none. Nor may its calls there leak.
+void thousands() {
+  std::vector<MPI_Comm> comms(2000);
+  for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  use(comms[1999], "the last of thousands");
+  std::vector<int> zeros(1 << 16);
+  const auto allocated = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+  const size_t before = allocated();
+  for (int i = 0; i < 40; i++)
+    RUN(offloaded, MPI_Iallreduce, MPI_IN_PLACE, zeros.data(), 1 << 16, MPI_INT, MPI_SUM, comms[0]);
+  require(allocated() < before + (4 << 20), "calls leave no memory behind");
+  comms.pop_back();
+  for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
+}
+
+// More than the shim serves if each needs a private duplicate, which with MPI_COMM_WORLD is 256.
 void crowd() {
   std::vector<MPI_Comm> comms(256);
   for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);

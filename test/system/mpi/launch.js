@@ -65,7 +65,7 @@ export function execute([program, ...args], options = {}) {
 }
 
 /** Runs `mpirun ...args` on node 0's host, with `env` added there alone. Ranks are dealt round robin. */
-export function launch(lab, mpi, args, { env = {}, hasAgent = () => true, signal } = {}) {
+export function launch(lab, mpi, args, { env = {}, hasAgent = () => true, ...options } = {}) {
   const MACHINES = join(lab.folder, `machines-${crypto.randomUUID()}`);
   mkdirSync(MACHINES);
   const hosts = lab.nodes.map(({ host }, node) => {
@@ -76,5 +76,5 @@ export function launch(lab, mpi, args, { env = {}, hasAgent = () => true, signal
   });
   const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
   const command = ["exec", "env", ...variables, ...mpi.mpirun(hosts), ...args].map(quote).join(" ");
-  return execute([REMOTE_SHELL, hosts[0], command], { env: { ...process.env, MACHINES }, signal });
+  return execute([REMOTE_SHELL, hosts[0], command], { env: { ...process.env, MACHINES }, ...options });
 }

@@ -33,6 +33,9 @@ int main(int argc, char** argv) {
   out = mmap(NULL, kBytes, read_only ? PROT_READ : PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
   MPI_Request request;
+  // A communicator's first call would wait for rank 1 before it looks at the buffer.
+  MPI_Ibcast(in, kCount, MPI_INT, 0, comm, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
   if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   MPI_Iallreduce(in, out, kCount, MPI_INT, MPI_SUM, comm, &request);
   // One page, so that nothing else is likely to be mapped there.

@@ -7,7 +7,6 @@
 
 enum { kCount = 512 };
 
-// None is freed, as its group would be used again, and would remember the refusals.
 static MPI_Comm fresh(void) {
   MPI_Comm comm;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
@@ -104,7 +103,8 @@ static void exchange(MPI_Comm comm, int count, int idle, int* counter) {
 
 static void alltoallv_sizes(void) {
   MPI_Comm comm = fresh();
-  for (int i = 0; i < 6; i++) exchange(comm, 1, -1, &passed), exchange(comm, kCount, -1, &offloaded);
+  // The first four ask for no group.
+  for (int i = 0; i < 6; i++) exchange(comm, 1, -1, &passed), exchange(comm, kCount, -1, i < 2 ? &passed : &offloaded);
   exchange(comm, kCount, size - 1, &passed);
   // That is the first of four refusals, after which 16 calls are not offered.
   for (int i = 0; i < 3; i++) exchange(comm, 1, -1, &passed);
@@ -143,19 +143,29 @@ static void truncated(void) {
   free(data);
 }
 
-// Communicators that come and go share a group, and so its pauses. Else their refusals would swamp the agent.
+// Rank 1 refuses the first call of a communicator, which may be gone there before its group has formed.
 static void short_lived(void) {
-  int counts[size], offsets[size], data[2 * size];
-  for (int i = 0; i < size; i++) counts[i] = 1, offsets[i] = i, data[i] = rank;
-  for (int i = 0; i < 30; i++) {
+  for (int i = 0; i < 10; i++) {
     MPI_Comm comm = fresh();
-    for (int j = 0; j < 4; j++)
-      RUN(passed, MPI_Ialltoallv, data, counts, offsets, MPI_INT, data + size, counts, offsets, MPI_INT, comm);
+    double* data = take_doubles(kCount, rank == 1 ? kDevice : kOrdinary);
+    RUN(passed, MPI_Ibcast, data, kCount, MPI_DOUBLE, 1, comm);
     MPI_Comm_free(&comm);
+    record(data, kCount * sizeof *data, "short-lived");
   }
-  // The group has had three runs of refusals, and is 28 calls into the third pause.
+}
+
+// The program has freed the communicator by the time that MPI has to run its call.
+static void freed(void) {
   MPI_Comm comm = fresh();
-  exchange(comm, kCount, -1, &passed);
+  double* data = take_doubles(kCount, rank == 1 ? kDevice : kOrdinary);
+  MPI_Request request;
+  if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Iallreduce(MPI_IN_PLACE, data, kCount, MPI_DOUBLE, MPI_SUM, comm, &request);
+  passed++;
+  if (may_free_with_calls_pending()) MPI_Comm_free(&comm);
+  if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+  finish(&request);
+  record(data, kCount * sizeof *data, "freed");
 }
 
 // Two pending calls write the same bytes. MPI forbids that and allows it in practice, and the library refuses it.
@@ -181,4 +191,5 @@ void refusals(void) {
   alltoallv_sizes();
   far_ahead();
   short_lived();
+  freed();
 }

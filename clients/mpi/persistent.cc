@@ -1,0 +1,98 @@
+#include "persistent.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+namespace shim {
+
+#if defined(PERSISTENT) && defined(OPEN_MPI)
+
+// Open MPI's libnbc never frees a persistent collective's schedule, nor its temporary buffer, which is as large as the
+// data. So the shim does, if these layouts prove right in MPI_Init. They are those of 4.0 to 5.0.
+namespace {
+
+struct OpalClass {
+  const char* name;
+  void *parent, *constructor, *destructor;
+  int initialized, depth;
+  void* constructors;
+  void (**destructors)(void*);
+  size_t bytes;
+};
+
+struct OpalObject {
+  const OpalClass* type;
+  int32_t references;
+};
+
+// How an ompi_coll_libnbc_request_t ends.
+struct RequestTail {
+  MPI_Comm comm;
+  long row_offset;
+  bool complete;
+  int tag, request_count;
+  void *requests, *module;
+  OpalObject* schedule;
+  void* buffer;
+};
+
+const OpalClass* request_class;
+
+const OpalClass* class_of(const void* object) { return static_cast<const OpalObject*>(object)->type; }
+
+// In a debug build, an object starts with a number that is no address.
+bool is_a(const void* object, const char* name) {
+  Dl_info home;
+  return object && dladdr(class_of(object), &home) && strcmp(class_of(object)->name, name) == 0;
+}
+
+RequestTail& tail_of(MPI_Request request) {
+  return reinterpret_cast<RequestTail*>(reinterpret_cast<char*>(request) + class_of(request)->bytes)[-1];
+}
+
+}  // namespace
+
+bool has_fit_persistent_calls(MPI_Comm comm) {
+  constexpr char kRequest[] = "ompi_coll_libnbc_request_t";
+  // Another component, such as hcoll or UCC, may be faster than libnbc or take a GPU's memory where that does not.
+  int value = 0, all_libnbc;
+  MPI_Request request;
+  real.Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm, &request);
+  all_libnbc = is_a(request, kRequest);
+  real.Wait(&request, MPI_STATUS_IGNORE);
+  real.Allreduce(MPI_IN_PLACE, &all_libnbc, 1, MPI_INT, MPI_MIN, comm);
+  if (!all_libnbc) return false;
+
+  PERSISTENT(Allreduce, )(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm, MPI_INFO_NULL, &request);
+  if (is_a(request, kRequest) && tail_of(request).comm == comm && is_a(tail_of(request).schedule, "NBC_Schedule")) {
+    request_class = class_of(request);
+  }
+  free_persistent(&request);
+  return request_class != nullptr;
+}
+
+void free_persistent(MPI_Request* request) {
+  // One with nothing to do is of another class.
+  if (class_of(*request) == request_class) {
+    RequestTail& tail = tail_of(*request);
+    free(std::exchange(tail.buffer, nullptr));
+    if (tail.schedule && tail.schedule->references == 1) {
+      for (auto* destructor = tail.schedule->type->destructors; *destructor; destructor++) (*destructor)(tail.schedule);
+      free(std::exchange(tail.schedule, nullptr));
+    }
+  }
+  PMPI_Request_free(request);
+}
+
+#else
+
+bool has_fit_persistent_calls(MPI_Comm) { return !std::is_null_pointer_v<decltype(kPersistentForm<&Mpi::Iallreduce>)>; }
+
+void free_persistent(MPI_Request* request) { PMPI_Request_free(request); }
+
+#endif
+
+}  // namespace shim
