@@ -14,6 +14,7 @@ using Attribute = std::shared_ptr<Communicator>;
 
 int keyval = MPI_KEYVAL_INVALID;
 std::atomic<uint64_t> orphans_led;
+thread_local bool is_in_idup;
 
 // Where identities start from. A count of children never gets so far.
 constexpr uint64_t kWorld = ~uint64_t{0}, kOrphans = kWorld - 1, kPartial = kWorld - 2;
@@ -36,12 +37,14 @@ Attribute* attribute_of(MPI_Comm comm) {
   return found ? attribute : nullptr;
 }
 
-// MPI calls this in every kind of dup, MPI_Comm_idup too, in the order in which the program makes them.
+// The child of MPI_Comm_idup may not be touched until it is complete, so it gets its attribute here. Other copies do
+// not count: Open MPI makes one in MPI_Comm_create_group, on the members only.
 int on_copy(MPI_Comm, int, void*, void* value, void* copy, int* copied) {
+  *copied = is_in_idup;
+  if (!is_in_idup) return MPI_SUCCESS;
   Communicator& parent = **static_cast<Attribute*>(value);
   auto child = std::make_shared<Communicator>(next_child_of(parent), parent.rank, parent.size);
   *static_cast<void**>(copy) = new Attribute(std::move(child));
-  *copied = 1;
   return MPI_SUCCESS;
 }
 
@@ -81,28 +84,21 @@ void equip(MPI_Comm comm, Communicator* made) {
   if (made && !settings.persistent && are_direct(world_ranks_of(comm))) made->duplicate = Duplicate::create(comm);
 }
 
-// Every blocking constructor takes the parent first, and returns its communicator last.
-template <class... Arguments>
-MPI_Comm result_among(Arguments... arguments) {
-  return *std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
-}
-
 template <auto function, class... Arguments>
-int duplicate(MPI_Comm parent, Arguments... arguments) {
-  const int code = (real.*function)(parent, arguments...);
-  if (code != MPI_SUCCESS || !client) return code;
-  const MPI_Comm comm = result_among(arguments...);
-  const Attribute* const copied = attribute_of(comm);
-  equip(comm, copied ? copied->get() : adopt_orphan(comm));
+int idup(Arguments... arguments) {
+  is_in_idup = true;
+  const int code = (real.*function)(arguments...);
+  is_in_idup = false;
   return code;
 }
 
-// Children that one call makes have one identity, but no rank in common.
+// Every blocking constructor takes the parent first, and returns its communicator last. The children of one call have
+// one identity, but no rank in common.
 template <auto function, class... Arguments>
 int construct(MPI_Comm parent, Arguments... arguments) {
   const int code = (real.*function)(parent, arguments...);
   if (code != MPI_SUCCESS || !client) return code;
-  const MPI_Comm comm = result_among(arguments...);
+  const MPI_Comm comm = *std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
   const Attribute* const known = attribute_of(parent);
   // A rank that is left out counts too.
   const uint64_t identity = known ? next_child_of(**known) : 0;
@@ -166,8 +162,8 @@ std::shared_ptr<Communicator> find_communicator(MPI_Comm comm) {
 }
 
 void hook_communicators(Mpi& hooks) {
-  hooks.Comm_dup = duplicate<&Mpi::Comm_dup>;
-  hooks.Comm_dup_with_info = duplicate<&Mpi::Comm_dup_with_info>;
+  hooks.Comm_dup = construct<&Mpi::Comm_dup>;
+  hooks.Comm_dup_with_info = construct<&Mpi::Comm_dup_with_info>;
   hooks.Comm_split = construct<&Mpi::Comm_split>;
   hooks.Comm_split_type = construct<&Mpi::Comm_split_type>;
   hooks.Comm_create = construct<&Mpi::Comm_create>;
@@ -178,6 +174,10 @@ void hook_communicators(Mpi& hooks) {
   hooks.Graph_create = construct<&Mpi::Graph_create>;
   hooks.Dist_graph_create = construct<&Mpi::Dist_graph_create>;
   hooks.Dist_graph_create_adjacent = construct<&Mpi::Dist_graph_create_adjacent>;
+  hooks.Comm_idup = idup<&Mpi::Comm_idup>;
+#if HAS_IDUP_WITH_INFO
+  hooks.Comm_idup_with_info = idup<&Mpi::Comm_idup_with_info>;
+#endif
   hooks.Comm_free = free_comm;
 }
 

@@ -40,6 +40,15 @@
 #define SINCE_4_0(X)
 #endif
 
+// Open MPI 5 has it, though it calls itself MPI 3.1.
+#if HAS_MPI(4, 0) || OMPI_MAJOR_VERSION >= 5
+#define HAS_IDUP_WITH_INFO 1
+#define IDUP_WITH_INFO(X) X(Comm_idup_with_info, 4)
+#else
+#define HAS_IDUP_WITH_INFO 0
+#define IDUP_WITH_INFO(X)
+#endif
+
 #if HAS_MPI(4, 1)
 #define SINCE_4_1(X) X(Request_get_status_all, 4) X(Request_get_status_any, 5) X(Request_get_status_some, 5)
 #else
@@ -52,7 +61,8 @@
   X(Test, 3) X(Testall, 4) X(Testany, 5) X(Testsome, 5) X(Request_get_status, 3) \
   X(Comm_dup, 2) X(Comm_dup_with_info, 3) X(Comm_split, 4) X(Comm_split_type, 5) \
   X(Comm_create, 3) X(Comm_create_group, 4) X(Intercomm_merge, 3) X(Cart_create, 6) X(Cart_sub, 3) \
-  X(Graph_create, 6) X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10) X(Comm_free, 1) \
+  X(Graph_create, 6) X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10) \
+  X(Comm_idup, 3) IDUP_WITH_INFO(X) X(Comm_free, 1) \
   COLLECTIVES(X, ) POINT_TO_POINT(X) SINCE_4_0(X) SINCE_4_1(X)
 // clang-format on
 

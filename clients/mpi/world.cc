@@ -19,7 +19,6 @@ struct World {
   std::shared_ptr<Group> group;
   // By rank.
   std::vector<char> is_indirect;
-  std::string TEMP_rendezvous;
 };
 
 std::shared_ptr<Call> join(const std::shared_ptr<Group>& group, const char* name, int rank, int size,
@@ -89,7 +88,6 @@ bool join_world(int rank, int size, std::string& complaint) {
   if (vote != joined) return false;
   auto& world = lasting<World>();
   world.group = group;
-  world.TEMP_rendezvous = rendezvous;
   find_indirect_ranks(world, rank, size);
   return true;
 }
@@ -121,13 +119,6 @@ std::shared_ptr<Group> derive_group(const std::vector<int>& world_ranks, uint64_
   const bool is_all =
       world_ranks.size() == world.is_indirect.size() && std::is_sorted(world_ranks.begin(), world_ranks.end());
   const auto group = std::make_shared<Group>();
-  if (getenv("TEMP") == nullptr) {  // TEMP
-    const int me = std::find(world_ranks.begin(), world_ranks.end(), offramp_rank(world.group->handle)) -
-                   world_ranks.begin();  // TEMP
-    join(group, (std::to_string(identity) + "." + std::to_string(world_ranks[0])).c_str(), me, world_ranks.size(),
-         world.TEMP_rendezvous.c_str());  // TEMP
-    return group;                         // TEMP
-  }                                       // TEMP
   form(group, [&](auto, auto request) {
     return outcome_of(offramp_create_group(world.group->handle, is_all ? nullptr : world_ranks.data(),
                                            world_ranks.size(), identity % kTags, OFFRAMP_FOREVER, request));

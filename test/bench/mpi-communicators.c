@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { kFloats = 64 * 1024, kFirstCalls = 101, kBatches = 4 };
+enum { kFloats = 64 * 1024, kFirstCalls = 101, kBatches = 5 };
 
 static int rank, size;
 static void* library;
@@ -111,14 +111,14 @@ static double time_batch(int kind, int own, int count) {
 // Two runs differ by more than the shim costs, so one run alternates.
 static void measure_constructors(int count) {
   for (int kind = 0; kind < kKinds; kind++) {
-    double seconds[2] = {0, 0};
+    double seconds[2][kBatches];
     for (int batch = 0; batch < 2 * kBatches; batch++) {
       const int own = (batch + 1) / 2 % 2;
-      seconds[own] += time_batch(kind, own, count) / kBatches;
+      seconds[own][batch / 2] = time_batch(kind, own, count);
     }
     if (rank != 0) continue;
-    printf("{\"constructor\": \"MPI_%s\", \"plainSeconds\": %g, \"shimSeconds\": %g}\n", kNames[kind], seconds[1],
-           seconds[0]);
+    printf("{\"constructor\": \"MPI_%s\", \"plainSeconds\": %g, \"shimSeconds\": %g}\n", kNames[kind],
+           median(seconds[1], kBatches), median(seconds[0], kBatches));
   }
 }
 

@@ -75,7 +75,11 @@ void nonblocking_duplicates() {
   MPI_Comm_idup(MPI_COMM_WORLD, &first, &request);
   if (rank == 0) MPI_Ssend(nullptr, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
   finish(&request);
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+  MPI_Comm_idup_with_info(first, MPI_INFO_NULL, &second, &request), finish(&request);
+#else
   MPI_Comm_idup(first, &second, &request), finish(&request);
+#endif
   MPI_Comm_idup(first, &unused, &request), finish(&request);
   MPI_Comm_free(&unused);
   // Blocking constructors work after them, and on them.
