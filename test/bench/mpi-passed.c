@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 static int rank;
+static MPI_Comm duplicate;
 
 static int ascending(const void* a, const void* b) { return (*(double*)a > *(double*)b) - (*(double*)a < *(double*)b); }
 
@@ -35,8 +36,9 @@ static double batch(int kind, const struct functions* mpi) {
     } else if (kind == 1) {
       mpi->iallreduce(&value, &result, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, pending);
       mpi->wait(pending, MPI_STATUS_IGNORE);
-    } else if (kind == 2) {
-      mpi->ialltoallv(sent, ones, offsets, MPI_INT, received, ones, offsets, MPI_INT, MPI_COMM_WORLD, pending);
+    } else if (kind <= 3) {
+      const MPI_Comm comm = kind == 2 ? MPI_COMM_WORLD : duplicate;
+      mpi->ialltoallv(sent, ones, offsets, MPI_INT, received, ones, offsets, MPI_INT, comm, pending);
       mpi->wait(pending, MPI_STATUS_IGNORE);
     } else {
       MPI_Irecv(&result, 1, MPI_DOUBLE, rank ^ 1, 0, MPI_COMM_WORLD, &pending[0]);
@@ -52,7 +54,7 @@ static double batch(int kind, const struct functions* mpi) {
 static void measure(void) {
   enum { kBatches = 201 };
   const char* const names[] = {"MPI_Allreduce", "MPI_Iallreduce, MPI_Wait", "MPI_Ialltoallv, MPI_Wait",
-                               "MPI_Irecv, MPI_Isend, MPI_Waitall"};
+                               "The same on a duplicate", "MPI_Irecv, MPI_Isend, MPI_Waitall"};
   Dl_info home;
   dladdr(dlsym(RTLD_DEFAULT, "PMPI_Send"), &home);
   void* library = dlopen(home.dli_fname, RTLD_NOW | RTLD_NOLOAD);
@@ -61,7 +63,7 @@ static void measure(void) {
                                 dlsym(library, "MPI_Ialltoallv"), dlsym(library, "MPI_Wait"),
                                 dlsym(library, "MPI_Waitall")};
   if (given.wait == own.wait) MPI_Abort(MPI_COMM_WORLD, 2);
-  for (int kind = 0; kind < 4; kind++) {
+  for (int kind = 0; kind < 5; kind++) {
     double plain[kBatches], shim[kBatches];
     for (int i = 0; i < kBatches; i++) plain[i] = batch(kind, &own), shim[i] = batch(kind, &given);
     if (rank != 0) continue;
@@ -73,6 +75,7 @@ static void measure(void) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_dup(MPI_COMM_WORLD, &duplicate);
   measure();
   return MPI_Finalize();
 }

@@ -178,9 +178,13 @@ void device_threads() { run_threads(rank == 1 ? kDevice : kOrdinary, passed); }
 
 // Nearly all that MPICH has room for, so the shim may add none. Nor may its calls there leak.
 void thousands() {
+#ifdef OPEN_MPI  // It has room for far more, and makes them slowly on a busy machine.
+  std::vector<MPI_Comm> comms(300);
+#else
   std::vector<MPI_Comm> comms(2000);
+#endif
   for (MPI_Comm& comm : comms) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-  use(comms[1999], "the last of thousands");
+  use(comms.back(), "the last of thousands");
   std::vector<int> zeros(1 << 16);
   const auto allocated = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
   const size_t before = allocated();
