@@ -10,6 +10,7 @@ import { duplex, unary } from "./handlers.js";
 interface Parts {
   readonly self: () => Agent;
   readonly dataPort: number;
+  readonly silenceSeconds: number;
   readonly callers: Callers;
   readonly fabric: Fabric;
   readonly groups: Groups;
@@ -21,7 +22,7 @@ export function checkClaim(claimed: Agent | undefined, { side, node }: AgentIden
   throw denied("the caller is not the agent that it says it is");
 }
 
-export function clusterService({ self, dataPort, callers, fabric, groups }: Parts): ClusterServer {
+export function clusterService({ self, dataPort, silenceSeconds, callers, fabric, groups }: Parts): ClusterServer {
   const { bootId } = self();
   return {
     meet: duplex((stream) => {
@@ -31,7 +32,7 @@ export function clusterService({ self, dataPort, callers, fabric, groups }: Part
         end: (error) => stream.close(error),
       });
       let greeted = false;
-      stream.expectOpening(() => greeted);
+      stream.expectOpening(silenceSeconds, () => greeted);
       return {
         message(request) {
           const { body } = request;

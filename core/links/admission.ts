@@ -1,18 +1,20 @@
 // How a data connection opens. The dialler sends "OFRD" and a one-time token, which it got over mutual TLS, and says
 // no more until the listener has spoken.
 import { createHash, randomBytes } from "node:crypto";
-import type { Socket } from "node:net";
+import { constants } from "node:os";
 import { OfframpError } from "../../proto/errors.js";
 import { formatAddress, type Address } from "../../proto/grpc.js";
-import { system, takeDescriptor } from "../native/system.js";
+import { READABLE, system } from "../native/system.js";
 import { dial } from "../platform/dial.js";
-import { WaitingRoom } from "../platform/listeners.js";
+import { WaitingRoom, quietMs } from "../platform/listeners.js";
 import type { Plane } from "../plane/plane.js";
 import { Link, type LinkKind } from "./link.js";
 
 const MAGIC = Buffer.from("OFRD");
 const TOKEN_BYTES = 32;
-export const ADMISSION_MS = 10_000;
+
+/** How long making a link may take: a stall of either side, and then a fallback from RDMA to TCP. */
+export const admissionMs = (silenceSeconds: number): number => 1000 * (silenceSeconds + 10);
 
 export const newToken = (): Uint8Array => randomBytes(TOKEN_BYTES);
 
@@ -30,11 +32,13 @@ export async function knock(to: Address, from: string | undefined, token: Uint8A
 /** The tokens that an agent has issued, and the door at which they are shown. */
 export class Admissions {
   private readonly expected = new Map<string, (fd: number) => void>();
-  private readonly waiting = new WaitingRoom();
+  private readonly waiting: WaitingRoom;
 
-  constructor(readonly plane: Plane) {}
+  constructor(readonly plane: Plane) {
+    this.waiting = new WaitingRoom(quietMs(plane.silenceSeconds));
+  }
 
-  /** Returns a token that admits one connection, within ADMISSION_MS. `admitted` must give the link its handler. */
+  /** Returns a token that admits one connection, within `admissionMs`. `admitted` must give the link its handler. */
   issue(kind: LinkKind, admitted: (link: Link) => void): Uint8Array {
     const token = newToken();
     this.expect(digestOf(token), (fd) => admitted(Link.over(this.plane, kind, fd, false)));
@@ -44,28 +48,50 @@ export class Admissions {
   /** Likewise for a token that the dialler chose. `admitted` owns the descriptor. */
   expect(digest: Uint8Array, admitted: (fd: number) => void): void {
     const key = Buffer.from(digest).toString("hex");
-    const expiry = setTimeout(() => this.expected.delete(key), ADMISSION_MS).unref();
+    const expiry = setTimeout(() => this.expected.delete(key), admissionMs(this.plane.silenceSeconds)).unref();
     this.expected.set(key, (fd) => {
       clearTimeout(expiry);
       admitted(fd);
     });
   }
 
-  accept(socket: Socket): void {
-    this.waiting.enter(socket);
-    socket.on("readable", () => {
-      const opening = socket.read(MAGIC.length + TOKEN_BYTES) as Buffer | null;
-      if (opening === null) return;
-      const key = sha256(opening).toString("hex");
-      const admit = this.expected.get(key);
-      this.expected.delete(key);
+  /** Takes over the descriptor. */
+  accept(fd: number): void {
+    const opening = Buffer.alloc(MAGIC.length + TOKEN_BYTES);
+    let received = 0;
+    /** Returns whether there is no more to wait for. */
+    const read = (): boolean => {
+      const more = system().receive(fd, opening.subarray(received), []);
+      if (more > 0) received += more;
+      return received === opening.length || (more <= 0 && more !== -constants.errno.EAGAIN);
+    };
+    if (read()) return received === opening.length ? this.admit(fd, opening) : system().close(fd);
+    const visitor = { destroy: () => watch.close() };
+    const watch = new (system().Watch)(fd, (events) => {
+      if (events >= 0 && !read()) return;
+      this.waiting.leave(visitor);
       try {
-        admit?.(takeDescriptor(socket));
-      } catch (error) {
-        socket.destroy(error as Error);
+        if (received === opening.length) this.admit(system().duplicate(fd), opening);
+      } catch {
+        // Out of descriptors, which the dialler hears of as a refusal.
       }
-      socket.destroy();
+      watch.close();
     });
+    watch.want(READABLE);
+    watch.keepAlive(false);
+    this.waiting.enter(visitor);
+  }
+
+  private admit(fd: number, opening: Buffer): void {
+    const key = sha256(opening).toString("hex");
+    const admitted = this.expected.get(key);
+    this.expected.delete(key);
+    try {
+      if (admitted) admitted(fd);
+      else system().close(fd);
+    } catch {
+      // A link that cannot be made has closed its descriptor, and the dialler hears so.
+    }
   }
 }
 

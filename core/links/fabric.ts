@@ -4,7 +4,7 @@ import type { FabricLinks } from "../../proto/api.js";
 import { messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
-import { ADMISSION_MS, dialLink } from "./admission.js";
+import { admissionMs, dialLink } from "./admission.js";
 import { BranchDialler, BranchListener, type Door } from "./branches.js";
 import { agree, kindOf, wishFor, type Wish } from "./choice.js";
 import type { Brancher, Link } from "./link.js";
@@ -12,6 +12,7 @@ import { answerProbe, offerProbe } from "./probe.js";
 import { Retirement, SWEEP_MS } from "./retirement.js";
 
 export const ASK_AGAIN_MS = 1000;
+const GIVE_WAY_MS = 1000;
 
 const hostOf = ({ address }: Agent): string => parseAddress(address, "the peer's address").host;
 
@@ -29,7 +30,7 @@ interface PeerHandler extends Required<FabricHandler> {
   successor(): Peer;
 }
 
-/** Another engine. Frames wait, in order, until the link is up; ADMISSION_MS bounds that. */
+/** Another engine. Frames wait, in order, until the link is up; `patienceMs` bounds that. */
 export class Peer {
   link: Link | undefined;
   lost = false;
@@ -46,9 +47,10 @@ export class Peer {
 
   constructor(
     readonly agent: Agent,
+    patienceMs: number,
     private readonly handler: PeerHandler,
   ) {
-    this.deadline = setTimeout(() => this.lose("no data connection was made in time"), ADMISSION_MS).unref();
+    this.deadline = setTimeout(() => this.lose("no data connection was made in time"), patienceMs).unref();
   }
 
   /** Whether it still waits for its one link. */
@@ -141,13 +143,18 @@ export class Fabric {
     private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
   ) {}
 
-  /** Starts to connect, if need be. */
-  peer(agent: Agent): Peer {
+  /** Starts to connect, if need be. With `mutual`, the other engine is about to do the same. */
+  peer(agent: Agent, mutual = false): Peer {
     const known = this.peers.get(agent.bootId);
     if (known) return known;
     const peer = this.add(agent);
-    peer.dialling = true;
-    this.dial(peer).catch((error) => peer.wanting && peer.lose(messageOf(error)));
+    const dial = (): void => {
+      peer.dialling = peer.wanting;
+      if (peer.wanting) this.dial(peer).catch((error) => peer.wanting && peer.lose(messageOf(error)));
+    };
+    // The dial of the lower boot id stands if both ask, so the other would waste a TLS handshake.
+    if (mutual && agent.bootId < this.bootId) setTimeout(dial, GIVE_WAY_MS).unref();
+    else dial();
     return peer;
   }
 
@@ -197,7 +204,7 @@ export class Fabric {
   }
 
   private add(agent: Agent): Peer {
-    const peer = new Peer(agent, {
+    const peer = new Peer(agent, admissionMs(this.door.admissions.plane.silenceSeconds), {
       frame: (from, frame) => this.handler.frame(from, frame),
       lost: (gone, reason) => {
         this.peers.delete(agent.bootId);
