@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -19,6 +20,31 @@ constexpr size_t kMaxInFlight = 32;
 // How many answers had been taken when this thread last looked.
 thread_local uint64_t answers_seen;
 
+int descriptor() {
+  static const int descriptor = offramp_descriptor(client);
+  return descriptor;
+}
+
+// Passes on the library's answers while it is on. So a thread that sleeps on it is put on duty without being woken.
+class Bell {
+ public:
+  void turn(bool on) {
+    if (std::exchange(on_, on) == on) return;
+    epoll_event event{on ? uint32_t{EPOLLIN} : 0, {}};
+    epoll_ctl(epoll_, std::exchange(is_wired_, true) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor(), &event);
+  }
+
+  // For a second at most, as the library asks.
+  void await() const {
+    pollfd watched{epoll_, POLLIN, 0};
+    poll(&watched, 1, 1000);
+  }
+
+ private:
+  const int epoll_ = epoll_create1(EPOLL_CLOEXEC);
+  bool on_ = false, is_wired_ = false;
+};
+
 struct Flights {
   std::mutex mutex;
   // Side by side.
@@ -26,6 +52,7 @@ struct Flights {
   std::vector<std::shared_ptr<Call>> calls;
   size_t queued = 0;
   bool has_courier = false;
+  Bell bell;
   // One thread may take the answer that another sleeps for, and must then wake it. Each sleeper borrows an eventfd.
   uint64_t answers = 0;
   std::vector<int> sleepers, spare_events;
@@ -79,14 +106,19 @@ struct Flights {
       }
     }
     answers_seen = answers;
+    post_courier();
   }
+
+  // A thread that sleeps in a wait starts the backlog itself, and waking two would only cost time.
+  void post_courier() { bell.turn(queued > 0 && sleepers.empty()); }
 
   // The program may next block in MPI_Recv, for a rank that is waiting for the last of these calls.
   void deliver_backlog() {
-    for (;; doze(2ms)) {
+    for (;;) {
+      bell.await();
       std::lock_guard lock(mutex);
-      if (queued > 0) collect();
       if (queued == 0) return void(has_courier = false);
+      collect();
     }
   }
 };
@@ -129,6 +161,7 @@ std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start star
   } else {
     group->backlog.push_back(call);
     flights.queued++;
+    flights.post_courier();
     if (!std::exchange(flights.has_courier, true)) start_thread([&flights] { flights.deliver_backlog(); });
   }
   return call;
@@ -151,16 +184,16 @@ void advance() {
 }
 
 void doze(std::chrono::microseconds longest) {
-  static const int descriptor = offramp_descriptor(client);
   auto& flights = lasting<Flights>();
   std::unique_lock lock(flights.mutex);
   if (std::exchange(answers_seen, flights.answers) != flights.answers) return;
   if (flights.spare_events.empty()) flights.spare_events.push_back(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   const int event = flights.sleepers.emplace_back(flights.spare_events.back());
   flights.spare_events.pop_back();
+  flights.post_courier();
   lock.unlock();
 
-  pollfd watched[] = {{descriptor, POLLIN, 0}, {event, POLLIN, 0}};
+  pollfd watched[] = {{descriptor(), POLLIN, 0}, {event, POLLIN, 0}};
   const timespec timeout{0, std::chrono::nanoseconds(longest).count()};
   ppoll(watched, 2, &timeout, nullptr);
 
@@ -169,6 +202,8 @@ void doze(std::chrono::microseconds longest) {
   if (answers_seen != flights.answers) eventfd_read(event, &count);
   flights.sleepers.erase(std::find(flights.sleepers.begin(), flights.sleepers.end(), event));
   flights.spare_events.push_back(event);
+  // Before the courier is back on duty, or it would wake for the same answer.
+  if (flights.queued > 0) flights.collect();
 }
 
 bool await(const Call& call, std::chrono::milliseconds longest) {

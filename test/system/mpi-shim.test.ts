@@ -40,8 +40,9 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     expect(report).toContain("4 passed through: an op or a datatype that only MPI can reduce");
   });
 
-  test("buffers of every kind are private and not copied on the host, and communicators may be thousands", async () => {
-    const report = await compare(mpi, ["-n", 2, cases, "growth", "buffers", "forks", "thousands"]);
+  // MPICH does not call the shim back here, so only the shim's own thread can start a first call.
+  test("buffers of every kind are private and not copied on the host, and communicators cost nothing until used", async () => {
+    const report = await compare(mpi, ["-n", 2, cases, "growth", "buffers", "forks", "first_call_ahead", "thousands"]);
     expect(report).toMatch(/^grew by .*\nofframp: offloaded \d+, passed through 0\n$/);
     expect(growthIn(report)).toBeLessThan(0.25);
   });

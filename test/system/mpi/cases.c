@@ -73,6 +73,7 @@ static const struct {
               {"datatypes", datatypes},
               {"requests", requests},
               {"communicators", communicators},
+              {"first_call_ahead", first_call_ahead},
               {"threads", threads},
               {"buffers", buffers},
               {"forks", forks},

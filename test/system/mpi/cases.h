@@ -33,6 +33,7 @@ void datatypes(void);
 void requests(void);
 void files(void);
 void communicators(void);
+void first_call_ahead(void);
 void threads(void);
 void buffers(void);
 void forks(void);

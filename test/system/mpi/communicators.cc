@@ -119,6 +119,8 @@ void twins() {
   MPI_Group_free(&everyone);
 }
 
+}  // namespace
+
 // Rank 0's first call returns before the others make theirs, and it then blocks in a constructor that they make first.
 void first_call_ahead() {
   MPI_Comm comm, later;
@@ -137,8 +139,6 @@ void first_call_ahead() {
   record(values.data(), kCount * sizeof(int), "first call ahead");
   use(comm, "after the first call"), use(later, "made meanwhile");
 }
-
-}  // namespace
 
 void communicators() {
   constructors();
