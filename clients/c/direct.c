@@ -29,14 +29,9 @@ static channel* channel_for(offramp_group* group, const offramp_v1_Admitted* adm
   return found;
 }
 
-static bool take_admission(offramp_request* join, offramp_v1_SessionResponse* response) {
+static bool seat_on(offramp_request* join, const offramp_v1_Admitted* admitted) {
   offramp_group* group = join->result.group;
-  if (response->which_body != offramp_v1_SessionResponse_admitted_tag) {
-    group->why_not_direct = strdup(join->failure.message ? join->failure.message : "its agent gave no reason");
-    ofr_clear_failure(&join->failure);
-    return true;
-  }
-  channel* channel = channel_for(group, &response->body.admitted);
+  channel* channel = channel_for(group, admitted);
   if (!channel) {
     decline(group, offramp_error_message());
   } else if (channel->stage == READY) {
@@ -48,8 +43,17 @@ static bool take_admission(offramp_request* join, offramp_v1_SessionResponse* re
   return !join->parked;
 }
 
-bool ofr_admit(offramp_request* join) {
+static bool take_admission(offramp_request* join, offramp_v1_SessionResponse* response) {
+  if (response->which_body == offramp_v1_SessionResponse_admitted_tag) return seat_on(join, &response->body.admitted);
+  join->result.group->why_not_direct =
+      strdup(join->failure.message ? join->failure.message : "its agent gave no reason");
+  ofr_clear_failure(&join->failure);
+  return true;
+}
+
+bool ofr_admit(offramp_request* join, uint32_t lane) {
   offramp_group* group = join->result.group;
+  if (lane) return seat_on(join, &(offramp_v1_Admitted){.lane = lane});
   const char* link = offramp_group_link(group);
   // Of any other link, the agent says why not.
   if (ofr_is_direct_link(link) && ofr_check_link(link)) {

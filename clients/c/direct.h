@@ -6,8 +6,8 @@
 
 #include "handles.h"
 
-// For a join whose result has its group. As `answered` in handles.h.
-bool ofr_admit(offramp_request* join);
+// For a join whose result has its group. As `answered` in handles.h. `lane` is 0, unless it has been admitted already.
+bool ofr_admit(offramp_request* join, uint32_t lane);
 // Passes the channel's transport a record, or NULL, as `advance` in transport.h. A failure breaks its lane.
 void ofr_advance(offramp_client* client, channel* channel, const record* record);
 // For one whose lane has broken. It is closed, and its requests go to the agent.

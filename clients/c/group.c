@@ -15,7 +15,8 @@ static bool adopt(offramp_request* request, offramp_v1_SessionResponse* response
       joined->member_indexes.size > MAX_RANKS * sizeof(uint16_t)) {
     ofr_set_failure(&request->failure, OFFRAMP_INTERNAL, "the agent answered with no group");
   } else if (joined->members_count > 0) {
-    if ((request->result.group = ofr_new_group(request->client, request->number, joined))) return ofr_admit(request);
+    if ((request->result.group = ofr_new_group(request->client, request->number, joined)))
+      return ofr_admit(request, joined->direct_lane);
     ofr_set_failure(&request->failure, OFFRAMP_RESOURCE_EXHAUSTED, "this process is out of memory");
   }
   return true;

@@ -2,7 +2,7 @@
 // subgroup once its own ranks have asked. A barrier on the parent's links then shows that all engines have it.
 import { ErrorCode, type Failure } from "../../proto/api.js";
 import { fromFailure, nameRanks, renumber, toFailure } from "../../proto/errors.js";
-import type { Derive, DeriveStep, End, Subgroup, Table } from "../../proto/internal.js";
+import type { Admission, Derive, DeriveStep, End, Subgroup, Table } from "../../proto/internal.js";
 import { MAX_PENDING_SUBGROUPS, MAX_TIMEOUT_MS } from "../../proto/limits.js";
 import { unpack } from "../../proto/ranks.js";
 import type { Link } from "../links/link.js";
@@ -33,7 +33,7 @@ interface Pending {
   /** This engine's ranks that have yet to ask, from their numbers in the parent to those in the subgroup. */
   readonly absent: Map<number, number>;
   /** Those that wait for an answer, by their numbers in the subgroup. */
-  readonly askers: Map<Link, number[]>;
+  readonly askers: Map<Link, Map<number, Admission | undefined>>;
   /** The steps that have come, and how many this engine has sent. */
   readonly arrived: Set<number>;
   sent: number;
@@ -70,7 +70,8 @@ export class Subgroups {
     pending.absent.delete(rank);
     pending.error ??= refusal;
     if (!refusal) {
-      if (!pending.askers.get(home)?.push(newRank)) pending.askers.set(home, [newRank]);
+      if (!pending.askers.has(home)) pending.askers.set(home, new Map());
+      pending.askers.get(home)!.set(newRank, derive.admission);
       this.setDeadline(pending, rank, timeoutMs);
     }
     this.advance(pending);
@@ -170,8 +171,11 @@ export class Subgroups {
     }
     error ??= ended && renumbered(ended, (rank) => ranks[rank] ?? rank);
     for (const [home, asked] of askers) {
-      if (!error) child!.seat(home, asked);
-      answer(home, subgroup, asked, error);
+      if (!error) child!.seat(home, [...asked.keys()]);
+      for (const admission of error ? [] : asked.values()) {
+        if (admission) home.handler!.frame({ group: subgroup.id, body: { $case: "admission", admission } });
+      }
+      answer(home, subgroup, [...asked.keys()], error);
     }
   }
 

@@ -3,7 +3,7 @@
 import { type Failure, type Side } from "../../proto/api.js";
 import { isPointToPoint } from "../../proto/elements.js";
 import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
-import { Complete, Submit, type Frame, type Inspection, type Table } from "../../proto/internal.js";
+import { Complete, Submit, type Admission, type Frame, type Inspection, type Table } from "../../proto/internal.js";
 import { checkInFlight, leftPending, outOfTurn, refusalOverflow } from "../../proto/turns.js";
 import { engineOf, sizeOf } from "../engine/table.js";
 import type { Closure } from "../links/link.js";
@@ -77,6 +77,7 @@ export class Membership implements PortUser {
   private unreported: NodeJS.Timeout | undefined;
   /** Whether its engine takes calls that this agent does not see. */
   private admitted = false;
+  private lane = 0;
   private admission: ((admitted?: boolean) => void) | undefined;
   private ending: { readonly error: Promise<Failure>; readonly resolve: (error?: Failure) => void } | undefined;
   private leaving: (() => void) | undefined;
@@ -135,9 +136,20 @@ export class Membership implements PortUser {
   /** Resolves with whether the lane may make this rank's calls, or with nothing if the rank or its engine is gone. */
   admit(lane: number, number: number): Promise<boolean | undefined> {
     if (this.lost || this.leaving) return Promise.resolve(undefined);
-    const { timeoutMs, reproducible } = this.terms;
-    this.send({ $case: "admission", admission: { lane, rank: this.rank, number, timeoutMs, reproducible } });
+    this.send({ $case: "admission", admission: this.admissionTo(lane, number) });
     return new Promise((resolve) => (this.admission = resolve));
+  }
+
+  /** For its engine, which answers it. `number` is the client's for this group. */
+  admissionTo(lane: number, number: number): Admission {
+    const { timeoutMs, reproducible } = this.terms;
+    this.lane = lane;
+    return { lane, rank: this.rank, number, timeoutMs, reproducible };
+  }
+
+  /** The lane on which it makes its calls, or 0. */
+  get directLane(): number {
+    return this.whyNotDirect ? 0 : this.lane;
   }
 
   /** Throws what should refuse the call. */
@@ -236,6 +248,7 @@ export class Membership implements PortUser {
       this.endInspections(body.inspection);
     } else if (body.$case === "admissionReply") {
       this.admitted = body.admissionReply.admitted;
+      if (this.admitted) this.whyNotDirect = "";
       this.admission?.(this.admitted);
     } else if (body.$case === "directCalls") {
       clearTimeout(this.unreported);

@@ -39,6 +39,8 @@ export async function derive(
   groups: LocalGroups,
   parent: Membership,
   { name, ranks, subgroup }: Derivation,
+  /** The client's for the subgroup. */
+  number: number,
   timeoutMs: number,
 ): Promise<Membership> {
   const { terms, table, port, rank } = parent;
@@ -48,7 +50,8 @@ export async function derive(
   if (groups.find(id)?.members.has(newRank)) throw errorOf(tagInUse([rank]));
   const group = groups.open(id, () => deriveTable(table, id, ranks));
   const member = group.add({ terms: subgroupTerms(terms, name), rank: newRank, port });
-  parent.send({ $case: "derive", derive: { subgroup, rank, newRank, timeoutMs } });
+  const admission = parent.directLane ? member.admissionTo(parent.directLane, number) : undefined;
+  parent.send({ $case: "derive", derive: { subgroup, rank, newRank, timeoutMs, admission } });
   parent.deriving++;
   const error = await member.attached();
   parent.deriving--;

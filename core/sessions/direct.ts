@@ -45,7 +45,8 @@ export class DirectLanes {
   /** `socket` must go with the response, and stays the lane's. */
   async admit({ group, version }: Admit): Promise<{ admitted: Admitted; socket: number | undefined }> {
     const membership = this.memberships.find(group);
-    if (this.asked.has(membership)) throw closedWay(`group ${group} has asked to be direct already`);
+    if (this.asked.has(membership) || membership.directLane)
+      throw closedWay(`group ${group} has asked to be direct already`);
     this.asked.add(membership);
     try {
       const port = this.portFor(membership, version);
@@ -53,7 +54,6 @@ export class DirectLanes {
       const seat = (): Promise<Admitted | undefined> => port.inTurn(() => this.seat(port, membership, group));
       const admitted = (await seat()) ?? (await seat());
       if (!admitted) throw closedWay("its DPU did not admit it");
-      membership.whyNotDirect = "";
       return { admitted, socket: admitted.opened ? port.socketOf(admitted.lane) : undefined };
     } catch (error) {
       membership.whyNotDirect = messageOf(error);

@@ -10,13 +10,13 @@ const NOTHING = new Uint8Array();
 /** Worked out once for all of an agent's ranks. A duplicate shares its parent's `seatIndexes`, and so this too. */
 const known = new WeakMap<Table["seatIndexes"], Pick<Joined, "members" | "memberIndexes">>();
 
-export const NO_GROUP: Joined = { rank: 0, members: [], memberIndexes: NOTHING, address: "", link: "" };
+export const NO_GROUP: Joined = { rank: 0, members: [], memberIndexes: NOTHING, address: "", link: "", directLane: 0 };
 
-export function joinedOf({ rank, table, port, terms }: Membership): Joined {
+export function joinedOf({ rank, table, port, terms, directLane }: Membership): Joined {
   const { seatIndexes } = table;
   if (!known.has(seatIndexes)) known.set(seatIndexes, { members: membersOf(table), memberIndexes: pack(seatIndexes) });
   const { members, memberIndexes } = known.get(seatIndexes)!;
-  const own = { rank, address: homeOf(table, rank).address, link: port.link.kind };
+  const own = { rank, address: homeOf(table, rank).address, link: port.link.kind, directLane };
   if (terms.compact) return { ...own, members, memberIndexes };
   return { ...own, members: seatIndexes.map((seat) => members[seat]!), memberIndexes: NOTHING };
 }

@@ -83,7 +83,7 @@ export class Memberships {
       signal.removeEventListener("abort", cancel),
     );
     if (color === undefined) return gathered.then(() => NO_GROUP);
-    const deriving = gathered.then((derivation) => derive(this.groups, parent, derivation!, timeoutMs));
+    const deriving = gathered.then((derivation) => derive(this.groups, parent, derivation!, newGroup, timeoutMs));
     return await this.fill(newGroup, deriving, signal);
   }
 
@@ -104,7 +104,7 @@ export class Memberships {
       throw refuseSubgroup(parent, derivation, { ...toFailure(error), ranks: [rank], refused: true });
     }
     signal.addEventListener("abort", () => parent.available && parent.end(cancellation(rank)));
-    return this.fill(newGroup, derive(this.groups, parent, derivation, timeoutMs), signal);
+    return this.fill(newGroup, derive(this.groups, parent, derivation, newGroup, timeoutMs), signal);
   }
 
   shrink({ group, newGroup, timeoutMs: asked, allowMinority }: Shrink, signal: AbortSignal): Promise<Joined> {

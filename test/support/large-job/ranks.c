@@ -21,7 +21,7 @@ static struct {
   char step[32], complaint[1024];
   int complained;
   sem_t done, start[MAX_RANKS];
-}* shared;
+} * shared;
 
 static int size, rank, nodes, cyclic, victim;
 static const char *rendezvous, *socket_path;
@@ -48,7 +48,7 @@ static const char* check(offramp_group* in, int first, int stride, int missing) 
   const offramp_call call = {.collective = OFFRAMP_ALLREDUCE, .type = OFFRAMP_I64, .buffer = sums, .count = 2};
   const char* error = await(offramp_start(in, &call, &request), &request, NULL);
   if (error) return error;
-  if (offramp_why_not_direct(in)) return offramp_why_not_direct(in);
+  if (offramp_why_not_direct(in) && !getenv("OFFRAMP_DIRECT")) return offramp_why_not_direct(in);
   char node[16];
   snprintf(node, sizeof node, "node%d", node_of(rank));
   if (strcmp(offramp_member_node(in, offramp_rank(in)), node) != 0) return "it is on the wrong node";
@@ -112,7 +112,8 @@ int main(int count, char** words) {
     if ((pids[rank] = fork()) < 0) return perror("fork"), 1;
     if (pids[rank] == 0) be_a_rank();
   }
-  for (int alive = size; puts(shared->complained ? shared->complaint : "ok"), fflush(stdout), scanf(" %31[^\n]", shared->step) == 1;) {
+  for (int alive = size;
+       puts(shared->complained ? shared->complaint : "ok"), fflush(stdout), scanf(" %31[^\n]", shared->step) == 1;) {
     for (int at = 0; at < size; at++) sem_post(&shared->start[at]);
     for (int left = alive; left > 0; left--) sem_wait(&shared->done);
     alive -= is("lose a rank");

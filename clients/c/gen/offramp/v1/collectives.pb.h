@@ -41,6 +41,7 @@ typedef struct _offramp_v1_Joined {
     span address;
     span link;
     span member_indexes;
+    uint32_t direct_lane;
 } offramp_v1_Joined;
 
 typedef struct _offramp_v1_Member {
@@ -275,7 +276,7 @@ extern "C" {
 #define offramp_v1_SessionRequest_init_default   {0, 0, {offramp_v1_Call_init_default}}
 #define offramp_v1_SessionResponse_init_default  {0, 0, {offramp_v1_Failure_init_default}, 0}
 #define offramp_v1_Join_init_default             {0, {{NULL}, NULL}, 0, 0, {{NULL}, NULL}, {{NULL}, NULL}, _offramp_v1_Placement_MIN, 0, 0, 0, 0}
-#define offramp_v1_Joined_init_default           {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Joined_init_default           {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}, 0}
 #define offramp_v1_Member_init_default           {NULL, _offramp_v1_Side_MIN, _offramp_v1_Side_MIN}
 #define offramp_v1_Split_init_default            {0, 0, 0, false, 0, 0, 0}
 #define offramp_v1_CreateGroup_init_default      {0, 0, {{NULL}, NULL}, 0, 0}
@@ -301,7 +302,7 @@ extern "C" {
 #define offramp_v1_SessionRequest_init_zero      {0, 0, {offramp_v1_Call_init_zero}}
 #define offramp_v1_SessionResponse_init_zero     {0, 0, {offramp_v1_Failure_init_zero}, 0}
 #define offramp_v1_Join_init_zero                {0, {{NULL}, NULL}, 0, 0, {{NULL}, NULL}, {{NULL}, NULL}, _offramp_v1_Placement_MIN, 0, 0, 0, 0}
-#define offramp_v1_Joined_init_zero              {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Joined_init_zero              {0, 0, NULL, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}, 0}
 #define offramp_v1_Member_init_zero              {NULL, _offramp_v1_Side_MIN, _offramp_v1_Side_MIN}
 #define offramp_v1_Split_init_zero               {0, 0, 0, false, 0, 0, 0}
 #define offramp_v1_CreateGroup_init_zero         {0, 0, {{NULL}, NULL}, 0, 0}
@@ -342,6 +343,7 @@ extern "C" {
 #define offramp_v1_Joined_address_tag            3
 #define offramp_v1_Joined_link_tag               4
 #define offramp_v1_Joined_member_indexes_tag     5
+#define offramp_v1_Joined_direct_lane_tag        6
 #define offramp_v1_Member_node_tag               1
 #define offramp_v1_Member_side_tag               2
 #define offramp_v1_Member_executed_on_tag        3
@@ -513,7 +515,8 @@ X(a, STATIC,   SINGULAR, UINT32,   rank,              1) \
 X(a, POINTER,  REPEATED, MESSAGE,  members,           2) \
 X(a, CALLBACK, SINGULAR, STRING,   address,           3) \
 X(a, CALLBACK, SINGULAR, STRING,   link,              4) \
-X(a, CALLBACK, SINGULAR, BYTES,    member_indexes,    5)
+X(a, CALLBACK, SINGULAR, BYTES,    member_indexes,    5) \
+X(a, STATIC,   SINGULAR, UINT32,   direct_lane,       6)
 extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
 #define offramp_v1_Joined_CALLBACK ofr_code_span
 #define offramp_v1_Joined_DEFAULT NULL
