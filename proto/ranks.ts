@@ -17,6 +17,10 @@ export function fromBitmap(bitmap: Uint8Array, size: number): number[] {
 }
 
 /** 16 bits each, little-endian. */
-export const pack = (numbers: readonly number[]): Uint8Array => new Uint8Array(Uint16Array.from(numbers).buffer);
+export const pack = (numbers: readonly number[]): Uint8Array => {
+  const bytes = Buffer.allocUnsafe(2 * numbers.length);
+  numbers.forEach((number, at) => bytes.writeUInt16LE(number, 2 * at));
+  return bytes;
+};
 
 export const unpack = (bytes: Uint8Array): number[] => Array.from(new Uint16Array(new Uint8Array(bytes).buffer));

@@ -64,7 +64,7 @@ export class GroupPeers {
     this.count = this.agents.length;
     this.bootIds = this.agents.map((agent) => agent.bootId);
     this.stripes = Math.max(1, Math.min(MAX_STRIPES, ...this.agents.map((agent) => agent.workers)));
-    this.pace = { ...this.tuning, stripes: this.stripes };
+    this.pace = { chunkBytes: this.tuning.chunkBytes, window: this.tuning.window, stripes: this.stripes };
   }
 
   /** The engine `distance` places on, round the circle. */

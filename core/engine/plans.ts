@@ -18,7 +18,7 @@ export async function planFor(
   encoded: readonly EncodedClaim[],
   wanted: () => boolean,
 ): Promise<NativePlan | undefined> {
-  const claims = encoded.map((claim) => ({ ...Claim.decode(claim.encoded), inPlace: claim.inPlace }));
+  const claims = encoded.map((claim) => Object.assign(Claim.decode(claim.encoded), { inPlace: claim.inPlace }));
   const signature = claims[0]!.signature!;
   const balance = signature.pairwise ? balanceOf(claims) : NOTHING;
   const local = new Map(claims.map(({ rank, inPlace, sends, receives }) => [rank, { inPlace, sends, receives }]));

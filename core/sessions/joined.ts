@@ -16,9 +16,14 @@ export function joinedOf({ rank, table, port, terms, directLane }: Membership): 
   const { seatIndexes } = table;
   if (!known.has(seatIndexes)) known.set(seatIndexes, { members: membersOf(table), memberIndexes: pack(seatIndexes) });
   const { members, memberIndexes } = known.get(seatIndexes)!;
-  const own = { rank, address: homeOf(table, rank).address, link: port.link.kind, directLane };
-  if (terms.compact) return { ...own, members, memberIndexes };
-  return { ...own, members: seatIndexes.map((seat) => members[seat]!), memberIndexes: NOTHING };
+  return {
+    rank,
+    members: terms.compact ? members : seatIndexes.map((seat) => members[seat]!),
+    memberIndexes: terms.compact ? memberIndexes : NOTHING,
+    address: homeOf(table, rank).address,
+    link: port.link.kind,
+    directLane,
+  };
 }
 
 /** One for each seat. */

@@ -51,7 +51,7 @@ function checkStanding(call: Call, { sequence, next, pending, ofUser }: Standing
 }
 
 /** What the data plane needs of any call. A refused one's numbers are the rank's word, and must not make new series. */
-function outlineOf({ collective, type, op, root }: Call, bytes: number) {
+function outlineOf({ collective, root }: Call, { type, op }: Pick<Call, "type" | "op">, bytes: number) {
   const summary = CallRecord.encode(CallRecord.create({ collective, type, op, root, bytes })).finish();
   const [pointToPoint, receives] = [isPointToPoint(collective), collective === Collective.RECEIVE];
   return { summary, pointToPoint, receives, collective: collective in Collective ? collective : 0, bytes };
@@ -63,8 +63,7 @@ export function checkCall(call: Call, standing: Standing, caller: Caller, limits
   if (call.refusal) throw fromFailure(call.refusal);
   const [buffer, into] = [lengthOf(call.buffer, limits), call.into && lengthOf(call.into, limits)];
   const { claim, input, output } = shapeOf(call, { buffer, into }, caller);
-  return {
-    ...outlineOf({ ...call, type: claim.signature!.type, op: claim.signature!.op }, Math.max(buffer, into ?? 0)),
+  return Object.assign(outlineOf(call, claim.signature!, Math.max(buffer, into ?? 0)), {
     refusal: NOTHING,
     claim: Claim.encode(claim).finish(),
     addressing: Submit.encode(Submit.create({ peer: call.root, tag: call.tag })).finish(),
@@ -74,7 +73,7 @@ export function checkCall(call: Call, standing: Standing, caller: Caller, limits
     input,
     output,
     timeoutMs: checkTimeout(call.timeoutMs, caller.timeoutMs),
-  };
+  });
 }
 
 /** With no caller, the lane has no such group. */
@@ -83,7 +82,7 @@ export function refusalOf(call: Call, thrown: unknown, caller: Caller | undefine
   const blame = caller ? { ranks: [caller.rank], refused: true } : { ranks: [] };
   const refusal = { code, message: message.slice(0, MAX_TEXT_LENGTH), ...blame };
   return {
-    ...outlineOf(call, 0),
+    ...outlineOf(call, call, 0),
     refusal: Failure.encode(refusal).finish(),
     claim: Claim.encode(Claim.create({ rank: caller?.rank ?? 0, refusal })).finish(),
     addressing: NOTHING,
