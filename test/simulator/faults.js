@@ -25,12 +25,15 @@ export class Faults {
   }
 
   sent(end, kind) {
-    const { random } = this.world;
     if (kind === "greeting" && this.#resets.get(end.node)?.delete(end.peer.node)) this.#reset(end);
+    this.aim(kind, end.node, end.peer.node, end);
+  }
+
+  aim(kind, from, to = from, end = undefined) {
     for (const fault of this.#aimed) {
       if (fault.message !== kind || --fault.nth !== 0) continue;
       this.world.count("faults aimed at a message");
-      this.strike(fault, random.pick([end.node, end.node, end.node, end.peer.node, end.peer.node, undefined]), end);
+      this.strike(fault, { sender: from, receiver: to }[fault.at], end);
     }
   }
 
@@ -121,7 +124,9 @@ export class Faults {
     const shape = random.pick(["two sides", "two sides", "one node", "non-transitive", "one way"]);
     const share = shape === "one node" ? 0 : random.pick([0, 0.3, 0.5]);
     const near = new Set(nodes.filter((other) => other === node || random.chance(share)));
-    const far = new Set(nodes.filter((other) => !near.has(other) && (shape !== "non-transitive" || random.chance(0.5))));
+    const far = new Set(
+      nodes.filter((other) => !near.has(other) && (shape !== "non-transitive" || random.chance(0.5))),
+    );
     if (far.size === 0) return false;
     const ways = shape === "one way" ? random.pick(["out", "in"]) : "both";
     const blocks = (from, to) =>

@@ -70,16 +70,18 @@ export class History {
     return this.#stalls.map(({ cut }) => (cut ? Number(cut.near.has(node)) : "")).join("");
   }
 
-  /** The nodes that `node` has had good reason to count on from `since` on. */
+  /** The nodes on `node`'s side that nobody there has had reason to take for lost, from `since` on. */
   reliable(node, since, nodes) {
     // A lasting partition into two sides leaves each side whole.
-    const splits = this.#stalls.filter(({ cut, to, nodes: own }) => cut && to === Infinity && own.size === nodes.length);
+    const splits = this.#stalls.filter(
+      ({ cut, to, nodes: own }) => cut && to === Infinity && own.size === nodes.length,
+    );
     const rest = this.#stalls.filter((stall) => !splits.includes(stall));
     const beside = (other) => splits.every(({ cut }) => cut.near.has(other) === cut.near.has(node));
     // Where the network is not transitive, the leader may be the one that is cut off.
     const cuts = rest.filter(({ freeze }) => !freeze);
     if (nodes.some((other) => beside(other) && this.silent(other, since, cuts))) return new Set();
-    return new Set(nodes.filter((other) => beside(other) && (other === node || !this.silent(other, since, rest))));
+    return new Set(nodes.filter((other) => beside(other) && !this.silent(other, since, rest)));
   }
 
   #add(stall, ms) {

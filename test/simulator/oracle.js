@@ -4,7 +4,8 @@ import { SILENCE_MS } from "../../dist/proto/heartbeat.js";
 import { History } from "./history.js";
 
 /** More than half, or half with the lowest. Both are ascending. */
-const isMajority = (some, all) => 2 * some.length > all.length || (2 * some.length === all.length && some[0] === all[0]);
+const isMajority = (some, all) =>
+  2 * some.length > all.length || (2 * some.length === all.length && some[0] === all[0]);
 
 export class Oracle {
   /** By id. A group's `seats` have each member's `rank` and `engine`. */
@@ -46,12 +47,16 @@ export class Oracle {
 
   decisionSent({ id }) {
     const group = this.#groups.get(id);
-    group.parent.decided.add(group);
+    const [first] = group.parent.decided.add(group);
+    if (first !== group && !this.world.plan.allowMinority)
+      this.world.fail(`disagreement: both ${first.id} and ${id} were decided for ${group.parent.id}`);
   }
 
   asked(request) {
     const { rank, parent } = request;
-    this.world.trace?.(`${rank.name} asks to ${parent ? `shrink ${parent.table.id}` : "join"}, ${request.timeoutMs} ms`);
+    this.world.trace?.(
+      `${rank.name} asks to ${parent ? `shrink ${parent.table.id}` : "join"}, ${request.timeoutMs} ms`,
+    );
     request.at = this.#now;
     this.#pending.add(request);
     if (!parent) return request;
@@ -112,7 +117,14 @@ export class Oracle {
   #add(id, seats, parent) {
     const group = { id, seats, parent, at: this.#now, firstAsked: Infinity, lastAsked: 0 };
     const places = new Map(seats.map(({ rank }, place) => [rank, place]));
-    this.#groups.set(id, { ...group, places, given: new Map(), leavers: new Set(), decided: new Set(), inquorate: new Set() });
+    this.#groups.set(id, {
+      ...group,
+      places,
+      given: new Map(),
+      leavers: new Set(),
+      decided: new Set(),
+      inquorate: new Set(),
+    });
     return seats;
   }
 
@@ -198,7 +210,9 @@ export class Oracle {
 
   /** A rank that missed the making of a group may be missed by its shrink too. */
   #since(group, rank) {
-    return !group.parent || group.given.get(rank) <= group.firstAsked ? group.firstAsked : this.#since(group.parent, rank);
+    return !group.parent || group.given.get(rank) <= group.firstAsked
+      ? group.firstAsked
+      : this.#since(group.parent, rank);
   }
 
   #checkJoinFailure({ rank, signal }, error) {
@@ -221,7 +235,8 @@ export class Oracle {
     if (code !== "PEER_LOST") return false;
     if (!group.seats[group.places.get(rank)].engine.alive) return true;
     const { node } = rank.agent;
-    if ([...group.decided].some(({ places }) => !places.has(rank))) return history.silent(node, this.#since(group, rank));
+    if ([...group.decided].some(({ places }) => !places.has(rank)))
+      return history.silent(node, this.#since(group, rank));
     const since = history.silent(node, at - history.staleMs) ? group.firstAsked : at - history.staleMs;
     // The ranks of a large group fail together, and the answer is dear.
     const key = [history.sideOf(node), history.silent(node, since) && node.name, Math.floor(since / 100)].join();

@@ -19,7 +19,18 @@ const MIXES = [
 ];
 
 const JOIN_MESSAGES = ["enlistment", "seating", "seating", "seating", "ready", "go"];
-const SHRINK_MESSAGES = ["prepare", "vote", "accept", "accept", "accept", "acceptance", "decision", "decision"];
+/** An acceptance is a vote whose engines have answered. An answer is what gives a rank its new group. */
+const SHRINK_MESSAGES = [
+  "prepare",
+  "vote",
+  "accept",
+  "accept",
+  "accept",
+  "acceptance",
+  "decision",
+  "decision",
+  "answer",
+];
 
 function countAgents(seed, random) {
   if (seed % LARGEST_EVERY === 0) return 1024;
@@ -37,11 +48,12 @@ function makeFaults(random, mix, agents) {
   for (let count = random.integer(1, 6); count > 0; count--) {
     const inJoin = joinToo && random.chance(0.6);
     const message = random.chance(0.75) && random.pick(inJoin ? JOIN_MESSAGES : SHRINK_MESSAGES);
-    const moment = { inJoin, message, nth: random.integer(1, agents * random.pick([1, 1, 2])) };
+    const moment = { inJoin, message, nth: random.integer(1, random.pick([1, agents, agents, 2 * agents])) };
     const last = faults.at(-1);
     // With the last one, or at the same step of the next attempt.
     const again = last && random.chance(0.4) && { ...last, nth: last.nth + random.pick([0, agents]) };
-    faults.push({ ...(again || moment), kind: random.pick(kinds) });
+    const at = random.pick(["sender", "sender", "sender", "receiver", "receiver", "anyone"]);
+    faults.push({ ...(again || moment), kind: random.pick(kinds), at });
   }
   return faults;
 }

@@ -6,7 +6,8 @@ import { Voter } from "../../dist/core/groups/shrink/voter.js";
 
 export const PLANTED = {
   "ignore-accepted": {
-    what: "the leader ignores an accepted proposal",
+    // The leader ignores an accepted proposal.
+    finding: /^disagreement/,
     in: [Leader, "propose"],
     instead(original) {
       for (const follower of this.followers) follower.vote &&= { ...follower.vote, accepted: undefined };
@@ -14,14 +15,16 @@ export const PLANTED = {
     },
   },
   minority: {
-    what: "the quorum check passes a minority",
+    // The quorum check passes a minority.
+    finding: /^minority/,
     in: [Leader, "checkQuorum"],
     instead(original) {
       return this.supersededBy && original();
     },
   },
   "broken-stream": {
-    what: "one broken stream counts as a death",
+    // One broken stream counts as a death.
+    finding: /^(wrongly left out|needless failure)/,
     in: [Follower, "dial"],
     instead(original) {
       original();
@@ -30,7 +33,8 @@ export const PLANTED = {
     },
   },
   "early-vote": {
-    what: "a voter does not wait for its engines",
+    // A voter does not wait for its engines.
+    finding: /^early group/,
     in: [Shrink, "attach"],
     instead(original) {
       void original();
@@ -38,14 +42,16 @@ export const PLANTED = {
     },
   },
   "no-successor": {
-    what: "nobody takes over from a leader that has gone",
+    // Nobody takes over from a leader that has gone.
+    finding: /^hang/,
     in: [Shrink, "following"],
     instead(original, place) {
       if (place !== undefined) original();
     },
   },
   "forget-decision": {
-    what: "a voter forgets its vote and the decision",
+    // A voter forgets its vote and the decision.
+    finding: /^(disagreement|needless end)/,
     in: [Voter, "decide"],
     instead(original) {
       original();

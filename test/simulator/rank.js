@@ -132,7 +132,8 @@ export class Rank {
         if (!agent.alive) return;
         if (outcome.member) this.#members.add(outcome.member);
         world.oracle.answered(request, outcome);
-        if (!this.exited) resolve(outcome);
+        if (outcome.member && terms.parent) world.faults.aim("answer", agent.node);
+        if (this.running) resolve(outcome);
       });
     });
   }

@@ -1,4 +1,5 @@
 // One schedule: a cluster, its ranks and its faults, all from one seed.
+import { fromBitmap } from "../../dist/proto/ranks.js";
 import { Agent } from "./agent.js";
 import { Engines } from "./engines.js";
 import { Events } from "./events.js";
@@ -35,7 +36,9 @@ class World {
   #ranks = [];
   #ids = 0;
   #joined = 0;
-  #ballots = new Map();
+  #counted = new Set();
+  /** The agent that first made each proposal. */
+  #proposers = new Map();
   #onSeated;
   /** Resolves when the first table has been made. */
   seated = new Promise((resolve) => (this.#onSeated = resolve));
@@ -134,7 +137,7 @@ class World {
     this.most("messages from one agent", ++agent.sent.messages);
     if (purpose?.shrink) end.group = purpose.shrink.group;
     if (table) this.#tableSent(agent, table);
-    else if (body.accept) this.#acceptSent(end.group, body.accept);
+    else if (body.accept) this.#acceptSent(agent, end.group, body.accept);
     else if (body.decision) this.oracle.decisionSent(body.decision.proposal);
     else if (body.abandoned) this.#countOnce("ballots abandoned", `${end.group} abandoned ${body.abandoned}`);
     else if (body.prepare) this.#countOnce("ballots", `${end.group} ${body.prepare.ballot}`);
@@ -150,10 +153,11 @@ class World {
     this.#onSeated();
   }
 
-  #acceptSent(parent, { ballot, proposal }) {
-    const seats = this.oracle.proposalSent(parent, proposal);
-    this.#expect(proposal.id, seats);
-    this.#countOnce(seats ? "proposals made" : "proposals adopted", `${proposal.id} ${ballot}`);
+  #acceptSent(agent, parent, { ballot, proposal }) {
+    this.#expect(proposal.id, this.oracle.proposalSent(parent, proposal));
+    if (!this.#proposers.has(proposal.id)) this.#proposers.set(proposal.id, agent);
+    const own = this.#proposers.get(proposal.id) === agent;
+    this.#countOnce(own ? "proposals made" : "proposals adopted", `${proposal.id} ${ballot}`);
   }
 
   #expect(id, seats) {
@@ -163,8 +167,8 @@ class World {
   }
 
   #countOnce(what, key) {
-    if (!this.#ballots.has(key)) this.count(what);
-    this.#ballots.set(key, true);
+    if (!this.#counted.has(key)) this.count(what);
+    this.#counted.add(key);
   }
 
   #launch(agent, number) {
@@ -180,7 +184,10 @@ class World {
 }
 
 function describe(body) {
-  const plain = (key, value) => (key === "table" ? value.id : value?.type === "Buffer" ? value.data : value);
-  const bytes = (key, value) => (value instanceof Uint8Array ? [...value] : plain(key, value));
-  return `${body.$case} ${JSON.stringify(body[body.$case], (key, value) => (key === "engines" ? undefined : bytes(key, value)))}`;
+  function brief(key, value) {
+    if (this[key] instanceof Uint8Array) return fromBitmap(this[key], 8 * this[key].length);
+    if (key === "engines") return value.map(({ name }) => name);
+    return key === "table" ? value.id : value;
+  }
+  return `${body.$case} ${JSON.stringify(body[body.$case], brief)}`;
 }

@@ -29,6 +29,8 @@ export class Leader {
   private ballot = 0;
   /** Set in the second phase. A `fresh` one is this leader's own, so no earlier ballot can have been decided. */
   private proposed: { proposal: Proposal; fresh: boolean; to: Set<Follower> } | undefined;
+  /** Its last fresh one, unless an engine has failed that. */
+  private own: Proposal | undefined;
   private readonly abandoned = new Set<number>();
   /** The id of a group that has been decided without this agent's ranks. */
   private supersededBy: string | undefined;
@@ -54,9 +56,7 @@ export class Leader {
     this.reports = new Throttle(network.clock, Math.max(AWAITED_MS, this.followers.length), () => this.report());
     this.prepare(promised);
     // Its own agent is among the first, or it would miss a decision that one of them tells of.
-    this.followers.forEach((follower, index) =>
-      follower.dialAfter(index === place ? 0 : dialDelayMs(index)),
-    );
+    this.followers.forEach((follower, index) => follower.dialAfter(index === place ? 0 : dialDelayMs(index)));
   }
 
   stop(last?: Request): void {
@@ -133,14 +133,19 @@ export class Leader {
     // The highest that was accepted must stand while it may have been decided. A minority may go on beside it.
     const beside = earlier && allowsMinority(votes) && !present.some((rank) => inBitmap(earlier.proposal!.ranks, rank));
     const fresh = !earlier || beside === true || this.supersededBy !== undefined;
-    const proposal = fresh
-      ? { id: this.network.newId(), ranks: toBitmap(present, sizeOf(this.table)) }
-      : earlier.proposal!;
+    const proposal = fresh ? this.proposalOf(present) : earlier.proposal!;
     this.proposed = { proposal, fresh, to };
     for (const follower of to) {
       follower.send({ $case: "accept", accept: { ballot: this.ballot, proposal } });
       this.classify(follower);
     }
+  }
+
+  /** The same ranks keep their id. Another would end the first group, which a later leader may have to adopt. */
+  private proposalOf(present: readonly number[]): Proposal {
+    const ranks = toBitmap(present, sizeOf(this.table));
+    if (this.own?.ranks.join() !== ranks.join()) this.own = { id: this.network.newId(), ranks };
+    return this.own;
   }
 
   private conclude({ proposal, fresh }: { proposal: Proposal; fresh: boolean }): void {
@@ -156,7 +161,7 @@ export class Leader {
     if (this.suspects === members.join()) {
       return this.fail(toFailure(renumber(fromFailure(error), (rank) => members[rank] ?? rank)));
     }
-    this.suspects = members.join();
+    [this.suspects, this.own] = [members.join(), undefined];
     this.prepareAgain();
   }
 
