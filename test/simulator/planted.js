@@ -24,7 +24,7 @@ export const PLANTED = {
   },
   "broken-stream": {
     // One broken stream counts as a death.
-    finding: /^(wrongly left out|needless failure)/,
+    finding: /^wrongly left out/,
     in: [Follower, "dial"],
     instead(original) {
       original();
@@ -51,7 +51,7 @@ export const PLANTED = {
   },
   "forget-decision": {
     // A voter forgets its vote and the decision.
-    finding: /^(disagreement|needless end)/,
+    finding: /^disagreement/,
     in: [Voter, "decide"],
     instead(original) {
       original();

@@ -87,10 +87,11 @@ describe("what the busiest agent sends", () => {
 
 test.each(Object.keys(PLANTED))("the planted fault %s is found", async (name) => {
   onTestFinished(plant(name));
-  // Unaimed, this one takes a few hundred seeds.
+  // Unaimed, this one can take hundreds of seeds.
   const faults = [{ kind: "long partition", inJoin: false, message: "decision", nth: 1, at: "sender" }];
   const given = { agents: 5, ...(name === "ignore-accepted" && { faults }) };
+  const { finding } = PLANTED[name];
   let failure;
-  for await ({ failure } of schedules(400, given)) if (failure) break;
-  expect(failure).toMatch(PLANTED[name].finding);
+  for await ({ failure } of schedules(400, given)) if (finding.test(failure)) break;
+  expect(failure).toMatch(finding);
 });
