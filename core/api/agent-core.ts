@@ -28,11 +28,12 @@ import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { whyNoVerbs } from "../native/rdma.js";
 import { Plane } from "../plane/plane.js";
-import { Listeners } from "../platform/listeners.js";
+import { Listeners, quietMs } from "../platform/listeners.js";
 import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
 import { DENIED } from "../platform/tls.js";
 import { Accounts } from "../sessions/accounts.js";
+import { Pace } from "../sessions/pace.js";
 import { plainStore } from "../sessions/plain-store.js";
 import type { SessionServices } from "../sessions/session.js";
 import { Callers, localUser, type User } from "./callers.js";
@@ -95,15 +96,16 @@ export class AgentCore {
     // Loads the addon now. It may need compiling, which would silence any link that was up.
     if ([self.config.pairing.link, self.config.network.link].some((link) => link === "auto" || link === "rdma"))
       whyNoVerbs();
+    const { tuning, network, silence_seconds } = self.config;
     this.listeners = new Listeners(log);
     this.connections = new ConnectionLimit(self.config.limits.sessions, log);
     this.cluster = new Cluster(
       self.tls,
       () => self.agent(),
-      6,
+      silence_seconds,
       (pipe) => this.groups.answer(pipe),
     );
-    this.plane = new Plane(self.config.tuning.staging_bytes, self.workers, self.config.network.traffic_class);
+    this.plane = new Plane(tuning.staging_bytes, self.workers, network.traffic_class, silence_seconds);
     this.admissions = new Admissions(this.plane);
     this.fabric = new Fabric(
       self.bootId,
@@ -118,7 +120,6 @@ export class AgentCore {
     const [near, far] = Link.pair(this.plane);
     this.ownPort = new EnginePort(near, () => self.agent());
     this.engine.serve(far);
-    const { tuning } = self.config;
     const engines = { own: this.ownPort, dpus: () => this.role!.dpus(), whyNoDpu: () => this.role!.whyNoDpu() };
     const proposal = { chunkBytes: tuning.chunk_bytes, window: tuning.window, eagerBytes: tuning.eager_bytes };
     this.groups = new Groups(engines, this.cluster, proposal, this.totals, log);
@@ -128,15 +129,13 @@ export class AgentCore {
   async serve(role: Role): Promise<void> {
     this.role = role;
     const { server, listeners, self } = this;
-    const { socket, network } = self.config;
+    const { socket, network, silence_seconds } = self.config;
     const services = this.addServices();
-    const local = acceptLocal(server);
-    const remote = acceptTls(server, self.tls, this.connections);
+    const local = acceptLocal(server, quietMs(silence_seconds));
+    const remote = acceptTls(server, self.tls, this.connections, quietMs(silence_seconds));
     try {
       await listeners.tcp(network.listen, network.port, remote);
-      await listeners.tcp(network.listen, network.data_port, (socket) => this.admissions.accept(socket), {
-        forData: true,
-      });
+      await listeners.data(network.listen, network.data_port, (fd) => this.admissions.accept(fd));
       await listeners.unix(
         lanePath(socket),
         this.identified((connection, user) => new LaneEdge(takeDescriptor(connection), user, services)),
@@ -226,8 +225,16 @@ export class AgentCore {
 
   private addServices(): SessionServices {
     const { server, callers, cluster, fabric, groups, accounts, self, log } = this;
-    const { network, socket } = self.config;
-    const services = { groups, accounts, tokens: new Map(), lane: lanePath(socket), log };
+    const { network, socket, silence_seconds: silenceSeconds } = self.config;
+    const services = {
+      groups,
+      accounts,
+      tokens: new Map(),
+      pace: new Pace(),
+      lane: lanePath(socket),
+      silenceSeconds,
+      log,
+    };
     const node = nodeService({
       callers,
       groups,
@@ -244,7 +251,14 @@ export class AgentCore {
     addCollectivesService(server, services, callers);
     server.addService(
       ClusterService,
-      clusterService({ self: cluster.self, dataPort: network.data_port, callers, fabric, groups }),
+      clusterService({
+        self: cluster.self,
+        dataPort: network.data_port,
+        silenceSeconds,
+        callers,
+        fabric,
+        groups,
+      }),
     );
     const state = { pairings: () => this.role!.pairings(), draining: () => groups.draining };
     addJobServices(server, callers, { ...jobSite(self), ...state, log });
@@ -256,7 +270,7 @@ export class AgentCore {
     const identify = async (connection: Socket): Promise<void> => {
       const peer = system().peerCredentials(descriptorOf(connection));
       if (!this.connections.admit(`uid ${peer.uid}`, connection)) return;
-      const user = await localUser(peer);
+      const user = await localUser(peer, 1000 * this.self.config.silence_seconds);
       if (!connection.destroyed) accept(connection, user);
     };
     return (connection) => {

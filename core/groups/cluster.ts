@@ -1,5 +1,6 @@
 // Calls to the Cluster service of other agents. Each has its own channel, which ends with it.
 import { randomBytes } from "node:crypto";
+import { finished } from "node:stream";
 import { status, type ServiceError } from "@grpc/grpc-js";
 import { NodeService } from "../../proto/api.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus, targetOf } from "../../proto/grpc.js";
@@ -7,6 +8,7 @@ import { Agent, ClusterClient, ClusterService } from "../../proto/internal.js";
 import type { AdmitResponse, MeetRequest, MeetResponse } from "../../proto/internal.js";
 import { describeAgent } from "../engine/peers.js";
 import type { Wish } from "../links/choice.js";
+import { PING_MS } from "../links/measure.js";
 import type { Tls } from "../platform/tls.js";
 import { realClock } from "./clock.js";
 import { NotListening, type Network, type Pipe, type PipeHandler } from "./network.js";
@@ -34,7 +36,7 @@ export class Cluster implements Network {
 
   /** Whichever agent of the cluster answers at that address. */
   async identify(address: string): Promise<Agent> {
-    const terms = { peer: `the agent at ${address}`, timeoutMs: 6000 };
+    const terms = { peer: `the agent at ${address}`, timeoutMs: PING_MS };
     const { agent } = await callOnce(this.connect(address), NodeService.getStatus, {}, terms);
     return Agent.fromPartial({ ...agent });
   }
@@ -55,7 +57,7 @@ export class Cluster implements Network {
       clearTimeout(deadline);
       client.close();
       // The last messages may yet be waiting to be read.
-      if (code === status.OK) call.readableEnded ? handler.ended() : call.on("end", () => handler.ended());
+      if (code === status.OK) finished(call, { writable: false }, () => handler.ended());
     });
     return {
       write: (request) => call.write(request),

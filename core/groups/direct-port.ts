@@ -1,15 +1,19 @@
 // A host's way to the direct lanes of one DPU: it opens them, and fetches the count of their calls.
 import { OfframpError } from "../../proto/errors.js";
 import type { CallTotal, LaneDigest, LaneRequest } from "../../proto/internal.js";
-import { ADMISSION_MS } from "../links/admission.js";
+import { admissionMs } from "../links/admission.js";
 import type { Door } from "../links/branches.js";
 import type { Link } from "../links/link.js";
 import { within } from "../links/measure.js";
 import { system } from "../native/system.js";
+import { Share } from "../plane/share.js";
 import type { Totals } from "./recorder.js";
 
 /** How long a report waits for a DPU's part of it. */
 export const REPORT_MS = 1000;
+
+/** A node's ranks all ask at once. Other groups' frames would wait behind them all, on the link and at the DPU. */
+const ADMISSIONS_AT_ONCE = 8;
 
 let lastLane = 0;
 
@@ -20,6 +24,7 @@ export class DirectPort {
    * a DPU that a rank has exited while its child has the socket.
    */
   private readonly sockets = new Map<number, number>();
+  private readonly turns = new Share(ADMISSIONS_AT_ONCE);
   /** One is asked for at a time. */
   private tallying: { done: Promise<void>; resolve: () => void } | undefined;
 
@@ -29,6 +34,11 @@ export class DirectPort {
     private readonly totals: Totals,
   ) {}
 
+  async inTurn<Result>(admit: () => Promise<Result>): Promise<Result> {
+    const giveBack = await new Promise<() => void>((granted) => this.turns.take(1, granted));
+    return await admit().finally(giveBack);
+  }
+
   /** Resolves with the lane's number. */
   async open(terms: Omit<LaneRequest, "lane">): Promise<number> {
     const lane = (lastLane = (lastLane % 0xffff_ffff) + 1);
@@ -36,7 +46,7 @@ export class DirectPort {
     this.link.send({ group: "", body: { $case: "laneRequest", laneRequest: { ...terms, lane } } });
     if (this.link.closure) this.closed(this.link.closure.reason);
     try {
-      await within(ADMISSION_MS, dialled);
+      await within(admissionMs(this.link.plane.silenceSeconds), dialled);
       return lane;
     } finally {
       this.opening.delete(lane);

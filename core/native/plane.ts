@@ -190,7 +190,7 @@ export interface NativePlane {
   revoke(link: number, region: number): void;
   attach(link: number, stripe: number, socket: number, dialled: boolean, served: boolean): void;
   refuse(link: number, stripe: number, reason: string): void;
-  activity(link: number): { transfers: number; busy: boolean };
+  activity(link: number): { transfers: number; busy: boolean; quiet: boolean };
   close(link: number, reason: string): Closure;
   route(peer: string, link: number, usable: boolean): void;
 
@@ -210,6 +210,7 @@ export interface NativePlane {
   proceed(group: string, sequence: number): boolean;
   cutOff(group: string, from: number): void;
   started(group: string): number[];
+  startedBy(group: string, rank: number): number;
   pending(group: string): PendingCall[];
   awaited(group: string): { what: string; peer: string }[];
   closeGroup(group: string): void;
@@ -225,6 +226,7 @@ interface Addon {
     mappings: object,
     stagingBytes: number,
     threads: number,
+    silenceSeconds: number,
   ) => NativePlane;
 }
 

@@ -9,6 +9,7 @@ import type { Membership } from "../groups/membership.js";
 import { derivationOf, derive, refuseSubgroup } from "../groups/subgroups.js";
 import type { Accounts } from "./accounts.js";
 import { NO_GROUP, joinedOf } from "./joined.js";
+import type { Pace } from "./pace.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
 
 export class Memberships {
@@ -19,6 +20,7 @@ export class Memberships {
     private readonly caller: { user: string; pid: number },
     private readonly groups: Groups,
     private readonly accounts: Accounts,
+    private readonly pace: Pace,
   ) {}
 
   peek(id: number): Membership | undefined {
@@ -81,7 +83,7 @@ export class Memberships {
       signal.removeEventListener("abort", cancel),
     );
     if (color === undefined) return gathered.then(() => NO_GROUP);
-    const deriving = gathered.then((derivation) => derive(this.groups, parent, derivation!, timeoutMs));
+    const deriving = gathered.then((derivation) => derive(this.groups, parent, derivation!, newGroup, timeoutMs));
     return await this.fill(newGroup, deriving, signal);
   }
 
@@ -102,7 +104,7 @@ export class Memberships {
       throw refuseSubgroup(parent, derivation, { ...toFailure(error), ranks: [rank], refused: true });
     }
     signal.addEventListener("abort", () => parent.available && parent.end(cancellation(rank)));
-    return this.fill(newGroup, derive(this.groups, parent, derivation, timeoutMs), signal);
+    return this.fill(newGroup, derive(this.groups, parent, derivation, newGroup, timeoutMs), signal);
   }
 
   shrink({ group, newGroup, timeoutMs: asked, allowMinority }: Shrink, signal: AbortSignal): Promise<Joined> {
@@ -142,6 +144,7 @@ export class Memberships {
   private async fill(id: number, joining: Promise<Membership>, signal: AbortSignal): Promise<Joined> {
     try {
       const membership = await joining;
+      await this.pace.turn();
       if (signal.aborted) {
         void membership.leave(lossOf(membership.rank, "it gave up as the group formed"));
         signal.throwIfAborted();

@@ -18,12 +18,14 @@ const SLOWEST = [
   "system/clients-docs",
   "system/python-client",
   "system/soak",
+  "system/large-groups",
   "system/large",
   "system/manual",
   "system/python",
   "system/job-losses",
   "system/idle-links",
   "system/c-silence",
+  "failures/stalled",
 ];
 
 export class SlowestFirst extends BaseSequencer {

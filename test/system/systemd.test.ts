@@ -8,6 +8,7 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { bootContainer } from "./container.js";
+import { SILENCE_SECONDS } from "../support/silence.js";
 
 const UNITS = ["offramp-host", "offramp-dpu"];
 const PATIENCE = { timeout: 60_000, interval: 250 };
@@ -108,6 +109,7 @@ beforeAll(async () => {
     ${DATA_LINK}
     ${TMFIFO}
     systemctl daemon-reload
+    systemctl set-environment OFFRAMP_SILENCE_SECONDS=${SILENCE_SECONDS}
     systemctl enable --now ${UNITS.join(" ")}`);
 }, 600_000);
 
@@ -236,6 +238,13 @@ test.each([
   expect(await processesOf("ann")).toBe("");
   await paired();
   expect(await allreduce()).toBe("dpu 3, dpu 3");
+});
+
+test("the watchdog outlasts the default silence limit", async () => {
+  await sh("systemctl unset-environment OFFRAMP_SILENCE_SECONDS; systemctl restart offramp-host");
+  expect(await property("offramp-host", "WatchdogUSec")).toBe("35s");
+  await sh(`systemctl set-environment OFFRAMP_SILENCE_SECONDS=${SILENCE_SECONDS}`);
+  await paired();
 });
 
 test("installing again leaves busy agents running, and they need none of their files", async () => {

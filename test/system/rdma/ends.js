@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { Admissions, dialLink } from "../../../dist/core/links/admission.js";
+import { takeDescriptor } from "../../../dist/core/native/system.js";
 import { BranchDialler, BranchListener } from "../../../dist/core/links/branches.js";
 import { Region } from "../../../dist/core/memory/region.js";
 import { Copy } from "../../../dist/core/plane/copy.js";
@@ -10,12 +11,13 @@ import { Plane } from "../../../dist/core/plane/plane.js";
 import { MiB, eventually, run } from "./support.js";
 
 export const IP = "10.9.0.1";
+const SILENCE_SECONDS = 6;
 export const PACE = { chunkBytes: 32 * 1024, window: 4, stripes: 1 };
 
 /** A plane lives as long as its process, so tests share these unless they need other settings. */
 let shared;
 export const twoPlanes = (stagingBytes = 256 * MiB, trafficClass = undefined) =>
-  [0, 1].map(() => new Plane(stagingBytes, 3, trafficClass));
+  [0, 1].map(() => new Plane(stagingBytes, 3, trafficClass, SILENCE_SECONDS));
 export const sharedPlanes = () => (shared ??= twoPlanes());
 
 export async function serve(host, accept) {
@@ -26,7 +28,7 @@ export async function serve(host, accept) {
 
 export async function door(plane, host) {
   const admissions = new Admissions(plane);
-  return { admissions, dataPort: await serve(host, (socket) => admissions.accept(socket)) };
+  return { admissions, dataPort: await serve(host, (socket) => admissions.accept(takeDescriptor(socket))) };
 }
 
 const links = [];
