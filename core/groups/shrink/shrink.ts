@@ -24,6 +24,12 @@ interface Asker {
   settle(outcome: Membership | OfframpError): void;
 }
 
+/** The groups that this agent can vote on although their ranks here have all gone. */
+export interface PastGroups {
+  remember(id: string, ranks: number[]): void;
+  forget(id: string): void;
+}
+
 export class Shrink implements Electorate {
   readonly voter: Voter;
   private readonly askers = new Map<number, Asker>();
@@ -41,8 +47,7 @@ export class Shrink implements Electorate {
     private readonly ranks: readonly number[],
     private readonly network: Network,
     private readonly groups: LocalGroups,
-    /** Lets this agent vote on a group whose ranks here have all gone. */
-    private readonly remember: (id: string, ranks: number[]) => void,
+    private readonly past: PastGroups,
   ) {
     this.voter = new Voter(network.clock, this);
   }
@@ -103,13 +108,14 @@ export class Shrink implements Electorate {
     };
   }
 
-  attach(proposal: Proposal | undefined): Promise<Failure | undefined> {
-    if (this.successor?.proposal.id !== proposal?.id) {
-      this.successor?.discard();
-      this.successor = proposal && new Successor(proposal, this.group, this.groups);
-      if (proposal && !this.groups.find(proposal.id)) this.rememberDeparted(proposal);
-    }
-    return this.successor?.attached ?? Promise.resolve(undefined);
+  attach(proposal: Proposal): Promise<Failure | undefined> {
+    const last = this.successor;
+    if (last?.proposal.id === proposal.id) return last.attached;
+    // That one may yet be decided elsewhere, and ranks that live must not be reported as gone from it.
+    if (last?.discard()) this.past.forget(last.proposal.id);
+    this.successor = new Successor(proposal, this.group, this.groups);
+    if (!this.groups.find(proposal.id)) this.rememberDeparted(proposal);
+    return this.successor.attached;
   }
 
   decided(decision: Decision): void {
@@ -142,7 +148,7 @@ export class Shrink implements Electorate {
   private rememberDeparted({ id, ranks: bitmap }: Proposal): void {
     const members = fromBitmap(bitmap, 8 * bitmap.length);
     const own = this.ranks.map((rank) => members.indexOf(rank)).filter((rank) => rank >= 0);
-    if (own.length > 0) this.remember(id, own);
+    if (own.length > 0) this.past.remember(id, own);
   }
 
   private leadSoon(): void {

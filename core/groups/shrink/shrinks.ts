@@ -3,12 +3,12 @@ import type { Table } from "../../../proto/internal.js";
 import { ranksWhere } from "../../engine/table.js";
 import type { LocalGroups } from "../local-group.js";
 import type { Network } from "../network.js";
-import { Shrink } from "./shrink.js";
+import { Shrink, type PastGroups } from "./shrink.js";
 
 /** The oldest group is forgotten beyond this, which can only make a shrink of it stricter. */
 const MAX_PAST_GROUPS = 4096;
 
-export class Shrinks {
+export class Shrinks implements PastGroups {
   /** By the group's id. Each is made when it is first wanted. */
   readonly all = new Map<string, Shrink>();
   /** The ranks that this agent had of each group that they have all left. */
@@ -23,7 +23,7 @@ export class Shrinks {
     if (this.all.has(id)) return this.all.get(id);
     const table = this.groups.find(id)?.table;
     const ranks = table ? this.ownRanks(table) : this.past.get(id);
-    if (ranks) this.all.set(id, new Shrink(id, ranks, this.network, this.groups, this.remember));
+    if (ranks) this.all.set(id, new Shrink(id, ranks, this.network, this.groups, this));
     return this.all.get(id);
   }
 
@@ -31,7 +31,7 @@ export class Shrinks {
     this.remember(table.id, this.ownRanks(table));
   }
 
-  private readonly remember = (id: string, ranks: number[]): void => {
+  remember(id: string, ranks: number[]): void {
     this.past.set(id, ranks);
     if (this.past.size <= MAX_PAST_GROUPS) return;
     const [oldest] = this.past.keys();
@@ -39,7 +39,12 @@ export class Shrinks {
     if (this.groups.find(oldest!)) return;
     this.all.get(oldest!)?.voter.close();
     this.all.delete(oldest!);
-  };
+  }
+
+  /** Unless it has been asked to vote, as a voter must keep its promises. */
+  forget(id: string): void {
+    if (!this.all.has(id)) this.past.delete(id);
+  }
 
   private ownRanks(table: Table): number[] {
     const { bootId } = this.network.self();

@@ -48,7 +48,10 @@ export class Successor {
     void member?.leave(lossOf(member.rank, "it did not take its place in the shrunk group"));
   }
 
-  discard(): void {
-    for (const rank of this.held.keys()) this.release(rank);
+  /** Returns whether it still had a rank. */
+  discard(): boolean {
+    const ranks = [...this.held.keys()];
+    for (const rank of ranks) this.release(rank);
+    return ranks.length > 0;
   }
 }

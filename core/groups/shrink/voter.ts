@@ -13,7 +13,7 @@ export type Roster = Pick<Vote, "asking" | "awaited" | "departed" | "allowMinori
 export interface Electorate {
   roster(): Roster;
   /** Makes them members of that group, and of no other. Resolves once their engines have answered. */
-  attach(proposal: Proposal | undefined): Promise<Failure | undefined>;
+  attach(proposal: Proposal): Promise<Failure | undefined>;
   decided(decision: Decision): void;
   failed(failure: Failure): void;
   awaiting(bitmap: Uint8Array): void;
@@ -89,9 +89,7 @@ export class Voter {
       case "awaited":
         return void (leader === this.current && this.ranks.awaiting(body.awaited.ranks));
       case "failure":
-        if (leader !== this.current) return;
-        if (!this.accepted) void this.ranks.attach(undefined);
-        return this.ranks.failed(body.failure);
+        return void (leader === this.current && this.ranks.failed(body.failure));
       default:
         throw unexpected(body);
     }
