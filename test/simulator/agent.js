@@ -2,10 +2,10 @@
 import { Groups } from "../../dist/core/groups/groups.js";
 import { Totals } from "../../dist/core/groups/recorder.js";
 import { Side } from "../../dist/proto/api.js";
-import { SILENCE_MS } from "../../dist/proto/heartbeat.js";
 import { Agent as Identity } from "../../dist/proto/internal.js";
 import { Engine } from "./engines.js";
 import { Process } from "./events.js";
+import { SILENCE_MS } from "./plan.js";
 
 const TUNING = { chunkBytes: 65536, window: 4, eagerBytes: 1024 };
 

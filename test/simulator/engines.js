@@ -1,7 +1,7 @@
 // A model of the engines: they answer `attach`, notice each other's loss, and spread a group's end.
 import { EnginePort } from "../../dist/core/groups/engine-port.js";
 import { ErrorCode } from "../../dist/proto/api.js";
-import { SILENCE_MS } from "../../dist/proto/heartbeat.js";
+import { SILENCE_MS } from "./plan.js";
 
 /** By when a silent engine has been noticed. */
 export const NOTICED_MS = SILENCE_MS + 1000;

@@ -1,6 +1,6 @@
 // Strikes with a plan's faults: at random times, or as the Nth message of some kind is sent.
-import { SILENCE_MS } from "../../dist/proto/heartbeat.js";
 import { NOTICED_MS } from "./engines.js";
+import { SILENCE_MS } from "./plan.js";
 
 export class Faults {
   #aimed = [];

@@ -1,5 +1,6 @@
 // What has really gone wrong in a schedule, and when. The oracle asks it who may fairly be taken for lost.
-import { HEARTBEAT_MS, SILENCE_MS } from "../../dist/proto/heartbeat.js";
+import { HEARTBEAT_MS } from "../../dist/proto/heartbeat.js";
+import { SILENCE_MS } from "./plan.js";
 
 export class History {
   /** Freezes, partitions and resets: `from`, `to`, and the `nodes` that they touch. */

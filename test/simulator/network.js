@@ -1,8 +1,8 @@
 // The network between agents. Like TCP, a connection keeps its order, and waits out a partition.
 import { NotListening } from "../../dist/core/groups/network.js";
 import { OfframpError } from "../../dist/proto/errors.js";
-import { SILENCE_MS } from "../../dist/proto/heartbeat.js";
 import { MeetRequest, MeetResponse } from "../../dist/proto/internal.js";
+import { SILENCE_MS } from "./plan.js";
 
 const broken = (why) => new OfframpError("UNAVAILABLE", why);
 

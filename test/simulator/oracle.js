@@ -1,7 +1,7 @@
 // The guarantees of docs/errors.md, checked against what ranks ask and are told. It reads no agent's state. From the
 // wire it takes only what a group's id stands for, and which proposals have been decided.
-import { SILENCE_MS } from "../../dist/proto/heartbeat.js";
 import { History } from "./history.js";
+import { SILENCE_MS } from "./plan.js";
 
 /** More than half, or half with the lowest. Both are ascending. */
 const isMajority = (some, all) =>

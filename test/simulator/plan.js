@@ -1,7 +1,10 @@
 // What a seed decides before its schedule starts: the layout, the network's pace, the programs' habits and the faults.
 
+/** The agents' silence limit. The default would only add heartbeats. */
+export const SILENCE_MS = 6000;
+
 /** Every so many seeds, one has 1,024 agents. */
-export const LARGEST_EVERY = 500;
+const LARGEST_EVERY = 500;
 
 const STALLS = ["short freeze", "short partition"];
 const RANK_LOSSES = ["rank death", "rank leave", "death of a node's ranks", "DPU death"];

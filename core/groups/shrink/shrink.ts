@@ -119,7 +119,7 @@ export class Shrink implements Electorate {
   }
 
   decided(decision: Decision): void {
-    void this.attach(decision.proposal);
+    void this.attach(decision.proposal!);
     this.successor!.formed(decision.error);
     this.answerAll(decision);
   }
