@@ -90,8 +90,10 @@ export class EngineGroup implements Child {
     }
   }
 
-  formed(): void {
+  /** News of its end may have come to engines that lacked the group. One that has dropped it since says so if asked. */
+  private formed(): void {
     if (this.ending) this.news.end(this.ending);
+    else if (this.peers.count > 1) this.peers.send(this.peers.at(1), { $case: "formed", formed: {} });
   }
 
   abandon(error: Failure): void {
@@ -169,6 +171,8 @@ export class EngineGroup implements Child {
         return this.rollCalls.onRollCall(engine, body.rollCall);
       case "rollAnswer":
         return this.rollCalls.onAnswer(body.rollAnswer);
+      case "formed":
+        return;
       case "deriveStep":
         return this.subgroups.onStep(engine, body.deriveStep);
       case "departure":

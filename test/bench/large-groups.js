@@ -18,7 +18,8 @@ const { values } = parseArgs({ options });
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const read = (path) => readFileSync(`/proc/${path}`, "utf8");
 /** Of all threads, the compiler's and the collector's too. */
-const cpuMs = ({ pid }) => sum(readdirSync(`/proc/${pid}/task`).map((task) => parseInt(read(`${pid}/task/${task}/schedstat`)) / 1e6));
+const cpuMs = ({ pid }) =>
+  sum(readdirSync(`/proc/${pid}/task`).map((task) => parseInt(read(`${pid}/task/${task}/schedstat`)) / 1e6));
 const privateMiB = ({ pid }) => /^RssAnon:\s+(\d+)/m.exec(read(`${pid}/status`))[1] / 1024;
 
 /** A rank on each node that keeps calling: direct, or else through its host's agent. Returns what stops it. */
@@ -66,7 +67,13 @@ async function run(size, withBystanders, signal) {
       // Some steps wait for no answer.
       await sleep(200);
       const { host, dpu } = sample();
-      rows.push({ ms: ms - before.ms, host: host - before.host, dpu: dpu - before.dpu, grown: memory() - idle, waitedMs });
+      rows.push({
+        ms: ms - before.ms,
+        host: host - before.host,
+        dpu: dpu - before.dpu,
+        grown: memory() - idle,
+        waitedMs,
+      });
       waitedMs = 0;
     }
     return rows;
@@ -87,7 +94,14 @@ process.exitCode = await interruptibly(async (signal) => {
       const figure = (name) => median(alone.map((rows) => rows[at][name]));
       const waited = Math.max(...beside.map((rows) => rows[at].waitedMs));
       const perRank = (name) => (figure(name) / size).toFixed(3);
-      return [step, figure("ms").toFixed(0), perRank("host"), perRank("dpu"), figure("grown").toFixed(0), waited.toFixed(0)];
+      return [
+        step,
+        figure("ms").toFixed(0),
+        perRank("host"),
+        perRank("dpu"),
+        figure("grown").toFixed(0),
+        waited.toFixed(0),
+      ];
     });
     const heads = ["Step", "ms", "Hosts' CPU a rank, ms", "DPUs'", "Agents grew, MiB", "Longest other call, ms"];
     console.log(`${size} ranks on ${values.nodes} nodes\n${formatTable([heads, ...rows])}\n`);

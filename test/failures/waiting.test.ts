@@ -153,7 +153,11 @@ describe.each(LINKS)("over the %s link", (link) => {
       child.signal("SIGSTOP");
       const failures = groupsOf(others).flatMap(startCalls);
       expect(others[1].group.abort("loss is NaN")).toBeUndefined();
-      await expectAll(failures, { code: "ABORTED", ranks: [1], message: "rank 1 aborted the group: loss is NaN (rank 1 is on node1)" });
+      await expectAll(failures, {
+        code: "ABORTED",
+        ranks: [1],
+        message: "rank 1 aborted the group: loss is NaN (rank 1 is on node1)",
+      });
       await Promise.all(others.map(({ client }) => client.close()));
     });
 
