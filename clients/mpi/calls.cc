@@ -206,6 +206,16 @@ void doze(std::chrono::microseconds longest) {
   if (flights.queued > 0) flights.collect();
 }
 
+void await_backlog(std::chrono::milliseconds longest) {
+  auto& flights = lasting<Flights>();
+  for (const auto end = std::chrono::steady_clock::now() + longest; std::chrono::steady_clock::now() < end;
+       doze(10ms)) {
+    std::lock_guard lock(flights.mutex);
+    flights.collect();
+    if (flights.queued == 0) return;
+  }
+}
+
 bool await(const Call& call, std::chrono::milliseconds longest) {
   for (const auto end = std::chrono::steady_clock::now() + longest; !call.done; doze(10ms)) {
     advance();

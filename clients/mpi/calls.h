@@ -66,6 +66,8 @@ bool skip(Group& group, Kind kind);
 void advance();
 // Sleeps until there is an answer that this thread has not seen, for `longest` at most, which is under a second.
 void doze(std::chrono::microseconds longest);
+// Until every call has started, or for `longest`.
+void await_backlog(std::chrono::milliseconds longest);
 // Whether the call is done by then.
 bool await(const Call& call, std::chrono::milliseconds longest = std::chrono::hours(24 * 365));
 

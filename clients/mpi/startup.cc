@@ -52,7 +52,10 @@ int finalize() {
   // Before the rest, as it runs the program's callbacks, which may still call collectives.
   const int code = real.Finalize();
   if (settings.report && world_rank == 0) print_report();
-  if (client) offramp_disconnect(client);
+  if (!client) return code;
+  // MPI may have finished this rank's part of a refused call while its group forms. The others need that refusal.
+  await_backlog(30s);
+  offramp_disconnect(client);
   return code;
 }
 

@@ -15,13 +15,14 @@ import { badAddress, type DirectRank } from "./direct/rank.js";
 import { Mailbox } from "./mailbox.js";
 import type { Memory } from "./memory.js";
 import { Mover, type Origin } from "./mover.js";
+import { News } from "./news.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
 import { RollCalls, absentFrom, blameFor, withAbsentees } from "./roll-call.js";
 import { Subgroups, type Child } from "./subgroups.js";
 import { engineOf, withNodes } from "./table.js";
-import { News } from "./news.js";
+import { loggedRanks } from "./verdict.js";
 
 export interface GroupOwner {
   open(table: Table): Child | undefined;
@@ -97,7 +98,8 @@ export class EngineGroup implements Child {
   }
 
   abandon(error: Failure): void {
-    if (!this.disposed) this.end({ error, fromSequence: 0, attendance: [] });
+    if (this.ending) this.news.end(this.ending);
+    else this.end({ error, fromSequence: 0, attendance: [] });
   }
 
   homeOf(rank: number): Link | undefined {
@@ -331,7 +333,7 @@ export class EngineGroup implements Child {
     if (first) {
       const error = withNodes(this.peers.table, withAbsentees(end.error!, end.error!.ranks, end));
       const news = { ...end, error, attendance: [] };
-      for (const rank of this.direct.keys()) this.report(rank);
+      for (const rank of loggedRanks(this.homes.keys(), error)) this.report(rank);
       for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
       this.mailbox.close(news.error);
       this.oneSided.end(news.error);

@@ -23,6 +23,7 @@ export const refusalToJoin = (agent: Agent): OfframpError =>
 export class Engine {
   draining = false;
   private readonly groups = new Map<string, EngineGroup>();
+  private readonly keys = new Set<number>();
 
   constructor(
     private readonly bootId: string,
@@ -80,16 +81,20 @@ export class Engine {
     const group = this.groups.get(table.id);
     // The first table stands, and the ranks must be this engine's in that one.
     checkAttach(group?.peers.table ?? table, ranks, this.bootId);
-    if (group || !this.draining || table.derived) return void (group ?? this.open(table)!).attach(home, ranks);
-    const error = toFailure(refusalToJoin(engineOf(table, ranks[0]!)));
+    const refused = this.draining && !table.derived;
+    const opened = group ?? (refused ? undefined : this.open(table));
+    if (opened) return void opened.attach(home, ranks);
+    const clash = new OfframpError("UNAVAILABLE", "the group's id is too like another's; try again");
+    const error = toFailure(refused ? refusalToJoin(engineOf(table, ranks[0]!)) : clash);
     home.send({ group: table.id, body: { $case: "attached", attached: { ranks, error } } });
   }
 
-  /** Returns nothing if there is a group of that id already. */
+  /** Returns nothing if a group has that id already, or its key, which a user could bring about by choosing tags. */
   private readonly open = (table: Table): EngineGroup | undefined => {
-    if (this.groups.has(table.id)) return undefined;
     const peers = new GroupPeers(table, this.bootId, this.fabric, this.plane);
-    const owner = { open: this.open, disposed: () => this.groups.delete(table.id) };
+    if (this.keys.has(peers.key)) return undefined;
+    this.keys.add(peers.key);
+    const owner = { open: this.open, disposed: () => this.keys.delete(peers.key) && this.groups.delete(table.id) };
     const group = new EngineGroup(peers, this.log, owner, this.store);
     this.groups.set(table.id, group);
     return group;

@@ -4,7 +4,7 @@ import { ErrorCode, type Failure } from "../../proto/api.js";
 import { fromFailure, nameRanks, renumber, toFailure } from "../../proto/errors.js";
 import type { Admission, Derive, DeriveStep, End, Subgroup, Table } from "../../proto/internal.js";
 import { MAX_PENDING_SUBGROUPS, MAX_TIMEOUT_MS } from "../../proto/limits.js";
-import { unpack } from "../../proto/ranks.js";
+import { fromBitmap, inBitmap, toBitmap, unpack } from "../../proto/ranks.js";
 import type { Link } from "../links/link.js";
 import { insist } from "./checks.js";
 import type { GroupPeers } from "./peers.js";
@@ -15,7 +15,7 @@ export interface Child {
   readonly peers: GroupPeers;
   readonly ending: End | undefined;
   seat(home: Link, ranks: readonly number[]): void;
-  /** Ends it before any rank here has it. */
+  /** Ends it. If it has ended, the other engines are told again. */
   abandon(error: Failure): void;
 }
 
@@ -30,8 +30,9 @@ interface Pending {
   readonly subgroup: Subgroup;
   /** The parent's numbers for the subgroup's engines, starting with this one and going round the circle. */
   readonly engines: number[];
-  /** This engine's ranks that have yet to ask, from their numbers in the parent to those in the subgroup. */
-  readonly absent: Map<number, number>;
+  /** A bitmap of this engine's ranks that have yet to ask, by their numbers in the parent, and how many there are. */
+  readonly absent: Uint8Array;
+  absentCount: number;
   /** Those that wait for an answer, by their numbers in the subgroup. */
   readonly askers: Map<Link, Map<number, Admission | undefined>>;
   /** The steps that have come, and how many this engine has sent. */
@@ -46,9 +47,9 @@ function answer(home: Link, { id }: Subgroup, ranks: number[], error: Failure | 
   home.send({ group: id, body: { $case: "attached", attached: { ranks, error } } });
 }
 
-export function refuseToDerive(home: Link, { subgroup, rank, newRank, refusal }: Derive, cause?: Failure): void {
+export function refuseToDerive(home: Link, { subgroup, rank, newRank }: Derive, cause?: Failure): void {
   const error = cause ?? { code: ErrorCode.PEER_LOST, message: `rank ${rank} has left the group`, ranks: [rank] };
-  if (subgroup && !refusal) answer(home, subgroup, [newRank], error);
+  if (subgroup) answer(home, subgroup, [newRank], error);
 }
 
 export class Subgroups {
@@ -61,19 +62,18 @@ export class Subgroups {
   ) {}
 
   onDerive(home: Link, derive: Derive): void {
-    const { subgroup, rank, refusal, timeoutMs } = derive;
+    const { subgroup, rank, newRank, refusal, timeoutMs, admission } = derive;
     insist(subgroup && timeoutMs <= MAX_TIMEOUT_MS, "no subgroup, or too long a timeout");
     const pending = this.parent.homeOf(rank) === home ? this.find(subgroup) : undefined;
     if (!pending) return refuseToDerive(home, derive, this.cutoff?.error);
-    const newRank = pending.absent.get(rank);
-    if (newRank === undefined) return refuseToDerive(home, derive, tagInUse([rank]));
-    pending.absent.delete(rank);
+    const { ranks } = pending.subgroup;
+    const listed = ranks.length > 0 ? unpack(ranks.subarray(2 * newRank, 2 * newRank + 2))[0] : newRank;
+    insist(listed === rank, "another rank's place in a subgroup");
+    if (!strikeOff(pending, rank)) return refuseToDerive(home, derive, tagInUse([rank]));
     pending.error ??= refusal;
-    if (!refusal) {
-      if (!pending.askers.has(home)) pending.askers.set(home, new Map());
-      pending.askers.get(home)!.set(newRank, derive.admission);
-      this.setDeadline(pending, rank, timeoutMs);
-    }
+    if (!pending.askers.has(home)) pending.askers.set(home, new Map());
+    pending.askers.get(home)!.set(newRank, admission);
+    this.setDeadline(pending, rank, timeoutMs);
     this.advance(pending);
   }
 
@@ -89,7 +89,7 @@ export class Subgroups {
 
   onDetach(rank: number): void {
     for (const pending of this.pending.values()) {
-      if (!pending.absent.delete(rank)) continue;
+      if (!strikeOff(pending, rank)) continue;
       pending.error ??= leftEarly([rank]);
       this.advance(pending);
     }
@@ -129,25 +129,27 @@ export class Subgroups {
     const engines = [...new Set(ranks.map((rank) => layout.engineOf[rank]!))];
     insist(engines.includes(self), "a subgroup of other engines");
     engines.push(...engines.splice(0, engines.indexOf(self)));
-    const [absent, gone] = [new Map<number, number>(), [] as number[]];
-    ranks.forEach((rank, newRank) => {
-      if (this.parent.homeOf(rank)) absent.set(rank, newRank);
-      else if (layout.engineOf[rank] === self) gone.push(rank);
-    });
-    const error = gone.length > 0 ? leftEarly(gone) : undefined;
-    const pending = { subgroup, engines, absent, askers: new Map(), arrived: new Set<number>(), sent: 0, error };
+    const own = ranks.filter((rank) => layout.engineOf[rank] === self);
+    const gone = own.filter((rank) => !this.parent.homeOf(rank));
+    const absent = new Set(own.filter((rank) => this.parent.homeOf(rank)));
+    const pending: Pending = {
+      subgroup,
+      engines,
+      absent: toBitmap(absent, layout.engineOf.length),
+      absentCount: absent.size,
+      askers: new Map(),
+      arrived: new Set(),
+      sent: 0,
+      error: gone.length > 0 ? leftEarly(gone) : undefined,
+    };
     this.pending.set(subgroup.id, pending);
     return pending;
   }
 
   private advance(pending: Pending): void {
-    const { subgroup, engines, absent, arrived } = pending;
-    if (absent.size > 0) return;
-    if (!pending.child && !pending.error) {
-      pending.child = this.parent.open(deriveTable(this.peers.table, subgroup.id, unpack(subgroup.ranks)));
-      if (pending.child) void pending.child.peers.connect(false);
-      else pending.error = tagInUse([]);
-    }
+    const { engines, arrived, subgroup } = pending;
+    if (pending.absentCount > 0) return;
+    if (!pending.child && !pending.error) this.open(pending);
     for (let step = 0; 2 ** step < engines.length; step++) {
       if (step === pending.sent) {
         pending.sent++;
@@ -160,18 +162,29 @@ export class Subgroups {
     this.finish(pending, pending.error);
   }
 
+  /** Its ranks are seated at once, as another engine may be through the barrier before this one. */
+  private open(pending: Pending): void {
+    const { id, ranks } = pending.subgroup;
+    const child = (pending.child = this.parent.open(deriveTable(this.peers.table, id, unpack(ranks))));
+    if (!child) return void (pending.error = tagInUse([]));
+    for (const [home, asked] of pending.askers) child.seat(home, [...asked.keys()]);
+    void child.peers.connect(false);
+  }
+
   private finish({ subgroup, askers, child, deadline }: Pending, error: Failure | undefined): void {
     this.pending.delete(subgroup.id);
     clearTimeout(deadline?.timer);
     const ended = child?.ending?.error;
-    const ranks = error || ended ? this.ranksOf(subgroup) : [];
-    if (error && child) {
-      const members = error.ranks.every((rank) => ranks.includes(rank));
-      child.abandon(members ? renumbered(error, (rank) => ranks.indexOf(rank)) : { ...error, ranks: [] });
+    if (child && (error || ended)) {
+      const ranks = this.ranksOf(subgroup);
+      const inChild = (cause: Failure): Failure =>
+        cause.ranks.every((rank) => ranks.includes(rank))
+          ? renumbered(cause, (rank) => ranks.indexOf(rank))
+          : { ...cause, ranks: [] };
+      child.abandon(ended ?? inChild(error!));
+      error ??= renumbered(ended!, (rank) => ranks[rank] ?? rank);
     }
-    error ??= ended && renumbered(ended, (rank) => ranks[rank] ?? rank);
     for (const [home, asked] of askers) {
-      if (!error) child!.seat(home, [...asked.keys()]);
       for (const admission of error ? [] : asked.values()) {
         if (admission) home.handler!.frame({ group: subgroup.id, body: { $case: "admission", admission } });
       }
@@ -185,7 +198,7 @@ export class Subgroups {
     clearTimeout(pending.deadline?.timer);
     const expire = (): void => {
       const ranks = this.suspects(pending);
-      const who = `${pending.absent.size === 0 && ranks.length > 1 ? "one or more of " : ""}${nameRanks(ranks)}`;
+      const who = `${pending.absentCount === 0 && ranks.length > 1 ? "one or more of " : ""}${nameRanks(ranks)}`;
       const message = `rank ${rank} waited ${timeoutMs} ms for a new group: ${who} never asked for it`;
       this.parent.end({ code: ErrorCode.TIMED_OUT, message, ranks });
     };
@@ -193,13 +206,22 @@ export class Subgroups {
   }
 
   /** This engine's ranks that have not asked; else those of the engines that the awaited step speaks for. */
-  private suspects({ subgroup, absent, engines, sent }: Pending): number[] {
-    const unheard = new Set(engines.slice(2 ** (sent - 1), 2 ** sent));
+  private suspects({ subgroup, absent, absentCount, engines, sent }: Pending): number[] {
     const { engineOf } = this.peers.layout;
-    const ranks =
-      absent.size > 0 ? [...absent.keys()] : this.ranksOf(subgroup).filter((rank) => unheard.has(engineOf[rank]!));
-    return ranks.sort((a, b) => a - b);
+    if (absentCount > 0) return fromBitmap(absent, engineOf.length);
+    const unheard = new Set(engines.slice(2 ** (sent - 1), 2 ** sent));
+    return this.ranksOf(subgroup)
+      .filter((rank) => unheard.has(engineOf[rank]!))
+      .sort((a, b) => a - b);
   }
+}
+
+/** Returns whether the rank was awaited. */
+function strikeOff(pending: Pending, rank: number): boolean {
+  if (!inBitmap(pending.absent, rank)) return false;
+  pending.absent[rank >> 3]! &= ~(1 << (rank & 7));
+  pending.absentCount--;
+  return true;
 }
 
 const renumbered = (error: Failure, numberOf: (rank: number) => number): Failure => ({

@@ -5,6 +5,7 @@ import { nameRanks } from "../../proto/errors.js";
 import type { Claim, Signature } from "../../proto/internal.js";
 
 const MAX_SHOWN = 4;
+const MAX_LOGGED = 16;
 
 const elements = (count: number): string => `${count} ${count === 1 ? "element" : "elements"}`;
 
@@ -34,6 +35,12 @@ export function verdictOn(sequence: number, claims: readonly Claim[]): Failure {
   const { subject, detail, ranks } = differingField(claims) ?? differingPairs(claims);
   ranks.sort((a, b) => a - b);
   return { code: ErrorCode.MISMATCH, message: `ranks disagree on ${subject} of call ${sequence}: ${detail}`, ranks };
+}
+
+/** The ranks at one agent whose calls are logged when their group fails: those to blame, and then the lowest. */
+export function loggedRanks(ranks: Iterable<number>, { ranks: blamed }: Failure): number[] {
+  const first = new Set(blamed);
+  return [...ranks].sort((a, b) => Number(first.has(b)) - Number(first.has(a)) || a - b).slice(0, MAX_LOGGED);
 }
 
 interface Difference {

@@ -4,6 +4,7 @@ import { OfframpError } from "../../proto/errors.js";
 import type { Greeting, MeetRequest, MeetResponse, Table, Tuning } from "../../proto/internal.js";
 import { toJson } from "../../proto/json.js";
 import { refusalToJoin } from "../engine/engine.js";
+import { loggedRanks } from "../engine/verdict.js";
 import type { Log } from "../platform/log.js";
 import type { EnginePort } from "./engine-port.js";
 import { Joins, type Wait } from "./join/joins.js";
@@ -79,8 +80,9 @@ export class Groups implements LocalGroups {
   open(id: string, table: () => Table): LocalGroup {
     if (this.all.has(id)) return this.all.get(id)!;
     const group: LocalGroup = new LocalGroup(table(), this.totals, {
-      failed: () => {
-        const record: unknown = JSON.parse(toJson(recordOf([...group.members.values()])));
+      failed: (error) => {
+        const members = loggedRanks(group.members.keys(), error).map((rank) => group.members.get(rank)!);
+        const record: unknown = JSON.parse(toJson({ ...recordOf(members), error }));
         this.log.warn({ group: record }, "a group failed");
       },
       unavailable: (member) => this.shrinks.all.get(id)?.unavailable(member),

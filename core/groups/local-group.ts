@@ -10,7 +10,7 @@ import { Recorder, type Totals } from "./recorder.js";
 
 export interface LocalGroupHandler {
   /** Called once, and only if some rank has been given the group. */
-  failed(): void;
+  failed(error: Failure): void;
   /** The rank has lost its engine, or begun to leave. */
   unavailable(member: Membership): void;
   emptied(): void;
@@ -41,7 +41,7 @@ export class LocalGroup {
 
   add({ terms, rank, port }: Entrant): Membership {
     const member: Membership = new Membership(terms, this.table, rank, port, new Recorder(this.totals), {
-      ended: () => this.noteFailure(),
+      ended: () => this.noteFailure(member.error),
       unavailable: () => this.handler.unavailable(member),
       left: () => this.members.delete(rank) && this.members.size === 0 && this.handler.emptied(),
       lossOfEngine: (reason) => this.lossOfEngine(member, reason),
@@ -67,13 +67,13 @@ export class LocalGroup {
   /** These ranks are about to be given the group. */
   handOut(members: readonly Membership[]): void {
     if (this.state === "forming") this.state = "formed";
-    if (members.some(({ error }) => error)) this.noteFailure();
+    this.noteFailure(members.find(({ error }) => error)?.error);
   }
 
-  private noteFailure(): void {
-    if (this.state !== "formed") return;
+  private noteFailure(error: Failure | undefined): void {
+    if (!error || this.state !== "formed") return;
     this.state = "failed";
-    this.handler.failed();
+    this.handler.failed(error);
   }
 
   private lossOfEngine({ port, rank }: Membership, reason: string): Failure {

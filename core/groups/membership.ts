@@ -213,7 +213,7 @@ export class Membership implements PortUser {
   leave(cause?: OfframpError): Promise<void> {
     if (this.leaving) return Promise.resolve();
     if (cause) this.end(cause);
-    else if (this.pending.size > 0) this.end(leftPending(this.rank));
+    else if (this.pending.size + this.deriving > 0) this.end(leftPending(this.rank));
     this.send({ $case: "detach", detach: { rank: this.rank } });
     return new Promise((resolve) => {
       this.leaving = resolve;

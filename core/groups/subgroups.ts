@@ -29,29 +29,36 @@ export function derivationOf(
   return { name, ranks, subgroup: { id, ranks: packed, sequence } };
 }
 
-/** It fails on every rank that asks. */
-export function refuseSubgroup(parent: Membership, { subgroup }: Derivation, refusal: Failure): OfframpError {
-  parent.send({ $case: "derive", derive: { subgroup, rank: parent.rank, newRank: 0, refusal, timeoutMs: 0 } });
-  return errorOf(withNodes(parent.table, refusal));
+export interface Asking {
+  /** The client's for the subgroup. */
+  readonly number: number;
+  readonly timeoutMs: number;
+  /** With one, the subgroup fails on every rank. */
+  readonly refusal?: Failure;
 }
 
 export async function derive(
   groups: LocalGroups,
   parent: Membership,
   { name, ranks, subgroup }: Derivation,
-  /** The client's for the subgroup. */
-  number: number,
-  timeoutMs: number,
+  { number, timeoutMs, refusal }: Asking,
 ): Promise<Membership> {
   const { terms, table, port, rank } = parent;
   const { id } = subgroup;
   const newRank = ranks.length > 0 ? ranks.indexOf(rank) : rank;
   if (parent.lost) throw fromFailure(parent.error!);
-  if (groups.find(id)?.members.has(newRank)) throw errorOf(tagInUse([rank]));
+  const earlier = groups.find(id);
+  if (earlier?.members.has(newRank)) {
+    const inUse = tagInUse([rank]);
+    // Ranks that have left that group would wait.
+    if (!earlier.forming)
+      parent.send({ $case: "derive", derive: { subgroup, rank, newRank, timeoutMs, refusal: inUse } });
+    throw errorOf(inUse);
+  }
   const group = groups.open(id, () => deriveTable(table, id, ranks));
   const member = group.add({ terms: subgroupTerms(terms, name), rank: newRank, port });
   const admission = parent.directLane ? member.admissionTo(parent.directLane, number) : undefined;
-  parent.send({ $case: "derive", derive: { subgroup, rank, newRank, timeoutMs, admission } });
+  parent.send({ $case: "derive", derive: { subgroup, rank, newRank, timeoutMs, admission, refusal } });
   parent.deriving++;
   const error = await member.attached();
   parent.deriving--;
@@ -63,7 +70,7 @@ export async function derive(
   throw errorOf(withNodes(table, (parent.lost && parent.lossOfEngine()) || error));
 }
 
-function errorOf(failure: Failure): OfframpError {
+export function errorOf(failure: Failure): OfframpError {
   const error = fromFailure(failure);
   return failure.refused ? new Refusal(error.code, error.message, { ranks: error.ranks }) : error;
 }

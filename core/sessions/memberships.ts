@@ -1,12 +1,13 @@
 // One session's groups, by the numbers that its client gave them.
 import { Placement, type CreateGroup, type Join, type Joined, type Shrink, type Split } from "../../proto/api.js";
-import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
+import { OfframpError, invalid, messageOf, toFailure } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../proto/limits.js";
 import { cancellation, checkTimeout, lossOf, unknownGroup } from "../../proto/turns.js";
+import { withNodes } from "../engine/table.js";
 import type { Groups } from "../groups/groups.js";
 import type { Membership } from "../groups/membership.js";
-import { derivationOf, derive, refuseSubgroup } from "../groups/subgroups.js";
+import { derivationOf, derive, errorOf, type Asking, type Derivation } from "../groups/subgroups.js";
 import type { Accounts } from "./accounts.js";
 import { NO_GROUP, joinedOf } from "./joined.js";
 import type { Pace } from "./pace.js";
@@ -83,7 +84,9 @@ export class Memberships {
       signal.removeEventListener("abort", cancel),
     );
     if (color === undefined) return gathered.then(() => NO_GROUP);
-    const deriving = gathered.then((derivation) => derive(this.groups, parent, derivation!, newGroup, timeoutMs));
+    const deriving = gathered.then((derivation) =>
+      derive(this.groups, parent, derivation!, { number: newGroup, timeoutMs }),
+    );
     return await this.fill(newGroup, deriving, signal);
   }
 
@@ -98,13 +101,16 @@ export class Memberships {
       throw invalid(`rank ${rank} is not listed; only the new group's ranks ask for it`);
     const isAll = ranks.length === size && ranks.every((other, place) => other === place);
     const derivation = derivationOf(table, `tag ${tag}`, isAll ? [] : ranks);
+    const asking = { number: newGroup, timeoutMs };
     try {
       this.reserve(newGroup);
     } catch (error) {
-      throw refuseSubgroup(parent, derivation, { ...toFailure(error), ranks: [rank], refused: true });
+      const refusal = { ...toFailure(error), ranks: [rank], refused: true };
+      this.refuseOnAll(parent, derivation, { ...asking, refusal });
+      throw errorOf(withNodes(table, refusal));
     }
     signal.addEventListener("abort", () => parent.available && parent.end(cancellation(rank)));
-    return this.fill(newGroup, derive(this.groups, parent, derivation, newGroup, timeoutMs), signal);
+    return this.fill(newGroup, derive(this.groups, parent, derivation, asking), signal);
   }
 
   shrink({ group, newGroup, timeoutMs: asked, allowMinority }: Shrink, signal: AbortSignal): Promise<Joined> {
@@ -133,6 +139,16 @@ export class Memberships {
       if (!membership) continue;
       this.forget(id);
       void membership.leave(lossOf(membership.rank, reason));
+    }
+  }
+
+  /** The refusal stays with the engines until the other ranks have asked, and counts as a call meanwhile. */
+  private refuseOnAll(parent: Membership, derivation: Derivation, asking: Asking): void {
+    try {
+      const refund = this.accounts.charge(this.caller.user, "calls");
+      derive(this.groups, parent, derivation, asking).then(refund, refund);
+    } catch (error) {
+      parent.end(new OfframpError("RESOURCE_EXHAUSTED", messageOf(error), { ranks: [parent.rank] }));
     }
   }
 

@@ -5,8 +5,8 @@ import { RawLane, inline } from "../core/api/raw.js";
 import { crash, eventually, hostsOf, recordOf, saying, termsFor } from "../failures/support.js";
 import { hostSockets, range, useLab } from "../support/cluster.js";
 
-const MEMBERSHIPS = 12;
-const lab = useLab({ nodes: 3, config: { limits: { memberships: MEMBERSHIPS } } });
+const [MEMBERSHIPS, CALLS] = [12, 20];
+const lab = useLab({ nodes: 3, config: { limits: { memberships: MEMBERSHIPS, calls: CALLS } } });
 
 /** Each has the new group as its number 1. */
 async function join(size: number, more = {}) {
@@ -100,10 +100,32 @@ test.each([
 test("a tag that is in use is refused, and its group goes on", async () => {
   const { ranks } = await join(2);
   await Promise.all(ranks.map((lane) => create(lane, 2, [])));
-  for (const reply of await Promise.all(ranks.map((lane) => create(lane, 3, [], { tag: 2 })))) {
-    expect(reply).toMatchObject({ code: "INVALID_ARGUMENT", message: saying("use a new tag") });
-  }
+  const expectRefused = async () => {
+    for (const reply of await Promise.all(ranks.map((lane) => create(lane, 3, [], { tag: 2 })))) {
+      expect(reply).toMatchObject({ code: "INVALID_ARGUMENT", message: saying("use a new tag") });
+    }
+  };
+  await expectRefused();
   await expectMembers(ranks, 2, [0, 1]);
+  await ranks[1].ask({ leave: { group: 2 } });
+  await expectRefused();
+});
+
+test("leaving the parent before the others have asked fails it, and ends the parent", async () => {
+  const { ranks } = await join(3);
+  const abandoned = create(ranks[0], 2, []);
+  await ranks[0].ask({ leave: { group: 1 } });
+  for (const reply of [await abandoned, await create(ranks[1], 2, [1, 2])]) {
+    expect(reply).toMatchObject({ code: "PEER_LOST", message: saying("rank 0 left the group with calls pending") });
+  }
+});
+
+test("refusals that the other ranks never reach count against limits.calls", async () => {
+  const { ranks } = await join(2);
+  const taken = (tag: number) => create(ranks[0], 1, [], { tag });
+  for (const reply of await Promise.all(range(CALLS + 1).map(taken))) expect(reply.code).toBe("INVALID_ARGUMENT");
+  const ended = { code: "RESOURCE_EXHAUSTED", message: saying(`limits.calls is ${CALLS}`) };
+  expect(await create(ranks[1], 2, [], { tag: 1000 })).toMatchObject(ended);
 });
 
 test("one rank's limit refuses it on all, by name, and the parent goes on", async () => {

@@ -55,7 +55,7 @@ export class Engine {
     const group = this.groups.get(id);
     if (body.$case === "attach") return this.#attach(id, body.attach);
     if (body.$case === "end") return this.end(id, body.end.error);
-    if (body.$case === "formed") return group?.error && this.world.engines.spread(id, this, group.error);
+    if (body.$case === "formed") return group && this.world.engines.formed(id, this, group.error);
     if (body.$case !== "detach") throw new Error(`a home agent sent ${body.$case}`);
     group?.ranks.delete(body.detach.rank);
     if (group?.error && group.ranks.size === 0) this.groups.delete(id);
@@ -120,14 +120,13 @@ export class Engines {
     group.unaware.clear();
   }
 
-  /** A collective's first round. An engine that has ended the group and dropped it answers so. */
-  call(id) {
-    const { ended, unaware, engines } = this.groups.get(id);
-    if (!ended || unaware.size === 0) return;
-    const lacking = engines.find(({ alive, groups }) => alive && !groups.has(id));
-    if (!lacking) return;
-    this.world.count("ends heard only by a collective");
-    const message = `${lacking.identity.name} no longer has the group`;
+  /** An engine repeats the group's end, or else asks the next, which says so if it has dropped the group. */
+  formed(id, from, error) {
+    if (error) return this.spread(id, from, error);
+    const { engines } = this.groups.get(id);
+    const next = engines[(engines.indexOf(from) + 1) % engines.length];
+    if (!next.alive || next.groups.has(id)) return;
+    const message = `${next.identity.name} no longer has the group`;
     this.spread(id, undefined, { code: ErrorCode.PEER_LOST, message, ranks: [] });
   }
 

@@ -88,9 +88,6 @@ export class Rank {
   }
 
   #callUntilFailure() {
-    const { events, engines } = this.world;
-    const { id } = this.member.table;
-    events.after(this.world.plan.delayMs, () => this.running && engines.call(id));
     return new Promise((resolve) => {
       this.#waiting = resolve;
       this.wake();
