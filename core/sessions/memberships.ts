@@ -56,9 +56,10 @@ export class Memberships {
     };
     const timeoutMs = checkTimeout(join.timeoutMs, DEFAULT_TIMEOUT_MS);
     this.reserve(join.group);
+    const seat = { rank, size, placement, rendezvous };
     return this.fill(
       join.group,
-      this.groups.join(terms, { rank, size, placement, rendezvous }, { timeoutMs, signal }),
+      this.pace.turn().then(() => this.groups.join(terms, seat, { timeoutMs, signal })),
       signal,
     );
   }
@@ -117,7 +118,11 @@ export class Memberships {
     const parent = this.find(group);
     const timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
     this.reserve(newGroup);
-    return this.fill(newGroup, this.groups.shrink(parent, allowMinority, { timeoutMs, signal }), signal);
+    const ask = (): Promise<Membership> => {
+      if (this.peek(group) !== parent) throw new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
+      return this.groups.shrink(parent, allowMinority, { timeoutMs, signal });
+    };
+    return this.fill(newGroup, this.pace.turn().then(ask), signal);
   }
 
   abort(id: number, reason: string): void {

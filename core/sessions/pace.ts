@@ -1,5 +1,5 @@
-// A group forms for all of a node's ranks at once. They are answered a few in each turn of the event loop, so that the
-// calls of other groups get theirs.
+// A group forms for all of a node's ranks at once. A few are served in each turn of the event loop, so that the calls of
+// other groups get theirs.
 
 const PER_TURN = 4;
 

@@ -1,5 +1,5 @@
 // What a large group costs the agents of a new lab at each step of its life, and how long another group's calls wait.
-// Usage: node test/bench/large-groups.js [--ranks 408,4096] [--nodes 8] [--layout block|cyclic] [--rounds 3]
+// Usage: node test/bench/large-groups.js [--ranks 408,4096] [--nodes 8] [--layout block|cyclic] [--rounds 3] [--indirect]
 import { readFileSync, readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
@@ -13,7 +13,7 @@ import { median } from "./median.js";
 const PAUSE_MS = 20;
 const text = (value) => ({ type: "string", default: value });
 const options = { ranks: text("408,4096"), nodes: text("8"), layout: text("block"), rounds: text("3") };
-const { values } = parseArgs({ options });
+const { values } = parseArgs({ options: { ...options, indirect: { type: "boolean" } } });
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const read = (path) => readFileSync(`/proc/${path}`, "utf8");
@@ -50,7 +50,7 @@ async function run(size, withBystanders, signal) {
   try {
     await lab.paired({ signal });
     const [hosts, dpus] = [lab.nodes.map(({ host }) => host), lab.nodes.map(({ dpu }) => dpu)];
-    const job = await startJob(lab, size, values.layout);
+    const job = await startJob(lab, size, values.layout, !values.indirect);
     stops.push(job.stop);
     let waitedMs = 0;
     for (const direct of withBystanders ? [true, false] : []) {

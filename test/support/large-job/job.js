@@ -15,12 +15,13 @@ export const STEPS = [
 ];
 
 /** Its `step` rejects with the first complaint of any rank. */
-export async function startJob(lab, size, layout) {
+export async function startJob(lab, size, layout, direct = true) {
   const { cflags, libs } = await buildLibrary();
   const [source, program] = [fileURLToPath(new URL("ranks.c", import.meta.url)), join(lab.folder, "ranks")];
   execFileSync("cc", ["-O2", "-Wall", "-Wextra", "-Werror", source, ...cflags, ...libs, "-pthread", "-o", program]);
   const words = [size, layout, lab.rendezvous, ...lab.nodes.map(({ host }) => host.socket)];
-  const child = spawn(program, words, { stdio: ["pipe", "pipe", "inherit"], timeout: LONGEST_MS });
+  const env = direct ? {} : { OFFRAMP_DIRECT: "0" };
+  const child = spawn(program, words, { env, stdio: ["pipe", "pipe", "inherit"], timeout: LONGEST_MS });
   const exited = once(child, "exit");
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   const answer = async (step) => {
