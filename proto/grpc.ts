@@ -15,7 +15,7 @@ export interface Address {
 /** Reads HOST, HOST:PORT, an IPv6 address, or [IPv6]:PORT. `setting` names the text's source in errors. */
 export function parseAddress(text: string, setting: string): Address {
   const trimmed = text.trim();
-  if (isScopedIPv6(trimmed)) return { host: trimmed, port: DEFAULT_PORT };
+  if (/:.*:/.test(trimmed) && isScopedIPv6(trimmed)) return { host: trimmed, port: DEFAULT_PORT };
   const [, bracketed, plain, digits] = /^(?:\[(.+)\]|([\w.-]+))(?::(\d+))?$/.exec(trimmed) ?? [];
   const host = bracketed !== undefined && isScopedIPv6(bracketed) ? bracketed : plain;
   const port = digits === undefined ? DEFAULT_PORT : Number(digits);

@@ -1,6 +1,7 @@
 // What a large group costs the agents of a new lab at each step of its life, and how long another group's calls wait.
-// Usage: node test/bench/large-groups.js [--ranks 408,4096] [--nodes 8] [--layout block|cyclic] [--rounds 3] [--indirect]
-import { readFileSync, readdirSync } from "node:fs";
+// Usage: node test/bench/large-groups.js [--ranks 408,4096] [--nodes 8] [--layout block|cyclic] [--rounds 3] [--indirect] [--warm]
+// With --warm the agents have served one such job before, so that their code has been compiled.
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { startLab } from "../../dist/cli/lab/lab.js";
@@ -13,13 +14,12 @@ import { median } from "./median.js";
 const PAUSE_MS = 20;
 const text = (value) => ({ type: "string", default: value });
 const options = { ranks: text("408,4096"), nodes: text("8"), layout: text("block"), rounds: text("3") };
-const { values } = parseArgs({ options: { ...options, indirect: { type: "boolean" } } });
+const { values } = parseArgs({ options: { ...options, indirect: { type: "boolean" }, warm: { type: "boolean" } } });
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const read = (path) => readFileSync(`/proc/${path}`, "utf8");
-/** Of all threads, the compiler's and the collector's too. */
-const cpuMs = ({ pid }) =>
-  sum(readdirSync(`/proc/${pid}/task`).map((task) => parseInt(read(`${pid}/task/${task}/schedstat`)) / 1e6));
+/** Of all threads, the compiler's and the collector's too, in ticks of 10 ms. */
+const cpuMs = ({ pid }) => 10 * sum(read(`${pid}/stat`).split(") ")[1].split(" ").slice(11, 13).map(Number));
 const privateMiB = ({ pid }) => /^RssAnon:\s+(\d+)/m.exec(read(`${pid}/status`))[1] / 1024;
 
 /** A rank on each node that keeps calling: direct, or else through its host's agent. Returns what stops it. */
@@ -50,7 +50,14 @@ async function run(size, withBystanders, signal) {
   try {
     await lab.paired({ signal });
     const [hosts, dpus] = [lab.nodes.map(({ host }) => host), lab.nodes.map(({ dpu }) => dpu)];
-    const job = await startJob(lab, size, values.layout, !values.indirect);
+    const start = () => startJob(lab, size, values.layout, !values.indirect);
+    if (values.warm) {
+      const earlier = await start();
+      for (const step of STEPS)
+        await earlier.step(step).catch((error) => earlier.stop().then(() => Promise.reject(error)));
+      await earlier.stop();
+    }
+    const job = await start();
     stops.push(job.stop);
     let waitedMs = 0;
     for (const direct of withBystanders ? [true, false] : []) {

@@ -25,10 +25,15 @@ export class Joins {
   ) {}
 
   /** The rendezvous owns the deadline. */
-  join(entrant: Entrant, size: number, rendezvous: string, { timeoutMs, signal }: Wait): Promise<Membership> {
+  join(
+    { terms, rank, port }: Entrant,
+    size: number,
+    rendezvous: string,
+    { timeoutMs, signal }: Wait,
+  ): Promise<Membership> {
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
-      const applicant = { ...entrant, size, timeoutMs, resolve, reject };
+      const applicant = { terms, rank, port, size, timeoutMs, resolve, reject };
       this.enlist(applicant, rendezvous);
       const withdraw = (): void => {
         const party = [...this.parties.values()].find(({ waiting }) => waiting.has(applicant));
