@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 namespace shim {
 
@@ -53,6 +54,21 @@ RequestTail& tail_of(MPI_Request request) {
   return reinterpret_cast<RequestTail*>(reinterpret_cast<char*>(request) + class_of(request)->bytes)[-1];
 }
 
+// Collective. It goes round a ring, as a call with nothing to send has no request of its own.
+bool is_alltoallv_a(const char* name, MPI_Comm comm) {
+  int rank, size, received;
+  PMPI_Comm_rank(comm, &rank);
+  PMPI_Comm_size(comm, &size);
+  std::vector<int> sends(size), receives(size), offsets(size);
+  sends[(rank + 1) % size] = receives[(rank + size - 1) % size] = 1;
+  MPI_Request request;
+  real.Ialltoallv(&rank, sends.data(), offsets.data(), MPI_INT, &received, receives.data(), offsets.data(), MPI_INT,
+                  comm, &request);
+  const bool is_so = is_a(request, name);
+  real.Wait(&request, MPI_STATUS_IGNORE);
+  return is_so;
+}
+
 }  // namespace
 
 bool has_fit_persistent_calls(MPI_Comm comm) {
@@ -63,6 +79,7 @@ bool has_fit_persistent_calls(MPI_Comm comm) {
   real.Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm, &request);
   all_libnbc = is_a(request, kRequest);
   real.Wait(&request, MPI_STATUS_IGNORE);
+  all_libnbc &= is_alltoallv_a(kRequest, comm);
   real.Allreduce(MPI_IN_PLACE, &all_libnbc, 1, MPI_INT, MPI_MIN, comm);
   if (!all_libnbc) return false;
 

@@ -42,6 +42,13 @@ FORMS(_c)
 
 // Collective. Whether this rank's MPI has ones that can stand in for its non-blocking collectives.
 bool has_fit_persistent_calls(MPI_Comm comm);
+// Whether a rank's MPI_Ialltoallv, which costs less, may meet another's persistent one. The standard does not promise
+// it. In Open MPI's libnbc both take the communicator's next tag, and run the same schedule.
+#ifdef OPEN_MPI
+constexpr bool kAlltoallvFormsMatch = true;
+#else
+constexpr bool kAlltoallvFormsMatch = false;
+#endif
 // Of one that is not active.
 void free_persistent(MPI_Request* request);
 

@@ -1,5 +1,6 @@
 #include "routing.h"
 
+#include "persistent.h"
 #include "requests.h"
 
 namespace shim {
@@ -13,10 +14,10 @@ bool is_aliased(const Collective& collective, int rank) {
   return input == output || (collective.kind == Kind::kAllgather && input == output + rank * collective.input->bytes());
 }
 
-// For a communicator whose duplicate is idle. A call that MPI rejects takes no turn, as without the shim.
-int refuse_now(const Site& site, const Forms& forms, Communicator& communicator, Reason reason) {
+// Starts the call on `comm`. A call that MPI rejects takes no turn, as without the shim.
+int refuse_now(const Site& site, const Forms& forms, Communicator& communicator, MPI_Comm comm, Reason reason) {
   MPI_Request own;
-  const int code = forms.start_in_mpi(communicator.duplicate->comm(), site.request ? site.request : &own);
+  const int code = forms.start_in_mpi(comm, site.request ? site.request : &own);
   pass(reason);
   if (code != MPI_SUCCESS) return code;
   refuse(communicator, site.kind);
@@ -61,8 +62,10 @@ Attempt route(const Site& site, const Forms& forms) {
       refusal = kDevice;
     }
   }
-  if (refusal && duplicate && communicator->fallback->is_idle())
-    return refuse_now(site, forms, *communicator, *refusal);
+  if (refusal &&
+      (duplicate ? communicator->fallback->is_idle() : kAlltoallvFormsMatch && site.kind == Kind::kAlltoallv)) {
+    return refuse_now(site, forms, *communicator, duplicate ? duplicate->comm() : site.comm, *refusal);
+  }
 
   auto offload = std::make_unique<Offload>(site.comm, communicator, site.kind, forms.for_mpi_later(communicator->size));
   // Here too, a call that MPI rejects takes no turn.
