@@ -62,6 +62,15 @@ describe("users and agents", () => {
     }
   });
 
+  test("a rendezvous refuses an agent of an older protocol by name", async () => {
+    const caller = { node: "node1", name: "node1", side: Side.HOST, protocol: 1, oldestProtocol: 1 };
+    const request = MeetRequest.fromPartial({ body: { $case: "greeting", greeting: { caller } } });
+    expect(await rpc(await asAgent(Side.HOST, "node1"), ClusterService.meet, request)).toMatchObject({
+      code: "FAILED_PRECONDITION",
+      message: expect.stringContaining("the host agent of node1 speaks protocol 1; upgrade"),
+    });
+  });
+
   test("two users' ranks never meet, and neither sees the other's group", async () => {
     const { join } = joinOf(2, { timeoutMs: 60_000 });
     const [ada, bob] = [await asUser("ada"), await asUser("bob")];
