@@ -12,6 +12,7 @@ import { writeBundle } from "../../../scripts/bundler.js";
 const KERNEL = packagePath(".tools/vm");
 const STEPS = "node_modules/.cache/offramp/rdma-steps.cjs";
 const CONSOLE_LINES_SHOWN = 15;
+const ANSWER_MS = 180_000;
 
 // The units' sandbox hides /tmp and /home, where the checkout and Node may be.
 const INIT = `#!/busybox sh
@@ -93,8 +94,12 @@ export async function bootVm(provide: Provider) {
   const lines = createInterface(qemu.stdout)[Symbol.asyncIterator]();
 
   async function answer(): Promise<void> {
-    const { value, done } = await lines.next();
-    const error = done ? "the machine has stopped" : JSON.parse(value).error;
+    // A machine that has locked up would keep each later test waiting too.
+    const deadline = setTimeout(() => qemu.kill("SIGKILL"), ANSWER_MS);
+    const { value, done } = await lines.next().finally(() => clearTimeout(deadline));
+    const error = done
+      ? `the machine has stopped, or gave no answer in ${ANSWER_MS / 1000} s`
+      : JSON.parse(value).error;
     if (error) throw new Error(`${error}\nIts console ends:\n${said()}`);
   }
 
