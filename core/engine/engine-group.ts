@@ -24,6 +24,8 @@ import { Subgroups, type Child } from "./subgroups.js";
 import { engineOf, withNodes } from "./table.js";
 import { loggedRanks } from "./verdict.js";
 
+const HOST_FIRST_MS = 250;
+
 export interface GroupOwner {
   open(table: Table): Child | undefined;
   disposed(): void;
@@ -112,7 +114,7 @@ export class EngineGroup implements Child {
 
   /** An idle rank may have left in good order, which its host is about to say. If not, it says so at its next call. */
   laneClosed(direct: DirectRank): void {
-    if (direct.busy) this.endFor(direct.rank, direct.lossOf());
+    if (direct.busy) this.loseDirect(direct, direct.rank);
   }
 
   /** Ends the group for a direct rank, sparing the calls that it has seen finish, and any before `from`. */
@@ -214,6 +216,14 @@ export class EngineGroup implements Child {
     this.end({ error: toFailure(error), fromSequence: 0, attendance: [] });
   }
 
+  /** A rank also hangs up when its host's agent dies, which may be heard of a moment later and is then the cause. */
+  private loseDirect(direct: DirectRank, rank: number): void {
+    const loss = direct.lossOf(rank);
+    const { closure } = direct.lane;
+    if (closure && !closure.hungUp) return this.endFor(rank, loss);
+    setTimeout(() => this.direct.has(direct.rank) && this.endFor(rank, loss), HOST_FIRST_MS).unref();
+  }
+
   private tell(home: Link, body: Body): void {
     home.send({ group: this.peers.group, body });
   }
@@ -223,7 +233,7 @@ export class EngineGroup implements Child {
     const onLane = [...this.direct.values()].find(({ lane }) => lane.id === link);
     if (onLane && (cause === "lost" || cause === "badAddress")) {
       const owner = rank ?? onLane.rank;
-      return this.endFor(owner, cause === "lost" ? onLane.lossOf(owner) : badAddress(owner, message));
+      return cause === "lost" ? this.loseDirect(onLane, owner) : this.endFor(owner, badAddress(owner, message));
     }
     if (cause === "lost" && peer) return this.engineLost(peers.numberOf(peer)!, message);
     // A thread may hear of the host's death before the main one does, and must tell it alike.
