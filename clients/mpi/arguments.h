@@ -70,8 +70,8 @@ struct Keep {
 template <auto function, class... Arguments>
 auto mpi_call(Arguments... arguments) {
   return [=](MPI_Comm comm, [[maybe_unused]] bool persistent, MPI_Request* request) {
-#ifdef PERSISTENT
-    if (persistent) return kPersistentForm<function>(arguments..., comm, MPI_INFO_NULL, request);
+#if KEEPS_PLACES
+    if (persistent) return (real.*kPersistentForm<function>)(arguments..., comm, MPI_INFO_NULL, request);
 #endif
     return (real.*function)(arguments..., comm, request);
   };

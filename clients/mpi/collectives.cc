@@ -147,13 +147,13 @@ Attempt reduce_scatter(const void* send, void* receive, const Count* counts, MPI
 
 template <auto function, auto attempt, class... Arguments>
 int blocking(Arguments... arguments) {
-  const Attempt code = !client ? pass(kNoAgent) : !settings.blocking ? pass(kBlocking) : attempt(arguments..., nullptr);
+  const Attempt code = attempt(arguments..., nullptr);
   return code ? *code : (real.*function)(arguments...);
 }
 
 template <auto function, auto attempt, class... Arguments>
 int nonblocking(Arguments... arguments) {
-  const Attempt code = !client ? pass(kNoAgent) : attempt(arguments...);
+  const Attempt code = attempt(arguments...);
   return code ? *code : (real.*function)(arguments...);
 }
 

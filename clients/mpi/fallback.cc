@@ -65,7 +65,7 @@ void Fallback::take_all_steps() {
 void Fallback::await_idle(MPI_Comm duplicate) const {
   for (int found; !is_idle(); take_all_steps()) {
     // Keeps MPI's own messages moving.
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, duplicate, &found, MPI_STATUS_IGNORE);
+    real.Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, duplicate, &found, MPI_STATUS_IGNORE);
     doze(100us);
     advance();
   }

@@ -30,7 +30,7 @@ void refuse(Communicator& communicator, Kind kind) {
 }
 
 void Offload::Rerun::start(const Duplicate* duplicate) {
-  code = duplicate ? call(duplicate->comm(), false, &request) : PMPI_Start(&request);
+  code = duplicate ? call(duplicate->comm(), false, &request) : real.Start(&request);
   started = true;
 }
 

@@ -9,7 +9,7 @@
 
 namespace shim {
 
-#if defined(PERSISTENT) && defined(OPEN_MPI)
+#if KEEPS_PLACES && defined(OPEN_MPI)
 
 // Open MPI's libnbc never frees a persistent collective's schedule, nor its temporary buffer, which is as large as the
 // data. So the shim does, if these layouts prove right in MPI_Init. They are those of 4.0 to 5.0.
@@ -83,7 +83,7 @@ bool has_fit_persistent_calls(MPI_Comm comm) {
   real.Allreduce(MPI_IN_PLACE, &all_libnbc, 1, MPI_INT, MPI_MIN, comm);
   if (!all_libnbc) return false;
 
-  PERSISTENT(Allreduce, )(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm, MPI_INFO_NULL, &request);
+  real.Allreduce_init(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm, MPI_INFO_NULL, &request);
   if (is_a(request, kRequest) && tail_of(request).comm == comm && is_a(tail_of(request).schedule, "NBC_Schedule")) {
     request_class = class_of(request);
   }
@@ -101,14 +101,14 @@ void free_persistent(MPI_Request* request) {
       free(std::exchange(tail.schedule, nullptr));
     }
   }
-  PMPI_Request_free(request);
+  real.Request_free(request);
 }
 
 #else
 
-bool has_fit_persistent_calls(MPI_Comm) { return !std::is_null_pointer_v<decltype(kPersistentForm<&Mpi::Iallreduce>)>; }
+bool has_fit_persistent_calls(MPI_Comm) { return KEEPS_PLACES; }
 
-void free_persistent(MPI_Request* request) { PMPI_Request_free(request); }
+void free_persistent(MPI_Request* request) { real.Request_free(request); }
 
 #endif
 

@@ -4,15 +4,11 @@
 
 #include "shim.h"
 
-#if defined(OPEN_MPI) && OMPI_MAJOR_VERSION == 4
-#include <mpi-ext.h>
-#endif
-
 // The standard lets MPI wait for the other ranks as it makes one. These do not.
-#if defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
-#define PERSISTENT(name, c) PMPIX_##name##_init##c
-#elif OMPI_MAJOR_VERSION >= 5 || (defined(MPICH_NUMVERSION) && HAS_MPI(4, 0))
-#define PERSISTENT(name, c) PMPI_##name##_init##c
+#if HAS_PERSISTENT_COLLECTIVES && (defined(OPEN_MPI) || defined(MPICH_NUMVERSION))
+#define KEEPS_PLACES 1
+#else
+#define KEEPS_PLACES 0
 #endif
 
 namespace shim {
@@ -21,23 +17,15 @@ namespace shim {
 template <auto function>
 constexpr auto kPersistentForm = nullptr;
 
-#ifdef PERSISTENT
-#define FORM(name, iname, c) \
-  template <>                \
-  inline constexpr auto kPersistentForm<&Mpi::iname##c> = PERSISTENT(name, c);
-#define FORMS(c)                           \
-  FORM(Allreduce, Iallreduce, c)           \
-  FORM(Reduce, Ireduce, c)                 \
-  FORM(Bcast, Ibcast, c)                   \
-  FORM(Allgather, Iallgather, c)           \
-  FORM(Alltoall, Ialltoall, c)             \
-  FORM(Alltoallv, Ialltoallv, c)           \
-  FORM(Reduce_scatter, Ireduce_scatter, c) \
-  FORM(Reduce_scatter_block, Ireduce_scatter_block, c)
-FORMS()
+#if KEEPS_PLACES
+#define FORM(X, c, name, iname, ...) \
+  template <>                        \
+  inline constexpr auto kPersistentForm<&Mpi::iname##c> = &Mpi::name##_init##c;
+EACH_COLLECTIVE(FORM, , )
 #if HAS_MPI(4, 0)
-FORMS(_c)
+EACH_COLLECTIVE(FORM, , _c)
 #endif
+#undef FORM
 #endif
 
 // Collective. Whether this rank's MPI has ones that can stand in for its non-blocking collectives.

@@ -19,7 +19,7 @@ namespace {
 template <auto start, class... Arguments>
 int send(Arguments... arguments) {
   MPI_Request request;
-  const int code = start(arguments..., &request);
+  const int code = (real.*start)(arguments..., &request);
   return code ? code : wait(&request, MPI_STATUS_IGNORE);
 }
 
@@ -35,7 +35,7 @@ template <auto start_send, auto receive_function, class Count>
 int exchange(const void* sent, Count send_count, MPI_Datatype send_type, int target, int send_tag, void* data,
              Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Status* status) {
   MPI_Request sending;
-  if (const int code = start_send(sent, send_count, send_type, target, send_tag, comm, &sending)) return code;
+  if (const int code = (real.*start_send)(sent, send_count, send_type, target, send_tag, comm, &sending)) return code;
   const int receive_code = receive<receive_function>(data, count, type, source, tag, comm, status);
   const int send_code = wait(&sending, MPI_STATUS_IGNORE);
   return receive_code ? receive_code : send_code;
@@ -51,8 +51,8 @@ int replace(void* data, int count, MPI_Datatype type, int target, int send_tag, 
   std::vector<char> packed(bytes);
   int end = 0;
   if (const int code = bytes ? PMPI_Pack(data, count, type, packed.data(), bytes, &end, comm) : 0) return code;
-  return exchange<PMPI_Isend, &Mpi::Recv>(packed.data(), end, MPI_PACKED, target, send_tag, data, count, type, source,
-                                          tag, comm, status);
+  return exchange<&Mpi::Isend, &Mpi::Recv>(packed.data(), end, MPI_PACKED, target, send_tag, data, count, type, source,
+                                           tag, comm, status);
 }
 
 int probe(int source, int tag, MPI_Comm comm, MPI_Status* status) {
@@ -88,10 +88,10 @@ struct Blocking<int (*Mpi::*)(Arguments...)> {
 #define HOOK_BLOCKING(name, ...) hooks.name = Blocking<decltype(&Mpi::name)>::call<&Mpi::name, __VA_ARGS__>
 
 #define HOOK_TRANSFERS(c)                         \
-  HOOK_BLOCKING(Send##c, send<PMPI_Isend##c>);    \
-  HOOK_BLOCKING(Ssend##c, send<PMPI_Issend##c>);  \
+  HOOK_BLOCKING(Send##c, send<&Mpi::Isend##c>);   \
+  HOOK_BLOCKING(Ssend##c, send<&Mpi::Issend##c>); \
   HOOK_BLOCKING(Recv##c, receive<&Mpi::Recv##c>); \
-  HOOK_BLOCKING(Sendrecv##c, exchange<PMPI_Isend##c, &Mpi::Recv##c>)
+  HOOK_BLOCKING(Sendrecv##c, exchange<&Mpi::Isend##c, &Mpi::Recv##c>)
 
 void hook_point_to_point(Mpi& hooks) {
   HOOK_TRANSFERS();

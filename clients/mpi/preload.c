@@ -25,9 +25,10 @@ static const bool kForOpenMpi = false;
 #endif
 
 #define INDEX(name, arity) k##name,
-enum { FUNCTIONS(INDEX) kFunctions };
+enum { FUNCTIONS(INDEX, INDEX) kFunctions };
 #define NAME(name, arity) "PMPI_" #name,
-static const char* const kNames[] = {FUNCTIONS(NAME)};
+#define EXTENSION_NAME(name, arity) "PMPIX_" #name,
+static const char* const kNames[] = {FUNCTIONS(NAME, EXTENSION_NAME)};
 
 // Of the PMPI_ names, and then of the MPI_ names.
 static void* targets[2 * kFunctions];
@@ -149,7 +150,8 @@ __attribute__((cold, noinline)) static void* resolve(int index) {
 #define WORDS_8(word) WORDS_7(word), word h
 #define WORDS_9(word) WORDS_8(word), word i
 #define WORDS_10(word) WORDS_9(word), word j
-#define WORDS_12(word) WORDS_10(word), word k, word l
+#define WORDS_11(word) WORDS_10(word), word k
+#define WORDS_12(word) WORDS_11(word), word l
 
 #define FORWARD(symbol, index, arity)                                  \
   int forward_##symbol(WORDS_##arity(uintptr_t)) __asm__(#symbol);     \
@@ -159,7 +161,9 @@ __attribute__((cold, noinline)) static void* resolve(int index) {
     return ((__typeof__(forward_##symbol)*)target)(WORDS_##arity());   \
   }
 #define FORWARD_BOTH(name, arity) FORWARD(PMPI_##name, k##name, arity) FORWARD(MPI_##name, kFunctions + k##name, arity)
-FUNCTIONS(FORWARD_BOTH)
+#define FORWARD_EXTENSION(name, arity) \
+  FORWARD(PMPIX_##name, k##name, arity) FORWARD(MPIX_##name, kFunctions + k##name, arity)
+FUNCTIONS(FORWARD_BOTH, FORWARD_EXTENSION)
 
 #ifdef OPEN_MPI
 // Open MPI's mpirun gives ranks on other nodes only the variables that it is told to, and a job with the shim on some

@@ -11,6 +11,7 @@
 namespace shim {
 
 enum Reason {
+  kNever,
   kNoAgent,
   kIndirect,
   kBlocking,
@@ -39,14 +40,20 @@ struct FirstIndirect {
 // So many alltoallv calls go straight to MPI on a communicator that has no group yet.
 constexpr int kEarlyAlltoallvs = 4;
 
+// Why this thread's last collective went to MPI, for the profiler, which clears it before each call. With
+// OFFRAMP_MPI_OFFLOAD=never, kNever marks a call that nothing else would keep from the DPUs.
+inline thread_local std::optional<Reason> last_reason;
+
 // Counts a call that goes to MPI.
 inline std::nullopt_t pass(Reason reason) {
   if (settings.report) tally.passed[reason]++;
+  last_reason = reason;
   return std::nullopt;
 }
 
 inline std::string text_of(Reason reason) {
   const char* const texts[kReasons] = {
+      "OFFRAMP_MPI_OFFLOAD is never",
       "not every rank has an agent and a DPU",
       "OFFRAMP_MPI_INDIRECT is not 1, and ",
       "blocking, and OFFRAMP_MPI_BLOCKING is not 1",

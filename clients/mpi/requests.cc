@@ -67,7 +67,7 @@ int on_free_handle(void* state) {
 
 int on_free_generalized(void* state) {
   MPI_Request handle = static_cast<Request*>(state)->handle;
-  return kHandleIsProxy ? PMPI_Request_free(&handle) : on_free_handle(state);
+  return kHandleIsProxy ? real.Request_free(&handle) : on_free_handle(state);
 }
 
 int on_cancel(void*, int) { return MPI_SUCCESS; }

@@ -17,8 +17,8 @@ constexpr int kPollsPerSecond = 1000;
 bool exchange_greetings(int to, int from, int64_t seconds) {
   MPI_Request requests[2];
   MPI_Status statuses[2];
-  PMPI_Irecv(nullptr, 0, MPI_BYTE, from, kTag, MPI_COMM_WORLD, &requests[0]);
-  PMPI_Isend(nullptr, 0, MPI_BYTE, to, kTag, MPI_COMM_WORLD, &requests[1]);
+  real.Irecv(nullptr, 0, MPI_BYTE, from, kTag, MPI_COMM_WORLD, &requests[0]);
+  real.Isend(nullptr, 0, MPI_BYTE, to, kTag, MPI_COMM_WORLD, &requests[1]);
   for (int64_t polls = 0; polls / kPollsPerSecond < seconds; polls++, usleep(1'000'000 / kPollsPerSecond)) {
     // Making a connection takes MPI several turns.
     for (int turn = 0, done = 0; turn < 16; turn++) {

@@ -35,6 +35,8 @@ std::optional<Reason> refusal_of(const Site& site, Group& group) {
 }  // namespace
 
 Attempt route(const Site& site, const Forms& forms) {
+  if (!client) return pass(settings.never ? kNever : kNoAgent);
+  if (!site.request && !settings.blocking) return pass(kBlocking);
   const auto communicator = find_communicator(site.comm);
   if (!communicator) return pass(kCommunicator);
   // No rank knows whether an alltoallv is small on the others, and small ones would never repay a group.

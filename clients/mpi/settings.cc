@@ -56,6 +56,7 @@ void read_size(const char* name, int64_t& value) {
 
 Settings read_settings() {
   Settings read;
+  read.never = variable("OFFRAMP_MPI_OFFLOAD") == "never";
   read_size("OFFRAMP_MPI_MIN_BYTES", read.min_bytes);
   read_switch("OFFRAMP_MPI_BLOCKING", read.blocking);
   read_switch("OFFRAMP_MPI_ALLTOALLV", read.alltoallv);

@@ -16,8 +16,10 @@ namespace shim {
 
 struct Mpi {
 #define MEMBER(name, arity) decltype(&PMPI_##name) name;
-  FUNCTIONS(MEMBER)
+#define EXTENSION(name, arity) decltype(&PMPIX_##name) name;
+  FUNCTIONS(MEMBER, EXTENSION)
 #undef MEMBER
+#undef EXTENSION
 };
 
 // MPI's own versions of those functions: their PMPI_ names lead back here.
@@ -25,6 +27,7 @@ inline Mpi real;
 
 // Rank 0's, on every rank.
 struct Settings {
+  bool never = false;
   int64_t min_bytes = 256 * 1024;
   bool blocking = false;
   // Small ones are refused, which is safe in every program only if MPI calls us back: see progress.h.

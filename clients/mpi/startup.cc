@@ -18,6 +18,7 @@ void start_offloading() {
   call_roll(world_rank, size);
   if (world_rank == 0) settings = read_settings();
   real.Bcast(&settings, sizeof settings, MPI_BYTE, 0, MPI_COMM_WORLD);
+  if (settings.never) return;
 
   Outcome own = outcome_of(offramp_connect(nullptr, &client));
   if (own.code != OFFRAMP_OK) client = nullptr;
