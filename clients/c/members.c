@@ -40,6 +40,13 @@ const char* offramp_why_not_direct(const offramp_group* group) {
   return group->direct ? NULL : group->why_not_direct ? group->why_not_direct : "this process is out of memory";
 }
 
+bool offramp_is_connected(const offramp_group* group) {
+  lock(group->client);
+  const bool connected = !group->client->ended.code && (!group->direct || group->channel);
+  unlock(group->client);
+  return connected;
+}
+
 int32_t offramp_rank(const offramp_group* group) { return group->rank; }
 int32_t offramp_size(const offramp_group* group) { return group->size; }
 const char* offramp_group_address(const offramp_group* group) { return group->address ? group->address : ""; }

@@ -180,6 +180,8 @@ const char* offramp_group_address(const offramp_group* group);
 const char* offramp_group_link(const offramp_group* group);
 // NULL if this rank is direct: its calls go straight to its DPU. Else why they go through the host's agent.
 const char* offramp_why_not_direct(const offramp_group* group);
+// False once this rank's session has ended, or a direct rank has lost its DPU, as far as the client has heard.
+bool offramp_is_connected(const offramp_group* group);
 // The name of a rank's node, where its program runs, and where its collectives do. NULL or 0 if there is no such rank.
 const char* offramp_member_node(const offramp_group* group, int32_t rank);
 offramp_side offramp_member_side(const offramp_group* group, int32_t rank);

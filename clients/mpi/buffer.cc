@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <utility>
 
 namespace shim {
 namespace {
@@ -57,101 +58,109 @@ void convert(char* origin, int count, MPI_Datatype type, char* packed, MPI_Count
 
 }  // namespace
 
-Buffer::Buffer(const void* base, MPI_Datatype type, std::vector<Block> blocks)
-    : base_(static_cast<char*>(const_cast<void*>(base))),
-      type_(type),
-      blocks_(std::move(blocks)),
-      size_(size_of(type)) {
-  if (size_ <= 0) return;
+const Buffer::Layout& Buffer::layout_of(MPI_Datatype type) {
+  if (type == last_layout_.type) return last_layout_;
+  Layout& layout = last_layout_ = {type, size_of(type)};
+  if (layout.size <= 0) return layout;
   MPI_Count lower_bound;
-  PMPI_Type_get_extent_x(type, &lower_bound, &extent_);
-  PMPI_Type_get_true_extent_x(type, &first_byte_, &span_);
-  dense_ = span_ == size_ && size_ <= INT_MAX && is_in_order(type, first_byte_, size_);
+  PMPI_Type_get_extent_x(type, &lower_bound, &layout.extent);
+  PMPI_Type_get_true_extent_x(type, &layout.first_byte, &layout.span);
+  layout.is_dense =
+      layout.span == layout.size && layout.size <= INT_MAX && is_in_order(type, layout.first_byte, layout.size);
+  return layout;
 }
 
-bool Buffer::is_valid() const {
-  for (const Block& block : blocks_) {
-    if (block.count < 0 || (block.count > 0 && type_ == MPI_DATATYPE_NULL)) return false;
-  }
-  return bytes() == 0 || (base_ != MPI_IN_PLACE && (base_ || first_byte_ != 0));
+void Buffer::add(MPI_Datatype type, MPI_Count count, MPI_Count first) {
+  add_at_byte(type, count, count > 0 ? first * layout_of(type).extent : 0);
+}
+
+void Buffer::add_at_byte(MPI_Datatype type, MPI_Count count, MPI_Count offset) {
+  // The type of an empty block may be anything.
+  const Block& block = blocks_.emplace_back(Block{base_ + offset, count, count > 0 ? layout_of(type) : Layout{}});
+  if (count < 0 || (count > 0 && type == MPI_DATATYPE_NULL)) is_valid_ = false;
+  if (block.bytes() > 0 && (base_ == MPI_IN_PLACE || !block.start())) is_valid_ = false;
+}
+
+Buffer Buffer::block(int index) const {
+  Buffer part(base_);
+  part.blocks_ = {blocks_[index]};
+  return part;
 }
 
 size_t Buffer::bytes() const {
   size_t total = 0;
-  for (const Block& block : blocks_) total += block.count * size_;
+  for (const Block& block : blocks_) total += block.bytes();
   return total;
 }
 
 std::vector<uint64_t> Buffer::block_bytes() const {
   std::vector<uint64_t> all;
-  for (const Block& block : blocks_) all.push_back(block.count * size_);
+  for (const Block& block : blocks_) all.push_back(block.bytes());
   return all;
 }
 
 const char* Buffer::first_byte() const {
   for (const Block& block : blocks_) {
-    if (block.count > 0 && size_ > 0) return origin_of(block) + first_byte_;
+    if (block.bytes() > 0) return block.start();
   }
   return nullptr;
 }
 
 // The kernel reads its two ends. That needs no vendor's library, and gives an error where a load would crash.
 bool Buffer::is_host_memory() const {
-  const auto last = std::find_if(blocks_.rbegin(), blocks_.rend(), [](const Block& block) { return block.count > 0; });
-  if (size_ <= 0 || last == blocks_.rend()) return true;
+  const auto last =
+      std::find_if(blocks_.rbegin(), blocks_.rend(), [](const Block& block) { return block.bytes() > 0; });
+  if (last == blocks_.rend()) return true;
   char bytes[2];
   const iovec into{bytes, sizeof bytes};
   const iovec ends[] = {{const_cast<char*>(first_byte()), 1},
-                        {origin_of(*last) + (last->count - 1) * extent_ + first_byte_ + span_ - 1, 1}};
+                        {last->start() + (last->count - 1) * last->layout.extent + last->layout.span - 1, 1}};
   return process_vm_readv(getpid(), &into, 1, ends, 2, 0) == sizeof bytes;
 }
 
 char* Buffer::contiguous() const {
   char *start = nullptr, *end = nullptr;
   for (const Block& block : blocks_) {
-    if (block.count == 0) continue;
-    char* const at = origin_of(block) + first_byte_;
-    if (!is_run(block) || (start && at != end)) return nullptr;
-    if (!start) start = at;
-    end = at + block.count * size_;
+    if (block.bytes() == 0) continue;
+    if (!block.is_run() || (start && block.start() != end)) return nullptr;
+    if (!start) start = block.start();
+    end = block.start() + block.bytes();
   }
   return start;
 }
 
 void Buffer::copy(char* packed, bool packing) const {
-  if (size_ == 0) return;
   for (const Block& block : blocks_) {
-    const bool run = is_run(block);
-    const MPI_Count step = run ? block.count : std::max<MPI_Count>(kPackBytes / size_, 1);
+    if (block.bytes() == 0) continue;
+    const Layout& layout = block.layout;
+    const bool run = block.is_run();
+    const MPI_Count step = run ? block.count : std::max<MPI_Count>(kPackBytes / layout.size, 1);
     for (MPI_Count done = 0; done < block.count; done += step) {
-      const MPI_Count count = std::min(step, block.count - done), bytes = count * size_;
-      char* const origin = origin_of(block) + done * extent_;
+      const MPI_Count count = std::min(step, block.count - done), bytes = count * layout.size;
+      char* const origin = block.origin + done * layout.extent;
       int position = 0;
       if (run) {
-        packing ? memcpy(packed, origin + first_byte_, bytes) : memcpy(origin + first_byte_, packed, bytes);
+        packing ? memcpy(packed, block.start(), bytes) : memcpy(block.start(), packed, bytes);
       } else if (bytes > INT_MAX || origin == MPI_BOTTOM) {
-        convert(origin, count, type_, packed, bytes, packing);
+        convert(origin, count, layout.type, packed, bytes, packing);
       } else if (packing) {
-        PMPI_Pack(origin, count, type_, packed, bytes, &position, MPI_COMM_SELF);
+        PMPI_Pack(origin, count, layout.type, packed, bytes, &position, MPI_COMM_SELF);
       } else {
-        PMPI_Unpack(packed, bytes, &position, origin, count, type_, MPI_COMM_SELF);
+        PMPI_Unpack(packed, bytes, &position, origin, count, layout.type, MPI_COMM_SELF);
       }
       packed += bytes;
     }
   }
 }
 
-void Buffer::retain_type() {
-  if (size_ == 0 || (dense_ && extent_ == size_)) return;
-  // MPI_Type_dup would run the program's attribute callbacks.
-  PMPI_Type_contiguous(1, type_, &type_);
-  PMPI_Type_commit(&type_);
-  retained_ = true;
-}
-
-void Buffer::release_type() {
-  if (retained_) PMPI_Type_free(&type_);
-  retained_ = false;
+void Buffer::keep_types() {
+  if (!kept_types_.empty()) return;
+  MPI_Datatype given = MPI_DATATYPE_NULL;
+  for (Block& block : blocks_) {
+    if (block.bytes() == 0 || block.is_run()) continue;
+    if (std::exchange(given, block.layout.type) != block.layout.type) kept_types_.emplace_back(given);
+    block.layout.type = kept_types_.back();
+  }
 }
 
 }  // namespace shim

@@ -4,28 +4,28 @@
 
 #include <vector>
 
-#include "shim.h"
+#include "datatypes.h"
 
 namespace shim {
 
-inline MPI_Count size_of(MPI_Datatype type) {
-  MPI_Count size = 0;
-  if (type != MPI_DATATYPE_NULL) PMPI_Type_size_x(type, &size);
-  return size;
-}
-
 class Buffer {
  public:
-  struct Block {
-    // In extents of the type.
-    MPI_Count displacement, count;
-  };
+  // It has no blocks yet.
+  explicit Buffer(const void* base) : base_(static_cast<char*>(const_cast<void*>(base))) {}
+  // `first` is in extents of the type.
+  Buffer(const void* base, MPI_Datatype type, MPI_Count count, MPI_Count first = 0) : Buffer(base) {
+    add(type, count, first);
+  }
 
-  Buffer(const void* base, MPI_Datatype type, std::vector<Block> blocks);
-  Buffer(const void* base, MPI_Datatype type, MPI_Count count) : Buffer(base, type, {{0, count}}) {}
+  // Each adds a block.
+  void add(MPI_Datatype type, MPI_Count count, MPI_Count first);
+  void add_at_byte(MPI_Datatype type, MPI_Count count, MPI_Count offset);
+
+  // A buffer of that block alone.
+  Buffer block(int index) const;
 
   // If not, MPI will have something to say about it.
-  bool is_valid() const;
+  bool is_valid() const { return is_valid_; }
   size_t bytes() const;
   std::vector<uint64_t> block_bytes() const;
   // Whether the CPU can read it, as it cannot a GPU's memory.
@@ -38,22 +38,36 @@ class Buffer {
   void pack(char* packed) const { copy(packed, true); }
   void unpack(char* packed) const { copy(packed, false); }
 
-  // The program may free its datatype while a call is pending.
-  void retain_type();
-  void release_type();
+  // The program may free its datatypes while a call is pending.
+  void keep_types();
 
  private:
-  char* origin_of(const Block& block) const { return base_ + block.displacement * extent_; }
-  bool is_run(const Block& block) const { return dense_ && (block.count == 1 || extent_ == size_); }
+  struct Layout {
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Count size = 0, extent = 0, first_byte = 0, span = 0;
+    // One element is a run of bytes, in the order of its signature.
+    bool is_dense = false;
+  };
+
+  struct Block {
+    char* origin;
+    MPI_Count count;
+    Layout layout;
+
+    MPI_Count bytes() const { return count * layout.size; }
+    char* start() const { return origin + layout.first_byte; }
+    bool is_run() const { return layout.is_dense && (count == 1 || layout.extent == layout.size); }
+  };
+
+  const Layout& layout_of(MPI_Datatype type);
   void copy(char* packed, bool packing) const;
 
   char* base_;
-  MPI_Datatype type_;
   std::vector<Block> blocks_;
-  MPI_Count size_, extent_ = 0, first_byte_ = 0, span_ = 0;
-  // One element is a run of bytes, in the order of its signature.
-  bool dense_ = false;
-  bool retained_ = false;
+  // Most buffers have one type.
+  Layout last_layout_;
+  std::vector<KeptType> kept_types_;
+  bool is_valid_ = true;
 };
 
 }  // namespace shim

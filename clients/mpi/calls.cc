@@ -45,6 +45,8 @@ class Bell {
   bool on_ = false, is_wired_ = false;
 };
 
+Outcome not_offered() { return {OFFRAMP_RESOURCE_EXHAUSTED, "", true}; }
+
 struct Flights {
   std::mutex mutex;
   // Side by side.
@@ -63,11 +65,32 @@ struct Flights {
     return group.window.size() < kMaxInFlight && call.backoff->is_known();
   }
 
+  void form(const std::shared_ptr<Group>& group, const std::shared_ptr<Call>& call, Start start) {
+    call->group = group;
+    call->start = std::move(start);
+    launch(call);
+  }
+
+  // Starts as much of the backlog as may start.
+  void resume(const std::shared_ptr<Group> group) {
+    for (; !group->backlog.empty(); queued--, group->backlog.pop_front()) {
+      const std::shared_ptr<Call>& call = group->backlog.front();
+      if (call->verdict && !call->verdict->is_given()) return;
+      if (call->verdict && !call->verdict->takes_turn()) {
+        land(*call, not_offered());
+        continue;
+      }
+      if (group->formation) form(group, std::make_shared<Call>(), std::exchange(group->formation, nullptr));
+      if (!may_start(*call)) return;
+      launch(call);
+    }
+  }
+
   void launch(const std::shared_ptr<Call>& call) {
     Group& group = *call->group;
     if (group.failure.code != OFFRAMP_OK) return land(*call, group.failure);
     group.window.push_back(call);
-    if (call->backoff && !call->backoff->admit(call)) return land(*call, {OFFRAMP_RESOURCE_EXHAUSTED, "", true});
+    if (call->backoff && !call->backoff->admit(call)) return land(*call, not_offered());
     offramp_request* request;
     Outcome outcome = call->start(group.handle, &request);
     if (outcome.code != OFFRAMP_OK) return land(*call, std::move(outcome));
@@ -80,11 +103,19 @@ struct Flights {
     if (!call.backoff && outcome.code != OFFRAMP_OK) {
       group->failure = outcome;
       // Whatever an agent's reason, the calls are MPI's.
-      if (outcome.refused) group->failure.code = OFFRAMP_RESOURCE_EXHAUSTED, group->is_refused = true;
+      if (outcome.refused || is_by_choice()) {
+        group->failure.code = OFFRAMP_RESOURCE_EXHAUSTED;
+        group->failure.refused = group->is_refused = true;
+      }
     }
     call.outcome = std::move(outcome);
     call.done = true;
     while (!group->window.empty() && group->window.front()->done) group->window.pop_front();
+  }
+
+  void wake_sleepers() {
+    answers++;
+    for (const int event : sleepers) eventfd_write(event, 1);
   }
 
   void collect() {
@@ -98,12 +129,8 @@ struct Flights {
       calls.erase(calls.begin() + i);
       if (result.group) group->handle = result.group;
       land(*call, std::move(outcome));
-      answers++;
-      for (const int event : sleepers) eventfd_write(event, 1);
-      for (; !group->backlog.empty() && may_start(*group->backlog.front()); queued--) {
-        launch(group->backlog.front());
-        group->backlog.pop_front();
-      }
+      wake_sleepers();
+      resume(group);
     }
     answers_seen = answers;
     post_courier();
@@ -141,30 +168,39 @@ void start_thread(std::function<void()> work) {
 
 std::shared_ptr<Call> form(std::shared_ptr<Group> group, Start start) {
   auto call = std::make_shared<Call>();
-  call->group = std::move(group);
-  call->start = std::move(start);
   auto& flights = lasting<Flights>();
   std::lock_guard lock(flights.mutex);
-  flights.launch(call);
+  flights.form(group, call, std::move(start));
   return call;
 }
 
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start) {
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start, std::shared_ptr<Verdict> verdict) {
   auto call = std::make_shared<Call>();
   call->group = group;
   call->start = std::move(start);
   call->backoff = &group->backoffs[static_cast<int>(kind)];
+  call->verdict = std::move(verdict);
   auto& flights = lasting<Flights>();
   std::lock_guard lock(flights.mutex);
-  if (group->backlog.empty() && Flights::may_start(*call)) {
-    flights.launch(call);
-  } else {
-    group->backlog.push_back(call);
-    flights.queued++;
-    flights.post_courier();
-    if (!std::exchange(flights.has_courier, true)) start_thread([&flights] { flights.deliver_backlog(); });
-  }
+  if (call->verdict && !call->verdict->is_given()) call->verdict->group_ = group;
+  group->backlog.push_back(call);
+  flights.queued++;
+  flights.resume(group);
+  if (group->backlog.empty()) return call;
+  flights.post_courier();
+  if (!std::exchange(flights.has_courier, true)) start_thread([&flights] { flights.deliver_backlog(); });
   return call;
+}
+
+void Verdict::give(bool takes_turn) {
+  auto& flights = lasting<Flights>();
+  std::lock_guard lock(flights.mutex);
+  if (is_given()) return;
+  state_ = takes_turn ? kTurn : kNoTurn;
+  if (!group_) return;
+  flights.resume(std::move(group_));
+  flights.wake_sleepers();
+  flights.post_courier();
 }
 
 bool would_skip(Group& group, Kind kind) {

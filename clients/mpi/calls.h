@@ -8,15 +8,12 @@
 #include <memory>
 
 #include "backoff.h"
+#include "kinds.h"
 #include "shim.h"
 
 namespace shim {
 
 using namespace std::chrono_literals;
-
-// The collectives that are offloaded.
-enum class Kind { kAllreduce, kReduce, kBcast, kAllgather, kAlltoall, kAlltoallv, kReduceScatter };
-constexpr int kKinds = static_cast<int>(Kind::kReduceScatter) + 1;
 
 struct Call;
 
@@ -29,6 +26,8 @@ using Start = std::function<Outcome(offramp_group*, offramp_request**)>;
 struct Group {
   ~Group() { offramp_leave(handle); }
 
+  // Asks for the group. It runs once, when a call first needs that.
+  Start formation;
   // Null until it has formed.
   offramp_group* handle = nullptr;
   // If it could not form, this is the outcome of each of its calls.
@@ -42,9 +41,28 @@ struct Group {
   WaitRecord wait_records[kKinds] = {};
 };
 
+// Whether a call takes a turn in its group, if that is not known when it is submitted.
+class Verdict {
+ public:
+  // Only the first counts.
+  void give(bool takes_turn);
+  bool is_given() const { return state_ != kNone; }
+  bool takes_turn() const { return state_ == kTurn; }
+
+ private:
+  enum State { kNone, kTurn, kNoTurn };
+  friend std::shared_ptr<Call> submit(std::shared_ptr<Group>, Kind, Start, std::shared_ptr<Verdict>);
+
+  std::atomic<State> state_ = kNone;
+  // Whose calls wait for it.
+  std::shared_ptr<Group> group_;
+};
+
 struct Call {
   std::shared_ptr<Group> group;
   Start start;
+  // If there is one, this call and those behind it wait for it. A call that takes no turn ends as a refused one does.
+  std::shared_ptr<Verdict> verdict;
   // One of its group's. Null if this is the request that forms the group.
   Backoff<Call>* backoff = nullptr;
 
@@ -55,7 +73,8 @@ struct Call {
 // Detached, and deaf to the program's signals.
 void start_thread(std::function<void()> work);
 // Never waits. The call starts in its turn, whatever the program does next.
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start);
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start,
+                             std::shared_ptr<Verdict> verdict = nullptr);
 // Starts at once. The group's calls wait for it.
 std::shared_ptr<Call> form(std::shared_ptr<Group> group, Start start);
 // Whether a call submitted now is sure not to be offered.

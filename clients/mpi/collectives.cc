@@ -1,183 +1,170 @@
-// Describes each collective. A call goes straight to MPI only for what MPI requires to be equal on all ranks, or for an
-// argument that MPI is about to reject. `function` is MPI's own non-blocking form of it.
-#include "routing.h"
+// Stands in for every form of every collective. A call goes straight to MPI only for what MPI requires to be equal on
+// all ranks, or for an argument that MPI is about to reject. Most calls are small, and get there in a few instructions.
+#include <tuple>
+
+#include "neighbor_calls.h"
+#include "reducing_calls.h"
 
 namespace shim {
 namespace {
 
-int size_of_comm(MPI_Comm comm) {
-  int size = 0;
-  if (comm != MPI_COMM_NULL) PMPI_Comm_size(comm, &size);
-  return size;
-}
+// A call's arguments, as `kind` and `form` lay them out.
+template <Kind kind, Form form, class... Arguments>
+struct Given {
+  static constexpr size_t kComm = sizeof...(Arguments) - 1 - static_cast<int>(form);
+  static constexpr bool kIsRooted = kind == Kind::kReduce || kind == Kind::kBcast ||
+                                    collective_of(kind) == OFFRAMP_GATHER || collective_of(kind) == OFFRAMP_SCATTER;
+  using All = std::tuple<Arguments...>;
+  // Whether all its blocks are of one size.
+  static constexpr bool kIsRegular = !is_uneven(kind) && kind != Kind::kAllgatherv &&
+                                     !(kind == Kind::kReduceScatter && std::is_pointer_v<std::tuple_element_t<2, All>>);
 
-bool is_small(MPI_Count bytes) { return bytes < settings.min_bytes || bytes <= 0; }
+  MPI_Comm comm() const { return std::get<kComm>(all); }
 
-const void* input_of(const void* send, void* receive) { return send == MPI_IN_PLACE ? receive : send; }
-
-// In place, the program may pass anything.
-MPI_Datatype type_sent(const void* send, MPI_Datatype type) { return send == MPI_IN_PLACE ? MPI_DATATYPE_NULL : type; }
-
-template <auto function>
-Attempt allreduce(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, MPI_Comm comm,
-                  MPI_Request* request) {
-  if (is_small(count * size_of(type))) return pass(kSmall);
-  const auto elements = reduction_of(type, op);
-  if (!elements) return pass(kReduction);
-  const auto describe = [=](int, int) -> Collective {
-    return {Buffer(input_of(send, receive), type, count), Buffer(receive, type, count), *elements};
-  };
-  const auto in_mpi = [=](auto) { return mpi_call<function>(send, receive, count, type, op); };
-  return route({Kind::kAllreduce, comm, request, send == MPI_IN_PLACE}, describe, in_mpi);
-}
-
-template <auto function>
-Attempt reduce(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm,
-               MPI_Request* request) {
-  // As on an intercommunicator, where the other arguments may then be anything.
-  if (root < 0) return pass(kCommunicator);
-  if (is_small(count * size_of(type))) return pass(kSmall);
-  const auto elements = reduction_of(type, op);
-  if (!elements) return pass(kReduction);
-  const auto describe = [=](int rank, int) -> Collective {
-    if (rank != root) return {Buffer(send, type, count), std::nullopt, *elements, root};
-    return {Buffer(input_of(send, receive), type, count), Buffer(receive, type, count), *elements, root};
-  };
-  const auto in_mpi = [=](auto) { return mpi_call<function>(send, receive, count, type, op, root); };
-  return route({Kind::kReduce, comm, request, send == MPI_IN_PLACE}, describe, in_mpi);
-}
-
-template <auto function>
-Attempt bcast(void* data, MPI_Count count, MPI_Datatype type, int root, MPI_Comm comm, MPI_Request* request) {
-  if (root < 0) return pass(kCommunicator);
-  if (is_small(count * size_of(type))) return pass(kSmall);
-  const auto describe = [=](int rank, int) {
-    Collective collective{std::nullopt, std::nullopt, {}, root};
-    (rank == root ? collective.input : collective.output) = Buffer(data, type, count);
-    return collective;
-  };
-  const auto in_mpi = [=](auto hold) { return mpi_call<function>(data, count, hold.type(type), root); };
-  return route({Kind::kBcast, comm, request}, describe, in_mpi);
-}
-
-// An allgather or an alltoall.
-template <auto function, Kind kind>
-Attempt exchange_blocks(const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive, MPI_Count count,
-                        MPI_Datatype type, MPI_Comm comm, MPI_Request* request) {
-  if (is_small(count * size_of(type) * size_of_comm(comm))) return pass(kSmall);
-  const auto describe = [=](int rank, int size) -> Collective {
-    const Buffer output(receive, type, size * count);
-    const bool gathers = kind == Kind::kAllgather;
-    if (send != MPI_IN_PLACE) return {Buffer(send, send_type, (gathers ? 1 : size) * send_count), output};
-    return {gathers ? Buffer(receive, type, {{rank * count, count}}) : output, output};
-  };
-  const auto in_mpi = [=](auto hold) {
-    return mpi_call<function>(send, send_count, hold.type(type_sent(send, send_type)), receive, count, hold.type(type));
-  };
-  return route({kind, comm, request, send == MPI_IN_PLACE}, describe, in_mpi);
-}
-
-// No rank knows how much the others move, so one whose own part is small refuses the call.
-template <auto function, class Count, class Displacement>
-Attempt alltoallv(const void* send, const Count* send_counts, const Displacement* send_displacements,
-                  MPI_Datatype send_type, void* receive, const Count* counts, const Displacement* displacements,
-                  MPI_Datatype type, MPI_Comm comm, MPI_Request* request) {
-  if (!settings.alltoallv) return pass(kAlltoallv);
-  const bool in_place = send == MPI_IN_PLACE;
-  if (in_place) send_counts = counts, send_displacements = displacements, send_type = type;
-  if (!counts || !displacements || !send_counts || !send_displacements) return pass(kInvalid);
-  int inter = 1;
-  if (comm != MPI_COMM_NULL) PMPI_Comm_test_inter(comm, &inter);
-  // There the arrays have the size of the other group.
-  if (inter) return pass(kCommunicator);
-  MPI_Count sent = 0, received = 0;
-  for (int rank = size_of_comm(comm); rank-- > 0;) sent += send_counts[rank], received += counts[rank];
-  Site site{Kind::kAlltoallv, comm, request, in_place};
-  if (std::max(sent * size_of(send_type), received * size_of(type)) < settings.min_bytes) site.refusal = kSmall;
-
-  const auto describe = [=](int, int size) -> Collective {
-    const auto blocks = [size](const Count* counts, const Displacement* displacements) {
-      std::vector<Buffer::Block> all;
-      for (int rank = 0; rank < size; rank++) all.push_back({displacements[rank], counts[rank]});
-      return all;
-    };
-    const Buffer input(input_of(send, receive), send_type, blocks(send_counts, send_displacements));
-    const Buffer output(receive, type, blocks(counts, displacements));
-    return {input, output, {}, 0, input.block_bytes(), output.block_bytes()};
-  };
-  const auto in_mpi = [=](auto hold) {
-    return mpi_call<function>(send, hold.array(send_counts), hold.array(send_displacements), hold.type(send_type),
-                              receive, hold.array(counts), hold.array(displacements), hold.type(type));
-  };
-  return route(site, describe, in_mpi);
-}
-
-template <auto function>
-Attempt reduce_scatter_block(const void* send, void* receive, MPI_Count count, MPI_Datatype type, MPI_Op op,
-                             MPI_Comm comm, MPI_Request* request) {
-  if (is_small(count * size_of(type) * size_of_comm(comm))) return pass(kSmall);
-  const auto elements = reduction_of(type, op);
-  if (!elements) return pass(kReduction);
-  const auto describe = [=](int, int size) -> Collective {
-    return {Buffer(input_of(send, receive), type, size * count), Buffer(receive, type, count), *elements};
-  };
-  const auto in_mpi = [=](auto) { return mpi_call<function>(send, receive, count, type, op); };
-  return route({Kind::kReduceScatter, comm, request, send == MPI_IN_PLACE}, describe, in_mpi);
-}
-
-template <auto function, class Count>
-Attempt reduce_scatter(const void* send, void* receive, const Count* counts, MPI_Datatype type, MPI_Op op,
-                       MPI_Comm comm, MPI_Request* request) {
-  if (!counts) return pass(kInvalid);
-  MPI_Count total = 0;
-  for (int rank = size_of_comm(comm); rank-- > 0; total += counts[rank]) {
-    if (counts[rank] < 0) return pass(kInvalid);
+  MPI_Request* request() const {
+    if constexpr (form == Form::kBlocking) return nullptr;
+    if constexpr (form != Form::kBlocking) return std::get<sizeof...(Arguments) - 1>(all);
   }
-  if (is_small(total * size_of(type))) return pass(kSmall);
-  const auto elements = reduction_of(type, op);
-  if (!elements) return pass(kReduction);
-  const auto describe = [=](int rank, int size) -> Collective {
-    std::vector<uint64_t> blocks(counts, counts + size);
-    for (uint64_t& block : blocks) block *= size_of(type) / elements->bytes;
-    return {Buffer(input_of(send, receive), type, total), Buffer(receive, type, counts[rank]), *elements, 0, blocks};
+
+  // As on an intercommunicator, where the other arguments may then be anything.
+  bool has_no_root() const {
+    if constexpr (kIsRooted) return std::get<kComm - 1>(all) < 0;
+    return false;
+  }
+
+  // If it is regular: no less than the bytes of its larger buffer, and 0 only if it moves none.
+  MPI_Count most_bytes() const {
+    if constexpr (kind == Kind::kBcast) {
+      return bytes_at<1>();
+    } else if constexpr (kind == Kind::kGather) {
+      return world_size * (std::get<0>(all) == MPI_IN_PLACE ? bytes_at<4>() : bytes_at<1>());
+    } else if constexpr (kind == Kind::kScatter) {
+      return world_size * (std::get<3>(all) == MPI_IN_PLACE ? bytes_at<1>() : bytes_at<4>());
+    } else if constexpr (kind == Kind::kAllgather || kind == Kind::kAlltoall) {
+      return world_size * bytes_at<4>();
+    } else {
+      return (kind == Kind::kReduceScatter ? world_size : 1) * bytes_at<2>();
+    }
+  }
+
+  template <size_t index>
+  MPI_Count bytes_at() const {
+    return std::get<index>(all) * size_of(std::get<index + 1>(all));
+  }
+
+  template <auto attempt, size_t... index>
+  Attempt give_to(Communicator& communicator, std::index_sequence<index...>) const {
+    return attempt({kind, form, comm(), communicator, request()}, std::get<index>(all)...);
+  }
+
+  const All all;
+};
+
+bool waits_for_vote(MPI_Comm comm) {
+  if (!Choices::any_is_due()) return false;
+  const Communicator* const communicator = find_communicator(comm);
+  return communicator && communicator->choices.is_due();
+}
+
+// After a blocking call that synchronises.
+int vote_after(int code, MPI_Comm comm) {
+  if (code == MPI_SUCCESS && waits_for_vote(comm)) find_communicator(comm)->choices.vote(comm);
+  return code;
+}
+
+template <auto function, Kind kind, Form form, auto attempt, class... Arguments>
+__attribute__((noinline)) int examine(Arguments... arguments) {
+  using Call = Given<kind, form, Arguments...>;
+  const Call given{{arguments...}};
+  if constexpr (form == Form::kPersistent) {
+    if (const int code = (real.*function)(arguments...)) return code;
+  }
+  const auto try_routing = [&]() -> Attempt {
+    Communicator* const communicator = find_communicator(given.comm());
+    if (!communicator || given.has_no_root()) return pass(kCommunicator);
+    if (is_uneven(kind) && !settings.alltoallv) return pass(kAlltoallv);
+    if constexpr (Call::kIsRegular) {
+      if (is_small(given.most_bytes())) return pass(kSmall);
+    }
+    return given.template give_to<attempt>(*communicator, std::make_index_sequence<Call::kComm>());
   };
-  const auto in_mpi = [=](auto hold) { return mpi_call<function>(send, receive, hold.array(counts), type, op); };
-  return route({Kind::kReduceScatter, comm, request, send == MPI_IN_PLACE}, describe, in_mpi);
+  const Attempt routed = try_routing();
+  const int code = routed ? *routed : form == Form::kPersistent ? MPI_SUCCESS : (real.*function)(arguments...);
+  if constexpr (form == Form::kBlocking && synchronises(kind)) {
+    if (code == MPI_SUCCESS && given.most_bytes() > 0) vote_after(code, given.comm());
+  }
+  return code;
 }
 
-template <auto function, auto attempt, class... Arguments>
-int blocking(Arguments... arguments) {
-  const Attempt code = attempt(arguments..., nullptr);
-  return code ? *code : (real.*function)(arguments...);
+template <auto function, Kind kind, Form form, auto attempt, class... Arguments>
+int collective(Arguments... arguments) {
+  using Call = Given<kind, form, Arguments...>;
+  const Call given{{arguments...}};
+  if (!is_active) return (real.*function)(arguments...);
+  if constexpr (form != Form::kPersistent && Call::kIsRegular) {
+    const bool may_vote = form == Form::kBlocking && synchronises(kind);
+    if (!given.has_no_root() && is_small(given.most_bytes()) && !(may_vote && waits_for_vote(given.comm()))) {
+      return pass(kSmall), (real.*function)(arguments...);
+    }
+  } else if constexpr (form != Form::kPersistent && is_uneven(kind)) {
+    const Communicator* const communicator = find_communicator(given.comm());
+    if (!explains && (!communicator || communicator->obstacle)) return (real.*function)(arguments...);
+    Choice* const choice = communicator ? communicator->choices.of_uneven(kind, form) : nullptr;
+    if (choice && choice->passes_unseen()) return choice->count_unseen((real.*function)(arguments...));
+  }
+  return examine<function, kind, form, attempt>(arguments...);
 }
 
-template <auto function, auto attempt, class... Arguments>
-int nonblocking(Arguments... arguments) {
-  const Attempt code = attempt(arguments...);
-  return code ? *code : (real.*function)(arguments...);
-}
+// A barrier has no bytes to move or to hide, and the DPUs would only add their latency.
+int barrier(MPI_Comm comm) { return waits_for_vote(comm) ? vote_after(real.Barrier(comm), comm) : real.Barrier(comm); }
 
 }  // namespace
 
-#define HOOK(name, iname, attempt, ...)                                   \
-  hooks.name = blocking<&Mpi::name, attempt<&Mpi::iname, ##__VA_ARGS__>>; \
-  hooks.iname = nonblocking<&Mpi::iname, attempt<&Mpi::iname, ##__VA_ARGS__>>
+#define HOOK_FORM(name, form, iname, kind, attempt, ...) \
+  hooks.name = collective<&Mpi::name, Kind::kind, Form::form, attempt<&Mpi::iname, ##__VA_ARGS__>>;
 
-#define HOOK_ALL(c, Count, Displacement)                                \
-  HOOK(Allreduce##c, Iallreduce##c, allreduce);                         \
-  HOOK(Reduce##c, Ireduce##c, reduce);                                  \
-  HOOK(Bcast##c, Ibcast##c, bcast);                                     \
-  HOOK(Allgather##c, Iallgather##c, exchange_blocks, Kind::kAllgather); \
-  HOOK(Alltoall##c, Ialltoall##c, exchange_blocks, Kind::kAlltoall);    \
-  HOOK(Alltoallv##c, Ialltoallv##c, alltoallv, Count, Displacement);    \
-  HOOK(Reduce_scatter##c, Ireduce_scatter##c, reduce_scatter, Count);   \
-  HOOK(Reduce_scatter_block##c, Ireduce_scatter_block##c, reduce_scatter_block)
+#if HAS_PERSISTENT_COLLECTIVES
+#define HOOK_PERSISTENT(name, ...) HOOK_FORM(name, kPersistent, __VA_ARGS__)
+#else
+#define HOOK_PERSISTENT(...)
+#endif
+
+// clang-format off
+#define HOOK(c, name, iname, ...)                         \
+  HOOK_FORM(name##c, kBlocking, iname##c, __VA_ARGS__)    \
+  HOOK_FORM(iname##c, kNonblocking, iname##c, __VA_ARGS__) \
+  HOOK_PERSISTENT(name##_init##c, iname##c, __VA_ARGS__)
+
+#define HOOK_ALL(c, Count, Displacement) \
+  HOOK(c, Allreduce, Iallreduce, kAllreduce, allreduce) \
+  HOOK(c, Scan, Iscan, kScan, allreduce) \
+  HOOK(c, Exscan, Iexscan, kExscan, allreduce) \
+  HOOK(c, Reduce, Ireduce, kReduce, reduce) \
+  HOOK(c, Reduce_scatter, Ireduce_scatter, kReduceScatter, reduce_scatter, Count) \
+  HOOK(c, Reduce_scatter_block, Ireduce_scatter_block, kReduceScatter, reduce_scatter_block) \
+  HOOK(c, Bcast, Ibcast, kBcast, bcast) \
+  HOOK(c, Gather, Igather, kGather, gather, int) \
+  HOOK(c, Gatherv, Igatherv, kGatherv, gatherv, Count, Displacement, int) \
+  HOOK(c, Scatter, Iscatter, kScatter, scatter) \
+  HOOK(c, Scatterv, Iscatterv, kScatterv, scatterv, Count, Displacement) \
+  HOOK(c, Allgather, Iallgather, kAllgather, gather) \
+  HOOK(c, Allgatherv, Iallgatherv, kAllgatherv, gatherv, Count, Displacement) \
+  HOOK(c, Alltoall, Ialltoall, kAlltoall, alltoall) \
+  HOOK(c, Alltoallv, Ialltoallv, kAlltoallv, alltoallv, Count, Displacement, MPI_Datatype) \
+  HOOK(c, Alltoallw, Ialltoallw, kAlltoallw, alltoallv, Count, Displacement, const MPI_Datatype*) \
+  HOOK(c, Neighbor_allgather, Ineighbor_allgather, kNeighborAllgather, neighbor_blocks, Repeated) \
+  HOOK(c, Neighbor_allgatherv, Ineighbor_allgatherv, kNeighborAllgatherv, neighbor_allgatherv, Count, Displacement) \
+  HOOK(c, Neighbor_alltoall, Ineighbor_alltoall, kNeighborAlltoall, neighbor_blocks, Adjacent) \
+  HOOK(c, Neighbor_alltoallv, Ineighbor_alltoallv, kNeighborAlltoallv, neighbor_alltoallv, Count, Displacement, MPI_Datatype) \
+  HOOK(c, Neighbor_alltoallw, Ineighbor_alltoallw, kNeighborAlltoallw, neighbor_alltoallv, Count, MPI_Aint, const MPI_Datatype*)
+// clang-format on
 
 void hook_collectives(Mpi& hooks) {
-  HOOK_ALL(, int, int);
+  HOOK_ALL(, int, int)
 #if HAS_MPI(4, 0)
-  HOOK_ALL(_c, MPI_Count, MPI_Aint);
+  HOOK_ALL(_c, MPI_Count, MPI_Aint)
 #endif
+  hooks.Barrier = barrier;
 }
 
 }  // namespace shim

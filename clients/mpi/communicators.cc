@@ -1,5 +1,5 @@
-// A constructor only gives its communicator an identity, from its parent's. It asks nothing of other ranks or of
-// agents.
+// A constructor only gives its communicator an identity, from its parent's. It asks nothing of agents, and nothing of
+// other ranks unless it makes a graph.
 #include "communicators.h"
 
 #include <tuple>
@@ -44,12 +44,16 @@ int on_copy(MPI_Comm, int, void*, void* value, void* copy, int* copied) {
   if (!is_in_idup) return MPI_SUCCESS;
   Communicator& parent = **static_cast<Attribute*>(value);
   auto child = std::make_shared<Communicator>(next_child_of(parent), parent.rank, parent.size);
+  child->has_fit_topology = parent.has_fit_topology;
   *static_cast<void**>(copy) = new Attribute(std::move(child));
   return MPI_SUCCESS;
 }
 
-int on_free(MPI_Comm, int, void* value, void*) {
-  delete static_cast<Attribute*>(value);
+int on_free(MPI_Comm comm, int, void* value, void*) {
+  const std::unique_ptr<Attribute> attribute(static_cast<Attribute*>(value));
+  if (!is_finalizing) (*attribute)->choices.close();
+  CachedCommunicator& cached = cached_communicators[slot_of(comm)];
+  if (cached.communicator == attribute->get()) cached.comm = MPI_Comm{}, cached.communicator = nullptr;
   return MPI_SUCCESS;
 }
 
@@ -81,7 +85,9 @@ Communicator* adopt_orphan(MPI_Comm comm) {
 
 // Collective, as is the blocking constructor that has just made `comm`.
 void equip(MPI_Comm comm, Communicator* made) {
-  if (made && !settings.persistent && are_direct(world_ranks_of(comm))) made->duplicate = Duplicate::create(comm);
+  if (!made) return;
+  made->has_fit_topology = has_fit_topology(comm);
+  if (client && !settings.persistent && are_direct(world_ranks_of(comm))) made->duplicate = Duplicate::create(comm);
 }
 
 template <auto function, class... Arguments>
@@ -97,7 +103,7 @@ int idup(Arguments... arguments) {
 template <auto function, class... Arguments>
 int construct(MPI_Comm parent, Arguments... arguments) {
   const int code = (real.*function)(parent, arguments...);
-  if (code != MPI_SUCCESS || !client) return code;
+  if (code != MPI_SUCCESS || !is_active) return code;
   const MPI_Comm comm = *std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
   const Attribute* const known = attribute_of(parent);
   // A rank that is left out counts too.
@@ -116,7 +122,7 @@ uint64_t next_partial_child_of(Communicator& parent, MPI_Comm comm, int tag) {
 
 int create_group(MPI_Comm parent, MPI_Group members, int tag, MPI_Comm* comm) {
   const int code = real.Comm_create_group(parent, members, tag, comm);
-  if (code != MPI_SUCCESS || !client || *comm == MPI_COMM_NULL) return code;
+  if (code != MPI_SUCCESS || !is_active || *comm == MPI_COMM_NULL) return code;
   const Attribute* const known = attribute_of(parent);
   equip(*comm, known ? adopt(*comm, next_partial_child_of(**known, *comm, tag)) : adopt_orphan(*comm));
   return code;
@@ -131,14 +137,27 @@ int free_comm(MPI_Comm* comm) {
 
 }  // namespace
 
-std::optional<Reason> Communicator::open(MPI_Comm comm) {
-  if (group || obstacle) return obstacle;
+std::optional<Reason> Communicator::find_obstacle(MPI_Comm comm) {
+  if (std::exchange(is_examined, true)) return obstacle;
+  if (!client) return obstacle = settings.never ? kNever : kNoAgent;
   const std::vector<int> world_ranks = world_ranks_of(comm);
   if (!are_direct(world_ranks)) return obstacle = kIndirect;
   if (!duplicate && !settings.persistent) return obstacle = kCommunicator;
   group = comm == MPI_COMM_WORLD ? world_group() : derive_group(world_ranks, identity);
   fallback = std::make_shared<Fallback>();
   return std::nullopt;
+}
+
+std::shared_ptr<Communicator> Communicator::make_child(MPI_Comm comm) {
+  auto child = std::make_shared<Communicator>(next_child_of(*this), rank, size);
+  child->group = derive_group(world_ranks_of(comm), child->identity);
+  child->fallback = std::make_shared<Fallback>();
+  return child;
+}
+
+const Neighbors* Communicator::find_neighbors(MPI_Comm comm) {
+  if (has_fit_topology && !neighbors) neighbors = neighbors_of(comm);
+  return neighbors ? &*neighbors : nullptr;
 }
 
 void Communicator::release(MPI_Comm comm) {
@@ -148,17 +167,21 @@ void Communicator::release(MPI_Comm comm) {
 void adopt_world() {
   PMPI_Comm_create_keyval(on_copy, on_free, &keyval, nullptr);
   Communicator* const world = adopt(MPI_COMM_WORLD, kWorld);
-  if (!world) return;
-  world->duplicate = Duplicate::create(MPI_COMM_WORLD);
-  world->open(MPI_COMM_WORLD);
+  if (!world || !client) return;
   int fit = settings.persistent && has_fit_persistent_calls(MPI_COMM_WORLD);
   real.Allreduce(MPI_IN_PLACE, &fit, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   settings.persistent = fit;
+  if (!fit || !kFormsMatch) world->duplicate = Duplicate::create(MPI_COMM_WORLD);
+  world->early_uneven_calls = 0;
 }
 
-std::shared_ptr<Communicator> find_communicator(MPI_Comm comm) {
+Communicator* look_up_communicator(MPI_Comm comm) {
   const Attribute* const attribute = attribute_of(comm);
-  return attribute ? *attribute : nullptr;
+  if (!attribute) return nullptr;
+  CachedCommunicator& cached = cached_communicators[slot_of(comm)];
+  Communicator* none = nullptr;
+  if (cached.communicator.compare_exchange_strong(none, attribute->get())) cached.comm = comm;
+  return attribute->get();
 }
 
 void hook_communicators(Mpi& hooks) {

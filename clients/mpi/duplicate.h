@@ -1,5 +1,5 @@
-// A private duplicate of a communicator, for its refused calls. MPI_COMM_WORLD has one. Others do only where persistent
-// collectives will not serve, as making it doubles the time of a constructor.
+// A private duplicate of a communicator, for its refused calls. Making it doubles the time of a constructor, so one is
+// made only where persistent collectives will not serve, and for MPI_COMM_WORLD where they match no other form.
 #pragma once
 
 #include <memory>

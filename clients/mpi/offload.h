@@ -1,6 +1,7 @@
 // One collective that is offered to the DPUs, from the program's buffers to the DPU and back, or else to MPI.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "buffer.h"
@@ -11,8 +12,8 @@
 
 namespace shim {
 
-// Starts the same call in MPI, or makes its persistent form. It keeps whatever the program may free meanwhile.
-using MpiCall = std::function<int(MPI_Comm, bool persistent, MPI_Request*)>;
+// Makes a form of the same call in MPI. It keeps whatever the program may free meanwhile.
+using MpiCall = std::function<int(MPI_Comm, Form, MPI_Request*)>;
 
 // This rank's part. With MPI_IN_PLACE, `input` is where MPI says that the input is.
 struct Collective {
@@ -21,19 +22,27 @@ struct Collective {
   int root = 0;
   // In Offramp's elements, when blocks are uneven.
   std::vector<uint64_t> counts = {}, receive_counts = {};
+  // Where this rank's own block lies in the result of a gather, in bytes.
+  size_t own_offset = 0;
   Kind kind = {};
+
+  // Of its larger buffer.
+  size_t bytes() const { return std::max(input ? input->bytes() : 0, output ? output->bytes() : 0); }
 };
 
 // Takes this rank's turn at a collective, so that it goes to MPI on every rank.
-void refuse(Communicator& communicator, Kind kind);
+void refuse(Communicator& communicator, Kind kind, std::shared_ptr<Verdict> verdict);
 
 class Offload {
  public:
-  Offload(MPI_Comm comm, std::shared_ptr<Communicator> communicator, Kind kind, MpiCall in_mpi);
+  // `verdict` is that of its turn, if any.
+  Offload(MPI_Comm comm, Communicator& communicator, Kind kind, std::shared_ptr<Verdict> verdict);
 
-  // First: sees to it that MPI can still run the call later. Returns MPI's error code.
-  int keep_place();
-  // Then one of these. The call is under way, or has its place in a queue, when they return.
+  // First, unless the call is blocking: one of these sees to it that MPI can still run the call later. A blocking call
+  // that is refused ends at once, and its caller must then make it in MPI.
+  int keep_place(MpiCall in_mpi);
+  void keep_place(MPI_Request persistent);
+  // Then one of these. The call is under way, or has its place in a queue, when they return. The second takes no turn.
   void offer(Collective collective);
   void leave_to_mpi(Reason refusal);
 
@@ -42,6 +51,8 @@ class Offload {
   WaitRecord& wait_record() const { return communicator_->group->wait_records[static_cast<int>(kind_)]; }
   // Whether a rank has refused it.
   bool is_with_mpi() const { return refusal_ || (call_->done && call_->outcome.is_for_mpi()); }
+  // Whether it moves only while MPI is called.
+  bool needs_polling() const { return is_with_mpi() || (verdict_ && !verdict_->is_given()); }
   // Returns true once the result is where the program wants it, or the call has failed. Not for two threads at once.
   bool complete();
   // Once it is complete.
@@ -69,6 +80,8 @@ class Offload {
   const MPI_Comm comm_;
   const Kind kind_;
   const std::shared_ptr<Communicator> communicator_;
+  const std::shared_ptr<Verdict> verdict_;
+  Form form_ = Form::kBlocking;
   // This rank's own. If there is one, there is no `call_`.
   std::optional<Reason> refusal_;
   std::shared_ptr<Call> call_;

@@ -74,11 +74,16 @@ bool is_alltoallv_a(const char* name, MPI_Comm comm) {
 bool has_fit_persistent_calls(MPI_Comm comm) {
   constexpr char kRequest[] = "ompi_coll_libnbc_request_t";
   // Another component, such as hcoll or UCC, may be faster than libnbc or take a GPU's memory where that does not.
-  int value = 0, all_libnbc;
+  const int sent = 0;
+  int value = 0, all_libnbc = true;
   MPI_Request request;
-  real.Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm, &request);
-  all_libnbc = is_a(request, kRequest);
-  real.Wait(&request, MPI_STATUS_IGNORE);
+  const auto check = [&](int) {
+    all_libnbc &= is_a(request, kRequest);
+    real.Wait(&request, MPI_STATUS_IGNORE);
+  };
+  check(real.Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, comm, &request));
+  check(real.Ibcast(&value, 1, MPI_INT, 0, comm, &request));
+  check(real.Ireduce(&sent, &value, 1, MPI_INT, MPI_MAX, 0, comm, &request));
   all_libnbc &= is_alltoallv_a(kRequest, comm);
   real.Allreduce(MPI_IN_PLACE, &all_libnbc, 1, MPI_INT, MPI_MIN, comm);
   if (!all_libnbc) return false;

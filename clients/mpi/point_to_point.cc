@@ -3,6 +3,7 @@
 #include <climits>
 #include <vector>
 
+#include "datatypes.h"
 #include "progress.h"
 #include "requests.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "buffer.h"
+#include "datatypes.h"
 
 namespace shim {
 namespace {
@@ -58,6 +58,16 @@ std::optional<offramp_op> op_of(MPI_Op op, Family family) {
   return std::nullopt;
 }
 
+// Of an integer reduction.
+bool is_exact(MPI_Datatype type, MPI_Op op, Family family, int bytes) {
+  // Open MPI's vector code saturates narrow sums.
+  if (op == MPI_SUM || op == MPI_PROD) return bytes >= 4;
+  // Some releases of both MPIs compare these with the wrong sign.
+  if (op == MPI_MIN || op == MPI_MAX) return family != kUnsigned && !is_any_of(type, {MPI_AINT, MPI_OFFSET, MPI_COUNT});
+  // Any value but 0 stands for true.
+  return !is_any_of(op, {MPI_LAND, MPI_LOR, MPI_LXOR});
+}
+
 }  // namespace
 
 std::optional<Elements> reduction_of(MPI_Datatype type, MPI_Op op) {
@@ -69,10 +79,11 @@ std::optional<Elements> reduction_of(MPI_Datatype type, MPI_Op op) {
   if (!is_any_of(bytes, {1, 2, 4, 8})) return std::nullopt;
   if (family == kReal || family == kComplex || family == kRealPair) {
     if (bytes < 4) return std::nullopt;
-    return Elements{bytes == 4 ? OFFRAMP_F32 : OFFRAMP_F64, *kernel, bytes};
+    return Elements{bytes == 4 ? OFFRAMP_F32 : OFFRAMP_F64, *kernel, bytes, false};
   }
   const bool is_signed = family == kSigned || family == kInteger || family == kIntegerPair;
-  return Elements{offramp_type((is_signed ? OFFRAMP_I8 : OFFRAMP_U8) + __builtin_ctz(bytes)), *kernel, bytes};
+  const auto integer = offramp_type((is_signed ? OFFRAMP_I8 : OFFRAMP_U8) + __builtin_ctz(bytes));
+  return Elements{integer, *kernel, bytes, is_exact(type, op, family, bytes)};
 }
 
 }  // namespace shim

@@ -12,6 +12,8 @@ struct Elements {
   offramp_type type = OFFRAMP_U8;
   offramp_op op{};
   int bytes = 1;
+  // Whether every MPI gives the same bits as the DPUs, so that timing may choose between them.
+  bool is_exact = true;
 };
 
 // Nothing for a user's op, for a type with no kernel, and for a pair that the standard does not allow.

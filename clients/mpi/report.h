@@ -17,11 +17,16 @@ enum Reason {
   kBlocking,
   kSmall,
   kReduction,
+  kInexact,
+  kUnmeasured,
+  kNoGain,
   kAlltoallv,
   kEarly,
   kCommunicator,
+  kNeighbors,
   kNoGroup,
   kInvalid,
+  kMismatch,
   kDevice,
   kBuffer,
   kLimit,
@@ -37,17 +42,21 @@ struct FirstIndirect {
   std::string text;
 };
 
-// So many alltoallv calls go straight to MPI on a communicator that has no group yet.
-constexpr int kEarlyAlltoallvs = 4;
+// Under a rule by size, so many uneven calls go straight to MPI on a communicator that has no group yet.
+constexpr int kEarlyUnevenCalls = 4;
 
 // Why this thread's last collective went to MPI, for the profiler, which clears it before each call. With
 // OFFRAMP_MPI_OFFLOAD=never, kNever marks a call that nothing else would keep from the DPUs.
 inline thread_local std::optional<Reason> last_reason;
 
-// Counts a call that goes to MPI.
-inline std::nullopt_t pass(Reason reason) {
+__attribute__((noinline)) inline void note_reason(Reason reason) {
   if (settings.report) tally.passed[reason]++;
   last_reason = reason;
+}
+
+// Counts a call that goes to MPI.
+inline std::nullopt_t pass(Reason reason) {
+  if (__builtin_expect(explains, false)) note_reason(reason);
   return std::nullopt;
 }
 
@@ -57,13 +66,19 @@ inline std::string text_of(Reason reason) {
       "not every rank has an agent and a DPU",
       "OFFRAMP_MPI_INDIRECT is not 1, and ",
       "blocking, and OFFRAMP_MPI_BLOCKING is not 1",
-      "below OFFRAMP_MPI_MIN_BYTES, which is ",
+      "too small: below OFFRAMP_MPI_MIN_BYTES, which is ",
       "an op or a datatype that only MPI can reduce",
-      "alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1",
-      "alltoallv on a communicator that has no group yet, where MPI gets the first ",
+      "a float reduction, or another whose bits may differ from MPI's, which OFFRAMP_MPI_FLOATS=1 offloads if "
+      "non-blocking",
+      "still measuring MPI, before a trial of the DPUs",
+      "no gain from the DPUs was measured or expected",
+      "an uneven call, such as an alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1",
+      "an uneven call on a communicator that has no group yet, where MPI gets the first ",
       "a communicator that has no group on the DPUs",
+      "a topology in which a rank has no neighbours, or has one twice",
       "an agent refused the communicator a group",
       "invalid arguments",
+      "sizes, ops or roots that differ between ranks",
       "a buffer that is not host memory",
       "a buffer that cannot be read or written, or that a pending call uses",
       "over a limit of this rank's agent",
@@ -71,7 +86,7 @@ inline std::string text_of(Reason reason) {
       "not offered, as the calls before it were refused",
   };
   if (reason == kIndirect) return texts[reason] + lasting<FirstIndirect>().text;
-  if (reason == kEarly) return texts[reason] + std::to_string(kEarlyAlltoallvs);
+  if (reason == kEarly) return texts[reason] + std::to_string(kEarlyUnevenCalls);
   return texts[reason] + (reason == kSmall ? std::to_string(settings.min_bytes) : "");
 }
 

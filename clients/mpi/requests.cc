@@ -24,7 +24,8 @@ constexpr bool kHandleIsProxy = false;
 struct Request {
   // The program's, and the one that is pending until the call completes.
   MPI_Request handle, generalized;
-  std::unique_ptr<Offload> offload;
+  bool is_persistent;
+  std::shared_ptr<Offload> offload;
   std::atomic<bool> completing = false, completed = false;
 
   bool complete() {
@@ -56,7 +57,7 @@ int on_query(void*, MPI_Status* status) {
 int on_free_handle(void* state) {
   Request& request = *static_cast<Request*>(state);
   // Freeing a pending collective is an error, which must not hand its scratch memory to the next call.
-  if (!request.completing) (void)request.offload.release();
+  if (!request.completing) new auto(request.offload);
   auto& registry = lasting<Registry>();
   std::unique_lock lock(registry.mutex);
   const auto entry = registry.by_handle.extract(request.handle);
@@ -66,8 +67,9 @@ int on_free_handle(void* state) {
 }
 
 int on_free_generalized(void* state) {
-  MPI_Request handle = static_cast<Request*>(state)->handle;
-  return kHandleIsProxy ? real.Request_free(&handle) : on_free_handle(state);
+  const Request& request = *static_cast<Request*>(state);
+  MPI_Request handle = request.handle;
+  return kHandleIsProxy && !request.is_persistent ? real.Request_free(&handle) : on_free_handle(state);
 }
 
 int on_cancel(void*, int) { return MPI_SUCCESS; }
@@ -92,7 +94,7 @@ class Ours {
 
   ~Ours() {
     for (const auto& [index, request] : all_) {
-      if (handles_[index] != MPI_REQUEST_NULL) handles_[index] = request->handle;
+      if (handles_[index] != MPI_REQUEST_NULL || request->is_persistent) handles_[index] = request->handle;
     }
   }
 
@@ -111,8 +113,7 @@ class Ours {
   bool await(Test test) {
     bool found = false;
     for (Pacing pacing = pace(); !found && !complete();) {
-      // A call that MPI has taken over moves only while MPI is called.
-      if (std::any_of(pending_.begin(), pending_.end(), is_with_mpi)) {
+      if (std::any_of(pending_.begin(), pending_.end(), needs_polling)) {
         found = test();
       } else {
         pacing.poll_or_sleep([&] { return found = test(); });
@@ -145,6 +146,7 @@ class Ours {
 
  private:
   static bool is_with_mpi(const Request* request) { return request->offload->is_with_mpi(); }
+  static bool needs_polling(const Request* request) { return request->offload->needs_polling(); }
 
   Pacing pace() const {
     if (has_others_) return {};
@@ -243,7 +245,7 @@ int wait(MPI_Request* request, MPI_Status* status) {
   return ours.conclude(ours.await(test) ? code : real.Wait(request, status));
 }
 
-int track(std::unique_ptr<Offload> offload, MPI_Request* handle) {
+MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent) {
   const auto request = std::make_shared<Request>();
   request->offload = std::move(offload);
   const auto start = [&](MPI_Grequest_free_function* on_free) {
@@ -255,17 +257,17 @@ int track(std::unique_ptr<Offload> offload, MPI_Request* handle) {
     return made;
   };
   request->handle = request->generalized = start(on_free_generalized);
-  if (kHandleIsProxy) PMPI_Grequest_complete(request->handle = start(on_free_handle));
-  {
-    auto& registry = lasting<Registry>();
-    std::lock_guard lock(registry.mutex);
-    registry.by_handle[request->handle] = request;
-    registered++;
+  request->is_persistent = persistent != MPI_REQUEST_NULL;
+  if (request->is_persistent) {
+    request->handle = persistent;
+  } else if (kHandleIsProxy) {
+    PMPI_Grequest_complete(request->handle = start(on_free_handle));
   }
-  MPI_Request own = request->handle;
-  if (!handle) return wait(&own, MPI_STATUS_IGNORE);
-  *handle = own;
-  return MPI_SUCCESS;
+  auto& registry = lasting<Registry>();
+  std::lock_guard lock(registry.mutex);
+  registry.by_handle[request->handle] = request;
+  registered++;
+  return request->handle;
 }
 
 void hook_requests(Mpi& hooks) {

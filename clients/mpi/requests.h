@@ -5,8 +5,8 @@
 
 namespace shim {
 
-// Gives it an MPI request; or, if `request` is null, waits for it.
-int track(std::unique_ptr<Offload> offload, MPI_Request* request);
+// Returns its request. If the program has started a persistent one, waits and tests take that for it.
+MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent = MPI_REQUEST_NULL);
 // MPI_Wait, for any request.
 int wait(MPI_Request* request, MPI_Status* status);
 

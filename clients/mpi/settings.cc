@@ -3,6 +3,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <random>
 
 #include "shim.h"
@@ -26,39 +27,59 @@ bool is_among(const std::string& text, std::initializer_list<std::string> words)
   return std::find(words.begin(), words.end(), text) != words.end();
 }
 
-void read_switch(const char* name, bool& value) {
+std::optional<bool> read_switch(const char* name) {
   const std::string text = variable(name);
-  if (is_among(text, {"1", "true", "yes", "on"})) {
-    value = true;
-  } else if (is_among(text, {"0", "false", "no", "off"})) {
-    value = false;
-  } else if (!text.empty()) {
-    fprintf(stderr, "offramp: ignoring %s, which must be 0 or 1\n", name);
-  }
+  if (is_among(text, {"1", "true", "yes", "on"})) return true;
+  if (is_among(text, {"0", "false", "no", "off"})) return false;
+  if (!text.empty()) fprintf(stderr, "offramp: ignoring %s, which must be 0 or 1\n", name);
+  return std::nullopt;
 }
 
-void read_size(const char* name, int64_t& value) {
+void read_switch(const char* name, bool& value) { value = read_switch(name).value_or(value); }
+
+std::optional<Way> read_way(const char* name) {
   const std::string text = variable(name);
-  if (text.empty()) return;
+  if (text == "never") return Way::kMpi;
+  if (text == "auto") return Way::kMeasured;
+  if (text == "always") return Way::kDpu;
+  if (!text.empty()) fprintf(stderr, "offramp: ignoring %s, which must be auto, always or never\n", name);
+  return std::nullopt;
+}
+
+std::optional<int64_t> read_size(const char* name) {
+  const std::string text = variable(name);
+  if (text.empty()) return std::nullopt;
   const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
   int shift = 0;
   for (const std::string unit : {"", "k", "m", "g"}) {
     if (digits > 0 && is_among(text.substr(digits), {unit, unit + "b", unit + "ib"})) {
-      value = std::min<long long>(strtoll(text.c_str(), nullptr, 10), INT64_MAX >> shift) << shift;
-      return;
+      return std::min<long long>(strtoll(text.c_str(), nullptr, 10), INT64_MAX >> shift) << shift;
     }
     shift += 10;
   }
   fprintf(stderr, "offramp: ignoring %s, which must be a whole number of bytes, such as 65536, 64K or 1M\n", name);
+  return std::nullopt;
+}
+
+void read_ways(Settings& read) {
+  const auto way = read_way("OFFRAMP_MPI_OFFLOAD");
+  const auto min_bytes = read_size("OFFRAMP_MPI_MIN_BYTES");
+  const auto blocking = read_switch("OFFRAMP_MPI_BLOCKING"), floats = read_switch("OFFRAMP_MPI_FLOATS");
+  read.never = way == Way::kMpi;
+  read.min_bytes = min_bytes.value_or(read.min_bytes);
+  if (way && !read.never) read.blocking = read.nonblocking = *way;
+  // Whoever names a size, or asks for blocking calls, wants a rule by size.
+  if (!way && (min_bytes || blocking == true)) read.blocking = Way::kMpi, read.nonblocking = Way::kDpu;
+  if (blocking) read.blocking = *blocking ? Way::kDpu : Way::kMpi;
+  read.blocking_floats = read.blocking == Way::kDpu && floats != false;
+  read.nonblocking_floats = floats.value_or(read.nonblocking == Way::kDpu);
 }
 
 }  // namespace
 
 Settings read_settings() {
   Settings read;
-  read.never = variable("OFFRAMP_MPI_OFFLOAD") == "never";
-  read_size("OFFRAMP_MPI_MIN_BYTES", read.min_bytes);
-  read_switch("OFFRAMP_MPI_BLOCKING", read.blocking);
+  read_ways(read);
   read_switch("OFFRAMP_MPI_ALLTOALLV", read.alltoallv);
   read_switch("OFFRAMP_MPI_TCP", read.tcp);
   read_switch("OFFRAMP_MPI_INDIRECT", read.indirect);

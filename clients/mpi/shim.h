@@ -1,8 +1,8 @@
 // What every part of the shim uses. Each part replaces some of MPI's functions, in a `hook_` function.
 //
-// Ranks vote in MPI_Init. After that, whether a call is offered to the DPUs depends only on those votes and on what MPI
-// requires to be equal on all ranks. Any rank may still refuse it, and then all give it to MPI: see fallback.h. No lock
-// of ours is held while MPI may call us back.
+// Whether a call is offered to the DPUs depends only on the ranks' votes, in MPI_Init and in choice.h, and on what MPI
+// requires to be equal on all ranks. Any rank may still refuse it, and then all give it to MPI: see fallback.h. No
+// mutex of ours is held while MPI may call us back.
 #pragma once
 
 #include <offramp.h>
@@ -25,12 +25,20 @@ struct Mpi {
 // MPI's own versions of those functions: their PMPI_ names lead back here.
 inline Mpi real;
 
+// Where the calls go that are large enough, and that the DPUs can run.
+enum class Way { kMpi, kMeasured, kDpu };
+
 // Rank 0's, on every rank.
 struct Settings {
+  // No rank so much as connects to its agent.
   bool never = false;
   int64_t min_bytes = 256 * 1024;
-  bool blocking = false;
-  // Small ones are refused, which is safe in every program only if MPI calls us back: see progress.h.
+  // Persistent calls count as non-blocking.
+  Way blocking = Way::kMeasured, nonblocking = Way::kMeasured;
+  // Whether reductions that are not exact are offloaded, which timing must not decide.
+  bool blocking_floats = false, nonblocking_floats = false;
+  // For the uneven calls. Small ones are refused, which is safe in every program only if MPI calls us back: see
+  // progress.h.
   bool alltoallv = HAS_PROGRESS_CALLBACK;
   // Offload from ranks that are not direct: those on a tcp link, or any.
   bool tcp = false, indirect = false;
@@ -42,8 +50,21 @@ struct Settings {
 };
 inline Settings settings;
 
+// Whether no setting forces calls onto the DPUs. Then a call that they cannot take must be no worse off for the
+// attempt.
+inline bool is_by_choice() { return settings.blocking != Way::kDpu && settings.nonblocking != Way::kDpu; }
+
+inline bool is_small(int64_t bytes) { return bytes < settings.min_bytes || bytes <= 0; }
+
+inline int world_size;
+inline bool is_finalizing;
+
 // Null unless every rank has an agent.
 inline offramp_client* client;
+// Whether the report or the profiler wants the reason for each call that stays with MPI.
+inline bool explains;
+// If not, every call goes straight to MPI.
+inline bool is_active;
 
 // Memory whose lifetime the shim knows is registered from this size. Less is cheap to pin for each call.
 constexpr size_t kRegisteredBytes = 256 * 1024;
@@ -58,6 +79,7 @@ struct Outcome {
   // Whether every rank has, or will have, a reason to give the call to MPI. No buffer has changed then. A buffer that
   // the library rejects is MPI's to judge, since programs get away with much that the standard forbids.
   bool is_for_mpi() const {
+    if (code == OFFRAMP_MISMATCH) return is_by_choice();
     return refused && (code == OFFRAMP_RESOURCE_EXHAUSTED || code == OFFRAMP_INVALID_ARGUMENT);
   }
 };
@@ -88,6 +110,8 @@ int raise_error(MPI_Comm comm, const Outcome& failure);
 void hook_collectives(Mpi& hooks);
 void hook_communicators(Mpi& hooks);
 void hook_memory(Mpi& hooks);
+void hook_metered_waits(Mpi& hooks);
+void hook_persistent_requests(Mpi& hooks);
 void hook_point_to_point(Mpi& hooks);
 void hook_requests(Mpi& hooks);
 

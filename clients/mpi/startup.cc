@@ -11,15 +11,8 @@ namespace {
 
 int world_rank;
 
-void start_offloading() {
-  int size;
-  PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-  PMPI_Comm_size(MPI_COMM_WORLD, &size);
-  call_roll(world_rank, size);
-  if (world_rank == 0) settings = read_settings();
-  real.Bcast(&settings, sizeof settings, MPI_BYTE, 0, MPI_COMM_WORLD);
-  if (settings.never) return;
-
+// Collective. Sets `client` on all ranks, or on none.
+void connect(int size) {
   Outcome own = outcome_of(offramp_connect(nullptr, &client));
   if (own.code != OFFRAMP_OK) client = nullptr;
   if (own.code == OFFRAMP_OK && !Buffer(&size, MPI_INT, 1).is_host_memory()) {
@@ -30,13 +23,27 @@ void start_offloading() {
   int obstacle = own.code == OFFRAMP_OK ? size : world_rank;
   real.Allreduce(MPI_IN_PLACE, &obstacle, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   std::string complaint = obstacle == world_rank ? own.message : "";
-  if (obstacle == size && join_world(world_rank, size, complaint)) return adopt_world();
+  if (obstacle == size && join_world(world_rank, size, complaint)) return;
 
   if (!complaint.empty()) {
     fprintf(stderr, "offramp: running on plain MPI, because of rank %d: %s\n", world_rank, complaint.c_str());
   }
   if (client) offramp_disconnect(client);
   client = nullptr;
+}
+
+void start_offloading() {
+  PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+  PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
+  call_roll(world_rank, world_size);
+  if (world_rank == 0) settings = read_settings();
+  real.Bcast(&settings, sizeof settings, MPI_BYTE, 0, MPI_COMM_WORLD);
+  if (!settings.never) connect(world_size);
+  explains = settings.report || settings.never;
+  if (!client && !explains) return;
+  learn_types();
+  adopt_world();
+  is_active = true;
 }
 
 template <auto function, class... Arguments>
@@ -47,6 +54,8 @@ int initialize(Arguments... arguments) {
 }
 
 int finalize() {
+  Choice::close_all();
+  is_finalizing = true;
   Fallback::take_all_steps();
   Fallback::abandon_all_steps();
   Duplicate::free_unused();
@@ -73,7 +82,9 @@ extern "C" __attribute__((visibility("default"))) void offramp_mpi_attach(void**
   hook_communicators(hooks);
   hook_memory(hooks);
   hook_point_to_point(hooks);
+  hook_persistent_requests(hooks);
   hook_requests(hooks);
+  hook_metered_waits(hooks);
   memcpy(functions, &hooks, sizeof hooks);
 }
 

@@ -119,10 +119,10 @@ std::shared_ptr<Group> derive_group(const std::vector<int>& world_ranks, uint64_
   const bool is_all =
       world_ranks.size() == world.is_indirect.size() && std::is_sorted(world_ranks.begin(), world_ranks.end());
   const auto group = std::make_shared<Group>();
-  form(group, [&](auto, auto request) {
-    return outcome_of(offramp_create_group(world.group->handle, is_all ? nullptr : world_ranks.data(),
-                                           world_ranks.size(), identity % kTags, OFFRAMP_FOREVER, request));
-  });
+  group->formation = [=, parent = world.group](auto, auto request) {
+    return outcome_of(offramp_create_group(parent->handle, is_all ? nullptr : world_ranks.data(), world_ranks.size(),
+                                           identity % kTags, OFFRAMP_FOREVER, request));
+  };
   return group;
 }
 

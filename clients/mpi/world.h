@@ -14,7 +14,7 @@ std::shared_ptr<Group> world_group();
 // Empty if some belong to another job, which may have no shim. Every member then sees such a stranger.
 std::vector<int> world_ranks_of(MPI_Comm comm);
 bool are_direct(const std::vector<int>& world_ranks);
-// Never waits. The group forms once all those ranks have asked for it, with the same `identity`.
+// Never waits. The group forms once all those ranks have submitted a call to it, with the same `identity`.
 std::shared_ptr<Group> derive_group(const std::vector<int>& world_ranks, uint64_t identity);
 
 }  // namespace shim

@@ -27,7 +27,7 @@ describe.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
         : run(["device_collectives", "refusals"]));
       expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
       expect(report).toMatch(/ 1 passed through: a buffer that .* a pending call uses/);
-      expect(report).toMatch(/ 4 passed through: alltoallv on a communicator that has no group yet/);
+      expect(report).toMatch(/ 4 passed through: an uneven call on a communicator that has no group yet/);
       expect(report).toMatch(/\d passed through: refused by another rank/);
       expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
     });
@@ -114,7 +114,9 @@ test("by default, an alltoallv is offloaded only on an MPI that calls the shim b
     const args = ["-n", 2, await casesFor(mpi), "collectives"];
     return (await succeeds(shimmed(mpi, args, { OFFRAMP_MPI_ALLTOALLV: "" }))).stderr;
   };
-  expect(await report(MPICH)).toContain("4 passed through: alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1");
+  expect(await report(MPICH)).toContain(
+    "4 passed through: an uneven call, such as an alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1",
+  );
   expect(await report(OPEN_MPI)).not.toContain("alltoallv");
 });
 

@@ -36,7 +36,7 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
   test("collectives, reductions and datatypes", async () => {
     const args = ["-n", 3, cases, "collectives", "reductions", "datatypes"];
     const report = await compare(mpi, args, { OFFRAMP_MPI_BLOCKING: 1 });
-    expect(report).toContain("4 passed through: below OFFRAMP_MPI_MIN_BYTES, which is 1024");
+    expect(report).toContain("4 passed through: too small: below OFFRAMP_MPI_MIN_BYTES, which is 1024");
     expect(report).toContain("4 passed through: an op or a datatype that only MPI can reduce");
   });
 

@@ -37,6 +37,7 @@ void record(const void* memory, size_t bytes, const char* name, ...) {
   uint64_t digest = 14695981039346656037u, all[size];
   for (size_t i = 0; i < bytes; i++) digest = (digest ^ ((const unsigned char*)memory)[i]) * 1099511628211u;
   MPI_Gather(&digest, 1, MPI_UINT64_T, all, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+  passed++;
   if (rank != 0) return;
   va_list arguments;
   va_start(arguments, name);

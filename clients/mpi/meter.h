@@ -1,0 +1,54 @@
+// Times one class of calls on this rank, in MPI and on the DPUs.
+#pragma once
+
+#include <mutex>
+
+#include "policy.h"
+
+namespace shim {
+
+// In nanoseconds.
+int64_t read_clock();
+
+// Calls that are pending together hold each other up, so a sample is a whole batch: from the start of a call until none
+// is pending.
+class Meter {
+ public:
+  // `began` is when the program made the call.
+  void start(int64_t began, int64_t bytes, bool on_dpu);
+  // The program was inside MPI for this class from `from` to `to`, and so many of its calls ended.
+  void charge(int64_t from, int64_t to, int ended);
+  bool has_had_calls() const { return bytes_ > 0; }
+  bool has_calls_since_vote() const { return calls_ > 0; }
+  Ballot vote();
+
+ private:
+  struct Sample {
+    int64_t inside = 0, pending = 0, bytes = 0;
+  };
+
+  // Of MPI, or of the DPUs.
+  struct Record {
+    void add(const Sample& batch);
+    // Makes a measurement of the batches since the last one, if there are enough.
+    void conclude(int64_t bytes, bool keeps_better);
+
+    Sample sum, worst;
+    int batches = 0;
+    Times latest{Times::kUnknown, Times::kUnknown}, result = latest;
+  };
+
+  void end_batch(int64_t now);
+
+  std::mutex mutex_;
+  Record records_[2];
+  Sample batch_;
+  int64_t began_ = 0, pending_calls_ = 0, batch_calls_ = 0, ended_calls_ = 0;
+  // Where the batch's calls went, as bits.
+  int places_ = 0, last_place_ = 0;
+  // Since the last vote.
+  int64_t calls_ = 0, all_bytes_ = 0, depth_ = 1;
+  int64_t bytes_ = 0, last_depth_ = 1;
+};
+
+}  // namespace shim

@@ -1,0 +1,98 @@
+// Chooses between MPI and the DPUs for one class of calls, from the ranks' votes. Every rank must reach the same
+// choice, so this uses integers only, and knows nothing but the votes. Times are in nanoseconds.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace shim {
+
+// For one call: the time inside MPI's functions, and the time for which a call of the class is pending. The second
+// includes the compute between start and wait, and so shows if offloading slows that down.
+struct Times {
+  static constexpr int64_t kUnknown = INT64_MAX;
+  int64_t inside = 0, pending = 0;
+
+  bool is_known() const { return inside != kUnknown; }
+};
+
+// A vote gives the greatest of each field. A rank whose calls have all been small leaves them as they are.
+struct Ballot {
+  Times mpi, dpu;
+  // The last rank to arrive waits least, and what the others wait beyond that no DPU can save.
+  int64_t minus_least_inside = -INT64_MAX;
+  // Of a call.
+  int64_t bytes = 0;
+  // How many calls the program keeps pending before it has waited for them all.
+  int64_t depth = 0;
+  // The large calls since the last vote.
+  int64_t calls = 0;
+  // Whether the rank has lost its agent or its DPU.
+  int64_t is_cut_off = false;
+};
+constexpr int kBallotFields = sizeof(Ballot) / sizeof(int64_t);
+
+class Policy {
+ public:
+  // Calls are numbered from 0.
+  bool goes_to_dpu(int64_t call) const { return (on_dpu_ && call < lapse_) != is_trying(call); }
+  bool is_trying(int64_t call) const { return call < trial_end_; }
+  bool has_measured() const { return has_measured_; }
+
+  // The vote was taken after `calls` calls, and holds from call `first` on.
+  void count(const Ballot& vote, int64_t calls, int64_t first) {
+    lapse_ = 4 * first + kShortestLapse;
+    if (vote.is_cut_off) return void(*this = {});
+    if (is_trying(calls)) return;
+    if (vote.calls == 0 || !vote.mpi.is_known()) return void(on_dpu_ = false);
+    has_measured_ = true;
+    credit_ = std::min(credit_ + vote.calls * ((on_dpu_ ? vote.dpu : vote.mpi).pending / kTrialShare), kMostCredit);
+    if (vote.dpu.is_known() && dpu_is_better(vote) != on_dpu_) return void(on_dpu_ = !on_dpu_);
+
+    // Enough for two whole batches of pending calls, wherever in a batch it starts.
+    const int64_t length = std::max<int64_t>(kShortestTrial, 3 * vote.depth - 1);
+    const int64_t setup = vote.dpu.is_known() ? 0 : kSetup;
+    const int64_t gain = on_dpu_ ? vote.dpu.inside - vote.mpi.inside : expected_gain(vote);
+    // Even a near tie is charged for, or most calls would be trials.
+    const int64_t cost = length * std::max(-gain, vote.mpi.pending / 4) + setup;
+    // A bad measurement must not settle the matter for good, so the second test does not trust the one for MPI.
+    const bool is_promising = on_dpu_ || (gain > vote.mpi.inside / 4 && gain > setup / calls);
+    if (credit_ >= cost) {
+      credit_ -= cost;
+    } else if (!is_promising || calls < next_free_trial_) {
+      return;
+    }
+    next_free_trial_ = kFreeTrialSpacing * (first + length);
+    trial_end_ = first + length;
+  }
+
+ private:
+  // Trials may cost one part in so many of the class's time.
+  static constexpr int64_t kTrialShare = 100;
+  static constexpr int64_t kMostCredit = int64_t{1} << 60;
+  static constexpr int64_t kShortestTrial = 3, kFreeTrialSpacing = 8;
+  // Votes can stop, if they wait for a call that synchronises. Then the class goes back to MPI.
+  static constexpr int64_t kShortestLapse = 2048;
+  // Until the DPUs have been tried: to form a group, a call's latency, and what starting and ending it costs the host.
+  static constexpr int64_t kSetup = 3'000'000, kLatency = 200'000, kHostTime = 50'000;
+  static constexpr int64_t kNanosecondsPerByte = 1;
+
+  // It takes a clear win to move to the DPUs, and a tie to move back.
+  bool dpu_is_better(const Ballot& vote) const {
+    const Times &mpi = vote.mpi, &dpu = vote.dpu;
+    if (on_dpu_) return dpu.inside < mpi.inside - mpi.inside / 32 && dpu.pending < mpi.pending + mpi.pending / 64;
+    return dpu.inside < mpi.inside - mpi.inside / 8 && dpu.pending < mpi.pending;
+  }
+
+  static int64_t expected_gain(const Ballot& vote) {
+    const int64_t on_dpu = vote.dpu.is_known() ? vote.dpu.pending : kLatency + vote.bytes * kNanosecondsPerByte;
+    const int64_t compute = vote.mpi.pending - vote.mpi.inside;
+    return -vote.minus_least_inside - kHostTime - std::max<int64_t>(on_dpu - compute, 0);
+  }
+
+  bool on_dpu_ = false, has_measured_ = false;
+  // Calls before the end of a trial go the other way.
+  int64_t trial_end_ = 0, lapse_ = 0, next_free_trial_ = 0, credit_ = 0;
+};
+
+}  // namespace shim

@@ -1,0 +1,88 @@
+// The shim chooses by measurement, on clocks that these programs fake. The oracle is the same program on plain MPI.
+import { beforeAll, describe, expect, test } from "vitest";
+import { useFolder } from "../support/cli.js";
+import { useLab } from "../support/cluster.js";
+import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "./mpi/launch.js";
+import { BUILD_MS, mpiTools, succeeds } from "./mpi/support.js";
+
+const lab = useLab({ nodes: 2, netns: true });
+const { shimOf, compile, shimmed } = mpiTools(lab, useFolder());
+const MPIS = [OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH];
+const DEFAULTS = { OFFRAMP_MPI_MIN_BYTES: "", OFFRAMP_MPI_ALLTOALLV: "" };
+
+beforeAll(() => Promise.all(MPIS.map(shimOf)), BUILD_MS);
+
+/** Returns the report. */
+async function compare(mpi: any, ranks: number, name: string, args: unknown[], env: object): Promise<string> {
+  const command = ["-n", ranks, await compile(mpi.mpicc, name, [`${name}.c`], "-O1", "-w", "-rdynamic"), ...args];
+  const plain = await succeeds(launch(lab(), mpi, command));
+  const { stdout, stderr } = await succeeds(shimmed(mpi, command, env));
+  expect(stdout).toBe(plain.stdout);
+  return stderr;
+}
+
+const countIn = (report: string, pattern: RegExp) => Number(pattern.exec(report)?.[1] ?? 0);
+const offloadedIn = (report: string) => countIn(report, /offloaded (\d+),/);
+
+describe.each(MPIS)("every collective in every form, on $name", (mpi) => {
+  // MPICH's ranks spin without yielding, so they get a core each.
+  const ranks = mpi.name.includes("MPICH") ? 2 : 3;
+
+  test("is offloaded if the settings force it", async () => {
+    const report = await compare(mpi, ranks, "every", [2, "bnp"], { OFFRAMP_MPI_OFFLOAD: "always" });
+    // 21 collectives in 3 forms and 4 variants, 6 times each. The first uneven calls on a communicator go to MPI.
+    const early = countIn(report, /(\d+) passed through: an uneven call on a communicator that has no group yet/);
+    expect(offloadedIn(report) + early).toBe(21 * 3 * 4 * 6);
+    expect(early).toBeLessThan(500);
+  });
+
+  test("gives the same bytes however the choice changes, and whichever rank refuses", async () => {
+    const device = mpi === OPEN_MPI_5 || mpi === CONDA_MPICH ? ["device"] : [];
+    const report = await compare(mpi, ranks, "every", [40, "bnp", ...device], { OFFRAMP_MPI_OFFLOAD: "auto" });
+    expect(offloadedIn(report)).toBeGreaterThan(300);
+    expect(countIn(report, /(\d+) passed through: no gain/)).toBeGreaterThan(300);
+  });
+});
+
+describe("at default settings", () => {
+  const run = (name: string, env = {}, mpi: any = OPEN_MPI, ranks = 2) =>
+    compare(mpi, ranks, "careless", [name], { ...DEFAULTS, ...env });
+
+  test("blocking calls get a trial, and a tie leaves them with MPI", async () => {
+    expect(await run("sums")).toMatch(/^offramp: offloaded 3, passed through 57\n/);
+  });
+
+  test.each([
+    [{}, 0],
+    [{ OFFRAMP_MPI_FLOATS: 1 }, 60],
+    [{ OFFRAMP_MPI_MIN_BYTES: "256K" }, 60],
+    [{ OFFRAMP_MPI_BLOCKING: 1 }, 120],
+    [{ OFFRAMP_MPI_OFFLOAD: "always" }, 120],
+    [{ OFFRAMP_MPI_OFFLOAD: "always", OFFRAMP_MPI_FLOATS: 0 }, 0],
+    [{ OFFRAMP_MPI_OFFLOAD: "never", OFFRAMP_MPI_FLOATS: 1 }, 0],
+  ])("float reductions follow the settings %o alone", async (env, offloaded) => {
+    expect(offloadedIn(await run("floats", env))).toBe(offloaded);
+  });
+
+  test("counts that differ between ranks are left to MPI", async () => {
+    expect(await run("roomy")).toMatch(/\d passed through: sizes, ops or roots that differ/);
+  });
+
+  test("a rank with no neighbours may skip its calls", async () => {
+    expect(await run("isolated", {}, OPEN_MPI, 3)).toContain("60 passed through: a topology in which a rank has no");
+  });
+
+  test.each([OPEN_MPI, CONDA_MPICH])("on $name, a rank may get far ahead of the votes", async (mpi) => {
+    expect(await run("ahead", {}, mpi)).toMatch(/offloaded [1-9]|refused by another rank|not offered/);
+  });
+
+  test("a job that has lost a DPU tries it no more", async () => {
+    const program = await compile(OPEN_MPI.mpicc, "careless", ["careless.c"], "-O1", "-w", "-rdynamic");
+    const plain = await succeeds(launch(lab(), OPEN_MPI, ["-n", 2, program, "sums"]));
+    const args = ["-n", 2, program, "sums", lab().nodes[1].dpu!.pid];
+    const { stdout, stderr } = await succeeds(shimmed(OPEN_MPI, args, DEFAULTS));
+    expect(stdout).toBe(plain.stdout);
+    expect(offloadedIn(stderr)).toBe(0);
+    await lab().paired();
+  });
+});
