@@ -166,13 +166,23 @@ class Ours {
   bool has_others_ = false;
 };
 
+// Retires nothing. It is not MPI_Testall, as MPICH's fails on a persistent collective.
+bool are_complete(int count, MPI_Request* requests) {
+  bool all = true;
+  for (int i = 0, done; requests && i < count; i++) {
+    if (real.Request_get_status(requests[i], &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done) all = false;
+#ifdef OPEN_MPI
+    // There one poll moves them all. Those of MPICH's collective I/O move only while they themselves are polled.
+    if (!all) break;
+#endif
+  }
+  return all;
+}
+
 int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
   Ours ours(count, requests);
-  int code, done;
-  // Of them all, as some move only while they themselves are tested: those of MPICH's collective I/O do.
-  const auto test = [&] { return (code = real.Testall(count, requests, &done, statuses)) != MPI_SUCCESS || done; };
-  if (!ours.await(test)) code = real.Waitall(count, requests, statuses);
-  return ours.conclude(code, count, nullptr, statuses);
+  ours.await([&] { return are_complete(count, requests); });
+  return ours.conclude(real.Waitall(count, requests, statuses), count, nullptr, statuses);
 }
 
 int waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
