@@ -47,6 +47,34 @@ test("DDP and FSDP2 train to Gloo's weights, a forked child changes none, and a 
   expect(survivor.status).toBe(1);
 });
 
+const tracing = (dumps: string, ...scenarios: string[]): Parameters<typeof startRanks> => [
+  lab(),
+  2,
+  [PYTHON, packagePath("test/system/python/tracing.py"), ...scenarios],
+  { ...env(), STORE: join(lab().folder, uniqueName()), DUMPS: dumps },
+];
+
+test("torch.profiler and the flight recorder show calls as they show Gloo's, and which are pending or failed", async () => {
+  const [survivor, victim] = await Promise.all(
+    startRanks(...tracing("", "like_gloo", "pending", "failures")).map(({ ended }) => ended),
+  );
+  expect([survivor.status, victim.status], survivor.stderr + victim.stderr).toEqual([0, "SIGKILL"]);
+});
+
+test("torchfrtrace names the rank that is missing from a call, and finds nothing else wrong", async () => {
+  const dumps = join(lab().folder, "dumps");
+  mkdirSync(dumps);
+  await runRanks(...tracing(dumps, "for_torchfrtrace"));
+  const { status, stderr } = await startProgram([join(dirname(PYTHON), "torchfrtrace"), dumps], installed()).ended;
+  expect(status, stderr).toBe(0);
+  expect(stderr.match(/sequence number/g), stderr).toHaveLength(1);
+  expect(stderr).toMatch(/offramp:all_reduce\nmissing ranks: \{1\}\ninput sizes: \[\[99\]\][^]*for_torchfrtrace at /);
+});
+
+test("the flight recorder keeps as many entries as PyTorch's settings say", async () => {
+  await runRanks(...tracing("", "small_buffer"));
+});
+
 test("programs that are right on Gloo are right on Offramp, under torchrun and after its restart", async () => {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");

@@ -16,6 +16,7 @@ from ._connection import connection
 from ._join import Options, join
 from ._mixed import MixedProcessGroup, other_backends
 from ._process_group import ProcessGroup
+from ._recorder import recorder
 
 __all__ = ["Options", "ProcessGroup", "register", "zeros"]
 
@@ -39,8 +40,11 @@ def _create(terms: Any, options: object) -> ProcessGroup:
     if world is None:
         connection().close_if_lost()
     _patches.install_kernel()
+    # It refuses a bad setting, which must not leave a group joined.
+    recorder()
     joined = join(terms.store, terms.group_id, terms.group_rank, terms.group_size, options, terms.timeout)
-    return ProcessGroup(joined) if others is None else MixedProcessGroup(joined, others)
+    ranks = terms.global_ranks_in_group or range(terms.group_size)
+    return ProcessGroup(joined, ranks) if others is None else MixedProcessGroup(joined, ranks, others)
 
 
 def register() -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .._library import Collective
 from .._request import Request
@@ -40,6 +40,13 @@ def overlap(first: Spans, second: Spans) -> bool:
     return False
 
 
+class Observer(Protocol):
+    def call_started(self) -> None: ...
+
+    def call_ended(self, call: "Call") -> None:
+        """Before any waiter can know. After Ctrl-C, it may be told twice."""
+
+
 class Call:
     """`begin` hands it to the library, on copies of its tensors if it is passed True. It returns None to make no call."""
 
@@ -63,6 +70,7 @@ class Call:
         self.is_barrier = False
         self.is_of_daemon = threading.current_thread().daemon
         self.on_end: Callable[[], None] | None = None
+        self.observer: Observer | None = None
         self.started = self.refused = self.ended = False
         self.step: Step | None = None
         self.sender = -1
@@ -84,6 +92,8 @@ class Call:
         begin, self._begin = self._begin, None
         assert begin
         try:
+            if self.observer:
+                self.observer.call_started()
             self.step = begin(on_copies)
         except Exception as error:
             self.error, self.refused = error, True
@@ -110,4 +120,7 @@ class Call:
             except Exception as error:
                 self.error = self.error or error
         self.step, self.needs, self.after, self.follows = None, None, (), ()
+        if self.observer:
+            self.observer.call_ended(self)
+        self.observer = None
         self.ended = True

@@ -6,7 +6,7 @@ Python, it stops, and keeps only that. So ours is made last, and takes over the 
 
 import datetime
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import Any
 
@@ -63,8 +63,8 @@ def routed(name: str) -> Callable[..., Any]:
 
 
 class MixedProcessGroup(ProcessGroup):
-    def __init__(self, joined: Joined, others: Any) -> None:
-        super().__init__(joined)
+    def __init__(self, joined: Joined, global_ranks: Sequence[int], others: Any) -> None:
+        super().__init__(joined, global_ranks)
         self._others = others
         self.bound_device_id = others.bound_device_id
         # For what C++ does without asking a group written in Python, such as coalescing.
@@ -81,7 +81,8 @@ class MixedProcessGroup(ProcessGroup):
         others = self._others.split_group(ranks, timeout=timeout, **terms)
         if others is None or (devices is not None and torch.device("cpu") not in devices):
             return others
-        group = MixedProcessGroup(self._join_part(others.group_name, ranks, others.rank(), timeout), others)
+        joined = self._join_part(others.group_name, ranks, others.rank(), timeout)
+        group = MixedProcessGroup(joined, self._global_ranks(ranks), others)
         group.setGroupName(others.group_name)
         group.setGroupDesc(others.group_desc)
         return group

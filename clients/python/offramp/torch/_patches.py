@@ -5,15 +5,21 @@ Each wrapper passes a call on any other group to the original, unchanged.
 
 import datetime
 import functools
+import json
+import pickle
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
+from torch.distributed.flight_recorder.components.types import Op
 
+from . import _dump
 from ._mixed import MixedProcessGroup
 from ._process_group import ProcessGroup
+from ._profiler import no_open_events
+from ._recorder import is_recording
 
 Original = Callable[..., Any]
 
@@ -55,8 +61,49 @@ def get_device_backend_map(original: Original, config: Any) -> Any:
     return dict(sorted(backends.items(), key=lambda item: item[1] == "offramp"))
 
 
-def wrap(wrapper: Callable[..., Any], *owners: object) -> None:
-    name = wrapper.__name__
+def _disable_profiler(original: Original, *arguments: Any, **named: Any) -> Any:
+    with no_open_events():
+        return original(*arguments, **named)
+
+
+def _dump_fr_trace(
+    original: Original,
+    includeCollectives: bool | None = None,
+    includeStackTraces: bool | None = None,
+    onlyActive: bool | None = None,
+) -> Any:
+    if not is_recording():
+        return original(includeCollectives, includeStackTraces, onlyActive)
+    dump = pickle.loads(original(includeCollectives, includeStackTraces, False))
+    _dump.add_groups(dump, as_json=False)
+    if includeCollectives is None or includeCollectives:
+        with_stacks = includeStackTraces is None or includeStackTraces
+        _dump.add_entries(dump, as_json=False, with_stacks=with_stacks, only_active=bool(onlyActive))
+    return pickle.dumps(dump)
+
+
+def _dump_fr_trace_json(
+    original: Original, includeCollectives: bool | None = None, onlyActive: bool | None = None
+) -> Any:
+    if not is_recording():
+        return original(includeCollectives, onlyActive)
+    dump = json.loads(original(includeCollectives, False))
+    _dump.add_groups(dump, as_json=True)
+    if includeCollectives is None or includeCollectives:
+        _dump.add_entries(dump, as_json=True, with_stacks=False, only_active=bool(onlyActive))
+    return json.dumps(dump).encode()
+
+
+def parse_entry(original: Original, op: Any, event: dict[str, Any], *arguments: Any, **named: Any) -> None:
+    """torchfrtrace refuses backends and collectives that are not on its lists."""
+    backend, _, name = event["profiling_name"].partition(":")
+    if backend == "offramp":
+        event = {**event, "profiling_name": f"gloo:{name.removeprefix('sparse_')}"}
+    original(op, event, *arguments, **named)
+
+
+def wrap(wrapper: Callable[..., Any], *owners: object, name: str | None = None) -> None:
+    name = name or wrapper.__name__
     original = getattr(owners[0], name)
 
     @functools.wraps(original)
@@ -75,6 +122,10 @@ def install() -> None:
         for wrapper in (monitored_barrier, _set_pg_timeout, batch_isend_irecv):
             wrap(wrapper, c10d, dist)
     wrap(get_device_backend_map, c10d.BackendConfig)
+    wrap(_disable_profiler, torch.autograd.profiler)
+    wrap(_dump_fr_trace, torch._C._distributed_c10d)
+    wrap(_dump_fr_trace_json, torch._C._distributed_c10d)
+    wrap(parse_entry, Op, name="__init__")
 
 
 @functools.cache
