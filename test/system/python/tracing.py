@@ -21,8 +21,10 @@ import offramp.torch
 
 torch.set_num_threads(1)
 rank = int(os.environ["RANK"])
-if "small_buffer" in sys.argv:
-    os.environ.update([{"TORCH_NCCL_TRACE_BUFFER_SIZE": "4"}, {"TORCH_FR_BUFFER_SIZE": "0"}][rank])
+if "small_buffer" not in sys.argv:
+    os.environ["TORCH_FR_BUFFER_SIZE"] = "1000"
+elif rank == 0:
+    os.environ["TORCH_NCCL_TRACE_BUFFER_SIZE"] = "4"
 dist.init_process_group("offramp", f"file://{os.environ['STORE']}", datetime.timedelta(seconds=60), 2, rank)
 c10d = torch._C._distributed_c10d
 
@@ -101,7 +103,7 @@ def like_gloo():
             # The two are called from different lines of this function.
             assert entry.get("frames", [])[:-2] == expected.get("frames", [])[:-2], (entry, expected)
         status, gloo_status = (whole["pg_status"][str(last["pg_id"])] for last in (entry, expected))
-        assert status == dict.fromkeys(gloo_status, gloo_status["last_enqueued_collective"])
+        assert status == {key: type(value)(expected["collective_seq_id"]) for key, value in gloo_status.items()}
         assert whole["pg_config"][ours.group_name] == {"name": ours.group_name, "desc": "undefined", "ranks": "[0, 1]"}
     assert "entries" not in dump(False) and "frames" not in entries_of(ours, dump(includeStackTraces=False))[0]
 
@@ -214,12 +216,13 @@ def for_torchfrtrace():
 
 
 def small_buffer():
-    """Rank 0 keeps the last 4 entries of both backends together, and rank 1 keeps none."""
+    """Rank 0 keeps the last 4 entries of both backends together, and rank 1, with no setting, keeps only Gloo's."""
     gloo = dist.new_group(backend="gloo")
     for n in range(1, 13):
         dist.all_reduce(ones(n), group=gloo if n % 2 else None)
     kept = [(entry["record_id"], entry["input_sizes"]) for entry in dump()["entries"]]
-    assert kept == [(n - 1, [[n]]) for n in range(9, 13) if rank == 0], kept
+    expected = [(n - 1, [[n]]) for n in range(9, 13)] if rank == 0 else [(n // 2, [[n]]) for n in range(1, 13, 2)]
+    assert kept == expected, kept
 
 
 for scenario in sys.argv[1:]:

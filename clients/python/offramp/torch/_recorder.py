@@ -15,7 +15,7 @@ from .._errors import invalid
 from ._tensors import Buffer
 
 # As in PyTorch, which prefers the first.
-SIZE_VARIABLES, DEFAULT_SIZE = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"), 2000
+SIZE_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 # PyTorch numbers its own groups from 0, and the two share a dump.
 FIRST_GROUP_ID = 1_000_000
 
@@ -117,9 +117,10 @@ def recorder() -> Recorder:
             if not text.strip().isdecimal():
                 raise invalid(f"{name} is {text!r}; set it to a number of entries, or to 0 to record none")
             return Recorder(int(text))
-    return Recorder(DEFAULT_SIZE)
+    # PyTorch records by default, but in Python that adds a tenth to the time of a small call.
+    return Recorder(0)
 
 
 def is_recording() -> bool:
-    """A program that has made no group of Offramp's gets PyTorch's dumps as they are."""
+    """It is not, until the program has made a group of Offramp's."""
     return recorder.cache_info().currsize > 0 and recorder().size > 0
