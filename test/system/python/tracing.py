@@ -155,7 +155,7 @@ def pending():
     tensor = ones(3)
     with profile() as first:
         works = [late(tensor), dist.all_reduce(tensor, group=group, async_op=True)]
-    assert [event.time_range.elapsed_us() > 0 for event in events_of(first)] == [True, True]
+    assert [event.is_async and event.time_range.elapsed_us() > 0 for event in events_of(first)] == [True, True]
     if rank == 0:
         # The second shares the tensor of the first, so it waits for its turn.
         assert states_of(group, onlyActive=True) == [("started", False, None), ("scheduled", False, None)]

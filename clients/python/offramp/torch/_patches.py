@@ -98,7 +98,7 @@ def parse_entry(original: Original, op: Any, event: dict[str, Any], *arguments: 
     """torchfrtrace refuses backends and collectives that are not on its lists."""
     backend, _, name = event["profiling_name"].partition(":")
     if backend == "offramp":
-        event = {**event, "profiling_name": f"gloo:{name.removeprefix('sparse_')}"}
+        event = {**event, "profiling_name": f"nccl:{name.removeprefix('sparse_')}"}
     original(op, event, *arguments, **named)
 
 

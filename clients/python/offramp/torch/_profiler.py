@@ -45,6 +45,10 @@ class Event:
 def no_open_events() -> Iterator[None]:
     """For while the profiler stops. It frees its events then, and ending one later would write to that memory."""
     with _lock:
-        for event in list(_open):
-            event.end()
+        if futures := [event._ended for event in _open]:
+            _open.clear()
+            # Ended on the thread that began it, an event would count as the caller of every operator since.
+            thread = threading.Thread(target=lambda: [future.set_result(None) for future in futures])
+            thread.start()
+            thread.join()
         yield
