@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import itertools
 import json
 import os
 import pickle
@@ -86,8 +87,9 @@ def states_of(group, **options):
 def like_gloo():
     ours, gloo = dist.new_group(), dist.new_group(backend="gloo")
     with profile(record_shapes=True) as profiler:
-        shared_calls(ours)
+        # Gloo ends an event some time after its call has returned, so it must not come last.
         shared_calls(gloo)
+        shared_calls(ours)
     shapes = named_shapes(profiler, "offramp")
     assert shapes == named_shapes(profiler, "gloo"), (shapes, named_shapes(profiler, "gloo"))
     assert shapes[-1] == ("all_reduce", [[30]])
@@ -123,17 +125,18 @@ def like_gloo():
 
 
 def pending():
-    """Rank 1 joins each call only after a barrier on `side`, which rank 0 reaches with that call pending."""
-    group, side = dist.new_group(), dist.new_group(backend="gloo")
+    """Rank 1 joins each call only once rank 0, which has it pending, says so through the store."""
+    group, turns = dist.new_group(), (f"turn {n}" for n in itertools.count())
+    store = group.get_group_store()
 
     def late(tensor):
         if rank == 1:
-            dist.barrier(side)
+            store.wait([next(turns)])
         return dist.all_reduce(tensor, group=group, async_op=True)
 
     def release():
         if rank == 0:
-            dist.barrier(side)
+            store.set(next(turns), "")
 
     with profile(with_stack=True) as profiler:
         work = late(ones(3))

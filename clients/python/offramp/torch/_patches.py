@@ -95,10 +95,11 @@ def _dump_fr_trace_json(
 
 
 def parse_entry(original: Original, op: Any, event: dict[str, Any], *arguments: Any, **named: Any) -> None:
-    """torchfrtrace refuses backends and collectives that are not on its lists."""
+    """torchfrtrace refuses backends and collectives that are not on its lists, so it is given NCCL's names."""
     backend, _, name = event["profiling_name"].partition(":")
     if backend == "offramp":
-        event = {**event, "profiling_name": f"nccl:{name.removeprefix('sparse_')}"}
+        known = {"sparse_all_reduce": "all_reduce", "barrier": "all_reduce_barrier"}.get(name, name)
+        event = {**event, "profiling_name": f"nccl:{known}"}
     original(op, event, *arguments, **named)
 
 
