@@ -9,6 +9,7 @@ import pickle
 import signal
 import sys
 import time
+import unittest
 import weakref
 from pathlib import Path
 
@@ -22,10 +23,24 @@ import offramp.torch
 
 torch.set_num_threads(1)
 rank = int(os.environ["RANK"])
-if "small_buffer" not in sys.argv:
+
+
+def failed(function, *arguments, **named):
+    with unittest.TestCase().assertRaises(offramp.OfframpError) as caught:
+        function(*arguments, **named)
+    return str(caught.exception)
+
+
+if "small_buffer" in sys.argv:
+    os.environ["TORCH_FR_BUFFER_SIZE"] = "many"
+    assert "TORCH_FR_BUFFER_SIZE" in failed(
+        dist.init_process_group, "offramp", store=dist.HashStore(), rank=0, world_size=1
+    )
+    del os.environ["TORCH_FR_BUFFER_SIZE"]
+    if rank == 0:
+        os.environ["TORCH_NCCL_TRACE_BUFFER_SIZE"] = "4"
+else:
     os.environ["TORCH_FR_BUFFER_SIZE"] = "1000"
-elif rank == 0:
-    os.environ["TORCH_NCCL_TRACE_BUFFER_SIZE"] = "4"
 dist.init_process_group("offramp", f"file://{os.environ['STORE']}", datetime.timedelta(seconds=60), 2, rank)
 c10d = torch._C._distributed_c10d
 
@@ -174,19 +189,11 @@ def pending():
     assert memory() is None
 
 
-def failed(action):
-    try:
-        action()
-    except offramp.OfframpError as error:
-        return str(error)
-    raise AssertionError("it succeeded")
-
-
 def failures():
     group = dist.new_group()
     with profile(record_shapes=True) as profiler:
         errors = [
-            failed(lambda: dist.all_reduce(tensor, group=group))
+            failed(dist.all_reduce, tensor, group=group)
             for tensor in (ones(rank + 1), ones(1, device="meta" if rank else "cpu"))
         ]
     assert len(events_of(profiler)) == 2 and "MISMATCH" in errors[0]
