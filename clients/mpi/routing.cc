@@ -171,6 +171,8 @@ Attempt route(const Site& site, const Forms& forms) {
   if ((!is_uneven(site.kind) || obstacle || way == Way::kMpi) && is_small(site.bytes)) return pass(kSmall);
   if (way == Way::kMpi) return pass(kBlocking);
   if (!site.is_exact && !(blocks ? settings.blocking_floats : settings.nonblocking_floats)) return pass(kInexact);
+  // MPICH 4.0 hangs in a wait for one that it has never started, and gives wrong results for some that are in place.
+  if (site.form == Form::kPersistent && !HAS_PROGRESS_CALLBACK) return pass(kPersistent);
   if (obstacle) return pass(*obstacle);
   const bool is_measured = way == Way::kMeasured && site.is_exact;
   if (site.form == Form::kPersistent) return adopt_request(site, forms, is_measured), MPI_SUCCESS;

@@ -27,18 +27,20 @@ const offloadedIn = (report: string) => countIn(report, /offloaded (\d+),/);
 describe.each(MPIS)("every collective in every form, on $name", (mpi) => {
   // MPICH's ranks spin without yielding, so they get a core each.
   const ranks = mpi.name.includes("MPICH") ? 2 : 3;
+  // The old MPICH keeps its persistent calls.
+  const forms = mpi === MPICH ? "bn" : "bnp";
 
   test("is offloaded if the settings force it", async () => {
-    const report = await compare(mpi, ranks, "every", [2, "bnp"], { OFFRAMP_MPI_OFFLOAD: "always" });
-    // 21 collectives in 3 forms and 4 variants, 6 times each. The first uneven calls on a communicator go to MPI.
+    const report = await compare(mpi, ranks, "every", [2, forms], { OFFRAMP_MPI_OFFLOAD: "always" });
+    // 21 collectives in each form and 4 variants, 6 times each. The first uneven calls on a communicator go to MPI.
     const early = countIn(report, /(\d+) passed through: an uneven call on a communicator that has no group yet/);
-    expect(offloadedIn(report) + early).toBe(21 * 3 * 4 * 6);
+    expect(offloadedIn(report) + early).toBe(21 * forms.length * 4 * 6);
     expect(early).toBeLessThan(500);
   });
 
   test("gives the same bytes however the choice changes, and whichever rank refuses", async () => {
     const device = mpi === OPEN_MPI_5 || mpi === CONDA_MPICH ? ["device"] : [];
-    const report = await compare(mpi, ranks, "every", [40, "bnp", ...device], { OFFRAMP_MPI_OFFLOAD: "auto" });
+    const report = await compare(mpi, ranks, "every", [40, forms, ...device], { OFFRAMP_MPI_OFFLOAD: "auto" });
     expect(offloadedIn(report)).toBeGreaterThan(300);
     expect(countIn(report, /(\d+) passed through: no gain/)).toBeGreaterThan(300);
   });

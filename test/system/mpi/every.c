@@ -56,10 +56,6 @@ static void call(int which, int variant, Slot *slot, MPI_Comm comm, MPI_Datatype
   int *const counts = slot->counts, *const offsets = slot->offsets, *const sends = slot->sends;
   const void *send = odd ? MPI_IN_PLACE : in, *root_send = rank == root ? send : in;
   void *const root_receive = odd && rank == root ? MPI_IN_PLACE : out;
-#if defined(MPICH) && MPICH_NUMVERSION < 40100000
-  // Its own persistent collectives miscount the references to a derived type.
-  if (form == 'p') spaced = MPI_INT;
-#endif
   const MPI_Datatype type = odd ? spaced : MPI_INT;
   int degree = size, neighbors[kMostRanks] = {0, 1, 2, 3}, destinations[kMostRanks] = {0, 1, 2, 3};
   if (which >= kFirstAmongNeighbors) {
@@ -121,8 +117,8 @@ static void complete(Slot *slots, int turn) {
   MPI_Status statuses[kDepth];
   for (int i = 0; i < kDepth; i++) requests[i] = slots[i].request;
 #ifdef MPICH
-  // On persistent collectives its own MPI_Testall fails, and before 4.1 so do MPI_Waitany and MPI_Waitsome.
-  if (form == 'p') turn %= MPICH_NUMVERSION < 40100000 ? 2 : 4;
+  // On persistent collectives its own MPI_Testall fails.
+  if (form == 'p') turn %= 4;
 #endif
   if (turn % 5 == 0) MPI_Waitall(kDepth, requests, statuses);
   for (int i = 0; turn % 5 == 1 && i < kDepth; i++) MPI_Wait(&requests[i], statuses);

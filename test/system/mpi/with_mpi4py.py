@@ -69,4 +69,4 @@ with ThreadPoolExecutor() as pool:
         for index, result in enumerate(results):
             record(f"result {index}", result)
 if rank == 0:
-    print("expected: offloaded 16, passed through 16")
+    print("expected: offloaded 16, passed through 18")
