@@ -1,11 +1,30 @@
 import { Command } from "commander";
+import { OfframpError } from "../../proto/errors.js";
+
+const EXAMPLES = `
+Examples:
+  LD_PRELOAD=$(offramp mpi-shim) mpirun ./app
+  offramp mpi-shim --install /opt/offramp-mpi --mpicc mpicc.openmpi --mpicc mpicc.mpich`;
 
 export const mpiShimCommand = new Command("mpi-shim")
   .summary("print the library that offloads an unchanged MPI program")
   .description("Prints the path to preload, and builds it once for each MPI and each version of Offramp.")
-  .option("--mpicc <compiler>", "the compiler wrapper of the program's MPI (default: $MPICC, else mpicc)")
-  .addHelpText("after", "\nExample:\n  LD_PRELOAD=$(offramp mpi-shim) mpirun ./app")
-  .action(async ({ mpicc }: { mpicc?: string }) => {
+  .option(
+    "--mpicc <compiler>",
+    "the compiler wrapper of the program's MPI (default: $MPICC, else mpicc)",
+    (compiler: string, earlier: string[] = []) => [...earlier, compiler],
+  )
+  .option("--install <prefix>", "install a module for all users, with a shim for each --mpicc, and print its folder")
+  .addHelpText("after", EXAMPLES)
+  .action(async ({ mpicc, install }: { mpicc?: string[]; install?: string }) => {
+    if (install === "") throw new OfframpError("INVALID_ARGUMENT", "--install needs a folder");
+    if (install) {
+      const { installSite } = await import("../../clients/mpi/site.js");
+      return console.log(await installSite(install, mpicc ?? [undefined]));
+    }
+    if (mpicc && mpicc.length > 1) {
+      throw new OfframpError("INVALID_ARGUMENT", "give one --mpicc, or add --install to serve several MPIs");
+    }
     const { buildShim } = await import("../../clients/mpi/shim.js");
-    console.log(await buildShim(mpicc));
+    console.log(await buildShim(mpicc?.[0]));
   });

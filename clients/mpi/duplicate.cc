@@ -25,7 +25,7 @@ bool all_have_room(MPI_Comm comm) {
   int full = lasting<Duplicates>().count < kMaxDuplicates ? -1 : rank;
   if (real.Allreduce(MPI_IN_PLACE, &full, 1, MPI_INT, MPI_MAX, comm) != MPI_SUCCESS) return false;
   static std::atomic<bool> warned;
-  if (full == rank && !warned.exchange(true)) {
+  if (full == rank && !settings.quiet && !warned.exchange(true)) {
     fprintf(stderr,
             "offramp: a communicator runs on plain MPI: a rank offloads on %d communicators at most; free some\n",
             kMaxDuplicates);

@@ -3,9 +3,15 @@
 #ifndef OFFRAMP_MPI_FUNCTIONS_H_
 #define OFFRAMP_MPI_FUNCTIONS_H_
 
+#ifdef FOR_EVERY_MPI
+// The preload is built without an MPI, and has the names of them all.
+#define MPI_VERSION 99
+#define MPI_SUBVERSION 0
+#else
 #define OMPI_SKIP_MPICXX 1
 #define MPICH_SKIP_MPICXX 1
 #include <mpi.h>
+#endif
 
 #define HAS_MPI(version, subversion) (MPI_VERSION * 10 + MPI_SUBVERSION >= version * 10 + subversion)
 
@@ -56,7 +62,10 @@
 #define COLLECTIVES(X, c) EACH_COLLECTIVE(PLAIN_FORMS, X, c)
 #define PERSISTENT_COLLECTIVES(X, c) EACH_COLLECTIVE(PERSISTENT_FORM, X, c)
 
-#if defined(OMPI_HAVE_MPI_EXT_PCOLLREQ) && OMPI_MAJOR_VERSION == 4
+#ifdef FOR_EVERY_MPI
+#define PERSISTENT(X, XX) \
+  PERSISTENT_COLLECTIVES(X, ) X(Barrier_init, 3) PERSISTENT_COLLECTIVES(XX, ) XX(Barrier_init, 3)
+#elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ) && OMPI_MAJOR_VERSION == 4
 #define HAS_PERSISTENT_COLLECTIVES 1
 #define PERSISTENT(X, XX) PERSISTENT_COLLECTIVES(XX, ) XX(Barrier_init, 3)
 #elif OMPI_MAJOR_VERSION >= 5 || HAS_MPI(4, 0)

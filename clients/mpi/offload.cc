@@ -163,7 +163,8 @@ void Offload::count() const {
   }
   const Group& group = *communicator_->group;
   if (static std::atomic<bool> warned; group.is_refused && communicator_->rank == 0 && !warned.exchange(true)) {
-    fprintf(stderr, "offramp: a communicator runs on plain MPI: %s\n", group.failure.message.c_str());
+    if (!settings.quiet)
+      fprintf(stderr, "offramp: a communicator runs on plain MPI: %s\n", group.failure.message.c_str());
   }
   if (refusal_ || group.is_refused) return void(pass(refusal_.value_or(kNoGroup)));
   const int culprit = call_->outcome.culprit;
@@ -171,7 +172,7 @@ void Offload::count() const {
   const Reason reason = culprit < 0 ? kBackoff : culprit == communicator_->rank ? own : kOtherRank;
   pass(reason);
   static std::atomic<bool> warned;
-  if (reason == own && !warned.exchange(true)) {
+  if (reason == own && !settings.quiet && !warned.exchange(true)) {
     fprintf(stderr, "offramp: a call runs on plain MPI: %s\n", call_->outcome.message.c_str());
   }
 }

@@ -64,6 +64,7 @@ Settings read_settings() {
   read_switch("OFFRAMP_MPI_INDIRECT", read.indirect);
   read_switch("OFFRAMP_MPI_PERSISTENT", read.persistent);
   read_switch("OFFRAMP_MPI_REPORT", read.report);
+  read.quiet = is_site_wide && !read.report;
   std::random_device random;
   snprintf(read.job, sizeof read.job, "mpi-%08x%08x", random(), random());
   return read;

@@ -37,10 +37,14 @@ struct Settings {
   // Refused calls run as persistent collectives. MPI_Init clears this if some rank's MPI has none that are fit.
   bool persistent = true;
   bool report = false;
+  // No warning says that MPI runs what the DPUs might have: the user did not ask for the shim.
+  bool quiet = false;
   // Keeps this run's groups apart from any other's.
   char job[32] = "";
 };
 inline Settings settings;
+// Whether `offramp mpi-shim --install` put this shim here.
+inline bool is_site_wide;
 
 // Null unless every rank has an agent.
 inline offramp_client* client;

@@ -2,17 +2,18 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { cacheFolder } from "../../core/native/addons.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
 import { buildLibrary } from "../c/library.js";
 
-const PRELOAD = "libofframp-mpi.so";
+export const PRELOAD = "libofframp-mpi.so";
 const FLAGS = ["-O2", "-Wall", "-Wextra", "-shared", "-fPIC", "-pthread"];
-/** A wrapper adds its MPI to every link, and `--as-needed` takes it out again. */
-const PRELOAD_FLAGS = [...FLAGS, "-std=gnu11", "-Wl,--as-needed"];
+const C_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-fPIC"];
+const PRELOAD_FLAGS = [...FLAGS, ...C_FLAGS, "-fvisibility=hidden", "-Wl,--as-needed"];
+const PRELOAD_SOURCES = ["attach.c", "forward.c", "launchers.c", "lookups.c", "objects.c"];
 const SHIM_FLAGS = [
   ...FLAGS,
   "-std=c++17",
@@ -23,18 +24,23 @@ const SHIM_FLAGS = [
 const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 const inSources = (...parts: string[]): string => packagePath("clients", "mpi", ...parts);
+const inPreload = (file: string): string => inSources("preload", file);
 const sources = (pattern: RegExp): string[] =>
   fs
-    .readdirSync(inSources())
+    .readdirSync(inSources(), { recursive: true, encoding: "utf8" })
     .filter((file) => pattern.test(file))
     .sort();
-const complaintOf = (error: unknown): string => (error as { stderr?: string }).stderr?.trim() || messageOf(error);
+export const complaintOf = (error: unknown): string =>
+  (error as { stderr?: string }).stderr?.trim() || messageOf(error);
 
-async function run(mpicc: string, args: string[]): Promise<string> {
-  const [program, ...flags] = fs.existsSync(mpicc) ? [mpicc] : mpicc.trim().split(/\s+/);
-  const options = { timeout: COMPILE_TIMEOUT_MS, maxBuffer: 2 ** 26 };
+async function run(command: string, args: string[], env = process.env): Promise<string> {
+  const [program, ...flags] = fs.existsSync(command) ? [command] : command.trim().split(/\s+/);
+  const options = { timeout: COMPILE_TIMEOUT_MS, maxBuffer: 2 ** 26, env };
   return (await promisify(execFile)(program!, [...flags, ...args], options)).stdout;
 }
+
+/** Runs the C compiler that belongs to no MPI. */
+export const runCc = (args: string[]): Promise<string> => run(process.env.CC || "cc", args);
 
 /** Its mpi.h, preprocessed, which has its version, its ABI and where it is installed. */
 async function identify(mpicc: string): Promise<string> {
@@ -46,6 +52,17 @@ async function identify(mpicc: string): Promise<string> {
   });
   if (/^#define MPI_VERSION +([3-9]|\d\d)/m.test(header)) return header;
   throw new OfframpError("INVALID_ARGUMENT", `${mpicc} is not the compiler wrapper of an MPI of version 3 or later`);
+}
+
+/** Writes what the preload will compare with a process's MPI: see preload/identity.h. */
+async function recordIdentity(mpicc: string, folder: string): Promise<void> {
+  const [program, inputs] = [join(folder, "print_identity"), ["print_identity.c", "objects.c"].map(inPreload)];
+  const linked = await run(mpicc, [...C_FLAGS, ...inputs, "-Wl,--trace", "-o", program]);
+  // LD_LIBRARY_PATH may lead to another MPI with the same soname.
+  const folders = (linked.match(/\/[^\s()]*\/libmpi[^\s()/]*\.so/g) ?? []).map(dirname);
+  const LD_LIBRARY_PATH = [...folders, process.env.LD_LIBRARY_PATH].filter(Boolean).join(":");
+  fs.writeFileSync(join(folder, "mpi.txt"), await run(program, [], { ...process.env, LD_LIBRARY_PATH }));
+  fs.rmSync(program);
 }
 
 async function compile(mpicc: string, folder: string): Promise<void> {
@@ -60,7 +77,9 @@ async function compile(mpicc: string, folder: string): Promise<void> {
   );
   const inputs = [...cflags, `-I${inSources()}`, whole, library, "-lstdc++"];
   await run(mpicc, [...SHIM_FLAGS, ...inputs, "-o", join(folder, "shim.so")]);
-  await run(mpicc, [...PRELOAD_FLAGS, inSources("preload.c"), "-ldl", "-o", join(folder, PRELOAD)]);
+  await recordIdentity(mpicc, folder);
+  const linking = ["-Xlinker", `--version-script=${inPreload("exports.map")}`, "-ldl"];
+  await runCc([...PRELOAD_FLAGS, ...PRELOAD_SOURCES.map(inPreload), ...linking, "-o", join(folder, PRELOAD)]);
   fs.rmSync(whole);
 }
 
@@ -75,7 +94,7 @@ export async function buildShim(mpicc: string = process.env.MPICC || "mpicc"): P
     );
   }
   const digest = createHash("sha256").update([VERSION, ...PRELOAD_FLAGS, ...SHIM_FLAGS].join(" "));
-  for (const file of sources(/\.(cc?|h)$/)) digest.update(fs.readFileSync(inSources(file)));
+  for (const file of sources(/\.(cc?|h|map)$/)) digest.update(fs.readFileSync(inSources(file)));
   digest.update(await identify(mpicc)).update((await buildLibrary()).path);
   const folder = join(cache, `mpi-${digest.digest("hex").slice(0, 16)}`);
   const preload = join(folder, PRELOAD);

@@ -32,7 +32,7 @@ void start_offloading() {
   std::string complaint = obstacle == world_rank ? own.message : "";
   if (obstacle == size && join_world(world_rank, size, complaint)) return adopt_world();
 
-  if (!complaint.empty()) {
+  if (!complaint.empty() && !settings.quiet) {
     fprintf(stderr, "offramp: running on plain MPI, because of rank %d: %s\n", world_rank, complaint.c_str());
   }
   if (client) offramp_disconnect(client);

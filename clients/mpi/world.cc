@@ -61,7 +61,7 @@ void find_indirect_ranks(World& world, int rank, int size) {
   char text[512] = "";
   if (rank == first) {
     snprintf(text, sizeof text, "rank %d is not direct: %s", rank, obstacle);
-    fprintf(stderr, "offramp: MPI_COMM_WORLD runs on plain MPI, as %s\n", text);
+    if (!settings.quiet) fprintf(stderr, "offramp: MPI_COMM_WORLD runs on plain MPI, as %s\n", text);
   }
   real.Bcast(text, sizeof text, MPI_CHAR, first, MPI_COMM_WORLD);
   lasting<FirstIndirect>().text = text;
