@@ -41,8 +41,8 @@ void call_roll(int rank, int size) {
         stderr,
         "offramp: rank %d has not loaded the shim, or is more than %lld s late in MPI_Init. Every rank must preload "
         "it: check that its path exists on every node, and that the launcher passes LD_PRELOAD on. "
-        "OFFRAMP_MPI_INIT_TIMEOUT sets the seconds to wait\n",
-        from, static_cast<long long>(seconds));
+        "OFFRAMP_MPI_INIT_TIMEOUT sets the seconds to wait%s\n",
+        from, static_cast<long long>(seconds), is_site_wide ? ". `module unload offramp` turns the shim off" : "");
     PMPI_Abort(MPI_COMM_WORLD, 1);
   }
 }

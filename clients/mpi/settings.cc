@@ -12,6 +12,8 @@ namespace {
 
 // MPI_Init ends with a barrier, so ranks leave it within moments of each other.
 constexpr int64_t kInitTimeoutSeconds = 15;
+// Where nobody asked for the shim, ending a job that is only slow, as under valgrind, is the worse mistake.
+constexpr int64_t kSiteInitTimeoutSeconds = 300;
 
 // In lower case, and without blanks.
 std::string variable(const char* name) {
@@ -78,7 +80,7 @@ int64_t read_init_timeout() {
     fprintf(stderr,
             "offramp: ignoring OFFRAMP_MPI_INIT_TIMEOUT, which must be a whole number of seconds, such as 60\n");
   }
-  return kInitTimeoutSeconds;
+  return is_site_wide ? kSiteInitTimeoutSeconds : kInitTimeoutSeconds;
 }
 
 }  // namespace shim

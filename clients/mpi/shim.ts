@@ -21,6 +21,8 @@ const SHIM_FLAGS = [
   "-Wno-deprecated-declarations",
   "-Wl,-rpath,$ORIGIN",
 ];
+/** The system's shared one would take the place of a newer one that the program loads later, as conda's modules do. */
+const CXX_RUNTIME = ["-l:libstdc++.a", "-lm", "-Wl,--exclude-libs,ALL"];
 const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 const inSources = (...parts: string[]): string => packagePath("clients", "mpi", ...parts);
@@ -75,7 +77,7 @@ async function compile(mpicc: string, folder: string): Promise<void> {
     whole,
     sources(/\.cc$/).reduce((text, file) => `${text}#include "${file}"\n`, ""),
   );
-  const inputs = [...cflags, `-I${inSources()}`, whole, library, "-lstdc++"];
+  const inputs = [...cflags, `-I${inSources()}`, whole, library, ...CXX_RUNTIME];
   await run(mpicc, [...SHIM_FLAGS, ...inputs, "-o", join(folder, "shim.so")]);
   await recordIdentity(mpicc, folder);
   const linking = ["-Xlinker", `--version-script=${inPreload("exports.map")}`, "-ldl"];
@@ -93,7 +95,7 @@ export async function buildShim(mpicc: string = process.env.MPICC || "mpicc"): P
       `LD_PRELOAD cannot hold a space or a colon, as ${cache} does; ${remedy}`,
     );
   }
-  const digest = createHash("sha256").update([VERSION, ...PRELOAD_FLAGS, ...SHIM_FLAGS].join(" "));
+  const digest = createHash("sha256").update([VERSION, ...PRELOAD_FLAGS, ...SHIM_FLAGS, ...CXX_RUNTIME].join(" "));
   for (const file of sources(/\.(cc?|h|map)$/)) digest.update(fs.readFileSync(inSources(file)));
   digest.update(await identify(mpicc)).update((await buildLibrary()).path);
   const folder = join(cache, `mpi-${digest.digest("hex").slice(0, 16)}`);
@@ -108,7 +110,7 @@ export async function buildShim(mpicc: string = process.env.MPICC || "mpicc"): P
     fs.renameSync(partial, folder);
   } catch (cause) {
     if (fs.existsSync(preload)) return preload;
-    const remedy = `${mpicc} must be able to compile C++17 (install g++), and XDG_CACHE_HOME must be writable.`;
+    const remedy = `${mpicc} must be able to compile C++17 (install g++, and on Red Hat libstdc++-static), and XDG_CACHE_HOME must be writable.`;
     const message = `cannot build the MPI shim into ${folder}: ${complaintOf(cause)}\n${remedy}`;
     throw new OfframpError("UNAVAILABLE", message, { cause });
   } finally {

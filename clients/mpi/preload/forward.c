@@ -25,8 +25,7 @@ static Object home_of(const void* address) {
 
 static bool is_foreign(const void* address) { return address && home_of(address).dynamic != home_of(targets).dynamic; }
 
-// RTLD_NEXT would miss a library that Python has loaded with RTLD_LOCAL.
-static void* library_with(const char* symbol) {
+void* library_with(const char* symbol) {
   for (const struct link_map* object = _r_debug.r_map; object; object = object->l_next) {
     void* library = object->l_name[0] ? dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!library) continue;

@@ -1,10 +1,12 @@
 // A job with the shim on only some of its ranks cannot start. So every rank must get what the launcher's caller had.
+#include <dlfcn.h>
 #include <errno.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "preload.h"
 
 static bool starts_with(const char* text, const char* start) { return strncmp(text, start, strlen(start)) == 0; }
 
@@ -17,27 +19,70 @@ static bool is_program_among(const char* const* names) {
   return false;
 }
 
-// Adds the variables that ranks need to the list in `variable`, which if unset stands for `preset`.
-static void add_to_list(const char* variable, const char* preset, const char* separator) {
-  char* list;
-  size_t bytes;
-  FILE* stream = open_memstream(&list, &bytes);
-  if (!stream) return;
-  const char* start = getenv(variable) ? getenv(variable) : preset;
-  fprintf(stream, "%s%sLD_PRELOAD", start, *start ? separator : "");
-  for (char** entry = environ; *entry; entry++) {
-    if (!starts_with(*entry, "OFFRAMP_MPI_") && !starts_with(*entry, "ASAN_OPTIONS=")) continue;
-    fprintf(stream, "%s%.*s", separator, (int)strcspn(*entry, "="), *entry);
-  }
-  if (fclose(stream) == 0 && !strstr(start, "LD_PRELOAD")) setenv(variable, list, 1);
-  free(list);
+// Whether ranks need this entry of the environment. The module sets the first two.
+static bool is_for_ranks(const char* entry) {
+  return starts_with(entry, "LD_PRELOAD=") || starts_with(entry, "ASAN_OPTIONS=") || starts_with(entry, "OFFRAMP_MPI_");
 }
 
-// Open MPI gives ranks on other nodes only the variables that it is told to. Unlike mca_base_env_list, these lists do
-// not rule out -x. The first is read by Open MPI 4, and the second by 5.
-static void reach_other_nodes(void) {
-  add_to_list("OMPI_MCA_mca_base_env_list_internal", "", ";");
-  add_to_list("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*", ",");
+// Sets `variable` to the names that ranks need, followed by `list`.
+static void prepend_names(const char* variable, const char* list, char separator) {
+  char* text;
+  size_t bytes;
+  FILE* stream = open_memstream(&text, &bytes);
+  if (!stream) return;
+  for (char** entry = environ; *entry; entry++) {
+    if (is_for_ranks(*entry)) fprintf(stream, "%.*s%c", (int)strcspn(*entry, "="), *entry, separator);
+  }
+  if (fflush(stream) == 0 && !starts_with(list, text) && fputs(list, stream) != EOF && fflush(stream) == 0) {
+    setenv(variable, text, 1);
+  }
+  fclose(stream);
+  free(text);
+}
+
+// Puts what ranks need at the head of `*entries`, so that the user's own values replace it.
+static void prepend_entries(char*** entries) {
+  size_t count = 0;
+  while (*entries && (*entries)[count]) count++;
+  for (char** entry = environ; *entry; entry++) {
+    char** longer = is_for_ranks(*entry) ? realloc(*entries, (count + 2) * sizeof *longer) : NULL;
+    if (!longer) continue;
+    memmove(longer + 1, longer, count * sizeof *longer);
+    longer[0] = strdup(*entry);
+    longer[++count] = NULL;
+    *entries = longer;
+  }
+}
+
+static char env_list_delimiter(void* opal) {
+  int (*find)(const char*, int*) = dlsym(opal, "mca_base_var_find_by_name");
+  int (*get)(int, const char***, void*, void*) = dlsym(opal, "mca_base_var_get_value");
+  int index;
+  const char** value;
+  const bool has_one = find && get && !find("mca_base_env_list_delimiter", &index) && !get(index, &value, NULL, NULL);
+  return has_one && *value ? **value : ';';
+}
+
+// Open MPI gives ranks on other nodes only the variables that it is told to. Up to version 4 it is told either by
+// mca_base_env_list or by -x, and refuses both. Files may hold either, so only mpirun knows which is in use. It calls
+// this for the -x of its tune files, just before it looks at the rest.
+__asm__(".symver forward_tuned_variables,mca_base_var_process_env_list_from_file@OFFRAMP");
+EXPORTED int forward_tuned_variables(char*** entries) {
+  const char *const name = "mca_base_var_process_env_list_from_file", *const variable = "OMPI_MCA_mca_base_env_list";
+  void* opal = library_with(name);
+  const int code = ((int (*)(char***))dlsym(opal, name))(entries);
+  if (getenv(variable)) {
+    prepend_names(variable, getenv(variable), env_list_delimiter(opal));
+  } else if (code == 0) {
+    prepend_entries(entries);
+  }
+  return code;
+}
+
+// This list goes with any other way. Its default is repeated here.
+static void tell_open_mpi_5(void) {
+  const char* const variable = "PMIX_MCA_pmdl_ompi_include_envars";
+  prepend_names(variable, getenv(variable) ? getenv(variable) : "OMPI_*,OPAL_*", ',');
 }
 
 // A launcher's daemon may have the module from a login script, or by running on the launcher's own node. Its ranks
@@ -55,9 +100,9 @@ static void unload_module(const char* preloads) {
 }
 
 __attribute__((constructor)) static void prepare_launcher(void) {
-  const char* const launchers[] = {"mpirun", "mpiexec", "orterun", "prterun", "prun", "oshrun", "shmemrun", NULL};
+  const char* const launchers[] = {"mpirun", "mpiexec", "prterun", "prun", "oshrun", "shmemrun", NULL};
   const char* const daemons[] = {"orted", "prted", "prte", "hydra_pmi_proxy", NULL};
   const char* preloads = getenv("LD_PRELOAD");
-  if (preloads && is_program_among(launchers)) reach_other_nodes();
+  if (preloads && is_program_among(launchers)) tell_open_mpi_5();
   if (preloads && is_program_among(daemons)) unload_module(preloads);
 }

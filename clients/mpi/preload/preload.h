@@ -16,6 +16,9 @@ enum { FUNCTIONS(INDEX, EXTENSION_INDEX) kFunctions };
 // Each function's PMPI_ name. Its MPI_ name starts one letter later. Pointers would cost every process a relocation.
 extern const char kNames[kFunctions][40];
 
+// A handle by which dlsym finds another object's `symbol`, or null. RTLD_NEXT would miss a library that Python has
+// loaded with RTLD_LOCAL.
+void* library_with(const char* symbol);
 // `functions` holds MPI's own, and gets the shim's in their place. Returns false if no shim fits.
 bool attach_shim(void* mpi, void** functions);
 // Says why, if this is the first rank and the user wants to know.
