@@ -43,6 +43,8 @@ void call_roll(int rank, int size) {
         "it: check that its path exists on every node, and that the launcher passes LD_PRELOAD on. "
         "OFFRAMP_MPI_INIT_TIMEOUT sets the seconds to wait%s\n",
         from, static_cast<long long>(seconds), is_site_wide ? ". `module unload offramp` turns the shim off" : "");
+    // MPICH's launcher drops what it has not yet read when it hears of an abort.
+    sleep(1);
     PMPI_Abort(MPI_COMM_WORLD, 1);
   }
 }

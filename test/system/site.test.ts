@@ -9,7 +9,7 @@ import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./mpi
 import { BUILD_MS, mpiTools, source, succeeds } from "./mpi/support.js";
 
 const MPIS = [OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH];
-const REPORT = { OFFRAMP_MPI_REPORT: 1 };
+const REPORT = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_OFFLOAD: "always" };
 const OFFLOADED = "offramp: offloaded 1, passed through 0\n";
 const AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
@@ -33,10 +33,7 @@ async function module(env: object, ...args: string[]) {
   const { stdout } = await succeeds(
     execute(["sh", "-c", script, "sh", ...args], { env: { ...env, PATH: "/usr/bin" } }),
   );
-  const { PATH: _, ...changed } = Object.fromEntries(
-    stdout.split("\0").map((entry: string) => entry.split(/=(.*)/s, 2)),
-  );
-  return changed;
+  return Object.fromEntries(stdout.split("\0").map((entry: string) => entry.split(/=(.*)/s, 2)));
 }
 
 async function variablesOf(MODULEPATH: string) {
@@ -135,9 +132,11 @@ describe("nothing changes for", () => {
 
   test("a Python module that brings its own libstdc++, after MPI has started", async () => {
     const own = await build("gcc", "c++.so", "stubs.c", "-shared", "-fPIC", "-Wl,-soname,libstdc++.so.6");
-    const parallel = await build(OPEN_MPI.mpicc, "sum.so", "sum.c", "-shared", "-fPIC");
+    const parallel = await build(MPICH.mpicc, "sum.so", "sum.c", "-shared", "-fPIC");
     const script = `from ctypes import CDLL; CDLL("${parallel}").main(0, None); CDLL("${own}"); print(CDLL("libstdc++.so.6").MPI_Finalize())`;
-    expect((await expectNoChange(["/usr/bin/python3", "-c", script])).stdout).toBe("sum 1, MINE on 0\n42\n");
+    // hwloc's plugins would load the system's.
+    const command = ["env", `HWLOC_PLUGINS_PATH=${join(folder, "none")}`, "/usr/bin/python3", "-c", script];
+    expect((await expectNoChange(command)).stdout).toBe("sum 1, MINE on 0\n42\n");
   });
 
   const LOAD = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).main()";
@@ -203,7 +202,7 @@ test("mpi4py and Fortran are offloaded", async () => {
     [CONDA_MPICH, CONDA_MPICH.python, source("with_mpi4py.py")],
   ]) {
     const { stdout, stderr } = await succeeds(job(mpi, ["-n", 2, ...command], env));
-    expect(stderr).toContain(`offramp: ${/^expected: (.*)/m.exec(stdout)![1]}\n`);
+    expect(stderr).toContain(`offramp: ${/^expected: (offloaded [1-9]\d*,)/m.exec(stdout)![1]}`);
   }
 });
 
