@@ -11,8 +11,9 @@ packages=(
   openmpi-bin libopenmpi-dev libgloo-dev
   mpich libmpich-dev libpmi2-0-dev gfortran python3-mpi4py valgrind
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
-  nanopb pkgconf
+  nanopb pkgconf environment-modules libfftw3-dev
 )
+[[ $(uname -m) == x86_64 ]] && packages+=(libc6-i386)
 missing=()
 for package in "${packages[@]}"; do
   dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")

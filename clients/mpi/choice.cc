@@ -12,8 +12,6 @@
 namespace shim {
 namespace {
 
-// A vote costs about as much as moving 64 KiB, so one for every so many bytes costs next to nothing.
-constexpr int64_t kFirstEpochBytes = 4 << 20, kEpochBytes = 64 << 20;
 // One less than a prime, so that no short cycle of sizes hides its large calls.
 constexpr int64_t kUnseenCalls = 12;
 constexpr int64_t kMuchSmaller = 8;
@@ -60,19 +58,13 @@ class Choice::Lock {
   Choice& choice_;
 };
 
-Choice::Choice(MPI_Comm comm, Voting voting, int64_t bytes)
-    : comm_(comm),
-      voting_(voting),
-      shortest_epoch_(bytes ? std::clamp<int64_t>(kFirstEpochBytes / bytes, 4, 16) : 16),
-      longest_epoch_(bytes ? std::clamp<int64_t>(kEpochBytes / bytes, 16, 1024) : 1024) {
+Choice::Choice(MPI_Comm comm, Voting voting, int64_t bytes) : comm_(comm), voting_(voting), epochs_(bytes) {
 #if HAS_PERSISTENT_COLLECTIVES
   if (voting != Voting::kPersistent) return;
   real.Allreduce_init(MPI_IN_PLACE, &persistent_ballot_, kBallotFields, MPI_INT64_T, MPI_MAX, comm, MPI_INFO_NULL,
                       &persistent_vote_);
 #endif
 }
-
-int64_t Choice::epoch_length() const { return std::clamp(calls_ / 4, shortest_epoch_, longest_epoch_); }
 
 Turn Choice::turn() {
   Lock lock(*this);
@@ -128,7 +120,7 @@ void Choice::retire_votes(size_t count) {
 
 bool Choice::count_call() {
   if (++calls_ < next_vote_) return false;
-  const int64_t length = epoch_length();
+  const int64_t length = epochs_.length(calls_);
   next_vote_ = calls_ + length;
   if (voting_ == Voting::kBlocking) return true;
   start_vote(calls_ + length / 2);

@@ -71,7 +71,6 @@ class Choice : public std::enable_shared_from_this<Choice> {
   };
   class Lock;
 
-  int64_t epoch_length() const;
   void start_vote(int64_t first);
   void count_votes();
   void await_votes();
@@ -79,8 +78,8 @@ class Choice : public std::enable_shared_from_this<Choice> {
 
   const MPI_Comm comm_;
   const Voting voting_;
-  const int64_t shortest_epoch_, longest_epoch_;
-  int64_t calls_ = 0, next_vote_ = shortest_epoch_, unseen_ = 0;
+  const Epochs epochs_;
+  int64_t calls_ = 0, next_vote_ = epochs_.length(0), unseen_ = 0;
   bool has_measured_ = false;
   // Of a persistent request.
   Ballot persistent_ballot_;

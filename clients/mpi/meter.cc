@@ -25,12 +25,13 @@ void Meter::Record::add(const Sample& batch) {
 }
 
 // The worst batch is left out, as it may be the first, or one in which the rank lost its core.
-void Meter::Record::conclude(int64_t bytes, bool keeps_better) {
+void Meter::Record::conclude(int64_t bytes) {
   if (batches < 2) return;
   const double scale = 1.0 * bytes / (sum.bytes - worst.bytes);
   const Times measured{static_cast<int64_t>(scale * (sum.inside - worst.inside)),
                        static_cast<int64_t>(scale * (sum.pending - worst.pending))};
-  result = keeps_better && latest.inside < measured.inside ? latest : measured;
+  // Noise only ever adds time, so it takes two measurements to raise the result.
+  result = {std::min(latest.inside, measured.inside), std::min(latest.pending, measured.pending)};
   latest = measured;
   sum = {};
   batches = 0;
@@ -71,9 +72,8 @@ Ballot Meter::vote() {
   std::lock_guard lock(mutex_);
   if (!has_had_calls()) return {};
   auto& [mpi, dpu] = records_;
-  // In doubt, MPI is favoured.
-  mpi.conclude(bytes_, true);
-  dpu.conclude(bytes_, false);
+  mpi.conclude(bytes_);
+  dpu.conclude(bytes_);
   if (depth_ > 0) last_depth_ = std::exchange(depth_, 0);
   all_bytes_ = 0;
   return {mpi.result, dpu.result, -mpi.result.inside, bytes_, last_depth_, std::exchange(calls_, 0)};

@@ -31,7 +31,7 @@ class Meter {
   struct Record {
     void add(const Sample& batch);
     // Makes a measurement of the batches since the last one, if there are enough.
-    void conclude(int64_t bytes, bool keeps_better);
+    void conclude(int64_t bytes);
 
     Sample sum, worst;
     int batches = 0;

@@ -32,6 +32,21 @@ struct Ballot {
 };
 constexpr int kBallotFields = sizeof(Ballot) / sizeof(int64_t);
 
+// The calls between two votes. A vote costs about as much as moving 64 KiB, so smaller calls are voted on less often.
+class Epochs {
+ public:
+  // `bytes` is the size of the class's calls, or 0 if ranks cannot tell.
+  explicit Epochs(int64_t bytes)
+      : shortest_(bytes ? std::clamp<int64_t>((4 << 20) / bytes, 4, 16) : 16),
+        longest_(bytes ? std::clamp<int64_t>((64 << 20) / bytes, 16, 1024) : 1024) {}
+
+  // Of the one that starts after so many calls.
+  int64_t length(int64_t calls) const { return std::clamp(calls / 4, shortest_, longest_); }
+
+ private:
+  int64_t shortest_, longest_;
+};
+
 class Policy {
  public:
   // Calls are numbered from 0.
@@ -54,8 +69,8 @@ class Policy {
     const int64_t setup = vote.dpu.is_known() ? 0 : kSetup;
     const int64_t gain = on_dpu_ ? vote.dpu.inside - vote.mpi.inside : expected_gain(vote);
     // Even a near tie is charged for, or most calls would be trials.
-    const int64_t cost = length * std::max(-gain, vote.mpi.pending / 4) + setup;
-    // A bad measurement must not settle the matter for good, so the second test does not trust the one for MPI.
+    const int64_t cost = length * std::max(-gain, vote.mpi.pending / 8) + setup;
+    // A bad measurement must not settle the matter for good, so a class on the DPUs always has grounds to try MPI.
     const bool is_promising = on_dpu_ || (gain > vote.mpi.inside / 4 && gain > setup / calls);
     if (credit_ >= cost) {
       credit_ -= cost;

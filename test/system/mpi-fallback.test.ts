@@ -79,8 +79,9 @@ describe("a rank that is not direct", () => {
     const why = "rank 2 is not direct: .*OFFRAMP_DIRECT";
     expect(report.trim().split("\n").sort()).toEqual([
       expect.stringMatching(`^offramp:   2 passed through: OFFRAMP_MPI_INDIRECT is not 1, and ${why}`),
+      expect.stringMatching("^offramp:   3 passed through: too small"),
       expect.stringMatching(`^offramp: MPI_COMM_WORLD runs on plain MPI, as ${why}`),
-      "offramp: offloaded 1, passed through 2",
+      "offramp: offloaded 1, passed through 5",
     ]);
   });
 
@@ -96,7 +97,7 @@ test("communicators beyond the limit on private duplicates stay with MPI", async
   const { stdout, stderr } = await succeeds(shimmed(MPICH, args, { OFFRAMP_MPI_PERSISTENT: 0 }));
   expect(stdout).toBe((await succeeds(launch(lab(), MPICH, args))).stdout);
   expect(stderr).toMatch(/^offramp: a communicator runs on plain MPI: .*256 communicators/);
-  expect(stderr).toContain("offramp: offloaded 2, passed through 1\n");
+  expect(stderr).toMatch(/offloaded 2, .* 1 passed through: a communicator that has no group/s);
 });
 
 test.each([OPEN_MPI, MPICH])("on $name, a rank without the shim ends the job and is named", async (mpi) => {
@@ -115,7 +116,7 @@ test("by default, an alltoallv is offloaded only on an MPI that calls the shim b
     return (await succeeds(shimmed(mpi, args, { OFFRAMP_MPI_ALLTOALLV: "" }))).stderr;
   };
   expect(await report(MPICH)).toContain(
-    "4 passed through: an uneven call, such as an alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1",
+    "6 passed through: an uneven call, such as an alltoallv, and OFFRAMP_MPI_ALLTOALLV is not 1",
   );
   expect(await report(OPEN_MPI)).not.toContain("alltoallv");
 });
