@@ -38,7 +38,7 @@ async function measure(lab, name, flags, signal) {
   const ranks = Number(flags.ranks ?? (name.startsWith("mpich") && availableParallelism() < 4 ? 2 : 4));
   const program = join(lab.folder, name);
   await run([...mpi.mpicc.split(" "), "-O2", SOURCE, "-ldl", "-o", program]);
-  const env = { LD_PRELOAD: await buildShim(mpi.mpicc), OFFRAMP_MPI_REPORT: 1 };
+  const env = { LD_PRELOAD: await buildShim(mpi.mpicc), OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "256K" };
   const options = { env, signal, timeout: TIMEOUT_MS };
   const { status, stdout, stderr } = await launch(lab, mpi, ["-n", ranks, program, flags.count], options);
   if (status !== 0 || !stderr.includes("offloaded 202,"))
