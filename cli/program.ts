@@ -15,6 +15,7 @@ import { segmentsCommand } from "./commands/segments.js";
 import { benchCommand } from "./commands/bench.js";
 import { cLibraryCommand } from "./commands/c-library.js";
 import { mpiShimCommand } from "./commands/mpi-shim.js";
+import { profileCommand } from "./commands/profile.js";
 import { pythonPathCommand } from "./commands/python-path.js";
 import { demoCommand } from "./commands/demo.js";
 import { runCommand } from "./commands/run.js";
@@ -45,6 +46,7 @@ const program = new Command("offramp")
   .addCommand(certsCommand)
   .addCommand(cLibraryCommand)
   .addCommand(mpiShimCommand)
+  .addCommand(profileCommand)
   .addCommand(pythonPathCommand)
   .addCommand(labCommand)
   .addCommand(benchCommand)

@@ -12,7 +12,15 @@ const INTERRUPTS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 const GRACE_MS = 5000;
 
 /** As a shell reports it. */
-const statusOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
+export const statusOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
+
+/** Says why `program` did not start, and returns a shell's status for that. */
+export function reportCannotRun(program: string, error: unknown): number {
+  const { code, message } = error as NodeJS.ErrnoException;
+  const missing = code === "ENOENT";
+  console.error(`offramp: cannot run ${printable(program)}: ${missing ? "command not found" : printable(message)}`);
+  return missing ? 127 : 126;
+}
 
 /**
  * Runs `work` to its end, so that it can clear up, and returns its exit status. Ctrl-C, SIGTERM and SIGHUP abort its
@@ -67,10 +75,7 @@ export async function runOn(
     const [status, killer] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
     return status ?? statusOf(killer);
   } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    const missing = code === "ENOENT";
-    console.error(`offramp: cannot run ${printable(command[0]!)}: ${missing ? "command not found" : message}`);
-    return missing ? 127 : 126;
+    return reportCannotRun(command[0]!, error);
   } finally {
     signal.removeEventListener("abort", interrupt);
   }

@@ -25,6 +25,9 @@ struct Mpi {
 // MPI's own versions of those functions: their PMPI_ names lead back here.
 inline Mpi real;
 
+// Set by `offramp profile`. Open MPI passes variables with this prefix to other nodes unasked.
+constexpr char kProfileVariable[] = "OMPI_OFFRAMP_PROFILE";
+
 // Rank 0's, on every rank.
 struct Settings {
   bool never = false;
@@ -37,6 +40,7 @@ struct Settings {
   // Refused calls run as persistent collectives. MPI_Init clears this if some rank's MPI has none that are fit.
   bool persistent = true;
   bool report = false;
+  bool profile = getenv(kProfileVariable);
   // Keeps this run's groups apart from any other's.
   char job[32] = "";
 };
@@ -89,6 +93,7 @@ void hook_collectives(Mpi& hooks);
 void hook_communicators(Mpi& hooks);
 void hook_memory(Mpi& hooks);
 void hook_point_to_point(Mpi& hooks);
+void hook_profile(Mpi& hooks);
 void hook_requests(Mpi& hooks);
 
 }  // namespace shim

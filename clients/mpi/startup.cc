@@ -74,6 +74,7 @@ extern "C" __attribute__((visibility("default"))) void offramp_mpi_attach(void**
   hook_memory(hooks);
   hook_point_to_point(hooks);
   hook_requests(hooks);
+  hook_profile(hooks);
   memcpy(functions, &hooks, sizeof hooks);
 }
 

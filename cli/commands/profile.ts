@@ -1,0 +1,35 @@
+import { Command, InvalidArgumentError } from "commander";
+import type { ProfileFlags } from "../profile/command.js";
+
+const MOST = 1_000_000;
+
+const numberFrom =
+  (least: number, pattern = /^\d*\.?\d+$/) =>
+  (text: string): number => {
+    if (pattern.test(text) && Number(text) >= least && Number(text) <= MOST) return Number(text);
+    throw new InvalidArgumentError(`Give a number from ${least} to ${MOST}.`);
+  };
+
+export const profileCommand = new Command("profile")
+  .summary("show where an MPI program's time goes, and what offloading would gain")
+  .description("Runs COMMAND on plain MPI, and then prints a table on stderr. It needs no agent and no card.")
+  .usage("[options] -- COMMAND...")
+  .argument("<command...>", "what starts the MPI job; its exit status is returned")
+  .option("--json <file>", "write the profile as JSON")
+  .option("--html <file>", "write it as a page with plots")
+  .option("--trace <file>", "write a trace of the calls, for Perfetto")
+  .option("--mpicc <compiler>", "the compiler wrapper of the program's MPI (default: $MPICC, else mpicc)")
+  .optionsGroup("For the estimate:")
+  .option("--dpu-latency <µs>", "what a DPU needs for a call of any size", numberFrom(0), 200)
+  .option("--dpu-rate <GB/s>", "how fast it moves its ranks' buffers", numberFrom(0.001), 1)
+  .option(
+    "--ranks-per-dpu <n>",
+    "how many ranks share it (default: those on a node in this run)",
+    numberFrom(1, /^\d+$/),
+  )
+  .passThroughOptions()
+  .addHelpText("after", "\nExample:\n  offramp profile --html app.html -- mpirun ./app")
+  .action(async (command: string[], flags: ProfileFlags) => {
+    const { runProfile } = await import("../profile/command.js");
+    process.exitCode = await runProfile(command, flags);
+  });
