@@ -29,6 +29,7 @@ class Labels {
   std::vector<Label> all{{"", "", 0, ""}, {"(others)", "", 0, ""}};
 
   int find(MPI_Comm comm) {
+    if (comm == MPI_COMM_NULL) return kNone;
     if (comm != last_comm_) {
       const auto found = live_.find(comm);
       if (found == live_.end() || found->second.index == kUnknown) return kUnknown;
@@ -52,7 +53,7 @@ class Labels {
 
   void forget(MPI_Comm comm) {
     live_.erase(comm);
-    last_comm_ = MPI_COMM_NULL, last_index_ = kNone;
+    last_comm_ = MPI_COMM_NULL;
   }
 
  private:

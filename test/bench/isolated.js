@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 
 const TIMEOUT_MS = 5 * 60_000;
 
-const ISOLATED = [
+export const ISOLATED = [
   ...["unshare", "--net", ...(process.getuid() === 0 ? [] : ["--map-root-user"])],
   ...["sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "isolated"],
 ];
