@@ -47,14 +47,15 @@ export class Estimate<Row> {
     }
   }
 
-  /** The shim keeps calls with MPI if they would lose, so no gain is negative. */
+  /** The shim keeps calls with MPI if they would lose. It does not measure float reductions, so those can. */
   *gains(): Generator<[Row, Gain]> {
     for (const [row, { ranks, calls, leastMean, samples, isCandidate }] of this.byRow) {
       // In a gather or an alltoallv, the rank that came last may have another size, and so be in another row.
       const bound = ranks < this.size ? Math.min(leastMean, this.leastMean) : leastMean;
       const inside = Math.min(bound, mean(samples.map((sample) => sample[0])));
-      const gain = (exposed: 1 | 2): number => calls * Math.max(0, inside - mean(samples.map((s) => s[exposed])));
-      yield [row, { atDefaults: isCandidate ? gain(1) : 0, withFloats: gain(2) }];
+      const gain = (exposed: 1 | 2): number => calls * (inside - mean(samples.map((sample) => sample[exposed])));
+      const [atDefaults, withFloats] = isCandidate ? [Math.max(0, gain(1)), Math.max(0, gain(2))] : [0, gain(2)];
+      yield [row, { atDefaults, withFloats }];
     }
   }
 }

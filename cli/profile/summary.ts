@@ -39,6 +39,7 @@ export interface Profile {
   seconds: number;
   inMpi: Part;
   gain: Part;
+  /** It is negative if OFFRAMP_MPI_FLOATS=1 would slow the program down. */
   gainWithFloats: Part;
   /** What offloading Isend and Irecv could hide. */
   hideable: Part;

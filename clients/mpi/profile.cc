@@ -116,7 +116,7 @@ int free_communicator(MPI_Comm* comm) {
 // A wait's handles as they were before it, since MPI clears those that it completes.
 class Handles {
  public:
-  Handles(int count, const MPI_Request* handles) : count(handles ? std::max(count, 0) : 0) {
+  __attribute__((always_inline)) Handles(int count, const MPI_Request* handles) : count(handles ? std::max(count, 0) : 0) {
     if (this->count > kFew) many_.reset(data = new MPI_Request[count]);
     if (this->count == 1) {
       few_[0] = handles[0];
@@ -163,10 +163,14 @@ __attribute__((noinline)) void record_failure(Id id, int64_t start, Handles& bef
   record_wait(id, start, before, {true, {cleared}});
 }
 
-bool skips_poll(Id id) {
-  if (!recorder) return false;
+__attribute__((noinline)) bool skips_poll_locked(Id id) {
   const auto lock = recorder->lock();
   return recorder->skips_poll(id);
+}
+
+// Programs poll tens of millions of times a second, so each instruction here counts.
+__attribute__((always_inline)) inline bool skips_poll(Id id) {
+  return recorder && (recorder->is_threaded ? skips_poll_locked(id) : recorder->skips_poll(id));
 }
 
 __attribute__((noinline)) int64_t enter_late(Id id) {
@@ -180,7 +184,7 @@ __attribute__((noinline)) int64_t enter_late(Id id) {
 constexpr bool kWaits = false, kPolls = true;
 
 template <bool is_poll, class Call, class Result>
-int await(Id id, int count, const MPI_Request* handles, Call call, Result result) {
+__attribute__((always_inline)) inline int await(Id id, int count, const MPI_Request* handles, Call call, Result result) {
   Handles before(count, handles);
   const bool is_untimed = is_poll && skips_poll(id);
   int64_t start = is_untimed ? kIgnored : enter(id);
@@ -294,8 +298,9 @@ void hook(Mpi& hooks) {
   hooks.Finalize = finalize;
   hook_transfers(hooks);
   if (!profiles) return;
-  // Here and not in the command, as the launcher may not pass it to rank 0.
+  // Here and not in the command, as the launcher may not pass them to rank 0. Floats get a figure of their own.
   setenv("OFFRAMP_MPI_OFFLOAD", "never", 1);
+  setenv("OFFRAMP_MPI_FLOATS", "0", 1);
   hook_the_rest(hooks);
 }
 

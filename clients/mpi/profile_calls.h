@@ -5,9 +5,10 @@
 
 #include <algorithm>
 #include <string>
-#include <type_traits>
 
-#include "buffer.h"
+#include "datatypes.h"
+#include "kinds.h"
+#include "topology.h"
 
 namespace shim::profile {
 
@@ -73,31 +74,9 @@ struct Arguments {
     int remote;
     return is_inter() ? (PMPI_Comm_remote_size(comm, &remote), remote) : size();
   }
-
-  struct Degrees {
-    int in = 0, out = 0;
-  };
-
-  Degrees degrees() const {
-    int topology, other;
-    Degrees degrees;
-    PMPI_Topo_test(comm, &topology);
-    if (topology == MPI_DIST_GRAPH) {
-      PMPI_Dist_graph_neighbors_count(comm, &degrees.in, &degrees.out, &other);
-    } else if (topology == MPI_CART) {
-      PMPI_Cartdim_get(comm, &other);
-      degrees = {2 * other, 2 * other};
-    } else if (topology == MPI_GRAPH) {
-      PMPI_Comm_rank(comm, &other);
-      PMPI_Graph_neighbors_count(comm, other, &degrees.in);
-      degrees.out = degrees.in;
-    }
-    return degrees;
-  }
 };
 
 enum class Role { kOther, kSend, kReceive, kCollective, kConstructor };
-enum class Form { kBlocking, kNonblocking, kPersistent };
 
 // Of a blocking call. Its other forms start with the same arguments.
 struct Shape {
@@ -113,7 +92,8 @@ struct Shape {
 #define BYTES(...) [](const Arguments& a) -> int64_t { return __VA_ARGS__; }
 #define NEIGHBOR_BYTES(sent, received)                           \
   [](const Arguments& a) -> int64_t {                            \
-    const auto [in, out] = a.degrees();                          \
+    const auto [sources, destinations] = neighbors_of(a.comm); \
+ const int in = sources.size(), out = destinations.size(); \
     return std::max<int64_t>(out ? sent : 0, in ? received : 0); \
   }
 

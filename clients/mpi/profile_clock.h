@@ -63,7 +63,8 @@ class Timeline {
   int64_t enter() {
     const int64_t before = last_, now = advance();
     if (threads_inside_++ > 0) return now;
-    const int64_t polled = std::min(now - before, std::exchange(untimed_polls_, 0) * poll_time_);
+    const int untimed = std::exchange(polls_granted_, polls_to_skip_) - polls_to_skip_;
+    const int64_t polled = std::min(now - before, untimed * poll_time_);
     const int64_t gap = now - before - polled;
     polled_ += polled;
     if (gap < kLeastCompute) return now - gap;
@@ -74,17 +75,13 @@ class Timeline {
   // Returns when it ended.
   int64_t leave() { return threads_inside_--, advance(); }
 
-  // Whether to leave this poll untimed.
-  bool skips_poll() {
-    if (polls_to_skip_ == 0) return false;
-    polls_to_skip_--, untimed_polls_++;
-    return true;
-  }
+  bool skips_poll() { return polls_to_skip_ > 0 && (polls_to_skip_--, true); }
+  void time_next_poll() { polls_granted_ -= std::exchange(polls_to_skip_, 0); }
 
   // After a timed poll that found nothing.
   void note_empty_poll(int64_t start, int64_t end) {
     if (end - std::exchange(last_poll_, end) > kClosePolls) return;
-    polls_to_skip_ = kPollsSkipped;
+    polls_granted_ = polls_to_skip_ = kPollsSkipped;
     poll_time_ = end - start;
   }
 
@@ -102,8 +99,10 @@ class Timeline {
   int64_t advance() { return last_ = std::max(last_, clock.now()); }
 
   int64_t last_ = 0, computed_ = 0;
-  int threads_inside_ = 0, polls_to_skip_ = 0;
-  int64_t untimed_polls_ = 0, poll_time_ = 0, last_poll_ = 0, polled_ = 0;
+  int threads_inside_ = 0;
+  // Their difference is the number of untimed polls since the last timed call.
+  int polls_granted_ = 0, polls_to_skip_ = 0;
+  int64_t poll_time_ = 0, last_poll_ = 0, polled_ = 0;
 };
 
 }  // namespace shim::profile

@@ -55,11 +55,8 @@ class Recorder {
     return is_threaded ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
   }
 
-  // A poll may take long while much data is on its way, so then each is timed.
-  bool skips_poll(Id id) {
-    if (large_requests_ > 0 || !timeline.skips_poll()) return false;
-    return untimed_polls_[id]++, true;
-  }
+  // Whether to leave this poll untimed.
+  bool skips_poll(Id id) { return timeline.skips_poll() && (untimed_polls_[id]++, true); }
 
   // `handle` is that of the request that the call made, if it made one.
   void add_call(Row::Key key, int64_t bytes, int64_t start, int64_t end, const MPI_Request* handle) {
@@ -112,7 +109,8 @@ class Recorder {
     }
     const int64_t polled = timeline.take_polled();
     const Row& row = charge(id, end - start + polled);
-    timeline.note_empty_poll(start, end);
+    // A poll may take long while much data is on its way, so then each is timed.
+    if (large_requests_ == 0) timeline.note_empty_poll(start, end);
     // A run of polls is one event.
     if (ends_with_poll_ && start - polled - events.back().end < kMergedGap) {
       events.back().end = end;
@@ -144,13 +142,15 @@ class Recorder {
   static constexpr int64_t kLargeBytes = 64 * 1024;
   // A message's latency is about the time of so many bytes.
   static constexpr int64_t kLatencyBytes = 4096;
+  // What starting and ending an offloaded call costs the host.
+  static constexpr int64_t kHostTime = 50'000;
   // A poll's time is split among so many of its requests at most.
   static constexpr size_t kMaxPolled = 64;
   static constexpr int64_t kMergedGap = 20'000;
 
   void activate(Request& request, int64_t start) {
     deactivate(request);
-    large_requests_ += request.bytes >= kLargeBytes;
+    if (request.bytes >= kLargeBytes) large_requests_++, timeline.time_next_poll();
     request.active = true, request.started = start, request.computed = timeline.computed(), request.inside = 0;
   }
 
@@ -192,7 +192,7 @@ class Recorder {
     const double passes = !strcmp(functions[row.key.function].shape.name, "Allreduce") ? 2 * (size - 1) / size : 1;
     const int64_t needed = std::min(dpu.latency + bytes * passes * dpu.ranks * dpu.nanoseconds_per_byte, 1e15);
     const auto exposed = [&](FreeCompute& free) {
-      return needed - free.take(computed_at_start, timeline.computed(), needed);
+      return kHostTime + needed - free.take(computed_at_start, timeline.computed(), needed);
     };
     row.sample({inside, is_candidate(row) ? exposed(for_candidates_) : needed, exposed(with_floats_)});
   }

@@ -103,10 +103,14 @@ test("compute hides one request at a time, and waiting for a late rank is no gai
   expect(alltoall.computeSeconds).toBeGreaterThan(0.05);
   expect(allreduce.seconds - allreduce.gainSeconds).toBeGreaterThan(0.1);
   expect(json.gain.seconds).toBeCloseTo(alltoall.gainSeconds + allreduce.gainSeconds, 9);
+  expect(rowOf(json, "Iallreduce")).toMatchObject({ offloaded: false, reason: expect.stringContaining("FLOATS=1") });
+  expect(json.gainWithFloats.seconds).toBeGreaterThan(json.gain.seconds);
 
   const slow = await run(OPEN_MPI, 2, ["overlap"], ["--dpu-rate", 0.001]);
   expect(rowOf(slow.json, "Ialltoall")).toMatchObject({ offloaded: false, reason: expect.stringMatching(/^no gain/) });
   expect(slow.json).toMatchObject({ gain: { seconds: 0 }, model: { ranksPerDpu: 2 } });
+  // 4 MiB for each of two ranks, at 1 MB/s.
+  expect(slow.json.gainWithFloats.seconds).toBeLessThan(-7);
 });
 
 test("past its limits, it still counts every call", async () => {

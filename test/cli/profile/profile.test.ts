@@ -66,6 +66,8 @@ test("floating-point reductions count only towards their own figure, and share t
   const profile = profileOf([rows, rows]);
   expect(formatProfile(profile)).toMatch(/from the shim +10.0 ms +1.0%\n.*FLOATS=1 +21.0 ms +2.1%/);
   expect(profile.rows[0]).toMatchObject({ offloaded: false, reason: "floats" });
+  const losing = [row([[20, 50, 25]], { kind: "float-candidate" })];
+  expect(formatProfile(profileOf([losing, losing]))).toMatch(/from the shim +0 s .*\n.*FLOATS=1 +-5.00 ms +-0.5%/);
 });
 
 test("a page has none of a name's markup, and a profile with no calls can be shown", () => {

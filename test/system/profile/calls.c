@@ -13,6 +13,7 @@
 
 static int rank, size;
 static int in[1 << 20], out[1 << 20];
+static float floats[1 << 20];
 static MPI_Request request;
 static MPI_Status statuses[100];
 
@@ -121,6 +122,9 @@ static void overlap(void) {
     for (int i = 0; i < 10; i++) MPI_Send(in, 1, MPI_INT, 0, 0, WORLD);
   }
   MPI_Ialltoall(in, 1 << 19, MPI_INT, out, 1 << 19, MPI_INT, WORLD, &request);
+  usleep(50000);
+  MPI_Wait(&request, statuses);
+  MPI_Iallreduce(MPI_IN_PLACE, floats, 1 << 20, MPI_FLOAT, MPI_SUM, WORLD, &request);
   usleep(50000);
   MPI_Wait(&request, statuses);
   if (rank == 1) usleep(400000);
