@@ -9,7 +9,8 @@ import { type Part, type Profile, type Row, sum } from "./summary.js";
 const TABLE_ROWS = 20;
 
 export const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
-export const time = (seconds: number): string => (seconds === 0 ? "0 s" : `${seconds < 0 ? "-" : ""}${formatSeconds(Math.abs(seconds))}`);
+export const time = (seconds: number): string =>
+  seconds === 0 ? "0 s" : `${seconds < 0 ? "-" : ""}${formatSeconds(Math.abs(seconds))}`;
 export const sizeOf = ({ sizeFrom }: Row): string => (sizeFrom ? `${formatBytes(sizeFrom)}+` : "-");
 export const communicatorOf = ({ communicator }: Row): string => (communicator ? nameOf(communicator) : "-");
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -116,12 +116,16 @@ int free_communicator(MPI_Comm* comm) {
 // A wait's handles as they were before it, since MPI clears those that it completes.
 class Handles {
  public:
-  __attribute__((always_inline)) Handles(int count, const MPI_Request* handles) : count(handles ? std::max(count, 0) : 0) {
-    if (this->count > kFew) many_.reset(data = new MPI_Request[count]);
-    if (this->count == 1) {
-      few_[0] = handles[0];
+  __attribute__((always_inline)) Handles(int count, const MPI_Request* handles)
+      : count(handles ? std::max(count, 0) : 0) {
+    if (__builtin_expect(this->count > kFew, false)) {
+      many_.reset(data = new MPI_Request[count]);
+      std::copy_n(handles, count, data);
     } else {
-      std::copy_n(handles, this->count, data);
+      // In pieces of a fixed size, or the compiler calls memmove, which takes longer.
+      int at = 0;
+      for (; at + 4 <= this->count; at += 4) memcpy(few_ + at, handles + at, 4 * sizeof *few_);
+      for (; at < this->count; at++) few_[at] = handles[at];
     }
   }
 
@@ -184,7 +188,8 @@ __attribute__((noinline)) int64_t enter_late(Id id) {
 constexpr bool kWaits = false, kPolls = true;
 
 template <bool is_poll, class Call, class Result>
-__attribute__((always_inline)) inline int await(Id id, int count, const MPI_Request* handles, Call call, Result result) {
+__attribute__((always_inline)) inline int await(Id id, int count, const MPI_Request* handles, Call call,
+                                                Result result) {
   Handles before(count, handles);
   const bool is_untimed = is_poll && skips_poll(id);
   int64_t start = is_untimed ? kIgnored : enter(id);
@@ -238,7 +243,11 @@ int initialize(Values... values) {
   // A rank that was not asked to profile must still tell the others so.
   if (!prepared) prepared = new Recorder;
   prepared->is_threaded = level == MPI_THREAD_MULTIPLE;
-  if ((settings.profile && begin_profile(*prepared)) || (settings.report && rank == 0)) recorder = prepared;
+  const bool profiles = settings.profile && begin_profile(*prepared);
+  // Nothing is offloaded now, so the shim's own tests have nothing to do.
+  if (profiles)
+    inner.Test = real.Test, inner.Testany = real.Testany, inner.Testall = real.Testall, inner.Testsome = real.Testsome;
+  if (profiles || (settings.report && rank == 0)) recorder = prepared;
   return code;
 }
 

@@ -92,8 +92,8 @@ struct Shape {
 #define BYTES(...) [](const Arguments& a) -> int64_t { return __VA_ARGS__; }
 #define NEIGHBOR_BYTES(sent, received)                           \
   [](const Arguments& a) -> int64_t {                            \
-    const auto [sources, destinations] = neighbors_of(a.comm); \
- const int in = sources.size(), out = destinations.size(); \
+    const auto [sources, destinations] = neighbors_of(a.comm);   \
+    const int in = sources.size(), out = destinations.size();    \
     return std::max<int64_t>(out ? sent : 0, in ? received : 0); \
   }
 
