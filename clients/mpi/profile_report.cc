@@ -27,7 +27,8 @@ void print_transfers(const Recorder& recorder) {
   }
   std::string lines;
   for (int id = 0; id < kFunctions; id++) {
-    if (!calls[id]) continue;
+    // Empty messages only synchronise.
+    if (!bytes[id]) continue;
     const Function& function = functions[id];
     lines += std::string("offramp:   ") + (function.shape.role == Role::kReceive ? "up to " : "") +
              decimal_size(bytes[id]) + " went by " + function.name + ", in " + std::to_string(calls[id]) +

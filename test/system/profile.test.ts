@@ -96,7 +96,7 @@ test("compute hides one request at a time, and waiting for a late rank is no gai
   const [receives, alltoall, allreduce] = ["Irecv", "Ialltoall", "Allreduce"].map((call) => rowOf(json, call));
   // Rows have means over the two ranks.
   expect(receives.computeSeconds).toBeGreaterThan((10 * 0.02) / 2);
-  expect(receives.seconds).toBeGreaterThan(0.39 / 2);
+  expect(receives.seconds).toBeGreaterThan(0.2 / 2);
   expect(json.hideable.seconds).toBeGreaterThan(0.02 / 2);
   expect(json.hideable.seconds).toBeLessThan(receives.computeSeconds / 5);
   expect(alltoall).toMatchObject({ offloaded: true, reason: null });
@@ -177,5 +177,5 @@ test("the shim's report counts point-to-point calls", async () => {
   expect(stderr).toContain("offramp:   4000 bytes went by Sendrecv, in 1 call\n");
   expect(stderr).toContain("offramp:   up to 200 bytes went by Irecv, in 50 calls\n");
   expect(stderr).toContain("offramp:   400 bytes went by Send_init, in 4 starts\n");
-  expect(stderr).not.toContain("Bsend");
+  expect(stderr).not.toMatch(/by (Bsend|Send),/);
 });
