@@ -28,6 +28,9 @@ inline Mpi real;
 // Where the calls go that are large enough, and that the DPUs can run.
 enum class Way { kMpi, kMeasured, kDpu };
 
+// Set by `offramp profile`. Open MPI passes variables with this prefix to other nodes unasked.
+constexpr char kProfileVariable[] = "OMPI_OFFRAMP_PROFILE";
+
 // Rank 0's, on every rank.
 struct Settings {
   // No rank so much as connects to its agent.
@@ -45,6 +48,7 @@ struct Settings {
   // Refused calls run as persistent collectives. MPI_Init clears this if some rank's MPI has none that are fit.
   bool persistent = true;
   bool report = false;
+  bool profile = getenv(kProfileVariable);
   // No warning says that MPI runs what the DPUs might have: the user did not ask for the shim.
   bool quiet = false;
   // Keeps this run's groups apart from any other's.
@@ -117,6 +121,7 @@ void hook_memory(Mpi& hooks);
 void hook_metered_waits(Mpi& hooks);
 void hook_persistent_requests(Mpi& hooks);
 void hook_point_to_point(Mpi& hooks);
+void hook_profile(Mpi& hooks);
 void hook_requests(Mpi& hooks);
 
 }  // namespace shim

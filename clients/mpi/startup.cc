@@ -85,6 +85,7 @@ extern "C" __attribute__((visibility("default"))) void offramp_mpi_attach(void**
   hook_persistent_requests(hooks);
   hook_requests(hooks);
   hook_metered_waits(hooks);
+  hook_profile(hooks);
   memcpy(functions, &hooks, sizeof hooks);
 }
 
