@@ -4,6 +4,7 @@
 
 #include "neighbor_calls.h"
 #include "reducing_calls.h"
+#include "requests.h"
 
 namespace shim {
 namespace {
@@ -78,6 +79,7 @@ __attribute__((noinline)) int examine(Arguments... arguments) {
   const Call given{{arguments...}};
   if constexpr (form == Form::kPersistent) {
     if (const int code = (real.*function)(arguments...)) return code;
+    has_persistent_collectives = true;
   }
   const auto try_routing = [&]() -> Attempt {
     Communicator* const communicator = find_communicator(given.comm());

@@ -166,23 +166,26 @@ class Ours {
   bool has_others_ = false;
 };
 
-// Retires nothing. It is not MPI_Testall, as MPICH's fails on a persistent collective.
+// Retires nothing.
 bool are_complete(int count, MPI_Request* requests) {
-  bool all = true;
-  for (int i = 0, done; requests && i < count; i++) {
-    if (real.Request_get_status(requests[i], &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done) all = false;
-#ifdef OPEN_MPI
-    // There one poll moves them all. Those of MPICH's collective I/O move only while they themselves are polled.
-    if (!all) break;
-#endif
-  }
-  return all;
+  const auto is_complete = [](MPI_Request request) {
+    int done = 1;
+    return real.Request_get_status(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done;
+  };
+  return !requests || std::all_of(requests, requests + std::max(count, 0), is_complete);
 }
 
 int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
   Ours ours(count, requests);
-  ours.await([&] { return are_complete(count, requests); });
-  return ours.conclude(real.Waitall(count, requests, statuses), count, nullptr, statuses);
+  int code = MPI_SUCCESS, done = 0;
+  ours.await([&] {
+    // MPICH's MPI_Testall fails on a persistent collective, where its MPI_Waitall works.
+    if (has_persistent_collectives) return are_complete(count, requests);
+    // Of them all, as some move only while they themselves are tested: those of MPICH's collective I/O do.
+    return (code = real.Testall(count, requests, &done, statuses)) != MPI_SUCCESS || done;
+  });
+  if (code == MPI_SUCCESS && !done) code = real.Waitall(count, requests, statuses);
+  return ours.conclude(code, count, nullptr, statuses);
 }
 
 int waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {

@@ -5,6 +5,9 @@
 
 namespace shim {
 
+// Whether the program has made any.
+inline std::atomic<bool> has_persistent_collectives;
+
 // Returns its request. If the program has started a persistent one, waits and tests take that for it.
 MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent = MPI_REQUEST_NULL);
 // MPI_Wait, for any request.

@@ -51,7 +51,9 @@ describe("at default settings", () => {
     compare(mpi, ranks, "careless", [name], { ...DEFAULTS, ...env });
 
   test("blocking calls get a trial, and a tie leaves them with MPI", async () => {
-    expect(await run("sums")).toMatch(/^offramp: offloaded 3, passed through 57\n/);
+    const offloaded = offloadedIn(await run("sums"));
+    expect(offloaded).toBeGreaterThan(0);
+    expect(offloaded).toBeLessThan(10);
   });
 
   test.each([

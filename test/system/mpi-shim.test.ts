@@ -162,7 +162,12 @@ test("srun starts a job with the shim", async () => {
   await own.paired();
   const slurm = await startSlurm(own);
   onTestFinished(() => slurm.stop());
-  const variables = [`LD_PRELOAD=${await shimOf(CONDA_MPICH)}`, "OFFRAMP_MPI_REPORT=1", "FI_PROVIDER=tcp"];
+  const variables = [
+    `LD_PRELOAD=${await shimOf(CONDA_MPICH)}`,
+    "OFFRAMP_MPI_REPORT=1",
+    "OFFRAMP_MPI_FLOATS=1",
+    "FI_PROVIDER=tcp",
+  ];
   const srun = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks-per-node=1", await troubleFor(CONDA_MPICH), "late"];
   const printed = await slurm.run("sh", "-c", 'exec env "$@" 2>&1', "sh", ...variables, ...srun);
   expect(printed).toContain("sum: 4\n");
