@@ -6,7 +6,6 @@
 
 #include "persistent.h"
 #include "progress.h"
-#include "requests.h"
 #include "world.h"
 
 namespace shim {
@@ -14,11 +13,9 @@ namespace {
 
 // One less than a prime, so that no short cycle of sizes hides its large calls.
 constexpr int64_t kUnseenCalls = 12;
-constexpr int64_t kMuchSmaller = 8;
-// For votes that no call waits for, as a careless program may leave a collective unmatched.
-constexpr auto kLongestClose = 1s;
+constexpr int64_t kMuchSmaller = 4;
 
-// Those with a vote under way.
+// Those with a vote under way. They stay, as MPI may yet write their ballots.
 struct Voters {
   std::mutex mutex;
   std::set<std::shared_ptr<Choice>> all;
@@ -28,6 +25,12 @@ void set_voting(Choice& choice, bool is_voting) {
   auto& voters = lasting<Voters>();
   std::lock_guard lock(voters.mutex);
   is_voting ? void(voters.all.insert(choice.shared_from_this())) : void(voters.all.erase(choice.shared_from_this()));
+}
+
+std::set<std::shared_ptr<Choice>> voters() {
+  auto& voters = lasting<Voters>();
+  std::lock_guard lock(voters.mutex);
+  return voters.all;
 }
 
 bool is_complete(MPI_Request request) {
@@ -69,27 +72,20 @@ Choice::Choice(MPI_Comm comm, Voting voting, int64_t bytes) : comm_(comm), votin
 Turn Choice::turn() {
   Lock lock(*this);
   next_call_ = calls_;
-  // Each look moves the vote on, which a program whose calls are offloaded may not.
-  if (counted_ < votes_.size()) {
-    Vote& vote = votes_[counted_];
-    if (voting_ == Voting::kPersistent && vote.first <= calls_) wait(&vote.request, MPI_STATUS_IGNORE);
-    vote.is_in = vote.is_in || is_complete(vote.request);
-    if (vote.is_in && voting_ == Voting::kPersistent) vote.ballot = persistent_ballot_;
-    count_votes();
-  }
-  retire_votes(counted_);
+  // Each look moves a vote on, which a program whose calls are offloaded may not.
+  do {
+    take_in_votes();
+  } while (voting_ == Voting::kPersistent && is_undecided());
   has_measured_ = policy_.has_measured();
   Turn turn{policy_.goes_to_dpu(calls_)};
-  if (!votes_.empty() && votes_.front().first <= calls_) {
-    undecided_.emplace_back(calls_, turn.verdict = std::make_shared<Verdict>());
-  }
+  if (is_undecided()) undecided_.emplace_back(calls_, turn.verdict = std::make_shared<Verdict>());
   return turn;
 }
 
 std::optional<Reason> Choice::refusal_of(const Turn& turn, int64_t bytes) const {
   if (!turn.on_dpu) return is_small(bytes) ? kSmall : has_measured_ ? kNoGain : kUnmeasured;
-  // A rank that only ever has a small part in large calls must not hold the others back.
-  if (meter->has_had_calls() && bytes < settings.min_bytes / kMuchSmaller) return kSmall;
+  // MPI would send so little at once, and the rank would not wait for the others.
+  if (bytes < settings.min_bytes / kMuchSmaller) return kSmall;
   return std::nullopt;
 }
 
@@ -105,26 +101,35 @@ void Choice::count_votes() {
     for (; !undecided_.empty() && (!vote || undecided_.front().first < vote->first); undecided_.pop_front()) {
       undecided_.front().second->give(policy_.goes_to_dpu(undecided_.front().first));
     }
-    if (!vote || vote->first > next_call_ || !(vote->is_in || is_complete_in_callback(vote->request))) return;
+    if (!vote || vote->first > next_call_) return;
+    if (vote->request != MPI_REQUEST_NULL) {
+      if (voting_ == Voting::kPersistent || !is_complete_in_callback(vote->request)) return;
+    }
     policy_.count(vote->ballot, vote->calls, vote->first);
   }
 }
 
-void Choice::retire_votes(size_t count) {
-  if (count == 0) return;
-  for (size_t i = 0; i < count; i++) real.Wait(&votes_[i].request, MPI_STATUS_IGNORE);
-  votes_.erase(votes_.begin(), votes_.begin() + count);
-  counted_ = 0;
-  if (votes_.empty()) set_voting(*this, false);
+// Not from a callback.
+void Choice::take_in_votes() {
+  if (votes_.empty()) return;
+  for (Vote& vote : votes_) {
+    if (vote.request == MPI_REQUEST_NULL) continue;
+    if (!is_complete(vote.request)) break;
+    real.Wait(&vote.request, MPI_STATUS_IGNORE);
+    vote.request = MPI_REQUEST_NULL;
+    if (voting_ == Voting::kPersistent) vote.ballot = persistent_ballot_;
+    if (&vote == &votes_.back()) set_voting(*this, false);
+  }
+  count_votes();
+  for (; counted_ > 0 && votes_.front().request == MPI_REQUEST_NULL; counted_--) votes_.pop_front();
 }
 
-bool Choice::count_call() {
-  if (++calls_ < next_vote_) return false;
+void Choice::count_call() {
+  if (++calls_ < next_vote_) return;
   const int64_t length = epochs_.length(calls_);
   next_vote_ = calls_ + length;
-  if (voting_ == Voting::kBlocking) return true;
+  if (voting_ == Voting::kBlocking) return void(is_due_ = true);
   start_vote(calls_ + length / 2);
-  return false;
 }
 
 Ballot Choice::ballot() {
@@ -136,7 +141,7 @@ Ballot Choice::ballot() {
 
 void Choice::start_vote(int64_t first) {
   Lock lock(*this);
-  if (votes_.empty()) set_voting(*this, true);
+  set_voting(*this, true);
   Vote& vote = votes_.emplace_back(Vote{calls_, first, ballot()});
   if (voting_ == Voting::kPersistent) {
     persistent_ballot_ = vote.ballot;
@@ -149,6 +154,13 @@ void Choice::start_vote(int64_t first) {
 void Choice::count_blocking_vote(const Ballot& vote) {
   policy_.count(vote, calls_, calls_);
   unseen_ = 0;
+  is_due_ = false;
+}
+
+void Choice::keep_with_mpi() {
+  policy_ = {};
+  next_vote_ = INT64_MAX;
+  is_due_ = false;
 }
 
 void Choice::note_small_call() {
@@ -158,63 +170,26 @@ void Choice::note_small_call() {
   if (!policy_.goes_to_dpu(calls_) && !policy_.is_trying(calls_)) unseen_ = std::min(kUnseenCalls, next_event - calls_);
 }
 
-void Choice::await_votes() {
+bool Choice::settle() {
   Lock lock(*this);
-  for (Vote& vote : votes_) wait(&vote.request, MPI_STATUS_IGNORE), vote.is_in = true;
-  count_votes();
-  retire_votes(votes_.size());
+  take_in_votes();
+  return votes_.empty() || votes_.back().request == MPI_REQUEST_NULL;
 }
 
-void Choice::close() {
-  await_votes();
-  if (persistent_vote_ != MPI_REQUEST_NULL) free_persistent(&persistent_vote_);
+bool Choice::settle_all() {
+  bool all = true;
+  for (const auto& choice : voters()) all &= choice->settle();
+  return all;
 }
 
-void Choice::close_all() {
-  auto& voters = lasting<Voters>();
-  const auto end = std::chrono::steady_clock::now() + kLongestClose;
-  // Those that stay are leaked, as MPI may yet write their ballots.
-  for (const auto& choice : std::set(voters.all)) {
-    const auto is_in = [&] {
-      Lock lock(*choice);
-      const auto has_ended = [](const Vote& vote) { return is_complete(vote.request); };
-      return !choice->undecided_.empty() || std::all_of(choice->votes_.begin(), choice->votes_.end(), has_ended);
-    };
-    while (!is_in() && std::chrono::steady_clock::now() < end) continue;
-    if (is_in()) choice->await_votes();
-  }
+bool Choice::any_owes_verdicts() {
+  const auto all = voters();
+  return std::any_of(all.begin(), all.end(), [](const auto& choice) {
+    Lock lock(*choice);
+    return !choice->undecided_.empty();
+  });
 }
 
-Choices::~Choices() { due_count_ -= due_.size(); }
-
-Choice& Choices::of(MPI_Comm comm, Kind kind, Form form, int64_t bytes, Voting voting) {
-  const bool blocks = form == Form::kBlocking;
-  const int size_class = is_uneven(kind) ? 0 : 63 - __builtin_clzll(bytes);
-  auto& choice = all_[(size_class * kKinds + static_cast<int>(kind)) * 2 + blocks];
-  if (choice) return *choice;
-  choice = std::make_shared<Choice>(comm, voting, is_uneven(kind) ? 0 : int64_t{1} << size_class);
-  if (is_uneven(kind)) uneven_[static_cast<int>(kind)][blocks] = choice.get();
-  return *choice;
-}
-
-void Choices::count_call(Choice& choice) {
-  if (!choice.count_call() || std::count(due_.begin(), due_.end(), &choice)) return;
-  due_.push_back(&choice);
-  due_count_++;
-}
-
-void Choices::vote(MPI_Comm comm) {
-  if (due_.empty()) return;
-  const auto due = std::exchange(due_, {});
-  due_count_ -= due.size();
-  std::vector<Ballot> ballots;
-  for (Choice* choice : due) ballots.push_back(choice->ballot());
-  if (real.Allreduce(MPI_IN_PLACE, ballots.data(), due.size() * kBallotFields, MPI_INT64_T, MPI_MAX, comm)) return;
-  for (size_t i = 0; i < due.size(); i++) due[i]->count_blocking_vote(ballots[i]);
-}
-
-void Choices::close() {
-  for (const auto& [key, choice] : all_) choice->close();
-}
+void Choice::free_vote() { free_persistent(&persistent_vote_); }
 
 }  // namespace shim

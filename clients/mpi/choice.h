@@ -4,7 +4,6 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <vector>
 
 #include "calls.h"
@@ -14,7 +13,7 @@
 namespace shim {
 
 enum class Voting {
-  // At the end of the communicator's next blocking call that synchronises.
+  // At the end of a later blocking call that synchronises: one of the class's own, or else see Choices.
   kBlocking,
   // Beside a non-blocking call, and it holds from a few calls later. A rank that gets there first goes on regardless,
   // and its calls take their turns at the DPUs once it knows: see Turn.
@@ -37,8 +36,11 @@ class Choice : public std::enable_shared_from_this<Choice> {
 
   // Of the next call.
   Turn turn();
-  // After each call that MPI has not rejected. Returns true if it now waits for a blocking vote.
-  bool count_call();
+  // After each call that MPI has not rejected.
+  void count_call();
+  int64_t calls() const { return calls_; }
+  // Whether it waits for a blocking vote.
+  bool is_due() const { return is_due_; }
   // Why this rank leaves a call with that turn to MPI, if it does.
   std::optional<Reason> refusal_of(const Turn& turn, int64_t bytes) const;
   Voting voting() const { return voting_; }
@@ -55,10 +57,15 @@ class Choice : public std::enable_shared_from_this<Choice> {
   void poll();
   Ballot ballot();
   void count_blocking_vote(const Ballot& vote);
-  // Before the communicator or the persistent request is freed. It needs the other ranks to have made the same calls.
-  void close();
-  // Before MPI_Finalize.
-  static void close_all();
+  // From now on, if its votes are blocking.
+  void keep_with_mpi();
+
+  // Never waits. Returns true once no vote is under way.
+  bool settle();
+  static bool settle_all();
+  static bool any_owes_verdicts();
+  // Once a persistent request's has settled.
+  void free_vote();
 
   const std::shared_ptr<Meter> meter = std::make_shared<Meter>();
 
@@ -67,20 +74,19 @@ class Choice : public std::enable_shared_from_this<Choice> {
     int64_t calls, first;
     Ballot ballot;
     MPI_Request request = MPI_REQUEST_NULL;
-    bool is_in = false;
   };
   class Lock;
 
+  bool is_undecided() const { return counted_ < votes_.size() && votes_[counted_].first <= calls_; }
   void start_vote(int64_t first);
   void count_votes();
-  void await_votes();
-  void retire_votes(size_t count);
+  void take_in_votes();
 
   const MPI_Comm comm_;
   const Voting voting_;
   const Epochs epochs_;
   int64_t calls_ = 0, next_vote_ = epochs_.length(0), unseen_ = 0;
-  bool has_measured_ = false;
+  bool has_measured_ = false, is_due_ = false;
   // Of a persistent request.
   Ballot persistent_ballot_;
   MPI_Request persistent_vote_ = MPI_REQUEST_NULL;
@@ -88,35 +94,12 @@ class Choice : public std::enable_shared_from_this<Choice> {
   // Guards the rest. Not a mutex, as MPI may call us back while this thread has it.
   std::atomic<bool> is_locked_ = false;
   Policy policy_;
-  // The first `counted_` have been counted, but may still have a request.
+  // The first `counted_` have been counted, but may still have a request. Those with none are in.
   std::deque<Vote> votes_;
   size_t counted_ = 0;
   // The call that is to get the next turn, and those that wait for a verdict.
   int64_t next_call_ = 0;
   std::deque<std::pair<int64_t, std::shared_ptr<Verdict>>> undecided_;
-};
-
-// The classes of a communicator.
-class Choices {
- public:
-  ~Choices();
-
-  Choice& of(MPI_Comm comm, Kind kind, Form form, int64_t bytes, Voting voting);
-  // Null before its first call.
-  Choice* of_uneven(Kind kind, Form form) const { return uneven_[static_cast<int>(kind)][form == Form::kBlocking]; }
-
-  void count_call(Choice& choice);
-  static bool any_is_due() { return due_count_.load(std::memory_order_relaxed) > 0; }
-  bool is_due() const { return !due_.empty(); }
-  // Collective and blocking, if any class waits for that.
-  void vote(MPI_Comm comm);
-  void close();
-
- private:
-  static inline std::atomic<size_t> due_count_;
-  std::map<int, std::shared_ptr<Choice>> all_;
-  Choice* uneven_[kKinds][2] = {};
-  std::vector<Choice*> due_;
 };
 
 }  // namespace shim

@@ -61,15 +61,15 @@ struct Given {
   const All all;
 };
 
-bool waits_for_vote(MPI_Comm comm) {
-  if (!Choices::any_is_due()) return false;
-  const Communicator* const communicator = find_communicator(comm);
-  return communicator && communicator->choices.is_due();
+__attribute__((noinline)) void vote(Communicator& communicator, MPI_Comm comm) {
+  const bool measures = settings.blocking == Way::kMeasured || settings.nonblocking == Way::kMeasured;
+  measures && !communicator.find_obstacle(comm) ? communicator.choices.vote(comm) : communicator.choices.stop_voting();
 }
 
 // After a blocking call that synchronises.
-int vote_after(int code, MPI_Comm comm) {
-  if (code == MPI_SUCCESS && waits_for_vote(comm)) find_communicator(comm)->choices.vote(comm);
+inline int count_synchronising_call(int code, MPI_Comm comm) {
+  Communicator* const communicator = code == MPI_SUCCESS ? find_communicator(comm) : nullptr;
+  if (communicator && communicator->choices.count_synchronising_call()) vote(*communicator, comm);
   return code;
 }
 
@@ -93,7 +93,7 @@ __attribute__((noinline)) int examine(Arguments... arguments) {
   const Attempt routed = try_routing();
   const int code = routed ? *routed : form == Form::kPersistent ? MPI_SUCCESS : (real.*function)(arguments...);
   if constexpr (form == Form::kBlocking && synchronises(kind)) {
-    if (code == MPI_SUCCESS && given.most_bytes() > 0) vote_after(code, given.comm());
+    if (code == MPI_SUCCESS && given.most_bytes() > 0) count_synchronising_call(code, given.comm());
   }
   return code;
 }
@@ -104,9 +104,11 @@ int collective(Arguments... arguments) {
   const Call given{{arguments...}};
   if (!is_active) return (real.*function)(arguments...);
   if constexpr (form != Form::kPersistent && Call::kIsRegular) {
-    const bool may_vote = form == Form::kBlocking && synchronises(kind);
-    if (!given.has_no_root() && is_small(given.most_bytes()) && !(may_vote && waits_for_vote(given.comm()))) {
-      return pass(kSmall), (real.*function)(arguments...);
+    const MPI_Count bytes = given.has_no_root() ? 0 : given.most_bytes();
+    if (bytes > 0 && bytes < settings.min_bytes) {
+      pass(kSmall);
+      const int code = (real.*function)(arguments...);
+      return form == Form::kBlocking && synchronises(kind) ? count_synchronising_call(code, given.comm()) : code;
     }
   } else if constexpr (form != Form::kPersistent && is_uneven(kind)) {
     const Communicator* const communicator = find_communicator(given.comm());
@@ -118,7 +120,9 @@ int collective(Arguments... arguments) {
 }
 
 // A barrier has no bytes to move or to hide, and the DPUs would only add their latency.
-int barrier(MPI_Comm comm) { return waits_for_vote(comm) ? vote_after(real.Barrier(comm), comm) : real.Barrier(comm); }
+int barrier(MPI_Comm comm) {
+  return is_active ? count_synchronising_call(real.Barrier(comm), comm) : real.Barrier(comm);
+}
 
 }  // namespace
 

@@ -4,6 +4,8 @@
 
 #include <tuple>
 
+#include "closing.h"
+#include "hash.h"
 #include "persistent.h"
 #include "world.h"
 
@@ -18,15 +20,6 @@ thread_local bool is_in_idup;
 
 // Where identities start from. A count of children never gets so far.
 constexpr uint64_t kWorld = ~uint64_t{0}, kOrphans = kWorld - 1, kPartial = kWorld - 2;
-
-// SplitMix64's finalizer.
-uint64_t scramble(uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
-
-uint64_t hash(uint64_t so_far, uint64_t value) { return scramble(scramble(so_far + 0x9e3779b97f4a7c15) + value); }
 
 uint64_t next_child_of(Communicator& parent) { return hash(parent.identity, parent.children++); }
 
@@ -51,7 +44,6 @@ int on_copy(MPI_Comm, int, void*, void* value, void* copy, int* copied) {
 
 int on_free(MPI_Comm comm, int, void* value, void*) {
   const std::unique_ptr<Attribute> attribute(static_cast<Attribute*>(value));
-  if (!is_finalizing) (*attribute)->choices.close();
   CachedCommunicator& cached = cached_communicators[slot_of(comm)];
   if (cached.communicator == attribute->get()) cached.comm = MPI_Comm{}, cached.communicator = nullptr;
   return MPI_SUCCESS;
@@ -130,9 +122,17 @@ int create_group(MPI_Comm parent, MPI_Group members, int tag, MPI_Comm* comm) {
 
 int free_comm(MPI_Comm* comm) {
   const Attribute* const known = client && comm && *comm != MPI_COMM_WORLD ? attribute_of(*comm) : nullptr;
-  if (!known || (*known)->holds == 1) return real.Comm_free(comm);
-  Attribute(*known)->release(std::exchange(*comm, MPI_COMM_NULL));
-  return MPI_SUCCESS;
+  if (!known) return real.Comm_free(comm);
+  const int code = Attribute(*known)->release(*comm);
+  if (code == MPI_SUCCESS) *comm = MPI_COMM_NULL;
+  return code;
+}
+
+// It waits for the other ranks anyway.
+int disconnect(MPI_Comm* comm) {
+  const Attribute* const known = client && comm ? attribute_of(*comm) : nullptr;
+  while (known && !(*known)->choices.settle()) continue;
+  return real.Comm_disconnect(comm);
 }
 
 }  // namespace
@@ -160,8 +160,13 @@ const Neighbors* Communicator::find_neighbors(MPI_Comm comm) {
   return neighbors ? &*neighbors : nullptr;
 }
 
-void Communicator::release(MPI_Comm comm) {
-  if (--holds == 0) real.Comm_free(&comm);
+int Communicator::release(MPI_Comm comm) {
+  if (--holds > 0) return MPI_SUCCESS;
+  const auto settle = [self = shared_from_this()] { return self->choices.settle(); };
+  const int code = free_after_votes(settle, [comm]() mutable { return real.Comm_free(&comm); });
+  // A callback of the program's has failed, so the communicator stays.
+  if (code != MPI_SUCCESS) holds++;
+  return code;
 }
 
 void adopt_world() {
@@ -202,6 +207,7 @@ void hook_communicators(Mpi& hooks) {
   hooks.Comm_idup_with_info = idup<&Mpi::Comm_idup_with_info>;
 #endif
   hooks.Comm_free = free_comm;
+  hooks.Comm_disconnect = disconnect;
 }
 
 }  // namespace shim

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "choice.h"
+#include "choices.h"
 #include "datatypes.h"
 #include "duplicate.h"
 #include "fallback.h"
@@ -24,7 +24,7 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   const Neighbors* find_neighbors(MPI_Comm comm);
   // A call keeps `comm` alive, as MPI may yet have to run it or to report its failure.
   void hold() { holds++; }
-  void release(MPI_Comm comm);
+  int release(MPI_Comm comm);
 
   // Its ranks work this out alike, and no other communicator of those ranks has the same.
   const uint64_t identity;

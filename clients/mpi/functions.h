@@ -104,7 +104,7 @@
   X(Comm_dup, 2) X(Comm_dup_with_info, 3) X(Comm_split, 4) X(Comm_split_type, 5) \
   X(Comm_create, 3) X(Comm_create_group, 4) X(Intercomm_merge, 3) X(Cart_create, 6) X(Cart_sub, 3) \
   X(Graph_create, 6) X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10) \
-  X(Comm_idup, 3) IDUP_WITH_INFO(X) X(Comm_free, 1) \
+  X(Comm_idup, 3) IDUP_WITH_INFO(X) X(Comm_free, 1) X(Comm_disconnect, 1) \
   X(Start, 1) X(Startall, 2) X(Request_free, 1) X(Barrier, 1) X(Ibarrier, 2) \
   COLLECTIVES(X, ) PERSISTENT(X, XX) TRANSFERS(X, ) PROBES(X) SINCE_4_0(X) SINCE_4_1(X)
 // clang-format on

@@ -70,7 +70,7 @@ void Meter::end_batch(int64_t now) {
 
 Ballot Meter::vote() {
   std::lock_guard lock(mutex_);
-  if (!has_had_calls()) return {};
+  if (bytes_ == 0) return {};
   auto& [mpi, dpu] = records_;
   mpi.conclude(bytes_);
   dpu.conclude(bytes_);

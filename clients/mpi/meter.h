@@ -18,7 +18,6 @@ class Meter {
   void start(int64_t began, int64_t bytes, bool on_dpu);
   // The program was inside MPI for this class from `from` to `to`, and so many of its calls ended.
   void charge(int64_t from, int64_t to, int ended);
-  bool has_had_calls() const { return bytes_ > 0; }
   bool has_calls_since_vote() const { return calls_ > 0; }
   Ballot vote();
 

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "closing.h"
 #include "metered_waits.h"
 #include "requests.h"
 
@@ -42,8 +43,11 @@ class PersistentRequest {
   }
 
   void close() {
-    if (choice_ && !is_finalizing) choice_->close();
-    parent_->release(comm_);
+    const auto free = [choice = choice_, parent = parent_, comm = comm_] {
+      if (choice) choice->free_vote();
+      return parent->release(comm);
+    };
+    free_after_votes([choice = choice_] { return !choice || choice->settle(); }, free);
   }
 
  private:

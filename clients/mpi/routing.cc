@@ -51,6 +51,9 @@ class Router {
     return site_.form == Form::kBlocking ? run_blocking(refusal) : start_nonblocking(refusal);
   }
 
+  // Of a blocking call, which has then synchronised the ranks.
+  bool has_offloaded() const { return has_offloaded_; }
+
  private:
   int run_blocking(std::optional<Reason> refusal) {
     if (refusal == kInvalid) return run_aliased();
@@ -59,7 +62,8 @@ class Router {
     offload->offer(std::move(collective_));
     MPI_Request request = track(offload);
     const int code = wait(&request, MPI_STATUS_IGNORE);
-    return offload->is_with_mpi() ? forms_.call_mpi(site_.comm, Form::kBlocking, nullptr) : code;
+    has_offloaded_ = !offload->is_with_mpi();
+    return has_offloaded_ ? code : forms_.call_mpi(site_.comm, Form::kBlocking, nullptr);
   }
 
   // If MPI accepts the call, it blocks until the other ranks have heard the refusal. So that goes out meanwhile.
@@ -105,7 +109,7 @@ class Router {
   Communicator& communicator_;
   Collective collective_;
   std::shared_ptr<Verdict> verdict_;
-  bool takes_turn_ = true;
+  bool takes_turn_ = true, has_offloaded_ = false;
 };
 
 int route_by_size(const Site& site, const Forms& forms) {
@@ -149,10 +153,10 @@ int route_by_measurement(const Site& site, const Forms& forms) {
   } else if (is_large) {
     watch(*site.request, choice.meter, began, site.bytes, turn.on_dpu);
   }
-  communicator.choices.count_call(choice);
+  choice.count_call();
   if (!is_large && !explains) choice.note_small_call();
-  // Offloading has made it a call that synchronises.
-  if (blocks && turn.on_dpu) communicator.choices.vote(site.comm);
+  if (blocks && choice.is_due() && (synchronises(site.kind) || router.has_offloaded()))
+    vote_blocking(site.comm, {&choice});
   return code;
 }
 

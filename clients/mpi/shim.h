@@ -65,7 +65,6 @@ inline bool is_by_choice() { return settings.blocking != Way::kDpu && settings.n
 inline bool is_small(int64_t bytes) { return bytes < settings.min_bytes || bytes <= 0; }
 
 inline int world_size;
-inline bool is_finalizing;
 
 // Null unless every rank has an agent.
 inline offramp_client* client;

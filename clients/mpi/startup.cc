@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "buffer.h"
+#include "closing.h"
 #include "communicators.h"
 #include "report.h"
 #include "world.h"
@@ -54,8 +55,7 @@ int initialize(Arguments... arguments) {
 }
 
 int finalize() {
-  Choice::close_all();
-  is_finalizing = true;
+  finish_votes();
   Fallback::take_all_steps();
   Fallback::abandon_all_steps();
   Duplicate::free_unused();

@@ -80,6 +80,14 @@ describe("at default settings", () => {
     expect(await run("ahead", {}, mpi)).toMatch(/offloaded [1-9]|refused by another rank|not offered/);
   });
 
+  test.each(["skipping", "capacity", "eager", "finishing"])("the program %s runs as on plain MPI", async (name) => {
+    expect(offloadedIn(await run(name))).toBe(0);
+  });
+
+  test.each([OPEN_MPI, CONDA_MPICH])("on $name, a vote keeps no communicator alive", async (mpi) => {
+    expect(await run("freeing", {}, mpi)).toContain("480 passed through: still measuring");
+  });
+
   test("a job that has lost a DPU tries it no more", async () => {
     const program = await compile(OPEN_MPI.mpicc, "careless", ["careless.c"], "-O1", "-w", "-rdynamic");
     const plain = await succeeds(launch(lab(), OPEN_MPI, ["-n", 2, program, "sums"]));

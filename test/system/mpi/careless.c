@@ -42,6 +42,50 @@ static void isolated(void) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+// Rank 1 has nothing to add, and skips the call.
+static void skipping(void) {
+  if (rank == 0) MPI_Gatherv(in, 4, MPI_INT, out, (int[]){4, 0}, (int[]){0, 4}, MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Allreduce(in, out + 4, 64, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+// Rank 1 gives the size of its buffer, and not that of the data.
+static void capacity(void) {
+  MPI_Bcast(rank == 0 ? in : out, rank == 0 ? 100 : kCount, MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+// The root waits for a message that rank 1 sends after its small part of the call.
+static void eager(void) {
+  if (rank == 0) MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Gatherv(in, rank ? 4 : kCount, MPI_INT, out, (int[]){kCount, 4}, (int[]){0, kCount}, MPI_INT, 0, MPI_COMM_WORLD);
+  if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+// Rank 1's part is small, so it may reach MPI_Finalize while the root is many votes behind.
+static void finishing(void) {
+  MPI_Request request;
+  MPI_Igatherv(in, rank ? 4 : kCount, MPI_INT, out, (int[]){kCount, 4}, (int[]){0, kCount}, MPI_INT, 0, MPI_COMM_WORLD,
+               &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  if (rank == 0) usleep(5000);
+}
+
+static int count_deletion(MPI_Comm comm, int key, void* value, void* state) { return out[kCount]++, MPI_SUCCESS; }
+
+// A communicator goes just as its first vote starts, and its callbacks run at once.
+static void freeing(void) {
+  static int turn;
+  MPI_Comm comm;
+  MPI_Request request;
+  int key;
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, count_deletion, &key, NULL);
+  MPI_Comm_set_attr(comm, key, NULL);
+  for (int i = 0; i < 8; i++) MPI_Ibcast(in, kCount, MPI_INT, 0, comm, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+  turn++ % 20 ? MPI_Comm_free(&comm) : MPI_Comm_disconnect(&comm);
+}
+
 static void sums(void) { MPI_Allreduce(in, out, kCount, MPI_INT, MPI_SUM, MPI_COMM_WORLD); }
 
 static void floats(void) {
@@ -76,8 +120,9 @@ int main(int argc, char** argv) {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (argc > 2 && rank == 0) kill(atoi(argv[2]), SIGKILL);
   while (argc > 2 && kill(atoi(argv[2]), 0) == 0) usleep(1000);
-  const char* const names[] = {"roomy", "isolated", "sums", "floats", "ahead"};
-  void (*const cases[])(void) = {roomy, isolated, sums, floats, ahead};
+  const char* const names[] = {"roomy",    "isolated", "sums",  "floats",    "ahead",
+                               "skipping", "capacity", "eager", "finishing", "freeing"};
+  void (*const cases[])(void) = {roomy, isolated, sums, floats, ahead, skipping, capacity, eager, finishing, freeing};
   int which = 0;
   while (strcmp(names[which], argv[1])) which++;
   uint64_t digest = 0;
