@@ -9,12 +9,12 @@ const ISOLATED = [
   ...["sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "isolated"],
 ];
 
-/** Open MPI's launcher, told to use TCP on that interface and to yield when idle. */
-export function mpirunOver(network) {
-  const tcp = { pml: "ob1", btl: "tcp,self", btl_tcp_if_include: network, oob_tcp_if_include: network };
+/** Open MPI's launcher, told to yield when idle and to use TCP on that interface, or `vader` for shared memory. */
+export function mpirunOver(network, btl = "tcp") {
+  const transport = { pml: "ob1", btl: `${btl},self`, btl_tcp_if_include: network, oob_tcp_if_include: network };
   return [
     ...["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
-    ...Object.entries({ ...tcp, mpi_yield_when_idle: 1 }).flatMap((setting) => ["--mca", ...setting]),
+    ...Object.entries({ ...transport, mpi_yield_when_idle: 1 }).flatMap((setting) => ["--mca", ...setting]),
   ];
 }
 

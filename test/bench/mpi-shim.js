@@ -1,19 +1,14 @@
 // One unchanged MPI program in the pinned lab, on Open MPI with the shim and without.
 import { cpus } from "node:os";
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { formatNumber } from "../../dist/cli/bench/format.js";
 import { overlapOf } from "../../dist/cli/bench/measure.js";
 import { parseSizes } from "../../dist/cli/bench/sizes.js";
 import { splitCores } from "../../dist/cli/lab/cores.js";
-import { startLab } from "../../dist/cli/lab/lab.js";
-import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
-import { buildShim } from "../../dist/clients/mpi/shim.js";
 import { formatBytes } from "../../dist/proto/units.js";
-import { mpirunOver, run, runIsolated } from "./isolated.js";
 import { median } from "./median.js";
+import { compile, inPinnedLab, preloadShim, rowsIn, runBenchmark, runRanks } from "./mpi-lab.js";
 
 const DEFAULT_CASES = "allreduce:2:16M,allreduce:4:16M,alltoall:2:16M,allreduce:2:1M,allreduce:2:8,passed";
 const USAGE = `Usage: node test/bench/mpi-shim.js [flags]
@@ -23,8 +18,6 @@ const USAGE = `Usage: node test/bench/mpi-shim.js [flags]
   --rounds N     (5)
   --seconds S    how long to repeat a call for each figure (0.15)
   --json         print every round's figures`;
-const MPICC = "mpicc.openmpi";
-const MPIRUN = mpirunOver("lo");
 /** With the tunable, malloc asks for transparent huge pages. */
 const PAGES = { "4K": "glibc.malloc.hugetlb=0", huge: "glibc.malloc.hugetlb=1" };
 const HUGE_PAGE_BYTES = 2 ** 21;
@@ -51,22 +44,10 @@ function readFlags() {
   return { ...values, cases, passed: names.includes("passed") ? [] : undefined, rounds: Number(values.rounds) };
 }
 
-/** Runs a rank on each host, all on the hosts' cores. `wordsFor` gives a host's variables and command. */
 async function runJob(lab, wordsFor, signal) {
-  const ranks = lab.nodes.flatMap(({ host }) => [
-    ":",
-    "-n",
-    1,
-    "env",
-    `OFFRAMP_SOCKET=${host.socket}`,
-    ...wordsFor(host),
-  ]);
-  const command = ["sh", "-c", 'exec "$@" 2>&1', "merged", ...lab.nodes[0].host.enter, ...MPIRUN, ...ranks.slice(1)];
-  const printed = await runIsolated(command, { signal, env: { ...process.env, TMPDIR: lab.folder } }).catch((cause) => {
-    throw new Error(cause.stdout || cause.message, { cause });
-  });
+  const printed = await runRanks(lab, wordsFor, { signal });
   if (printed.includes("plain MPI")) throw new Error(printed);
-  return { printed, rows: printed.match(/^{.*/gm).map((line) => JSON.parse(line)) };
+  return { printed, rows: rowsIn(printed) };
 }
 
 /** One round of a case. The two run back to back, so that a slow spell of the machine falls on both alike. */
@@ -84,14 +65,9 @@ async function measureRound(lab, { program, preload, seconds, signal }, { collec
 }
 
 async function measureOn(lab, flags, signal) {
-  const compile = async (name) => {
-    const program = join(lab.folder, name);
-    await run([MPICC, "-O2", fileURLToPath(new URL(`${name}.c`, import.meta.url)), "-ldl", "-o", program]);
-    return program;
-  };
-  const preload = `LD_PRELOAD=${await buildShim(MPICC)}`;
-  const setup = { program: await compile("mpi-shim"), preload, seconds: flags.seconds, signal };
-  const passing = flags.passed && lab.nodes.length === 2 && (await compile("mpi-passed"));
+  const preload = await preloadShim();
+  const setup = { program: await compile(lab, "test/bench/mpi-shim.c"), preload, seconds: flags.seconds, signal };
+  const passing = flags.passed && lab.nodes.length === 2 && (await compile(lab, "test/bench/mpi-passed.c", "-ldl"));
   for (let round = 1; round <= flags.rounds; round++) {
     console.error(`${lab.nodes.length} nodes: round ${round} of ${flags.rounds}`);
     for (const each of flags.cases.filter(({ nodes }) => nodes === lab.nodes.length)) {
@@ -154,13 +130,7 @@ async function main(signal) {
   if (flags.help) return (console.log(USAGE), 0);
   const { cases, passed } = flags;
   for (const nodes of new Set([...cases.map((each) => each.nodes), ...(passed ? [2] : [])])) {
-    const lab = await startLab({ nodes, pin: true, signal });
-    try {
-      await lab.paired({ signal });
-      await measureOn(lab, flags, signal);
-    } finally {
-      await lab.stop();
-    }
+    await inPinnedLab({ nodes, signal }, (lab) => measureOn(lab, flags, signal));
   }
   if (flags.json) return (console.log(JSON.stringify({ cases, passed }, null, 2)), 0);
   console.log(`Open MPI over TCP, and the shim over the emulated dma link, on ${cpus()[0].model}`);
@@ -170,7 +140,4 @@ async function main(signal) {
   return 0;
 }
 
-process.exitCode = await interruptibly(main).catch((error) => {
-  console.error(`bench: ${error.message}`);
-  return 1;
-});
+await runBenchmark(main);
