@@ -1,0 +1,103 @@
+// Outside MPI programs on 2 ranks of the pinned lab, with the shim and without: their results, and their times.
+import { mkdirSync } from "node:fs";
+import { resolve } from "node:path";
+import { parseArgs } from "node:util";
+import { formatTable } from "../../dist/cli/table.js";
+import { packagePath } from "../../dist/proto/versions.js";
+import { APPLICATIONS, installApplications, prepareApplication } from "./applications/index.js";
+import { countIn, namesIn, text, variablesIn } from "./flags.js";
+import { median } from "./median.js";
+import { CONFIGURATIONS, inPinnedLab, preloadShim, reportIn, runBenchmark } from "./mpi-lab.js";
+import { LIMIT, formatRatio, ratioOfTotals, sideOfLimit, sum } from "./ratio.js";
+
+const USAGE = `Usage: node test/bench/mpi-apps.js [flags]
+  --programs LIST         (${Object.keys(APPLICATIONS)})
+  --configurations LIST   MPI's transport and the link (${Object.keys(CONFIGURATIONS)})
+  --pairs N               of runs, one plain and one with the shim (6)
+  --most-pairs N          add pairs, up to N, while the interval has ${LIMIT} in it (no more than --pairs)
+  --env NAME=VALUE        for the ranks of the second run; may be repeated
+  --profile FOLDER        the second run is under \`offramp profile\`, which writes FOLDER/PROGRAM-CONFIGURATION.json
+  --control               the second run is plain too, which shows the noise
+  --json                  print every run's time
+As root, it installs the Debian packages that it lacks.`;
+
+function readFlags() {
+  const lists = {
+    programs: text(`${Object.keys(APPLICATIONS)}`),
+    configurations: text(`${Object.keys(CONFIGURATIONS)}`),
+  };
+  const counts = { pairs: text("6"), "most-pairs": text("2") };
+  const others = { env: { type: "string", multiple: true }, profile: { type: "string" } };
+  const switches = ["control", "json", "help"].map((flag) => [flag, { type: "boolean" }]);
+  const { values } = parseArgs({ options: { ...lists, ...counts, ...others, ...Object.fromEntries(switches) } });
+  if (values.control && values.profile) throw new Error("give --control or --profile, not both");
+  return {
+    ...values,
+    programs: namesIn(values, "programs", Object.keys(APPLICATIONS)),
+    configurations: namesIn(values, "configurations", Object.keys(CONFIGURATIONS)),
+    pairs: countIn(values, "pairs", 2),
+    mostPairs: countIn(values, "most-pairs", 2),
+    variables: variablesIn(values),
+  };
+}
+
+/** How the second run of a pair differs from the first. */
+async function secondRun({ control, profile, variables }, label) {
+  if (control) return { variables };
+  if (!profile) return { variables: [await preloadShim(), "OFFRAMP_MPI_REPORT=1", ...variables] };
+  mkdirSync(profile, { recursive: true });
+  const offramp = [process.execPath, packagePath("dist/cli/main.js")];
+  return { variables, wrapper: [...offramp, "profile", "--json", resolve(profile, `${label}.json`), "--"] };
+}
+
+async function measure(lab, { program, configuration }, flags, signal) {
+  const runOnce = await prepareApplication(lab, program);
+  const plain = { btl: CONFIGURATIONS[configuration].btl, signal };
+  const sides = [plain, { ...plain, ...(await secondRun(flags, `${program}-${configuration}`)) }];
+  // Untimed, as it fills the page cache. It is the second kind of run, which may have something to build.
+  const first = await runOnce(sides[1]);
+  const [plainSeconds, secondSeconds] = [[], []];
+  const isUnsure = () => sideOfLimit(ratioOfTotals(secondSeconds, plainSeconds)) === "unsure";
+  let report;
+  for (let pair = 0; pair < flags.pairs || (pair < flags.mostPairs && isUnsure()); pair++) {
+    for (const side of pair % 2 ? [1, 0] : [0, 1]) {
+      const { seconds, result, printed } = await runOnce(sides[side]);
+      if (result !== first.result) throw new Error(`${program}'s results differ:\n${first.result}\nand\n${result}`);
+      [plainSeconds, secondSeconds][side].push(seconds);
+      if (side === 1) report = reportIn(printed);
+    }
+  }
+  return { program, configuration, ...ratioOfTotals(secondSeconds, plainSeconds), plainSeconds, secondSeconds, report };
+}
+
+function printTable(results, { control, profile }) {
+  const second = control ? "control" : profile ? "profiled" : "shim";
+  const rows = results.map(({ program, configuration, plainSeconds, secondSeconds, ...ratio }) => [
+    ...[program, configuration, String(plainSeconds.length)],
+    ...[plainSeconds, secondSeconds].map((seconds) => (sum(seconds) / seconds.length).toFixed(2)),
+    ...[formatRatio(ratio), sideOfLimit(ratio)],
+    median(secondSeconds.map((seconds, pair) => seconds / plainSeconds[pair])).toFixed(3),
+  ]);
+  const heads = ["", "", "pairs", "MPI s", `${second} s`, `${second}/MPI, 95%`, String(LIMIT), "median pair"];
+  console.log(`${formatTable([heads, ...rows])}
+Times are of the whole mpirun. Every run of a program in a configuration gave the same result.`);
+}
+
+await runBenchmark(async (signal) => {
+  const flags = readFlags();
+  if (flags.help) return (console.log(USAGE), 0);
+  await installApplications(flags.programs);
+  const results = [];
+  for (const configuration of flags.configurations) {
+    await inPinnedLab({ link: CONFIGURATIONS[configuration].link, signal }, async (lab) => {
+      for (const program of flags.programs) {
+        const result = await measure(lab, { program, configuration }, flags, signal);
+        console.error(`${program}, ${configuration}: ${formatRatio(result)}\n${result.report}\n`);
+        results.push(result);
+      }
+    });
+  }
+  if (flags.json) console.log(JSON.stringify(results, null, 2));
+  else printTable(results, flags);
+  return 0;
+});
