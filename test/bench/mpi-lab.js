@@ -1,5 +1,5 @@
 // Open MPI jobs in the pinned lab: ranks and host agents on half of the cores, and the DPUs on the other half.
-import { basename, join, resolve } from "node:path";
+import { join, parse, resolve } from "node:path";
 import { startLab } from "../../dist/cli/lab/lab.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { buildShim } from "../../dist/clients/mpi/shim.js";
@@ -18,9 +18,9 @@ export const CONFIGURATIONS = {
 
 export const preloadShim = async () => `LD_PRELOAD=${await buildShim(MPICC)}`;
 
-/** Builds a C file, whose path is absolute or from the project's root. Returns the program's path. */
+/** Builds a source file, whose path is absolute or from the project's root. Returns the program's path. */
 export async function compile({ folder }, source, ...flags) {
-  const program = join(folder, basename(source, ".c"));
+  const program = join(folder, parse(source).name);
   await run([MPICC, "-O2", resolve(packagePath(), source), ...flags, "-o", program]);
   return program;
 }

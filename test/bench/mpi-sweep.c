@@ -8,10 +8,11 @@
 #include <string.h>
 #include <time.h>
 
-#define FUNCTIONS(X)                                                                                                   \
-  X(Comm_dup)                                                                                                          \
-  X(Comm_free)                                                                                                         \
-  X(Barrier) X(Wait) X(Allreduce) X(Iallreduce) X(Bcast) X(Ibcast) X(Allgather) X(Iallgather) X(Alltoall) X(Ialltoall) \
+#define FUNCTIONS(X)                                                                                        \
+  X(Comm_dup)                                                                                               \
+  X(Comm_free)                                                                                              \
+  X(Barrier)                                                                                                \
+  X(Wait) X(Allreduce) X(Iallreduce) X(Bcast) X(Ibcast) X(Allgather) X(Iallgather) X(Alltoall) X(Ialltoall) \
       X(Alltoallv) X(Ialltoallv)
 
 // One way to call MPI, with a communicator that only it uses.

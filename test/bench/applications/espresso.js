@@ -1,7 +1,7 @@
 // Quantum ESPRESSO: the ground state of a cubic cell of silicon, with its plane waves and FFTs split over the ranks.
 import { hashOutputs, linesLike, writeInputs } from "./files.js";
 
-export const packages = ["quantum-espresso", "quantum-espresso-data"];
+export const packages = ["libopenblas0-serial", "quantum-espresso", "quantum-espresso-data"];
 
 const FACE_CENTRED = ["0 0 0", "0 2 2", "2 0 2", "2 2 0"].map((site) => site.split(" ").map(Number));
 

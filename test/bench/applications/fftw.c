@@ -1,8 +1,9 @@
-// Transforms a cube forwards and back with FFTW's MPI library. Rank 0 prints a hash of every bit of the result.
+// Transforms a cube forwards and back with FFTW's MPI library.
 #include <fftw3-mpi.h>
-#include <stdio.h>
 
-enum { kSide = 128, kRepeats = 25 };
+#include "hash.h"
+
+enum { kSide = 128, kRepeats = 20 };
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
@@ -24,9 +25,6 @@ int main(int argc, char** argv) {
     for (ptrdiff_t i = 0; i < length; i++) values[i] /= kSide * kSide * kSide;
   }
 
-  unsigned long hash = first;
-  for (size_t i = 0; i < length * sizeof *values; i++) hash = 31 * hash + ((unsigned char*)values)[i];
-  MPI_Allreduce(MPI_IN_PLACE, &hash, 1, MPI_UNSIGNED_LONG, MPI_BXOR, MPI_COMM_WORLD);
-  if (first == 0) printf("hash %lx\n", hash);
+  print_hash(values, length);
   return MPI_Finalize();
 }

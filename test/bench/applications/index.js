@@ -9,8 +9,10 @@ import * as fftw from "./fftw.js";
 import * as gromacs from "./gromacs.js";
 import * as hpcc from "./hpcc.js";
 import * as lammps from "./lammps.js";
+import * as petsc from "./petsc.js";
+import * as spfft from "./spfft.js";
 
-export const APPLICATIONS = { gromacs, espresso, lammps, fftw, hpcc };
+export const APPLICATIONS = { gromacs, espresso, lammps, fftw, hpcc, spfft, petsc };
 
 const INSTALL_TIMEOUT_MS = 15 * 60_000;
 const ONE_THREAD = ["OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"];
