@@ -2,18 +2,20 @@
 // Usage: mpi-sweep SECONDS FEWEST_CALLS CALL:BYTES...
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#define FUNCTIONS(X)                                                                                        \
-  X(Comm_dup)                                                                                               \
-  X(Comm_free)                                                                                              \
-  X(Barrier)                                                                                                \
-  X(Wait) X(Allreduce) X(Iallreduce) X(Bcast) X(Ibcast) X(Allgather) X(Iallgather) X(Alltoall) X(Ialltoall) \
-      X(Alltoallv) X(Ialltoallv)
+#define FUNCTIONS(X)                                                                                             \
+  X(Comm_dup)                                                                                                    \
+  X(Comm_free)                                                                                                   \
+  X(Barrier)                                                                                                     \
+  X(Wait)                                                                                                        \
+  X(Allreduce) X(Iallreduce) X(Bcast) X(Ibcast) X(Allgather) X(Iallgather) X(Alltoall) X(Ialltoall) X(Alltoallv) \
+      X(Ialltoallv)
 
 // One way to call MPI, with a communicator that only it uses.
 struct side {
@@ -24,7 +26,7 @@ struct side {
 
 enum { kAllreduceFloat, kAllreduceInt, kBcast, kAllgather, kAlltoall, kAlltoallv, kKinds };
 static const char* const kNames[] = {"allreduce-float", "allreduce-int", "bcast", "allgather", "alltoall", "alltoallv"};
-enum { kRanks = 2, kFewestPairs = 8, kMostPairs = 4096 };
+enum { kRanks = 2, kFewestPairs = 24, kMostPairs = 4096 };
 // Shorter than the machine's slow spells, so that those fall on both sides. Long beside the barrier that ends a block.
 static const double kBlockSeconds = 0.0005;
 
@@ -61,13 +63,18 @@ static double run_block(const struct side* side, int calls) {
   return now();
 }
 
-// Only plain MPI is warmed up: every call that the shim sees is timed, its trials of the DPU among them.
+// Returns the time of a call. Only plain MPI is warmed up: every call that the shim sees is timed, trials included.
 static double warm_up(void) {
   for (int calls = 1;; calls *= 2) {
-    const double began = run_block(&plain, 0);
-    double seconds = run_block(&plain, calls) - began;
-    plain.Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    if (seconds >= 4 * kBlockSeconds) return seconds / calls;
+    // The least of several, as one stall would leave blocks so short that their barriers hid the shim's cost.
+    double least = INFINITY, began = run_block(&plain, 0);
+    for (int i = 0; i < 3; i++) {
+      const double ended = run_block(&plain, calls);
+      if (ended - began < least) least = ended - began;
+      began = ended;
+    }
+    plain.Allreduce(MPI_IN_PLACE, &least, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    if (least >= kBlockSeconds) return least / calls;
   }
 }
 

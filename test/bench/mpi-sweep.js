@@ -15,7 +15,7 @@ const USAGE = `Usage: node test/bench/mpi-sweep.js [flags]
   --configurations LIST   MPI's transport and the link (${Object.keys(CONFIGURATIONS)})
   --calls LIST            (${CALLS})
   --sizes LIST            of a call's larger buffer (${SIZES})
-  --fewest-calls N        on each communicator, however long they take (64)
+  --fewest-calls N        on each communicator, however long they take (48)
   --seconds N             for each configuration. Every cell is measured once; the time left goes to unsure ones (90)
   --control               load no shim, which shows the noise
   --env NAME=VALUE        for the ranks; may be repeated
@@ -27,7 +27,7 @@ const MARKS = { within: "", unsure: " ?", over: " !" };
 
 function readFlags() {
   const lists = { configurations: text(`${Object.keys(CONFIGURATIONS)}`), calls: text(`${CALLS}`), sizes: text(SIZES) };
-  const others = { "fewest-calls": text("64"), seconds: text("90"), env: { type: "string", multiple: true } };
+  const others = { "fewest-calls": text("48"), seconds: text("90"), env: { type: "string", multiple: true } };
   const switches = ["control", "report", "json", "help"].map((flag) => [flag, { type: "boolean" }]);
   const { values } = parseArgs({ options: { ...lists, ...others, ...Object.fromEntries(switches) } });
   const sizes = parseSizes(values.sizes);
