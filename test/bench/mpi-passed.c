@@ -56,7 +56,7 @@ static void measure(void) {
   const char* const names[] = {"MPI_Allreduce", "MPI_Iallreduce, MPI_Wait", "MPI_Ialltoallv, MPI_Wait",
                                "The same on a duplicate", "MPI_Irecv, MPI_Isend, MPI_Waitall"};
   Dl_info home;
-  dladdr(dlsym(RTLD_DEFAULT, "PMPI_Send"), &home);
+  dladdr(dlsym(RTLD_DEFAULT, "PMPI_Comm_rank"), &home);
   void* library = dlopen(home.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   const struct functions given = {MPI_Allreduce, MPI_Iallreduce, MPI_Ialltoallv, MPI_Wait, MPI_Waitall};
   const struct functions own = {dlsym(library, "MPI_Allreduce"), dlsym(library, "MPI_Iallreduce"),
