@@ -166,7 +166,8 @@ void Offload::count() const {
   }
   const Group& group = *communicator_->group;
   if (static std::atomic<bool> warned; group.is_refused && communicator_->rank == 0 && !warned.exchange(true)) {
-    fprintf(stderr, "offramp: a communicator runs on plain MPI: %s\n", group.failure.message.c_str());
+    if (!settings.quiet)
+      fprintf(stderr, "offramp: a communicator runs on plain MPI: %s\n", group.failure.message.c_str());
   }
   if (refusal_ || group.is_refused) return void(pass(refusal_.value_or(kNoGroup)));
   if (verdict_ && !verdict_->takes_turn()) return void(pass(kNoGain));
@@ -176,7 +177,7 @@ void Offload::count() const {
   const Reason reason = culprit < 0 ? kBackoff : culprit == communicator_->rank ? own : kOtherRank;
   pass(reason);
   static std::atomic<bool> warned;
-  if (reason == own && !warned.exchange(true)) {
+  if (reason == own && !settings.quiet && !warned.exchange(true)) {
     fprintf(stderr, "offramp: a call runs on plain MPI: %s\n", call_->outcome.message.c_str());
   }
 }

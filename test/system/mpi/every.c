@@ -116,6 +116,10 @@ static void complete(Slot *slots, int turn) {
   int done = 0, index, indices[kDepth];
   MPI_Status statuses[kDepth];
   for (int i = 0; i < kDepth; i++) requests[i] = slots[i].request;
+#ifdef MPICH
+  // On persistent collectives its own MPI_Testall fails.
+  if (form == 'p') turn %= 4;
+#endif
   if (turn % 5 == 0) MPI_Waitall(kDepth, requests, statuses);
   for (int i = 0; turn % 5 == 1 && i < kDepth; i++) MPI_Wait(&requests[i], statuses);
   for (int i = 0; turn % 5 == 2 && i < kDepth; i++) MPI_Waitany(kDepth, requests, &index, statuses);
