@@ -67,11 +67,13 @@ class Policy {
     // Enough for two whole batches of pending calls, wherever in a batch it starts.
     const int64_t length = std::max<int64_t>(kShortestTrial, 3 * vote.depth - 1);
     const int64_t setup = vote.dpu.is_known() ? 0 : kSetup;
-    const int64_t gain = on_dpu_ ? vote.dpu.inside - vote.mpi.inside : expected_gain(vote);
+    const int64_t gain = on_dpu_ ? std::max(vote.dpu.pending - vote.mpi.pending, vote.dpu.inside - vote.mpi.inside)
+                                 : expected_gain(vote);
     // Even a near tie is charged for, or most calls would be trials.
     const int64_t cost = length * std::max(-gain, vote.mpi.pending / 8) + setup;
     // A bad measurement must not settle the matter for good, so a class on the DPUs always has grounds to try MPI.
     const bool is_promising = on_dpu_ || (gain > vote.mpi.inside / 4 && gain > setup / calls);
+    if (on_dpu_ && has_stopped_overlapping(vote)) next_free_trial_ = 0;
     if (credit_ >= cost) {
       credit_ -= cost;
     } else if (!is_promising || calls < next_free_trial_) {
@@ -79,6 +81,7 @@ class Policy {
     }
     next_free_trial_ = kFreeTrialSpacing * (first + length);
     trial_end_ = first + length;
+    most_compute_ = 0;
   }
 
  private:
@@ -92,11 +95,20 @@ class Policy {
   static constexpr int64_t kSetup = 3'000'000, kLatency = 200'000, kHostTime = 50'000;
   static constexpr int64_t kNanosecondsPerByte = 1;
 
-  // It takes a clear win to move to the DPUs, and a tie to move back.
+  // The time pending is the step's, but varies with the compute. The time inside is steadier, but misses what MPI does
+  // in other calls and in the kernel. So both count. It takes a clear win to move to the DPUs, and a tie to move back.
   bool dpu_is_better(const Ballot& vote) const {
-    const Times &mpi = vote.mpi, &dpu = vote.dpu;
-    if (on_dpu_) return dpu.inside < mpi.inside - mpi.inside / 32 && dpu.pending < mpi.pending + mpi.pending / 64;
-    return dpu.inside < mpi.inside - mpi.inside / 8 && dpu.pending < mpi.pending;
+    const int64_t pending_gain = vote.mpi.pending - vote.dpu.pending;
+    const int64_t mean_gain = (pending_gain + vote.mpi.inside - vote.dpu.inside) / 2;
+    if (on_dpu_) return mean_gain > vote.mpi.inside / 32 && pending_gain > -vote.mpi.pending / 64;
+    return mean_gain > vote.mpi.inside / 8 && pending_gain > 0;
+  }
+
+  // Then MPI's time pending, which has the compute of before, makes MPI look worse than it is.
+  bool has_stopped_overlapping(const Ballot& vote) {
+    const int64_t compute = vote.dpu.pending - vote.dpu.inside;
+    most_compute_ = std::max(most_compute_, compute);
+    return compute < most_compute_ / 2 && vote.dpu.inside > vote.mpi.inside;
   }
 
   static int64_t expected_gain(const Ballot& vote) {
@@ -108,6 +120,8 @@ class Policy {
   bool on_dpu_ = false, has_measured_ = false;
   // Calls before the end of a trial go the other way.
   int64_t trial_end_ = 0, lapse_ = 0, next_free_trial_ = 0, credit_ = 0;
+  // Beside a call on the DPUs, since the last trial.
+  int64_t most_compute_ = 0;
 };
 
 }  // namespace shim

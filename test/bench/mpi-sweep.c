@@ -9,13 +9,13 @@
 #include <string.h>
 #include <time.h>
 
-#define FUNCTIONS(X)                                                                                             \
-  X(Comm_dup)                                                                                                    \
-  X(Comm_free)                                                                                                   \
-  X(Barrier)                                                                                                     \
-  X(Wait)                                                                                                        \
-  X(Allreduce) X(Iallreduce) X(Bcast) X(Ibcast) X(Allgather) X(Iallgather) X(Alltoall) X(Ialltoall) X(Alltoallv) \
-      X(Ialltoallv)
+#define FUNCTIONS(X) \
+  X(Comm_dup)        \
+  X(Comm_free)       \
+  X(Barrier)         \
+  X(Wait)            \
+  X(Allreduce)       \
+  X(Iallreduce) X(Bcast) X(Ibcast) X(Allgather) X(Iallgather) X(Alltoall) X(Ialltoall) X(Alltoallv) X(Ialltoallv)
 
 // One way to call MPI, with a communicator that only it uses.
 struct side {
