@@ -11,8 +11,8 @@
 namespace shim {
 namespace {
 
-// One less than a prime, so that no short cycle of sizes hides its large calls.
-constexpr int64_t kUnseenCalls = 12;
+// Each is one less than a prime, so that no short cycle of sizes hides its large calls.
+constexpr int64_t kFirstUnseen = 12, kMostUnseen = 126;
 constexpr int64_t kMuchSmaller = 4;
 
 // Those with a vote under way. They stay, as MPI may yet write their ballots.
@@ -163,11 +163,14 @@ void Choice::keep_with_mpi() {
   is_due_ = false;
 }
 
-void Choice::note_small_call() {
-  if (meter->has_calls_since_vote()) return;
+void Choice::plan_unseen_calls(bool was_large) {
+  if (was_large ? !meter->has_enough_of_mpi() : meter->has_calls_since_vote()) return;
   Lock lock(*this);
+  if (policy_.goes_to_dpu(calls_) || policy_.is_trying(calls_)) return;
   const int64_t next_event = votes_.empty() ? next_vote_ - 1 : std::min(votes_.front().first, next_vote_ - 1);
-  if (!policy_.goes_to_dpu(calls_) && !policy_.is_trying(calls_)) unseen_ = std::min(kUnseenCalls, next_event - calls_);
+  const int64_t most = was_large ? kMostUnseen : calls_ < kMostUnseen ? kFirstUnseen : kMostUnseen;
+  unseen_ = std::clamp<int64_t>(next_event - calls_, 0, most);
+  if (was_large) meter->count_unseen(unseen_);
 }
 
 bool Choice::settle() {

@@ -45,8 +45,9 @@ class Choice : public std::enable_shared_from_this<Choice> {
   std::optional<Reason> refusal_of(const Turn& turn, int64_t bytes) const;
   Voting voting() const { return voting_; }
 
-  // In a run of small calls, most are given to MPI without a look at their size.
-  void note_small_call();
+  // While the class is with MPI, most calls go there without a look at their size or the clock. This plans the next of
+  // them, after a call that has had one.
+  void plan_unseen_calls(bool was_large);
   bool passes_unseen() const { return unseen_ > 0; }
   int count_unseen(int code) {
     if (code == MPI_SUCCESS) unseen_--, calls_++;

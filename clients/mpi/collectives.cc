@@ -34,23 +34,24 @@ struct Given {
   }
 
   // If it is regular: no less than the bytes of its larger buffer, and 0 only if it moves none.
+  template <auto size = size_of>
   MPI_Count most_bytes() const {
     if constexpr (kind == Kind::kBcast) {
-      return bytes_at<1>();
+      return bytes_at<1, size>();
     } else if constexpr (kind == Kind::kGather) {
-      return world_size * (std::get<0>(all) == MPI_IN_PLACE ? bytes_at<4>() : bytes_at<1>());
+      return world_size * (std::get<0>(all) == MPI_IN_PLACE ? bytes_at<4, size>() : bytes_at<1, size>());
     } else if constexpr (kind == Kind::kScatter) {
-      return world_size * (std::get<3>(all) == MPI_IN_PLACE ? bytes_at<1>() : bytes_at<4>());
+      return world_size * (std::get<3>(all) == MPI_IN_PLACE ? bytes_at<1, size>() : bytes_at<4, size>());
     } else if constexpr (kind == Kind::kAllgather || kind == Kind::kAlltoall) {
-      return world_size * bytes_at<4>();
+      return world_size * bytes_at<4, size>();
     } else {
-      return (kind == Kind::kReduceScatter ? world_size : 1) * bytes_at<2>();
+      return (kind == Kind::kReduceScatter ? world_size : 1) * bytes_at<2, size>();
     }
   }
 
-  template <size_t index>
+  template <size_t index, auto size>
   MPI_Count bytes_at() const {
-    return std::get<index>(all) * size_of(std::get<index + 1>(all));
+    return std::get<index>(all) * size(std::get<index + 1>(all));
   }
 
   template <auto attempt, size_t... index>
@@ -67,7 +68,7 @@ __attribute__((noinline)) void vote(Communicator& communicator, MPI_Comm comm) {
 }
 
 // After a blocking call that synchronises.
-inline int count_synchronising_call(int code, MPI_Comm comm) {
+__attribute__((always_inline)) inline int count_synchronising_call(int code, MPI_Comm comm) {
   Communicator* const communicator = code == MPI_SUCCESS ? find_communicator(comm) : nullptr;
   if (communicator && communicator->choices.count_synchronising_call()) vote(*communicator, comm);
   return code;
@@ -104,9 +105,8 @@ int collective(Arguments... arguments) {
   const Call given{{arguments...}};
   if (!is_active) return (real.*function)(arguments...);
   if constexpr (form != Form::kPersistent && Call::kIsRegular) {
-    const MPI_Count bytes = given.has_no_root() ? 0 : given.most_bytes();
-    if (bytes > 0 && bytes < settings.min_bytes) {
-      pass(kSmall);
+    const MPI_Count bytes = given.template most_bytes<size_if_known>();
+    if (bytes > 0 && bytes < settings.min_bytes && !explains) {
       const int code = (real.*function)(arguments...);
       return form == Form::kBlocking && synchronises(kind) ? count_synchronising_call(code, given.comm()) : code;
     }

@@ -19,11 +19,15 @@ inline struct KnownType {
   MPI_Count size;
 } known_types[256];
 
-inline MPI_Count size_of(MPI_Datatype type) {
+// 0 for the others.
+inline MPI_Count size_if_known(MPI_Datatype type) {
   const KnownType& known = known_types[slot_of(type)];
-  if (__builtin_expect(known.type == type, true)) return known.size;
-  MPI_Count size = 0;
-  if (type != MPI_DATATYPE_NULL) PMPI_Type_size_x(type, &size);
+  return known.type == type ? known.size : 0;
+}
+
+inline MPI_Count size_of(MPI_Datatype type) {
+  MPI_Count size = size_if_known(type);
+  if (size == 0 && type != MPI_DATATYPE_NULL) PMPI_Type_size_x(type, &size);
   return size;
 }
 

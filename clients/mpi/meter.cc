@@ -9,6 +9,7 @@ namespace {
 
 // A program that always has a call pending is sampled in batches of so many.
 constexpr int64_t kLongestBatch = 32;
+constexpr int kEnoughBatches = 12;
 constexpr int kInMpi = 1, kOnDpu = 2;
 
 }  // namespace
@@ -68,6 +69,11 @@ void Meter::end_batch(int64_t now) {
   places_ = pending_calls_ == 0 ? 0 : last_place_;
 }
 
+bool Meter::has_enough_of_mpi() {
+  std::lock_guard lock(mutex_);
+  return records_[0].batches >= kEnoughBatches;
+}
+
 Ballot Meter::vote() {
   std::lock_guard lock(mutex_);
   if (bytes_ == 0) return {};
@@ -76,7 +82,8 @@ Ballot Meter::vote() {
   dpu.conclude(bytes_);
   if (depth_ > 0) last_depth_ = std::exchange(depth_, 0);
   all_bytes_ = 0;
-  return {mpi.result, dpu.result, -mpi.result.inside, bytes_, last_depth_, std::exchange(calls_, 0)};
+  const int64_t calls = std::exchange(calls_, 0) + std::exchange(unseen_calls_, 0);
+  return {mpi.result, dpu.result, -mpi.result.inside, bytes_, last_depth_, calls};
 }
 
 }  // namespace shim

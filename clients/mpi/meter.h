@@ -19,6 +19,9 @@ class Meter {
   // The program was inside MPI for this class from `from` to `to`, and so many of its calls ended.
   void charge(int64_t from, int64_t to, int ended);
   bool has_calls_since_vote() const { return calls_ > 0; }
+  // For the next vote.
+  bool has_enough_of_mpi();
+  void count_unseen(int64_t calls) { unseen_calls_ += calls; }
   Ballot vote();
 
  private:
@@ -46,7 +49,7 @@ class Meter {
   // Where the batch's calls went, as bits.
   int places_ = 0, last_place_ = 0;
   // Since the last vote.
-  int64_t calls_ = 0, all_bytes_ = 0, depth_ = 1;
+  int64_t calls_ = 0, unseen_calls_ = 0, all_bytes_ = 0, depth_ = 1;
   int64_t bytes_ = 0, last_depth_ = 1;
 };
 

@@ -32,19 +32,20 @@ struct Ballot {
 };
 constexpr int kBallotFields = sizeof(Ballot) / sizeof(int64_t);
 
-// The calls between two votes. A vote costs about as much as moving 64 KiB, so smaller calls are voted on less often.
+// The calls between two votes. A vote costs about as much as moving 128 KiB, so smaller calls are voted on less often.
 class Epochs {
  public:
   // `bytes` is the size of the class's calls, or 0 if ranks cannot tell.
   explicit Epochs(int64_t bytes)
-      : shortest_(bytes ? std::clamp<int64_t>((4 << 20) / bytes, 4, 16) : 16),
-        longest_(bytes ? std::clamp<int64_t>((64 << 20) / bytes, 16, 1024) : 1024) {}
+      : shortest_(bytes ? std::clamp<int64_t>((16 << 20) / bytes, 4, 32) : 16),
+        longest_(bytes ? std::clamp<int64_t>((128 << 20) / bytes, 16, 1024) : 1024),
+        share_(shortest_ == 4 ? 4 : 2) {}
 
   // Of the one that starts after so many calls.
-  int64_t length(int64_t calls) const { return std::clamp(calls / 4, shortest_, longest_); }
+  int64_t length(int64_t calls) const { return std::clamp(calls / share_, shortest_, longest_); }
 
  private:
-  int64_t shortest_, longest_;
+  int64_t shortest_, longest_, share_;
 };
 
 class Policy {
@@ -86,7 +87,7 @@ class Policy {
 
  private:
   // Trials may cost one part in so many of the class's time.
-  static constexpr int64_t kTrialShare = 100;
+  static constexpr int64_t kTrialShare = 200;
   static constexpr int64_t kMostCredit = int64_t{1} << 60;
   static constexpr int64_t kShortestTrial = 3, kFreeTrialSpacing = 8;
   // Votes can stop, if they wait for a call that synchronises. Then the class goes back to MPI.

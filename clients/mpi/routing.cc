@@ -122,10 +122,13 @@ int route_by_size(const Site& site, const Forms& forms) {
   return router.take({}, is_too_small ? std::optional(kSmall) : std::nullopt);
 }
 
+// Whether a refused non-blocking call starts in MPI just as the program made it.
+bool refusals_go_straight(const Communicator& communicator) { return kFormsMatch && !communicator.duplicate; }
+
 // A rank that gets ahead of a non-blocking vote relies on being called back. And every rank must start its calls in MPI
 // as refused ones start, which costs a small call too much unless that is the usual way.
 Voting voting_of(const Site& site) {
-  const bool is_cheap = !is_uneven(site.kind) || (kFormsMatch && !site.communicator.duplicate);
+  const bool is_cheap = !is_uneven(site.kind) || refusals_go_straight(site.communicator);
   return site.form == Form::kNonblocking && HAS_PROGRESS_CALLBACK && is_cheap ? Voting::kNonblocking
                                                                               : Voting::kBlocking;
 }
@@ -133,6 +136,7 @@ Voting voting_of(const Site& site) {
 int route_by_measurement(const Site& site, const Forms& forms) {
   Communicator& communicator = site.communicator;
   Choice& choice = communicator.choices.of(site.comm, site.kind, site.form, site.bytes, voting_of(site));
+  if (choice.passes_unseen()) return choice.count_unseen(forms.call_mpi(site.comm, site.form, site.request));
   const bool is_large = !is_small(site.bytes), blocks = site.form == Form::kBlocking;
   const Turn turn = choice.turn();
   const int64_t began = is_large ? read_clock() : 0;
@@ -154,7 +158,8 @@ int route_by_measurement(const Site& site, const Forms& forms) {
     watch(*site.request, choice.meter, began, site.bytes, turn.on_dpu);
   }
   choice.count_call();
-  if (!is_large && !explains) choice.note_small_call();
+  if (!explains && (choice.voting() == Voting::kBlocking || refusals_go_straight(communicator)))
+    choice.plan_unseen_calls(is_large);
   if (blocks && choice.is_due() && (synchronises(site.kind) || router.has_offloaded()))
     vote_blocking(site.comm, {&choice});
   return code;

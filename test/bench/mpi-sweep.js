@@ -48,7 +48,9 @@ function readFlags() {
 /** Each pass has new communicators, on which the shim learns again. A cell's ratio is that of all its passes. */
 async function sweep(lab, flags, options) {
   const program = await compile(lab, "test/bench/mpi-sweep.c", "-ldl");
-  const variables = [...(flags.control ? [] : [await preloadShim(), "OFFRAMP_MPI_REPORT=1"]), ...flags.variables];
+  // Counting for the report is not a default, and slows the smallest calls.
+  const shim = [await preloadShim(), `OFFRAMP_MPI_REPORT=${flags.report ? 1 : 0}`];
+  const variables = [...(flags.control ? [] : shim), ...flags.variables];
   const cells = flags.sizes.flatMap((bytes) => flags.calls.map((call) => ({ call, bytes, plain: [], shim: [] })));
 
   async function runPass(chosen, seconds) {
