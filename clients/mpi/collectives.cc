@@ -111,10 +111,16 @@ int collective(Arguments... arguments) {
       return form == Form::kBlocking && synchronises(kind) ? count_synchronising_call(code, given.comm()) : code;
     }
   } else if constexpr (form != Form::kPersistent && is_uneven(kind)) {
-    const Communicator* const communicator = find_communicator(given.comm());
-    if (!explains && (!communicator || communicator->obstacle)) return (real.*function)(arguments...);
-    Choice* const choice = communicator ? communicator->choices.of_uneven(kind, form) : nullptr;
-    if (choice && choice->passes_unseen()) return choice->count_unseen((real.*function)(arguments...));
+    if (const Communicator* const communicator = find_cached_communicator(given.comm())) {
+      Choice* const choice = communicator->choices.of_uneven(kind, form);
+      if (choice && choice->passes_unseen()) {
+        // To count it first saves a stack frame. If MPI rejects it on some ranks, the next blocking vote finds that
+        // out.
+        if (form == Form::kBlocking) return choice->count_unseen(MPI_SUCCESS), (real.*function)(arguments...);
+        return choice->count_unseen((real.*function)(arguments...));
+      }
+      if (communicator->obstacle && !explains) return (real.*function)(arguments...);
+    }
   }
   return examine<function, kind, form, attempt>(arguments...);
 }

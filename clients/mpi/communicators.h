@@ -63,10 +63,15 @@ inline struct CachedCommunicator {
 
 Communicator* look_up_communicator(MPI_Comm comm);
 
+inline Communicator* find_cached_communicator(MPI_Comm comm) {
+  const CachedCommunicator& cached = cached_communicators[slot_of(comm)];
+  return cached.comm == comm ? cached.communicator.load() : nullptr;
+}
+
 // Null if the shim has not adopted it.
 inline Communicator* find_communicator(MPI_Comm comm) {
-  const CachedCommunicator& cached = cached_communicators[slot_of(comm)];
-  return cached.comm == comm ? cached.communicator.load() : look_up_communicator(comm);
+  Communicator* const cached = find_cached_communicator(comm);
+  return cached ? cached : look_up_communicator(comm);
 }
 
 }  // namespace shim
