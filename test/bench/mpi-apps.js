@@ -9,6 +9,7 @@ import { countIn, namesIn, text, variablesIn } from "./flags.js";
 import { median } from "./median.js";
 import { CONFIGURATIONS, inPinnedLab, preloadShim, reportIn, runBenchmark } from "./mpi-lab.js";
 import { LIMIT, formatRatio, ratioOfTotals, sideOfLimit, sum } from "./ratio.js";
+import { runInSlices } from "./slices.js";
 
 const USAGE = `Usage: node test/bench/mpi-apps.js [flags]
   --programs LIST         (${Object.keys(APPLICATIONS)})
@@ -17,6 +18,8 @@ const USAGE = `Usage: node test/bench/mpi-apps.js [flags]
   --most-pairs N          add pairs, up to N, while the interval has ${LIMIT} in it (no more than --pairs)
   --env NAME=VALUE        for the ranks of the second run; may be repeated
   --profile FOLDER        the second run is under \`offramp profile\`, which writes FOLDER/PROGRAM-CONFIGURATION.json
+  --whole                 run a pair one after the other, and not in alternating slices of 50 ms. That is far noisier,
+                          but a DPU gets no time while its ranks are stopped, so use it for a program that offloads
   --control               the second run is plain too, which shows the noise
   --json                  print every run's time
 As root, it installs the Debian packages that it lacks.`;
@@ -28,7 +31,7 @@ function readFlags() {
   };
   const counts = { pairs: text("6"), "most-pairs": text("2") };
   const others = { env: { type: "string", multiple: true }, profile: { type: "string" } };
-  const switches = ["control", "json", "help"].map((flag) => [flag, { type: "boolean" }]);
+  const switches = ["whole", "control", "json", "help"].map((flag) => [flag, { type: "boolean" }]);
   const { values } = parseArgs({ options: { ...lists, ...counts, ...others, ...Object.fromEntries(switches) } });
   if (values.control && values.profile) throw new Error("give --control or --profile, not both");
   return {
@@ -51,17 +54,21 @@ async function secondRun({ control, profile, variables }, label) {
 }
 
 async function measure(lab, { program, configuration }, flags, signal) {
-  const runOnce = await prepareApplication(lab, program);
+  // Each side has a folder of its own.
+  const runs = [await prepareApplication(lab, program), await prepareApplication(lab, program)];
   const plain = { btl: CONFIGURATIONS[configuration].btl, signal };
   const sides = [plain, { ...plain, ...(await secondRun(flags, `${program}-${configuration}`)) }];
   // Untimed, as it fills the page cache. It is the second kind of run, which may have something to build.
-  const first = await runOnce(sides[1]);
+  const first = await runs[1](sides[1]);
   const [plainSeconds, secondSeconds] = [[], []];
   const isUnsure = () => sideOfLimit(ratioOfTotals(secondSeconds, plainSeconds)) === "unsure";
   let report;
   for (let pair = 0; pair < flags.pairs || (pair < flags.mostPairs && isUnsure()); pair++) {
-    for (const side of pair % 2 ? [1, 0] : [0, 1]) {
-      const { seconds, result, printed } = await runOnce(sides[side]);
+    const order = pair % 2 ? [1, 0] : [0, 1];
+    const starts = order.map((side) => (prefix) => runs[side]({ ...sides[side], prefix }));
+    const results = flags.whole ? [await starts[0](), await starts[1]()] : await runInSlices(lab.folder, 2, starts);
+    for (const [at, side] of order.entries()) {
+      const { seconds, result, printed } = results[at];
       if (result !== first.result) throw new Error(`${program}'s results differ:\n${first.result}\nand\n${result}`);
       [plainSeconds, secondSeconds][side].push(seconds);
       if (side === 1) report = reportIn(printed);
@@ -70,7 +77,7 @@ async function measure(lab, { program, configuration }, flags, signal) {
   return { program, configuration, ...ratioOfTotals(secondSeconds, plainSeconds), plainSeconds, secondSeconds, report };
 }
 
-function printTable(results, { control, profile }) {
+function printTable(results, { control, profile, whole }) {
   const second = control ? "control" : profile ? "profiled" : "shim";
   const rows = results.map(({ program, configuration, plainSeconds, secondSeconds, ...ratio }) => [
     ...[program, configuration, String(plainSeconds.length)],
@@ -80,7 +87,7 @@ function printTable(results, { control, profile }) {
   ]);
   const heads = ["", "", "pairs", "MPI s", `${second} s`, `${second}/MPI, 95%`, String(LIMIT), "median pair"];
   console.log(`${formatTable([heads, ...rows])}
-Times are of the whole mpirun. Every run of a program in a configuration gave the same result.`);
+Times are of ${whole ? "mpirun" : "the ranks"}, from start to exit. Every run of a program in a configuration gave the same result.`);
 }
 
 await runBenchmark(async (signal) => {

@@ -33,9 +33,12 @@ export async function installApplications(names) {
 export async function prepareApplication(lab, name) {
   const folder = mkdtempSync(join(lab.folder, `${name}-`));
   const command = await APPLICATIONS[name].prepare(folder);
-  return async ({ variables = [], ...options } = {}) => {
+  return async ({ variables = [], prefix = [], ...options } = {}) => {
     const began = performance.now();
-    const printed = await runRanks(lab, () => [...ONE_THREAD, ...variables, ...command], { cwd: folder, ...options });
+    const printed = await runRanks(lab, () => [...prefix, "env", ...ONE_THREAD, ...variables, ...command], {
+      cwd: folder,
+      ...options,
+    });
     const seconds = (performance.now() - began) / 1000;
     return { seconds, printed, result: APPLICATIONS[name].result(folder, printed) };
   };
