@@ -37,7 +37,7 @@ class Epochs {
  public:
   // `bytes` is the size of the class's calls, or 0 if ranks cannot tell.
   explicit Epochs(int64_t bytes)
-      : shortest_(bytes ? std::clamp<int64_t>((16 << 20) / bytes, 4, 32) : 16),
+      : shortest_(bytes ? std::clamp<int64_t>((16 << 20) / bytes, 4, 32) : 8),
         longest_(bytes ? std::clamp<int64_t>((128 << 20) / bytes, 16, 1024) : 1024),
         share_(shortest_ == 4 ? 4 : 2) {}
 

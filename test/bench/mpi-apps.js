@@ -19,7 +19,7 @@ const USAGE = `Usage: node test/bench/mpi-apps.js [flags]
   --env NAME=VALUE        for the ranks of the second run; may be repeated
   --profile FOLDER        the second run is under \`offramp profile\`, which writes FOLDER/PROGRAM-CONFIGURATION.json
   --whole                 run a pair one after the other, and not in alternating slices of 50 ms. That is far noisier,
-                          but a DPU gets no time while its ranks are stopped, so use it for a program that offloads
+                          but the shim's own measurements see no gaps
   --control               the second run is plain too, which shows the noise
   --json                  print every run's time
 As root, it installs the Debian packages that it lacks.`;
@@ -47,7 +47,7 @@ function readFlags() {
 /** How the second run of a pair differs from the first. */
 async function secondRun({ control, profile, variables }, label) {
   if (control) return { variables };
-  if (!profile) return { variables: [await preloadShim(), "OFFRAMP_MPI_REPORT=1", ...variables] };
+  if (!profile) return { variables: [await preloadShim(), ...variables] };
   mkdirSync(profile, { recursive: true });
   const offramp = [process.execPath, packagePath("dist/cli/main.js")];
   return { variables, wrapper: [...offramp, "profile", "--json", resolve(profile, `${label}.json`), "--"] };
@@ -58,20 +58,25 @@ async function measure(lab, { program, configuration }, flags, signal) {
   const runs = [await prepareApplication(lab, program), await prepareApplication(lab, program)];
   const plain = { btl: CONFIGURATIONS[configuration].btl, signal };
   const sides = [plain, { ...plain, ...(await secondRun(flags, `${program}-${configuration}`)) }];
-  // Untimed, as it fills the page cache. It is the second kind of run, which may have something to build.
-  const first = await runs[1](sides[1]);
+  // Untimed, as it fills the page cache and counts for the report. It is the second kind of run, which may have something to build.
+  const first = await runs[1]({ ...sides[1], variables: ["OFFRAMP_MPI_REPORT=1", ...sides[1].variables] });
   const [plainSeconds, secondSeconds] = [[], []];
   const isUnsure = () => sideOfLimit(ratioOfTotals(secondSeconds, plainSeconds)) === "unsure";
-  let report;
+  const report = reportIn(first.printed);
   for (let pair = 0; pair < flags.pairs || (pair < flags.mostPairs && isUnsure()); pair++) {
     const order = pair % 2 ? [1, 0] : [0, 1];
-    const starts = order.map((side) => (prefix) => runs[side]({ ...sides[side], prefix }));
-    const results = flags.whole ? [await starts[0](), await starts[1]()] : await runInSlices(lab.folder, 2, starts);
+    const jobs = order.map((side) => ({
+      start: (prefix) => runs[side]({ ...sides[side], prefix }),
+      agents: side === 1 ? lab.nodes.flatMap(({ host, dpu }) => [host.pid, dpu.pid]) : [],
+    }));
+    const results = flags.whole
+      ? [await jobs[0].start(), await jobs[1].start()]
+      : await runInSlices(lab.folder, 2, jobs);
     for (const [at, side] of order.entries()) {
       const { seconds, result, printed } = results[at];
       if (result !== first.result) throw new Error(`${program}'s results differ:\n${first.result}\nand\n${result}`);
       [plainSeconds, secondSeconds][side].push(seconds);
-      if (side === 1) report = reportIn(printed);
+      reportIn(printed);
     }
   }
   return { program, configuration, ...ratioOfTotals(secondSeconds, plainSeconds), plainSeconds, secondSeconds, report };

@@ -16,8 +16,8 @@ function stateOf(pid) {
   }
 }
 
-function send(job, signal) {
-  for (const pid of job.pids) {
+function send(pids, signal) {
+  for (const pid of pids) {
     try {
       process.kill(pid, signal);
     } catch (error) {
@@ -28,22 +28,22 @@ function send(job, signal) {
 
 async function runSlice(job) {
   const began = performance.now();
-  send(job, "SIGCONT");
+  send([...job.agents, ...job.pids], "SIGCONT");
   while (job.pids.length > 0 && performance.now() - began < SLICE_MS) {
     await sleep(POLL_MS);
     job.pids = job.pids.filter((pid) => stateOf(pid) !== "Z");
   }
-  send(job, "SIGSTOP");
+  if (job.pids.length > 0) send([...job.pids, ...job.agents], "SIGSTOP");
   job.seconds += (performance.now() - began) / 1000;
 }
 
 /**
- * Each of `starts` gets the words to put before its ranks' command, and runs a job of `ranks`. Returns their results,
- * with the `seconds` for which each one's ranks ran.
+ * Each side's `start` gets the words to put before its ranks' command, and runs a job of `ranks`. Its `agents` are
+ * processes that run only when its ranks do. Returns their results, with the `seconds` for which each one's ranks ran.
  */
-export async function runInSlices(folder, ranks, starts) {
-  const jobs = starts.map((start) => {
-    const job = { folder: mkdtempSync(join(folder, "ranks-")), pids: [], seconds: 0, hasEnded: false };
+export async function runInSlices(folder, ranks, sides) {
+  const jobs = sides.map(({ start, agents }) => {
+    const job = { folder: mkdtempSync(join(folder, "ranks-")), agents, pids: [], seconds: 0, hasEnded: false };
     job.running = start([...STOP_AT_START, job.folder]).finally(() => (job.hasEnded = true));
     return job;
   });
@@ -56,6 +56,7 @@ export async function runInSlices(folder, ranks, starts) {
   for (let live = jobs; live.length > 0; live = live.filter((job) => job.pids.length > 0 && !job.hasEnded)) {
     for (const job of live) await runSlice(job);
   }
+  for (const job of jobs) send([...job.agents, ...job.pids], "SIGCONT");
   await results;
   return Promise.all(jobs.map(async ({ running, seconds }) => ({ ...(await running), seconds })));
 }

@@ -14,7 +14,7 @@ export function prepare(folder) {
       "&electrons conv_thr = 1e-8 /",
       ...["ATOMIC_SPECIES", "Si 28.086 Si.pz-vbc.UPF", "ATOMIC_POSITIONS alat"],
       ...atoms.map((atom) => `Si ${atom.join(" ")}`),
-      ...["K_POINTS automatic", "2 2 2 1 1 1"],
+      ...["K_POINTS automatic", "4 4 4 1 1 1"],
     ],
   });
   return ["pw.x", "-in", "silicon.in"];

@@ -3,7 +3,7 @@
 
 #include "hash.h"
 
-enum { kSide = 128, kRepeats = 20 };
+enum { kSide = 128, kRepeats = 36 };
 
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);

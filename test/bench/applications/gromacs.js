@@ -11,7 +11,7 @@ export async function prepare(folder) {
       ...["[ system ]", "water", "[ molecules ]"],
     ],
     "grompp.mdp": [
-      ...["integrator = md", "dt = 0.002", "nsteps = 60", "nstxout = 60", "nstvout = 60", "nstenergy = 20"],
+      ...["integrator = md", "dt = 0.002", "nsteps = 180", "nstxout = 180", "nstvout = 180", "nstenergy = 20"],
       ...["nstcalcenergy = 20", "coulombtype = PME", "rcoulomb = 1", "rvdw = 1", "gen-vel = yes", "gen-seed = 1"],
       ...["tcoupl = v-rescale", "tc-grps = System", "tau-t = 0.1", "ref-t = 300", "ld-seed = 1"],
     ],

@@ -12,7 +12,7 @@ export function prepare(folder) {
   writeInputs(folder, {
     "in.peptide": [
       readFileSync(join(EXAMPLE, "in.peptide"), "utf8").replace(/^run\s.*/m, ""),
-      ...["kspace_modify collective yes", "run 150"],
+      ...["kspace_modify collective yes", "run 300"],
       "write_dump all custom atoms.txt id x y z vx vy vz modify sort id format float %.17g",
     ],
   });

@@ -5,7 +5,7 @@
 
 #include "hash.h"
 
-constexpr int kSide = 64, kRadius = kSide / 2 - 1, kFields = 4, kRepeats = 100;
+constexpr int kSide = 128, kRadius = kSide / 2 - 1, kFields = 4, kRepeats = 50;
 
 static void transform_fields(int rank, int size) {
   // The frequencies fill a sphere, whose columns along z are dealt to the ranks in turn.
