@@ -14,6 +14,7 @@ import { runInSlices } from "./slices.js";
 const USAGE = `Usage: node test/bench/mpi-apps.js [flags]
   --programs LIST         (${Object.keys(APPLICATIONS)})
   --configurations LIST   MPI's transport and the link (${Object.keys(CONFIGURATIONS)})
+  --nodes N               with a rank on each (2)
   --pairs N               of runs, one plain and one with the shim (6)
   --most-pairs N          add pairs, up to N, while the interval has ${LIMIT} in it (no more than --pairs)
   --env NAME=VALUE        for the ranks of the second run; may be repeated
@@ -29,7 +30,7 @@ function readFlags() {
     programs: text(`${Object.keys(APPLICATIONS)}`),
     configurations: text(`${Object.keys(CONFIGURATIONS)}`),
   };
-  const counts = { pairs: text("6"), "most-pairs": text("2") };
+  const counts = { nodes: text("2"), pairs: text("6"), "most-pairs": text("2") };
   const others = { env: { type: "string", multiple: true }, profile: { type: "string" } };
   const switches = ["whole", "control", "json", "help"].map((flag) => [flag, { type: "boolean" }]);
   const { values } = parseArgs({ options: { ...lists, ...counts, ...others, ...Object.fromEntries(switches) } });
@@ -38,6 +39,7 @@ function readFlags() {
     ...values,
     programs: namesIn(values, "programs", Object.keys(APPLICATIONS)),
     configurations: namesIn(values, "configurations", Object.keys(CONFIGURATIONS)),
+    nodes: countIn(values, "nodes", 2),
     pairs: countIn(values, "pairs", 2),
     mostPairs: countIn(values, "most-pairs", 2),
     variables: variablesIn(values),
@@ -63,15 +65,17 @@ async function measure(lab, { program, configuration }, flags, signal) {
   const [plainSeconds, secondSeconds] = [[], []];
   const isUnsure = () => sideOfLimit(ratioOfTotals(secondSeconds, plainSeconds)) === "unsure";
   const report = reportIn(first.printed);
+  // A DPU must not work while its ranks are stopped. Waking it costs that side up to 4%, so idle ones are left alone.
+  const dpus = /offloaded [1-9]/.test(report) ? lab.nodes.map(({ dpu }) => dpu.pid) : [];
   for (let pair = 0; pair < flags.pairs || (pair < flags.mostPairs && isUnsure()); pair++) {
     const order = pair % 2 ? [1, 0] : [0, 1];
     const jobs = order.map((side) => ({
       start: (prefix) => runs[side]({ ...sides[side], prefix }),
-      agents: side === 1 ? lab.nodes.flatMap(({ host, dpu }) => [host.pid, dpu.pid]) : [],
+      agents: side === 1 ? dpus : [],
     }));
     const results = flags.whole
       ? [await jobs[0].start(), await jobs[1].start()]
-      : await runInSlices(lab.folder, 2, jobs);
+      : await runInSlices(lab.folder, lab.nodes.length, jobs);
     for (const [at, side] of order.entries()) {
       const { seconds, result, printed } = results[at];
       if (result !== first.result) throw new Error(`${program}'s results differ:\n${first.result}\nand\n${result}`);
@@ -101,7 +105,7 @@ await runBenchmark(async (signal) => {
   await installApplications(flags.programs);
   const results = [];
   for (const configuration of flags.configurations) {
-    await inPinnedLab({ link: CONFIGURATIONS[configuration].link, signal }, async (lab) => {
+    await inPinnedLab({ nodes: flags.nodes, link: CONFIGURATIONS[configuration].link, signal }, async (lab) => {
       for (const program of flags.programs) {
         const result = await measure(lab, { program, configuration }, flags, signal);
         console.error(`${program}, ${configuration}: ${formatRatio(result)}\n${result.report}\n`);
