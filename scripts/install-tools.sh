@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs what `npm run test:system` and `npm run bench` need, on Debian or Ubuntu, as root. Does nothing twice.
+# Its arguments are further packages.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,6 +13,7 @@ packages=(
   mpich libmpich-dev libpmi2-0-dev gfortran python3-mpi4py valgrind
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
   nanopb pkgconf environment-modules libfftw3-dev
+  "$@"
 )
 [[ $(uname -m) == x86_64 ]] && packages+=(libc6-i386)
 missing=()

@@ -158,10 +158,12 @@ int route_by_measurement(const Site& site, const Forms& forms) {
     watch(*site.request, choice.meter, began, site.bytes, turn.on_dpu);
   }
   choice.count_call();
-  if (!explains && (choice.voting() == Voting::kBlocking || refusals_go_straight(communicator)))
+  if (!explains && (choice.voting() == Voting::kBlocking || refusals_go_straight(communicator))) {
     choice.plan_unseen_calls(is_large);
-  if (blocks && choice.is_due() && (synchronises(site.kind) || router.has_offloaded()))
+  }
+  if (blocks && choice.is_due() && (synchronises(site.kind) || router.has_offloaded())) {
     vote_blocking(site.comm, {&choice});
+  }
   return code;
 }
 

@@ -52,7 +52,10 @@ async function secondRun({ control, profile, variables }, label) {
   if (!profile) return { variables: [await preloadShim(), ...variables] };
   mkdirSync(profile, { recursive: true });
   const offramp = [process.execPath, packagePath("dist/cli/main.js")];
-  return { variables, wrapper: [...offramp, "profile", "--json", resolve(profile, `${label}.json`), "--"] };
+  return {
+    variables,
+    wrapper: [...offramp, "profile", "--ranks-per-dpu", 1, "--json", resolve(profile, `${label}.json`), "--"],
+  };
 }
 
 async function measure(lab, { program, configuration }, flags, signal) {

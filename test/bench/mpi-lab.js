@@ -43,7 +43,8 @@ export function runRanks(lab, wordsFor, { btl, wrapper = [], ...options }) {
   const rankOn = (host) => [":", "-n", 1, "env", `OFFRAMP_SOCKET=${host.socket}`, ...wordsFor(host)];
   const mpirun = [...mpirunOver("lo", btl), ...lab.nodes.flatMap(({ host }) => rankOn(host)).slice(1)];
   const command = ["sh", "-c", 'exec "$@" 2>&1', "merged", ...lab.nodes[0].host.enter, ...wrapper, ...mpirun];
-  const env = { ...process.env, TMPDIR: lab.folder };
+  // Two mpiruns that start together fail if they share it.
+  const env = { ...process.env, TMPDIR: options.cwd ?? lab.folder };
   return runIsolated(command, { env, maxBuffer: 2 ** 26, ...options }).catch((cause) => {
     throw new Error(cause.stdout || cause.message, { cause });
   });
