@@ -10,9 +10,9 @@ import { formatBytes } from "../../dist/proto/units.js";
 import { median } from "./median.js";
 import { compile, inPinnedLab, preloadShim, rowsIn, runBenchmark, runRanks } from "./mpi-lab.js";
 
-const DEFAULT_CASES = "allreduce:2:16M,allreduce:4:16M,alltoall:2:16M,allreduce:2:1M,allreduce:2:8,passed";
+const DEFAULT_CASES = "allreduce:2:16M,allreduce:4:16M,alltoall:2:16M,allreduce:2:1M,allreduce:2:8";
 const USAGE = `Usage: node test/bench/mpi-shim.js [flags]
-  --cases LIST   each COLLECTIVE:NODES:SIZE, or "passed" for small calls that the shim leaves to MPI
+  --cases LIST   each COLLECTIVE:NODES:SIZE
                  (${DEFAULT_CASES})
   --pages LIST   4K, huge or both (4K,huge). A size below 2 MiB cannot get huge pages, and has no such row
   --rounds N     (5)
@@ -31,17 +31,15 @@ function readFlags() {
   if (!(values.seconds > 0 && values.seconds <= 10)) throw new Error("--seconds takes a number above 0, up to 10");
   const [names, pageKinds] = [values.cases.split(","), values.pages.split(",")];
   if (!pageKinds.every((pages) => Object.hasOwn(PAGES, pages))) throw new Error("--pages takes 4K, huge or both");
-  const cases = names
-    .filter((name) => name !== "passed")
-    .flatMap((name) => {
-      const [, collective, nodes, size] = /^(allreduce|alltoall):([2-8]):(\w+)$/.exec(name) ?? [];
-      if (!collective) throw new Error(`"${name}" is not a case such as alltoall:2:16M, with 2 to 8 nodes`);
-      const [bytes] = parseSizes(size);
-      return pageKinds
-        .filter((pages) => pages === "4K" || bytes >= HUGE_PAGE_BYTES)
-        .map((pages) => ({ collective, nodes: Number(nodes), bytes, pages, rounds: [] }));
-    });
-  return { ...values, cases, passed: names.includes("passed") ? [] : undefined, rounds: Number(values.rounds) };
+  const cases = names.flatMap((name) => {
+    const [, collective, nodes, size] = /^(allreduce|alltoall):([2-8]):(\w+)$/.exec(name) ?? [];
+    if (!collective) throw new Error(`"${name}" is not a case such as alltoall:2:16M, with 2 to 8 nodes`);
+    const [bytes] = parseSizes(size);
+    return pageKinds
+      .filter((pages) => pages === "4K" || bytes >= HUGE_PAGE_BYTES)
+      .map((pages) => ({ collective, nodes: Number(nodes), bytes, pages, rounds: [] }));
+  });
+  return { ...values, cases, rounds: Number(values.rounds) };
 }
 
 async function runJob(lab, wordsFor, signal) {
@@ -67,13 +65,11 @@ async function measureRound(lab, { program, preload, seconds, signal }, { collec
 async function measureOn(lab, flags, signal) {
   const preload = await preloadShim();
   const setup = { program: await compile(lab, "test/bench/mpi-shim.c"), preload, seconds: flags.seconds, signal };
-  const passing = flags.passed && lab.nodes.length === 2 && (await compile(lab, "test/bench/mpi-passed.c", "-ldl"));
   for (let round = 1; round <= flags.rounds; round++) {
     console.error(`${lab.nodes.length} nodes: round ${round} of ${flags.rounds}`);
     for (const each of flags.cases.filter(({ nodes }) => nodes === lab.nodes.length)) {
       each.rounds.push(await measureRound(lab, setup, each));
     }
-    if (passing) flags.passed.push((await runJob(lab, () => [preload, passing], signal)).rows);
   }
 }
 
@@ -115,28 +111,17 @@ A step's work lasts as long as MPI's call. Overlap is the OSU benchmarks', with 
 one can keep another from starting. "idle" is the same with ranks that sleep, and leave the core to the others.`);
 }
 
-function printPassed(rounds) {
-  const rows = rounds[0].map(({ call }, index) => {
-    const of = (figure) => median(rounds.map((round) => figure(round[index])));
-    const us = (key) => formatNumber(1e6 * of((row) => row[key]));
-    const extra = of((row) => 100 * (row.shimSeconds / row.plainSeconds - 1));
-    return [call, us("plainSeconds"), us("shimSeconds"), extra.toFixed(1)];
-  });
-  console.log(`\n${formatTable([["8 B, passed through", "MPI us", "shim us", "extra %"], ...rows])}`);
-}
-
 async function main(signal) {
   const flags = readFlags();
   if (flags.help) return (console.log(USAGE), 0);
-  const { cases, passed } = flags;
-  for (const nodes of new Set([...cases.map((each) => each.nodes), ...(passed ? [2] : [])])) {
+  const { cases } = flags;
+  for (const nodes of new Set(cases.map((each) => each.nodes))) {
     await inPinnedLab({ nodes, signal }, (lab) => measureOn(lab, flags, signal));
   }
-  if (flags.json) return (console.log(JSON.stringify({ cases, passed }, null, 2)), 0);
+  if (flags.json) return (console.log(JSON.stringify({ cases }, null, 2)), 0);
   console.log(`Open MPI over TCP, and the shim over the emulated dma link, on ${cpus()[0].model}`);
   console.log(`Medians of ${flags.rounds} rounds, on memory from malloc. Ratios are taken within each round.`);
-  if (cases.length > 0) printCases(cases);
-  if (passed) printPassed(passed);
+  printCases(cases);
   return 0;
 }
 

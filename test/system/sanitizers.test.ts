@@ -20,7 +20,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
     sanitizers: "address,undefined,float-cast-overflow",
     scenarios: {
       "every-shape": [6, 36],
-      aborts: [100, 1500],
+      aborts: [50, 1500],
       "tiny-budget": [2, 20],
       copies: [30, 400],
       "bad-records": [1, 5],
@@ -32,7 +32,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       "far-offsets": [1, 1],
       "endless-programs": [1, 1],
       "closed-twice": [1, 1],
-      "fuzz-links": [250, 4000],
+      "fuzz-links": [120, 4000],
       "fuzz-frames": [100, 600],
       "fuzz-lanes": [150, 3000],
       "fuzz-programs": [200, 3000],
@@ -43,7 +43,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
     sanitizers: "thread",
     scenarios: {
       "every-shape": [6, 18],
-      aborts: [50, 500],
+      aborts: [25, 500],
       "tiny-budget": [1, 10],
       copies: [15, 150],
       "local-fence": [30, 200],

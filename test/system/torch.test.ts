@@ -7,6 +7,7 @@ import { beforeAll, expect, test } from "vitest";
 import { buildLibrary } from "../../clients/c/library.js";
 import { packagePath } from "../../proto/versions.js";
 import { hostSockets, uniqueName, useLab } from "../support/cluster.js";
+import { THOROUGH } from "../support/thorough.js";
 import { runRanks, startProgram, startRanks } from "../support/ranks.js";
 
 const PYTHON = process.env.TORCH_PYTHON ?? packagePath(".tools/envs/pytorch/bin/python");
@@ -61,19 +62,21 @@ test("torch.profiler and the flight recorder show calls as they show Gloo's, and
   expect([survivor.status, victim.status], survivor.stderr + victim.stderr).toEqual([0, "SIGKILL"]);
 });
 
-test("torchfrtrace names the rank that is missing from a call, and finds nothing else wrong", async () => {
-  const dumps = join(lab().folder, "dumps");
-  mkdirSync(dumps);
-  await runRanks(...tracing(dumps, "for_torchfrtrace"));
-  const { status, stderr } = await startProgram([join(dirname(PYTHON), "torchfrtrace"), dumps], installed()).ended;
-  expect(status, stderr).toBe(0);
-  expect(stderr.match(/sequence number/g), stderr).toHaveLength(1);
-  expect(stderr).toMatch(/offramp:all_reduce\nmissing ranks: \{1\}\ninput sizes: \[\[99\]\][^]*for_torchfrtrace at /);
-});
+if (THOROUGH) {
+  test("torchfrtrace names the rank that is missing from a call, and finds nothing else wrong", async () => {
+    const dumps = join(lab().folder, "dumps");
+    mkdirSync(dumps);
+    await runRanks(...tracing(dumps, "for_torchfrtrace"));
+    const { status, stderr } = await startProgram([join(dirname(PYTHON), "torchfrtrace"), dumps], installed()).ended;
+    expect(status, stderr).toBe(0);
+    expect(stderr.match(/sequence number/g), stderr).toHaveLength(1);
+    expect(stderr).toMatch(/offramp:all_reduce\nmissing ranks: \{1\}\ninput sizes: \[\[99\]\][^]*for_torchfrtrace at /);
+  });
 
-test("the flight recorder keeps as many entries as PyTorch's settings say", async () => {
-  await runRanks(...tracing("", "small_buffer"));
-});
+  test("the flight recorder keeps as many entries as PyTorch's settings say", async () => {
+    await runRanks(...tracing("", "small_buffer"));
+  });
+}
 
 test("programs that are right on Gloo are right on Offramp, under torchrun and after its restart", async () => {
   const server = createServer().listen(0, "127.0.0.1");

@@ -5,9 +5,10 @@ import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { packagePath } from "../../../proto/versions.js";
 import { useFolder } from "../../support/cli.js";
+import { THOROUGH } from "../../support/thorough.js";
 
 const program = join(useFolder(), "simulate");
-const RUNS = { seed: 15, numRuns: 150 };
+const RUNS = { seed: 15, numRuns: THOROUGH ? 300 : 40 };
 
 beforeAll(() => {
   const sources = [packagePath("test/clients/mpi/simulate.cc"), packagePath("clients/mpi/meter.cc")];
@@ -69,5 +70,5 @@ test("the choice follows a program that starts or stops overlapping", () => {
     const best = simulate(shape, waiting).mpi + simulate(shape, overlapping).dpu;
     expect(chosen / best).toBeLessThan(1.1);
   });
-  fc.assert(property, { ...RUNS, numRuns: 100 });
+  fc.assert(property, RUNS);
 });

@@ -1,6 +1,7 @@
 // mpirun across the hosts of a --netns lab, as on a cluster: through a remote shell, and with nothing of Offramp's set.
 import { execFile } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -53,6 +54,12 @@ export const CONDA_MPICH = {
   python: `${CONDA}/python`,
   mpirun: hydra(`${CONDA}/mpiexec`),
 };
+
+/** Those who need one shim at the same time take turns, and the second finds it built. */
+export const buildShimCommand = (offramp, mpi) => [
+  ...["flock", join(tmpdir(), `offramp shim for ${mpi.name}`)],
+  ...[offramp, "mpi-shim", "--mpicc", mpi.mpicc],
+];
 
 /** Resolves however the command ends. */
 export function execute([program, ...args], options = {}) {

@@ -1,14 +1,13 @@
 // MPI programs across the hosts of a --netns lab. The oracle is the same program on the same MPI without the shim.
 import { readFileSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
 import type { Lab } from "../../../cli/lab/lab.js";
 import { packagePath } from "../../../proto/versions.js";
-import { execute, launch } from "./launch.js";
+import { buildShimCommand, execute, launch } from "./launch.js";
 
 export const SETTINGS = { OFFRAMP_MPI_REPORT: 1, OFFRAMP_MPI_MIN_BYTES: "1K", OFFRAMP_MPI_ALLTOALLV: 1 };
-/** A shim takes 10 s of CPU, and other tests are running. */
+/** A shim takes 20 s of CPU, and other tests are running. */
 export const BUILD_MS = 400_000;
 const CASES = ["cases", "collectives", "reductions", "datatypes", "requests", "buffers", "forks", "refusals"];
 
@@ -35,18 +34,9 @@ export function mpiTools(lab: () => Lab, folder: string, offramp = packagePath("
   const built = new Map<string, Promise<string>>();
   const once = (key: string, build: () => Promise<string>) => built.get(key) ?? built.set(key, build()).get(key)!;
 
-  // Test files that need one shim at the same time take turns, and the second finds it built.
   const shimOf = (mpi: any) =>
     once(mpi.name, async () => {
-      const command = [
-        "flock",
-        join(tmpdir(), `offramp shim for ${mpi.name}`),
-        offramp,
-        "mpi-shim",
-        "--mpicc",
-        mpi.mpicc,
-      ];
-      return (await succeeds(execute(command, { timeout: BUILD_MS }))).stdout.trim();
+      return (await succeeds(execute(buildShimCommand(offramp, mpi), { timeout: BUILD_MS }))).stdout.trim();
     });
 
   const compile = (compiler: string, name: string, files: string[], ...flags: string[]) =>
