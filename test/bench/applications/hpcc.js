@@ -1,4 +1,4 @@
-// The HPC Challenge suite, on its own example input with a grid of 1 x 2.
+// The HPC Challenge suite, on its own example input with a grid of 1 x 2 and a matrix of order 500.
 import { readFileSync } from "node:fs";
 import { linesLike, takeOutput, writeInputs } from "./files.js";
 
@@ -6,7 +6,7 @@ export const packages = ["libopenblas0-serial", "hpcc"];
 
 export function prepare(folder) {
   const example = readFileSync("/usr/share/doc/hpcc/examples/_hpccinf.txt", "utf8");
-  writeInputs(folder, { "hpccinf.txt": [example.replace(/^\d+(?= +Ps$)/m, "1")] });
+  writeInputs(folder, { "hpccinf.txt": [example.replace(/^\d+(?= +Ps$)/m, "1").replace(/^\d+(?= +Ns$)/m, "500")] });
   return ["hpcc"];
 }
 
