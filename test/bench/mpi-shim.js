@@ -7,6 +7,7 @@ import { parseSizes } from "../../dist/cli/bench/sizes.js";
 import { splitCores } from "../../dist/cli/lab/cores.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { formatBytes } from "../../dist/proto/units.js";
+import { countIn, text } from "./flags.js";
 import { median } from "./median.js";
 import { compile, inPinnedLab, preloadShim, rowsIn, runBenchmark, runRanks } from "./mpi-lab.js";
 
@@ -23,11 +24,10 @@ const PAGES = { "4K": "glibc.malloc.hugetlb=0", huge: "glibc.malloc.hugetlb=1" }
 const HUGE_PAGE_BYTES = 2 ** 21;
 
 function readFlags() {
-  const text = (value) => ({ type: "string", default: value });
   const lists = { cases: text(DEFAULT_CASES), pages: text("4K,huge") };
   const switches = { json: { type: "boolean" }, help: { type: "boolean" } };
   const { values } = parseArgs({ options: { ...lists, rounds: text("5"), seconds: text("0.15"), ...switches } });
-  if (!/^[1-9]\d{0,3}$/.test(values.rounds)) throw new Error("--rounds takes a number from 1 to 9999");
+  const rounds = countIn(values, "rounds");
   if (!(values.seconds > 0 && values.seconds <= 10)) throw new Error("--seconds takes a number above 0, up to 10");
   const [names, pageKinds] = [values.cases.split(","), values.pages.split(",")];
   if (!pageKinds.every((pages) => Object.hasOwn(PAGES, pages))) throw new Error("--pages takes 4K, huge or both");
@@ -39,7 +39,7 @@ function readFlags() {
       .filter((pages) => pages === "4K" || bytes >= HUGE_PAGE_BYTES)
       .map((pages) => ({ collective, nodes: Number(nodes), bytes, pages, rounds: [] }));
   });
-  return { ...values, cases, rounds: Number(values.rounds) };
+  return { ...values, cases, rounds };
 }
 
 async function runJob(lab, wordsFor, signal) {

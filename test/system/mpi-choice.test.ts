@@ -13,9 +13,12 @@ const DEFAULTS = { OFFRAMP_MPI_MIN_BYTES: "", OFFRAMP_MPI_ALLTOALLV: "" };
 
 beforeAll(() => Promise.all(MPIS.map(shimOf)), BUILD_MS);
 
+/** The program exports its clock, for the shim to find. */
+const build = (mpi: any, name: string) => compile(mpi.mpicc, name, [`${name}.c`], "-O1", "-w", "-rdynamic");
+
 /** Returns the report. */
 async function compare(mpi: any, ranks: number, name: string, args: unknown[], env: object): Promise<string> {
-  const command = ["-n", ranks, await compile(mpi.mpicc, name, [`${name}.c`], "-O1", "-w", "-rdynamic"), ...args];
+  const command = ["-n", ranks, await build(mpi, name), ...args];
   const plain = await succeeds(launch(lab(), mpi, command));
   const { stdout, stderr } = await succeeds(shimmed(mpi, command, env));
   expect(stdout).toBe(plain.stdout);
@@ -66,7 +69,7 @@ describe("at default settings", () => {
     [{ OFFRAMP_MPI_OFFLOAD: "always", OFFRAMP_MPI_FLOATS: 0 }, 0],
     [{ OFFRAMP_MPI_OFFLOAD: "never", OFFRAMP_MPI_FLOATS: 1 }, 0],
   ])("float reductions follow the settings %o alone", async (env, offloaded) => {
-    const program = await compile(OPEN_MPI.mpicc, "careless", ["careless.c"], "-O1", "-w", "-rdynamic");
+    const program = await build(OPEN_MPI, "careless");
     const { stderr } = await succeeds(shimmed(OPEN_MPI, ["-n", 2, program, "floats"], { ...DEFAULTS, ...env }));
     expect(offloadedIn(stderr)).toBe(offloaded);
   });
@@ -92,7 +95,7 @@ describe("at default settings", () => {
   });
 
   test("a job that has lost a DPU tries it no more", async () => {
-    const program = await compile(OPEN_MPI.mpicc, "careless", ["careless.c"], "-O1", "-w", "-rdynamic");
+    const program = await build(OPEN_MPI, "careless");
     const plain = await succeeds(launch(lab(), OPEN_MPI, ["-n", 2, program, "sums"]));
     const args = ["-n", 2, program, "sums", lab().nodes[1].dpu!.pid];
     const { stdout, stderr } = await succeeds(shimmed(OPEN_MPI, args, DEFAULTS));
