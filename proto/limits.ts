@@ -16,6 +16,11 @@ export const MAX_STRIPES = 64;
 /** Of a group's name, a job's id and an abort's reason. */
 export const MAX_TEXT_LENGTH = 1024;
 export const DEFAULT_TIMEOUT_MS = 30 * 60_000;
+/** How long a rank that makes unary calls stays in its group with none open. */
+export const DEFAULT_LEASE_SECONDS = 60;
+export const MAX_LEASE_SECONDS = 24 * 3600;
+/** Of a streamed result. */
+export const STREAM_PIECE_BYTES = 2 ** 20;
 /** The longest that a Node timer can wait: 24.8 days. */
 export const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 

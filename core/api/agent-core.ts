@@ -23,6 +23,7 @@ import { Totals } from "../groups/recorder.js";
 import { Admissions } from "../links/admission.js";
 import { Fabric } from "../links/fabric.js";
 import { Link } from "../links/link.js";
+import { removeAbandonedFiles } from "../memory/shared-file.js";
 import { withPool, type SegmentStore } from "../memory/store.js";
 import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
@@ -38,8 +39,8 @@ import { plainStore } from "../sessions/plain-store.js";
 import type { SessionServices } from "../sessions/session.js";
 import { Callers, localUser, type User } from "./callers.js";
 import { clusterService } from "./cluster-service.js";
+import { addCollectivesService } from "./collectives-service.js";
 import { ConnectionLimit } from "./connection-limit.js";
-import { addCollectivesService } from "./grpc-edge.js";
 import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
 import { jobSite } from "./job-site.js";
 import { addJobServices } from "./jobs-service.js";
@@ -131,6 +132,7 @@ export class AgentCore {
     const { server, listeners, self } = this;
     const { socket, network, silence_seconds } = self.config;
     const services = this.addServices();
+    removeAbandonedFiles();
     const local = acceptLocal(server, quietMs(silence_seconds));
     const remote = acceptTls(server, self.tls, this.connections, quietMs(silence_seconds));
     try {

@@ -16,6 +16,8 @@ export interface User {
   readonly user: string;
   /** 0 on another machine, or in a process namespace that the agent cannot see. */
   readonly pid: number;
+  /** Unset on another machine. */
+  readonly uid?: number;
 }
 
 export type Rpc = Pick<ServerUnaryCall<unknown, unknown>, "getPeer" | "getAuthContext">;
@@ -36,7 +38,7 @@ export async function localUser({ uid, pid }: { uid: number; pid: number }, time
   const late = sleep(timeoutMs, undefined, { signal: lookup.signal });
   const name = await Promise.race([nameOfUid(uid), late]).finally(() => lookup.abort());
   if (name === undefined) throw new OfframpError("UNAVAILABLE", `looking up the name of uid ${uid} timed out`);
-  return { kind: "user", user: name || `uid:${uid}`, pid };
+  return { kind: "user", user: name || `uid:${uid}`, pid, uid };
 }
 
 /**

@@ -8,6 +8,7 @@ import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
 import { parseIdentity } from "../platform/identity.js";
 import { WaitingRoom } from "../platform/listeners.js";
 import type { Tls } from "../platform/tls.js";
+import { bulkMessages } from "./bulk-messages.js";
 import type { ConnectionLimit } from "./connection-limit.js";
 
 /** With HTTP/2's own 64 KiB window and 16 KiB frames, an upload spends its time waiting for leave to send. */
@@ -22,6 +23,7 @@ export const createGrpcServer = (): Server =>
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.max_concurrent_streams": MAX_STREAMS,
     "grpc.enable_channelz": 0,
+    interceptors: [bulkMessages],
   });
 
 /** For Unix sockets, which arrive paused. */

@@ -31,6 +31,10 @@ export class Stream<Request, Response> {
 
   constructor(readonly call: ServerDuplexStream<Request, Response>) {}
 
+  get isOpen(): boolean {
+    return this.open;
+  }
+
   begin(converse: (stream: this) => Conversation<Request>): void {
     const { call } = this;
     call.on("cancelled", () => this.close());
@@ -48,7 +52,7 @@ export class Stream<Request, Response> {
     this.opening = setTimeout(() => spoken() || this.close(silent), 1000 * seconds).unref();
   }
 
-  send(response: Response, sent?: () => void): void {
+  send(response: Response, sent?: (error?: Error | null) => void): void {
     if (this.open) this.call.write(response, sent);
   }
 

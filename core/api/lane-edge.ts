@@ -6,7 +6,7 @@ import { Lane } from "../native/lane.js";
 import { quietMs } from "../platform/listeners.js";
 import { MAX_BACKLOG_BYTES, Session, type SessionServices } from "../sessions/session.js";
 import { watchExit, type User } from "./callers.js";
-import { decodeRequest } from "./requests.js";
+import { decodeSessionRequest } from "./requests.js";
 
 export class LaneEdge {
   private readonly lane: Lane;
@@ -19,7 +19,7 @@ export class LaneEdge {
     const patienceMs = quietMs(services.silenceSeconds);
     this.greeting = setTimeout(() => this.checkGreeted(patienceMs), patienceMs).unref();
     const lane = (this.lane = new Lane(fd, {
-      message: (bytes) => this.session!.handle(decodeRequest(bytes)),
+      message: (bytes) => this.session!.handle(decodeSessionRequest(bytes)),
       failing: (error) => this.explain(error),
       drained: () => this.pace(),
       closed: (error) => this.close(error ? messageOf(error) : HUNG_UP),

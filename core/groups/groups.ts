@@ -100,6 +100,12 @@ export class Groups implements LocalGroups {
     return [...this.all.keys(), ...[...this.joins.parties.values()].filter(({ seated }) => !seated)];
   }
 
+  /** The ranks that a join of this agent's is waiting for, as last heard. */
+  awaitedInJoin({ user, job, name }: Pick<Terms, "user" | "job" | "name">): number[] {
+    const records = [...this.joins.parties.values()].flatMap((party) => (party.seated ? [] : party.record()));
+    return records.find((one) => one.user === user && one.job === job && one.name === name)?.awaitedRanks ?? [];
+  }
+
   uses(port: EnginePort): boolean {
     return port.attached || this.joins.applicants().some((applicant) => applicant.port === port);
   }

@@ -121,6 +121,10 @@ export class Link implements Grantee, LinkListener {
     region.grantees.delete(this);
   }
 
+  unpin(region: Region): void {
+    if (this.kind === "rdma") this.revoke(region);
+  }
+
   /** What the other side has granted, as an end of a copy. */
   reach({ region, offset, length }: Span): RemoteSpan {
     return { link: this, region, offset, length };

@@ -10,6 +10,8 @@ export interface LocalSpan {
 /** Whoever must let go of a region when it is released. */
 export interface Grantee {
   revoke(region: Region): void;
+  /** Revokes the region if it has pinned it. */
+  unpin?(region: Region): void;
 }
 
 // An ArrayBuffer holds at most 4 GiB, so a region is seen through windows. Each overlaps the next, so that any span no
@@ -30,7 +32,7 @@ export class Region {
   private constructor(
     readonly mapping: number,
     readonly length: number,
-    /** Its memfd, or -1 if it has none. */
+    /** Its memfd or shared file, or -1 if it has none. */
     readonly fd: number,
   ) {}
 
@@ -49,6 +51,16 @@ export class Region {
     try {
       length ??= system().sizeOfMemfd(fd);
       return new Region(system().mapShared(fd, Math.max(length, 1)), length, fd);
+    } catch (error) {
+      system().discard(fd);
+      throw error;
+    }
+  }
+
+  /** The same for a file that can shrink. */
+  static adoptFile(fd: number, length: number): Region {
+    try {
+      return new Region(system().mapSharedFile(fd, Math.max(length, 1)), length, fd);
     } catch (error) {
       system().discard(fd);
       throw error;

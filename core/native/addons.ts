@@ -16,10 +16,10 @@ import { packagePath } from "../../proto/versions.js";
  * `client` also has all of libofframp.
  */
 const SOURCES = {
-  plane: ["binding", "plane", "kernels/kernels.h", "system/shared.h"],
+  plane: ["binding", "plane", "kernels/kernels.h", "system/shared.h", "system/truncation.h"],
   system: ["system"],
   kernels: ["kernels"],
-  rdma: ["binding/rdma", "plane/rdma", "plane/loop.cc", "plane/staging.cc", "plane/wire.cc"],
+  rdma: ["binding/rdma", "plane/rdma", "plane/loop.cc", "plane/staging.cc", "plane/wire.cc", "system/truncation.h"],
   launcher: ["launcher"],
   client: ["client"],
 };

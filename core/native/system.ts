@@ -30,8 +30,12 @@ interface System {
   reserve(fd: number, length: number): Promise<void>;
   /** Throws unless it is a memfd sealed against shrinking. */
   sizeOfMemfd(fd: number): number;
-  /** Both return a mapping's id. Only a sealed memfd can be mapped. */
+  /** A new file that only this process's user and `uid` can open. The descriptor holds a shared lock on it. */
+  createSharedFile(path: string, length: number, uid: number): number;
+  /** These return a mapping's id. The first takes only a sealed memfd. */
   mapShared(fd: number, length: number): number;
+  /** Survives the file's truncation; see system/truncation.h. */
+  mapSharedFile(fd: number, length: number): number;
   mapPrivate(length: number): number;
   /** End to end, at a multiple of `alignment`, a power of two. The files must keep their size and their space. */
   mapFiles(pieces: readonly FilePiece[], alignment: number): number;

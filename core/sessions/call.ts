@@ -1,6 +1,6 @@
 // Takes one call from a session to its engine, and its result back.
 import { Collective, type Call, type CallResult, type Failure, type Operand } from "../../proto/api.js";
-import { OfframpError, fromFailure } from "../../proto/errors.js";
+import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
 import type { Complete, Submit } from "../../proto/internal.js";
 import { SMALL_BUFFER_BYTES } from "../../proto/limits.js";
 import { shapeOf, type Extent, type Shape } from "../../proto/shape.js";
@@ -102,6 +102,7 @@ export class CheckedCall {
       for (const segment of temporaries) segment.release();
     };
     try {
+      this.checkFiles();
       input.segment?.checkFree(reads);
       output.segment?.checkFree(writes);
       input.segment?.uses.add(reads);
@@ -118,7 +119,7 @@ export class CheckedCall {
         tag: call.tag,
       };
       const answer = (complete: Complete, unfenced: boolean): void => {
-        const { error } = complete;
+        const error = complete.error ?? this.truncation();
         const outcome = error ? { error, unfenced } : { result: this.resultOf(complete, output) };
         release();
         done(outcome);
@@ -127,6 +128,20 @@ export class CheckedCall {
     } catch (error) {
       release();
       throw error;
+    }
+  }
+
+  private checkFiles(): void {
+    for (const { segment } of [this.source, this.target]) if (!segment?.region.released) segment?.file?.check();
+  }
+
+  /** If a file lost its pages during the call, the result went nowhere. */
+  private truncation(): Failure | undefined {
+    try {
+      this.checkFiles();
+      return undefined;
+    } catch (error) {
+      return { ...toFailure(error), ranks: [this.membership.rank] };
     }
   }
 

@@ -1,4 +1,4 @@
-// A session's requests that wait, in order, behind one whose memory is being pinned.
+// A session's requests that wait, in order, behind one whose group, segment or pin is not ready.
 import { SessionRequest } from "../../proto/api.js";
 import { system } from "../native/system.js";
 
@@ -13,7 +13,7 @@ export interface Held {
 
 export class HeldRequests {
   /** Encoded, since a decoded one may be a view of the edge's buffer. */
-  private readonly all = new Set<{ encoded: Uint8Array; descriptor: number | undefined }>();
+  private readonly all = new Map<number, { encoded: Uint8Array; descriptor: number | undefined }>();
   private bytes = 0;
   private descriptors = 0;
 
@@ -26,28 +26,32 @@ export class HeldRequests {
     return this.all.size >= requests || this.bytes >= bytes || this.descriptors >= descriptors;
   }
 
+  has(id: number): boolean {
+    return this.all.has(id);
+  }
+
   add({ request, descriptor }: Held): void {
     const encoded = Buffer.from(SessionRequest.encode(request).finish());
-    this.all.add({ encoded, descriptor });
+    this.all.set(request.id, { encoded, descriptor });
     this.bytes += encoded.length;
     if (descriptor !== undefined) this.descriptors++;
   }
 
   oldest(): Held | undefined {
-    const [entry] = this.all;
+    const [entry] = this.all.values();
     return entry && { request: SessionRequest.decode(entry.encoded), descriptor: entry.descriptor };
   }
 
   /** Its descriptor is then the caller's. */
   removeOldest(): void {
-    const [entry] = this.all;
-    this.all.delete(entry!);
-    this.bytes -= entry!.encoded.length;
-    if (entry!.descriptor !== undefined) this.descriptors--;
+    const [id, entry] = this.all.entries().next().value!;
+    this.all.delete(id);
+    this.bytes -= entry.encoded.length;
+    if (entry.descriptor !== undefined) this.descriptors--;
   }
 
   close(): void {
-    for (const { descriptor } of this.all) if (descriptor !== undefined) system().discard(descriptor);
+    for (const { descriptor } of this.all.values()) if (descriptor !== undefined) system().discard(descriptor);
     this.all.clear();
   }
 }

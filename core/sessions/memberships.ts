@@ -13,6 +13,18 @@ import { NO_GROUP, joinedOf } from "./joined.js";
 import type { Pace } from "./pace.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
 
+/** Returns the rendezvous, if it names one. */
+export function checkJoin(join: Pick<Join, "name" | "job" | "rank" | "size" | "placement" | "rendezvous">): string | undefined {
+  const { name, job, rank, size, placement, rendezvous } = join;
+  if (size < 1 || size > MAX_RANKS) throw invalid(`the size is ${size}, and must be from 1 to ${MAX_RANKS}`);
+  if (rank >= size) throw invalid(`there is no rank ${rank} in a group of ${size}`);
+  if (!(placement in Placement)) throw invalid(`the placement is unknown (${placement})`);
+  if (Math.max(name.length, job.length, rendezvous.length) > MAX_TEXT_LENGTH) {
+    throw invalid(`a group's name, job and rendezvous may each have ${MAX_TEXT_LENGTH} characters at most`);
+  }
+  return rendezvous ? formatAddress(parseAddress(rendezvous, "the rendezvous")) : undefined;
+}
+
 export class Memberships {
   /** A number is taken from the moment that its group is asked for. */
   private readonly entries = new Map<number, { membership?: Membership; refund: () => void }>();
@@ -29,21 +41,18 @@ export class Memberships {
   }
 
   find(id: number): Membership {
-    const entry = this.entries.get(id);
-    if (entry?.membership) return entry.membership;
-    if (entry) throw new OfframpError("FAILED_PRECONDITION", `group ${id} is still being joined; wait for Joined`);
-    throw unknownGroup(id);
+    const membership = this.peek(id);
+    if (!membership) throw unknownGroup(id);
+    return membership;
+  }
+
+  has(id: number): boolean {
+    return this.entries.has(id);
   }
 
   join(join: Join, signal: AbortSignal): Promise<Joined> {
     const { name, job, rank, size, placement, reproducible, compact } = join;
-    if (size < 1 || size > MAX_RANKS) throw invalid(`the size is ${size}, and must be from 1 to ${MAX_RANKS}`);
-    if (rank >= size) throw invalid(`there is no rank ${rank} in a group of ${size}`);
-    if (!(placement in Placement)) throw invalid(`the placement is unknown (${placement})`);
-    if (Math.max(name.length, job.length, join.rendezvous.length) > MAX_TEXT_LENGTH) {
-      throw invalid(`a group's name, job and rendezvous may each have ${MAX_TEXT_LENGTH} characters at most`);
-    }
-    const rendezvous = join.rendezvous ? formatAddress(parseAddress(join.rendezvous, "the rendezvous")) : undefined;
+    const rendezvous = checkJoin(join);
     const { user, pid } = this.caller;
     const terms = {
       user,
@@ -71,7 +80,7 @@ export class Memberships {
     const parent = this.find(group);
     let timeoutMs: number;
     try {
-      parent.checkTurn(sequence);
+      parent.checkTurn(sequence || parent.nextSequence);
       timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
       if (color !== undefined && color < 0) throw invalid(`the color is ${color}, and must be 0 or more`);
       if (color !== undefined) this.reserve(newGroup);

@@ -1,5 +1,6 @@
 import { OfframpError } from "../../proto/errors.js";
 import type { Region } from "../memory/region.js";
+import type { SharedFile } from "../memory/shared-file.js";
 
 /** Bytes of a segment that a pending call reads, or writes. */
 export interface Use {
@@ -22,7 +23,15 @@ export class Segment {
   constructor(
     readonly region: Region,
     private readonly refund: () => void,
+    readonly file?: SharedFile,
   ) {}
+
+  /** Pins outlast a file's pages, and the DPU would go on reading the old ones. */
+  unpinIfChanged(): void {
+    const { region } = this;
+    if (this.uses.size + this.leases > 0 || !this.file?.takeChanged()) return;
+    for (const grantee of region.grantees) grantee.unpin?.(region);
+  }
 
   /** Calls in flight run in no particular order, so sharing bytes that one of them writes gives wrong numbers. */
   checkFree(wanted: Use): void {
@@ -37,6 +46,7 @@ export class Segment {
 
   release(): void {
     if (this.region.released) return;
+    this.file?.unlink();
     this.region.release();
     this.refund();
   }

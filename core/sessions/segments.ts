@@ -1,10 +1,12 @@
 // One session's segments.
 import { randomBytes } from "node:crypto";
+import { dirname } from "node:path";
 import type { Range, Write } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { MAX_INLINE_BYTES } from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
 import { Region } from "../memory/region.js";
+import { SharedFile } from "../memory/shared-file.js";
 import { system } from "../native/system.js";
 import { checkAvailable, type Accounts } from "./accounts.js";
 import { Segment } from "./segment.js";
@@ -27,30 +29,31 @@ export class Segments {
     private readonly tokens: Tokens,
   ) {}
 
-  /** Returns the token for Open. */
-  async allocate(id: number, length: number): Promise<Uint8Array> {
+  /** With `uid`, it is a file that this user can open. */
+  async allocate(id: number, length: number, uid?: number): Promise<{ token: Uint8Array; path: string }> {
     this.checkUnused(id);
-    const segment = this.create(length);
+    const segment = this.create(length, uid);
     const entry = { segment, ready: false, token: newToken().toString("hex") };
     this.segments.set(id, entry);
     const { region } = segment;
     try {
-      await reserve(region);
+      await reserve(segment);
     } catch (error) {
       this.remove(id);
       throw error;
     }
     entry.ready = true;
     if (!region.released) this.tokens.set(entry.token, { user: this.user, region });
-    return Buffer.from(entry.token, "hex");
+    return { token: Buffer.from(entry.token, "hex"), path: segment.file?.path ?? "" };
   }
 
   /** A segment with no id, which the caller releases. */
-  create(length: number): Segment {
+  create(length: number, uid?: number): Segment {
     const refund = this.charge(length);
     try {
       checkAvailable(length);
-      return new Segment(Region.createShared(length), refund);
+      const file = uid === undefined ? undefined : new SharedFile(length, uid);
+      return new Segment(file?.region ?? Region.createShared(length), refund, file);
     } catch (cause) {
       refund();
       throw exhausted(length, cause);
@@ -61,7 +64,7 @@ export class Segments {
   async createReserved(length: number): Promise<Segment> {
     const segment = this.create(length);
     try {
-      await reserve(segment.region);
+      await reserve(segment);
       return segment;
     } catch (error) {
       segment.release();
@@ -107,6 +110,7 @@ export class Segments {
 
   resolve({ segment: id, offset, length }: Range): Segment {
     const segment = this.find(id);
+    segment.file?.check();
     if (segment.region.contains(offset, length)) return segment;
     const message = `bytes ${offset} to ${offset + length} are outside segment ${id}, which has ${segment.region.length}`;
     throw new OfframpError("INVALID_ARGUMENT", message);
@@ -120,9 +124,13 @@ export class Segments {
     segment.region.view(offset, length).set(data);
   }
 
+  /** Returns a view, and no copy. */
   read(range: Range): Uint8Array {
-    checkInline(range.length);
-    return Buffer.from(this.resolve(range).region.view(range.offset, range.length));
+    const { offset, length } = range;
+    checkInline(length);
+    const segment = this.resolve(range);
+    segment.checkFree({ offset, length, writes: false });
+    return segment.region.view(offset, length);
   }
 
   free(id: number): void {
@@ -146,8 +154,6 @@ export class Segments {
   private find(id: number): Segment {
     const entry = this.segments.get(id);
     if (entry?.ready) return entry.segment;
-    if (entry)
-      throw new OfframpError("FAILED_PRECONDITION", `segment ${id} is still being allocated; wait for Allocated`);
     throw this.refusals.get(id) ?? new OfframpError("NOT_FOUND", `this session has no segment ${id}`);
   }
 
@@ -175,25 +181,32 @@ export class Segments {
   }
 }
 
+export function checkLocal(uid: number | undefined): number {
+  if (uid !== undefined) return uid;
+  const message = "only a caller on the agent's Unix socket can share memory with it; stream the data instead";
+  throw new OfframpError("FAILED_PRECONDITION", message);
+}
+
 export function checkInline(length: number): void {
   if (length <= MAX_INLINE_BYTES) return;
   const message = `one message may carry ${formatBytes(MAX_INLINE_BYTES)} inline, not ${formatBytes(length)}`;
   throw new OfframpError("RESOURCE_EXHAUSTED", `${message}; allocate a segment, and Write and Read it in pieces`);
 }
 
-async function reserve(region: Region): Promise<void> {
+async function reserve({ region, file }: Segment): Promise<void> {
   region.hold();
   try {
     if (region.length > 0) await system().reserve(region.fd, region.length);
   } catch (cause) {
-    throw exhausted(region.length, cause);
+    throw exhausted(region.length, cause, file && dirname(file.path));
   } finally {
     region.drop();
   }
 }
 
-function exhausted(length: number, cause: unknown): OfframpError {
+function exhausted(length: number, cause: unknown, folder?: string): OfframpError {
   if (cause instanceof OfframpError) return cause;
-  const message = `cannot allocate ${formatBytes(length)}: ${messageOf(cause)}; free some memory, or raise the agent's own limits`;
+  const remedy = folder ? `make room in ${folder}` : "free some memory, or raise the agent's own limits";
+  const message = `cannot allocate ${formatBytes(length)}: ${messageOf(cause)}; ${remedy}`;
   return new OfframpError("RESOURCE_EXHAUSTED", message, { cause });
 }

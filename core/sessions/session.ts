@@ -19,12 +19,14 @@ import type { Accounts } from "./accounts.js";
 import { CheckedCall, summaryOf } from "./call.js";
 import { DirectLanes } from "./direct.js";
 import { HeldRequests, type Held } from "./held.js";
+import { Making } from "./making.js";
 import { Memberships } from "./memberships.js";
+import { groupOf, type Request } from "./names.js";
 import { Origins } from "./one-sided/origins.js";
 import type { Pace } from "./pace.js";
 import { Pinning } from "./pinning.js";
 import { Plans } from "./plans.js";
-import { Segments, type Tokens } from "./segments.js";
+import { Segments, checkLocal, type Tokens } from "./segments.js";
 
 /** An edge stops reading requests while this much of its responses is waiting to go out. */
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
@@ -40,8 +42,15 @@ export interface SessionServices {
   readonly log: Log;
 }
 
+export interface Caller {
+  readonly user: string;
+  readonly pid: number;
+  /** Unset on another machine. */
+  readonly uid?: number;
+}
+
 export interface Edge {
-  /** `descriptor` stays the session's. */
+  /** `descriptor` stays the session's. The bytes of a Read are the segment's own, and so must be copied at once. */
   respond(response: SessionResponse, descriptor?: number): void;
   /** The session's `stalled` has changed. */
   stallChanged(): void;
@@ -51,17 +60,17 @@ export interface Edge {
 
 const NO_CALL = Call.create();
 
-type Request = NonNullable<SessionRequest["body"]>;
 type Answer = SessionResponse["body"];
 
 export class Session {
-  private readonly segments: Segments;
-  private readonly memberships: Memberships;
+  readonly segments: Segments;
+  readonly memberships: Memberships;
   private readonly plans = new Plans();
   private readonly direct: DirectLanes;
   private readonly origins: Origins;
   private readonly pinning: Pinning;
   private readonly held = new HeldRequests();
+  private readonly making = new Making();
   /** What cancels each request that has not been answered. */
   private readonly pending = new Map<number, (reason: OfframpError) => void>();
   private readonly refund: () => void;
@@ -69,7 +78,7 @@ export class Session {
 
   /** Throws if the user has too many. */
   constructor(
-    caller: { user: string; pid: number },
+    private readonly caller: Caller,
     private readonly services: SessionServices,
     private readonly edge: Edge,
   ) {
@@ -86,7 +95,7 @@ export class Session {
     return this.pending.size === 0;
   }
 
-  /** So many requests wait for memory to be pinned that the edge must hold back the next. */
+  /** So many requests are waiting that the edge must hold back the next. */
   get stalled(): boolean {
     return this.held.full;
   }
@@ -98,10 +107,12 @@ export class Session {
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
     const arrival = { request, descriptor: body?.$case === "share" ? this.edge.claimDescriptor?.() : undefined };
-    // A ping overtakes, or a long pin would pass for a dead agent.
-    if (this.held.empty ? !this.awaitsPin(request) : body?.$case === "ping") return this.attempt(arrival);
-    this.pending.set(id, () => {});
+    if (!body || (this.held.empty ? !this.mustWait(body) : this.overtakes(body))) return this.attempt(arrival);
+    const group = groupOf(body);
+    // Cancelling a call ends its group, even one that is still forming.
+    this.pending.set(id, (reason) => this.pending.get(this.making.makerOf(group)!)?.(reason));
     this.held.add(arrival);
+    if (body.$case === "cancel") this.perform(body);
     if (this.stalled) this.edge.stallChanged();
   }
 
@@ -118,25 +129,36 @@ export class Session {
     this.refund();
   }
 
-  /** If so, the request must be the oldest that is held. */
-  private awaitsPin({ body }: SessionRequest): boolean {
-    const pinned = body && this.pinning.prepare(body);
-    void pinned?.then(() => this.runHeld());
-    return pinned !== undefined;
+  /** The request that is waited for may need another join, and a client that hears no Pong takes its agent for lost. */
+  private overtakes(request: Request): boolean {
+    if (request.$case === "join") return !this.memberships.has(request.join.group);
+    return request.$case === "ping" || (request.$case === "cancel" && !this.held.has(request.cancel.request));
   }
 
-  private runHeld(): void {
-    for (let next = this.held.oldest(); next;) {
+  /** If so, the request must be the oldest that is held. */
+  private mustWait(request: Request): boolean {
+    const made = this.making.awaitedBy(request);
+    const ready = made ?? this.pinning.prepare(request);
+    // A failed pin is not tried again, but a request may lack more than one thing.
+    void ready?.then(() => this.runHeld(made === undefined));
+    return ready !== undefined;
+  }
+
+  private runHeld(oldestIsReady: boolean): void {
+    for (let next, ready = oldestIsReady; (next = this.held.oldest()); ready = false) {
+      if (!ready && this.mustWait(next.request.body!)) break;
       this.held.removeOldest();
       this.attempt(next);
-      if ((next = this.held.oldest()) && this.awaitsPin(next.request)) break;
     }
+    if (this.held.empty) this.making.forgetFailures();
     if (!this.closed) this.edge.stallChanged();
   }
 
   private attempt({ request: { id, body }, descriptor }: Held): void {
     try {
       if (!body) throw new OfframpError("INVALID_ARGUMENT", "the request is empty, or newer than this agent");
+      const failure = this.making.failureFor(body);
+      if (failure) throw failure;
       if (body.$case !== "share") return this.dispatch(id, body);
       this.segments.share(body.share.segment, descriptor);
       this.answer(id, undefined);
@@ -165,13 +187,13 @@ export class Session {
         return;
       }
       case "join":
-        return this.enrol(id, (signal) => memberships.join(request.join, signal));
+        return this.enrol(id, request.join.group, (signal) => memberships.join(request.join, signal));
       case "split":
-        return this.enrol(id, (signal) => memberships.split(request.split, signal));
+        return this.enrol(id, request.split.newGroup, (signal) => memberships.split(request.split, signal));
       case "createGroup":
-        return this.enrol(id, (signal) => memberships.create(request.createGroup, signal));
+        return this.enrol(id, request.createGroup.newGroup, (signal) => memberships.create(request.createGroup, signal));
       case "shrink":
-        return this.enrol(id, (signal) => memberships.shrink(request.shrink, signal));
+        return this.enrol(id, request.shrink.newGroup, (signal) => memberships.shrink(request.shrink, signal));
       case "leave":
         plans.freeAllOf(memberships.find(request.leave.group));
         this.pending.set(id, () => {});
@@ -226,7 +248,7 @@ export class Session {
   private start(id: number, membership: Membership, call: Call, sequence: number, check: () => CheckedCall): void {
     let refund: (() => void) | undefined;
     try {
-      membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence);
+      membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence || membership.nextSequence);
       refund = this.services.accounts.charge(membership.terms.user, "calls");
       this.run(id, check(), refund);
     } catch (error) {
@@ -261,25 +283,29 @@ export class Session {
     );
   }
 
-  private allocate(id: number, { segment, length, unlessDirect }: Allocate): void {
+  private allocate(id: number, { segment, length, unlessDirect, file }: Allocate): void {
     const directLink = unlessDirect ? this.services.groups.directLink() : "";
     if (directLink) return this.answer(id, { $case: "allocated", allocated: Allocated.create({ directLink }) });
     const { lane } = this.services;
-    const allocating = this.segments.allocate(segment, length);
+    const allocating = this.segments.allocate(segment, length, file ? checkLocal(this.caller.uid) : undefined);
     this.answerLater(
       id,
-      allocating.then((token) => ({ $case: "allocated", allocated: { token, lane, directLink } })),
+      allocating.then((found) => ({ $case: "allocated", allocated: { ...found, lane, directLink } })),
     );
+    this.making.addSegment(segment, id, allocating);
   }
 
   private checkPassesDescriptors(): void {
     if (!this.edge.claimDescriptor) throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
   }
 
-  private enrol(id: number, join: (signal: AbortSignal) => Promise<Joined>): void {
+  private enrol(id: number, group: number, join: (signal: AbortSignal) => Promise<Joined>): void {
     const controller = new AbortController();
+    const taken = this.memberships.has(group);
     const joining = join(controller.signal).then((joined): Answer => ({ $case: "joined", joined }));
     this.answerLater(id, joining, (reason) => controller.abort(reason));
+    // A split with no color makes no group.
+    if (!taken && this.memberships.has(group)) this.making.addGroup(group, id, joining, () => !this.held.empty);
   }
 
   private answerLater(id: number, work: Promise<Answer>, cancel: (reason: OfframpError) => void = () => {}): void {

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <optional>
 
+#include "../system/truncation.h"
 #include "regions.h"
 #include "wire.h"
 
@@ -20,10 +21,10 @@ namespace {
 // A DMA engine writes to memory, and not through the DPU's cache. Shorter writes are quicker through it.
 constexpr size_t kUncachedBytes = 128 * 1024;
 
-// Where the other side finds a region's memfd.
+// Where the other side finds a region's file.
 struct Handle {
   uint32_t pid, fd;
-  uint64_t inode;
+  uint64_t inode, length;
 };
 
 void CopyPastCache(uint8_t* to, const uint8_t* from, size_t length) {
@@ -46,23 +47,41 @@ void CopyPastCache(uint8_t* to, const uint8_t* from, size_t length) {
   std::memcpy(to + at, from + at, length - at);
 }
 
+struct Mapping {
+  ~Mapping() {
+    guard.reset();
+    if (room != MAP_FAILED) munmap(room, length);
+  }
+  void* room = MAP_FAILED;
+  size_t length = 0;
+  // Only for a file that can shrink.
+  Descriptor file;
+  std::optional<TruncationGuard> guard;
+};
+
 // Empty if the region has been released since, and its descriptor perhaps reused. Transfers to it are then refused.
 Region MapHandle(const Handle& handle) {
   const std::string path = "/proc/" + std::to_string(handle.pid) + "/fd/" + std::to_string(handle.fd);
-  const Descriptor file(open(path.c_str(), O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-  // Touching a file that has shrunk is SIGBUS.
+  Descriptor file(open(path.c_str(), O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
   const int seals = fcntl(file.get(), F_GET_SEALS);
   struct stat facts;
-  if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(file.get(), &facts) < 0 || facts.st_ino != handle.inode) return {};
-  const size_t length = facts.st_size;
+  if (seals < 0 || fstat(file.get(), &facts) < 0 || facts.st_ino != handle.inode) return {};
+  const bool can_shrink = !(seals & F_SEAL_SHRINK);
+  if (!can_shrink && handle.length > static_cast<uint64_t>(facts.st_size)) return {};
+  const size_t length = handle.length;
   // Huge pages of a memfd are mapped whole only at an address that fits them.
   constexpr size_t kAlignment = 2 << 20;
-  void* room = mmap(nullptr, length + kAlignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  auto owner = std::make_shared<Mapping>();
+  owner->length = length + kAlignment;
+  void* room = owner->room = mmap(nullptr, owner->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (room == MAP_FAILED) return {};
-  std::shared_ptr<void> owner(room, [length](void* at) { munmap(at, length + kAlignment); });
   uint8_t* const data = static_cast<uint8_t*>(room) + (-reinterpret_cast<uintptr_t>(room) & (kAlignment - 1));
   if (mmap(data, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.get(), 0) == MAP_FAILED) return {};
   madvise(data, length, MADV_HUGEPAGE);
+  if (can_shrink) {
+    owner->file = std::move(file);
+    owner->guard.emplace(data, length, owner->file.get());
+  }
   return {std::move(owner), data, length};
 }
 
@@ -163,7 +182,7 @@ class DmaLink final : public Link {
   Remote Grant(uint32_t id, const Region& region) override {
     struct stat facts;
     Checked(fstat(region.fd, &facts), "sharing a region");
-    const Handle handle{static_cast<uint32_t>(getpid()), static_cast<uint32_t>(region.fd), facts.st_ino};
+    const Handle handle{static_cast<uint32_t>(getpid()), static_cast<uint32_t>(region.fd), facts.st_ino, region.length};
     Announce({Kind::kShare, 0, id, sizeof handle}, {reinterpret_cast<const char*>(&handle), sizeof handle});
     return {id, 0};
   }

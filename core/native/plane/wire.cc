@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "../system/truncation.h"
+
 namespace offramp::plane {
 namespace {
 
@@ -175,6 +177,11 @@ bool Wire::FlushOnce() {
     moved = sendmsg(socket(), &message, MSG_NOSIGNAL | (lend ? MSG_MORE : 0));
     full_ = moved != static_cast<ssize_t>(head_left + parts[1].iov_len);
   }
+  if (moved < 0 && errno == EFAULT && bulk) {
+    TouchPages(bulk->data + bulk_sent_, bulk_left);
+    full_ = true;
+    return true;
+  }
   if (Stalled(moved)) return true;
 
   const size_t of_head = std::min<size_t>(moved, head_left);
@@ -208,6 +215,7 @@ void Wire::Read() {
     iovec parts[] = {PayloadRoom(), {scratch_ + kept_, kScratchBytes - kept_}};
     if (payload_.follows && filled_ + parts[0].iov_len < header_.length) parts[1] = {};
     const ssize_t count = readv(socket(), parts, 2);
+    if (count < 0 && errno == EFAULT) return TouchPages(static_cast<uint8_t*>(parts[0].iov_base), parts[0].iov_len);
     if (Stalled(count)) return;
     quiet_ticks_ = 0;
     if (!std::exchange(heard_, true)) {

@@ -12,10 +12,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "shared.h"
 #include "system.h"
+#include "truncation.h"
 
 namespace offramp {
 namespace {
@@ -61,9 +63,16 @@ void TakeHugePages(int fd, size_t length) {
 // The table holds one reference and each view another, so no view outlives its pages.
 struct Mapping {
   Mapping(void* start, size_t bytes) : address(static_cast<uint8_t*>(start)), length(bytes) {}
-  ~Mapping() { munmap(address, length); }
+  ~Mapping() {
+    guard.reset();
+    munmap(address, length);
+    if (file >= 0) close(file);
+  }
   uint8_t* const address;
   const size_t length;
+  // Only for a file that a client can truncate.
+  int file = -1;
+  std::optional<TruncationGuard> guard;
 };
 using Reference = std::shared_ptr<Mapping>;
 
@@ -186,6 +195,22 @@ Napi::Value MapShared(const Napi::CallbackInfo& info) {
   return Enter(info.Env(), length, MAP_SHARED, fd);
 }
 
+Napi::Value MapSharedFile(const Napi::CallbackInfo& info) {
+  const int fd = ToInt(info[0]);
+  const Napi::Value id = Enter(info.Env(), ToSize(info[1]), MAP_SHARED, fd);
+  const Reference mapping = Find(id);
+  // A transfer may keep the mapping after its owner has closed `fd`.
+  mapping->file = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  if (mapping->file < 0) {
+    const int error = errno;
+    std::lock_guard lock(table_mutex);
+    table.erase(ToSize(id));
+    throw SystemError(info.Env(), "dup", error);
+  }
+  mapping->guard.emplace(mapping->address, mapping->length, mapping->file);
+  return id;
+}
+
 Napi::Value MapPrivate(const Napi::CallbackInfo& info) {
   return Enter(info.Env(), ToSize(info[0]), MAP_PRIVATE | MAP_ANONYMOUS, -1);
 }
@@ -240,6 +265,7 @@ void ExportMemory(Napi::Env env, Napi::Object exports) {
   exports["reserve"] = Napi::Function::New<Reserve>(env);
   exports["sizeOfMemfd"] = Napi::Function::New<SizeOfMemfd>(env);
   exports["mapShared"] = Napi::Function::New<MapShared>(env);
+  exports["mapSharedFile"] = Napi::Function::New<MapSharedFile>(env);
   exports["mapPrivate"] = Napi::Function::New<MapPrivate>(env);
   exports["mapFiles"] = Napi::Function::New<MapFiles>(env);
   exports["zeroFile"] = Napi::Function::New<ZeroFile>(env);

@@ -24,6 +24,7 @@ size_t ToSize(const Napi::Value& value) {
 }  // namespace offramp
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  offramp::ExportFiles(env, exports);
   offramp::ExportMemory(env, exports);
   offramp::ExportNotify(env, exports);
   offramp::ExportPeers(env, exports);

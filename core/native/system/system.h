@@ -7,6 +7,7 @@
 
 namespace offramp {
 
+void ExportFiles(Napi::Env env, Napi::Object exports);
 void ExportMemory(Napi::Env env, Napi::Object exports);
 void ExportNotify(Napi::Env env, Napi::Object exports);
 void ExportPeers(Napi::Env env, Napi::Object exports);

@@ -1,0 +1,116 @@
+// One RPC's part in a call. A retry is another attempt at the same call.
+import { CallResponse } from "../../../proto/api.js";
+import { OfframpError, invalid, nameRanks } from "../../../proto/errors.js";
+import { MAX_TIMEOUT_MS } from "../../../proto/limits.js";
+import type { Lease } from "./lease.js";
+import { LeasedCall, type Outcome } from "./leased-call.js";
+import type { CheckedRequest } from "./request.js";
+
+/**
+ * A client's library ends an RPC at its deadline, with no word on the cause. So the agent answers a little earlier, and
+ * earlier still it asks who is missing. Each lead is a share of the time given, up to a most.
+ */
+const LEADS = { answer: { share: 0.1, mostMs: 100 }, ask: { share: 0.3, mostMs: 400 } };
+
+export class Attempt {
+  private call: LeasedCall | undefined;
+  private received = 0;
+  private waiter: ((outcome: Outcome) => void) | undefined;
+  private readonly timers: NodeJS.Timeout[] = [];
+  private readonly answerBy: number;
+  private readonly askBy: number;
+
+  /** Takes over the lease's `enter`. `deadline` is as Date.now(), or Infinity. */
+  constructor(
+    private readonly lease: Lease,
+    readonly checked: CheckedRequest,
+    deadline: number,
+  ) {
+    const ahead = ({ share, mostMs }: typeof LEADS.ask): number =>
+      deadline - Math.min(mostMs, share * (deadline - Date.now()));
+    [this.answerBy, this.askBy] = [ahead(LEADS.answer), ahead(LEADS.ask)];
+  }
+
+  get leaseSeconds(): number {
+    return this.lease.seconds;
+  }
+
+  /** Makes room for the input. */
+  async open(): Promise<void> {
+    this.call = await LeasedCall.create(this.checked, this.lease.session);
+  }
+
+  append(bytes: Uint8Array): void {
+    if (this.received + bytes.length > this.checked.inputBytes) throw this.wrongLength("more");
+    if (bytes.length > 0) this.call!.input(this.received, bytes.length).set(bytes);
+    this.received += bytes.length;
+  }
+
+  /** Resolves with the response, but for its data. */
+  async run(): Promise<CallResponse> {
+    if (this.received < this.checked.inputBytes) throw this.wrongLength(`only ${this.received}`);
+    const call = this.lease.admit(this.call!);
+    call.hold();
+    this.call!.drop();
+    this.call = call;
+    const outcome = call.outcome ?? (await this.wait(call));
+    call.answered ||= outcome === call.outcome;
+    if ("error" in outcome) throw this.lease.explain(outcome.error);
+    const { executedOn, offset, length } = outcome.result;
+    return CallResponse.create({ sequence: call.sequence, executedOn, offset, length });
+  }
+
+  /** Good until `close`. */
+  result(offset: number, length: number): Uint8Array {
+    return this.call!.result(offset, length);
+  }
+
+  /** The RPC has ended early: `run` rejects. A client's library also cancels at its deadline. */
+  interrupt(how: "cancelled" | "disconnected"): void {
+    const { call, waiter } = this;
+    if (!call || !waiter) return;
+    waiter({ error: new OfframpError("CANCELLED", "the RPC has ended") });
+    if (call.waiters.size > 0) return;
+    if (how === "cancelled" && Date.now() < this.answerBy) this.lease.abandon(call, `it cancelled call ${call.sequence}`);
+    else if (this.checked.form === "shared") this.lease.abandon(call, `it gave up call ${call.sequence}`);
+  }
+
+  /** Once, when nothing more is asked of it. */
+  close(): void {
+    this.call?.drop();
+    this.lease.exit();
+  }
+
+  private wait(call: LeasedCall): Promise<Outcome> {
+    return new Promise((resolve) => {
+      let awaited: number[] = [];
+      let late: OfframpError | undefined;
+      const waiter = (this.waiter = (outcome: Outcome): void => {
+        this.timers.forEach(clearTimeout);
+        call.waiters.delete(waiter);
+        this.waiter = undefined;
+        resolve(late && "error" in outcome ? { error: late } : outcome);
+      });
+      call.waiters.add(waiter);
+      this.at(this.askBy, () => void this.lease.awaited().then((ranks) => (awaited = ranks)));
+      this.at(this.answerBy, () => {
+        // Shared memory is the client's again once it has an answer, so that must wait until the call has stopped.
+        const mustStop = this.checked.form === "shared" && call.waiters.size === 1;
+        const who = awaited.length > 0 ? `is waiting for ${nameRanks(awaited)}` : "has not finished";
+        const next = mustStop ? "its group has ended" : "it goes on, and the same request gets its result";
+        late = new OfframpError("TIMED_OUT", `at the deadline, call ${call.sequence} ${who}; ${next}`, { ranks: awaited });
+        if (mustStop) this.lease.abandon(call, `call ${call.sequence} passed its deadline`);
+        else waiter({ error: late });
+      });
+    });
+  }
+
+  private at(time: number, work: () => void): void {
+    const ms = time - Date.now();
+    if (ms <= MAX_TIMEOUT_MS) this.timers.push(setTimeout(work, Math.max(ms, 0)));
+  }
+
+  private wrongLength(sent: string): OfframpError {
+    return invalid(`the call's length is ${this.checked.inputBytes} bytes, and ${sent} were sent; it has had no effect`);
+  }
+}

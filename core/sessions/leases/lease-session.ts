@@ -1,0 +1,99 @@
+// The session that the agent holds on behalf of a rank that makes unary calls, and the memory in it.
+import { SessionRequest, type Operand, type SessionResponse, type SharedRange } from "../../../proto/api.js";
+import { OfframpError, fromFailure } from "../../../proto/errors.js";
+import type { Region } from "../../memory/region.js";
+import type { Request } from "../names.js";
+import { checkLocal } from "../segments.js";
+import { Session, type Caller, type SessionServices } from "../session.js";
+
+/** The last call keeps its buffers for a retry while the next is under way. So one spare is enough. */
+const MOST_IDLE = 1;
+const LEAST_BYTES = 64 * 1024;
+
+export interface Staging {
+  readonly segment: number;
+  readonly region: Region;
+}
+
+export class LeaseSession {
+  readonly session: Session;
+  private readonly answers = new Map<number, (response: SessionResponse) => void>();
+  private readonly files = new Map<string, number>();
+  private readonly idle: Staging[] = [];
+  /** Of requests, groups and segments alike. */
+  private lastNumber = 0;
+
+  constructor(caller: Caller, services: SessionServices) {
+    this.session = new Session(caller, services, {
+      respond: (response) => {
+        this.answers.get(response.id)!(response);
+        this.answers.delete(response.id);
+      },
+      stallChanged() {},
+    });
+  }
+
+  get hasFiles(): boolean {
+    return this.files.size > 0;
+  }
+
+  newNumber(): number {
+    return ++this.lastNumber;
+  }
+
+  send(body: Request, id = this.newNumber()): Promise<SessionResponse> {
+    return new Promise((resolve) => {
+      this.answers.set(id, resolve);
+      this.session.handle({ id, body });
+    });
+  }
+
+  /** Rejects if the request fails. */
+  async ask(body: Request, id?: number): Promise<SessionResponse["body"]> {
+    const answer = (await this.send(body, id)).body;
+    if (answer?.$case === "error") throw fromFailure(answer.error);
+    return answer;
+  }
+
+  /** For a request whose failure would only mean that there is nothing left to do. */
+  tell(body: NonNullable<Parameters<typeof SessionRequest.fromPartial>[0]["body"]>): Promise<SessionResponse> {
+    return this.send(SessionRequest.fromPartial({ body }).body!);
+  }
+
+  /** Returns its path. */
+  async allocateFile(length: number, uid: number | undefined): Promise<string> {
+    const segment = this.newNumber();
+    const { path } = await this.session.segments.allocate(segment, length, checkLocal(uid));
+    this.files.set(path, segment);
+    return path;
+  }
+
+  /** Throws unless the range lies in a file of this rank's. */
+  operandOf({ path, offset, length }: SharedRange): Operand {
+    const segment = this.files.get(path);
+    if (segment === undefined) {
+      const remedy = "allocate it with the call's group, job and rank, and call before the lease expires";
+      throw new OfframpError("NOT_FOUND", `this rank has no shared memory at that path; ${remedy}`);
+    }
+    const range = { segment, offset, length };
+    this.session.segments.resolve(range);
+    return { place: { $case: "range", range } };
+  }
+
+  /** Used again where it can be, as new pages must be zeroed, and perhaps pinned. */
+  async takeStaging(length: number): Promise<Staging> {
+    const wanted = Math.max(length, LEAST_BYTES);
+    const found = this.idle.findIndex(({ region }) => region.length >= wanted && region.length <= 4 * wanted);
+    if (found >= 0) return this.idle.splice(found, 1)[0]!;
+    for (const { segment } of this.idle.splice(0)) this.session.segments.free(segment);
+    const segment = this.newNumber();
+    await this.session.segments.allocate(segment, wanted);
+    return { segment, region: this.session.segments.peek(segment)!.region };
+  }
+
+  /** `unfenced`: a silent DPU may yet write to it. */
+  giveBack(staging: Staging, unfenced: boolean): void {
+    if (unfenced || this.idle.length >= MOST_IDLE) this.session.segments.free(staging.segment);
+    else this.idle.push(staging);
+  }
+}

@@ -1,0 +1,201 @@
+// A rank that makes unary calls. No stream ties it to the agent, so a timer says when it has gone.
+import { Join, type CallRequest } from "../../../proto/api.js";
+import { OfframpError, asOfframpError, fromFailure, nameRanks } from "../../../proto/errors.js";
+import { DEFAULT_LEASE_SECONDS } from "../../../proto/limits.js";
+import type { Caller, SessionServices } from "../session.js";
+import { LeaseSession } from "./lease-session.js";
+import type { LeasedCall } from "./leased-call.js";
+import { termsOf } from "./request.js";
+
+interface Group {
+  /** Its number in the session, and the id of its Join. */
+  readonly number: number;
+  readonly terms: string;
+  joined: boolean;
+  /** Set when this rank has ended it, before its engine says so. */
+  aborted?: OfframpError;
+  last: LeasedCall;
+}
+
+const START_AGAIN = "to start again, every rank calls with sequence 0";
+
+export class Lease {
+  readonly session: LeaseSession;
+  seconds = DEFAULT_LEASE_SECONDS;
+  private group: Group | undefined;
+  private rpcs = 0;
+  private expiry: NodeJS.Timeout | undefined;
+  private leaving: Promise<unknown> | undefined;
+
+  constructor(
+    private readonly caller: Caller,
+    private readonly key: { group: string; job: string; rank: number },
+    private readonly services: SessionServices,
+    private readonly ended: () => void,
+  ) {
+    // Its process may come and go between calls.
+    this.session = new LeaseSession({ user: caller.user, pid: 0 }, services);
+  }
+
+  /** The lease does not expire, and its memory stays, until the matching `exit`. */
+  enter(): void {
+    this.rpcs++;
+    clearTimeout(this.expiry);
+  }
+
+  exit(): void {
+    if (--this.rpcs > 0) return;
+    if (this.leaving) return void this.leaving.then(() => this.session.session.close("its lease ended"));
+    if (!this.group && !this.session.hasFiles) return void this.end("it left");
+    const expire = (): void => void this.end(`its lease expired after ${this.seconds} s with no call open`);
+    this.expiry = setTimeout(expire, 1000 * this.seconds).unref();
+  }
+
+  /** Resolves when the rank has left its group. */
+  end(reason: string): Promise<unknown> {
+    if (this.leaving) return this.leaving;
+    this.ended();
+    this.enter();
+    this.leaving = this.leaveGroup(reason);
+    this.exit();
+    return this.leaving;
+  }
+
+  /** Returns the call whose outcome answers `call`: itself, which then starts, or the one that it is a retry of. */
+  admit(call: LeasedCall): LeasedCall {
+    if (this.leaving) throw this.refusal("ABORTED", "left the group while this call was being sent");
+    const { request } = call.checked;
+    const { group } = this;
+    if (!group) {
+      if (!request.sequence) return this.join(call);
+      const cause = "is not in the group: its lease has expired, or it has left or never joined";
+      throw this.refusal("NOT_FOUND", `${cause}; ${START_AGAIN}`);
+    }
+    const { last } = group;
+    const asked = request.sequence ?? last.sequence;
+    const sameTerms = termsOf(request) === group.terms;
+    const isRepeat = sameTerms && asked === last.sequence && call.equals(last);
+    const failure = this.failureOf(group);
+    const lastFailed = last.outcome !== undefined && "error" in last.outcome;
+    if (request.sequence === 0 && failure && last.outcome && (lastFailed || !isRepeat)) return this.join(call);
+    if (isRepeat && (request.sequence !== undefined || !last.answered)) return last;
+    if (!last.outcome) return this.replace(group, call);
+    if (failure) throw withRemedy(failure);
+    if (!sameTerms) throw this.refusal("MISMATCH", `joined with ${group.terms}, and now has ${termsOf(request)}; ${LEAVE}`);
+    const next = last.sequence + 1;
+    if (isRepeat) {
+      const remedy = `set sequence to ${last.sequence} to get its outcome again, or to ${next} for a new call`;
+      throw this.refusal("FAILED_PRECONDITION", `has just made this very call; ${remedy}`);
+    }
+    if ((request.sequence ?? next) !== next) {
+      const made = asked === last.sequence ? `has made call ${asked} with another request` : `sent call ${asked}`;
+      throw this.refusal("FAILED_PRECONDITION", `${made}, and its next is ${next}; to count from 0 again, ${LEAVE}`);
+    }
+    call.sequence = next;
+    this.remember(group, call);
+    void call.start(group.number);
+    return call;
+  }
+
+  /** Ends the group, or its join, if `call` is still under way. Its outcome then says so. */
+  abandon(call: LeasedCall, reason: string): void {
+    const { group } = this;
+    if (group?.last !== call || call.outcome) return;
+    if (group.joined) this.abort(group, reason);
+    else void this.leaveGroup(reason);
+  }
+
+  /** For a call that failed because the group has ended. */
+  explain(error: OfframpError): OfframpError {
+    return this.group && this.failureOf(this.group) ? withRemedy(error) : error;
+  }
+
+  /** The ranks that `call` is waiting for. */
+  async awaited(): Promise<number[]> {
+    const { group, key, caller } = this;
+    if (!group?.joined) return this.services.groups.awaitedInJoin({ user: caller.user, job: key.job, name: key.group });
+    return (await this.session.session.memberships.peek(group.number)?.inspect())?.awaitedRanks ?? [];
+  }
+
+  /** A first call that nobody waits for can be taken back, as no other rank has seen it. */
+  private replace(group: Group, call: LeasedCall): LeasedCall {
+    const { request } = call.checked;
+    const { last } = group;
+    if (last.started || last.waiters.size > 0 || request.sequence) {
+      const remedy = "send the same request again to wait for it, or call Leave";
+      throw this.refusal("FAILED_PRECONDITION", `has not finished call ${last.sequence}; ${remedy}`);
+    }
+    if (termsOf(request) !== group.terms) return this.join(call);
+    this.remember(group, call);
+    return call;
+  }
+
+  private join(call: LeasedCall): LeasedCall {
+    void this.leaveGroup("it joined again");
+    const { session } = this;
+    const { request } = call.checked;
+    const group: Group = { number: session.newNumber(), terms: termsOf(request), joined: false, last: call };
+    this.group = group;
+    call.hold();
+    session.ask({ $case: "join", join: joinOf(request, group.number) }, group.number).then(
+      () => {
+        group.joined = true;
+        if (this.group === group) void group.last.start(group.number);
+      },
+      (error) => {
+        if (this.group !== group) return;
+        this.group = undefined;
+        group.last.settle({ error: asOfframpError(error) });
+        group.last.drop();
+      },
+    );
+    return call;
+  }
+
+  private remember(group: Group, call: LeasedCall): void {
+    call.hold();
+    group.last.drop();
+    group.last = call;
+  }
+
+  private abort(group: Group, reason: string): void {
+    const { rank } = this.key;
+    group.aborted ??= new OfframpError("ABORTED", `rank ${rank} aborted the group: ${reason}`, { ranks: [rank] });
+    void this.session.tell({ $case: "abort", abort: { group: group.number, reason } });
+  }
+
+  private async leaveGroup(reason: string): Promise<void> {
+    const { group, session } = this;
+    if (!group) return;
+    this.group = undefined;
+    const { last, number, joined } = group;
+    if (!joined) {
+      void session.tell({ $case: "cancel", cancel: { request: number } });
+      last.settle({ error: this.refusal("ABORTED", `gave up joining: ${reason}`) });
+    } else if (!last.outcome) {
+      this.abort(group, reason);
+    }
+    last.drop();
+    await session.tell({ $case: "leave", leave: { group: number } });
+  }
+
+  private failureOf({ number, aborted }: Group): OfframpError | undefined {
+    const failure = this.session.session.memberships.peek(number)?.error;
+    return failure ? fromFailure(failure) : aborted;
+  }
+
+  private refusal(code: OfframpError["code"], what: string): OfframpError {
+    const ranks = [this.key.rank];
+    return new OfframpError(code, `${nameRanks(ranks)} of group ${JSON.stringify(this.key.group)} ${what}`, { ranks });
+  }
+}
+
+const LEAVE = "call Leave on every rank, or use another group name";
+
+const joinOf = ({ group: name, rank, size, job, rendezvous, placement }: CallRequest, group: number): Join =>
+  Join.create({ group, name, rank, size, job, rendezvous, placement, compact: true });
+
+function withRemedy({ code, message, ranks }: OfframpError): OfframpError {
+  const lease = code === "PEER_LOST" ? "a rank also leaves when its lease expires; " : "";
+  return new OfframpError(code, `${message}; ${lease}${START_AGAIN}`, { ranks });
+}

@@ -1,0 +1,49 @@
+// The group and the segments that a request names, which must be ready before it runs.
+import type { Call, OneSided, SessionRequest } from "../../proto/api.js";
+
+export type Request = NonNullable<SessionRequest["body"]>;
+
+export function groupOf(request: Request): number | undefined {
+  if (request.$case === "join") return undefined;
+  if (request.$case === "plan") return request.plan.call?.group;
+  const fields = (request as unknown as Record<string, { group?: number }>)[request.$case]!;
+  return fields.group;
+}
+
+/** A call's buffers count only if they have `leastBytes`. */
+export function segmentsOf(request: Request, leastBytes = 0): number[] {
+  const ofCall = (call: Call | undefined): number[] =>
+    [call?.buffer?.place, call?.into?.place].flatMap((place) =>
+      place?.$case === "range" && place.range.length >= leastBytes ? place.range.segment : [],
+    );
+  switch (request.$case) {
+    case "call":
+      return ofCall(request.call);
+    case "plan":
+      return ofCall(request.plan.call);
+    case "oneSided":
+      return lentBy(request.oneSided);
+    case "write":
+      return [request.write.segment];
+    case "read":
+      return request.read.range ? [request.read.range.segment] : [];
+    case "free":
+      return [request.free.segment];
+    default:
+      return [];
+  }
+}
+
+function lentBy({ op }: OneSided): number[] {
+  const places =
+    op?.$case === "transfer"
+      ? op.transfer.pieces.map(({ local }) => local?.place)
+      : op?.$case === "passiveSend"
+        ? [op.passiveSend.local?.place]
+        : op?.$case === "passiveReceive"
+          ? [op.passiveReceive.local?.place]
+          : op?.$case === "addSegment"
+            ? [op.addSegment.place]
+            : [];
+  return places.flatMap((place) => (place?.$case === "memory" ? place.memory.segment : []));
+}
