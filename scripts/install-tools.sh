@@ -12,6 +12,8 @@ packages=(
   openmpi-bin libopenmpi-dev libgloo-dev
   mpich libmpich-dev libpmi2-0-dev gfortran python3-mpi4py valgrind
   python3-grpcio protobuf-compiler python3-typeshed python3-protobuf python3-numpy mypy
+  golang-go protoc-gen-go protoc-gen-go-grpc golang-google-grpc-dev golang-github-golang-protobuf-1-5-dev
+  libgrpc++-dev protobuf-compiler-grpc
   nanopb pkgconf environment-modules libfftw3-dev
   "$@"
 )

@@ -3,6 +3,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
+import { removeAbandonedFiles } from "../../core/memory/shared-file.js";
 import { type ConfigFile, withoutSettings } from "../../core/platform/config.js";
 import { Side } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
@@ -156,6 +157,7 @@ export async function startLab(options: LabOptions = {}): Promise<Lab> {
   const stop = (): Promise<void> =>
     (stopping ??= stopAgents()
       .then(() => network?.close())
+      .then(removeAbandonedFiles)
       .finally(() => home.remove()));
   const abandon = (): void => void stopAgents();
 

@@ -5,7 +5,7 @@ import type { ServerInterceptingCall, ServerInterceptor } from "@grpc/grpc-js";
 import protobuf from "protobufjs/minimal.js";
 import { CollectivesClient } from "../../proto/api.js";
 import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
-import { formatBytes } from "../../proto/units.js";
+import { noteGarbage } from "../platform/garbage.js";
 import type { Stream } from "./handlers.js";
 
 /** A flag for compression, and the length. */
@@ -42,41 +42,35 @@ export function recycle({ buffer }: Uint8Array): void {
 
 /** Splits a stream into messages, each with its prefix. */
 class Decoder {
-  private chunks: Buffer[] = [];
-  private received = 0;
-  /** Of the next message with its prefix, once that is here. */
-  private wanted: number | undefined;
+  private readonly prefix = Buffer.alloc(PREFIX_BYTES);
+  /** The prefix until that is whole, and then the message. */
+  private target: Buffer = this.prefix;
+  private filled = 0;
 
   write(chunk: Buffer): Buffer[] {
     const messages: Buffer[] = [];
-    this.chunks.push(chunk);
-    this.received += chunk.length;
-    while (this.received >= (this.wanted ?? PREFIX_BYTES)) {
-      if (this.wanted === undefined) this.wanted = this.readPrefix();
-      else messages.push(this.take(this.wanted));
+    for (let at = 0; at < chunk.length;) {
+      const copied = chunk.copy(this.target, this.filled, at);
+      at += copied;
+      this.filled += copied;
+      if (this.target === this.prefix && this.filled === PREFIX_BYTES) this.beginMessage();
+      if (this.filled < this.target.length) continue;
+      messages.push(this.target);
+      [this.target, this.filled] = [this.prefix, 0];
     }
+    noteGarbage(chunk.length);
     return messages;
   }
 
-  private readPrefix(): number {
-    const length = Buffer.concat(this.chunks, PREFIX_BYTES).readUInt32BE(1);
-    if (length <= MAX_MESSAGE_BYTES) return PREFIX_BYTES + length;
-    throw new Error(tooLong(length));
-  }
-
-  /** All chunks but the last belong to it whole. */
-  private take(length: number): Buffer {
-    const last = this.chunks.pop()!;
-    const ofLast = last.length - (this.received -= length);
-    const earlier = this.chunks;
-    this.chunks = this.received > 0 ? [last.subarray(ofLast)] : [];
-    this.wanted = undefined;
-    return earlier.length === 0 ? last.subarray(0, ofLast) : gather([...earlier, last.subarray(0, ofLast)], length);
+  private beginMessage(): void {
+    const length = this.prefix.readUInt32BE(1);
+    if (length > MAX_MESSAGE_BYTES) throw new Error(tooLong(length));
+    this.prefix.copy((this.target = borrow(PREFIX_BYTES + length)));
   }
 }
 
 const tooLong = (length: number): string =>
-  `a message has ${length} bytes, and may have ${formatBytes(MAX_MESSAGE_BYTES)}; send the data in pieces, with CallStream or Write`;
+  `a message has ${length} bytes, and may have ${MAX_MESSAGE_BYTES}; send the data in pieces, with CallStream or Write`;
 
 function gather(parts: Parts, length = lengthOf(parts)): Buffer {
   const whole = borrow(length);
@@ -117,6 +111,9 @@ const LENGTH_DELIMITED = 2;
 
 /** A protobuf field of bytes, which are not copied. */
 export const bytesField = (field: number, bytes: Uint8Array): Parts => [
-  protobuf.Writer.create().uint32((field << 3) | LENGTH_DELIMITED).uint32(bytes.length).finish(),
+  protobuf.Writer.create()
+    .uint32((field << 3) | LENGTH_DELIMITED)
+    .uint32(bytes.length)
+    .finish(),
   bytes,
 ];

@@ -45,7 +45,9 @@ export const callHandler = (leases: Leases, callers: Callers): handleUnaryCall<B
       const response = await attempt.run();
       if (form === "shared") return response;
       const data = attempt.result(0, response.length).slice();
-      return form === "data" ? { ...response, data } : { ...response, values: Array.from(new Float64Array(data.buffer)) };
+      return form === "data"
+        ? { ...response, data }
+        : { ...response, values: Array.from(new Float64Array(data.buffer)) };
     } finally {
       attempt.close();
     }
@@ -122,7 +124,9 @@ class StreamedCall {
   }
 
   private next(step: () => Promise<void>): void {
-    this.work = this.work.then(() => (this.stream.isOpen ? step() : undefined)).catch((error) => this.stream.close(error));
+    this.work = this.work
+      .then(() => (this.stream.isOpen ? step() : undefined))
+      .catch((error) => this.stream.close(error));
   }
 
   private expectProgress(): void {

@@ -11,7 +11,10 @@ import { decodeRequest } from "./requests.js";
 
 /** The handlers decode for themselves; see requests.ts. */
 const UNDECODED = Object.fromEntries(
-  Object.entries(CollectivesService).map(([name, method]) => [name, { ...method, requestDeserialize: (bytes: Buffer) => bytes }]),
+  Object.entries(CollectivesService).map(([name, method]) => [
+    name,
+    { ...method, requestDeserialize: (bytes: Buffer) => bytes },
+  ]),
 );
 
 export function addCollectivesService(server: Server, services: SessionServices, callers: Callers): void {

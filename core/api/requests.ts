@@ -2,7 +2,11 @@ import { SessionRequest } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 
 /** Left to decode a request itself, grpc-js would report a malformed one as INTERNAL, and give no reason. */
-export function decodeRequest<Request>(type: { decode(bytes: Uint8Array): Request }, name: string, bytes: Uint8Array): Request {
+export function decodeRequest<Request>(
+  type: { decode(bytes: Uint8Array): Request },
+  name: string,
+  bytes: Uint8Array,
+): Request {
   try {
     return type.decode(bytes);
   } catch (cause) {
@@ -15,4 +19,5 @@ export function decodeRequest<Request>(type: { decode(bytes: Uint8Array): Reques
 }
 
 /** What this throws ends the session: without the request's id there is nothing to answer. */
-export const decodeSessionRequest = (bytes: Uint8Array): SessionRequest => decodeRequest(SessionRequest, "SessionRequest", bytes);
+export const decodeSessionRequest = (bytes: Uint8Array): SessionRequest =>
+  decodeRequest(SessionRequest, "SessionRequest", bytes);

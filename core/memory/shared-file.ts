@@ -1,7 +1,17 @@
 // Shared memory with a path, for clients that cannot receive a descriptor. Unlike a memfd it cannot be sealed, and it
 // outlives an agent that is killed.
 import { randomBytes } from "node:crypto";
-import { closeSync, constants, fstatSync, futimesSync, lstatSync, openSync, readdirSync, rmSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  existsSync,
+  fstatSync,
+  futimesSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  rmSync,
+} from "node:fs";
 import { join } from "node:path";
 import { OfframpError } from "../../proto/errors.js";
 import { system } from "../native/system.js";
@@ -12,6 +22,9 @@ const NAME = /^offramp-[0-9a-f]{32}$/;
 /** The unit of `Stats.blocks`. */
 const BLOCK_BYTES = 512;
 
+const linked = new Set<SharedFile>();
+process.on("exit", () => linked.forEach((file) => file.unlink()));
+
 export class SharedFile {
   readonly path = join(FOLDER, `offramp-${randomBytes(16).toString("hex")}`);
   readonly region: Region;
@@ -20,6 +33,7 @@ export class SharedFile {
   constructor(length: number, uid: number) {
     // mmap refuses a length of 0.
     const fd = system().createSharedFile(this.path, Math.max(length, 1), uid);
+    linked.add(this);
     try {
       this.region = Region.adoptFile(fd, length);
     } catch (error) {
@@ -48,12 +62,14 @@ export class SharedFile {
   }
 
   unlink(): void {
+    linked.delete(this);
     rmSync(this.path, { force: true });
   }
 }
 
 /** Removes the files of this user's agents that have died. A living one keeps a lock on each of its own. */
 export function removeAbandonedFiles(): void {
+  if (!existsSync(FOLDER)) return;
   for (const name of readdirSync(FOLDER).filter((each) => NAME.test(each))) {
     const path = join(FOLDER, name);
     const facts = lstatSync(path, { throwIfNoEntry: false });

@@ -14,7 +14,9 @@ import type { Pace } from "./pace.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
 
 /** Returns the rendezvous, if it names one. */
-export function checkJoin(join: Pick<Join, "name" | "job" | "rank" | "size" | "placement" | "rendezvous">): string | undefined {
+export function checkJoin(
+  join: Pick<Join, "name" | "job" | "rank" | "size" | "placement" | "rendezvous">,
+): string | undefined {
   const { name, job, rank, size, placement, rendezvous } = join;
   if (size < 1 || size > MAX_RANKS) throw invalid(`the size is ${size}, and must be from 1 to ${MAX_RANKS}`);
   if (rank >= size) throw invalid(`there is no rank ${rank} in a group of ${size}`);

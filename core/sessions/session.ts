@@ -191,7 +191,9 @@ export class Session {
       case "split":
         return this.enrol(id, request.split.newGroup, (signal) => memberships.split(request.split, signal));
       case "createGroup":
-        return this.enrol(id, request.createGroup.newGroup, (signal) => memberships.create(request.createGroup, signal));
+        return this.enrol(id, request.createGroup.newGroup, (signal) =>
+          memberships.create(request.createGroup, signal),
+        );
       case "shrink":
         return this.enrol(id, request.shrink.newGroup, (signal) => memberships.shrink(request.shrink, signal));
       case "leave":

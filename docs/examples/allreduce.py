@@ -1,69 +1,52 @@
 """One rank of an f32 sum, three ways: inline, streamed, and in shared memory."""
 
 import argparse
-import itertools
+import mmap
 import os
-from contextlib import closing
+from collections.abc import Iterator
 
 import grpc
 import numpy as np
 from numpy.typing import NDArray
 
-from client import CHANNEL_OPTIONS, Session, map_segment
 from offramp.v1 import collectives_pb2 as pb
 from offramp.v1 import common_pb2 as common
 
 Floats = NDArray[np.float32]
-# The client picks these numbers, and they mean nothing outside its session.
-GROUP, SEGMENT = 1, 1
+SERVICE = "/offramp.v1.Collectives"
+PIECE_BYTES = 2**20
 
 
-class Rank:
-    def __init__(self, session: Session, name: str, rank: int, size: int) -> None:
-        rendezvous = os.environ.get("OFFRAMP_RENDEZVOUS", "")
-        join = pb.Join(group=GROUP, name=name, rank=rank, size=size, rendezvous=rendezvous, timeout_ms=60_000)
-        self.members = session.ask(join=join).joined.members
-        self.session = session
-        self._sequence = itertools.count()
-
-    def allreduce(self, buffer: pb.Operand) -> pb.CallResult:
-        call = pb.Call(
-            group=GROUP,
-            sequence=next(self._sequence),
-            collective=common.COLLECTIVE_ALLREDUCE,
-            type=common.DATA_TYPE_F32,
-            op=common.REDUCE_OP_SUM,
-            buffer=buffer,
-        )
-        return self.session.ask(call=call).result
+def inline(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Floats:
+    """The input travels in the request, and the result in the response."""
+    call.data = values.tobytes()
+    response = pb.CallResponse.FromString(agent.unary_unary(f"{SERVICE}/Call")(call.SerializeToString()))
+    return np.frombuffer(response.data, np.float32)
 
 
-def inline(rank: Rank, values: Floats) -> pb.CallResult:
-    """The payload travels in the call, and comes back in its result."""
-    result = rank.allreduce(pb.Operand(data=values.tobytes()))
-    values[:] = np.frombuffer(result.data, np.float32)
-    return result
+def streamed(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Floats:
+    """Both travel in pieces. This works from another machine too."""
+
+    def requests() -> Iterator[bytes]:
+        yield pb.CallStreamRequest(call=call, length=values.nbytes).SerializeToString()
+        raw = values.data.cast("B")
+        for at in range(0, len(raw), PIECE_BYTES):
+            yield pb.CallStreamRequest(data=bytes(raw[at : at + PIECE_BYTES])).SerializeToString()
+
+    responses = agent.stream_stream(f"{SERVICE}/CallStream")(requests())
+    return np.frombuffer(b"".join(pb.CallStreamResponse.FromString(each).data for each in responses), np.float32)
 
 
-def streamed(rank: Rank, values: Floats) -> pb.CallResult:
-    """The payload goes to a segment and back, in pieces. This works from another machine too."""
-    rank.session.ask(allocate=pb.Allocate(segment=SEGMENT, length=values.nbytes))
-    rank.session.write(SEGMENT, values.data)
-    result = rank.allreduce(pb.Operand(range=pb.Range(segment=SEGMENT, length=values.nbytes)))
-    rank.session.read(SEGMENT, values.data)
-    rank.session.ask(free=pb.Free(segment=SEGMENT))
-    return result
-
-
-def mapped(rank: Rank, values: Floats) -> pb.CallResult:
-    """No payload crosses a socket. A real program would keep its data in `shared`, and copy nothing."""
-    allocated = rank.session.ask(allocate=pb.Allocate(segment=SEGMENT, length=values.nbytes)).allocated
-    shared = np.frombuffer(map_segment(allocated), np.float32)
+def mapped(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Floats:
+    """Neither crosses a socket. A real program would keep its data in `shared`, and copy nothing."""
+    allocate = pb.AllocateRequest(group=call.group, rank=call.rank, length=values.nbytes)
+    path = pb.AllocateResponse.FromString(agent.unary_unary(f"{SERVICE}/Allocate")(allocate.SerializeToString())).path
+    with open(path, "r+b") as file:
+        shared = np.frombuffer(mmap.mmap(file.fileno(), 0), np.float32)
     shared[:] = values
-    result = rank.allreduce(pb.Operand(range=pb.Range(segment=SEGMENT, length=shared.nbytes)))
-    values[:] = shared
-    rank.session.ask(free=pb.Free(segment=SEGMENT))
-    return result
+    call.buffer.CopyFrom(pb.SharedRange(path=path, length=values.nbytes))
+    agent.unary_unary(f"{SERVICE}/Call")(call.SerializeToString())
+    return shared
 
 
 def pattern(length: int, scale: int) -> Floats:
@@ -76,16 +59,23 @@ def main() -> None:
     parser.add_argument("--rank", type=int, default=0)
     parser.add_argument("--size", type=int, default=1)
     args = parser.parse_args()
-    path = os.environ.get("OFFRAMP_SOCKET", "/run/offramp/agent.sock")
 
-    with grpc.insecure_channel(f"unix:{path}", CHANNEL_OPTIONS) as channel, closing(Session(channel)) as session:
-        rank = Rank(session, "example", args.rank, args.size)
-        for way, length in [(inline, 4096), (streamed, 256 * 2**20), (mapped, 64 * 2**20)]:
-            values = pattern(length, args.rank + 1)
-            result = way(rank, values)
-            if not np.array_equal(values, pattern(length, sum(range(1, args.size + 1)))):
+    with grpc.insecure_channel("unix:" + os.environ.get("OFFRAMP_SOCKET", "/run/offramp/agent.sock")) as agent:
+        for sequence, (way, length) in enumerate([(inline, 4096), (streamed, 64 * 2**20), (mapped, 64 * 2**20)]):
+            call = pb.CallRequest(
+                group="example",
+                rank=args.rank,
+                size=args.size,
+                rendezvous=os.environ.get("OFFRAMP_RENDEZVOUS", ""),
+                sequence=sequence,
+                collective=common.COLLECTIVE_ALLREDUCE,
+                type=common.DATA_TYPE_F32,
+            )
+            result = way(agent, call, pattern(length, args.rank + 1))
+            if not np.array_equal(result, pattern(length, sum(range(1, args.size + 1)))):
                 raise SystemExit(f"{way.__name__}: the sum is wrong")
-            print(f"{way.__name__}: {length} bytes summed on {common.Side.Name(result.executed_on)}")
+            print(f"{way.__name__}: {length} bytes summed")
+        agent.unary_unary(f"{SERVICE}/Leave")(pb.LeaveRequest(group="example", rank=args.rank).SerializeToString())
 
 
 if __name__ == "__main__":

@@ -68,7 +68,8 @@ async function measureMpi({ bytes, folder, signal }) {
 
 function report(samples, { bytes, rounds, iterations }) {
   const column = (name, figure) => samples[name]?.map((sample) => sample[figure]);
-  const ms = (name, figure) => (column(name, figure)[0] ? formatNumber((1000 * sum(column(name, figure))) / rounds) : "");
+  const ms = (name, figure) =>
+    column(name, figure)[0] ? formatNumber((1000 * sum(column(name, figure))) / rounds) : "";
   const over = (name, other, figure) =>
     name !== other && column(name, figure)[0] && samples[other]
       ? formatRatio(ratioOfTotals(column(name, figure), column(other, figure)))
@@ -81,7 +82,9 @@ function report(samples, { bytes, rounds, iterations }) {
   ]);
   console.log(`f32 sum of ${formatBytes(bytes)} between 2 nodes, on ${cpus().length} cores of ${cpus()[0].model}`);
   console.log(`Milliseconds per call and rank, over ${rounds} rounds of ${iterations} calls; dma link (emulated)\n`);
-  console.log(formatTable([["", "time", "agent's CPU", "with client's", "agent / baseline's", "both / MPI's"], ...rows]));
+  console.log(
+    formatTable([["", "time", "agent's CPU", "with client's", "agent / baseline's", "both / MPI's"], ...rows]),
+  );
 }
 
 async function compare(signal) {
@@ -93,7 +96,8 @@ async function compare(signal) {
   const trial = { ...flags, folder, signal };
   const [started, samples] = [[], {}];
   try {
-    for (const checkout of [packagePath(), flags.baseline]) if (checkout) started.push(await startRanks(checkout, trial));
+    for (const checkout of [packagePath(), flags.baseline])
+      if (checkout) started.push(await startRanks(checkout, trial));
     const [ours, theirs] = started;
     const contenders = [
       ...(theirs ? [[BASELINE, () => theirs.measure("session_streamed")]] : []),

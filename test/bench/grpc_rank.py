@@ -27,7 +27,11 @@ sessions = []
 
 
 def method(kind, path, response):
-    return kind(f"/offramp.v1.{path}", lambda request: request.SerializeToString(), response.FromString)
+    return kind(
+        f"/offramp.v1.{path}",
+        lambda request: request.SerializeToString(),
+        response.FromString,
+    )
 
 
 def mapped(path):
@@ -41,15 +45,30 @@ def in_session(name, **allocate):
     sessions.append(session := Session(channel))
     members = session.ask(join=pb.Join(group=1, name=name, **MEMBER)).joined.members
     assert [member.executed_on for member in members] == [common.SIDE_DPU] * 2
-    allocated = session.ask(allocate=pb.Allocate(segment=1, length=length, **allocate)).allocated
-    whole, sequence = pb.Operand(range=pb.Range(segment=1, length=length)), itertools.count()
-    return session, allocated, lambda: session.ask(call=pb.Call(group=1, sequence=next(sequence), buffer=whole, **SUM))
+    allocated = session.ask(
+        allocate=pb.Allocate(segment=1, length=length, **allocate)
+    ).allocated
+    whole, sequence = (
+        pb.Operand(range=pb.Range(segment=1, length=length)),
+        itertools.count(),
+    )
+    return (
+        session,
+        allocated,
+        lambda: session.ask(
+            call=pb.Call(group=1, sequence=next(sequence), buffer=whole, **SUM)
+        ),
+    )
 
 
 def session_streamed():
     session, _, call = in_session("session-streamed")
     result = np.empty_like(given)
-    return result, lambda: (session.write(1, given.data), call(), session.read(1, result.data))
+    return result, lambda: (
+        session.write(1, given.data),
+        call(),
+        session.read(1, result.data),
+    )
 
 
 def session_mapped():
@@ -58,11 +77,19 @@ def session_mapped():
 
 
 def call_stream():
-    stream = method(channel.stream_stream, "Collectives/CallStream", pb.CallStreamResponse)
-    result, sequence, raw = np.empty_like(given), itertools.count(), given.data.cast("B")
+    stream = method(
+        channel.stream_stream, "Collectives/CallStream", pb.CallStreamResponse
+    )
+    result, sequence, raw = (
+        np.empty_like(given),
+        itertools.count(),
+        given.data.cast("B"),
+    )
 
     def requests():
-        call = pb.CallRequest(group="call-stream", sequence=next(sequence), **MEMBER, **SUM)
+        call = pb.CallRequest(
+            group="call-stream", sequence=next(sequence), **MEMBER, **SUM
+        )
         yield pb.CallStreamRequest(call=call, length=length)
         for at in range(0, length, PIECE_BYTES):
             yield pb.CallStreamRequest(data=bytes(raw[at : at + PIECE_BYTES]))
@@ -78,7 +105,9 @@ def call_stream():
 def call_mapped():
     allocate = method(channel.unary_unary, "Collectives/Allocate", pb.AllocateResponse)
     call = method(channel.unary_unary, "Collectives/Call", pb.CallResponse)
-    path = allocate(pb.AllocateRequest(group="call-mapped", rank=rank, length=length)).path
+    path = allocate(
+        pb.AllocateRequest(group="call-mapped", rank=rank, length=length)
+    ).path
     whole, sequence = pb.SharedRange(path=path, length=length), itertools.count()
     terms = {"group": "call-mapped", "buffer": whole, **MEMBER, **SUM}
     return mapped(path), lambda: call(pb.CallRequest(sequence=next(sequence), **terms))
@@ -107,7 +136,15 @@ for way in map(str.strip, sys.stdin):
     before = {name: read() for name, read in clocks.items()}
     for _ in range(iterations):
         run()
-    print(json.dumps({name: (read() - before[name]) / iterations for name, read in clocks.items()}), flush=True)
+    print(
+        json.dumps(
+            {
+                name: (read() - before[name]) / iterations
+                for name, read in clocks.items()
+            }
+        ),
+        flush=True,
+    )
 for session in sessions:
     session.close()
 channel.close()

@@ -8,7 +8,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { useLab } from "../support/cluster.js";
 import { GRPCURL, samples, shell } from "./samples.js";
 
-const lab = useLab({ config: { silence_seconds: 30 }, nodes: 1 });
+const lab = useLab({ config: { silence_seconds: 30 }, nodes: 2 });
 
 const linesOf = (sample: string, mark: string) =>
   sample.split("\n").flatMap((line) => (line.startsWith(mark) ? [line.slice(1)] : []));
@@ -38,7 +38,7 @@ describe.each([
       "grpc.health.v1.Health\nofframp.v1.Collectives\nofframp.v1.Jobs\nofframp.v1.Node\nofframp.v1.Segments\n",
     );
     const services = await grpcurl([], "describe");
-    for (const method of ["Check", "Session", "GetStatus"]) expect(services).toContain(`rpc ${method} (`);
+    for (const method of ["Check", "Call", "Session", "GetStatus"]) expect(services).toContain(`rpc ${method} (`);
     expect(await grpcurl([], "describe", "offramp.v1.Call")).toMatch(/\/\/ The root;.*\n +optional uint32 root = 6;/);
   });
 
@@ -74,9 +74,20 @@ describe.each([
 });
 
 describe("the docs", () => {
-  // The others are in python-client.test.ts.
-  test.each(samples("sh").filter(({ code }) => !code.includes("python3")))("$code", async ({ code, output }) => {
-    expect(await shell(lab(), code)).toEqual(output ?? expect.any(String));
+  test.each(samples("sh").filter(({ code }) => code.includes("grpcurl")))("$code", async ({ code }) => {
+    expect(await shell(lab(), code)).toEqual(expect.any(String));
+  });
+
+  test("have an allreduce of one command per node in the README", async () => {
+    const { code } = samples("sh", "../README.md").find(({ code }) => code.includes("grpcurl"))!;
+    const printed = (await shell(lab(), code)).split(/(?<=^}\n)/m).map((each) => JSON.parse(each));
+    expect(printed).toMatchObject(Array(2).fill({ values: [2, 4, 1], executedOn: "SIDE_DPU" }));
+  });
+
+  test("are right that a join and a call can be piped in together", async () => {
+    const PIPED = linesOf(samples("transcript")[0].code, ">").slice(0, 2).join("\n");
+    const script = 'grpcurl -plaintext -d @ "unix://$OFFRAMP_SOCKET" offramp.v1.Collectives/Session <<<"$PIPED"';
+    expect(await shell(lab(), script, { PIPED })).toMatch(/"joined".*"data": "AQID"/s);
   });
 
   test("show the lane's very bytes", async () => {

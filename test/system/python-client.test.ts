@@ -17,7 +17,7 @@ session = Session(grpc.insecure_channel("unix:" + os.environ["OFFRAMP_SOCKET"], 
 
 beforeAll(() => shell(lab(), example.slice(0, example.indexOf("export"))));
 
-test("a rank on a host and one on a DPU sum inline, 256 MiB streamed and 64 MiB mapped", async () => {
+test("a rank on a host and one on a DPU sum inline, streamed and mapped", async () => {
   expect(others).toEqual([]);
   expect(await shell(lab(), example)).toBe(output);
 });

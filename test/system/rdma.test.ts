@@ -49,6 +49,7 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
     stripes: "share a large call between two threads, each with its own connections",
     pinsOffTheLoop: "pin large segments off the event loop, and keep the order of requests",
     pinsOverGrpc: "keep that order for a gRPC client too",
+    rewrittenFile: "pin a shared file again once it has been written anew",
     sendAndReceive: "send and receive, with no payload on TCP",
     pool: "put a segment in the pool, and get it back",
     oneSided: "write, read, notify, add and pass messages, one-sidedly",

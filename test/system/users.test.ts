@@ -1,11 +1,13 @@
 // Several local users at one agent. Needs root, to connect under other uids.
+import { spawnSync } from "node:child_process";
 import { chmodSync } from "node:fs";
 import { connect } from "node:net";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { system } from "../../core/native/system.js";
-import { NodeService } from "../../proto/api.js";
+import { Collective, DataType, NodeService } from "../../proto/api.js";
 import { RawLane, RawStream, inline, joinOf, localChannel, rpc, sumOf, useBystander } from "../core/api/raw.js";
-import { range, useLab } from "../support/cluster.js";
+import { UnaryRank } from "../core/api/unary.js";
+import { range, uniqueName, useLab } from "../support/cluster.js";
 
 const [ROOT, NOBODY, NAMELESS] = [0, 65534, 54321];
 const SESSIONS = 4;
@@ -68,6 +70,42 @@ test("groups of one name stay apart; root lists them all, and the others only th
   expect(await owners(NOBODY)).toEqual(["nobody"]);
   expect(await owners(NAMELESS)).toEqual([`uid:${NAMELESS}`]);
   expect(await owners(ROOT)).toEqual(["nobody", "root", `uid:${NAMELESS}`]);
+});
+
+test("another user's unary calls neither join, repeat nor end a group, and cannot name its memory", async () => {
+  const terms = { group: uniqueName(), size: 2, collective: Collective.ALLREDUCE, sequence: 0 };
+  const rankOf = async (uid: number, rank: number) => new UnaryRank(await channelOf(uid), { ...terms, rank });
+  const [first, second, stranger] = [
+    await rankOf(NAMELESS + 2, 0),
+    await rankOf(NAMELESS + 2, 1),
+    await rankOf(ROOT, 1),
+  ];
+  const { path } = await second.allocate(8);
+  const waiting = first.call({ values: [1] });
+  const intrude = async () => (await stranger.call({ values: [2] }, { deadline: Date.now() + 500 })).status;
+  expect(await intrude()).toBe("DEADLINE_EXCEEDED");
+  expect(await Promise.all([waiting, second.call({ values: [2] })])).toMatchObject([{ values: [3] }, { values: [3] }]);
+  await stranger.leave();
+  expect(await intrude()).toBe("DEADLINE_EXCEEDED");
+  expect((await stranger.call({ type: DataType.U8, buffer: { path, length: 8 } })).status).toBe("NOT_FOUND");
+  await stranger.leave();
+  const next = [first, second].map((rank) => rank.call({ sequence: 1, values: [4] }));
+  expect(await Promise.all(next)).toMatchObject([{ values: [8] }, { values: [8] }]);
+  await Promise.all([first.leave(), second.leave()]);
+});
+
+test("a shared file opens for its own user, and for no other in the agent's group or in that user's", async () => {
+  const session = new RawStream(await channelOf(NOBODY));
+  const { path } = (await session.ask({ allocate: { segment: 1, length: 8, file: true } })).allocated;
+  const tries = (uid: number, gid: number, script: string) =>
+    spawnSync("sh", ["-c", script, path], { uid, gid, cwd: "/" }).status === 0;
+  expect(tries(NOBODY, NOBODY, 'printf ab 1<>"$0"')).toBe(true);
+  expect(Buffer.from((await session.ask({ read: { range: { segment: 1, length: 2 } } })).data).toString()).toBe("ab");
+  for (const gid of [ROOT, NOBODY]) {
+    for (const script of ['cat "$0"', ': >>"$0"', 'rm -f "$0"'])
+      expect(tries(NAMELESS, gid, script), script).toBe(false);
+  }
+  expect(tries(NOBODY, NOBODY, 'chmod 666 "$0"')).toBe(false);
 });
 
 test("one user's sessions and idle connections leave room for another's", async () => {

@@ -73,7 +73,8 @@ Region MapHandle(const Handle& handle) {
   constexpr size_t kAlignment = 2 << 20;
   auto owner = std::make_shared<Mapping>();
   owner->length = length + kAlignment;
-  void* room = owner->room = mmap(nullptr, owner->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* room = owner->room =
+      mmap(nullptr, owner->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (room == MAP_FAILED) return {};
   uint8_t* const data = static_cast<uint8_t*>(room) + (-reinterpret_cast<uintptr_t>(room) & (kAlignment - 1));
   if (mmap(data, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.get(), 0) == MAP_FAILED) return {};

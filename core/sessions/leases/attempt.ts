@@ -71,7 +71,8 @@ export class Attempt {
     if (!call || !waiter) return;
     waiter({ error: new OfframpError("CANCELLED", "the RPC has ended") });
     if (call.waiters.size > 0) return;
-    if (how === "cancelled" && Date.now() < this.answerBy) this.lease.abandon(call, `it cancelled call ${call.sequence}`);
+    if (how === "cancelled" && Date.now() < this.answerBy)
+      this.lease.abandon(call, `it cancelled call ${call.sequence}`);
     else if (this.checked.form === "shared") this.lease.abandon(call, `it gave up call ${call.sequence}`);
   }
 
@@ -98,7 +99,9 @@ export class Attempt {
         const mustStop = this.checked.form === "shared" && call.waiters.size === 1;
         const who = awaited.length > 0 ? `is waiting for ${nameRanks(awaited)}` : "has not finished";
         const next = mustStop ? "its group has ended" : "it goes on, and the same request gets its result";
-        late = new OfframpError("TIMED_OUT", `at the deadline, call ${call.sequence} ${who}; ${next}`, { ranks: awaited });
+        late = new OfframpError("TIMED_OUT", `at the deadline, call ${call.sequence} ${who}; ${next}`, {
+          ranks: awaited,
+        });
         if (mustStop) this.lease.abandon(call, `call ${call.sequence} passed its deadline`);
         else waiter({ error: late });
       });
@@ -111,6 +114,8 @@ export class Attempt {
   }
 
   private wrongLength(sent: string): OfframpError {
-    return invalid(`the call's length is ${this.checked.inputBytes} bytes, and ${sent} were sent; it has had no effect`);
+    return invalid(
+      `the call's length is ${this.checked.inputBytes} bytes, and ${sent} were sent; it has had no effect`,
+    );
   }
 }

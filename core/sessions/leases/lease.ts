@@ -76,12 +76,12 @@ export class Lease {
     const sameTerms = termsOf(request) === group.terms;
     const isRepeat = sameTerms && asked === last.sequence && call.equals(last);
     const failure = this.failureOf(group);
-    const lastFailed = last.outcome !== undefined && "error" in last.outcome;
-    if (request.sequence === 0 && failure && last.outcome && (lastFailed || !isRepeat)) return this.join(call);
+    if (request.sequence === 0 && failure && last.outcome && (last.error || !isRepeat)) return this.join(call);
     if (isRepeat && (request.sequence !== undefined || !last.answered)) return last;
     if (!last.outcome) return this.replace(group, call);
     if (failure) throw withRemedy(failure);
-    if (!sameTerms) throw this.refusal("MISMATCH", `joined with ${group.terms}, and now has ${termsOf(request)}; ${LEAVE}`);
+    if (!sameTerms)
+      throw this.refusal("MISMATCH", `joined with ${group.terms}, and now has ${termsOf(request)}; ${LEAVE}`);
     const next = last.sequence + 1;
     if (isRepeat) {
       const remedy = `set sequence to ${last.sequence} to get its outcome again, or to ${next} for a new call`;
@@ -179,9 +179,11 @@ export class Lease {
     await session.tell({ $case: "leave", leave: { group: number } });
   }
 
-  private failureOf({ number, aborted }: Group): OfframpError | undefined {
+  /** Why no collective can succeed any more. A rank that has left in good order does not end its group. */
+  private failureOf({ number, aborted, last }: Group): OfframpError | undefined {
     const failure = this.session.session.memberships.peek(number)?.error;
-    return failure ? fromFailure(failure) : aborted;
+    if (failure) return fromFailure(failure);
+    return last.error?.code === "PEER_LOST" ? last.error : aborted;
   }
 
   private refusal(code: OfframpError["code"], what: string): OfframpError {

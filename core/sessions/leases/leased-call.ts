@@ -43,6 +43,10 @@ export class LeasedCall {
     return new LeasedCall(checked, session, staging, shared);
   }
 
+  get error(): OfframpError | undefined {
+    return this.outcome && "error" in this.outcome ? this.outcome.error : undefined;
+  }
+
   input(offset: number, length: number): Uint8Array {
     return this.staging!.region.view(offset, length);
   }

@@ -22,7 +22,8 @@ export class Leases {
     if (Math.max(group.length, job.length) > MAX_TEXT_LENGTH) {
       throw invalid(`a group's name and job may each have ${MAX_TEXT_LENGTH} characters at most`);
     }
-    if (leaseSeconds > MAX_LEASE_SECONDS) throw invalid(`the lease is ${leaseSeconds} s, and may be ${MAX_LEASE_SECONDS} at most`);
+    if (leaseSeconds > MAX_LEASE_SECONDS)
+      throw invalid(`the lease is ${leaseSeconds} s, and may be ${MAX_LEASE_SECONDS} at most`);
     const name = { group, job, rank };
     const key = keyOf(caller, name);
     const lease = this.all.get(key) ?? new Lease(caller, name, this.services, () => this.all.delete(key));

@@ -49,7 +49,8 @@ function resultCount(request: CallRequest, count: number): number {
 function formOf({ values, data, buffer, into, type }: CallRequest, streamed: boolean): Form {
   const given = Object.entries({ values: values.length, data: data.length, shared: buffer ?? into, stream: streamed });
   const forms = given.flatMap(([form, present]) => (present ? (form as Form) : []));
-  if (forms.length > 1) throw invalid("give the input once: as values, as data, as a buffer, or in a stream's messages");
+  if (forms.length > 1)
+    throw invalid("give the input once: as values, as data, as a buffer, or in a stream's messages");
   // A rank that only receives gives nothing.
   return forms[0] ?? (type ? "data" : "values");
 }
@@ -79,7 +80,9 @@ export function checkRequest(request: CallRequest, streamedBytes?: number): Chec
   if (form !== "stream" && Math.max(inputBytes, resultBytes) > MAX_INLINE_BYTES) {
     const [what, bytes] = inputBytes > MAX_INLINE_BYTES ? ["input", inputBytes] : ["result", resultBytes];
     const limit = `one message may carry ${formatBytes(MAX_INLINE_BYTES)}; use CallStream, or shared memory`;
-    throw new OfframpError("RESOURCE_EXHAUSTED", `rank ${rank}'s ${what} has ${bytes} bytes, and ${limit}`, { ranks: [rank] });
+    throw new OfframpError("RESOURCE_EXHAUSTED", `rank ${rank}'s ${what} has ${bytes} bytes, and ${limit}`, {
+      ranks: [rank],
+    });
   }
   return { request, form, call, inputBytes, resultBytes };
 }

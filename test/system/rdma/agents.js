@@ -5,6 +5,7 @@ import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { appendFileSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import { credentials } from "@grpc/grpc-js";
 import { dial, getStatus } from "../../../dist/cli/agent-status.js";
 import { runAgent } from "../../../dist/cli/run-agent.js";
@@ -12,9 +13,12 @@ import { formatAgents } from "../../../dist/cli/status/agents.js";
 import { connect } from "../../../dist/clients/typescript/index.js";
 import { getSegment, putSegment } from "../../../dist/clients/typescript/pool-calls.js";
 import {
+  AllocateRequest,
+  CallRequest,
   Collective,
   CollectivesClient,
   DataType,
+  LeaveRequest,
   PairingState,
   ReduceOp,
   SessionRequest,
@@ -223,6 +227,24 @@ export async function pinsOverGrpc() {
   stream.end();
   assert.deepEqual(await answers(2), ["result", "result"]);
   assert.ok((await responses.next()).done);
+  client.close();
+}
+
+/** Writing a file anew gives it other pages than those that were pinned. */
+export async function rewrittenFile() {
+  const client = new CollectivesClient(`unix:${host1.socket}`, credentials.createInsecure());
+  const ask = (method, type, request) =>
+    promisify(client[method]).call(client, type.fromPartial({ group: "file", size: 1, ...request }));
+  const length = 40_000;
+  const { path } = await ask("allocate", AllocateRequest, { length: 2 * length });
+  const [buffer, into] = [0, length].map((offset) => ({ path, offset, length }));
+  for (const sequence of range(3)) {
+    const given = randomBytes(length);
+    writeFileSync(path, Buffer.concat([given], 2 * length));
+    await ask("call", CallRequest, { sequence, collective: Collective.ALLREDUCE, type: DataType.U8, buffer, into });
+    assertSame(readFileSync(path).subarray(length), given);
+  }
+  await ask("leave", LeaveRequest, {});
   client.close();
 }
 

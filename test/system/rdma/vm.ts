@@ -31,6 +31,7 @@ mount -o bind "/machine${process.execPath}" /new/guest/node
 rm -rf /new/.dockerenv /new/lib/systemd/system-generators
 for folder in run tmp; do mount -t tmpfs $folder /new/$folder; done
 mount -t devtmpfs dev /new/dev
+mkdir /new/dev/shm && mount -t tmpfs shm /new/dev/shm
 cp -a /files/* /new/guest/
 cp /guest.service /new/etc/systemd/system/
 exec switch_root /new /lib/systemd/systemd --unit=guest.service
