@@ -1,4 +1,4 @@
-// Collectives that run on a DPU, from C. docs/c.md is the manual, and `offramp c-library` prints the flags.
+// Collectives and one-sided calls that run on a DPU. docs/c.md is the manual, and `offramp c-library` prints the flags.
 //
 // Any thread may call any function. The library starts no thread, and handles no signal. A child made by fork must
 // connect anew: there, the handles that it inherited fail with OFFRAMP_FAILED_PRECONDITION.
@@ -123,7 +123,10 @@ void offramp_close(offramp_client* client);
 // Zeroed and aligned to a page. A rank that is not direct copies any other memory. It waits for the agent, so allocate
 // once and reuse.
 offramp_code offramp_allocate(offramp_client* client, size_t bytes, void** memory);
-// Fails with OFFRAMP_FAILED_PRECONDITION while a request uses it, and with OFFRAMP_INVALID_ARGUMENT if it is not ours.
+// The same, but shared with the agent even for a direct rank. One-sided calls reach no other memory of the program.
+offramp_code offramp_allocate_shared(offramp_client* client, size_t bytes, void** memory);
+// Fails with OFFRAMP_FAILED_PRECONDITION while a request, a segment or a posted transfer uses it, and with
+// OFFRAMP_INVALID_ARGUMENT if it is not ours.
 offramp_code offramp_free(offramp_client* client, void* memory);
 // Whether all those bytes lie in one allocation, so that a call would not copy them.
 bool offramp_is_shared(offramp_client* client, const void* memory, size_t bytes);
@@ -243,6 +246,177 @@ void offramp_cancel(offramp_request* request);
 // a second at most, so that a silent agent is noticed. The descriptor stays the client's. -1 if none can be made.
 int offramp_descriptor(offramp_client* client);
 void offramp_progress(offramp_client* client);
+
+// One-sided calls. docs/segments.md has the rules and the errors. Offsets and lengths are in bytes.
+//
+// A function that ends with `request` waits if that is NULL. Otherwise it only starts, and what it hands back is
+// written by the wait or test that frees the request, so keep those variables until then. Results are written only on
+// success, and a pointer to one may be NULL.
+//
+// A `timeout_ms` of 0 only looks; OFFRAMP_FOREVER and OFFRAMP_GROUP_TIMEOUT are allowed too. After OFFRAMP_TIMED_OUT,
+// or OFFRAMP_CANCELLED from offramp_cancel, the group goes on, and the call can be repeated: nothing takes effect
+// twice. Functions with no timeout wait for no other program.
+
+// As the timeout of a one-sided call: the group's `call_timeout_ms`.
+#define OFFRAMP_GROUP_TIMEOUT (-2)
+// For each rank of each group. A segment's number is any that the rank picks.
+#define OFFRAMP_MAX_SEGMENTS 255
+#define OFFRAMP_QUEUES 16
+#define OFFRAMP_QUEUE_ENTRIES 1024
+#define OFFRAMP_MAX_PIECES 255
+// For each segment.
+#define OFFRAMP_NOTIFICATIONS 65536
+
+// With only `bytes`, the segment is new and zeroed memory in this program, aligned to a page.
+typedef struct {
+  uint64_t bytes;     // With a name, 0 opens only a segment that exists.
+  void* memory;       // Makes it of these bytes, from offramp_allocate_shared. Other memory: OFFRAMP_INVALID_ARGUMENT.
+  offramp_side side;  // OFFRAMP_SIDE_DPU makes it of new and zeroed memory on the rank's DPU.
+  const char* name;   // Makes it the user's segment of that name in the DPU's pool.
+} offramp_segment_options;
+
+typedef struct {
+  void* memory;  // NULL if it is on the DPU.
+  uint64_t bytes;
+  bool created;  // False for a named segment that was in the pool already.
+  uint64_t reserved[3];
+} offramp_segment_info;
+
+// Makes a segment that only this rank can reach. OFFRAMP_FAILED_PRECONDITION if the number is taken.
+offramp_code offramp_segment_allocate_sized(offramp_group* group, uint32_t segment, size_t options_bytes,
+                                            const offramp_segment_options* options, offramp_segment_info* info);
+static inline offramp_code offramp_segment_allocate(offramp_group* group, uint32_t segment,
+                                                    const offramp_segment_options* options,
+                                                    offramp_segment_info* info) {
+  return offramp_segment_allocate_sized(group, segment, sizeof(offramp_segment_options), options, info);
+}
+// Makes one that all ranks can reach, and finishes once each has made its own with that number. It takes no turn among
+// the collectives. If one rank cannot, it fails on all, and leaves no segment. After a timeout the segment stays, and a
+// repeat ignores `options` and goes on waiting.
+offramp_code offramp_segment_create_sized(offramp_group* group, uint32_t segment, size_t options_bytes,
+                                          const offramp_segment_options* options, int64_t timeout_ms,
+                                          offramp_segment_info* info, offramp_request** request);
+static inline offramp_code offramp_segment_create(offramp_group* group, uint32_t segment,
+                                                  const offramp_segment_options* options, int64_t timeout_ms,
+                                                  offramp_segment_info* info, offramp_request** request) {
+  return offramp_segment_create_sized(group, segment, sizeof(offramp_segment_options), options, timeout_ms, info,
+                                      request);
+}
+// Of a segment of this rank. It asks nobody. OFFRAMP_NOT_FOUND if there is none.
+offramp_code offramp_segment_describe(offramp_group* group, uint32_t segment, offramp_segment_info* info);
+// Lets that rank reach it too. That rank is not told.
+offramp_code offramp_segment_register(offramp_group* group, uint32_t segment, int32_t rank);
+// Copy any memory into a segment of this rank, or out of it, wherever the segment is.
+offramp_code offramp_segment_put(offramp_group* group, uint32_t segment, uint64_t offset, const void* from,
+                                 size_t bytes);
+offramp_code offramp_segment_get(offramp_group* group, uint32_t segment, uint64_t offset, void* into, size_t bytes);
+// Returns once all that has arrived in a named segment would survive a crash.
+offramp_code offramp_segment_flush(offramp_group* group, uint32_t segment);
+// Returns once nothing can touch its memory, and frees that if the segment made it. A named one stays in the pool.
+// Leaving the group deletes segments too, but their memory is then kept until offramp_free or offramp_close.
+offramp_code offramp_segment_delete(offramp_group* group, uint32_t segment);
+
+// This rank's side of a transfer or of a passive message.
+typedef struct {
+  void*
+      memory;  // In a segment's memory, or from offramp_allocate_shared. NULL means `offset` in this rank's `segment`.
+  uint32_t segment;
+  uint64_t offset;
+  uint64_t bytes;
+} offramp_local;
+
+typedef struct {
+  offramp_local local;
+  uint32_t segment;  // Where as many bytes are, or go, at the other rank.
+  uint64_t offset;
+} offramp_piece;
+
+typedef struct {
+  uint32_t segment, id;
+  uint32_t value;  // Not 0. It replaces what was there.
+} offramp_notification;
+
+// Both post `count` pieces on a queue, and wait for nobody. Leave the local bytes alone until offramp_queue_wait; the
+// structs are free at once. Each piece takes an entry, and so does `notification`, which may be NULL. A post that fails
+// has posted nothing: OFFRAMP_RESOURCE_EXHAUSTED means that the queue is full, so wait on it and post again.
+//
+// A write's notification is set at `rank`, after all earlier writes on this queue to that rank. With no pieces, it is
+// all that is sent. A read's is set at this rank, after that read's own data.
+offramp_code offramp_write(offramp_group* group, uint32_t queue, int32_t rank, const offramp_piece* pieces,
+                           size_t count, const offramp_notification* notification);
+offramp_code offramp_read(offramp_group* group, uint32_t queue, int32_t rank, const offramp_piece* pieces, size_t count,
+                          const offramp_notification* notification);
+// Waits for all that has been posted, frees its entries, and fails with its first failure. A timeout frees nothing.
+offramp_code offramp_queue_wait(offramp_group* group, uint32_t queue, int64_t timeout_ms, offramp_request** request);
+// Stops all that has been posted, wherever it has got to, frees its entries and forgets its failures.
+offramp_code offramp_queue_purge(offramp_group* group, uint32_t queue);
+// The entries in use. It asks nobody. -1 if there is no such queue.
+int32_t offramp_queue_size(offramp_group* group, uint32_t queue);
+
+// Waits until one of `count` notifications of this rank's segment is set, and leaves it so. `id` is the lowest such.
+// With a count of 0 it succeeds at once.
+offramp_code offramp_notification_wait(offramp_group* group, uint32_t segment, uint32_t first, uint32_t count,
+                                       int64_t timeout_ms, uint32_t* id, offramp_request** request);
+// Swaps 0 in. Of several callers, only one gets an `old` that is not 0.
+offramp_code offramp_notification_reset(offramp_group* group, uint32_t segment, uint32_t id, uint32_t* old);
+
+// Atomics, on a word at a multiple of 8. Sums wrap. They cannot time out or be cancelled: to bound a wait, take the
+// request, and wait for that same request again after OFFRAMP_PENDING.
+offramp_code offramp_fetch_add(offramp_group* group, int32_t rank, uint32_t segment, uint64_t offset, uint64_t value,
+                               uint64_t* old, offramp_request** request);
+offramp_code offramp_compare_swap(offramp_group* group, int32_t rank, uint32_t segment, uint64_t offset,
+                                  uint64_t expected, uint64_t value, uint64_t* old, offramp_request** request);
+
+// Finishes once a passive receive of that rank has taken the message. After a timeout, none has.
+offramp_code offramp_passive_send(offramp_group* group, int32_t rank, const offramp_local* message, int64_t timeout_ms,
+                                  offramp_request** request);
+// Takes the oldest message from any rank. If it has too little room, both fail with OFFRAMP_MISMATCH.
+offramp_code offramp_passive_receive(offramp_group* group, const offramp_local* room, int64_t timeout_ms,
+                                     int32_t* sender, uint64_t* bytes, offramp_request** request);
+
+typedef enum { OFFRAMP_RANK_HEALTHY = 1, OFFRAMP_RANK_LEFT, OFFRAMP_RANK_LOST } offramp_rank_health;
+
+// Fills one entry for each rank, with what this rank's engine has heard. It works after the group has ended.
+offramp_code offramp_health(offramp_group* group, offramp_rank_health* health);
+
+// The pool: the user's named segments on this machine's DPUs. docs/pool.md has the rules and the errors. These need no
+// group, take any memory, and return when they are done. `dpu` is a DPU's name or id; NULL lets the agent choose.
+
+typedef struct {
+  const char *dpu, *path;
+  const char* medium;  // "disk", "tmpfs" or "hugetlbfs".
+  const char* error;   // Why the pool cannot be used; "" if it can.
+  uint64_t used_bytes, free_bytes;
+  uint32_t segments, connections;
+  bool persistent;
+  uint64_t reserved[4];
+} offramp_pool_status;
+
+typedef struct {
+  const char *name, *user, *dpu;
+  uint64_t bytes;
+  uint64_t created_ms;  // Since the Unix epoch.
+  uint32_t connections;
+  uint64_t reserved[2];
+} offramp_named_segment;
+
+typedef struct {
+  size_t pool_count, segment_count;
+  offramp_pool_status* pools;
+  offramp_named_segment* segments;
+} offramp_pool_listing;
+
+// With no `dpu`, of all. Give the listing to offramp_pool_free_listing, which frees its text too.
+offramp_code offramp_pool_list(offramp_client* client, const char* dpu, offramp_pool_listing** listing);
+void offramp_pool_free_listing(offramp_pool_listing* listing);
+// Makes a segment, or replaces it whole or not at all. It is flushed when this returns.
+offramp_code offramp_pool_put(offramp_client* client, const char* dpu, const char* name, const void* from,
+                              size_t bytes);
+// Copies all of it, and sets `bytes`, which may be NULL, to its length. If that is more than `room`, it only sets
+// `bytes`, and fails with OFFRAMP_INVALID_ARGUMENT.
+offramp_code offramp_pool_get(offramp_client* client, const char* dpu, const char* name, void* into, size_t room,
+                              uint64_t* bytes);
+offramp_code offramp_pool_remove(offramp_client* client, const char* dpu, const char* name);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus
