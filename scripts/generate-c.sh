@@ -11,7 +11,7 @@ unused=()
 for file in proto/offramp/v1/*.proto; do
   [[ $file == */common.proto ]] || unused+=(-x "${file#proto/}")
 done
-for name in common collectives; do
+for name in common collectives one_sided pool; do
   node_modules/.bin/buf build --path "proto/offramp/v1/$name.proto" --exclude-source-info --as-file-descriptor-set \
     --output "$described#format=binpb"
   /usr/bin/python3 -B /usr/bin/nanopb_generator.py --quiet --options-file clients/c/messages.options "${unused[@]}" \

@@ -93,33 +93,49 @@ static bool is_every_rank_direct(const offramp_client* client) {
 }
 
 // Private memory serves a direct rank as well as a segment does, and costs a fork nothing.
-static offramp_code allocate(offramp_request* request) {
+static offramp_code allocate(offramp_request* request, bool one_sided) {
   ofr_clear_failure(&request->failure);
   request->answered = take_token;
   return ofr_exchange(request,
                       MESSAGE(allocate, .segment = request->number, .length = request->bytes, .has_unless_direct = true,
-                              .unless_direct = is_every_rank_direct(request->client)));
+                              .unless_direct = !one_sided && is_every_rank_direct(request->client)));
+}
+
+offramp_code ofr_allocate(offramp_client* client, size_t bytes, bool one_sided, segment** made) {
+  if (bytes > MAX_NUMBER) return ofr_fail(OFFRAMP_RESOURCE_EXHAUSTED, "cannot allocate %zu bytes", bytes);
+  offramp_request* request = ofr_new_request(client, NULL);
+  if (!request) return ofr_last_code();
+  request->number = ++client->last_number;
+  request->bytes = bytes;
+  // Idle staging segments count against the agent's limits.
+  offramp_code code = allocate(request, one_sided);
+  if (code == OFFRAMP_RESOURCE_EXHAUSTED && client->idle_count > 0) {
+    ofr_drop_idle(client);
+    code = allocate(request, one_sided);
+  }
+  if (!code && !(code = add(client, request->allocated))) {
+    *made = request->allocated;
+    (*made)->one_sided = one_sided;
+  }
+  ofr_free_request(request);
+  return code;
+}
+
+static offramp_code hand_out(offramp_client* client, size_t bytes, bool one_sided, void** memory) {
+  segment* made;
+  lock(client);
+  const offramp_code code = ofr_allocate(client, bytes, one_sided, &made);
+  *memory = code ? NULL : made->address;
+  ofr_flush_and_unlock(client);
+  return code;
 }
 
 offramp_code offramp_allocate(offramp_client* client, size_t bytes, void** memory) {
-  *memory = NULL;
-  if (bytes > MAX_NUMBER) return ofr_fail(OFFRAMP_RESOURCE_EXHAUSTED, "cannot allocate %zu bytes", bytes);
-  lock(client);
-  offramp_request* request = ofr_new_request(client, NULL);
-  offramp_code code = ofr_last_code();
-  if (request) {
-    request->number = ++client->last_number;
-    request->bytes = bytes;
-    // Idle staging segments count against the agent's limits.
-    if ((code = allocate(request)) == OFFRAMP_RESOURCE_EXHAUSTED && client->idle_count > 0) {
-      ofr_drop_idle(client);
-      code = allocate(request);
-    }
-    if (!code && !(code = add(client, request->allocated))) *memory = request->allocated->address;
-    ofr_free_request(request);
-  }
-  ofr_flush_and_unlock(client);
-  return code;
+  return hand_out(client, bytes, false, memory);
+}
+
+offramp_code offramp_allocate_shared(offramp_client* client, size_t bytes, void** memory) {
+  return hand_out(client, bytes, true, memory);
 }
 
 static offramp_code add_registered(offramp_client* client, extent memory) {
@@ -144,26 +160,46 @@ offramp_code offramp_register(offramp_client* client, void* memory, size_t bytes
   return code;
 }
 
-static offramp_code forget(offramp_client* client, void* memory, bool registered) {
+static void release(offramp_client* client, segment* allocation) {
+  const size_t count = count_up_to(client, allocation->address);
+  segment** all = client->allocations;
+  memmove(all + count - 1, all + count, (client->allocation_count-- - count) * sizeof *all);
+  ofr_give_back(client, allocation);
+  ofr_unmap(allocation);
+}
+
+void ofr_end_use(offramp_client* client, segment* allocation) {
+  if (--allocation->users > 0) return;
+  if (allocation->unwanted)
+    release(client, allocation);
+  else if (allocation->fenced)
+    ofr_give_back(client, allocation);
+}
+
+static offramp_code forget(offramp_client* client, void* memory, bool registered, bool when_unused) {
   if (!memory) return OFFRAMP_OK;
   offramp_code code = OFFRAMP_OK;
   lock(client);
   const size_t count = count_up_to(client, memory);
-  segment **all = client->allocations, *found = count > 0 ? all[count - 1] : NULL;
+  segment* found = count > 0 ? client->allocations[count - 1] : NULL;
   if (!found || found->address != memory || found->registered != registered) {
     code = registered
                ? ofr_invalid("the memory is not registered with this client")
                : ofr_invalid("the memory did not come from this client's offramp_allocate, or was already freed");
-  } else if (found->users > 0) {
-    code = ofr_fail(OFFRAMP_FAILED_PRECONDITION, "a request uses the memory; wait for it first");
+  } else if (found->users == 0) {
+    release(client, found);
+  } else if (when_unused) {
+    found->unwanted = true;
   } else {
-    memmove(all + count - 1, all + count, (client->allocation_count-- - count) * sizeof *all);
-    ofr_give_back(client, found);
-    ofr_unmap(found);
+    code = ofr_fail(OFFRAMP_FAILED_PRECONDITION, "a request uses the memory; wait for it first%s",
+                    found->one_sided ? ", or delete the segment over it" : "");
   }
   ofr_flush_and_unlock(client);
   return code;
 }
 
-offramp_code offramp_free(offramp_client* client, void* memory) { return forget(client, memory, false); }
-offramp_code offramp_deregister(offramp_client* client, void* memory) { return forget(client, memory, true); }
+offramp_code offramp_free(offramp_client* client, void* memory) { return forget(client, memory, false, false); }
+offramp_code offramp_free_when_unused(offramp_client* client, void* memory) {
+  return forget(client, memory, false, true);
+}
+offramp_code offramp_deregister(offramp_client* client, void* memory) { return forget(client, memory, true, false); }

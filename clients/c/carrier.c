@@ -44,8 +44,7 @@ segment* ofr_shared_segment(const carrier* carrier) {
 }
 
 void ofr_release(offramp_client* client, carrier* carrier, bool failed) {
-  segment* home = carrier->allocation;
   ofr_unpin(&carrier->pin);
-  if (home && --home->users == 0 && home->fenced) ofr_give_back(client, home);
+  if (carrier->allocation) ofr_end_use(client, carrier->allocation);
   if (carrier->staging) ofr_return_staging(client, carrier->staging, failed);
 }

@@ -151,6 +151,12 @@ void offramp_abort(offramp_group* group, const char* reason) {
   ofr_flush_and_unlock(group->client);
 }
 
+static bool take_back_memory(offramp_request* request, offramp_v1_SessionResponse* response) {
+  offramp_group* group = request->group;
+  if (group->one_sided) group->end_one_sided(group, response->unfenced ? request->failure.code : OFFRAMP_OK);
+  return true;
+}
+
 void ofr_leave(offramp_group* group) {
   if (group->left) return;
   group->left = true;
@@ -158,6 +164,7 @@ void ofr_leave(offramp_group* group) {
   offramp_request* request = group->client->ended.code ? NULL : ofr_new_request(group->client, group);
   if (!request) return;
   request->detached = true;
+  request->answered = take_back_memory;
   ofr_ask(request, NULL, MESSAGE(leave, .group = group->id));
 }
 

@@ -42,6 +42,10 @@ struct offramp_group {
   channel* channel;
   bool direct;
   char* why_not_direct;
+  // Both are set by its first one-sided call. The function takes back the memory that those have lent. `unfenced` is
+  // why a DPU may yet reach that, if it may.
+  struct one_sided* one_sided;
+  void (*end_one_sided)(offramp_group*, offramp_code unfenced);
 };
 
 struct offramp_request {
@@ -65,7 +69,7 @@ struct offramp_request {
   failure failure;
   offramp_result result;
   offramp_group* group;
-  uint32_t number;  // Of the group or segment that it makes.
+  uint32_t number;  // Of the group or segment that it makes, or of its queue.
 
   // Of a call.
   cargo cargo;
@@ -75,6 +79,13 @@ struct offramp_request {
   // Of an allocation.
   segment* allocated;
   size_t bytes;
+
+  // Of a one-sided call, or one of the pool.
+  struct {
+    uint64_t serial;  // Of its segment, or of the first entry of its queue that it does not cover.
+    uint64_t values[2];
+    void* outputs[2];
+  } one_sided;
 
   // Of an embedded client's.
   offramp_request* next_finished;

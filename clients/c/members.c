@@ -33,6 +33,7 @@ void ofr_drop_group(offramp_group* group) {
   free(group->address);
   free(group->data_link);
   free(group->why_not_direct);
+  free(group->one_sided);
   free(group);
 }
 

@@ -128,6 +128,8 @@ offramp_code offramp_allocate_shared(offramp_client* client, size_t bytes, void*
 // Fails with OFFRAMP_FAILED_PRECONDITION while a request, a segment or a posted transfer uses it, and with
 // OFFRAMP_INVALID_ARGUMENT if it is not ours.
 offramp_code offramp_free(offramp_client* client, void* memory);
+// The same, but memory that is in use is freed when that ends.
+offramp_code offramp_free_when_unused(offramp_client* client, void* memory);
 // Whether all those bytes lie in one allocation, so that a call would not copy them.
 bool offramp_is_shared(offramp_client* client, const void* memory, size_t bytes);
 // Promises that those bytes keep their pages until offramp_deregister, so that RDMA pins them once and not for each
@@ -302,6 +304,8 @@ static inline offramp_code offramp_segment_create(offramp_group* group, uint32_t
   return offramp_segment_create_sized(group, segment, sizeof(offramp_segment_options), options, timeout_ms, info,
                                       request);
 }
+// For a creation that the caller cannot make, so that it fails on the other ranks too.
+void offramp_segment_refuse(offramp_group* group, uint32_t segment, offramp_code code, const char* message);
 // Of a segment of this rank. It asks nobody. OFFRAMP_NOT_FOUND if there is none.
 offramp_code offramp_segment_describe(offramp_group* group, uint32_t segment, offramp_segment_info* info);
 // Lets that rank reach it too. That rank is not told.
@@ -313,7 +317,8 @@ offramp_code offramp_segment_get(offramp_group* group, uint32_t segment, uint64_
 // Returns once all that has arrived in a named segment would survive a crash.
 offramp_code offramp_segment_flush(offramp_group* group, uint32_t segment);
 // Returns once nothing can touch its memory, and frees that if the segment made it. A named one stays in the pool.
-// Leaving the group deletes segments too, but their memory is then kept until offramp_free or offramp_close.
+// Leaving the group deletes segments too, but their memory is then kept until offramp_free_when_unused or
+// offramp_close.
 offramp_code offramp_segment_delete(offramp_group* group, uint32_t segment);
 
 // This rank's side of a transfer or of a passive message.

@@ -10,8 +10,12 @@ typedef struct ofr_segment {
   size_t bytes;
   // The caller's own mapping, from offramp_register.
   bool registered;
-  // Requests.
+  // From offramp_allocate_shared.
+  bool one_sided;
+  // Requests, one-sided segments and posted transfers.
   size_t users;
+  // Its last user frees it.
+  bool unwanted;
   // Why it was withdrawn from the agent, if it was.
   offramp_code fenced;
   // Of all of it, from its first direct call on.

@@ -26,6 +26,9 @@ void ofr_end(offramp_client* client, offramp_code code, const char* message) {
     next = client->channels->next;
     ofr_close_channel(client->channels, forked);
   }
+  for (offramp_group* group = client->groups; group; group = group->next) {
+    if (group->one_sided) group->end_one_sided(group, forked ? OFFRAMP_OK : code);
+  }
   for (size_t at = 0; at < client->request_count; at++) {
     offramp_request* request = client->requests[at];
     if (!request->pending) continue;

@@ -54,9 +54,13 @@ bool ofr_sleep_until(offramp_client* client, bool (*done)(const void*), const vo
 
 static bool is_answered(const void* request) { return !((const offramp_request*)request)->pending; }
 
+void ofr_sleep_for(offramp_request* request) {
+  ofr_sleep_until(request->client, is_answered, request, OFFRAMP_FOREVER);
+}
+
 offramp_code ofr_exchange(offramp_request* request, offramp_v1_SessionRequest* message) {
   ofr_ask(request, NULL, message);
-  ofr_sleep_until(request->client, is_answered, request, OFFRAMP_FOREVER);
+  ofr_sleep_for(request);
   return ofr_report(&request->failure);
 }
 

@@ -48,6 +48,7 @@ import { nodeService } from "./node-service.js";
 import { pinger, type DpuLinks } from "./pings.js";
 import type { PoolSites } from "./pool-choice.js";
 import { segmentsService } from "./segments-service.js";
+import { SessionPool } from "./session-pool.js";
 import type { Self } from "./self.js";
 import { addStandardServices } from "./standard-services.js";
 
@@ -226,11 +227,12 @@ export class AgentCore {
   private addServices(): SessionServices {
     const { server, callers, cluster, fabric, groups, accounts, self, log } = this;
     const { network, socket, silence_seconds: silenceSeconds } = self.config;
-    const services = {
+    const services: SessionServices = {
       groups,
       accounts,
       tokens: new Map(),
       pace: new Pace(),
+      poolCalls: (user, segments) => new SessionPool(user, segments, accounts, () => this.role!.pools()),
       lane: lanePath(socket),
       silenceSeconds,
       log,

@@ -14,7 +14,7 @@ import { choosePool, listPools, type PoolSites } from "./pool-choice.js";
 import type { Copy, Key, PoolPort } from "./pool-port.js";
 
 /** A copy holds space in the pool, so its caller may not stall for ever. */
-const STALL_MS = 5 * 60_000;
+export const STALL_MS = 5 * 60_000;
 
 type PutCall = ServerReadableStream<Api.SegmentsPutRequest, Api.SegmentsPutResponse>;
 type GetCall = ServerWritableStream<Api.SegmentsGetRequest, Api.SegmentsGetResponse>;

@@ -52,17 +52,18 @@ function filesOf(source: string): string[] {
 
 const inLibrary = (...parts: string[]): string => packagePath("clients", "c", ...parts);
 
-/** libofframp's sources and headers. */
-export function libraryFiles(): string[] {
-  const files = readdirSync(inLibrary(), { recursive: true, encoding: "utf8" });
+/** libofframp's sources and headers. The TypeScript client has its own one-sided calls, so its addon leaves those out. */
+export function libraryFiles(oneSided = true): string[] {
+  const all = readdirSync(inLibrary(), { recursive: true, encoding: "utf8" });
+  const files = all.filter((file) => oneSided || !/^one-sided\/|\/(one_sided|pool)\.pb\./.test(file));
   return files.flatMap((file) => (/\.(c|h|map)$/.test(file) ? inLibrary(file) : [])).sort();
 }
 
 /** What a C compiler needs to build libofframp, or to build it into something else. */
-export function libraryArguments(): string[] {
+export function libraryArguments(oneSided = true): string[] {
   const folders = ["", "gen", "nanopb"].map((folder) => `-I${inLibrary(folder)}`);
   // Before version 2.34, glibc keeps dlopen in a library of its own.
-  return [...LIBRARY_FLAGS, ...folders, ...libraryFiles().filter((file) => file.endsWith(".c")), "-ldl"];
+  return [...LIBRARY_FLAGS, ...folders, ...libraryFiles(oneSided).filter((file) => file.endsWith(".c")), "-ldl"];
 }
 
 /** The name holds a digest of the sources, so a stale build is never loaded. `folder` is where it will be looked for. */
@@ -73,7 +74,7 @@ function describe(addon: Addon, folder = "", cxx = compiler()): { sources: strin
   const digest = createHash("sha256").update([...CXXFLAGS, ...ADDON_FLAGS].join(" "));
   if (addon === "client") {
     digest.update(LIBRARY_FLAGS.join(" "));
-    files.push(...libraryFiles());
+    files.push(...libraryFiles(false));
   }
   for (const file of files) digest.update(readFileSync(file));
   const stem = `${addon}-${digest.digest("hex").slice(0, 16)}`;
@@ -106,7 +107,7 @@ function stepsOf(addon: Addon, sources: string[], output: string): string[][] {
   const last = compilerArguments(addon, sources, output);
   if (addon !== "client") return [last];
   // g++ takes every .c file for C++, but the one right after -x.
-  const asC = libraryArguments()
+  const asC = libraryArguments(false)
     .filter((word) => word !== "-ldl")
     .flatMap((word) => (word.endsWith(".c") ? ["-x", "c", word] : word));
   // Symbolic, or a libofframp that the process has loaded already would get the calls.

@@ -24,6 +24,7 @@ import { Origins } from "./one-sided/origins.js";
 import type { Pace } from "./pace.js";
 import { Pinning } from "./pinning.js";
 import { Plans } from "./plans.js";
+import type { PoolCalls } from "./pool-calls.js";
 import { Segments, type Tokens } from "./segments.js";
 
 /** An edge stops reading requests while this much of its responses is waiting to go out. */
@@ -35,6 +36,7 @@ export interface SessionServices {
   readonly accounts: Accounts;
   readonly tokens: Tokens;
   readonly pace: Pace;
+  poolCalls(user: string, segments: Segments): PoolCalls;
   readonly lane: string;
   readonly silenceSeconds: number;
   readonly log: Log;
@@ -61,6 +63,7 @@ export class Session {
   private readonly direct: DirectLanes;
   private readonly origins: Origins;
   private readonly pinning: Pinning;
+  private pool: PoolCalls | undefined;
   private readonly held = new HeldRequests();
   /** What cancels each request that has not been answered. */
   private readonly pending = new Map<number, (reason: OfframpError) => void>();
@@ -69,7 +72,7 @@ export class Session {
 
   /** Throws if the user has too many. */
   constructor(
-    caller: { user: string; pid: number },
+    private readonly caller: { user: string; pid: number },
     private readonly services: SessionServices,
     private readonly edge: Edge,
   ) {
@@ -114,6 +117,7 @@ export class Session {
     this.direct.close();
     this.held.close();
     this.origins.close(reason);
+    this.pool?.close();
     this.segments.close();
     this.refund();
   }
@@ -190,6 +194,9 @@ export class Session {
         return this.answer(id, { $case: "pong", pong: { silenceSeconds: this.services.silenceSeconds } });
       case "allocate":
         return this.allocate(id, request.allocate);
+      case "pool":
+        this.pool ??= this.services.poolCalls(this.caller.user, segments);
+        return this.answerLater(id, this.pool.handle(request.pool));
       case "open":
         this.checkPassesDescriptors();
         return this.answer(id, undefined, false, segments.open(request.open.token));

@@ -190,6 +190,8 @@ typedef struct _offramp_v1_SessionResponse {
         offramp_v1_Allocated allocated;
         offramp_v1_Admitted admitted;
         offramp_v1_Pong pong;
+        span one_sided;
+        span pool;
     } body;
     bool unfenced;
 } offramp_v1_SessionResponse;
@@ -213,6 +215,7 @@ typedef struct _offramp_v1_SessionRequest {
         offramp_v1_Call call;
         offramp_v1_Cancel cancel;
         offramp_v1_Ping ping;
+        span one_sided;
         offramp_v1_Join join;
         offramp_v1_Split split;
         offramp_v1_Shrink shrink;
@@ -225,6 +228,7 @@ typedef struct _offramp_v1_SessionRequest {
         offramp_v1_Open open;
         offramp_v1_Share share;
         offramp_v1_Free free;
+        span pool;
     } body;
 } offramp_v1_SessionRequest;
 
@@ -419,6 +423,8 @@ extern "C" {
 #define offramp_v1_SessionResponse_allocated_tag 5
 #define offramp_v1_SessionResponse_admitted_tag  8
 #define offramp_v1_SessionResponse_pong_tag      9
+#define offramp_v1_SessionResponse_one_sided_tag 12
+#define offramp_v1_SessionResponse_pool_tag      16
 #define offramp_v1_SessionResponse_unfenced_tag  7
 #define offramp_v1_Open_token_tag                1
 #define offramp_v1_Share_segment_tag             1
@@ -427,6 +433,7 @@ extern "C" {
 #define offramp_v1_SessionRequest_call_tag       2
 #define offramp_v1_SessionRequest_cancel_tag     4
 #define offramp_v1_SessionRequest_ping_tag       5
+#define offramp_v1_SessionRequest_one_sided_tag  12
 #define offramp_v1_SessionRequest_join_tag       16
 #define offramp_v1_SessionRequest_split_tag      17
 #define offramp_v1_SessionRequest_shrink_tag     18
@@ -439,6 +446,7 @@ extern "C" {
 #define offramp_v1_SessionRequest_open_tag       33
 #define offramp_v1_SessionRequest_share_tag      34
 #define offramp_v1_SessionRequest_free_tag       37
+#define offramp_v1_SessionRequest_pool_tag       40
 
 /* Struct field encoding specification for nanopb */
 #define offramp_v1_SessionRequest_FIELDLIST(X, a) \
@@ -446,6 +454,7 @@ X(a, STATIC,   SINGULAR, UINT64,   id,                1) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,call,body.call),   2) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,cancel,body.cancel),   4) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,ping,body.ping),   5) \
+X(a, CALLBACK, ONEOF,    BYTES,    (body,one_sided,body.one_sided),  12) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,join,body.join),  16) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,split,body.split),  17) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,shrink,body.shrink),  18) \
@@ -457,8 +466,10 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,create_group,body.create_group),  25) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,allocate,body.allocate),  32) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,open,body.open),  33) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,share,body.share),  34) \
-X(a, STATIC,   ONEOF,    MESSAGE,  (body,free,body.free),  37)
-#define offramp_v1_SessionRequest_CALLBACK NULL
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,free,body.free),  37) \
+X(a, CALLBACK, ONEOF,    BYTES,    (body,pool,body.pool),  40)
+extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
+#define offramp_v1_SessionRequest_CALLBACK ofr_code_span
 #define offramp_v1_SessionRequest_DEFAULT NULL
 #define offramp_v1_SessionRequest_body_call_MSGTYPE offramp_v1_Call
 #define offramp_v1_SessionRequest_body_cancel_MSGTYPE offramp_v1_Cancel
@@ -484,8 +495,11 @@ X(a, STATIC,   ONEOF,    MESSAGE,  (body,joined,body.joined),   4) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,allocated,body.allocated),   5) \
 X(a, STATIC,   SINGULAR, BOOL,     unfenced,          7) \
 X(a, STATIC,   ONEOF,    MESSAGE,  (body,admitted,body.admitted),   8) \
-X(a, STATIC,   ONEOF,    MESSAGE,  (body,pong,body.pong),   9)
-#define offramp_v1_SessionResponse_CALLBACK NULL
+X(a, STATIC,   ONEOF,    MESSAGE,  (body,pong,body.pong),   9) \
+X(a, CALLBACK, ONEOF,    BYTES,    (body,one_sided,body.one_sided),  12) \
+X(a, CALLBACK, ONEOF,    BYTES,    (body,pool,body.pool),  16)
+extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
+#define offramp_v1_SessionResponse_CALLBACK ofr_code_span
 #define offramp_v1_SessionResponse_DEFAULT NULL
 #define offramp_v1_SessionResponse_body_error_MSGTYPE offramp_v1_Failure
 #define offramp_v1_SessionResponse_body_result_MSGTYPE offramp_v1_CallResult
