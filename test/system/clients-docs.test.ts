@@ -50,7 +50,7 @@ test("the C page's commands work, and the library exports only what its header d
   expect(exported.sort()).toEqual(declared.map((name) => `${name}@@OFFRAMP_1`).sort());
 });
 
-test("the Python page's commands and sample work", async () => {
+test("the Python page's commands and samples work", async () => {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;
@@ -58,9 +58,11 @@ test("the Python page's commands and sample work", async () => {
   for (const { code, output = "" } of samples("sh", "python.md")) {
     expect(await shell(code, { MASTER_PORT: `${port}` })).toBe(output);
   }
-  const [{ code, output }] = samples("python", "python.md");
-  writeFileSync(join(work, "sample.py"), code);
-  expect(await runRanks(lab(), 2, [join(venv, "bin/python"), join(work, "sample.py")], env)).toEqual([output, output]);
+  for (const { code, output } of samples("python", "python.md")) {
+    const sample = join(work, "sample.py");
+    writeFileSync(sample, code);
+    expect(await runRanks(lab(), 2, [join(venv, "bin/python"), sample], env)).toEqual([output, output]);
+  }
 });
 
 test("the Python package passes mypy's strict checks, and has this release's version", async () => {

@@ -20,11 +20,15 @@ test.each([
   ["own_memory awkward_memory forks", "arrays are not copied, may be read-only or unaligned, and stay private"],
   ["lifetimes", "an abandoned call keeps its array until it has ended, and no longer"],
   ["waits interrupts", "a wait lets other threads run, and Ctrl-C, wherever it comes, ends it but not its call"],
+  ["one_sided segment_failures pool", "one-sided calls and the pool agree with NumPy, and survive Ctrl-C"],
   ["ending", "a lost rank is named, and the rest shrink, abort and close"],
 ])("%s: %s", async (scenarios) => {
   await runRanks(lab(), 3, [...ARRAYS, ...scenarios.split(" ")], env);
 });
 
 test("a rank that is not direct says why, reuses its staging as sizes grow, and keeps arrays private", async () => {
-  await runRanks(lab(), 2, [...ARRAYS, "growing", "awkward_memory", "forks"], { ...env, OFFRAMP_DIRECT: "0" });
+  await runRanks(lab(), 2, [...ARRAYS, "growing", "awkward_memory", "forks", "segment_failures"], {
+    ...env,
+    OFFRAMP_DIRECT: "0",
+  });
 });

@@ -1,4 +1,4 @@
-"""Collectives on NumPy arrays, run by a DPU. docs/python.md is the manual."""
+"""Collectives and one-sided calls on NumPy arrays, run by a DPU. docs/python.md is the manual."""
 
 import pkgutil
 
@@ -7,18 +7,35 @@ from ._client import Client, Placement, connect
 from ._errors import ErrorCode, OfframpError
 from ._group import Group
 from ._membership import Member
-from ._request import Request, Result, Side
+from ._one_sided import Health, PassiveMessage
+from ._pool import NamedSegment, Pool, PoolListing, PoolStatus
+from ._queue import Notification, Piece, Queue
+from ._request import Pending, Request, Result, Side
+from ._segment import Local, Segment, SegmentSlice
 
 __all__ = [
     "Client",
     "ErrorCode",
     "Group",
+    "Health",
+    "Local",
     "Member",
+    "NamedSegment",
+    "Notification",
     "OfframpError",
     "Op",
+    "PassiveMessage",
+    "Pending",
+    "Piece",
     "Placement",
+    "Pool",
+    "PoolListing",
+    "PoolStatus",
+    "Queue",
     "Request",
     "Result",
+    "Segment",
+    "SegmentSlice",
     "Side",
     "Type",
     "connect",

@@ -33,6 +33,14 @@ def address_of(name: str, array: Array, written: bool) -> int:
     return array.ctypes.data or 1
 
 
+def bytes_of(name: str, array: Array, written: bool) -> tuple[int, int]:
+    """Its address and length, for a call that has no types."""
+    address = address_of(name, array, written)
+    if array.dtype.hasobject:
+        raise invalid(f"{name} holds Python objects, which cannot be copied")
+    return address, array.nbytes
+
+
 def type_of(dtype: "np.dtype[Any]", named: Type | None, op: Op | None) -> tuple[Type, int]:
     """The type that travels, and how many of it make one element. `op` is None if the call only moves elements."""
     if dtype.hasobject:

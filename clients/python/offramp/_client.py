@@ -12,6 +12,7 @@ from ._errors import invalid
 from ._group import Group
 from ._library import JoinOptions, check, choice, integer, text, timeout_of
 from ._membership import enrol
+from ._pool import Pool
 from ._session import Allocation, Session
 
 # In the order of their numbers, from 1.
@@ -28,6 +29,7 @@ class Client:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.pool = Pool(session)
 
     def join_group(
         self,
@@ -62,15 +64,18 @@ class Client:
         assert made
         return Group(made)
 
-    def allocate(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
-        """As numpy.zeros, but RDMA pins it only once, and no rank copies it. It is freed with its last view."""
+    def allocate(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64, *, shared: bool = False) -> Array:
+        """As numpy.zeros, but RDMA pins it only once, and no rank copies it. It is freed with its last view.
+
+        One-sided calls reach it only if it is `shared` with the agent.
+        """
         kind = np.dtype(dtype)
         if kind.hasobject or kind.itemsize == 0:
             raise invalid(f"an array of {kind} cannot be allocated")
         lengths = [integer("a length", n, 0, 2**53) for n in (shape if isinstance(shape, Sequence) else [shape])]
         size = integer("the size in bytes", math.prod(lengths) * kind.itemsize, 0, 2**53)
         self._session.reap()
-        return np.asarray(Allocation(self._session, size)).view(kind).reshape(lengths)
+        return np.asarray(Allocation(self._session, size, shared)).view(kind).reshape(lengths)
 
     def is_shared(self, array: Array) -> bool:
         """Whether that array is a contiguous part of an allocated one, which even a rank that is not direct never copies."""

@@ -6,12 +6,13 @@ from ._calls import start
 from ._errors import OfframpError
 from ._library import Collective, integer, timeout_of
 from ._membership import Membership, enrol
+from ._one_sided import OneSided
 from ._request import Request
 
 NO_COLOR = -1
 
 
-class Group:
+class Group(OneSided):
     """One rank's membership of a group.
 
     Collectives match across ranks by the order in which they are started, and are under way when the method returns.
@@ -19,7 +20,7 @@ class Group:
     """
 
     def __init__(self, membership: Membership) -> None:
-        self._own = membership
+        super().__init__(membership)
         self.rank = membership.rank
         self.size = membership.size
         self.members = membership.members

@@ -13,6 +13,7 @@ from ._errors import ErrorCode, OfframpError, invalid
 
 SONAME = "libofframp.so.1"
 BUILD_TIMEOUT_S = 600
+GROUP_TIMEOUT = -2
 CODES: tuple[ErrorCode, ...] = get_args(ErrorCode)
 
 
@@ -76,6 +77,62 @@ class Outcome(ctypes.Structure):
     )
 
 
+class SegmentOptions(ctypes.Structure):
+    _fields_ = (("bytes", c_uint64), ("memory", c_void_p), ("side", c_int), ("name", c_char_p))
+
+
+class SegmentInfo(ctypes.Structure):
+    _fields_ = (("memory", c_void_p), ("bytes", c_uint64), ("created", c_bool), ("reserved", c_uint64 * 3))
+
+
+class LocalBytes(ctypes.Structure):
+    _fields_ = (("memory", c_void_p), ("segment", c_uint32), ("offset", c_uint64), ("bytes", c_uint64))
+
+
+class PieceEntry(ctypes.Structure):
+    _fields_ = (("local", LocalBytes), ("segment", c_uint32), ("offset", c_uint64))
+
+
+class NotificationEntry(ctypes.Structure):
+    _fields_ = (("segment", c_uint32), ("id", c_uint32), ("value", c_uint32))
+
+
+class PoolEntry(ctypes.Structure):
+    _fields_ = (
+        ("dpu", c_char_p),
+        ("path", c_char_p),
+        ("medium", c_char_p),
+        ("error", c_char_p),
+        ("used_bytes", c_uint64),
+        ("free_bytes", c_uint64),
+        ("segments", c_uint32),
+        ("connections", c_uint32),
+        ("persistent", c_bool),
+        ("reserved", c_uint64 * 4),
+    )
+
+
+class SegmentEntry(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("user", c_char_p),
+        ("dpu", c_char_p),
+        ("length", c_uint64),
+        ("created_ms", c_uint64),
+        ("connections", c_uint32),
+        ("reserved", c_uint64 * 2),
+    )
+
+
+class Listing(ctypes.Structure):
+    _fields_ = (
+        ("pool_count", c_size_t),
+        ("segment_count", c_size_t),
+        ("pools", ctypes.POINTER(PoolEntry)),
+        ("segments", ctypes.POINTER(SegmentEntry)),
+    )
+
+
 # What each returns, and what it takes.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "error_message": (c_char_p,),
@@ -84,7 +141,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "disconnect": (None, c_void_p),
     "close": (None, c_void_p),
     "allocate": (c_int, c_void_p, c_size_t, c_void_p),
-    "free": (c_int, c_void_p, c_void_p),
+    "allocate_shared": (c_int, c_void_p, c_size_t, c_void_p),
+    "free_when_unused": (c_int, c_void_p, c_void_p),
     "is_shared": (c_bool, c_void_p, c_void_p, c_size_t),
     "join_sized": (c_int, c_void_p, c_size_t, c_void_p, c_void_p),
     "split": (c_int, c_void_p, c_int32, c_int32, c_int64, c_void_p),
@@ -105,6 +163,32 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cancel": (None, c_void_p),
     "descriptor": (c_int, c_void_p),
     "progress": (None, c_void_p),
+    "segment_allocate_sized": (c_int, c_void_p, c_uint32, c_size_t, c_void_p, c_void_p),
+    "segment_create_sized": (c_int, c_void_p, c_uint32, c_size_t, c_void_p, c_int64, c_void_p, c_void_p),
+    "segment_refuse": (None, c_void_p, c_uint32, c_int, c_char_p),
+    "segment_describe": (c_int, c_void_p, c_uint32, c_void_p),
+    "segment_register": (c_int, c_void_p, c_uint32, c_int32),
+    "segment_put": (c_int, c_void_p, c_uint32, c_uint64, c_void_p, c_size_t),
+    "segment_get": (c_int, c_void_p, c_uint32, c_uint64, c_void_p, c_size_t),
+    "segment_flush": (c_int, c_void_p, c_uint32),
+    "segment_delete": (c_int, c_void_p, c_uint32),
+    "write": (c_int, c_void_p, c_uint32, c_int32, c_void_p, c_size_t, c_void_p),
+    "read": (c_int, c_void_p, c_uint32, c_int32, c_void_p, c_size_t, c_void_p),
+    "queue_wait": (c_int, c_void_p, c_uint32, c_int64, c_void_p),
+    "queue_purge": (c_int, c_void_p, c_uint32),
+    "queue_size": (c_int32, c_void_p, c_uint32),
+    "notification_wait": (c_int, c_void_p, c_uint32, c_uint32, c_uint32, c_int64, c_void_p, c_void_p),
+    "notification_reset": (c_int, c_void_p, c_uint32, c_uint32, c_void_p),
+    "fetch_add": (c_int, c_void_p, c_int32, c_uint32, c_uint64, c_uint64, c_void_p, c_void_p),
+    "compare_swap": (c_int, c_void_p, c_int32, c_uint32, c_uint64, c_uint64, c_uint64, c_void_p, c_void_p),
+    "passive_send": (c_int, c_void_p, c_int32, c_void_p, c_int64, c_void_p),
+    "passive_receive": (c_int, c_void_p, c_void_p, c_int64, c_void_p, c_void_p, c_void_p),
+    "health": (c_int, c_void_p, c_void_p),
+    "pool_list": (c_int, c_void_p, c_char_p, c_void_p),
+    "pool_free_listing": (None, c_void_p),
+    "pool_put": (c_int, c_void_p, c_char_p, c_char_p, c_void_p, c_size_t),
+    "pool_get": (c_int, c_void_p, c_char_p, c_char_p, c_void_p, c_size_t, c_void_p),
+    "pool_remove": (c_int, c_void_p, c_char_p, c_char_p),
 }
 
 
@@ -151,6 +235,19 @@ def integer(name: str, value: int, least: int = 0, most: int = 2**31 - 1) -> int
     if hasattr(value, "__index__") and least <= value <= most:
         return operator.index(value)
     raise invalid(f"{name} is {value!r}, and must be a whole number from {least} to {most}")
+
+
+def uint32(name: str, value: int) -> int:
+    return integer(name, value, 0, 2**32 - 1)
+
+
+def byte_count(name: str, value: int) -> int:
+    return integer(name, value, 0, 2**53)
+
+
+def wait_of(timeout_ms: int | None) -> int:
+    """Of a one-sided call, where 0 only looks."""
+    return GROUP_TIMEOUT if timeout_ms is None else integer("timeout_ms", timeout_ms)
 
 
 def timeout_of(timeout_ms: int | None, name: str = "timeout_ms") -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ._errors import OfframpError, invalid
 from ._library import CODES, Call, Collective, check, integer
-from ._request import Request, Side, side_of
+from ._request import Pending, Request, Side, T, side_of
 from ._session import Session
 
 CALL_BYTES = ctypes.sizeof(Call)
@@ -42,12 +42,23 @@ class Membership:
             for rank in range(self.size)
         )
 
-    def use(self, function: Callable[..., int], *arguments: object) -> None:
+    def ask(self, function: Callable[..., int], *arguments: object) -> int:
         """Calls a function of the library that takes the group first."""
         with self._lock:
             if self._handle is None:
                 raise OfframpError("FAILED_PRECONDITION", "this rank has left the group")
-            check(function(self._handle, *arguments))
+            return function(self._handle, *arguments)
+
+    def use(self, function: Callable[..., int], *arguments: object) -> None:
+        """The same, for one that returns a code."""
+        check(self.ask(function, *arguments))
+
+    def begin(self, function: Callable[..., int], *arguments: object, result: Callable[[], T]) -> Pending[T]:
+        """The same, for one that ends with a request. The arguments stay alive until it has finished."""
+        self.session.reap()
+        request = Request(self.session, (self, arguments))
+        self.use(function, *arguments, ctypes.byref(request._handle))
+        return Pending(request, result)
 
     def start(self, call: Call, kept: object, scale: int = 1) -> Request:
         """`kept` stays alive until the call has finished. One of the caller's elements is `scale` of the call's."""
@@ -58,9 +69,16 @@ class Membership:
 
     def refuse(self, collective: Collective, cause: Exception) -> OfframpError:
         """A collective that this rank cannot make still takes its turn, so that it fails on all. Returns what to raise."""
+        return self._refuse(self.session.c.offramp_refuse, collective, cause)
+
+    def refuse_segment(self, segment: int, cause: Exception) -> OfframpError:
+        """The same, for the creation of a segment."""
+        return self._refuse(self.session.c.offramp_segment_refuse, segment, cause)
+
+    def _refuse(self, function: Callable[..., int], subject: int, cause: Exception) -> OfframpError:
         error = cause if isinstance(cause, OfframpError) else invalid(f"{type(cause).__name__}: {cause}")
         message = error.message.encode(errors="backslashreplace")
-        self.use(self.session.c.offramp_refuse, collective, CODES.index(error.code) + 1, message)
+        self.use(function, subject, CODES.index(error.code) + 1, message)
         return OfframpError(error.code, error.message, [self.rank])
 
     def counts(self, name: str, counts: Sequence[int], scale: int) -> "ctypes.Array[ctypes.c_uint64]":

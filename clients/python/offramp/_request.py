@@ -2,14 +2,15 @@ import ctypes
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ._errors import OfframpError
 from ._library import Outcome, last_error
 from ._session import Session
 
 Side = Literal["host", "dpu"]
+T = TypeVar("T")
 
 # Python handles signals only between calls into C, so this is how long Ctrl-C may take.
 SLICE_S = 0.1
@@ -93,6 +94,57 @@ class Request:
     def __del__(self) -> None:
         if self._handle and self._session.handle:
             self._session.orphans.append(self)
+
+
+class Pending(Generic[T]):
+    """A one-sided call that is under way. Any thread may use it."""
+
+    def __init__(self, request: Request, result: Callable[[], T]) -> None:
+        self._request = request
+        self._result = result
+
+    def done(self) -> bool:
+        """Whether it has finished, well or badly. It never sleeps."""
+        return self._request.done()
+
+    def wait(self, timeout: float | None = None) -> T:
+        """Sleeps until it has finished. After `timeout` seconds it raises TimeoutError, and the call goes on."""
+        self._request.wait(timeout)
+        return self._result()
+
+    def cancel(self) -> None:
+        """Fails it with CANCELLED, unless it has taken effect or is an atomic. The group goes on."""
+        self._request.cancel()
+
+
+def is_repeatable(error: OfframpError) -> bool:
+    """Whether it was a one-sided wait itself that failed. The last is the user's limit on calls."""
+    return error.code in ("TIMED_OUT", "CANCELLED") or (error.code == "RESOURCE_EXHAUSTED" and not error.ranks)
+
+
+def finish(pending: Pending[T], interrupted: list[Pending[T]] | None = None) -> T:
+    """For a method that waits. Ctrl-C cancels the call, and leaves it in `interrupted`, as it may have finished anyway."""
+    try:
+        return pending.wait()
+    except OfframpError:
+        raise
+    except BaseException:
+        if interrupted is not None:
+            interrupted.append(pending)
+        pending.cancel()
+        raise
+
+
+def resume(interrupted: list[Pending[T]]) -> T | None:
+    """The outcome of a call that `finish` left there, or None if it had no effect."""
+    try:
+        return finish(interrupted.pop(), interrupted)
+    except IndexError:
+        return None
+    except OfframpError as error:
+        if not is_repeatable(error):
+            raise
+        return None
 
 
 def answered(session: Session, requests: Sequence[Request]) -> Iterator[int]:

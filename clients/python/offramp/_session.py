@@ -42,10 +42,11 @@ class Session:
 class Allocation:
     """The base of an allocated array and of all its views. The memory is freed with the last of them."""
 
-    def __init__(self, session: Session, size: int) -> None:
+    def __init__(self, session: Session, size: int, shared: bool = False) -> None:
         self.session = session
         self.address = ctypes.c_void_p()
-        check(session.c.offramp_allocate(session.handle, size, ctypes.byref(self.address)))
+        allocate = session.c.offramp_allocate_shared if shared else session.c.offramp_allocate
+        check(allocate(session.handle, size, ctypes.byref(self.address)))
         address = self.address.value or 0
         session.addresses.add(address)
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (address, False)}
@@ -54,4 +55,5 @@ class Allocation:
         session = self.session
         if self.address.value in session.addresses:
             session.addresses.remove(self.address.value)
-            session.c.offramp_free(session.handle, self.address)
+            # A segment, or a posted transfer, may still use it.
+            session.c.offramp_free_when_unused(session.handle, self.address)

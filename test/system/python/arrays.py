@@ -356,6 +356,101 @@ def is_interrupted(wait, point):
     raise AssertionError("it finished")
 
 
+def one_sided():
+    """Each rank writes its own row of every segment of the next, and all ranks' rows come from one seed."""
+    rows = np.random.default_rng(5).integers(2**62, size=(size, 2000))
+    previous, following, row = (rank - 1) % size, (rank + 1) % size, rows[0].nbytes
+    own = client.allocate(rows.shape, np.int64, shared=True)
+    places = [{"bytes": rows.nbytes}, {"array": own}, {"bytes": rows.nbytes, "side": "dpu"}]
+    places.append({"bytes": rows.nbytes, "name": f"rows {os.getpid()}"})
+    segments = [group.create_segment(number, **place) for number, place in enumerate(places)]
+    source, queue = group.allocate_segment(9, row), group.queue(3)
+    source.put(rows[rank])
+    pieces = [offramp.Piece(source.view(), number, rank * row) for number in range(3)]
+    queue.write_list(following, pieces)
+    queue.write(source.slice(), following, 3, rank * row, notify=offramp.Notification(7, 2**32 - 1))
+    assert queue.size == 5
+    queue.wait()
+    assert segments[3].wait_some() == 7 and segments[3].reset(7) == 2**32 - 1 and queue.size == 0
+    expected, found = np.zeros_like(rows), np.empty_like(rows)
+    expected[previous] = rows[previous]
+    for segment in segments:
+        segment.get(found)
+        assert (found == expected).all()
+    assert (own == expected).all() and (segments[0].view(np.int64) == expected.ravel()).all()
+    group.barrier().wait()
+    queue.read(source.slice(8), previous, 2, (previous - 1) % size * row, notify=offramp.Notification(1))
+    assert source.wait_some(1) == 1 and (source.view(np.int64)[1:] == rows[previous - 1][:-1]).all()
+    queue.wait()
+
+    tickets = np.zeros(size, np.int64)
+    tickets[group.fetch_add(0, 2, 0, 1).wait()] = 1
+    group.allreduce(tickets).wait()
+    assert (tickets == 1).all()
+    assert group.compare_swap(following, 0, following * row, 0, -1).wait() == 0
+    assert group.fetch_add(following, 0, following * row, -1).wait() == 2**64 - 1
+
+    own[0, :2] = rank, 0
+    assert code_of(lambda: group.passive_send(own[0, :1], following, timeout_ms=0).wait())[0] == "TIMED_OUT"
+    group.barrier().wait()
+    receiving = group.passive_receive(own[0, 1:])
+    group.passive_send(own[0, :1], following).wait()
+    assert receiving.wait() == (previous, 8) and own[0, 1] == previous
+    assert group.health() == ("healthy",) * size
+    group.barrier().wait()
+
+    # A view outlasts its segment, whose number another may take.
+    view = source.view(np.int64)
+    segments[3].flush()
+    for segment in [source, *segments]:
+        segment.delete()
+    assert (
+        view[1] == rows[previous - 1][0] and (client.pool.get(places[3]["name"]) == expected.view("u1").ravel()).all()
+    )
+    with group.allocate_segment(9, 8):
+        assert code_of(lambda: source.reset(0))[0] == "NOT_FOUND"
+
+
+def segment_failures():
+    for wrong in [{"bytes": -1}, {"array": np.zeros(1)}, {"array": client.allocate(1)}]:
+        code, _ = code_of(lambda: group.create_segment(0, **(wrong if rank == 1 else {"bytes": 8})))  # noqa: B023
+        assert code == "INVALID_ARGUMENT"
+    if rank == 0:
+        assert code_of(lambda: group.create_segment(0, 8, timeout_ms=0))[0] == "TIMED_OUT"
+        threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            group.create_segment(0, 8)
+            raise AssertionError("it returned")
+        except KeyboardInterrupt:
+            pass
+    group.barrier().wait()
+    with group.create_segment(0, 8) as segment:
+        assert code_of(lambda: segment.wait_some(timeout_ms=0))[0] == "TIMED_OUT"
+        group.barrier().wait()
+        # The array is dropped at once, and its memory lasts until the wait.
+        dropped = client.allocate(1, np.int64, shared=True)
+        dropped[0], address = 42, dropped.ctypes.data
+        group.queue().write(dropped, (rank + 1) % size, 0, notify=offramp.Notification(0))
+        del dropped
+        is_allocated = lambda: client._session.c.offramp_is_shared(client._session.handle, address, 8)
+        assert is_allocated()
+        group.queue().wait()
+        assert not is_allocated() and segment.wait_some() == 0 and segment.view(np.int64)[0] == 42
+
+
+def pool():
+    name, state = f"état {os.getpid()}", np.arange(1000.0) + rank
+    client.pool.put(name, state)
+    assert (client.pool.get(name, into=np.empty(1000)) == state).all()
+    assert client.pool.get(name).tobytes() == state.tobytes()
+    assert code_of(lambda: client.pool.get(name, into=np.empty(1001)))[0] == "INVALID_ARGUMENT"
+    (status,), segments = client.pool.list()
+    assert [(one.length, one.dpu) for one in segments if one.name == name] == [(8000, status.dpu)]
+    assert status.used_bytes >= 8000 and status.free_bytes > 0 and status.error == ""
+    client.pool.remove(name)
+    assert code_of(lambda: client.pool.get(name))[0] == "NOT_FOUND"
+
+
 def ending():
     kept = client.allocate(3)
     kept[:] = 5
