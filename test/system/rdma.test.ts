@@ -65,6 +65,7 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
       stripes: "have a connection to each thread of their DPU, in a domain of their own",
       forks: "fork before, during and after a call, even after ibv_fork_init, and a child can be direct",
       badPointers: "are refused a bad pointer",
+      oneSided: "write and notify one-sidedly, across a fork",
       forgedKeys: "are named when they forge a key, and harm no other job",
       killedRank: "are lost when killed in mid-call, and harm no other job",
       stoppedRank: "are served while they are stopped",

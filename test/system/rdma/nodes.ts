@@ -14,7 +14,7 @@ const TLS = { ca: "ca.pem", cert: "agent.pem", key: "agent.key" };
 async function writePrograms(folder: string): Promise<void> {
   const { path, cflags } = await buildLibrary();
   copyFileSync(path, join(folder, basename(path)));
-  for (const source of ["test/clients/c/memory.c", "test/system/rdma/rank.c"])
+  for (const source of ["test/clients/c/memory.c", "test/clients/c/one-sided.c", "test/system/rdma/rank.c"])
     await compile(folder, source, ["-O1", ...cflags, path, "-Wl,-rpath,/guest"]);
 }
 

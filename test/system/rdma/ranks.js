@@ -56,6 +56,7 @@ export async function anyMemory() {
 
 export const oddMemory = () => play("memory", "remapped", "unaligned", "read_only");
 export const badPointers = () => play("memory", "bad_pointers");
+export const oneSided = () => play("one-sided", "forking");
 
 export async function mappedFiles() {
   await play("memory", "mapped_file");
