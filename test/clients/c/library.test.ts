@@ -4,7 +4,8 @@ import { basename, join } from "node:path";
 import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { buildLibrary, compilerArguments } from "../../../clients/c/library.js";
 import { canBuildVerbs } from "../../../core/native/addons.js";
-import { Collective, DataType, ErrorCode, Placement, ReduceOp, Side } from "../../../proto/api.js";
+import { Collective, DataType, ErrorCode, Placement, RankHealth, ReduceOp, Side } from "../../../proto/api.js";
+import { MAX_LIST_PIECES, MAX_SEGMENTS, NOTIFICATIONS, QUEUES, QUEUE_ENTRIES } from "../../../proto/limits.js";
 import { packagePath } from "../../../proto/versions.js";
 import { offramp, useFolder } from "../../support/cli.js";
 import { useLab } from "../../support/cluster.js";
@@ -43,20 +44,26 @@ test.each([
 });
 
 test("the header's numbers are the protocol's", () => {
-  const tables = { "": [ErrorCode, Collective, DataType, ReduceOp], SIDE_: [Side], PLACE_: [Placement] };
+  const oneSided = { MAX_SEGMENTS, QUEUES, QUEUE_ENTRIES, NOTIFICATIONS, MAX_PIECES: MAX_LIST_PIECES };
+  const tables = {
+    "": [ErrorCode, Collective, DataType, ReduceOp, oneSided],
+    SIDE_: [Side],
+    PLACE_: [Placement],
+    RANK_: [RankHealth],
+  };
   const header = readFileSync(packagePath("clients/c/offramp.h"), "utf8");
   const checks = Object.entries(tables)
     .flatMap(([prefix, enums]) => enums.flatMap(Object.entries).map(([name, n]) => [`OFFRAMP_${prefix}${name}`, n]))
     .filter(([name]) => new RegExp(`\\b${name}\\b`).test(header))
     .map(([name, number]) => `static_assert(${name} == ${number});`);
-  expect(checks).toHaveLength(55);
+  expect(checks).toHaveLength(63);
   const input = `${header}\n${checks.join("\n")}`;
   execFileSync(process.env.CXX || "c++", ["-std=c++17", "-fsyntax-only", "-x", "c++", "-"], { input });
 });
 
 test("no file of the library depends on one that depends on it", () => {
   const given = compilerArguments();
-  const own = given.filter((flag) => /clients\/c\/\w+\.c$/.test(flag));
+  const own = given.filter((flag) => /clients\/c\/(one-sided\/)?\w+\.c$/.test(flag));
   execFileSync("cc", [...given.filter((flag) => !flag.endsWith(".c")), "-O0", "-c", ...own], { cwd: folder });
   const symbols = (file: string, which: string) =>
     execFileSync("nm", [which, "--extern-only", join(folder, `${basename(file, ".c")}.o`)], { encoding: "utf8" }).match(

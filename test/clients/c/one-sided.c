@@ -280,6 +280,21 @@ static void killed(void) {
   OK(barrier());
 }
 
+// The DPU has the read, and could still make it once it resumes.
+static void dpu_frozen(void) {
+  uint8_t *source = create(0, OPTIONS(.bytes = 8)), *room = shared(8);
+  const pid_t dpu = atoi(getenv("DPU_PID"));
+  source[0] = 5;
+  kill(dpu, SIGSTOP);
+  OK(offramp_read(group, 0, 0, PIECE({room, .bytes = 8}, 0, 0), 1, NULL));
+  const offramp_code early = offramp_queue_wait(group, 0, 10, NULL), late = offramp_queue_wait(group, 0, FOREVER, NULL);
+  kill(dpu, SIGCONT);
+  assert(early == OFFRAMP_TIMED_OUT && late == OFFRAMP_PEER_LOST);
+  assert(!is_mapped_shared(source) && !is_mapped_shared(room) && source[0] == 5 && room[0] == 0);
+  OK(offramp_segment_delete(group, 0));
+  OK(offramp_free(client, room));
+}
+
 // With no request pending, the session's end must still put a segment out of the DPU's reach.
 static void agent_lost(void) {
   uint8_t* memory = create(0, OPTIONS(.bytes = 16));
@@ -331,6 +346,7 @@ int main(int argc, char** argv) {
   SCENARIO(mistakes);
   SCENARIO(forking);
   SCENARIO(killed);
+  SCENARIO(dpu_frozen);
   SCENARIO(agent_lost);
   SCENARIO(pool);
   offramp_close(client);
