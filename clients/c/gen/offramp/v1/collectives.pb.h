@@ -172,12 +172,15 @@ typedef struct _offramp_v1_Allocate {
     uint64_t length;
     bool has_unless_direct;
     bool unless_direct;
+    bool has_file;
+    bool file;
 } offramp_v1_Allocate;
 
 typedef struct _offramp_v1_Allocated {
     span token;
     span lane;
     span direct_link;
+    span path;
 } offramp_v1_Allocated;
 
 typedef struct _offramp_v1_SessionResponse {
@@ -298,8 +301,8 @@ extern "C" {
 #define offramp_v1_Cancel_init_default           {0}
 #define offramp_v1_Ping_init_default             {0}
 #define offramp_v1_Pong_init_default             {0}
-#define offramp_v1_Allocate_init_default         {0, 0, false, 0}
-#define offramp_v1_Allocated_init_default        {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Allocate_init_default         {0, 0, false, 0, false, 0}
+#define offramp_v1_Allocated_init_default        {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Open_init_default             {{{NULL}, NULL}}
 #define offramp_v1_Share_init_default            {0}
 #define offramp_v1_Free_init_default             {0}
@@ -324,8 +327,8 @@ extern "C" {
 #define offramp_v1_Cancel_init_zero              {0}
 #define offramp_v1_Ping_init_zero                {0}
 #define offramp_v1_Pong_init_zero                {0}
-#define offramp_v1_Allocate_init_zero            {0, 0, false, 0}
-#define offramp_v1_Allocated_init_zero           {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
+#define offramp_v1_Allocate_init_zero            {0, 0, false, 0, false, 0}
+#define offramp_v1_Allocated_init_zero           {{{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}, {{NULL}, NULL}}
 #define offramp_v1_Open_init_zero                {{{NULL}, NULL}}
 #define offramp_v1_Share_init_zero               {0}
 #define offramp_v1_Free_init_zero                {0}
@@ -413,9 +416,11 @@ extern "C" {
 #define offramp_v1_Allocate_segment_tag          1
 #define offramp_v1_Allocate_length_tag           2
 #define offramp_v1_Allocate_unless_direct_tag    3
+#define offramp_v1_Allocate_file_tag             4
 #define offramp_v1_Allocated_token_tag           1
 #define offramp_v1_Allocated_lane_tag            2
 #define offramp_v1_Allocated_direct_link_tag     3
+#define offramp_v1_Allocated_path_tag            4
 #define offramp_v1_SessionResponse_id_tag        1
 #define offramp_v1_SessionResponse_error_tag     2
 #define offramp_v1_SessionResponse_result_tag    3
@@ -682,14 +687,16 @@ X(a, STATIC,   SINGULAR, UINT32,   silence_seconds,   1)
 #define offramp_v1_Allocate_FIELDLIST(X, a) \
 X(a, STATIC,   SINGULAR, UINT32,   segment,           1) \
 X(a, STATIC,   SINGULAR, UINT64,   length,            2) \
-X(a, STATIC,   OPTIONAL, BOOL,     unless_direct,     3)
+X(a, STATIC,   OPTIONAL, BOOL,     unless_direct,     3) \
+X(a, STATIC,   OPTIONAL, BOOL,     file,              4)
 #define offramp_v1_Allocate_CALLBACK NULL
 #define offramp_v1_Allocate_DEFAULT NULL
 
 #define offramp_v1_Allocated_FIELDLIST(X, a) \
 X(a, CALLBACK, SINGULAR, BYTES,    token,             1) \
 X(a, CALLBACK, SINGULAR, STRING,   lane,              2) \
-X(a, CALLBACK, SINGULAR, STRING,   direct_link,       3)
+X(a, CALLBACK, SINGULAR, STRING,   direct_link,       3) \
+X(a, CALLBACK, SINGULAR, STRING,   path,              4)
 extern bool ofr_code_span(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field);
 #define offramp_v1_Allocated_CALLBACK ofr_code_span
 #define offramp_v1_Allocated_DEFAULT NULL
@@ -781,7 +788,7 @@ extern const pb_msgdesc_t offramp_v1_Free_msg;
 /* offramp_v1_Allocated_size depends on runtime parameters */
 /* offramp_v1_Open_size depends on runtime parameters */
 #define offramp_v1_Admitted_size                 14
-#define offramp_v1_Allocate_size                 19
+#define offramp_v1_Allocate_size                 21
 #define offramp_v1_Cancel_size                   11
 #define offramp_v1_Free_size                     6
 #define offramp_v1_Leave_size                    6
