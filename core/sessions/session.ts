@@ -26,6 +26,7 @@ import { Origins } from "./one-sided/origins.js";
 import type { Pace } from "./pace.js";
 import { Pinning } from "./pinning.js";
 import { Plans } from "./plans.js";
+import type { PoolCalls } from "./pool-calls.js";
 import { Segments, checkLocal, type Tokens } from "./segments.js";
 
 /** An edge stops reading requests while this much of its responses is waiting to go out. */
@@ -37,6 +38,7 @@ export interface SessionServices {
   readonly accounts: Accounts;
   readonly tokens: Tokens;
   readonly pace: Pace;
+  poolCalls(user: string, segments: Segments): PoolCalls;
   readonly lane: string;
   readonly silenceSeconds: number;
   readonly log: Log;
@@ -69,6 +71,7 @@ export class Session {
   private readonly direct: DirectLanes;
   private readonly origins: Origins;
   private readonly pinning: Pinning;
+  private pool: PoolCalls | undefined;
   private readonly held = new HeldRequests();
   private readonly making = new Making();
   /** What cancels each request that has not been answered. */
@@ -125,6 +128,7 @@ export class Session {
     this.direct.close();
     this.held.close();
     this.origins.close(reason);
+    this.pool?.close();
     this.segments.close();
     this.refund();
   }
@@ -214,6 +218,9 @@ export class Session {
         return this.answer(id, { $case: "pong", pong: { silenceSeconds: this.services.silenceSeconds } });
       case "allocate":
         return this.allocate(id, request.allocate);
+      case "pool":
+        this.pool ??= this.services.poolCalls(this.caller.user, segments);
+        return this.answerLater(id, this.pool.handle(request.pool));
       case "open":
         this.checkPassesDescriptors();
         return this.answer(id, undefined, false, segments.open(request.open.token));
