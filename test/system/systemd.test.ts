@@ -56,6 +56,17 @@ const PROGRAM = `
   }));
   console.log(results.join(", "));`;
 
+/** Its lease has no group, and so holds up no drain. */
+const SHARED_FILE = `
+  import { writeFileSync } from "node:fs";
+  import { dial } from "${HOME}/dist/cli/agent-status.js";
+  import { AllocateRequest, CollectivesService } from "${HOME}/dist/proto/api.js";
+  import { callOnce } from "${HOME}/dist/proto/grpc.js";
+  const [request, terms] = [AllocateRequest.create({ length: 4 }), { peer: "the agent", timeoutMs: 30_000 }];
+  const { path } = await callOnce(dial("/run/offramp/agent.sock"), CollectivesService.allocate, request, terms);
+  writeFileSync(path, "mine", { flag: "r+" });
+  console.log(path);`;
+
 const out = mkdtempSync(join(tmpdir(), "offramp-release-"));
 let container: Awaited<ReturnType<typeof bootContainer>>;
 let afterInstall: string;
@@ -137,6 +148,13 @@ test("both units get ready, pair, and serve an unprivileged user", async () => {
     .toEqual(UNITS.map(() => expect.stringContaining("0 groups; paired with")));
   expect(await journal("offramp-host", "-p info..info")).toMatch(/^serving role=host /m);
   for (const unit of UNITS) expect(await journal(unit, "-p err")).toBe("");
+});
+
+test("a user's shared file is made inside the sandbox, and opens for that user alone", async () => {
+  write("/srv/file.mjs", SHARED_FILE);
+  const path = await asNobody(`${HOME}/bin/node /srv/file.mjs`);
+  expect(await asNobody(`head -c 4 ${path}`)).toBe("mine");
+  expect(await sh(`setpriv --reuid=bob --regid=nogroup --clear-groups cat ${path} 2>&1 || true`)).toMatch(/Permission denied/);
 });
 
 test.each(UNITS)("%s has an exposure of 2.5 or lower, and no setting that systemd ignores", async (unit) => {
