@@ -100,6 +100,7 @@ export class SessionPool implements PoolCalls {
     const segment = this.segments.resolve({ segment: memory, offset, length });
     const open = this.take(id);
     const { region } = segment;
+    segment.unpinIfChanged();
     segment.leases++;
     region.hold();
     try {

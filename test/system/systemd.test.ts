@@ -154,7 +154,9 @@ test("a user's shared file is made inside the sandbox, and opens for that user a
   write("/srv/file.mjs", SHARED_FILE);
   const path = await asNobody(`${HOME}/bin/node /srv/file.mjs`);
   expect(await asNobody(`head -c 4 ${path}`)).toBe("mine");
-  expect(await sh(`setpriv --reuid=bob --regid=nogroup --clear-groups cat ${path} 2>&1 || true`)).toMatch(/Permission denied/);
+  expect(await sh(`setpriv --reuid=bob --regid=nogroup --clear-groups cat ${path} 2>&1 || true`)).toMatch(
+    /Permission denied/,
+  );
 });
 
 test.each(UNITS)("%s has an exposure of 2.5 or lower, and no setting that systemd ignores", async (unit) => {

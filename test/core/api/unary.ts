@@ -39,16 +39,14 @@ export class UnaryRank {
     rpc.write(CallStreamRequest.fromPartial({ call: { ...this.terms, ...request }, length, data: pieces[0] }));
     for (const data of pieces.slice(1)) rpc.write(CallStreamRequest.fromPartial({ data }));
     rpc.end();
-    const gathered = rpc
-      .toArray()
-      .then(
-        (responses): Answer => ({
-          status: "OK",
-          ...responses[0].result,
-          data: Buffer.concat(responses.map(({ data }) => data)),
-        }),
-        failureOf,
-      );
+    const gathered = rpc.toArray().then(
+      (responses): Answer => ({
+        status: "OK",
+        ...responses[0].result,
+        data: Buffer.concat(responses.map(({ data }) => data)),
+      }),
+      failureOf,
+    );
     return Object.assign(gathered, { cancel: () => rpc.cancel() });
   }
 
