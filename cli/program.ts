@@ -13,7 +13,7 @@ import { pingCommand } from "./commands/ping.js";
 import { detectCommand } from "./commands/detect.js";
 import { segmentsCommand } from "./commands/segments.js";
 import { benchCommand } from "./commands/bench.js";
-import { cLibraryCommand } from "./commands/c-library.js";
+import { cLibraryCommand, gaspiLibraryCommand } from "./commands/c-library.js";
 import { mpiShimCommand } from "./commands/mpi-shim.js";
 import { profileCommand } from "./commands/profile.js";
 import { pythonPathCommand } from "./commands/python-path.js";
@@ -45,6 +45,7 @@ const program = new Command("offramp")
   .addCommand(configCommand)
   .addCommand(certsCommand)
   .addCommand(cLibraryCommand)
+  .addCommand(gaspiLibraryCommand)
   .addCommand(mpiShimCommand)
   .addCommand(profileCommand)
   .addCommand(pythonPathCommand)

@@ -10,7 +10,7 @@ import { VERSION, packagePath } from "../../proto/versions.js";
 
 /** Its number is OFFRAMP_ABI_VERSION. */
 const SONAME = "libofframp.so.1";
-const COMPILE_TIMEOUT_MS = 10 * 60_000;
+export const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 export interface Library {
   /** The shared object. */
@@ -33,7 +33,7 @@ function libraryAt(prefix: string): Library {
 }
 
 /** Many ranks may start at once, and programs may be running from the old file, so each is made apart and renamed. */
-async function replace(file: string, make: (partial: string) => unknown): Promise<void> {
+export async function replace(file: string, make: (partial: string) => unknown): Promise<void> {
   const partial = `${file}.${crypto.randomUUID()}`;
   try {
     await make(partial);

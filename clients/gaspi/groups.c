@@ -1,0 +1,218 @@
+#include "groups.h"
+
+#include <search.h>
+
+typedef struct {
+  int32_t* ranks;  // Ascending, with room for all. NULL if there is no such group.
+  int32_t count;
+  enum { OPEN, COMMITTING, COMMITTED } state;
+  // The barrier's is made by the commit, and is the parent of the others.
+  ofg_channel channels[KINDS];
+} gaspi_group;
+
+// For all but the channels. A thread may take it while it holds a channel, and not the other way round.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gaspi_group groups[MAX_GROUPS] = {
+    [0 ... MAX_GROUPS - 1].channels = {[0 ... KINDS - 1].lock = PTHREAD_MUTEX_INITIALIZER}};
+
+#define REQUIRE_GROUP(id) REQUIRE((id) < MAX_GROUPS && groups[id].ranks, GASPI_ERR_INV_GROUP)
+
+// How often each set of ranks has been committed. Its members agree on that, as they need not on the group's id.
+typedef struct {
+  uint64_t hash, commits;
+} rank_set;
+static void* rank_sets;
+
+static int compare_sets(const void* a, const void* b) { return memcmp(a, b, sizeof(uint64_t)); }
+
+static rank_set* find_set(const gaspi_group* group) {
+  rank_set* fresh = malloc(sizeof *fresh);
+  if (!fresh) return NULL;
+  // FNV-1a.
+  *fresh = (rank_set){.hash = 0xcbf29ce484222325};
+  for (int32_t at = 0; at < group->count; at++) fresh->hash = (fresh->hash ^ group->ranks[at]) * 0x100000001b3;
+  rank_set** found = tsearch(fresh, &rank_sets, compare_sets);
+  if (!found || *found != fresh) free(fresh);
+  return found ? *found : NULL;
+}
+
+// Where the rank is, or belongs.
+static int32_t place_of(const gaspi_group* group, int32_t rank) {
+  int32_t at = group->count;
+  while (at > 0 && group->ranks[at - 1] >= rank) at--;
+  return at;
+}
+
+static bool has_rank(const gaspi_group* group, int32_t rank) {
+  const int32_t at = place_of(group, rank);
+  return at < group->count && group->ranks[at] == rank;
+}
+
+static gaspi_return_t make_empty(gaspi_group* group) {
+  group->count = 0;
+  group->state = OPEN;
+  return (group->ranks = calloc(offramp_size(ofg_world), sizeof *group->ranks)) ? GASPI_SUCCESS : GASPI_ERR_MEMALLOC;
+}
+
+gaspi_return_t ofg_make_group_all(void) {
+  HOLD(&lock);
+  gaspi_group* all = &groups[GASPI_GROUP_ALL];
+  TRY(make_empty(all));
+  for (; all->count < offramp_size(ofg_world); all->count++) all->ranks[all->count] = all->count;
+  all->state = COMMITTED;
+  all->channels[BARRIER].group = ofg_world;
+  return GASPI_SUCCESS;
+}
+
+PROCEDURE(group_create)(gaspi_group_t* made) {
+  REQUIRE_RUNNING();
+  REQUIRE(made, GASPI_ERR_NULLPTR);
+  HOLD(&lock);
+  for (gaspi_group_t id = 0; id < ofg_config.group_max; id++) {
+    if (!groups[id].ranks) return make_empty(&groups[*made = id]);
+  }
+  return GASPI_ERR_MANY_GRP;
+}
+
+PROCEDURE(group_add)(gaspi_group_t id, gaspi_rank_t rank) {
+  REQUIRE_RUNNING();
+  REQUIRE_RANK(rank);
+  HOLD(&lock);
+  REQUIRE_GROUP(id);
+  gaspi_group* group = &groups[id];
+  REQUIRE(group->state == OPEN, GASPI_ERR_INV_GROUP);
+  REQUIRE(!has_rank(group, rank), GASPI_ERR_INV_RANK);
+  const int32_t at = place_of(group, rank);
+  memmove(&group->ranks[at + 1], &group->ranks[at], (group->count++ - at) * sizeof *group->ranks);
+  group->ranks[at] = rank;
+  return GASPI_SUCCESS;
+}
+
+// Starts to make the channel's Offramp group, unless that has been done.
+static gaspi_return_t start_forming(gaspi_group_t id, ofg_kind kind, bool commit) {
+  HOLD(&lock);
+  REQUIRE_GROUP(id);
+  gaspi_group* group = &groups[id];
+  ofg_channel* channel = &group->channels[kind];
+  REQUIRE(commit || group->state == COMMITTED, GASPI_ERR_INV_GROUP);
+  channel->ranks = group->ranks;
+  if (channel->group || channel->forming) return GASPI_SUCCESS;
+  if (!commit) {
+    offramp_group* parent = group->channels[BARRIER].group;
+    return ofg_result(offramp_create_group(parent, NULL, 0, kind, OFFRAMP_FOREVER, &channel->forming));
+  }
+  REQUIRE(has_rank(group, offramp_rank(ofg_world)), GASPI_ERR_INV_GROUP);
+  rank_set* set = find_set(group);
+  REQUIRE(set, GASPI_ERR_MEMALLOC);
+  group->state = COMMITTING;
+  // The tags below KINDS are those of the channels of GASPI_GROUP_ALL.
+  const uint64_t tag = KINDS + set->commits++;
+  return ofg_result(
+      offramp_create_group(ofg_world, group->ranks, group->count, tag, OFFRAMP_FOREVER, &channel->forming));
+}
+
+static gaspi_return_t acquire(gaspi_group_t id, ofg_kind kind, bool commit, int64_t deadline, ofg_channel** acquired) {
+  REQUIRE_RUNNING();
+  REQUIRE(id < MAX_GROUPS, GASPI_ERR_INV_GROUP);
+  ofg_channel* channel = *acquired = &groups[id].channels[kind];
+  REQUIRE(ofg_lock_by(&channel->lock, deadline), GASPI_TIMEOUT);
+  gaspi_return_t result = start_forming(id, kind, commit);
+  offramp_result formed;
+  if (!result && channel->forming && !(result = ofg_finish_by(&channel->forming, deadline, &formed))) {
+    HOLD(&lock);
+    channel->group = formed.group;
+    groups[id].state = COMMITTED;
+  }
+  if (result) pthread_mutex_unlock(&channel->lock);
+  return result;
+}
+
+PROCEDURE(group_commit)(gaspi_group_t id, gaspi_timeout_t timeout) {
+  ofg_channel* channel;
+  TRY(acquire(id, BARRIER, true, ofg_deadline(timeout), &channel));
+  pthread_mutex_unlock(&channel->lock);
+  return GASPI_SUCCESS;
+}
+
+gaspi_return_t ofg_acquire_channel(gaspi_group_t id, ofg_kind kind, int64_t deadline, ofg_channel** channel) {
+  return acquire(id, kind, false, deadline, channel);
+}
+
+static void end_call(ofg_channel* channel) {
+  free(channel->call.buffer);
+  memset(&channel->call, 0, sizeof channel->call);
+}
+
+gaspi_return_t ofg_release_channel(ofg_channel* channel, gaspi_return_t result) {
+  if (result != GASPI_TIMEOUT && result != GASPI_ERR_ACTIVE_COLL) end_call(channel);
+  pthread_mutex_unlock(&channel->lock);
+  return result;
+}
+
+// A group that is still forming is left to the client, as cancelling it would end its parent.
+static void close_channel(ofg_channel* channel) {
+  if (channel->group != ofg_world) offramp_leave(channel->group);
+  if (channel->call.request) offramp_wait(channel->call.request, OFFRAMP_FOREVER, NULL);
+  end_call(channel);
+  channel->group = NULL;
+  channel->forming = NULL;
+}
+
+// The caller holds every channel.
+static gaspi_return_t erase(gaspi_group_t id) {
+  {
+    HOLD(&lock);
+    REQUIRE_GROUP(id);
+    free(groups[id].ranks);
+    groups[id].ranks = NULL;
+  }
+  for (ofg_kind kind = KINDS; kind-- > 0;) close_channel(&groups[id].channels[kind]);
+  return GASPI_SUCCESS;
+}
+
+static gaspi_return_t delete_by(gaspi_group_t id, int64_t deadline) {
+  ofg_channel* channels = groups[id].channels;
+  int locked = 0;
+  while (locked < KINDS && ofg_lock_by(&channels[locked].lock, deadline)) locked++;
+  const gaspi_return_t result = locked == KINDS ? erase(id) : GASPI_ERR_ACTIVE_COLL;
+  while (locked > 0) pthread_mutex_unlock(&channels[--locked].lock);
+  return result;
+}
+
+PROCEDURE(group_delete)(gaspi_group_t id) {
+  REQUIRE_RUNNING();
+  REQUIRE(id != GASPI_GROUP_ALL && id < MAX_GROUPS, GASPI_ERR_INV_GROUP);
+  return delete_by(id, ofg_deadline(GASPI_TEST));
+}
+
+// The client has disconnected, so no thread waits in a channel for long.
+void ofg_forget_groups(void) {
+  for (gaspi_group_t id = 0; id < MAX_GROUPS; id++) delete_by(id, OFFRAMP_FOREVER);
+  HOLD(&lock);
+  tdestroy(rank_sets, free);
+  rank_sets = NULL;
+}
+
+PROCEDURE(group_num)(gaspi_number_t* count) {
+  REQUIRE_RUNNING();
+  HOLD(&lock);
+  gaspi_number_t found = 0;
+  for (int id = 0; id < MAX_GROUPS; id++) found += groups[id].ranks != NULL;
+  GIVE(count, found);
+}
+
+PROCEDURE(group_size)(gaspi_group_t id, gaspi_number_t* size) {
+  REQUIRE_RUNNING();
+  HOLD(&lock);
+  REQUIRE_GROUP(id);
+  GIVE(size, groups[id].count);
+}
+
+PROCEDURE(group_ranks)(gaspi_group_t id, gaspi_rank_t* ranks) {
+  REQUIRE_RUNNING();
+  REQUIRE(ranks, GASPI_ERR_NULLPTR);
+  HOLD(&lock);
+  REQUIRE_GROUP(id);
+  for (int32_t at = 0; at < groups[id].count; at++) ranks[at] = groups[id].ranks[at];
+  return GASPI_SUCCESS;
+}

@@ -1,0 +1,121 @@
+// Builds the GASPI library on the user's machine, on top of libofframp. The folder is laid out as GPI-2's is.
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, join, resolve } from "node:path";
+import { promisify } from "node:util";
+import { LIBRARY_FLAGS, cacheFolder } from "../../core/native/addons.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
+import { packagePath } from "../../proto/versions.js";
+import { COMPILE_TIMEOUT_MS, type Library, buildLibrary, replace } from "../c/library.js";
+
+const FILE = "libofframp-gaspi.so";
+const GPI2_NAMES = ["libGPI2.so", "libGPI2-dbg.so"];
+/** Build scripts ask pkg-config for at least some release of GPI-2, and this is the one that the headers follow. */
+const GPI2_VERSION = "1.6.0";
+
+export interface GaspiOptions {
+  cc?: string;
+  /** Also compile the Fortran modules. */
+  fortran?: boolean;
+  fc?: string;
+  prefix?: string;
+}
+
+const inSources = (...parts: string[]): string => packagePath("clients", "gaspi", ...parts);
+const filesIn = (folder: string, pattern: RegExp): string[] =>
+  fs
+    .readdirSync(folder)
+    .flatMap((file) => (pattern.test(file) ? join(folder, file) : []))
+    .sort();
+const digestOf = (parts: (string | Buffer)[]): string =>
+  parts
+    .reduce((hash, part) => hash.update(part), createHash("sha256"))
+    .digest("hex")
+    .slice(0, 16);
+
+/** `compiler` may have flags in it, as $CC may. */
+async function run(compiler: string, flags: string[], cwd?: string): Promise<string> {
+  const [program, ...own] = compiler.trim().split(/\s+/);
+  const path = program!.includes("/") ? resolve(program!) : program!;
+  return (await promisify(execFile)(path, [...own, ...flags], { cwd, timeout: COMPILE_TIMEOUT_MS })).stdout;
+}
+
+async function copyInto(folder: string, files: string[]): Promise<void> {
+  fs.mkdirSync(folder, { recursive: true });
+  for (const file of files)
+    await replace(join(folder, basename(file)), (to) => fs.writeFileSync(to, fs.readFileSync(file)));
+}
+
+async function install(prefix: string, cc: string, offramp: Library): Promise<void> {
+  const lib = join(prefix, "lib64");
+  const description = `prefix=${prefix.replaceAll(" ", "\\ ")}
+
+Name: GPI2
+Description: GASPI on Offramp
+Version: ${GPI2_VERSION}
+Cflags: -I\${prefix}/include
+Libs: -L\${prefix}/lib64 -lGPI2
+`;
+  await copyInto(join(prefix, "include"), filesIn(inSources("include"), /./));
+  fs.mkdirSync(join(lib, "pkgconfig"), { recursive: true });
+  await replace(join(lib, "pkgconfig/GPI2.pc"), (file) => fs.writeFileSync(file, description));
+  for (const name of GPI2_NAMES) await replace(join(lib, name), (file) => fs.symlinkSync(FILE, file));
+  // Its soname is its path, as a Makefile for GPI-2's static library sets no run path. It stays loaded for its exit handler.
+  const linking = ["-shared", "-Xlinker", `-soname=${join(lib, FILE)}`, "-Wl,-z,nodelete", ...offramp.libs, "-ldl"];
+  const flags = [...LIBRARY_FLAGS, ...offramp.cflags, ...filesIn(inSources(), /\.c$/), ...linking];
+  // Last, as it marks the rest as done.
+  await replace(join(lib, FILE), (file) => run(cc, [...flags, "-o", file]));
+}
+
+/** Every compiler writes .mod files where it runs. */
+async function installModules(folder: string, fc: string): Promise<void> {
+  const scratch = fs.mkdtempSync(join(tmpdir(), "offramp-gaspi-"));
+  try {
+    await run(fc, ["-c", inSources("include", "gaspi.f90")], scratch);
+    // In this order, gaspi.mod is last, and marks the rest as done.
+    await copyInto(folder, filesIn(scratch, /\.mod$/i).reverse());
+  } finally {
+    fs.rmSync(scratch, { recursive: true });
+  }
+}
+
+const explain =
+  (what: string, remedy: string) =>
+  (cause: { stderr?: string }): never => {
+    const why = cause.stderr?.trim() || messageOf(cause);
+    throw new OfframpError("UNAVAILABLE", `cannot build ${what}: ${why}\n${remedy}`, { cause });
+  };
+
+/** A .mod file suits only the compiler that made it, so each release of each has its own folder in the cache. */
+async function cacheModules(prefix: string, fc: string): Promise<string> {
+  const folder = join(prefix, `fortran-${digestOf([fc, await run(fc, ["--version"])])}`);
+  if (!fs.existsSync(join(folder, "gaspi.mod"))) await installModules(folder, fc);
+  return folder;
+}
+
+/** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
+export async function buildGaspi(options: GaspiOptions = {}): Promise<Library> {
+  const offramp = await buildLibrary(options);
+  const sources = [...filesIn(inSources(), /\.[ch]$/), ...filesIn(inSources("include"), /./)];
+  const digest = digestOf([offramp.path, ...sources.map((file) => fs.readFileSync(file))]);
+  const cached = options.prefix === undefined;
+  const prefix = resolve(options.prefix ?? join(cacheFolder(), `gaspi-${digest}`));
+  const [path, include] = [join(prefix, "lib64", FILE), join(prefix, "include")];
+  if (!cached || !fs.existsSync(path)) {
+    const failed = explain(
+      `the GASPI library into ${prefix}`,
+      "Name a C compiler in CC, and a folder that you can write to.",
+    );
+    await install(prefix, options.cc || process.env.CC || "cc", offramp).catch(failed);
+  }
+  const cflags = [`-I${include}`];
+  if (options.fortran || options.fc) {
+    const fc = options.fc || process.env.FC || "gfortran";
+    const failed = explain("the Fortran module", "Install gfortran, or name a Fortran compiler in FC.");
+    if (cached) cflags.push(`-I${await cacheModules(prefix, fc).catch(failed)}`);
+    else await installModules(include, fc).catch(failed);
+  }
+  return { path, include, cflags, libs: [`-L${join(prefix, "lib64")}`, "-lofframp-gaspi"] };
+}
