@@ -7,7 +7,8 @@ import { CLI } from "../../cli/lab/agent.js";
 import { PairingState } from "../../proto/api.js";
 import { packagePath } from "../../proto/versions.js";
 import { CRAWL, crash, eventually, groupsOf, joinWithProcess, pairingsOf, saying } from "../failures/support.js";
-import { failureOf, joinAll, range, useLab } from "../support/cluster.js";
+import { failureOf, joinAll, useLab } from "../support/cluster.js";
+import { assertHalo } from "../support/halo.js";
 import { contentsOf, createAll, noise } from "../one-sided/support.js";
 
 /** At a crawl, this takes many seconds. */
@@ -110,15 +111,7 @@ describe("the manual", () => {
   });
 
   test("the halo example computes what a plain loop does", async () => {
-    const [width, height, steps] = [1024, 48, 200];
-    let [now, next] = range(2).map(() => new Float64Array(width * (height + 2)).fill(100, 0, width));
-    for (let step = 0; step < steps; step++, [now, next] = [next, now]) {
-      for (let at = width; at < width * (height + 1); at++) {
-        if ((at + 1) % width > 1) next[at] = (now[at - width] + now[at + width] + now[at - 1] + now[at + 1]) / 4;
-      }
-    }
-    const mean = now.subarray(width).reduce((sum, value) => sum + value) / (width * height);
     const printed = await offramp(.../offramp lab -- offramp (.*)/.exec(page)![1].split(" "));
-    expect(Number(printed.split(": ")[1])).toBeCloseTo(mean, 8);
+    assertHalo(printed, 200);
   });
 });

@@ -1,5 +1,6 @@
 // The rdma link on Soft-RoCE, in one emulated machine. What each test does there is in rdma/.
 import { afterAll, beforeAll, describe, test } from "vitest";
+import { THOROUGH } from "../support/thorough.js";
 import { writeNodes } from "./rdma/nodes.js";
 import { bootVm } from "./rdma/vm.js";
 
@@ -72,6 +73,10 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
       unpinnedLane: "hear why their DPU cannot connect",
       frozenDpu: "are not written to by a frozen DPU that resumes after the call has failed",
     });
+  });
+  inGuest("gaspi", {
+    halo: "run a GASPI halo exchange in C and in Fortran, with no halo on TCP",
+    ...(THOROUGH && { killedRank: "give a GASPI program an error when another rank is killed" }),
   });
   inGuest("agents", {
     fallBack: "fall back on TCP and say why, unless RDMA is demanded",

@@ -1,11 +1,14 @@
 // The settings, certificates and PCI trees of the guest's nodes, and its C programs, made out here where that is quick.
+import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { stringify } from "smol-toml";
 import { createAuthority, writeCredentials } from "../../../cli/certs/authority.js";
 import { writeDpuTree, writeHostTree } from "../../../cli/lab/pci-tree.js";
 import { buildLibrary } from "../../../clients/c/library.js";
+import { buildGaspi } from "../../../clients/gaspi/library.js";
 import { Side } from "../../../proto/api.js";
+import { packagePath } from "../../../proto/versions.js";
 import { compile } from "../../clients/c/build.js";
 import { SILENCE_SECONDS } from "../../support/silence.js";
 
@@ -16,6 +19,11 @@ async function writePrograms(folder: string): Promise<void> {
   copyFileSync(path, join(folder, basename(path)));
   for (const source of ["test/clients/c/memory.c", "test/system/rdma/rank.c"])
     await compile(folder, source, ["-O1", ...cflags, path, "-Wl,-rpath,/guest"]);
+  const gaspi = await buildGaspi({ fortran: true });
+  copyFileSync(gaspi.path, join(folder, basename(gaspi.path)));
+  const flags = ["-O2", ...gaspi.cflags, ...gaspi.libs];
+  await compile(folder, "docs/examples/halo.c", flags);
+  execFileSync("gfortran", [packagePath("docs/examples/halo.f90"), ...flags, "-o", join(folder, "halo-fortran")]);
 }
 
 /** Node 0 leaves the choice of links to `auto`, node 1 demands RDMA, and node 2 is as in a lab. */

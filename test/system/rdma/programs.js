@@ -30,6 +30,7 @@ export function startRanks(hosts, program, scenario, optionsOf = () => ({})) {
       async ended(expected = 0) {
         const [status, signal] = await closed;
         assert.equal(status ?? signal, expected, `rank ${rank} of ${scenario} got ${status ?? signal}: ${output}`);
+        return output;
       },
     };
   });

@@ -1,5 +1,6 @@
 // All that the guest can be asked to do. vm.ts bundles it, as an emulated processor is slow to load modules.
 export * as agents from "./agents.js";
+export * as gaspi from "./gaspi.js";
 export * as links from "./links.js";
 export * as connecting from "./connecting.js";
 export * as messages from "./messages.js";
