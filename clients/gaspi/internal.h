@@ -65,6 +65,10 @@ void ofg_count(ofg_counter counter, uint64_t amount);
 gaspi_return_t ofg_find_local(gaspi_segment_id_t id, gaspi_offset_t offset, gaspi_size_t size, offramp_local* local);
 void ofg_forget_segments(void);
 
+// binding.c. Gives the address under which the agent shares the program's memory. Calls must not overlap.
+gaspi_return_t ofg_bind(char* memory, size_t bytes, void** shared);
+void ofg_unbind(const void* shared);
+
 // queues.c
 void ofg_make_queues(void);
 gaspi_return_t ofg_check_queue(gaspi_queue_id_t queue);

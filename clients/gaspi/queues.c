@@ -22,13 +22,15 @@ PROCEDURE(queue_create)(gaspi_queue_id_t* made, UNUSED gaspi_timeout_t timeout) 
 
 PROCEDURE(wait)(gaspi_queue_id_t queue, gaspi_timeout_t timeout) {
   TRY(ofg_check_queue(queue));
+  // Also after a loss, when programs wait until the queue has no more failures.
+  if (offramp_queue_size(ofg_world, queue) == 0) return GASPI_SUCCESS;
   return ofg_timed_result(offramp_queue_wait(ofg_world, queue, ofg_timeout_ms(timeout), NULL));
 }
 
 // What was posted goes through first, so that the next user of the number finds it empty.
 PROCEDURE(queue_delete)(gaspi_queue_id_t queue) {
   TRY(ofg_check_queue(queue));
-  const gaspi_return_t result = offramp_queue_size(ofg_world, queue) ? pgaspi_wait(queue, GASPI_BLOCK) : GASPI_SUCCESS;
+  const gaspi_return_t result = pgaspi_wait(queue, GASPI_BLOCK);
   created &= ~(1u << queue);
   return result;
 }

@@ -5,7 +5,7 @@
 typedef struct {
   char* memory;  // NULL if there is no such segment.
   uint64_t bytes;
-  bool bound;
+  void* bound;      // What ofg_bind gave, if the memory is the program's.
   uint64_t* sizes;  // By rank, of the segments that were created with it. NULL if it was only allocated.
 } segment;
 
@@ -37,15 +37,13 @@ static gaspi_return_t add(gaspi_segment_id_t id, void* memory, gaspi_size_t size
   HOLD(&changing);
   REQUIRE(!segments[id].memory, GASPI_ERR_INV_SEG);
   REQUIRE(count < ofg_config.segment_max, GASPI_ERR_MANY_SEG);
-  if (memory && !offramp_is_shared(ofg_client, memory, size)) {
-    return ofg_fail("segment %d: only memory inside another segment can be bound; use gaspi_segment_create or _alloc",
-                    id);
-  }
+  offramp_segment_options options = {.bytes = size};
+  if (memory) TRY(ofg_bind(memory, size, &options.memory));
   offramp_segment_info info;
-  const offramp_segment_options options = {.bytes = size, .memory = memory};
-  TRY(ofg_result(offramp_segment_allocate(ofg_world, id, &options, &info)));
-  store(id, (segment){.memory = info.memory, .bytes = size, .bound = memory != NULL});
-  return GASPI_SUCCESS;
+  const gaspi_return_t result = ofg_result(offramp_segment_allocate(ofg_world, id, &options, &info));
+  if (result && memory) ofg_unbind(options.memory);
+  if (!result) store(id, (segment){.memory = memory ? memory : info.memory, .bytes = size, .bound = options.memory});
+  return result;
 }
 
 // New memory is always zeroed, which meets either policy.
@@ -71,6 +69,7 @@ PROCEDURE(segment_delete)(gaspi_segment_id_t id) {
   HOLD(&changing);
   REQUIRE_SEGMENT(id);
   TRY(ofg_result(offramp_segment_delete(ofg_world, id)));
+  if (segments[id].bound) ofg_unbind(segments[id].bound);
   store(id, (segment){0});
   return GASPI_SUCCESS;
 }
@@ -133,7 +132,10 @@ PROCEDURE(segment_use)
 void ofg_forget_segments(void) {
   HOLD(&changing);
   for (int id = 0; id < IDS; id++) {
-    if (segments[id].memory && !segments[id].bound) offramp_free(ofg_client, segments[id].memory);
+    if (segments[id].bound)
+      ofg_unbind(segments[id].bound);
+    else if (segments[id].memory)
+      offramp_free(ofg_client, segments[id].memory);
     store(id, (segment){0});
   }
 }

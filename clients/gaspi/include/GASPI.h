@@ -13,6 +13,7 @@ extern "C" {
 #define GASPI_REVISION 0
 
 typedef unsigned char gaspi_group_t, gaspi_queue_id_t, gaspi_segment_id_t;
+typedef unsigned char gaspi_state_t, *gaspi_state_vector_t;  // Programs allocate one byte for each rank.
 typedef unsigned short gaspi_rank_t, gaspi_notification_id_t;
 typedef unsigned int gaspi_number_t, gaspi_notification_t, gaspi_statistic_counter_t, gaspi_topology_t;
 typedef unsigned long gaspi_size_t, gaspi_offset_t, gaspi_atomic_value_t, gaspi_alloc_t, gaspi_cycles_t;
@@ -75,7 +76,7 @@ typedef enum {
 enum { GASPI_ALLOC_DEFAULT = 0, GASPI_MEM_UNINITIALIZED = 0, GASPI_MEM_INITIALIZED = 1 };
 enum { GASPI_TOPOLOGY_NONE, GASPI_TOPOLOGY_STATIC, GASPI_TOPOLOGY_DYNAMIC };
 typedef enum { GASPI_IB, GASPI_ROCE, GASPI_ETHERNET, GASPI_GEMINI, GASPI_ARIES } gaspi_network_t;
-typedef enum { GASPI_STATE_HEALTHY, GASPI_STATE_CORRUPT } gaspi_state_t, *gaspi_state_vector_t;
+enum { GASPI_STATE_HEALTHY, GASPI_STATE_CORRUPT };
 typedef enum { GASPI_STATISTIC_ARGUMENT_NONE, GASPI_STATISTIC_ARGUMENT_RANK } gaspi_statistic_argument_t;
 typedef enum { GASPI_OP_MIN, GASPI_OP_MAX, GASPI_OP_SUM } gaspi_operation_t;
 typedef enum {

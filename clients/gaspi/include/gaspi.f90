@@ -6,13 +6,12 @@ module gaspi_types
   implicit none
 
   integer, parameter :: gaspi_group_t = c_signed_char, gaspi_queue_id_t = c_signed_char, &
-      gaspi_segment_id_t = c_signed_char
+      gaspi_segment_id_t = c_signed_char, gaspi_state_t = c_signed_char
   integer, parameter :: gaspi_rank_t = c_short, gaspi_short = c_short
   integer, parameter :: gaspi_int = c_int, gaspi_return_t = c_int, gaspi_timeout_t = c_int, gaspi_number_t = c_int, &
       gaspi_notification_id_t = c_int, gaspi_notification_t = c_int, gaspi_alloc_t = c_int, &
       gaspi_memory_description_t = c_int, gaspi_operation_t = c_int, gaspi_datatype_t = c_int, &
-      gaspi_network_t = c_int, gaspi_state_t = c_int, gaspi_statistic_counter_t = c_int, &
-      gaspi_statistic_argument_t = c_int
+      gaspi_network_t = c_int, gaspi_statistic_counter_t = c_int, gaspi_statistic_argument_t = c_int
   integer, parameter :: gaspi_long = c_long, gaspi_size_t = c_long, gaspi_offset_t = c_long, &
       gaspi_atomic_value_t = c_long, gaspi_time_t = c_long, gaspi_cycles_t = c_long
   integer, parameter :: gaspi_char = c_char, gaspi_float = c_float, gaspi_double = c_double
@@ -574,3 +573,8 @@ end module gaspi
 module gaspi_ext
   use gaspi
 end module gaspi_ext
+
+! The standard's examples use this name.
+module gaspi_c_binding
+  use gaspi
+end module gaspi_c_binding

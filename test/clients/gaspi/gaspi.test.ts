@@ -18,6 +18,7 @@ const endsOf = (scenario: string) => Promise.all(startRanks(lab(), 3, [program, 
 test.each([
   ["transfers", "every kind of write and read arrives, and a full queue takes no more"],
   ["segments", "only registered ranks reach one, and a creation fails on all ranks or none"],
+  ["binding", "the program's own buffers serve as segments, and are given back"],
   ["collectives", "every type and operation reduces, in any group"],
   ["timeouts", "a repeated call goes on, and takes effect once"],
   ["threads", "threads share queues, and run collectives of different kinds at once"],
@@ -27,8 +28,9 @@ test.each([
 });
 
 test("bad arguments and unsupported calls fail by name, and the ranks go on", async () => {
-  const stderr = expect.stringMatching(/MISMATCH[^]*gaspi_proc_kill is not supported[^]*can be bound/);
+  const stderr = expect.stringMatching(/MISMATCH[^]*gaspi_proc_kill is not supported[^]*set MALLOC_MMAP_THRESHOLD_=0/);
   expect(await endsOf("mistakes")).toEqual(Array(3).fill({ status: 0, stdout: "mistakes\n", stderr }));
+  await runRanks(lab(), 3, [program, "mistakes"], { MALLOC_MMAP_THRESHOLD_: "0" });
 });
 
 test("a rank that exits with 0 is not lost", async () => {

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define EXPECT(expected, call)                                                         \
@@ -149,6 +151,41 @@ static void segments(void) {
   assert(*create(2, 8) == 0);
 }
 
+static void binding(void) {
+  enum { BYTES = 1 << 20, LAST = BYTES / 8 - 1 };
+  long *block = malloc(BYTES), *aligned = aligned_alloc(256, BYTES + 256);
+  long* pages = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  long* const buffers[] = {block, aligned, pages};
+  for (int round = 0; round < 6; round++) {
+    long* const words = buffers[round % 3];
+    words[0] = 10 * round + rank;
+    OK(gaspi_segment_use(0, words, BYTES, ALL, BLOCK, 0));
+    OK(gaspi_segment_use(1, words + LAST, 8, ALL, BLOCK, 0));
+    assert(GET(gaspi_pointer_t, gaspi_segment_ptr, 0) == words);
+    words[1] = -round;
+    OK(gaspi_write(0, 8, next, 0, 16, 8, 0, BLOCK));
+    OK(gaspi_write_notify(0, 0, next, 1, 0, 8, 0, 1, 0, BLOCK));
+    assert(take(1, 0) && words[LAST] == 10 * round + previous);
+    OK(gaspi_wait(0, BLOCK));
+    for (int id = 0; id < 2; id++) OK(gaspi_segment_delete(id));
+    // It is private again, and has kept its contents.
+    if (fork() == 0) _exit(words[2]++ != -round);
+    int status;
+    assert(wait(&status) > 0 && status == 0 && words[2] == -round);
+  }
+  // Memory that has taken the place of a freed buffer is left alone.
+  OK(gaspi_segment_bind(0, pages, BYTES, 0));
+  mmap(pages, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  EXPECT(GASPI_ERROR, gaspi_segment_bind(1, pages, BYTES, 0));
+  OK(gaspi_segment_delete(0));
+  if (fork() == 0) _exit(pages[0] = 7);
+  assert(wait(NULL) > 0 && pages[0] == 7);
+  EXPECT(GASPI_ERROR, gaspi_segment_bind(0, block, BYTES / 2, 0));
+  EXPECT(GASPI_ERROR, gaspi_segment_bind(0, block, -8ul, 0));
+  OK(gaspi_segment_bind(0, block, BYTES, 0));
+  free(block);
+}
+
 // Fails with a timeout on every other call, as the standard lets it.
 static gaspi_return_t append(gaspi_pointer_t one, gaspi_pointer_t two, gaspi_pointer_t result,
                              gaspi_reduce_state_t calls, gaspi_number_t num, gaspi_size_t element_size,
@@ -265,7 +302,7 @@ static void threads(void) {
 }
 
 static void mistakes(void) {
-  long *words = create(0, 64), private[8];
+  long *words = create(0, 64), *small = malloc(64);
   gaspi_atomic_value_t old;
   EXPECT(GASPI_ERR_INITED, gaspi_proc_init(BLOCK));
   EXPECT(GASPI_ERR_NULLPTR, gaspi_proc_rank(NULL));
@@ -284,7 +321,7 @@ static void mistakes(void) {
   OK(gaspi_write(0, 0, next, 0, 60, 8, 0, BLOCK));
   EXPECT(GASPI_ERROR, gaspi_wait(0, BLOCK));
   EXPECT(GASPI_ERROR, gaspi_proc_kill(next, BLOCK));
-  EXPECT(GASPI_ERROR, gaspi_segment_bind(1, private, sizeof private, 0));
+  EXPECT(getenv("MALLOC_MMAP_THRESHOLD_") ? GASPI_SUCCESS : GASPI_ERROR, gaspi_segment_bind(1, small, 64, 0));
 }
 
 static void* receive(void* result) {
@@ -348,6 +385,8 @@ static void killed(void) {
   EXPECT(GASPI_ERROR, gaspi_passive_send(0, 0, 1, 8, BLOCK));
   EXPECT(GASPI_ERROR, gaspi_atomic_fetch_add(0, 0, 1, 1, &(gaspi_atomic_value_t){0}, BLOCK));
   EXPECT(GASPI_ERROR, gaspi_write(0, 0, 1, 0, 0, 8, 0, BLOCK) ?: gaspi_wait(0, BLOCK));
+  OK(gaspi_wait(0, BLOCK));
+  OK(gaspi_queue_purge(0, BLOCK));
   gaspi_state_t states[3];
   OK(gaspi_state_vec_get(states));
   assert(states[rank] == GASPI_STATE_HEALTHY && states[1] == GASPI_STATE_CORRUPT);
@@ -365,6 +404,7 @@ int main(int argc, char** argv) {
   if (strcmp(argv[1], #name) == 0) name(), gaspi_printf("%s\n", #name)
   SCENARIO(transfers);
   SCENARIO(segments);
+  SCENARIO(binding);
   SCENARIO(collectives);
   SCENARIO(timeouts);
   SCENARIO(threads);

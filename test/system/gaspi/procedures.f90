@@ -24,7 +24,8 @@ program procedures
   integer(gaspi_queue_id_t) :: queue
   integer(gaspi_atomic_value_t) :: old
   integer(c_long), pointer :: words(:)
-  integer(c_int), target :: factor, product, states(2) = -1
+  integer(c_int), target :: factor, product
+  integer(gaspi_state_t), target :: states(2) = -1
   integer :: id = -1, number
   type(gaspi_config_t) :: config
   type(c_ptr) :: memory
