@@ -16,7 +16,9 @@ static gaspi_return_t start_joining(void) {
   const gaspi_return_t connected = ofg_result(offramp_connect(NULL, &client));
   gaspi_return_t result = ofg_ask_mpi(connected ? NULL : client, &options, rendezvous);
   TRY(connected);
-  if (result || (result = ofg_result(offramp_join(client, &options, &joining)))) {
+  if (!result && offramp_join(client, &options, &joining))
+    result = ofg_fail("cannot join; was the program started with `offramp run`? %s", offramp_error_message());
+  if (result) {
     offramp_close(client);
     return result;
   }

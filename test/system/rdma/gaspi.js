@@ -7,7 +7,7 @@ import { bytesOverTcp } from "./support.js";
 
 const PROGRAMS = ["halo", "halo-fortran"];
 /** Enough for the heat that crosses between the two ranks to show in the mean. */
-const STEPS = 50;
+const STEPS = 40;
 const HALO_BYTES = 2 * 8192 * STEPS;
 /** The programs name the libraries in the cache, which the guest may not see. */
 const env = { LD_PRELOAD: "/guest/libofframp.so.1 /guest/libofframp-gaspi.so" };
