@@ -387,6 +387,7 @@ static void killed(void) {
   EXPECT(GASPI_ERROR, gaspi_write(0, 0, 1, 0, 0, 8, 0, BLOCK) ?: gaspi_wait(0, BLOCK));
   OK(gaspi_wait(0, BLOCK));
   OK(gaspi_queue_purge(0, BLOCK));
+  EXPECT(GASPI_ERROR, gaspi_group_commit(group_of(0, 2), BLOCK));
   gaspi_state_t states[3];
   OK(gaspi_state_vec_get(states));
   assert(states[rank] == GASPI_STATE_HEALTHY && states[1] == GASPI_STATE_CORRUPT);
