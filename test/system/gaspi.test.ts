@@ -44,9 +44,11 @@ describe("on the dma link", () => {
     const ranks = startRanks(lab(), 4, [join(folder, program), `${1e9}`]);
     await ranks[0].said("4 ranks");
     ranks[3].child.kill("SIGKILL");
-    const survivor = { status: 1, stderr: expect.stringMatching(/PEER_LOST: .*rank 3[^]*the operation failed/) };
+    const survivor = { status: 1, stderr: expect.stringMatching(/PEER_LOST[^]*the operation failed/) };
     const ends = await Promise.all(ranks.map(({ ended }) => ended));
     expect(ends).toMatchObject([survivor, survivor, survivor, { status: "SIGKILL" }]);
+    // A survivor that has exited is lost too, so not all need name the same rank.
+    expect(ends.map(({ stderr }) => stderr).join("")).toMatch(/PEER_LOST: .*rank 3/);
   });
 
   test("Fortran's arguments arrive as they were meant", async () => {
@@ -88,6 +90,8 @@ describe("under mpirun, with nothing of Offramp's set", () => {
   });
 
   test("a node with no agent fails every rank", async () => {
-    expect(await linesOf(MPICH, { hasAgent: (node: number) => node === 0 })).toEqual(Array(3).fill("no GASPI"));
+    expect(await linesOf(MPICH, { hasAgent: (node: number) => node === 0 })).toEqual(
+      [0, 1, 2].map((rank) => `${rank} has no GASPI`),
+    );
   });
 });

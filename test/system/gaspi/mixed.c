@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (gaspi_proc_init(GASPI_BLOCK)) {
-    printf("no GASPI\n");
+    printf("%d has no GASPI\n", rank);
     return MPI_Finalize();
   }
   gaspi_rank_t own, count;
