@@ -99,8 +99,7 @@ gaspi_return_t ofg_bind(char* memory, size_t bytes, void** shared) {
   if (fresh.bytes != bytes && !fills_mapped_block(memory, bytes)) {
     return ofg_fail(
         "the %zu bytes at %p cannot be bound, as other data may share their pages; if they are a block from malloc, "
-        "set "
-        "MALLOC_MMAP_THRESHOLD_=0, and else bind whole pages",
+        "set MALLOC_MMAP_THRESHOLD_=0, and else bind whole pages",
         bytes, memory);
   }
   binding* made = malloc(sizeof *made);
