@@ -3,7 +3,7 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
-const COLLECT_BYTES = Number(process.env.CB ?? 4) * 2 ** 20;
+const COLLECT_BYTES = 4 * 2 ** 20;
 
 let collect: ((options: { type: "minor" }) => void) | undefined;
 let garbage = 0;

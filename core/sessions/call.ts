@@ -1,6 +1,6 @@
 // Takes one call from a session to its engine, and its result back.
 import { Collective, type Call, type CallResult, type Failure, type Operand } from "../../proto/api.js";
-import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
+import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
 import type { Complete, Submit } from "../../proto/internal.js";
 import { SMALL_BUFFER_BYTES } from "../../proto/limits.js";
 import { shapeOf, type Extent, type Shape } from "../../proto/shape.js";
@@ -135,13 +135,17 @@ export class CheckedCall {
     for (const { segment } of [this.source, this.target]) if (!segment?.region.released) segment?.file?.check();
   }
 
-  /** If a file lost its pages during the call, the result went nowhere. */
+  /** If a file lost its pages during the call, the result went nowhere, and the other ranks may have been given zeros. */
   private truncation(): Failure | undefined {
     try {
       this.checkFiles();
       return undefined;
     } catch (error) {
-      return { ...toFailure(error), ranks: [this.membership.rank] };
+      const { rank } = this.membership;
+      const message = `rank ${rank}'s buffer was lost in mid-call, so no rank's result can be trusted: ${messageOf(error)}`;
+      const failure = new OfframpError("ABORTED", message, { ranks: [rank] });
+      this.membership.end(failure);
+      return toFailure(failure);
     }
   }
 

@@ -110,10 +110,17 @@ export class Session {
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
     const arrival = { request, descriptor: body?.$case === "share" ? this.edge.claimDescriptor?.() : undefined };
+    if (body?.$case === "abort" && this.making.makerOf(body.abort.group) !== undefined) {
+      this.cancelHeld(
+        "abort",
+        body.abort.group,
+        new OfframpError("ABORTED", "this rank aborted the group as it formed"),
+      );
+      return this.answer(id, undefined);
+    }
     if (!body || (this.held.empty ? !this.mustWait(body) : this.overtakes(body))) return this.attempt(arrival);
-    const group = groupOf(body);
-    // Cancelling a call ends its group, even one that is still forming.
-    this.pending.set(id, (reason) => this.pending.get(this.making.makerOf(group)!)?.(reason));
+    const [group, kind] = [groupOf(body), body.$case];
+    this.pending.set(id, (reason) => this.cancelHeld(kind, group!, reason));
     this.held.add(arrival);
     if (body.$case === "cancel") this.perform(body);
     if (this.stalled) this.edge.stallChanged();
@@ -136,7 +143,15 @@ export class Session {
   /** The request that is waited for may need another join, and a client that hears no Pong takes its agent for lost. */
   private overtakes(request: Request): boolean {
     if (request.$case === "join") return !this.memberships.has(request.join.group);
+    if (request.$case === "abort") return this.memberships.has(request.abort.group);
     return request.$case === "ping" || (request.$case === "cancel" && !this.held.has(request.cancel.request));
+  }
+
+  /** Cancelling a call ends its group, even one that is still forming. The call is answered in its turn. */
+  private cancelHeld(kind: Request["$case"], group: number, reason: OfframpError): void {
+    const [maker, membership] = [this.making.makerOf(group), this.memberships.peek(group)];
+    if (maker !== undefined) this.pending.get(maker)?.(reason);
+    else if (membership && (kind === "call" || kind === "start")) membership.end(cancellation(membership.rank));
   }
 
   /** If so, the request must be the oldest that is held. */

@@ -27,6 +27,20 @@ test("the examples pass mypy's strict checks", async () => {
   expect(await shell(lab(), `${check} || true`)).toMatch(/^Success/);
 });
 
+test("a deadline spares the group, though gRPC's C core states it too long", async () => {
+  const printed = await python(`
+import os, grpc
+from offramp.v1 import collectives_pb2 as pb
+agent = grpc.insecure_channel("unix:" + os.environ["OFFRAMP_SOCKET"])
+call = agent.unary_unary("/offramp.v1.Collectives/Call", pb.CallRequest.SerializeToString, pb.CallResponse.FromString)
+of = lambda rank, value: pb.CallRequest(group="late", rank=rank, size=2, collective="COLLECTIVE_ALLREDUCE", values=[value])
+both = lambda value: [each.result().values[0] for each in [call.future(of(rank, value)) for rank in (0, 1)]]
+print(both(1))
+print(call.future(of(0, 2), timeout=10.02).details())
+print(both(2))`);
+  expect(printed).toMatch(/^\[2.0, 2.0]\n.*(waiting for rank 1|Deadline Exceeded).*\n\[4.0, 4.0]\n$/);
+});
+
 test("the TLS sample reaches the agent", async () => {
   const [{ code }] = samples("python");
   expect(await python(code)).toBe("1\n");

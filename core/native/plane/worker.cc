@@ -50,6 +50,8 @@ void Worker::RunThread() {
   // Signals are the main thread's.
   sigset_t all;
   sigfillset(&all);
+  // Blocked, it would end the process in place of reaching system/truncation.h.
+  sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   pthread_setname_np(pthread_self(), ("offramp-" + std::to_string(stripe_)).c_str());
   for (bool more = false; !ending_; more = Turn()) loop.Poll(more ? 0 : -1);

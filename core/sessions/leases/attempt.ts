@@ -7,28 +7,31 @@ import { LeasedCall, type Outcome } from "./leased-call.js";
 import type { CheckedRequest } from "./request.js";
 
 /**
- * A client's library ends an RPC at its deadline, with no word on the cause. So the agent answers a little earlier, and
- * earlier still it asks who is missing. Each lead is a share of the time given, up to a most.
+ * How long before the deadline each thing is, by the time that was given. A client's library ends an RPC at its deadline,
+ * with no word on the cause. So the agent answers a little earlier, and earlier still it asks who is missing. gRPC's C
+ * core states a timeout about 1% too long, and at most 4%.
  */
-const LEADS = { answer: { share: 0.1, mostMs: 100 }, ask: { share: 0.3, mostMs: 400 } };
+const LEADS = {
+  ask: (ms: number) => Math.min(0.3 * ms, 400 + 0.015 * ms),
+  answer: (ms: number) => Math.min(0.1 * ms, 100 + 0.015 * ms),
+  /** A cancellation after this is taken for the deadline. */
+  expire: (ms: number) => Math.min(0.3 * ms, 100 + 0.05 * ms),
+};
 
 export class Attempt {
   private call: LeasedCall | undefined;
   private received = 0;
   private waiter: ((outcome: Outcome) => void) | undefined;
   private readonly timers: NodeJS.Timeout[] = [];
-  private readonly answerBy: number;
-  private readonly askBy: number;
+  private readonly givenMs: number;
 
   /** Takes over the lease's `enter`. `deadline` is as Date.now(), or Infinity. */
   constructor(
     private readonly lease: Lease,
     readonly checked: CheckedRequest,
-    deadline: number,
+    private readonly deadline: number,
   ) {
-    const ahead = ({ share, mostMs }: typeof LEADS.ask): number =>
-      deadline - Math.min(mostMs, share * (deadline - Date.now()));
-    [this.answerBy, this.askBy] = [ahead(LEADS.answer), ahead(LEADS.ask)];
+    this.givenMs = Math.min(deadline - Date.now(), MAX_TIMEOUT_MS);
   }
 
   get leaseSeconds(): number {
@@ -71,7 +74,7 @@ export class Attempt {
     if (!call || !waiter) return;
     waiter({ error: new OfframpError("CANCELLED", "the RPC has ended") });
     if (call.waiters.size > 0) return;
-    if (how === "cancelled" && Date.now() < this.answerBy)
+    if (how === "cancelled" && this.msUntil("expire") > 0)
       this.lease.abandon(call, `it cancelled call ${call.sequence}`);
     else if (this.checked.form === "shared") this.lease.abandon(call, `it gave up call ${call.sequence}`);
   }
@@ -93,8 +96,8 @@ export class Attempt {
         resolve(late && "error" in outcome ? { error: late } : outcome);
       });
       call.waiters.add(waiter);
-      this.at(this.askBy, () => void this.lease.awaited().then((ranks) => (awaited = ranks)));
-      this.at(this.answerBy, () => {
+      this.at("ask", () => void this.lease.awaited().then((ranks) => (awaited = ranks)));
+      this.at("answer", () => {
         // Shared memory is the client's again once it has an answer, so that must wait until the call has stopped.
         const mustStop = this.checked.form === "shared" && call.waiters.size === 1;
         const who = awaited.length > 0 ? `is waiting for ${nameRanks(awaited)}` : "has not finished";
@@ -108,8 +111,12 @@ export class Attempt {
     });
   }
 
-  private at(time: number, work: () => void): void {
-    const ms = time - Date.now();
+  private msUntil(step: keyof typeof LEADS): number {
+    return this.deadline - LEADS[step](this.givenMs) - Date.now();
+  }
+
+  private at(step: keyof typeof LEADS, work: () => void): void {
+    const ms = this.msUntil(step);
     if (ms <= MAX_TIMEOUT_MS) this.timers.push(setTimeout(work, Math.max(ms, 0)));
   }
 

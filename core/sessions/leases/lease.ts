@@ -14,6 +14,8 @@ interface Group {
   joined: boolean;
   /** Set when this rank has ended it, before its engine says so. */
   aborted?: OfframpError;
+  /** Whether the rank has been told to start again. Its next call 0 is then no retry. */
+  told?: boolean;
   last: LeasedCall;
 }
 
@@ -25,13 +27,17 @@ export class Lease {
   private group: Group | undefined;
   private rpcs = 0;
   private expiry: NodeJS.Timeout | undefined;
-  private leaving: Promise<unknown> | undefined;
+  private leaving: Promise<void> | undefined;
+  /** Resolves once it has left every group but the present one. */
+  private left: Promise<void> = Promise.resolve();
+  /** Whether a silent DPU may yet reach its shared memory. */
+  unfenced = false;
 
   constructor(
     private readonly caller: Caller,
     private readonly key: { group: string; job: string; rank: number },
     private readonly services: SessionServices,
-    private readonly ended: () => void,
+    private readonly ended: (left: Promise<void>) => void,
   ) {
     // Its process may come and go between calls.
     this.session = new LeaseSession({ user: caller.user, pid: 0 }, services);
@@ -52,11 +58,11 @@ export class Lease {
   }
 
   /** Resolves when the rank has left its group. */
-  end(reason: string): Promise<unknown> {
+  end(reason: string): Promise<void> {
     if (this.leaving) return this.leaving;
-    this.ended();
     this.enter();
-    this.leaving = this.leaveGroup(reason);
+    this.leaveGroup(reason);
+    this.ended((this.leaving = this.left));
     this.exit();
     return this.leaving;
   }
@@ -76,9 +82,11 @@ export class Lease {
     const sameTerms = termsOf(request) === group.terms;
     const isRepeat = sameTerms && asked === last.sequence && call.equals(last);
     const failure = this.failureOf(group);
-    if (request.sequence === 0 && failure && last.outcome && (last.error || !isRepeat)) return this.join(call);
+    if (request.sequence === 0 && failure && last.outcome && (last.error || group.told || !isRepeat))
+      return this.join(call);
     if (isRepeat && (request.sequence !== undefined || !last.answered)) return last;
     if (!last.outcome) return this.replace(group, call);
+    group.told = failure !== undefined;
     if (failure) throw withRemedy(failure);
     if (!sameTerms)
       throw this.refusal("MISMATCH", `joined with ${group.terms}, and now has ${termsOf(request)}; ${LEAVE}`);
@@ -102,7 +110,7 @@ export class Lease {
     const { group } = this;
     if (group?.last !== call || call.outcome) return;
     if (group.joined) this.abort(group, reason);
-    else void this.leaveGroup(reason);
+    else this.leaveGroup(reason);
   }
 
   /** For a call that failed because the group has ended. */
@@ -131,7 +139,7 @@ export class Lease {
   }
 
   private join(call: LeasedCall): LeasedCall {
-    void this.leaveGroup("it joined again");
+    this.leaveGroup("it joined again");
     const { session } = this;
     const { request } = call.checked;
     const group: Group = { number: session.newNumber(), terms: termsOf(request), joined: false, last: call };
@@ -164,7 +172,7 @@ export class Lease {
     void this.session.tell({ $case: "abort", abort: { group: group.number, reason } });
   }
 
-  private async leaveGroup(reason: string): Promise<void> {
+  private leaveGroup(reason: string): void {
     const { group, session } = this;
     if (!group) return;
     this.group = undefined;
@@ -176,7 +184,9 @@ export class Lease {
       this.abort(group, reason);
     }
     last.drop();
-    await session.tell({ $case: "leave", leave: { group: number } });
+    this.left = Promise.all([this.left, session.tell({ $case: "leave", leave: { group: number } })]).then(() => {
+      this.unfenced ||= last.unfenced && last.checked.form === "shared";
+    });
   }
 
   /** Why no collective can succeed any more. A rank that has left in good order does not end its group. */

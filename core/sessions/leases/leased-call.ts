@@ -9,6 +9,8 @@ const PAGE_BYTES = 4096;
 /** The longest view of a region. */
 const VIEW_BYTES = 2 ** 30;
 
+export const UNFENCED = "a silent DPU may yet reach this rank's shared memory, so stop using that";
+
 export type Outcome = { result: CallResult } | { error: OfframpError };
 
 export class LeasedCall {
@@ -20,8 +22,8 @@ export class LeasedCall {
   answered = false;
   /** The RPCs that wait for the outcome. */
   readonly waiters = new Set<(outcome: Outcome) => void>();
+  unfenced = false;
   private holds = 1;
-  private unfenced = false;
   private readonly resultOffset: number;
 
   private constructor(
@@ -106,7 +108,7 @@ export class LeasedCall {
 
   private explain(error: OfframpError): OfframpError {
     if (!this.unfenced || this.staging) return error;
-    error.message += "; a silent DPU may yet reach the call's shared memory, so stop using that";
+    error.message += `; ${UNFENCED}`;
     return error;
   }
 }

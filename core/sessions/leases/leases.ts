@@ -1,7 +1,8 @@
-import { invalid } from "../../../proto/errors.js";
+import { OfframpError, invalid } from "../../../proto/errors.js";
 import { MAX_LEASE_SECONDS, MAX_TEXT_LENGTH } from "../../../proto/limits.js";
 import type { Caller, SessionServices } from "../session.js";
 import { Lease } from "./lease.js";
+import { UNFENCED } from "./leased-call.js";
 
 interface RankName {
   readonly group: string;
@@ -14,6 +15,8 @@ const keyOf = ({ user }: Caller, { group, job, rank }: RankName): string => JSON
 /** An agent's leases. Each counts as one of its user's sessions. */
 export class Leases {
   private readonly all = new Map<string, Lease>();
+  /** Those that wait for their DPU to let go, which a repeated Leave must wait for too. */
+  private readonly ending = new Map<string, Lease>();
 
   constructor(private readonly services: SessionServices) {}
 
@@ -26,7 +29,7 @@ export class Leases {
       throw invalid(`the lease is ${leaseSeconds} s, and may be ${MAX_LEASE_SECONDS} at most`);
     const name = { group, job, rank };
     const key = keyOf(caller, name);
-    const lease = this.all.get(key) ?? new Lease(caller, name, this.services, () => this.all.delete(key));
+    const lease = this.all.get(key) ?? new Lease(caller, name, this.services, (left) => this.retire(key, left));
     this.all.set(key, lease);
     if (leaseSeconds) lease.seconds = leaseSeconds;
     lease.enter();
@@ -34,6 +37,18 @@ export class Leases {
   }
 
   async leave(caller: Caller, name: RankName): Promise<void> {
-    await this.all.get(keyOf(caller, name))?.end("it left");
+    const key = keyOf(caller, name);
+    const leases = [this.ending.get(key), this.all.get(key)].filter((lease) => lease !== undefined);
+    await Promise.all(leases.map((lease) => lease.end("it left")));
+    if (leases.some(({ unfenced }) => unfenced)) {
+      throw new OfframpError("PEER_LOST", `the rank has left, but ${UNFENCED}`, { ranks: [name.rank] });
+    }
+  }
+
+  private retire(key: string, left: Promise<void>): void {
+    const lease = this.all.get(key)!;
+    this.all.delete(key);
+    this.ending.set(key, lease);
+    void left.then(() => this.ending.get(key) === lease && this.ending.delete(key));
   }
 }

@@ -21,7 +21,7 @@ func main() {
 	}
 	sum, err := pb.NewCollectivesClient(agent).Call(context.Background(), &pb.CallRequest{
 		Group: "go", Rank: uint32(*rank), Size: uint32(*size), Rendezvous: os.Getenv("OFFRAMP_RENDEZVOUS"),
-		Collective: pb.Collective_COLLECTIVE_ALLREDUCE, Values: []float64{1, 2, float64(*rank)}})
+		Collective: pb.Collective_COLLECTIVE_ALLREDUCE, Values: []float64{1, 2, float64(*rank)}, LeaseSeconds: 1})
 	if err != nil {
 		log.Fatal(err)
 	}

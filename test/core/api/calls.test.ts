@@ -213,6 +213,17 @@ describe("cancelling", () => {
     expect(await onAll(ranks, () => ({ sequence: 0, values: [2] }))).toMatchObject([{ values: [4] }, { values: [4] }]);
   });
 
+  test("on another rank does not make the new call 0 a retry of the old", async () => {
+    const ranks = await pair();
+    const waiting = ranks[1].call({ values: [1] });
+    await untilWaitingFor(ranks[1], [0]);
+    waiting.cancel();
+    await expect.poll(async () => (await recordOf(ranks[0])).error).toBeDefined();
+    expect((await ranks[0].call({ values: [1] })).status).toBe("ABORTED");
+    const again = await onAll(ranks, (rank) => ({ sequence: 0, values: [[0.5, 100][rank]] }));
+    expect(again).toMatchObject([{ values: [100.5] }, { values: [100.5] }]);
+  });
+
   test("a first call leaves nothing behind", async () => {
     const [before, ranks] = [await leases(0), unaryRanks(lab(), 2)];
     const waiting = ranks[0].call({ values: [1] });
@@ -339,6 +350,17 @@ describe("a call in shared memory", () => {
       ]);
     }
     expect(requests.map(contents)).toEqual([new Set([4]), new Set([4])]);
+  });
+
+  test("keeps a repeated Leave waiting while its DPU is frozen", async () => {
+    const ranks = await pair();
+    void ranks[1].call(await filled(ranks[1], 2));
+    await untilWaitingFor(ranks[1], [0]);
+    const { pid } = lab().nodes[1].dpu!;
+    process.kill(pid, "SIGSTOP");
+    const leaving = [ranks[1].leave(), ranks[1].leave()];
+    const early = await Promise.race([...leaving, sleep(300)]).finally(() => process.kill(pid, "SIGCONT"));
+    expect([early, await Promise.all(leaving)]).toEqual([undefined, [{ status: "OK" }, { status: "OK" }]]);
   });
 
   test("has stopped by the time that its deadline is reported", async () => {

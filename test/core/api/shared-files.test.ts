@@ -46,26 +46,29 @@ describe.each(["dma", "tcp"] as const)("on %s", (link) => {
       expect(existsSync(path)).toBe(false);
     });
 
-    test.each([Placement.DPU, Placement.HOST])(
-      "truncating it under a call fails that call, at placement %i",
-      async (placement) => {
-        const [first, second] = await pair(placement);
-        const pending = first.session.ask(WHOLE);
-        const awaited = async () =>
-          (await rpc(channel(), NodeService.listGroups)).groups.flatMap((group) =>
-            group.joining ? [] : group.awaitedRanks,
-          );
-        await expect.poll(awaited).toEqual([1]);
-        truncateSync(first.path);
-        await second.session.ask(WHOLE);
-        expect(await pending).toMatchObject({
-          code: "FAILED_PRECONDITION",
-          message: expect.stringMatching(/truncated/),
-        });
-        // An agent no longer maps the file, so making it whole again must not pass.
-        expect(statSync(first.path).mode & 0o777).toBe(0);
-      },
-    );
+    // The last page is a worker thread's.
+    test.each([
+      [Placement.DPU, 0],
+      [Placement.DPU, LENGTH - 65_536],
+      [Placement.HOST, 0],
+    ])("truncating it under a call fails that call, at placement %i and length %i", async (placement, length) => {
+      const [first, second] = await pair(placement);
+      const pending = first.session.ask(WHOLE);
+      const awaited = async () =>
+        (await rpc(channel(), NodeService.listGroups)).groups.flatMap((group) =>
+          group.joining ? [] : group.awaitedRanks,
+        );
+      await expect.poll(awaited).toEqual([1]);
+      truncateSync(first.path, length);
+      await second.session.ask(WHOLE);
+      expect(await pending).toMatchObject({
+        code: "ABORTED",
+        message: expect.stringMatching(/truncated/),
+      });
+      expect((await second.session.ask(WHOLE)).message).toMatch(/no rank.s result can be trusted/);
+      // An agent no longer maps the file, so making it whole again must not pass.
+      expect(statSync(first.path).mode & 0o777).toBe(0);
+    });
   });
 
   if (link === "dma") {

@@ -51,6 +51,14 @@ describe.each(EDGES)("on %s", (_, open) => {
     },
   );
 
+  test("an Abort ends the join that they wait for", async () => {
+    const one = await session();
+    const replies = await Promise.all(
+      [{ join: onHost(2) }, sumOf(inline(1)), { abort: { group: 1 } }].map((each) => one.ask(each)),
+    );
+    expect(replies.map(({ code }) => code)).toEqual(["ABORTED", "ABORTED", "OK"]);
+  });
+
   test("a Read of what a pending call writes is refused", async () => {
     const [one, join] = [await session(), onHost(2)];
     const early = [
