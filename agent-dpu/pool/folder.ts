@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { Region } from "../../core/memory/region.js";
 import { system } from "../../core/native/system.js";
+import { filesystemOf, type Filesystem } from "./filesystem.js";
 import { BLOCK_BYTES, decodeIndex, encodeIndex, type Index } from "./index-format.js";
 
 const PREFIX = "offramp-pool.";
@@ -14,13 +15,15 @@ const MEDIA = new Map<number, Medium>([
   [0x958458f6, "hugetlbfs"],
 ]);
 const PAGE_BYTES = 4096;
-const { ENOSPC, EDQUOT } = constants.errno;
+const { ENOSPC, EDQUOT, EOPNOTSUPP } = constants.errno;
 
 type Medium = "disk" | "tmpfs" | "hugetlbfs";
 /** A region file goes by its number. */
 type FileName = number | "index" | "spare";
 
 export const refusal = (message: string): OfframpError => new OfframpError("FAILED_PRECONDITION", message);
+
+export const MOVE_POOL = "set pool.path to a folder on ext4, XFS, tmpfs or hugetlbfs";
 
 export const diskFull = (path: string, detail: string): OfframpError =>
   new OfframpError(
@@ -48,6 +51,7 @@ export class Folder {
   private constructor(
     readonly path: string,
     readonly medium: Medium,
+    readonly filesystem: Filesystem,
     private readonly pageBytes: number,
     private readonly handle: FileHandle,
   ) {
@@ -55,7 +59,7 @@ export class Folder {
   }
 
   /** The lock goes with the process, however that ends. */
-  static async lock(path: string): Promise<Folder> {
+  static async lock(path: string, persistent: boolean): Promise<Folder> {
     const made = await mkdir(path, { recursive: true, mode: 0o700 });
     for (let child = path; made && child.startsWith(made); child = dirname(child)) {
       await closing(await open(dirname(child)), (parent) => parent.sync());
@@ -64,8 +68,9 @@ export class Folder {
     const medium = MEDIA.get(type) ?? "disk";
     const handle = await open(path, files.O_DIRECTORY);
     try {
+      const filesystem = await filesystemOf(handle.fd, persistent);
       if (system().tryLock(handle.fd))
-        return new Folder(path, medium, medium === "hugetlbfs" ? bsize : PAGE_BYTES, handle);
+        return new Folder(path, medium, filesystem, medium === "hugetlbfs" ? bsize : PAGE_BYTES, handle);
       throw refusal(`the pool at ${path} is locked by another agent; stop that one, or give each its own pool.path`);
     } catch (error) {
       await handle.close();
@@ -94,6 +99,16 @@ export class Folder {
     throw refusal(`${this.pathOf(name)} is not a file of the agent's user; if it is the pool's, change its owner`);
   }
 
+  /** Gives one of its files room for its first `length` bytes. */
+  async reserve(fd: number, length: number): Promise<void> {
+    try {
+      await system().reserve(fd, length);
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).errno !== -EOPNOTSUPP) throw error;
+      throw refusal(`the pool at ${this.path} is on ${this.filesystem.type}, which cannot reserve space; ${MOVE_POOL}`);
+    }
+  }
+
   remove(name: FileName): Promise<void> {
     return rm(this.pathOf(name), { force: true });
   }
@@ -114,7 +129,7 @@ export class Folder {
     const bytes = encodeIndex(index, this.pageBytes);
     const { length } = bytes;
     await closing(await this.open("spare"), async (file) => {
-      await system().reserve(file.fd, length);
+      await this.reserve(file.fd, length);
       await file.truncate(length);
       if (this.medium !== "hugetlbfs") return file.writeFile(bytes).then(() => file.sync());
       // Its files cannot be written, only mapped.
@@ -130,7 +145,7 @@ export class Folder {
     await this.handle.sync();
     const reserve = async (): Promise<void> => {
       const { size } = await closing(await this.open("index", files.O_RDONLY), (file) => file.stat());
-      await closing(await this.open("spare"), (file) => system().reserve(file.fd, size));
+      await closing(await this.open("spare"), (file) => this.reserve(file.fd, size));
     };
     // The next writeIndex reports whatever is wrong.
     await reserve().catch(() => {});

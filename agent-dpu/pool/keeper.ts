@@ -27,6 +27,8 @@ export class PoolKeeper implements SegmentStore {
       persistent: pool.mode === "persistent",
       regionBytes: pool.region_bytes,
       limitBytes: pool.limit_bytes,
+      shareBytes: pool.share_bytes,
+      anyFilesystem: pool.filesystem === "any",
     };
   }
 
@@ -34,7 +36,9 @@ export class PoolKeeper implements SegmentStore {
     if (this.off) return Promise.reject(refusal(`${this.dpu} has no pool; set pool.limit_bytes in its config`));
     return (this.opening ??= Pool.open(this.settings).then(
       (pool) => {
-        this.log.info(pool.status(), "opened the pool");
+        const { warning, ...status } = pool.status();
+        this.log.info(status, "opened the pool");
+        if (warning) this.log.warn({ warning }, "the pool's file system is not safe");
         return (this.opened = pool);
       },
       (error) => {
@@ -60,6 +64,13 @@ export class PoolKeeper implements SegmentStore {
     if (this.off) return undefined;
     const { path, persistent } = this.settings;
     return PoolStatus.create({ dpu: this.dpu, ...(this.opened?.status() ?? { path, persistent, error: this.error }) });
+  }
+
+  /** With what that user holds, or with "" every user. */
+  statusFor(user: string): PoolStatus | undefined {
+    const status = this.status();
+    const usage = this.opened?.usage().filter((held) => !user || held.user === user) ?? [];
+    return status && { ...status, usage };
   }
 
   private get off(): boolean {

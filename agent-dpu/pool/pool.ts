@@ -2,7 +2,7 @@
 //
 //   - Space is zeroed or filled by a put, and its bytes are on the disk, before the index names it.
 //   - Space is reused only once the index on the disk has ceased to name it, and nothing maps it.
-import type { NamedSegment, PoolStatus } from "../../proto/api.js";
+import type { NamedSegment, PoolStatus, PoolUsage } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { formatBytes } from "../../proto/units.js";
 import type { LocalSpan, Region } from "../../core/memory/region.js";
@@ -10,22 +10,22 @@ import { checkName, type SegmentStore, type StoreRequest, type StoredSegment } f
 import type { FileSpan } from "../../core/plane/copy.js";
 import { printable, quoted } from "../../core/platform/text.js";
 import { explain, refusal } from "./folder.js";
-import { keyOf, type IndexEntry } from "./index-format.js";
+import { keyOf } from "./index-format.js";
 import { recover, type PoolSettings, type Recovered } from "./recover.js";
+import { Shares, type Holding } from "./shares.js";
 import { Turns } from "./turns.js";
-
-/** Each change writes the whole index. */
-const MAX_NAMED_SEGMENTS = 16_384;
 
 export type Listed = Omit<NamedSegment, "dpu">;
 
-interface Segment extends IndexEntry {
+interface Segment extends Holding {
   /** Its name, and each mapping. */
   holds: number;
   connections: number;
   /** The connections through which ranks can write it. */
   writers: number;
 }
+
+const UNOPENED = { holds: 1, connections: 0, writers: 0 };
 
 /** A segment, mapped for one connection. */
 interface Mapped {
@@ -57,6 +57,7 @@ const listed = ({ user, name, length, createdMs, connections }: Segment): Listed
 
 export class Pool implements SegmentStore {
   private named: ReadonlyMap<string, Segment>;
+  private readonly shares: Shares;
   private connections = 0;
   /** Names change one at a time. */
   private readonly names = new Turns(1);
@@ -69,9 +70,12 @@ export class Pool implements SegmentStore {
     private readonly settings: PoolSettings,
     private readonly files: Recovered,
   ) {
-    this.named = new Map(
-      files.segments.map((entry) => [keyOf(entry), { ...entry, holds: 1, connections: 0, writers: 0 }]),
-    );
+    this.named = new Map(files.segments.map((entry) => [keyOf(entry), { ...entry, stage: "named", ...UNOPENED }]));
+    const { total } = files.space;
+    // Even a user who is replacing all that they have leaves a third to the others.
+    const third = Math.ceil(total / 3 / files.folder.blockBytes) * files.folder.blockBytes;
+    this.shares = new Shares(Math.min(total, settings.shareBytes ?? third), total);
+    for (const segment of this.named.values()) this.shares.add(segment);
   }
 
   static async open(settings: PoolSettings): Promise<Pool> {
@@ -82,16 +86,22 @@ export class Pool implements SegmentStore {
     }
   }
 
-  status(): Omit<PoolStatus, "dpu"> {
+  status(): Omit<PoolStatus, "dpu" | "usage"> {
     const { path, persistent } = this.settings;
     const { free, total } = this.files.space;
     const counts = {
       usedBytes: total - free,
       freeBytes: free,
+      shareBytes: this.shares.bytes,
       segments: this.named.size,
       connections: this.connections,
     };
-    return { path, persistent, medium: this.files.folder.medium, ...counts, error: this.failure?.message ?? "" };
+    const { folder, warning } = this.files;
+    return { path, persistent, medium: folder.medium, ...counts, error: this.failure?.message ?? "", warning };
+  }
+
+  usage(): PoolUsage[] {
+    return this.shares.usage();
   }
 
   list(): Listed[] {
@@ -189,6 +199,7 @@ export class Pool implements SegmentStore {
     if (this.failure) throw this.failure;
     const { folder, regions, space } = this.files;
     const bytes = Math.max(1, Math.ceil(length / folder.blockBytes)) * folder.blockBytes;
+    this.shares.checkBytes(user, name, bytes);
     if (bytes > space.free) {
       const old = this.named.has(keyOf({ user, name })) ? ", as the old segment stays until the new one is whole" : "";
       throw new OfframpError(
@@ -198,7 +209,8 @@ export class Pool implements SegmentStore {
       );
     }
     const extents = space.take(bytes);
-    const segment = { user, name, length, createdMs: Date.now(), extents, holds: 1, connections: 0, writers: 0 };
+    const segment: Segment = { user, name, length, createdMs: Date.now(), extents, stage: "draft", ...UNOPENED };
+    this.shares.add(segment);
     try {
       if (zeroed) await this.disk.take(() => regions.zero(extents));
       return { ...this.connect(segment, 0), segment };
@@ -224,7 +236,9 @@ export class Pool implements SegmentStore {
   }
 
   private drop(segment: Segment): void {
-    if (--segment.holds === 0) this.files.space.give(segment.extents);
+    if (--segment.holds > 0) return;
+    this.files.space.give(segment.extents);
+    this.shares.delete(segment);
   }
 
   private async flush(region: Region): Promise<void> {
@@ -248,15 +262,10 @@ export class Pool implements SegmentStore {
     this.checkClosed(key);
     const { folder, regions } = this.files;
     const old = this.named.get(keyOf(key));
+    if (!old) this.shares.checkNames(key.user, this.named.size);
     const named = new Map(this.named);
     if (segment) named.set(keyOf(key), segment);
     else named.delete(keyOf(key));
-    if (named.size > MAX_NAMED_SEGMENTS) {
-      throw new OfframpError(
-        "RESOURCE_EXHAUSTED",
-        `a pool holds at most ${MAX_NAMED_SEGMENTS} named segments; remove some`,
-      );
-    }
     if (this.settings.persistent) {
       await folder.writeIndex({ regionBytes: regions.regionBytes, segments: [...named.values()] }).catch((error) => {
         throw explain(error, folder.path);
@@ -265,7 +274,11 @@ export class Pool implements SegmentStore {
       await this.durably(folder.sync());
     }
     this.named = named;
-    if (segment) segment.holds++;
+    if (old) old.stage = "former";
+    if (segment) {
+      segment.stage = "named";
+      segment.holds++;
+    }
     if (old) this.drop(old);
   }
 }

@@ -1,6 +1,6 @@
 // Opens a pool's folder as the last agent left it, however that one ended. Every refusal comes before any change.
 import { formatBytes } from "../../proto/units.js";
-import { Folder, refusal } from "./folder.js";
+import { Folder, MOVE_POOL, refusal } from "./folder.js";
 import type { IndexEntry } from "./index-format.js";
 import { Regions } from "./regions.js";
 import { Space } from "./space.js";
@@ -13,6 +13,9 @@ export interface PoolSettings {
   readonly persistent: boolean;
   readonly regionBytes: number;
   readonly limitBytes: number;
+  /** Undefined means the default. */
+  readonly shareBytes?: number | undefined;
+  readonly anyFilesystem: boolean;
 }
 
 export interface Recovered {
@@ -20,6 +23,7 @@ export interface Recovered {
   readonly regions: Regions;
   readonly space: Space;
   readonly segments: readonly IndexEntry[];
+  readonly warning: string;
 }
 
 export async function recover(settings: PoolSettings): Promise<Recovered> {
@@ -27,11 +31,12 @@ export async function recover(settings: PoolSettings): Promise<Recovered> {
   if (limitBytes > MAX_REGIONS * regionBytes) {
     throw refusal(`pool.limit_bytes makes more than ${MAX_REGIONS} region files; raise pool.region_bytes`);
   }
-  const folder = await Folder.lock(path);
+  const folder = await Folder.lock(path, settings.persistent);
   const regions = new Regions(folder, regionBytes);
   try {
     const total = limitBytes - (limitBytes % folder.blockBytes);
     const segments = await keptSegments(folder, settings, total);
+    const warning = settings.anyFilesystem ? "" : checkFilesystem(folder, segments.length > 0);
     const taken = segments.flatMap(({ extents }) => extents);
     await regions.check(taken);
     // The index goes first, so that it never names bytes that are gone, and region files never lack one.
@@ -40,12 +45,21 @@ export async function recover(settings: PoolSettings): Promise<Recovered> {
     if (!settings.persistent) for (const number of await folder.regions()) await folder.remove(number);
     await regions.open(total);
     await folder.sync();
-    return { folder, regions, space: new Space(total, taken), segments };
+    return { folder, regions, space: new Space(total, taken), segments, warning };
   } catch (error) {
     await regions.close();
     await folder.unlock();
     throw error;
   }
+}
+
+/** A pool that holds segments opens all the same, so that nobody is locked out of them. Returns the warning for that. */
+function checkFilesystem({ path, filesystem: { type, flaw } }: Folder, holdsSegments: boolean): string {
+  if (!flaw) return "";
+  const problem = `the pool at ${path} is on ${type}, ${flaw}`;
+  const remedy = `${MOVE_POOL}, or accept the risk with pool.filesystem = "any"`;
+  if (!holdsSegments) throw refusal(`${problem}; ${remedy}`);
+  return `${problem}. It opened only because it holds segments; stop the agent, move the folder and ${remedy}`;
 }
 
 async function keptSegments(folder: Folder, settings: PoolSettings, total: number): Promise<readonly IndexEntry[]> {

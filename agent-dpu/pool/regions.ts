@@ -53,7 +53,7 @@ export class Regions {
       }
       for (const number of existing) if (number >= wanted.length) await folder.remove(number);
       await this.checkRoom(needed);
-      for (const { fd, length } of lacking) await system().reserve(fd, length);
+      for (const { fd, length } of lacking) await folder.reserve(fd, length);
       await Promise.all(files.map((file) => file.sync()));
     } catch (error) {
       await this.close();

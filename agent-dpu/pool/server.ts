@@ -40,7 +40,7 @@ export class PoolServer {
       (error) => ({ error: toFailure(error) }),
     );
     if (link.closure) return this.close(request.id);
-    const status = request.task?.$case === "list" ? keeper.status() : undefined;
+    const status = request.task?.$case === "list" ? keeper.statusFor(request.user) : undefined;
     const poolReply = PoolReply.create({ id: request.id, status, ...outcome });
     link.send({ group: "", body: { $case: "poolReply", poolReply } });
   }

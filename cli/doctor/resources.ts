@@ -56,7 +56,8 @@ export const userLimits = ofLimits("user-limits", (limits) => {
     .filter((each) => each.user && isNear(each))
     .map(({ name, user, used, limit }) => {
       const show = name.endsWith("_bytes") ? formatBytes : String;
-      const remedy = `look for a leak with \`offramp status --groups\`, or raise ${name}`;
+      const command = name.startsWith("pool.") ? "segments list" : "status --groups";
+      const remedy = `look for a leak with \`offramp ${command}\`, or raise ${name}`;
       return warning(`${user} holds ${show(used)} of the ${show(limit!)} that ${name} allows`, remedy);
     });
   return unless(

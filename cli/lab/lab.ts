@@ -20,7 +20,8 @@ import { writeDpuTree, writeHostTree } from "./pci-tree.js";
 const MAX_AGENTS = 64;
 const MAX_DPUS_PER_NODE = 8;
 const PAIRING_TIMEOUT_MS = 60_000;
-const POOL = { limit_bytes: "128 MiB", region_bytes: "64 MiB" };
+/** It goes with the lab, so any file system will do. */
+const POOL = { limit_bytes: "128 MiB", region_bytes: "64 MiB", filesystem: "any" };
 
 export interface LabOptions {
   /** Default: 2, or the length of `dpusPerNode`. */

@@ -11,7 +11,7 @@ import { DEFAULT_SOCKET } from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
 import { watchTerms } from "../agent-status.js";
 import { readingFrom, writingTo } from "./files.js";
-import { formatPools, formatSegments } from "./format.js";
+import { formatPools, formatSegments, formatShares } from "./format.js";
 import { withProgress } from "./progress.js";
 
 export interface SegmentsOptions {
@@ -56,12 +56,14 @@ const blaming = (action: string, file: string) => (cause: unknown) => {
 };
 
 export async function list(options: SegmentsOptions): Promise<void> {
-  const { pools, segments: all } = await listPools(termsOf(options), options.dpu ?? "");
-  const segments = all.filter(({ user }) => user === (options.user ?? user));
+  const listing = await listPools(termsOf(options), options.dpu ?? "");
+  const isMeant = ({ user }: { user: string }): boolean => user === (options.user ?? user);
+  const pools = listing.pools.map((pool) => ({ ...pool, usage: pool.usage.filter(isMeant) }));
+  const segments = listing.segments.filter(isMeant);
   if (options.json) console.log(toJson({ pools, segments }));
   else if (pools.length === 0) console.log("No pool: pool.limit_bytes is 0 in the DPU's config.");
   else if (pools.every(({ error }) => error) && segments.length === 0) console.error(formatPools(pools));
-  else console.log(`${formatPools(pools)}\n\n${formatSegments(segments)}`);
+  else console.log([formatPools(pools), formatShares(pools), formatSegments(segments)].filter(Boolean).join("\n\n"));
   if (pools.some(({ error }) => error)) process.exitCode = 1;
 }
 

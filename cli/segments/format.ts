@@ -3,7 +3,7 @@ import type { NamedSegment, PoolStatus } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
 import { formatTable } from "../table.js";
 
-/** A row for each that works, then a sentence for each that does not. */
+/** A row for each that works, then a sentence for each that does not, or is at risk. */
 export function formatPools(pools: readonly PoolStatus[]): string {
   const rows = pools
     .filter(({ error }) => !error)
@@ -15,8 +15,23 @@ export function formatPools(pools: readonly PoolStatus[]): string {
       path,
     ]);
   const table = formatTable([["POOL", "KIND", "USED", "FREE", "SEGMENTS", "CONNECTIONS", "PATH"], ...rows]);
-  const faults = pools.flatMap(({ dpu, error }) => (error ? printable(dpu ? `${dpu}: ${error}` : error) : []));
+  const faults = pools.flatMap(({ dpu, error, warning }) => {
+    const fault = error || warning;
+    return fault ? printable(dpu ? `${dpu}: ${fault}` : fault) : [];
+  });
   return [...(rows.length > 0 ? [table] : []), ...faults].join("\n");
+}
+
+/** A row for each user who holds some of a pool. Failing that, a sentence with the share. */
+export function formatShares(pools: readonly PoolStatus[]): string {
+  const rows = pools.flatMap(({ dpu, shareBytes, usage }) =>
+    usage.map(({ user, usedBytes }) => [user, dpu, formatBytes(usedBytes), formatBytes(shareBytes)]),
+  );
+  if (rows.length > 0) return formatTable([["USER", "POOL", "HOLDS", "SHARE"], ...rows]);
+  return pools
+    .filter(({ shareBytes }) => shareBytes > 0)
+    .map(({ dpu, shareBytes }) => `Each user's share of ${printable(dpu)} is ${formatBytes(shareBytes)}.`)
+    .join("\n");
 }
 
 export function formatSegments(segments: readonly NamedSegment[]): string {

@@ -50,6 +50,12 @@ export interface PoolStatus {
   readonly connections: number;
   /** Why it cannot be used; empty if it can. */
   readonly error: string;
+  /** Why a pool that can be used is at risk; empty if it is not. */
+  readonly warning: string;
+  /** The most that one user may hold. */
+  readonly shareBytes: number;
+  /** What you hold, if anything; for root, what each user does. */
+  readonly usage: readonly { readonly user: string; readonly usedBytes: number }[];
 }
 
 export interface PoolListing {

@@ -239,6 +239,7 @@ export class AgentCore {
       callers,
       groups,
       accounts,
+      pools: () => this.role!.pools(),
       ping: pinger(this.ownPort, (id) => this.role!.findDpu?.(id)),
       status: () => this.status(),
       setDraining: (draining) => this.setDraining(draining),

@@ -6,11 +6,13 @@ import { processLimits } from "../platform/process-limits.js";
 import type { Accounts } from "../sessions/accounts.js";
 import { denied, type Callers } from "./callers.js";
 import { unary } from "./handlers.js";
+import { listShares, type PoolSites } from "./pool-choice.js";
 
 interface Parts {
   readonly callers: Callers;
   readonly groups: Groups;
   readonly accounts: Accounts;
+  readonly pools: () => PoolSites;
   readonly ping: (request: PingRequest) => Promise<Measurement>;
   readonly status: () => GetStatusResponse;
   readonly setDraining: (draining: boolean) => void;
@@ -24,7 +26,7 @@ function ownUser(): string {
   }
 }
 
-export function nodeService({ callers, groups, accounts, ping, status, setDraining }: Parts): NodeServer {
+export function nodeService({ callers, groups, accounts, pools, ping, status, setDraining }: Parts): NodeServer {
   const operators = ["root", ownUser()];
   return {
     getStatus: unary((call) => {
@@ -40,7 +42,8 @@ export function nodeService({ callers, groups, accounts, ping, status, setDraini
     listLimits: unary(async (call) => {
       const { user } = callers.user(call);
       const held = accounts.list().filter((limit) => user === "root" || limit.user === user);
-      return { limits: [...(await processLimits()), ...held] };
+      const shares = await listShares(pools(), user === "root" ? "" : user);
+      return { limits: [...(await processLimits()), ...held, ...shares] };
     }),
 
     echo: unary((call) => {

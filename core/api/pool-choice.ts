@@ -1,7 +1,8 @@
 // Which DPU's pool a request means, on a host that may have several.
-import { PoolStatus, type SegmentsListResponse } from "../../proto/api.js";
+import { PoolStatus, type Limit, type SegmentsListResponse } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 import type { Link } from "../links/link.js";
+import { within } from "../links/measure.js";
 import { quoted } from "../platform/text.js";
 import { PoolPort, type Key } from "./pool-port.js";
 
@@ -19,6 +20,9 @@ export interface PoolSites {
   /** Why fewer are paired. */
   readonly whyNot: () => string;
 }
+
+/** The other limits must not wait for a DPU that has stalled. */
+const SHARES_MS = 1000;
 
 const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
 
@@ -48,6 +52,18 @@ export async function listPools(sites: PoolSites, dpu: string, user: string): Pr
     segments.sort((a, b) => compare(a.user, b.user) || compare(a.name, b.name)),
   );
   return { pools, segments };
+}
+
+/** What `user` holds, or with "" every user, in the pools that answer. */
+export async function listShares({ known }: PoolSites, user: string): Promise<Limit[]> {
+  const asked = known.flatMap(({ link }) =>
+    link ? within(SHARES_MS, PoolPort.on(link).list({ user, name: "" })) : [],
+  );
+  return (await Promise.allSettled(asked))
+    .flatMap((outcome) => (outcome.status === "fulfilled" ? (outcome.value.status ?? []) : []))
+    .flatMap(({ dpu, shareBytes: limit, usage }) =>
+      usage.map(({ user, usedBytes: used }) => ({ name: "pool.share_bytes", user, used, limit, dpu })),
+    );
 }
 
 /** The pool that holds the segment, or else the first. It never guesses: a card that is away may be the one. */

@@ -126,6 +126,9 @@ export const CONFIG_SCHEMA = z.strictObject({
     /** 0 means no pool. */
     limit_bytes: size(0, Infinity, 64 * 1024).default(2 ** 30),
     region_bytes: size(64 * 1024, Infinity, 64 * 1024).default(2 ** 28),
+    /** Unset means a third of limit_bytes. */
+    share_bytes: size(64 * 1024).optional(),
+    filesystem: word("safe", "any").default("safe"),
   }),
   limits: section({
     /** Unset means half of the machine's memory. */

@@ -10,7 +10,11 @@ import { median } from "./median.js";
 const MIB = Number(process.argv[2] ?? 256);
 const ROUNDS = 7;
 
-const lab = await startLab({ nodes: 1, link: "tcp", config: { pool: { limit_bytes: `${2 * MIB} MiB` } } });
+const lab = await startLab({
+  nodes: 1,
+  link: "tcp",
+  config: { pool: { limit_bytes: `${2 * MIB} MiB`, share_bytes: `${MIB} MiB` } },
+});
 try {
   await lab.paired();
   const client = await connect({ socket: lab.nodes[0].host.socket });

@@ -13,7 +13,10 @@ import { clientOf, failureOf, joinAll, range, useLab } from "../support/cluster.
 import { KILLS, KILL_SEED, allowed, resultOf, type Step } from "./crashes.js";
 import { MiB, contentOf, digest } from "./support.js";
 
-const lab = useLab({ nodes: 2, config: { pool: { limit_bytes: "16 MiB", region_bytes: "1 MiB" } } });
+const lab = useLab({
+  nodes: 2,
+  config: { pool: { limit_bytes: "16 MiB", share_bytes: "16 MiB", region_bytes: "1 MiB" } },
+});
 const poolOf = async (node: number) => (await clientOf({ socket: lab().nodes[node].host.socket })).pool;
 
 test("a rank writes another's named segment, which can then be got, and a full pool refuses one", async () => {

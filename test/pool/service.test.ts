@@ -13,13 +13,14 @@ import { putShared } from "../../clients/typescript/pool-shared.js";
 import { Session } from "../../clients/typescript/session.js";
 import { grpcRoute } from "../../clients/typescript/grpc-route.js";
 import { laneRoute } from "../../clients/typescript/lane-route.js";
-import { SegmentsClient, SegmentsCopyRequest } from "../../proto/api.js";
+import { NodeService, SegmentsClient, SegmentsCopyRequest } from "../../proto/api.js";
+import { rpc, tlsChannel } from "../core/api/raw.js";
 import { eventually } from "../failures/support.js";
 import { offramp } from "../support/cli.js";
-import { clientOf, failureOf, range, uniqueName, useLab } from "../support/cluster.js";
+import { clientOf, failureOf, joinAll, range, uniqueName, useLab } from "../support/cluster.js";
 import { MiB, contentOf, digest, newFolder } from "./support.js";
 
-const config = { pool: { limit_bytes: "16 MiB", region_bytes: "2 MiB" } };
+const config = { pool: { limit_bytes: "16 MiB", share_bytes: "16 MiB", region_bytes: "2 MiB" } };
 
 describe("a host with one DPU", () => {
   const lab = useLab({ nodes: 1, link: "tcp", config });
@@ -180,6 +181,7 @@ describe("a host with one DPU", () => {
     });
     expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
     expect(stdout).toMatch(/^dpu0 +persistent, \w+ +6.1 MiB +9.9 MiB +2 +0 /m);
+    expect(stdout).toMatch(/^USER +POOL +HOLDS +SHARE\n\S+ +dpu0 +6.1 MiB +16 MiB$/m);
     expect(stdout).toMatch(/^weights +\S+ +dpu0 +3 MiB +0 +20\d\d-/m);
     expect(stdout).toMatch(/^weights.bin\nRemoved "weights"/m);
     expect(digest(readFileSync(join(cwd, "copy.bin")))).toBe(digest(contentOf(1, 3 * MiB)));
@@ -248,7 +250,41 @@ describe("a host with one DPU", () => {
 });
 
 describe("a host with two DPUs", () => {
-  const lab = useLab({ dpusPerNode: [2], config });
+  const lab = useLab({ dpusPerNode: [2], config: { pool: { limit_bytes: "12 MiB" } } });
+
+  test("a user has a third of each pool, whoever puts, and sees only their own use of it", async () => {
+    const { host } = lab().nodes[0];
+    const credentialsOf = (name: string) => lab().authority.issue({ kind: "user", name });
+    const [ann, bob, root] = await Promise.all(["ann", "bob", "root"].map(credentialsOf));
+    const poolOf = async (tls: any) => (await clientOf({ address: host.address, tls })).pool;
+    const [anns, bobs] = await Promise.all([ann, bob].map(poolOf));
+    await anns.put("a", new Uint8Array(4 * MiB));
+    await bobs.put("a", new Uint8Array(MiB), { dpu: "dpu0-1" });
+    const forAnn = { key: { name: "b", user: "ann", dpu: "" }, length: 1 };
+    const byRoot = () => putSegment(grpcRoute(host.address, root), forAnn, [Uint8Array.of(1)]);
+    for (const put of [() => anns.put("b", Uint8Array.of(1)), byRoot]) {
+      expect(await failureOf(put())).toMatchObject({
+        code: "RESOURCE_EXHAUSTED",
+        message: expect.stringMatching(/^a user's share of the pool is 4 MiB, and ann holds 4 MiB .*pool.share_bytes/),
+      });
+    }
+
+    const sharesFor = async (tls: any) =>
+      (await rpc(tlsChannel(host.address, tls), NodeService.listLimits)).limits
+        .filter(({ name }) => name === "pool.share_bytes")
+        .map(({ user, dpu, used, limit }) => `${user} ${dpu} ${used / MiB} ${limit / MiB}`)
+        .sort();
+    expect(await sharesFor(bob)).toEqual(["bob dpu0-1 1 4"]);
+    expect(await sharesFor(root)).toEqual(["ann dpu0 4 4", "bob dpu0-1 1 4"]);
+    expect((await bobs.list()).pools).toMatchObject([{ shareBytes: 4 * MiB, usage: [] }, { usage: [{ user: "bob" }] }]);
+    await Promise.all([anns, bobs].map((pool) => pool.remove("a")));
+  });
+
+  test("a DPU segment with no name is no part of the share", async () => {
+    const [{ client, group }] = await joinAll(lab(), 1);
+    await group.allocateSegment(0, { bytes: 5 * MiB, side: "dpu" });
+    expect((await client.pool.list()).pools).toMatchObject([{ usage: [] }, { usage: [] }]);
+  });
 
   test("a name is found on either, and never guessed at", async () => {
     const { host, dpus } = lab().nodes[0];

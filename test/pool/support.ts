@@ -21,12 +21,14 @@ export function newFolder(parent = tmpdir()): string {
   return folder;
 }
 
-/** Four regions of four blocks. */
+/** Four regions of four blocks, which one user may fill, wherever the temporary folder is. */
 export const settingsFor = (path: string, changes: Partial<PoolSettings> = {}): PoolSettings => ({
   path,
   persistent: true,
   regionBytes: 4 * BLOCK,
   limitBytes: 16 * BLOCK,
+  shareBytes: 2 ** 40,
+  anyFilesystem: true,
   ...changes,
 });
 

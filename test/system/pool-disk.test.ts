@@ -5,19 +5,31 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Pool } from "../../agent-dpu/pool/pool.js";
 import { KILLS, crashRepeatedly } from "../pool/crashes.js";
-import { BLOCK, MiB, contentOf, digest, get, newFolder, put, settingsFor, withOpen } from "../pool/support.js";
+import {
+  BLOCK,
+  MiB,
+  contentOf,
+  digest,
+  get,
+  newFolder,
+  put,
+  settingsFor,
+  snapshotOf,
+  withOpen,
+} from "../pool/support.js";
 import { failureOf } from "../support/cluster.js";
 
 const run = (program: string, ...args: string[]) => execFileSync(program, args, { timeout: 60_000, stdio: "pipe" });
 
 /** 16 MiB, until the test ends. */
-function mounted(type: "ext4" | "tmpfs") {
+function mounted(type: "ext4" | "ext2" | "tmpfs" | "ramfs") {
   const folder = newFolder();
   const [image, copy, root] = ["image", "copy", "root"].map((name) => join(folder, name));
   mkdirSync(root);
-  if (type === "ext4") run("mkfs.ext4", "-q", "-m0", "-b4096", "-Elazy_itable_init=0", image, "16M");
+  const onDevice = type.startsWith("ext");
+  if (onDevice) run(`mkfs.${type}`, "-q", "-m0", "-b4096", "-Elazy_itable_init=0", image, "16M");
   // With no commits on a timer, nothing writes to the image while it is copied.
-  const source = type === "ext4" ? ["-oloop,commit=600", image] : ["-osize=16M", "tmpfs"];
+  const source = onDevice ? [type === "ext4" ? "-oloop,commit=600" : "-oloop", image] : ["-osize=16M", type];
   const mount = () => run("mount", "-t", type, ...source, root);
   mount();
   onTestFinished(() => void run("umount", "--lazy", root));
@@ -55,6 +67,50 @@ test("after a power cut, a new segment still shows nothing of its space's last u
   await withOpen(settingsFor(path), (pool) =>
     expect(digest(get(pool, "a", "bob"))).toBe(digest(contentOf(0, 16 * BLOCK))),
   );
+});
+
+describe("a file system that cannot keep the pool's promises", () => {
+  const safe = (path: string, changes = {}) => settingsFor(path, { anyFilesystem: false, ...changes });
+
+  /** Its upper layer is on tmpfs, as the temporary folder may itself be on an overlay. */
+  function overlay(...options: string[]) {
+    const { root } = mounted("tmpfs");
+    const [lower, upper, work, merged] = ["lower", "upper", "work", "merged one"].map((name) => join(root, name));
+    for (const folder of [lower, upper, work, merged]) mkdirSync(folder);
+    const layers = [`lowerdir=${lower}`, `upperdir=${upper}`, `workdir=${work}`];
+    run("mount", "-t", "overlay", "-o", [...layers, ...options].join(), "overlay", merged);
+    return join(merged, "pool");
+  }
+
+  test.each(["ramfs", "ext2"] as const)("such as %s is refused by name, whatever the settings", async (type) => {
+    const { path } = mounted(type);
+    expect(await failureOf(Pool.open(settingsFor(path)))).toMatchObject({
+      code: "FAILED_PRECONDITION",
+      message: expect.stringContaining(`${path} is on ${type}, which cannot reserve space; set pool.path`),
+    });
+  });
+
+  test("is refused before anything is written, unless the pool there holds segments", async () => {
+    const path = overlay("volatile");
+    const flaw = /is on overlay, which is mounted as volatile.*pool.filesystem = "any"/;
+    expect((await failureOf(Pool.open(safe(path)))).message).toMatch(flaw);
+    expect(snapshotOf(path)).toEqual({});
+    await withOpen(settingsFor(path), (pool) => put(pool, "a", contentOf(1, BLOCK)));
+    await withOpen(safe(path), async (pool) => {
+      expect(pool.status()).toMatchObject({ error: "", warning: expect.stringMatching(flaw) });
+      expect(digest(get(pool, "a"))).toBe(digest(contentOf(1, BLOCK)));
+      await put(pool, "a", contentOf(2, BLOCK));
+      await pool.remove("ann", "a");
+    });
+    expect((await failureOf(Pool.open(safe(path)))).message).toMatch(flaw);
+  });
+
+  test("is not ext4, tmpfs or a plain overlay, nor a volatile overlay under a volatile pool", async () => {
+    const paths = [mounted("ext4").path, mounted("tmpfs").path, overlay()];
+    for (const settings of [...paths.map((path) => safe(path)), safe(overlay("volatile"), { persistent: false })]) {
+      await withOpen(settings, (pool) => expect(pool.status().warning).toBe(""));
+    }
+  });
 });
 
 describe.each(["ext4", "tmpfs"] as const)("a full disk of %s", (type) => {

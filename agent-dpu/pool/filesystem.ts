@@ -1,0 +1,35 @@
+// Which file systems cannot keep the pool's promises. One that cannot reserve space at all is found out by trying.
+import { readFile } from "node:fs/promises";
+
+/** By the kernel's name for the type. */
+const FLAWS: readonly [type: RegExp, flaw: string][] = [
+  [
+    /^(btrfs|zfs|bcachefs|nilfs2)$/,
+    "which needs new space for each rewrite, so that a full disk would crash the agent",
+  ],
+  [
+    /^(nfs4?|cifs|smb3|9p|ceph|afs|lustre|gpfs|beegfs|wekafs|virtiofs|vboxsf)$/,
+    "where the pool's lock may not hold on other machines, and a fault of the server would crash the agent",
+  ],
+  [/^fuse(blk)?(\.|$)/, "whose daemon need not reserve space or flush, and would crash the agent by stopping"],
+  [/^(vfat|msdos|exfat)$/, "where a power cut can lose the index, and files cannot be kept from other users"],
+];
+
+export interface Filesystem {
+  /** As in "btrfs" or "fuse.sshfs". */
+  readonly type: string;
+  /** A clause that follows its name. Undefined if none is known. */
+  readonly flaw: string | undefined;
+}
+
+/** The one that holds an open file. statfs would give only a number, and none of an overlay's options. */
+export async function filesystemOf(fd: number, persistent: boolean): Promise<Filesystem> {
+  const id = /^mnt_id:\s*(\d+)/m.exec(await readFile(`/proc/self/fdinfo/${fd}`, "utf8"))?.[1];
+  const mounts = await readFile("/proc/self/mountinfo", "utf8");
+  const [, type = "an unknown file system", options = ""] =
+    new RegExp(`^${id} .*? - (\\S+) \\S* (\\S*)`, "m").exec(mounts) ?? [];
+  if (persistent && type === "overlay" && /(^|,)(fsync=)?volatile(,|$)/.test(options)) {
+    return { type, flaw: "which is mounted as volatile, and so ignores every flush" };
+  }
+  return { type, flaw: FLAWS.find(([types]) => types.test(type))?.[1] };
+}
