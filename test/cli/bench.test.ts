@@ -25,10 +25,10 @@ test("sizes are lists and ranges, in any letter case", () => {
 
 test("the results that the benchmark expects are the oracle's, for every type and op", () => {
   const head = (pattern) => pattern.subarray(0, 64);
-  // With 17 ranks some i8 sums wrap.
+  // With 17 ranks some i8 sums wrap. The wider types can hold them, so the short form leaves those out.
   for (const size of [1, 17]) {
     const ranks = [...Array(size).keys()];
-    for (const reduction of REDUCTIONS) {
+    for (const reduction of REDUCTIONS.filter(({ type }) => THOROUGH || size === 1 || /8|f16/.test(type))) {
       const data = { ...reduction, size };
       const inputs = ranks.map((rank) => head(inputPattern(data, rank)));
       const expected = bytesOf(serialFold(inputs, reduction));

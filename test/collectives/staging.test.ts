@@ -4,6 +4,7 @@ import type { Group } from "../../clients/typescript/index.js";
 import { LINKS, eventually, expectAll, recordOf, hostsOf, termsFor } from "../failures/support.js";
 import { clientOf, failureOf, range, useLab } from "../support/cluster.js";
 import { freePort } from "../support/ports.js";
+import { THOROUGH } from "../support/thorough.js";
 
 const BUDGET = 16 * 2 ** 20;
 /** By each thread, while it is idle. */
@@ -12,7 +13,8 @@ const KEPT = 4 * 2 ** 20;
 const COUNT = 600_001;
 const NODES = range(3);
 
-describe.each(LINKS)("over the %s link", async (link) => {
+// Over tcp, an agent stages more.
+describe.each(THOROUGH ? LINKS : (["tcp"] as const))("over the %s link", async (link) => {
   const ports = await Promise.all(NODES.map(freePort));
   const lab = useLab({
     nodes: NODES.length,

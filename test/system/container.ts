@@ -1,4 +1,4 @@
-// A minimal Debian that boots a real systemd, with a network of its own. Needs root, debootstrap and systemd-nspawn.
+// A minimal Debian that boots a real systemd, with a network of its own. Needs root, mmdebstrap and systemd-nspawn.
 import { execFile, spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { vi } from "vitest";
 
-const PACKAGES = "systemd,systemd-sysv,dbus,libstdc++6,iproute2,procps";
+const PACKAGES = "systemd,systemd-sysv,dbus,passwd,libstdc++6,iproute2,procps";
 const run = (program: string, ...args: string[]) => promisify(execFile)(program, args, { timeout: 600_000 });
 
 /** This machine's release, from this machine's mirror. Made once, and kept in the user's cache. */
@@ -30,7 +30,7 @@ async function pristineRoot() {
   mkdirSync(cache, { recursive: true });
   const partial = `${root}.${process.pid}`;
   try {
-    await run("debootstrap", "--variant=minbase", `--include=${PACKAGES}`, suite, partial, mirror);
+    await run("mmdebstrap", "--variant=essential", `--include=${PACKAGES}`, suite, partial, mirror);
     renameSync(partial, root);
   } finally {
     // It may have left /proc mounted.

@@ -4,6 +4,9 @@ import { RawLane, joinOf } from "../core/api/raw.js";
 import { expectWorking, groupsOf, saying } from "../failures/support.js";
 import { joinAll, range, useLab } from "../support/cluster.js";
 import { STEPS, startJob } from "../support/large-job/job.js";
+import { THOROUGH } from "../support/thorough.js";
+
+const PROCESSES = THOROUGH ? 4096 : 512;
 
 // Thousands of processes share the machine with other tests.
 const config = { silence_seconds: 60 };
@@ -12,10 +15,10 @@ describe("on 8 nodes", () => {
   const lab = useLab({ nodes: 8, config });
 
   test(
-    "4,096 processes join, duplicate, split, lose a rank and shrink into one group",
+    `${PROCESSES} processes join, duplicate, split, lose a rank and shrink into one group`,
     { timeout: 300_000 },
     async () => {
-      const job = await startJob(lab(), 4096, "cyclic");
+      const job = await startJob(lab(), PROCESSES, "cyclic");
       onTestFinished(() => job.stop());
       for (const step of STEPS) await expect(job.step(step)).resolves.toBeUndefined();
     },

@@ -56,13 +56,15 @@ describe.each(THOROUGH ? LINKS : (["dma"] as const))("over %s", (link) => {
   });
 });
 
+const SUMMED = (THOROUGH ? 2048 : 768) * MIB;
+
 // Over tcp, it holds more.
 describe.each(THOROUGH ? LINKS : (["tcp"] as const))("over %s", (link) => {
   const lab = useLab({ link, config });
 
-  test("a DPU agent stays under 256 MiB during a 2 GiB allreduce", { timeout: 300_000 }, async () => {
+  test(`a DPU agent stays under 256 MiB during an allreduce of ${SUMMED / MIB} MiB`, { timeout: 300_000 }, async () => {
     const ranks = await joinAll(lab(), 2, { callTimeoutMs: 240_000 });
-    const arrays = await Promise.all(ranks.map(({ client }) => client.allocate(Float32Array, 2 ** 29)));
+    const arrays = await Promise.all(ranks.map(({ client }) => client.allocate(Float32Array, SUMMED / 4)));
     const times = (factor: number) => Float32Array.from({ length: TILE }, (_, index) => factor * index);
     arrays.forEach((array, rank) => tiled(array, times(rank + 1), (piece, tile) => piece.set(tile)));
 

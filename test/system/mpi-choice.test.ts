@@ -2,13 +2,13 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
-import { THOROUGH } from "../support/thorough.js";
+import { THOROUGH, withRepeats } from "../support/thorough.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "./mpi/launch.js";
 import { BUILD_MS, mpiTools, succeeds } from "./mpi/support.js";
 
 const lab = useLab({ nodes: 2, netns: true });
 const { shimOf, compile, shimmed } = mpiTools(lab, useFolder());
-const MPIS = [OPEN_MPI, CONDA_MPICH, ...(THOROUGH ? [OPEN_MPI_5, MPICH] : [])];
+const MPIS = withRepeats<any>([OPEN_MPI, CONDA_MPICH], [OPEN_MPI_5, MPICH]);
 const DEFAULTS = { OFFRAMP_MPI_MIN_BYTES: "", OFFRAMP_MPI_ALLTOALLV: "" };
 
 beforeAll(() => Promise.all(MPIS.map(shimOf)), BUILD_MS);
@@ -28,26 +28,32 @@ async function compare(mpi: any, ranks: number, name: string, args: unknown[], e
 const countIn = (report: string, pattern: RegExp) => Number(pattern.exec(report)?.[1] ?? 0);
 const offloadedIn = (report: string) => countIn(report, /offloaded (\d+),/);
 
-describe.each(MPIS)("every collective in every form, on $name", (mpi) => {
+describe("every collective in every form", () => {
   // MPICH's ranks spin without yielding, so they get a core each.
-  const ranks = mpi.name.includes("MPICH") ? 2 : 3;
+  const ranksOf = (mpi: any) => (mpi.name.includes("MPICH") ? 2 : 3);
   // The old MPICH keeps its persistent calls.
-  const forms = mpi === MPICH ? "bn" : "bnp";
+  const formsOf = (mpi: any) => (mpi === MPICH ? "bn" : "bnp");
 
-  test("is offloaded if the settings force it", async () => {
-    const report = await compare(mpi, ranks, "every", [2, forms], { OFFRAMP_MPI_OFFLOAD: "always" });
+  test.each(THOROUGH ? MPIS : [OPEN_MPI])("on $name, is offloaded if the settings force it", async (mpi) => {
+    const forms = formsOf(mpi);
+    const report = await compare(mpi, ranksOf(mpi), "every", [2, forms], { OFFRAMP_MPI_OFFLOAD: "always" });
     // 21 collectives in each form and 4 variants, 6 times each. The first uneven calls on a communicator go to MPI.
     const early = countIn(report, /(\d+) passed through: an uneven call on a communicator that has no group yet/);
     expect(offloadedIn(report) + early).toBe(21 * forms.length * 4 * 6);
     expect(early).toBeLessThan(500);
   });
 
-  test("gives the same bytes however the choice changes, and whichever rank refuses", async () => {
-    const device = mpi === OPEN_MPI_5 || mpi === CONDA_MPICH ? ["device"] : [];
-    const report = await compare(mpi, ranks, "every", [40, forms, ...device], { OFFRAMP_MPI_OFFLOAD: "auto" });
-    expect(offloadedIn(report)).toBeGreaterThan(60);
-    expect(countIn(report, /(\d+) passed through: no gain/)).toBeGreaterThan(300);
-  });
+  test.each(THOROUGH ? MPIS : [CONDA_MPICH])(
+    "on $name, gives the same bytes however the choice changes, and whichever rank refuses",
+    async (mpi) => {
+      const device = mpi === OPEN_MPI_5 || mpi === CONDA_MPICH ? ["device"] : [];
+      const report = await compare(mpi, ranksOf(mpi), "every", [40, formsOf(mpi), ...device], {
+        OFFRAMP_MPI_OFFLOAD: "auto",
+      });
+      expect(offloadedIn(report)).toBeGreaterThan(60);
+      expect(countIn(report, /(\d+) passed through: no gain/)).toBeGreaterThan(300);
+    },
+  );
 });
 
 describe("at default settings", () => {
@@ -82,9 +88,12 @@ describe("at default settings", () => {
     expect(await run("isolated", {}, OPEN_MPI, 3)).toContain("60 passed through: a topology in which a rank has no");
   });
 
-  test.each([OPEN_MPI, CONDA_MPICH])("on $name, a rank may get far ahead of the votes", async (mpi) => {
-    expect(await run("ahead", {}, mpi)).toMatch(/offloaded [1-9]|refused by another rank|not offered/);
-  });
+  test.each(withRepeats<any>([OPEN_MPI], [CONDA_MPICH]))(
+    "on $name, a rank may get far ahead of the votes",
+    async (mpi) => {
+      expect(await run("ahead", {}, mpi)).toMatch(/offloaded [1-9]|refused by another rank|not offered/);
+    },
+  );
 
   test.each(["skipping", "capacity", "eager", "finishing"])("the program %s runs as on plain MPI", async (name) => {
     expect(offloadedIn(await run(name))).toBe(0);

@@ -2,11 +2,15 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
+import { THOROUGH, withRepeats } from "../support/thorough.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "./mpi/launch.js";
 import { BUILD_MS, fabricBytes, growthIn, mpiTools, succeeds } from "./mpi/support.js";
 
 const lab = useLab({ nodes: 2, netns: true });
 const { shimOf, compile, shimmed, compare, casesFor, troubleFor } = mpiTools(lab, useFolder());
+
+/** For what does not depend on the MPI. */
+const EITHER = withRepeats<any>([MPICH], [OPEN_MPI]);
 
 beforeAll(() => Promise.all([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH].map(shimOf)), BUILD_MS);
 
@@ -21,16 +25,22 @@ describe.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
     // Two of the runs use private duplicates, as an MPI with no persistent collectives does.
     const OFFRAMP_MPI_PERSISTENT = mpi === OPEN_MPI || mpi === MPICH ? 0 : 1;
 
-    test.each(["one thread", "threads"])("with %s", async (threads) => {
-      const report = await (threads === "threads"
-        ? run(["refusals", "device_threads"], { OFFRAMP_MPI_PERSISTENT })
-        : run(["device_collectives", "refusals"]));
-      expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
-      expect(report).toMatch(/ 1 passed through: a buffer that .* a pending call uses/);
-      expect(report).toMatch(/ 4 passed through: an uneven call on a communicator that has no group yet/);
-      expect(report).toMatch(/\d passed through: refused by another rank/);
-      expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
-    });
+    // The short form has each way of getting control once, and both kinds of duplicate.
+    const short = { [OPEN_MPI.name]: ["one thread"], [OPEN_MPI_5.name]: ["threads"], [MPICH.name]: ["threads"] };
+
+    test.each(THOROUGH ? ["one thread", "threads"] : (short[mpi.name] ?? ["one thread"]))(
+      "with %s",
+      async (threads) => {
+        const report = await (threads === "threads"
+          ? run(["refusals", "device_threads"], { OFFRAMP_MPI_PERSISTENT })
+          : run(["device_collectives", "refusals"]));
+        expect(report).toMatch(/\d passed through: a buffer that is not host memory/);
+        expect(report).toMatch(/ 1 passed through: a buffer that .* a pending call uses/);
+        expect(report).toMatch(/ 4 passed through: an uneven call on a communicator that has no group yet/);
+        expect(report).toMatch(/\d passed through: refused by another rank/);
+        expect(report).toMatch(/\d passed through: not offered, as the calls before it were refused/);
+      },
+    );
   },
 );
 
@@ -73,7 +83,7 @@ describe("a bad pointer harms no agent", () => {
 describe("a rank that is not direct", () => {
   const INDIRECT = ["env", "OFFRAMP_DIRECT=0"];
 
-  test.each([OPEN_MPI, MPICH])("keeps its communicators on $name, and no others", async (mpi) => {
+  test.each(EITHER)("keeps its communicators on $name, and no others", async (mpi) => {
     const program = [await casesFor(mpi), "without_the_last"];
     const report = await compare(mpi, ["-n", 2, ...program, ":", "-n", 1, ...INDIRECT, ...program]);
     const why = "rank 2 is not direct: .*OFFRAMP_DIRECT";
@@ -100,7 +110,7 @@ test("communicators beyond the limit on private duplicates stay with MPI", async
   expect(stderr).toMatch(/offloaded 2, .* 1 passed through: a communicator that has no group/s);
 });
 
-test.each([OPEN_MPI, MPICH])("on $name, a rank without the shim ends the job and is named", async (mpi) => {
+test.each(EITHER)("on $name, a rank without the shim ends the job and is named", async (mpi) => {
   const program = [await troubleFor(mpi), "late"];
   const ranks = ["-n", 2, ...program, ":", "-n", 1, "env", "LD_PRELOAD=", ...program, ":", "-n", 2, ...program];
   const { status, stderr } = await shimmed(mpi, ranks, { OFFRAMP_MPI_INIT_TIMEOUT: 4 });
@@ -139,7 +149,7 @@ describe("a profiler that is linked into the program", () => {
     return stderr;
   }
 
-  test.each([OPEN_MPI, MPICH])("sees the program's calls and no others, on $name", async (mpi) => {
+  test.each(EITHER)("sees the program's calls and no others, on $name", async (mpi) => {
     expect(await profiled(mpi, "pmpi", [])).toContain("offloaded 2, passed through 0");
     expect(await profiled(mpi, "pmpi", [], { OFFRAMP_MPI_MIN_BYTES: "1G" })).toContain("offloaded 0, passed through 2");
   });
@@ -173,7 +183,7 @@ describe("when one node's agent is at its limits", () => {
     expect(stderr).toContain("offramp: offloaded 1, passed through 1\n");
   });
 
-  test.each([OPEN_MPI, MPICH])("on $name, calls beyond those that it allows in flight go to MPI", async (mpi) => {
+  test.each(EITHER)("on $name, calls beyond those that it allows in flight go to MPI", async (mpi) => {
     const args = ["-n", 2, await casesFor(mpi), "requests"];
     const { stdout, stderr } = await run(mpi, args);
     expect(stdout).toBe((await run(mpi, args, { LD_PRELOAD: "" })).stdout);

@@ -6,6 +6,7 @@ import { startLab } from "../../cli/lab/lab.js";
 import { packagePath } from "../../proto/versions.js";
 import { offramp, useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
+import { THOROUGH } from "../support/thorough.js";
 import { startSlurm } from "./jobs/slurm.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./mpi/launch.js";
 import { BUILD_MS, growthIn, mpiTools, source, succeeds } from "./mpi/support.js";
@@ -28,6 +29,8 @@ beforeAll(async () => {
 }, BUILD_MS);
 
 describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
+  /** In the short form, what does not depend on the MPI runs on only one. */
+  const testOn = (only: any) => (THOROUGH || mpi === only ? test : () => {});
   let cases: string, trouble: string;
   beforeAll(async () => {
     [cases, trouble] = await Promise.all([casesFor(mpi), troubleFor(mpi)]);
@@ -47,7 +50,7 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     expect(growthIn(report)).toBeLessThan(0.25);
   });
 
-  test("requests, communicators and threads", async () => {
+  testOn(MPICH)("requests, communicators and threads", async () => {
     const report = await compare(mpi, ["-n", 4, cases, "requests", "communicators", "threads"]);
     expect(report).toContain("3 passed through: a communicator that has no group on the DPUs");
   });
@@ -60,7 +63,10 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     expect(ours.stderr).toMatch(/^offramp: offloaded [1-9]/);
   });
 
-  test.each(["mpif.h", "use mpi", "use mpi_f08"].map((name, index) => [name, index + 1]))(
+  const bindings = ["mpif.h", "use mpi", "use mpi_f08"].map((name, index) => [name, index + 1]);
+
+  // The first two reach the same functions, so in the short form each MPI has one of them.
+  test.each(THOROUGH ? bindings : [bindings[mpi === MPICH ? 0 : 1], bindings[2]])(
     "a transpose in Fortran, with %s",
     async (_, binding) => {
       const flags = [`-DBINDING=${binding}`, "-fallow-argument-mismatch"];
@@ -69,14 +75,14 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     },
   );
 
-  test("a wait sleeps, and rank 0's settings hold for all", async () => {
+  testOn(OPEN_MPI)("a wait sleeps, and rank 0's settings hold for all", async () => {
     const other = ["env", "OFFRAMP_MPI_MIN_BYTES=1G", trouble, "late"];
     const { stdout, stderr } = await succeeds(shimmed(mpi, ["-n", 1, trouble, "late", ":", "-n", 1, ...other]));
     expect(stdout).toMatch(/^waitall: ok\nbusy: 0\.[01]\d+\nwait: ok\nsum: 4\n$/);
     expect(stderr).toBe("offramp: offloaded 2, passed through 0\n");
   });
 
-  test("with no agent on one node, the job runs on MPI with one warning", async () => {
+  testOn(MPICH)("with no agent on one node, the job runs on MPI with one warning", async () => {
     const options = { hasAgent: (node: number) => node === 0 };
     const { stdout, stderr } = await succeeds(shimmed(mpi, ["-n", 4, trouble, "late"], {}, options));
     expect(stdout).toContain("sum: 16");
@@ -95,7 +101,7 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
     expect(stderr).toContain("offramp: MISMATCH: ");
   });
 
-  test("a lost DPU fails the calls that need it", async () => {
+  testOn(OPEN_MPI)("a lost DPU fails the calls that need it", async () => {
     const { stdout } = await succeeds(shimmed(mpi, ["-n", 2, trouble, "kill", lab().nodes[1].dpu!.pid]));
     expect(stdout).toMatch(/^status: offramp: PEER_LOST: .*\nhandler: .*\nwait: offramp: PEER_LOST: /m);
     await lab().paired();
@@ -118,7 +124,8 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
   });
 });
 
-test.each([OPEN_MPI, CONDA_MPICH])("mpi4py on $name", async (mpi) => {
+// site.test.ts has it on MPICH.
+test.each(THOROUGH ? [OPEN_MPI, CONDA_MPICH] : [OPEN_MPI])("mpi4py on $name", async (mpi) => {
   await compare(mpi, ["-n", 2, mpi.python, source("with_mpi4py.py")]);
 });
 

@@ -8,6 +8,7 @@ import { CLI } from "../../cli/lab/agent.js";
 import { ISOLATED } from "../bench/isolated.js";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
+import { withRepeats } from "../support/thorough.js";
 import { MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./mpi/launch.js";
 import { BUILD_MS, mpiTools, succeeds } from "./mpi/support.js";
 import { HOSTILE, mpirun, profile } from "./profile/support.js";
@@ -45,7 +46,8 @@ const COLLECTIVES = {
 
 beforeAll(() => Promise.all([OPEN_MPI, MPICH, OPEN_MPI_5].map(shimOf)), BUILD_MS);
 
-describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
+// Three of MPICH's ranks, which never yield, are slow on two cores.
+describe.each(withRepeats<any>([OPEN_MPI], [MPICH]))("$name", (mpi) => {
   test("every collective has its calls, bytes, communicator and reason", async () => {
     const { json, stdout, stderr } = await run(mpi, 3, ["collectives"]);
     const forms = Object.entries(COLLECTIVES).flatMap(([call, bytes]) =>

@@ -5,6 +5,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { offramp, useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
+import { withRepeats } from "../support/thorough.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./mpi/launch.js";
 import { BUILD_MS, mpiTools, source, succeeds } from "./mpi/support.js";
 
@@ -164,16 +165,19 @@ describe("nothing changes for", () => {
   });
 });
 
-describe.each(MPIS)("$name", (mpi) => {
-  test("gets its own shim, on every node", async () => {
+describe("an MPI", () => {
+  test.each(MPIS)("gets its own shim, on every node: $name", async (mpi) => {
     const result = await job(mpi, ["-n", 2, await sumFor(mpi)], { ...loaded, ...REPORT });
     expect(result).toEqual({ status: 0, stdout: "sum 3, MINE on 0\n", stderr: OFFLOADED });
   });
 
-  test("is silent where a node has no agent", async () => {
-    const result = await job(mpi, ["-n", 2, await sumFor(mpi)], loaded, { hasAgent: (node: number) => node === 0 });
-    expect(result).toEqual({ status: 0, stdout: "sum 3, MINE on 0\n", stderr: "" });
-  });
+  test.each(withRepeats<any>([MPICH], [OPEN_MPI, OPEN_MPI_5, CONDA_MPICH]))(
+    "is silent where a node has no agent: $name",
+    async (mpi) => {
+      const result = await job(mpi, ["-n", 2, await sumFor(mpi)], loaded, { hasAgent: (node: number) => node === 0 });
+      expect(result).toEqual({ status: 0, stdout: "sum 3, MINE on 0\n", stderr: "" });
+    },
+  );
 });
 
 test("with no agent, a program keeps its exit status, and the report says why", async () => {

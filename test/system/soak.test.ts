@@ -1,4 +1,4 @@
-// Agents end a long run as they began it. SOAK=1 runs the whole of it, and the default is a tenth.
+// Agents end a long run as they began it. SOAK=1 runs the whole of it, and the default is a twentieth.
 import { beforeAll, expect, test, vi } from "vitest";
 import type { LabAgent } from "../../cli/lab/agent.js";
 import { OfframpError, connect } from "../../clients/typescript/index.js";
@@ -7,7 +7,7 @@ import { formatBytes } from "../../proto/units.js";
 import { CHUNKED, agentsOf, eventually, joinLasting, joinWithProcess, logOf, termsFor } from "../failures/support.js";
 import { failureOf, hostSockets, range, useLab } from "../support/cluster.js";
 
-const SHARE = Number(process.env.SOAK ?? 0.1);
+const SHARE = Number(process.env.SOAK ?? 0.05);
 const [CALLS, CYCLES] = [100_000 * SHARE, 1000 * SHARE];
 const IN_FLIGHT = 20;
 /** One death in so many is a real kill. The rest drop their connection, which needs no new process. */

@@ -11,7 +11,8 @@ import { bootContainer } from "./container.js";
 import { SILENCE_SECONDS } from "../support/silence.js";
 
 const UNITS = ["offramp-host", "offramp-dpu"];
-const PATIENCE = { timeout: 60_000, interval: 250 };
+/** Most polls start the command, and so a Node. */
+const PATIENCE = { timeout: 60_000, interval: 750 };
 const HOME = "/usr/lib/offramp";
 
 const TMFIFO = `

@@ -15,7 +15,7 @@ import { Random } from "./random.js";
 const { ALLGATHER, ALLTOALL, GATHER, REDUCE_SCATTER, SCATTER } = Collective;
 const BY_BLOCKS = [ALLGATHER, ALLTOALL, GATHER, REDUCE_SCATTER, SCATTER];
 
-const SIZES = THOROUGH ? range(33).map((index) => index + 1) : [1, 2, 3, 4, 5, 6, 7, 8, 17, 33];
+const SIZES = THOROUGH ? range(33).map((index) => index + 1) : [1, 2, 3, 4, 5, 8, 17];
 
 function applies(call: Case) {
   try {
@@ -47,7 +47,7 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
 
     describe.each(algorithmNames(collective))("%s", (algorithm) => {
       // Small groups meet every count on every layout. Larger ones meet every count and every layout, paired by turns.
-      test("is right for 1 to 33 ranks", () => {
+      test(`is right for 1 to ${SIZES.at(-1)} ranks`, () => {
         let seed = 0;
         for (const size of SIZES) {
           let proven = 0;
