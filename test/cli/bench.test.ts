@@ -68,7 +68,10 @@ describe("in a lab", () => {
     return stdout && JSON.parse(stdout);
   }
 
-  test.each(Object.keys(OPERATIONS))("%s", async (operation) => {
+  // The next test runs these too.
+  const REPEATS = THOROUGH ? [] : ["reduce-scatter", "gather"];
+
+  test.each(Object.keys(OPERATIONS).filter((name) => !REPEATS.includes(name)))("%s", async (operation) => {
     const { rows, ...setup } = await report(`${operation} --sizes 64,300K`);
     expect(setup).toMatchObject({ operation, ranks: 2, nodes: 2, executedOn: "dpu", link: "dma", emulated: true });
     expect(rows.map(({ bytes }) => bytes)).toEqual({ barrier: [0], atomics: [8] }[operation] ?? [64, 300 * 1024]);

@@ -13,7 +13,7 @@ const WAYS = ["by segment", "by ordinary array", "through gRPC"] as const;
 type Way = (typeof WAYS)[number];
 type Case = Omit<Spec, "name" | "seed">;
 
-const sizesFor = (way: Way) => (THOROUGH || way === "by segment" ? SIZES : [2, 5]);
+const sizesFor = (way: Way) => (THOROUGH || way === "by segment" ? SIZES : [5]);
 
 /** In the short form, the sizes share the counts out among them. */
 const isTurn = (at: number, size: number) => THOROUGH || (at + size) % SIZES.length === 0;

@@ -154,8 +154,8 @@ describe.each(VENUES)("with $title", (venue) => {
     return Promise.all(specs.map((spec, at) => verify(actors, spec, staged[at], callsOf(at))));
   }
 
-  // In the short form, the later venues share the collectives out between them.
-  const names = NAMES.filter((_, at) => THOROUGH || venue === VENUES[0] || venue === VENUES[1 + (at % 2)]);
+  // In the short form, each later venue has a quarter of the collectives.
+  const names = NAMES.filter((_, at) => THOROUGH || venue === VENUES[0] || venue === VENUES[1 + (at % 4)]);
 
   test.each(names)("%s, by every algorithm", async (name) => {
     const ran = new Set<string>();

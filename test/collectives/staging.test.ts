@@ -1,10 +1,9 @@
 // More groups than an agent's staging budget has room for. It holds five reserves here.
 import { describe, expect, test } from "vitest";
 import type { Group } from "../../clients/typescript/index.js";
-import { LINKS, eventually, expectAll, recordOf, hostsOf, termsFor } from "../failures/support.js";
+import { linksOr, eventually, expectAll, recordOf, hostsOf, termsFor } from "../failures/support.js";
 import { clientOf, failureOf, range, useLab } from "../support/cluster.js";
 import { freePort } from "../support/ports.js";
-import { THOROUGH } from "../support/thorough.js";
 
 const BUDGET = 16 * 2 ** 20;
 /** By each thread, while it is idle. */
@@ -14,7 +13,7 @@ const COUNT = 600_001;
 const NODES = range(3);
 
 // Over tcp, an agent stages more.
-describe.each(THOROUGH ? LINKS : (["tcp"] as const))("over the %s link", async (link) => {
+describe.each(linksOr("tcp"))("over the %s link", async (link) => {
   const ports = await Promise.all(NODES.map(freePort));
   const lab = useLab({
     nodes: NODES.length,

@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import type { LabAgent } from "../../cli/lab/agent.js";
-import { LINKS, crash, eventually, expectAll, expectWorking, groupsOf } from "../failures/support.js";
+import { linksOr, crash, eventually, expectAll, expectWorking, groupsOf } from "../failures/support.js";
 import { failureOf, joinAll, range, useLab, type Rank } from "../support/cluster.js";
 
 const WORKERS = { dpu0: 3, dpu1: 4, dpu2: 1, host0: 2 };
@@ -55,7 +55,7 @@ async function midStripe(ranks: Rank[]) {
   return { buffers, failures };
 }
 
-describe.each(LINKS)("over the %s link", (link) => {
+describe.each(linksOr("tcp"))("over the %s link", (link) => {
   const lab = useLab({ nodes: 3, link, config });
   const on = (...nodes: number[]) =>
     joinAll(

@@ -3,7 +3,7 @@ import { closeSync, openSync, readFileSync, readdirSync, readlinkSync, statSync 
 import { describe, expect, onTestFinished, test } from "vitest";
 import { SILENCE_SECONDS } from "../support/silence.js";
 import { clientOf, closeDirectWay, failureOf, joinAll, spawnRank, useLab } from "../support/cluster.js";
-import { CRAWL, LINKS, START_LONG_CALL, crash, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
+import { CRAWL, linksOr, START_LONG_CALL, crash, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
 import { CHUNKED, hostsOf, joinWithProcess, midCall, recordOf, saying, termsFor } from "./support.js";
 
 /** Starts a child that inherits the rank's connection to its agent, as one made by fork would. */
@@ -16,7 +16,7 @@ const FORK = `
 
 const openFilesOf = (pid: number) => readdirSync(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
 
-describe.each(LINKS)("over the %s link", (link) => {
+describe.each(linksOr("dma"))("over the %s link", (link) => {
   const lab = useLab({ nodes: 3, link, config: CRAWL });
 
   describe("a killed rank is PEER_LOST sooner than silence would tell, on every survivor", () => {

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { listGroups } from "../../cli/agent-status.js";
 import { SILENCE_SECONDS } from "../support/silence.js";
 import { failureOf, hostSockets, joinAll, range, spawnRank, useLab } from "../support/cluster.js";
-import { CHUNKED, CRAWL, LINKS, LONG, agentsOf, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
+import { CHUNKED, CRAWL, linksOr, LONG, agentsOf, eventually, expectAll, expectWorking, groupsOf } from "./support.js";
 import { hostsOf, joinWithProcess, midCall, offramp, recordOf, saying, termsFor } from "./support.js";
 
 function cpuSeconds(pid: number) {
@@ -21,7 +21,7 @@ const untilPending = (socket: string) =>
     expect(groups.flatMap((group) => group.ranks).some(({ pending }) => pending.length > 0)).toBe(true);
   });
 
-describe.each(LINKS)("over the %s link", (link) => {
+describe.each(linksOr("dma"))("over the %s link", (link) => {
   const lab = useLab({ link, config: CRAWL });
 
   test("two groups started in opposite orders complete, with the fewest buffers and a third group's rank stopped", async () => {

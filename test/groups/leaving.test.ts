@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import {
   CHUNKED,
-  LINKS,
+  linksOr,
   eventually,
   expectAll,
   groupsOf,
@@ -11,7 +11,7 @@ import {
 } from "../failures/support.js";
 import { failureOf, joinAll, range, useLab } from "../support/cluster.js";
 
-describe.each(LINKS)("over the %s link", (link) => {
+describe.each(linksOr("dma"))("over the %s link", (link) => {
   const lab = useLab({ nodes: 3, link });
 
   test("ranks that close right after their last call do not fail those still finishing it", async () => {

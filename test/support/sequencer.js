@@ -8,6 +8,7 @@ const SLOWEST = [
   "system/mpi-shim",
   "system/torch",
   "system/mpi-fallback",
+  "system/mpi-choice",
   "system/package",
   "system/install",
   "system/sanitizers",

@@ -1,7 +1,7 @@
 // Buffers of gigabytes. These need about 5 GiB of free memory.
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { LINKS } from "../failures/support.js";
+import { linksOr } from "../failures/support.js";
 import { joinAll, useLab } from "../support/cluster.js";
 import { noise } from "../support/model.js";
 import { THOROUGH } from "../support/thorough.js";
@@ -38,7 +38,7 @@ function residentBytes(pid: number) {
 // Prime, so that a chunk in the wrong place shows.
 const TILE = 1_000_003;
 
-describe.each(THOROUGH ? LINKS : (["dma"] as const))("over %s", (link) => {
+describe.each(linksOr("dma"))("over %s", (link) => {
   const lab = useLab({ link, config });
 
   test("a broadcast of 2^31 + 8 bytes is exact", { timeout: 300_000 }, async () => {
@@ -59,7 +59,7 @@ describe.each(THOROUGH ? LINKS : (["dma"] as const))("over %s", (link) => {
 const SUMMED = (THOROUGH ? 2048 : 768) * MIB;
 
 // Over tcp, it holds more.
-describe.each(THOROUGH ? LINKS : (["tcp"] as const))("over %s", (link) => {
+describe.each(linksOr("tcp"))("over %s", (link) => {
   const lab = useLab({ link, config });
 
   test(`a DPU agent stays under 256 MiB during an allreduce of ${SUMMED / MIB} MiB`, { timeout: 300_000 }, async () => {

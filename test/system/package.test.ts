@@ -1,13 +1,12 @@
 // What `npm run package` makes, and what it refuses. Needs dpkg-deb, binutils and aarch64-linux-gnu-g++, on amd64.
 import { execFile, execFileSync, spawnSync } from "node:child_process";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { obstacles, readElf } from "../../packaging/elf.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
-import { THOROUGH } from "../support/thorough.js";
 
 const PACKAGE = packagePath("packaging/package.js");
 const out = mkdtempSync(join(tmpdir(), "offramp-release-"));
@@ -16,22 +15,8 @@ const deb = (arch) => join(out, `offramp_${VERSION.replace("-", "~")}_${arch}.de
 const addonsIn = (listing) => [...listing.matchAll(/([^/]+\/[a-z]+)-\w+\.node$/gm)].map((match) => match[1]).sort();
 let printed: string;
 
-/** Optimizing the arm64 addons is most of the work. This builds in a copy, so that no later package ships the result. */
-function unoptimized() {
-  const [copy, bin] = [join(out, "checkout"), join(out, "bin")];
-  const parts =
-    "package.json package-lock.json packaging dist core/native clients proto/offramp docs prebuilds/linux-x64";
-  for (const part of parts.split(" ")) cpSync(packagePath(part), join(copy, part), { recursive: true });
-  symlinkSync(packagePath("node_modules"), join(copy, "node_modules"));
-  mkdirSync(bin);
-  const wrapper = `#!/bin/sh\nPATH=\${PATH#*:} exec aarch64-linux-gnu-g++ "$@" -O0\n`;
-  writeFileSync(join(bin, "aarch64-linux-gnu-g++"), wrapper, { mode: 0o755 });
-  return { script: join(copy, "packaging/package.js"), env: { ...process.env, PATH: `${bin}:${process.env.PATH}` } };
-}
-
 beforeAll(async () => {
-  const { script, env } = THOROUGH ? { script: PACKAGE, env: process.env } : unoptimized();
-  printed = (await promisify(execFile)(process.execPath, [script, "--out", out], { env })).stdout;
+  printed = (await promisify(execFile)(process.execPath, [PACKAGE, "--out", out])).stdout;
 }, 600_000);
 afterAll(() => rmSync(out, { recursive: true }));
 

@@ -19,7 +19,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
     name: "ASan and UBSan",
     sanitizers: "address,undefined,float-cast-overflow",
     scenarios: {
-      "every-shape": [3, 36],
+      "every-shape": [6, 36],
       aborts: [25, 1500],
       "tiny-budget": [2, 20],
       copies: [15, 400],

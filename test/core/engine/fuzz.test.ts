@@ -7,10 +7,14 @@ import { Link } from "../../../core/links/link.js";
 import { Collective, ErrorCode } from "../../../proto/api.js";
 import { Agent } from "../../../proto/internal.js";
 import { connection, linkPair } from "../links/support.js";
+import { THOROUGH } from "../../support/thorough.js";
 import { encode, scripts, type Step } from "./frames.js";
 import { BYTES, engineNamed, memberOf, newGroupId, SIGNATURE, tableOf } from "./support.js";
 
-const RUNS = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: Number(process.env.FUZZ_RUNS ?? 400) };
+const RUNS = {
+  seed: Number(process.env.FUZZ_SEED ?? 1),
+  numRuns: Number(process.env.FUZZ_RUNS ?? (THOROUGH ? 400 : 200)),
+};
 /** One frame of the largest size, and room for garbage. */
 const MAX_GROWTH_BYTES = 400 * 2 ** 20;
 
