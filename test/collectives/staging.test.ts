@@ -1,7 +1,7 @@
 // More groups than an agent's staging budget has room for. It holds five reserves here.
 import { describe, expect, test } from "vitest";
 import type { Group } from "../../clients/typescript/index.js";
-import { LINKS, eventually, expectAll, recordOf, hostsOf, termsFor } from "../failures/support.js";
+import { linksOr, eventually, expectAll, recordOf, hostsOf, termsFor } from "../failures/support.js";
 import { clientOf, failureOf, range, useLab } from "../support/cluster.js";
 import { freePort } from "../support/ports.js";
 
@@ -12,7 +12,8 @@ const KEPT = 4 * 2 ** 20;
 const COUNT = 600_001;
 const NODES = range(3);
 
-describe.each(LINKS)("over the %s link", async (link) => {
+// Over tcp, an agent stages more.
+describe.each(linksOr("tcp"))("over the %s link", async (link) => {
   const ports = await Promise.all(NODES.map(freePort));
   const lab = useLab({
     nodes: NODES.length,
