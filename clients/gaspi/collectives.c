@@ -89,3 +89,23 @@ PROCEDURE(allreduce_user)
   if (!result) memcpy(receive, blocks, bytes);
   return ofg_release_channel(channel, result);
 }
+
+typedef struct {
+  gaspi_short_reduce_operation_t operation;
+  gaspi_reduce_state_t state;
+} short_reduction;
+
+static gaspi_return_t call_short(gaspi_pointer_t one, gaspi_pointer_t two, gaspi_pointer_t result,
+                                 gaspi_reduce_state_t state, UNUSED gaspi_number_t num,
+                                 UNUSED gaspi_size_t element_size, gaspi_timeout_t timeout) {
+  const short_reduction* reduction = state;
+  return reduction->operation(one, two, result, reduction->state, timeout);
+}
+
+PROCEDURE(allreduce_user_short)
+(gaspi_const_pointer_t send, gaspi_pointer_t receive, gaspi_number_t num, gaspi_size_t element_size,
+ gaspi_short_reduce_operation_t operation, gaspi_reduce_state_t state, gaspi_group_t group, gaspi_timeout_t timeout) {
+  REQUIRE(operation, GASPI_ERR_NULLPTR);
+  return pgaspi_allreduce_user(send, receive, num, element_size, call_short, &(short_reduction){operation, state},
+                               group, timeout);
+}

@@ -6,7 +6,6 @@ typedef struct {
   int32_t* ranks;  // Ascending, with room for all. NULL if there is no such group.
   int32_t count;
   enum { OPEN, COMMITTING, COMMITTED } state;
-  // The barrier's is made by the commit, and is the parent of the others.
   ofg_channel channels[KINDS];
 } gaspi_group;
 
@@ -17,9 +16,18 @@ static gaspi_group groups[MAX_GROUPS] = {
 
 #define REQUIRE_GROUP(id) REQUIRE((id) < MAX_GROUPS && groups[id].ranks, GASPI_ERR_INV_GROUP)
 
+// The channels of a group that was deleted in mid-commit. The other members' commits may yet meet them, so the next
+// commit of those ranks takes them over.
+typedef struct unfinished {
+  struct unfinished* next;
+  offramp_group* groups[KINDS];
+  offramp_request* forming[KINDS];
+} unfinished;
+
 // How often each set of ranks has been committed. Its members agree on that, as they need not on the group's id.
 typedef struct {
   uint64_t hash, commits;
+  unfinished* oldest;
 } rank_set;
 static void* rank_sets;
 
@@ -34,6 +42,11 @@ static rank_set* find_set(const gaspi_group* group) {
   rank_set** found = tsearch(fresh, &rank_sets, compare_sets);
   if (!found || *found != fresh) free(fresh);
   return found ? *found : NULL;
+}
+
+static void free_set(void* set) {
+  for (unfinished *one = ((rank_set*)set)->oldest, *next; one; one = next) next = one->next, free(one);
+  free(set);
 }
 
 // Where the rank is, or belongs.
@@ -52,16 +65,6 @@ static gaspi_return_t make_empty(gaspi_group* group) {
   group->count = 0;
   group->state = OPEN;
   return (group->ranks = calloc(offramp_size(ofg_world), sizeof *group->ranks)) ? GASPI_SUCCESS : GASPI_ERR_MEMALLOC;
-}
-
-gaspi_return_t ofg_make_group_all(void) {
-  HOLD(&lock);
-  gaspi_group* all = &groups[GASPI_GROUP_ALL];
-  TRY(make_empty(all));
-  for (; all->count < offramp_size(ofg_world); all->count++) all->ranks[all->count] = all->count;
-  all->state = COMMITTED;
-  all->channels[BARRIER].group = ofg_world;
-  return GASPI_SUCCESS;
 }
 
 PROCEDURE(group_create)(gaspi_group_t* made) {
@@ -88,54 +91,91 @@ PROCEDURE(group_add)(gaspi_group_t id, gaspi_rank_t rank) {
   return GASPI_SUCCESS;
 }
 
-// Starts to make the channel's Offramp group, unless that has been done.
-static gaspi_return_t start_forming(gaspi_group_t id, ofg_kind kind, bool commit) {
+// Asks for every channel at once, so that the other members need nothing more of this rank. A collective can then
+// start, and copy its input, at its first call.
+static gaspi_return_t start_commit(gaspi_group_t id) {
   HOLD(&lock);
   REQUIRE_GROUP(id);
   gaspi_group* group = &groups[id];
-  ofg_channel* channel = &group->channels[kind];
-  REQUIRE(commit || group->state == COMMITTED, GASPI_ERR_INV_GROUP);
-  channel->ranks = group->ranks;
-  if (channel->group || channel->forming) return GASPI_SUCCESS;
-  if (!commit) {
-    offramp_group* parent = group->channels[BARRIER].group;
-    return ofg_result(offramp_create_group(parent, NULL, 0, kind, OFFRAMP_FOREVER, &channel->forming));
-  }
+  if (group->state != OPEN) return GASPI_SUCCESS;
   REQUIRE(has_rank(group, offramp_rank(ofg_world)), GASPI_ERR_INV_GROUP);
   rank_set* set = find_set(group);
   REQUIRE(set, GASPI_ERR_MEMALLOC);
   group->state = COMMITTING;
-  // The tags below KINDS are those of the channels of GASPI_GROUP_ALL.
-  const uint64_t tag = KINDS + set->commits++;
-  return ofg_result(
-      offramp_create_group(ofg_world, group->ranks, group->count, tag, OFFRAMP_FOREVER, &channel->forming));
+  unfinished* const earlier = set->oldest;
+  const uint64_t first_tag = earlier ? 0 : KINDS * set->commits++;
+  for (ofg_kind kind = 0; kind < KINDS; kind++) {
+    ofg_channel* channel = &group->channels[kind];
+    channel->ranks = group->ranks;
+    if (earlier) {
+      channel->group = earlier->groups[kind];
+      channel->forming = earlier->forming[kind];
+    } else if (id == GASPI_GROUP_ALL && kind == BARRIER) {
+      channel->group = ofg_world;
+    } else {
+      TRY(ofg_result(offramp_create_group(ofg_world, group->ranks, group->count, first_tag + kind, OFFRAMP_FOREVER,
+                                          &channel->forming)));
+    }
+  }
+  if (earlier) set->oldest = earlier->next;
+  free(earlier);
+  return GASPI_SUCCESS;
 }
 
-static gaspi_return_t acquire(gaspi_group_t id, ofg_kind kind, bool commit, int64_t deadline, ofg_channel** acquired) {
-  REQUIRE_RUNNING();
-  REQUIRE(id < MAX_GROUPS, GASPI_ERR_INV_GROUP);
-  ofg_channel* channel = *acquired = &groups[id].channels[kind];
-  REQUIRE(ofg_lock_by(&channel->lock, deadline), GASPI_TIMEOUT);
-  gaspi_return_t result = start_forming(id, kind, commit);
-  offramp_result formed;
-  if (!result && channel->forming && !(result = ofg_finish_by(&channel->forming, deadline, &formed))) {
-    HOLD(&lock);
+// The caller holds the barrier's channel. No other is used until the group is committed.
+static gaspi_return_t finish_commit(gaspi_group_t id, int64_t deadline) {
+  for (ofg_kind kind = 0; kind < KINDS; kind++) {
+    ofg_channel* channel = &groups[id].channels[kind];
+    if (channel->group) continue;
+    REQUIRE(channel->forming, ofg_fail("an earlier commit of this group has failed"));
+    offramp_result formed;
+    TRY(ofg_finish_by(&channel->forming, deadline, &formed));
     channel->group = formed.group;
-    groups[id].state = COMMITTED;
   }
-  if (result) pthread_mutex_unlock(&channel->lock);
+  HOLD(&lock);
+  groups[id].state = COMMITTED;
+  return GASPI_SUCCESS;
+}
+
+static gaspi_return_t commit(gaspi_group_t id, int64_t deadline) {
+  pthread_mutex_t* const channel = &groups[id].channels[BARRIER].lock;
+  REQUIRE(ofg_lock_by(channel, deadline), GASPI_TIMEOUT);
+  const gaspi_return_t result = start_commit(id) ?: finish_commit(id, deadline);
+  pthread_mutex_unlock(channel);
   return result;
 }
 
 PROCEDURE(group_commit)(gaspi_group_t id, gaspi_timeout_t timeout) {
-  ofg_channel* channel;
-  TRY(acquire(id, BARRIER, true, ofg_deadline(timeout), &channel));
-  pthread_mutex_unlock(&channel->lock);
+  REQUIRE_RUNNING();
+  REQUIRE(id < MAX_GROUPS, GASPI_ERR_INV_GROUP);
+  return commit(id, ofg_deadline(timeout));
+}
+
+static gaspi_return_t list_all(gaspi_group* all) {
+  HOLD(&lock);
+  if (all->ranks) return GASPI_SUCCESS;
+  TRY(make_empty(all));
+  for (; all->count < offramp_size(ofg_world); all->count++) all->ranks[all->count] = all->count;
   return GASPI_SUCCESS;
 }
 
-gaspi_return_t ofg_acquire_channel(gaspi_group_t id, ofg_kind kind, int64_t deadline, ofg_channel** channel) {
-  return acquire(id, kind, false, deadline, channel);
+gaspi_return_t ofg_make_group_all(int64_t deadline) {
+  return list_all(&groups[GASPI_GROUP_ALL]) ?: commit(GASPI_GROUP_ALL, deadline);
+}
+
+static bool is_committed(gaspi_group_t id) {
+  HOLD(&lock);
+  return groups[id].ranks && groups[id].state == COMMITTED;
+}
+
+gaspi_return_t ofg_acquire_channel(gaspi_group_t id, ofg_kind kind, int64_t deadline, ofg_channel** acquired) {
+  REQUIRE_RUNNING();
+  REQUIRE(id < MAX_GROUPS, GASPI_ERR_INV_GROUP);
+  ofg_channel* channel = *acquired = &groups[id].channels[kind];
+  REQUIRE(ofg_lock_by(&channel->lock, deadline), GASPI_TIMEOUT);
+  if (is_committed(id)) return GASPI_SUCCESS;
+  pthread_mutex_unlock(&channel->lock);
+  return GASPI_ERR_INV_GROUP;
 }
 
 static void end_call(ofg_channel* channel) {
@@ -149,7 +189,6 @@ gaspi_return_t ofg_release_channel(ofg_channel* channel, gaspi_return_t result) 
   return result;
 }
 
-// A group that is still forming is left to the client, as cancelling it would end its parent.
 static void close_channel(ofg_channel* channel) {
   if (channel->group != ofg_world) offramp_leave(channel->group);
   if (channel->call.request) offramp_wait(channel->call.request, OFFRAMP_FOREVER, NULL);
@@ -158,11 +197,28 @@ static void close_channel(ofg_channel* channel) {
   channel->forming = NULL;
 }
 
+static gaspi_return_t set_aside(gaspi_group* group) {
+  rank_set* set = find_set(group);
+  REQUIRE(set, GASPI_ERR_MEMALLOC);
+  unfinished** last = &set->oldest;
+  while (*last) last = &(*last)->next;
+  REQUIRE(*last = calloc(1, sizeof **last), GASPI_ERR_MEMALLOC);
+  for (ofg_kind kind = 0; kind < KINDS; kind++) {
+    ofg_channel* channel = &group->channels[kind];
+    (*last)->groups[kind] = channel->group;
+    (*last)->forming[kind] = channel->forming;
+    channel->group = NULL;
+    channel->forming = NULL;
+  }
+  return GASPI_SUCCESS;
+}
+
 // The caller holds every channel.
 static gaspi_return_t erase(gaspi_group_t id) {
   {
     HOLD(&lock);
     REQUIRE_GROUP(id);
+    if (groups[id].state == COMMITTING && ofg_running) TRY(set_aside(&groups[id]));
     free(groups[id].ranks);
     groups[id].ranks = NULL;
   }
@@ -189,7 +245,7 @@ PROCEDURE(group_delete)(gaspi_group_t id) {
 void ofg_forget_groups(void) {
   for (gaspi_group_t id = 0; id < MAX_GROUPS; id++) delete_by(id, OFFRAMP_FOREVER);
   HOLD(&lock);
-  tdestroy(rank_sets, free);
+  tdestroy(rank_sets, free_set);
   rank_sets = NULL;
 }
 

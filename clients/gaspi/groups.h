@@ -1,5 +1,5 @@
 // GASPI lets collectives of different kinds run at once on one group, and ranks may start them in any order. Offramp
-// matches collectives by their order. So each kind has a channel: an Offramp group of its own, made at its first use.
+// matches collectives by their order. So each kind has a channel: an Offramp group of its own, made by the commit.
 #pragma once
 
 #include "internal.h"
@@ -32,5 +32,6 @@ gaspi_return_t ofg_release_channel(ofg_channel* channel, gaspi_return_t result);
 // collectives.c. Starts an allgather, or goes on with it. On success, call.buffer has each rank's block, and a spare.
 gaspi_return_t ofg_allgather(ofg_channel* channel, const void* own, size_t bytes, uint64_t arguments, int64_t deadline);
 
-gaspi_return_t ofg_make_group_all(void);
+// May be repeated after GASPI_TIMEOUT.
+gaspi_return_t ofg_make_group_all(int64_t deadline);
 void ofg_forget_groups(void);

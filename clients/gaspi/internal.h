@@ -73,8 +73,9 @@ void ofg_unbind(const void* shared);
 void ofg_make_queues(void);
 gaspi_return_t ofg_check_queue(gaspi_queue_id_t queue);
 
-// passive.c. Stops the sends that have timed out and that no thread is waiting for.
-void ofg_purge_passive(void);
+// passive.c. Stops the sends from that segment that have timed out and that no thread is waiting for.
+#define OFG_EVERY_SEGMENT (-1)
+void ofg_purge_passive(int segment);
 
 // mpi.c. Says how this rank joins, if the program has called MPI_Init; `options` then points into `rendezvous`.
 // Every rank must call it, with a NULL client if it has none.

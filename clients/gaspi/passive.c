@@ -64,16 +64,19 @@ PROCEDURE(passive_receive)
   GIVE(rank, sender);
 }
 
-void ofg_purge_passive(void) {
+void ofg_purge_passive(int segment) {
   HOLD(&lock);
-  for (gaspi_number_t at = 0; at < timed_out_count; at++) offramp_cancel(timed_out[at].request);
-  for (gaspi_number_t at = 0; at < timed_out_count; at++) offramp_wait(timed_out[at].request, OFFRAMP_FOREVER, NULL);
-  unfinished_count -= timed_out_count;
-  timed_out_count = 0;
+  for (gaspi_number_t at = timed_out_count; at-- > 0;) {
+    if (segment != OFG_EVERY_SEGMENT && (int)timed_out[at].message.segment != segment) continue;
+    offramp_cancel(timed_out[at].request);
+    offramp_wait(timed_out[at].request, OFFRAMP_FOREVER, NULL);
+    timed_out[at] = timed_out[--timed_out_count];
+    unfinished_count--;
+  }
 }
 
 PROCEDURE(passive_queue_purge)(UNUSED gaspi_timeout_t timeout) {
   REQUIRE_RUNNING();
-  ofg_purge_passive();
+  ofg_purge_passive(OFG_EVERY_SEGMENT);
   return GASPI_SUCCESS;
 }

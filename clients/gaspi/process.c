@@ -5,6 +5,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static offramp_request* joining;
+// From a gaspi_proc_init that times out until it succeeds or fails.
+static bool starting;
 
 static gaspi_return_t start_joining(void) {
   // A program may start again after gaspi_proc_term, while a slower rank is still in the old group.
@@ -27,6 +29,14 @@ static gaspi_return_t start_joining(void) {
   return GASPI_SUCCESS;
 }
 
+static gaspi_return_t finish_joining(int64_t deadline) {
+  if (!joining) return GASPI_SUCCESS;
+  offramp_result joined;
+  TRY(ofg_finish_by(&joining, deadline, &joined));
+  ofg_world = joined.group;
+  return GASPI_SUCCESS;
+}
+
 // Many programs end without gaspi_proc_term. Unless it has failed, such a rank must not count as lost.
 static void leave_at_exit(int status, UNUSED void* nothing) {
   if (status == 0 && ofg_running) offramp_disconnect(ofg_client);
@@ -38,15 +48,16 @@ PROCEDURE(proc_init)(gaspi_timeout_t timeout) {
   const int64_t deadline = ofg_deadline(timeout);
   HOLD(&lock);
   REQUIRE(!ofg_running, GASPI_ERR_INITED);
-  if (!joining) TRY(start_joining());
-  offramp_result joined;
-  const gaspi_return_t result = ofg_finish_by(&joining, deadline, &joined);
-  if (result == GASPI_ERROR) offramp_close(ofg_client);
+  if (!starting) TRY(start_joining());
+  const gaspi_return_t result = finish_joining(deadline) ?: ofg_make_group_all(deadline);
+  starting = result == GASPI_TIMEOUT;
+  if (result && !starting) {
+    offramp_disconnect(ofg_client);
+    ofg_forget_groups();
+  }
   TRY(result);
-  ofg_world = joined.group;
   ofg_config.network = strcmp(offramp_group_link(ofg_world), "rdma") == 0 ? GASPI_ROCE : GASPI_ETHERNET;
   ofg_make_queues();
-  TRY(ofg_make_group_all());
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_exit);
   ofg_running = true;
@@ -57,7 +68,7 @@ PROCEDURE(proc_term)(UNUSED gaspi_timeout_t timeout) {
   HOLD(&lock);
   REQUIRE_RUNNING();
   ofg_running = false;
-  ofg_purge_passive();
+  ofg_purge_passive(OFG_EVERY_SEGMENT);
   offramp_disconnect(ofg_client);
   ofg_forget_groups();
   ofg_forget_segments();
@@ -106,6 +117,13 @@ PROCEDURE(state_vec_get)(gaspi_state_vector_t states) {
   for (int32_t rank = 0; rank < size; rank++)
     states[rank] = health[rank] == OFFRAMP_RANK_LOST ? GASPI_STATE_CORRUPT : GASPI_STATE_HEALTHY;
   return GASPI_SUCCESS;
+}
+
+PROCEDURE(state_vec_lend)(gaspi_state_vector_t* states) {
+  // For the most ranks that a group may have.
+  static gaspi_state_t own[4096];
+  TRY(pgaspi_state_vec_get(own));
+  GIVE(states, own);
 }
 
 PROCEDURE(proc_ping)(gaspi_rank_t rank, UNUSED gaspi_timeout_t timeout) {

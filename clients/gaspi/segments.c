@@ -68,6 +68,8 @@ PROCEDURE(segment_delete)(gaspi_segment_id_t id) {
   REQUIRE_RUNNING();
   HOLD(&changing);
   REQUIRE_SEGMENT(id);
+  // A send from a new segment of this id must not pass for a repeat.
+  ofg_purge_passive(id);
   TRY(ofg_result(offramp_segment_delete(ofg_world, id)));
   if (segments[id].bound) ofg_unbind(segments[id].bound);
   store(id, (segment){0});

@@ -101,7 +101,7 @@ export function sendParts(stream: Stream<Buffer, Buffer>, parts: Parts, sent?: (
     if (!closed && !destroyed) recycle(framed);
     sent?.();
   });
-  return framed.length;
+  return lent.has(framed.buffer) ? SPARE_BYTES : framed.length;
 }
 
 /** For a unary call or a stream. */

@@ -299,6 +299,18 @@ gaspi_return_t gaspi_time_cycles(gaspi_cycles_t* ticks);
 gaspi_return_t gaspi_statistic_counter_get_long(gaspi_statistic_counter_t counter, gaspi_number_t argument,
                                                 unsigned long* value);
 
+// The standard's header gives these two procedures an argument of another type than GPI-2 does. Both are taken.
+// The vector is the library's, and is good until the next call.
+gaspi_return_t gaspi_state_vec_lend(gaspi_state_vector_t* state_vector);
+typedef gaspi_return_t (*gaspi_short_reduce_operation_t)(gaspi_const_pointer_t operand_one,
+                                                         gaspi_const_pointer_t operand_two, gaspi_pointer_t result,
+                                                         gaspi_reduce_state_t state, gaspi_timeout_t timeout);
+gaspi_return_t gaspi_allreduce_user_short(gaspi_const_pointer_t buffer_send, gaspi_pointer_t buffer_receive,
+                                          gaspi_number_t num, gaspi_size_t element_size,
+                                          gaspi_short_reduce_operation_t reduce_operation,
+                                          gaspi_reduce_state_t reduce_state, gaspi_group_t group,
+                                          gaspi_timeout_t timeout);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }
@@ -308,6 +320,14 @@ inline gaspi_return_t gaspi_statistic_counter_get(gaspi_statistic_counter_t coun
                                                   unsigned long* value) {
   return gaspi_statistic_counter_get_long(counter, argument, value);
 }
+inline gaspi_return_t gaspi_state_vec_get(gaspi_state_vector_t* state_vector) {
+  return gaspi_state_vec_lend(state_vector);
+}
+inline gaspi_return_t gaspi_allreduce_user(gaspi_const_pointer_t send, gaspi_pointer_t receive, gaspi_number_t num,
+                                           gaspi_size_t element_size, gaspi_short_reduce_operation_t operation,
+                                           gaspi_reduce_state_t state, gaspi_group_t group, gaspi_timeout_t timeout) {
+  return gaspi_allreduce_user_short(send, receive, num, element_size, operation, state, group, timeout);
+}
 }
 #else
 #define GASPI_BY_TYPE_(result, standard, wide) \
@@ -315,5 +335,11 @@ inline gaspi_return_t gaspi_statistic_counter_get(gaspi_statistic_counter_t coun
 #define gaspi_time_ticks(result) GASPI_BY_TYPE_(result, gaspi_time_ticks, gaspi_time_cycles)(result)
 #define gaspi_statistic_counter_get(counter, argument, value) \
   GASPI_BY_TYPE_(value, gaspi_statistic_counter_get, gaspi_statistic_counter_get_long)(counter, argument, value)
+#define gaspi_state_vec_get(vector) \
+  (__extension__ _Generic(vector, gaspi_state_vector_t * : gaspi_state_vec_lend, default : gaspi_state_vec_get))(vector)
+#define gaspi_allreduce_user(send, receive, num, size, operation, ...) \
+  (__extension__ _Generic(operation, gaspi_short_reduce_operation_t    \
+                          : gaspi_allreduce_user_short, default        \
+                          : gaspi_allreduce_user))(send, receive, num, size, operation, __VA_ARGS__)
 #endif
 #endif  // GASPI_H

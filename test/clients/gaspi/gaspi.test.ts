@@ -21,6 +21,8 @@ test.each([
   ["binding", "the program's own buffers serve as segments, and are given back"],
   ["collectives", "every type and operation reduces, in any group"],
   ["timeouts", "a repeated call goes on, and takes effect once"],
+  ["abandoned", "a call that timed out has taken its input, and does not pass for a later one"],
+  ["standard", "the standard's own argument types work too"],
   ["threads", "threads share queues, and run collectives of different kinds at once"],
   ["restart", "terminating ends another thread's wait, and a new start has the new limits"],
 ])("%s: %s", async (scenario) => {

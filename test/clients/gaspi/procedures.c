@@ -1,6 +1,5 @@
 // One of three ranks of a scenario, which is named by the first argument and asserts for itself.
 #include <GASPI_Ext.h>
-#include <PGASPI.h>
 #include <assert.h>
 #include <pthread.h>
 #include <signal.h>
@@ -37,7 +36,24 @@
 
 static gaspi_rank_t rank, size, next, previous;
 
+static gaspi_return_t add_short(gaspi_const_pointer_t one, gaspi_const_pointer_t two, gaspi_pointer_t result,
+                                gaspi_reduce_state_t state, gaspi_timeout_t timeout) {
+  assert(state == &rank && timeout == BLOCK);
+  *(int*)result = *(const int*)one + *(const int*)two;
+  return GASPI_SUCCESS;
+}
+
+// As the standard's header has them, where GPI-2's differs.
+static void standard(void) {
+  int one = 1, sum;
+  OK(gaspi_allreduce_user(&one, &sum, 1, sizeof one, add_short, &rank, ALL, BLOCK));
+  gaspi_state_vector_t states = NULL;
+  OK(gaspi_state_vec_get(&states));
+  assert(sum == 3 && states[0] == GASPI_STATE_HEALTHY && states[2] == GASPI_STATE_HEALTHY);
+}
+
 // As a tracer would.
+#include <PGASPI.h>
 static _Atomic int barriers;
 gaspi_return_t gaspi_barrier(gaspi_group_t group, gaspi_timeout_t timeout) {
   barriers++;
@@ -235,6 +251,37 @@ static void collectives(void) {
   assert(GET(gaspi_number_t, gaspi_group_num) == 1u + (rank == 2));
 }
 
+// What a call that timed out leaves behind.
+static void abandoned(void) {
+  long value = 1, sum;
+  const gaspi_return_t first = gaspi_allreduce(&value, &sum, 1, GASPI_OP_SUM, GASPI_TYPE_LONG, ALL, GASPI_TEST);
+  value = 100;
+  if (first) OK(gaspi_allreduce(&value, &sum, 1, GASPI_OP_SUM, GASPI_TYPE_LONG, ALL, BLOCK));
+  assert(sum == 3);
+
+  for (long content = 1; content <= 2; content++) {
+    OK(gaspi_segment_alloc(0, 8, 0));
+    long* word = GET(gaspi_pointer_t, gaspi_segment_ptr, 0);
+    *word = rank == 0 ? content : 0;
+    if (rank == 0)
+      EXPECT(content == 1 ? GASPI_TIMEOUT : GASPI_SUCCESS, gaspi_passive_send(0, 0, 1, 8, content == 1 ? 20 : BLOCK));
+    if (rank == 1 && content == 2) assert(!gaspi_passive_receive(0, 0, &(gaspi_rank_t){0}, 8, BLOCK) && *word == 2);
+    OK(gaspi_segment_delete(0));
+    barrier();
+  }
+
+  if (rank == 0) {
+    const gaspi_group_t group = group_of(0, 1);
+    EXPECT(GASPI_TIMEOUT, gaspi_group_commit(group, 20));
+    OK(gaspi_group_delete(group));
+  }
+  barrier();
+  if (rank == 2) return;
+  const gaspi_group_t group = group_of(0, 1);
+  OK(gaspi_group_commit(group, BLOCK));
+  OK(gaspi_barrier(group, BLOCK));
+}
+
 // The others time out, as rank 0 starts nothing until they have told it so.
 static void timeouts(void) {
   long *words = create(0, 16), sum = 0, one = 1;
@@ -396,7 +443,7 @@ static void killed(void) {
 }
 
 int main(int argc, char** argv) {
-  OK(gaspi_proc_init(BLOCK));
+  POLL(gaspi_proc_init(GASPI_TEST));
   OK(gaspi_proc_rank(&rank));
   OK(gaspi_proc_num(&size));
   assert(argc == 2 && size == 3);
@@ -408,6 +455,8 @@ int main(int argc, char** argv) {
   SCENARIO(binding);
   SCENARIO(collectives);
   SCENARIO(timeouts);
+  SCENARIO(abandoned);
+  SCENARIO(standard);
   SCENARIO(threads);
   SCENARIO(mistakes);
   SCENARIO(restart);
