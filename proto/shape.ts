@@ -39,7 +39,7 @@ interface Meaning {
 }
 
 const whole = (length: number): Extent => ({ offset: 0, length });
-const sum = (counts: readonly number[]): number => counts.reduce((total, count) => total + count, 0);
+export const sum = (counts: readonly number[]): number => counts.reduce((total, count) => total + count, 0);
 
 function expectLength(name: string, actual: number | undefined, expected: number, what: string): void {
   if (actual !== undefined && actual !== expected)

@@ -61,6 +61,14 @@ Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lofframp
   await replace(path, makeLibrary);
 }
 
+/** Returns what throws a compiler's failure as ours. */
+export const buildFailure =
+  (what: string, remedy: string) =>
+  (cause: { stderr?: string }): never => {
+    const why = cause.stderr?.trim() || messageOf(cause);
+    throw new OfframpError("UNAVAILABLE", `cannot build ${what}: ${why}\n${remedy}`, { cause });
+  };
+
 /** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
 export async function buildLibrary(options: { cc?: string; prefix?: string } = {}): Promise<Library> {
   const [cc, ...ccFlags] = (options.cc || process.env.CC || "cc").trim().split(/\s+/);
@@ -77,10 +85,7 @@ export async function buildLibrary(options: { cc?: string; prefix?: string } = {
     promisify(execFile)(cc!, [...ccFlags, ...libraryArguments(), ...linking, "-o", file], {
       timeout: COMPILE_TIMEOUT_MS,
     });
-  await install(prefix, compile).catch((cause: { stderr?: string }) => {
-    const remedy = "Install a C compiler (gcc) or name one in CC, and set XDG_CACHE_HOME if the cache is not writable.";
-    const why = cause.stderr?.trim() || messageOf(cause);
-    throw new OfframpError("UNAVAILABLE", `cannot build the C library into ${prefix}: ${why}\n${remedy}`, { cause });
-  });
+  const remedy = "Install a C compiler (gcc) or name one in CC, and set XDG_CACHE_HOME if the cache is not writable.";
+  await install(prefix, compile).catch(buildFailure(`the C library into ${prefix}`, remedy));
   return library;
 }

@@ -6,9 +6,8 @@ import { tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { LIBRARY_FLAGS, cacheFolder } from "../../core/native/addons.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
 import { packagePath } from "../../proto/versions.js";
-import { COMPILE_TIMEOUT_MS, type Library, buildLibrary, replace } from "../c/library.js";
+import { COMPILE_TIMEOUT_MS, type Library, buildFailure, buildLibrary, replace } from "../c/library.js";
 
 const FILE = "libofframp-gaspi.so";
 const GPI2_NAMES = ["libGPI2.so", "libGPI2-dbg.so"];
@@ -81,13 +80,6 @@ async function installModules(folder: string, fc: string): Promise<void> {
   }
 }
 
-const explain =
-  (what: string, remedy: string) =>
-  (cause: { stderr?: string }): never => {
-    const why = cause.stderr?.trim() || messageOf(cause);
-    throw new OfframpError("UNAVAILABLE", `cannot build ${what}: ${why}\n${remedy}`, { cause });
-  };
-
 /** A .mod file suits only the compiler that made it, so each release of each has its own folder in the cache. */
 async function cacheModules(prefix: string, fc: string): Promise<string> {
   const folder = join(prefix, `fortran-${digestOf([fc, await run(fc, ["--version"])])}`);
@@ -104,7 +96,7 @@ export async function buildGaspi(options: GaspiOptions = {}): Promise<Library> {
   const prefix = resolve(options.prefix ?? join(cacheFolder(), `gaspi-${digest}`));
   const [path, include] = [join(prefix, "lib64", FILE), join(prefix, "include")];
   if (!cached || !fs.existsSync(path)) {
-    const failed = explain(
+    const failed = buildFailure(
       `the GASPI library into ${prefix}`,
       "Name a C compiler in CC, and a folder that you can write to.",
     );
@@ -113,7 +105,7 @@ export async function buildGaspi(options: GaspiOptions = {}): Promise<Library> {
   const cflags = [`-I${include}`];
   if (options.fortran || options.fc) {
     const fc = options.fc || process.env.FC || "gfortran";
-    const failed = explain("the Fortran module", "Install gfortran, or name a Fortran compiler in FC.");
+    const failed = buildFailure("the Fortran module", "Install gfortran, or name a Fortran compiler in FC.");
     if (cached) cflags.push(`-I${await cacheModules(prefix, fc).catch(failed)}`);
     else await installModules(include, fc).catch(failed);
   }

@@ -56,8 +56,7 @@ export function segmentsService(
 ): Api.SegmentsServer {
   async function asUser<Result>(call: Rpc, work: (user: string) => Promise<Result>): Promise<Result> {
     const { user } = callers.user(call);
-    const refund = accounts.charge(user, "calls");
-    return work(user).finally(refund);
+    return accounts.asCall(user, () => work(user));
   }
 
   async function locate(caller: string, given: Api.SegmentKey | undefined): Promise<{ port: PoolPort; key: Key }> {

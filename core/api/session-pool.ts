@@ -37,7 +37,9 @@ export class SessionPool implements PoolCalls {
     const { user } = this;
     switch (op?.$case) {
       case "list":
-        return answer(await this.charged(() => listPools(this.sites(), op.list.dpu, user === "root" ? "" : user)));
+        return answer(
+          await this.accounts.asCall(user, () => listPools(this.sites(), op.list.dpu, user === "root" ? "" : user)),
+        );
       case "remove":
         return answer({ pools: [], segments: [await this.withPool(op.remove, (port, key) => port.remove(key))] });
       case "begin":
@@ -57,16 +59,11 @@ export class SessionPool implements PoolCalls {
     for (const open of this.copies.values()) if (open?.stall) void open.end();
   }
 
-  private async charged<Result>(work: () => Promise<Result>): Promise<Result> {
-    const refund = this.accounts.charge(this.user, "calls");
-    return work().finally(refund);
-  }
-
   private withPool<Result>(
     given: SegmentKey | undefined,
     work: (port: PoolPort, key: Key) => Promise<Result>,
   ): Promise<Result> {
-    return this.charged(async () => {
+    return this.accounts.asCall(this.user, async () => {
       if (given?.user) throw invalid("a session reaches only its own user's segments; leave out the user");
       const key = { user: this.user, name: given?.name ?? "" };
       checkName(key.name);

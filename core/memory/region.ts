@@ -48,19 +48,18 @@ export class Region {
 
   /** Takes over a sealed memfd, even if this throws. */
   static adopt(fd: number, length?: number): Region {
-    try {
-      length ??= system().sizeOfMemfd(fd);
-      return new Region(system().mapShared(fd, Math.max(length, 1)), length, fd);
-    } catch (error) {
-      system().discard(fd);
-      throw error;
-    }
+    return Region.map("mapShared", fd, length);
   }
 
   /** The same for a file that can shrink. */
   static adoptFile(fd: number, length: number): Region {
+    return Region.map("mapSharedFile", fd, length);
+  }
+
+  private static map(how: "mapShared" | "mapSharedFile", fd: number, length?: number): Region {
     try {
-      return new Region(system().mapSharedFile(fd, Math.max(length, 1)), length, fd);
+      length ??= system().sizeOfMemfd(fd);
+      return new Region(system()[how](fd, Math.max(length, 1)), length, fd);
     } catch (error) {
       system().discard(fd);
       throw error;

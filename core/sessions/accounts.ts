@@ -35,6 +35,12 @@ export class Accounts {
     });
   }
 
+  /** Counts the work as one of the user's calls. */
+  async asCall<Result>(user: string, work: () => Promise<Result>): Promise<Result> {
+    const refund = this.charge(user, "calls");
+    return work().finally(refund);
+  }
+
   /** Returns what gives it back. */
   charge(user: string, resource: Resource, amount = 1): () => void {
     const key = `${resource} ${user}`;

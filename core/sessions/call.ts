@@ -132,7 +132,9 @@ export class CheckedCall {
   }
 
   private checkFiles(): void {
-    for (const { segment } of [this.source, this.target]) if (!segment?.region.released) segment?.file?.check();
+    const [input, output] = [this.source.segment, this.target.segment];
+    if (!input?.region.released) input?.file?.check();
+    if (output !== input && !output?.region.released) output?.file?.check();
   }
 
   /** If a file lost its pages during the call, the result went nowhere, and the other ranks may have been given zeros. */

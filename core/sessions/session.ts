@@ -110,12 +110,9 @@ export class Session {
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
     const arrival = { request, descriptor: body?.$case === "share" ? this.edge.claimDescriptor?.() : undefined };
-    if (body?.$case === "abort" && this.making.makerOf(body.abort.group) !== undefined) {
-      this.cancelHeld(
-        "abort",
-        body.abort.group,
-        new OfframpError("ABORTED", "this rank aborted the group as it formed"),
-      );
+    const join = body?.$case === "abort" ? this.making.makerOf(body.abort.group) : undefined;
+    if (join !== undefined) {
+      this.pending.get(join)?.(new OfframpError("ABORTED", "this rank aborted the group as it formed"));
       return this.answer(id, undefined);
     }
     if (!body || (this.held.empty ? !this.mustWait(body) : this.overtakes(body))) return this.attempt(arrival);

@@ -1,13 +1,11 @@
 // The session that the agent holds on behalf of a rank that makes unary calls, and the memory in it.
-import { SessionRequest, type Operand, type SessionResponse, type SharedRange } from "../../../proto/api.js";
-import { OfframpError, fromFailure } from "../../../proto/errors.js";
+import type { Operand, SessionResponse, SharedRange } from "../../../proto/api.js";
+import { OfframpError } from "../../../proto/errors.js";
 import type { Region } from "../../memory/region.js";
 import type { Request } from "../names.js";
 import { checkLocal } from "../segments.js";
 import { Session, type Caller, type SessionServices } from "../session.js";
 
-/** The last call keeps its buffers for a retry while the next is under way. So one spare is enough. */
-const MOST_IDLE = 1;
 const LEAST_BYTES = 64 * 1024;
 
 export interface Staging {
@@ -19,7 +17,8 @@ export class LeaseSession {
   readonly session: Session;
   private readonly answers = new Map<number, (response: SessionResponse) => void>();
   private readonly files = new Map<string, number>();
-  private readonly idle: Staging[] = [];
+  /** The last call keeps its buffers for a retry while the next is under way. So one is enough. */
+  private spare: Staging | undefined;
   /** Of requests, groups and segments alike. */
   private lastNumber = 0;
 
@@ -48,18 +47,6 @@ export class LeaseSession {
     });
   }
 
-  /** Rejects if the request fails. */
-  async ask(body: Request, id?: number): Promise<SessionResponse["body"]> {
-    const answer = (await this.send(body, id)).body;
-    if (answer?.$case === "error") throw fromFailure(answer.error);
-    return answer;
-  }
-
-  /** For a request whose failure would only mean that there is nothing left to do. */
-  tell(body: NonNullable<Parameters<typeof SessionRequest.fromPartial>[0]["body"]>): Promise<SessionResponse> {
-    return this.send(SessionRequest.fromPartial({ body }).body!);
-  }
-
   /** Returns its path. */
   async allocateFile(length: number, uid: number | undefined): Promise<string> {
     const segment = this.newNumber();
@@ -83,9 +70,10 @@ export class LeaseSession {
   /** Used again where it can be, as new pages must be zeroed, and perhaps pinned. */
   async takeStaging(length: number): Promise<Staging> {
     const wanted = Math.max(length, LEAST_BYTES);
-    const found = this.idle.findIndex(({ region }) => region.length >= wanted && region.length <= 4 * wanted);
-    if (found >= 0) return this.idle.splice(found, 1)[0]!;
-    for (const { segment } of this.idle.splice(0)) this.session.segments.free(segment);
+    const { spare } = this;
+    this.spare = undefined;
+    if (spare && spare.region.length >= wanted && spare.region.length <= 4 * wanted) return spare;
+    if (spare) this.session.segments.free(spare.segment);
     const segment = this.newNumber();
     await this.session.segments.allocate(segment, wanted);
     return { segment, region: this.session.segments.peek(segment)!.region };
@@ -93,7 +81,7 @@ export class LeaseSession {
 
   /** `unfenced`: a silent DPU may yet write to it. */
   giveBack(staging: Staging, unfenced: boolean): void {
-    if (unfenced || this.idle.length >= MOST_IDLE) this.session.segments.free(staging.segment);
-    else this.idle.push(staging);
+    if (unfenced || this.spare) this.session.segments.free(staging.segment);
+    else this.spare = staging;
   }
 }

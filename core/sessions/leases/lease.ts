@@ -1,6 +1,6 @@
 // A rank that makes unary calls. No stream ties it to the agent, so a timer says when it has gone.
 import { Join, type CallRequest } from "../../../proto/api.js";
-import { OfframpError, asOfframpError, fromFailure, nameRanks } from "../../../proto/errors.js";
+import { OfframpError, fromFailure, nameRanks } from "../../../proto/errors.js";
 import { DEFAULT_LEASE_SECONDS } from "../../../proto/limits.js";
 import type { Caller, SessionServices } from "../session.js";
 import { LeaseSession } from "./lease-session.js";
@@ -145,18 +145,16 @@ export class Lease {
     const group: Group = { number: session.newNumber(), terms: termsOf(request), joined: false, last: call };
     this.group = group;
     call.hold();
-    session.ask({ $case: "join", join: joinOf(request, group.number) }, group.number).then(
-      () => {
+    void session.send({ $case: "join", join: joinOf(request, group.number) }, group.number).then(({ body }) => {
+      if (this.group !== group) return;
+      if (body?.$case !== "error") {
         group.joined = true;
-        if (this.group === group) void group.last.start(group.number);
-      },
-      (error) => {
-        if (this.group !== group) return;
-        this.group = undefined;
-        group.last.settle({ error: asOfframpError(error) });
-        group.last.drop();
-      },
-    );
+        return void group.last.start(group.number);
+      }
+      this.group = undefined;
+      group.last.settle({ error: fromFailure(body.error) });
+      group.last.drop();
+    });
     return call;
   }
 
@@ -169,7 +167,7 @@ export class Lease {
   private abort(group: Group, reason: string): void {
     const { rank } = this.key;
     group.aborted ??= new OfframpError("ABORTED", `rank ${rank} aborted the group: ${reason}`, { ranks: [rank] });
-    void this.session.tell({ $case: "abort", abort: { group: group.number, reason } });
+    void this.session.send({ $case: "abort", abort: { group: group.number, reason } });
   }
 
   private leaveGroup(reason: string): void {
@@ -178,13 +176,13 @@ export class Lease {
     this.group = undefined;
     const { last, number, joined } = group;
     if (!joined) {
-      void session.tell({ $case: "cancel", cancel: { request: number } });
+      void session.send({ $case: "cancel", cancel: { request: number } });
       last.settle({ error: this.refusal("ABORTED", `gave up joining: ${reason}`) });
     } else if (!last.outcome) {
       this.abort(group, reason);
     }
     last.drop();
-    this.left = Promise.all([this.left, session.tell({ $case: "leave", leave: { group: number } })]).then(() => {
+    this.left = Promise.all([this.left, session.send({ $case: "leave", leave: { group: number } })]).then(() => {
       this.unfenced ||= last.unfenced && last.checked.form === "shared";
     });
   }

@@ -3,7 +3,7 @@ import { Call, Collective, DataType, Placement, type CallRequest } from "../../.
 import { elementBytes, isPointToPoint, nameOf } from "../../../proto/elements.js";
 import { OfframpError, invalid } from "../../../proto/errors.js";
 import { MAX_INLINE_BYTES } from "../../../proto/limits.js";
-import { shapeOf } from "../../../proto/shape.js";
+import { shapeOf, sum } from "../../../proto/shape.js";
 import { formatBytes } from "../../../proto/units.js";
 import { checkJoin } from "../memberships.js";
 
@@ -19,8 +19,6 @@ export interface CheckedRequest {
   readonly inputBytes: number;
   readonly resultBytes: number;
 }
-
-const sum = (counts: readonly number[]): number => counts.reduce((total, count) => total + count, 0);
 
 /** The elements of the rank's result, if it gives `count`. Counts that do not fit are for `shapeOf` to refuse. */
 function resultCount(request: CallRequest, count: number): number {
