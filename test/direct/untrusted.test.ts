@@ -184,13 +184,14 @@ test("mutated calls harm no agent, and leave no descriptor behind", async () => 
     const mutated = Buffer.from(bytes);
     // The id and the length stay, or nearly all would fail at once.
     for (const [at, value] of changes) mutated[4 + (at % (mutated.length - 4))] = value;
-    const { session, lane } = await admitted(socket(), joinOf(1, { callTimeoutMs: 20 }));
+    const { session, lane } = await admitted(socket());
     lane.send(mutated);
-    lane.send(encode(2, { cancel: { request: 1 } }));
-    await Promise.race([
-      lane.ended,
-      expect.poll(() => lane.replies.some(({ id }) => id === 1) || lane.socket.destroyed, { interval: 2 }).toBe(true),
-    ]);
+    // Some calls wait for ever. A cancel sent at once would overtake the calls that succeed.
+    const cancelling = setTimeout(() => lane.send(encode(2, { cancel: { request: 1 } })), 500);
+    await expect
+      .poll(() => lane.replies.some(({ id }) => id === 1) || lane.socket.destroyed, { interval: 2 })
+      .toBe(true);
+    clearTimeout(cancelling);
     outcomes.add(lane.replies.find(({ id }) => id === 1)?.code ?? "CLOSED");
     session.close();
     await lane.ended;
