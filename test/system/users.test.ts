@@ -6,7 +6,7 @@ import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { system } from "../../core/native/system.js";
 import { Collective, DataType, NodeService } from "../../proto/api.js";
 import { RawLane, RawStream, inline, joinOf, localChannel, rpc, sumOf, useBystander } from "../core/api/raw.js";
-import { UnaryRank } from "../core/api/unary.js";
+import { UnaryRank, within } from "../core/api/unary.js";
 import { range, uniqueName, useLab } from "../support/cluster.js";
 
 const [ROOT, NOBODY, NAMELESS] = [0, 65534, 54321];
@@ -82,7 +82,7 @@ test("another user's unary calls neither join, repeat nor end a group, and canno
   ];
   const { path } = await second.allocate(8);
   const waiting = first.call({ values: [1] });
-  const intrude = async () => (await stranger.call({ values: [2] }, { deadline: Date.now() + 500 })).status;
+  const intrude = async () => (await stranger.call({ values: [2] }, within(500))).status;
   expect(await intrude()).toBe("DEADLINE_EXCEEDED");
   expect(await Promise.all([waiting, second.call({ values: [2] })])).toMatchObject([{ values: [3] }, { values: [3] }]);
   await stranger.leave();

@@ -14,13 +14,12 @@ import { range, useLab } from "../../support/cluster.js";
 import { NAMES, assertFolded, modelOf } from "../../support/model.js";
 import { bytesOf } from "../../support/oracle.js";
 import { RawStream, inline, localChannel, rpc, sumOf, tlsChannel, useBystander } from "./raw.js";
-import { UnaryRank, unaryRanks, type Answer } from "./unary.js";
+import { UnaryRank, unaryRanks, within, type Answer } from "./unary.js";
 
 const lab = useLab({ nodes: 2 });
 useBystander(lab);
 
 const socket = (node = 0) => lab().nodes[node].host.socket;
-const within = (ms: number) => ({ deadline: Date.now() + ms });
 const failed = (status: string, ranks: number[], message: RegExp) => ({
   status,
   ranks,

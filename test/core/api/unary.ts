@@ -1,5 +1,5 @@
 // Ranks that use Collectives.Call, as a generated client would.
-import { status, type Client } from "@grpc/grpc-js";
+import { Metadata, status, type Client } from "@grpc/grpc-js";
 import type { Lab } from "../../../cli/lab/lab.js";
 import {
   AllocateRequest,
@@ -21,6 +21,9 @@ const failureOf = (error: any): Answer => ({
   message: error.details,
   ranks: fromStatus(error, "it").ranks,
 });
+
+/** A deadline that only the agent keeps. On a busy machine, the client's own timer could beat the agent's answer. */
+export const within = (ms: number) => ({ metadata: Metadata.fromHttp2Headers({ "grpc-timeout": `${ms}m` }) });
 
 export class UnaryRank {
   constructor(
@@ -50,7 +53,7 @@ export class UnaryRank {
     return Object.assign(gathered, { cancel: () => rpc.cancel() });
   }
 
-  private ask(name: string, type: any, request: object, options = {}) {
+  private ask(name: string, type: any, request: object, { metadata = new Metadata(), ...options }: any = {}) {
     const { path, requestSerialize, responseDeserialize } = CollectivesService[name];
     const message = type.fromPartial({ ...this.terms, ...request });
     let rpc: { cancel(): void };
@@ -60,6 +63,7 @@ export class UnaryRank {
         requestSerialize,
         responseDeserialize,
         message,
+        metadata,
         options,
         (error, response: any) => resolve(error ? failureOf(error) : { status: "OK", ...response }),
       );
