@@ -1,6 +1,6 @@
 // Runs the user's command as a shell would, with its terminal, its signals and its exit status.
 import { isUtf8 } from "node:buffer";
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { isatty } from "node:tty";
@@ -31,14 +31,16 @@ function withExactBytes(command: string[]): string[] {
 /** Returns its exit status, or throws if it cannot start. It has no deadline, as the job is the user's. */
 export async function launch(command: string[], env: NodeJS.ProcessEnv): Promise<number> {
   const [program, ...args] = withExactBytes(command);
-  // Node's children do not inherit an ignored signal, but a hangup does not reach another session.
-  const child = spawn(program!, args, { env, stdio: "inherit", detached: hangupIsIgnored() && !isatty(0) });
+  let child: ChildProcess;
   const pass = (signal: NodeJS.Signals): void => {
     const isFromKeyboard = (signal === "SIGINT" || signal === "SIGQUIT") && isInForeground();
     if (!isFromKeyboard && !(signal === "SIGHUP" && hangupIsIgnored())) child.kill(signal);
   };
+  // Before the command starts: a signal in between would end this process and leave the command running.
   for (const signal of SIGNALS) process.on(signal, pass);
   try {
+    // Node's children do not inherit an ignored signal, but a hangup does not reach another session.
+    child = spawn(program!, args, { env, stdio: "inherit", detached: hangupIsIgnored() && !isatty(0) });
     const [status, signal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
     return status ?? statusOf(signal);
   } finally {

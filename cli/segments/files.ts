@@ -71,20 +71,22 @@ export async function writingTo<Result>(path: string, use: (sink: Sink) => Promi
   }
   const target = old ? await realpath(path) : path;
   const scratch = scratchIn(dirname(target));
-  const file = await open(scratch, "wx", old ? old.mode & 0o777 : 0o666);
   const interrupted = (signal: NodeJS.Signals): void => {
     rmSync(scratch, { force: true });
     process.kill(process.pid, signal);
   };
+  // Before the file exists, so that no signal leaves it behind.
   process.once("SIGINT", interrupted).once("SIGTERM", interrupted);
+  let file: FileHandle | undefined;
   try {
-    const result = await use((chunk) => file.writeFile(chunk));
+    file = await open(scratch, "wx", old ? old.mode & 0o777 : 0o666);
+    const result = await use((chunk) => file!.writeFile(chunk));
     await file.sync();
     await rename(scratch, target);
     return result;
   } finally {
-    await file.close();
-    await rm(scratch, { force: true });
+    await file?.close();
+    if (file) await rm(scratch, { force: true });
     process.off("SIGINT", interrupted).off("SIGTERM", interrupted);
   }
 }
