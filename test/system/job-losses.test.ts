@@ -41,11 +41,16 @@ describe("no process outlives", () => {
   test("a frozen agent, whether it is the head or a relay", async () => {
     const [relayed, headed] = [sleeper(), sleeper()];
     const { host } = lab().nodes[1];
-    const ranks = (time: string) => [...BOTH, "sleep", time, ":", "--host", "dpu1", "sleep", time];
+    const ranks = (time: string) => {
+      const script = `echo up; exec sleep ${time}`;
+      return [...BOTH, ...bash("", script), ":", ...bash("--host dpu1", script)];
+    };
     const jobs = [ranks(relayed.time), ["--socket", host.socket, ...ranks(headed.time)]].map((args) =>
       start(lab(), ["run", ...args]),
     );
     await Promise.all([relayed.untilThereAre(3), headed.untilThereAre(3)]);
+    // A launcher learns its agent's limit on silence from the first reply.
+    await Promise.all(jobs.map((job) => job.untilLines(3)));
     const thaw = freeze(host.pid);
     for (const { ended } of jobs)
       expect(await ended).toMatchObject({ status: 1, stderr: expect.stringContaining("silent for 6 s") });
