@@ -7,6 +7,7 @@ import { cacheFolder } from "../../core/native/addons.js";
 import { printable } from "../../core/platform/text.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { reportCannotRun } from "../lab/run.js";
+import { removeOnSignal } from "../scratch.js";
 import { launch } from "./launch.js";
 import { formatPage } from "./page.js";
 import { readRecords } from "./records.js";
@@ -129,7 +130,8 @@ export async function runProfile(command: string[], flags: ProfileFlags): Promis
     } catch (error) {
       return reportCannotRun(command[0]!, error);
     }
-    return (await report(folder, command, flags)) ? status : status || 1;
+    const stopListening = removeOnSignal(folder);
+    return (await report(folder, command, flags).finally(stopListening)) ? status : status || 1;
   } finally {
     fs.rmSync(folder, { recursive: true, force: true });
   }

@@ -1,6 +1,6 @@
 // The local end of a put or a get.
 import { randomUUID } from "node:crypto";
-import { createReadStream, rmSync } from "node:fs";
+import { createReadStream } from "node:fs";
 import { open, realpath, rename, rm, stat, type FileHandle } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -9,6 +9,7 @@ import { printable } from "../../core/platform/text.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { POOL_CHUNK_BYTES } from "../../proto/limits.js";
 import { formatBytes } from "../../proto/units.js";
+import { removeOnSignal } from "../scratch.js";
 
 const scratchIn = (folder: string): string => join(folder, `.offramp-${randomUUID()}`);
 
@@ -71,12 +72,8 @@ export async function writingTo<Result>(path: string, use: (sink: Sink) => Promi
   }
   const target = old ? await realpath(path) : path;
   const scratch = scratchIn(dirname(target));
-  const interrupted = (signal: NodeJS.Signals): void => {
-    rmSync(scratch, { force: true });
-    process.kill(process.pid, signal);
-  };
   // Before the file exists, so that no signal leaves it behind.
-  process.once("SIGINT", interrupted).once("SIGTERM", interrupted);
+  const stopListening = removeOnSignal(scratch);
   let file: FileHandle | undefined;
   try {
     file = await open(scratch, "wx", old ? old.mode & 0o777 : 0o666);
@@ -87,6 +84,6 @@ export async function writingTo<Result>(path: string, use: (sink: Sink) => Promi
   } finally {
     await file?.close();
     if (file) await rm(scratch, { force: true });
-    process.off("SIGINT", interrupted).off("SIGTERM", interrupted);
+    stopListening();
   }
 }

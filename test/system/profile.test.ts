@@ -1,7 +1,7 @@
 // `offramp profile` on programs whose calls are known. Times are only compared with each other, or with sleeps.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { CLI } from "../../cli/lab/agent.js";
@@ -170,6 +170,23 @@ describe("with no profile to give, it says why and returns the command's status"
     child.kill("SIGTERM");
     expect(await once(child, "exit")).toEqual([9, null]);
   });
+});
+
+test("a signal during the report leaves no records behind", async () => {
+  // Nobody reads the pipe, so the report cannot end.
+  const pipe = join(folder, "unread.json");
+  await succeeds(execute(["mkfifo", pipe]));
+  const command = ["sh", "-c", 'echo "$OMPI_OFFRAMP_PROFILE"; exec "$@"', "sh", await programFor(MPICH), "names"];
+  const [program, ...args] = [...ISOLATED, CLI, "profile", "--mpicc", MPICH.mpicc, "--json", pipe, ...command];
+  const child = spawn(program, args, { timeout: 100_000 });
+  let report = "";
+  child.stderr.on("data", (text) => (report += text));
+  const [setting] = await once(child.stdout, "data");
+  await expect.poll(() => report).toContain("Barrier");
+  const records = /\/.*/.exec(setting)![0];
+  expect(existsSync(records)).toBe(true);
+  child.kill("SIGTERM");
+  expect([await once(child, "exit"), existsSync(records)]).toEqual([[null, "SIGTERM"], false]);
 });
 
 test("the shim's report counts point-to-point calls", async () => {
