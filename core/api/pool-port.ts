@@ -1,6 +1,6 @@
 // An agent's way to one pool, over the data link to its DPU.
 import type { NamedSegment } from "../../proto/api.js";
-import { OfframpError, fromFailure } from "../../proto/errors.js";
+import { OfframpError, fromFailure, invalid, wrongPutLength } from "../../proto/errors.js";
 import type { PoolReply, PoolRequest } from "../../proto/internal.js";
 import { DEFAULT_TIMEOUT_MS } from "../../proto/limits.js";
 import { intercept } from "../links/intercept.js";
@@ -20,6 +20,7 @@ export interface Copy {
   readonly segment: NamedSegment;
   /** Moves the next bytes out of, or into, a shared region. */
   move(span: LocalSpan): Promise<unknown>;
+  /** Refused unless every byte has been moved. */
   commit(): Promise<unknown>;
 }
 
@@ -61,13 +62,21 @@ export class PoolPort {
     const id = this.lastId;
     this.copies++;
     try {
+      const segment = (await begun).segments[0]!;
+      let moved = 0;
       return await work({
-        segment: (await begun).segments[0]!,
+        segment,
         move: async (span) => {
+          if (moved + span.length > segment.length)
+            throw invalid(`the moves come to more than the segment's ${segment.length} bytes`);
           if (this.link.isSlowToGrant(span.region)) await this.link.prepare(span.region);
-          return this.ask({ $case: "move", move: { copy: id, ...this.link.grant(span) } });
+          await this.ask({ $case: "move", move: { copy: id, ...this.link.grant(span) } });
+          moved += span.length;
         },
-        commit: () => this.ask({ $case: "commit", commit: id }),
+        commit: async () => {
+          if (moved < segment.length) throw wrongPutLength(segment.length, `only ${moved}`);
+          await this.ask({ $case: "commit", commit: id });
+        },
       });
     } finally {
       this.copies--;

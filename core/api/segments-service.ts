@@ -94,7 +94,6 @@ export function segmentsService(
             await copy.move({ region: buffer, offset: 0, length: chunk.length });
           }
         }
-        if (received < length) throw wrongPutLength(length, `only ${received}`);
       });
       await copy.commit();
       return { segment: copy.segment };
@@ -127,18 +126,14 @@ export function segmentsService(
     const send = writerOf<Api.SegmentsCopyResponse>(call);
     const answer = (): Promise<void> => send({ token: new Uint8Array(), bufferBytes: 0 });
     const follow = async (copy: Copy, region: Region): Promise<void> => {
-      const { length } = copy.segment;
-      for (let moved = 0, request; (request = await next()); await answer()) {
+      for (let request; (request = await next()); await answer()) {
         const { step } = request;
         if (step?.$case === "commit" && putLength !== undefined) {
-          if (moved < length) throw wrongPutLength(length, `only ${moved}`);
           await copy.commit();
           return answer();
         }
         if (step?.$case !== "move") throw invalid("after Begin, a Copy takes only Move and, for a put, Commit");
         if (!region.contains(step.move.offset, step.move.length)) throw invalid("a Move lies outside the buffer");
-        if ((moved += step.move.length) > length)
-          throw invalid(`the Moves come to more than the segment's ${length} bytes`);
         await copy.move({ region, ...step.move });
       }
     };

@@ -1,7 +1,7 @@
 // The pool's requests on a session. Bytes pass through the session's own memory, which the DPU reads and writes.
 import type { NamedSegment, PoolCall, PoolCall_Move, SegmentKey, SessionResponse } from "../../proto/api.js";
 import type { SegmentsCopyRequest_Begin, SegmentsListResponse } from "../../proto/api.js";
-import { OfframpError, invalid, wrongPutLength } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
 import { checkName } from "../memory/store.js";
 import type { Accounts } from "../sessions/accounts.js";
 import type { PoolCalls } from "../sessions/pool-calls.js";
@@ -13,7 +13,6 @@ import { STALL_MS } from "./segments-service.js";
 interface OpenCopy {
   readonly copy: Copy;
   readonly isPut: boolean;
-  moved: number;
   /** Set while it waits for its caller. */
   stall?: NodeJS.Timeout | undefined;
   /** Resolves once it holds nothing in the pool. */
@@ -82,7 +81,7 @@ export class SessionPool implements PoolCalls {
             finish();
             return over;
           };
-          const open: OpenCopy = { copy, isPut: putLength !== undefined, moved: 0, end };
+          const open: OpenCopy = { copy, isPut: putLength !== undefined, end };
           this.copies.set(id, open);
           this.awaitCaller(open);
           begun(copy.segment);
@@ -101,10 +100,7 @@ export class SessionPool implements PoolCalls {
     segment.leases++;
     region.hold();
     try {
-      const whole = open.copy.segment.length;
-      if (open.moved + length > whole) throw invalid(`the moves come to more than the segment's ${whole} bytes`);
       await open.copy.move({ region, offset, length });
-      open.moved += length;
     } finally {
       region.drop();
       segment.leases--;
@@ -115,10 +111,7 @@ export class SessionPool implements PoolCalls {
   private async commit(id: number, wanted: boolean): Promise<void> {
     const open = this.take(id);
     try {
-      if (!wanted || !open.isPut) return;
-      const { length } = open.copy.segment;
-      if (open.moved < length) throw wrongPutLength(length, `only ${open.moved}`);
-      await open.copy.commit();
+      if (wanted && open.isPut) await open.copy.commit();
     } finally {
       await open.end();
     }
