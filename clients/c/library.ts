@@ -1,16 +1,12 @@
 // Builds the C library on the user's machine. It needs only a C compiler: nanopb and the message code are here too.
-import { execFile } from "node:child_process";
-import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join, resolve } from "node:path";
-import { promisify } from "node:util";
 import { LIBRARY_FLAGS, cacheFolder, canBuildVerbs, libraryArguments, libraryFiles } from "../../core/native/addons.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
+import { buildFailure, cCompiler, digestOf, run, wordsOf } from "./compiler.js";
 
 /** Its number is OFFRAMP_ABI_VERSION. */
 const SONAME = "libofframp.so.1";
-export const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 export interface Library {
   /** The shared object. */
@@ -61,30 +57,19 @@ Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lofframp
   await replace(path, makeLibrary);
 }
 
-/** Returns what throws a compiler's failure as ours. */
-export const buildFailure =
-  (what: string, remedy: string) =>
-  (cause: { stderr?: string }): never => {
-    const why = cause.stderr?.trim() || messageOf(cause);
-    throw new OfframpError("UNAVAILABLE", `cannot build ${what}: ${why}\n${remedy}`, { cause });
-  };
-
 /** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
 export async function buildLibrary(options: { cc?: string; prefix?: string } = {}): Promise<Library> {
-  const [cc, ...ccFlags] = (options.cc || process.env.CC || "cc").trim().split(/\s+/);
-  const digest = createHash("sha256").update([VERSION, cc, ...ccFlags, ...LIBRARY_FLAGS].join(" "));
-  for (const file of libraryFiles()) digest.update(fs.readFileSync(file));
-  const plain = join(cacheFolder(), `c-${digest.digest("hex").slice(0, 16)}`);
+  const compiler = cCompiler(options.cc);
+  const [cc, ...ccFlags] = wordsOf(compiler);
+  const terms = [VERSION, cc, ...ccFlags, ...LIBRARY_FLAGS].join(" ");
+  const plain = join(cacheFolder(), `c-${digestOf([terms, ...libraryFiles().map((file) => fs.readFileSync(file))])}`);
   // One that was built with rdma-core's headers also serves the machines that share the cache and lack them.
   const hasVerbs = (): boolean => fs.existsSync(libraryAt(`${plain}-rdma`).path) || canBuildVerbs(cc, ccFlags);
   const prefix = resolve(options.prefix ?? (hasVerbs() ? `${plain}-rdma` : plain));
   const library = libraryAt(prefix);
   if (options.prefix === undefined && fs.existsSync(library.path)) return library;
   const linking = ["-shared", `-Wl,-soname,${SONAME}`, "-Xlinker", `--version-script=${inSources("offramp.map")}`];
-  const compile = (file: string): Promise<unknown> =>
-    promisify(execFile)(cc!, [...ccFlags, ...libraryArguments(), ...linking, "-o", file], {
-      timeout: COMPILE_TIMEOUT_MS,
-    });
+  const compile = (file: string): Promise<unknown> => run(compiler, [...libraryArguments(), ...linking, "-o", file]);
   const remedy = "Install a C compiler (gcc) or name one in CC, and set XDG_CACHE_HOME if the cache is not writable.";
   await install(prefix, compile).catch(buildFailure(`the C library into ${prefix}`, remedy));
   return library;

@@ -1,13 +1,11 @@
 // Builds the GASPI library on the user's machine, on top of libofframp. The folder is laid out as GPI-2's is.
-import { execFile } from "node:child_process";
-import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
-import { promisify } from "node:util";
 import { LIBRARY_FLAGS, cacheFolder } from "../../core/native/addons.js";
 import { packagePath } from "../../proto/versions.js";
-import { COMPILE_TIMEOUT_MS, type Library, buildFailure, buildLibrary, replace } from "../c/library.js";
+import { buildFailure, cCompiler, digestOf, run } from "../c/compiler.js";
+import { type Library, buildLibrary, replace } from "../c/library.js";
 
 const FILE = "libofframp-gaspi.so";
 const GPI2_NAMES = ["libGPI2.so", "libGPI2-dbg.so"];
@@ -28,18 +26,6 @@ const filesIn = (folder: string, pattern: RegExp): string[] =>
     .readdirSync(folder)
     .flatMap((file) => (pattern.test(file) ? join(folder, file) : []))
     .sort();
-const digestOf = (parts: (string | Buffer)[]): string =>
-  parts
-    .reduce((hash, part) => hash.update(part), createHash("sha256"))
-    .digest("hex")
-    .slice(0, 16);
-
-/** `compiler` may have flags in it, as $CC may. */
-async function run(compiler: string, flags: string[], cwd?: string): Promise<string> {
-  const [program, ...own] = compiler.trim().split(/\s+/);
-  const path = program!.includes("/") ? resolve(program!) : program!;
-  return (await promisify(execFile)(path, [...own, ...flags], { cwd, timeout: COMPILE_TIMEOUT_MS })).stdout;
-}
 
 async function copyInto(folder: string, files: string[]): Promise<void> {
   fs.mkdirSync(folder, { recursive: true });
@@ -72,7 +58,7 @@ Libs: -L\${prefix}/lib64 -lGPI2
 async function installModules(folder: string, fc: string): Promise<void> {
   const scratch = fs.mkdtempSync(join(tmpdir(), "offramp-gaspi-"));
   try {
-    await run(fc, ["-c", inSources("include", "gaspi.f90")], scratch);
+    await run(fc, ["-c", inSources("include", "gaspi.f90")], { cwd: scratch });
     // In this order, gaspi.mod is last, and marks the rest as done.
     await copyInto(folder, filesIn(scratch, /\.mod$/i).reverse());
   } finally {
@@ -100,7 +86,7 @@ export async function buildGaspi(options: GaspiOptions = {}): Promise<Library> {
       `the GASPI library into ${prefix}`,
       "Name a C compiler in CC, and a folder that you can write to.",
     );
-    await install(prefix, options.cc || process.env.CC || "cc", offramp).catch(failed);
+    await install(prefix, cCompiler(options.cc), offramp).catch(failed);
   }
   const cflags = [`-I${include}`];
   if (options.fortran || options.fc) {

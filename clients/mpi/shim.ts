@@ -1,12 +1,10 @@
 // Builds the shim for one MPI, with that MPI's own compiler wrapper.
-import { execFile } from "node:child_process";
-import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { promisify } from "node:util";
 import { cacheFolder } from "../../core/native/addons.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError } from "../../proto/errors.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
+import { buildFailure, cCompiler, complaintOf, digestOf, run } from "../c/compiler.js";
 import { buildLibrary } from "../c/library.js";
 
 export const PRELOAD = "libofframp-mpi.so";
@@ -23,7 +21,6 @@ const SHIM_FLAGS = [
 ];
 /** The system's shared one would take the place of a newer one that the program loads later, as conda's modules do. */
 const CXX_RUNTIME = ["-l:libstdc++.a", "-lm", "-Wl,--exclude-libs,ALL"];
-const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 const inSources = (...parts: string[]): string => packagePath("clients", "mpi", ...parts);
 const inPreload = (file: string): string => inSources("preload", file);
@@ -32,17 +29,9 @@ const sources = (pattern: RegExp): string[] =>
     .readdirSync(inSources(), { recursive: true, encoding: "utf8" })
     .filter((file) => pattern.test(file))
     .sort();
-export const complaintOf = (error: unknown): string =>
-  (error as { stderr?: string }).stderr?.trim() || messageOf(error);
-
-async function run(command: string, args: string[], env = process.env): Promise<string> {
-  const [program, ...flags] = fs.existsSync(command) ? [command] : command.trim().split(/\s+/);
-  const options = { timeout: COMPILE_TIMEOUT_MS, maxBuffer: 2 ** 26, env };
-  return (await promisify(execFile)(program!, [...flags, ...args], options)).stdout;
-}
 
 /** Runs the C compiler that belongs to no MPI. */
-export const runCc = (args: string[]): Promise<string> => run(process.env.CC || "cc", args);
+export const runCc = (args: string[]): Promise<string> => run(cCompiler(), args);
 
 /** Its mpi.h, preprocessed, which has its version, its ABI and where it is installed. */
 async function identify(mpicc: string): Promise<string> {
@@ -63,7 +52,7 @@ async function recordIdentity(mpicc: string, folder: string): Promise<void> {
   // LD_LIBRARY_PATH may lead to another MPI with the same soname.
   const folders = (linked.match(/\/[^\s()]*\/libmpi[^\s()/]*\.so/g) ?? []).map(dirname);
   const LD_LIBRARY_PATH = [...folders, process.env.LD_LIBRARY_PATH].filter(Boolean).join(":");
-  fs.writeFileSync(join(folder, "mpi.txt"), await run(program, [], { ...process.env, LD_LIBRARY_PATH }));
+  fs.writeFileSync(join(folder, "mpi.txt"), await run(program, [], { env: { ...process.env, LD_LIBRARY_PATH } }));
   fs.rmSync(program);
 }
 
@@ -95,10 +84,13 @@ export async function buildShim(mpicc: string = process.env.MPICC || "mpicc"): P
       `LD_PRELOAD cannot hold a space or a colon, as ${cache} does; ${remedy}`,
     );
   }
-  const digest = createHash("sha256").update([VERSION, ...PRELOAD_FLAGS, ...SHIM_FLAGS, ...CXX_RUNTIME].join(" "));
-  for (const file of sources(/\.(cc?|h|map)$/)) digest.update(fs.readFileSync(inSources(file)));
-  digest.update(await identify(mpicc)).update((await buildLibrary()).path);
-  const folder = join(cache, `mpi-${digest.digest("hex").slice(0, 16)}`);
+  const digest = digestOf([
+    [VERSION, ...PRELOAD_FLAGS, ...SHIM_FLAGS, ...CXX_RUNTIME].join(" "),
+    ...sources(/\.(cc?|h|map)$/).map((file) => fs.readFileSync(inSources(file))),
+    await identify(mpicc),
+    (await buildLibrary()).path,
+  ]);
+  const folder = join(cache, `mpi-${digest}`);
   const preload = join(folder, PRELOAD);
   if (fs.existsSync(preload)) return preload;
   // Many jobs may start at once, so each builds apart and renames. The first wins.
@@ -111,8 +103,7 @@ export async function buildShim(mpicc: string = process.env.MPICC || "mpicc"): P
   } catch (cause) {
     if (fs.existsSync(preload)) return preload;
     const remedy = `${mpicc} must be able to compile C++17 (install g++, and on Red Hat libstdc++-static), and XDG_CACHE_HOME must be writable.`;
-    const message = `cannot build the MPI shim into ${folder}: ${complaintOf(cause)}\n${remedy}`;
-    throw new OfframpError("UNAVAILABLE", message, { cause });
+    buildFailure(`the MPI shim into ${folder}`, remedy)(cause);
   } finally {
     fs.rmSync(partial, { recursive: true, force: true });
   }

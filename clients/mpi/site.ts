@@ -7,7 +7,8 @@ import * as fs from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { OfframpError } from "../../proto/errors.js";
 import { VERSION } from "../../proto/versions.js";
-import { PRELOAD, buildShim, complaintOf, runCc } from "./shim.js";
+import { complaintOf } from "../c/compiler.js";
+import { PRELOAD, buildShim, runCc } from "./shim.js";
 
 /** What glibc puts for $PLATFORM, in a 64-bit process and in a 32-bit one. */
 const PLATFORMS =
