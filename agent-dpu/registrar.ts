@@ -139,6 +139,7 @@ export class Registrar {
             dataPort = body.welcome.dataPort;
             this.welcomed(body.welcome).catch(reject);
           } else if (body?.$case === "trialToken") void this.tryRdma(dataPort, body.trialToken);
+          else if (body?.$case === "denyList") this.takeDenyList(body.denyList);
           else if (body?.$case === "echo") echo(body.echo).catch(reject);
           else if (body && this.peer) this.peer.load = body.heartbeat;
         });
@@ -176,6 +177,14 @@ export class Registrar {
     this.reason = "";
     this.retryMs = RETRY_MS.first;
     this.logPaired();
+  }
+
+  private takeDenyList(text: string): void {
+    try {
+      this.core.self.tls.setClusterDenyList(text);
+    } catch (error) {
+      this.core.log.error({ error: messageOf(error) }, "cannot store the CA's deny list");
+    }
   }
 
   private logPaired(): void {

@@ -6,6 +6,7 @@ import type { Self } from "../core/api/self.js";
 import { system } from "../core/native/system.js";
 import type { Log } from "../core/platform/log.js";
 import type { Detection } from "../core/platform/pci/detect.js";
+import { watchDenyList } from "./deny-list-watch.js";
 import type { Dpu } from "./dpu.js";
 import { dataAddresses, pairingService } from "./pairing-service.js";
 import { Refusals } from "./refusals.js";
@@ -46,5 +47,6 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
     }),
     close: () => dpus.forEach((dpu) => dpu.close()),
   });
+  if (self.config.tls.authority) void watchDenyList(self.config.tls.authority, self.tls, log);
   return core;
 }

@@ -4,6 +4,7 @@ import { nameOf } from "../proto/elements.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 import { Heartbeat } from "../proto/heartbeat.js";
 import type { Hello, PairingServer } from "../proto/internal.js";
+import { MAX_DPUS } from "../proto/limits.js";
 import type { AgentCore } from "../core/api/agent-core.js";
 import { denied } from "../core/api/callers.js";
 import { checkClaim } from "../core/api/cluster-service.js";
@@ -17,8 +18,6 @@ import { Dpu, type Registration } from "./dpu.js";
 import { Echoes } from "./echoes.js";
 import type { Refusals } from "./refusals.js";
 
-/** With the records of cards that were replaced. */
-const MAX_DPUS = 64;
 /** A DPU asks to try RDMA less often than this. It bounds the tokens and the links of one that does not. */
 const TRIAL_GAP_MS = 6000;
 
@@ -30,6 +29,8 @@ export function dataAddresses({ network: { listen }, pairing: { data } }: Config
 export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals: Refusals): PairingServer {
   const { self, callers, admissions, log } = core;
   const { config } = self;
+
+  self.tls.setMaxListeners(2 * MAX_DPUS);
 
   function recordFor(registration: Registration): Dpu {
     const { id } = registration.status;
@@ -66,6 +67,11 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
       const heartbeat = new Heartbeat(config.silence_seconds, beat, (how) =>
         stream.close(new OfframpError("UNAVAILABLE", `the DPU ${how}`)),
       );
+
+      const passOnDenyList = (): void => {
+        const denyList = self.tls.clusterDenyList;
+        if (denyList !== undefined) stream.send({ body: { $case: "denyList", denyList } });
+      };
 
       function welcome({ status, agent, link, whyNotRdma }: Hello): void {
         const protocol = negotiate([self.agent(), checkClaim(agent, caller)]);
@@ -109,6 +115,8 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
           if (body?.$case !== "hello") return body && current?.dpu.heard(body.heartbeat);
           try {
             welcome(body.hello);
+            passOnDenyList();
+            self.tls.on("clusterDenyList", passOnDenyList);
           } catch (error) {
             if (body.hello.status) refusals.add(body.hello.status, address, messageOf(error));
             throw error;
@@ -116,6 +124,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         },
         closed(error) {
           heartbeat.stop();
+          self.tls.off("clusterDenyList", passOnDenyList);
           current?.dpu.unregister(current.registration, error ? messageOf(error) : "the DPU hung up");
         },
       };

@@ -4,6 +4,7 @@ import { OfframpError } from "../proto/errors.js";
 import { VERSION } from "../proto/versions.js";
 import { agentCommand } from "./commands/agent.js";
 import { drainCommand } from "./commands/drain.js";
+import { enrollCommand } from "./commands/enroll.js";
 import { certsCommand } from "./commands/certs.js";
 import { configCommand } from "./commands/config.js";
 import { statusCommand } from "./commands/status.js";
@@ -43,6 +44,7 @@ const program = new Command("offramp")
   .addCommand(segmentsCommand)
   .addCommand(detectCommand)
   .addCommand(configCommand)
+  .addCommand(enrollCommand)
   .addCommand(certsCommand)
   .addCommand(cLibraryCommand)
   .addCommand(gaspiLibraryCommand)

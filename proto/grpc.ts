@@ -4,7 +4,7 @@ import { Metadata, status } from "@grpc/grpc-js";
 import type { ChannelOptions, Client, ServiceError, StatusObject } from "@grpc/grpc-js";
 import { Failure } from "./api.js";
 import { OfframpError, asOfframpError, fromFailure, toFailure, type ErrorCode } from "./errors.js";
-import { AGENT_TLS_NAME, DEFAULT_PORT, MAX_MESSAGE_BYTES } from "./limits.js";
+import { AGENT_TLS_NAME, CA_TLS_NAME, DEFAULT_PORT, MAX_MESSAGE_BYTES } from "./limits.js";
 
 export interface Address {
   /** A name or an IP address; IPv6 without brackets, and with its %scope if it has one. */
@@ -13,12 +13,12 @@ export interface Address {
 }
 
 /** Reads HOST, HOST:PORT, an IPv6 address, or [IPv6]:PORT. `setting` names the text's source in errors. */
-export function parseAddress(text: string, setting: string): Address {
+export function parseAddress(text: string, setting: string, defaultPort = DEFAULT_PORT): Address {
   const trimmed = text.trim();
-  if (/:.*:/.test(trimmed) && isScopedIPv6(trimmed)) return { host: trimmed, port: DEFAULT_PORT };
+  if (/:.*:/.test(trimmed) && isScopedIPv6(trimmed)) return { host: trimmed, port: defaultPort };
   const [, bracketed, plain, digits] = /^(?:\[(.+)\]|([\w.-]+))(?::(\d+))?$/.exec(trimmed) ?? [];
   const host = bracketed !== undefined && isScopedIPv6(bracketed) ? bracketed : plain;
-  const port = digits === undefined ? DEFAULT_PORT : Number(digits);
+  const port = digits === undefined ? defaultPort : Number(digits);
   if (host !== undefined && port >= 1 && port <= 65535) return { host, port };
   throw new OfframpError(
     "INVALID_ARGUMENT",
@@ -46,11 +46,14 @@ export const CHANNEL_OPTIONS: ChannelOptions = {
   "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
 };
 
-export const TLS_CHANNEL_OPTIONS: ChannelOptions = {
+const verifying = (name: string): ChannelOptions => ({
   ...CHANNEL_OPTIONS,
-  "grpc.ssl_target_name_override": AGENT_TLS_NAME,
-  "grpc.default_authority": AGENT_TLS_NAME,
-};
+  "grpc.ssl_target_name_override": name,
+  "grpc.default_authority": name,
+});
+
+export const TLS_CHANNEL_OPTIONS = verifying(AGENT_TLS_NAME);
+export const CA_CHANNEL_OPTIONS = verifying(CA_TLS_NAME);
 
 const FAILURE_TRAILER = "offramp-failure-bin";
 

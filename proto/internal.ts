@@ -2,6 +2,7 @@
 export * from "./gen/offramp/internal/v1/access.js";
 export * from "./gen/offramp/internal/v1/cluster.js";
 export * from "./gen/offramp/internal/v1/direct.js";
+export * from "./gen/offramp/internal/v1/enroll.js";
 export * from "./gen/offramp/internal/v1/frames.js";
 export * from "./gen/offramp/internal/v1/pairing.js";
 export * from "./gen/offramp/internal/v1/stripes.js";

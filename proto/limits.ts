@@ -1,6 +1,8 @@
 // Limits that are part of the contract, so that clients and agents agree on them. docs/limits.md lists them.
 
 export const MAX_RANKS = 4096;
+/** Of one host, with the records of cards that were replaced. */
+export const MAX_DPUS = 64;
 /** Of one group, that only some of their ranks have asked for. */
 export const MAX_PENDING_SUBGROUPS = 16_384;
 /** Of one inline buffer, Write or Read. */
@@ -38,9 +40,14 @@ export const POOL_BUFFER_BYTES = 4 * 2 ** 20;
 
 export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
 export const DEFAULT_PORT = 10000;
+/** Of the CA's service, and of offramp-enroll.socket on a DPU. */
+export const CA_PORT = 10002;
+export const DPU_ENROLL_PORT = 10003;
 /** DSCP 26 with ECN, which RoCE networks commonly keep lossless. */
 export const DEFAULT_TRAFFIC_CLASS = 106;
 /** Every agent's certificate carries this name, and clients verify it: an address proves nothing. */
 export const AGENT_TLS_NAME = "offramp-agent";
+/** Only the CA's own service has this one, so that no agent can pose as it. */
+export const CA_TLS_NAME = "offramp-ca";
 /** Linux's limit. Node cuts a longer path short without a word. */
 export const MAX_SOCKET_PATH_BYTES = 107;

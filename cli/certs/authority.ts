@@ -4,7 +4,7 @@ import * as x509 from "@peculiar/x509";
 import { KeyObject, createPrivateKey, type webcrypto } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { type Identity, identityUri } from "../../core/platform/identity.js";
-import { AGENT_TLS_NAME } from "../../proto/limits.js";
+import { AGENT_TLS_NAME, CA_TLS_NAME } from "../../proto/limits.js";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 /** A DPU that has just booted may believe it is 1970. */
@@ -26,6 +26,10 @@ export interface Authority {
   readonly key: string;
   /** No certificate outlives the CA's. */
   issue(identity: Identity, days?: number): Promise<Credentials>;
+  /** A certificate, in PEM, for a key that stays with its holder. */
+  certify(identity: Identity, publicKey: KeyObject, days: number): Promise<string>;
+  /** For the CA's own service, which keeps the key in memory. */
+  issueForService(): Promise<Credentials>;
 }
 
 const generateKeys = (): Promise<webcrypto.CryptoKeyPair> =>
@@ -35,16 +39,20 @@ const generateKeys = (): Promise<webcrypto.CryptoKeyPair> =>
 const subject = (name: string): x509.Name =>
   new x509.Name([{ CN: [{ utf8String: [...name].slice(0, MAX_COMMON_NAME_LENGTH).join("") }] }]);
 
-function extensionsFor(identity: Identity): x509.Extension[] {
-  const { clientAuth, serverAuth } = x509.ExtendedKeyUsage;
-  const names: x509.JsonGeneralNames = [{ type: "url", value: identityUri(identity) }];
-  if (identity.kind === "agent") names.push({ type: "dns", value: AGENT_TLS_NAME });
-  return [
-    new x509.BasicConstraintsExtension(false, undefined, true),
-    new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-    new x509.ExtendedKeyUsageExtension(identity.kind === "agent" ? [serverAuth, clientAuth] : [clientAuth]),
-    new x509.SubjectAlternativeNameExtension(names),
-  ];
+interface Holder {
+  readonly label: string;
+  readonly names: x509.JsonGeneralNames;
+  readonly usages: x509.ExtendedKeyUsage[];
+}
+
+const { clientAuth, serverAuth } = x509.ExtendedKeyUsage;
+const SERVICE: Holder = { label: CA_TLS_NAME, names: [{ type: "dns", value: CA_TLS_NAME }], usages: [serverAuth] };
+
+function holderOf(identity: Identity): Holder {
+  const uri = { type: "url", value: identityUri(identity) } as const;
+  return identity.kind === "user"
+    ? { label: identity.name, names: [uri], usages: [clientAuth] }
+    : { label: identity.node, names: [uri, { type: "dns", value: AGENT_TLS_NAME }], usages: [serverAuth, clientAuth] };
 }
 
 const toPem = (key: webcrypto.CryptoKey): string =>
@@ -79,24 +87,38 @@ export async function openAuthority(ca: string, key: string): Promise<Authority>
   const signingKey = await crypto.subtle.importKey("pkcs8", der, ALGORITHM, false, ["sign"]);
   const authorityKey = await x509.AuthorityKeyIdentifierExtension.create(root.publicKey);
 
-  async function issue(identity: Identity, days = DEFAULT_DAYS): Promise<Credentials> {
-    const { publicKey, privateKey } = await generateKeys();
+  async function sign({ label, names, usages }: Holder, key: KeyObject, days: number): Promise<string> {
+    const publicKey = new x509.PublicKey(key.export({ type: "spki", format: "der" }));
     const cert = await x509.X509CertificateGenerator.create({
       ...termsFor(days, root.notAfter.getTime()),
-      subject: subject(identity.kind === "user" ? identity.name : identity.node),
+      subject: subject(label),
       issuer: root.subjectName,
       publicKey,
       signingKey,
       extensions: [
-        ...extensionsFor(identity),
+        new x509.BasicConstraintsExtension(false, undefined, true),
+        new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+        new x509.ExtendedKeyUsageExtension(usages),
+        new x509.SubjectAlternativeNameExtension(names),
         await x509.SubjectKeyIdentifierExtension.create(publicKey),
         authorityKey,
       ],
     });
-    return { ca, cert: `${cert.toString("pem")}\n`, key: toPem(privateKey) };
+    return `${cert.toString("pem")}\n`;
   }
 
-  return { cert: ca, key, issue };
+  async function issue(holder: Holder, days: number): Promise<Credentials> {
+    const { publicKey, privateKey } = await generateKeys();
+    return { ca, cert: await sign(holder, KeyObject.from(publicKey), days), key: toPem(privateKey) };
+  }
+
+  return {
+    cert: ca,
+    key,
+    issue: (identity, days = DEFAULT_DAYS) => issue(holderOf(identity), days),
+    certify: (identity, publicKey, days) => sign(holderOf(identity), publicKey, days),
+    issueForService: () => issue(SERVICE, Infinity),
+  };
 }
 
 /** Writes PEM `credentials` to `paths`. Only the owner can read the key. */

@@ -1,6 +1,7 @@
 // `offramp certs deny`.
-import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { describeIdentity, parseIdentity } from "../../core/platform/identity.js";
+import { replaceFile } from "../../core/platform/replace-file.js";
 import { printable, quoted, readText } from "../../core/platform/text.js";
 import { isDeniable, type DenyKind } from "../../core/platform/tls-deny.js";
 import { expandHostList } from "../hosts/host-list.js";
@@ -21,7 +22,7 @@ interface Entry {
   readonly note?: string;
 }
 
-function entryOfFile(file: string): Entry {
+export function entryOfFile(file: string): Entry {
   const [{ serialNumber, subjectAltName }] = certificatesIn(file);
   const identity = parseIdentity(subjectAltName);
   if (!identity) throw refusal(`${file} is no user's or agent's certificate; to distrust a CA, take it out of ca.pem`);
@@ -31,6 +32,17 @@ function entryOfFile(file: string): Entry {
 function entryOfSerial(value: string): Entry {
   if (isDeniable("serial", value)) return { kind: "serial", value };
   throw refusal(`${quoted(value)} is not a serial; \`offramp certs show\` lists them`);
+}
+
+/** Keeps the file's own lines and comments. */
+export function addToDenyList(folder: CaFolder, entries: Entry[]): void {
+  const { denyFile } = folder;
+  const before = folder.denyList();
+  const lines = entries
+    .filter(({ kind, value }) => !before.has(kind, value))
+    .map(({ kind, value, note }) => `${kind} ${value}${note ? `  # ${note}` : ""}\n`);
+  const text = existsSync(denyFile) ? `${readText(denyFile).trimEnd()}\n` : HEADER;
+  replaceFile(denyFile, text + [...new Set(lines)].join(""));
 }
 
 export function deny(files: string[], { dir, serial = [], user = [], node = [] }: DenyOptions): void {
@@ -45,17 +57,14 @@ export function deny(files: string[], { dir, serial = [], user = [], node = [] }
   const issued = folder.certificateFiles().map((file) => certificatesIn(file)[0]);
   const { denyFile } = folder;
   const before = folder.denyList();
-  const lines = entries
-    .filter(({ kind, value }) => !before.has(kind, value))
-    .map(({ kind, value, note }) => `${kind} ${value}${note ? `  # ${note}` : ""}\n`);
-  const text = existsSync(denyFile) ? `${readText(denyFile).trimEnd()}\n` : HEADER;
-  writeFileSync(`${denyFile}.new`, text + [...new Set(lines)].join(""), { flush: true });
-  renameSync(`${denyFile}.new`, denyFile);
+  addToDenyList(folder, entries);
 
   // A slip in a name shows as a count of 0.
   const after = folder.denyList();
   const holders = issued.map((each) => ({ serial: each.serialNumber, identity: parseIdentity(each.subjectAltName) }));
   const added = holders.filter((holder) => after.denies(holder) && !before.denies(holder)).length;
   console.log(`${denyFile} now denies ${added} more of the certificates in ${dir}.`);
-  console.log("Copy it to /etc/offramp/tls on every host and DPU, and reload each agent (SIGHUP).");
+  console.log(
+    "Enrolled nodes fetch it by themselves. On any other, copy it to /etc/offramp/tls on the host and the DPU, and reload both.",
+  );
 }

@@ -1,8 +1,10 @@
 // The CA's folder: ca.pem, ca.key, deny.txt, nodes/NAME/{host,dpu}/, users/NAME/, and replaced/SERIAL.pem.
-import { X509Certificate } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+// A node that enrolled has certificates there, but no keys.
+import { X509Certificate, type KeyObject } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Identity } from "../../core/platform/identity.js";
+import type { AgentIdentity, Identity } from "../../core/platform/identity.js";
+import { replaceFile } from "../../core/platform/replace-file.js";
 import { quoted } from "../../core/platform/text.js";
 import { DENY_FILE, DenyList, isDeniable } from "../../core/platform/tls-deny.js";
 import { dayOf } from "../../core/platform/tls-expiry.js";
@@ -10,6 +12,7 @@ import { expiryOf, isIssuedBy, readCertificates, readPrivateKey } from "../../co
 import { Side } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { createAuthority, openAuthority, writeCredentials, type Authority, type Credentials } from "./authority.js";
+import { SYSTEM_CA_FOLDER } from "./defaults.js";
 
 const PRIVATE = { recursive: true, mode: 0o700 };
 
@@ -24,6 +27,7 @@ function read<Parsed>(file: string, parse: (file: string) => Parsed): Parsed {
 }
 
 export const certificatesIn = (file: string): ReturnType<typeof readCertificates> => read(file, readCertificates);
+export const keyIn = (file: string): KeyObject => read(file, readPrivateKey);
 
 /** A name must do as a folder's, and on a line of the deny list. */
 export function checkName(kind: "user" | "node", name: string): string {
@@ -46,6 +50,8 @@ export class CaFolder {
     const taken = [this.keyFile, this.certFile].find(existsSync);
     if (taken) throw refusal(`${taken} exists, and a CA is never overwritten; name another folder with --dir`);
     const { cert, key } = await createAuthority(name, days);
+    // Agents must be able to enter /etc/offramp.
+    mkdirSync(dirname(this.path), { recursive: true });
     mkdirSync(this.path, PRIVATE);
     writeFileSync(this.keyFile, key, { mode: 0o600, flag: "wx", flush: true });
     writeFileSync(this.certFile, cert, { flag: "wx", flush: true });
@@ -53,11 +59,14 @@ export class CaFolder {
 
   root(): X509Certificate {
     if (existsSync(this.certFile)) return certificatesIn(this.certFile)[0];
-    throw refusal(`${this.path} holds no CA; make one with \`offramp certs init\`, or name its folder with --dir`);
+    const remedy = existsSync(SYSTEM_CA_FOLDER)
+      ? `this machine has one, so give --dir ${SYSTEM_CA_FOLDER}, as root`
+      : "make one with `offramp certs init`, or name its folder with --dir";
+    throw refusal(`${this.path} holds no CA; ${remedy}`);
   }
 
   async open(): Promise<Authority> {
-    const [root, key] = [this.root(), read(this.keyFile, readPrivateKey)];
+    const [root, key] = [this.root(), keyIn(this.keyFile)];
     if (!root.checkPrivateKey(key)) throw refusal(`${this.keyFile} is not the key of ${this.certFile}`);
     if (key.asymmetricKeyDetails?.namedCurve !== "prime256v1") {
       throw refusal(`${this.keyFile} is not a P-256 key; to use a CA of your own, see docs/security.md`);
@@ -90,13 +99,34 @@ export class CaFolder {
 
   /** Keeps the certificate that it replaces, which stays valid until it is denied. */
   write(credentials: Credentials, bundle: Credentials): void {
-    if (existsSync(bundle.cert)) {
-      const [old] = certificatesIn(bundle.cert);
-      mkdirSync(join(this.path, "replaced"), PRIVATE);
-      writeFileSync(join(this.path, "replaced", `${old.serialNumber}.pem`), old.toString());
-    }
+    if (existsSync(bundle.cert)) this.keepReplaced(bundle.cert);
     mkdirSync(dirname(bundle.cert), PRIVATE);
     writeCredentials(credentials, bundle);
+  }
+
+  /** Stores a certificate whose key stayed with its holder. A node has one for its host, and one for each DPU. */
+  record(identity: AgentIdentity, pem: string, replaces: X509Certificate | undefined): void {
+    const bundle = this.bundleOf(identity);
+    const fileOf = ({ serialNumber }: X509Certificate): string =>
+      identity.side === Side.HOST ? bundle.cert : join(dirname(bundle.cert), `${serialNumber}.pem`);
+    const file = fileOf(new X509Certificate(pem));
+    const old = [file, ...(replaces ? [fileOf(replaces)] : [])].find(existsSync);
+    if (old) this.keepReplaced(old);
+    mkdirSync(dirname(file), PRIVATE);
+    replaceFile(file, pem, { mode: 0o600 });
+    // The key of a bundle that `issue` made is no use without its certificate.
+    if (old) rmSync(old === bundle.cert ? bundle.key : old, { force: true });
+  }
+
+  /** Those that have a host's certificate. */
+  nodes(): string[] {
+    return this.certificateFiles().flatMap((file) => /\/?nodes\/([^/]+)\/host\/agent\.pem$/.exec(file)?.[1] ?? []);
+  }
+
+  /** Frees a node's name. `certificates` are its files, which are kept as replaced ones. */
+  forget(node: string, certificates: string[]): void {
+    for (const file of certificates) this.keepReplaced(file);
+    rmSync(join(this.path, "nodes", checkName("node", node)), { recursive: true, force: true });
   }
 
   /** The CA's certificate, then every one that it has issued. */
@@ -106,5 +136,11 @@ export class CaFolder {
       .filter((file) => /^(nodes|users|replaced)\/.*\.pem$/.test(file) && !file.endsWith("/ca.pem"))
       .sort(new Intl.Collator("en", { numeric: true }).compare);
     return [this.certFile, ...issued.map((file) => join(this.path, file))];
+  }
+
+  private keepReplaced(file: string): void {
+    const [old] = certificatesIn(file);
+    mkdirSync(join(this.path, "replaced"), PRIVATE);
+    replaceFile(join(this.path, "replaced", `${old.serialNumber}.pem`), old.toString(), { mode: 0o600 });
   }
 }

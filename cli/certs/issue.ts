@@ -24,15 +24,20 @@ export async function init({ dir, days, name }: { dir: string; days: number; nam
   console.log("Next: offramp certs issue --hosts 'node[01-16]'");
 }
 
-/** A host and its DPUs pair because their certificates name the same node. */
-export async function issueNodes(options: IssueOptions & { hosts?: string; hostfile?: string }): Promise<void> {
+export function readNodeNames(options: { hosts?: string; hostfile?: string }): string[] {
   const nodes = new Set(readHosts(options).map(({ name }) => parseAddress(name, "a host").host.toLowerCase()));
   if (nodes.size === 0) throw refusal("name the nodes with --hosts or --hostfile");
+  return [...nodes];
+}
+
+/** A host and its DPUs pair because their certificates name the same node. */
+export async function issueNodes(options: IssueOptions & { hosts?: string; hostfile?: string }): Promise<void> {
+  const nodes = readNodeNames(options);
   const sides = [Side.HOST, Side.DPU] as const;
-  const identities = [...nodes].flatMap((node) => sides.map((side) => ({ kind: "agent" as const, side, node })));
+  const identities = nodes.flatMap((node) => sides.map((side) => ({ kind: "agent" as const, side, node })));
   const folder = new CaFolder(options.dir);
   if ((await issueBundles(folder, identities, options)) === 0) return;
-  const bundles = join(folder.path, "nodes", nodes.size === 1 ? [...nodes][0]! : "NAME");
+  const bundles = join(folder.path, "nodes", nodes.length === 1 ? nodes[0]! : "NAME");
   console.log(`Copy ${bundles}/host/* to /etc/offramp/tls on the host, and ${bundles}/dpu/* to the same on its DPUs.`);
   if (existsSync(folder.denyFile)) console.log(`Copy ${folder.denyFile} there too.`);
   console.log("Then, on each: chown root:offramp /etc/offramp/tls/* && chmod 640 /etc/offramp/tls/agent.key");

@@ -1,5 +1,6 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import { OfframpError, messageOf } from "../../proto/errors.js";
+import { CA_DAYS, CA_NAME, LOCAL_CA_FOLDER, NODE_DAYS, SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { DenyOptions } from "../certs/deny.js";
 import type { IssueOptions } from "../certs/issue.js";
 
@@ -11,25 +12,35 @@ const days = (fallback: number): Option =>
     throw new InvalidArgumentError(`Write a whole number from 1 to ${MAX_DAYS}.`);
   });
 
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** A folder that cannot be written is the user's to mend, and no bug. */
-const onFiles =
-  <Arguments extends unknown[]>(action: (...args: Arguments) => Promise<void>) =>
+export const onFiles =
+  <Arguments extends unknown[]>(
+    action: (...args: Arguments) => Promise<void>,
+    remedy = "check the folder given by --dir",
+  ) =>
   (...args: Arguments): Promise<void> =>
     action(...args).catch((cause: unknown) => {
       if (!(cause instanceof Error && "syscall" in cause)) throw cause;
-      throw new OfframpError("FAILED_PRECONDITION", `${messageOf(cause)}; check the folder given by --dir`, { cause });
+      throw new OfframpError("FAILED_PRECONDITION", `${messageOf(cause)}; ${remedy}`, { cause });
     });
 
 export const certsCommand = new Command("certs").description("make the cluster's CA, and issue and deny certificates");
 
 const subcommand = (name: string, description: string): Command =>
-  certsCommand.command(name).description(description).option("--dir <folder>", "the CA's folder", "offramp-ca");
+  certsCommand
+    .command(name)
+    .description(description)
+    .option(
+      "--dir <folder>",
+      `the CA's folder; \`offramp enroll\` keeps its own in ${SYSTEM_CA_FOLDER}`,
+      LOCAL_CA_FOLDER,
+    );
 
 subcommand("init", "make a CA")
-  .option("--name <text>", "a label for the CA", "Offramp cluster")
-  .addOption(days(7300))
+  .option("--name <text>", "a label for the CA", CA_NAME)
+  .addOption(days(CA_DAYS))
   .action(
     onFiles(async (options: { dir: string; days: number; name: string }) => {
       const { init } = await import("../certs/issue.js");
@@ -40,7 +51,7 @@ subcommand("init", "make a CA")
 subcommand("issue", "issue a bundle for the host and one for the DPUs of each node")
   .option("--hosts <list>", "the nodes, as a Slurm host list such as 'node[01-16]'")
   .option("--hostfile <file>", "the nodes, as an MPICH or Open MPI hostfile")
-  .addOption(days(1825))
+  .addOption(days(NODE_DAYS))
   .option("--force", "replace bundles that exist, with new keys")
   .action(
     onFiles(async (options: IssueOptions & { hosts?: string; hostfile?: string }) => {

@@ -94,6 +94,12 @@ export function usableConfig(options: ConfigOptions): { config: Config; detectio
   throw new OfframpError(code, errors.map(({ message }) => message).join("\n"));
 }
 
+/** The settings in the files, and the side. Unlike an agent, this needs no certificates. */
+export function readSide(file: string | undefined): { config: Config; detection: Detection } {
+  const { config } = readSettings({ config: file });
+  return { config, detection: detect(config) };
+}
+
 /** A role that was set wins, and then an unreadable bus is no obstacle. */
 function detect({ role, sysfs }: Config): Detection {
   let found: Detection;

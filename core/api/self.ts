@@ -1,6 +1,7 @@
 // What an agent knows and says of itself.
 import { randomUUID } from "node:crypto";
 import { availableParallelism } from "node:os";
+import { join } from "node:path";
 import { Side, type AgentStatus, type Load } from "../../proto/api.js";
 import { formatAddress } from "../../proto/grpc.js";
 import type { Agent } from "../../proto/internal.js";
@@ -36,7 +37,7 @@ export class Self {
   /** Throws if the config cannot work on this machine. */
   static async discover(config: Config, side: Side, detection: Detection): Promise<Self> {
     fabricAddresses(config);
-    const tls = new Tls(config.tls, side);
+    const tls = new Tls(config.tls, side, join(config.state_dir, "cluster-deny.txt"));
     return new Self(config, side, detection, tls, storedId(config.state_dir), await Machine.inspect());
   }
 

@@ -69,6 +69,12 @@ function hostOf(address: string): string | undefined {
 
 const address = (fits: (value: string) => boolean, error: string) => line(error).refine(fits, { error });
 
+const hostAndPort = (error: string) =>
+  address(
+    (value) => value === "" || (/^(\[.*\]|[^:]+):\d+$/.test(value) && hostOf(value) !== undefined),
+    error,
+  ).default("");
+
 const section = <Shape extends z.ZodRawShape>(shape: Shape) => {
   const keys = z.strictObject(shape);
   return keys.prefault({} as z.input<typeof keys>);
@@ -90,6 +96,8 @@ export const CONFIG_SCHEMA = z.strictObject({
     key: path.default("/etc/offramp/tls/agent.key"),
     /** Unset means deny.txt beside `ca`, if it is there. */
     deny: path.optional(),
+    /** Of the CA's service; empty means none. */
+    authority: hostAndPort('write HOST:PORT, as in "head:10002", or "" for none'),
   }),
   network: section({
     listen: text.default("*"),
@@ -109,10 +117,7 @@ export const CONFIG_SCHEMA = z.strictObject({
   }),
   metrics: section({
     /** HOST:PORT; empty means off. */
-    listen: address(
-      (value) => value === "" || (/^(\[.*\]|[^:]+):\d+$/.test(value) && hostOf(value) !== undefined),
-      'write HOST:PORT, as in "127.0.0.1:9464", or "" for off',
-    ).default(""),
+    listen: hostAndPort('write HOST:PORT, as in "127.0.0.1:9464", or "" for off'),
   }),
   jobs: section({
     launcher: word("off", "unit", "direct").default("off"),

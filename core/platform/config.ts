@@ -1,5 +1,5 @@
-// The agent's settings: the defaults, overridden by a file, then by the environment, then by flags.
-import { dirname, resolve } from "node:path";
+// The agent's settings: the defaults, overridden by enrolment's file, the admin's file, the environment and flags in turn.
+import { dirname, join, resolve } from "node:path";
 import { TomlError, parse } from "smol-toml";
 import type { z } from "zod";
 import { OfframpError, messageOf } from "../../proto/errors.js";
@@ -41,16 +41,12 @@ interface Entry {
 
 export const loadConfig = (file?: string): Config => readSettings({ config: file }).config;
 
-/** Throws with a line for each fault. A value that is overridden must still be right. */
-export function readSettings(options: ConfigOptions): { config: Config; settings: Setting[] } {
-  const { config: file = DEFAULT_FILE, env = {} } = options;
-  const faults: string[] = [];
+/** Where `offramp enroll` keeps the settings that it writes. */
+export const enrolledFile = (file = DEFAULT_FILE): string => join(dirname(file), "enrolled.toml");
+
+/** The last entry for each key. Throws with a line for each fault. A value that is overridden must still be right. */
+function choose(entries: Entry[], faults: string[]): Map<string, Setting> {
   const chosen = new Map<string, Setting>();
-  const entries = [
-    ...fileEntries(file, options.config === undefined),
-    ...variableEntries(env, faults),
-    ...flagEntries(options, faults),
-  ];
   for (const entry of entries) {
     if (faults.length >= MAX_FAULTS) break;
     const { key, value, source, inFile } = entry;
@@ -58,9 +54,29 @@ export function readSettings(options: ConfigOptions): { config: Config; settings
     if (!result) faults.push(`${source}: ${unknownKey(entry)}`);
     else if (result.error) faults.push(`${source}: ${key} is ${describe(value)}; ${result.error.issues[0]!.message}`);
     else if (!isPath(key)) chosen.set(key, { key, value: result.data as Setting["value"], source });
-    else chosen.set(key, { key, value: resolve(inFile ? dirname(file) : ".", result.data as string), source });
+    else chosen.set(key, { key, value: resolve(inFile ? dirname(source) : ".", result.data as string), source });
   }
   if (faults.length > 0) throw new OfframpError("INVALID_ARGUMENT", faults.map(printable).join("\n"));
+  return chosen;
+}
+
+/** The settings that "key=value" flags make, and no others. */
+export function checkFlags(set: readonly string[]): Setting[] {
+  const faults: string[] = [];
+  return [...choose(flagEntries({ set }, faults), faults).values()];
+}
+
+export function readSettings(options: ConfigOptions): { config: Config; settings: Setting[] } {
+  const { config: file = DEFAULT_FILE, env = {} } = options;
+  const faults: string[] = [];
+  const own = fileEntries(file, options.config === undefined);
+  const entries = [
+    ...fileEntries(enrolledFile(file), true),
+    ...own,
+    ...variableEntries(env, faults),
+    ...flagEntries(options, faults),
+  ];
+  const chosen = choose(entries, faults);
 
   const settings = [...VALUE_SCHEMAS].map(
     ([key, schema]) =>

@@ -1,9 +1,10 @@
 // All cards ship with the same addresses, and serials may be placeholders, so an agent keeps an id of its own.
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { OfframpError, messageOf } from "../../proto/errors.js";
+import { replaceFile } from "./replace-file.js";
 import { decodeText } from "./text.js";
 
 const FORMAT = 1;
@@ -15,8 +16,7 @@ export function storedId(stateDir: string): string {
   try {
     if (!existsSync(file)) {
       mkdirSync(stateDir, { recursive: true });
-      writeFileSync(`${file}.new`, `${JSON.stringify({ format: FORMAT, id: randomUUID() })}\n`, { flush: true });
-      renameSync(`${file}.new`, file);
+      replaceFile(file, `${JSON.stringify({ format: FORMAT, id: randomUUID() })}\n`);
     }
     text = decodeText(readFileSync(file));
   } catch (cause) {

@@ -23,7 +23,7 @@ export const isDeniable = (kind: DenyKind, value: string): boolean => SHAPES[kin
 
 /** Case never matters: a line that denied nobody would go unnoticed. */
 const entryOf = (kind: DenyKind, value: string): string =>
-  `${kind} ${(kind === "serial" ? value.replaceAll(":", "").replace(/^(0x)?0*/i, "") : value).toLowerCase()}`;
+  `${kind} ${(kind === "serial" ? value.replaceAll(":", "").replace(/^(0x)?0*(?=.)/i, "") : value).toLowerCase()}`;
 
 export class DenyList {
   private readonly entries = new Set<string>();
@@ -53,6 +53,11 @@ export class DenyList {
       }
     }
     return new DenyList(text, file);
+  }
+
+  /** One entry a line, without comments. */
+  toString(): string {
+    return [...this.entries].map((entry) => `${entry}\n`).join("");
   }
 
   get size(): number {

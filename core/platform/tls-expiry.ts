@@ -10,5 +10,5 @@ export function expiryWarning(expiresMs: number): string | undefined {
   if (expiresMs === 0 || !expiresSoon(expiresMs)) return undefined;
   const days = Math.ceil((expiresMs - Date.now()) / DAY_MS);
   const when = `${days > 0 ? `expires within ${days} day${days === 1 ? "" : "s"},` : "expired"} on ${dayOf(expiresMs)}`;
-  return `the certificate ${when}; renew it with \`offramp certs issue --force\`, install it and reload the agent`;
+  return `the certificate ${when}; run \`offramp enroll renew\` on the host`;
 }

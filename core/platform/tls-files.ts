@@ -74,7 +74,11 @@ export function readTlsFiles(files: Config["tls"], side: Side): TlsFiles {
       return parse(files[key]);
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
-      if (code === "ENOENT") throw refusal(key, "does not exist; install a bundle from `offramp certs issue`");
+      if (code === "ENOENT")
+        throw refusal(
+          key,
+          "does not exist; run `offramp enroll TOKEN` on the host, or install a bundle from `offramp certs issue`",
+        );
       if (code === "EACCES") throw refusal(key, `cannot be read by uid ${process.getuid!()}; see docs/security.md`);
       throw refusal(key, `cannot be used: ${messageOf(error)}`);
     }
@@ -100,7 +104,11 @@ export function readTlsFiles(files: Config["tls"], side: Side): TlsFiles {
   const startsMs = Math.max(...chain.map(({ validFrom }) => Date.parse(validFrom)));
   const expiresMs = Math.min(...chain.map(expiryOf));
   const clock = `and this machine's clock says ${dayOf(now)}`;
-  if (now > expiresMs) throw refusal("cert", `expired on ${dayOf(expiresMs)}, ${clock}; renew it, or set the clock`);
+  if (now > expiresMs)
+    throw refusal(
+      "cert",
+      `expired on ${dayOf(expiresMs)}, ${clock}; run \`offramp enroll renew\` on the host, or set the clock`,
+    );
   // Unlike the other faults, this one passes by itself, so a restart may cure it.
   if (now < startsMs) throw refusal("cert", `is valid from ${dayOf(startsMs)}, ${clock}; set the clock`, "UNAVAILABLE");
 

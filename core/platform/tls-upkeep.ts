@@ -17,6 +17,7 @@ export function keepUp(tls: Tls, log: Log): () => void {
     reported.add(serial);
     log.warn({ serial, holder: identity && describeIdentity(identity) }, "refused a certificate on the deny list");
   });
+  tls.on("clusterDenyList", () => log.info("took the CA's new deny list"));
   const remind = (): void => {
     reported.clear();
     for (const warning of warningsAbout(tls.files)) log.warn(warning);

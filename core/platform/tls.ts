@@ -1,5 +1,6 @@
 // The agent's mutual TLS, in both directions, from files that can change while it runs.
 import { EventEmitter } from "node:events";
+import { existsSync } from "node:fs";
 import { createSecureContext } from "node:tls";
 import type { PeerCertificate, SecureContext, SecureContextOptions, TLSSocket } from "node:tls";
 import { ChannelCredentials, ServerCredentials } from "@grpc/grpc-js";
@@ -9,7 +10,8 @@ import { nameOf } from "../../proto/elements.js";
 import { OfframpError } from "../../proto/errors.js";
 import type { Config } from "./config.js";
 import { describeIdentity, identityUri, parseIdentity, type AgentIdentity } from "./identity.js";
-import type { Holder } from "./tls-deny.js";
+import { replaceFile } from "./replace-file.js";
+import { DenyList, type Holder } from "./tls-deny.js";
 import { readTlsFiles, type TlsFiles } from "./tls-files.js";
 
 export type { AgentIdentity };
@@ -40,9 +42,14 @@ export class Tls extends EventEmitter<{
   refused: [holder: Holder];
   /** An agent that was once believed is now on the deny list. Its data links are not TLS: their owners close them. */
   denied: [agent: AgentIdentity];
+  /** The CA has changed its deny list. */
+  clusterDenyList: [];
 }> {
   readonly identity: AgentIdentity;
+  /** With both deny lists: this machine's own, and the copy of the CA's. */
   private current: TlsFiles;
+  private own: TlsFiles;
+  private cluster: DenyList | undefined;
   /** For all calls, as making one costs more than a handshake. */
   private clientContext?: SecureContext;
   private readonly server: ReloadableCredentials;
@@ -53,9 +60,13 @@ export class Tls extends EventEmitter<{
   constructor(
     private readonly paths: Config["tls"],
     side: Side,
+    /** Keeps the CA's deny list in force across a restart. */
+    private readonly clusterDenyFile: string,
   ) {
     super();
-    this.current = readTlsFiles(paths, side);
+    this.own = readTlsFiles(paths, side);
+    this.cluster = this.storedClusterList();
+    this.current = this.merged();
     this.identity = this.current.identity;
     this.server = new ReloadableCredentials(this.current.pem);
   }
@@ -72,15 +83,25 @@ export class Tls extends EventEmitter<{
       const change = `is for ${describeIdentity(files.identity)}, and this is ${describeIdentity(this.identity)}`;
       throw new OfframpError("INVALID_ARGUMENT", `tls.cert (${this.paths.cert}) ${change}; a new name needs a restart`);
     }
-    this.current = files;
+    this.own = files;
     this.clientContext = undefined;
     this.server.update(files.pem);
-    for (const [serial, identity] of this.agentsMet) {
-      if (!files.denyList.denies({ serial, identity })) continue;
-      this.agentsMet.delete(serial);
-      this.emit("denied", identity);
+    this.enforce();
+  }
+
+  /** Unset until the CA has first sent it. */
+  get clusterDenyList(): string | undefined {
+    return this.cluster?.toString();
+  }
+
+  /** Replaces the copy of the CA's list. One that cannot be stored is still in force until a restart. */
+  setClusterDenyList(text: string): void {
+    if (text !== this.clusterDenyList) {
+      this.cluster = new DenyList(text, "the CA's deny list");
+      this.emit("clusterDenyList");
+      this.enforce();
     }
-    for (const [socket, holder] of this.connections) if (files.denyList.denies(holder)) this.refuse(socket, holder);
+    if (this.storedClusterList()?.toString() !== text) replaceFile(this.clusterDenyFile, text);
   }
 
   /** The server must pass each connection to `screen` before it reads from it. */
@@ -118,6 +139,24 @@ export class Tls extends EventEmitter<{
       this.screen(secured.socket as TLSSocket);
       return secured;
     });
+  }
+
+  private storedClusterList(): DenyList | undefined {
+    return existsSync(this.clusterDenyFile) ? DenyList.read(this.clusterDenyFile, { optional: false }) : undefined;
+  }
+
+  private merged(): TlsFiles {
+    return { ...this.own, denyList: new DenyList(this.own.denyList.toString() + (this.clusterDenyList ?? "")) };
+  }
+
+  private enforce(): void {
+    const { denyList } = (this.current = this.merged());
+    for (const [serial, identity] of this.agentsMet) {
+      if (!denyList.denies({ serial, identity })) continue;
+      this.agentsMet.delete(serial);
+      this.emit("denied", identity);
+    }
+    for (const [socket, holder] of this.connections) if (denyList.denies(holder)) this.refuse(socket, holder);
   }
 
   private refuse(socket: TLSSocket, holder: Holder): void {

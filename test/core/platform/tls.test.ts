@@ -102,7 +102,7 @@ test("an agent hangs up on a server that it comes to deny, and does not call it 
   const [{ host: caller }, { host: server }] = lab().nodes;
   const denyFile = join(lab().folder, "outgoing.txt");
   writeFileSync(denyFile, "");
-  const tls = new Tls({ ...pathsOf(caller), deny: denyFile }, Side.HOST);
+  const tls = new Tls({ ...pathsOf(caller), deny: denyFile }, Side.HOST, `${denyFile}.cluster`);
   const dial = () => new NodeClient(server.address, tls.clientCredentials(), TLS_CHANNEL_OPTIONS);
   const held = dial();
   await new Promise((resolve) => held.getStatus({}, resolve));

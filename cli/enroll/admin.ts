@@ -1,0 +1,150 @@
+// What an admin runs on the CA's machine: `offramp enroll token`, `revoke`, `list` and `remove`.
+import { existsSync } from "node:fs";
+import { hostname } from "node:os";
+import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { readSettings } from "../../core/platform/config.js";
+import { parseIdentity } from "../../core/platform/identity.js";
+import { printable, quoted } from "../../core/platform/text.js";
+import { dayOf } from "../../core/platform/tls-expiry.js";
+import { expiryOf } from "../../core/platform/tls-files.js";
+import { Side } from "../../proto/api.js";
+import { OfframpError, invalid } from "../../proto/errors.js";
+import { formatAddress, parseAddress } from "../../proto/grpc.js";
+import { CA_PORT } from "../../proto/limits.js";
+import { CA_DAYS, CA_NAME, LOCAL_CA_FOLDER, SYSTEM_CA_FOLDER } from "../certs/defaults.js";
+import { addToDenyList, entryOfFile } from "../certs/deny.js";
+import { CaFolder, certificatesIn } from "../certs/folder.js";
+import { readNodeNames } from "../certs/issue.js";
+import { formatTable } from "../table.js";
+import { fetchCa } from "./ca-client.js";
+import { lackingDenyList } from "./deny-list-feed.js";
+import { whileLocked } from "./lock.js";
+import { activate } from "./programs.js";
+import { sharedSettings } from "./settings.js";
+import { TokenStore, hasExpired } from "./token-store.js";
+import { formatToken, pinOf } from "./token.js";
+
+const SERVICE_SECONDS = 30;
+/** Above the longest that an agent waits before it calls the CA again. */
+const RECEIPTS_SECONDS = 15;
+
+const nameAll = (nodes: string[]): string => nodes.join(",");
+
+export interface TokenOptions {
+  readonly dir: string;
+  readonly hosts?: string;
+  readonly hostfile?: string;
+  readonly ttl: number;
+  readonly address?: string;
+  readonly set?: string[];
+}
+
+/** A second CA would split the cluster in two. */
+async function createSystemCa(folder: CaFolder): Promise<void> {
+  const { ca } = readSettings({}).config.tls;
+  const sign = [LOCAL_CA_FOLDER, ca].find(existsSync);
+  if (sign) {
+    const remedy = `run this on the machine that has its folder, after you move that folder to ${folder.path}`;
+    throw invalid(`${resolve(sign)} shows that this cluster has a CA already; ${remedy}`);
+  }
+  await folder.create(CA_NAME, CA_DAYS);
+  console.error(`Made a CA in ${folder.path}. Back it up. Whoever can read it can act as any user on every node.`);
+}
+
+async function startService(pin: string): Promise<void> {
+  await activate("offramp-ca", "start");
+  const deadline = performance.now() + 1000 * SERVICE_SECONDS;
+  for (; ; await sleep(100)) {
+    try {
+      return void (await fetchCa({ address: `127.0.0.1:${CA_PORT}`, pin }));
+    } catch (cause) {
+      if ((cause as OfframpError).code === "UNAVAILABLE" && performance.now() < deadline) continue;
+      const remedy = "run `systemctl restart offramp-ca`, and see `journalctl -u offramp-ca`";
+      throw new OfframpError("UNAVAILABLE", `port ${CA_PORT} does not serve this CA; ${remedy}`, { cause });
+    }
+  }
+}
+
+/** Prints the token alone on stdout. */
+export async function createToken(options: TokenOptions): Promise<void> {
+  const { dir, ttl, set = [] } = options;
+  const nodes = readNodeNames(options);
+  const settings = Object.entries(sharedSettings(set)).map(([key, value]) => `${key}=${value}`);
+  const address = formatAddress(parseAddress(options.address ?? hostname(), "--address", CA_PORT));
+  const folder = new CaFolder(dir);
+  const served = resolve(dir) === SYSTEM_CA_FOLDER;
+  if (served && process.geteuid!() !== 0) throw invalid(`the CA is in ${dir}, so run this as root`);
+  if (served && !existsSync(folder.certFile)) await createSystemCa(folder);
+  await folder.open();
+  const pin = pinOf(folder.root());
+  if (served) await startService(pin);
+
+  const expires = new Date(Date.now() + 1000 * ttl);
+  const token = new TokenStore(dir).create(nodes, expires, settings);
+  console.log(formatToken({ ...token, pin, address }));
+  console.error(`Token ${token.id} admits each of ${nodes.length} nodes once, until ${expires.toISOString()}.`);
+  if (!served)
+    console.error("offramp-ca.service does not serve this folder, so keep `offramp enroll serve` running on it.");
+  console.error("On each host, as root: offramp enroll TOKEN");
+}
+
+export function revoke(token: string, { dir }: { dir: string }): void {
+  const id = token.trim().toLowerCase().split(".", 1)[0]!;
+  new CaFolder(dir).root();
+  new TokenStore(dir).revoke(id);
+  console.log(`Revoked token ${id}. The nodes that it has enrolled stay enrolled.`);
+}
+
+export function list({ dir, json }: { dir: string; json?: boolean }): void {
+  const folder = new CaFolder(dir);
+  const names = folder.nodes();
+  const lacking = new Set(lackingDenyList(folder, names));
+  const nodes = names.map((node) => ({
+    node,
+    expires: dayOf(expiryOf(certificatesIn(folder.bundleOf({ kind: "agent", side: Side.HOST, node }).cert)[0])),
+    hasDenyList: !lacking.has(node),
+  }));
+  const tokens = new TokenStore(dir).list().map(({ id, terms, unused }) => ({
+    id,
+    state: terms.revoked ? "revoked" : hasExpired(terms) ? "expired" : unused.length > 0 ? "valid" : "used",
+    expires: terms.expires,
+    unused,
+  }));
+  if (json) return console.log(JSON.stringify({ tokens, nodes }, null, 2));
+  const tokenRows = tokens.map(({ id, state, expires, unused }) => [id, state, expires, nameAll(unused)]);
+  const nodeRows = nodes.map(({ node, expires, hasDenyList }) => [node, expires, hasDenyList ? "current" : "behind"]);
+  console.log(formatTable([["TOKEN", "STATE", "EXPIRES", "NOT YET USED BY"], ...tokenRows]));
+  console.log(`\n${formatTable([["NODE", "EXPIRES", "DENY LIST"], ...nodeRows])}`);
+}
+
+/** Denies certificates and not names, so that a name can be enrolled again. */
+function denyAndForget(folder: CaFolder, nodes: string[]): number {
+  const files = new Map(nodes.map((node) => [node, [] as string[]]));
+  for (const file of folder.certificateFiles()) {
+    const identity = parseIdentity(certificatesIn(file)[0].subjectAltName);
+    if (identity?.kind === "agent") files.get(identity.node)?.push(file);
+  }
+  const unknown = nodes.find((node) => files.get(node)!.length === 0);
+  if (unknown !== undefined)
+    throw invalid(`the CA has never had a node ${quoted(unknown)}, so none was removed; see \`offramp enroll list\``);
+  const all = [...files.values()].flat();
+  addToDenyList(folder, all.map(entryOfFile));
+  for (const [node, own] of files) folder.forget(node, own);
+  return all.length;
+}
+
+export async function remove(hosts: string, { dir }: { dir: string }): Promise<void> {
+  const nodes = readNodeNames({ hosts });
+  const folder = new CaFolder(dir);
+  folder.root();
+  const count = await whileLocked(dir, () => denyAndForget(folder, nodes));
+  console.log(`Removed ${nameAll(nodes)}, and denied ${count} certificates.`);
+
+  const deadline = performance.now() + 1000 * RECEIPTS_SECONDS;
+  let lacking = folder.nodes();
+  while ((lacking = lackingDenyList(folder, lacking)).length > 0 && performance.now() < deadline) await sleep(100);
+  if (lacking.length === 0) return console.log("Every other node now refuses them.");
+  const remedy = `An enrolled host fetches the list when it next reaches the CA. On any other, install ${folder.denyFile}`;
+  throw new OfframpError("UNAVAILABLE", printable(`${nameAll(lacking)} may still accept them. ${remedy}.`));
+}

@@ -1,0 +1,193 @@
+// `offramp enroll TOKEN` and `offramp enroll renew`: a host gets certificates for itself and its DPUs, and starts them.
+import { X509Certificate, type KeyObject } from "node:crypto";
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { z } from "zod";
+import type { Config } from "../../core/platform/config.js";
+import { printable, readText } from "../../core/platform/text.js";
+import { dayOf } from "../../core/platform/tls-expiry.js";
+import { expiryOf, isIssuedBy } from "../../core/platform/tls-files.js";
+import { PairingState } from "../../proto/api.js";
+import { OfframpError, invalid, messageOf } from "../../proto/errors.js";
+import { parseAddress, type Address } from "../../proto/grpc.js";
+import { Application } from "../../proto/internal.js";
+import { DPU_ENROLL_PORT } from "../../proto/limits.js";
+import { getStatus } from "../agent-status.js";
+import { checkName } from "../certs/folder.js";
+import { readSide } from "../config/check.js";
+import { apply, fetchCa } from "./ca-client.js";
+import { OFFER, OUTCOME, type DpuChannel } from "./dpu-channel.js";
+import { Machine } from "./machine.js";
+import { sharedSettings } from "./settings.js";
+import { signAs } from "./signatures.js";
+import { callDpu, findDpus } from "./tmfifo.js";
+import { parseToken, shortName, type Token } from "./token.js";
+
+/** A DPU starts Node to answer, and may wait for an earlier call to end. */
+const OFFER_TIMEOUT_MS = 60_000;
+const PAIRING_SECONDS = 60;
+
+export interface EnrollOptions {
+  readonly config?: string;
+  readonly node?: string;
+  /** Addresses, in place of those on tmfifo; or false for none. */
+  readonly dpu?: string[] | false;
+  readonly start: boolean;
+}
+
+interface Dpu {
+  readonly ip: string;
+  readonly index: number;
+  readonly channel: DpuChannel;
+  readonly offer: z.infer<typeof OFFER>;
+}
+
+function nameOf(machine: Machine, given: string | undefined, renewing: boolean): string {
+  const wanted = given?.toLowerCase() ?? shortName(hostname());
+  const { node, folder } = machine;
+  if (node === undefined && wanted === "localhost") throw invalid("this host is called localhost; name it with --node");
+  if (node === undefined) return checkName("node", wanted);
+  if (renewing || shortName(node) === shortName(wanted)) return node;
+  // It may have been cloned from that node.
+  const remedy = `to keep that name give --node ${node}; to take a new one, move away the files in ${folder}`;
+  throw invalid(printable(`this host's certificate is for ${node}, and not for ${wanted}; ${remedy}`));
+}
+
+/** One run of the command. A DPU that fails is a fault, but does not hold up the host or the other DPUs. */
+class Enrolment {
+  private readonly faults: string[] = [];
+  private readonly warnings: string[] = [];
+  private readonly channels: DpuChannel[] = [];
+
+  constructor(
+    private readonly options: EnrollOptions,
+    private readonly config: Config,
+    private readonly machine: Machine,
+  ) {}
+
+  async run(token: Token | undefined, cards: number): Promise<void> {
+    const node = nameOf(this.machine, this.options.node, !token);
+    try {
+      console.log(printable(`${node}: ${await this.enroll(node, token, cards)}`));
+    } finally {
+      for (const { socket } of this.channels) socket.destroy();
+      for (const warning of this.warnings) console.error(printable(`offramp: warning: ${warning}`));
+      for (const fault of this.faults) console.error(printable(`offramp: ${fault}`));
+    }
+    if (this.faults.length > 0)
+      throw new OfframpError("UNAVAILABLE", `${node} is not ready; mend that, and run this again`);
+  }
+
+  /** Returns what it did. */
+  private async enroll(node: string, token: Token | undefined, cards: number): Promise<string> {
+    const { machine, config, options } = this;
+    const address = token?.address ?? config.tls.authority;
+    if (!token && (!address || machine.trusted.length === 0))
+      throw invalid("this host has never enrolled, so it knows no CA to ask; run `offramp enroll TOKEN` once");
+    const cas = token ? [await fetchCa(token)] : machine.trusted;
+    if (token) machine.checkTrusts(cas[0]!, "this host");
+
+    const dpus = await this.callDpus(cards);
+    const application = Application.encode({
+      node,
+      host: machine.keys(),
+      dpus: dpus.map(({ offer }) => offer),
+      tokenId: token?.id ?? "",
+      tokenSecret: token?.secret ?? "",
+    }).finish();
+    const keys = [machine.newKey, machine.key].filter((key): key is KeyObject => key !== undefined);
+    const signatures = keys.map((key) => signAs("application", application, key));
+    const granted = await apply(address, cas, { application, signatures });
+    this.warnings.push(...granted.warnings);
+
+    const { hostCertificate, dpuCertificates, settings } = granted;
+    const certificate = new X509Certificate(hostCertificate);
+    const ca = cas.find((each) => isIssuedBy(certificate, each)) ?? cas[0]!;
+    const installed = await machine.install(ca, hostCertificate, {
+      ...sharedSettings(settings),
+      "tls.authority": address,
+    });
+    if (options.start) this.warnings.push(...(await machine.start("offramp-host")));
+
+    const { port } = readSide(options.config).config.network;
+    const outcomes = await this.onEach(dpus, async ({ ip, index, channel, offer }, position) => {
+      const signature = signAs("challenge", Buffer.from(offer.challenge, "hex"), installed.key).toString("hex");
+      const own = { certificate: dpuCertificates[position]!, name: `${node}-dpu${index || ""}` };
+      channel.send({ ...own, ca: String(ca), hostCertificate, signature, settings, port, start: options.start });
+      const { changed, warnings } = await channel.receive(OUTCOME);
+      this.warnings.push(...warnings.map((warning) => `the DPU at ${ip}: ${warning}`));
+      return changed;
+    });
+
+    const verb = !token ? "renewed" : installed.changed || outcomes.includes(true) ? "enrolled" : "unchanged";
+    const count = `${outcomes.length} DPU${outcomes.length === 1 ? "" : "s"}`;
+    const done = `${verb}, with ${count}, until ${dayOf(expiryOf(certificate))}`;
+    return options.start && outcomes.length > 0 ? `${done}; ${await this.awaitPairing(outcomes.length)}` : done;
+  }
+
+  private async callDpus(cards: number): Promise<Dpu[]> {
+    const { dpu: given, start } = this.options;
+    if (given === false || (!given && cards === 0)) return [];
+    const found = given ?? (await findDpus({ prepare: start }));
+    if (!given && found.length < cards) {
+      const remedy = "run `systemctl enable --now rshim`; docs/card.md covers a second card, and a BMC that owns rshim";
+      this.faults.push(`only ${found.length} of this host's ${cards} cards can be reached over tmfifo; ${remedy}`);
+    }
+    const addresses = found.map((text): Address => parseAddress(text, "--dpu", DPU_ENROLL_PORT));
+    return this.onEach(
+      addresses.map((address) => ({ ip: address.host, address })),
+      async ({ ip, address }, index) => {
+        const channel = await callDpu(address);
+        this.channels.push(channel);
+        return { ip, index, channel, offer: await channel.receive(OFFER, OFFER_TIMEOUT_MS) };
+      },
+    );
+  }
+
+  /** Returns the results of those that did not fail. */
+  private async onEach<Item extends { ip: string }, Result>(
+    dpus: Item[],
+    work: (dpu: Item, position: number) => Promise<Result>,
+  ): Promise<Result[]> {
+    return (await Promise.allSettled(dpus.map(work))).flatMap((outcome, position) => {
+      if (outcome.status === "fulfilled") return [outcome.value];
+      this.faults.push(`the DPU at ${dpus[position]!.ip}: ${messageOf(outcome.reason)}`);
+      return [];
+    });
+  }
+
+  private async awaitPairing(dpus: number): Promise<string> {
+    const deadline = performance.now() + 1000 * PAIRING_SECONDS;
+    for (; ; await sleep(250)) {
+      const { pairings } = await getStatus(this.config.socket);
+      const paired = pairings.filter(({ state }) => state === PairingState.PAIRED);
+      if (paired.length >= dpus) {
+        this.warnings.push(...paired.flatMap(({ warnings }) => warnings));
+        return `paired (${paired.map(({ link }) => link).join(", ")})`;
+      }
+      if (performance.now() < deadline) continue;
+      const why = pairings.flatMap(({ reason }) => reason || []).join("; ") || "it has not called";
+      this.faults.push(`a DPU has not paired in ${PAIRING_SECONDS} s: ${why}; \`offramp doctor\` finds the cause`);
+      return "not paired";
+    }
+  }
+}
+
+async function enrollHost(token: Token | undefined, options: EnrollOptions): Promise<void> {
+  if (options.start && process.geteuid!() !== 0) throw invalid("enrolling starts the agents, so run it as root");
+  if (options.start && options.config !== undefined)
+    throw invalid("the units read only the default settings, so --config needs --no-start");
+  const { config, detection } = readSide(options.config);
+  if (detection.role === "dpu") throw invalid("this is a DPU; run the command on its host, which enrols both");
+  const cards = detection.cards.filter(({ usable }) => usable).length;
+  await Machine.use(config, options.config, (machine) => new Enrolment(options, config, machine).run(token, cards));
+}
+
+export function join(text: string | undefined, options: EnrollOptions & { tokenFile?: string }): Promise<void> {
+  const { tokenFile } = options;
+  if ((text === undefined) === (tokenFile === undefined))
+    throw invalid("give one join token, as the argument or with --token-file; `offramp enroll token` makes one");
+  return enrollHost(parseToken(text ?? readText(tokenFile!)), options);
+}
+
+export const renew = (options: EnrollOptions): Promise<void> => enrollHost(undefined, options);

@@ -1,0 +1,100 @@
+// What the CA does with a node's application. A name belongs to the key of the host's certificate in the CA's folder.
+import { X509Certificate, createPublicKey, type KeyObject } from "node:crypto";
+import { existsSync } from "node:fs";
+import { denied } from "../../core/api/callers.js";
+import { identityUri, parseIdentity, type AgentIdentity } from "../../core/platform/identity.js";
+import { dayOf, expiresSoon } from "../../core/platform/tls-expiry.js";
+import { expiryOf, isIssuedBy } from "../../core/platform/tls-files.js";
+import { Side } from "../../proto/api.js";
+import { invalid } from "../../proto/errors.js";
+import { Application, type MachineKeys, type EnrollRequest, type EnrollResponse } from "../../proto/internal.js";
+import { MAX_DPUS } from "../../proto/limits.js";
+import { NODE_DAYS } from "../certs/defaults.js";
+import { certificatesIn, checkName, type CaFolder } from "../certs/folder.js";
+import { isSignedAs } from "./signatures.js";
+import { NEW_TOKEN, TokenStore, hasExpired } from "./token-store.js";
+
+/** How long after its expiry a certificate can still be renewed without a token. */
+const GRACE_DAYS = 90;
+
+interface Machine {
+  readonly present: X509Certificate | undefined;
+  readonly newKey: KeyObject;
+}
+
+function readMachine({ certificate, newKey: pem }: MachineKeys): Machine {
+  const newKey = createPublicKey(pem);
+  if (newKey.asymmetricKeyDetails?.namedCurve !== "prime256v1") throw new Error("a key is not P-256");
+  return { present: certificate ? new X509Certificate(certificate) : undefined, newKey };
+}
+
+function readApplication({ application, signatures }: EnrollRequest) {
+  try {
+    const { node, host, dpus, tokenId, tokenSecret } = Application.decode(application);
+    if (dpus.length > MAX_DPUS || signatures.length > 2) throw new Error("it is too long");
+    const machines = { host: readMachine(host!), dpus: dpus.map(readMachine) };
+    return { node: node.toLowerCase(), tokenId, tokenSecret, ...machines };
+  } catch {
+    throw invalid("the CA cannot read this application; install the same release of Offramp on both machines");
+  }
+}
+
+/** The caller holds the folder's lock. */
+export async function enrollNode(folder: CaFolder, request: EnrollRequest): Promise<EnrollResponse & { node: string }> {
+  const { node, host, dpus, tokenId, tokenSecret } = readApplication(request);
+  const holds = (key: KeyObject): boolean =>
+    request.signatures.some((signature) => isSignedAs("application", request.application, key, signature));
+  if (!holds(host.newKey)) throw denied("the application is not signed by the key that it asks a certificate for");
+
+  const tokens = new TokenStore(folder.path);
+  const terms = tokenId ? tokens.check(tokenId, tokenSecret, checkName("node", node)) : undefined;
+  const denyList = folder.denyList();
+  const asHost: AgentIdentity = { kind: "agent", side: Side.HOST, node };
+  const isDenied = ({ serialNumber }: X509Certificate): boolean => denyList.has("serial", serialNumber);
+  const recordFile = folder.bundleOf(asHost).cert;
+  const record = existsSync(recordFile) ? certificatesIn(recordFile)[0] : undefined;
+  const owns = record !== undefined && !isDenied(record) && holds(record.publicKey);
+  const renewable = owns && Date.now() < expiryOf(record) + GRACE_DAYS * 86_400_000;
+
+  const again = "run `offramp enroll TOKEN` here with a new token";
+  if (denyList.has("node", node)) throw denied(`the CA's deny list names node ${node}; take that line out first`);
+  if (!terms && !owns) throw denied(`the CA does not know this host as ${node}, or has removed it; ${again}`);
+  if (!terms && !renewable)
+    throw denied(`the certificate expired over ${GRACE_DAYS} days ago, on ${dayOf(expiryOf(record!))}; ${again}`);
+  const expired = terms && hasExpired(terms) ? `token ${tokenId} expired at ${terms.expires}` : undefined;
+  if (expired && !renewable) throw denied(`${expired}; ${NEW_TOKEN}`);
+  if (record && !owns) {
+    const remedy = `if that machine is gone or was reinstalled, run \`offramp enroll remove ${node}\` on the CA's machine`;
+    throw denied(`${node} is already enrolled, with another key; ${remedy}`);
+  }
+  if (terms && !renewable && tokens.isUsed(tokenId, node))
+    throw denied(`token ${tokenId} has been used for ${node}; ${NEW_TOKEN}`);
+
+  const [authority, root] = [await folder.open(), folder.root()];
+  const stillGood = ({ present }: Machine, identity: AgentIdentity): boolean => {
+    const named = parseIdentity(present?.subjectAltName);
+    if (!terms || !present || !named || identityUri(named) !== identityUri(identity)) return false;
+    return isIssuedBy(present, root) && !isDenied(present) && !expiresSoon(expiryOf(present));
+  };
+  const certify = async ({ present, newKey }: Machine, identity: AgentIdentity): Promise<string> => {
+    const certificate = await authority.certify(identity, newKey, NODE_DAYS);
+    folder.record(identity, certificate, present);
+    return certificate;
+  };
+
+  // An application that was answered before, but whose answer was lost, names the recorded key as its new one.
+  const answered = renewable && record.publicKey.equals(host.newKey) && !expiresSoon(expiryOf(record));
+  const keep = answered || (owns && host.present?.raw.equals(record.raw) && stillGood(host, asHost));
+  const hostCertificate = keep ? record.toString() : await certify(host, asHost);
+  if (terms) tokens.use(tokenId, node);
+  const asDpu = { ...asHost, side: Side.DPU as const };
+  const dpuCertificates: string[] = [];
+  for (const dpu of dpus) dpuCertificates.push(stillGood(dpu, asDpu) ? String(dpu.present) : await certify(dpu, asDpu));
+  return {
+    node,
+    hostCertificate,
+    dpuCertificates,
+    settings: terms && !expired ? terms.settings : [],
+    warnings: expired ? [`${expired}; this node was enrolled already, and did not need it`] : [],
+  };
+}

@@ -1,0 +1,115 @@
+// A host's or a DPU's own part in enrolment: it makes its key, and installs what the CA sends back.
+import { X509Certificate, createPublicKey, generateKeyPairSync, type KeyObject } from "node:crypto";
+import { existsSync, mkdirSync, rmSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { enrolledFile, type Config } from "../../core/platform/config.js";
+import { parseIdentity } from "../../core/platform/identity.js";
+import { replaceFile } from "../../core/platform/replace-file.js";
+import { isIssuedBy, readPrivateKey } from "../../core/platform/tls-files.js";
+import { OfframpError } from "../../proto/errors.js";
+import type { MachineKeys } from "../../proto/internal.js";
+import { certificatesIn, keyIn } from "../certs/folder.js";
+import { whileLocked } from "./lock.js";
+import { activate, run } from "./programs.js";
+import { writeSettings, type Settings } from "./settings.js";
+
+const pemOf = (key: KeyObject): string => key.export({ type: "pkcs8", format: "pem" }).toString();
+
+/** The units' agents read their key through their group. Without the package, the key is its owner's alone. */
+async function keyPermissions(): Promise<{ mode: number; gid?: number }> {
+  const entry = process.geteuid!() === 0 && (await run("getent", "group", "offramp").catch(() => ""));
+  return entry ? { mode: 0o640, gid: Number(entry.split(":")[2]) } : { mode: 0o600 };
+}
+
+export class Machine {
+  /** The CAs that it trusts. Empty until it is first enrolled. */
+  readonly trusted: X509Certificate[];
+  readonly key: KeyObject | undefined;
+  readonly newKey: KeyObject;
+  private readonly certificate: X509Certificate | undefined;
+  private readonly newKeyFile: string;
+  private renamed = false;
+
+  private constructor(
+    private readonly config: Config,
+    private readonly settingsFile: string,
+  ) {
+    const { ca, cert, key } = config.tls;
+    this.trusted = existsSync(ca) ? certificatesIn(ca) : [];
+    this.certificate = existsSync(cert) ? certificatesIn(cert)[0] : undefined;
+    this.key = existsSync(key) ? keyIn(key) : undefined;
+    // Stored before the CA hears of it. If this run is cut short, the next one proves with it that it is the same node.
+    this.newKeyFile = join(dirname(key), "pending.key");
+    if (!existsSync(this.newKeyFile)) {
+      const { privateKey } = generateKeyPairSync("ec", { namedCurve: "prime256v1" });
+      replaceFile(this.newKeyFile, pemOf(privateKey), { mode: 0o600 });
+    }
+    this.newKey = readPrivateKey(this.newKeyFile);
+  }
+
+  /** `configFile` is unset for the default one. */
+  static async use<Result>(
+    config: Config,
+    configFile: string | undefined,
+    work: (machine: Machine) => Promise<Result>,
+  ): Promise<Result> {
+    // The agent's user must be able to enter them, whatever the caller's umask.
+    process.umask(0o022);
+    const settingsFile = enrolledFile(configFile);
+    const { ca, cert, key } = config.tls;
+    for (const file of [ca, cert, key, settingsFile]) mkdirSync(dirname(file), { recursive: true });
+    return whileLocked(dirname(key), () => work(new Machine(config, settingsFile)));
+  }
+
+  /** The name in its certificate. */
+  get node(): string | undefined {
+    const identity = parseIdentity(this.certificate?.subjectAltName);
+    return identity?.kind === "agent" ? identity.node : undefined;
+  }
+
+  get folder(): string {
+    return dirname(this.config.tls.cert);
+  }
+
+  keys(): MachineKeys {
+    const usable = this.key && this.certificate?.checkPrivateKey(this.key);
+    const newKey = createPublicKey(this.newKey).export({ type: "spki", format: "pem" }).toString();
+    return { certificate: usable ? String(this.certificate) : "", newKey };
+  }
+
+  /** A machine never changes its cluster by accident, nor at another machine's word. */
+  checkTrusts(ca: X509Certificate, who: string): void {
+    if (this.trusted.length === 0 || this.trusted.some(({ raw }) => raw.equals(ca.raw))) return;
+    const remedy = `to move it to this one, stop its agent, move away the files in its ${this.folder}, and enrol again`;
+    throw new OfframpError("FAILED_PRECONDITION", `${who} belongs to another CA; ${remedy}`);
+  }
+
+  /** Returns the key that is now in use, and whether any file changed. */
+  async install(ca: X509Certificate, pem: string, settings: Settings): Promise<{ key: KeyObject; changed: boolean }> {
+    const certificate = new X509Certificate(pem);
+    const key = [this.key, this.newKey].find((each) => each && certificate.checkPrivateKey(each));
+    if (!key || !isIssuedBy(certificate, ca))
+      throw new OfframpError("INTERNAL", "the new certificate is not from the CA, or not for this machine's key");
+    const { tls } = this.config;
+    const [newCertificate, newKey] = [!this.certificate?.raw.equals(certificate.raw), key !== this.key];
+    this.renamed = this.node !== undefined && certificate.subjectAltName !== this.certificate?.subjectAltName;
+    const permissions = await keyPermissions();
+    if (this.trusted.length === 0) replaceFile(tls.ca, String(ca));
+    const newSettings = writeSettings(this.settingsFile, settings);
+    if (newCertificate) replaceFile(tls.cert, pem);
+    if (newKey) replaceFile(tls.key, pemOf(key), permissions);
+    rmSync(this.newKeyFile);
+    return { key, changed: newCertificate || newKey || newSettings };
+  }
+
+  /** Returns warnings. An agent that runs is only reloaded, as a restart would fail its jobs. */
+  async start(unit: string): Promise<string[]> {
+    // A card that has moved to another node has no jobs.
+    await activate(unit, this.renamed ? "restart" : "reload-or-restart");
+    // The agent makes its socket when it starts.
+    const [startedAt = Infinity, changedAt = 0] = [this.config.socket, this.settingsFile].map(
+      (file) => statSync(file, { throwIfNoEntry: false })?.mtimeMs,
+    );
+    return changedAt > startedAt ? [`new settings wait for \`systemctl restart ${unit}\`; drain the node first`] : [];
+  }
+}

@@ -1,0 +1,87 @@
+// `offramp enroll serve`: the CA's service, which enrols nodes and sends them its deny list.
+import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { duplex, unary } from "../../core/api/handlers.js";
+import { LEAST_QUIET_MS, Listeners, WaitingRoom } from "../../core/platform/listeners.js";
+import { createLog } from "../../core/platform/log.js";
+import { messageOf } from "../../proto/errors.js";
+import { EnrolmentService, type EnrolmentServer } from "../../proto/internal.js";
+import type { Credentials } from "../certs/authority.js";
+import { CaFolder } from "../certs/folder.js";
+import { CA_TIMEOUT_MS } from "./ca-client.js";
+import { DenyListFeed } from "./deny-list-feed.js";
+import { enrollNode } from "./issuer.js";
+import { whileLocked } from "./lock.js";
+
+/** Room for an application with every DPU that a host may have. */
+const MAX_REQUEST_BYTES = 128 * 1024;
+
+/** A node that enrols has no certificate yet, so each method checks its own caller. */
+class OptionalClientCertificate extends ServerCredentials {
+  constructor({ ca, cert, key }: Credentials) {
+    // The CA's certificate is sent too, for the node to hold against its token's pin.
+    super({ requestCert: true, rejectUnauthorized: false }, { ca, cert: cert + ca, key });
+  }
+
+  override _equals(other: ServerCredentials): boolean {
+    return other === this;
+  }
+}
+
+export async function serve({ dir, listen, port }: { dir: string; listen: string; port: number }): Promise<void> {
+  const folder = new CaFolder(dir);
+  const credentials = new OptionalClientCertificate(await (await folder.open()).issueForService());
+  const log = createLog("info");
+  const feed = new DenyListFeed(folder, log);
+  // Anyone may connect, but only an agent that watches the deny list may stay.
+  const strangers = new WaitingRoom(CA_TIMEOUT_MS);
+  const visitors = new Map<string, { destroy(): void }>();
+  let previous: Promise<unknown> = Promise.resolve();
+
+  const service: EnrolmentServer = {
+    enroll: unary(async (call) => {
+      const enrolment = previous.then(() => whileLocked(dir, () => enrollNode(folder, call.request)));
+      previous = enrolment.catch(() => {});
+      const from = call.getPeer();
+      try {
+        const response = await enrolment;
+        log.info({ node: response.node, dpus: response.dpuCertificates.length, from }, "enrolled");
+        return response;
+      } catch (error) {
+        log.warn({ reason: messageOf(error), from }, "refused");
+        throw error;
+      }
+    }),
+    watchDenyList: duplex((stream) => {
+      const conversation = feed.watch(stream);
+      const visitor = visitors.get(stream.call.getPeer());
+      if (!visitor || !stream.isOpen) return conversation;
+      strangers.leave(visitor);
+      return {
+        ...conversation,
+        closed() {
+          conversation.closed();
+          strangers.enter(visitor);
+        },
+      };
+    }),
+  };
+  const server = new Server({
+    "grpc.max_receive_message_length": MAX_REQUEST_BYTES,
+    "grpc.max_concurrent_streams": 1,
+    "grpc.max_connection_idle_ms": LEAST_QUIET_MS,
+    "grpc.enable_channelz": 0,
+  });
+  server.addService(EnrolmentService, service);
+  const injector = server.createConnectionInjector(credentials);
+  await new Listeners(log).tcp(listen, port, (socket) => {
+    const peer = `${socket.remoteAddress}:${socket.remotePort}`;
+    visitors.set(peer, socket);
+    strangers.enter(socket);
+    socket.on("close", () => {
+      visitors.delete(peer);
+      strangers.leave(socket);
+    });
+    injector.injectConnection(socket);
+  });
+  log.info({ dir, listen, port }, "serving");
+}
