@@ -8,6 +8,12 @@ import { packagePath } from "../dist/proto/versions.js";
 const HOME = "/usr/lib/offramp";
 const NEEDRESTART = "/etc/needrestart/conf.d/offramp.conf";
 const DEPENDS = ["libc6 (>= 2.35)", "libstdc++6 (>= 12)", "systemd", "procps"];
+/** Which function of hooks.sh each script calls, by dpkg's first argument. */
+const SCRIPTS = {
+  postinst: "configure) after_install ;;",
+  prerm: "remove) before_removal ;;",
+  postrm: "remove) reload_units ;; purge) purge ;;",
+};
 
 const readJson = (file) => JSON.parse(fs.readFileSync(file, "utf8"));
 const run = (program, ...args) => execFileSync(program, args, { encoding: "utf8", timeout: 600_000 });
@@ -83,8 +89,9 @@ export function buildDeb({ tarball, arch, prebuilds, node, out }) {
     const kibibytes = parseInt(run("du", "--summarize", "--apparent-size", "-k", root));
     fs.writeFileSync(at("DEBIAN/control"), control({ ...manifest, version }, { arch, node, kibibytes }));
     fs.writeFileSync(at("DEBIAN/conffiles"), `${NEEDRESTART}\n`);
-    for (const script of ["postinst", "prerm", "postrm"]) {
-      install(packagePath("packaging/debian", `${script}.sh`), `DEBIAN/${script}`, 0o755);
+    const hooks = fs.readFileSync(packagePath("packaging/hooks.sh"), "utf8");
+    for (const [script, cases] of Object.entries(SCRIPTS)) {
+      fs.writeFileSync(at(`DEBIAN/${script}`), `${hooks}\nset -e\ncase $1 in ${cases} esac\n`, { mode: 0o755 });
     }
     // Whatever the builder's umask was.
     run("chmod", "-R", "u=rwX,go=rX", root);
