@@ -44,7 +44,7 @@ export default defineConfig(
   ts.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {
-    files: ["{agent-dpu,agent-host,cli,clients,core,proto}/**/*.ts"],
+    files: ["{agent-dpu,agent-host,cli,clients,core,packaging,proto}/**/*.ts"],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/explicit-module-boundary-types": "error" },

@@ -5,6 +5,7 @@ import { VERSION } from "../proto/versions.js";
 import { agentCommand } from "./commands/agent.js";
 import { drainCommand } from "./commands/drain.js";
 import { certsCommand } from "./commands/certs.js";
+import { completionCommand } from "./commands/completion.js";
 import { configCommand } from "./commands/config.js";
 import { statusCommand } from "./commands/status.js";
 import { doctorCommand } from "./commands/doctor.js";
@@ -26,7 +27,7 @@ import { restoreHangup } from "./hangup.js";
 /** `config` is EX_CONFIG of sysexits.h. No restart can cure it, so the systemd units do not try one. */
 const EXIT = { failure: 1, usage: 2, config: 78 };
 
-const program = new Command("offramp")
+export const program = new Command("offramp")
   .description("Runs collectives on the Arm cores of an NVIDIA BlueField DPU.")
   .version(VERSION)
   .enablePositionalOptions()
@@ -49,6 +50,7 @@ const program = new Command("offramp")
   .addCommand(mpiShimCommand)
   .addCommand(profileCommand)
   .addCommand(pythonPathCommand)
+  .addCommand(completionCommand)
   .addCommand(labCommand)
   .addCommand(benchCommand)
   .addCommand(demoCommand);

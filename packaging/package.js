@@ -1,17 +1,24 @@
-// `npm run package`: the npm tarball, and a .deb for each architecture that this machine can compile for.
+// `npm run package`: the npm tarball, and an RPM and a .deb for each architecture that this machine can compile for.
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, realpathSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { Option, program } from "commander";
 import { canBuildVerbs, prebuildAddons } from "../dist/core/native/addons.js";
+import { buildDeb } from "../dist/packaging/deb.js";
+import { isNewer, obstacles, readElf } from "../dist/packaging/elf.js";
+import { buildRpm } from "../dist/packaging/rpm.js";
+import { stage } from "../dist/packaging/stage.js";
 import { packagePath } from "../dist/proto/versions.js";
-import { buildDeb } from "./deb.js";
-import { isNewer, obstacles, readElf } from "./elf.js";
 
 /** By Debian's name. */
 const TARGETS = {
   amd64: { nodeArch: "x64", crossCompiler: "x86_64-linux-gnu-g++" },
   arm64: { nodeArch: "arm64", crossCompiler: "aarch64-linux-gnu-g++" },
+};
+const FORMATS = {
+  rpm: { build: buildRpm, tool: "rpmbuild", from: "rpm (on RHEL, rpm-build)" },
+  deb: { build: buildDeb, tool: "dpkg-deb", from: "dpkg (on RHEL, from EPEL)" },
 };
 
 const fail = (message) => program.error(`package: ${message}`);
@@ -43,6 +50,15 @@ function inspectNode(path) {
   return { ...elf, file, version, license: existsSync(license) ? license : undefined };
 }
 
+/** Whether a format's tool is here. Its absence is an error only if the format was asked for. */
+function canBuild(format, required) {
+  const { tool, from } = FORMATS[format];
+  if (installed(tool)) return true;
+  if (required) fail(`${tool} is not installed; install ${from}.`);
+  console.error(`package: ${tool} is not installed, so no .${format} is built; install ${from}.`);
+  return false;
+}
+
 /** Returns false if there is no compiler for `arch`, and nobody insisted on it. */
 async function buildAddons(arch, required) {
   const { nodeArch, crossCompiler } = TARGETS[arch];
@@ -57,30 +73,34 @@ async function buildAddons(arch, required) {
   for (const file of readdirSync(folder).map((name) => join(folder, name))) {
     const elf = readElf(file);
     if (elf.arch !== arch) fail(`${file} is not for ${arch}; delete it, and check CXX.`);
-    checkLoads(file, elf, "Delete it, and build on Debian 12 or Ubuntu 22.04.");
+    checkLoads(file, elf, "Delete it, and build on Debian 12, Ubuntu 22.04 or RHEL 9.");
   }
   return true;
 }
 
 const options = program
   .name("npm run package --")
-  .description("Builds the npm tarball and the .deb files, and prints their paths.")
+  .description("Builds the npm tarball, the RPMs and the .deb files, and prints their paths.")
   .addOption(new Option("--arch <arch...>", "build only for these").choices(Object.keys(TARGETS)))
-  .option("--node <path...>", "a Node.js to bundle in the .deb of its architecture")
+  .addOption(new Option("--format <format...>", "build only these").choices(Object.keys(FORMATS)).conflicts("deb"))
+  .option("--node <path...>", "a Node.js to bundle in the packages of its architecture")
   .option("--no-deb", "build only the tarball")
+  .option("--no-compress", "build sooner, for a trial")
   .option("--out <folder>", "where the files go (default: release/)")
   .parse()
   .opts();
 
 if (!installed("readelf")) fail("readelf is not installed; install binutils.");
-if (options.deb && !installed("dpkg-deb")) fail("dpkg-deb is not installed; install dpkg, or pass --no-deb.");
+const asked = options.deb ? [...new Set(options.format ?? Object.keys(FORMATS))] : [];
+const formats = asked.filter((format) => canBuild(format, options.format));
 if (!canBuildVerbs())
-  console.error("package: libibverbs-dev and librdmacm-dev are not installed, so RDMA is left out.");
+  console.error("package: RDMA is left out; install libibverbs-dev and librdmacm-dev (on RHEL, rdma-core-devel).");
 const wanted = [...new Set(options.arch ?? Object.keys(TARGETS))];
 const nodes = {};
 for (const node of (options.node ?? []).map(fromCaller).map(inspectNode)) {
   if (nodes[node.arch]) fail(`--node names two builds for ${node.arch}; give one.`);
-  if (!options.deb || !wanted.includes(node.arch)) fail(`${node.file} is for ${node.arch}, which gets no .deb.`);
+  if (formats.length === 0 || !wanted.includes(node.arch))
+    fail(`${node.file} is for ${node.arch}, which gets no package.`);
   nodes[node.arch] = node;
 }
 
@@ -93,6 +113,13 @@ const pack = ["pack", "--ignore-scripts", "--json", "--pack-destination", out];
 const [{ filename }] = JSON.parse(execFileSync("npm", pack, { cwd: packagePath(), timeout: 600_000 }));
 const tarball = join(out, filename);
 console.log(tarball);
-for (const arch of options.deb ? built : []) {
-  console.log(buildDeb({ tarball, arch, prebuilds: `linux-${TARGETS[arch].nodeArch}`, node: nodes[arch], out }));
+for (const arch of formats.length > 0 ? built : []) {
+  const scratch = mkdtempSync(join(tmpdir(), "offramp-package-"));
+  try {
+    const staged = stage(join(scratch, "root"), tarball, arch, `linux-${TARGETS[arch].nodeArch}`, nodes[arch]);
+    for (const format of formats)
+      console.log(FORMATS[format].build(staged, { folder: out, compress: options.compress }));
+  } finally {
+    rmSync(scratch, { recursive: true });
+  }
 }

@@ -5,7 +5,8 @@ import { text } from "node:stream/consumers";
 import { OfframpError } from "../../proto/errors.js";
 
 const TOOL_TIMEOUT_MS = 30_000;
-const NEEDS = "--netns needs root, iproute2 and util-linux; without --netns the lab needs none of them";
+const NEEDS =
+  "--netns needs root, iproute2 (on RHEL, iproute) and util-linux; without --netns the lab needs none of them";
 // `ip` and `tc` are in sbin, which not every PATH has.
 const toolEnvironment = (): NodeJS.ProcessEnv => ({ PATH: `${process.env.PATH}:/usr/sbin:/sbin` });
 

@@ -91,7 +91,10 @@ export async function buildGaspi(options: GaspiOptions = {}): Promise<Library> {
   const cflags = [`-I${include}`];
   if (options.fortran || options.fc) {
     const fc = options.fc || process.env.FC || "gfortran";
-    const failed = buildFailure("the Fortran module", "Install gfortran, or name a Fortran compiler in FC.");
+    const failed = buildFailure(
+      "the Fortran module",
+      "Install gfortran (on RHEL, gcc-gfortran), or name a Fortran compiler in FC.",
+    );
     if (cached) cflags.push(`-I${await cacheModules(prefix, fc).catch(failed)}`);
     else await installModules(include, fc).catch(failed);
   }

@@ -102,7 +102,7 @@ export async function buildShim(mpicc: string = process.env.MPICC || "mpicc"): P
     fs.renameSync(partial, folder);
   } catch (cause) {
     if (fs.existsSync(preload)) return preload;
-    const remedy = `${mpicc} must be able to compile C++17 (install g++, and on Red Hat libstdc++-static), and XDG_CACHE_HOME must be writable.`;
+    const remedy = `${mpicc} must be able to compile C++17 (install g++, or on RHEL gcc-c++ and libstdc++-static), and XDG_CACHE_HOME must be writable.`;
     buildFailure(`the MPI shim into ${folder}`, remedy)(cause);
   } finally {
     fs.rmSync(partial, { recursive: true, force: true });

@@ -144,7 +144,7 @@ function compileIntoCache(addon: Addon, sources: string[], fileName: string): st
     throw new OfframpError(
       "UNAVAILABLE",
       `cannot build the ${addon} addon into ${cache}: ${messageOf(cause)}\n` +
-        "Install a C++17 compiler (g++) or name one in CXX, and set XDG_CACHE_HOME if that folder is not writable.",
+        "Install a C++17 compiler (g++; on RHEL, gcc-c++) or name one in CXX, and set XDG_CACHE_HOME if that folder is not writable.",
       { cause },
     );
   } finally {
