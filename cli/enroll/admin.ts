@@ -83,7 +83,7 @@ export async function createToken(options: TokenOptions): Promise<void> {
   const expires = new Date(Date.now() + 1000 * ttl);
   const token = new TokenStore(dir).create(nodes, expires, settings);
   console.log(formatToken({ ...token, pin, address }));
-  console.error(`Token ${token.id} admits each of ${nodes.length} nodes once, until ${expires.toISOString()}.`);
+  console.error(`Token ${token.id} admits each listed node once, until ${expires.toISOString()}.`);
   if (!served)
     console.error("offramp-ca.service does not serve this folder, so keep `offramp enroll serve` running on it.");
   console.error("On each host, as root: offramp enroll TOKEN");

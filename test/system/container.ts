@@ -2,17 +2,17 @@
 import { execFile, spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { vi } from "vitest";
 
-const PACKAGES = "systemd,systemd-sysv,dbus,passwd,libstdc++6,iproute2,procps";
-const run = (program: string, ...args: string[]) => promisify(execFile)(program, args, { timeout: 600_000 });
+const PACKAGES = "systemd,systemd-sysv,dbus,passwd,libstdc++6,iproute2,procps,openssh-server,pdsh,sudo";
+export const run = (program: string, ...args: string[]) => promisify(execFile)(program, args, { timeout: 600_000 });
 
 /** This machine's release, from this machine's mirror. Made once, and kept in the user's cache. */
-async function pristineRoot() {
+export async function pristineRoot() {
   const suite = /^VERSION_CODENAME="?(\w+)/m.exec(readFileSync("/etc/os-release", "utf8"))![1];
   const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "offramp-tests");
   const root = join(cache, `${suite}-${createHash("sha256").update(PACKAGES).digest("hex").slice(0, 8)}`);
@@ -30,8 +30,9 @@ async function pristineRoot() {
   mkdirSync(cache, { recursive: true });
   const partial = `${root}.${process.pid}`;
   try {
-    await run("mmdebstrap", "--variant=essential", `--include=${PACKAGES}`, suite, partial, mirror);
-    renameSync(partial, root);
+    // Another test file may be making it too.
+    const make = '[ -e "$0" ] || { mmdebstrap --variant=essential --include="$1" "$2" "$3" "$4" && mv "$3" "$0"; }';
+    await run("flock", `${root}.lock`, "sh", "-ec", make, root, PACKAGES, suite, partial, mirror);
   } finally {
     // It may have left /proc mounted.
     await run("rm", "-rf", "--one-file-system", partial);
@@ -39,16 +40,36 @@ async function pristineRoot() {
   return root;
 }
 
-export async function bootContainer() {
-  const pristine = await pristineRoot();
+/** Each systemd takes all of the cgroup that it starts in for its own. */
+function newCgroups(name: string) {
+  const own = readFileSync("/proc/self/cgroup", "utf8");
+  const hierarchies = existsSync("/sys/fs/cgroup/cgroup.procs") ? { "": "" } : { systemd: "name=systemd", unified: "" };
+  return Object.entries(hierarchies).flatMap(([mount, controller]) => {
+    const path = new RegExp(`^\\d+:${controller}:(.*)`, "m").exec(own)?.[1];
+    return path ? mkdtempSync(join("/sys/fs/cgroup", mount, path, name)) : [];
+  });
+}
+
+/** `image` is a root to share /usr with, and to copy the rest of. `flags` are systemd-nspawn's. */
+export async function bootContainer({
+  image = "",
+  name = `offramp-${process.pid}`,
+  flags = ["--private-network"],
+} = {}) {
   const folder = mkdtempSync(join(tmpdir(), "offramp-systemd-"));
   const root = join(folder, "root");
-  await run("cp", "--archive", "--reflink=auto", pristine, root);
+  const share = 'mkdir "$1"; for each in "$0"/*; do cp -a$([ "$each" != "$0/usr" ] || echo l) "$each" "$1"; done';
+  if (image) await run("sh", "-ec", share, image, root);
+  else await run("cp", "--archive", "--reflink=auto", await pristineRoot(), root);
+  writeFileSync(join(root, "etc/hostname"), `${name}\n`);
 
-  const flags = "--private-network --register=no --keep-unit --console=pipe --link-journal=no --resolv-conf=off --boot";
+  const cgroups = newCgroups("offramp-test-");
+  const enter = `for cgroup in $CGROUPS; do echo $$ >$cgroup/cgroup.procs; done; exec "$@"`;
+  const common = "--register=no --keep-unit --console=pipe --link-journal=no --resolv-conf=off --boot".split(" ");
   // If the test's process is killed, the container follows it.
-  const command = ["--pdeathsig", "TERM", "systemd-nspawn", "--directory", root, ...flags.split(" ")];
-  const nspawn = spawn("setpriv", [...command, `--machine=offramp-${process.pid}`], { stdio: "pipe" });
+  const command = ["setpriv", "--pdeathsig", "TERM", "systemd-nspawn", "--directory", root, ...common, ...flags];
+  const env = { ...process.env, CGROUPS: cgroups.join(" ") };
+  const nspawn = spawn("sh", ["-ec", enter, "sh", ...command, `--machine=${basename(folder)}`], { stdio: "pipe", env });
   const exited = once(nspawn, "exit");
   let said = "";
   for (const stream of [nspawn.stdout, nspawn.stderr]) stream.on("data", (text) => (said += text));
@@ -58,7 +79,9 @@ export async function bootContainer() {
   async function sh(script: string) {
     const enter = ["--target", init, "--mount", "--uts", "--ipc", "--net", "--pid"];
     const env = ["env", "-i", "PATH=/usr/sbin:/usr/bin:/sbin:/bin"];
-    const { stdout } = await run("nsenter", ...enter, ...env, "timeout", "100", "sh", "-ec", script);
+    const { stdout } = await run("nsenter", ...enter, ...env, "timeout", "300", "sh", "-ec", script).catch((error) => {
+      throw new Error(error.message + error.stdout);
+    });
     return stdout.trim();
   }
 
@@ -68,6 +91,7 @@ export async function bootContainer() {
     await exited;
     clearTimeout(deadline);
     rmSync(folder, { recursive: true });
+    await run("find", ...cgroups, "-depth", "-type", "d", "-delete");
   }
 
   try {
@@ -76,7 +100,7 @@ export async function bootContainer() {
         init = (await run("pgrep", "--parent", String(nspawn.pid), "--exact", "systemd")).stdout.trim();
         await sh("systemctl is-active multi-user.target");
       },
-      { timeout: 60_000, interval: 250 },
+      { timeout: 180_000, interval: 250 },
     );
   } catch (cause) {
     await stop();

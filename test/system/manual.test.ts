@@ -74,12 +74,7 @@ test("the commands of lab.md run", async () => {
 });
 
 test("the certificate commands run", async () => {
-  const [issue, , deny] = codeOf("sh", "security.md");
-  const install = codeOf("sh", "install.md").find((code) => code.includes("certs init"));
-  const printed = await shell(
-    lab(),
-    `mkdir first second; cd first; ${install} cd ../second; ${issue} ${deny} cat offramp-ca/deny.txt`,
-  );
+  const printed = await shell(lab(), `${codeOf("sh", "security.md")[0]} cat offramp-ca/deny.txt`);
   expect(printed).toMatch(/node16.*bob.*node04/s);
 });
 
@@ -95,7 +90,7 @@ test("a host drains, and resumes", async () => {
 
 test("every TOML sample has only real keys, and a wrong key gets the message shown", async () => {
   const file = join(lab().folder, "sample.toml");
-  for (const toml of ["install.md", "configuration.md", "monitoring.md"].flatMap((page) => codeOf("toml", page))) {
+  for (const toml of ["card.md", "configuration.md", "monitoring.md"].flatMap((page) => codeOf("toml", page))) {
     writeFileSync(file, toml);
     expect(() => loadConfig(file)).not.toThrow();
   }
