@@ -1,6 +1,6 @@
 // The agent on the server: it holds its programs' sessions and memory, and forwards their calls to its DPUs.
 import { Side, type Pairing } from "../proto/api.js";
-import { PairingService } from "../proto/internal.js";
+import { PairingService, SelftestService } from "../proto/internal.js";
 import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
 import { system } from "../core/native/system.js";
@@ -9,6 +9,7 @@ import type { Detection } from "../core/platform/pci/detect.js";
 import type { Dpu } from "./dpu.js";
 import { dataAddresses, pairingService } from "./pairing-service.js";
 import { Refusals } from "./refusals.js";
+import { selftestService } from "./selftest-service.js";
 
 /** Ranks keep every core busy, and a call is not under way until this agent has had one for a moment. */
 const TIME_SLICE_US = 100;
@@ -25,6 +26,7 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   dataAddresses(self.config);
   system().setTimeSlice(TIME_SLICE_US);
   const core = new AgentCore(self, log);
+  core.server.addService(SelftestService, selftestService(core));
   // By stored id.
   const dpus = new Map<string, Dpu>();
   const refusals = new Refusals();

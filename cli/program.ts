@@ -13,6 +13,7 @@ import { pingCommand } from "./commands/ping.js";
 import { detectCommand } from "./commands/detect.js";
 import { segmentsCommand } from "./commands/segments.js";
 import { benchCommand } from "./commands/bench.js";
+import { selftestCommand } from "./commands/selftest.js";
 import { cLibraryCommand, gaspiLibraryCommand } from "./commands/c-library.js";
 import { mpiShimCommand } from "./commands/mpi-shim.js";
 import { profileCommand } from "./commands/profile.js";
@@ -33,6 +34,7 @@ const program = new Command("offramp")
   .addCommand(agentCommand)
   .addCommand(statusCommand)
   .addCommand(doctorCommand)
+  .addCommand(selftestCommand)
   .addCommand(topologyCommand)
   .addCommand(pingCommand)
   .addCommand(drainCommand)

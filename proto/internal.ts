@@ -4,6 +4,7 @@ export * from "./gen/offramp/internal/v1/cluster.js";
 export * from "./gen/offramp/internal/v1/direct.js";
 export * from "./gen/offramp/internal/v1/frames.js";
 export * from "./gen/offramp/internal/v1/pairing.js";
+export * from "./gen/offramp/internal/v1/selftest.js";
 export * from "./gen/offramp/internal/v1/stripes.js";
 export * from "./gen/offramp/internal/v1/pool_frames.js";
 export * from "./gen/offramp/internal/v1/table.js";

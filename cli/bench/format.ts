@@ -34,7 +34,7 @@ const line = (cell: (column: (typeof COLUMNS)[number]) => string): string =>
     .join("  ")
     .trimEnd();
 
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export function formatHeading({ operation, type, op, inPlace }: Settings, setup: Setup): string {
   const data = `, ${type}${OPERATIONS[operation].reduces ? ` ${op}` : ""}${inPlace ? ", in place" : ""}`;

@@ -12,21 +12,21 @@ const TIMEOUT_MS = 5 * 60_000;
 const MIN_ITERATIONS = 3;
 const MAX_ITERATIONS = 100_000;
 
-const now = (): number => performance.now() / 1000;
+export const now = (): number => performance.now() / 1000;
 
 function ownCpuSeconds(): number {
   const { user, system } = process.cpuUsage();
   return (user + system) / 1e6;
 }
 
-async function across(group: Group, op: "max" | "average", value: number): Promise<number> {
+export async function across(group: Group, op: "max" | "average", value: number): Promise<number> {
   const cell = Float64Array.of(value);
   await group.allreduce(cell, { op });
   return cell[0]!;
 }
 
 /** The seconds that each call takes, back to back. */
-async function repeat({ start }: Workload, iterations: number): Promise<number> {
+export async function repeat({ start }: Workload, iterations: number): Promise<number> {
   const began = now();
   for (let done = 0; done < iterations; done++) await start();
   return (now() - began) / iterations;
@@ -101,7 +101,7 @@ async function overlapPhase(group: Group, { start, idle }: Workload, iterations:
 export const overlapOf = (pure: number, overall: number, compute: number): number =>
   Math.max(0, 100 - (100 * (overall - compute)) / pure);
 
-async function measureSize(group: Group, socket: string, settings: Settings, workload: Workload): Promise<Row> {
+export async function measureSize(group: Group, socket: string, settings: Settings, workload: Workload): Promise<Row> {
   const { bytes } = workload;
   // A ping-pong is two transfers, and needs the rank between them, so it has no overlap to measure.
   const transfers = settings.operation === "ping-pong" ? 2 : 1;

@@ -10,6 +10,8 @@ import type { Settings } from "./settings.js";
 /** Stands where a result is due, so that a stale one cannot pass. */
 export const POISON = 0xa5;
 
+export type Allocator = Pick<Client, "allocate" | "free">;
+
 export interface Workload {
   readonly bytes: number;
   /** The target of one-sided calls. Its `start` does nothing. */
@@ -37,7 +39,7 @@ export function usableSizes(settings: Settings, size: number): number[] {
 }
 
 export async function createWorkload(
-  client: Client,
+  memory: Allocator,
   group: Group,
   settings: Settings,
   bytes: number,
@@ -52,7 +54,7 @@ export async function createWorkload(
   const allocated: TypedArray[] = [];
   const allocate = async (length: number): Promise<TypedArray> => {
     if (length === 0) return new ARRAYS[type](new ArrayBuffer(0));
-    allocated.push(await client.allocate(ARRAYS[type], length));
+    allocated.push(await memory.allocate(ARRAYS[type], length));
     return allocated.at(-1)!;
   };
   const whole = inPlace ? await allocate(count) : undefined;
@@ -85,6 +87,6 @@ export async function createWorkload(
     check,
     // In place, each result is the next input, and floats would soon overflow. Zeros stay put and cost the same.
     settle: () => void (inPlace && operation.reduces && isFloat(type) && bytesOf(whole!).fill(0)),
-    free: async () => void (await Promise.all(allocated.map((array) => client.free(array)))),
+    free: async () => void (await Promise.all(allocated.map((array) => memory.free(array)))),
   };
 }

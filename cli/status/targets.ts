@@ -108,7 +108,7 @@ export async function askAll<Answer>(
   return { answers: outcomes.flatMap(({ answers }) => answers), silent: outcomes.flatMap(({ silent }) => silent) };
 }
 
-function localName(socket: string): string {
+export function localName(socket: string): string {
   const machines = readLabFile()?.nodes.flatMap(({ name, host, dpus }) => [{ ...host, name }, ...dpus]);
   return machines?.find((machine) => machine.socket === socket)?.name ?? hostname();
 }

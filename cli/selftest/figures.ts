@@ -1,0 +1,85 @@
+// Sets the DPUs' figures beside the hosts', and says only what every round shows.
+import type { SelftestSample } from "../../proto/internal.js";
+
+/** A smaller difference is not called one. */
+const MARGIN = 1.1;
+const MIN_ROUNDS = 3;
+
+export interface Comparison {
+  /** Medians over the rounds. */
+  readonly dpu: number;
+  readonly host: number;
+  /** dpu / host. Null if the hosts' figure is 0. */
+  readonly ratio: number | null;
+}
+
+export interface Cost extends Comparison {
+  /** What the DPUs take, in every round. */
+  readonly verdict: "less" | "more" | "unclear";
+}
+
+export interface Figures {
+  readonly memory: string;
+  readonly bytes: number;
+  readonly rounds: number;
+  readonly seconds: Cost;
+  readonly hostCpuSeconds: Cost;
+  readonly algbwBytesPerSecond: Comparison;
+  readonly busbwBytesPerSecond: Comparison;
+  /** It has no verdict, as a slower call overlaps more. */
+  readonly overlapPercent: Comparison;
+}
+
+type Measure = Exclude<keyof Figures, "memory" | "bytes" | "rounds">;
+type Round = readonly [dpu: SelftestSample, host: SelftestSample];
+
+/** The mean of the middle two is geometric, so that the median rate is that of the median time. */
+function median(values: number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return Math.sqrt(sorted[Math.floor(middle)]! * sorted[Math.ceil(middle)]!);
+}
+
+function compare(rounds: readonly Round[], measure: Measure): Comparison {
+  const dpu = median(rounds.map(([sample]) => sample[measure]));
+  const host = median(rounds.map(([, sample]) => sample[measure]));
+  return { dpu, host, ratio: host > 0 ? dpu / host : null };
+}
+
+function judge(rounds: readonly Round[], measure: Measure): Cost {
+  const always = (holds: (dpu: number, host: number) => boolean): boolean =>
+    rounds.length >= MIN_ROUNDS && rounds.every(([dpu, host]) => holds(dpu[measure], host[measure]));
+  const less = always((dpu, host) => dpu * MARGIN < host);
+  const more = always((dpu, host) => dpu > host * MARGIN);
+  return { ...compare(rounds, measure), verdict: less ? "less" : more ? "more" : "unclear" };
+}
+
+/** One for each call that was timed in both placements. */
+export function figuresOf(samples: readonly SelftestSample[]): Figures[] {
+  const keyOf = ({ call }: SelftestSample): string => `${call!.memory} ${call!.bytes}`;
+  return [...new Set(samples.map(keyOf))].flatMap((key) => {
+    const on = (placement: string): SelftestSample[] =>
+      samples.filter((sample) => keyOf(sample) === key && sample.call!.placement === placement);
+    const hosts = on("host");
+    const rounds = on("dpu").flatMap((dpu, round): Round[] => (hosts[round] ? [[dpu, hosts[round]]] : []));
+    if (rounds.length === 0) return [];
+    const { memory, bytes } = hosts[0]!.call!;
+    return {
+      memory,
+      bytes,
+      rounds: rounds.length,
+      seconds: judge(rounds, "seconds"),
+      hostCpuSeconds: judge(rounds, "hostCpuSeconds"),
+      algbwBytesPerSecond: compare(rounds, "algbwBytesPerSecond"),
+      busbwBytesPerSecond: compare(rounds, "busbwBytesPerSecond"),
+      overlapPercent: compare(rounds, "overlapPercent"),
+    };
+  });
+}
+
+export function verdictOf({ rounds, seconds, hostCpuSeconds }: Figures): string {
+  if (rounds < MIN_ROUNDS) return "too few rounds to tell; give it more --seconds";
+  const time = { less: "are faster", more: "are slower", unclear: "show no clear change in time" };
+  const cpu = { less: "save host CPU", more: "cost more host CPU", unclear: "show no clear change in host CPU" };
+  return `against the baseline, the DPUs ${time[seconds.verdict]}, and ${cpu[hostCpuSeconds.verdict]}`;
+}

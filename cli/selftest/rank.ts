@@ -1,0 +1,20 @@
+// The program of a rank that a host agent starts. It reports over its IPC channel, and ends when that closes.
+import { system } from "../../core/native/system.js";
+import { toFailure } from "../../proto/errors.js";
+import type { RankArgument } from "../../proto/selftest.js";
+import { runSuite, type Send } from "./suite.js";
+
+const send: Send = (body) => void process.send!(body);
+
+process.on("disconnect", () => process.exit());
+if (!process.connected) process.exit();
+
+try {
+  // It inherits its agent's short time slice, which no other rank has.
+  system().setTimeSlice(0);
+  await runSuite(JSON.parse(process.argv[2]!) as RankArgument, send);
+  // Messages go out in order, so the results have gone once this one has.
+  process.send!(null, undefined, undefined, () => process.exit());
+} catch (error) {
+  send({ $case: "failure", failure: toFailure(error) });
+}
