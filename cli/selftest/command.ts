@@ -5,7 +5,7 @@ import { OfframpError, invalid, messageOf } from "../../proto/errors.js";
 import { counted } from "../bench/format.js";
 import { readLabFile } from "../lab/lab-file.js";
 import { interruptibly, statusOf } from "../lab/run.js";
-import { findTargets, localName, type TargetOptions } from "../status/targets.js";
+import { findTargets, nameOfTarget, type TargetOptions } from "../status/targets.js";
 import { buildReport } from "./report.js";
 import { selftest } from "./run.js";
 import { formatFault, formatSummary } from "./summary.js";
@@ -29,9 +29,7 @@ function create(path: string): number {
 
 /** Returns an exit status. */
 export async function runSelftest({ seconds, out, ...options }: SelftestFlags): Promise<number> {
-  const nodes = findTargets(options).map((target) => {
-    return { target, name: typeof target === "string" ? localName(target) : target.name, whyNotDirect: [] };
-  });
+  const nodes = findTargets(options).map((target) => ({ target, name: nameOfTarget(target), whyNotDirect: [] }));
   const inLab = options.socket === undefined && readLabFile() !== undefined;
   const started = new Date();
   const path = out ?? `offramp-selftest-${started.toISOString().replace(/[-:]|\.\d+/g, "")}.json`;

@@ -16,14 +16,17 @@ const nodeAlias = (index: number): string => `node#${index + 1}`;
 const dpuAlias = (node: number, index: number): string => `${nodeAlias(node)}-dpu#${index + 1}`;
 
 function* namesIn(nodes: readonly Node[]): Generator<[string | undefined, string]> {
+  const machines = new Map<string | undefined, string>();
+  // Cards often keep the name that they were flashed with.
+  const add = (name: string | undefined, alias: string): unknown =>
+    machines.set(name, machines.has(name) ? "<machine>" : alias);
   for (const [index, { name, target, status }] of nodes.entries()) {
     const listed = typeof target === "string" ? name : parseAddress(name, "a host").host;
-    for (const each of [listed, status?.agent!.node, status?.agent!.name]) yield* forms(each, nodeAlias(index));
+    for (const each of [listed, status?.agent!.node]) yield* forms(each, nodeAlias(index));
+    add(status?.agent!.name, nodeAlias(index));
+    for (const [card, { peer }] of status?.pairings.entries() ?? []) add(peer?.name, dpuAlias(index, card));
   }
-  for (const [index, { status }] of nodes.entries()) {
-    for (const [card, { peer }] of status?.pairings.entries() ?? [])
-      for (const each of [peer?.name, peer?.node]) yield* forms(each, dpuAlias(index, card));
-  }
+  for (const [name, alias] of machines) yield* forms(name, alias);
   yield* forms(hostname(), "<this machine>");
   for (const user of [process.env.SUDO_USER, process.env.USER, process.env.LOGNAME])
     if (user !== "root" && user !== "offramp") yield [user, "<user>"];

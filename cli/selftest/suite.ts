@@ -27,7 +27,7 @@ const CHECKED: readonly Collective[] = [
   { operation: "reduce", type: "i64", op: "sum" },
   { operation: "reduce-scatter", type: "f64", op: "sum" },
   { operation: "broadcast", type: "u8", op: "sum" },
-  { operation: "allgather", type: "f16", op: "sum" },
+  { operation: "allgather", type: "u16", op: "sum" },
   { operation: "alltoall", type: "i32", op: "sum" },
 ];
 

@@ -101,14 +101,15 @@ export async function askAll<Answer>(
     try {
       return { answers: [await ask(target)], silent: [] };
     } catch (error) {
-      const name = typeof target === "string" ? localName(target) : target.name;
-      return { answers: [], silent: [{ name, error: messageOf(error) }] };
+      return { answers: [], silent: [{ name: nameOfTarget(target), error: messageOf(error) }] };
     }
   });
   return { answers: outcomes.flatMap(({ answers }) => answers), silent: outcomes.flatMap(({ silent }) => silent) };
 }
 
-export function localName(socket: string): string {
+export const nameOfTarget = (target: Target): string => (typeof target === "string" ? localName(target) : target.name);
+
+function localName(socket: string): string {
   const machines = readLabFile()?.nodes.flatMap(({ name, host, dpus }) => [{ ...host, name }, ...dpus]);
   return machines?.find((machine) => machine.socket === socket)?.name ?? hostname();
 }

@@ -47,7 +47,6 @@ test.each(Object.keys(pidOf).flatMap((victim) => ["SIGKILL", "SIGSTOP"].map((sig
     process.kill(pid, signal);
     const { status, stderr, report, written } = await done;
     if (signal === "SIGSTOP" && victim !== "rank") process.kill(pid, "SIGCONT");
-    console.log("DEBUG", victim, signal, stderr, JSON.stringify(report.errors));
     expect(status).toBe(1);
     expect(stderr).toMatch(/^offramp: node1: /m);
     expect(report.errors.flatMap(({ nodes }) => nodes)).toContain("node#2");

@@ -151,6 +151,11 @@ test("both units get ready, pair, and serve an unprivileged user", async () => {
   for (const unit of UNITS) expect(await journal(unit, "-p err")).toBe("");
 });
 
+test("the host's unit runs a selftest's ranks for root alone", async () => {
+  expect(await sh("cd /root; offramp selftest --hosts 127.0.0.1 --seconds 1")).toMatch(/^Passed: .*not direct/s);
+  expect(await as("ann", "offramp selftest")).toMatch(/only root may run a selftest.*status 1$/s);
+});
+
 test("a user's shared file is made inside the sandbox, and opens for that user alone", async () => {
   write("/srv/file.mjs", SHARED_FILE);
   const path = await asNobody(`${HOME}/bin/node /srv/file.mjs`);
