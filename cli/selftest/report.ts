@@ -27,6 +27,8 @@ function* namesIn(nodes: readonly Node[]): Generator<[string | undefined, string
     for (const [card, { peer }] of status?.pairings.entries() ?? []) add(peer?.name, dpuAlias(index, card));
   }
   for (const [name, alias] of machines) yield* forms(name, alias);
+  // A DPU that was refused may have another node's certificate.
+  for (const { peer } of nodes.flatMap(({ status }) => status?.pairings ?? [])) yield* forms(peer?.node, "<machine>");
   yield* forms(hostname(), "<this machine>");
   for (const user of [process.env.SUDO_USER, process.env.USER, process.env.LOGNAME])
     if (user !== "root" && user !== "offramp") yield [user, "<user>"];

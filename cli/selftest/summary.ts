@@ -70,7 +70,7 @@ export function formatSummary(outcome: Outcome): string {
     texts.flatMap((text) => (text ? printable(text) : [])).join("\n");
   return [
     lines([
-      `Passed: ${checks.length} collectives gave right results on ${ranks} ranks of ${counted(nodes.length, "node")}.`,
+      `Passed: ${checks.length} checked calls gave right results on ${ranks} ranks of ${counted(nodes.length, "node")}.`,
       ...describePaths(outcome),
     ]),
     formatTable([["ALLREDUCE", "", "ON DPUS", "ON HOSTS", "RATIO"], ...rows]),
