@@ -6,24 +6,26 @@ import { Side, type AgentStatus, type EchoRequest, type Pairing } from "../proto
 import { OfframpError, messageOf } from "../proto/errors.js";
 import { TLS_CHANNEL_OPTIONS, formatAddress, fromStatus, parseAddress, type Address } from "../proto/grpc.js";
 import { Heartbeat } from "../proto/heartbeat.js";
-import { PairingClient, type PairResponse, type Welcome } from "../proto/internal.js";
+import { PairingClient, type DataAddresses, type PairResponse, type Welcome } from "../proto/internal.js";
 import type { AgentCore } from "../core/api/agent-core.js";
-import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
+import { pairingState, slowPortWarnings } from "../core/api/pairing.js";
+import { namedFabric } from "../core/api/self.js";
 import { dialLink } from "../core/links/admission.js";
 import { BranchDialler } from "../core/links/branches.js";
 import { kindOf, wishFor } from "../core/links/choice.js";
 import type { Link } from "../core/links/link.js";
 import { answerEcho } from "../core/links/measure.js";
 import { answerProbe } from "../core/links/probe.js";
-import { describeInterfaces, isIpAddress, isOnTmfifo, onLinkWith } from "../core/platform/interfaces.js";
+import { describeInterfaces, onLinkWith } from "../core/platform/interfaces.js";
 import { DENIED } from "../core/platform/tls.js";
+import { TrialSchedule, leftForRdma, rankRoutes, trialsFor, type Route, type Trial } from "./routes.js";
 import { openTunnel } from "./tunnel.js";
 
 const RETRY_MS = { first: 100, longest: 1000 };
-/** How long `auto` stays on TCP before it tries RDMA again. Each failure doubles it. */
-const RDMA_RETRY_MS = { first: 10_000, longest: 600_000 };
+/** How often a DPU looks for a better link than the one that it has. */
+const REVIEW_MS = 10_000;
 /** Dialling them in turn must not outlast the token. */
-const MAX_DATA_ADDRESSES = 2;
+const MAX_DIALS = 4;
 
 const unavailable = (message: string): OfframpError => new OfframpError("UNAVAILABLE", message);
 
@@ -32,11 +34,16 @@ export class Registrar {
   private peer: AgentStatus | undefined;
   /** Set once it has passed the probe. */
   private link: Link | undefined;
+  /** The host's address for that link, as the host wrote it. */
+  private dialled = "";
   private whyNotRdma = "";
   /** Makes `auto` ask for TCP, until that link is lost or the host's agent has restarted. */
   private rdmaFailure = "";
-  private rdmaRetryMs = RDMA_RETRY_MS.first;
-  /** Set while an rdma link is being tried beside a tcp one. */
+  /** Why RDMA has failed, by the host's address, while others are left to try. */
+  private readonly rdmaFailedAt = new Map<string, string>();
+  private offer: DataAddresses = { all: [], onFabric: [] };
+  private readonly trials = new TrialSchedule();
+  /** Set while a link is being tried beside the present one. */
   private trying = false;
   private connected = false;
   private reason = "starting";
@@ -79,6 +86,8 @@ export class Registrar {
 
   report(): Pairing {
     const { link, peer, reason } = this;
+    const { self } = this.core;
+    const ends = link && { local: link.ends.local, dpu: link.ends.local };
     return {
       state: pairingState({ dataLink: link !== undefined, stream: this.connected }),
       reason,
@@ -86,8 +95,9 @@ export class Registrar {
       link: link?.kind ?? "",
       pairingAddress: this.host.host,
       dataAddress: link?.ends.remote ?? "",
-      warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
+      warnings: ends ? slowPortWarnings(ends, { address: self.agent().address, ports: self.machine.load().ports }) : [],
       whyNotRdma: link ? this.whyNotRdma : "",
+      streamOpen: this.connected,
     };
   }
 
@@ -109,11 +119,14 @@ export class Registrar {
     const peer = `the host's agent at ${formatAddress(this.host)}`;
     let heartbeat: Heartbeat | undefined;
     let dataPort = 0;
-    let askedAt = performance.now();
-    const retryRdma = (): void => {
-      if (!this.link || !this.rdmaFailure || this.trying || performance.now() - askedAt < this.rdmaRetryMs) return;
-      askedAt = performance.now();
-      stream.write({ body: { $case: "retryRdma", retryRdma: true } });
+    let reviewedAt = performance.now();
+    let asked: Trial | undefined;
+    const review = (): void => {
+      if (!this.link || this.trying || performance.now() - reviewedAt < REVIEW_MS) return;
+      reviewedAt = performance.now();
+      asked = this.trials.due(trialsFor(this.routes(), this.dialled, this.rdmaFailure !== ""), reviewedAt);
+      if (asked)
+        stream.write({ body: asked.rdma ? { $case: "retryRdma", retryRdma: true } : { $case: "move", move: true } });
     };
     try {
       return await new Promise<never>((_, reject) => {
@@ -122,7 +135,7 @@ export class Registrar {
           if (self.hasMovedFrom(agent)) reject(unavailable("this DPU's fabric address has changed"));
           else if (self.tls.files.serial !== serial) reject(unavailable("this DPU has a new certificate"));
           else stream.write({ body: { $case: "heartbeat", heartbeat: this.core.load() } });
-          retryRdma();
+          review();
         };
         const echo = (request: EchoRequest): Promise<unknown> =>
           Promise.resolve(request)
@@ -138,7 +151,8 @@ export class Registrar {
           if (body?.$case === "welcome") {
             dataPort = body.welcome.dataPort;
             this.welcomed(body.welcome).catch(reject);
-          } else if (body?.$case === "trialToken") void this.tryRdma(dataPort, body.trialToken);
+          } else if (body?.$case === "trialToken") void (asked && this.tryOut(asked, dataPort, body.trialToken));
+          else if (body?.$case === "dataAddresses") this.offer = body.dataAddresses;
           else if (body?.$case === "echo") echo(body.echo).catch(reject);
           else if (body && this.peer) this.peer.load = body.heartbeat;
         });
@@ -167,6 +181,8 @@ export class Registrar {
       stale?.close("the host's agent has restarted");
     }
     this.peer = welcome.status;
+    this.offer = { all: welcome.dataAddresses, onFabric: welcome.onFabric };
+    if (restarted) this.rdmaFailedAt.clear();
     if (restarted && this.rdmaFailure) {
       this.rdmaFailure = "";
       throw unavailable("the host's agent has restarted, and RDMA is worth another try");
@@ -186,60 +202,74 @@ export class Registrar {
     );
   }
 
-  /** Only when the two share no other subnet do data go over the pairing link. */
+  private routes(): Route[] {
+    return rankRoutes(this.offer, namedFabric(this.core.self.config), this.host.host);
+  }
+
   private async connect(welcome: Welcome): Promise<void> {
-    const { dataAddresses, dataPort: port, token } = welcome;
-    const { plane } = this.core;
-    const near = dataAddresses.filter((ip) => isIpAddress(ip) && onLinkWith(ip)).slice(0, MAX_DATA_ADDRESSES);
+    const { dataPort: port, token } = welcome;
+    const [kind, routes] = [kindOf(welcome), this.routes()];
+    const left = (): Route[] => (kind === "rdma" ? leftForRdma(routes, this.rdmaFailedAt) : routes);
     this.reason = "the data link has not connected";
     let failure: unknown;
-    for (const host of near.length > 0 ? near : [this.host.host]) {
+    for (const { host, from } of left().slice(0, MAX_DIALS)) {
       let probe: Promise<void> | undefined;
       const admitted = (link: Link): void => {
-        probe = answerProbe(link, () => this.serve(link, welcome.whyNotRdma));
+        probe = answerProbe(link, () => this.serve(link, host, welcome.whyNotRdma));
       };
       try {
-        await dialLink(plane, kindOf(welcome), { to: { host, port }, from: onLinkWith(host)?.ip, token }, admitted);
+        await dialLink(this.core.plane, kind, { to: { host, port }, from, token }, admitted);
         return await probe;
       } catch (error) {
         failure ??= error;
         if (!probe) continue;
-        if (welcome.link === "auto") this.rdmaFailure = messageOf(error);
+        if (kind === "rdma") this.rdmaFailedAt.set(host, messageOf(error));
+        if (left().length === 0) this.giveUpRdma(welcome);
         // The token is spent.
         throw error;
       }
     }
-    throw failure;
+    this.giveUpRdma(welcome);
+    throw failure ?? unavailable("none of the host's addresses is left to try");
   }
 
-  /** The tcp link goes on meanwhile. If this one passes, the host closes that. */
-  private async tryRdma(port: number, token: Uint8Array): Promise<void> {
-    const old = this.link;
-    if (!old || !this.rdmaFailure || this.trying) return;
+  /** With no address left to try, `auto` asks for TCP next, and `rdma` starts again from the best. */
+  private giveUpRdma({ link }: Welcome): void {
+    const [onBest = ""] = this.rdmaFailedAt.values();
+    if (link === "auto") this.rdmaFailure = onBest;
+    this.rdmaFailedAt.clear();
+  }
+
+  /** The present link goes on meanwhile. If this one passes, the host closes that. */
+  private async tryOut(trial: Trial, port: number, token: Uint8Array): Promise<void> {
+    const { link: old, rdmaFailure, whyNotRdma } = this;
+    if (!old || old.kind === "local" || this.trying) return;
+    const { host, from } = trial.route;
     this.trying = true;
     let probe: Promise<void> | undefined;
     const admitted = (link: Link): void => {
       probe = answerProbe(link, () => {
-        this.rdmaFailure = "";
-        this.rdmaRetryMs = RDMA_RETRY_MS.first;
-        this.serve(link, "");
+        this.rdmaFailure = trial.rdma ? "" : rdmaFailure;
+        this.serve(link, host, trial.rdma ? "" : whyNotRdma);
         this.logPaired();
       });
     };
     try {
-      const to = { host: old.ends.remote, port };
-      await dialLink(this.core.plane, "rdma", { to, from: old.ends.local, token }, admitted);
+      await dialLink(this.core.plane, trial.rdma ? "rdma" : old.kind, { to: { host, port }, from, token }, admitted);
       await probe;
     } catch (error) {
-      this.rdmaRetryMs = Math.min(2 * this.rdmaRetryMs, RDMA_RETRY_MS.longest);
-      this.core.log.debug({ reason: messageOf(error) }, "staying on TCP");
+      this.trials.failed(trial, performance.now());
+      this.core.log.debug({ tried: host, reason: messageOf(error) }, "keeping the present data link");
     }
     this.trying = false;
     if (!this.link && old.closure) this.hangUp?.(unavailable(`the data link is down: ${old.closure.reason}`));
   }
 
-  private serve(link: Link, whyNotRdma: string): void {
+  private serve(link: Link, dialled: string, whyNotRdma: string): void {
     this.link = link;
+    this.dialled = dialled;
+    this.rdmaFailedAt.clear();
+    this.trials.reset();
     link.brancher = new BranchDialler(link, link.ends.remote, link.ends.local);
     this.whyNotRdma = whyNotRdma;
     this.core.engine.serve(link, (reason) => {

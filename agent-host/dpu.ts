@@ -2,14 +2,13 @@
 import type { AgentStatus, EchoRequest, Load, Pairing } from "../proto/api.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 import type { Agent } from "../proto/internal.js";
-import { TMFIFO_WARNING, pairingState } from "../core/api/pairing.js";
+import { pairingState, slowPortWarnings } from "../core/api/pairing.js";
 import { DirectPort } from "../core/groups/direct-port.js";
 import { EnginePort } from "../core/groups/engine-port.js";
 import type { Totals } from "../core/groups/recorder.js";
 import { BranchListener, type Door } from "../core/links/branches.js";
 import type { Link } from "../core/links/link.js";
 import { offerProbe } from "../core/links/probe.js";
-import { isOnTmfifo } from "../core/platform/interfaces.js";
 import type { Log } from "../core/platform/log.js";
 import type { Echoes } from "./echoes.js";
 import { DENIED } from "../core/platform/tls.js";
@@ -31,6 +30,7 @@ export class Dpu {
   private denied = false;
   private reason = "";
   private whyNotRdma = "";
+  private heardAt = performance.now();
 
   constructor(
     private registration: Registration,
@@ -57,6 +57,7 @@ export class Dpu {
     }
     if (old !== registration) old.close(new OfframpError("UNAVAILABLE", "a DPU with the same id has registered"));
     this.registration = registration;
+    this.heardAt = performance.now();
     this.connected = true;
     this.denied = false;
     this.reason = this.port ? "" : "its data link has not connected";
@@ -64,6 +65,7 @@ export class Dpu {
 
   heard(load: Load): void {
     this.registration.status.load = load;
+    this.heardAt = performance.now();
   }
 
   unregister(registration: Registration, reason: string): void {
@@ -74,7 +76,7 @@ export class Dpu {
     this.log.info({ dpu: this.name, reason }, "lost the pairing stream");
   }
 
-  /** Any link that we still hold is dead, or is an unused one that RDMA replaces. */
+  /** Any link that we still hold is dead, or is an unused one that a better one replaces. */
   connect(link: Link, { agent }: Registration, whyNotRdma: string): void {
     if (agent.bootId !== this.registration.agent.bootId) return link.close("a DPU with the same id has registered");
     if (this.denied) return link.close(DENIED);
@@ -84,13 +86,13 @@ export class Dpu {
     offerProbe(link, () => this.pair(link)).catch((error) => this.lose(link, messageOf(error)));
   }
 
-  /** Tries an rdma link beside that of `old`, which it replaces only if that is still `unused` by then. */
+  /** Tries a link beside that of `old`, which it replaces only if that is still `unused` by then. */
   tryOut(link: Link, old: EnginePort, unused: () => boolean): void {
     const passed = (): void => {
       this.link = link;
-      this.whyNotRdma = "";
+      if (link.kind === "rdma") this.whyNotRdma = "";
       this.pair(link);
-      old.link.close("RDMA has taken over");
+      old.link.close("a better link has taken over");
     };
     // The DPU says why it failed.
     offerProbe(link, passed, () => this.port === old && unused()).catch(() => {});
@@ -108,6 +110,8 @@ export class Dpu {
 
   report(): Pairing {
     const { link, port, reason, registration } = this;
+    const { address, load } = registration.status;
+    const ends = link && { local: link.ends.local, dpu: link.ends.remote };
     return {
       state: pairingState({ dataLink: port !== undefined, stream: this.connected }),
       reason,
@@ -115,8 +119,10 @@ export class Dpu {
       link: link?.kind ?? "",
       pairingAddress: registration.address,
       dataAddress: link?.ends.remote ?? "",
-      warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
+      warnings: ends ? slowPortWarnings(ends, { address, ports: load?.ports ?? [] }) : [],
       whyNotRdma: link ? this.whyNotRdma : "",
+      loadAgeSeconds: (performance.now() - this.heardAt) / 1000,
+      streamOpen: this.connected,
     };
   }
 

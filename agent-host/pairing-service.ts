@@ -1,14 +1,16 @@
 // Takes the registrations of this node's DPUs, and offers each a data link.
+import { isDeepStrictEqual } from "node:util";
 import { Side } from "../proto/api.js";
 import { nameOf } from "../proto/elements.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
 import { Heartbeat } from "../proto/heartbeat.js";
-import type { Hello, PairingServer } from "../proto/internal.js";
+import type { DataAddresses, Hello, PairingServer } from "../proto/internal.js";
 import type { AgentCore } from "../core/api/agent-core.js";
 import { denied } from "../core/api/callers.js";
 import { checkClaim } from "../core/api/cluster-service.js";
 import { duplex } from "../core/api/handlers.js";
 import { PoolPort } from "../core/api/pool-port.js";
+import { namedFabric } from "../core/api/self.js";
 import { negotiate } from "../core/groups/protocol.js";
 import { agree, kindOf, wishFor } from "../core/links/choice.js";
 import type { Config } from "../core/platform/config.js";
@@ -19,12 +21,18 @@ import type { Refusals } from "./refusals.js";
 
 /** With the records of cards that were replaced. */
 const MAX_DPUS = 64;
-/** A DPU asks to try RDMA less often than this. It bounds the tokens and the links of one that does not. */
+/** A DPU asks for a trial less often than this. It bounds the tokens and the links of one that does not. */
 const TRIAL_GAP_MS = 6000;
 
 /** Throws if the setting cannot work. A DPU that shares no subnet with these falls back on the pairing link. */
-export function dataAddresses({ network: { listen }, pairing: { data } }: Config): string[] {
-  return data.toLowerCase() === "auto" && !listensEverywhere(listen) ? [listen] : addressesFor("pairing.data", data);
+export function dataAddresses(config: Config): DataAddresses {
+  const { network, pairing } = config;
+  const auto = pairing.data.toLowerCase() === "auto";
+  if (auto && !listensEverywhere(network.listen)) return { all: [network.listen], onFabric: [] };
+  const all = addressesFor("pairing.data", pairing.data);
+  // The others stay on offer, as the fabric may be on an adapter that the DPU cannot reach.
+  const onFabric = auto ? namedFabric(config).filter((ip) => all.includes(ip)) : [];
+  return { all: [...new Set([...onFabric, ...all])], onFabric };
 }
 
 export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals: Refusals): PairingServer {
@@ -55,12 +63,20 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
       }
       const address = stream.call.getPeer().replace(/^::ffff:|:\d+$/g, "");
       let current: { dpu: Dpu; registration: Registration } | undefined;
+      let offered: DataAddresses | undefined;
+      /** The trial that the DPU has asked for, until its link is unused. */
+      let wanted: "retryRdma" | "move" | undefined;
+      let triedAt = -Infinity;
       const { serial } = self.tls.files;
       const beat = (): void => {
         // The DPU comes back at once, and so hears of the new expiry. Its data link stays up meanwhile.
         if (self.tls.files.serial !== serial)
           stream.close(new OfframpError("UNAVAILABLE", "the host has a new certificate"));
-        else if (current) stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } });
+        else if (current) {
+          stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } });
+          tellNewAddresses();
+          answerTrial(current.dpu);
+        }
       };
       const echoes = new Echoes((echo) => stream.send({ body: { $case: "echo", echo } }));
       const heartbeat = new Heartbeat(config.silence_seconds, beat, (how) =>
@@ -86,25 +102,47 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         const token = admissions.issue(kindOf(agreed), (connection) =>
           dpu.connect(connection, registration, agreed.whyNotRdma),
         );
-        const offer = { dataAddresses: dataAddresses(config), dataPort: config.network.data_port, token, protocol };
+        offered = dataAddresses(config);
+        const offer = {
+          dataAddresses: offered.all,
+          onFabric: offered.onFabric,
+          dataPort: config.network.data_port,
+          token,
+          protocol,
+        };
         stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer, ...agreed } } });
       }
 
-      let triedAt = -Infinity;
-      function retryRdma(dpu: Dpu): void {
+      function tellNewAddresses(): void {
+        try {
+          const now = dataAddresses(config);
+          if (!isDeepStrictEqual(now, offered))
+            stream.send({ body: { $case: "dataAddresses", dataAddresses: (offered = now) } });
+        } catch {
+          // The interface that pairing.data names has gone, and may come back.
+        }
+      }
+
+      function answerTrial(dpu: Dpu): void {
         const { port } = dpu;
-        if (port?.link.kind !== "tcp" || wishFor(config.pairing.link).link !== "auto") return;
+        if (!wanted || !port || port.link.kind === "local") return;
+        const rdma = wanted === "retryRdma";
+        if (rdma && (port.link.kind !== "tcp" || wishFor(config.pairing.link).link !== "auto")) return;
         const unused = (): boolean => !core.hasRanksAt(port) && !PoolPort.isBusy(port.link);
         if (!unused() || performance.now() - triedAt < TRIAL_GAP_MS) return;
         triedAt = performance.now();
-        const trialToken = admissions.issue("rdma", (link) => dpu.tryOut(link, port, unused));
+        wanted = undefined;
+        const trialToken = admissions.issue(rdma ? "rdma" : port.link.kind, (link) => dpu.tryOut(link, port, unused));
         stream.send({ body: { $case: "trialToken", trialToken } });
       }
 
       return {
         message({ body }) {
           heartbeat.heard();
-          if (body?.$case === "retryRdma") return current && retryRdma(current.dpu);
+          if (body?.$case === "retryRdma" || body?.$case === "move") {
+            wanted = body.$case;
+            return current && answerTrial(current.dpu);
+          }
           if (body?.$case === "echo") return echoes.answered();
           if (body?.$case !== "hello") return body && current?.dpu.heard(body.heartbeat);
           try {

@@ -64,13 +64,16 @@ wait "$debian"
 
 scripts/fetch-kernel.sh .tools/vm
 
-# Slurm is only unpacked, as installing it would start its daemons on this machine.
-if ! [[ -d .tools/slurm ]]; then
+# Takes a folder and its packages. They are only unpacked, as installing them would start daemons on this machine.
+unpack() (
+  [[ -d .tools/$1 ]] && return
   debs=$(mktemp -d)
   trap 'rm -rf "$debs"' EXIT
-  (cd "$debs" && apt-get download -qq -o APT::Sandbox::User=root slurmctld slurmd slurm-client slurm-wlm-basic-plugins libmunge2 liblua5.1-0)
-  for deb in "$debs"/*.deb; do dpkg --extract "$deb" "$debs/slurm"; done
-  mv "$debs/slurm" .tools/slurm
-fi
+  (cd "$debs" && apt-get download -qq -o APT::Sandbox::User=root "${@:2}")
+  for deb in "$debs"/*.deb; do dpkg --extract "$deb" "$debs/$1"; done
+  mv "$debs/$1" ".tools/$1"
+)
+unpack slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins libmunge2 liblua5.1-0
+unpack prometheus prometheus
 
 touch .tools/complete

@@ -165,6 +165,8 @@ export class AgentCore {
       groups: running.size,
       draining: groups.draining,
       fabric: this.fabric.report(),
+      stagingBytes: this.plane.native.stagedBytes(),
+      stagingLimitBytes: this.self.config.tuning.staging_bytes,
       pool: this.role?.poolStatus?.(),
     };
   }
@@ -220,7 +222,6 @@ export class AgentCore {
       status: () => this.status(),
       totals: this.totals,
       tally: async () => this.role!.tally?.(),
-      stagedBytes: () => this.plane.native.stagedBytes(),
       accounts: this.accounts,
     });
     await this.listeners.tcp(host, port, scrape);

@@ -2,11 +2,12 @@
 import { createServer } from "node:http";
 import type { Socket } from "node:net";
 import { Counter, Gauge, Registry, collectDefaultMetrics } from "prom-client";
-import { Collective, ErrorCode, PairingState, Side, type GetStatusResponse, type PoolStatus } from "../../proto/api.js";
+import { Collective, ErrorCode, PairingState, Side, type GetStatusResponse } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import type { Total, Totals } from "../groups/recorder.js";
 import { LEAST_QUIET_MS } from "../platform/listeners.js";
 import type { Accounts, Resource } from "../sessions/accounts.js";
+import { AGENT_READINGS, DPU_METRICS, dpusMissing, samplesOf, type Metric } from "./readings.js";
 
 const MAX_SCRAPES = 64;
 
@@ -16,91 +17,96 @@ export interface Observed {
   /** Adds the calls that DPUs have taken directly. */
   readonly tally: () => Promise<unknown>;
   readonly accounts: Accounts;
-  readonly stagedBytes: () => number;
 }
 
-type Sample = [labels: Record<string, string>, value: number];
+const resultOf = (code: ErrorCode): string => (code === ErrorCode.UNSPECIFIED ? "ok" : ErrorCode[code]);
+const FAILURES = Object.values(ErrorCode).filter((code): code is ErrorCode => typeof code === "number" && code > 0);
 
-function createRegistry(observed: Observed): Registry {
+function ownMetrics({ accounts, totals }: Observed): Metric<GetStatusResponse>[] {
+  const held = (name: string, help: string, resource: Resource): Metric<unknown> => ({
+    name,
+    help,
+    read: () => accounts.total(resource),
+  });
+  const counted = (name: string, help: string, value: (total: Total) => number): Metric<unknown> => ({
+    name,
+    help,
+    labels: ["collective", "result"],
+    read: () =>
+      [...totals.all.values()].map((total) => [
+        { collective: nameOf(Collective, total.collective), result: resultOf(total.code) },
+        value(total),
+      ]),
+  });
+  return [
+    {
+      name: "agent_info",
+      help: "Always 1.",
+      labels: ["side", "version"],
+      read: ({ agent }) => [[{ side: nameOf(Side, agent!.side), version: agent!.version }, 1]],
+    },
+    {
+      name: "pairings",
+      help: "A host's DPUs, or a DPU's host, by state.",
+      labels: ["state"],
+      read: ({ pairings }) =>
+        [PairingState.PAIRED, PairingState.DEGRADED, PairingState.UNPAIRED].map((state) => [
+          { state: nameOf(PairingState, state) },
+          pairings.filter((pairing) => pairing.state === state).length,
+        ]),
+    },
+    { name: "dpus_missing", help: "A host's DPUs that should take calls, and cannot.", read: dpusMissing },
+    ...AGENT_READINGS.map((metric) => ({ ...metric, read: ({ agent }: GetStatusResponse) => metric.read(agent!) })),
+    held("sessions", "Connected clients.", "sessions"),
+    held("memberships", "Ranks in groups, or joining them.", "memberships"),
+    held("segments", "Segments of all users.", "segments"),
+    held("segment_bytes", "The size of those segments.", "memory_bytes"),
+    counted("calls_total", "Finished calls of this agent's ranks.", ({ calls }) => calls),
+    counted("call_bytes_total", "The length of each such call's larger buffer.", ({ bytes }) => bytes),
+    counted("call_seconds_total", "The time from each such call's arrival to its answer.", ({ ms }) => ms / 1000),
+    {
+      name: "failed_calls_total",
+      help: "Such calls that failed. Each series starts at 0, so that increase() sees the first.",
+      labels: ["result"],
+      read: () =>
+        FAILURES.map((code) => [
+          { result: resultOf(code) },
+          [...totals.all.values()].reduce((sum, total) => sum + (total.code === code ? total.calls : 0), 0),
+        ]),
+    },
+  ];
+}
+
+/** Returns what reads every metric, from one status. */
+function createScraper(observed: Observed): () => Promise<string> {
   const registry = new Registry();
-  const define = (
-    Kind: typeof Gauge | typeof Counter,
-    name: string,
-    help: string,
-    labelNames: string[],
-    samples: () => Sample[],
-  ): void => {
-    const collect = (): void => {
-      metric.reset();
-      for (const [labels, value] of samples()) metric.inc(labels, value);
-    };
-    const metric: Gauge | Counter = new Kind({
-      name: `offramp_${name}`,
-      help,
-      labelNames,
-      registers: [registry],
-      collect,
-    });
-  };
-  const agent = () => observed.status().agent!;
-  const held = (name: string, help: string, resource: Resource): void =>
-    define(Gauge, name, help, [], () => [[{}, observed.accounts.total(resource)]]);
-  const pooled = (name: string, help: string, value: (pool: PoolStatus) => number): void =>
-    define(Gauge, `pool_${name}`, help, [], () => [[{}, value(agent().load!.pool!)]]);
-  const counted = (name: string, help: string, value: (total: Total) => number): void =>
-    define(Counter, name, help, ["collective", "result"], () =>
-      [...observed.totals.all.values()].map((total) => {
-        const result = total.code === ErrorCode.UNSPECIFIED ? "ok" : ErrorCode[total.code];
-        return [{ collective: nameOf(Collective, total.collective), result }, value(total)];
-      }),
-    );
-
-  define(Gauge, "agent_info", "Always 1.", ["side", "version"], () => {
-    const { side, version } = agent();
-    return [[{ side: nameOf(Side, side), version }, 1]];
-  });
-  define(Gauge, "pairings", "A host's DPUs, or a DPU's host, by state.", ["state"], () => {
-    const { pairings } = observed.status();
-    return [PairingState.PAIRED, PairingState.DEGRADED, PairingState.UNPAIRED].map((state) => [
-      { state: nameOf(PairingState, state) },
-      pairings.filter((pairing) => pairing.state === state).length,
-    ]);
-  });
-  define(Gauge, "draining", "1 while new groups are refused.", [], () => [[{}, Number(agent().load!.draining)]]);
-  define(Gauge, "groups", "Groups with a rank or an engine here.", [], () => [[{}, agent().load!.groups]]);
-  held("sessions", "Connected clients.", "sessions");
-  held("memberships", "Ranks in groups, or joining them.", "memberships");
-  held("segments", "Segments of all users.", "segments");
-  held("segment_bytes", "The size of those segments.", "memory_bytes");
-  define(Gauge, "staging_bytes", "The data plane's buffers.", [], () => [[{}, observed.stagedBytes()]]);
-  if (agent().load!.pool) {
-    pooled("up", "1 while the pool can be used.", ({ error }) => Number(!error));
-    pooled("used_bytes", "The pool's space that segments hold.", ({ usedBytes }) => usedBytes);
-    pooled("free_bytes", "The rest of its space.", ({ freeBytes }) => freeBytes);
-    pooled("segments", "Named segments of all users.", ({ segments }) => segments);
-    pooled("connections", "Segments that ranks have open, and copies under way.", ({ connections }) => connections);
-  }
-  counted("calls_total", "Finished calls of this agent's ranks.", ({ calls }) => calls);
-  counted("call_bytes_total", "The length of each such call's larger buffer.", ({ bytes }) => bytes);
-  counted("call_seconds_total", "The time from each such call's arrival to its answer.", ({ ms }) => ms / 1000);
+  const metrics = [...ownMetrics(observed), ...DPU_METRICS];
   // Its default of 10 ms would wake an idle agent a hundred times a second.
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
-  return registry;
+  return async () => {
+    await observed.tally();
+    const [status, fresh] = [observed.status(), new Registry()];
+    for (const { name, help, labels: labelNames = [], read } of metrics) {
+      const samples = samplesOf(read(status));
+      if (samples.length === 0) continue;
+      const Kind = name.endsWith("_total") ? Counter : Gauge;
+      const metric: Gauge | Counter = new Kind({ name: `offramp_${name}`, help, labelNames, registers: [fresh] });
+      for (const [labels, value] of samples) metric.inc(labels, value);
+    }
+    return Registry.merge([fresh, registry]).metrics();
+  };
 }
 
 /** Returns what serves GET /metrics on a connection. */
 export function acceptScrapes(observed: Observed): (socket: Socket) => void {
-  const registry = createRegistry(observed);
+  const scrape = createScraper(observed);
   const server = createServer((request, response) => {
     response.setHeader("connection", "close");
     if (request.url?.split("?")[0] !== "/metrics") return void response.writeHead(404).end("See /metrics.\n");
-    observed
-      .tally()
-      .then(() => registry.metrics())
-      .then(
-        (text) => response.writeHead(200, { "content-type": registry.contentType }).end(text),
-        () => response.writeHead(500).end(),
-      );
+    scrape().then(
+      (text) => response.writeHead(200, { "content-type": Registry.PROMETHEUS_CONTENT_TYPE }).end(text),
+      () => response.writeHead(500).end(),
+    );
   });
   let open = 0;
   return (socket) => {

@@ -1,5 +1,6 @@
 // What both ends of a pairing say of it.
-import { PairingState } from "../../proto/api.js";
+import { PairingState, type Port } from "../../proto/api.js";
+import { isOnTmfifo, isOob } from "../platform/interfaces.js";
 
 /** The data link decides whether calls work; the pairing stream only whether all is well. */
 export function pairingState({ dataLink, stream }: { dataLink: boolean; stream: boolean }): PairingState {
@@ -7,6 +8,22 @@ export function pairingState({ dataLink, stream }: { dataLink: boolean; stream: 
   return stream ? PairingState.PAIRED : PairingState.DEGRADED;
 }
 
-export const TMFIFO_WARNING =
-  "calls and data are crossing tmfifo, at a few MB/s; give the host's port and the DPU's own port addresses in one " +
-  "subnet, then restart the DPU's agent";
+// Each warning is a fault, "; " and a remedy.
+const SHARE_A_SUBNET =
+  "give the host's port and the DPU's own port addresses in one subnet, and the link moves there when no job uses it";
+export const TMFIFO_WARNING = `calls and data are crossing tmfifo, at a few MB/s; ${SHARE_A_SUBNET}`;
+export const OOB_WARNING = `calls and data are crossing oob_net, the DPU's 1 Gb/s management port; ${SHARE_A_SUBNET}`;
+export const OOB_FABRIC_WARNING =
+  "data to other nodes are crossing oob_net, the DPU's 1 Gb/s management port; give the DPU's own port an address on " +
+  "the fabric, and do not name oob_net in its network.fabric";
+
+/** Of the slow ports that a DPU is using. `ends` are those of its data link: this machine's, and the DPU's. */
+export function slowPortWarnings(
+  ends: { local: string; dpu: string },
+  dpu: { address: string; ports: readonly Port[] },
+): string[] {
+  const management = dpu.ports.filter(({ name }) => isOob(name)).map(({ ip }) => ip);
+  const data = isOnTmfifo(ends.local) ? [TMFIFO_WARNING] : management.includes(ends.dpu) ? [OOB_WARNING] : [];
+  const advertised = dpu.address.replace(/^\[|\]?:\d+$/g, "");
+  return management.includes(advertised) ? [...data, OOB_FABRIC_WARNING] : data;
+}

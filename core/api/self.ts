@@ -104,6 +104,16 @@ export class Self {
   }
 }
 
+/** The addresses that an operator has chosen for the fabric: none if that was left to "auto". */
+export function namedFabric({ network: { fabric } }: Config): string[] {
+  try {
+    return fabric.toLowerCase() === "auto" ? [] : addressesFor("network.fabric", fabric);
+  } catch {
+    // The interface was there at the start, and may come back.
+    return [];
+  }
+}
+
 export function fabricAddresses({ network: { fabric, listen } }: Config): string[] {
   const onlyChoice = fabric.toLowerCase() === "auto" && !listensEverywhere(listen);
   return onlyChoice ? addressesFor("network.listen", listen) : addressesFor("network.fabric", fabric);

@@ -44,6 +44,8 @@ export class Engine {
         }
       },
       spare: (peer) => [...this.groups.values()].every((group) => group.spare(peer)),
+      unshared: ({ agent }) =>
+        [...this.groups.values()].every(({ peers }) => peers.numberOf(agent.bootId) === undefined),
     };
   }
 

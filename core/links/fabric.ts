@@ -21,6 +21,8 @@ export interface FabricHandler {
   lost(peer: Peer, reason: string): void;
   /** Whether every group can do without this idle link. Unset, they cannot. */
   spare?(peer: Peer): boolean;
+  /** Whether no group has that engine. Unset, one may. */
+  unshared?(peer: Peer): boolean;
 }
 
 interface PeerHandler extends Required<FabricHandler> {
@@ -80,6 +82,7 @@ export class Peer {
     route(true);
     const retirement = (this.retirement = new Retirement(link, {
       spare: () => this.handler.spare(this),
+      unshared: () => this.handler.unshared(this),
       pause: () => route(false),
       resume: () => {
         route(true);
@@ -146,6 +149,7 @@ export class Fabric {
   /** Starts to connect, if need be. With `mutual`, the other engine is about to do the same. */
   peer(agent: Agent, mutual = false): Peer {
     const known = this.peers.get(agent.bootId);
+    if (known?.retirement && known.agent.address !== agent.address) known.retirement.outdated = true;
     if (known) return known;
     const peer = this.add(agent);
     const dial = (): void => {
@@ -211,6 +215,7 @@ export class Fabric {
         this.handler.lost(gone, reason);
       },
       spare: (idle) => this.handler.spare?.(idle) ?? false,
+      unshared: (other) => this.handler.unshared?.(other) ?? false,
       retired: () => this.peers.delete(agent.bootId),
       brancherFor: (link) =>
         this.bootId < agent.bootId

@@ -12,6 +12,8 @@ const SWEEPS_TO_AGREE = 2;
 export interface Retiree {
   /** Asks the groups to do without the link. Returns whether all can. */
   spare(): boolean;
+  /** Whether no group has both engines. */
+  unshared(): boolean;
   pause(): void;
   resume(): void;
   retire(): void;
@@ -20,6 +22,8 @@ export interface Retiree {
 export class Retirement {
   /** While set, nothing may be sent, and the link's closing is no loss. */
   paused = false;
+  /** The other side has a new address. Jobs that follow closely would never leave the link idle for long enough. */
+  outdated = false;
   private quietSweeps = 0;
   private transfers = 0;
 
@@ -34,17 +38,17 @@ export class Retirement {
 
   sweep(): void {
     this.quietSweeps++;
-    if (this.paused || !this.idleFor(SWEEPS_TO_ASK)) return;
+    if (this.paused || !this.idleFor(SWEEPS_TO_ASK, this.outdated)) return;
     this.paused = true;
     this.peer.pause();
-    this.say({ keep: false });
+    this.say({ keep: false, outdated: this.outdated });
   }
 
   /** Sees every frame. Returns whether it was one of its own. */
   takes({ body }: Frame): boolean {
     if (body?.$case === "retire" && !body.retire.keep) {
-      if (this.paused || this.idleFor(SWEEPS_TO_AGREE)) this.peer.retire();
-      else this.say({ keep: true });
+      if (this.paused || this.idleFor(SWEEPS_TO_AGREE, body.retire.outdated)) this.peer.retire();
+      else this.say({ keep: true, outdated: false });
       return true;
     }
     this.used();
@@ -56,11 +60,12 @@ export class Retirement {
   }
 
   /** The data plane uses the link unannounced. A grant, such as a ping's, would die with it. */
-  private idleFor(sweeps: number): boolean {
+  private idleFor(sweeps: number, outdated: boolean): boolean {
     const { transfers, busy } = this.link.plane.native.activity(this.link.id);
     if (busy || transfers !== this.transfers) this.used();
     this.transfers = transfers;
-    return this.quietSweeps >= sweeps && this.peer.spare() && this.link.grants.length === 0;
+    const quiet = this.quietSweeps >= sweeps || (outdated && !busy && this.peer.unshared());
+    return quiet && this.peer.spare() && this.link.grants.length === 0;
   }
 
   private say(retire: Retire): void {

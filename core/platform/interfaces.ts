@@ -1,8 +1,9 @@
-// This machine's addresses. They come and go, so nothing here is cached.
+// This machine's addresses. They come and go, so they are never cached.
 import { readFileSync, readlinkSync } from "node:fs";
 import { BlockList, isIP } from "node:net";
 import { networkInterfaces } from "node:os";
 import { OfframpError } from "../../proto/errors.js";
+import { fasterFirst, hardwareOf, type Hardware } from "./hardware-ports.js";
 
 export interface LocalAddress {
   readonly interface: string;
@@ -10,6 +11,8 @@ export interface LocalAddress {
   readonly ip: string;
   readonly prefix: number;
 }
+
+type RankedAddress = LocalAddress & { readonly hardware: Hardware };
 
 const unscoped = (ip: string): string => ip.replace(/%.*$/, "");
 const familyOf = (ip: string): "ipv4" | "ipv6" => (ip.includes(":") ? "ipv6" : "ipv4");
@@ -29,21 +32,31 @@ export const isLoopback = (ip: string): boolean =>
 export const isLinkLocal = (ip: string): boolean => /^fe[89ab][\da-f]:/i.test(ip);
 
 /** Whether an address of ours is on the pairing link, whose addresses every node repeats. */
-const isTmfifo = ({ interface: name, ip }: Pick<LocalAddress, "interface" | "ip">): boolean =>
+export const isTmfifo = ({ interface: name, ip }: Pick<LocalAddress, "interface" | "ip">): boolean =>
   /^(tmfifo_net|nodnic)\d/.test(name) || /^192\.168\.100\.[0-3]$/.test(ip);
 
-/** IPv4 first, and a DPU's management port after its data ports. */
-export function localAddresses(): LocalAddress[] {
-  const all = Object.entries(networkInterfaces()).flatMap(([name, entries = []]) =>
+/** A DPU's 1 Gb/s management port. */
+export const isOob = (name: string): boolean => /^oob_net\d/.test(name);
+export const isContainerBridge = (name: string): boolean => /^(docker|virbr)\d/.test(name);
+
+/** Of the interfaces that are up. Asking a driver for its speed can take milliseconds, too long for every heartbeat. */
+let known = new Map<string, Hardware>();
+
+/** IPv4 first, and faster ports first; but a DPU's management port after all data ports. */
+export function localAddresses(): RankedAddress[] {
+  const interfaces = Object.entries(networkInterfaces());
+  known = new Map(interfaces.map(([name]) => [name, known.get(name) ?? hardwareOf(name)]));
+  const all = interfaces.flatMap(([name, entries = []]) =>
     entries.map(({ address, cidr }) => ({
       interface: name,
       ip: isLinkLocal(address) ? `${unscoped(address)}%${name}` : address,
       prefix: Number(cidr?.split("/")[1] ?? (address.includes(":") ? 128 : 32)),
+      hardware: known.get(name)!,
     })),
   );
-  const order = ({ interface: name, ip }: LocalAddress): number =>
-    (/^(oob_net|docker|virbr)\d/.test(name) ? 2 : 0) + (ip.includes(":") ? 1 : 0);
-  return all.sort((a, b) => order(a) - order(b));
+  const lateness = ({ interface: name }: LocalAddress): number => (isContainerBridge(name) ? 2 : Number(isOob(name)));
+  const v6 = ({ ip }: LocalAddress): number => Number(familyOf(ip) === "ipv6");
+  return all.sort((a, b) => lateness(a) - lateness(b) || v6(a) - v6(b) || fasterFirst(a.hardware, b.hardware));
 }
 
 export const isOnTmfifo = (ip: string): boolean =>
@@ -52,7 +65,7 @@ export const isOnTmfifo = (ip: string): boolean =>
 export const listensEverywhere = (listen: string): boolean => ["*", "::", "0.0.0.0"].includes(listen);
 
 /** The local address on the same link as `ip`, if there is one. */
-export function onLinkWith(ip: string): LocalAddress | undefined {
+export function onLinkWith(ip: string): RankedAddress | undefined {
   const scope = /%(.*)$/.exec(ip)?.[1];
   const sameLink = localAddresses().filter(
     (local) => inSubnet(ip, local.ip, local.prefix) && (scope === undefined || scope === local.interface),

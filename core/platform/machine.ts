@@ -39,7 +39,7 @@ export class Machine {
   }
 
   /** Cheap: the machine's figures are the last sample's, and only the agent's own are read now. */
-  load(): Omit<Load, "groups" | "draining" | "fabric"> {
+  load(): Omit<Load, "groups" | "draining" | "fabric" | "stagingBytes" | "stagingLimitBytes"> {
     const { user, system } = process.cpuUsage();
     return {
       ...this.sample,

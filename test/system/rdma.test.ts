@@ -42,6 +42,8 @@ describe("an rdma link", () => {
   });
 });
 
+if (THOROUGH) inGuest("ports", { everyAddress: "a DPU tries RDMA on each of its host's addresses, at once and later" });
+
 describe("agents on RDMA, one of them in its unit's sandbox,", () => {
   beforeAll(() => vm.run("agents", "start"), PATIENCE_MS);
   inGuest("agents", {

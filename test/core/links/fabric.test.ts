@@ -88,6 +88,22 @@ test.each(["a recent frame", "a grant"])("a link stays for the other side's sake
   region.release();
 });
 
+test.each([true, false])(
+  "a link to a former address closes at once, if no group has both engines (%s)",
+  async (unshared) => {
+    const { a, b, peers } = await idleFor(0, 0);
+    a.fabric.handler.unshared = () => true;
+    b.fabric.handler.unshared = () => unshared;
+    a.fabric.sweep();
+    expect(peers[0].retirement!.paused).toBe(false);
+    expect(a.fabric.peer({ ...b.agent, address: "127.0.0.1:2" })).toBe(peers[0]);
+    a.fabric.sweep();
+    peers[0].send(marker("held"));
+    await vi.waitFor(() => expect(b.frames).toEqual(["held"]), { timeout: 30_000 });
+    expect(peers).toMatchObject(peers.map(() => ({ retired: unshared, lost: false })));
+  },
+);
+
 test("a frame that crosses the asking does not turn the closing into a loss", async () => {
   const { a, b, peers } = await idleFor(4, 0);
   peers[1].send(marker("crossing"));

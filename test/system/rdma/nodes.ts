@@ -26,11 +26,11 @@ async function writePrograms(folder: string): Promise<void> {
   execFileSync("gfortran", [packagePath("docs/examples/halo.f90"), ...flags, "-o", join(folder, "halo-fortran")]);
 }
 
-/** Node 0 leaves the choice of links to `auto`, node 1 demands RDMA, and node 2 is as in a lab. */
+/** Nodes 0 and 3 leave the choice of links to `auto`, node 1 demands RDMA, and node 2 is as in a lab. */
 export async function writeNodes(folder: string): Promise<void> {
   await writePrograms(folder);
   const authority = await createAuthority("RDMA test");
-  for (const [index, link] of ["auto", "rdma", "dma"].entries()) {
+  for (const [index, link] of ["auto", "rdma", "dma", "auto"].entries()) {
     const host = `10.9.${index}.1`;
     for (const [side, name, ip] of [
       [Side.HOST, `host${index}`, host],

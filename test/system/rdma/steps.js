@@ -4,6 +4,7 @@ export * as gaspi from "./gaspi.js";
 export * as links from "./links.js";
 export * as connecting from "./connecting.js";
 export * as messages from "./messages.js";
+export * as ports from "./ports.js";
 export * as ranks from "./ranks.js";
 export * as yama from "./yama.js";
 export * as trace from "./trace.js";
