@@ -211,7 +211,7 @@ export class Registrar {
     const [kind, routes] = [kindOf(welcome), this.routes()];
     const left = (): Route[] => (kind === "rdma" ? leftForRdma(routes, this.rdmaFailedAt) : routes);
     this.reason = "the data link has not connected";
-    let failure: unknown;
+    let failure: string | undefined;
     for (const { host, from } of left().slice(0, MAX_DIALS)) {
       let probe: Promise<void> | undefined;
       const admitted = (link: Link): void => {
@@ -221,16 +221,18 @@ export class Registrar {
         await dialLink(this.core.plane, kind, { to: { host, port }, from, token }, admitted);
         return await probe;
       } catch (error) {
-        failure ??= error;
+        failure ??= messageOf(error);
         if (!probe) continue;
-        if (kind === "rdma") this.rdmaFailedAt.set(host, messageOf(error));
+        // The token is spent, so any further address waits for the next.
+        if (kind !== "rdma") throw error;
+        const [onBest] = this.rdmaFailedAt.set(host, messageOf(error)).values();
         if (left().length === 0) this.giveUpRdma(welcome);
-        // The token is spent.
-        throw error;
+        // One steady reason is logged once.
+        throw unavailable(onBest!);
       }
     }
     this.giveUpRdma(welcome);
-    throw failure ?? unavailable("none of the host's addresses is left to try");
+    throw unavailable(failure ?? "none of the host's addresses is left to try");
   }
 
   /** With no address left to try, `auto` asks for TCP next, and `rdma` starts again from the best. */

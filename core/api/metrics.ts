@@ -20,7 +20,9 @@ export interface Observed {
 }
 
 const resultOf = (code: ErrorCode): string => (code === ErrorCode.UNSPECIFIED ? "ok" : ErrorCode[code]);
-const FAILURES = Object.values(ErrorCode).filter((code): code is ErrorCode => typeof code === "number" && code > 0);
+const FAILURES = Object.values(ErrorCode).filter(
+  (code): code is ErrorCode => typeof code === "number" && code > ErrorCode.UNSPECIFIED,
+);
 
 function ownMetrics({ accounts, totals }: Observed): Metric<GetStatusResponse>[] {
   const held = (name: string, help: string, resource: Resource): Metric<unknown> => ({

@@ -25,6 +25,7 @@ const SLOWEST = [
   "system/python",
   "system/job-losses",
   "system/idle-links",
+  "system/management-port",
   "system/c-silence",
   "failures/stalled",
 ];

@@ -23,16 +23,11 @@ function on({ enter: [program, ...words] }: LabAgent, script: string) {
   return execFileSync(program, [...words, "sh", "-ec", script], { encoding: "utf8", timeout: 30_000 });
 }
 
-async function restartAll(change: (machine: LabAgent) => unknown) {
-  await Promise.all(machines().map((machine) => machine.stop()));
-  machines().forEach(change);
-  await Promise.all(machines().map((machine) => machine.start()));
-  await lab.paired();
-}
-
 beforeAll(async () => {
   lab = await startLab({ netns: true, link: "tcp", config: { network: { fabric: "auto" } } });
+  await lab.paired();
   // The switch sits beside the first host. Interfaces are listed by index, so the fast port gets a late one.
+  // Only the port that has an address may answer ARP for it, or the counters would miss what the other took.
   const [first] = machines();
   on(first, "ip link add management type bridge; ip link set management arp off up");
   for (const [index, machine] of machines().entries()) {
@@ -43,7 +38,8 @@ beforeAll(async () => {
       machine,
       `ip address add 198.19.0.${index + 1}/24 dev ${port}; ip link set ${port} up
        ip address flush dev ${fast}; ip link set ${fast} down; ip link set ${fast} name wire up
-       ip link add link wire name ${fast} index 900 type macvlan; ip link set ${fast} up`,
+       ip link add link wire name ${fast} index 900 type macvlan; ip link set ${fast} up
+       echo 1 > /proc/sys/net/ipv4/conf/all/arp_ignore`,
     );
   }
   const carriers = () => machines().map((machine) => on(machine, "ip -brief link show up"));
@@ -89,8 +85,8 @@ const warnings = () =>
   Promise.all(machines().map(async ({ socket }) => (await getStatus(socket)).pairings[0].warnings));
 
 test("with only the management port, both sides warn; and once the fast port has an address, data move to it", async () => {
-  await restartAll(() => {});
   await expect.poll(warnings, PATIENCE).toEqual(machines().map(() => [OOB_WARNING, OOB_FABRIC_WARNING]));
+  await lab.paired();
   for (const { management } of await trafficOfAllreduce()) expect(management).toBeGreaterThan(2 * BYTES);
 
   const pids = machines().map(({ pid }) => pid);
@@ -106,7 +102,10 @@ test("with only the management port, both sides warn; and once the fast port has
 });
 
 test("with the management subnet listed first, the fast port is chosen for the data link and the fabric", async () => {
-  await restartAll(giveAddress);
+  await Promise.all(machines().map((machine) => machine.stop()));
+  machines().forEach(giveAddress);
+  await Promise.all(machines().map((machine) => machine.start()));
+  await lab.paired();
   for (const machine of machines()) expect(on(machine, "ip -4 -brief address")).toMatch(/198\.19\..*198\.18\./s);
   expect(await warnings()).toEqual(machines().map(() => []));
   await expectFastPorts();
