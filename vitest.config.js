@@ -22,6 +22,7 @@ const VM = "test/system/rdma.test.ts";
 export default defineConfig({
   test: {
     sequence: { sequencer: SlowestFirst },
+    globalSetup: "test/system/release.ts",
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/{system,long,corpus}/**"] } },
       { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"], exclude: [VM] } },

@@ -131,7 +131,8 @@ function __offramp_find
         end
     end
     if set -q flag[1]
-        __offramp_table "$key $flag"
+        set -l joined (string match -r -- '^--[^=]+=' $current)
+        __offramp_table "$key $flag" | string replace -r -- '^' "$joined"
     else if string match -q -- '-*' $current
         __offramp_table "$key -"
     else if not set -q operand[1]

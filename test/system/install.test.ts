@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { afterAll, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { THOROUGH } from "../support/thorough.js";
+import { sharedRelease } from "./release.js";
 
 const TIMEOUT_MS = 600_000;
 const scratch = mkdtempSync(join(tmpdir(), "offramp-install-"));
@@ -29,8 +30,7 @@ const TYPED = `
   console.log(side, OfframpError.name);
   await client.close();`;
 
-const tarball = () =>
-  run(packagePath(), [process.execPath, "packaging/package.js", "--arch", "amd64", "--no-deb", "--out", scratch]);
+const tarball = async () => (await sharedRelease()).tarball;
 
 /** A repository of the files as they are now, committed or not. */
 async function gitUrl() {
@@ -55,18 +55,19 @@ test.concurrent.for(Object.entries(SOURCES))(
     const project = join(scratch, `project from ${name}`);
     mkdirSync(project);
     // See vitest.config.js.
-    await run(project, ["npm", "install", await source()], { NODE_EXTRA_CA_CERTS: process.env.NPM_EXTRA_CA_CERTS });
+    await run(project, ["npm", "install", "--no-audit", await source()], {
+      NODE_EXTRA_CA_CERTS: process.env.NPM_EXTRA_CA_CERTS,
+    });
 
     // With no compiler to fall back on, the addons must have come in the package.
     const user = { PATH: `${project}/node_modules/.bin:${PATH}`, CXX: "false", XDG_CACHE_HOME: join(project, "cache") };
-    const bench = "offramp lab -- offramp bench allreduce --sizes 1K,1M --iterations 3 --warm-up 0".split(" ");
-    const table = await run(project, bench, user);
-    expect(table).toMatch(/^\s*1 KiB\s+\d/m);
-    expect(table).toMatch(/^\s*1 MiB\s+\d/m);
-
     writeFileSync(join(project, "typed.mts"), TYPED);
     await run(project, [packagePath("node_modules/.bin/tsc"), "--strict", "--module", "nodenext", "typed.mts"]);
-    expect(await run(project, ["offramp", "lab", "--", "node", "typed.mjs"], user)).toBe("dpu OfframpError");
+    const script = "offramp bench allreduce --sizes 1K,1M --iterations 3 --warm-up 0; node typed.mjs";
+    const printed = await run(project, ["offramp", "lab", "--", "sh", "-ec", script], user);
+    expect(printed).toMatch(/^\s*1 KiB\s+\d/m);
+    expect(printed).toMatch(/^\s*1 MiB\s+\d/m);
+    expect(printed).toMatch(/\ndpu OfframpError$/);
     expect(readdirSync(join(project, "node_modules/offramp/packaging/systemd"))).toContain("offramp-host.service");
   },
 );

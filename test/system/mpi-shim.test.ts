@@ -1,8 +1,9 @@
 // MPI programs across the hosts of a --netns lab. The oracle is the same program on the same MPI without the shim.
-import { cpSync, statSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, readFileSync, statSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { startLab } from "../../cli/lab/lab.js";
+import { cacheFolder } from "../../core/native/addons.js";
 import { packagePath } from "../../proto/versions.js";
 import { offramp, useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
@@ -163,20 +164,24 @@ describe("Open MPI 5", () => {
   });
 });
 
-test("srun starts a job with the shim", async () => {
+test("the sample for sbatch starts a job with the shim", async () => {
   const own = await startLab({ nodes: 2, netns: true });
   onTestFinished(() => own.stop());
   await own.paired();
   const slurm = await startSlurm(own);
   onTestFinished(() => slurm.stop());
   const variables = [
-    `LD_PRELOAD=${await shimOf(CONDA_MPICH)}`,
-    "OFFRAMP_MPI_REPORT=1",
+    `MPICC=${CONDA_MPICH.mpicc}`,
+    `CACHE_DIRECTORY=${dirname(cacheFolder())}`,
+    "SLURM_MPI_TYPE=pmi2",
     "OFFRAMP_MPI_FLOATS=1",
     "FI_PROVIDER=tcp",
   ];
-  const srun = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks-per-node=1", await troubleFor(CONDA_MPICH), "late"];
-  const printed = await slurm.run("sh", "-c", 'exec env "$@" 2>&1', "sh", ...variables, ...srun);
+  const output = join(folder, "sbatch.out");
+  const sbatch = ["sbatch", `--output=${output}`, packagePath("packaging/slurm/job.sbatch")];
+  await slurm.run("env", ...variables, ...sbatch, await troubleFor(CONDA_MPICH), "late");
+  await expect.poll(() => slurm.run("squeue", "--noheader"), { timeout: 90_000, interval: 500 }).toBe("");
+  const printed = readFileSync(output, "utf8");
   expect(printed).toContain("sum: 4\n");
   expect(printed).toContain("offramp: offloaded 2, passed through 0\n");
 });

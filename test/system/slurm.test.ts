@@ -1,6 +1,10 @@
 // Where there is a scheduler, it stays in charge. Needs root, and Slurm in .tools/.
+import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll, beforeAll, beforeEach, expect, onTestFailed, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test } from "vitest";
+import { CLI } from "../../cli/lab/agent.js";
+import { packagePath } from "../../proto/versions.js";
 import { useFolder } from "../support/cli.js";
 import { useLab } from "../support/cluster.js";
 import { startSlurm } from "./jobs/slurm.js";
@@ -40,4 +44,69 @@ test.each([
   await expectRunsApart(lab(), folder, launcher, async (script) =>
     sortedLines(await slurm.run(...allocation, "sh", "-ec", script)),
   );
+});
+
+describe("the health check", () => {
+  const CHECK = packagePath("packaging/slurm/health-check.sh");
+  /** What slurmd's `offramp` does. */
+  const STATUS = `${CLI} status --json | grep -q '"state": "paired"' || { echo "the DPU is not paired"; exit 1; }`;
+
+  const script = (name: string, text: string) =>
+    writeFileSync(join(folder, name), `#!/bin/sh\n${text}\n`, { mode: 0o755 });
+  // A star follows the state until the node has next answered.
+  const stateOf = async (node: string) =>
+    (await slurm.run("sinfo", "-h", "-n", node, "-o", "%T %E")).replace("*", "").trim();
+  const update = (...settings: string[]) => slurm.run("scontrol", "update", "NodeName=node0", ...settings);
+  /** One run on node0, where `offramp` does what `answer` says. */
+  async function check(answer: string) {
+    script("bin/offramp", answer);
+    await slurm.run("sh", "-c", `PATH=${folder}/bin:$PATH exec ${CHECK}`);
+    return stateOf("node0");
+  }
+  beforeAll(() => void mkdirSync(join(folder, "bin"), { recursive: true }));
+
+  test("drains with the fault as text, follows it, and undrains", async () => {
+    const fault = `port "p0" is down; State=RESUME $(true) [1]`;
+    expect(await check("exit 0")).toBe("idle none");
+    expect(await check(`echo '${fault}'; exit 2`)).toBe(`drained offramp-health: ${fault}`);
+    expect(await check("exit 3")).toBe("drained offramp-health: offramp status --check exited with 3");
+    expect(await check("exit 0")).toBe("idle none");
+  });
+
+  test.each([
+    ["DRAIN", "drained"],
+    ["DOWN", "down"],
+  ])("leaves an admin's %s alone, even one set during the check", async (state, shown) => {
+    const reason = "offramp: new cables";
+    const admin = `scontrol update NodeName=node0 State=${state} Reason='${reason}'`;
+    expect(await check(`${admin}; echo faulty; exit 1`)).toBe(`${shown} ${reason}`);
+    expect(await check("exit 0")).toBe(`${shown} ${reason}`);
+    await update("State=RESUME");
+    expect(await stateOf("node0")).toBe("idle none");
+  });
+
+  test("lets go of a node without the feature", async () => {
+    expect(await check("echo faulty; exit 1")).toBe("drained offramp-health: faulty");
+    await update("ActiveFeatures=other", "AvailableFeatures=other");
+    expect(await check("echo faulty; exit 1")).toBe("idle none");
+  });
+
+  test("under the recipe's slurm.conf, slurmd drains the node whose DPU stops, until it is back", async () => {
+    // slurmd passes on no variables, and this Slurm is not where it expects to be.
+    const variables = await slurm.run("sh", "-c", "export -p");
+    script("bin/offramp", STATUS);
+    script("check", `${variables}\nPATH=${folder}/bin:$PATH\n[ "$SLURMD_NODENAME" != node2 ] || exec ${CHECK}`);
+    const recipe = readFileSync(packagePath("packaging/slurm/slurm.conf"), "utf8")
+      .replace("/usr/lib/offramp/packaging/slurm/health-check.sh", join(folder, "check"))
+      .replace("Interval=60", "Interval=2");
+    const dpu = lab().nodes[2].dpu!;
+    await dpu.stop();
+    appendFileSync(join(lab().folder, "slurm/slurm.conf"), recipe);
+    await slurm.run("scontrol", "reconfigure");
+
+    const patience = { timeout: 60_000, interval: 500 };
+    await expect.poll(() => stateOf("node2"), patience).toMatch(/^drained offramp-health: .*DPU/i);
+    await dpu.start();
+    await expect.poll(() => stateOf("node2"), patience).toBe("idle none");
+  });
 });

@@ -1,14 +1,13 @@
 // The .deb under a real systemd. One container plays both machines: the DPU's unit gets a network namespace and folders
 // of its own, and both agents run with no settings at all, on the default addresses.
-import { execFile } from "node:child_process";
-import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { bootContainer } from "./container.js";
+import { sharedRelease } from "./release.js";
 import { SILENCE_SECONDS } from "../support/silence.js";
+import { withRepeats } from "../support/thorough.js";
 
 const UNITS = ["offramp-host", "offramp-dpu"];
 /** Most polls start the command, and so a Node. */
@@ -68,7 +67,6 @@ const SHARED_FILE = `
   writeFileSync(path, "mine", { flag: "r+" });
   console.log(path);`;
 
-const out = mkdtempSync(join(tmpdir(), "offramp-release-"));
 let container: Awaited<ReturnType<typeof bootContainer>>;
 let afterInstall: string;
 
@@ -102,10 +100,9 @@ function write(path: string, text: string) {
 }
 
 beforeAll(async () => {
-  const flags = ["--arch", "amd64", "--node", process.execPath, "--out", out];
-  const built = promisify(execFile)(process.execPath, [packagePath("packaging/package.js"), ...flags]);
+  const built = sharedRelease();
   [container] = await Promise.all([bootContainer(), built.catch(() => {})]);
-  copyFileSync((await built).stdout.trim().split("\n").at(-1)!, join(container.root, "srv/offramp.deb"));
+  copyFileSync((await built).deb, join(container.root, "srv/offramp.deb"));
   await sh("dpkg --force-unsafe-io --install /srv/offramp.deb");
   afterInstall = (await Promise.all([ofBoth("ActiveState"), ofBoth("UnitFileState")])).join();
 
@@ -125,10 +122,7 @@ beforeAll(async () => {
     systemctl enable --now ${UNITS.join(" ")}`);
 }, 600_000);
 
-afterAll(async () => {
-  await container?.stop();
-  rmSync(out, { recursive: true });
-});
+afterAll(() => container?.stop());
 
 beforeEach(() => onTestFailed(async () => console.log(await sh("journalctl -n 60 -u 'offramp-*'"))));
 
@@ -243,23 +237,23 @@ test("the network snippet gives the host its address back when tmfifo returns", 
   expect(await sh("ip -brief address show tmfifo_net0")).toContain("192.168.100.1/30");
 });
 
-test.each([
-  ["kill -9", "KILL", "signal"],
-  ["a frozen event loop", "STOP", "watchdog"],
-])("both come back after %s, and no rank outlives them", async (_, signal, result) => {
-  const { ended } = await startJob("ann");
-  const before = await ofBoth("MainPID");
-  await sh(`kill -${signal} ${before.join(" ")}`);
-  for (const [index, unit] of UNITS.entries()) {
-    await expect.poll(() => property(unit, "MainPID"), PATIENCE).not.toBe(before[index]);
-    await expect.poll(() => property(unit, "ActiveState"), PATIENCE).toBe("active");
-    expect(await journal(unit)).toContain(`Failed with result '${result}'`);
-  }
-  await ended;
-  expect(await processesOf("ann")).toBe("");
-  await paired();
-  expect(await allreduce()).toBe("dpu 3, dpu 3");
-});
+test.each(withRepeats([["a frozen event loop", "STOP", "watchdog"]], [["kill -9", "KILL", "signal"]]))(
+  "both come back after %s, and no rank outlives them",
+  async (_, signal, result) => {
+    const { ended } = await startJob("ann");
+    const before = await ofBoth("MainPID");
+    await sh(`kill -${signal} ${before.join(" ")}`);
+    for (const [index, unit] of UNITS.entries()) {
+      await expect.poll(() => property(unit, "MainPID"), PATIENCE).not.toBe(before[index]);
+      await expect.poll(() => property(unit, "ActiveState"), PATIENCE).toBe("active");
+      expect(await journal(unit)).toContain(`Failed with result '${result}'`);
+    }
+    await ended;
+    expect(await processesOf("ann")).toBe("");
+    await paired();
+    expect(await allreduce()).toBe("dpu 3, dpu 3");
+  },
+);
 
 test("the watchdog outlasts the default silence limit", async () => {
   await sh("systemctl unset-environment OFFRAMP_SILENCE_SECONDS; systemctl restart offramp-host");
@@ -313,8 +307,34 @@ test("bad settings fail once, and the journal says why", async () => {
   await paired();
 });
 
-test("purging stops the agents and keeps the certificates", async () => {
+test("a DPU listens for enrolment after an install, unless its admin has said no", async () => {
+  // The real units need a DPU's side of tmfifo, and a CA. These take their place, as only the scripts are under test.
+  const install = "[Install]\nWantedBy=multi-user.target";
+  await sh(`cd /run/systemd/system
+    echo '[Socket]\nListenStream=/run/enroll.sock\nAccept=yes\n${install}' >offramp-enroll.socket
+    echo '[Service]\nExecStart=sleep 600\n${install}' >offramp-ca.service`);
+  for (const [file, text] of Object.entries({ vendor: "0x15b3", device: "0xa2d4", class: "0x060400" }))
+    write(`/srv/pci/0000:00:00.0/${file}`, text);
+  const configure = (pci: string) =>
+    sh(`unshare --mount sh -ec 'mount --bind ${pci} /sys/bus/pci/devices; /var/lib/dpkg/info/offramp.postinst configure 0' >/dev/null
+      echo $(systemctl is-enabled offramp-enroll.socket; systemctl is-active offramp-enroll.socket)`);
+
+  expect(await configure("/sys/bus/pci/devices")).toBe("disabled inactive");
+  await sh("systemctl mask offramp-enroll.socket");
+  expect(await configure("/srv/pci")).toBe("masked inactive");
+  await sh("systemctl unmask offramp-enroll.socket; rm /var/lib/misc/offramp-enroll.enabled");
+  expect(await configure("/srv/pci")).toBe("enabled active");
+  await sh("systemctl disable --now offramp-enroll.socket");
+  expect(await configure("/srv/pci")).toBe("disabled inactive");
+});
+
+test("purging stops everything and keeps the certificates", async () => {
+  const enrolment = "offramp-enroll.socket offramp-ca.service";
+  await sh(`systemctl enable --now ${enrolment}`);
   await sh("dpkg --purge offramp");
+  expect(await sh(`echo $(systemctl is-enabled ${enrolment}; systemctl is-active ${enrolment})`)).toBe(
+    "disabled disabled inactive inactive",
+  );
   expect(await sh("pgrep --count --uid offramp || true")).toBe("0");
   expect(await sh("find /usr /var/lib/offramp* /etc/systemd -name 'offramp' -o -name 'offramp-*e' || true")).toBe("");
   expect(await sh("find /run /etc/systemd -name 'offramp-launcher*'")).toBe("");

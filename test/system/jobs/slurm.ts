@@ -31,7 +31,7 @@ SlurmctldPidFile=${folder}/slurmctld.pid
 SlurmdPidFile=${folder}/%n.pid
 SlurmctldLogFile=${folder}/slurmctld.log
 SlurmdLogFile=${folder}/%n.log
-${lab.nodes.map((node) => `NodeName=${node.name} NodeAddr=${ipOf(node)} CPUs=2`).join("\n")}
+${lab.nodes.map((node) => `NodeName=${node.name} NodeAddr=${ipOf(node)} CPUs=2 Features=offramp`).join("\n")}
 PartitionName=all Nodes=ALL Default=YES State=UP
 `;
 
