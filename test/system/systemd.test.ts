@@ -317,7 +317,7 @@ test("a DPU listens for enrolment after an install, unless its admin has said no
     write(`/srv/pci/0000:00:00.0/${file}`, text);
   const configure = (pci: string) =>
     sh(`unshare --mount sh -ec 'mount --bind ${pci} /sys/bus/pci/devices; /var/lib/dpkg/info/offramp.postinst configure 0' >/dev/null
-      echo $(systemctl is-enabled offramp-enroll.socket; systemctl is-active offramp-enroll.socket)`);
+      echo $(systemctl is-enabled offramp-enroll.socket || true; systemctl is-active offramp-enroll.socket)`);
 
   expect(await configure("/sys/bus/pci/devices")).toBe("disabled inactive");
   await sh("systemctl mask offramp-enroll.socket");
@@ -332,7 +332,7 @@ test("purging stops everything and keeps the certificates", async () => {
   const enrolment = "offramp-enroll.socket offramp-ca.service";
   await sh(`systemctl enable --now ${enrolment}`);
   await sh("dpkg --purge offramp");
-  expect(await sh(`echo $(systemctl is-enabled ${enrolment}; systemctl is-active ${enrolment})`)).toBe(
+  expect(await sh(`echo $(systemctl is-enabled ${enrolment} || true; systemctl is-active ${enrolment})`)).toBe(
     "disabled disabled inactive inactive",
   );
   expect(await sh("pgrep --count --uid offramp || true")).toBe("0");
