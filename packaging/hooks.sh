@@ -47,4 +47,4 @@ before_removal() {
 }
 
 # The user stays, and so does /etc/offramp, with the settings, the certificates and perhaps the CA.
-purge() { rm -rf /var/lib/offramp /var/cache/offramp /run/offramp; }
+purge() { rm -rf /var/lib/offramp /var/cache/offramp /var/cache/offramp-ca /var/cache/offramp-enroll /run/offramp; }

@@ -237,7 +237,7 @@ test("the network snippet gives the host its address back when tmfifo returns", 
   expect(await sh("ip -brief address show tmfifo_net0")).toContain("192.168.100.1/30");
 });
 
-test.each(withRepeats([["a frozen event loop", "STOP", "watchdog"]], [["kill -9", "KILL", "signal"]]))(
+test.each(withRepeats([["kill -9", "KILL", "signal"]], [["a frozen event loop", "STOP", "watchdog"]]))(
   "both come back after %s, and no rank outlives them",
   async (_, signal, result) => {
     const { ended } = await startJob("ann");
