@@ -64,8 +64,9 @@ function copyDependencies(home: string): void {
   )) {
     const from = packagePath(path);
     if (path === "" || dev || (optional && !fs.existsSync(from))) continue;
-    // The packages nested in this one have their own entries.
-    fs.cpSync(from, join(home, path), { recursive: true, filter: (file) => file !== join(from, "node_modules") });
+    // The packages nested in this one have their own entries. Source maps would be a fifth of the bytes.
+    const filter = (file: string): boolean => file !== join(from, "node_modules") && !/\.[cm]?[jt]s\.map$/.test(file);
+    fs.cpSync(from, join(home, path), { recursive: true, filter });
   }
 }
 

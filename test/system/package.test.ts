@@ -30,8 +30,9 @@ function withoutOptimising() {
 }
 
 beforeAll(async () => {
-  const [program, ...args] = [...(THOROUGH ? [] : withoutOptimising()), ...PACKAGE, "--arch", "arm64", "--out", out];
-  printed = (await promisify(execFile)(program, args)).stdout;
+  // rpm.test.ts has the x86_64 RPM.
+  const [program, ...args] = THOROUGH ? PACKAGE : [...withoutOptimising(), ...PACKAGE, "--format", "deb"];
+  printed = (await promisify(execFile)(program, [...args, "--arch", "arm64", "--out", out])).stdout;
   run("dpkg-deb", "--extract", deb, root);
 }, 600_000);
 
@@ -44,7 +45,7 @@ function compileForArm(name, source, ...flags) {
 
 test("the tarball has addons for both architectures", () => {
   const [tarball, ...packages] = printed.trim().split("\n");
-  expect([basename(tarball), ...packages]).toEqual([`offramp-${VERSION}.tgz`, rpm, deb]);
+  expect([basename(tarball), ...packages]).toEqual([`offramp-${VERSION}.tgz`, ...(THOROUGH ? [rpm] : []), deb]);
   const wanted = ["linux-arm64/kernels", "linux-arm64/system", "linux-x64/kernels", "linux-x64/system"];
   wanted.push("linux-arm64/rdma", "linux-x64/rdma");
   expect(addonsIn(run("tar", "--list", "--file", tarball))).toEqual(expect.arrayContaining(wanted));
@@ -66,15 +67,9 @@ test("the arm64 .deb has its own addons, aligned for 64 KiB pages, and only prod
   for (const tool of ["typescript", "vitest"]) expect(readdirSync(join(home, "node_modules"))).not.toContain(tool);
 });
 
-test("the aarch64 RPM has the files of the .deb, in RHEL's places", () => {
-  const query = (...flags) => run("rpm", "--dbpath", join(out, "rpmdb"), "--query", "--package", rpm, ...flags);
-  expect(query("--queryformat", "%{ARCH}")).toBe("aarch64");
-  expect(query("--requires")).toContain("nodejs >= 1:20.19");
-  const ofRpm = query("--queryformat", "[%{FILEMODES:perms} %{FILENAMES}\n]").split("\n");
-  const ofDeb = run("find", root, "!", "-type", "d", "!", "-path", "*/needrestart/*", "-printf", "%M /%P\n")
-    .replaceAll(" /lib/systemd", " /usr/lib/systemd")
-    .replace("zsh/vendor-completions", "zsh/site-functions");
-  expect(ofRpm.filter((line) => !line.startsWith("d")).sort()).toEqual(ofDeb.split("\n").sort());
+test.runIf(THOROUGH)("the other RPM is for aarch64, and needs a Node as it has none", () => {
+  expect(run("rpm", "-qp", "--queryformat", "%{ARCH}", rpm)).toBe("aarch64");
+  expect(run("rpm", "-qp", "--requires", rpm)).toContain("nodejs >= 1:20.19");
 });
 
 test("the man pages pass mandoc's lint, and have every command, flag and setting", () => {

@@ -52,6 +52,19 @@ test("its digests are right, and it says what it needs", async () => {
   );
 });
 
+test("it has the files of the .deb, in RHEL's places", async () => {
+  const ofDeb = (await outside("dpkg-deb", "--contents", (await sharedRelease()).deb))
+    .replace(/^(d.*|.*needrestart.*)\n?/gm, "")
+    .replace(/^(\S+) .*? \.(\/.*?)( -> .*)?$/gm, "$1 $2")
+    .replaceAll(" /lib/systemd", " /usr/lib/systemd")
+    .replace("zsh/vendor-completions", "zsh/site-functions");
+  const ofRpm = (await rpm("-qlp", "--verbose", file))
+    .replace(/^d.*\n?/gm, "")
+    .replace(/^(\S+) .*? (\/.*?)( -> .*)?$/gm, "$1 $2");
+  expect(ofRpm).toContain("-rwxr-xr-x /usr/lib/offramp/packaging/slurm/health-check.sh\n");
+  expect(ofRpm.trim().split("\n").sort()).toEqual(ofDeb.trim().split("\n").sort());
+});
+
 test("it installs and verifies, and its command runs on its own addons", async () => {
   // Nothing is in a scratch root's database.
   await rpm("-i", "--nodeps", file);
