@@ -17,6 +17,7 @@ import { answerEcho } from "../core/links/measure.js";
 import { answerProbe } from "../core/links/probe.js";
 import { describeInterfaces, isIpAddress, isOnTmfifo, onLinkWith } from "../core/platform/interfaces.js";
 import { DENIED } from "../core/platform/tls.js";
+import { notifyHost } from "./notify-host.js";
 import { openTunnel } from "./tunnel.js";
 
 const RETRY_MS = { first: 100, longest: 1000 };
@@ -61,6 +62,7 @@ export class Registrar {
       if (reason !== this.reason && !this.stopped)
         this.core.log.warn({ reason }, this.link ? "lost the pairing stream" : "not paired");
       this.reason = reason;
+      if (!this.link && !this.stopped) void notifyHost(this.host, reason);
       await sleep(this.retryMs, undefined, { ref: false });
       this.retryMs = Math.min(2 * this.retryMs, RETRY_MS.longest);
     }

@@ -7,6 +7,8 @@ import { system } from "../core/native/system.js";
 import type { Log } from "../core/platform/log.js";
 import type { Detection } from "../core/platform/pci/detect.js";
 import type { Dpu } from "./dpu.js";
+import { dpuCalls } from "./dpu-calls.js";
+import { Notices } from "./notices.js";
 import { dataAddresses, pairingService } from "./pairing-service.js";
 import { Refusals } from "./refusals.js";
 
@@ -27,7 +29,8 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   const core = new AgentCore(self, log);
   // By stored id.
   const dpus = new Map<string, Dpu>();
-  const refusals = new Refusals();
+  const notices = new Notices(self.config.network, log);
+  const refusals = new Refusals(({ id }) => notices.forget(dpus.get(id)!.report().pairingAddress));
   const pairings = (): Pairing[] => refusals.amend([...dpus.values()].map((dpu) => dpu.report()));
   core.server.addService(PairingService, pairingService(core, dpus, refusals));
   self.tls.on("denied", ({ side, node }) => {
@@ -39,12 +42,16 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
     pairings,
     tally: () => Promise.all([...dpus.values()].flatMap(({ port }) => port?.direct?.tally() ?? [])),
     findDpu: (id) => dpus.get(id),
+    dpuCalls: dpuCalls(self, pairings, notices),
     pools: () => ({
       known: [...dpus].map(([id, { name, port }]) => ({ id, name, link: port?.link })),
       cards: self.detection.cards.filter(({ usable }) => usable).length,
       whyNot: () => whyNoDpu(pairings(), self.detection),
     }),
-    close: () => dpus.forEach((dpu) => dpu.close()),
+    close() {
+      notices.close();
+      dpus.forEach((dpu) => dpu.close());
+    },
   });
   return core;
 }

@@ -8,16 +8,24 @@ export class Refusals {
   /** By boot id, as a cloned card shares its stored id. */
   private readonly entries = new Map<string, { pairing: Pairing; expiry: NodeJS.Timeout }>();
 
+  constructor(private readonly admitted: (dpu: AgentStatus) => void = () => {}) {}
+
   /** A DPU that still runs tries again before its entry expires. */
   add(peer: AgentStatus, pairingAddress: string, reason: string): void {
-    this.remove(peer);
+    this.forget(peer);
     if (this.entries.size >= MAX_REFUSALS) return;
     const pairing = Pairing.create({ state: PairingState.UNPAIRED, reason, peer, pairingAddress });
-    this.entries.set(peer.bootId, { pairing, expiry: setTimeout(() => this.remove(peer), REMEMBERED_MS).unref() });
+    this.entries.set(peer.bootId, { pairing, expiry: setTimeout(() => this.forget(peer), REMEMBERED_MS).unref() });
+  }
+
+  /** For a DPU that has been let in. */
+  remove(dpu: AgentStatus): void {
+    this.forget(dpu);
+    this.admitted(dpu);
   }
 
   /** Also what its earlier runs left. */
-  remove({ id, name }: AgentStatus): void {
+  private forget({ id, name }: AgentStatus): void {
     for (const [bootId, { pairing, expiry }] of this.entries) {
       if (pairing.peer!.id !== id || pairing.peer!.name !== name) continue;
       clearTimeout(expiry);

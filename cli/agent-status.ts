@@ -32,14 +32,18 @@ export const watchTerms = (target: Target): { peer: string; dial: () => Client; 
 export const getStatus = (target: Target): Promise<GetStatusResponse> =>
   callOnce(dial(target), NodeService.getStatus, {}, terms(target));
 
+/** With what is read only on request. An older agent leaves that out. */
+export const inspect = (target: Target): Promise<GetStatusResponse> =>
+  callOnce(dial(target), NodeService.getStatus, { inspect: true }, terms(target));
+
 export const listGroups = (target: Target): Promise<ListGroupsResponse> =>
   callOnce(dial(target), NodeService.listGroups, {}, terms(target));
 
 export const listLimits = (target: Target): Promise<ListLimitsResponse> =>
   callOnce(dial(target), NodeService.listLimits, {}, terms(target));
 
-export const setDraining = (socket: string, draining: boolean): Promise<unknown> =>
-  callOnce(dial(socket), NodeService.drain, { resume: !draining }, terms(socket));
+export const setDraining = (target: Target, draining: boolean, { dpus = false } = {}): Promise<unknown> =>
+  callOnce(dial(target), NodeService.drain, { resume: !draining, dpus }, terms(target));
 
 /** The agents that a command means: the one named, else all of the lab's, else this machine's. */
 export function localSockets(socket: string | undefined, { dpus }: { dpus: boolean }): string[] {

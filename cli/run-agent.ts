@@ -1,18 +1,38 @@
 // An agent's process: find the side, start that agent; drain on a signal, and stop on a second.
 import { startDpuAgent } from "../agent-dpu/dpu-agent.js";
+import { notifyHost } from "../agent-dpu/notify-host.js";
 import { startHostAgent } from "../agent-host/host-agent.js";
 import { Self } from "../core/api/self.js";
 import type { ConfigOptions } from "../core/platform/config.js";
+import { CONFIG_SCHEMA } from "../core/platform/config-schema.js";
 import { createLog } from "../core/platform/log.js";
 import { ServiceManager } from "../core/platform/systemd.js";
 import { keepUp } from "../core/platform/tls-upkeep.js";
 import { Side } from "../proto/api.js";
-import { usableConfig } from "./config/check.js";
+import { messageOf } from "../proto/errors.js";
+import { parseAddress } from "../proto/grpc.js";
+import { checkConfig, usableConfig } from "./config/check.js";
 
 /** What systemd allows beyond the drain's deadline, before it kills. */
 const EXIT_GRACE_MS = 10_000;
 
 export async function runAgent(options: ConfigOptions): Promise<void> {
+  try {
+    await startAndServe(options);
+  } catch (error) {
+    await tellHostOfExit(options, messageOf(error));
+    throw error;
+  }
+}
+
+/** Nobody watches a DPU's journal. With settings that cannot be read, the side is the unit's flag, and the host the usual one. */
+async function tellHostOfExit(options: ConfigOptions, reason: string): Promise<void> {
+  const { config = CONFIG_SCHEMA.parse({}), detection } = checkConfig(options);
+  if ((detection?.role ?? options.role) !== "dpu") return;
+  await notifyHost(parseAddress(config.pairing.host, "pairing.host"), reason, { exited: true });
+}
+
+async function startAndServe(options: ConfigOptions): Promise<void> {
   const { config, detection } = usableConfig(options);
   const log = createLog(config.log_level);
   // A server with no card is a host too: its ranks join with placement "host" or "any".

@@ -1,11 +1,14 @@
-import { Command } from "commander";
+import { Command, Option } from "commander";
+import type { TargetOptions } from "../status/targets.js";
+import { withTargetFlags } from "./status.js";
 
-export const doctorCommand = new Command("doctor")
-  .description("find out what is wrong on this host or DPU; exits with 0 if nothing, 1 for a warning, 2 for a failure")
-  .option("--config <file>", "the agent's settings (default: /etc/offramp/offramp.toml, if it exists)")
-  .option("--socket <path>", "the agent to ask (default: the one in the settings)")
+export const doctorCommand = withTargetFlags(new Command("doctor"), "the agent to ask (default: the one in the settings)")
+  .description("find out what is wrong here or, with --hosts, on many nodes; exits with 0 if nothing, 1 for a warning, 2 for a failure")
+  .addOption(
+    new Option("--config <file>", "the agent's settings (default: /etc/offramp/offramp.toml, if it exists)").conflicts(["hosts", "hostfile"]),
+  )
   .option("--json", "print JSON")
-  .action(async (options: { config?: string; socket?: string; json?: boolean }) => {
-    const { showDiagnosis } = await import("../doctor/show.js");
-    await showDiagnosis(options);
+  .action(async (options: TargetOptions & { config?: string; json?: boolean }) => {
+    if ((options.hosts ?? options.hostfile) === undefined) await (await import("../doctor/show.js")).showDiagnosis(options);
+    else await (await import("../doctor/rack/show.js")).showRackDiagnosis(options);
   });

@@ -1,16 +1,17 @@
 import { Command, InvalidArgumentError } from "commander";
+import type { TargetOptions } from "../status/targets.js";
+import { withTargetFlags } from "./status.js";
 
 function seconds(text: string): number {
   if (/^\d+(\.\d+)?$/.test(text)) return Number(text);
   throw new InvalidArgumentError("Give a number of seconds, such as 600.");
 }
 
-export const drainCommand = new Command("drain")
-  .description("refuse new groups, and wait for those that are running to end")
-  .option("--socket <path>", "the agent (default: $OFFRAMP_SOCKET; in a lab, every agent)")
+export const drainCommand = withTargetFlags(new Command("drain"), "the agent (default: $OFFRAMP_SOCKET; in a lab, every agent)")
+  .description("refuse new groups, and wait for those that are running to end; with --hosts, on each host and its DPUs")
   .option("--timeout <seconds>", "how long to wait; the agent goes on draining afterwards", seconds, 3600)
   .option("--resume", "take new groups again")
-  .action(async (options: { socket?: string; timeout: number; resume?: boolean }) => {
+  .action(async (options: TargetOptions & { timeout: number; resume?: boolean }) => {
     const { drain } = await import("../drain.js");
     await drain(options);
   });

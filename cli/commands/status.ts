@@ -2,12 +2,15 @@ import { Command, Option } from "commander";
 import type { TargetOptions } from "../status/targets.js";
 
 /** Adds the flags that say which agents to ask. They parse to `TargetOptions`. */
-export const withTargetFlags = (command: Command): Command =>
+export const withTargetFlags = (
+  command: Command,
+  socketHelp = "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)",
+): Command =>
   command
     .addOption(
       new Option(
         "--socket <path>",
-        "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)",
+        socketHelp,
       ).conflicts(["hosts", "hostfile"]),
     )
     .option("--hosts <list>", "ask these nodes, written as for Slurm: n[01-04],login")
@@ -18,7 +21,11 @@ export const statusCommand = withTargetFlags(new Command("status"))
   .description("show an agent and the other side of its card; in a lab, every node's")
   .option("--groups", "show each group's ranks, their recent and pending calls, and whom they wait for")
   .option("--json", "print JSON")
-  .action(async (options: TargetOptions & { groups?: boolean; json?: boolean }) => {
+  .addOption(
+    new Option("--check", "for a health check: print one line and exit non-zero on a fault, else nothing").conflicts(["groups", "json"]),
+  )
+  .action(async (options: TargetOptions & { groups?: boolean; json?: boolean; check?: boolean }) => {
+    if (options.check) return (await import("../status/check.js")).checkStatus(options);
     const { showStatus } = await import("../status/show.js");
     await showStatus(options);
   });

@@ -4,8 +4,12 @@ import { PairingState } from "../../proto/api.js";
 import { parseAddress } from "../../proto/grpc.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";
+import { KEEP_TMFIFO } from "./rack/ports.js";
 
 const OTHER_WAY = "set pairing.host on the DPU to the host's address on the data link";
+/** rshim numbers cards in the order in which it finds them, and all cards come with one MAC address. */
+const SEVERAL_CARDS =
+  "pin each card's rshimN to its PCI address in /etc/rshim.conf, and give each its own PEER_MAC in /dev/rshimN/misc (see docs/card.md)";
 
 const isTmfifoName = (name: string): boolean => /^(tmfifo_net|nodnic)\d+$/.test(name);
 const isTmfifoIp = (ip: string): boolean => ip.includes("%") || ip.startsWith("fe80:") || ip.startsWith("192.168.100.");
@@ -71,11 +75,11 @@ export const rshim: Check = {
     const lack = `${count(devices.length, "rshim device")} for ${count(needed, "card")}`;
     if (!tree.has("/sys/module/cuse") && devices.length === 0) {
       const remedy =
-        "run `modprobe cuse` (from linux-modules-extra or kernel-modules-extra), then `systemctl restart rshim`";
+        "run `modprobe cuse` (Ubuntu has it in linux-modules-extra, and RHEL in kernel-modules-extra), then `systemctl restart rshim`";
       return fault(`${lack}: the cuse module, which rshim needs to make them, is not loaded`, remedy);
     }
     const running = tree.list("/proc").some((pid) => /^\d+$/.test(pid) && tree.read(`/proc/${pid}/comm`) === "rshim\n");
-    if (!running) return fault(`${lack}: rshim is not running`, "install it, and run `systemctl enable --now rshim`");
+    if (!running) return fault(`${lack}: rshim is not running`, "install the package rshim (rshim-user-space on Debian), and run `systemctl enable --now rshim`");
     return fault(
       `${lack}, though rshim runs: the card's BMC may own it, or the card may be in zero-trust mode`,
       `see \`journalctl -u rshim\`; stop rshim on the BMC, or ${OTHER_WAY}`,
@@ -132,7 +136,7 @@ export const tmfifoAddress: Check = {
 
     const twin = addressed.find((link) => addressed.some(({ ip, holder }) => ip === link.ip && holder < link.holder));
     if (twin) {
-      const remedy = "give each card a /30 of its own and set pairing.host on it, or join them in one bridge";
+      const remedy = `give each card a /30 of its own, and set pairing.host on it; ${SEVERAL_CARDS}`;
       return fault(`${twin.name} has ${twin.ip}, and so has another card's interface`, remedy);
     }
     if (addressed.length >= Math.min(needed, present.length)) {
@@ -150,8 +154,8 @@ function addressRemedy(side: Facts["side"], name: string, holder: string): strin
   const prefix = holder === name ? 30 : 24;
   const command = `run \`ip address add ${ip(side === "dpu" ? 2 : 1)}/${prefix} dev ${holder} && ip link set ${holder} up\``;
   if (side === "dpu") return command;
-  if (subnet > 0) return `${command}; on that card, give tmfifo_net0 ${ip(2)}/30 and set pairing.host to ${ip(1)}`;
-  return `${command}; restarting rshim removes it, so install a snippet from packaging/network (see docs/install.md)`;
+  if (subnet > 0) return `${command}; on that card, give tmfifo_net0 ${ip(2)}/30 and set pairing.host to ${ip(1)}; ${SEVERAL_CARDS}`;
+  return `${command}; restarting rshim removes it, but ${KEEP_TMFIFO}`;
 }
 
 export const port: Check = {

@@ -31,6 +31,18 @@ export const failure = fault("failure");
 /** Also the command's exit status. */
 export const SEVERITY = { ok: 0, "not checked": 0, warning: 1, failure: 2 } as const;
 
+/** By severity. */
+export const STATES = ["ok", "warning", "failure"] as const;
+
+/** A report's last words. */
+export function tally(results: readonly Pick<Verdict, "state">[]): string {
+  const counts = ["failure", "warning"].flatMap((kind) => {
+    const { length } = results.filter(({ state }) => state === kind);
+    return length > 0 ? `${length} ${kind}${length === 1 ? "" : "s"}` : [];
+  });
+  return counts.length > 0 ? `${counts.join(" and ")}. Start at the top.` : "No problem found.";
+}
+
 /** The faults among `verdicts`; or else that all is well. */
 export const unless = (verdicts: (Verdict | false | undefined)[], well: string): Verdict[] => {
   const faults = verdicts.filter((verdict) => !!verdict);

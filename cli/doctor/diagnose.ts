@@ -1,7 +1,7 @@
 import { card, mode, port, rshim, tmfifo, tmfifoAddress } from "./card.js";
 import { runChecks, type Result } from "./check.js";
 import type { Facts } from "./facts.js";
-import { dataLink, mtu, pairing } from "./links.js";
+import { dataLink, fabric, mtu, pairing } from "./links.js";
 import { memlock, rdma } from "./rdma.js";
 import { memory, openFiles, userLimits } from "./resources.js";
 import { agent, certificates, clocks, config, versions } from "./setup.js";
@@ -9,7 +9,7 @@ import { agent, certificates, clocks, config, versions } from "./setup.js";
 /** Causes before their effects. docs/troubleshooting.md has a row for each. */
 export const CHECKS = [
   ...[config, certificates, agent],
-  ...[card, rshim, mode, tmfifo, tmfifoAddress, port],
+  ...[card, rshim, mode, tmfifo, tmfifoAddress, port, fabric],
   ...[versions, mtu, pairing, dataLink, rdma, clocks],
   ...[memory, openFiles, memlock, userLimits],
 ];

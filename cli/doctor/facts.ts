@@ -1,15 +1,16 @@
-// All that the checks look at. Gathering it changes nothing, and sends nothing but two calls to the local agent.
+// All that the checks look at. Gathering it changes nothing, and sends nothing but two calls to the local agent,
+// which asks its DPUs.
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { withoutSettings, type Config } from "../../core/platform/config.js";
 import { interfaceNames, localAddresses, type LocalAddress } from "../../core/platform/interfaces.js";
 import type { Card } from "../../core/platform/pci/detect.js";
-import { Side, type AgentStatus, type Limit, type Pairing } from "../../proto/api.js";
+import { Side, type AgentStatus, type Inspection, type Limit, type Pairing } from "../../proto/api.js";
 import { nameOf } from "../../proto/elements.js";
 import { messageOf } from "../../proto/errors.js";
 import { DEFAULT_SOCKET } from "../../proto/limits.js";
-import { getStatus, listLimits } from "../agent-status.js";
+import { inspect, listLimits } from "../agent-status.js";
 import { checkConfig, type Finding } from "../config/check.js";
 import { readLabFile } from "../lab/lab-file.js";
 
@@ -26,6 +27,7 @@ export interface Facts {
   readonly agent?: AgentStatus;
   readonly silence?: string;
   readonly pairings: Pairing[];
+  readonly inspection?: Inspection;
   readonly limits?: Limit[];
   readonly interfaces: string[];
   readonly addresses: LocalAddress[];
@@ -87,8 +89,8 @@ export async function gatherFacts(options: { config?: string; socket?: string })
   const sources = { config: file, env: file && process.env.OFFRAMP_LAB ? withoutSettings(process.env) : process.env };
   let report = checkConfig(sources);
   const socket = options.socket ?? report.config?.socket ?? named ?? DEFAULT_SOCKET;
-  const [status, limits] = await Promise.allSettled([getStatus(socket), listLimits(socket)]);
-  const { agent, pairings = [] } = status.status === "fulfilled" ? status.value : {};
+  const [status, limits] = await Promise.allSettled([inspect(socket), listLimits(socket)]);
+  const { agent, pairings = [], inspection } = status.status === "fulfilled" ? status.value : {};
 
   const detected = report.detection?.role === "dpu" ? "dpu" : "host";
   const side = agent ? (nameOf(Side, agent.side) as Facts["side"]) : detected;
@@ -103,6 +105,7 @@ export async function gatherFacts(options: { config?: string; socket?: string })
     agent,
     silence: status.status === "rejected" ? messageOf(status.reason) : undefined,
     pairings,
+    inspection,
     limits: limits.status === "fulfilled" ? limits.value.limits : undefined,
     interfaces: interfaceNames(),
     addresses: localAddresses(),

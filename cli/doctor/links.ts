@@ -5,10 +5,48 @@ import { PairingState, type AgentStatus, type Pairing, type Port } from "../../p
 import { usableCards } from "./card.js";
 import { failure, notChecked, ok, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";
+import { pairingFault, stoppedFault } from "./rack/agents.js";
+import type { Fault } from "./rack/fault.js";
+import { DROPPED, mtuFault, usualMtu } from "./rack/mtu.js";
+import { dataPortFault, fabricFault, pathsOf, tmfifoFault } from "./rack/ports.js";
+import { cardsOf, works, type Card } from "./rack/readings.js";
+import { pasteable } from "./rack/report.js";
 import { RDMA_REMEDY } from "./rdma.js";
 
 const TMFIFO = ["rshim", "tmfifo", "tmfifo-address"];
-const CAUSES = [...TMFIFO, "certificates", "mode", "versions", "mtu"];
+const CAUSES = [...TMFIFO, "certificates", "mode", "versions", "mtu", "fabric"];
+
+const cardsIn = ({ agent, pairings, inspection }: Facts): Card[] =>
+  inspection ? cardsOf({ name: "", local: true, status: { agent, pairings, inspection }, clockMs: Date.now() }) : [];
+
+/** A fault as `doctor --hosts` finds it, with its commands in the remedy. */
+function verdictFrom({ state, summary, remedies, advice }: Fault, echoes?: string[]): Verdict {
+  const lines = pasteable(remedies, { names: new Set([""]), root: process.getuid!() === 0 });
+  const remedy = [...lines.map((line) => `run \`${line}\``), ...(advice ? [advice] : [])].join("; ");
+  return { state, summary, remedy: remedy || undefined, echoes };
+}
+
+/** One node can see a port that is down. Only `doctor --hosts` sees traffic being lost beyond it. */
+export const fabric: Check = {
+  id: "fabric",
+  run: (facts) =>
+    cardsIn(facts).flatMap((card) => {
+      const narrow = mtuFault(card, usualMtu([card]));
+      const dropping = narrow?.state === "failure" && narrow.summary.startsWith(DROPPED) ? narrow : undefined;
+      const fault = fabricFault(card) ?? dataPortFault(card) ?? dropping;
+      if (fault) return verdictFrom(fault);
+      const names = pathsOf(card).fabric.map(({ port }) => port.name);
+      return names.length > 0 ? ok(`up on the DPU: ${names.join(", ")}; \`doctor --hosts\` tests it with traffic`) : [];
+    }),
+};
+
+/** What the host has learnt from the DPU itself, if that is at fault. */
+function dpusOwnCause(card: Card | undefined): Fault | undefined {
+  if (!card?.host) return undefined;
+  const heard = card.answer?.status || card.notice || /certificate/.test(card.answer?.error ?? "") || works(card.pairing);
+  const fault = stoppedFault(card) ?? tmfifoFault(card) ?? (heard ? pairingFault(card) : undefined);
+  return fault?.state === "not checked" ? undefined : fault;
+}
 
 /** The two agents hear each other, and yet the test transfer does not pass. */
 const lacksTransfer = ({ state, reason }: Pairing): boolean =>
@@ -77,12 +115,21 @@ export const pairing: Check = {
     const { agent, pairings, side } = facts;
     const cards = usableCards(facts);
     if (!agent) return facts.cards?.length === 0 ? [] : notChecked("see agent");
-    const verdicts = pairings.map((each) => verdictOn(each, facts));
+    const seen = cardsIn(facts);
+    const explain = (card: Card | undefined): Verdict | undefined => {
+      const fault = dpusOwnCause(card);
+      // A DPU that does not run, or does not trust its host, is no echo of anything here.
+      const echoes = fault?.id === "tmfifo" ? TMFIFO : fault?.id === "agent" ? [] : CAUSES;
+      return fault && verdictFrom(fault, echoes);
+    };
+    const verdicts = pairings.map((each) => explain(seen.find((card) => card.pairing === each)) ?? verdictOn(each, facts));
     if (side === "dpu" || pairings.length >= cards) return verdicts;
+    const explained = seen.flatMap((card) => (card.pairing ? [] : (explain(card) ?? [])));
+    if (pairings.length + explained.length >= cards) return [...verdicts, ...explained];
     const causes =
       "the card may be booting or in NIC mode, its agent may be down, or a firewall or certificate may keep it out";
     const summary = `no agent has registered from ${cards - pairings.length} of ${cards} card(s): ${causes}`;
-    return [...verdicts, failure(summary, "run `offramp doctor` on the DPU", CAUSES)];
+    return [...verdicts, ...explained, failure(summary, "run `offramp doctor` on the DPU", CAUSES)];
   },
 };
 

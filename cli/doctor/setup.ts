@@ -5,9 +5,7 @@ import { VERSION } from "../../proto/versions.js";
 import type { Finding } from "../config/check.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";
-
-/** A heartbeat's reading of the clock may be some seconds old. */
-const MAX_SKEW_SECONDS = 60;
+import { MAX_SKEW_SECONDS } from "./rack/skew.js";
 
 const isAboutTls = ({ key }: Finding): boolean => key.startsWith("tls");
 /** The agent runs as another user, whose rights are what counts. */

@@ -1,9 +1,7 @@
 import { printable } from "../../core/platform/text.js";
-import { SEVERITY, type Result } from "./check.js";
+import { SEVERITY, STATES, tally, type Result } from "./check.js";
 import { diagnose } from "./diagnose.js";
 import { gatherFacts } from "./facts.js";
-
-const STATES = ["ok", "warning", "failure"] as const;
 
 function format(results: Result[]): string {
   const stateWidth = Math.max(...results.map(({ state }) => state.length)) + 2;
@@ -12,12 +10,7 @@ function format(results: Result[]): string {
     (SEVERITY[state] > 0 ? state.toUpperCase() : state).padEnd(stateWidth) + id.padEnd(idWidth) + summary,
     ...(remedy ? [`${" ".repeat(stateWidth + idWidth)}Remedy: ${remedy}`] : []),
   ]);
-  const tally = ["failure", "warning"].flatMap((kind) => {
-    const { length } = results.filter(({ state }) => state === kind);
-    return length > 0 ? `${length} ${kind}${length === 1 ? "" : "s"}` : [];
-  });
-  const verdict = tally.length > 0 ? `${tally.join(" and ")}. Start at the top.` : "No problem found.";
-  return [...lines.map(printable), "", verdict].join("\n");
+  return [...lines.map(printable), "", tally(results)].join("\n");
 }
 
 export async function showDiagnosis(options: { config?: string; socket?: string; json?: boolean }): Promise<void> {

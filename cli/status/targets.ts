@@ -5,9 +5,10 @@ import { join } from "node:path";
 import { createSecureContext } from "node:tls";
 import { ChannelCredentials } from "@grpc/grpc-js";
 import { readSettings } from "../../core/platform/config.js";
+import { parseIdentity } from "../../core/platform/identity.js";
 import { isIpAddress } from "../../core/platform/interfaces.js";
 import { printable } from "../../core/platform/text.js";
-import { readCertificates, readPrivateKey } from "../../core/platform/tls-files.js";
+import { expiryOf, readCertificates, readPrivateKey } from "../../core/platform/tls-files.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { localSockets, type Target } from "../agent-status.js";
@@ -41,6 +42,12 @@ export function findTargets(options: TargetOptions, { dpus = false } = {}): Targ
     const inLab = lab && !isIpAddress(address.host);
     return { name, address: inLab ? findMachine(lab, name).address : formatAddress(address), credentials };
   });
+}
+
+/** Of the certificate that `findTargets` shows to other nodes. */
+export function ownCertificateExpiry({ tls = process.env.OFFRAMP_TLS }: TargetOptions): { expiresMs: number; ofAgent: boolean } {
+  const [certificate] = readCertificates(chooseCredentials(tls, readLabFile()).cert);
+  return { expiresMs: expiryOf(certificate), ofAgent: parseIdentity(certificate.subjectAltName)?.kind === "agent" };
 }
 
 function chooseCredentials(folder: string | undefined, lab: LabFile | undefined): Credentials {
@@ -101,12 +108,13 @@ export async function askAll<Answer>(
     try {
       return { answers: [await ask(target)], silent: [] };
     } catch (error) {
-      const name = typeof target === "string" ? localName(target) : target.name;
-      return { answers: [], silent: [{ name, error: messageOf(error) }] };
+      return { answers: [], silent: [{ name: nameOfTarget(target), error: messageOf(error) }] };
     }
   });
   return { answers: outcomes.flatMap(({ answers }) => answers), silent: outcomes.flatMap(({ silent }) => silent) };
 }
+
+export const nameOfTarget = (target: Target): string => (typeof target === "string" ? localName(target) : target.name);
 
 function localName(socket: string): string {
   const machines = readLabFile()?.nodes.flatMap(({ name, host, dpus }) => [{ ...host, name }, ...dpus]);

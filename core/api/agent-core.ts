@@ -42,6 +42,7 @@ import { clusterService } from "./cluster-service.js";
 import { addCollectivesService } from "./collectives-service.js";
 import { ConnectionLimit } from "./connection-limit.js";
 import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
+import type { DpuCalls } from "./inspection.js";
 import { jobSite } from "./job-site.js";
 import { addJobServices } from "./jobs-service.js";
 import { LaneEdge } from "./lane-edge.js";
@@ -60,6 +61,7 @@ export interface Role extends Omit<Engines, "own"> {
   pairings(): Pairing[];
   /** On a host, by stored id. */
   findDpu?(id: string): DpuLinks | undefined;
+  readonly dpuCalls?: DpuCalls;
   /** On a host: brings `totals` up to date with the calls that its DPUs have taken directly. */
   tally?(): Promise<unknown>;
   /** The pools that callers can reach from here. */
@@ -247,6 +249,7 @@ export class AgentCore {
       ping: pinger(this.ownPort, (id) => this.role!.findDpu?.(id)),
       status: () => this.status(),
       setDraining: (draining) => this.setDraining(draining),
+      dpus: this.role!.dpuCalls,
     });
     server.addService(NodeService, node);
     server.addService(

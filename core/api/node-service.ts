@@ -1,11 +1,13 @@
-import { userInfo } from "node:os";
+import { Side } from "../../proto/api.js";
 import type { GetStatusResponse, Measurement, NodeServer, PingRequest } from "../../proto/api.js";
 import type { Groups } from "../groups/groups.js";
 import { answerEcho } from "../links/measure.js";
 import { processLimits } from "../platform/process-limits.js";
+import type { AgentIdentity } from "../platform/tls.js";
 import type { Accounts } from "../sessions/accounts.js";
-import { denied, type Callers } from "./callers.js";
+import { denied, type Callers, type User } from "./callers.js";
 import { unary } from "./handlers.js";
+import { inspector, type DpuCalls } from "./inspection.js";
 import { listShares, type PoolSites } from "./pool-choice.js";
 
 interface Parts {
@@ -16,22 +18,21 @@ interface Parts {
   readonly ping: (request: PingRequest) => Promise<Measurement>;
   readonly status: () => GetStatusResponse;
   readonly setDraining: (draining: boolean) => void;
+  /** On a host. */
+  readonly dpus?: DpuCalls;
 }
 
-function ownUser(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    return `uid:${process.getuid!()}`;
-  }
-}
+/** A host's certificate stands for root on that node. A DPU's does not: a card may be run by others than its host. */
+export const mayDrain = (caller: User | AgentIdentity): boolean =>
+  caller.kind === "agent" ? caller.side === Side.HOST : caller.user === "root" || caller.uid === process.getuid!();
 
-export function nodeService({ callers, groups, accounts, pools, ping, status, setDraining }: Parts): NodeServer {
-  const operators = ["root", ownUser()];
+export function nodeService({ callers, groups, accounts, pools, ping, status, setDraining, dpus }: Parts): NodeServer {
+  const inspect = inspector(dpus);
   return {
-    getStatus: unary((call) => {
+    getStatus: unary(async (call) => {
       callers.of(call);
-      return status();
+      const inspection = call.request.inspect ? await inspect() : undefined;
+      return { ...status(), inspection };
     }),
 
     listGroups: unary(async (call) => {
@@ -56,10 +57,14 @@ export function nodeService({ callers, groups, accounts, pools, ping, status, se
       return { measurement: await ping(call.request) };
     }),
 
-    drain: unary((call) => {
-      if (!operators.includes(callers.user(call).user))
-        throw denied("only root, or the agent's own user, may drain it");
+    drain: unary(async (call) => {
+      if (!mayDrain(callers.of(call))) {
+        throw denied(
+          "only root, or the agent's own user, may drain it; from another machine, show a host's certificate or the user root's",
+        );
+      }
       setDraining(!call.request.resume);
+      if (call.request.dpus) await dpus?.drain(call.request.resume);
       return {};
     }),
   };

@@ -20,7 +20,7 @@ export function pinger(
   ownPort: EnginePort,
   findDpu: (id: string) => DpuLinks | undefined,
 ): (request: PingRequest) => Promise<Measurement> {
-  function ping({ hop, dpu: id, address }: PingRequest): Promise<Measurement> {
+  function ping({ hop, dpu: id, address, brief }: PingRequest): Promise<Measurement> {
     const dpu = (): DpuLinks => {
       const found = findDpu(id);
       if (found) return found;
@@ -32,7 +32,7 @@ export function pinger(
       case Hop.DATA:
         return measureLink(dpu().pairedPort().link);
       case Hop.FABRIC:
-        return measureBeyond((id ? dpu().pairedPort() : ownPort).link, formatAddress(parseAddress(address, "address")));
+        return measureBeyond((id ? dpu().pairedPort() : ownPort).link, formatAddress(parseAddress(address, "address")), brief);
       default:
         throw new OfframpError("INVALID_ARGUMENT", "name the hop to measure");
     }

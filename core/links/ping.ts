@@ -1,12 +1,12 @@
 // Pings on a link that is in use. The asker grants a span and the other side reads or writes it, as an engine does
 // with a rank's buffer.
 import type { Measurement } from "../../proto/api.js";
-import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
+import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
 import { Pong, type Ping, type Span } from "../../proto/internal.js";
 import { Region } from "../memory/region.js";
 import { copy } from "../plane/copy.js";
 import type { Link } from "./link.js";
-import { PING_MS, measure, repeat, within } from "./measure.js";
+import { PING_MS, measure, repeat, within, type Route } from "./measure.js";
 
 /** Enough in flight to keep a link busy. */
 const SPAN_BYTES = 256 * 1024;
@@ -17,33 +17,49 @@ const FABRIC_MS = 2 * PING_MS;
 const waiting = new Map<number, { link: Link; answered(pong: Pong): void }>();
 let lastId = 0;
 
-async function ask(link: Link, task: Ping["task"], timeoutMs = PING_MS): Promise<Pong> {
+/** How a brief ping's error starts when an empty message has been answered, and a transfer has not. */
+export const ONLY_SMALL_PASS = "small messages pass, but large ones do not";
+
+async function ask(link: Link, request: Omit<Ping, "id">, timeoutMs = PING_MS): Promise<Pong> {
   if (link.closure) throw new OfframpError("UNAVAILABLE", `the link is down: ${link.closure.reason}`);
   const id = (lastId = (lastId % 0xffff_ffff) + 1);
   const answer = new Promise<Pong>((answered) => waiting.set(id, { link, answered }));
-  link.send({ group: "", body: { $case: "ping", ping: { id, task } } });
+  link.send({ group: "", body: { $case: "ping", ping: { id, ...request } } });
   const pong = await within(timeoutMs, answer).finally(() => waiting.delete(id));
   if (pong.error) throw fromFailure(pong.error);
   return pong;
 }
 
-export async function measureLink(link: Link): Promise<Measurement> {
+export async function measureLink(link: Link, brief = false): Promise<Measurement> {
   const region = Region.createShared(SPAN_BYTES);
   try {
     const span = link.grant({ region, offset: 0, length: SPAN_BYTES });
     const tasks = { out: { $case: "read", read: span }, back: { $case: "write", write: span } } as const;
-    return await measure({
-      roundTrip: () => ask(link, undefined),
-      stream: async (direction) => (await ask(link, tasks[direction])).bytes,
+    return await (brief ? tryOnce : measure)({
+      roundTrip: () => ask(link, {}),
+      stream: async (direction) => (await ask(link, { task: tasks[direction], brief })).bytes,
     });
   } finally {
     region.release();
   }
 }
 
+async function tryOnce(route: Route): Promise<Measurement> {
+  const start = performance.now();
+  await route.roundTrip();
+  const roundTripMs = performance.now() - start;
+  try {
+    await route.stream("out");
+    await route.stream("back");
+  } catch (cause) {
+    throw new OfframpError("UNAVAILABLE", `${ONLY_SMALL_PASS}: ${messageOf(cause)}`, { cause });
+  }
+  return { roundTripMs, outBytesPerSecond: 0, backBytesPerSecond: 0 };
+}
+
 /** Has the engine at the other end of `link` measure its own link to the agent at `address`. */
-export async function measureBeyond(link: Link, address: string): Promise<Measurement> {
-  return (await ask(link, { $case: "fabric", fabric: address }, FABRIC_MS)).measurement!;
+export async function measureBeyond(link: Link, address: string, brief?: boolean): Promise<Measurement> {
+  return (await ask(link, { task: { $case: "fabric", fabric: address }, brief }, FABRIC_MS)).measurement!;
 }
 
 export function takePong(link: Link, pong: Pong): void {
@@ -52,13 +68,13 @@ export function takePong(link: Link, pong: Pong): void {
 }
 
 /** `linkTo` is given only for pings from a home agent. */
-export function answerPing(link: Link, { id, task }: Ping, linkTo?: (address: string) => Promise<Link>): void {
+export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (address: string) => Promise<Link>): void {
   const perform = async (): Promise<Partial<Pong>> => {
-    if (task?.$case === "read") return { bytes: await move(link, "read", task.read) };
-    if (task?.$case === "write") return { bytes: await move(link, "write", task.write) };
+    if (task?.$case === "read") return { bytes: await move(link, "read", task.read, brief) };
+    if (task?.$case === "write") return { bytes: await move(link, "write", task.write, brief) };
     if (!task) return {};
     if (!linkTo) throw new OfframpError("PERMISSION_DENIED", "only its own host may ask an engine to ping another");
-    return { measurement: await measureLink(await linkTo(task.fabric)) };
+    return { measurement: await measureLink(await linkTo(task.fabric), brief) };
   };
   void perform()
     .catch((error) => ({ error: toFailure(error) }))
@@ -68,7 +84,7 @@ export function answerPing(link: Link, { id, task }: Ping, linkTo?: (address: st
     );
 }
 
-async function move(link: Link, verb: "read" | "write", remote: Span): Promise<number> {
+async function move(link: Link, verb: "read" | "write", remote: Span, once = false): Promise<number> {
   if (remote.length !== SPAN_BYTES) throw new OfframpError("INVALID_ARGUMENT", `a ping's span has ${SPAN_BYTES} bytes`);
   const region = Region.createPrivate(SPAN_BYTES);
   const local = { region, offset: 0, length: SPAN_BYTES };
@@ -78,7 +94,7 @@ async function move(link: Link, verb: "read" | "write", remote: Span): Promise<n
     if (fault) throw new OfframpError("UNAVAILABLE", "the ping's span is out of reach");
   };
   try {
-    return await within(PING_MS, repeat(transfer, SPAN_BYTES, WINDOW));
+    return await within(PING_MS, once ? transfer().then(() => SPAN_BYTES) : repeat(transfer, SPAN_BYTES, WINDOW));
   } finally {
     region.release();
   }

@@ -1,0 +1,15 @@
+import { createSocket } from "node:dgram";
+import type { Address } from "../proto/grpc.js";
+import { encodeNotice } from "../proto/notice.js";
+import { onLinkWith } from "../core/platform/interfaces.js";
+
+/** Tells the host why this DPU is not paired. It never rejects: the journal has the same words. */
+export function notifyHost({ host, port }: Address, text: string, { exited = false } = {}): Promise<void> {
+  // Anywhere but on a card, the default address is a stranger's.
+  const local = onLinkWith(host);
+  if (!local) return Promise.resolve();
+  const socket = createSocket(host.includes(":") ? "udp6" : "udp4");
+  return new Promise<unknown>((done) => {
+    socket.on("error", done).bind(0, local.ip, () => socket.send(encodeNotice({ text, exited }), port, host, done));
+  }).then(() => void socket.close());
+}

@@ -1,0 +1,111 @@
+// Checks of the two agents of a node: that they run, trust each other and are paired.
+import { dayOf, expiresSoon } from "../../../core/platform/tls-expiry.js";
+import { failure, notChecked, on, renew, restart, the, warning, type Fault } from "./fault.js";
+import { isStale } from "./ports.js";
+import { machineOf, works, type Card, type Machine, type Reading } from "./readings.js";
+
+const isRefused = (error = ""): boolean => /ECONNREFUSED/.test(error);
+const isAboutCertificates = (text = ""): boolean => /certificate|tls\.(ca|cert|key)|pairs only with|SSL/i.test(text);
+const BY_HAND = "certificates that were issued by hand are renewed with `offramp certs issue --force`";
+
+/** Nothing else can be seen of such a node. */
+export function silenceFault(reading: Reading): Fault {
+  const host = machineOf(reading);
+  // The address differs from node to node.
+  const why = reading.error!.replace(/^cannot reach the agent at \S+: /, "").replace(/ \S+:\d+$/, "");
+  if (/certificate has expired/.test(why)) {
+    return failure("certificates", host, "the host's certificate has expired", [renew(host)], BY_HAND);
+  }
+  if (isAboutCertificates(why)) {
+    const summary = `the host's agent and this command do not trust each other: ${why}`;
+    return failure("certificates", host, summary, [renew(host)], "also check its clock, and the certificate that this command shows");
+  }
+  if (isRefused(why) || /ENOENT/.test(why)) {
+    const remedy = on(host, "systemctl restart offramp-host || offramp doctor");
+    return failure("agent", host, "the host's agent is not running", [remedy]);
+  }
+  const advice = "the machine may be off, or a firewall may keep out network.port";
+  return failure("agent", host, `the host's agent does not answer: ${why}`, [on(host, "offramp doctor")], advice);
+}
+
+export function certificateFault(machine: Machine): Fault | undefined {
+  const ms = machine.agent?.certificateExpiresMs;
+  if (!ms || !expiresSoon(ms)) return undefined;
+  const [fault, verb] = ms < machine.reading.clockMs ? [failure, "expired"] : [warning, "expires"];
+  return fault("certificates", machine, `${the(machine)}'s certificate ${verb} on ${dayOf(ms)}`, [renew(machine)], BY_HAND);
+}
+
+export function drainFault({ reading }: Machine, machines: Machine[]): Fault | undefined {
+  const draining = machines.filter(({ agent }) => agent?.load?.draining);
+  if (draining.length === 0) return undefined;
+  const summary = `${[...new Set(draining.map(the))].join(" and ")} ${draining.length > 1 ? "are" : "is"} draining, so new groups are refused`;
+  return warning("agent", { reading }, summary, draining.map((each) => on(each, "offramp drain --resume")));
+}
+
+/** Coarse, so that nodes fold. */
+function ago(seconds: number): string {
+  if (seconds < 60) return "under a minute ago";
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min ago` : `${Math.floor(seconds / 3600)} h ago`;
+}
+
+/** A notice is never part of a command: its sender is unknown. */
+function causeOf(card: Card, summary: string, words: string, otherwise: Fault): Fault {
+  const { dpu } = card;
+  if (/is valid from|not yet valid/.test(words)) {
+    return failure("clocks", dpu, summary, [on(dpu, `date --set @${Math.round(dpu.reading.clockMs / 1000)}`), restart(dpu)], "run NTP on the DPU");
+  }
+  if (isAboutCertificates(words)) return failure("certificates", dpu, summary, [renew(dpu)], BY_HAND);
+  return { ...otherwise, summary };
+}
+
+/** The DPU's agent is not running, whatever its pairing says. Its ports cannot be seen then. */
+export function stoppedFault(card: Card): Fault | undefined {
+  const { dpu, answer, notice, pairing } = card;
+  if (answer?.status || (works(pairing) && !isStale(card))) return undefined;
+  const stopped = failure("agent", dpu, "the DPU's agent is not running", [restart(dpu)]);
+  // Where the host has no address at which to call, the notice is all that there is.
+  if (notice?.exited && (!answer || isRefused(answer.error))) {
+    const summary = `the DPU's agent would not start, ${ago(notice.ageSeconds)}, and said: ${notice.text}`;
+    const remedies = [on(dpu, "offramp config check --role dpu && systemctl restart offramp-dpu")];
+    return causeOf(card, summary, notice.text, { ...stopped, remedies, advice: "first correct /etc/offramp/offramp.toml on the DPU" });
+  }
+  return isRefused(answer?.error) ? stopped : undefined;
+}
+
+/** For a card on which no port or certificate is at fault. */
+export function pairingFault(card: Card): Fault | undefined {
+  const { host, dpu, pairing, answer, notice } = card;
+  const unheard = !!host && !answer?.status;
+  if (works(pairing)) {
+    if (!unheard) return undefined;
+    if (!isStale(card)) {
+      const summary = "the DPU's ports were not read, and its other readings are from its last heartbeat";
+      return notChecked("stale", dpu, summary, []);
+    }
+    const summary = `the DPU has fallen silent; its readings are stale, from ${ago(pairing!.loadAgeSeconds!)}`;
+    return failure("stale", dpu, summary, [restart(dpu)], "if the DPU does not answer ssh, reset the card");
+  }
+  const own = answer?.status?.pairings[0]?.reason || (notice && !notice.exited ? notice.text : "");
+  const seen = pairing?.reason ?? "no agent has registered from the card";
+  const called = unheard && isAboutCertificates(answer?.error) ? answer!.error : "";
+  const summary =
+    `the DPU is not paired: ${seen}` +
+    (/certificate has expired/.test(called) ? "; its certificate has expired" : called && `; ${called}`) +
+    (own && own !== seen ? `; the DPU says: ${own}` : "");
+  const words = `${seen} ${own} ${called}`;
+  const advice = /data link (has not connected|failed its test)/.test(words)
+    ? "let network.data_port through the host's firewall"
+    : unheard && !own
+      ? `the card may be booting, off or in NIC mode; \`offramp doctor\` on the host looks at it`
+      : undefined;
+  const remedies = unheard && !own ? [on(host, "offramp doctor")] : [on(dpu, "systemctl restart offramp-dpu && offramp doctor")];
+  const id = /speaks protocol/.test(words) ? "versions" : "pairing";
+  return causeOf(card, summary, words, failure(id, dpu, summary, remedies, advice));
+}
+
+/** What an agent says of a pairing that works. A warning reads "fault; remedy". */
+export const linkWarnings = ({ dpu, pairing }: Card): Fault[] =>
+  (works(pairing) ? pairing!.warnings : []).map((text) => {
+    const [summary, ...advice] = text.split("; ");
+    return warning("data-link", dpu, summary!, [restart(dpu)], `first ${advice.join("; ")}`);
+  });

@@ -1,0 +1,108 @@
+// Which pairs of engines to test with real traffic, and whom the results blame.
+//
+// First each engine tests the next, in a ring. A hop that fails does not say which end is at fault, so each end is
+// then tested with a third engine. That makes at most three probes for each engine.
+import { ONLY_SMALL_PASS } from "../../../core/links/ping.js";
+import { failure, on, sh, the, type Fault } from "./fault.js";
+import { ETHERNET_MTU, setMtu } from "./mtu.js";
+import { pathsOf, reset, type Hop } from "./ports.js";
+import { fabricIpOf, holderOf, type Card, type Machine } from "./readings.js";
+
+/** What runs a node's collectives: a DPU, or a host with no card. */
+export interface Engine {
+  readonly machine: Machine;
+  readonly card?: Card;
+}
+
+export interface Probe {
+  readonly from: Engine;
+  readonly to: Engine;
+  /** Unset if it passed. */
+  readonly error?: string;
+}
+
+export const ringOf = (engines: readonly Engine[]): Probe[] =>
+  engines.length < 2 ? [] : engines.map((from, index) => ({ from, to: engines[(index + 1) % engines.length]! }));
+
+/** The second round, from the results of `ringOf`. */
+export function crossChecks(ring: readonly Probe[]): Probe[] {
+  const passed = (index: number): boolean => ring.at(index % ring.length)!.error === undefined;
+  const clean = ring.filter((_, index) => passed(index) && passed(index - 1)).map(({ from }) => from);
+  const reached = ring.filter((_, index) => passed(index) || passed(index - 1)).map(({ from }) => from);
+  return ring.flatMap(({ from, to, error }, index) => {
+    if (error === undefined) return [];
+    // By turns, so that no engine is asked to do many.
+    const byTurn = (pool: Engine[]): Engine[] => [0, 1, 2].flatMap((step) => pool[(index + step) % pool.length] ?? []);
+    const next = ring[(index + 1) % ring.length]!.to;
+    const third = [...byTurn(clean), ...byTurn(reached), next].find((each) => each !== from && each !== to);
+    return third ? [{ from, to: third }, { from: third, to }] : [];
+  });
+}
+
+function pathOf({ machine, card }: Engine): Hop[] {
+  const port = holderOf(machine, fabricIpOf(machine));
+  return card ? pathsOf(card).fabric : port ? [{ machine, port }] : [];
+}
+
+/** A queueing discipline whose purpose is to lose packets, left over from somebody's test. */
+const lossyHop = (engine: Engine): Hop | undefined => pathOf(engine).find(({ port }) => /^(netem|blackhole)$/.test(port.qdisc));
+
+/** `whom` follows "cannot reach". */
+function faultOf(engine: Engine, failed: readonly Probe[], whom: string): Fault {
+  const { machine, card } = engine;
+  const path = pathOf(engine);
+  const other = failed[0]!.from === engine ? failed[0]!.to : failed[0]!.from;
+  const any = (words: string): boolean => failed.some(({ error }) => error!.includes(words));
+  const cut = `no traffic passes between ${the(machine)} and ${whom}`;
+
+  const lossy = lossyHop(engine);
+  if (lossy) {
+    const { name, qdisc } = lossy.port;
+    return failure("fabric", machine, `${cut}: the qdisc of ${name} is ${qdisc}`, [on(machine, sh`tc qdisc del dev ${name} root`)]);
+  }
+  const mtu = path[0]?.port.mtu ?? ETHERNET_MTU;
+  const ip = fabricIpOf(other.machine);
+  const ping = (bytes: number) => on(machine, sh`ping -c 3 -M do -s ${bytes - (ip.includes(":") ? 48 : 28)} ${ip}`);
+  // Once a transfer has stuck, so does all that follows it on the link, while new connections still open.
+  if (any(ONLY_SMALL_PASS) || failed.every(({ error }) => /^no answer in 6 s/.test(error!))) {
+    const summary = `small packets pass between ${the(machine)} and ${whom}, and large ones do not: a switch's MTU is under ${mtu}`;
+    const ends = card ? pathsOf(card).ends : path;
+    const lower = mtu > ETHERNET_MTU ? ends.map((hop) => setMtu(hop, ETHERNET_MTU)) : [ping(mtu)];
+    return failure("mtu", machine, summary, lower, `the lasting cure is an MTU of ${mtu} or more on the switch's port`);
+  }
+  if (any("no data connection") && !any("cannot reach the agent")) {
+    const summary = `${the(machine)} and ${whom} hear each other, but make no data connection`;
+    const advice = "let network.data_port through its firewall, and give network.link one value everywhere";
+    return failure("fabric", machine, summary, [on(machine, `journalctl -n 20 -u offramp-${machine.side}`)], advice);
+  }
+  const advice = "if that does not cure it, check the cable, the switch's port and its VLAN, routes and the firewall";
+  const uplink = card && path.length > 1 ? path.at(-1) : undefined;
+  return failure("fabric", machine, `${cut}, though its ports are up`, [uplink ? reset(uplink) : ping(ETHERNET_MTU / 2)], advice);
+}
+
+export function probeFaults(probes: readonly Probe[]): Fault[] {
+  const failed = probes.filter(({ error }) => error !== undefined);
+  const passed = probes.filter(({ error }) => error === undefined);
+  const [senders, receivers] = [new Set(passed.map(({ from }) => from)), new Set(passed.map(({ to }) => to))];
+  const isSound = (engine: Engine): boolean => senders.has(engine) || receivers.has(engine);
+  const failuresOf = new Map<Engine, Probe[]>();
+  for (const probe of failed) {
+    for (const end of [probe.from, probe.to]) failuresOf.set(end, [...(failuresOf.get(end) ?? []), probe]);
+  }
+
+  const isToBlame = (engine: Engine, own: Probe[]): boolean => {
+    const sources = new Set(own.filter(({ from }) => from !== engine && senders.has(from)).map(({ from }) => from));
+    const targets = new Set(own.filter(({ to }) => to !== engine && receivers.has(to)).map(({ to }) => to));
+    if (!isSound(engine)) return own.some(({ from, to }) => isSound(from) || isSound(to)) || !!lossyHop(engine);
+    // A firewall may stop one direction only.
+    return (!receivers.has(engine) && sources.size > 1) || (!senders.has(engine) && targets.size > 1);
+  };
+  const blamed = new Map([...failuresOf].filter(([engine, own]) => isToBlame(engine, own)));
+  const faults = [...blamed].map(([engine, own]) => faultOf(engine, own, "other nodes"));
+
+  // What is left is a path's fault, or has too few engines around it to tell.
+  const unexplained = failed.filter(({ from, to }) => !blamed.has(from) && !blamed.has(to));
+  const ends = new Set(unexplained.flatMap(({ from, to }) => [from, to]));
+  const whom = passed.length > 0 ? "some other nodes" : ends.size === 2 ? "the other node (either may be at fault)" : "any other node";
+  return [...faults, ...[...ends].map((engine) => faultOf(engine, failuresOf.get(engine)!, whom))];
+}

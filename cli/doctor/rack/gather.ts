@@ -1,0 +1,67 @@
+// Asks the nodes, and has their engines send test traffic. Nothing is changed.
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isLoopback, isOnTmfifo, localAddresses } from "../../../core/platform/interfaces.js";
+import { Hop, NodeService } from "../../../proto/api.js";
+import { OfframpError, messageOf } from "../../../proto/errors.js";
+import { callOnce } from "../../../proto/grpc.js";
+import { dial, inspect, terms, type Target } from "../../agent-status.js";
+import { fanOut, nameOfTarget } from "../../status/targets.js";
+import { crossChecks, ringOf, type Engine, type Probe } from "./fabric.js";
+import { cardsOf, works, type Reading } from "./readings.js";
+
+/** An agent this young may not have paired yet. */
+const STARTING_SECONDS = 10;
+const ASK_AGAIN_MS = 500;
+/** Above the agent's own deadlines, whose errors say more. */
+const PROBE_MS = 20_000;
+
+function isStarting(reading: Reading): boolean {
+  return cardsOf(reading).some(({ host, dpu, pairing }) => {
+    const running = [host, dpu.inspection && dpu].flatMap((machine) => machine?.agent?.load ?? []);
+    return !works(pairing) && running.some(({ agentUptimeSeconds }) => agentUptimeSeconds < STARTING_SECONDS);
+  });
+}
+
+/** In the order of `targets`. Agents that have just started get a moment to pair. */
+export async function readNodes(targets: readonly Target[]): Promise<Reading[]> {
+  const own = new Set(localAddresses().flatMap(({ ip }) => (isLoopback(ip) || isOnTmfifo(ip) ? [] : ip)));
+  const patience = performance.now() + 1000 * STARTING_SECONDS;
+  async function read(target: Target): Promise<Reading> {
+    const name = nameOfTarget(target);
+    const outcome = await inspect(target).then(
+      (status) => ({ status }),
+      (error) => ({ status: undefined, error: messageOf(error) }),
+    );
+    const { address = "" } = outcome.status?.agent ?? {};
+    const local = typeof target === "string" || name === hostname() || own.has(address.replace(/^\[|\]?:\d+$/g, ""));
+    const reading = { name, local, ...outcome, clockMs: Date.now() };
+    if (!isStarting(reading) || performance.now() > patience) return reading;
+    await sleep(ASK_AGAIN_MS);
+    return read(target);
+  }
+  return fanOut(targets, read);
+}
+
+export async function probeFabric(engines: readonly Engine[], targets: readonly Target[]): Promise<Probe[]> {
+  const byName = new Map(targets.map((target) => [nameOfTarget(target), target]));
+  async function send({ from, to }: Probe, deadline: number): Promise<string | undefined> {
+    const target = byName.get(from.machine.reading.name)!;
+    const dpu = from.card?.host ? from.machine.agent!.id : "";
+    const request = { hop: Hop.FABRIC, dpu, address: to.machine.agent!.address, brief: true };
+    try {
+      await callOnce(dial(target), NodeService.ping, request, { ...terms(target), timeoutMs: PROBE_MS });
+      return undefined;
+    } catch (error) {
+      // An agent runs only a few pings at once.
+      const busy = error instanceof OfframpError && error.code === "RESOURCE_EXHAUSTED";
+      if (!busy || performance.now() > deadline) return messageOf(error);
+      await sleep(ASK_AGAIN_MS);
+      return send({ from, to }, deadline);
+    }
+  }
+  const run = (probes: Probe[]): Promise<Probe[]> =>
+    fanOut(probes, async (probe) => ({ ...probe, error: await send(probe, performance.now() + 3 * PROBE_MS) }));
+  const ring = await run(ringOf(engines));
+  return [...ring, ...(await run(crossChecks(ring)))];
+}

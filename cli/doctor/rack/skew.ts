@@ -1,0 +1,71 @@
+// Checks of what should be equal on every machine: the release, and the time.
+import { failure, on, restart, sh, the, warning, type Fault, type Remedy } from "./fault.js";
+import type { Machine } from "./readings.js";
+
+/** A reading may be some seconds old. */
+export const MAX_SKEW_SECONDS = 60;
+
+const ARCHITECTURES: Record<string, { deb: string; rpm: string }> = {
+  x64: { deb: "amd64", rpm: "x86_64" },
+  arm64: { deb: "arm64", rpm: "aarch64" },
+};
+
+/** A release comes after its own previews. */
+const sortable = (version: string): string => (version.includes("-") ? version : `${version}-z`);
+const byVersion = (a: string, b: string): number => sortable(a).localeCompare(sortable(b), "en", { numeric: true });
+
+/** The package is the user's to supply, under the name that `npm run package` gives it. */
+function upgrade(machine: Machine, version: string): Remedy[] {
+  const { inspection, agent } = machine;
+  if (inspection?.installedVersion === version) return [restart(machine)];
+  const { deb, rpm } = ARCHITECTURES[agent!.inventory?.architecture === "x64" ? "x64" : "arm64"]!;
+  const release = version.replace(/[^\w.+~-]/g, "_");
+  const [input, install] =
+    inspection?.packageFormat === "rpm"
+      ? [`offramp-${release}-1.${rpm}.rpm`, "rpm --upgrade"]
+      : [`offramp_${release}_${deb}.deb`, "dpkg --install"];
+  const command = `f=$(mktemp) && trap 'rm "$f"' EXIT && cat >"$f" && ${install} "$f"`;
+  return [{ ...on(machine, command), input }, restart(machine)];
+}
+
+/** Those behind the newest are at fault. */
+export function versionFaults(machines: readonly Machine[]): Fault[] {
+  const known = machines.filter(({ agent }) => agent?.version);
+  const newest = known.reduce((best, each) => (byVersion(each.agent!.version, best.agent!.version) > 0 ? each : best), known[0]!);
+  return known.flatMap((machine) => {
+    const { version, protocol } = machine.agent!;
+    const { version: wanted, oldestProtocol } = newest.agent!;
+    const installed = machine.inspection?.installedVersion || version;
+    const advice = "a restart ends the groups that outlast drain_timeout_seconds; see docs/upgrading.md";
+    const runs = `${the(machine)} runs ${version}`;
+    if (version === wanted) {
+      return installed === version ? [] : warning("versions", machine, `${runs}, and ${installed} is installed`, [restart(machine)], advice);
+    }
+    const summary = `${runs}, and ${the(newest)} of ${newest.reading.name} runs ${wanted}`;
+    const [fault, effect] = protocol < oldestProtocol ? [failure, ", with no protocol in common"] : [warning, ""];
+    return fault("versions", machine, summary + effect, upgrade(machine, wanted), advice);
+  });
+}
+
+function gapOf(seconds: number): string {
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
+}
+
+/** For machines that have just answered. The right time is the median, in which the asker's clock counts too. */
+export function clockFaults(machines: readonly Machine[]): Fault[] {
+  const clocks = machines.flatMap((machine) => {
+    const ms = machine.agent?.load?.clockMs;
+    return ms ? { machine, offset: (ms - machine.reading.clockMs) / 1000 } : [];
+  });
+  const offsets = [0, ...clocks.map(({ offset }) => offset)].sort((a, b) => a - b);
+  const middle = [offsets[(offsets.length - 1) >> 1]!, offsets[offsets.length >> 1]!];
+  const right = middle.sort((a, b) => Math.abs(a) - Math.abs(b))[0]!;
+  return clocks.flatMap(({ machine, offset }) => {
+    const ahead = Math.round(offset - right);
+    if (Math.abs(ahead) <= MAX_SKEW_SECONDS) return [];
+    const summary = `${the(machine)}'s clock is ${gapOf(Math.abs(ahead))} ${ahead > 0 ? "ahead of" : "behind"} the others`;
+    const step = on(machine, sh`date --set ${`${ahead > 0 ? "-" : "+"}${Math.abs(ahead)} seconds`}`);
+    return warning("clocks", machine, summary, [step], "run NTP there: logs do not line up, and a certificate may seem out of date");
+  });
+}
