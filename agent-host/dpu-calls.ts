@@ -69,18 +69,23 @@ export function dpuCalls(self: Self, pairings: () => Pairing[], notices: Notices
     async inspect() {
       const known = pairings().map(placeOf);
       const lacking = known.length < self.detection.cards.filter(({ usable }) => usable).length;
-      const isNew = ({ pairingAddress }: Place): boolean => !known.some((each) => each.pairingAddress === pairingAddress);
+      const isNew = ({ pairingAddress }: Place): boolean =>
+        !known.some((each) => each.pairingAddress === pairingAddress);
       const dpus = await Promise.all([...known, ...(lacking ? tmfifoPlaces().filter(isNew) : [])].map(ask));
       return { dpus, notices: notices.list() };
     },
 
     async drain(resume) {
       const tell = (pairing: Pairing): Promise<unknown> =>
-        call(placeOf(pairing), (client, terms) => callOnce(client, NodeService.drain, { resume }, terms)).catch((cause) => {
-          // It runs none of this host's ranks, and may be off or gone for good.
-          if (pairing.state === PairingState.UNPAIRED) return;
-          throw new OfframpError("UNAVAILABLE", `its DPU ${pairing.peer!.name} was not told: ${messageOf(cause)}`, { cause });
-        });
+        call(placeOf(pairing), (client, terms) => callOnce(client, NodeService.drain, { resume }, terms)).catch(
+          (cause) => {
+            // It runs none of this host's ranks, and may be off or gone for good.
+            if (pairing.state === PairingState.UNPAIRED) return;
+            throw new OfframpError("UNAVAILABLE", `its DPU ${pairing.peer!.name} was not told: ${messageOf(cause)}`, {
+              cause,
+            });
+          },
+        );
       await Promise.all(pairings().map(tell));
     },
   };

@@ -31,6 +31,7 @@ export class Dpu {
   private denied = false;
   private reason = "";
   private whyNotRdma = "";
+  private heardAt = performance.now();
 
   constructor(
     private registration: Registration,
@@ -57,6 +58,7 @@ export class Dpu {
     }
     if (old !== registration) old.close(new OfframpError("UNAVAILABLE", "a DPU with the same id has registered"));
     this.registration = registration;
+    this.heardAt = performance.now();
     this.connected = true;
     this.denied = false;
     this.reason = this.port ? "" : "its data link has not connected";
@@ -64,6 +66,7 @@ export class Dpu {
 
   heard(load: Load): void {
     this.registration.status.load = load;
+    this.heardAt = performance.now();
   }
 
   unregister(registration: Registration, reason: string): void {
@@ -117,6 +120,7 @@ export class Dpu {
       dataAddress: link?.ends.remote ?? "",
       warnings: link && isOnTmfifo(link.ends.local) ? [TMFIFO_WARNING] : [],
       whyNotRdma: link ? this.whyNotRdma : "",
+      loadAgeSeconds: (performance.now() - this.heardAt) / 1000,
     };
   }
 

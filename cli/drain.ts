@@ -29,7 +29,8 @@ async function loadsOf(target: Target, dpus: boolean): Promise<Load[]> {
 /** How many groups are left there. */
 async function groupsAt(target: Target, dpus: boolean): Promise<{ target: Target; groups: number }> {
   const loads = await loadsOf(target, dpus);
-  if (loads.every(({ draining }) => draining)) return { target, groups: Math.max(...loads.map(({ groups }) => groups)) };
+  if (loads.every(({ draining }) => draining))
+    return { target, groups: Math.max(...loads.map(({ groups }) => groups)) };
   throw new OfframpError("ABORTED", "the agent is taking new groups again: it was resumed or restarted");
 }
 

@@ -2,13 +2,22 @@ import { Command, Option } from "commander";
 import type { TargetOptions } from "../status/targets.js";
 import { withTargetFlags } from "./status.js";
 
-export const doctorCommand = withTargetFlags(new Command("doctor"), "the agent to ask (default: the one in the settings)")
-  .description("find out what is wrong here or, with --hosts, on many nodes; exits with 0 if nothing, 1 for a warning, 2 for a failure")
+export const doctorCommand = withTargetFlags(
+  new Command("doctor"),
+  "the agent to ask (default: the one in the settings)",
+)
+  .description(
+    "find out what is wrong here or, with --hosts, on many nodes; exits with 0 if nothing, 1 for a warning, 2 for a failure",
+  )
   .addOption(
-    new Option("--config <file>", "the agent's settings (default: /etc/offramp/offramp.toml, if it exists)").conflicts(["hosts", "hostfile"]),
+    new Option("--config <file>", "the agent's settings (default: /etc/offramp/offramp.toml, if it exists)").conflicts([
+      "hosts",
+      "hostfile",
+    ]),
   )
   .option("--json", "print JSON")
   .action(async (options: TargetOptions & { config?: string; json?: boolean }) => {
-    if ((options.hosts ?? options.hostfile) === undefined) await (await import("../doctor/show.js")).showDiagnosis(options);
+    if ((options.hosts ?? options.hostfile) === undefined)
+      await (await import("../doctor/show.js")).showDiagnosis(options);
     else await (await import("../doctor/rack/show.js")).showRackDiagnosis(options);
   });

@@ -7,7 +7,10 @@ function seconds(text: string): number {
   throw new InvalidArgumentError("Give a number of seconds, such as 600.");
 }
 
-export const drainCommand = withTargetFlags(new Command("drain"), "the agent (default: $OFFRAMP_SOCKET; in a lab, every agent)")
+export const drainCommand = withTargetFlags(
+  new Command("drain"),
+  "the agent (default: $OFFRAMP_SOCKET; in a lab, every agent)",
+)
   .description("refuse new groups, and wait for those that are running to end; with --hosts, on each host and its DPUs")
   .option("--timeout <seconds>", "how long to wait; the agent goes on draining afterwards", seconds, 3600)
   .option("--resume", "take new groups again")

@@ -7,12 +7,7 @@ export const withTargetFlags = (
   socketHelp = "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)",
 ): Command =>
   command
-    .addOption(
-      new Option(
-        "--socket <path>",
-        socketHelp,
-      ).conflicts(["hosts", "hostfile"]),
-    )
+    .addOption(new Option("--socket <path>", socketHelp).conflicts(["hosts", "hostfile"]))
     .option("--hosts <list>", "ask these nodes, written as for Slurm: n[01-04],login")
     .option("--hostfile <file>", "ask the nodes of an MPICH or Open MPI hostfile")
     .option("--tls <dir>", "a folder from `offramp certs user` (default: $OFFRAMP_TLS, else the agent's certificate)");
@@ -22,7 +17,10 @@ export const statusCommand = withTargetFlags(new Command("status"))
   .option("--groups", "show each group's ranks, their recent and pending calls, and whom they wait for")
   .option("--json", "print JSON")
   .addOption(
-    new Option("--check", "for a health check: print one line and exit non-zero on a fault, else nothing").conflicts(["groups", "json"]),
+    new Option("--check", "for a health check: print one line and exit non-zero on a fault, else nothing").conflicts([
+      "groups",
+      "json",
+    ]),
   )
   .action(async (options: TargetOptions & { groups?: boolean; json?: boolean; check?: boolean }) => {
     if (options.check) return (await import("../status/check.js")).checkStatus(options);

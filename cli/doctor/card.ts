@@ -79,7 +79,11 @@ export const rshim: Check = {
       return fault(`${lack}: the cuse module, which rshim needs to make them, is not loaded`, remedy);
     }
     const running = tree.list("/proc").some((pid) => /^\d+$/.test(pid) && tree.read(`/proc/${pid}/comm`) === "rshim\n");
-    if (!running) return fault(`${lack}: rshim is not running`, "install the package rshim (rshim-user-space on Debian), and run `systemctl enable --now rshim`");
+    if (!running)
+      return fault(
+        `${lack}: rshim is not running`,
+        "install the package rshim, and run `systemctl enable --now rshim`",
+      );
     return fault(
       `${lack}, though rshim runs: the card's BMC may own it, or the card may be in zero-trust mode`,
       `see \`journalctl -u rshim\`; stop rshim on the BMC, or ${OTHER_WAY}`,
@@ -154,8 +158,9 @@ function addressRemedy(side: Facts["side"], name: string, holder: string): strin
   const prefix = holder === name ? 30 : 24;
   const command = `run \`ip address add ${ip(side === "dpu" ? 2 : 1)}/${prefix} dev ${holder} && ip link set ${holder} up\``;
   if (side === "dpu") return command;
-  if (subnet > 0) return `${command}; on that card, give tmfifo_net0 ${ip(2)}/30 and set pairing.host to ${ip(1)}; ${SEVERAL_CARDS}`;
-  return `${command}; restarting rshim removes it, but ${KEEP_TMFIFO}`;
+  if (subnet > 0)
+    return `${command}; on that card, give tmfifo_net0 ${ip(2)}/30 and set pairing.host to ${ip(1)}; ${SEVERAL_CARDS}`;
+  return `${command}; restarting rshim removes it. ${KEEP_TMFIFO}`;
 }
 
 export const port: Check = {

@@ -43,7 +43,8 @@ export const fabric: Check = {
 /** What the host has learnt from the DPU itself, if that is at fault. */
 function dpusOwnCause(card: Card | undefined): Fault | undefined {
   if (!card?.host) return undefined;
-  const heard = card.answer?.status || card.notice || /certificate/.test(card.answer?.error ?? "") || works(card.pairing);
+  const heard =
+    card.answer?.status || card.notice || /certificate/.test(card.answer?.error ?? "") || works(card.pairing);
   const fault = stoppedFault(card) ?? tmfifoFault(card) ?? (heard ? pairingFault(card) : undefined);
   return fault?.state === "not checked" ? undefined : fault;
 }
@@ -122,7 +123,9 @@ export const pairing: Check = {
       const echoes = fault?.id === "tmfifo" ? TMFIFO : fault?.id === "agent" ? [] : CAUSES;
       return fault && verdictFrom(fault, echoes);
     };
-    const verdicts = pairings.map((each) => explain(seen.find((card) => card.pairing === each)) ?? verdictOn(each, facts));
+    const verdicts = pairings.map(
+      (each) => explain(seen.find((card) => card.pairing === each)) ?? verdictOn(each, facts),
+    );
     if (side === "dpu" || pairings.length >= cards) return verdicts;
     const explained = seen.flatMap((card) => (card.pairing ? [] : (explain(card) ?? [])));
     if (pairings.length + explained.length >= cards) return [...verdicts, ...explained];

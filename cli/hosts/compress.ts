@@ -44,7 +44,9 @@ export function compressHostList(names: readonly string[]): string {
 /** Such as "n{01..04} n07 login", for bash or zsh. Host lists admit no character that a shell would read. */
 export function braceHostList(names: readonly string[]): string {
   const words = familiesOf(names).flatMap(({ prefix, suffix, runs }) =>
-    runs.length === 0 ? prefix : runs.map(({ low, high }) => prefix + (low === high ? low : `{${low}..${high}}`) + suffix),
+    runs.length === 0
+      ? prefix
+      : runs.map(({ low, high }) => prefix + (low === high ? low : `{${low}..${high}}`) + suffix),
   );
   return words.join(" ");
 }

@@ -45,7 +45,10 @@ export function findTargets(options: TargetOptions, { dpus = false } = {}): Targ
 }
 
 /** Of the certificate that `findTargets` shows to other nodes. */
-export function ownCertificateExpiry({ tls = process.env.OFFRAMP_TLS }: TargetOptions): { expiresMs: number; ofAgent: boolean } {
+export function ownCertificateExpiry({ tls = process.env.OFFRAMP_TLS }: TargetOptions): {
+  expiresMs: number;
+  ofAgent: boolean;
+} {
   const [certificate] = readCertificates(chooseCredentials(tls, readLabFile()).cert);
   return { expiresMs: expiryOf(certificate), ofAgent: parseIdentity(certificate.subjectAltName)?.kind === "agent" };
 }

@@ -23,7 +23,10 @@ function installedVersion(): string {
 export function inspector(dpus: DpuCalls | undefined): () => Promise<Inspection> {
   let current: Promise<Inspection> | undefined;
   async function read(): Promise<Inspection> {
-    const [interfaces, beyond = { dpus: [], notices: [] }] = await Promise.all([readInterfaceStates(), dpus?.inspect()]);
+    const [interfaces, beyond = { dpus: [], notices: [] }] = await Promise.all([
+      readInterfaceStates(),
+      dpus?.inspect(),
+    ]);
     const packageFormat = existsSync("/etc/debian_version") ? "deb" : "rpm";
     return { interfaces, ...beyond, installedVersion: installedVersion(), packageFormat };
   }

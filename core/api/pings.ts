@@ -32,7 +32,11 @@ export function pinger(
       case Hop.DATA:
         return measureLink(dpu().pairedPort().link);
       case Hop.FABRIC:
-        return measureBeyond((id ? dpu().pairedPort() : ownPort).link, formatAddress(parseAddress(address, "address")), brief);
+        return measureBeyond(
+          (id ? dpu().pairedPort() : ownPort).link,
+          formatAddress(parseAddress(address, "address")),
+          brief,
+        );
       default:
         throw new OfframpError("INVALID_ARGUMENT", "name the hop to measure");
     }

@@ -1,11 +1,18 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { ChannelCredentials } from "@grpc/grpc-js";
 import { afterEach, expect, test } from "vitest";
-import { getStatus } from "../../cli/agent-status.js";
+import { getStatus, setDraining } from "../../cli/agent-status.js";
+import { writeCredentials } from "../../cli/certs/authority.js";
+import { Side } from "../../proto/api.js";
 import { eventually, offramp, saying } from "../failures/support.js";
 import { clientOf, failureOf, joinAll, useLab } from "../support/cluster.js";
 
 const lab = useLab();
 afterEach(async () => {
-  await offramp(lab(), "drain", "--resume");
+  await Promise.all(
+    lab().nodes.flatMap(({ host, dpu }) => [host, dpu!].map(({ socket }) => setDraining(socket, false))),
+  );
   // A host hears of its DPU with the next heartbeat.
   for (const { host } of lab().nodes) {
     await eventually(async () => expect((await getStatus(host.socket)).pairings[0].peer!.load!.draining).toBe(false));
@@ -41,6 +48,46 @@ test("a draining DPU takes no new group from its host, and `any` then runs on th
   expect(await failureOf(joinAlone(host.socket))).toMatchObject({ code: "UNAVAILABLE", message: saying(/draining/) });
   await eventually(async () => expect((await getStatus(host.socket)).pairings[0].peer!.load!.draining).toBe(true));
   expect((await joinAlone(host.socket, "any")).members[0].executedOn).toBe("host");
+});
+
+test("--hosts drains each host and its DPU, and names the nodes that still have groups", async () => {
+  const ranks = await joinAll(lab(), 2);
+  const draining = async () => {
+    const agents = lab().nodes.flatMap(({ host, dpu }) => [host, dpu!]);
+    return Promise.all(agents.map(async ({ socket }) => (await getStatus(socket)).agent!.load!.draining));
+  };
+  const root = join(lab().folder, "root");
+  mkdirSync(root);
+  const files = { ca: join(root, "ca.pem"), cert: join(root, "user.pem"), key: join(root, "user.key") };
+  writeCredentials(await lab().authority.issue({ kind: "user", name: "root" }), files);
+  const drain = (...args: string[]) => offramp(lab(), "drain", "--hosts", "node[0-1]", "--tls", root, ...args);
+
+  expect(await drain("--timeout", "0")).toMatchObject({
+    status: 1,
+    stderr: saying(/running on node\[0-1\] after 0 s/),
+  });
+  expect(await draining()).toEqual([true, true, true, true]);
+  await Promise.all(ranks.map(({ client }) => client.close()));
+  expect(await drain()).toMatchObject({ status: 0, stdout: saying(/^Drained/) });
+  expect((await drain("--resume")).status).toBe(0);
+  expect(await draining()).toEqual([false, false, false, false]);
+});
+
+test.each([
+  ["a host", { kind: "agent", side: Side.HOST, node: "node1" }, true],
+  ["a DPU, even the node's own", { kind: "agent", side: Side.DPU, node: "node0" }, false],
+  ["a user", { kind: "user", name: "alice" }, false],
+  ["a user with the name of the agent's", { kind: "user", name: "offramp" }, false],
+] as const)("the certificate of %s drains over TCP only if it stands for root", async (_, identity, allowed) => {
+  const { ca, cert, key } = await lab().authority.issue(identity);
+  const credentials = ChannelCredentials.createSsl(Buffer.from(ca), Buffer.from(key), Buffer.from(cert));
+  const { name, address, socket } = lab().nodes[0].host;
+  const outcome = await setDraining({ name, address, credentials }, true).then(
+    () => "done",
+    ({ code }) => code,
+  );
+  expect(outcome).toBe(allowed ? "done" : "PERMISSION_DENIED");
+  expect((await getStatus(socket)).agent!.load!.draining).toBe(allowed);
 });
 
 test("--resume takes new groups again", async () => {

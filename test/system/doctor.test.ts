@@ -4,8 +4,9 @@ import { expect, test } from "vitest";
 import { CLI } from "../../cli/lab/agent.js";
 import { eventually, saying } from "../failures/support.js";
 import { useLab } from "../support/cluster.js";
+import { must, operate } from "./rack.js";
 
-const lab = useLab({ netns: true, nodes: 1, link: "tcp" });
+const lab = useLab({ netns: true, nodes: 2, link: "tcp" });
 
 function on(machine, ...command: string[]) {
   const [program, ...args] = [...machine.enter, ...command];
@@ -16,6 +17,15 @@ function doctor(machine) {
   const { status, stdout } = on(machine, process.execPath, CLI, "doctor", "--json", "--config", machine.config);
   return { status, faults: JSON.parse(stdout).checks.filter(({ remedy }) => remedy) };
 }
+
+test("from another node, names a DPU that is off the fabric, and the line that it prints cures it", async () => {
+  const { host, dpu } = lab().nodes[1];
+  const rack = await operate(lab());
+  await must(dpu, "ip link set dev p0 down");
+  const finding = await rack.finds({ state: "failure", id: "fabric", nodes: "node1" });
+  expect(doctor(host)).toMatchObject({ status: 2, faults: [{ id: "fabric", summary: finding.summary }] });
+  await rack.cure(finding);
+});
 
 test("finds an MTU mismatch from either end, and a tmfifo address that has vanished", async () => {
   const { host, dpu } = lab().nodes[0];

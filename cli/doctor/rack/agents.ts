@@ -18,7 +18,13 @@ export function silenceFault(reading: Reading): Fault {
   }
   if (isAboutCertificates(why)) {
     const summary = `the host's agent and this command do not trust each other: ${why}`;
-    return failure("certificates", host, summary, [renew(host)], "also check its clock, and the certificate that this command shows");
+    return failure(
+      "certificates",
+      host,
+      summary,
+      [renew(host)],
+      "also check its clock, and the certificate that this command shows",
+    );
   }
   if (isRefused(why) || /ENOENT/.test(why)) {
     const remedy = on(host, "systemctl restart offramp-host || offramp doctor");
@@ -32,14 +38,25 @@ export function certificateFault(machine: Machine): Fault | undefined {
   const ms = machine.agent?.certificateExpiresMs;
   if (!ms || !expiresSoon(ms)) return undefined;
   const [fault, verb] = ms < machine.reading.clockMs ? [failure, "expired"] : [warning, "expires"];
-  return fault("certificates", machine, `${the(machine)}'s certificate ${verb} on ${dayOf(ms)}`, [renew(machine)], BY_HAND);
+  return fault(
+    "certificates",
+    machine,
+    `${the(machine)}'s certificate ${verb} on ${dayOf(ms)}`,
+    [renew(machine)],
+    BY_HAND,
+  );
 }
 
 export function drainFault({ reading }: Machine, machines: Machine[]): Fault | undefined {
   const draining = machines.filter(({ agent }) => agent?.load?.draining);
   if (draining.length === 0) return undefined;
   const summary = `${[...new Set(draining.map(the))].join(" and ")} ${draining.length > 1 ? "are" : "is"} draining, so new groups are refused`;
-  return warning("agent", { reading }, summary, draining.map((each) => on(each, "offramp drain --resume")));
+  return warning(
+    "agent",
+    { reading },
+    summary,
+    draining.map((each) => on(each, "offramp drain --resume")),
+  );
 }
 
 /** Coarse, so that nodes fold. */
@@ -52,7 +69,13 @@ function ago(seconds: number): string {
 function causeOf(card: Card, summary: string, words: string, otherwise: Fault): Fault {
   const { dpu } = card;
   if (/is valid from|not yet valid/.test(words)) {
-    return failure("clocks", dpu, summary, [on(dpu, `date --set @${Math.round(dpu.reading.clockMs / 1000)}`), restart(dpu)], "run NTP on the DPU");
+    return failure(
+      "clocks",
+      dpu,
+      summary,
+      [on(dpu, `date --set @${Math.round(dpu.reading.clockMs / 1000)}`), restart(dpu)],
+      "run NTP on the DPU",
+    );
   }
   if (isAboutCertificates(words)) return failure("certificates", dpu, summary, [renew(dpu)], BY_HAND);
   return { ...otherwise, summary };
@@ -67,7 +90,11 @@ export function stoppedFault(card: Card): Fault | undefined {
   if (notice?.exited && (!answer || isRefused(answer.error))) {
     const summary = `the DPU's agent would not start, ${ago(notice.ageSeconds)}, and said: ${notice.text}`;
     const remedies = [on(dpu, "offramp config check --role dpu && systemctl restart offramp-dpu")];
-    return causeOf(card, summary, notice.text, { ...stopped, remedies, advice: "first correct /etc/offramp/offramp.toml on the DPU" });
+    return causeOf(card, summary, notice.text, {
+      ...stopped,
+      remedies,
+      advice: "first correct /etc/offramp/offramp.toml on the DPU",
+    });
   }
   return isRefused(answer?.error) ? stopped : undefined;
 }
@@ -98,7 +125,7 @@ export function pairingFault(card: Card): Fault | undefined {
     : unheard && !own
       ? `the card may be booting, off or in NIC mode; \`offramp doctor\` on the host looks at it`
       : undefined;
-  const remedies = unheard && !own ? [on(host, "offramp doctor")] : [on(dpu, "systemctl restart offramp-dpu && offramp doctor")];
+  const remedies = unheard && !own && !pairing ? [on(host, "offramp doctor")] : [restart(dpu)];
   const id = /speaks protocol/.test(words) ? "versions" : "pairing";
   return causeOf(card, summary, words, failure(id, dpu, summary, remedies, advice));
 }

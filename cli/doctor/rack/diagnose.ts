@@ -12,7 +12,8 @@ const found = (...faults: (Fault | undefined)[]): Fault[] => faults.filter((faul
 
 export function cardFaults(card: Card, mtu = usualMtu([card])): Fault[] {
   const stopped = stoppedFault(card);
-  if (stopped) return [stopped];
+  // Its remedy needs tmfifo.
+  if (stopped) return found(works(card.pairing) ? undefined : tmfifoFault(card), stopped);
   const port = fabricFault(card) ?? dataPortFault(card);
   // An agent that does not answer may have renewed since it last registered.
   const current = works(card.pairing) || !!card.answer?.status;
@@ -30,7 +31,10 @@ function examine(reading: Reading, mtu: number): { faults: Fault[]; engines: Eng
   const machine = machineOf(reading);
   const cards = cardsOf(reading).map((card) => ({ card, faults: cardFaults(card, mtu) }));
   const live = cards.filter(({ card }) => card.host && works(card.pairing)).map(({ card }) => card.dpu);
-  const own = found(machine.side === "host" ? certificateFault(machine) : undefined, drainFault(machine, [machine, ...live]));
+  const own = found(
+    machine.side === "host" ? certificateFault(machine) : undefined,
+    drainFault(machine, [machine, ...live]),
+  );
   if (own.some(isFailure)) return { faults: own, engines: [] };
   const fit = cards.filter(({ faults }) => !faults.some(isFailure));
   return {
@@ -52,11 +56,17 @@ export function diagnoseNodes(readings: readonly Reading[]): { faults: Fault[]; 
   }
   const machines = readings.flatMap(machinesOf);
   const fresh = machines.filter(({ inspection, address }) => inspection || !address);
-  const gone = new Set(nodes.flatMap(({ faults }) => faults.filter((each) => isFailure(each) && each.id === "agent")).map(({ node }) => node));
+  const gone = new Set(
+    nodes
+      .flatMap(({ faults }) => faults.filter((each) => isFailure(each) && each.id === "agent"))
+      .map(({ node }) => node),
+  );
   const versions = versionFaults(machines.filter(({ inspection, reading }) => inspection || !gone.has(reading.name)));
   const refused = new Set(versions.filter(isFailure).map(({ node }) => node));
   // With no protocol in common, the refusal to pair is the echo, and the upgrade the remedy.
-  const faults = nodes.flatMap(({ faults }) => faults).filter(({ id, node }) => id !== "versions" || !refused.has(node));
+  const faults = nodes
+    .flatMap(({ faults }) => faults)
+    .filter(({ id, node }) => id !== "versions" || !refused.has(node));
   const engines = nodes.flatMap(({ reading, engines }) => (refused.has(reading.name) ? [] : engines));
   return {
     faults: [...faults, ...versions, ...clockFaults(fresh)],

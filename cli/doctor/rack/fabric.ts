@@ -1,7 +1,7 @@
 // Which pairs of engines to test with real traffic, and whom the results blame.
 //
 // First each engine tests the next, in a ring. A hop that fails does not say which end is at fault, so each end is
-// then tested with a third engine. That makes at most three probes for each engine.
+// then tested with a third engine. A last round settles what is still in doubt. That is at most four probes an engine.
 import { ONLY_SMALL_PASS } from "../../../core/links/ping.js";
 import { failure, on, sh, the, type Fault } from "./fault.js";
 import { ETHERNET_MTU, setMtu } from "./mtu.js";
@@ -21,11 +21,11 @@ export interface Probe {
   readonly error?: string;
 }
 
-export const ringOf = (engines: readonly Engine[]): Probe[] =>
+const ringOf = (engines: readonly Engine[]): Probe[] =>
   engines.length < 2 ? [] : engines.map((from, index) => ({ from, to: engines[(index + 1) % engines.length]! }));
 
 /** The second round, from the results of `ringOf`. */
-export function crossChecks(ring: readonly Probe[]): Probe[] {
+function crossChecks(ring: readonly Probe[]): Probe[] {
   const passed = (index: number): boolean => ring.at(index % ring.length)!.error === undefined;
   const clean = ring.filter((_, index) => passed(index) && passed(index - 1)).map(({ from }) => from);
   const reached = ring.filter((_, index) => passed(index) || passed(index - 1)).map(({ from }) => from);
@@ -35,8 +35,38 @@ export function crossChecks(ring: readonly Probe[]): Probe[] {
     const byTurn = (pool: Engine[]): Engine[] => [0, 1, 2].flatMap((step) => pool[(index + step) % pool.length] ?? []);
     const next = ring[(index + 1) % ring.length]!.to;
     const third = [...byTurn(clean), ...byTurn(reached), next].find((each) => each !== from && each !== to);
-    return third ? [{ from, to: third }, { from: third, to }] : [];
+    return third
+      ? [
+          { from, to: third },
+          { from: third, to },
+        ]
+      : [];
   });
+}
+
+/** For an engine that has passed in one direction only, or has been tried only with others that passed in none. */
+function lastChecks(probes: readonly Probe[]): Probe[] {
+  const passed = probes.filter(({ error }) => error === undefined);
+  const sentTo = new Map(passed.map(({ from, to }) => [from, to]));
+  const heardFrom = new Map(passed.map(({ from, to }) => [to, from]));
+  const isSound = (engine: Engine): boolean => sentTo.has(engine) || heardFrom.has(engine);
+  const tried = new Set(probes.flatMap(({ from, to }) => (isSound(from) ? [to] : isSound(to) ? [from] : [])));
+  return [...new Set(probes.map(({ from }) => from))].flatMap((engine, index) => {
+    const [target, source] = [sentTo.get(engine), heardFrom.get(engine)];
+    if (target) return source ? [] : { from: target, to: engine };
+    if (source) return { from: engine, to: source };
+    return tried.has(engine) || passed.length === 0 ? [] : { from: engine, to: passed[index % passed.length]!.to };
+  });
+}
+
+/** `send` runs one round, and returns its probes with their errors. */
+export async function testFabric(
+  engines: readonly Engine[],
+  send: (round: Probe[]) => Promise<Probe[]>,
+): Promise<Probe[]> {
+  const ring = await send(ringOf(engines));
+  const probes = [...ring, ...(await send(crossChecks(ring)))];
+  return [...probes, ...(await send(lastChecks(probes)))];
 }
 
 function pathOf({ machine, card }: Engine): Hop[] {
@@ -45,10 +75,11 @@ function pathOf({ machine, card }: Engine): Hop[] {
 }
 
 /** A queueing discipline whose purpose is to lose packets, left over from somebody's test. */
-const lossyHop = (engine: Engine): Hop | undefined => pathOf(engine).find(({ port }) => /^(netem|blackhole)$/.test(port.qdisc));
+const lossyHop = (engine: Engine): Hop | undefined =>
+  pathOf(engine).find(({ port }) => /^(netem|blackhole)$/.test(port.qdisc));
 
-/** `whom` follows "cannot reach". */
-function faultOf(engine: Engine, failed: readonly Probe[], whom: string): Fault {
+/** With `alone`, few others could be at fault, and so its port is worth a reset. */
+function faultOf(engine: Engine, failed: readonly Probe[], whom: string, alone: boolean): Fault {
   const { machine, card } = engine;
   const path = pathOf(engine);
   const other = failed[0]!.from === engine ? failed[0]!.to : failed[0]!.from;
@@ -58,7 +89,9 @@ function faultOf(engine: Engine, failed: readonly Probe[], whom: string): Fault 
   const lossy = lossyHop(engine);
   if (lossy) {
     const { name, qdisc } = lossy.port;
-    return failure("fabric", machine, `${cut}: the qdisc of ${name} is ${qdisc}`, [on(machine, sh`tc qdisc del dev ${name} root`)]);
+    return failure("fabric", machine, `${cut}: the qdisc of ${name} is ${qdisc}`, [
+      on(machine, sh`tc qdisc del dev ${name} root`),
+    ]);
   }
   const mtu = path[0]?.port.mtu ?? ETHERNET_MTU;
   const ip = fabricIpOf(other.machine);
@@ -75,9 +108,15 @@ function faultOf(engine: Engine, failed: readonly Probe[], whom: string): Fault 
     const advice = "let network.data_port through its firewall, and give network.link one value everywhere";
     return failure("fabric", machine, summary, [on(machine, `journalctl -n 20 -u offramp-${machine.side}`)], advice);
   }
-  const advice = "if that does not cure it, check the cable, the switch's port and its VLAN, routes and the firewall";
-  const uplink = card && path.length > 1 ? path.at(-1) : undefined;
-  return failure("fabric", machine, `${cut}, though its ports are up`, [uplink ? reset(uplink) : ping(ETHERNET_MTU / 2)], advice);
+  const advice = `${alone ? "if that does not cure it, " : ""}check the cable, the switch's port and its VLAN, routes and the firewall`;
+  const uplink = alone && card && path.length > 1 ? path.at(-1) : undefined;
+  return failure(
+    "fabric",
+    machine,
+    `${cut}, though its ports are up`,
+    [uplink ? reset(uplink) : ping(ETHERNET_MTU / 2)],
+    advice,
+  );
 }
 
 export function probeFaults(probes: readonly Probe[]): Fault[] {
@@ -98,11 +137,21 @@ export function probeFaults(probes: readonly Probe[]): Fault[] {
     return (!receivers.has(engine) && sources.size > 1) || (!senders.has(engine) && targets.size > 1);
   };
   const blamed = new Map([...failuresOf].filter(([engine, own]) => isToBlame(engine, own)));
-  const faults = [...blamed].map(([engine, own]) => faultOf(engine, own, "other nodes"));
+  const faults = [...blamed].map(([engine, own]) => faultOf(engine, own, "other nodes", true));
 
   // What is left is a path's fault, or has too few engines around it to tell.
   const unexplained = failed.filter(({ from, to }) => !blamed.has(from) && !blamed.has(to));
   const ends = new Set(unexplained.flatMap(({ from, to }) => [from, to]));
-  const whom = passed.length > 0 ? "some other nodes" : ends.size === 2 ? "the other node (either may be at fault)" : "any other node";
-  return [...faults, ...[...ends].map((engine) => faultOf(engine, failuresOf.get(engine)!, whom))];
+  const whom =
+    passed.length > 0
+      ? "some other nodes"
+      : ends.size === 2
+        ? "the other node (either may be at fault)"
+        : "any other node";
+  return [
+    ...faults,
+    ...[...ends].map((engine) =>
+      faultOf(engine, failuresOf.get(engine)!, whom, passed.length === 0 && ends.size === 2),
+    ),
+  ];
 }

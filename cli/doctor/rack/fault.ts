@@ -25,7 +25,8 @@ export interface Fault {
   readonly advice?: string;
 }
 
-export const quote = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+export const quote = (word: string): string =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 
 /** A command in which each value is one word, whatever it holds. */
 export const sh = (parts: TemplateStringsArray, ...values: (string | number)[]): string =>

@@ -7,7 +7,7 @@ import { OfframpError, messageOf } from "../../../proto/errors.js";
 import { callOnce } from "../../../proto/grpc.js";
 import { dial, inspect, terms, type Target } from "../../agent-status.js";
 import { fanOut, nameOfTarget } from "../../status/targets.js";
-import { crossChecks, ringOf, type Engine, type Probe } from "./fabric.js";
+import { testFabric, type Engine, type Probe } from "./fabric.js";
 import { cardsOf, works, type Reading } from "./readings.js";
 
 /** An agent this young may not have paired yet. */
@@ -62,6 +62,5 @@ export async function probeFabric(engines: readonly Engine[], targets: readonly 
   }
   const run = (probes: Probe[]): Promise<Probe[]> =>
     fanOut(probes, async (probe) => ({ ...probe, error: await send(probe, performance.now() + 3 * PROBE_MS) }));
-  const ring = await run(ringOf(engines));
-  return [...ring, ...(await run(crossChecks(ring)))];
+  return testFabric(engines, run);
 }

@@ -8,7 +8,8 @@ export const DROPPED = "large packets are dropped";
 
 const endsOf = (card: Card): Hop[] => pathsOf(card).ends.filter(({ port }) => !port.name.startsWith("oob_net"));
 
-export const setMtu = ({ machine, port }: Hop, mtu: number): Remedy => on(machine, sh`ip link set dev ${port.name} mtu ${mtu}`);
+export const setMtu = ({ machine, port }: Hop, mtu: number): Remedy =>
+  on(machine, sh`ip link set dev ${port.name} mtu ${mtu}`);
 
 /** What most ports have. In a tie, what a switch is surest to carry. */
 export function usualMtu(cards: readonly Card[]): number {
@@ -19,10 +20,10 @@ export function usualMtu(cards: readonly Card[]): number {
 }
 
 export function mtuFault(card: Card, usual: number): Fault | undefined {
-  const { fabric, toHost } = pathsOf(card);
+  const { fabric, toHost, ends: addressed } = pathsOf(card);
   const ends = endsOf(card);
   if (ends.length === 0) return undefined;
-  const between = [...fabric, ...toHost].filter(({ port }) => !pathsOf(card).ends.some((end) => end.port === port));
+  const between = [...fabric, ...toHost].filter(({ port }) => !addressed.some((end) => end.port === port));
   const odd = ends.filter(({ port }) => port.mtu !== usual);
   const narrow = between.filter(({ port }) => port.mtu < usual);
   if (odd.length + narrow.length === 0) return undefined;
@@ -32,7 +33,7 @@ export function mtuFault(card: Card, usual: number): Fault | undefined {
   const advice = "make it last in that machine's network settings";
 
   // A port that only forwards drops what is too large, and tells nobody.
-  const dropping = narrow.filter(({ port }) => port.mtu < ends[0]!.port.mtu);
+  const dropping = between.filter(({ port }) => port.mtu < ends[0]!.port.mtu);
   if (dropping.length > 0) {
     const summary = `${DROPPED}: the MTU is ${list(ends.slice(0, 1))}, and only ${list(dropping)}`;
     return failure("mtu", card.dpu, summary, remedies, advice);

@@ -28,7 +28,15 @@ const named = (machine: Machine, name: string): NetworkInterface | undefined =>
 const hops = (machine: Machine | undefined, ...ports: (NetworkInterface | undefined)[]): Hop[] =>
   ports.flatMap((port) => (machine && port ? { machine, port } : []));
 
-export function pathsOf({ host, dpu }: Card): Paths {
+/** Every check asks, and comparing subnets is slow. */
+const known = new WeakMap<Card, Paths>();
+
+export function pathsOf(card: Card): Paths {
+  if (!known.has(card)) known.set(card, findPaths(card));
+  return known.get(card)!;
+}
+
+function findPaths({ host, dpu }: Card): Paths {
   const ip = fabricIpOf(dpu);
   const holder = isRoutable(ip) ? holderOf(dpu, ip) : undefined;
   // When its port goes down, an agent left to choose moves to whatever has an address.
@@ -66,17 +74,24 @@ function faultOnPath(id: string, effect: string, path: Hop[], fault = failure): 
   const down = path.filter(({ port }) => !port.up);
   if (down[0]) return fault(id, down[0].machine, say(down[0], "is down"), down.map(raise));
   const dark = path.filter(({ port }) => !port.carrier).at(-1);
-  return dark && fault(id, dark.machine, say(dark, "has no carrier"), [reset(dark)], "check the cable and the switch's port");
+  return (
+    dark && fault(id, dark.machine, say(dark, "has no carrier"), [reset(dark)], "check the cable and the switch's port")
+  );
+}
+
+/** As in a lab. 127.0.0.1 is also what an agent gives while it has no address. */
+function isOnLoopback({ host, dpu, pairing }: Card): boolean {
+  const ip = fabricIpOf(host ?? dpu);
+  return isLoopback(pairing?.pairingAddress ?? "") || (isLoopback(ip) && ip !== "127.0.0.1");
 }
 
 /** Why the DPU cannot reach other nodes, as far as its own ports show. */
 export function fabricFault(card: Card): Fault | undefined {
-  const { dpu, pairing } = card;
+  const { dpu } = card;
   const effect = "the DPU is off the fabric";
   const { fabric } = pathsOf(card);
   if (fabric.length === 0) {
-    const inLab = isLoopback(pairing?.pairingAddress ?? "") || (isLoopback(fabricIpOf(dpu)) && fabricIpOf(dpu) !== "127.0.0.1");
-    if (inLab || interfacesOf(dpu).length === 0) return undefined;
+    if (isOnLoopback(card) || interfacesOf(dpu).length === 0) return undefined;
     const advice = "its address belongs in /etc/netplan; see docs/card.md";
     return failure("fabric", dpu, `${effect}: no port of it has a fabric address`, [addressRemedy(card)], advice);
   }
@@ -116,15 +131,16 @@ function tmfifoOf(machine: Machine, farIp: string): NetworkInterface | undefined
 
 /** Without tmfifo calls go on, until either agent restarts. */
 export function tmfifoFault(card: Card): Fault | undefined {
-  const { host, dpu, pairing, answer } = card;
-  const far = pairing?.pairingAddress ?? dpu.address!;
+  const { host, dpu, pairing, answer, notice } = card;
+  // A DPU that has never registered is taken to pair as usual, unless it has been heard on another link.
+  if (!pairing && (isOnLoopback(card) || (notice && notice.address !== dpu.address))) return undefined;
+  const far = dpu.address ?? pairing?.pairingAddress ?? "";
   const [fault, effect] = works(pairing)
     ? [warning, "tmfifo is down, and a restart of either agent would end the pairing"]
     : [failure, "tmfifo is down"];
   const asked = host ?? dpu;
   const silent = pairing?.state === PairingState.DEGRADED || (works(pairing) && !!answer?.status && isStale(card));
-  const usesTmfifo = /^(192\.168\.100\.|fe80:)/.test(far) || isTmfifo(portTowards(asked, far) ?? ({ name: "" } as NetworkInterface));
-  // It answers, so it was reached some other way; or it has never registered, and may be set to pair elsewhere.
+  const usesTmfifo = /^(192\.168\.100\.|fe80:)/.test(far) || (!!tmfifoOf(asked, far) && !!portTowards(asked, far));
   if (!usesTmfifo || interfacesOf(asked).length === 0 || !isIpAddress(far)) {
     const summary = "the pairing link is down, and a restart of either agent would end the pairing";
     return silent ? warning("tmfifo", asked, summary, [on(asked, sh`ping -c 3 ${far}`)]) : undefined;

@@ -54,7 +54,9 @@ export const holderOf = (machine: Machine, ip: string): NetworkInterface | undef
 export function portTowards(machine: Machine | undefined, ip: string): NetworkInterface | undefined {
   if (!isIpAddress(ip)) return undefined;
   const matches = interfacesOf(machine).flatMap((port) =>
-    port.addresses.filter((own) => inSubnet(ip, own.peer || own.ip, own.prefix)).map(({ prefix }) => ({ port, prefix })),
+    port.addresses
+      .filter((own) => inSubnet(ip, own.peer || own.ip, own.prefix))
+      .map(({ prefix }) => ({ port, prefix })),
   );
   return matches.sort((a, b) => b.prefix - a.prefix)[0]?.port;
 }

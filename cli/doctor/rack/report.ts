@@ -36,7 +36,10 @@ export function fold(faults: readonly Fault[]): Finding[] {
   const findings = groupBy(faults, ({ id, state, summary }) => [id, state, summary]).map((equal) => {
     const { id, state, summary, advice } = equal[0]!;
     // Two cards of a host may call for one command.
-    const remedies = groupBy(equal.flatMap(({ remedies }) => remedies), (remedy) => [remedy]).map(([first]) => first!);
+    const remedies = groupBy(
+      equal.flatMap(({ remedies }) => remedies),
+      (remedy) => [remedy],
+    ).map(([first]) => first!);
     return { id, state, nodes: compressHostList(equal.map(({ node }) => node)), summary, remedies, advice };
   });
   return findings.sort((a, b) => SEVERITY[b.state] - SEVERITY[a.state]);

@@ -35,7 +35,10 @@ export async function showRackDiagnosis(options: TargetOptions & { json?: boolea
     const withLines = findings.map((finding) => ({ ...finding, paste: pasteable(finding.remedies, here) }));
     console.log(JSON.stringify({ state: STATES[worst], ...scope, findings: withLines }, null, 2));
   } else {
-    const tested = probes.length > 0 ? `tested the fabric with ${probes.length} probes` : "had no two engines to test the fabric between";
+    const tested =
+      probes.length > 0
+        ? `tested the fabric with ${probes.length} probes`
+        : "had no two engines to test the fabric between";
     const lines = formatFindings(findings, here);
     const last = `Asked ${scope.nodes} ${scope.nodes === 1 ? "node" : "nodes"}, and ${tested}. ${tally(findings)}`;
     console.log([...lines, ...(lines.length > 0 ? [""] : []), last].join("\n"));

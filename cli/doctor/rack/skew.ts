@@ -31,7 +31,10 @@ function upgrade(machine: Machine, version: string): Remedy[] {
 /** Those behind the newest are at fault. */
 export function versionFaults(machines: readonly Machine[]): Fault[] {
   const known = machines.filter(({ agent }) => agent?.version);
-  const newest = known.reduce((best, each) => (byVersion(each.agent!.version, best.agent!.version) > 0 ? each : best), known[0]!);
+  const newest = known.reduce(
+    (best, each) => (byVersion(each.agent!.version, best.agent!.version) > 0 ? each : best),
+    known[0]!,
+  );
   return known.flatMap((machine) => {
     const { version, protocol } = machine.agent!;
     const { version: wanted, oldestProtocol } = newest.agent!;
@@ -39,7 +42,9 @@ export function versionFaults(machines: readonly Machine[]): Fault[] {
     const advice = "a restart ends the groups that outlast drain_timeout_seconds; see docs/upgrading.md";
     const runs = `${the(machine)} runs ${version}`;
     if (version === wanted) {
-      return installed === version ? [] : warning("versions", machine, `${runs}, and ${installed} is installed`, [restart(machine)], advice);
+      return installed === version
+        ? []
+        : warning("versions", machine, `${runs}, and ${installed} is installed`, [restart(machine)], advice);
     }
     const summary = `${runs}, and ${the(newest)} of ${newest.reading.name} runs ${wanted}`;
     const [fault, effect] = protocol < oldestProtocol ? [failure, ", with no protocol in common"] : [warning, ""];
@@ -66,6 +71,12 @@ export function clockFaults(machines: readonly Machine[]): Fault[] {
     if (Math.abs(ahead) <= MAX_SKEW_SECONDS) return [];
     const summary = `${the(machine)}'s clock is ${gapOf(Math.abs(ahead))} ${ahead > 0 ? "ahead of" : "behind"} the others`;
     const step = on(machine, sh`date --set ${`${ahead > 0 ? "-" : "+"}${Math.abs(ahead)} seconds`}`);
-    return warning("clocks", machine, summary, [step], "run NTP there: logs do not line up, and a certificate may seem out of date");
+    return warning(
+      "clocks",
+      machine,
+      summary,
+      [step],
+      "run NTP there: logs do not line up, and a certificate may seem out of date",
+    );
   });
 }

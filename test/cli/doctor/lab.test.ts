@@ -1,6 +1,7 @@
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { loadConfig } from "../../../core/platform/config.js";
 import { eventually, offramp, pairingsOf, saying } from "../../failures/support.js";
 import { clientOf, useLab } from "../../support/cluster.js";
 
@@ -37,11 +38,27 @@ test("blames a stopped DPU's agent there, and the pairing on its host", async ()
   await eventually(async () => expect((await pairingsOf(host))[0].reason).toContain("data link is down"));
   expect(await doctor()).toMatchObject({
     status: 2,
-    faults: [{ id: "pairing", summary: saying("data link is down") }],
+    faults: [{ id: "pairing", summary: "the DPU's agent is not running", remedy: saying("restart offramp-dpu") }],
+  });
+  expect(await offramp(lab(), "status", "--check", "--socket", host.socket)).toMatchObject({
+    status: 2,
+    stdout: "the DPU's agent is not running\n",
   });
   expect(await doctor("--socket", dpu!.socket)).toMatchObject({
     status: 2,
     faults: [{ id: "agent", remedy: saying("offramp-dpu") }],
+  });
+});
+
+test("shows on the host why its DPU's agent would not start", async () => {
+  const { dpu } = lab().nodes[0];
+  rmSync(loadConfig(dpu!.config).tls.cert);
+  await expect(dpu!.start()).rejects.toThrow("status 78");
+  expect(await doctor()).toMatchObject({
+    status: 2,
+    faults: [
+      { id: "pairing", summary: saying(/would not start.*tls\.cert.*does not exist/), remedy: saying("enroll renew") },
+    ],
   });
 });
 
