@@ -2,9 +2,12 @@
 // with a rank's buffer.
 import type { Measurement } from "../../proto/api.js";
 import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
+import { parseAddress } from "../../proto/grpc.js";
 import { Pong, type Ping, type Span } from "../../proto/internal.js";
 import { Region } from "../memory/region.js";
+import { system } from "../native/system.js";
 import { copy } from "../plane/copy.js";
+import { dial } from "../platform/dial.js";
 import type { Link } from "./link.js";
 import { PING_MS, measure, repeat, within, type Route } from "./measure.js";
 
@@ -74,7 +77,8 @@ export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (addr
     if (task?.$case === "write") return { bytes: await move(link, "write", task.write, brief) };
     if (!task) return {};
     if (!linkTo) throw new OfframpError("PERMISSION_DENIED", "only its own host may ask an engine to ping another");
-    return { measurement: await measureLink(await linkTo(task.fabric), brief) };
+    const far = await linkTo(task.fabric).catch((error) => (brief ? explainSilence(task.fabric, error) : Promise.reject(error)));
+    return { measurement: await measureLink(far, brief) };
   };
   void perform()
     .catch((error) => ({ error: toFailure(error) }))
@@ -82,6 +86,15 @@ export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (addr
       (outcome) =>
         link.closure ?? link.send({ group: "", body: { $case: "pong", pong: Pong.create({ id, ...outcome }) } }),
     );
+}
+
+/** With jumbo frames even a TLS handshake is lost in a small MTU, while a bare connection opens. */
+async function explainSilence(address: string, cause: unknown): Promise<never> {
+  if (!messageOf(cause).endsWith("no answer in time")) throw cause;
+  const fd = await dial(parseAddress(address, "address")).catch(() => undefined);
+  if (fd === undefined) throw cause;
+  system().close(fd);
+  throw new OfframpError("UNAVAILABLE", `${ONLY_SMALL_PASS}: ${messageOf(cause)}`, { cause });
 }
 
 async function move(link: Link, verb: "read" | "write", remote: Span, once = false): Promise<number> {

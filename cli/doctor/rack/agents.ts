@@ -134,5 +134,5 @@ export function pairingFault(card: Card): Fault | undefined {
 export const linkWarnings = ({ dpu, pairing }: Card): Fault[] =>
   (works(pairing) ? pairing!.warnings : []).map((text) => {
     const [summary, ...advice] = text.split("; ");
-    return warning("data-link", dpu, summary!, [restart(dpu)], `first ${advice.join("; ")}`);
+    return warning("data-link", dpu, summary!, [on(dpu, "netplan apply")], `first, in /etc/netplan, ${advice.join("; ")}`);
   });

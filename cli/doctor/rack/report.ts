@@ -47,7 +47,12 @@ export function fold(faults: readonly Fault[]): Finding[] {
 
 const sshName = (node: string): string => parseAddress(node, "a host").host;
 const isSimple = (command: string): boolean => command.split(" ").every((word) => quote(word) === word);
-const withSudo = (command: string): string => (isSimple(command) ? `sudo ${command}` : `sudo sh -c ${quote(command)}`);
+
+function withSudo(command: string): string {
+  const parts = command.split(" && ");
+  return parts.every(isSimple) ? parts.map((part) => `sudo ${part}`).join(" && ") : `sudo sh -c ${quote(command)}`;
+}
+
 /** ssh joins its words, and a shell at the far end reads them. */
 const forSsh = (command: string): string => (isSimple(command) ? command : quote(command));
 
