@@ -156,7 +156,7 @@ function addressRemedy(side: Facts["side"], name: string, holder: string): strin
   const subnet = 4 * Number(/\d+$/.exec(name)![0]);
   const ip = (end: number): string => `192.168.100.${subnet + end}`;
   const prefix = holder === name ? 30 : 24;
-  const command = `run \`ip address add ${ip(side === "dpu" ? 2 : 1)}/${prefix} dev ${holder} && ip link set ${holder} up\``;
+  const command = `run \`ip address replace ${ip(side === "dpu" ? 2 : 1)}/${prefix} dev ${holder} && ip link set ${holder} up\``;
   if (side === "dpu") return command;
   if (subnet > 0)
     return `${command}; on that card, give tmfifo_net0 ${ip(2)}/30 and set pairing.host to ${ip(1)}; ${SEVERAL_CARDS}`;

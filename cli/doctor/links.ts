@@ -8,7 +8,7 @@ import type { Facts } from "./facts.js";
 import { pairingFault, stoppedFault } from "./rack/agents.js";
 import type { Fault } from "./rack/fault.js";
 import { DROPPED, mtuFault, usualMtu } from "./rack/mtu.js";
-import { dataPortFault, fabricFault, pathsOf, tmfifoFault } from "./rack/ports.js";
+import { dataPortFault, droppedDataFault, fabricFault, pathsOf, tmfifoFault } from "./rack/ports.js";
 import { cardsOf, works, type Card } from "./rack/readings.js";
 import { pasteable } from "./rack/report.js";
 import { RDMA_REMEDY } from "./rdma.js";
@@ -33,7 +33,7 @@ export const fabric: Check = {
     cardsIn(facts).flatMap((card) => {
       const narrow = mtuFault(card, usualMtu([card]));
       const dropping = narrow?.state === "failure" && narrow.summary.startsWith(DROPPED) ? narrow : undefined;
-      const fault = fabricFault(card) ?? dataPortFault(card) ?? dropping;
+      const fault = fabricFault(card) ?? dataPortFault(card) ?? dropping ?? droppedDataFault(card);
       if (fault) return verdictFrom(fault);
       const names = pathsOf(card).fabric.map(({ port }) => port.name);
       return names.length > 0 ? ok(`up on the DPU: ${names.join(", ")}; \`doctor --hosts\` tests it with traffic`) : [];
@@ -144,6 +144,6 @@ export const dataLink: Check = {
       .map(({ warnings, link, dataAddress, peer }) => {
         if (!warnings.includes(TMFIFO_WARNING)) return ok(`${link} to ${peer?.name} at ${dataAddress}`);
         const [fault, remedy] = TMFIFO_WARNING.split("; ") as [string, string];
-        return warning(`${peer?.name}: ${fault}`, remedy, ["port"]);
+        return warning(`${peer?.name}: ${fault}`, remedy, ["port", "fabric"]);
       }),
 };

@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { getStatus } from "../../cli/agent-status.js";
@@ -143,9 +144,11 @@ describe("four nodes", () => {
 
   test("a frozen DPU", async () => {
     process.kill(node(1).dpu!.pid, "SIGSTOP");
-    await rack()
-      .finds({ state: "failure", nodes: "node1" })
+    // The first answer, as a frozen agent must not pass for a fault of the fabric. The lab's silence limit may have run out.
+    const { findings } = await rack()
+      .doctor()
       .finally(() => process.kill(node(1).dpu!.pid, "SIGCONT"));
+    expect(findings).toMatchObject([{ state: "failure", nodes: "node1", id: expect.stringMatching(/stale|pairing/) }]);
   });
 
   test.each(["host", "dpu"])("a certificate that expires while the %s's agent runs", async (side) => {
@@ -161,6 +164,17 @@ describe("four nodes", () => {
     });
     await install(machine, 3);
     process.kill(machine.pid, "SIGHUP");
+  });
+
+  test("an expired certificate on the node that asks is not blamed on the others", async () => {
+    await install(node(0).host, 0, -1);
+    const { paste } = await rack().finds({
+      id: "certificates",
+      nodes: hostname(),
+      summary: saying("this command shows"),
+    });
+    expect(paste).toEqual(["offramp enroll renew"]);
+    await install(node(0).host, 0);
   });
 
   test("a DPU that cannot start or pair says why through its host", async () => {

@@ -41,7 +41,7 @@ test("finds an MTU mismatch from either end, and a tmfifo address that has vanis
   expect(doctor(host)).toMatchObject({
     status: 1,
     faults: [
-      { id: "tmfifo-address", remedy: saying("ip address add 192.168.100.1/30 dev tmfifo_net0") },
+      { id: "tmfifo-address", remedy: saying("ip address replace 192.168.100.1/30 dev tmfifo_net0") },
       { id: "mtu" },
     ],
   });

@@ -1,7 +1,7 @@
 // Checks of the two agents of a node: that they run, trust each other and are paired.
 import { dayOf, expiresSoon } from "../../../core/platform/tls-expiry.js";
 import { failure, notChecked, on, renew, restart, the, warning, type Fault } from "./fault.js";
-import { isStale } from "./ports.js";
+import { isStale, pathsOf } from "./ports.js";
 import { machineOf, works, type Card, type Machine, type Reading } from "./readings.js";
 
 const isRefused = (error = ""): boolean => /ECONNREFUSED/.test(error);
@@ -30,7 +30,8 @@ export function silenceFault(reading: Reading): Fault {
     const remedy = on(host, "systemctl restart offramp-host || offramp doctor");
     return failure("agent", host, "the host's agent is not running", [remedy]);
   }
-  const advice = "the machine may be off, or a firewall may keep out network.port";
+  const advice =
+    "it may be off, or behind a firewall. If this address is on its card, the DPU may be off the fabric: name the host by its management address";
   return failure("agent", host, `the host's agent does not answer: ${why}`, [on(host, "offramp doctor")], advice);
 }
 
@@ -131,8 +132,19 @@ export function pairingFault(card: Card): Fault | undefined {
 }
 
 /** What an agent says of a pairing that works. A warning reads "fault; remedy". */
-export const linkWarnings = ({ dpu, pairing }: Card): Fault[] =>
-  (works(pairing) ? pairing!.warnings : []).map((text) => {
-    const [summary, ...advice] = text.split("; ");
-    return warning("data-link", dpu, summary!, [on(dpu, "netplan apply")], `first, in /etc/netplan, ${advice.join("; ")}`);
+export function linkWarnings(card: Card): Fault[] {
+  const { dpu, pairing } = card;
+  const [own, host] = pathsOf(card).ends;
+  const wired = !!host && !own!.port.name.startsWith("oob_net");
+  return (works(pairing) ? pairing!.warnings : []).map((text) => {
+    const [summary, ...advice] = text.split("; ") as [string];
+    if (wired) return warning("data-link", dpu, `${summary}, though its port is up now`, [restart(dpu)]);
+    return warning(
+      "data-link",
+      dpu,
+      summary,
+      [on(dpu, "netplan apply")],
+      `first, in /etc/netplan, ${advice.join("; ")}`,
+    );
   });
+}

@@ -3,7 +3,7 @@ import { certificateFault, drainFault, linkWarnings, pairingFault, silenceFault,
 import type { Engine } from "./fabric.js";
 import { notChecked, type Fault } from "./fault.js";
 import { mtuFault, usualMtu } from "./mtu.js";
-import { dataPortFault, fabricFault, tmfifoFault } from "./ports.js";
+import { dataPortFault, droppedDataFault, fabricFault, tmfifoFault } from "./ports.js";
 import { cardsOf, machineOf, machinesOf, works, type Card, type Reading } from "./readings.js";
 import { clockFaults, versionFaults } from "./skew.js";
 
@@ -19,7 +19,7 @@ export function cardFaults(card: Card, mtu = usualMtu([card])): Fault[] {
   const current = works(card.pairing) || !!card.answer?.status;
   const causes = found(port, tmfifoFault(card), mtuFault(card, mtu), current ? certificateFault(card.dpu) : undefined);
   if (causes.some(isFailure)) return causes;
-  const pairing = pairingFault(card);
+  const pairing = droppedDataFault(card) ?? pairingFault(card);
   // Where tmfifo is down, the DPU's silence on it is no news.
   const echo = pairing?.state === "not checked" && causes.some(({ id }) => id === "tmfifo");
   return [...causes, ...found(echo ? undefined : pairing), ...linkWarnings(card)];

@@ -6,7 +6,7 @@ import { PING_MS } from "../../../core/links/measure.js";
 import { ONLY_SMALL_PASS } from "../../../core/links/ping.js";
 import { failure, on, sh, the, type Fault } from "./fault.js";
 import { ETHERNET_MTU, setMtu } from "./mtu.js";
-import { pathsOf, reset, type Hop } from "./ports.js";
+import { isLossy, lossFault, pathsOf, reset, type Hop } from "./ports.js";
 import { fabricIpOf, holderOf, type Card, type Machine } from "./readings.js";
 
 /** What runs a node's collectives: a DPU, or a host with no card. */
@@ -75,9 +75,7 @@ function pathOf({ machine, card }: Engine): Hop[] {
   return card ? pathsOf(card).fabric : port ? [{ machine, port }] : [];
 }
 
-/** A queueing discipline whose purpose is to lose packets, left over from somebody's test. */
-const lossyHop = (engine: Engine): Hop | undefined =>
-  pathOf(engine).find(({ port }) => /^(netem|blackhole)$/.test(port.qdisc));
+const lossyHop = (engine: Engine): Hop | undefined => pathOf(engine).find(isLossy);
 
 /** With `alone`, few others could be at fault, and so its port is worth a reset. */
 function faultOf(engine: Engine, failed: readonly Probe[], whom: string, alone: boolean): Fault {
@@ -88,12 +86,7 @@ function faultOf(engine: Engine, failed: readonly Probe[], whom: string, alone: 
   const cut = `no traffic passes between ${the(machine)} and ${whom}`;
 
   const lossy = lossyHop(engine);
-  if (lossy) {
-    const { name, qdisc } = lossy.port;
-    return failure("fabric", machine, `${cut}: the qdisc of ${name} is ${qdisc}`, [
-      on(machine, sh`tc qdisc del dev ${name} root`),
-    ]);
-  }
+  if (lossy) return lossFault("fabric", cut, lossy);
   const mtu = path[0]?.port.mtu ?? ETHERNET_MTU;
   const ip = fabricIpOf(other.machine);
   const ping = (bytes: number) => on(machine, sh`ping -c 3 -M do -s ${bytes - (ip.includes(":") ? 48 : 28)} ${ip}`);

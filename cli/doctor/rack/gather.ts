@@ -8,10 +8,12 @@ import { callOnce } from "../../../proto/grpc.js";
 import { dial, inspect, terms, type Target } from "../../agent-status.js";
 import { fanOut, nameOfTarget } from "../../status/targets.js";
 import { testFabric, type Engine, type Probe } from "./fabric.js";
+import { isStale } from "./ports.js";
 import { cardsOf, works, type Reading } from "./readings.js";
 
 /** An agent this young may not have paired yet. */
 const STARTING_SECONDS = 10;
+const MISSED_HEARTBEAT_SECONDS = 2;
 const ASK_AGAIN_MS = 500;
 /** Above the agent's own deadlines, whose errors say more. */
 const PROBE_MS = 20_000;
@@ -22,6 +24,16 @@ function isStarting(reading: Reading): boolean {
     return !works(pairing) && running.some(({ agentUptimeSeconds }) => agentUptimeSeconds < STARTING_SECONDS);
   });
 }
+
+/** A DPU that has missed both a call and its heartbeats is either busy or frozen, and a few seconds will tell. */
+const isFallingSilent = (reading: Reading): boolean =>
+  cardsOf(reading).some(
+    (card) =>
+      works(card.pairing) &&
+      !card.answer?.status &&
+      !isStale(card) &&
+      (card.pairing!.loadAgeSeconds ?? 0) > MISSED_HEARTBEAT_SECONDS,
+  );
 
 /** In the order of `targets`. Agents that have just started get a moment to pair. */
 export async function readNodes(targets: readonly Target[]): Promise<Reading[]> {
@@ -36,7 +48,7 @@ export async function readNodes(targets: readonly Target[]): Promise<Reading[]> 
     const { address = "" } = outcome.status?.agent ?? {};
     const local = typeof target === "string" || name === hostname() || own.has(address.replace(/^\[|\]?:\d+$/g, ""));
     const reading = { name, local, ...outcome, clockMs: Date.now() };
-    if (!isStarting(reading) || performance.now() > patience) return reading;
+    if (!(isStarting(reading) || isFallingSilent(reading)) || performance.now() > patience) return reading;
     await sleep(ASK_AGAIN_MS);
     return read(target);
   }

@@ -58,7 +58,6 @@ function findPaths({ host, dpu }: Card): Paths {
 
 const raise = ({ machine, port }: Hop): Remedy => on(machine, sh`ip link set dev ${port.name} up`);
 
-/** The card's outermost port, down and up again. */
 export const reset = ({ machine, port: { name } }: Hop): Remedy =>
   on(machine, sh`ip link set dev ${name} down && ip link set dev ${name} up`);
 
@@ -118,6 +117,34 @@ export function dataPortFault(card: Card): Fault | undefined {
   return elsewhere ? undefined : faultOnPath("data-link", "the host cannot reach its DPU's port", pathsOf(card).toHost);
 }
 
+/** A queueing discipline that is made to lose packets. Some only delay them, so it counts only once traffic has failed. */
+export const isLossy = ({ port }: Hop): boolean => /^(netem|blackhole)$/.test(port.qdisc);
+
+export const lossFault = (id: string, effect: string, { machine, port }: Hop): Fault =>
+  failure(id, machine, `${effect}: the qdisc of ${port.name} is ${port.qdisc}`, [
+    on(machine, sh`tc qdisc del dev ${port.name} root`),
+  ]);
+
+/** Whether the DPU's agent says that its calls to `ip` go unanswered. */
+function isUnanswered({ answer }: Card, ip: string): boolean {
+  const reason = answer?.status?.pairings[0]?.reason ?? "";
+  return reason.replace(/[[\]]/g, "").includes(`${ip}:`) && /no answer in|unreachable|No route/i.test(reason);
+}
+
+/** The DPU hears its host over tmfifo, and not over its own port. */
+export function droppedDataFault(card: Card): Fault | undefined {
+  const { fabric, toHost, ends } = pathsOf(card);
+  const [own, host] = ends;
+  if (works(card.pairing) || !own) return undefined;
+  const effect = "no traffic passes between the DPU's port and its host";
+  const lossy = [...fabric.slice(0, 2), ...toHost].find(isLossy);
+  if (lossy) return lossFault("fabric", effect, lossy);
+  if (!host?.port.addresses.some(({ ip }) => isUnanswered(card, ip))) return undefined;
+  const advice =
+    "if that does not cure it, check the DPU's bridge, and let network.data_port through the host's firewall";
+  return failure("fabric", card.dpu, `${effect}, though both are up`, [reset(own)], advice);
+}
+
 export const KEEP_TMFIFO =
   "`offramp enroll` makes the address last: it installs packaging/network/90-offramp-tmfifo.rules, and tells NetworkManager to leave tmfifo_net* alone";
 
@@ -169,9 +196,7 @@ export function tmfifoFault(card: Card): Fault | undefined {
     const summary = `${effect}: ${name} of ${the(machine)} ${up ? "has no address" : "is down"}`;
     return fault("tmfifo", machine, summary, [remedy], machine.side === "host" && lacking ? KEEP_TMFIFO : undefined);
   }
-  // The DPU's agent runs, and says that it cannot connect.
-  const unheard = /no answer in|unreachable|No route/i.test(answer?.status?.pairings[0]?.reason ?? "");
-  if (!silent && !(unheard && !works(pairing))) return undefined;
+  if (!silent && (works(pairing) || !isUnanswered(card, other))) return undefined;
   const advice = "also let network.port through the host's firewall";
   return fault("tmfifo", asked, `${effect}: its interfaces are up, and nothing crosses it`, restartRshim(), advice);
 }

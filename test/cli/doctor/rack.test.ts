@@ -131,6 +131,9 @@ test.each<[string, (n: ReturnType<typeof node>) => unknown, string, RegExp]>([
   ["the DPU's port is down, and so its data link", (n) => { n.dpuPort("enp3s0f0s0").up = false; n.unpair(); }, "failure fabric", /enp3s0f0s0 up/],
   ["its agent has moved to the management port", (n) => { Object.assign(n.dpuPort("enp3s0f0s0"), { up: false, carrier: false });
     n.dpu.inspection.interfaces.push(port("oob_net0", "10.9.0.2")); n.dpu.agent.address = "10.9.0.2:10000"; }, "failure fabric", /enp3s0f0s0 up/],
+  ["the DPU's port drops all", (n) => { n.unpair(); n.dpu.pairings[0].reason = "cannot reach 10.1.0.9:10001: no answer in 3 s"; }, "failure fabric", /DPU's port and its host[^]*enp3s0f0s0 down/],
+  ["a qdisc on it does", (n) => { n.unpair(); n.dpuPort("enp3s0f0s0").qdisc = "netem"; }, "failure fabric", /tc qdisc del dev enp3s0f0s0 root/],
+  ["tmfifo drops all", (n) => { n.unpair(); n.dpu.pairings[0].reason = "cannot reach 192.168.100.1:10000: no answer in 3 s"; }, "failure tmfifo", /restart rshim/],
   ["a DPU's agent has stopped", (n) => { n.unpair(); n.mute(REFUSED); }, "failure agent", /sudo systemctl restart offramp-dpu/],
   ["a host's agent has stopped", (n) => n.silence(REFUSED), "failure agent", /ssh n0002 'systemctl restart offramp-host/],
   ["a host is off", (n) => n.silence("no answer in time"), "failure agent", /does not answer/],
