@@ -13,7 +13,7 @@ import { Side } from "../../proto/api.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
 import { saying } from "../failures/support.js";
 import { joinAll, useLab } from "../support/cluster.js";
-import { must, on, operate } from "../system/rack.js";
+import { must, on, operate } from "../system/operator.js";
 
 const DROP = "pfifo limit 0";
 const RENEW = (node) => [{ node, side: "host", command: "offramp enroll renew" }];

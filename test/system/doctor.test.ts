@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { CLI } from "../../cli/lab/agent.js";
 import { eventually, saying } from "../failures/support.js";
 import { useLab } from "../support/cluster.js";
-import { must, operate } from "./rack.js";
+import { must, operate } from "./operator.js";
 
 const lab = useLab({ netns: true, nodes: 2, link: "tcp" });
 

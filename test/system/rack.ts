@@ -1,100 +1,75 @@
-// A namespace lab as an operator meets it: hosts with names on a management network, and ssh to reach them.
-import { execFile } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+// A rack of bare machines: the namespace lab's network, with a container on each host and DPU, and on a head node.
+// Each has a real systemd and sshd, and the .deb installed. The data ports have addresses, and the host's tmfifo has none.
+import { copyFileSync, mkdtempSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect } from "vitest";
-import { CLI } from "../../cli/lab/agent.js";
-import type { Lab } from "../../cli/lab/lab.js";
-import { quote } from "../../cli/doctor/rack/fault.js";
-import { loadConfig } from "../../core/platform/config.js";
-import { eventually } from "../failures/support.js";
+import { namespaceNetwork } from "../../cli/lab/netns.js";
+import type { Seat } from "../../cli/lab/network.js";
+import { writeDpuTree, writeHostTree } from "../../cli/lab/pci-tree.js";
+import { bootContainer, pristineRoot, run } from "./container.js";
+import { sharedRelease } from "./release.js";
 
-type Outcome = { status: number; stdout: string; stderr: string };
+export type Machine = Awaited<ReturnType<typeof bootContainer>>;
 
-export function on(machine, script: string, env = {}): Promise<Outcome> {
-  const [program, ...args] = [...machine.enter, "bash", "-c", script];
-  return new Promise((resolve) =>
-    execFile(program, args, { timeout: 100_000, env: { ...process.env, ...env } }, (error, stdout, stderr) =>
-      resolve({ status: error ? Number(error.code ?? -1) : 0, stdout, stderr }),
-    ),
-  );
-}
+/** Root's key opens root everywhere, and the DPU image's own user. */
+const IMAGE = `
+  dpkg --force-unsafe-io --unpack /srv/offramp.deb; rm /srv/offramp.deb
+  useradd --create-home ubuntu; echo 'ubuntu ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ubuntu
+  ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519
+  install -D -m 644 /root/.ssh/id_ed25519.pub /etc/ssh/authorized_keys
+  echo 'AuthorizedKeysFile /etc/ssh/authorized_keys\nUsePAM no' >/etc/ssh/sshd_config.d/rack.conf
+  echo 'StrictHostKeyChecking no\nLogLevel ERROR\nKexAlgorithms curve25519-sha256' >/etc/ssh/ssh_config.d/rack.conf
+  usermod --password '*' ubuntu`;
 
-export const must = async (machine, script: string) => expect(await on(machine, script)).toMatchObject({ status: 0 });
+export async function startRack(size: number) {
+  const folder = mkdtempSync(join(tmpdir(), "offramp-rack-"));
+  const image = join(folder, "image");
+  const network = await namespaceNetwork([...Array(size).fill(1), 0]);
+  const names = network.nodes.map((_, index) => (index < size ? `node0${index + 1}` : "head"));
+  const booted: Machine[] = [];
 
-/** Stands in for ssh: as that does, it joins its words and hands them to a shell on the other machine. */
-const sshFor = ({ nodes }: Lab) => `#!/bin/sh
-node=node0
-while case $1 in -J) node=$2 ;; -o) ;; *) false ;; esac; do shift 2; done
-case $1 in ubuntu@*) machine=dpu-of-$node ;; *) machine=$1 ;; esac
-shift
-case $machine in
-${nodes
-  .flatMap(({ name, host, dpu }) => [[name, host], ...(dpu ? [[`dpu-of-${name}`, dpu]] : [])] as any)
-  .map(([name, { enter }]) => `  ${name}) exec ${enter.map(quote).join(" ")} sh -c "$*" ;;`)
-  .join("\n")}
-esac
-exit 255
-`;
-
-/** Commands run on node0's host, as root, with that agent's certificate. */
-export async function operate(lab: Lab) {
-  const first = lab.nodes[0].host;
-  const ipOf = (index: number) => `198.19.0.${index + 1}`;
-  await must(
-    first,
-    `ip link add name mgmt type bridge && ip address add ${ipOf(0)}/24 dev mgmt && ip link set dev mgmt up`,
-  );
-  for (const [index, { host }] of [...lab.nodes.entries()].slice(1)) {
-    const cable = `to${index}`;
-    await must(
-      first,
-      `ip link add name ${cable} type veth peer name eno1 netns ${host.pid} && ip link set dev ${cable} master mgmt up`,
-    );
-    await must(host, `ip address add ${ipOf(index)}/24 dev eno1 && ip link set dev eno1 up`);
-  }
-  const [bin, hosts] = [join(lab.folder, "operator"), join(lab.folder, "hosts")];
-  mkdirSync(bin);
-  writeFileSync(hosts, lab.nodes.map(({ name }, index) => `${ipOf(index)} ${name}\n`).join(""));
-  const scripts = {
-    ssh: sshFor(lab),
-    sudo: '#!/bin/sh\nexec "$@"\n',
-    offramp: `#!/bin/sh\nexec ${process.execPath} ${CLI} "$@"\n`,
-  };
-  for (const [name, text] of Object.entries(scripts)) writeFileSync(join(bin, name), text, { mode: 0o755 });
-  const { ca, cert, key } = loadConfig(first.config).tls;
-  const env = {
-    PATH: `${bin}:${process.env.PATH}:/usr/sbin:/sbin`,
-    OFFRAMP_TLS_CA: ca,
-    OFFRAMP_TLS_CERT: cert,
-    OFFRAMP_TLS_KEY: key,
-  };
-  // Each command has a mount namespace of its own.
-  const type = (line: string) => on(first, `mount --bind ${hosts} /etc/hosts && ${line}`, env);
-  const list = `'node[0-${lab.nodes.length - 1}]'`;
-
-  async function doctor(hostList = list) {
-    const { status, stdout, stderr } = await type(`offramp doctor --hosts ${hostList} --json`);
-    expect(stderr).toBe("");
-    return { status, ...JSON.parse(stdout) };
-  }
-  const healthy = () => eventually(async () => expect(await doctor()).toMatchObject({ status: 0, findings: [] }), 500);
-
-  /** Waits until that is doctor's only finding, and returns it. */
-  async function finds(finding: object, hostList = list) {
-    return eventually(async () => {
-      const report = await doctor(hostList);
-      expect(report.findings).toMatchObject([finding]);
-      expect(report.status).toBe(report.findings[0].state === "failure" ? 2 : 1);
-      return report.findings[0];
-    }, 500);
+  async function boot(name: string, { enter }: Seat, side: string) {
+    const flags = [
+      `--network-namespace-path=${enter[1].replace("--net=", "")}`,
+      "--capability=CAP_NET_ADMIN",
+      `--bind-ro=${join(folder, side, "bus/pci/devices")}:/sys/bus/pci/devices`,
+    ];
+    const machine = await bootContainer({ image, name, flags });
+    booted.push(machine);
+    await machine.sh("dpkg --force-unsafe-io --configure offramp");
+    return machine;
   }
 
-  /** Pastes the finding's lines. */
-  async function cure({ paste }) {
-    expect(paste).not.toEqual([]);
-    for (const line of paste) expect(await type(line), line).toMatchObject({ status: 0 });
-    await healthy();
+  async function stop() {
+    await Promise.all(booted.map((machine) => machine.stop()));
+    await network.close();
+    await run("rm", "-rf", "--one-file-system", folder);
   }
-  return { type, list, doctor, healthy, finds, cure, bin };
+
+  try {
+    const [pristine, { deb }] = await Promise.all([pristineRoot(), sharedRelease()]);
+    await run("cp", "--archive", "--reflink=auto", pristine, image);
+    copyFileSync(deb, join(image, "srv/offramp.deb"));
+    await run("chroot", image, "sh", "-ec", `mkdir -p /root/.ssh; ${IMAGE}`);
+    const addresses = network.nodes.map(({ host }, index) => `${host.address.split(":")[0]} ${names[index]}\n`);
+    writeFileSync(join(image, "etc/hosts"), `127.0.0.1 localhost\n${addresses.join("")}`);
+    writeHostTree(join(folder, "head"), 0);
+    writeHostTree(join(folder, "host"), 1);
+    writeDpuTree(join(folder, "dpu"));
+
+    const head = await boot("head", network.nodes[size].host, "head");
+    const nodes = [];
+    for (const [index, seats] of network.nodes.slice(0, size).entries()) {
+      const [host, dpu] = await Promise.all([
+        boot(names[index], seats.host, "host"),
+        boot("localhost", seats.dpus[0], "dpu"),
+      ]);
+      await host.sh("ip address flush dev tmfifo_net0; ip link set tmfifo_net0 down");
+      nodes.push({ name: names[index], host, dpu });
+    }
+    return { head, nodes, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
 }
