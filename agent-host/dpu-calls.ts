@@ -1,5 +1,6 @@
 // A host's calls to the Node service of its own DPUs, for callers that cannot reach a DPU themselves. They use neither
 // the pairing stream nor the data link, and so work when those do not.
+import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "@grpc/grpc-js";
 import { NodeService, PairingState, Side, type DpuAnswer, type Pairing } from "../proto/api.js";
 import { OfframpError, messageOf } from "../proto/errors.js";
@@ -12,6 +13,8 @@ import type { Notices } from "./notices.js";
 
 /** Well within the deadline of whoever asked the host. */
 const CALL_MS = 3000;
+/** Of each address over the next. It also bounds the rate of connects that nobody answers, which linger. */
+const HEAD_START_MS = 300;
 
 interface Place {
   /** Empty if no DPU has registered from there. */
@@ -41,15 +44,25 @@ function tmfifoPlaces(): Place[] {
 type Call<Answer> = (client: Client, terms: { peer: string; timeoutMs: number }) => Promise<Answer>;
 
 export function dpuCalls(self: Self, pairings: () => Pairing[], notices: Notices): DpuCalls {
-  /** Tries every address at once, as either link may be the one that is down. */
+  /** Tries every address, as either link may be the one that is down. */
   async function call<Answer>({ addresses }: Place, ask: Call<Answer>): Promise<Answer> {
     const credentials = self.tls.clientCredentials({ side: Side.DPU, node: self.tls.identity.node });
-    const answers = addresses.map((address) =>
-      ask(new Client(targetOf(address), credentials, TLS_CHANNEL_OPTIONS), { peer: address, timeoutMs: CALL_MS }),
-    );
-    return Promise.any(answers).catch(({ errors }: AggregateError) => {
-      throw new OfframpError("UNAVAILABLE", errors.map(messageOf).join("; ") || "it has no address to call");
+    const settled = new AbortController();
+    const answers = addresses.map(async (address, index) => {
+      await sleep(index * HEAD_START_MS, undefined, { signal: settled.signal });
+      return ask(new Client(targetOf(address), credentials, TLS_CHANNEL_OPTIONS), {
+        peer: address,
+        timeoutMs: CALL_MS,
+      });
     });
+    try {
+      return await Promise.any(answers);
+    } catch (cause) {
+      const why = (cause as AggregateError).errors.map(messageOf).join("; ") || "it has no address to call";
+      throw new OfframpError("UNAVAILABLE", why, { cause });
+    } finally {
+      settled.abort();
+    }
   }
 
   async function ask(place: Place): Promise<DpuAnswer> {

@@ -8,7 +8,7 @@ import { enrollCommand } from "./commands/enroll.js";
 import { certsCommand } from "./commands/certs.js";
 import { completionCommand } from "./commands/completion.js";
 import { configCommand } from "./commands/config.js";
-import { statusCommand } from "./commands/status.js";
+import { asksAgents, statusCommand } from "./commands/status.js";
 import { doctorCommand } from "./commands/doctor.js";
 import { topologyCommand } from "./commands/topology.js";
 import { pingCommand } from "./commands/ping.js";
@@ -72,4 +72,6 @@ export async function main(): Promise<void> {
     const badInput = program.args[0] === agentCommand.name() ? EXIT.config : EXIT.usage;
     process.exitCode = error.code === "INVALID_ARGUMENT" ? badInput : EXIT.failure;
   }
+  // grpc-js cannot give up a connect, and one to a machine that is off would hold the process for two minutes.
+  if (asksAgents(program.args[0]!)) process.stdout.write("", () => setTimeout(() => process.exit(), 100).unref());
 }

@@ -1,12 +1,18 @@
 import { Command, Option } from "commander";
 import type { TargetOptions } from "../status/targets.js";
 
+const askers = new Set<string>();
+
+/** Whether that command only asks agents, and so has nothing left to do once it has returned. */
+export const asksAgents = (name: string): boolean => askers.has(name);
+
 /** Adds the flags that say which agents to ask. They parse to `TargetOptions`. */
 export const withTargetFlags = (
   command: Command,
   socketHelp = "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)",
 ): Command =>
   command
+    .hook("preAction", () => void askers.add(command.name()))
     .addOption(new Option("--socket <path>", socketHelp).conflicts(["hosts", "hostfile"]))
     .option("--hosts <list>", "ask these nodes, written as for Slurm: n[01-04],login")
     .option("--hostfile <file>", "ask the nodes of an MPICH or Open MPI hostfile")
