@@ -23,7 +23,7 @@ interface Parts {
 }
 
 /** A host's certificate stands for root on that node. A DPU's does not: a card may be run by others than its host. */
-export const mayDrain = (caller: User | AgentIdentity): boolean =>
+const mayDrain = (caller: User | AgentIdentity): boolean =>
   caller.kind === "agent" ? caller.side === Side.HOST : caller.user === "root" || caller.uid === process.getuid!();
 
 export function nodeService({ callers, groups, accounts, pools, ping, status, setDraining, dpus }: Parts): NodeServer {

@@ -77,9 +77,8 @@ export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (addr
     if (task?.$case === "write") return { bytes: await move(link, "write", task.write, brief) };
     if (!task) return {};
     if (!linkTo) throw new OfframpError("PERMISSION_DENIED", "only its own host may ask an engine to ping another");
-    const far = await linkTo(task.fabric).catch((error) =>
-      brief ? explainSilence(task.fabric, error) : Promise.reject(error),
-    );
+    const linking = linkTo(task.fabric);
+    const far = await (brief ? linking.catch((error) => explainSilence(task.fabric, error)) : linking);
     return { measurement: await measureLink(far, brief) };
   };
   void perform()

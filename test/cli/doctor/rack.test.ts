@@ -109,7 +109,7 @@ const examine = (nodes) => diagnoseNodes(nodes.map(({ reading }) => reading));
 /** `network` gives the error of a probe between two nodes, by their numbers. */
 async function doctor(
   nodes,
-  network = (_from: number, _to: number): string | false => false,
+  network: (from: number, to: number) => string | false = () => false,
   { faults, engines } = examine(nodes),
 ) {
   const numberOf = ({ machine }) => Number(machine.reading.name.slice(1));
