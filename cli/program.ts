@@ -15,6 +15,7 @@ import { pingCommand } from "./commands/ping.js";
 import { detectCommand } from "./commands/detect.js";
 import { segmentsCommand } from "./commands/segments.js";
 import { benchCommand } from "./commands/bench.js";
+import { selftestCommand } from "./commands/selftest.js";
 import { cLibraryCommand, gaspiLibraryCommand } from "./commands/c-library.js";
 import { mpiShimCommand } from "./commands/mpi-shim.js";
 import { profileCommand } from "./commands/profile.js";
@@ -35,6 +36,7 @@ export const program = new Command("offramp")
   .addCommand(agentCommand)
   .addCommand(statusCommand)
   .addCommand(doctorCommand)
+  .addCommand(selftestCommand)
   .addCommand(topologyCommand)
   .addCommand(pingCommand)
   .addCommand(drainCommand)
