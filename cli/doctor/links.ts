@@ -1,5 +1,4 @@
 // Checks of the pairing and of the data link, from what the agent says of them.
-import { TMFIFO_WARNING } from "../../core/api/pairing.js";
 import { inSubnet, isOnTmfifo } from "../../core/platform/interfaces.js";
 import { PairingState, type AgentStatus, type Pairing, type Port } from "../../proto/api.js";
 import { usableCards } from "./card.js";
@@ -142,8 +141,8 @@ export const dataLink: Check = {
     pairings
       .filter(({ state }) => state !== PairingState.UNPAIRED)
       .map(({ warnings, link, dataAddress, peer }) => {
-        if (!warnings.includes(TMFIFO_WARNING)) return ok(`${link} to ${peer?.name} at ${dataAddress}`);
-        const [fault, remedy] = TMFIFO_WARNING.split("; ") as [string, string];
+        if (warnings.length === 0) return ok(`${link} to ${peer?.name} at ${dataAddress}`);
+        const [fault, remedy] = warnings[0]!.split("; ") as [string, string];
         return warning(`${peer?.name}: ${fault}`, remedy, ["port", "fabric"]);
       }),
 };
