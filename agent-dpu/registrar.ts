@@ -19,6 +19,7 @@ import { answerProbe } from "../core/links/probe.js";
 import { describeInterfaces, onLinkWith } from "../core/platform/interfaces.js";
 import { DENIED } from "../core/platform/tls.js";
 import { TrialSchedule, leftForRdma, rankRoutes, trialsFor, type Route, type Trial } from "./routes.js";
+import { notifyHost } from "./notify-host.js";
 import { openTunnel } from "./tunnel.js";
 
 const RETRY_MS = { first: 100, longest: 1000 };
@@ -68,6 +69,7 @@ export class Registrar {
       if (reason !== this.reason && !this.stopped)
         this.core.log.warn({ reason }, this.link ? "lost the pairing stream" : "not paired");
       this.reason = reason;
+      if (!this.link && !this.stopped) void notifyHost(this.host, reason);
       await sleep(this.retryMs, undefined, { ref: false });
       this.retryMs = Math.min(2 * this.retryMs, RETRY_MS.longest);
     }

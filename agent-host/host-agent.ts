@@ -8,6 +8,8 @@ import type { Log } from "../core/platform/log.js";
 import type { Detection } from "../core/platform/pci/detect.js";
 import { watchDenyList } from "./deny-list-watch.js";
 import type { Dpu } from "./dpu.js";
+import { dpuCalls } from "./dpu-calls.js";
+import { Notices } from "./notices.js";
 import { dataAddresses, pairingService } from "./pairing-service.js";
 import { Refusals } from "./refusals.js";
 import { selftestService } from "./selftest-service.js";
@@ -30,7 +32,8 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   core.server.addService(SelftestService, selftestService(core));
   // By stored id.
   const dpus = new Map<string, Dpu>();
-  const refusals = new Refusals();
+  const notices = new Notices(self.config.network, log);
+  const refusals = new Refusals(({ id }) => notices.forget(dpus.get(id)!.report().pairingAddress));
   const pairings = (): Pairing[] => refusals.amend([...dpus.values()].map((dpu) => dpu.report()));
   core.server.addService(PairingService, pairingService(core, dpus, refusals));
   self.tls.on("denied", ({ side, node }) => {
@@ -42,12 +45,16 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
     pairings,
     tally: () => Promise.all([...dpus.values()].flatMap(({ port }) => port?.direct?.tally() ?? [])),
     findDpu: (id) => dpus.get(id),
+    dpuCalls: dpuCalls(self, pairings, notices),
     pools: () => ({
       known: [...dpus].map(([id, { name, port }]) => ({ id, name, link: port?.link })),
       cards: self.detection.cards.filter(({ usable }) => usable).length,
       whyNot: () => whyNoDpu(pairings(), self.detection),
     }),
-    close: () => dpus.forEach((dpu) => dpu.close()),
+    close() {
+      notices.close();
+      dpus.forEach((dpu) => dpu.close());
+    },
   });
   if (self.config.tls.authority) void watchDenyList(self.config.tls.authority, self.tls, log);
   return core;

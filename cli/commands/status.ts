@@ -1,15 +1,19 @@
 import { Command, Option } from "commander";
 import type { TargetOptions } from "../status/targets.js";
 
+const askers = new Set<string>();
+
+/** Whether that command only asks agents, and so has nothing left to do once it has returned. */
+export const asksAgents = (name: string): boolean => askers.has(name);
+
 /** Adds the flags that say which agents to ask. They parse to `TargetOptions`. */
-export const withTargetFlags = (command: Command): Command =>
+export const withTargetFlags = (
+  command: Command,
+  socketHelp = "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)",
+): Command =>
   command
-    .addOption(
-      new Option(
-        "--socket <path>",
-        "the agent to ask (default: $OFFRAMP_SOCKET, else /run/offramp/agent.sock)",
-      ).conflicts(["hosts", "hostfile"]),
-    )
+    .hook("preAction", () => void askers.add(command.name()))
+    .addOption(new Option("--socket <path>", socketHelp).conflicts(["hosts", "hostfile"]))
     .option("--hosts <list>", "ask these nodes, written as for Slurm: n[01-04],login")
     .option("--hostfile <file>", "ask the nodes of an MPICH or Open MPI hostfile")
     .option("--tls <dir>", "a folder from `offramp certs user` (default: $OFFRAMP_TLS, else the agent's certificate)");
@@ -18,7 +22,14 @@ export const statusCommand = withTargetFlags(new Command("status"))
   .description("show an agent and the other side of its card; in a lab, every node's")
   .option("--groups", "show each group's ranks, their recent and pending calls, and whom they wait for")
   .option("--json", "print JSON")
-  .action(async (options: TargetOptions & { groups?: boolean; json?: boolean }) => {
+  .addOption(
+    new Option("--check", "for a health check: print one line and exit non-zero on a fault, else nothing").conflicts([
+      "groups",
+      "json",
+    ]),
+  )
+  .action(async (options: TargetOptions & { groups?: boolean; json?: boolean; check?: boolean }) => {
+    if (options.check) return (await import("../status/check.js")).checkStatus(options);
     const { showStatus } = await import("../status/show.js");
     await showStatus(options);
   });
