@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 packages=(
   iproute2 iperf3 util-linux pciutils clang-format shellcheck faketime openssl
   g++ g++-aarch64-linux-gnu qemu-user
-  mmdebstrap systemd-container git
+  mmdebstrap systemd-container git rpm mandoc
   libibverbs-dev librdmacm-dev ibverbs-providers qemu-system-x86 busybox-static cpio kmod xz-utils
   openmpi-bin libopenmpi-dev libgloo-dev
   mpich libmpich-dev libpmi2-0-dev gfortran python3-mpi4py valgrind

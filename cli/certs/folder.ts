@@ -118,6 +118,12 @@ export class CaFolder {
     if (old) rmSync(old === bundle.cert ? bundle.key : old, { force: true });
   }
 
+  /** The newest that was issued for a node's host. */
+  hostCertificate(node: string): X509Certificate | undefined {
+    const { cert } = this.bundleOf({ kind: "agent", side: Side.HOST, node });
+    return existsSync(cert) ? certificatesIn(cert)[0] : undefined;
+  }
+
   /** Those that have a host's certificate. */
   nodes(): string[] {
     return this.certificateFiles().flatMap((file) => /\/?nodes\/([^/]+)\/host\/agent\.pem$/.exec(file)?.[1] ?? []);

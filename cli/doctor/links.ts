@@ -140,9 +140,11 @@ export const dataLink: Check = {
   run: ({ pairings }) =>
     pairings
       .filter(({ state }) => state !== PairingState.UNPAIRED)
-      .map(({ warnings, link, dataAddress, peer }) => {
+      .flatMap(({ warnings, link, dataAddress, peer }) => {
         if (warnings.length === 0) return ok(`${link} to ${peer?.name} at ${dataAddress}`);
-        const [fault, remedy] = warnings[0]!.split("; ") as [string, string];
-        return warning(`${peer?.name}: ${fault}`, remedy, ["port", "fabric"]);
+        return warnings.map((text) => {
+          const [fault, remedy] = text.split("; ") as [string, string];
+          return warning(`${peer?.name}: ${fault}`, remedy, ["port", "fabric"]);
+        });
       }),
 };

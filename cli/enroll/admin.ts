@@ -6,16 +6,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { readSettings } from "../../core/platform/config.js";
 import { parseIdentity } from "../../core/platform/identity.js";
 import { printable, quoted } from "../../core/platform/text.js";
-import { dayOf } from "../../core/platform/tls-expiry.js";
+import { dayOf, expiresSoon } from "../../core/platform/tls-expiry.js";
 import { expiryOf } from "../../core/platform/tls-files.js";
-import { Side } from "../../proto/api.js";
 import { OfframpError, invalid } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { CA_PORT } from "../../proto/limits.js";
-import { CA_DAYS, CA_NAME, LOCAL_CA_FOLDER, SYSTEM_CA_FOLDER } from "../certs/defaults.js";
+import { CA_DAYS, CA_NAME, LOCAL_CA_FOLDER, NODE_DAYS, SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import { addToDenyList, entryOfFile } from "../certs/deny.js";
 import { CaFolder, certificatesIn } from "../certs/folder.js";
 import { readNodeNames } from "../certs/issue.js";
+import { compressHostList } from "../hosts/compress.js";
 import { formatTable } from "../table.js";
 import { fetchCa } from "./ca-client.js";
 import { lackingDenyList } from "./deny-list-feed.js";
@@ -28,8 +28,6 @@ import { formatToken, pinOf } from "./token.js";
 const SERVICE_SECONDS = 30;
 /** Above the longest that an agent waits before it calls the CA again. */
 const RECEIPTS_SECONDS = 15;
-
-const nameAll = (nodes: string[]): string => nodes.join(",");
 
 export interface TokenOptions {
   readonly dir: string;
@@ -50,6 +48,14 @@ async function createSystemCa(folder: CaFolder): Promise<void> {
   }
   await folder.create(CA_NAME, CA_DAYS);
   console.error(`Made a CA in ${folder.path}. Back it up. Whoever can read it can act as any user on every node.`);
+}
+
+/** With this, root on the CA's machine can ask the nodes, as `offramp doctor --hosts` does. */
+async function issueForRoot(folder: CaFolder): Promise<void> {
+  const root = { kind: "user", name: "root" } as const;
+  const bundle = folder.bundleOf(root);
+  if (existsSync(bundle.key) && !expiresSoon(expiryOf(certificatesIn(bundle.cert)[0]))) return;
+  folder.write(await (await folder.open()).issue(root, NODE_DAYS), bundle);
 }
 
 async function startService(pin: string): Promise<void> {
@@ -78,7 +84,7 @@ export async function createToken(options: TokenOptions): Promise<void> {
   if (served && !existsSync(folder.certFile)) await createSystemCa(folder);
   await folder.open();
   const pin = pinOf(folder.root());
-  if (served) await startService(pin);
+  if (served) await Promise.all([startService(pin), issueForRoot(folder)]);
 
   const expires = new Date(Date.now() + 1000 * ttl);
   const token = new TokenStore(dir).create(nodes, expires, settings);
@@ -102,7 +108,7 @@ export function list({ dir, json }: { dir: string; json?: boolean }): void {
   const lacking = new Set(lackingDenyList(folder, names));
   const nodes = names.map((node) => ({
     node,
-    expires: dayOf(expiryOf(certificatesIn(folder.bundleOf({ kind: "agent", side: Side.HOST, node }).cert)[0])),
+    expires: dayOf(expiryOf(folder.hostCertificate(node)!)),
     hasDenyList: !lacking.has(node),
   }));
   const tokens = new TokenStore(dir).list().map(({ id, terms, unused }) => ({
@@ -112,7 +118,7 @@ export function list({ dir, json }: { dir: string; json?: boolean }): void {
     unused,
   }));
   if (json) return console.log(JSON.stringify({ tokens, nodes }, null, 2));
-  const tokenRows = tokens.map(({ id, state, expires, unused }) => [id, state, expires, nameAll(unused)]);
+  const tokenRows = tokens.map(({ id, state, expires, unused }) => [id, state, expires, compressHostList(unused)]);
   const nodeRows = nodes.map(({ node, expires, hasDenyList }) => [node, expires, hasDenyList ? "current" : "behind"]);
   console.log(formatTable([["TOKEN", "STATE", "EXPIRES", "NOT YET USED BY"], ...tokenRows]));
   console.log(`\n${formatTable([["NODE", "EXPIRES", "DENY LIST"], ...nodeRows])}`);
@@ -139,12 +145,12 @@ export async function remove(hosts: string, { dir }: { dir: string }): Promise<v
   const folder = new CaFolder(dir);
   folder.root();
   const count = await whileLocked(dir, () => denyAndForget(folder, nodes));
-  console.log(`Removed ${nameAll(nodes)}, and denied ${count} certificates.`);
+  console.log(`Removed ${compressHostList(nodes)}, and denied ${count} certificates.`);
 
   const deadline = performance.now() + 1000 * RECEIPTS_SECONDS;
   let lacking = folder.nodes();
   while ((lacking = lackingDenyList(folder, lacking)).length > 0 && performance.now() < deadline) await sleep(100);
   if (lacking.length === 0) return console.log("Every other node now refuses them.");
   const remedy = `An enrolled host fetches the list when it next reaches the CA. On any other, install ${folder.denyFile}`;
-  throw new OfframpError("UNAVAILABLE", printable(`${nameAll(lacking)} may still accept them. ${remedy}.`));
+  throw new OfframpError("UNAVAILABLE", printable(`${compressHostList(lacking)} may still accept them. ${remedy}.`));
 }

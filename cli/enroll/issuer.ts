@@ -1,6 +1,5 @@
 // What the CA does with a node's application. A name belongs to the key of the host's certificate in the CA's folder.
 import { X509Certificate, createPublicKey, type KeyObject } from "node:crypto";
-import { existsSync } from "node:fs";
 import { denied } from "../../core/api/callers.js";
 import { identityUri, parseIdentity, type AgentIdentity } from "../../core/platform/identity.js";
 import { dayOf, expiresSoon } from "../../core/platform/tls-expiry.js";
@@ -10,7 +9,7 @@ import { invalid } from "../../proto/errors.js";
 import { Application, type MachineKeys, type EnrollRequest, type EnrollResponse } from "../../proto/internal.js";
 import { MAX_DPUS } from "../../proto/limits.js";
 import { NODE_DAYS } from "../certs/defaults.js";
-import { certificatesIn, checkName, type CaFolder } from "../certs/folder.js";
+import { checkName, type CaFolder } from "../certs/folder.js";
 import { isSignedAs } from "./signatures.js";
 import { NEW_TOKEN, TokenStore, hasExpired } from "./token-store.js";
 
@@ -51,8 +50,7 @@ export async function enrollNode(folder: CaFolder, request: EnrollRequest): Prom
   const denyList = folder.denyList();
   const asHost: AgentIdentity = { kind: "agent", side: Side.HOST, node };
   const isDenied = ({ serialNumber }: X509Certificate): boolean => denyList.has("serial", serialNumber);
-  const recordFile = folder.bundleOf(asHost).cert;
-  const record = existsSync(recordFile) ? certificatesIn(recordFile)[0] : undefined;
+  const record = folder.hostCertificate(node);
   const owns = record !== undefined && !isDenied(record) && holds(record.publicKey);
   const renewable = owns && Date.now() < expiryOf(record) + GRACE_DAYS * 86_400_000;
 

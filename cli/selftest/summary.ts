@@ -3,6 +3,7 @@ import { printable } from "../../core/platform/text.js";
 import type { AgentStatus } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
 import { counted, formatNumber, formatSeconds } from "../bench/format.js";
+import { compressHostList } from "../hosts/compress.js";
 import { formatTable } from "../table.js";
 import { figuresOf, verdictOf, type Comparison, type Figures } from "./figures.js";
 import { pairedDpus, type Fault, type Node } from "./nodes.js";
@@ -11,13 +12,8 @@ import type { Outcome } from "./run.js";
 export const BASELINE =
   "The baseline is Offramp's own engine on the hosts' CPUs, with Node programs as ranks. " +
   "It is not MPI, which may be far faster than either, above all for small calls.";
-const NAMES_SHOWN = 16;
 
-function nameNodes(nodes: readonly Node[]): string {
-  const more = nodes.length > NAMES_SHOWN ? ` and ${nodes.length - NAMES_SHOWN} more` : "";
-  const names = nodes.slice(0, NAMES_SHOWN).map(({ name }) => name);
-  return `${names.join(",")}${more}`;
-}
+const nameNodes = (nodes: readonly Node[]): string => compressHostList(nodes.map(({ name }) => name));
 
 export const formatFault = ({ nodes, message }: Fault): string =>
   printable(`offramp: ${nodes.length > 0 ? `${nameNodes(nodes)}: ` : ""}${message}`);

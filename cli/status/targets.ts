@@ -1,5 +1,5 @@
 // The agents that a command is to ask, and asking them all.
-import { accessSync, constants } from "node:fs";
+import { accessSync, constants, existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
@@ -13,6 +13,7 @@ import { OfframpError, messageOf } from "../../proto/errors.js";
 import { formatAddress, parseAddress } from "../../proto/grpc.js";
 import { localSockets, type Target } from "../agent-status.js";
 import type { Credentials } from "../certs/authority.js";
+import { SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import { readHosts } from "../hosts/index.js";
 import { findMachine, readLabFile, type LabFile } from "../lab/lab-file.js";
 
@@ -53,16 +54,26 @@ export function ownCertificateExpiry({ tls = process.env.OFFRAMP_TLS }: TargetOp
   return { expiresMs: expiryOf(certificate), ofAgent: parseIdentity(certificate.subjectAltName)?.kind === "agent" };
 }
 
+const userBundle = (folder: string): Credentials => ({
+  ca: join(folder, "ca.pem"),
+  cert: join(folder, "user.pem"),
+  key: join(folder, "user.key"),
+});
+
 function chooseCredentials(folder: string | undefined, lab: LabFile | undefined): Credentials {
-  if (folder) return { ca: join(folder, "ca.pem"), cert: join(folder, "user.pem"), key: join(folder, "user.key") };
+  if (folder) return userBundle(folder);
   // A lab has a CA of its own, so this machine's certificate would be no use there.
   if (lab) return lab.tls;
+  // Only root on the CA's machine can see this one.
+  const roots = userBundle(join(SYSTEM_CA_FOLDER, "users", "root"));
+  if (existsSync(roots.key)) return roots;
   try {
     const { tls } = readSettings({ env: process.env }).config;
     accessSync(tls.key, constants.R_OK);
     return tls;
   } catch (cause) {
-    const remedy = "Name a folder from `offramp certs user` with --tls or $OFFRAMP_TLS, or run as root on a node";
+    const remedy =
+      "Name a folder from `offramp certs user` with --tls or $OFFRAMP_TLS, or run as root on a node or the head node";
     const message = `other nodes ask for a certificate, and there is none (${messageOf(cause)}). ${remedy}.`;
     throw new OfframpError("INVALID_ARGUMENT", printable(message), { cause });
   }

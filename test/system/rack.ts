@@ -1,5 +1,6 @@
 // A rack of bare machines: the namespace lab's network, with a container on each host and DPU, and on a head node.
 // Each has a real systemd and sshd, and the .deb installed. The data ports have addresses, and the host's tmfifo has none.
+// Host names are on a management network.
 import { copyFileSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -21,6 +22,8 @@ const IMAGE = `
   echo 'StrictHostKeyChecking no\nLogLevel ERROR\nKexAlgorithms curve25519-sha256' >/etc/ssh/ssh_config.d/rack.conf
   usermod --password '*' ubuntu`;
 
+const netnsOf = ({ enter }: Seat) => enter[1].replace("--net=", "");
+
 export async function startRack(size: number) {
   const folder = mkdtempSync(join(tmpdir(), "offramp-rack-"));
   const image = join(folder, "image");
@@ -28,9 +31,9 @@ export async function startRack(size: number) {
   const names = network.nodes.map((_, index) => (index < size ? `node0${index + 1}` : "head"));
   const booted: Machine[] = [];
 
-  async function boot(name: string, { enter }: Seat, side: string) {
+  async function boot(name: string, seat: Seat, side: string) {
     const flags = [
-      `--network-namespace-path=${enter[1].replace("--net=", "")}`,
+      `--network-namespace-path=${netnsOf(seat)}`,
       "--capability=CAP_NET_ADMIN",
       `--bind-ro=${join(folder, side, "bus/pci/devices")}:/sys/bus/pci/devices`,
     ];
@@ -51,13 +54,19 @@ export async function startRack(size: number) {
     await run("cp", "--archive", "--reflink=auto", pristine, image);
     copyFileSync(deb, join(image, "srv/offramp.deb"));
     await run("chroot", image, "sh", "-ec", `mkdir -p /root/.ssh; ${IMAGE}`);
-    const addresses = network.nodes.map(({ host }, index) => `${host.address.split(":")[0]} ${names[index]}\n`);
+    const addresses = names.map((name, index) => `198.19.0.${index + 1} ${name}\n`);
     writeFileSync(join(image, "etc/hosts"), `127.0.0.1 localhost\n${addresses.join("")}`);
     writeHostTree(join(folder, "head"), 0);
     writeHostTree(join(folder, "host"), 1);
     writeDpuTree(join(folder, "dpu"));
 
     const head = await boot("head", network.nodes[size].host, "head");
+    await head.sh(`ip link add mgmt type bridge; ip address add 198.19.0.${size + 1}/16 dev mgmt; ip link set mgmt up`);
+    async function manage(machine: Machine, seat: Seat, port: string, ip: string) {
+      const cable = `link add name c${ip} master mgmt up type veth peer name ${port} netns ${netnsOf(seat)}`;
+      await run("nsenter", `--net=${netnsOf(network.nodes[size].host)}`, "ip", ...cable.split(" "));
+      await machine.sh(`ip address add ${ip}/16 dev ${port}; ip link set ${port} up`);
+    }
     const nodes = [];
     for (const [index, seats] of network.nodes.slice(0, size).entries()) {
       const [host, dpu] = await Promise.all([
@@ -65,6 +74,8 @@ export async function startRack(size: number) {
         boot("localhost", seats.dpus[0], "dpu"),
       ]);
       await host.sh("ip address flush dev tmfifo_net0; ip link set tmfifo_net0 down");
+      await manage(host, seats.host, "eno1", `198.19.0.${index + 1}`);
+      await manage(dpu, seats.dpus[0], "oob_net0", `198.19.1.${index + 1}`);
       nodes.push({ name: names[index], host, dpu });
     }
     return { head, nodes, stop };

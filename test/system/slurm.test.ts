@@ -48,9 +48,6 @@ test.each([
 
 describe("the health check", () => {
   const CHECK = packagePath("packaging/slurm/health-check.sh");
-  /** What slurmd's `offramp` does. */
-  const STATUS = `${CLI} status --json | grep -q '"state": "paired"' || { echo "the DPU is not paired"; exit 1; }`;
-
   const script = (name: string, text: string) =>
     writeFileSync(join(folder, name), `#!/bin/sh\n${text}\n`, { mode: 0o755 });
   // A star follows the state until the node has next answered.
@@ -94,7 +91,7 @@ describe("the health check", () => {
   test("under the recipe's slurm.conf, slurmd drains the node whose DPU stops, until it is back", async () => {
     // slurmd passes on no variables, and this Slurm is not where it expects to be.
     const variables = await slurm.run("sh", "-c", "export -p");
-    script("bin/offramp", STATUS);
+    script("bin/offramp", `exec ${CLI} "$@"`);
     script("check", `${variables}\nPATH=${folder}/bin:$PATH\n[ "$SLURMD_NODENAME" != node2 ] || exec ${CHECK}`);
     const recipe = readFileSync(packagePath("packaging/slurm/slurm.conf"), "utf8")
       .replace("/usr/lib/offramp/packaging/slurm/health-check.sh", join(folder, "check"))

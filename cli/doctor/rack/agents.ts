@@ -13,7 +13,11 @@ export function silenceFault(reading: Reading): Fault {
   const host = machineOf(reading);
   // The address differs from node to node.
   const why = reading.error!.replace(/^cannot reach the agent at \S+: /, "").replace(/ \S+:\d+$/, "");
-  if (/certificate has expired/.test(why)) {
+  // With an expired certificate, an agent does not start.
+  if (
+    /certificate has expired/.test(why) ||
+    (isRefused(why) && (reading.issuedUntilMs ?? Infinity) < reading.clockMs)
+  ) {
     return failure("certificates", host, "the host's certificate has expired", [renew(host)], BY_HAND);
   }
   if (isAboutCertificates(why)) {

@@ -2,10 +2,13 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isLoopback, isOnTmfifo, localAddresses } from "../../../core/platform/interfaces.js";
+import { expiryOf } from "../../../core/platform/tls-files.js";
 import { Hop, NodeService } from "../../../proto/api.js";
 import { OfframpError, messageOf } from "../../../proto/errors.js";
 import { callOnce } from "../../../proto/grpc.js";
 import { dial, inspect, terms, type Target } from "../../agent-status.js";
+import { SYSTEM_CA_FOLDER } from "../../certs/defaults.js";
+import { CaFolder } from "../../certs/folder.js";
 import { fanOut, nameOfTarget } from "../../status/targets.js";
 import { testFabric, type Engine, type Probe } from "./fabric.js";
 import { isStale } from "./ports.js";
@@ -35,6 +38,13 @@ const isFallingSilent = (reading: Reading): boolean =>
       (card.pairing!.loadAgeSeconds ?? 0) > MISSED_HEARTBEAT_SECONDS,
   );
 
+function issuedUntil(node: string): number | undefined {
+  const certificate = /^\w[\w.-]*$/.test(node)
+    ? new CaFolder(SYSTEM_CA_FOLDER).hostCertificate(node.toLowerCase())
+    : undefined;
+  return certificate && expiryOf(certificate);
+}
+
 /** In the order of `targets`. Agents that have just started get a moment to pair. */
 export async function readNodes(targets: readonly Target[]): Promise<Reading[]> {
   const own = new Set(localAddresses().flatMap(({ ip }) => (isLoopback(ip) || isOnTmfifo(ip) ? [] : ip)));
@@ -43,7 +53,7 @@ export async function readNodes(targets: readonly Target[]): Promise<Reading[]> 
     const name = nameOfTarget(target);
     const outcome = await inspect(target).then(
       (status) => ({ status }),
-      (error) => ({ status: undefined, error: messageOf(error) }),
+      (error) => ({ status: undefined, error: messageOf(error), issuedUntilMs: issuedUntil(name) }),
     );
     const { address = "" } = outcome.status?.agent ?? {};
     const local = typeof target === "string" || name === hostname() || own.has(address.replace(/^\[|\]?:\d+$/g, ""));

@@ -12,6 +12,8 @@ export interface Reading {
   /** Unset if its agent gave no answer; `error` then says why. */
   readonly status?: GetStatusResponse;
   readonly error?: string;
+  /** For a host that gave no answer: when its certificate expires, if the asker has the CA's folder. */
+  readonly issuedUntilMs?: number;
   /** The asker's clock when the answer came. */
   readonly clockMs: number;
 }

@@ -19,7 +19,7 @@ function upgrade(machine: Machine, version: string): Remedy[] {
   const { inspection, agent } = machine;
   if (inspection?.installedVersion === version) return [restart(machine)];
   const { deb, rpm } = ARCHITECTURES[agent!.inventory?.architecture === "x64" ? "x64" : "arm64"]!;
-  const release = version.replace(/[^\w.+~-]/g, "_");
+  const release = version.replace("-", "~").replace(/[^\w.+~-]/g, "_");
   const [input, install] =
     inspection?.packageFormat === "rpm"
       ? [`offramp-${release}-1.${rpm}.rpm`, "rpm --upgrade"]
