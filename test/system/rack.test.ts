@@ -37,8 +37,7 @@ test("the manual's commands take bare nodes to an allreduce", { timeout: SLOW },
   expect(code.trim().split("\n").length).toBeLessThanOrEqual(5);
   const script = code.replaceAll("node[01-08]", HOSTS).replace("selftest", THOROUGH ? "$&" : "$& --seconds 2");
   const printed = await rack.head.sh(`cd /root; exec 2>&1\n${script}\necho "$TOKEN" >token`);
-  if (THOROUGH) console.log(printed);
-  expect(printed).toMatch(/tested the fabric with \d probes. No fault.*Passed:/s);
+  expect(printed).toMatch(/tested the fabric with \d probes. No problem found.*Passed:/s);
   for (const { name } of rack.nodes) expect(printed).toMatch(new RegExp(`${name}: enrolled, with 1 DPU, .*; paired`));
 });
 
