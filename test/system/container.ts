@@ -46,7 +46,7 @@ function newCgroups(name: string) {
   const hierarchies = existsSync("/sys/fs/cgroup/cgroup.procs") ? { "": "" } : { systemd: "name=systemd", unified: "" };
   return Object.entries(hierarchies).flatMap(([mount, controller]) => {
     const path = new RegExp(`^\\d+:${controller}:(.*)`, "m").exec(own)?.[1];
-    return path ? mkdtempSync(join("/sys/fs/cgroup", mount, path, name)) : [];
+    return path ? mkdirSync(join("/sys/fs/cgroup", mount, path, name), { recursive: true })! : [];
   });
 }
 
@@ -63,7 +63,7 @@ export async function bootContainer({
   else await run("cp", "--archive", "--reflink=auto", await pristineRoot(), root);
   writeFileSync(join(root, "etc/hostname"), `${name}\n`);
 
-  const cgroups = newCgroups("offramp-test-");
+  const cgroups = newCgroups(basename(folder));
   const enter = `for cgroup in $CGROUPS; do echo $$ >$cgroup/cgroup.procs; done; exec "$@"`;
   const common = "--register=no --keep-unit --console=pipe --link-journal=no --resolv-conf=off --boot".split(" ");
   // If the test's process is killed, the container follows it.

@@ -41,6 +41,20 @@ test("the manual's commands take bare nodes to an allreduce", { timeout: SLOW },
   for (const { name } of rack.nodes) expect(printed).toMatch(new RegExp(`${name}: enrolled, with 1 DPU, .*; paired`));
 });
 
+test("from inside their sandboxes, the agents see a port that is down", async () => {
+  const { host, dpu } = rack.nodes[1];
+  for (const [machine, side] of [
+    [host, "host"],
+    [dpu, "DPU"],
+  ] as const) {
+    await machine.sh("ip link set tmfifo_net0 down");
+    await expect
+      .poll(() => tried(host, "offramp status --check"), { interval: 500 })
+      .toContain(`tmfifo_net0 of the ${side} is down`);
+    await machine.sh("ip link set tmfifo_net0 up");
+  }
+});
+
 test("each key is on one machine only, where only root and the agent can read it", async () => {
   const machines = [rack.head, ...rack.nodes.flatMap(({ host, dpu }) => [host, dpu])];
   const list = "for key in $(grep -rl 'PRIVATE KEY' /etc/offramp); do stat -c '%n %U:%G %a' $key; done | sort";
