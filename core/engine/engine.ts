@@ -1,5 +1,5 @@
 // Runs collectives for the ranks that are attached to it. The same code serves on a host and on a DPU.
-import { OfframpError, toFailure } from "../../proto/errors.js";
+import { OfframpError, messageOf, toFailure } from "../../proto/errors.js";
 import type { Agent, Attach, Frame, Table } from "../../proto/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
@@ -61,7 +61,7 @@ export class Engine {
       frame: (frame) => {
         const { body } = frame;
         if (body?.$case === "attach") return this.attach(home, body.attach);
-        if (body?.$case === "ping") return answerPing(home, body.ping, (address) => this.linkTo(address));
+        if (body?.$case === "ping") return answerPing(home, body.ping, (to, apart) => this.linkTo(to, apart));
         if (!lanes.takes(frame)) toGroup(home, frame);
       },
       closed: ({ reason }) => {
@@ -102,15 +102,18 @@ export class Engine {
     return group;
   };
 
-  /** The link that groups would use. */
-  private async linkTo(address: string): Promise<Link> {
+  /** The link that groups would use or, with `apart`, a new one like it. */
+  private async linkTo(address: string, apart: boolean): Promise<Link> {
     const agent = await this.identify(address);
     if (agent.bootId === this.bootId)
       throw new OfframpError("INVALID_ARGUMENT", `${address} is this agent's own address`);
+    const noLink = (why: string): never => {
+      throw new OfframpError("UNAVAILABLE", `no data connection to ${describeAgent(agent)}: ${why}`);
+    };
+    if (apart) return this.fabric.linkForPing(agent).catch((error) => noLink(messageOf(error)));
     const peer = this.fabric.peer(agent);
     const link = await new Promise<Link | undefined>((settled) => peer.whenSettled(settled));
-    if (link) return link;
-    throw new OfframpError("UNAVAILABLE", `no data connection to ${describeAgent(agent)}: ${peer.reason}`);
+    return link ?? noLink(peer.reason);
   }
 
   private fromPeer(peer: Peer, { group: id, body }: Frame): void {

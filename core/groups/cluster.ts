@@ -28,7 +28,7 @@ export class Cluster implements Network {
     return randomBytes(8).toString("hex");
   }
 
-  askAdmission(agent: Agent, wish: Wish): Promise<AdmitResponse> {
+  askAdmission(agent: Agent, wish: Wish & { forPing?: boolean }): Promise<AdmitResponse> {
     const request = { caller: this.self(), bootId: agent.bootId, ...wish };
     const terms = { peer: `${describeAgent(agent)} at ${agent.address}`, timeoutMs: 1000 * this.silenceSeconds };
     return callOnce(this.connect(agent), ClusterService.admit, request, terms);

@@ -1,18 +1,21 @@
 // An engine's links to other engines: one per pair, made when first needed, shared by all groups, and closed when idle.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FabricLinks } from "../../proto/api.js";
-import { messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
 import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
 import { admissionMs, dialLink } from "./admission.js";
 import { BranchDialler, BranchListener, type Door } from "./branches.js";
 import { agree, kindOf, wishFor, type Wish } from "./choice.js";
 import type { Brancher, Link } from "./link.js";
+import { keepForPing } from "./ping.js";
 import { answerProbe, offerProbe } from "./probe.js";
 import { Retirement, SWEEP_MS } from "./retirement.js";
 
 export const ASK_AGAIN_MS = 1000;
 const GIVE_WAY_MS = 1000;
+
+type Request = Wish & { forPing?: boolean };
 
 const hostOf = ({ address }: Agent): string => parseAddress(address, "the peer's address").host;
 
@@ -142,7 +145,7 @@ export class Fabric {
     private readonly bootId: string,
     private readonly door: Door,
     /** Calls Cluster.Admit on that agent. */
-    private readonly askAdmission: (agent: Agent, wish: Wish) => Promise<AdmitResponse>,
+    private readonly askAdmission: (agent: Agent, wish: Request) => Promise<AdmitResponse>,
     private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
   ) {}
 
@@ -162,10 +165,22 @@ export class Fabric {
     return peer;
   }
 
+  /** A new link that no group uses, for the caller to close. A transfer that sticks on it holds up nothing else. */
+  async linkForPing(agent: Agent, rdmaFailure = ""): Promise<Link> {
+    const admission = await this.askAdmission(agent, { ...wishFor(this.setting, rdmaFailure), forPing: true });
+    if (admission.token.length === 0) throw new OfframpError("FAILED_PRECONDITION", "upgrade and restart that agent");
+    return this.open(agent, admission, keepForPing, (failure) => this.linkForPing(agent, failure));
+  }
+
   /** Answers Cluster.Admit with a token; an empty one if both sides dialled at once, and this side's is to stand. */
-  admit(caller: Agent, wish: Wish): Wish & { token: Uint8Array } {
+  admit(caller: Agent, wish: Request): Wish & { token: Uint8Array } {
     const [theirs, own] = [{ ...wish, link: wish.link || "tcp" }, wishFor(this.setting)];
     const agreed = agree("network.link", { ...theirs, name: caller.name }, { ...own, name: "the agent it called" });
+    if (wish.forPing) {
+      // The caller reports a failure.
+      const admitted = (link: Link): void => void prove(link, offerProbe, keepForPing).catch(() => {});
+      return { ...agreed, token: this.door.admissions.issue(kindOf(agreed), admitted) };
+    }
     const known = this.peers.get(caller.bootId);
     const ours = known?.dialling && this.bootId < caller.bootId;
     // A request that crossed ours may come after our connection is up. If instead the caller has given that
@@ -175,7 +190,7 @@ export class Fabric {
     peer.whyNotRdma = agreed.whyNotRdma;
     const admitted = (link: Link): void => {
       // With `auto`, the caller asks again.
-      prove(peer, link, offerProbe).catch(
+      prove(link, offerProbe, () => peer.connect(link)).catch(
         (error) => agreed.link !== "auto" && peer.wanting && peer.lose(messageOf(error)),
       );
     };
@@ -229,25 +244,38 @@ export class Fabric {
   }
 
   private async dial(peer: Peer, rdmaFailure = ""): Promise<void> {
-    const { token, dataPort, ...agreed } = await this.askAdmission(peer.agent, wishFor(this.setting, rdmaFailure));
+    const admission = await this.askAdmission(peer.agent, wishFor(this.setting, rdmaFailure));
+    const { token, whyNotRdma } = admission;
     if (token.length === 0) await sleep(ASK_AGAIN_MS, undefined, { ref: false });
     if (!peer.wanting) return;
     // It has not dialled us, so it must have had a link that we gave up. The peer's deadline bounds the asking.
     if (token.length === 0) return this.dial(peer, rdmaFailure);
-    const to = { host: hostOf(peer.agent), port: dataPort };
-    peer.whyNotRdma = agreed.whyNotRdma;
-    let proof!: Promise<void>;
-    const admitted = (link: Link): void => void (proof = prove(peer, link, answerProbe));
+    peer.whyNotRdma = whyNotRdma;
+    const connect = (link: Link): void => peer.connect(link);
+    await this.open(peer.agent, admission, connect, (failure) => this.dial(peer, failure));
+  }
+
+  /** `use` must give the link its handler. Where `auto` has tried RDMA in vain, `again` gets the reason. */
+  private async open<Retried>(
+    agent: Agent,
+    { token, dataPort, ...agreed }: AdmitResponse,
+    use: (link: Link) => void,
+    again: (rdmaFailure: string) => Promise<Retried>,
+  ): Promise<Link | Retried> {
+    const to = { host: hostOf(agent), port: dataPort };
+    let proof!: Promise<Link>;
+    const admitted = (link: Link): void => void (proof = prove(link, answerProbe, use));
     await dialLink(this.door.admissions.plane, kindOf(agreed), { to, token }, admitted);
-    await proof.catch((error) => {
+    return proof.catch((error) => {
       if (agreed.link !== "auto") throw error;
-      return this.dial(peer, messageOf(error));
+      return again(messageOf(error));
     });
   }
 }
 
-/** Gives the peer its link: at once if that is TCP, which the dialling has shown to work. */
-async function prove(peer: Peer, link: Link, probe: typeof offerProbe): Promise<void> {
-  if (link.kind === "rdma") await probe(link, () => peer.connect(link));
-  else peer.connect(link);
+/** Puts the link to use: at once if it is TCP, which the dialling has shown to work. */
+async function prove(link: Link, probe: typeof offerProbe, use: (link: Link) => void): Promise<Link> {
+  if (link.kind === "rdma") await probe(link, () => use(link));
+  else use(link);
+  return link;
 }

@@ -1,5 +1,4 @@
-// Pings on a link that is in use. The asker grants a span and the other side reads or writes it, as an engine does
-// with a rank's buffer.
+// Pings on a link. The asker grants a span and the other side reads or writes it, as an engine does with a rank's buffer.
 import type { Measurement } from "../../proto/api.js";
 import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
 import { parseAddress } from "../../proto/grpc.js";
@@ -70,16 +69,33 @@ export function takePong(link: Link, pong: Pong): void {
   if (asker?.link === link) asker.answered(pong);
 }
 
+/** Lets a link carry pings and nothing else, for no longer than a ping may last. */
+export function keepForPing(link: Link): void {
+  const expiry = setTimeout(() => link.close("its ping is over"), FABRIC_MS).unref();
+  link.handler = {
+    frame({ body }) {
+      if (body?.$case === "ping") answerPing(link, body.ping);
+      else if (body?.$case === "pong") takePong(link, body.pong);
+      else throw new Error("expected a ping");
+    },
+    closed: () => clearTimeout(expiry),
+  };
+}
+
+/** With `apart`, the link is a new one that no group uses. */
+type LinkTo = (address: string, apart: boolean) => Promise<Link>;
+
 /** `linkTo` is given only for pings from a home agent. */
-export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (address: string) => Promise<Link>): void {
+export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: LinkTo): void {
   const perform = async (): Promise<Partial<Pong>> => {
     if (task?.$case === "read") return { bytes: await move(link, "read", task.read, brief) };
     if (task?.$case === "write") return { bytes: await move(link, "write", task.write, brief) };
     if (!task) return {};
     if (!linkTo) throw new OfframpError("PERMISSION_DENIED", "only its own host may ask an engine to ping another");
-    const linking = linkTo(task.fabric);
-    const far = await (brief ? linking.catch((error) => explainSilence(task.fabric, error)) : linking);
-    return { measurement: await measureLink(far, brief) };
+    if (!brief) return { measurement: await measureLink(await linkTo(task.fabric, false)) };
+    // Where a switch drops large packets, the transfer sticks, and so would a job's messages behind it.
+    const far = await linkTo(task.fabric, true).catch((error) => explainSilence(task.fabric, error));
+    return { measurement: await measureLink(far, true).finally(() => far.close("its ping is over")) };
   };
   void perform()
     .catch((error) => ({ error: toFailure(error) }))

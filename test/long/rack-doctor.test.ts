@@ -128,6 +128,25 @@ describe("four nodes", () => {
     await setAll(1500);
   });
 
+  test("a job of small calls outlives the test of a switch that drops large packets", async () => {
+    const ranks = await joinAll(lab(), 4);
+    const sums = async () => {
+      const buffers = ranks.map((_, rank) => Int32Array.of(rank));
+      await Promise.all(ranks.map(({ group }, rank) => group.allreduce(buffers[rank])));
+      expect(buffers[0][0]).toBe(6);
+    };
+    await sums();
+    // tbf drops each packet that is larger than its burst.
+    const port = "dev node2p0";
+    await must(await fabric(), `tc qdisc add ${port} root tbf rate 10gbit burst 1200 limit 1000000`);
+    try {
+      await rack().finds({ id: "mtu", nodes: "node2", summary: saying("large ones do not") });
+      await sums();
+    } finally {
+      await must(await fabric(), `tc qdisc del ${port} root`);
+    }
+  });
+
   test("a stopped agent, on a DPU or a host", async () => {
     await node(1).dpu!.stop();
     const finding = await rack().finds({ id: "agent", nodes: "node1", summary: "the DPU's agent is not running" });

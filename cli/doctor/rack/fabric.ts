@@ -2,7 +2,6 @@
 //
 // First each engine tests the next, in a ring. A hop that fails does not say which end is at fault, so each end is
 // then tested with a third engine. A last round settles what is still in doubt. That is at most four probes an engine.
-import { PING_MS } from "../../../core/links/measure.js";
 import { ONLY_SMALL_PASS } from "../../../core/links/ping.js";
 import { failure, on, sh, the, type Fault } from "./fault.js";
 import { ETHERNET_MTU, setMtu } from "./mtu.js";
@@ -90,8 +89,7 @@ function faultOf(engine: Engine, failed: readonly Probe[], whom: string, alone: 
   const mtu = path[0]?.port.mtu ?? ETHERNET_MTU;
   const ip = fabricIpOf(other.machine);
   const ping = (bytes: number) => on(machine, sh`ping -c 3 -M do -s ${bytes - (ip.includes(":") ? 48 : 28)} ${ip}`);
-  // Once a transfer has stuck, so does all that follows it on the link, while new connections still open.
-  if (any(ONLY_SMALL_PASS) || failed.every(({ error }) => error === `no answer in ${PING_MS / 1000} s`)) {
+  if (any(ONLY_SMALL_PASS)) {
     const summary = `small packets pass between ${the(machine)} and ${whom}, and large ones do not: a switch's MTU is under ${mtu}`;
     const ends = card ? pathsOf(card).ends : path;
     const lower = mtu > ETHERNET_MTU ? ends.map((hop) => setMtu(hop, ETHERNET_MTU)) : [ping(mtu)];
