@@ -5,7 +5,7 @@ import { VERSION } from "../../proto/versions.js";
 import type { Finding } from "../config/check.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";
-import { MAX_SKEW_SECONDS } from "./rack/skew.js";
+import { MAX_SKEW_SECONDS, THIS_RELEASE, nameRelease } from "./rack/skew.js";
 
 const isAboutTls = ({ key }: Finding): boolean => key.startsWith("tls");
 /** The agent runs as another user, whose rights are what counts. */
@@ -85,9 +85,9 @@ export const versions: Check = {
       return warning(`${agent.name} runs ${agent.version}, and ${peer.name} runs ${peer.version}`, upgrade);
     });
     const stale =
-      agent.version !== VERSION &&
+      (agent.version !== VERSION || agent.protocol !== THIS_RELEASE.protocol) &&
       warning(
-        `the agent runs ${agent.version}, and ${VERSION} is installed`,
+        `the agent runs ${nameRelease(agent, THIS_RELEASE)}, and ${nameRelease(THIS_RELEASE, agent)} is installed`,
         "run `offramp drain`, then restart the agent",
       );
     return unless([...skews, stale], agent.version);

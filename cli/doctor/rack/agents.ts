@@ -109,7 +109,8 @@ export function pairingFault(card: Card): Fault | undefined {
   const { host, dpu, pairing, answer, notice } = card;
   const unheard = !!host && !answer?.status;
   if (works(pairing)) {
-    if (!unheard) return undefined;
+    // An older host does not call its DPU, and is named for its release.
+    if (!unheard || !host.inspection) return undefined;
     if (!isStale(card)) {
       const summary = "the DPU's ports were not read, and its other readings are from its last heartbeat";
       return notChecked("stale", dpu, summary, []);

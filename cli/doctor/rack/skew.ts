@@ -1,9 +1,12 @@
 // Checks of what should be equal on every machine: the release, and the time.
+import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../../proto/versions.js";
 import { failure, on, restart, sh, the, warning, type Fault, type Remedy } from "./fault.js";
 import type { Machine } from "./readings.js";
 
 /** A reading may be some seconds old. */
 export const MAX_SKEW_SECONDS = 60;
+
+const RPM_SYSTEMS = /red hat|rocky|alma|centos|oracle|fedora|suse/i;
 
 const ARCHITECTURES: Record<string, { deb: string; rpm: string }> = {
   x64: { deb: "amd64", rpm: "x86_64" },
@@ -14,14 +17,32 @@ const ARCHITECTURES: Record<string, { deb: string; rpm: string }> = {
 const sortable = (version: string): string => (version.includes("-") ? version : `${version}-z`);
 const byVersion = (a: string, b: string): number => sortable(a).localeCompare(sortable(b), "en", { numeric: true });
 
+interface Release {
+  readonly version: string;
+  readonly protocol: number;
+  readonly oldestProtocol: number;
+}
+
+/** Builds between two releases share a version, and may differ in protocol. */
+const byRelease = (a: Release, b: Release): number => a.protocol - b.protocol || byVersion(a.version, b.version);
+
+export const nameRelease = (own: Omit<Release, "oldestProtocol">, other: Omit<Release, "oldestProtocol">): string =>
+  own.version === other.version && own.protocol !== other.protocol
+    ? `${own.version} with protocol ${own.protocol}`
+    : own.version;
+
+export const THIS_RELEASE = { version: VERSION, protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
+
 /** The package is the user's to supply, under the name that `npm run package` gives it. */
 function upgrade(machine: Machine, version: string): Remedy[] {
   const { inspection, agent } = machine;
-  if (inspection?.installedVersion === version) return [restart(machine)];
+  if (inspection?.installedVersion === version && agent!.version !== version) return [restart(machine)];
   const { deb, rpm } = ARCHITECTURES[agent!.inventory?.architecture === "x64" ? "x64" : "arm64"]!;
   const release = version.replace("-", "~").replace(/[^\w.+~-]/g, "_");
+  // An older agent gives no format.
+  const format = inspection?.packageFormat || (RPM_SYSTEMS.test(agent!.inventory?.os ?? "") ? "rpm" : "deb");
   const [input, install] =
-    inspection?.packageFormat === "rpm"
+    format === "rpm"
       ? [`offramp-${release}-1.${rpm}.rpm`, "rpm --upgrade"]
       : [`offramp_${release}_${deb}.deb`, "dpkg --install"];
   const command = `f=$(mktemp) && trap 'rm "$f"' EXIT && cat >"$f" && ${install} "$f"`;
@@ -32,23 +53,30 @@ function upgrade(machine: Machine, version: string): Remedy[] {
 export function versionFaults(machines: readonly Machine[]): Fault[] {
   const known = machines.filter(({ agent }) => agent?.version);
   const newest = known.reduce(
-    (best, each) => (byVersion(each.agent!.version, best.agent!.version) > 0 ? each : best),
+    (best, each) => (byRelease(each.agent!, best.agent!) > 0 ? each : best),
     known[0]!,
   );
   return known.flatMap((machine) => {
-    const { version, protocol } = machine.agent!;
-    const { version: wanted, oldestProtocol } = newest.agent!;
+    const own = machine.agent!;
+    const { version, protocol } = own;
     const installed = machine.inspection?.installedVersion || version;
     const advice = "a restart ends the groups that outlast drain_timeout_seconds; see docs/upgrading.md";
-    const runs = `${the(machine)} runs ${version}`;
-    if (version === wanted) {
-      return installed === version
-        ? []
-        : warning("versions", machine, `${runs}, and ${installed} is installed`, [restart(machine)], advice);
+    const behind = (wanted: Release, who: string): string =>
+      `${the(machine)} runs ${nameRelease(own, wanted)}, and ${who} ${nameRelease(wanted, own)}`;
+    const wanted = newest.agent!;
+    if (byRelease(own, wanted) < 0) {
+      const summary = behind(wanted, `${the(newest)} of ${newest.reading.name} runs`);
+      const [fault, effect] =
+        protocol < wanted.oldestProtocol ? [failure, ", with no protocol in common"] : [warning, ""];
+      return fault("versions", machine, summary + effect, upgrade(machine, wanted.version), advice);
     }
-    const summary = `${runs}, and ${the(newest)} of ${newest.reading.name} runs ${wanted}`;
-    const [fault, effect] = protocol < oldestProtocol ? [failure, ", with no protocol in common"] : [warning, ""];
-    return fault("versions", machine, summary + effect, upgrade(machine, wanted), advice);
+    if (installed !== version) {
+      const summary = `${the(machine)} runs ${version}, and ${installed} is installed`;
+      return warning("versions", machine, summary, [restart(machine)], advice);
+    }
+    // They work with each other, but not with a node that has this command's package.
+    if (protocol >= OLDEST_PROTOCOL_VERSION) return [];
+    return warning("versions", machine, behind(THIS_RELEASE, "this command is"), upgrade(machine, VERSION), advice);
   });
 }
 

@@ -201,6 +201,22 @@ test("releases are ordered by number", async () => {
   expect((await doctor(nodes)).findings).toMatchObject([{ nodes: "n0000" }, { nodes: "n0000" }]);
 });
 
+test("a node with the same version and an older protocol is named for that, and is not probed", async () => {
+  const nodes = rack(4);
+  const age = ({ host, pairing }) => {
+    host.inspection = undefined;
+    for (const agent of [host.agent, pairing.peer]) Object.assign(agent, { protocol: 1, oldestProtocol: 1 });
+  };
+  age(nodes[0]);
+  const { findings, text } = await doctor(nodes, (from, to) => (from === 0 || to === 0) && LOST);
+  expect(findings).toMatchObject(Array(2).fill({ state: "failure", id: "versions", nodes: "n0000" }));
+  expect(text).toMatch(/1\.9\.0 with protocol 1, and .* 1\.9\.0 with protocol 5[^]*dpkg --install/);
+  nodes.forEach(age);
+  expect((await doctor(nodes)).findings).toMatchObject(
+    Array(2).fill({ state: "warning", nodes: "n[0000-0003]", summary: expect.stringContaining("this command is") }),
+  );
+});
+
 test("whichever nodes lose their traffic, just those are blamed, while any two that were tried work", async () => {
   for (let size = 3; size <= 8; size++) {
     const nodes = rack(size);
