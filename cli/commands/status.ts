@@ -1,4 +1,4 @@
-import { Command, Option } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import type { TargetOptions } from "../status/targets.js";
 
 const askers = new Set<string>();
@@ -18,6 +18,11 @@ export const withTargetFlags = (
     .option("--hostfile <file>", "ask the nodes of an MPICH or Open MPI hostfile")
     .option("--tls <dir>", "a folder from `offramp certs user` (default: $OFFRAMP_TLS, else the agent's certificate)");
 
+function count(text: string): number {
+  if (/^\d{1,2}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("Give a number of DPUs, such as 2.");
+}
+
 export const statusCommand = withTargetFlags(new Command("status"))
   .description("show an agent and the other side of its card; in a lab, every node's")
   .option("--groups", "show each group's ranks, their recent and pending calls, and whom they wait for")
@@ -28,7 +33,13 @@ export const statusCommand = withTargetFlags(new Command("status"))
       "json",
     ]),
   )
-  .action(async (options: TargetOptions & { groups?: boolean; json?: boolean; check?: boolean }) => {
+  .addOption(
+    new Option("--dpus <count>", "as --check, and fail a host with fewer paired DPUs")
+      .argParser(count)
+      .implies({ check: true })
+      .conflicts(["groups", "json"]),
+  )
+  .action(async (options: TargetOptions & { groups?: boolean; json?: boolean; check?: boolean; dpus?: number }) => {
     if (options.check) return (await import("../status/check.js")).checkStatus(options);
     const { showStatus } = await import("../status/show.js");
     await showStatus(options);

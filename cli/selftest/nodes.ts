@@ -1,4 +1,5 @@
 // The nodes of a selftest, and whether each can take part.
+import { dpusMissing } from "../../core/api/readings.js";
 import { PairingState, Side, type GetStatusResponse, type Pairing } from "../../proto/api.js";
 import { asOfframpError, type ErrorCode } from "../../proto/errors.js";
 import { getStatus, type Target } from "../agent-status.js";
@@ -31,7 +32,7 @@ function whyNotReady(node: Node): string | undefined {
   const paired = pairedDpus(node);
   const draining = paired.find(({ peer }) => peer?.load?.draining);
   if (draining) return `its DPU ${draining.peer!.name} is draining; run \`offramp drain --resume\` on that DPU`;
-  if (paired.length >= Math.max(1, cards.length)) return undefined;
+  if (paired.length > 0 && !dpusMissing(node.status!)) return undefined;
   if (cards.length === 0) return "it has no BlueField on its PCI bus; leave it out";
   const reason = node.status!.pairings.find(({ state }) => state === PairingState.UNPAIRED)?.reason;
   return `its DPU is not paired: ${reason || "no agent on it has registered"}; run \`offramp doctor\` there`;

@@ -2,18 +2,32 @@
 import { printable } from "../../core/platform/text.js";
 import { SEVERITY } from "../doctor/check.js";
 import { diagnoseNodes } from "../doctor/rack/diagnose.js";
-import type { Fault } from "../doctor/rack/fault.js";
+import { failure, type Fault } from "../doctor/rack/fault.js";
 import { readNodes } from "../doctor/rack/gather.js";
+import { works, type Reading } from "../doctor/rack/readings.js";
 import { fold } from "../doctor/rack/report.js";
 import { findTargets, type TargetOptions } from "./targets.js";
 
 /** These come to all nodes at once and stop no job, so a scheduler would drain a whole cluster that works. */
 const isNotice = ({ id, state }: Fault): boolean =>
-  state === "not checked" || (state === "warning" && ["certificates", "versions", "clocks"].includes(id));
+  state === "not checked" || (state === "warning" && ["certificates", "versions", "clocks", "mtu"].includes(id));
 
-export async function checkStatus(options: TargetOptions): Promise<void> {
+/** A card that has left the PCI bus leaves no other trace, once the host has rebooted. */
+function lackOfDpus(reading: Reading, wanted: number): Fault[] {
+  const { agent, pairings = [] } = reading.status ?? {};
+  const paired = pairings.filter(works).length;
+  if (!agent || paired >= wanted) return [];
+  const why = agent.cards.length === 0 ? "no BlueField is on the PCI bus" : "see offramp doctor";
+  return [failure("card", { reading }, `${paired} of ${wanted} DPUs are paired: ${why}`, [])];
+}
+
+export async function checkStatus({ dpus = 0, ...options }: TargetOptions & { dpus?: number }): Promise<void> {
   const targets = findTargets(options);
-  const findings = fold(diagnoseNodes(await readNodes(targets)).faults.filter((fault) => !isNotice(fault)));
+  const readings = await readNodes(targets);
+  const faults = diagnoseNodes(readings).faults.filter((fault) => !isNotice(fault));
+  const failed = new Set(faults.filter(({ state }) => state === "failure").map(({ node }) => node));
+  const lacking = readings.flatMap((reading) => (failed.has(reading.name) ? [] : lackOfDpus(reading, dpus)));
+  const findings = fold([...faults, ...lacking]);
   const [first] = findings;
   if (!first) return;
   const where = targets.length === 1 && typeof targets[0] === "string" ? "" : `${first.nodes}: `;

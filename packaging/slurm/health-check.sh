@@ -13,7 +13,7 @@ field() { printf '%s\n' "$record" | sed -n "s/^ *$1=//p" | head -n 1; }
 
 # Prints the fault, or nothing. slurmd kills a check after 60 s.
 find_fault() {
-  printed=$(timeout --kill-after=2 30 offramp status --check 2>&1)
+  printed=$(timeout --kill-after=2 30 offramp status --check --dpus "${OFFRAMP_HEALTH_DPUS:-1}" 2>&1)
   status=$?
   case $status in
     0) ;;

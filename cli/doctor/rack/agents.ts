@@ -104,6 +104,15 @@ export function stoppedFault(card: Card): Fault | undefined {
   return isRefused(answer?.error) ? stopped : undefined;
 }
 
+/** Whether anything shows that the card has a DPU. In NIC mode, a card is a plain adapter. Anyone can send a notice. */
+export const showsDpu = ({ pairing, answer }: Card): boolean =>
+  !!pairing || !!answer?.status || isRefused(answer?.error) || isAboutCertificates(answer?.error);
+
+export function adapterFault({ dpu }: Card): Fault {
+  const summary = "a further card shows no sign of a DPU, and may be in NIC mode; `offramp doctor` on the host tells";
+  return notChecked("pairing", dpu, summary, []);
+}
+
 /** For a card on which no port or certificate is at fault. */
 export function pairingFault(card: Card): Fault | undefined {
   const { host, dpu, pairing, answer, notice } = card;

@@ -1,5 +1,6 @@
 // From readings to faults. For each card only the first cause counts, as what comes after it would be its echo.
-import { certificateFault, drainFault, linkWarnings, pairingFault, silenceFault, stoppedFault } from "./agents.js";
+import { adapterFault, certificateFault, drainFault, linkWarnings, pairingFault } from "./agents.js";
+import { showsDpu, silenceFault, stoppedFault } from "./agents.js";
 import type { Engine } from "./fabric.js";
 import { notChecked, type Fault } from "./fault.js";
 import { mtuFault, usualMtu } from "./mtu.js";
@@ -29,7 +30,9 @@ export function cardFaults(card: Card, mtu = usualMtu([card])): Fault[] {
 function examine(reading: Reading, mtu: number): { faults: Fault[]; engines: Engine[] } {
   if (!reading.status) return { faults: [silenceFault(reading)], engines: [] };
   const machine = machineOf(reading);
-  const cards = cardsOf(reading).map((card) => ({ card, faults: cardFaults(card, mtu) }));
+  const all = cardsOf(reading);
+  const adapters = all.some(showsDpu) ? all.filter((card) => !showsDpu(card)) : [];
+  const cards = all.filter((card) => !adapters.includes(card)).map((card) => ({ card, faults: cardFaults(card, mtu) }));
   const live = cards.filter(({ card }) => card.host && works(card.pairing)).map(({ card }) => card.dpu);
   const own = found(
     machine.side === "host" ? certificateFault(machine) : undefined,
@@ -38,7 +41,7 @@ function examine(reading: Reading, mtu: number): { faults: Fault[]; engines: Eng
   if (own.some(isFailure)) return { faults: own, engines: [] };
   const fit = cards.filter(({ faults }) => !faults.some(isFailure));
   return {
-    faults: [...own, ...cards.flatMap(({ faults }) => faults)],
+    faults: [...own, ...cards.flatMap(({ faults }) => faults), ...adapters.map(adapterFault)],
     engines: cards.length === 0 ? [{ machine }] : fit.map(({ card }) => ({ machine: card.dpu, card })),
   };
 }

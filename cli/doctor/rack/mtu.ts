@@ -33,7 +33,9 @@ export function mtuFault(card: Card, usual: number): Fault | undefined {
   const advice = "make it last in that machine's network settings";
 
   // A port that only forwards drops what is too large, and tells nobody.
-  const dropping = between.filter(({ port }) => port.mtu < ends[0]!.port.mtu);
+  const largest = (hop: Hop): number =>
+    Math.min(...(toHost.includes(hop) ? ends : ends.slice(0, 1)).map(({ port }) => port.mtu));
+  const dropping = between.filter((hop) => hop.port.mtu < largest(hop));
   if (dropping.length > 0) {
     const summary = `${DROPPED}: the MTU is ${list(ends.slice(0, 1))}, and only ${list(dropping)}`;
     return failure("mtu", card.dpu, summary, remedies, advice);

@@ -39,8 +39,8 @@ export interface Card {
   readonly notice?: DpuNotice;
 }
 
-/** Every card has this address on tmfifo until it is given another. */
-export const USUAL_DPU_ADDRESS = "192.168.100.2";
+/** On tmfifo, the n-th card has the n-th /30. */
+const usualAddress = (card: number): string => `192.168.100.${4 * card + 2}`;
 
 export const works = (pairing: Pairing | undefined): boolean => !!pairing && pairing.state !== PairingState.UNPAIRED;
 export const interfacesOf = (machine: Machine | undefined): NetworkInterface[] => machine?.inspection?.interfaces ?? [];
@@ -76,9 +76,16 @@ export function cardsOf(reading: Reading): Card[] {
   if (asked.side === "dpu") return [{ dpu: asked, pairing: pairings[0] }];
 
   const { dpus: answers = [], notices = [] } = inspection ?? {};
+  // A remedy for one card must not go to another.
+  const taken = new Set([...pairings.filter(works), ...answers].map(({ pairingAddress }) => pairingAddress));
+  const guess = (card = 0): string => {
+    if (taken.has(usualAddress(card))) return guess(card + 1);
+    taken.add(usualAddress(card));
+    return usualAddress(card);
+  };
   const behind = (pairing: Pairing | undefined, answer: DpuAnswer | undefined): Card => {
     const from = pairing?.pairingAddress ?? answer?.pairingAddress;
-    const address = from && isIpAddress(from) ? from : USUAL_DPU_ADDRESS;
+    const address = from && isIpAddress(from) ? from : guess();
     // With no address to go by, any that is not another card's.
     const notice = notices.find((each) =>
       from ? each.address === from : !pairings.some(({ pairingAddress }) => pairingAddress === each.address),

@@ -2,6 +2,7 @@
 import { printable } from "../../../core/platform/text.js";
 import { parseAddress } from "../../../proto/grpc.js";
 import { braceHostList, compressHostList } from "../../hosts/compress.js";
+import { isIPv6Host } from "../../hosts/host-list.js";
 import { SEVERITY } from "../check.js";
 import { quote, type Fault, type Remedy } from "./fault.js";
 
@@ -57,12 +58,14 @@ function withSudo(command: string): string {
 const forSsh = (command: string): string => (isSimple(command) ? command : quote(command));
 
 /** `node` is a word for the shell, and is unset for this machine. */
-function lineFor({ side, command, address, input }: Remedy, node: string | undefined, root: boolean): string {
+function lineFor(remedy: Remedy, node: string | undefined, root: boolean): string {
+  const { side, command, address, input } = remedy;
+  const ipv6 = isIPv6Host(remedy.node.replace(/\]:\d+$/, "]"));
   const stdin = input ? ` < ${quote(input)}` : "";
   const asRoot = root && !address && side === "host" ? command : withSudo(command);
   if (address) {
     // Every card has the same address, and a key of its own.
-    const jump = node ? `-J ${node} -o HostKeyAlias=${node}-${quote(address)} ` : "";
+    const jump = node ? `-J ${ipv6 ? `"[${node}]"` : node} -o HostKeyAlias=${node}-${quote(address)} ` : "";
     return `ssh ${jump}${DPU_USER}@${quote(address)} ${forSsh(asRoot)}${stdin}`;
   }
   if (node) return `ssh ${side === "dpu" ? `${DPU_USER}@` : ""}${node} ${forSsh(asRoot)}${stdin}`;

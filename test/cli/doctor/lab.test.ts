@@ -34,6 +34,10 @@ test("warns of a user near a limit", async () => {
 
 test("blames a stopped DPU's agent there, and the pairing on its host", async () => {
   const { host, dpu } = lab().nodes[0];
+  expect(await offramp(lab(), "status", "--dpus", "2", "--socket", host.socket)).toMatchObject({
+    status: 2,
+    stdout: saying("1 of 2 DPUs are paired"),
+  });
   await dpu!.stop();
   await eventually(async () => expect((await pairingsOf(host))[0].reason).toContain("data link is down"));
   expect(await doctor()).toMatchObject({

@@ -6,6 +6,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { diagnoseNodes } from "../../../cli/doctor/rack/diagnose.js";
 import { probeFaults, testFabric } from "../../../cli/doctor/rack/fabric.js";
+import { cardsOf } from "../../../cli/doctor/rack/readings.js";
 import { fold, formatFindings, pasteable } from "../../../cli/doctor/rack/report.js";
 import { braceHostList, compressHostList } from "../../../cli/hosts/compress.js";
 import { expandHostList } from "../../../cli/hosts/host-list.js";
@@ -193,6 +194,34 @@ test("a node that is off the fabric does not blame those that it cannot reach", 
     { state: "failure", nodes: "n0000" },
     { state: "not checked", nodes: "n[0001-0002]" },
   ]);
+});
+
+test("a second card is at fault only if it shows a DPU, and no remedy for it goes to the first", async () => {
+  const [plain, stopped, spoofed] = rack(3);
+  for (const { host } of [plain, stopped, spoofed]) host.agent.cards.push({ generation: 3 });
+  stopped.host.inspection.dpus.push({ id: "", pairingAddress: "192.168.100.6", error: REFUSED });
+  stopped.host.inspection.interfaces.push(port("tmfifo_net1", "192.168.100.5", 30));
+  spoofed.notice("it would not start", true, "10.1.9.9");
+  expect((await doctor([plain, stopped, spoofed])).findings).toMatchObject([
+    { state: "failure", nodes: "n0001", remedies: [{ address: "192.168.100.6" }] },
+    { state: "not checked", nodes: "n[0000,0002]" },
+  ]);
+  expect(cardsOf(spoofed.reading).map(({ dpu }) => dpu.address)).toEqual(["192.168.100.2", "192.168.100.6"]);
+});
+
+test("a host and its representor may both have a smaller MTU than the fabric", async () => {
+  const only = node(0);
+  for (const name of ["enp3s0f0s0", "en3f0pf0sf0", "p0"]) only.dpuPort(name).mtu = 9000;
+  const others = [1, 2].map(node);
+  for (const { host, dpu } of others)
+    for (const each of [...host.inspection.interfaces, ...dpu.inspection.interfaces]) each.mtu = 9000;
+  for (const nodes of [[only], [only, ...others]])
+    expect((await doctor(nodes)).findings).toMatchObject([{ state: "warning", id: "mtu" }]);
+});
+
+test("ssh gets a jump host's IPv6 address in brackets", () => {
+  const remedy = { node: "[fd00::1]:7000", side: "dpu", address: "192.168.100.2", command: "true" } as const;
+  expect(pasteable([remedy], ELSEWHERE)[0]).toContain('ssh -J "[fd00::1]" ');
 });
 
 test("releases are ordered by number", async () => {
