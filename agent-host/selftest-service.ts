@@ -2,11 +2,10 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { AgentCore } from "../core/api/agent-core.js";
-import { denied, watchExit, type User } from "../core/api/callers.js";
+import { denied, isAdmin, watchExit } from "../core/api/callers.js";
 import { duplex, type Conversation, type Stream } from "../core/api/handlers.js";
-import { describeIdentity, type AgentIdentity } from "../core/platform/identity.js";
+import { describeIdentity } from "../core/platform/identity.js";
 import { isIpAddress } from "../core/platform/interfaces.js";
-import { Side } from "../proto/api.js";
 import { OfframpError, invalid, messageOf, toFailure } from "../proto/errors.js";
 import { formatAddress, parseAddress } from "../proto/grpc.js";
 import { Heartbeat } from "../proto/heartbeat.js";
@@ -25,11 +24,6 @@ const STDERR_KEPT = 1000;
 
 type RankStream = Stream<RunRanksRequest, RunRanksResponse>;
 type Body = RunRanksResponse["body"];
-
-function isAllowed(caller: User | AgentIdentity): boolean {
-  if (caller.kind === "agent") return caller.side === Side.HOST;
-  return caller.uid === undefined ? caller.user === "root" : caller.uid === 0 || caller.uid === process.getuid!();
-}
 
 function check(assignment: SelftestAssignment): SelftestAssignment {
   const { firstRank, ranks, size, seconds } = assignment;
@@ -72,7 +66,7 @@ export function selftestService(core: AgentCore): SelftestServer {
 
   function converse(stream: RankStream): Conversation<RunRanksRequest> {
     const caller = core.callers.of(stream.call);
-    if (!isAllowed(caller))
+    if (!isAdmin(caller))
       throw denied("only root may run a selftest; use sudo on a host, or --tls with `offramp certs user root`");
     const send = (body: Body): void => stream.send({ body });
     let children: ChildProcess[] | undefined;

@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ServerUnaryCall } from "@grpc/grpc-js";
+import { Side } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
 import { READABLE, system } from "../native/system.js";
 import { parseIdentity } from "../platform/identity.js";
@@ -91,6 +92,15 @@ export class Callers {
     if (caller.kind !== "agent") throw denied("only agents may call this");
     return caller;
   }
+}
+
+/**
+ * Root, or the agent's own user. A host's certificate stands for root on that node. A DPU's does not: a card may be run
+ * by others than its host.
+ */
+export function isAdmin(caller: User | AgentIdentity): boolean {
+  if (caller.kind === "agent") return caller.side === Side.HOST;
+  return caller.uid === undefined ? caller.user === "root" : caller.uid === 0 || caller.uid === process.getuid!();
 }
 
 export const denied = (message: string): OfframpError => new OfframpError("PERMISSION_DENIED", message);

@@ -1,8 +1,12 @@
 // What Node.GetStatus reads only on request.
 import { existsSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Inspection } from "../../proto/api.js";
 import { VERSION, packagePath } from "../../proto/versions.js";
 import { readInterfaceStates } from "../platform/interface-states.js";
+
+/** Any local user may ask, and each reading starts a program and a TLS handshake with each DPU. */
+const GAP_MS = 500;
 
 /** What a host passes on to its DPUs. */
 export interface DpuCalls {
@@ -20,9 +24,16 @@ function installedVersion(): string {
 }
 
 /** Callers that come together share one reading, so that no number of them costs more than one. */
-export function inspector(dpus: DpuCalls | undefined): () => Promise<Inspection> {
+export function inspector(dpus: DpuCalls | undefined): {
+  inspect: () => Promise<Inspection>;
+  /** Resolves once no reading that has begun is left to share. */
+  settled: () => Promise<unknown>;
+} {
   let current: Promise<Inspection> | undefined;
+  let nextAt = 0;
   async function read(): Promise<Inspection> {
+    await sleep(Math.max(0, nextAt - performance.now()));
+    nextAt = performance.now() + GAP_MS;
     const [interfaces, beyond = { dpus: [], notices: [] }] = await Promise.all([
       readInterfaceStates(),
       dpus?.inspect(),
@@ -30,5 +41,8 @@ export function inspector(dpus: DpuCalls | undefined): () => Promise<Inspection>
     const packageFormat = existsSync("/etc/debian_version") ? "deb" : "rpm";
     return { interfaces, ...beyond, installedVersion: installedVersion(), packageFormat };
   }
-  return () => (current ??= read().finally(() => (current = undefined)));
+  return {
+    inspect: () => (current ??= read().finally(() => (current = undefined))),
+    settled: () => Promise.allSettled([current]),
+  };
 }

@@ -1,11 +1,9 @@
-import { Side } from "../../proto/api.js";
 import type { GetStatusResponse, Measurement, NodeServer, PingRequest } from "../../proto/api.js";
 import type { Groups } from "../groups/groups.js";
 import { answerEcho } from "../links/measure.js";
 import { processLimits } from "../platform/process-limits.js";
-import type { AgentIdentity } from "../platform/tls.js";
 import type { Accounts } from "../sessions/accounts.js";
-import { denied, type Callers, type User } from "./callers.js";
+import { denied, isAdmin, type Callers } from "./callers.js";
 import { unary } from "./handlers.js";
 import { inspector, type DpuCalls } from "./inspection.js";
 import { listShares, type PoolSites } from "./pool-choice.js";
@@ -22,12 +20,8 @@ interface Parts {
   readonly dpus?: DpuCalls;
 }
 
-/** A host's certificate stands for root on that node. A DPU's does not: a card may be run by others than its host. */
-const mayDrain = (caller: User | AgentIdentity): boolean =>
-  caller.kind === "agent" ? caller.side === Side.HOST : caller.user === "root" || caller.uid === process.getuid!();
-
 export function nodeService({ callers, groups, accounts, pools, ping, status, setDraining, dpus }: Parts): NodeServer {
-  const inspect = inspector(dpus);
+  const { inspect, settled } = inspector(dpus);
   return {
     getStatus: unary(async (call) => {
       callers.of(call);
@@ -58,13 +52,16 @@ export function nodeService({ callers, groups, accounts, pools, ping, status, se
     }),
 
     drain: unary(async (call) => {
-      if (!mayDrain(callers.of(call))) {
+      if (!isAdmin(callers.of(call))) {
         throw denied(
           "only root, or the agent's own user, may drain it; from another machine, show a host's certificate or the user root's",
         );
       }
       setDraining(!call.request.resume);
-      if (call.request.dpus) await dpus?.drain(call.request.resume);
+      if (!call.request.dpus) return {};
+      await dpus?.drain(call.request.resume);
+      // The caller inspects next, and must not share a reading from before the DPUs were told.
+      await settled();
       return {};
     }),
   };
