@@ -5,10 +5,13 @@ import type { SelftestSample } from "../../proto/internal.js";
 const MARGIN = 1.1;
 const MIN_ROUNDS = 3;
 
-export interface Comparison {
-  /** Medians over the rounds. */
+/** Over the rounds. */
+export interface Medians {
   readonly dpu: number;
   readonly host: number;
+}
+
+export interface Comparison extends Medians {
   /** dpu / host. Null if the hosts' figure is 0. */
   readonly ratio: number | null;
 }
@@ -26,23 +29,26 @@ export interface Figures {
   readonly hostCpuSeconds: Cost;
   readonly algbwBytesPerSecond: Comparison;
   readonly busbwBytesPerSecond: Comparison;
-  /** It has no verdict, as a slower call overlaps more. */
-  readonly overlapPercent: Comparison;
+  /** It has no ratio and no verdict, as a slower call overlaps more. */
+  readonly overlapPercent: Medians;
 }
 
 type Measure = Exclude<keyof Figures, "memory" | "bytes" | "rounds">;
 type Round = readonly [dpu: SelftestSample, host: SelftestSample];
 
-/** The mean of the middle two is geometric, so that the median rate is that of the median time. */
-function median(values: number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  return Math.sqrt(sorted[Math.floor(middle)]! * sorted[Math.ceil(middle)]!);
+/** `mean` is taken of the middle two. */
+function medians(rounds: readonly Round[], measure: Measure, mean: (a: number, b: number) => number): Medians {
+  const middle = (rounds.length - 1) / 2;
+  const of = (side: 0 | 1): number => {
+    const sorted = rounds.map((round) => round[side][measure]).sort((a, b) => a - b);
+    return mean(sorted[Math.floor(middle)]!, sorted[Math.ceil(middle)]!);
+  };
+  return { dpu: of(0), host: of(1) };
 }
 
 function compare(rounds: readonly Round[], measure: Measure): Comparison {
-  const dpu = median(rounds.map(([sample]) => sample[measure]));
-  const host = median(rounds.map(([, sample]) => sample[measure]));
+  // Geometric, so that the median rate is that of the median time.
+  const { dpu, host } = medians(rounds, measure, (a, b) => Math.sqrt(a * b));
   return { dpu, host, ratio: host > 0 ? dpu / host : null };
 }
 
@@ -72,7 +78,7 @@ export function figuresOf(samples: readonly SelftestSample[]): Figures[] {
       hostCpuSeconds: judge(rounds, "hostCpuSeconds"),
       algbwBytesPerSecond: compare(rounds, "algbwBytesPerSecond"),
       busbwBytesPerSecond: compare(rounds, "busbwBytesPerSecond"),
-      overlapPercent: compare(rounds, "overlapPercent"),
+      overlapPercent: medians(rounds, "overlapPercent", (a, b) => (a + b) / 2),
     };
   });
 }

@@ -52,7 +52,7 @@ function rowsOf(figures: Figures, small: boolean): string[][] {
         row("algorithm bandwidth", figures.algbwBytesPerSecond, rate),
         row("bus bandwidth", figures.busbwBytesPerSecond, rate),
         cpu,
-        row("overlap", figures.overlapPercent, (percent) => `${percent.toFixed(0)}%`),
+        row("overlap", { ...figures.overlapPercent, ratio: null }, (percent) => `${percent.toFixed(0)}%`),
       ];
   return rows.map((cells, index) => [index === 0 ? titleOf(figures) : "", ...cells]);
 }

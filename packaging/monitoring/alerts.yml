@@ -124,4 +124,4 @@ groups:
           severity: warning
         annotations:
           summary: "The pool of {{ $labels.dpu }} of {{ $labels.instance }} cannot be used."
-          remedy: "Run `offramp doctor` on the DPU."
+          remedy: "`offramp status` on the host gives the cause."

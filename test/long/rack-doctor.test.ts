@@ -136,9 +136,16 @@ describe("four nodes", () => {
       expect(buffers[0][0]).toBe(6);
     };
     await sums();
-    // tbf drops each packet that is larger than its burst.
+    // tbf drops each packet that is larger than its burst. TLS is spared, or the probe would not get as far.
     const port = "dev node2p0";
-    await must(await fabric(), `tc qdisc add ${port} root tbf rate 10gbit burst 1200 limit 1000000`);
+    const dataPort = loadConfig(node(2).dpu!.config).network.data_port;
+    await must(
+      await fabric(),
+      `set -e; tc qdisc add ${port} root handle 1: htb
+      tc class add ${port} parent 1: classid 1:1 htb rate 10gbit
+      tc qdisc add ${port} parent 1:1 tbf rate 10gbit burst 1200 limit 1000000
+      for end in sport dport; do tc filter add ${port} parent 1: u32 match ip $end ${dataPort} 0xffff flowid 1:1; done`,
+    );
     try {
       await rack().finds({ id: "mtu", nodes: "node2", summary: saying("large ones do not") });
       await sums();

@@ -52,10 +52,7 @@ function upgrade(machine: Machine, version: string): Remedy[] {
 /** Those behind the newest are at fault. */
 export function versionFaults(machines: readonly Machine[]): Fault[] {
   const known = machines.filter(({ agent }) => agent?.version);
-  const newest = known.reduce(
-    (best, each) => (byRelease(each.agent!, best.agent!) > 0 ? each : best),
-    known[0]!,
-  );
+  const newest = known.reduce((best, each) => (byRelease(each.agent!, best.agent!) > 0 ? each : best), known[0]!);
   return known.flatMap((machine) => {
     const own = machine.agent!;
     const { version, protocol } = own;
