@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { printable } from "../core/platform/text.js";
 import { PairingState, Side, type GetStatusResponse, type Load } from "../proto/api.js";
-import { OfframpError } from "../proto/errors.js";
+import { OfframpError, messageOf } from "../proto/errors.js";
 import { getStatus, inspect, setDraining, type Target } from "./agent-status.js";
 import { compressHostList } from "./hosts/compress.js";
 import { askAll, findTargets, nameOfTarget, type Silence, type TargetOptions } from "./status/targets.js";
@@ -34,6 +34,13 @@ async function groupsAt(target: Target, dpus: boolean): Promise<{ target: Target
   throw new OfframpError("ABORTED", "the agent is taking new groups again: it was resumed or restarted");
 }
 
+/** Only an older agent refuses a host's certificate in these words. */
+function explainAge(cause: unknown): never {
+  if (!messageOf(cause).includes("needs a user's certificate")) throw cause;
+  const message = "its agent is of an older release; run `offramp drain` as root there, and on its DPU";
+  throw new OfframpError("FAILED_PRECONDITION", message, { cause });
+}
+
 /** A node that fails does not keep the others from being drained. */
 export async function drain(options: TargetOptions & { timeout: number; resume?: boolean }): Promise<void> {
   const { timeout, resume } = options;
@@ -52,7 +59,8 @@ export async function drain(options: TargetOptions & { timeout: number; resume?:
     console.log(outcome);
   };
 
-  const told = await askAll(targets, (target) => setDraining(target, !resume, { dpus: remote }).then(() => target));
+  const tell = (target: Target) => setDraining(target, !resume, { dpus: remote }).then(() => target, explainAge);
+  const told = await askAll(targets, tell);
   note(told.silent);
   if (resume) return finish("Taking new groups again.", "resumed");
 

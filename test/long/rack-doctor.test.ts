@@ -274,6 +274,8 @@ describe("four nodes", () => {
     writeFileSync(join(rack().bin, "dpkg"), `#!/bin/sh\n[ "$1" = --install ] && cp "$2" ${old}/package.json\n`, {
       mode: 0o755,
     });
+    // The agent stays as it is, so that an upgrade is left to await its restart.
+    writeFileSync(join(rack().bin, "systemctl"), "#!/bin/sh\n", { mode: 0o755 });
     writeFileSync(join(lab().folder, /offramp_\S+deb$/.exec(paste[0])![0]), JSON.stringify(manifest));
     expect(await rack().type(`cd ${lab().folder} && ${paste[0]}`)).toMatchObject({ status: 0 });
     await rack().finds({ id: "versions", nodes: "node2", remedies: [{ command: "systemctl restart offramp-dpu" }] });

@@ -42,6 +42,7 @@ describe("an rdma link", () => {
   });
 });
 
+if (THOROUGH) inGuest("connecting", { linkForPing: "doctor's probe gets a link of the kind that groups would" });
 if (THOROUGH) inGuest("ports", { everyAddress: "a DPU tries RDMA on each of its host's addresses, at once and later" });
 
 describe("agents on RDMA, one of them in its unit's sandbox,", () => {

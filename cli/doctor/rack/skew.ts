@@ -46,7 +46,8 @@ function upgrade(machine: Machine, version: string): Remedy[] {
       ? [`offramp-${release}-1.${rpm}.rpm`, "rpm --upgrade"]
       : [`offramp_${release}_${deb}.deb`, "dpkg --install"];
   const command = `f=$(mktemp) && trap 'rm "$f"' EXIT && cat >"$f" && ${install} "$f"`;
-  return [{ ...on(machine, command), input }, restart(machine)];
+  // One command, as a restart without the package would only end jobs.
+  return [{ ...on(machine, `${command} && ${restart(machine).command}`), input }];
 }
 
 /** Those behind the newest are at fault. */

@@ -9,7 +9,7 @@ import { TMFIFO_WARNING } from "../../../core/api/pairing.js";
 import { loadConfig } from "../../../core/platform/config.js";
 import { detectFromSysfs } from "../../../core/platform/pci/detect.js";
 import { AgentStatus, Pairing, PairingState } from "../../../proto/api.js";
-import { VERSION } from "../../../proto/versions.js";
+import { PROTOCOL_VERSION, VERSION } from "../../../proto/versions.js";
 import { useFolder } from "../../support/cli.js";
 
 const folder = useFolder();
@@ -19,6 +19,7 @@ const status = (name, ip, { mtu = 1500, load = {}, ...rest } = {}) =>
   AgentStatus.fromPartial({
     name,
     version: VERSION,
+    protocol: PROTOCOL_VERSION,
     certificateExpiresMs: Date.now() + 300 * DAY_MS,
     load: { clockMs: Date.now(), ports: [{ name: `${name}-port`, ip, prefix: 24, mtu }], ...load },
     ...rest,

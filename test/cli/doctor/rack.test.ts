@@ -154,7 +154,7 @@ test.each<[string, (n: ReturnType<typeof node>) => unknown, string, RegExp]>([
   ["a DPU is slow to answer", (n) => n.mute("no answer in time"), "not checked stale", /last heartbeat/],
   ["a host's MTU differs", (n) => (n.hostPort("ens1f0").mtu = 9000), "warning mtu", /ssh n0002 ip link set dev ens1f0 mtu 1500/],
   ["a representor's MTU is small", (n) => (n.dpuPort("en3f0pf0sf0").mtu = 1400), "failure mtu", /en3f0pf0sf0 mtu 1500/],
-  ["a DPU is behind", (n) => (n.dpu.agent.version = "1.9.0-rc1"), "warning versions", /dpkg --install.* < offramp_1\.9\.0_arm64\.deb\n.*restart offramp-dpu/],
+  ["a DPU is behind", (n) => (n.dpu.agent.version = "1.9.0-rc1"), "warning versions", /dpkg --install.* && systemctl restart offramp-dpu.* < offramp_1\.9\.0_arm64\.deb\n/],
   ["a RHEL host is behind", (n) => { n.host.agent.version = "1.8.0"; n.host.agent.inventory = { architecture: "x64" }; n.host.inspection.packageFormat = "rpm"; }, "warning versions", /rpm --upgrade.*offramp-1\.9\.0-1\.x86_64\.rpm/],
   ["a DPU's protocol is refused", (n) => { Object.assign(n.dpu.agent, { version: "1.0.0", protocol: 4 }); n.unpair("a speaks protocol 5, and b speaks protocol 4"); }, "failure versions", /no protocol in common[^]*dpkg/],
   ["an upgrade awaits a restart", (n) => (n.host.inspection.installedVersion = "1.10.0"), "warning versions", /1\.10\.0 is installed\n +ssh n0002 systemctl restart offramp-host/],

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { connect } from "node:net";
 import { dialLink, newToken } from "../../../dist/core/links/admission.js";
 import { Fabric } from "../../../dist/core/links/fabric.js";
+import { measureLink } from "../../../dist/core/links/ping.js";
 import { IP, door, leavesNothing, listen, memory, pair, serve, sharedPlanes, twoPlanes, write } from "./ends.js";
 import { MiB, eventually, objectsOf, range, withMemlock } from "./support.js";
 import { tracing } from "./trace.js";
@@ -140,6 +141,21 @@ export async function fabricChoice() {
   assert.equal(await choice(IP, ["tcp", "auto"]), "tcp network.link is tcp on engine0");
   assert.match(await choice("127.0.0.1", ["auto", "auto"]), /^tcp .*no RDMA device .* address 127.0.0.1$/);
   assert.match(await choice("127.0.0.1", ["auto", "rdma"]), /^lost .*no RDMA device .* address 127.0.0.1$/);
+  await leavesNothing();
+}
+
+export async function linkForPing() {
+  for (const [ip, kind] of [
+    [IP, "rdma"],
+    ["127.0.0.1", "tcp"],
+  ]) {
+    const [near, far] = await twoFabrics(ip, ["auto", "auto"]);
+    const link = await near.fabric.linkForPing(far.agent);
+    assert.equal(link.kind, kind);
+    await measureLink(link, true);
+    assert.deepEqual([...near.fabric.report(), ...far.fabric.report()], []);
+    link.close("the test is over");
+  }
   await leavesNothing();
 }
 
