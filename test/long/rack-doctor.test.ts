@@ -128,6 +128,32 @@ describe("four nodes", () => {
     await setAll(1500);
   });
 
+  test("a job of small calls outlives the test of a switch that drops large packets", async () => {
+    const ranks = await joinAll(lab(), 4);
+    const sums = async () => {
+      const buffers = ranks.map((_, rank) => Int32Array.of(rank));
+      await Promise.all(ranks.map(({ group }, rank) => group.allreduce(buffers[rank])));
+      expect(buffers[0][0]).toBe(6);
+    };
+    await sums();
+    // tbf drops each packet that is larger than its burst. TLS is spared, or the probe would not get as far.
+    const port = "dev node2p0";
+    const dataPort = loadConfig(node(2).dpu!.config).network.data_port;
+    await must(
+      await fabric(),
+      `set -e; tc qdisc add ${port} root handle 1: htb
+      tc class add ${port} parent 1: classid 1:1 htb rate 10gbit
+      tc qdisc add ${port} parent 1:1 tbf rate 10gbit burst 1200 limit 1000000
+      for end in sport dport; do tc filter add ${port} parent 1: u32 match ip $end ${dataPort} 0xffff flowid 1:1; done`,
+    );
+    try {
+      await rack().finds({ id: "mtu", nodes: "node2", summary: saying("large ones do not") });
+      await sums();
+    } finally {
+      await must(await fabric(), `tc qdisc del ${port} root`);
+    }
+  });
+
   test("a stopped agent, on a DPU or a host", async () => {
     await node(1).dpu!.stop();
     const finding = await rack().finds({ id: "agent", nodes: "node1", summary: "the DPU's agent is not running" });
@@ -248,6 +274,8 @@ describe("four nodes", () => {
     writeFileSync(join(rack().bin, "dpkg"), `#!/bin/sh\n[ "$1" = --install ] && cp "$2" ${old}/package.json\n`, {
       mode: 0o755,
     });
+    // The agent stays as it is, so that an upgrade is left to await its restart.
+    writeFileSync(join(rack().bin, "systemctl"), "#!/bin/sh\n", { mode: 0o755 });
     writeFileSync(join(lab().folder, /offramp_\S+deb$/.exec(paste[0])![0]), JSON.stringify(manifest));
     expect(await rack().type(`cd ${lab().folder} && ${paste[0]}`)).toMatchObject({ status: 0 });
     await rack().finds({ id: "versions", nodes: "node2", remedies: [{ command: "systemctl restart offramp-dpu" }] });

@@ -6,6 +6,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { diagnoseNodes } from "../../../cli/doctor/rack/diagnose.js";
 import { probeFaults, testFabric } from "../../../cli/doctor/rack/fabric.js";
+import { cardsOf } from "../../../cli/doctor/rack/readings.js";
 import { fold, formatFindings, pasteable } from "../../../cli/doctor/rack/report.js";
 import { braceHostList, compressHostList } from "../../../cli/hosts/compress.js";
 import { expandHostList } from "../../../cli/hosts/host-list.js";
@@ -153,7 +154,7 @@ test.each<[string, (n: ReturnType<typeof node>) => unknown, string, RegExp]>([
   ["a DPU is slow to answer", (n) => n.mute("no answer in time"), "not checked stale", /last heartbeat/],
   ["a host's MTU differs", (n) => (n.hostPort("ens1f0").mtu = 9000), "warning mtu", /ssh n0002 ip link set dev ens1f0 mtu 1500/],
   ["a representor's MTU is small", (n) => (n.dpuPort("en3f0pf0sf0").mtu = 1400), "failure mtu", /en3f0pf0sf0 mtu 1500/],
-  ["a DPU is behind", (n) => (n.dpu.agent.version = "1.9.0-rc1"), "warning versions", /dpkg --install.* < offramp_1\.9\.0_arm64\.deb\n.*restart offramp-dpu/],
+  ["a DPU is behind", (n) => (n.dpu.agent.version = "1.9.0-rc1"), "warning versions", /dpkg --install.* && systemctl restart offramp-dpu.* < offramp_1\.9\.0_arm64\.deb\n/],
   ["a RHEL host is behind", (n) => { n.host.agent.version = "1.8.0"; n.host.agent.inventory = { architecture: "x64" }; n.host.inspection.packageFormat = "rpm"; }, "warning versions", /rpm --upgrade.*offramp-1\.9\.0-1\.x86_64\.rpm/],
   ["a DPU's protocol is refused", (n) => { Object.assign(n.dpu.agent, { version: "1.0.0", protocol: 4 }); n.unpair("a speaks protocol 5, and b speaks protocol 4"); }, "failure versions", /no protocol in common[^]*dpkg/],
   ["an upgrade awaits a restart", (n) => (n.host.inspection.installedVersion = "1.10.0"), "warning versions", /1\.10\.0 is installed\n +ssh n0002 systemctl restart offramp-host/],
@@ -195,10 +196,54 @@ test("a node that is off the fabric does not blame those that it cannot reach", 
   ]);
 });
 
+test("a second card is at fault only if it shows a DPU, and no remedy for it goes to the first", async () => {
+  const [plain, stopped, spoofed] = rack(3);
+  for (const { host } of [plain, stopped, spoofed]) host.agent.cards.push({ generation: 3 });
+  stopped.host.inspection.dpus.push({ id: "", pairingAddress: "192.168.100.6", error: REFUSED });
+  stopped.host.inspection.interfaces.push(port("tmfifo_net1", "192.168.100.5", 30));
+  spoofed.notice("it would not start", true, "10.1.9.9");
+  expect((await doctor([plain, stopped, spoofed])).findings).toMatchObject([
+    { state: "failure", nodes: "n0001", remedies: [{ address: "192.168.100.6" }] },
+    { state: "not checked", nodes: "n[0000,0002]" },
+  ]);
+  expect(cardsOf(spoofed.reading).map(({ dpu }) => dpu.address)).toEqual(["192.168.100.2", "192.168.100.6"]);
+});
+
+test("a host and its representor may both have a smaller MTU than the fabric", async () => {
+  const only = node(0);
+  for (const name of ["enp3s0f0s0", "en3f0pf0sf0", "p0"]) only.dpuPort(name).mtu = 9000;
+  const others = [1, 2].map(node);
+  for (const { host, dpu } of others)
+    for (const each of [...host.inspection.interfaces, ...dpu.inspection.interfaces]) each.mtu = 9000;
+  for (const nodes of [[only], [only, ...others]])
+    expect((await doctor(nodes)).findings).toMatchObject([{ state: "warning", id: "mtu" }]);
+});
+
+test("ssh gets a jump host's IPv6 address in brackets", () => {
+  const remedy = { node: "[fd00::1]:7000", side: "dpu", address: "192.168.100.2", command: "true" } as const;
+  expect(pasteable([remedy], ELSEWHERE)[0]).toContain('ssh -J "[fd00::1]" ');
+});
+
 test("releases are ordered by number", async () => {
   const nodes = rack(2);
   nodes[1].host.agent.version = nodes[1].dpu.agent.version = "1.10.0";
   expect((await doctor(nodes)).findings).toMatchObject([{ nodes: "n0000" }, { nodes: "n0000" }]);
+});
+
+test("a node with the same version and an older protocol is named for that, and is not probed", async () => {
+  const nodes = rack(4);
+  const age = ({ host, pairing }) => {
+    host.inspection = undefined;
+    for (const agent of [host.agent, pairing.peer]) Object.assign(agent, { protocol: 1, oldestProtocol: 1 });
+  };
+  age(nodes[0]);
+  const { findings, text } = await doctor(nodes, (from, to) => (from === 0 || to === 0) && LOST);
+  expect(findings).toMatchObject(Array(2).fill({ state: "failure", id: "versions", nodes: "n0000" }));
+  expect(text).toMatch(/1\.9\.0 with protocol 1, and .* 1\.9\.0 with protocol 5[^]*dpkg --install/);
+  nodes.forEach(age);
+  expect((await doctor(nodes)).findings).toMatchObject(
+    Array(2).fill({ state: "warning", nodes: "n[0000-0003]", summary: expect.stringContaining("this command is") }),
+  );
 });
 
 test("whichever nodes lose their traffic, just those are blamed, while any two that were tried work", async () => {
