@@ -107,15 +107,20 @@ export class CaFolder {
   /** Stores a certificate whose key stayed with its holder. A node has one for its host, and one for each DPU. */
   record(identity: AgentIdentity, pem: string, replaces: X509Certificate | undefined): void {
     const bundle = this.bundleOf(identity);
-    const fileOf = ({ serialNumber }: X509Certificate): string =>
-      identity.side === Side.HOST ? bundle.cert : join(dirname(bundle.cert), `${serialNumber}.pem`);
-    const file = fileOf(new X509Certificate(pem));
-    const old = [file, ...(replaces ? [fileOf(replaces)] : [])].find(existsSync);
+    const file = this.fileOf(identity, new X509Certificate(pem));
+    const old = [file, ...(replaces ? [this.fileOf(identity, replaces)] : [])].find(existsSync);
     if (old) this.keepReplaced(old);
     mkdirSync(dirname(file), PRIVATE);
     replaceFile(file, pem, { mode: 0o600 });
     // The key of a bundle that `issue` made is no use without its certificate.
     if (old) rmSync(old === bundle.cert ? bundle.key : old, { force: true });
+  }
+
+  /** Stores a certificate that this CA issued, unless the folder has it. It gives its holder no claim to the name. */
+  remember(identity: AgentIdentity, certificate: X509Certificate): void {
+    const holdsIt = (file: string): boolean =>
+      existsSync(file) && certificatesIn(file)[0].serialNumber === certificate.serialNumber;
+    if (![this.bundleOf(identity).cert, this.fileOf(identity, certificate)].some(holdsIt)) this.archive(certificate);
   }
 
   /** The newest that was issued for a node's host. */
@@ -144,8 +149,16 @@ export class CaFolder {
     return [this.certFile, ...issued.map((file) => join(this.path, file))];
   }
 
+  private fileOf(identity: AgentIdentity, { serialNumber }: X509Certificate): string {
+    const { cert } = this.bundleOf(identity);
+    return identity.side === Side.HOST ? cert : join(dirname(cert), `${serialNumber}.pem`);
+  }
+
   private keepReplaced(file: string): void {
-    const [old] = certificatesIn(file);
+    this.archive(certificatesIn(file)[0]);
+  }
+
+  private archive(old: X509Certificate): void {
     mkdirSync(join(this.path, "replaced"), PRIVATE);
     replaceFile(join(this.path, "replaced", `${old.serialNumber}.pem`), old.toString(), { mode: 0o600 });
   }

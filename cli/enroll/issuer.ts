@@ -69,11 +69,16 @@ export async function enrollNode(folder: CaFolder, request: EnrollRequest): Prom
     throw denied(`token ${tokenId} has been used for ${node}; ${NEW_TOKEN}`);
 
   const [authority, root] = [await folder.open(), folder.root()];
-  const stillGood = ({ present }: Machine, identity: AgentIdentity): boolean => {
+  const asDpu = { ...asHost, side: Side.DPU as const };
+  const isOwn = (present: X509Certificate | undefined, identity: AgentIdentity): present is X509Certificate => {
     const named = parseIdentity(present?.subjectAltName);
-    if (!terms || !present || !named || identityUri(named) !== identityUri(identity)) return false;
-    return isIssuedBy(present, root) && !isDenied(present) && !expiresSoon(expiryOf(present));
+    return named !== undefined && identityUri(named) === identityUri(identity) && isIssuedBy(present!, root);
   };
+  const stillGood = ({ present }: Machine, identity: AgentIdentity): boolean =>
+    terms !== undefined && isOwn(present, identity) && !isDenied(present) && !expiresSoon(expiryOf(present));
+  // A folder that was restored from a backup may lack these, and `remove` denies only those that it has.
+  if (isOwn(host.present, asHost)) folder.remember(asHost, host.present);
+  for (const { present } of dpus) if (isOwn(present, asDpu)) folder.remember(asDpu, present);
   const certify = async ({ present, newKey }: Machine, identity: AgentIdentity): Promise<string> => {
     const certificate = await authority.certify(identity, newKey, NODE_DAYS);
     folder.record(identity, certificate, present);
@@ -85,7 +90,6 @@ export async function enrollNode(folder: CaFolder, request: EnrollRequest): Prom
   const keep = answered || (owns && host.present?.raw.equals(record.raw) && stillGood(host, asHost));
   const hostCertificate = keep ? record.toString() : await certify(host, asHost);
   if (terms) tokens.use(tokenId, node);
-  const asDpu = { ...asHost, side: Side.DPU as const };
   const dpuCertificates: string[] = [];
   for (const dpu of dpus) dpuCertificates.push(stillGood(dpu, asDpu) ? String(dpu.present) : await certify(dpu, asDpu));
   return {

@@ -1,6 +1,6 @@
 import { X509Certificate, generateKeyPairSync } from "node:crypto";
 import { once } from "node:events";
-import { cpSync, existsSync, readFileSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createServer } from "node:tls";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
@@ -187,6 +187,14 @@ test("an enrolled node outlives its token, and takes no settings from it once it
   vi.setSystemTime(Date.now() + 7_200_000);
   onTestFinished(() => void vi.useRealTimers());
   expect(await apply("g", token, keys)).toMatchObject({ settings: [], warnings: [expect.stringContaining("expired")] });
+});
+
+test("a CA that was restored from an old backup learns of the certificates that a node shows it", async () => {
+  const keys = newKeys();
+  const { dpuCertificates } = await apply("j", ca.token(["j"]), keys, { dpus: 1 });
+  rmSync(join(ca.folder.path, "nodes/j"), { recursive: true });
+  await apply("j", ca.token(["j"]), keys, { dpus: 1, certificate: dpuCertificates[0] });
+  expect(ca.folder.certificateFiles().map((file) => readFileSync(file, "utf8"))).toContain(dpuCertificates[0]);
 });
 
 test("a host may have 64 DPUs, each with a certificate of its own", async () => {
