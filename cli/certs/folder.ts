@@ -15,6 +15,8 @@ import { createAuthority, openAuthority, writeCredentials, type Authority, type 
 import { SYSTEM_CA_FOLDER } from "./defaults.js";
 
 const PRIVATE = { recursive: true, mode: 0o700 };
+const COLLATOR = new Intl.Collator("en", { numeric: true });
+const byNumber = (a: string, b: string): number => COLLATOR.compare(a, b);
 
 export const refusal = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
@@ -131,7 +133,10 @@ export class CaFolder {
 
   /** Those that have a host's certificate. */
   nodes(): string[] {
-    return this.certificateFiles().flatMap((file) => /\/?nodes\/([^/]+)\/host\/agent\.pem$/.exec(file)?.[1] ?? []);
+    this.root();
+    const folder = join(this.path, "nodes");
+    const names = existsSync(folder) ? readdirSync(folder) : [];
+    return names.filter((name) => existsSync(join(folder, name, "host", "agent.pem"))).sort(byNumber);
   }
 
   /** Frees a node's name. `certificates` are its files, which are kept as replaced ones. */
@@ -145,7 +150,7 @@ export class CaFolder {
     this.root();
     const issued = readdirSync(this.path, { recursive: true, encoding: "utf8" })
       .filter((file) => /^(nodes|users|replaced)\/.*\.pem$/.test(file) && !file.endsWith("/ca.pem"))
-      .sort(new Intl.Collator("en", { numeric: true }).compare);
+      .sort(byNumber);
     return [this.certFile, ...issued.map((file) => join(this.path, file))];
   }
 

@@ -23,7 +23,7 @@ import { whileLocked } from "./lock.js";
 import { activate } from "./programs.js";
 import { sharedSettings } from "./settings.js";
 import { TokenStore, hasExpired } from "./token-store.js";
-import { formatToken, pinOf } from "./token.js";
+import { formatToken, pinOf, shortName } from "./token.js";
 
 const SERVICE_SECONDS = 30;
 /** Above the longest that an agent waits before it calls the CA again. */
@@ -124,27 +124,40 @@ export function list({ dir, json }: { dir: string; json?: boolean }): void {
   console.log(`\n${formatTable([["NODE", "EXPIRES", "DENY LIST"], ...nodeRows])}`);
 }
 
+/** Hosts enrol without their domain, but those that were issued by hand may have one. */
+function findNode(given: string, known: string[]): string | undefined {
+  if (known.includes(given)) return given;
+  const bare = shortName(given);
+  const [alike, other] = known.filter((node) => (given === bare ? shortName(node) : node) === bare);
+  if (other) throw invalid(`${given} could be ${alike} or ${other}, so none was removed; give its whole name`);
+  return alike;
+}
+
 /** Denies certificates and not names, so that a name can be enrolled again. */
-function denyAndForget(folder: CaFolder, nodes: string[]): number {
-  const files = new Map(nodes.map((node) => [node, [] as string[]]));
+function denyAndForget(folder: CaFolder, names: string[]): { nodes: string[]; count: number } {
+  const files = new Map<string, string[]>();
   for (const file of folder.certificateFiles()) {
     const identity = parseIdentity(certificatesIn(file)[0].subjectAltName);
-    if (identity?.kind === "agent") files.get(identity.node)?.push(file);
+    if (identity?.kind === "agent") files.set(identity.node, [...(files.get(identity.node) ?? []), file]);
   }
-  const unknown = nodes.find((node) => files.get(node)!.length === 0);
-  if (unknown !== undefined)
-    throw invalid(`the CA has never had a node ${quoted(unknown)}, so none was removed; see \`offramp enroll list\``);
-  const all = [...files.values()].flat();
+  const [enrolled, ever] = [folder.nodes(), [...files.keys()]];
+  const found = names.map((name) => {
+    const node = findNode(name, enrolled) ?? findNode(name, ever);
+    if (node !== undefined && files.has(node)) return node;
+    throw invalid(`the CA has never had a node ${quoted(name)}, so none was removed; see \`offramp enroll list\``);
+  });
+  const nodes = [...new Set(found)];
+  const all = nodes.flatMap((node) => files.get(node)!);
   addToDenyList(folder, all.map(entryOfFile));
-  for (const [node, own] of files) folder.forget(node, own);
-  return all.length;
+  for (const node of nodes) folder.forget(node, files.get(node)!);
+  return { nodes, count: all.length };
 }
 
 export async function remove(hosts: string, { dir }: { dir: string }): Promise<void> {
-  const nodes = readNodeNames({ hosts });
+  const names = readNodeNames({ hosts });
   const folder = new CaFolder(dir);
   folder.root();
-  const count = await whileLocked(dir, () => denyAndForget(folder, nodes));
+  const { nodes, count } = await whileLocked(dir, () => denyAndForget(folder, names));
   console.log(`Removed ${compressHostList(nodes)}, and denied ${count} certificates.`);
 
   const deadline = performance.now() + 1000 * RECEIPTS_SECONDS;

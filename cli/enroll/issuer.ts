@@ -12,6 +12,7 @@ import { NODE_DAYS } from "../certs/defaults.js";
 import { checkName, type CaFolder } from "../certs/folder.js";
 import { isSignedAs } from "./signatures.js";
 import { NEW_TOKEN, TokenStore, hasExpired } from "./token-store.js";
+import { shortName } from "./token.js";
 
 /** How long after its expiry a certificate can still be renewed without a token. */
 const GRACE_DAYS = 90;
@@ -55,15 +56,18 @@ export async function enrollNode(folder: CaFolder, request: EnrollRequest): Prom
   const renewable = owns && Date.now() < expiryOf(record) + GRACE_DAYS * 86_400_000;
 
   const again = "run `offramp enroll TOKEN` here with a new token";
-  if (denyList.has("node", node)) throw denied(`the CA's deny list names node ${node}; take that line out first`);
+  const barred = [node, ...(record ? [] : [shortName(node)])].find((name) => denyList.has("node", name));
+  if (barred) throw denied(`the CA's deny list names node ${barred}; take that line out first`);
   if (!terms && !owns) throw denied(`the CA does not know this host as ${node}, or has removed it; ${again}`);
   if (!terms && !renewable)
     throw denied(`the certificate expired over ${GRACE_DAYS} days ago, on ${dayOf(expiryOf(record!))}; ${again}`);
   const expired = terms && hasExpired(terms) ? `token ${tokenId} expired at ${terms.expires}` : undefined;
   if (expired && !renewable) throw denied(`${expired}; ${NEW_TOKEN}`);
-  if (record && !owns) {
-    const remedy = `if that machine is gone or was reinstalled, run \`offramp enroll remove ${node}\` on the CA's machine`;
-    throw denied(`${node} is already enrolled, with another key; ${remedy}`);
+  // A token admits a name in any domain, so another domain must not make it a new name.
+  const taken = record ? node : folder.nodes().find((other) => shortName(other) === shortName(node));
+  if (taken && !owns) {
+    const remedy = `if that machine is gone or was reinstalled, run \`offramp enroll remove ${taken}\` on the CA's machine`;
+    throw denied(`${taken} is already enrolled, with another key; ${remedy}`);
   }
   if (terms && !renewable && tokens.isUsed(tokenId, node))
     throw denied(`token ${tokenId} has been used for ${node}; ${NEW_TOKEN}`);

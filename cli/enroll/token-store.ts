@@ -34,6 +34,13 @@ export class TokenStore {
 
   create(nodes: string[], expires: Date, settings: string[]): { id: string; secret: string } {
     const names = nodes.map((node) => checkName("node", shortName(node)));
+    const qualified = nodes.filter((node) => node !== shortName(node));
+    const last = new Map(qualified.map((node) => [shortName(node), node]));
+    const twin = qualified.find((node) => last.get(shortName(node)) !== node);
+    if (twin) {
+      const remedy = "list a name of your choice for each, and give each host its own with --node";
+      throw invalid(`${twin} and ${last.get(shortName(twin))} differ only in their domains; ${remedy}`);
+    }
     const [id, secret] = [randomBytes(4).toString("hex"), randomBytes(16).toString("hex")];
     mkdirSync(join(this.path, id, "nodes"), { recursive: true, mode: 0o700 });
     for (const name of names) writeFileSync(this.fileOf(id, name), "");

@@ -197,6 +197,14 @@ test("a CA that was restored from an old backup learns of the certificates that 
   expect(ca.folder.certificateFiles().map((file) => readFileSync(file, "utf8"))).toContain(dpuCertificates[0]);
 });
 
+test("a domain does not make a new name of one that is enrolled or denied", async () => {
+  await apply("k", ca.token(["k"]), newKeys());
+  await expect(apply("k.other", ca.token(["k"]), newKeys())).rejects.toThrow(/^k is already enrolled/);
+  writeFileSync(ca.folder.denyFile, "\ufeffNODE L\r\n");
+  await expect(apply("l.other", ca.token(["l"]), newKeys())).rejects.toThrow(/deny list names node l;/);
+  expect(() => ca.token(["m.rack1", "m.rack2"])).toThrow(/differ only in their domains/);
+});
+
 test("a host may have 64 DPUs, each with a certificate of its own", async () => {
   const [keys, token] = [newKeys(), ca.token(["h"])];
   await expect(apply("h", token, keys, { dpus: 65 })).rejects.toThrow(/cannot read this application/);
