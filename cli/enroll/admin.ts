@@ -153,17 +153,30 @@ function denyAndForget(folder: CaFolder, names: string[]): { nodes: string[]; co
   return { nodes, count: all.length };
 }
 
+function notDenied(folder: CaFolder): string[] {
+  const list = folder.denyList();
+  return folder
+    .nodes()
+    .filter((node) => !list.has("node", node) && !list.has("serial", folder.hostCertificate(node)!.serialNumber));
+}
+
 export async function remove(hosts: string, { dir }: { dir: string }): Promise<void> {
   const names = readNodeNames({ hosts });
   const folder = new CaFolder(dir);
   folder.root();
   const { nodes, count } = await whileLocked(dir, () => denyAndForget(folder, names));
   console.log(`Removed ${compressHostList(nodes)}, and denied ${count} certificates.`);
+  const removed = new Set(nodes.map(shortName));
+  for (const { id, terms, unused } of new TokenStore(dir).list()) {
+    const admitted = compressHostList(unused.filter((node) => removed.has(node)));
+    if (admitted && !terms.revoked && !hasExpired(terms))
+      console.error(`offramp: warning: token ${id} still admits ${admitted}; to end that: offramp enroll revoke ${id}`);
+  }
 
   const deadline = performance.now() + 1000 * RECEIPTS_SECONDS;
-  let lacking = folder.nodes();
+  let lacking = notDenied(folder);
   while ((lacking = lackingDenyList(folder, lacking)).length > 0 && performance.now() < deadline) await sleep(100);
-  if (lacking.length === 0) return console.log("Every other node now refuses them.");
+  if (lacking.length === 0) return console.log("Every other host now refuses them, and tells its paired DPUs to.");
   const remedy = `An enrolled host fetches the list when it next reaches the CA. On any other, install ${folder.denyFile}`;
   throw new OfframpError("UNAVAILABLE", printable(`${compressHostList(lacking)} may still accept them. ${remedy}.`));
 }

@@ -21,7 +21,7 @@ type WatchStream = Stream<WatchDenyListRequest, WatchDenyListResponse>;
 const receiptOf = (folder: CaFolder, node: string): string =>
   join(dirname(folder.bundleOf({ kind: "agent", side: Side.HOST, node }).cert), "deny.sha256");
 
-/** Those of `nodes` whose host agent has yet to acknowledge the present list. */
+/** Those of `nodes` whose host agent has yet to acknowledge the present list. A host that it denies is never sent it. */
 export function lackingDenyList(folder: CaFolder, nodes: string[]): string[] {
   const digest = sha256(folder.denyList().toString());
   return nodes.filter((node) => {

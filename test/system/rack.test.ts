@@ -71,7 +71,7 @@ test("a removed node is refused by every other host and DPU, and comes back only
   const ask = (ip: string) => tried(removed, `offramp status --hosts ${ip}`);
   expect(await ask("198.18.1.2")).not.toContain("status 1");
   expect(await tried(rack.head, "offramp enroll remove node01")).toMatch(
-    /denied 4 certificates.\nEvery other node now refuses them.$/,
+    /denied 4 certificates.\nEvery other host now refuses them/,
   );
   await expect.poll(() => ask("198.18.1.2")).toContain("status 1");
   // The list outlives a restart, without the CA.

@@ -4,15 +4,17 @@ import { cpSync, existsSync, readFileSync, readdirSync, rmSync, statSync, writeF
 import { dirname, join } from "node:path";
 import { createServer } from "node:tls";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { CaFolder } from "../../../cli/certs/folder.js";
 import { enrollNode } from "../../../cli/enroll/issuer.js";
 import { signAs } from "../../../cli/enroll/signatures.js";
+import { TokenStore } from "../../../cli/enroll/token-store.js";
 import { parseToken } from "../../../cli/enroll/token.js";
 import { loadConfig } from "../../../core/platform/config.js";
 import { readTlsFiles } from "../../../core/platform/tls-files.js";
 import { Side } from "../../../proto/api.js";
 import { Application } from "../../../proto/internal.js";
 import { useFolder } from "../../support/cli.js";
-import { bareHost, serveCa, type Ca } from "./support.js";
+import { bareHost, command, serveCa, type Ca } from "./support.js";
 
 const root = useFolder();
 let ca: Ca;
@@ -203,6 +205,23 @@ test("a domain does not make a new name of one that is enrolled or denied", asyn
   writeFileSync(ca.folder.denyFile, "\ufeffNODE L\r\n");
   await expect(apply("l.other", ca.token(["l"]), newKeys())).rejects.toThrow(/deny list names node l;/);
   expect(() => ca.token(["m.rack1", "m.rack2"])).toThrow(/differ only in their domains/);
+});
+
+test("`remove` takes a name with its domain, names the tokens that admit it, and waits for no denied host", async () => {
+  const folder = new CaFolder(join(root, "small-ca"));
+  await folder.create("small", 100);
+  const authority = await folder.open();
+  for (const node of ["n", "o"]) {
+    const identity = { kind: "agent", side: Side.HOST, node } as const;
+    folder.write(await authority.issue(identity), folder.bundleOf(identity));
+  }
+  writeFileSync(folder.denyFile, "node o");
+  const { id } = new TokenStore(folder.path).create(["n"], new Date(Date.now() + 3_600_000), []);
+  expect(await command("enroll", "remove", "N.example.org", "--dir", folder.path)).toMatchObject({
+    ...said(/^Removed n,/),
+    stderr: expect.stringContaining(`token ${id} still admits n;`),
+  });
+  expect(folder.nodes()).toEqual(["o"]);
 });
 
 test("a host may have 64 DPUs, each with a certificate of its own", async () => {
