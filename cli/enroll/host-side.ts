@@ -3,7 +3,7 @@ import { X509Certificate, type KeyObject } from "node:crypto";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { z } from "zod";
-import type { Config } from "../../core/platform/config.js";
+import { enrolledFile, type Config } from "../../core/platform/config.js";
 import { printable, readText } from "../../core/platform/text.js";
 import { dayOf } from "../../core/platform/tls-expiry.js";
 import { expiryOf, isIssuedBy } from "../../core/platform/tls-files.js";
@@ -18,7 +18,7 @@ import { readSide } from "../config/check.js";
 import { apply, fetchCa } from "./ca-client.js";
 import { OFFER, OUTCOME, type DpuChannel } from "./dpu-channel.js";
 import { Machine } from "./machine.js";
-import { sharedSettings } from "./settings.js";
+import { sharedSettings, storedSharedFlags } from "./settings.js";
 import { signAs } from "./signatures.js";
 import { callDpu, findDpus } from "./tmfifo.js";
 import { parseToken, shortName, type Token } from "./token.js";
@@ -100,15 +100,17 @@ class Enrolment {
     const granted = await apply(address, cas, { application, signatures });
     this.warnings.push(...granted.warnings);
 
-    const { hostCertificate, dpuCertificates, settings } = granted;
+    const { hostCertificate, dpuCertificates } = granted;
     const certificate = new X509Certificate(hostCertificate);
     const ca = cas.find((each) => isIssuedBy(certificate, each)) ?? cas[0]!;
     const installed = await machine.install(ca, hostCertificate, {
-      ...sharedSettings(settings),
+      ...sharedSettings(granted.settings),
       "tls.authority": address,
     });
     if (options.start) this.warnings.push(...(await machine.start("offramp-host")));
 
+    // A card may have been replaced, or been down, since the token that brought a setting.
+    const settings = storedSharedFlags(enrolledFile(options.config));
     const { port } = readSide(options.config).config.network;
     const outcomes = await this.onEach(dpus, async ({ ip, index, channel, offer }, position) => {
       const signature = signAs("challenge", Buffer.from(offer.challenge, "hex"), installed.key).toString("hex");

@@ -20,9 +20,21 @@ export function sharedSettings(flags: readonly string[]): Settings {
   return Object.fromEntries(settings.map(({ key, value }) => [key, value!]));
 }
 
+const tablesIn = (file: string): TomlTable => (existsSync(file) ? parse(readText(file)) : {});
+
+/** As flags, all that tokens have put in the file. */
+export function storedSharedFlags(file: string): string[] {
+  const flags = (table: TomlTable, prefix: string): string[] =>
+    Object.entries(table).flatMap(([name, value]) => {
+      if (typeof value === "object") return flags(value as TomlTable, `${name}.`);
+      return OF_ONE_MACHINE.test(prefix + name) ? [] : `${prefix}${name}=${value}`;
+    });
+  return flags(tablesIn(file), "");
+}
+
 /** Adds to those that the file has. Returns whether that changed it. */
 export function writeSettings(file: string, settings: Settings): boolean {
-  const tables = existsSync(file) ? parse(readText(file)) : {};
+  const tables = tablesIn(file);
   const before = stringify(tables);
   for (const [key, value] of Object.entries(settings)) {
     const [name, inner] = key.split(".") as [string, string?];

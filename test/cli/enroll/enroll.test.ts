@@ -6,6 +6,7 @@ import { createServer } from "node:tls";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { CaFolder } from "../../../cli/certs/folder.js";
 import { enrollNode } from "../../../cli/enroll/issuer.js";
+import { storedSharedFlags } from "../../../cli/enroll/settings.js";
 import { signAs } from "../../../cli/enroll/signatures.js";
 import { TokenStore } from "../../../cli/enroll/token-store.js";
 import { parseToken } from "../../../cli/enroll/token.js";
@@ -47,6 +48,7 @@ test("a host enrols with a key that stays with it, and a second run changes noth
     tuning: { window: 4 },
     tls: { authority: ca.address },
   });
+  expect(storedSharedFlags(join(a1.home, "enrolled.toml")).sort()).toEqual(["log_level=warn", "tuning.window=4"]);
   const atCa = Object.entries(filesOf(ca.folder.path));
   expect(atCa.filter(([, text]) => text.includes("PRIVATE KEY")).map(([file]) => file)).toEqual(["ca.key"]);
   expect(atCa.join() + ca.log()).not.toContain(parseToken(token).secret);
