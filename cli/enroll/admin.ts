@@ -1,5 +1,5 @@
 // What an admin runs on the CA's machine: `offramp enroll token`, `revoke`, `list` and `remove`.
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -50,6 +50,13 @@ async function createSystemCa(folder: CaFolder): Promise<void> {
   console.error(`Made a CA in ${folder.path}. Back it up. Whoever can read it can act as any user on every node.`);
 }
 
+/** The service has no capabilities, so it cannot use a folder that still belongs to the admin who made it. */
+function checkOwnedByRoot(dir: string): void {
+  const files = ["", ...readdirSync(dir, { recursive: true, encoding: "utf8" })].map((file) => resolve(dir, file));
+  const foreign = files.find((file) => statSync(file, { throwIfNoEntry: false })?.uid);
+  if (foreign) throw invalid(printable(`root does not own ${foreign}; run \`chown -R root: ${dir}/\`, and this again`));
+}
+
 /** With this, root on the CA's machine can ask the nodes, as `offramp doctor --hosts` does. */
 async function issueForRoot(folder: CaFolder): Promise<void> {
   const root = { kind: "user", name: "root" } as const;
@@ -83,6 +90,7 @@ export async function createToken(options: TokenOptions): Promise<void> {
   if (served && process.geteuid!() !== 0) throw invalid(`the CA is in ${dir}, so run this as root`);
   if (served && !existsSync(folder.certFile)) await createSystemCa(folder);
   await folder.open();
+  if (served) checkOwnedByRoot(dir);
   const pin = pinOf(folder.root());
   if (served) await Promise.all([startService(pin), issueForRoot(folder)]);
 
