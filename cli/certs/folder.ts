@@ -1,7 +1,7 @@
 // The CA's folder: ca.pem, ca.key, deny.txt, nodes/NAME/{host,dpu}/, users/NAME/, and replaced/SERIAL.pem.
 // A node that enrolled has certificates there, but no keys.
 import { X509Certificate, type KeyObject } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { AgentIdentity, Identity } from "../../core/platform/identity.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
@@ -55,8 +55,18 @@ export class CaFolder {
     // Agents must be able to enter /etc/offramp.
     mkdirSync(dirname(this.path), { recursive: true });
     mkdirSync(this.path, PRIVATE);
-    writeFileSync(this.keyFile, key, { mode: 0o600, flag: "wx", flush: true });
-    writeFileSync(this.certFile, cert, { flag: "wx", flush: true });
+    const keyFd = openSync(this.keyFile, "wx", 0o600);
+    try {
+      writeFileSync(keyFd, key);
+      fsyncSync(keyFd);
+      replaceFile(this.certFile, cert);
+    } catch (error) {
+      // On a full disk, say. A key without its certificate would bar the next try.
+      if (!existsSync(this.certFile)) rmSync(this.keyFile);
+      throw error;
+    } finally {
+      closeSync(keyFd);
+    }
   }
 
   root(): X509Certificate {

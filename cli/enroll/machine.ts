@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { enrolledFile, type Config } from "../../core/platform/config.js";
 import { parseIdentity } from "../../core/platform/identity.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
-import { isIssuedBy, readPrivateKey } from "../../core/platform/tls-files.js";
+import { isIssuedBy } from "../../core/platform/tls-files.js";
 import { OfframpError } from "../../proto/errors.js";
 import type { MachineKeys } from "../../proto/internal.js";
 import { certificatesIn, keyIn } from "../certs/folder.js";
@@ -44,7 +44,7 @@ export class Machine {
       const { privateKey } = generateKeyPairSync("ec", { namedCurve: "prime256v1" });
       replaceFile(this.newKeyFile, pemOf(privateKey), { mode: 0o600 });
     }
-    this.newKey = readPrivateKey(this.newKeyFile);
+    this.newKey = keyIn(this.newKeyFile);
   }
 
   /** `configFile` is unset for the default one. */
