@@ -3,7 +3,7 @@ import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { duplex, unary } from "../../core/api/handlers.js";
 import { LEAST_QUIET_MS, Listeners, WaitingRoom } from "../../core/platform/listeners.js";
 import { createLog } from "../../core/platform/log.js";
-import { messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../proto/errors.js";
 import { EnrolmentService, type EnrolmentServer } from "../../proto/internal.js";
 import type { Credentials } from "../certs/authority.js";
 import { CaFolder } from "../certs/folder.js";
@@ -39,7 +39,11 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
 
   const service: EnrolmentServer = {
     enroll: unary(async (call) => {
-      const enrolment = previous.then(() => whileLocked(dir, () => enrollNode(folder, call.request)));
+      const enrolment = previous.then(() => {
+        // Or those who have left would each hold up the rest, for as long as `whileLocked` waits.
+        if (call.cancelled) throw new OfframpError("CANCELLED", "the caller left before its turn");
+        return whileLocked(dir, () => enrollNode(folder, call.request));
+      });
       previous = enrolment.catch(() => {});
       const from = call.getPeer();
       try {
