@@ -5,7 +5,13 @@ import { dirname } from "node:path";
 export function replaceFile(file: string, text: string, { mode = 0o644, gid = -1 } = {}): void {
   const partial = `${file}.new`;
   rmSync(partial, { force: true });
-  writeFileSync(partial, text, { mode: 0o600, flag: "wx", flush: true });
+  try {
+    writeFileSync(partial, text, { mode: 0o600, flag: "wx", flush: true });
+  } catch (error) {
+    // Node's message for a full disk names no file.
+    if (error instanceof Error && !("path" in error)) error.message += ` '${file}'`;
+    throw error;
+  }
   if (gid >= 0) chownSync(partial, -1, gid);
   chmodSync(partial, mode);
   renameSync(partial, file);
