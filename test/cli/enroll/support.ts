@@ -45,6 +45,7 @@ export async function serveCa(dir: string, port?: number) {
         pin: pinOf(folder.root()),
         address,
       }),
+    signal: (name: NodeJS.Signals) => server.kill(name),
     stop: () => (server.kill("SIGKILL"), exited),
   };
 }
