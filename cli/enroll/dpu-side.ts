@@ -38,8 +38,9 @@ async function enrollDpu(channel: DpuChannel, configFile: string | undefined): P
     const settings = sharedSettings(order.settings);
     const caller = formatAddress({ host: remoteAddress.replace(/^::ffff:/, ""), port: order.port });
     if (caller !== formatAddress(parseAddress(config.pairing.host, "pairing.host"))) settings["pairing.host"] = caller;
-    // Every card ships as "localhost".
-    if (/^localhost\b/.test(hostname())) settings.name = checkFlags([`name=${order.name}`])[0]!.value!;
+    // Every card ships as "localhost". It keeps its name on one node, in whatever order the host calls its cards.
+    const named = config.name !== hostname() && machine.node === identity.node;
+    if (!named && /^localhost\b/.test(hostname())) settings.name = checkFlags([`name=${order.name}`])[0]!.value!;
     const { changed } = await machine.install(ca, order.certificate, settings);
     channel.send({ changed, warnings: order.start ? await machine.start("offramp-dpu") : [] });
   });

@@ -44,25 +44,32 @@ async function startHost(node: string, text: string) {
   return tls;
 }
 
-test("512 hosts enrol at once, and follow the deny list across a freeze and a restart", { timeout: 300_000 }, async () => {
-  ca = await serveCa(join(root, "ca"));
-  const token = ca.token(NODES);
-  const hosts = await Promise.all(NODES.map((node) => startHost(node, token)));
-  const allRefuse = (removed: number) =>
-    expect
-      .poll(() => hosts.slice(removed + 1).filter(({ files }) => !files.denyList.denies(hosts[removed].files)).length)
-      .toBe(0);
-  await expect.poll(() => lackingDenyList(ca.folder, NODES)).toEqual([]);
-  expect(await ca.admin("remove", "n0")).toMatchObject({ status: 0 });
-  await allRefuse(0);
+test(
+  "512 hosts enrol at once, and follow the deny list across a freeze and a restart",
+  { timeout: 300_000 },
+  async () => {
+    ca = await serveCa(join(root, "ca"));
+    const token = ca.token(NODES);
+    const hosts = await Promise.all(NODES.map((node) => startHost(node, token)));
+    const allRefuse = (removed: number) =>
+      expect
+        .poll(() => hosts.slice(removed + 1).filter(({ files }) => !files.denyList.denies(hosts[removed].files)).length)
+        .toBe(0);
+    await expect.poll(() => lackingDenyList(ca.folder, NODES)).toEqual([]);
+    expect(await ca.admin("remove", "n0")).toMatchObject({ status: 0 });
+    await allRefuse(0);
 
-  ca.signal("SIGSTOP");
-  expect(await ca.admin("remove", "n1")).toMatchObject({ status: 1, stderr: expect.stringContaining("n[2-511] may") });
-  ca.signal("SIGCONT");
-  await allRefuse(1);
+    ca.signal("SIGSTOP");
+    expect(await ca.admin("remove", "n1")).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining("n[2-511] may"),
+    });
+    ca.signal("SIGCONT");
+    await allRefuse(1);
 
-  await ca.stop();
-  ca = await serveCa(ca.folder.path, ca.port);
-  await ca.admin("remove", "n2");
-  await allRefuse(2);
-});
+    await ca.stop();
+    ca = await serveCa(ca.folder.path, ca.port);
+    await ca.admin("remove", "n2");
+    await allRefuse(2);
+  },
+);
