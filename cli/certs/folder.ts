@@ -1,7 +1,7 @@
 // The CA's folder: ca.pem, ca.key, deny.txt, nodes/NAME/{host,dpu}/, users/NAME/, and replaced/SERIAL.pem.
 // A node that enrolled has certificates there, but no keys.
 import { X509Certificate, type KeyObject } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { AgentIdentity, Identity } from "../../core/platform/identity.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
@@ -15,6 +15,8 @@ import { createAuthority, openAuthority, writeCredentials, type Authority, type 
 import { SYSTEM_CA_FOLDER } from "./defaults.js";
 
 const PRIVATE = { recursive: true, mode: 0o700 };
+const COLLATOR = new Intl.Collator("en", { numeric: true });
+const byNumber = (a: string, b: string): number => COLLATOR.compare(a, b);
 
 export const refusal = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
@@ -53,8 +55,18 @@ export class CaFolder {
     // Agents must be able to enter /etc/offramp.
     mkdirSync(dirname(this.path), { recursive: true });
     mkdirSync(this.path, PRIVATE);
-    writeFileSync(this.keyFile, key, { mode: 0o600, flag: "wx", flush: true });
-    writeFileSync(this.certFile, cert, { flag: "wx", flush: true });
+    const keyFd = openSync(this.keyFile, "wx", 0o600);
+    try {
+      writeFileSync(keyFd, key);
+      fsyncSync(keyFd);
+      replaceFile(this.certFile, cert);
+    } catch (error) {
+      // On a full disk, say. A key without its certificate would bar the next try.
+      if (!existsSync(this.certFile)) rmSync(this.keyFile);
+      throw error;
+    } finally {
+      closeSync(keyFd);
+    }
   }
 
   root(): X509Certificate {
@@ -107,15 +119,20 @@ export class CaFolder {
   /** Stores a certificate whose key stayed with its holder. A node has one for its host, and one for each DPU. */
   record(identity: AgentIdentity, pem: string, replaces: X509Certificate | undefined): void {
     const bundle = this.bundleOf(identity);
-    const fileOf = ({ serialNumber }: X509Certificate): string =>
-      identity.side === Side.HOST ? bundle.cert : join(dirname(bundle.cert), `${serialNumber}.pem`);
-    const file = fileOf(new X509Certificate(pem));
-    const old = [file, ...(replaces ? [fileOf(replaces)] : [])].find(existsSync);
+    const file = this.fileOf(identity, new X509Certificate(pem));
+    const old = [file, ...(replaces ? [this.fileOf(identity, replaces)] : [])].find(existsSync);
     if (old) this.keepReplaced(old);
     mkdirSync(dirname(file), PRIVATE);
     replaceFile(file, pem, { mode: 0o600 });
     // The key of a bundle that `issue` made is no use without its certificate.
     if (old) rmSync(old === bundle.cert ? bundle.key : old, { force: true });
+  }
+
+  /** Stores a certificate that this CA issued, unless the folder has it. It gives its holder no claim to the name. */
+  remember(identity: AgentIdentity, certificate: X509Certificate): void {
+    const holdsIt = (file: string): boolean =>
+      existsSync(file) && certificatesIn(file)[0].serialNumber === certificate.serialNumber;
+    if (![this.bundleOf(identity).cert, this.fileOf(identity, certificate)].some(holdsIt)) this.archive(certificate);
   }
 
   /** The newest that was issued for a node's host. */
@@ -126,7 +143,10 @@ export class CaFolder {
 
   /** Those that have a host's certificate. */
   nodes(): string[] {
-    return this.certificateFiles().flatMap((file) => /\/?nodes\/([^/]+)\/host\/agent\.pem$/.exec(file)?.[1] ?? []);
+    this.root();
+    const folder = join(this.path, "nodes");
+    const names = existsSync(folder) ? readdirSync(folder) : [];
+    return names.filter((name) => existsSync(join(folder, name, "host", "agent.pem"))).sort(byNumber);
   }
 
   /** Frees a node's name. `certificates` are its files, which are kept as replaced ones. */
@@ -140,12 +160,20 @@ export class CaFolder {
     this.root();
     const issued = readdirSync(this.path, { recursive: true, encoding: "utf8" })
       .filter((file) => /^(nodes|users|replaced)\/.*\.pem$/.test(file) && !file.endsWith("/ca.pem"))
-      .sort(new Intl.Collator("en", { numeric: true }).compare);
+      .sort(byNumber);
     return [this.certFile, ...issued.map((file) => join(this.path, file))];
   }
 
+  private fileOf(identity: AgentIdentity, { serialNumber }: X509Certificate): string {
+    const { cert } = this.bundleOf(identity);
+    return identity.side === Side.HOST ? cert : join(dirname(cert), `${serialNumber}.pem`);
+  }
+
   private keepReplaced(file: string): void {
-    const [old] = certificatesIn(file);
+    this.archive(certificatesIn(file)[0]);
+  }
+
+  private archive(old: X509Certificate): void {
     mkdirSync(join(this.path, "replaced"), PRIVATE);
     replaceFile(join(this.path, "replaced", `${old.serialNumber}.pem`), old.toString(), { mode: 0o600 });
   }

@@ -1,5 +1,5 @@
 // What an admin runs on the CA's machine: `offramp enroll token`, `revoke`, `list` and `remove`.
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -23,7 +23,7 @@ import { whileLocked } from "./lock.js";
 import { activate } from "./programs.js";
 import { sharedSettings } from "./settings.js";
 import { TokenStore, hasExpired } from "./token-store.js";
-import { formatToken, pinOf } from "./token.js";
+import { formatToken, pinOf, shortName } from "./token.js";
 
 const SERVICE_SECONDS = 30;
 /** Above the longest that an agent waits before it calls the CA again. */
@@ -48,6 +48,13 @@ async function createSystemCa(folder: CaFolder): Promise<void> {
   }
   await folder.create(CA_NAME, CA_DAYS);
   console.error(`Made a CA in ${folder.path}. Back it up. Whoever can read it can act as any user on every node.`);
+}
+
+/** The service has no capabilities, so it cannot use a folder that still belongs to the admin who made it. */
+function checkOwnedByRoot(dir: string): void {
+  const files = ["", ...readdirSync(dir, { recursive: true, encoding: "utf8" })].map((file) => resolve(dir, file));
+  const foreign = files.find((file) => statSync(file, { throwIfNoEntry: false })?.uid);
+  if (foreign) throw invalid(printable(`root does not own ${foreign}; run \`chown -R root: ${dir}/\`, and this again`));
 }
 
 /** With this, root on the CA's machine can ask the nodes, as `offramp doctor --hosts` does. */
@@ -83,6 +90,7 @@ export async function createToken(options: TokenOptions): Promise<void> {
   if (served && process.geteuid!() !== 0) throw invalid(`the CA is in ${dir}, so run this as root`);
   if (served && !existsSync(folder.certFile)) await createSystemCa(folder);
   await folder.open();
+  if (served) checkOwnedByRoot(dir);
   const pin = pinOf(folder.root());
   if (served) await Promise.all([startService(pin), issueForRoot(folder)]);
 
@@ -124,33 +132,59 @@ export function list({ dir, json }: { dir: string; json?: boolean }): void {
   console.log(`\n${formatTable([["NODE", "EXPIRES", "DENY LIST"], ...nodeRows])}`);
 }
 
+/** Hosts enrol without their domain, but those that were issued by hand may have one. */
+function findNode(given: string, known: string[]): string | undefined {
+  if (known.includes(given)) return given;
+  const bare = shortName(given);
+  const [alike, other] = known.filter((node) => (given === bare ? shortName(node) : node) === bare);
+  if (other) throw invalid(`${given} could be ${alike} or ${other}, so none was removed; give its whole name`);
+  return alike;
+}
+
 /** Denies certificates and not names, so that a name can be enrolled again. */
-function denyAndForget(folder: CaFolder, nodes: string[]): number {
-  const files = new Map(nodes.map((node) => [node, [] as string[]]));
+function denyAndForget(folder: CaFolder, names: string[]): { nodes: string[]; count: number } {
+  const files = new Map<string, string[]>();
   for (const file of folder.certificateFiles()) {
     const identity = parseIdentity(certificatesIn(file)[0].subjectAltName);
-    if (identity?.kind === "agent") files.get(identity.node)?.push(file);
+    if (identity?.kind === "agent") files.set(identity.node, [...(files.get(identity.node) ?? []), file]);
   }
-  const unknown = nodes.find((node) => files.get(node)!.length === 0);
-  if (unknown !== undefined)
-    throw invalid(`the CA has never had a node ${quoted(unknown)}, so none was removed; see \`offramp enroll list\``);
-  const all = [...files.values()].flat();
+  const [enrolled, ever] = [folder.nodes(), [...files.keys()]];
+  const found = names.map((name) => {
+    const node = findNode(name, enrolled) ?? findNode(name, ever);
+    if (node !== undefined && files.has(node)) return node;
+    throw invalid(`the CA has never had a node ${quoted(name)}, so none was removed; see \`offramp enroll list\``);
+  });
+  const nodes = [...new Set(found)];
+  const all = nodes.flatMap((node) => files.get(node)!);
   addToDenyList(folder, all.map(entryOfFile));
-  for (const [node, own] of files) folder.forget(node, own);
-  return all.length;
+  for (const node of nodes) folder.forget(node, files.get(node)!);
+  return { nodes, count: all.length };
+}
+
+function notDenied(folder: CaFolder): string[] {
+  const list = folder.denyList();
+  return folder
+    .nodes()
+    .filter((node) => !list.has("node", node) && !list.has("serial", folder.hostCertificate(node)!.serialNumber));
 }
 
 export async function remove(hosts: string, { dir }: { dir: string }): Promise<void> {
-  const nodes = readNodeNames({ hosts });
+  const names = readNodeNames({ hosts });
   const folder = new CaFolder(dir);
   folder.root();
-  const count = await whileLocked(dir, () => denyAndForget(folder, nodes));
+  const { nodes, count } = await whileLocked(dir, () => denyAndForget(folder, names));
   console.log(`Removed ${compressHostList(nodes)}, and denied ${count} certificates.`);
+  const removed = new Set(nodes.map(shortName));
+  for (const { id, terms, unused } of new TokenStore(dir).list()) {
+    const admitted = compressHostList(unused.filter((node) => removed.has(node)));
+    if (admitted && !terms.revoked && !hasExpired(terms))
+      console.error(`offramp: warning: token ${id} still admits ${admitted}; to end that: offramp enroll revoke ${id}`);
+  }
 
   const deadline = performance.now() + 1000 * RECEIPTS_SECONDS;
-  let lacking = folder.nodes();
+  let lacking = notDenied(folder);
   while ((lacking = lackingDenyList(folder, lacking)).length > 0 && performance.now() < deadline) await sleep(100);
-  if (lacking.length === 0) return console.log("Every other node now refuses them.");
+  if (lacking.length === 0) return console.log("Every other host now refuses them, and tells its paired DPUs to.");
   const remedy = `An enrolled host fetches the list when it next reaches the CA. On any other, install ${folder.denyFile}`;
   throw new OfframpError("UNAVAILABLE", printable(`${compressHostList(lacking)} may still accept them. ${remedy}.`));
 }

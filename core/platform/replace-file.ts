@@ -1,11 +1,25 @@
-import { chmodSync, chownSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 
 /** A reader, or a crash, finds the old file or the new one, and never part of either. `mode` ignores the umask. */
 export function replaceFile(file: string, text: string, { mode = 0o644, gid = -1 } = {}): void {
   const partial = `${file}.new`;
   rmSync(partial, { force: true });
-  writeFileSync(partial, text, { mode: 0o600, flag: "wx", flush: true });
+  try {
+    writeFileSync(partial, text, { mode: 0o600, flag: "wx", flush: true });
+  } catch (error) {
+    // Node's message for a full disk names no file.
+    if (error instanceof Error && !("path" in error)) error.message += ` '${file}'`;
+    throw error;
+  }
   if (gid >= 0) chownSync(partial, -1, gid);
   chmodSync(partial, mode);
   renameSync(partial, file);
+  // Or a power cut could undo the rename, and lose a key that the CA has since recorded.
+  const folder = openSync(dirname(file), "r");
+  try {
+    fsyncSync(folder);
+  } finally {
+    closeSync(folder);
+  }
 }

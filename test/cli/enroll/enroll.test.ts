@@ -1,18 +1,21 @@
 import { X509Certificate, generateKeyPairSync } from "node:crypto";
 import { once } from "node:events";
-import { cpSync, existsSync, readFileSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createServer } from "node:tls";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { CaFolder } from "../../../cli/certs/folder.js";
 import { enrollNode } from "../../../cli/enroll/issuer.js";
+import { storedSharedFlags } from "../../../cli/enroll/settings.js";
 import { signAs } from "../../../cli/enroll/signatures.js";
+import { TokenStore } from "../../../cli/enroll/token-store.js";
 import { parseToken } from "../../../cli/enroll/token.js";
 import { loadConfig } from "../../../core/platform/config.js";
 import { readTlsFiles } from "../../../core/platform/tls-files.js";
 import { Side } from "../../../proto/api.js";
 import { Application } from "../../../proto/internal.js";
 import { useFolder } from "../../support/cli.js";
-import { bareHost, serveCa, type Ca } from "./support.js";
+import { bareHost, command, serveCa, type Ca } from "./support.js";
 
 const root = useFolder();
 let ca: Ca;
@@ -45,6 +48,7 @@ test("a host enrols with a key that stays with it, and a second run changes noth
     tuning: { window: 4 },
     tls: { authority: ca.address },
   });
+  expect(storedSharedFlags(join(a1.home, "enrolled.toml")).sort()).toEqual(["log_level=warn", "tuning.window=4"]);
   const atCa = Object.entries(filesOf(ca.folder.path));
   expect(atCa.filter(([, text]) => text.includes("PRIVATE KEY")).map(([file]) => file)).toEqual(["ca.key"]);
   expect(atCa.join() + ca.log()).not.toContain(parseToken(token).secret);
@@ -187,6 +191,39 @@ test("an enrolled node outlives its token, and takes no settings from it once it
   vi.setSystemTime(Date.now() + 7_200_000);
   onTestFinished(() => void vi.useRealTimers());
   expect(await apply("g", token, keys)).toMatchObject({ settings: [], warnings: [expect.stringContaining("expired")] });
+});
+
+test("a CA that was restored from an old backup learns of the certificates that a node shows it", async () => {
+  const keys = newKeys();
+  const { dpuCertificates } = await apply("j", ca.token(["j"]), keys, { dpus: 1 });
+  rmSync(join(ca.folder.path, "nodes/j"), { recursive: true });
+  await apply("j", ca.token(["j"]), keys, { dpus: 1, certificate: dpuCertificates[0] });
+  expect(ca.folder.certificateFiles().map((file) => readFileSync(file, "utf8"))).toContain(dpuCertificates[0]);
+});
+
+test("a domain does not make a new name of one that is enrolled or denied", async () => {
+  await apply("k", ca.token(["k"]), newKeys());
+  await expect(apply("k.other", ca.token(["k"]), newKeys())).rejects.toThrow(/^k is already enrolled/);
+  writeFileSync(ca.folder.denyFile, "\ufeffNODE L\r\n");
+  await expect(apply("l.other", ca.token(["l"]), newKeys())).rejects.toThrow(/deny list names node l;/);
+  expect(() => ca.token(["m.rack1", "m.rack2"])).toThrow(/differ only in their domains/);
+});
+
+test("`remove` takes a name with its domain, names the tokens that admit it, and waits for no denied host", async () => {
+  const folder = new CaFolder(join(root, "small-ca"));
+  await folder.create("small", 100);
+  const authority = await folder.open();
+  for (const node of ["n", "o"]) {
+    const identity = { kind: "agent", side: Side.HOST, node } as const;
+    folder.write(await authority.issue(identity), folder.bundleOf(identity));
+  }
+  writeFileSync(folder.denyFile, "node o");
+  const { id } = new TokenStore(folder.path).create(["n"], new Date(Date.now() + 3_600_000), []);
+  expect(await command("enroll", "remove", "N.example.org", "--dir", folder.path)).toMatchObject({
+    ...said(/^Removed n,/),
+    stderr: expect.stringContaining(`token ${id} still admits n;`),
+  });
+  expect(folder.nodes()).toEqual(["o"]);
 });
 
 test("a host may have 64 DPUs, each with a certificate of its own", async () => {
