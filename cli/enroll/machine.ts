@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import { enrolledFile, type Config } from "../../core/platform/config.js";
 import { parseIdentity } from "../../core/platform/identity.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
+import { readText } from "../../core/platform/text.js";
 import { isIssuedBy } from "../../core/platform/tls-files.js";
 import { OfframpError } from "../../proto/errors.js";
 import type { MachineKeys } from "../../proto/internal.js";
@@ -36,7 +37,9 @@ export class Machine {
   ) {
     const { ca, cert, key } = config.tls;
     this.trusted = existsSync(ca) ? certificatesIn(ca) : [];
-    this.certificate = existsSync(cert) ? certificatesIn(cert)[0] : undefined;
+    // A certificate that is empty or cut short is replaced like one that has expired: the key is what the CA knows a host by.
+    this.certificate =
+      existsSync(cert) && readText(cert).includes("END CERTIFICATE-----") ? certificatesIn(cert)[0] : undefined;
     this.key = existsSync(key) ? keyIn(key) : undefined;
     // Stored before the CA hears of it. If this run is cut short, the next one proves with it that it is the same node.
     this.newKeyFile = join(dirname(key), "pending.key");

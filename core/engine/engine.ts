@@ -3,7 +3,7 @@ import { OfframpError, messageOf, toFailure } from "../../proto/errors.js";
 import type { Agent, Attach, Frame, Table } from "../../proto/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
-import { answerPing, takePong } from "../links/ping.js";
+import { answerPing } from "../links/ping.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
 import type { Plane } from "../plane/plane.js";
@@ -61,7 +61,7 @@ export class Engine {
       frame: (frame) => {
         const { body } = frame;
         if (body?.$case === "attach") return this.attach(home, body.attach);
-        if (body?.$case === "ping") return answerPing(home, body.ping, (to, apart) => this.linkTo(to, apart));
+        if (body?.$case === "ping") return answerPing(home, body.ping, (to) => this.linkTo(to));
         if (!lanes.takes(frame)) toGroup(home, frame);
       },
       closed: ({ reason }) => {
@@ -102,23 +102,17 @@ export class Engine {
     return group;
   };
 
-  /** The link that groups would use or, with `apart`, a new one like it. */
-  private async linkTo(address: string, apart: boolean): Promise<Link> {
+  /** A new link, of the kind that groups would use. */
+  private async linkTo(address: string): Promise<Link> {
     const agent = await this.identify(address);
     if (agent.bootId === this.bootId)
       throw new OfframpError("INVALID_ARGUMENT", `${address} is this agent's own address`);
-    const noLink = (why: string): never => {
-      throw new OfframpError("UNAVAILABLE", `no data connection to ${describeAgent(agent)}: ${why}`);
-    };
-    if (apart) return this.fabric.linkForPing(agent).catch((error) => noLink(messageOf(error)));
-    const peer = this.fabric.peer(agent);
-    const link = await new Promise<Link | undefined>((settled) => peer.whenSettled(settled));
-    return link ?? noLink(peer.reason);
+    return this.fabric.linkForPing(agent).catch((error) => {
+      throw new OfframpError("UNAVAILABLE", `no data connection to ${describeAgent(agent)}: ${messageOf(error)}`);
+    });
   }
 
   private fromPeer(peer: Peer, { group: id, body }: Frame): void {
-    if (body?.$case === "ping") return answerPing(peer.link!, body.ping);
-    if (body?.$case === "pong") return takePong(peer.link!, body.pong);
     const group = this.groups.get(id);
     const engine = group?.peers.heardFrom(peer);
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));

@@ -82,20 +82,17 @@ export function keepForPing(link: Link): void {
   };
 }
 
-/** With `apart`, the link is a new one that no group uses. */
-type LinkTo = (address: string, apart: boolean) => Promise<Link>;
-
-/** `linkTo` is given only for pings from a home agent. */
-export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: LinkTo): void {
+/** `linkTo` is given only for pings from a home agent. It makes a link that no group uses. */
+export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (address: string) => Promise<Link>): void {
   const perform = async (): Promise<Partial<Pong>> => {
     if (task?.$case === "read") return { bytes: await move(link, "read", task.read, brief) };
     if (task?.$case === "write") return { bytes: await move(link, "write", task.write, brief) };
     if (!task) return {};
     if (!linkTo) throw new OfframpError("PERMISSION_DENIED", "only its own host may ask an engine to ping another");
-    if (!brief) return { measurement: await measureLink(await linkTo(task.fabric, false)) };
     // Where a switch drops large packets, the transfer sticks, and so would a job's messages behind it.
-    const far = await linkTo(task.fabric, true).catch((error) => explainSilence(task.fabric, error));
-    return { measurement: await measureLink(far, true).finally(() => far.close("its ping is over")) };
+    const linking = linkTo(task.fabric);
+    const far = await (brief ? linking.catch((error) => explainSilence(task.fabric, error)) : linking);
+    return { measurement: await measureLink(far, brief).finally(() => far.close("its ping is over")) };
   };
   void perform()
     .catch((error) => ({ error: toFailure(error) }))

@@ -91,7 +91,8 @@ export async function bootContainer({
     await exited;
     clearTimeout(deadline);
     rmSync(folder, { recursive: true });
-    await run("find", ...cgroups, "-depth", "-type", "d", "-delete");
+    // systemd-nspawn may have removed some itself.
+    for (const cgroup of cgroups.filter(existsSync)) await run("find", cgroup, "-depth", "-type", "d", "-delete");
   }
 
   try {

@@ -108,6 +108,19 @@ export function stoppedFault(card: Card): Fault | undefined {
 export const showsDpu = ({ pairing, answer }: Card): boolean =>
   !!pairing || !!answer?.status || isRefused(answer?.error) || isAboutCertificates(answer?.error);
 
+/** An agent that can read its ports lists its loopback at least. */
+export function unreadPortsFault(machine: Machine): Fault | undefined {
+  if (machine.inspection?.interfaces.length !== 0) return undefined;
+  const summary = `${the(machine)}'s agent cannot read its ports`;
+  return notChecked(
+    "ports",
+    machine,
+    summary,
+    [],
+    "it needs `ip`, from iproute2 (on RHEL, iproute), and the unit from this release",
+  );
+}
+
 export function adapterFault({ dpu }: Card): Fault {
   const summary = "a further card shows no sign of a DPU, and may be in NIC mode; `offramp doctor` on the host tells";
   return notChecked("pairing", dpu, summary, []);

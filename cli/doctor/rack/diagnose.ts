@@ -1,6 +1,6 @@
 // From readings to faults. For each card only the first cause counts, as what comes after it would be its echo.
 import { adapterFault, certificateFault, drainFault, linkWarnings, pairingFault } from "./agents.js";
-import { showsDpu, silenceFault, stoppedFault } from "./agents.js";
+import { showsDpu, silenceFault, stoppedFault, unreadPortsFault } from "./agents.js";
 import type { Engine } from "./fabric.js";
 import { notChecked, type Fault } from "./fault.js";
 import { mtuFault, usualMtu } from "./mtu.js";
@@ -72,7 +72,7 @@ export function diagnoseNodes(readings: readonly Reading[]): { faults: Fault[]; 
     .filter(({ id, node }) => id !== "versions" || !refused.has(node));
   const engines = nodes.flatMap(({ reading, engines }) => (refused.has(reading.name) ? [] : engines));
   return {
-    faults: [...faults, ...versions, ...clockFaults(fresh)],
+    faults: [...faults, ...versions, ...clockFaults(fresh), ...found(...machines.map(unreadPortsFault))],
     // A list may name an engine twice: by two names, or by itself and through its host.
     engines: [...new Map(engines.map((engine) => [engine.machine.agent!.bootId, engine])).values()],
   };

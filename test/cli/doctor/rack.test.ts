@@ -174,7 +174,6 @@ test.each<[string, (n: ReturnType<typeof node>) => unknown, string, RegExp]>([
 test.each<[string, (n: ReturnType<typeof node>) => unknown]>([
   ["a notice about a DPU that is paired", (n) => n.notice("tls.cert expired", true)],
   ["a replaced card's record", (n) => n.host.pairings.push({ ...n.pairing, state: PairingState.UNPAIRED, peer: { ...n.pairing.peer, id: "old" } })],
-  ["a machine without `ip`", (n) => (n.host.inspection.interfaces = n.dpu.inspection.interfaces = [])],
   ["an unused second port", (n) => n.dpu.inspection.interfaces.push({ ...port("p1"), carrier: false })],
   ["a bond with one cable out", (n) => { Object.assign(n.dpuPort("p0"), { master: "bond0", carrier: false }); n.dpu.inspection.interfaces.push(port("bond0")); }],
   ["an uplink with room to spare", (n) => (n.dpuPort("p0").mtu = 9216)],
@@ -183,6 +182,12 @@ test.each<[string, (n: ReturnType<typeof node>) => unknown]>([
   const nodes = rack(3);
   nodes.forEach(change);
   expect((await doctor(nodes)).findings).toEqual([]);
+});
+
+test("ports that cannot be read are no fault, and do not pass for checked", async () => {
+  const nodes = rack(3);
+  nodes[1].dpu.inspection.interfaces = [];
+  expect((await doctor(nodes)).findings).toMatchObject([{ id: "ports", state: "not checked", nodes: "n0001" }]);
 });
 
 test("a node that is off the fabric does not blame those that it cannot reach", async () => {

@@ -56,6 +56,9 @@ test("a host enrols with a key that stays with it, and a second run changes noth
   const before = filesOf(a1.home);
   expect(await a1.enroll(token)).toMatchObject(said(/^a1: unchanged/));
   expect(filesOf(a1.home)).toEqual(before);
+  writeFileSync(a1.tls.cert, before["tls/agent.pem"].slice(0, 100));
+  await a1.enroll(token);
+  expect(readTlsFiles(a1.tls, Side.HOST).identity.node).toBe("a1");
   expect(JSON.parse((await ca.admin("list", "--json")).stdout)).toMatchObject({
     tokens: [{ state: "valid", unused: ["a2"] }],
     nodes: [{ node: "a1" }],
