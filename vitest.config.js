@@ -18,6 +18,7 @@ const shared = {
   sequence: { groupOrder: 2 },
 };
 const VM = "test/system/rdma.test.ts";
+const BUILDS = ["test/system/sanitizers.test.ts", "test/system/package.test.ts"];
 
 export default defineConfig({
   test: {
@@ -25,7 +26,9 @@ export default defineConfig({
     globalSetup: "test/system/release.ts",
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/{system,long,corpus}/**"] } },
-      { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"], exclude: [VM] } },
+      { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"], exclude: [VM, ...BUILDS] } },
+      // These mostly compile, and start no agent, so CI runs them beside the emulated machine.
+      { test: { ...shared, name: "builds", include: BUILDS, maxWorkers: 1, sequence: { groupOrder: 3 } } },
       // Beside busy labs, the agents of an emulated machine would miss their heartbeats. So it runs first, alone.
       { test: { ...shared, name: "vm", include: [VM], sequence: { groupOrder: 1 } } },
       { test: { ...shared, name: "long", include: ["test/long/**/*.test.ts"] } },

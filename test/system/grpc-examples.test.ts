@@ -5,11 +5,12 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { packagePath } from "../../proto/versions.js";
 import { useLab } from "../support/cluster.js";
+import { withRepeats } from "../support/thorough.js";
 import { samples, shell } from "./samples.js";
 
 const lab = useLab({ nodes: 2 });
 
-test.each(["sum-go", "sum-cpp"])("%s prints what the docs show", async (program) => {
+test.each(withRepeats(["sum-go"], ["sum-cpp"]))("%s prints what the docs show", async (program) => {
   const { code, output } = samples("sh").find(({ code }) => code.includes(program))!;
   const go = { GOCACHE: join(homedir(), ".cache", "go-build"), CGO_ENABLED: "0" };
   expect(await shell(lab(), code, go)).toBe(output);

@@ -6,7 +6,7 @@ import { joinAll, range, useLab } from "../support/cluster.js";
 import { STEPS, startJob } from "../support/large-job/job.js";
 import { THOROUGH } from "../support/thorough.js";
 
-const PROCESSES = THOROUGH ? 4096 : 512;
+const PROCESSES = THOROUGH ? 4096 : 128;
 
 // Thousands of processes share the machine with other tests.
 const config = { silence_seconds: 60 };

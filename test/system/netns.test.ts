@@ -11,6 +11,7 @@ import { connect } from "../../clients/typescript/index.js";
 import { PairingState } from "../../proto/api.js";
 import { formatBytes } from "../../proto/units.js";
 import { clientOf } from "../support/cluster.js";
+import { withRepeats } from "../support/thorough.js";
 
 const [KiB, MiB] = [2 ** 10, 2 ** 20];
 const PATIENCE = { timeout: 60_000 };
@@ -72,7 +73,7 @@ async function prepareAllreduce(lab, bytes, ranksPerNode = 1) {
   };
 }
 
-describe.each(["dma", "tcp"])("over the %s link", (link) => {
+describe.each(withRepeats(["dma"], ["tcp"]))("over the %s link", (link) => {
   let lab;
   beforeAll(async () => {
     lab = await startLab({ netns: true, link });

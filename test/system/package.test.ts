@@ -67,10 +67,11 @@ test("the arm64 .deb has its own addons, aligned for 64 KiB pages, and only prod
   for (const tool of ["typescript", "vitest"]) expect(readdirSync(join(home, "node_modules"))).not.toContain(tool);
 });
 
-test.runIf(THOROUGH)("the other RPM is for aarch64, and needs a Node as it has none", () => {
-  expect(run("rpm", "-qp", "--queryformat", "%{ARCH}", rpm)).toBe("aarch64");
-  expect(run("rpm", "-qp", "--requires", rpm)).toContain("nodejs >= 1:20.19");
-});
+if (THOROUGH)
+  test("the other RPM is for aarch64, and needs a Node as it has none", () => {
+    expect(run("rpm", "-qp", "--queryformat", "%{ARCH}", rpm)).toBe("aarch64");
+    expect(run("rpm", "-qp", "--requires", rpm)).toContain("nodejs >= 1:20.19");
+  });
 
 test("the man pages pass mandoc's lint, and have every command, flag and setting", () => {
   const man = join(root, "usr/share/man");

@@ -133,15 +133,18 @@ test("names stay text", async () => {
   expect(traceEvents.at(-1)).toMatchObject({ name: "Barrier", args: { communicator: `${HOSTILE} (1)` } });
 });
 
-test.each([OPEN_MPI, OPEN_MPI_5, MPICH])("$name: on two nodes, where rank 0 cannot write", async (mpi) => {
-  const file = join(folder, `${mpi.name}.json`);
-  const command = [CLI, "profile", "--mpicc", mpi.mpicc, "--json", file, "--"];
-  const profiled = { mpirun: (hosts: string[]) => [...command, ...mpi.mpirun(hosts)] };
-  const program = [await programFor(mpi), "names"];
-  const elsewhere = ["sh", "-c", 'OMPI_OFFRAMP_PROFILE=$OMPI_OFFRAMP_PROFILE/none exec "$@"', "sh"];
-  await succeeds(launch(lab(), profiled, ["-n", 1, ...elsewhere, ...program, ":", "-n", 1, ...program]));
-  expect(totals(JSON.parse(readFileSync(file, "utf8")))).toEqual({ Comm_dup: [2, 0], Barrier: [2, 0] });
-});
+test.each(withRepeats<any>([OPEN_MPI, MPICH], [OPEN_MPI_5]))(
+  "$name: on two nodes, where rank 0 cannot write",
+  async (mpi) => {
+    const file = join(folder, `${mpi.name}.json`);
+    const command = [CLI, "profile", "--mpicc", mpi.mpicc, "--json", file, "--"];
+    const profiled = { mpirun: (hosts: string[]) => [...command, ...mpi.mpirun(hosts)] };
+    const program = [await programFor(mpi), "names"];
+    const elsewhere = ["sh", "-c", 'OMPI_OFFRAMP_PROFILE=$OMPI_OFFRAMP_PROFILE/none exec "$@"', "sh"];
+    await succeeds(launch(lab(), profiled, ["-n", 1, ...elsewhere, ...program, ":", "-n", 1, ...program]));
+    expect(totals(JSON.parse(readFileSync(file, "utf8")))).toEqual({ Comm_dup: [2, 0], Barrier: [2, 0] });
+  },
+);
 
 describe("with no profile to give, it says why and returns the command's status", () => {
   test("a rank was not asked", async () => {

@@ -84,8 +84,10 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
     ...(THOROUGH && { killedRank: "give a GASPI program an error when another rank is killed" }),
   });
   inGuest("agents", {
-    fallBack: "fall back on TCP and say why, unless RDMA is demanded",
-    backToRdma: "go back to RDMA, but not under a running group",
+    ...(THOROUGH && {
+      fallBack: "fall back on TCP and say why, unless RDMA is demanded",
+      backToRdma: "go back to RDMA, but not under a running group",
+    }),
     killedPeer: "give PEER_LOST when one is killed",
   });
 });
