@@ -187,6 +187,8 @@ async function enrollHost(token: Token | undefined, options: EnrollOptions): Pro
 
 export function join(text: string | undefined, options: EnrollOptions & { tokenFile?: string }): Promise<void> {
   const { tokenFile } = options;
+  // Takes the token out of the command line, which other users can read.
+  process.title = "offramp enroll";
   if ((text === undefined) === (tokenFile === undefined))
     throw invalid("give one join token, as the argument or with --token-file; `offramp enroll token` makes one");
   return enrollHost(parseToken(text ?? readText(tokenFile!)), options);

@@ -44,7 +44,7 @@ const VENUES: Venue[] = [
 ];
 
 /** For a longer search than the usual one. */
-const THOROUGHNESS = Number(process.env.THOROUGHNESS ?? (THOROUGH ? 1 : 0.5));
+const THOROUGHNESS = Number(process.env.THOROUGHNESS ?? 1);
 
 const algorithmsOf = (name: Name) => algorithmNames(Collective[name.replace("S", "_S").toUpperCase() as "SCAN"]);
 const exactly = <Value>(length: number, values: fc.Arbitrary<Value>) =>
@@ -142,12 +142,7 @@ describe.each(VENUES)("with $title", (venue) => {
       await run(actors, drawn);
       await Promise.all(actors.map(({ group }) => group.leave()));
     });
-    await fc.assert(property, {
-      seed,
-      numRuns: Math.ceil(venue.runs * THOROUGHNESS),
-      unbiased: true,
-      endOnFailure: true,
-    });
+    await fc.assert(property, { seed, numRuns: venue.runs * THOROUGHNESS, unbiased: true, endOnFailure: true });
   }
 
   /** Each rank starts all its calls before the next rank starts any. */

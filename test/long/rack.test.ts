@@ -67,7 +67,7 @@ test.for(["host", "dpu", "head"] as const)(
   async (victim) => {
     const { host, dpu } = rack.nodes[2];
     const kill = {
-      host: () => host.sh("pkill -KILL --full 'offramp enrol[l] ' || true"),
+      host: () => host.sh("pkill -KILL --full 'offramp enrol[l]' || true"),
       dpu: () => dpu.sh("systemctl kill --signal KILL 'offramp-enroll@*'"),
       head: () => rack.head.sh("systemctl kill --signal KILL offramp-ca"),
     }[victim];
