@@ -6,9 +6,11 @@ import { promisify } from "node:util";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { startLab } from "../../cli/lab/lab.js";
 import { packagePath } from "../../proto/versions.js";
+import { bareHost, serveCa } from "../cli/enroll/support.js";
 import { MiB, contentOf, digest } from "../pool/support.js";
 import { useFolder } from "../support/cli.js";
 import { clientOf, failureOf, hostSockets, useLab } from "../support/cluster.js";
+import { freePort } from "../support/ports.js";
 import { runRanks, startProgram } from "../support/ranks.js";
 
 const RELEASE = "0e73408";
@@ -114,4 +116,19 @@ test("a pool that the released agent wrote, with a user far over today's share, 
   expect(digest(readFileSync(join(files, "back")))).toBe(digest(next));
   await segments("remove large é/small empty");
   expect((await pool.list()).pools).toMatchObject([{ usedBytes: 0 }]);
+});
+
+test("a CA that the release made serves enrolment, and its node keeps its certificate until it renews", async () => {
+  await sh(`certs() { dist/cli/main.js certs "$@"; }; certs init; certs issue --hosts 'n[1-2]'; certs deny --node n2`);
+  const ca = await serveCa(released("offramp-ca"), await freePort());
+  onTestFinished(() => void ca.stop());
+  const n1 = bareHost(released("n1"), "n1");
+  await sh("cp -a offramp-ca/nodes/n1/host n1/tls");
+  const issued = n1.certificate();
+  const token = ca.token(["n1", "n2"]);
+  expect(await n1.enroll(token)).toMatchObject({ status: 0 });
+  expect(n1.certificate().serialNumber).toBe(issued.serialNumber);
+  expect(await n1.renew()).toMatchObject({ status: 0 });
+  expect(n1.certificate().publicKey.equals(issued.publicKey)).toBe(false);
+  expect((await bareHost(released("n2"), "n2").enroll(token)).stderr).toContain("deny list names node n2");
 });
