@@ -8,7 +8,7 @@ import { TLS_CHANNEL_OPTIONS, callOnce, formatAddress, parseAddress, targetOf } 
 import { DEFAULT_PORT } from "../proto/limits.js";
 import type { DpuCalls } from "../core/api/inspection.js";
 import type { Self } from "../core/api/self.js";
-import { isIpAddress, isLinkLocal, isLoopback, localAddresses } from "../core/platform/interfaces.js";
+import { isTmfifoName, isIpAddress, isLinkLocal, isLoopback, localAddresses } from "../core/platform/interfaces.js";
 import type { Notices } from "./notices.js";
 
 /** Well within the deadline of whoever asked the host. */
@@ -36,7 +36,7 @@ function placeOf({ peer, pairingAddress }: Pairing): Place {
 /** A /30 has one other address. */
 function tmfifoPlaces(): Place[] {
   return localAddresses()
-    .filter(({ interface: name, prefix }) => /^tmfifo_net\d+$/.test(name) && prefix === 30)
+    .filter(({ interface: name, prefix }) => isTmfifoName(name) && prefix === 30)
     .map(({ ip }) => ip.replace(/\d+$/, (last) => String(Number(last) ^ 3)))
     .map((ip) => ({ id: "", pairingAddress: ip, addresses: [formatAddress({ host: ip, port: DEFAULT_PORT })] }));
 }

@@ -32,6 +32,9 @@ const isScopedIPv6 = (host: string): boolean => isIPv6(host.replace(/%[\w.-]+$/,
 export const formatAddress = ({ host, port }: Address): string =>
   host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 
+/** The host of what `formatAddress` wrote. Unlike `parseAddress` it never throws, so a peer's text is safe with it. */
+export const hostPart = (address: string): string => address.replace(/^\[|\]?:\d+$/g, "");
+
 /** For HOST:PORT. A DNS resolver is made only if need be: in some builds of Node, each holds a descriptor until collected. */
 export const targetOf = (address: string): string =>
   isIPv4(address.replace(/:\d+$/, "")) ? `ipv4:${address}` : `dns:///${address}`;

@@ -13,6 +13,7 @@ import { Side } from "../../proto/api.js";
 import { OfframpError, messageOf } from "../../proto/errors.js";
 import { createAuthority, openAuthority, writeCredentials, type Authority, type Credentials } from "./authority.js";
 import { SYSTEM_CA_FOLDER } from "./defaults.js";
+import { credentialPaths } from "./paths.js";
 
 const PRIVATE = { recursive: true, mode: 0o700 };
 const COLLATOR = new Intl.Collator("en", { numeric: true });
@@ -97,8 +98,7 @@ export class CaFolder {
       identity.kind === "user"
         ? join(this.path, "users", checkName("user", identity.name))
         : join(this.path, "nodes", checkName("node", identity.node), identity.side === Side.HOST ? "host" : "dpu");
-    const { kind } = identity;
-    return { ca: join(folder, "ca.pem"), cert: join(folder, `${kind}.pem`), key: join(folder, `${kind}.key`) };
+    return credentialPaths(folder, identity.kind);
   }
 
   /** Whether the bundle is there already. One that is there but is no use is an error. */

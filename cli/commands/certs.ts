@@ -3,6 +3,7 @@ import { OfframpError, messageOf } from "../../proto/errors.js";
 import { CA_DAYS, CA_NAME, LOCAL_CA_FOLDER, NODE_DAYS, SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { DenyOptions } from "../certs/deny.js";
 import type { IssueOptions } from "../certs/issue.js";
+import { collect } from "./flags.js";
 
 const MAX_DAYS = 36_500;
 
@@ -11,8 +12,6 @@ const days = (fallback: number): Option =>
     if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= MAX_DAYS) return Number(text);
     throw new InvalidArgumentError(`Write a whole number from 1 to ${MAX_DAYS}.`);
   });
-
-export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** A folder that cannot be written is the user's to mend, and no bug. */
 export const onFiles =

@@ -1,15 +1,13 @@
 import { Command, Option } from "commander";
 import type { ConfigOptions } from "../../core/platform/config.js";
+import { collect } from "./flags.js";
 
 /** Adds the flags that say how an agent is configured. They parse to `ConfigOptions`. */
 export const withConfigFlags = (command: Command): Command =>
   command
     .addOption(new Option("--role <role>", "the side, in place of what the PCI bus says").choices(["host", "dpu"]))
     .option("--config <file>", "the settings (default: /etc/offramp/offramp.toml, if it exists)")
-    .option("--set <key=value>", "override a setting; may be repeated", (flag, earlier: string[] = []) => [
-      ...earlier,
-      flag,
-    ]);
+    .option("--set <key=value>", "override a setting; may be repeated", collect);
 
 export const configCommand = new Command("config").description("check an agent's settings");
 

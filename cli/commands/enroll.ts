@@ -3,7 +3,8 @@ import { CA_PORT } from "../../proto/limits.js";
 import { SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { TokenOptions } from "../enroll/admin.js";
 import type { EnrollOptions } from "../enroll/host-side.js";
-import { collect, onFiles } from "./certs.js";
+import { onFiles } from "./certs.js";
+import { collect } from "./flags.js";
 
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 const MAX_TTL_DAYS = 365;

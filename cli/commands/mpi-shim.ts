@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { OfframpError } from "../../proto/errors.js";
+import { collect } from "./flags.js";
 
 const EXAMPLES = `
 Examples:
@@ -9,11 +10,7 @@ Examples:
 export const mpiShimCommand = new Command("mpi-shim")
   .summary("print the library that offloads an unchanged MPI program")
   .description("Prints the path to preload, and builds it once for each MPI and each version of Offramp.")
-  .option(
-    "--mpicc <compiler>",
-    "the compiler wrapper of the program's MPI (default: $MPICC, else mpicc)",
-    (compiler: string, earlier: string[] = []) => [...earlier, compiler],
-  )
+  .option("--mpicc <compiler>", "the compiler wrapper of the program's MPI (default: $MPICC, else mpicc)", collect)
   .option("--install <prefix>", "install a module for all users, with a shim for each --mpicc, and print its folder")
   .addHelpText("after", EXAMPLES)
   .action(async ({ mpicc, install }: { mpicc?: string[]; install?: string }) => {

@@ -10,6 +10,7 @@ import type { Address } from "../../proto/grpc.js";
 import { packagePath } from "../../proto/versions.js";
 import { DpuChannel, FIRST_UNPRIVILEGED_PORT } from "./dpu-channel.js";
 import { run } from "./programs.js";
+import { isTmfifoName } from "../../core/platform/interfaces.js";
 
 const FIRST_LINK = "tmfifo_net0";
 const CONNECT_SECONDS = 10;
@@ -23,9 +24,7 @@ interface Link {
 }
 
 const readLinks = async (): Promise<Link[]> =>
-  (JSON.parse(await run("ip", "-json", "address", "show")) as Link[]).filter(({ ifname }) =>
-    /^tmfifo_net\d+$/.test(ifname),
-  );
+  (JSON.parse(await run("ip", "-json", "address", "show")) as Link[]).filter(({ ifname }) => isTmfifoName(ifname));
 
 const ipv4Of = ({ addr_info }: Link): string | undefined => addr_info.find(({ family }) => family === "inet")?.local;
 

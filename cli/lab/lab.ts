@@ -7,7 +7,7 @@ import { removeAbandonedFiles } from "../../core/memory/shared-file.js";
 import { type ConfigFile, withoutSettings } from "../../core/platform/config.js";
 import { Side } from "../../proto/api.js";
 import { OfframpError } from "../../proto/errors.js";
-import { type Authority, type Credentials, createAuthority, writeCredentials } from "../certs/authority.js";
+import { type Authority, createAuthority, writeCredentials } from "../certs/authority.js";
 import { CLI, LabAgent, type Supervisor } from "./agent.js";
 import { onCores, splitCores } from "./cores.js";
 import { createFolder, markOf } from "./folder.js";
@@ -17,6 +17,7 @@ import { namespaceNetwork } from "./netns.js";
 import type { Network, Seat } from "./network.js";
 import { untilPaired } from "./pairing.js";
 import { writeDpuTree, writeHostTree } from "./pci-tree.js";
+import { credentialPaths } from "../certs/paths.js";
 
 const MAX_AGENTS = 64;
 const MAX_DPUS_PER_NODE = 8;
@@ -87,10 +88,6 @@ function merge(...layers: (ConfigFile | undefined)[]): Record<string, unknown> {
     if (value !== undefined) merged[key] = typeof value === "object" ? { ...(merged[key] as object), ...value } : value;
   }
   return merged;
-}
-
-function credentialPaths(folder: string, holder: string): Credentials {
-  return { ca: join(folder, "ca.pem"), cert: join(folder, `${holder}.pem`), key: join(folder, `${holder}.key`) };
 }
 
 function userName(): string {

@@ -16,6 +16,7 @@ import type { Credentials } from "../certs/authority.js";
 import { SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import { readHosts } from "../hosts/index.js";
 import { findMachine, readLabFile, type LabFile } from "../lab/lab-file.js";
+import { credentialPaths } from "../certs/paths.js";
 
 const FAN_OUT = 128;
 
@@ -54,18 +55,12 @@ export function ownCertificateExpiry({ tls = process.env.OFFRAMP_TLS }: TargetOp
   return { expiresMs: expiryOf(certificate), ofAgent: parseIdentity(certificate.subjectAltName)?.kind === "agent" };
 }
 
-const userBundle = (folder: string): Credentials => ({
-  ca: join(folder, "ca.pem"),
-  cert: join(folder, "user.pem"),
-  key: join(folder, "user.key"),
-});
-
 function chooseCredentials(folder: string | undefined, lab: LabFile | undefined): Credentials {
-  if (folder) return userBundle(folder);
+  if (folder) return credentialPaths(folder, "user");
   // A lab has a CA of its own, so this machine's certificate would be no use there.
   if (lab) return lab.tls;
   // Only root on the CA's machine can see this one.
-  const roots = userBundle(join(SYSTEM_CA_FOLDER, "users", "root"));
+  const roots = credentialPaths(join(SYSTEM_CA_FOLDER, "users", "root"), "user");
   if (existsSync(roots.key)) return roots;
   try {
     const { tls } = readSettings({ env: process.env }).config;

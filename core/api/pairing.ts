@@ -1,6 +1,7 @@
 // What both ends of a pairing say of it.
 import { PairingState, type Port } from "../../proto/api.js";
 import { isOnTmfifo, isOob } from "../platform/interfaces.js";
+import { hostPart } from "../../proto/grpc.js";
 
 /** The data link decides whether calls work; the pairing stream only whether all is well. */
 export function pairingState({ dataLink, stream }: { dataLink: boolean; stream: boolean }): PairingState {
@@ -24,6 +25,6 @@ export function slowPortWarnings(
 ): string[] {
   const management = dpu.ports.filter(({ name }) => isOob(name)).map(({ ip }) => ip);
   const data = isOnTmfifo(ends.local) ? [TMFIFO_WARNING] : management.includes(ends.dpu) ? [OOB_WARNING] : [];
-  const advertised = dpu.address.replace(/^\[|\]?:\d+$/g, "");
+  const advertised = hostPart(dpu.address);
   return management.includes(advertised) ? [...data, OOB_FABRIC_WARNING] : data;
 }

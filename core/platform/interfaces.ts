@@ -35,6 +35,9 @@ export const isLinkLocal = (ip: string): boolean => /^fe[89ab][\da-f]:/i.test(ip
 export const isTmfifo = ({ interface: name, ip }: Pick<LocalAddress, "interface" | "ip">): boolean =>
   /^(tmfifo_net|nodnic)\d/.test(name) || /^192\.168\.100\.[0-3]$/.test(ip);
 
+/** As rshim names a card's link on a host, and the image does on a DPU. */
+export const isTmfifoName = (name: string): boolean => /^tmfifo_net\d+$/.test(name);
+
 /** A DPU's 1 Gb/s management port. */
 export const isOob = (name: string): boolean => /^oob_net\d/.test(name);
 export const isContainerBridge = (name: string): boolean => /^(docker|virbr)\d/.test(name);

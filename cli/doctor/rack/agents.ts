@@ -3,6 +3,7 @@ import { dayOf, expiresSoon } from "../../../core/platform/tls-expiry.js";
 import { failure, notChecked, on, renew, restart, the, warning, type Fault } from "./fault.js";
 import { isStale, pathsOf } from "./ports.js";
 import { machineOf, works, type Card, type Machine, type Reading } from "./readings.js";
+import { isOob } from "../../../core/platform/interfaces.js";
 
 const isRefused = (error = ""): boolean => /ECONNREFUSED/.test(error);
 const isAboutCertificates = (text = ""): boolean => /certificate|tls\.(ca|cert|key)|pairs only with|SSL/i.test(text);
@@ -162,7 +163,7 @@ export function pairingFault(card: Card): Fault | undefined {
 export function linkWarnings(card: Card): Fault[] {
   const { dpu, pairing } = card;
   const [own, host] = pathsOf(card).ends;
-  const wired = !!host && !own!.port.name.startsWith("oob_net");
+  const wired = !!host && !isOob(own!.port.name);
   return (works(pairing) ? pairing!.warnings : []).map((text) => {
     const [summary, ...advice] = text.split("; ") as [string];
     if (wired) return warning("data-link", dpu, `${summary}, though its port is up now`, [restart(dpu)]);

@@ -5,10 +5,9 @@ import { isLoopback, isOnTmfifo, localAddresses } from "../../../core/platform/i
 import { expiryOf } from "../../../core/platform/tls-files.js";
 import { Hop, NodeService } from "../../../proto/api.js";
 import { OfframpError, messageOf } from "../../../proto/errors.js";
-import { callOnce } from "../../../proto/grpc.js";
+import { hostPart, callOnce } from "../../../proto/grpc.js";
 import { dial, inspect, terms, type Target } from "../../agent-status.js";
 import { SYSTEM_CA_FOLDER } from "../../certs/defaults.js";
-import { CaFolder } from "../../certs/folder.js";
 import { fanOut, nameOfTarget } from "../../status/targets.js";
 import { testFabric, type Engine, type Probe } from "./fabric.js";
 import { isStale } from "./ports.js";
@@ -38,7 +37,9 @@ const isFallingSilent = (reading: Reading): boolean =>
       (card.pairing!.loadAgeSeconds ?? 0) > MISSED_HEARTBEAT_SECONDS,
   );
 
-function issuedUntil(node: string): number | undefined {
+async function issuedUntil(node: string): Promise<number | undefined> {
+  // It brings the X.509 library, which a health check that passes does not need.
+  const { CaFolder } = await import("../../certs/folder.js");
   const certificate = /^\w[\w.-]*$/.test(node)
     ? new CaFolder(SYSTEM_CA_FOLDER).hostCertificate(node.toLowerCase())
     : undefined;
@@ -53,10 +54,10 @@ export async function readNodes(targets: readonly Target[]): Promise<Reading[]> 
     const name = nameOfTarget(target);
     const outcome = await inspect(target).then(
       (status) => ({ status }),
-      (error) => ({ status: undefined, error: messageOf(error), issuedUntilMs: issuedUntil(name) }),
+      async (error) => ({ status: undefined, error: messageOf(error), issuedUntilMs: await issuedUntil(name) }),
     );
     const { address = "" } = outcome.status?.agent ?? {};
-    const local = typeof target === "string" || name === hostname() || own.has(address.replace(/^\[|\]?:\d+$/g, ""));
+    const local = typeof target === "string" || name === hostname() || own.has(hostPart(address));
     const reading = { name, local, ...outcome, clockMs: Date.now() };
     if (!(isStarting(reading) || isFallingSilent(reading)) || performance.now() > patience) return reading;
     await sleep(ASK_AGAIN_MS);

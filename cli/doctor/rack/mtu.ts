@@ -2,11 +2,12 @@
 import { failure, on, sh, the, warning, type Fault, type Remedy } from "./fault.js";
 import { pathsOf, type Hop } from "./ports.js";
 import { works, type Card } from "./readings.js";
+import { isOob } from "../../../core/platform/interfaces.js";
 
 export const ETHERNET_MTU = 1500;
 export const DROPPED = "large packets are dropped";
 
-const endsOf = (card: Card): Hop[] => pathsOf(card).ends.filter(({ port }) => !port.name.startsWith("oob_net"));
+const endsOf = (card: Card): Hop[] => pathsOf(card).ends.filter(({ port }) => !isOob(port.name));
 
 export const setMtu = ({ machine, port }: Hop, mtu: number): Remedy =>
   on(machine, sh`ip link set dev ${port.name} mtu ${mtu}`);

@@ -1,5 +1,5 @@
 // Checks of the ports between a host, its DPU and the fabric, and of tmfifo.
-import { isIpAddress, isLoopback } from "../../../core/platform/interfaces.js";
+import { isOob, isIpAddress, isLoopback } from "../../../core/platform/interfaces.js";
 import { PairingState, type NetworkInterface } from "../../../proto/api.js";
 import { failure, on, sh, the, warning, type Fault, type Remedy } from "./fault.js";
 import { fabricIpOf, holderOf, interfacesOf, isRoutable, isTmfifo, portTowards, works } from "./readings.js";
@@ -41,7 +41,7 @@ function findPaths({ host, dpu }: Card): Paths {
   const holder = isRoutable(ip) ? holderOf(dpu, ip) : undefined;
   // When its port goes down, an agent left to choose moves to whatever has an address.
   const left = interfacesOf(dpu).find((port) => isOwnPort(port) && !port.carrier && port.addresses.length > 0);
-  const own = !holder || holder.name.startsWith("oob_net") ? (left ?? holder) : holder;
+  const own = !holder || isOob(holder.name) ? (left ?? holder) : holder;
   if (!own) return { fabric: [], toHost: [], ends: [] };
   const hostPort = portTowards(host, own === holder ? ip : own.addresses[0]!.ip);
   const ends = [...hops(dpu, own), ...hops(host, hostPort)];

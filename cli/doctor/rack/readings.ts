@@ -1,8 +1,9 @@
 // What was heard from each node, and the same arranged by card. The checks in this folder look at nothing else.
-import { inSubnet, isIpAddress, isLinkLocal, isLoopback } from "../../../core/platform/interfaces.js";
+import { isTmfifoName, inSubnet, isIpAddress, isLinkLocal, isLoopback } from "../../../core/platform/interfaces.js";
 import { PairingState, Side } from "../../../proto/api.js";
 import type { AgentStatus, DpuAnswer, DpuNotice, GetStatusResponse, Inspection } from "../../../proto/api.js";
 import type { NetworkInterface, Pairing } from "../../../proto/api.js";
+import { hostPart } from "../../../proto/grpc.js";
 
 export interface Reading {
   /** As the user named it. */
@@ -44,10 +45,10 @@ const usualAddress = (card: number): string => `192.168.100.${4 * card + 2}`;
 
 export const works = (pairing: Pairing | undefined): boolean => !!pairing && pairing.state !== PairingState.UNPAIRED;
 export const interfacesOf = (machine: Machine | undefined): NetworkInterface[] => machine?.inspection?.interfaces ?? [];
-export const isTmfifo = ({ name }: NetworkInterface): boolean => /^tmfifo_net\d+$/.test(name);
+export const isTmfifo = ({ name }: NetworkInterface): boolean => isTmfifoName(name);
 
 /** Of the address at which other agents reach it. */
-export const fabricIpOf = ({ agent }: Machine): string => agent?.address.replace(/^\[|\]?:\d+$/g, "") ?? "";
+export const fabricIpOf = ({ agent }: Machine): string => hostPart(agent?.address ?? "");
 
 export const holderOf = (machine: Machine, ip: string): NetworkInterface | undefined =>
   interfacesOf(machine).find(({ addresses }) => addresses.some((own) => own.ip === ip));
