@@ -54,11 +54,7 @@ async function expectNoChange(command: string[], env: object = loaded) {
   return plain;
 }
 
-/** Open MPI 5 now and then warns of a race of its own. */
-const job = async (mpi: any, args: unknown[], env: object, options = {}) => {
-  const result = await launch(lab(), mpi, args, { env, ...options });
-  return { ...result, stderr: result.stderr.replace(/.*Warning: setpgid.*\n/, "") };
-};
+const job = (mpi: any, args: unknown[], env: object, options = {}) => launch(lab(), mpi, args, { env, ...options });
 
 let loaded: { LD_PRELOAD: string; ASAN_OPTIONS: string };
 beforeAll(async () => {

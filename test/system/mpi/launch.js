@@ -72,7 +72,7 @@ export function execute([program, ...args], options = {}) {
 }
 
 /** Runs `mpirun ...args` on node 0's host, with `env` added there alone. Ranks are dealt round robin. */
-export function launch(lab, mpi, args, { env = {}, hasAgent = () => true, ...options } = {}) {
+export async function launch(lab, mpi, args, { env = {}, hasAgent = () => true, ...options } = {}) {
   const MACHINES = join(lab.folder, `machines-${crypto.randomUUID()}`);
   mkdirSync(MACHINES);
   const hosts = lab.nodes.map(({ host }, node) => {
@@ -83,5 +83,7 @@ export function launch(lab, mpi, args, { env = {}, hasAgent = () => true, ...opt
   });
   const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
   const command = ["exec", "env", ...variables, ...mpi.mpirun(hosts), ...args].map(quote).join(" ");
-  return execute([REMOTE_SHELL, hosts[0], command], { env: { ...process.env, MACHINES }, ...options });
+  const result = await execute([REMOTE_SHELL, hosts[0], command], { env: { ...process.env, MACHINES }, ...options });
+  // Open MPI's launcher prints this harmless warning when its child calls exec first.
+  return { ...result, stderr: result.stderr.replace(/.*Warning: setpgid.*\n/g, "") };
 }
