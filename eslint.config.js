@@ -36,6 +36,7 @@ const layering = [
   forbid("agent-dpu/**", ["agent-host", "cli", "clients"]),
   forbid("agent-host/**", ["agent-dpu", "cli", "clients"]),
   forbid("clients/**", ["agent-dpu", "agent-host", "cli", ...layers.flat().filter((folder) => folder !== "native")]),
+  forbid("common/**", [...outsideCore, ...layers.flat()]),
 ];
 
 export default defineConfig(
@@ -44,7 +45,7 @@ export default defineConfig(
   ts.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {
-    files: ["{agent-dpu,agent-host,cli,clients,core,packaging,proto}/**/*.ts"],
+    files: ["{agent-dpu,agent-host,cli,clients,common,core,packaging}/**/*.ts"],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/explicit-module-boundary-types": "error" },

@@ -17,15 +17,15 @@ const shared = {
   maxWorkers: 4,
   sequence: { groupOrder: 2 },
 };
-const VM = "test/system/rdma.test.ts";
-const BUILDS = ["test/system/sanitizers.test.ts", "test/system/package.test.ts"];
+const VM = "test/system/core/native/rdma/rdma.test.ts";
+const BUILDS = ["test/system/core/native/plane/sanitizers.test.ts", "test/system/packaging/package.test.ts"];
 
 export default defineConfig({
   test: {
     sequence: { sequencer: SlowestFirst },
-    globalSetup: "test/system/release.ts",
+    globalSetup: "test/support/release.ts",
     projects: [
-      { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/{system,long,corpus}/**"] } },
+      { test: { ...shared, name: "unit", include: ["test/unit/**/*.test.ts"] } },
       { test: { ...shared, name: "system", include: ["test/system/**/*.test.ts"], exclude: [VM, ...BUILDS] } },
       // These mostly compile, and start no agent, so CI runs them beside the emulated machine.
       { test: { ...shared, name: "builds", include: BUILDS, maxWorkers: 1, sequence: { groupOrder: 3 } } },

@@ -3,7 +3,7 @@ import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
 import { Link } from "../core/links/link.js";
 import type { Log } from "../core/platform/log.js";
-import { PoolKeeper } from "./pool/keeper.js";
+import { PoolKeeper } from "./pool/supervisor.js";
 import { PoolServer } from "./pool/server.js";
 import { Registrar } from "./registrar.js";
 

@@ -1,7 +1,7 @@
 import { createSocket } from "node:dgram";
-import type { Address } from "../proto/grpc.js";
-import { encodeNotice } from "../proto/notice.js";
-import { onLinkWith } from "../core/platform/interfaces.js";
+import type { Address } from "../common/grpc/grpc.js";
+import { encodeNotice } from "../common/agents/notice.js";
+import { onLinkWith } from "../core/platform/network/interfaces.js";
 
 /** Tells the host why this DPU is not paired. It never rejects: the journal has the same words. */
 export function notifyHost({ host, port }: Address, text: string, { exited = false } = {}): Promise<void> {

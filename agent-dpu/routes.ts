@@ -1,7 +1,7 @@
 // Which of its host's addresses a DPU dials for the data link, and which others are worth a trial later.
-import { fasterFirst } from "../core/platform/hardware-ports.js";
-import { isContainerBridge, isIpAddress, isOob, isTmfifo, onLinkWith } from "../core/platform/interfaces.js";
-import type { DataAddresses } from "../proto/internal.js";
+import { fasterFirst } from "../core/platform/network/hardware-ports.js";
+import { isContainerBridge, isIpAddress, isOob, isTmfifo, onLinkWith } from "../core/platform/network/interfaces.js";
+import type { DataAddresses } from "../common/agents/internal.js";
 
 export interface Route {
   /** The host's address, and this DPU's on the same link. */

@@ -3,8 +3,8 @@
 import { once } from "node:events";
 import { chmodSync, rmSync } from "node:fs";
 import { Socket, createServer } from "node:net";
-import type { Address } from "../proto/grpc.js";
-import { dial } from "../core/platform/dial.js";
+import type { Address } from "../common/grpc/grpc.js";
+import { dial } from "../core/platform/network/dial.js";
 
 export interface Tunnel {
   /** For a gRPC client, once. */

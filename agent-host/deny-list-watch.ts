@@ -1,11 +1,11 @@
 // Keeps this host's copy of the CA's deny list current. The pairing service passes it on to the DPUs.
 import { setTimeout as sleep } from "node:timers/promises";
 import { ChannelCredentials, type ServiceError } from "@grpc/grpc-js";
-import { messageOf } from "../proto/errors.js";
-import { CA_CHANNEL_OPTIONS, fromStatus, targetOf } from "../proto/grpc.js";
-import { EnrolmentClient, type WatchDenyListResponse } from "../proto/internal.js";
+import { messageOf } from "../common/errors.js";
+import { CA_CHANNEL_OPTIONS, fromStatus, targetOf } from "../common/grpc/grpc.js";
+import { EnrolmentClient, type WatchDenyListResponse } from "../common/agents/internal.js";
 import type { Log } from "../core/platform/log.js";
-import type { Tls } from "../core/platform/tls.js";
+import type { Tls } from "../core/platform/tls/tls.js";
 
 const RETRY_MS = { first: 250, longest: 8000 };
 /** Notices a CA's machine that has gone without closing the connection. */

@@ -2,13 +2,13 @@
 // the pairing stream nor the data link, and so work when those do not.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "@grpc/grpc-js";
-import { NodeService, PairingState, Side, type DpuAnswer, type Pairing } from "../proto/api.js";
-import { OfframpError, messageOf } from "../proto/errors.js";
-import { TLS_CHANNEL_OPTIONS, callOnce, formatAddress, parseAddress, targetOf } from "../proto/grpc.js";
-import { DEFAULT_PORT } from "../proto/limits.js";
-import type { DpuCalls } from "../core/api/inspection.js";
+import { NodeService, PairingState, Side, type DpuAnswer, type Pairing } from "../common/api.js";
+import { OfframpError, messageOf } from "../common/errors.js";
+import { TLS_CHANNEL_OPTIONS, callOnce, formatAddress, parseAddress, targetOf } from "../common/grpc/grpc.js";
+import { DEFAULT_PORT } from "../common/limits.js";
+import type { DpuCalls } from "../core/api/services/inspection.js";
 import type { Self } from "../core/api/self.js";
-import { isTmfifoName, isIpAddress, isLinkLocal, isLoopback, localAddresses } from "../core/platform/interfaces.js";
+import { isTmfifoName, isIpAddress, isLinkLocal, isLoopback, localAddresses } from "../core/platform/network/interfaces.js";
 import type { Notices } from "./notices.js";
 
 /** Well within the deadline of whoever asked the host. */

@@ -1,17 +1,17 @@
 // One DPU, as its host's agent knows it. The record outlives the DPU's streams, links and reboots.
-import type { AgentStatus, EchoRequest, Load, Pairing } from "../proto/api.js";
-import { OfframpError, messageOf } from "../proto/errors.js";
-import type { Agent } from "../proto/internal.js";
+import type { AgentStatus, EchoRequest, Load, Pairing } from "../common/api.js";
+import { OfframpError, messageOf } from "../common/errors.js";
+import type { Agent } from "../common/agents/internal.js";
 import { pairingState, slowPortWarnings } from "../core/api/pairing.js";
 import { DirectPort } from "../core/groups/direct-port.js";
 import { EnginePort } from "../core/groups/engine-port.js";
 import type { Totals } from "../core/groups/recorder.js";
-import { BranchListener, type Door } from "../core/links/branches.js";
+import { BranchListener, type Door } from "../core/links/stripe-connections.js";
 import type { Link } from "../core/links/link.js";
 import { offerProbe } from "../core/links/probe.js";
 import type { Log } from "../core/platform/log.js";
 import type { Echoes } from "./echoes.js";
-import { DENIED } from "../core/platform/tls.js";
+import { DENIED } from "../core/platform/tls/tls.js";
 
 /** The pairing stream that the DPU holds. */
 export interface Registration {

@@ -1,6 +1,6 @@
 // The echoes that a host awaits on one pairing stream. The DPU answers them in order.
-import type { EchoRequest } from "../proto/api.js";
-import { OfframpError } from "../proto/errors.js";
+import type { EchoRequest } from "../common/api.js";
+import { OfframpError } from "../common/errors.js";
 import { PING_MS, within } from "../core/links/measure.js";
 
 const MAX_UNANSWERED = 16;

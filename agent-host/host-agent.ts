@@ -1,6 +1,6 @@
 // The agent on the server: it holds its programs' sessions and memory, and forwards their calls to its DPUs.
-import { Side, type Pairing } from "../proto/api.js";
-import { PairingService, SelftestService } from "../proto/internal.js";
+import { Side, type Pairing } from "../common/api.js";
+import { PairingService, SelftestService } from "../common/agents/internal.js";
 import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
 import { system } from "../core/native/system.js";

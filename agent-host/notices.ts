@@ -1,10 +1,10 @@
 // What DPUs that cannot pair say of it. Anyone on a link can send such a datagram, so its text only ever explains a
 // fault that the host has seen for itself.
 import { createSocket, type Socket } from "node:dgram";
-import type { DpuNotice } from "../proto/api.js";
-import { decodeNotice, type Notice } from "../proto/notice.js";
-import type { Config } from "../core/platform/config.js";
-import { isLoopback, isOnTmfifo, listensEverywhere, localAddresses, onLinkWith } from "../core/platform/interfaces.js";
+import type { DpuNotice } from "../common/api.js";
+import { decodeNotice, type Notice } from "../common/agents/notice.js";
+import type { Config } from "../core/platform/config/config.js";
+import { isLoopback, isOnTmfifo, listensEverywhere, localAddresses, onLinkWith } from "../core/platform/network/interfaces.js";
 import type { Log } from "../core/platform/log.js";
 import { printable } from "../core/platform/text.js";
 

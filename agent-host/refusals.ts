@@ -1,5 +1,5 @@
 // This node's DPUs that are being turned away, so that the host too can say why they are not paired.
-import { Pairing, PairingState, type AgentStatus } from "../proto/api.js";
+import { Pairing, PairingState, type AgentStatus } from "../common/api.js";
 
 const MAX_REFUSALS = 64;
 const REMEMBERED_MS = 6000;

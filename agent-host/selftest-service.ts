@@ -2,20 +2,20 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { AgentCore } from "../core/api/agent-core.js";
-import { denied, isAdmin, watchExit } from "../core/api/callers.js";
-import { duplex, type Conversation, type Stream } from "../core/api/handlers.js";
-import { describeIdentity } from "../core/platform/identity.js";
-import { isIpAddress } from "../core/platform/interfaces.js";
-import { OfframpError, invalid, messageOf, toFailure } from "../proto/errors.js";
-import { formatAddress, parseAddress } from "../proto/grpc.js";
-import { Heartbeat } from "../proto/heartbeat.js";
-import type { RunRanksRequest, RunRanksResponse, SelftestAssignment, SelftestServer } from "../proto/internal.js";
-import { MAX_RANKS } from "../proto/limits.js";
-import { MAX_SELFTEST_RANKS, MAX_SELFTEST_SECONDS, MIN_SELFTEST_SECONDS } from "../proto/selftest.js";
-import type { RankArgument } from "../proto/selftest.js";
-import { packagePath } from "../proto/versions.js";
+import { denied, isAdmin, watchExit } from "../core/api/server/callers.js";
+import { duplex, type Conversation, type Stream } from "../core/api/server/handlers.js";
+import { describeIdentity } from "../core/platform/tls/identity.js";
+import { isIpAddress } from "../core/platform/network/interfaces.js";
+import { OfframpError, invalid, messageOf, toFailure } from "../common/errors.js";
+import { formatAddress, parseAddress } from "../common/grpc/grpc.js";
+import { Heartbeat } from "../common/grpc/heartbeat.js";
+import type { RunRanksRequest, RunRanksResponse, SelftestAssignment, SelftestServer } from "../common/agents/internal.js";
+import { MAX_RANKS } from "../common/limits.js";
+import { MAX_SELFTEST_RANKS, MAX_SELFTEST_SECONDS, MIN_SELFTEST_SECONDS } from "../common/agents/selftest.js";
+import type { RankArgument } from "../common/agents/selftest.js";
+import { packagePath } from "../common/versions.js";
 
-const RANK_PROGRAM = packagePath("dist", "cli", "selftest", "rank.js");
+const RANK_PROGRAM = packagePath("dist/cli/selftest/rank.js");
 /** Its buffers are apart from this, and of a fixed size. */
 const HEAP_LIMIT = "--max-old-space-size=256";
 /** A call outwaits the silence limit by this, so that a silent agent is named as the cause. */

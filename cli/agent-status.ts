@@ -1,9 +1,9 @@
 // Asks an agent about itself.
 import { resolve } from "node:path";
 import { Client, credentials, type ChannelCredentials } from "@grpc/grpc-js";
-import { NodeService, type GetStatusResponse, type ListGroupsResponse, type ListLimitsResponse } from "../proto/api.js";
-import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../proto/grpc.js";
-import { DEFAULT_SOCKET } from "../proto/limits.js";
+import { NodeService, type GetStatusResponse, type ListGroupsResponse, type ListLimitsResponse } from "../common/api.js";
+import { CHANNEL_OPTIONS, TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../common/grpc/grpc.js";
+import { DEFAULT_SOCKET } from "../common/limits.js";
 import { readLabFile } from "./lab/lab-file.js";
 
 /** A question is not worth the whole silence limit. This is above the longest roll call that ListGroups may wait for. */

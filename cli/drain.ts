@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { printable } from "../core/platform/text.js";
-import { PairingState, Side, type GetStatusResponse, type Load } from "../proto/api.js";
-import { OfframpError, messageOf } from "../proto/errors.js";
+import { PairingState, Side, type GetStatusResponse, type Load } from "../common/api.js";
+import { OfframpError, messageOf } from "../common/errors.js";
 import { getStatus, inspect, setDraining, type Target } from "./agent-status.js";
 import { compressHostList } from "./hosts/compress.js";
 import { askAll, findTargets, nameOfTarget, type Silence, type TargetOptions } from "./status/targets.js";

@@ -1,7 +1,7 @@
 // Commands import their machinery only when run, so that `offramp --help` and short commands start fast.
 import { Command } from "commander";
-import { OfframpError } from "../proto/errors.js";
-import { VERSION } from "../proto/versions.js";
+import { OfframpError } from "../common/errors.js";
+import { VERSION } from "../common/versions.js";
 import { agentCommand } from "./commands/agent.js";
 import { drainCommand } from "./commands/drain.js";
 import { enrollCommand } from "./commands/enroll.js";

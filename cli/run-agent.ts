@@ -3,14 +3,14 @@ import { startDpuAgent } from "../agent-dpu/dpu-agent.js";
 import { notifyHost } from "../agent-dpu/notify-host.js";
 import { startHostAgent } from "../agent-host/host-agent.js";
 import { Self } from "../core/api/self.js";
-import type { ConfigOptions } from "../core/platform/config.js";
-import { CONFIG_SCHEMA } from "../core/platform/config-schema.js";
+import type { ConfigOptions } from "../core/platform/config/config.js";
+import { CONFIG_SCHEMA } from "../core/platform/config/schema.js";
 import { createLog } from "../core/platform/log.js";
 import { ServiceManager } from "../core/platform/systemd.js";
-import { keepUp } from "../core/platform/tls-upkeep.js";
-import { Side } from "../proto/api.js";
-import { messageOf } from "../proto/errors.js";
-import { parseAddress } from "../proto/grpc.js";
+import { keepUp } from "../core/platform/tls/upkeep.js";
+import { Side } from "../common/api.js";
+import { messageOf } from "../common/errors.js";
+import { parseAddress } from "../common/grpc/grpc.js";
 import { checkConfig, usableConfig } from "./config/check.js";
 
 /** What systemd allows beyond the drain's deadline, before it kills. */

@@ -9,7 +9,7 @@ import { buildDeb } from "../dist/packaging/deb.js";
 import { isNewer, obstacles, readElf } from "../dist/packaging/elf.js";
 import { buildRpm } from "../dist/packaging/rpm.js";
 import { stage } from "../dist/packaging/stage.js";
-import { packagePath } from "../dist/proto/versions.js";
+import { packagePath } from "../dist/common/versions.js";
 
 /** By Debian's name. */
 const TARGETS = {

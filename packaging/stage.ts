@@ -5,7 +5,7 @@ import { dirname, join, relative } from "node:path";
 import { gzipSync } from "node:zlib";
 import { COMPLETIONS } from "../cli/completion.js";
 import { program } from "../cli/program.js";
-import { packagePath } from "../proto/versions.js";
+import { packagePath } from "../common/versions.js";
 import type { Architecture } from "./elf.js";
 import { commandPages, settingsPage } from "./man.js";
 

@@ -3,7 +3,7 @@ import { constants as files } from "node:fs";
 import { mkdir, open, readdir, rename, rm, statfs, type FileHandle } from "node:fs/promises";
 import { constants } from "node:os";
 import { dirname, join } from "node:path";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { Region } from "../../core/memory/region.js";
 import { system } from "../../core/native/system.js";
 import { filesystemOf, type Filesystem } from "./filesystem.js";

@@ -1,7 +1,7 @@
 // The pool's index, as it is stored: a line with the format and a checksum, then JSON. docs/pool.md describes it.
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import { inOrder, sizeOf, type Extent } from "./space.js";
 
 const FORMAT = 1;

@@ -2,9 +2,9 @@
 //
 //   - Space is zeroed or filled by a put, and its bytes are on the disk, before the index names it.
 //   - Space is reused only once the index on the disk has ceased to name it, and nothing maps it.
-import type { NamedSegment, PoolStatus, PoolUsage } from "../../proto/api.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { formatBytes } from "../../proto/units.js";
+import type { NamedSegment, PoolStatus, PoolUsage } from "../../common/api.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { formatBytes } from "../../common/units.js";
 import type { LocalSpan, Region } from "../../core/memory/region.js";
 import { checkName, type SegmentStore, type StoreRequest, type StoredSegment } from "../../core/memory/store.js";
 import type { FileSpan } from "../../core/plane/copy.js";
@@ -13,7 +13,7 @@ import { explain, refusal } from "./folder.js";
 import { keyOf } from "./index-format.js";
 import { recover, type PoolSettings, type Recovered } from "./recover.js";
 import { Shares, type Holding } from "./shares.js";
-import { Turns } from "./turns.js";
+import { Turns } from "./semaphore.js";
 
 export type Listed = Omit<NamedSegment, "dpu">;
 

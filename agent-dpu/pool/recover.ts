@@ -1,5 +1,5 @@
 // Opens a pool's folder as the last agent left it, however that one ended. Every refusal comes before any change.
-import { formatBytes } from "../../proto/units.js";
+import { formatBytes } from "../../common/units.js";
 import { Folder, MOVE_POOL, refusal } from "./folder.js";
 import type { IndexEntry } from "./index-format.js";
 import { Regions } from "./regions.js";

@@ -1,7 +1,7 @@
 // The region files, which hold the pool's bytes. Their space is reserved when the pool opens, because a write to a
 // mapped hole on a full disk would be SIGBUS.
 import { stat, statfs, type FileHandle } from "node:fs/promises";
-import { formatBytes } from "../../proto/units.js";
+import { formatBytes } from "../../common/units.js";
 import { Region, type LocalSpan } from "../../core/memory/region.js";
 import { system, type FilePiece } from "../../core/native/system.js";
 import type { FileSpan } from "../../core/plane/copy.js";

@@ -1,13 +1,13 @@
 // Serves the pool to the agent at the other end of a link: the host's, or this DPU's own.
-import { OfframpError, invalid, toFailure } from "../../proto/errors.js";
-import { PoolReply, type PoolChunk, type PoolRequest } from "../../proto/internal.js";
-import { POOL_BUFFER_BYTES } from "../../proto/limits.js";
+import { OfframpError, invalid, toFailure } from "../../common/errors.js";
+import { PoolReply, type PoolChunk, type PoolRequest } from "../../common/agents/internal.js";
+import { POOL_BUFFER_BYTES } from "../../common/limits.js";
 import { intercept } from "../../core/links/intercept.js";
 import type { Link } from "../../core/links/link.js";
 import { copy, sliceOf, type Bytes } from "../../core/plane/copy.js";
 import type { Fault } from "../../core/plane/plane.js";
 import { refusal } from "./folder.js";
-import type { PoolKeeper } from "./keeper.js";
+import type { PoolKeeper } from "./supervisor.js";
 import type { Draft, Handle, Listed } from "./pool.js";
 
 interface Copy {

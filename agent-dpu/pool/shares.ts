@@ -2,9 +2,9 @@
 //
 // A put may borrow as much as the segment that it replaces, so that a user who has reached the share can still save a
 // checkpoint. Nobody thus holds more than twice the share, unless they had more when the pool opened.
-import type { PoolUsage } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
-import { formatBytes } from "../../proto/units.js";
+import type { PoolUsage } from "../../common/api.js";
+import { OfframpError } from "../../common/errors.js";
+import { formatBytes } from "../../common/units.js";
 import { printable } from "../../core/platform/text.js";
 import type { IndexEntry } from "./index-format.js";
 import { sizeOf } from "./space.js";

@@ -1,8 +1,8 @@
 // What `offramp bench` does.
 import { connect } from "../../clients/typescript/index.js";
-import { readLaunch } from "../../clients/typescript/launch.js";
-import { OfframpError } from "../../proto/errors.js";
-import { DEFAULT_SOCKET } from "../../proto/limits.js";
+import { readLaunch } from "../../clients/typescript/local/launch.js";
+import { OfframpError } from "../../common/errors.js";
+import { DEFAULT_SOCKET } from "../../common/limits.js";
 import { readLabFile } from "../lab/lab-file.js";
 import { interruptibly } from "../lab/run.js";
 import { formatHeading, formatRow } from "./format.js";

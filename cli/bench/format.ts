@@ -1,4 +1,4 @@
-import { formatBytes } from "../../proto/units.js";
+import { formatBytes } from "../../common/units.js";
 import { OPERATIONS } from "./operations.js";
 import type { Row, Settings, Setup } from "./settings.js";
 

@@ -1,7 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { dirname, join } from "node:path";
-import { OfframpError, fromFailure, messageOf } from "../../proto/errors.js";
+import { OfframpError, fromFailure, messageOf } from "../../common/errors.js";
 import { CLI } from "../lab/agent.js";
 import type { LabFile } from "../lab/lab-file.js";
 import { spawnOn } from "../lab/run.js";

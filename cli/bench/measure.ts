@@ -1,6 +1,6 @@
 // One rank's part in a benchmark. Overlap is as the OSU benchmarks define it, and busbw as nccl-tests does.
 import type { Client, Group, JoinOptions } from "../../clients/typescript/index.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import { getStatus } from "../agent-status.js";
 import { createOneSidedWorkload } from "./one-sided.js";
 import { OPERATIONS, isOneSided } from "./operations.js";

@@ -1,7 +1,7 @@
 // The one-sided operations. Each rank of the group's first half works on a partner in the second, which does nothing.
 import type { CallResult, Group } from "../../clients/typescript/index.js";
-import { OfframpError } from "../../proto/errors.js";
-import { formatBytes } from "../../proto/units.js";
+import { OfframpError } from "../../common/errors.js";
+import { formatBytes } from "../../common/units.js";
 import { ARRAYS, bytesOf, fill, firstDifference, inputPattern } from "./patterns.js";
 import type { Settings } from "./settings.js";
 import { POISON, type Workload } from "./workload.js";

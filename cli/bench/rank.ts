@@ -1,7 +1,7 @@
 // The program of a rank that `benchInLab` starts. It reports over its IPC channel, and ends when that closes.
 import { type JoinOptions, connect } from "../../clients/typescript/index.js";
-import type { Failure } from "../../proto/api.js";
-import { toFailure } from "../../proto/errors.js";
+import type { Failure } from "../../common/api.js";
+import { toFailure } from "../../common/errors.js";
 import { measure } from "./measure.js";
 import type { Report, Row, Settings, Setup } from "./settings.js";
 

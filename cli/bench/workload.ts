@@ -1,8 +1,8 @@
 // One rank's buffers for one size, and the check of its result.
 import type { CallResult, Client, Group, TypedArray } from "../../clients/typescript/index.js";
-import { OfframpError } from "../../proto/errors.js";
-import { WORD_BYTES } from "../../proto/one-sided.js";
-import { formatBytes } from "../../proto/units.js";
+import { OfframpError } from "../../common/errors.js";
+import { WORD_BYTES } from "../../common/calls/one-sided.js";
+import { formatBytes } from "../../common/units.js";
 import { COLLECTIVES, OPERATIONS, type CollectiveName } from "./operations.js";
 import { ARRAYS, bytesOf, fill, firstDifference, inputPattern, isFloat, isPairOp, resultPattern } from "./patterns.js";
 import type { Settings } from "./settings.js";

@@ -1,10 +1,10 @@
-// A cluster's certificate authority. core/platform/identity.ts reads back the names that it writes.
+// A cluster's certificate authority. core/platform/tls/identity.ts reads back the names that it writes.
 import "reflect-metadata";
 import * as x509 from "@peculiar/x509";
 import { KeyObject, createPrivateKey, type webcrypto } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
-import { type Identity, identityUri } from "../../core/platform/identity.js";
-import { AGENT_TLS_NAME, CA_TLS_NAME } from "../../proto/limits.js";
+import { type Identity, identityUri } from "../../core/platform/tls/identity.js";
+import { AGENT_TLS_NAME, CA_TLS_NAME } from "../../common/limits.js";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 /** A DPU that has just booted may believe it is 1970. */

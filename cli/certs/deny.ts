@@ -1,9 +1,9 @@
 // `offramp certs deny`.
 import { existsSync } from "node:fs";
-import { describeIdentity, parseIdentity } from "../../core/platform/identity.js";
+import { describeIdentity, parseIdentity } from "../../core/platform/tls/identity.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
 import { printable, quoted, readText } from "../../core/platform/text.js";
-import { isDeniable, type DenyKind } from "../../core/platform/tls-deny.js";
+import { isDeniable, type DenyKind } from "../../core/platform/tls/deny-list.js";
 import { expandHostList } from "../hosts/host-list.js";
 import { CaFolder, certificatesIn, checkName, refusal } from "./folder.js";
 

@@ -1,11 +1,11 @@
 // `offramp certs init`, `issue` and `user`.
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Identity } from "../../core/platform/identity.js";
-import { dayOf } from "../../core/platform/tls-expiry.js";
-import { expiryOf } from "../../core/platform/tls-files.js";
-import { Side } from "../../proto/api.js";
-import { parseAddress } from "../../proto/grpc.js";
+import type { Identity } from "../../core/platform/tls/identity.js";
+import { dayOf } from "../../core/platform/tls/expiry.js";
+import { expiryOf } from "../../core/platform/tls/files.js";
+import { Side } from "../../common/api.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
 import { readHosts } from "../hosts/index.js";
 import { CaFolder, certificatesIn, refusal } from "./folder.js";
 

@@ -2,10 +2,10 @@
 import type { X509Certificate } from "node:crypto";
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { describeIdentity, parseIdentity } from "../../core/platform/identity.js";
-import { DENY_FILE, DenyList } from "../../core/platform/tls-deny.js";
-import { expiresSoon } from "../../core/platform/tls-expiry.js";
-import { expiryOf } from "../../core/platform/tls-files.js";
+import { describeIdentity, parseIdentity } from "../../core/platform/tls/identity.js";
+import { DENY_FILE, DenyList } from "../../core/platform/tls/deny-list.js";
+import { expiresSoon } from "../../core/platform/tls/expiry.js";
+import { expiryOf } from "../../core/platform/tls/files.js";
 import { formatTable } from "../table.js";
 import { CaFolder, certificatesIn } from "./folder.js";
 

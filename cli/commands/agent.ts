@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import type { ConfigOptions } from "../../core/platform/config.js";
+import type { ConfigOptions } from "../../core/platform/config/config.js";
 import { withConfigFlags } from "./config.js";
 
 export const agentCommand = withConfigFlags(new Command("agent"))

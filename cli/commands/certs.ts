@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from "commander";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { CA_DAYS, CA_NAME, LOCAL_CA_FOLDER, NODE_DAYS, SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { DenyOptions } from "../certs/deny.js";
 import type { IssueOptions } from "../certs/issue.js";

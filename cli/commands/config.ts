@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import type { ConfigOptions } from "../../core/platform/config.js";
+import type { ConfigOptions } from "../../core/platform/config/config.js";
 import { collect } from "./flags.js";
 
 /** Adds the flags that say how an agent is configured. They parse to `ConfigOptions`. */

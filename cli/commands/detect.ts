@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { Command, Option } from "commander";
 import type { Detection } from "../../core/platform/pci/detect.js";
 import { decodeText, printable } from "../../core/platform/text.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { formatTable } from "../table.js";
 
 // `lspci -vvv` prints about 5 KiB a function, so this holds a few thousand.

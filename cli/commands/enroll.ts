@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from "commander";
-import { CA_PORT } from "../../proto/limits.js";
+import { CA_PORT } from "../../common/limits.js";
 import { SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { TokenOptions } from "../enroll/admin.js";
 import type { EnrollOptions } from "../enroll/host-side.js";

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import { collect } from "./flags.js";
 
 const EXAMPLES = `

@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError } from "commander";
-import { MAX_SELFTEST_SECONDS, MIN_SELFTEST_SECONDS } from "../../proto/selftest.js";
+import { MAX_SELFTEST_SECONDS, MIN_SELFTEST_SECONDS } from "../../common/agents/selftest.js";
 import type { SelftestFlags } from "../selftest/command.js";
 import { withTargetFlags } from "./status.js";
 

@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import { dataAddresses } from "../../agent-host/pairing-service.js";
 import { fabricAddresses } from "../../core/api/self.js";
 import { lanePath } from "../../core/native/lane.js";
-import { readSettings, type Config, type ConfigOptions, type Setting } from "../../core/platform/config.js";
+import { readSettings, type Config, type ConfigOptions, type Setting } from "../../core/platform/config/config.js";
 import {
   addressesFor,
   isIpAddress,
@@ -13,14 +13,14 @@ import {
   listensEverywhere,
   localAddresses,
   onLinkWith,
-} from "../../core/platform/interfaces.js";
+} from "../../core/platform/network/interfaces.js";
 import { detectFromSysfs, type Detection } from "../../core/platform/pci/detect.js";
 import { printable } from "../../core/platform/text.js";
-import { readTlsFiles, warningsAbout } from "../../core/platform/tls-files.js";
-import { Side } from "../../proto/api.js";
-import { OfframpError, invalid, messageOf, type ErrorCode } from "../../proto/errors.js";
-import { parseAddress } from "../../proto/grpc.js";
-import { MAX_SOCKET_PATH_BYTES } from "../../proto/limits.js";
+import { readTlsFiles, warningsAbout } from "../../core/platform/tls/files.js";
+import { Side } from "../../common/api.js";
+import { OfframpError, invalid, messageOf, type ErrorCode } from "../../common/errors.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
+import { MAX_SOCKET_PATH_BYTES } from "../../common/limits.js";
 
 export interface Finding {
   /** An error stops an agent from starting; with a warning it starts, but may not work. */

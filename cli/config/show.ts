@@ -1,6 +1,6 @@
 // `offramp config check`.
-import type { ConfigOptions, Setting } from "../../core/platform/config.js";
-import { formatBytes } from "../../proto/units.js";
+import type { ConfigOptions, Setting } from "../../core/platform/config/config.js";
+import { formatBytes } from "../../common/units.js";
 import { formatTable } from "../table.js";
 import { checkConfig } from "./check.js";
 

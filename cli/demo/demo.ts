@@ -1,7 +1,7 @@
 // What `npm start` runs.
 import { styleText } from "node:util";
-import { OfframpError } from "../../proto/errors.js";
-import { formatBytes } from "../../proto/units.js";
+import { OfframpError } from "../../common/errors.js";
+import { formatBytes } from "../../common/units.js";
 import { getStatus } from "../agent-status.js";
 import { formatNumber, formatSeconds } from "../bench/format.js";
 import { benchInLab } from "../bench/in-lab.js";

@@ -1,7 +1,7 @@
 // Checks of the card and of tmfifo, from the bus up to the address.
-import { isIpAddress, isLinkLocal, isLoopback, inSubnet, listensEverywhere } from "../../core/platform/interfaces.js";
-import { PairingState } from "../../proto/api.js";
-import { parseAddress } from "../../proto/grpc.js";
+import { isIpAddress, isLinkLocal, isLoopback, inSubnet, listensEverywhere } from "../../core/platform/network/interfaces.js";
+import { PairingState } from "../../common/api.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";
 import { KEEP_TMFIFO } from "./rack/ports.js";

@@ -1,6 +1,6 @@
 // Checks of the pairing and of the data link, from what the agent says of them.
-import { inSubnet, isOnTmfifo } from "../../core/platform/interfaces.js";
-import { PairingState, type AgentStatus, type Pairing, type Port } from "../../proto/api.js";
+import { inSubnet, isOnTmfifo } from "../../core/platform/network/interfaces.js";
+import { PairingState, type AgentStatus, type Pairing, type Port } from "../../common/api.js";
 import { usableCards } from "./card.js";
 import { failure, notChecked, ok, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";

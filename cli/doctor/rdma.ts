@@ -1,7 +1,7 @@
 // Whether RDMA is in use, and can pin what it needs.
 import { MEMLOCK_REMEDY } from "../../core/native/rdma.js";
-import { PairingState } from "../../proto/api.js";
-import { formatBytes } from "../../proto/units.js";
+import { PairingState } from "../../common/api.js";
+import { formatBytes } from "../../common/units.js";
 import { notChecked, ok, warning, type Check } from "./check.js";
 import type { Facts } from "./facts.js";
 

@@ -1,6 +1,6 @@
 // Checks of memory, and of limits.
-import { PairingState, type Limit } from "../../proto/api.js";
-import { formatBytes } from "../../proto/units.js";
+import { PairingState, type Limit } from "../../common/api.js";
+import { formatBytes } from "../../common/units.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
 
 /** Beside its staging, the agent's own heap needs room to grow. */

@@ -1,7 +1,7 @@
 // Checks of what an agent needs in order to start, and that it has.
-import { dayOf, expiryWarning } from "../../core/platform/tls-expiry.js";
-import { PairingState } from "../../proto/api.js";
-import { VERSION } from "../../proto/versions.js";
+import { dayOf, expiryWarning } from "../../core/platform/tls/expiry.js";
+import { PairingState } from "../../common/api.js";
+import { VERSION } from "../../common/versions.js";
 import type { Finding } from "../config/check.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
 import type { Facts } from "./facts.js";

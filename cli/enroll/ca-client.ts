@@ -3,10 +3,10 @@ import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { connect } from "node:tls";
 import { ChannelCredentials, Client } from "@grpc/grpc-js";
-import { denied } from "../../core/api/callers.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { CA_CHANNEL_OPTIONS, callOnce, parseAddress, targetOf } from "../../proto/grpc.js";
-import { EnrolmentService, type EnrollRequest, type EnrollResponse } from "../../proto/internal.js";
+import { denied } from "../../core/api/server/callers.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { CA_CHANNEL_OPTIONS, callOnce, parseAddress, targetOf } from "../../common/grpc/grpc.js";
+import { EnrolmentService, type EnrollRequest, type EnrollResponse } from "../../common/agents/internal.js";
 import { pinOf, type Token } from "./token.js";
 
 /** The CA answers a rack's applications one at a time. */

@@ -2,15 +2,15 @@
 import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync, watchFile, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { denied } from "../../core/api/callers.js";
-import type { Conversation, Stream } from "../../core/api/handlers.js";
-import { parseIdentity } from "../../core/platform/identity.js";
+import { denied } from "../../core/api/server/callers.js";
+import type { Conversation, Stream } from "../../core/api/server/handlers.js";
+import { parseIdentity } from "../../core/platform/tls/identity.js";
 import type { Log } from "../../core/platform/log.js";
-import { DenyList, type Holder } from "../../core/platform/tls-deny.js";
-import { isIssuedBy } from "../../core/platform/tls-files.js";
-import { Side } from "../../proto/api.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import type { WatchDenyListRequest, WatchDenyListResponse } from "../../proto/internal.js";
+import { DenyList, type Holder } from "../../core/platform/tls/deny-list.js";
+import { isIssuedBy } from "../../core/platform/tls/files.js";
+import { Side } from "../../common/api.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import type { WatchDenyListRequest, WatchDenyListResponse } from "../../common/agents/internal.js";
 import type { CaFolder } from "../certs/folder.js";
 import { sha256 } from "./token.js";
 

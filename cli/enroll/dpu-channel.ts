@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { z } from "zod";
 import { printable } from "../../core/platform/text.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { CA_TIMEOUT_MS } from "./ca-client.js";
 import { PROGRAM_TIMEOUT_MS } from "./programs.js";
 

@@ -1,13 +1,13 @@
 // What the CA does with a node's application. A name belongs to the key of the host's certificate in the CA's folder.
 import { X509Certificate, createPublicKey, type KeyObject } from "node:crypto";
-import { denied } from "../../core/api/callers.js";
-import { identityUri, parseIdentity, type AgentIdentity } from "../../core/platform/identity.js";
-import { dayOf, expiresSoon } from "../../core/platform/tls-expiry.js";
-import { expiryOf, isIssuedBy } from "../../core/platform/tls-files.js";
-import { Side } from "../../proto/api.js";
-import { invalid } from "../../proto/errors.js";
-import { Application, type MachineKeys, type EnrollRequest, type EnrollResponse } from "../../proto/internal.js";
-import { MAX_DPUS } from "../../proto/limits.js";
+import { denied } from "../../core/api/server/callers.js";
+import { identityUri, parseIdentity, type AgentIdentity } from "../../core/platform/tls/identity.js";
+import { dayOf, expiresSoon } from "../../core/platform/tls/expiry.js";
+import { expiryOf, isIssuedBy } from "../../core/platform/tls/files.js";
+import { Side } from "../../common/api.js";
+import { invalid } from "../../common/errors.js";
+import { Application, type MachineKeys, type EnrollRequest, type EnrollResponse } from "../../common/agents/internal.js";
+import { MAX_DPUS } from "../../common/limits.js";
 import { NODE_DAYS } from "../certs/defaults.js";
 import { checkName, type CaFolder } from "../certs/folder.js";
 import { isSignedAs } from "./signatures.js";

@@ -2,7 +2,7 @@ import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { system } from "../../core/native/system.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 
 const PATIENCE_SECONDS = 30;
 

@@ -2,13 +2,13 @@
 import { X509Certificate, createPublicKey, generateKeyPairSync, type KeyObject } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { enrolledFile, type Config } from "../../core/platform/config.js";
-import { parseIdentity } from "../../core/platform/identity.js";
+import { enrolledFile, type Config } from "../../core/platform/config/config.js";
+import { parseIdentity } from "../../core/platform/tls/identity.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
 import { readText } from "../../core/platform/text.js";
-import { isIssuedBy } from "../../core/platform/tls-files.js";
-import { OfframpError } from "../../proto/errors.js";
-import type { MachineKeys } from "../../proto/internal.js";
+import { isIssuedBy } from "../../core/platform/tls/files.js";
+import { OfframpError } from "../../common/errors.js";
+import type { MachineKeys } from "../../common/agents/internal.js";
 import { certificatesIn, keyIn } from "../certs/folder.js";
 import { whileLocked } from "./lock.js";
 import { activate, run } from "./programs.js";

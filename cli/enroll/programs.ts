@@ -1,7 +1,7 @@
 // The system's programs that enrolment runs.
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 
 /** Above the units' TimeoutStartSec. */
 export const PROGRAM_TIMEOUT_MS = 330_000;

@@ -1,10 +1,10 @@
 // `offramp enroll serve`: the CA's service, which enrols nodes and sends them its deny list.
 import { Server, ServerCredentials } from "@grpc/grpc-js";
-import { duplex, unary } from "../../core/api/handlers.js";
-import { LEAST_QUIET_MS, Listeners, WaitingRoom } from "../../core/platform/listeners.js";
+import { duplex, unary } from "../../core/api/server/handlers.js";
+import { LEAST_QUIET_MS, Listeners, WaitingRoom } from "../../core/platform/network/listeners.js";
 import { createLog } from "../../core/platform/log.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { EnrolmentService, type EnrolmentServer } from "../../proto/internal.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { EnrolmentService, type EnrolmentServer } from "../../common/agents/internal.js";
 import type { Credentials } from "../certs/authority.js";
 import { CaFolder } from "../certs/folder.js";
 import { CA_TIMEOUT_MS } from "./ca-client.js";

@@ -1,10 +1,10 @@
 // The settings that a token carries, and the file that enrolment keeps them in.
 import { existsSync } from "node:fs";
 import { parse, stringify, type TomlTable } from "smol-toml";
-import { checkFlags } from "../../core/platform/config.js";
+import { checkFlags } from "../../core/platform/config/config.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
 import { readText } from "../../core/platform/text.js";
-import { invalid } from "../../proto/errors.js";
+import { invalid } from "../../common/errors.js";
 
 const HEADER = "# Written by `offramp enroll`. Put your own settings in offramp.toml, which overrides this file.\n\n";
 /** These say who a machine is, and where it keeps its own files. */

@@ -5,12 +5,12 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { basename, join } from "node:path";
 import { replaceFile } from "../../core/platform/replace-file.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import type { Address } from "../../proto/grpc.js";
-import { packagePath } from "../../proto/versions.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import type { Address } from "../../common/grpc/grpc.js";
+import { packagePath } from "../../common/versions.js";
 import { DpuChannel, FIRST_UNPRIVILEGED_PORT } from "./dpu-channel.js";
 import { run } from "./programs.js";
-import { isTmfifoName } from "../../core/platform/interfaces.js";
+import { isTmfifoName } from "../../core/platform/network/interfaces.js";
 
 const FIRST_LINK = "tmfifo_net0";
 const CONNECT_SECONDS = 10;

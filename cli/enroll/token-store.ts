@@ -3,10 +3,10 @@ import { randomBytes, timingSafeEqual } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { denied } from "../../core/api/callers.js";
+import { denied } from "../../core/api/server/callers.js";
 import { replaceFile } from "../../core/platform/replace-file.js";
 import { quoted, readText } from "../../core/platform/text.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
+import { OfframpError, invalid } from "../../common/errors.js";
 import { checkName } from "../certs/folder.js";
 import { sha256, shortName } from "./token.js";
 

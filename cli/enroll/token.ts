@@ -1,7 +1,7 @@
 // A join token, as operators see it: ID.SECRET.PIN@HOST:PORT. The pin is the SHA-256 of the CA's certificate.
 import { createHash, type X509Certificate } from "node:crypto";
-import { invalid } from "../../proto/errors.js";
-import { formatAddress, parseAddress } from "../../proto/grpc.js";
+import { invalid } from "../../common/errors.js";
+import { formatAddress, parseAddress } from "../../common/grpc/grpc.js";
 
 export interface Token {
   readonly id: string;

@@ -1,7 +1,7 @@
 // Slurm's host lists, such as "n[01-04,7],login". An item may also be an IPv6 address, and may end in :PORT.
 import { isIPv6 } from "node:net";
 import { quoted } from "../../core/platform/text.js";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 
 /** Slurm's limit for one range; here it holds for the whole list. */
 export const MAX_HOSTS = 65_536;

@@ -1,6 +1,6 @@
 // Hostfiles: MPICH's "host[:count] [user=U] [binding=B]" and Open MPI's "[user@]host [slots=N] [max_slots=M]".
 import { quoted } from "../../core/platform/text.js";
-import { messageOf } from "../../proto/errors.js";
+import { messageOf } from "../../common/errors.js";
 import { MAX_HOSTS, badHosts, expandHostList, isIPv6Host, tooManyHosts } from "./host-list.js";
 
 export interface Host {

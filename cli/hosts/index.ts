@@ -1,6 +1,6 @@
 // The hosts that a command is to act on.
 import { readText } from "../../core/platform/text.js";
-import { messageOf } from "../../proto/errors.js";
+import { messageOf } from "../../common/errors.js";
 import { badHosts, expandHostList } from "./host-list.js";
 import { parseHostfile, type Host } from "./hostfile.js";
 

@@ -1,6 +1,6 @@
 // Where a job's output ends up. One write is under way at a time: after 2>&1, a second could land inside the first.
 import { fstatSync } from "node:fs";
-import type { OutputPiece } from "../../proto/api.js";
+import type { OutputPiece } from "../../common/api.js";
 import { Printer, type Style } from "./printer.js";
 
 const write = (target: NodeJS.WriteStream, data: Uint8Array | string): Promise<void> =>

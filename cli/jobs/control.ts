@@ -1,12 +1,12 @@
 // `offramp jobs`, `signal` and `kill`.
 import { constants } from "node:os";
-import { watched } from "../../clients/typescript/pool-calls.js";
+import { watched } from "../../clients/typescript/pool/calls.js";
 import { checkSignal } from "../../core/jobs/request.js";
 import { printable, quoted } from "../../core/platform/text.js";
-import { JobsService, type JobRecord } from "../../proto/api.js";
-import { messageOf } from "../../proto/errors.js";
-import { callOnce } from "../../proto/grpc.js";
-import { toJson } from "../../proto/json.js";
+import { JobsService, type JobRecord } from "../../common/api.js";
+import { messageOf } from "../../common/errors.js";
+import { callOnce } from "../../common/grpc/grpc.js";
+import { toJson } from "../../common/grpc/json.js";
 import { dial, terms, watchTerms, type Target } from "../agent-status.js";
 import { askAll, findTargets, reportSilent, type Silence, type TargetOptions } from "../status/targets.js";
 import { formatTable } from "../table.js";

@@ -1,5 +1,5 @@
 // Lays out many ranks' output for one file.
-import type { OutputPiece } from "../../proto/api.js";
+import type { OutputPiece } from "../../common/api.js";
 
 const NEWLINE = Buffer.from("\n");
 

@@ -1,9 +1,9 @@
 // From the command line to a SpawnRequest.
 import { resolve } from "node:path";
-import { isIpAddress } from "../../core/platform/interfaces.js";
-import { SpawnRequest, type JobHost } from "../../proto/api.js";
-import { messageOf } from "../../proto/errors.js";
-import { parseAddress } from "../../proto/grpc.js";
+import { isIpAddress } from "../../core/platform/network/interfaces.js";
+import { SpawnRequest, type JobHost } from "../../common/api.js";
+import { messageOf } from "../../common/errors.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
 import { MAX_HOSTS, badHosts, expandHostList } from "../hosts/host-list.js";
 import { readHosts, type Host } from "../hosts/index.js";
 import type { LabFile } from "../lab/lab-file.js";

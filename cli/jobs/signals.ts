@@ -1,7 +1,7 @@
 // Passes this process's signals on to its job.
 import { constants } from "node:os";
 import { Metadata } from "@grpc/grpc-js";
-import type { JobsClient } from "../../proto/api.js";
+import type { JobsClient } from "../../common/api.js";
 import { hangupIsIgnored } from "../hangup.js";
 
 const ENDING: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"];

@@ -5,7 +5,7 @@ import { closeSync, openSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { printable } from "../../core/platform/text.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import type { LabFileAgent } from "./lab-file.js";
 
 /** The built CLI, also when this file runs from source. */

@@ -1,6 +1,6 @@
 // What `offramp lab` and `offramp lab exec` do. Each returns an exit status. Stdout belongs to the user's command.
 import { once } from "node:events";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import { formatTable } from "../table.js";
 import { findLab, findMachine, labFileIn } from "./lab-file.js";
 import type { Lab, LabOptions } from "./lab.js";

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { LAB_FOLDER_PREFIX } from "./lab-file.js";
 
 /** A Unix socket's path holds 107 bytes, of which the lab's own names take up to this many. */

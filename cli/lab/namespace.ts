@@ -2,7 +2,7 @@
 import { type ChildProcessWithoutNullStreams, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 
 const TOOL_TIMEOUT_MS = 30_000;
 const NEEDS =

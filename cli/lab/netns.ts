@@ -6,8 +6,8 @@
 //           enp3s0f0s0 ─ en3f0pf0sf0 ─┴─ ovsbr1 ─ p0 ──────────── switch0
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { OfframpError } from "../../proto/errors.js";
-import { DEFAULT_PORT } from "../../proto/limits.js";
+import { OfframpError } from "../../common/errors.js";
+import { DEFAULT_PORT } from "../../common/limits.js";
 import { Namespace } from "./namespace.js";
 import type { Network, Seat } from "./network.js";
 

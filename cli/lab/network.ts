@@ -1,4 +1,4 @@
-import type { ConfigFile } from "../../core/platform/config.js";
+import type { ConfigFile } from "../../core/platform/config/config.js";
 
 /** Where one host or DPU sits on the lab's network. */
 export interface Seat {

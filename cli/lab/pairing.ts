@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type GetStatusResponse, PairingState } from "../../proto/api.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { type GetStatusResponse, PairingState } from "../../common/api.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { getStatus } from "../agent-status.js";
 import type { LabAgent } from "./agent.js";
 

@@ -1,9 +1,9 @@
 // Which hops `offramp ping` measures, and in what order. No machine takes part in two measurements at once.
 import { echoRoute, measure } from "../../core/links/measure.js";
-import { Hop, NodeService, PairingState, Side, type EchoRequest } from "../../proto/api.js";
-import type { AgentStatus, GetStatusResponse, Measurement, PingRequest } from "../../proto/api.js";
-import { messageOf } from "../../proto/errors.js";
-import { callOnce, fromStatus } from "../../proto/grpc.js";
+import { Hop, NodeService, PairingState, Side, type EchoRequest } from "../../common/api.js";
+import type { AgentStatus, GetStatusResponse, Measurement, PingRequest } from "../../common/api.js";
+import { messageOf } from "../../common/errors.js";
+import { callOnce, fromStatus } from "../../common/grpc/grpc.js";
 import { dial, terms, type Target } from "../agent-status.js";
 import { fanOut } from "../status/targets.js";
 

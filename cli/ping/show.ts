@@ -1,5 +1,5 @@
 import { printable } from "../../core/platform/text.js";
-import { formatBytes } from "../../proto/units.js";
+import { formatBytes } from "../../common/units.js";
 import { getStatus } from "../agent-status.js";
 import { askAll, findTargets, reportSilent, type TargetOptions } from "../status/targets.js";
 import { formatTable } from "../table.js";

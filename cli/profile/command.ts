@@ -5,7 +5,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { buildShim } from "../../clients/mpi/shim.js";
 import { cacheFolder } from "../../core/native/addons.js";
 import { printable } from "../../core/platform/text.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { reportCannotRun } from "../lab/run.js";
 import { removeOnSignal } from "../scratch.js";
 import { launch } from "./launch.js";
@@ -57,7 +57,7 @@ function variablesFor(shim: string, folder: string, flags: ProfileFlags): NodeJS
   return {
     ...process.env,
     LD_PRELOAD: [...others, shim].join(":"),
-    // clients/mpi/profile_output.cc reads it.
+    // clients/mpi/profile/output.cc reads it.
     OMPI_OFFRAMP_PROFILE: [...dpu, flags.trace ? 1 : 0, folder].join(" "),
   };
 }

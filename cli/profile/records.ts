@@ -1,4 +1,4 @@
-// What clients/mpi/profile_output.cc writes for each rank. Times are in nanoseconds.
+// What clients/mpi/profile/output.cc writes for each rank. Times are in nanoseconds.
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 

@@ -1,6 +1,6 @@
 // A profile in words and cells, for the terminal and for the page.
 import { printable } from "../../core/platform/text.js";
-import { formatBytes } from "../../proto/units.js";
+import { formatBytes } from "../../common/units.js";
 import { formatNumber, formatSeconds } from "../bench/format.js";
 import { formatTable } from "../table.js";
 import { nameOf } from "./records.js";

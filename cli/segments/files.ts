@@ -4,11 +4,11 @@ import { createReadStream } from "node:fs";
 import { open, realpath, rename, rm, stat, type FileHandle } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import type { Sink } from "../../clients/typescript/pool-calls.js";
+import type { Sink } from "../../clients/typescript/pool/calls.js";
 import { printable } from "../../core/platform/text.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { POOL_CHUNK_BYTES } from "../../proto/limits.js";
-import { formatBytes } from "../../proto/units.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { POOL_CHUNK_BYTES } from "../../common/limits.js";
+import { formatBytes } from "../../common/units.js";
 import { removeOnSignal } from "../scratch.js";
 
 const scratchIn = (folder: string): string => join(folder, `.offramp-${randomUUID()}`);

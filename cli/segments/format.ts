@@ -1,6 +1,6 @@
 import { printable } from "../../core/platform/text.js";
-import type { NamedSegment, PoolStatus } from "../../proto/api.js";
-import { formatBytes } from "../../proto/units.js";
+import type { NamedSegment, PoolStatus } from "../../common/api.js";
+import { formatBytes } from "../../common/units.js";
 import { formatTable } from "../table.js";
 
 /** A row for each that works, then a sentence for each that does not, or is at risk. */

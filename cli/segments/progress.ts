@@ -1,4 +1,4 @@
-import { formatBytes } from "../../proto/units.js";
+import { formatBytes } from "../../common/units.js";
 
 /** A shorter copy says nothing. */
 const FIRST_MS = 1000;

@@ -1,7 +1,7 @@
 // What `offramp selftest` does.
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { printable } from "../../core/platform/text.js";
-import { OfframpError, invalid, messageOf } from "../../proto/errors.js";
+import { OfframpError, invalid, messageOf } from "../../common/errors.js";
 import { counted } from "../bench/format.js";
 import { readLabFile } from "../lab/lab-file.js";
 import { interruptibly, statusOf } from "../lab/run.js";

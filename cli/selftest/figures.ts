@@ -1,5 +1,5 @@
 // Sets the DPUs' figures beside the hosts', and says only what every round shows.
-import type { SelftestSample } from "../../proto/internal.js";
+import type { SelftestSample } from "../../common/agents/internal.js";
 
 /** A smaller difference is not called one. */
 const MARGIN = 1.1;

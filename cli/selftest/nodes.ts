@@ -1,7 +1,7 @@
 // The nodes of a selftest, and whether each can take part.
-import { dpusMissing } from "../../core/api/readings.js";
-import { PairingState, Side, type GetStatusResponse, type Pairing } from "../../proto/api.js";
-import { asOfframpError, type ErrorCode } from "../../proto/errors.js";
+import { dpusMissing } from "../../core/api/metrics/readings.js";
+import { PairingState, Side, type GetStatusResponse, type Pairing } from "../../common/api.js";
+import { asOfframpError, type ErrorCode } from "../../common/errors.js";
 import { getStatus, type Target } from "../agent-status.js";
 import { fanOut } from "../status/targets.js";
 

@@ -1,7 +1,7 @@
 // The program of a rank that a host agent starts. It reports over its IPC channel, and ends when that closes.
 import { system } from "../../core/native/system.js";
-import { toFailure } from "../../proto/errors.js";
-import type { RankArgument } from "../../proto/selftest.js";
+import { toFailure } from "../../common/errors.js";
+import type { RankArgument } from "../../common/agents/selftest.js";
 import { runSuite, type Send } from "./suite.js";
 
 const send: Send = (body) => void process.send!(body);

@@ -1,11 +1,11 @@
 // The file that an owner can attach to a bug. Each field is picked by name, so a new one in a status stays out of it.
 import { hostname } from "node:os";
-import { isIpAddress } from "../../core/platform/interfaces.js";
-import { PairingState, type AgentStatus } from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
-import { parseAddress } from "../../proto/grpc.js";
-import type { SelftestCall } from "../../proto/internal.js";
-import { VERSION } from "../../proto/versions.js";
+import { isIpAddress } from "../../core/platform/network/interfaces.js";
+import { PairingState, type AgentStatus } from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
+import type { SelftestCall } from "../../common/agents/internal.js";
+import { VERSION } from "../../common/versions.js";
 import { Aliases } from "./aliases.js";
 import { figuresOf, verdictOf } from "./figures.js";
 import type { Node } from "./nodes.js";

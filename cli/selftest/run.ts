@@ -3,12 +3,12 @@ import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { status as grpcStatus, type ServiceError } from "@grpc/grpc-js";
-import { OfframpError, fromFailure } from "../../proto/errors.js";
-import { fromStatus } from "../../proto/grpc.js";
-import { DEFAULT_SILENCE_SECONDS, Heartbeat } from "../../proto/heartbeat.js";
-import { SelftestService } from "../../proto/internal.js";
-import type { RunRanksResponse, SelftestAssignment, SelftestCall, SelftestSample } from "../../proto/internal.js";
-import { MAX_SELFTEST_RANKS } from "../../proto/selftest.js";
+import { OfframpError, fromFailure } from "../../common/errors.js";
+import { fromStatus } from "../../common/grpc/grpc.js";
+import { DEFAULT_SILENCE_SECONDS, Heartbeat } from "../../common/grpc/heartbeat.js";
+import { SelftestService } from "../../common/agents/internal.js";
+import type { RunRanksResponse, SelftestAssignment, SelftestCall, SelftestSample } from "../../common/agents/internal.js";
+import { MAX_SELFTEST_RANKS } from "../../common/agents/selftest.js";
 import { dial, terms } from "../agent-status.js";
 import { fold, inspect, pairedDpus, type Fault, type Node } from "./nodes.js";
 

@@ -1,8 +1,8 @@
 // One rank's part in a selftest. Every choice that depends on the clock is agreed, so all ranks make the same calls.
 import { connect, type Group, type Side } from "../../clients/typescript/index.js";
-import { OfframpError, asOfframpError } from "../../proto/errors.js";
-import type { RunRanksResponse, SelftestCall } from "../../proto/internal.js";
-import type { RankArgument } from "../../proto/selftest.js";
+import { OfframpError, asOfframpError } from "../../common/errors.js";
+import type { RunRanksResponse, SelftestCall } from "../../common/agents/internal.js";
+import type { RankArgument } from "../../common/agents/selftest.js";
 import { across, measureSize, now, repeat } from "../bench/measure.js";
 import { OPERATIONS } from "../bench/operations.js";
 import type { Settings } from "../bench/settings.js";

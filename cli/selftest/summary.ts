@@ -1,7 +1,7 @@
 // What the terminal shows of a selftest. Unlike the report, it uses the nodes' own names.
 import { printable } from "../../core/platform/text.js";
-import type { AgentStatus } from "../../proto/api.js";
-import { formatBytes } from "../../proto/units.js";
+import type { AgentStatus } from "../../common/api.js";
+import { formatBytes } from "../../common/units.js";
 import { counted, formatNumber, formatSeconds } from "../bench/format.js";
 import { compressHostList } from "../hosts/compress.js";
 import { formatTable } from "../table.js";

@@ -1,8 +1,8 @@
 import { printable } from "../../core/platform/text.js";
-import { expiryWarning } from "../../core/platform/tls-expiry.js";
-import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
-import { formatBytes } from "../../proto/units.js";
+import { expiryWarning } from "../../core/platform/tls/expiry.js";
+import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
+import { formatBytes } from "../../common/units.js";
 import { formatPools } from "../segments/format.js";
 import { formatTable } from "../table.js";
 

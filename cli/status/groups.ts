@@ -1,9 +1,9 @@
 import { printable } from "../../core/platform/text.js";
-import { Collective, DataType, ErrorCode, ReduceOp } from "../../proto/api.js";
-import type { CallRecord, GroupRecord, RankRecord } from "../../proto/api.js";
-import { isPointToPoint, nameOf } from "../../proto/elements.js";
-import { nameRanks } from "../../proto/errors.js";
-import { formatBytes } from "../../proto/units.js";
+import { Collective, DataType, ErrorCode, ReduceOp } from "../../common/api.js";
+import type { CallRecord, GroupRecord, RankRecord } from "../../common/api.js";
+import { isPointToPoint, nameOf } from "../../common/calls/elements.js";
+import { nameRanks } from "../../common/errors.js";
+import { formatBytes } from "../../common/units.js";
 import { formatTable } from "../table.js";
 
 /** The JSON has them all. */

@@ -1,5 +1,5 @@
-import { OfframpError } from "../../proto/errors.js";
-import { toJson } from "../../proto/json.js";
+import { OfframpError } from "../../common/errors.js";
+import { toJson } from "../../common/grpc/json.js";
 import { getStatus, listGroups } from "../agent-status.js";
 import { formatAgents } from "./agents.js";
 import { formatGroups, mergeGroups } from "./groups.js";

@@ -1,6 +1,6 @@
 // The cluster as its agents describe it.
-import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
+import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
 
 interface Machine {
   readonly name: string;

@@ -2,7 +2,7 @@
 // leave.
 #pragma once
 
-#include "protocol.h"
+#include "session/protocol.h"
 
 offramp_code ofr_read_struct(void* ours, size_t our_bytes, const void* theirs, size_t their_bytes);
 offramp_code ofr_read_timeout(int64_t timeout_ms, uint64_t* read);

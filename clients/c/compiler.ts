@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 
 const COMPILE_TIMEOUT_MS = 10 * 60_000;
 

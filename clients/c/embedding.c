@@ -2,15 +2,15 @@
 
 #include <pb_decode.h>
 
-#include "allocations.h"
-#include "carrier.h"
-#include "client.h"
-#include "group.h"
-#include "members.h"
-#include "request.h"
-#include "session.h"
-#include "staging.h"
-#include "wait.h"
+#include "memory/allocations.h"
+#include "collectives/binding.h"
+#include "session/client.h"
+#include "groups/group.h"
+#include "groups/members.h"
+#include "session/request.h"
+#include "session/session.h"
+#include "memory/staging.h"
+#include "session/wait.h"
 
 // How long a full socket is waited for, so that a call is under way when it returns.
 #define FLUSH_WAIT_US 100000

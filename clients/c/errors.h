@@ -1,7 +1,7 @@
 // This thread's last error, and failures that are kept for later.
 #pragma once
 
-#include "protocol.h"
+#include "session/protocol.h"
 
 typedef struct {
   offramp_code code;

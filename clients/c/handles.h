@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "segment.h"
+#include "memory/segment.h"
 
 #define MAX_IDLE_SEGMENTS 64
 

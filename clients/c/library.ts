@@ -2,7 +2,7 @@
 import * as fs from "node:fs";
 import { join, resolve } from "node:path";
 import { LIBRARY_FLAGS, cacheFolder, canBuildVerbs, libraryArguments, libraryFiles } from "../../core/native/addons.js";
-import { VERSION, packagePath } from "../../proto/versions.js";
+import { VERSION, packagePath } from "../../common/versions.js";
 import { buildFailure, cCompiler, digestOf, run, wordsOf } from "./compiler.js";
 
 /** Its number is OFFRAMP_ABI_VERSION. */
@@ -18,7 +18,7 @@ export interface Library {
   readonly libs: string[];
 }
 
-const inSources = (...parts: string[]): string => packagePath("clients", "c", ...parts);
+const inSources = (...parts: string[]): string => packagePath("clients/c", ...parts);
 
 export { libraryArguments as compilerArguments };
 

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { LIBRARY_FLAGS, cacheFolder } from "../../core/native/addons.js";
-import { packagePath } from "../../proto/versions.js";
+import { packagePath } from "../../common/versions.js";
 import { buildFailure, cCompiler, digestOf, run } from "../c/compiler.js";
 import { type Library, buildLibrary, replace } from "../c/library.js";
 
@@ -20,7 +20,7 @@ export interface GaspiOptions {
   prefix?: string;
 }
 
-const inSources = (...parts: string[]): string => packagePath("clients", "gaspi", ...parts);
+const inSources = (...parts: string[]): string => packagePath("clients/gaspi", ...parts);
 const filesIn = (folder: string, pattern: RegExp): string[] =>
   fs
     .readdirSync(folder)

@@ -2,8 +2,8 @@
 import * as fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { cacheFolder } from "../../core/native/addons.js";
-import { OfframpError } from "../../proto/errors.js";
-import { VERSION, packagePath } from "../../proto/versions.js";
+import { OfframpError } from "../../common/errors.js";
+import { VERSION, packagePath } from "../../common/versions.js";
 import { buildFailure, cCompiler, complaintOf, digestOf, run } from "../c/compiler.js";
 import { buildLibrary } from "../c/library.js";
 
@@ -22,7 +22,7 @@ const SHIM_FLAGS = [
 /** The system's shared one would take the place of a newer one that the program loads later, as conda's modules do. */
 const CXX_RUNTIME = ["-l:libstdc++.a", "-lm", "-Wl,--exclude-libs,ALL"];
 
-const inSources = (...parts: string[]): string => packagePath("clients", "mpi", ...parts);
+const inSources = (...parts: string[]): string => packagePath("clients/mpi", ...parts);
 const inPreload = (file: string): string => inSources("preload", file);
 const sources = (pattern: RegExp): string[] =>
   fs

@@ -5,8 +5,8 @@
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { OfframpError } from "../../proto/errors.js";
-import { VERSION } from "../../proto/versions.js";
+import { OfframpError } from "../../common/errors.js";
+import { VERSION } from "../../common/versions.js";
 import { complaintOf } from "../c/compiler.js";
 import { PRELOAD, buildShim, runCc } from "./shim.js";
 

@@ -1,11 +1,11 @@
 // MPI_Init, where ranks agree whether to offload at all, and MPI_Finalize.
 #include <cstring>
 
-#include "buffer.h"
-#include "closing.h"
-#include "communicators.h"
+#include "datatypes/buffer.h"
+#include "communicators/closing.h"
+#include "communicators/communicators.h"
 #include "report.h"
-#include "world.h"
+#include "communicators/world.h"
 
 namespace shim {
 namespace {

@@ -1,8 +1,8 @@
 // Which bytes of the caller's arrays a call touches. Where the agent or libofframp sees only copies of them, it is this
 // client that keeps two pending calls off the same bytes.
-import { invalid } from "../../proto/errors.js";
-import { Collective } from "../../proto/api.js";
-import { elementBytes } from "../../proto/elements.js";
+import { invalid } from "../../common/errors.js";
+import { Collective } from "../../common/api.js";
+import { elementBytes } from "../../common/calls/elements.js";
 import { overlap, type Arguments } from "./arguments.js";
 
 const { BROADCAST, EXSCAN, GATHER, RECEIVE, REDUCE, REDUCE_SCATTER, SCATTER, SEND } = Collective;

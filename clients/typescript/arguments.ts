@@ -1,10 +1,10 @@
 // Turns a caller's arguments into a Call, and refuses those that protobuf would silently bend.
 import { inspect, types } from "node:util";
-import { Collective, DataType, ReduceOp, type Call } from "../../proto/api.js";
-import { elementBytes, nameOf } from "../../proto/elements.js";
-import { invalid } from "../../proto/errors.js";
-import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../proto/limits.js";
-import { shapeOf } from "../../proto/shape.js";
+import { Collective, DataType, ReduceOp, type Call } from "../../common/api.js";
+import { elementBytes, nameOf } from "../../common/calls/elements.js";
+import { invalid } from "../../common/errors.js";
+import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../common/limits.js";
+import { shapeOf } from "../../common/calls/shape.js";
 import type * as Api from "./types.js";
 
 export type AnyOptions = Api.AlltoallOptions &

@@ -1,6 +1,6 @@
 // One membership's calls, over either route.
-import { Side, type CallResult, type Collective, type Failure, type Split } from "../../proto/api.js";
-import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
+import { Side, type CallResult, type Collective, type Failure, type Split } from "../../common/api.js";
+import { OfframpError, asOfframpError, toFailure } from "../../common/errors.js";
 import type { Arguments } from "./arguments.js";
 import type { Memory } from "./memory.js";
 import type { Answer, Session } from "./session.js";

@@ -1,8 +1,8 @@
-import { Collective, type CallResult as WireResult, type Joined } from "../../proto/api.js";
-import { elementBytes } from "../../proto/elements.js";
-import type { OfframpError } from "../../proto/errors.js";
-import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { unpack } from "../../proto/ranks.js";
+import { Collective, type CallResult as WireResult, type Joined } from "../../common/api.js";
+import { elementBytes } from "../../common/calls/elements.js";
+import type { OfframpError } from "../../common/errors.js";
+import { MAX_TEXT_LENGTH } from "../../common/limits.js";
+import { unpack } from "../../common/ranks.js";
 import { flag, integer, readArguments, timeoutOf, type AnyOptions, type Arguments } from "./arguments.js";
 import { checkNotFired, resultOf, sideOf, type Calls, type Connection } from "./calls.js";
 import { Channel } from "./one-sided/channel.js";

@@ -1,7 +1,7 @@
-export { OfframpError, type ErrorCode } from "../../proto/errors.js";
+export { OfframpError, type ErrorCode } from "../../common/errors.js";
 export { connect, type Client } from "./client.js";
 export type { Group } from "./group.js";
-export type { CopyOptions, GetOptions, NamedSegment, Pool, PoolListing, PoolOptions, PoolStatus } from "./pool.js";
+export type { CopyOptions, GetOptions, NamedSegment, Pool, PoolListing, PoolOptions, PoolStatus } from "./pool/pool.js";
 export type {
   Health,
   Local,

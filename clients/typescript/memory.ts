@@ -1,6 +1,6 @@
 // How a caller's arrays reach the agent.
-import type { CallResult, Operand } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import type { CallResult, Operand } from "../../common/api.js";
+import { OfframpError } from "../../common/errors.js";
 
 /** One buffer of a request, from before that is sent until its result is in the caller's array. */
 export interface Carrier {

@@ -1,6 +1,6 @@
 // One membership's persistent collectives. A plan is a saved call.
-import { Collective } from "../../proto/api.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
+import { Collective } from "../../common/api.js";
+import { OfframpError, invalid } from "../../common/errors.js";
 import { checkShape, readArguments, show, signalOf, type AnyOptions, type Arguments } from "./arguments.js";
 import { resultOf, type Calls } from "./calls.js";
 import type { Memory } from "./memory.js";

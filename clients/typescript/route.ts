@@ -1,7 +1,7 @@
 // A way to an agent: libofframp on its own machine, or gRPC from any other.
 import type { Client } from "@grpc/grpc-js";
-import type { SessionRequest, SessionResponse } from "../../proto/api.js";
-import type { OfframpError } from "../../proto/errors.js";
+import type { SessionRequest, SessionResponse } from "../../common/api.js";
+import type { OfframpError } from "../../common/errors.js";
 
 export interface Transport {
   /** Whether it notices a silent agent by itself. */

@@ -1,7 +1,7 @@
 // Requests and their responses, over either transport.
-import type { SessionRequest, SessionResponse } from "../../proto/api.js";
-import { OfframpError, fromFailure } from "../../proto/errors.js";
-import { DEFAULT_SILENCE_SECONDS, Heartbeat } from "../../proto/heartbeat.js";
+import type { SessionRequest, SessionResponse } from "../../common/api.js";
+import { OfframpError, fromFailure } from "../../common/errors.js";
+import { DEFAULT_SILENCE_SECONDS, Heartbeat } from "../../common/grpc/heartbeat.js";
 import type { Route, Transport } from "./route.js";
 
 export type Request = NonNullable<SessionRequest["body"]>;

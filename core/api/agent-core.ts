@@ -9,11 +9,11 @@ import {
   type GetStatusResponse,
   type Load,
   type Pairing,
-} from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
-import { messageOf } from "../../proto/errors.js";
-import { parseAddress } from "../../proto/grpc.js";
-import { ClusterService } from "../../proto/internal.js";
+} from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
+import { messageOf } from "../../common/errors.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
+import { ClusterService } from "../../common/agents/internal.js";
 import { Engine } from "../engine/engine.js";
 import { Cluster } from "../groups/cluster.js";
 import { EnginePort } from "../groups/engine-port.js";
@@ -29,30 +29,30 @@ import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { whyNoVerbs } from "../native/rdma.js";
 import { Plane } from "../plane/plane.js";
-import { Listeners, quietMs } from "../platform/listeners.js";
+import { Listeners, quietMs } from "../platform/network/listeners.js";
 import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
-import { DENIED } from "../platform/tls.js";
+import { DENIED } from "../platform/tls/tls.js";
 import { Accounts } from "../sessions/accounts.js";
 import { Pace } from "../sessions/pace.js";
 import { plainStore } from "../sessions/plain-store.js";
 import type { SessionServices } from "../sessions/session.js";
-import { Callers, localUser, type User } from "./callers.js";
-import { clusterService } from "./cluster-service.js";
-import { addCollectivesService } from "./collectives-service.js";
-import { ConnectionLimit } from "./connection-limit.js";
-import { acceptLocal, acceptTls, createGrpcServer } from "./grpc-server.js";
-import type { DpuCalls } from "./inspection.js";
+import { Callers, localUser, type User } from "./server/callers.js";
+import { clusterService } from "./services/cluster.js";
+import { addCollectivesService } from "./services/collectives.js";
+import { ConnectionLimit } from "./server/connection-limit.js";
+import { acceptLocal, acceptTls, createGrpcServer } from "./server/grpc-server.js";
+import type { DpuCalls } from "./services/inspection.js";
 import { jobSite } from "./job-site.js";
-import { addJobServices } from "./jobs-service.js";
-import { LaneEdge } from "./lane-edge.js";
-import { nodeService } from "./node-service.js";
-import { pinger, type DpuLinks } from "./pings.js";
-import type { PoolSites } from "./pool-choice.js";
-import { segmentsService } from "./segments-service.js";
-import { SessionPool } from "./session-pool.js";
+import { addJobServices } from "./services/jobs.js";
+import { LaneEdge } from "./lane-server.js";
+import { nodeService } from "./services/node.js";
+import { pinger, type DpuLinks } from "./services/pings.js";
+import type { PoolSites } from "./pool/choice.js";
+import { segmentsService } from "./services/segments.js";
+import { SessionPool } from "./pool/session-pool.js";
 import type { Self } from "./self.js";
-import { addStandardServices } from "./standard-services.js";
+import { addStandardServices } from "./services/standard.js";
 
 const DRAIN_POLL_MS = 100;
 
@@ -219,7 +219,7 @@ export class AgentCore {
     const { listen } = this.self.config.metrics;
     if (listen === "") return;
     const { host, port } = parseAddress(listen, "metrics.listen");
-    const { acceptScrapes } = await import("./metrics.js");
+    const { acceptScrapes } = await import("./metrics/metrics.js");
     const scrape = acceptScrapes({
       status: () => this.status(),
       totals: this.totals,

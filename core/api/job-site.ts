@@ -2,7 +2,7 @@
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import { createStarter } from "../jobs/processes/launcher.js";
 import type { Site } from "../jobs/site.js";
-import type { TlsFiles } from "../platform/tls-files.js";
+import type { TlsFiles } from "../platform/tls/files.js";
 import type { Self } from "./self.js";
 
 export function jobSite(self: Self): Pick<Site, "config" | "starter" | "self" | "credentials"> {

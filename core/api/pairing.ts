@@ -1,7 +1,7 @@
 // What both ends of a pairing say of it.
-import { PairingState, type Port } from "../../proto/api.js";
-import { isOnTmfifo, isOob } from "../platform/interfaces.js";
-import { hostPart } from "../../proto/grpc.js";
+import { PairingState, type Port } from "../../common/api.js";
+import { isOnTmfifo, isOob } from "../platform/network/interfaces.js";
+import { hostPart } from "../../common/grpc/grpc.js";
 
 /** The data link decides whether calls work; the pairing stream only whether all is well. */
 export function pairingState({ dataLink, stream }: { dataLink: boolean; stream: boolean }): PairingState {

@@ -2,16 +2,16 @@
 import { randomUUID } from "node:crypto";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { Side, type AgentStatus, type Load } from "../../proto/api.js";
-import { formatAddress } from "../../proto/grpc.js";
-import type { Agent } from "../../proto/internal.js";
-import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../proto/versions.js";
-import type { Config } from "../platform/config.js";
-import { addressesFor, describeInterfaces, isLoopback, listensEverywhere, networkId } from "../platform/interfaces.js";
+import { Side, type AgentStatus, type Load } from "../../common/api.js";
+import { formatAddress } from "../../common/grpc/grpc.js";
+import type { Agent } from "../../common/agents/internal.js";
+import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../common/versions.js";
+import type { Config } from "../platform/config/config.js";
+import { addressesFor, describeInterfaces, isLoopback, listensEverywhere, networkId } from "../platform/network/interfaces.js";
 import { Machine } from "../platform/machine.js";
 import type { Detection } from "../platform/pci/detect.js";
 import { storedId } from "../platform/stored-id.js";
-import { Tls } from "../platform/tls.js";
+import { Tls } from "../platform/tls/tls.js";
 import { defaultWorkers } from "../platform/workers.js";
 
 const PROTOCOLS = { protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };

@@ -1,7 +1,7 @@
 // The numbers in a frame that decide how much an engine allocates, or how long it loops. Peers hold a certificate, so
 // this guards against their faults, which must cost a group or a link and never the agent.
-import type { Submit, Table } from "../../proto/internal.js";
-import { MAX_RANKS, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import type { Submit, Table } from "../../common/agents/internal.js";
+import { MAX_RANKS, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../common/limits.js";
 import { MAX_TRANSFER_BYTES } from "../links/link.js";
 import type { Body } from "./peers.js";
 import { engineOf, sizeOf } from "./table.js";

@@ -1,7 +1,7 @@
 // One group's collectives at one engine. The data plane takes the calls, agrees on them with the other engines and runs
-// them; see core/native/plane/group.h. This is what it leaves to be decided: new shapes, disputes and failures.
-import type { Failure } from "../../proto/api.js";
-import { Claims, Complete, Frame, type Attendance } from "../../proto/internal.js";
+// them; see core/native/plane/collectives/group.h. This is what it leaves to be decided: new shapes, disputes and failures.
+import type { Failure } from "../../common/api.js";
+import { Claims, Complete, Frame, type Attendance } from "../../common/agents/internal.js";
 import type { Link } from "../links/link.js";
 import type { EncodedClaim, NativeFault, PendingCall, Ticket } from "../native/plane.js";
 import { faultOf, type Fault, type GroupListener } from "../plane/plane.js";
@@ -10,7 +10,7 @@ import type { GroupPeers } from "./peers.js";
 import { planFor } from "./plans.js";
 import { Reserves } from "./reserves.js";
 import { withNodes } from "./table.js";
-import { verdictOn } from "./verdict.js";
+import { verdictOn } from "./mismatch.js";
 
 /** The error for a call, by its number. */
 export type Blame = (sequence: number) => Failure;

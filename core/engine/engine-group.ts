@@ -1,9 +1,9 @@
 // The life of one group at one engine: who is attached, who has gone, and how it ends.
-import { Collective, ErrorCode, Side, type Failure } from "../../proto/api.js";
-import { isPointToPoint } from "../../proto/elements.js";
-import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../proto/errors.js";
-import type { Departure, End, Submit, Table } from "../../proto/internal.js";
-import { leftPending } from "../../proto/turns.js";
+import { Collective, ErrorCode, Side, type Failure } from "../../common/api.js";
+import { isPointToPoint } from "../../common/calls/elements.js";
+import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../common/errors.js";
+import type { Departure, End, Submit, Table } from "../../common/agents/internal.js";
+import { leftPending } from "../../common/calls/start-rules.js";
 import type { Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
@@ -12,17 +12,17 @@ import type { Fault } from "../plane/plane.js";
 import { checkFromPeer, checkSubmit } from "./checks.js";
 import { Collectives, type Overdue } from "./collectives.js";
 import { badAddress, type DirectRank } from "./direct/rank.js";
-import { Mailbox } from "./mailbox.js";
+import { Mailbox } from "./point-to-point.js";
 import type { Memory } from "./memory.js";
-import { Mover, type Origin } from "./mover.js";
-import { News } from "./news.js";
+import { Mover, type Origin } from "./transfers.js";
+import { News } from "./departures.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
-import { RollCalls, absentFrom, blameFor, withAbsentees } from "./roll-call.js";
+import { RollCalls, absentFrom, blameFor, withAbsentees } from "./progress-query.js";
 import { Subgroups, type Child } from "./subgroups.js";
 import { engineOf, withNodes } from "./table.js";
-import { loggedRanks } from "./verdict.js";
+import { loggedRanks } from "./mismatch.js";
 
 const HOST_FIRST_MS = 250;
 

@@ -1,6 +1,6 @@
 // Runs collectives for the ranks that are attached to it. The same code serves on a host and on a DPU.
-import { OfframpError, messageOf, toFailure } from "../../proto/errors.js";
-import type { Agent, Attach, Frame, Table } from "../../proto/internal.js";
+import { OfframpError, messageOf, toFailure } from "../../common/errors.js";
+import type { Agent, Attach, Frame, Table } from "../../common/agents/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Link } from "../links/link.js";
 import { answerPing } from "../links/ping.js";

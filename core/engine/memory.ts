@@ -1,4 +1,4 @@
-import { ErrorCode, type Failure } from "../../proto/api.js";
+import { ErrorCode, type Failure } from "../../common/api.js";
 import { sliceOf, type Bytes } from "../plane/copy.js";
 
 export const GONE: Failure = { code: ErrorCode.PEER_LOST, message: "the memory is gone, with its owner", ranks: [] };

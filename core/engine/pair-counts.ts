@@ -1,6 +1,6 @@
 // Checks counts that are given by pair of ranks, without every engine learning all n² of them. Each rank adds a hash
 // of (sender, receiver, count) for what it sends and subtracts one for what it expects, so the total is 0 if they agree.
-import type { Claim } from "../../proto/internal.js";
+import type { Claim } from "../../common/agents/internal.js";
 
 const SEEDS = [0x9e3779b9, 0x7f4a7c15];
 

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { Side } from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
-import type { Agent, Frame, Table, Tuning } from "../../proto/internal.js";
-import { MAX_STRIPES } from "../../proto/limits.js";
+import { Side } from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
+import type { Agent, Frame, Table, Tuning } from "../../common/agents/internal.js";
+import { MAX_STRIPES } from "../../common/limits.js";
 import type { Fabric, Peer } from "../links/fabric.js";
 import type { Flow, Pace } from "../plane/copy.js";
 import type { Plane } from "../plane/plane.js";

@@ -1,7 +1,7 @@
 // Decides what the data plane is to do for a call of a new shape.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { toFailure } from "../../proto/errors.js";
-import { Claim, Complete } from "../../proto/internal.js";
+import { toFailure } from "../../common/errors.js";
+import { Claim, Complete } from "../../common/agents/internal.js";
 import type { EncodedClaim, NativePlan } from "../native/plane.js";
 import { scheduleFor } from "../schedules/algorithms.js";
 import { compile } from "../schedules/program.js";

@@ -1,5 +1,5 @@
-import type { Failure } from "../../proto/api.js";
-import type { Claim, Complete, Submit, Table } from "../../proto/internal.js";
+import type { Failure } from "../../common/api.js";
+import type { Claim, Complete, Submit, Table } from "../../common/agents/internal.js";
 import type { Link } from "../links/link.js";
 import { GONE, Memory } from "./memory.js";
 import { withNodes } from "./table.js";

@@ -1,10 +1,10 @@
 // The subgroups that one group is deriving, at one engine. Each engine works out the table itself, and opens the
 // subgroup once its own ranks have asked. A barrier on the parent's links then shows that all engines have it.
-import { ErrorCode, type Failure } from "../../proto/api.js";
-import { fromFailure, nameRanks, renumber, toFailure } from "../../proto/errors.js";
-import type { Admission, Derive, DeriveStep, End, Subgroup, Table } from "../../proto/internal.js";
-import { MAX_PENDING_SUBGROUPS, MAX_TIMEOUT_MS } from "../../proto/limits.js";
-import { fromBitmap, inBitmap, toBitmap, unpack } from "../../proto/ranks.js";
+import { ErrorCode, type Failure } from "../../common/api.js";
+import { fromFailure, nameRanks, renumber, toFailure } from "../../common/errors.js";
+import type { Admission, Derive, DeriveStep, End, Subgroup, Table } from "../../common/agents/internal.js";
+import { MAX_PENDING_SUBGROUPS, MAX_TIMEOUT_MS } from "../../common/limits.js";
+import { fromBitmap, inBitmap, toBitmap, unpack } from "../../common/ranks.js";
 import type { Link } from "../links/link.js";
 import { insist } from "./checks.js";
 import type { GroupPeers } from "./peers.js";

@@ -1,7 +1,7 @@
 // Reading a group's table, and deriving a subgroup's from it.
-import type { Failure } from "../../proto/api.js";
-import { nameRanks } from "../../proto/errors.js";
-import type { Agent, Seat, Table } from "../../proto/internal.js";
+import type { Failure } from "../../common/api.js";
+import { nameRanks } from "../../common/errors.js";
+import type { Agent, Seat, Table } from "../../common/agents/internal.js";
 
 const MAX_NODES_NAMED = 4;
 const NAMES_NODES = / \(ranks? \d[^()]* (is|are) on [^()]*\)$/;

@@ -2,14 +2,14 @@
 import { randomBytes } from "node:crypto";
 import { finished } from "node:stream";
 import { status, type ServiceError } from "@grpc/grpc-js";
-import { NodeService } from "../../proto/api.js";
-import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus, targetOf } from "../../proto/grpc.js";
-import { Agent, ClusterClient, ClusterService } from "../../proto/internal.js";
-import type { AdmitResponse, MeetRequest, MeetResponse } from "../../proto/internal.js";
+import { NodeService } from "../../common/api.js";
+import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus, targetOf } from "../../common/grpc/grpc.js";
+import { Agent, ClusterClient, ClusterService } from "../../common/agents/internal.js";
+import type { AdmitResponse, MeetRequest, MeetResponse } from "../../common/agents/internal.js";
 import { describeAgent } from "../engine/peers.js";
 import type { Wish } from "../links/choice.js";
 import { PING_MS } from "../links/measure.js";
-import type { Tls } from "../platform/tls.js";
+import type { Tls } from "../platform/tls/tls.js";
 import { realClock } from "./clock.js";
 import { NotListening, type Network, type Pipe, type PipeHandler } from "./network.js";
 

@@ -1,8 +1,8 @@
 // A host's way to the direct lanes of one DPU: it opens them, and fetches the count of their calls.
-import { OfframpError } from "../../proto/errors.js";
-import type { CallTotal, LaneDigest, LaneRequest } from "../../proto/internal.js";
+import { OfframpError } from "../../common/errors.js";
+import type { CallTotal, LaneDigest, LaneRequest } from "../../common/agents/internal.js";
 import { admissionMs } from "../links/admission.js";
-import type { Door } from "../links/branches.js";
+import type { Door } from "../links/stripe-connections.js";
 import type { Link } from "../links/link.js";
 import { within } from "../links/measure.js";
 import { system } from "../native/system.js";

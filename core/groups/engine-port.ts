@@ -1,4 +1,4 @@
-import type { Agent, Frame } from "../../proto/internal.js";
+import type { Agent, Frame } from "../../common/agents/internal.js";
 import type { Closure, Link } from "../links/link.js";
 import { takePong } from "../links/ping.js";
 import type { DirectPort } from "./direct-port.js";

@@ -1,10 +1,10 @@
 // The ranks that have their sessions at this agent, and how they come to be members.
-import type { GroupRecord, Placement } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
-import type { Greeting, MeetRequest, MeetResponse, Table, Tuning } from "../../proto/internal.js";
-import { toJson } from "../../proto/json.js";
+import type { GroupRecord, Placement } from "../../common/api.js";
+import { OfframpError } from "../../common/errors.js";
+import type { Greeting, MeetRequest, MeetResponse, Table, Tuning } from "../../common/agents/internal.js";
+import { toJson } from "../../common/grpc/json.js";
 import { refusalToJoin } from "../engine/engine.js";
-import { loggedRanks } from "../engine/verdict.js";
+import { loggedRanks } from "../engine/mismatch.js";
 import type { Log } from "../platform/log.js";
 import type { EnginePort } from "./engine-port.js";
 import { Joins, type Wait } from "./join/joins.js";

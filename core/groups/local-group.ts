@@ -1,7 +1,7 @@
 // One group at one agent: its table, and the ranks that have their sessions here.
-import { ErrorCode, type Failure } from "../../proto/api.js";
-import { nameRanks } from "../../proto/errors.js";
-import type { Table } from "../../proto/internal.js";
+import { ErrorCode, type Failure } from "../../common/api.js";
+import { nameRanks } from "../../common/errors.js";
+import type { Table } from "../../common/agents/internal.js";
 import { describeAgent } from "../engine/peers.js";
 import { engineOf, ranksSharingEngine } from "../engine/table.js";
 import type { EnginePort } from "./engine-port.js";

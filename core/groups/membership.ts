@@ -1,10 +1,10 @@
 // One rank of one group, at the agent that holds its session. It moves no data: it keeps the
 // rank's calls in order, forwards them to the engine, and answers them itself only if the engine is gone.
-import { type Failure, type Side } from "../../proto/api.js";
-import { isPointToPoint } from "../../proto/elements.js";
-import { OfframpError, fromFailure, toFailure } from "../../proto/errors.js";
-import { Complete, Submit, type Admission, type Frame, type Inspection, type Table } from "../../proto/internal.js";
-import { checkInFlight, leftPending, outOfTurn, refusalOverflow } from "../../proto/turns.js";
+import { type Failure, type Side } from "../../common/api.js";
+import { isPointToPoint } from "../../common/calls/elements.js";
+import { OfframpError, fromFailure, toFailure } from "../../common/errors.js";
+import { Complete, Submit, type Admission, type Frame, type Inspection, type Table } from "../../common/agents/internal.js";
+import { checkInFlight, leftPending, outOfTurn, refusalOverflow } from "../../common/calls/start-rules.js";
 import { engineOf, sizeOf } from "../engine/table.js";
 import type { Closure } from "../links/link.js";
 import { REPORT_MS } from "./direct-port.js";

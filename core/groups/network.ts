@@ -1,6 +1,6 @@
 // All that joins and shrinks need of the world outside their agent. cluster.ts is the real one, over gRPC.
-import { OfframpError } from "../../proto/errors.js";
-import type { Agent, MeetRequest, MeetResponse } from "../../proto/internal.js";
+import { OfframpError } from "../../common/errors.js";
+import type { Agent, MeetRequest, MeetResponse } from "../../common/agents/internal.js";
 import type { Clock } from "./clock.js";
 
 /** One end of a connection that keeps its messages in order. It never calls its handler from inside a call to it. */

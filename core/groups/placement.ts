@@ -1,6 +1,6 @@
 // Which engine runs a rank's collectives.
-import { Placement, Side } from "../../proto/api.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
+import { Placement, Side } from "../../common/api.js";
+import { OfframpError, invalid } from "../../common/errors.js";
 import type { EnginePort } from "./engine-port.js";
 import type { Entrant } from "./local-group.js";
 import type { Terms } from "./membership.js";

@@ -1,5 +1,5 @@
-import { OfframpError } from "../../proto/errors.js";
-import type { Agent } from "../../proto/internal.js";
+import { OfframpError } from "../../common/errors.js";
+import type { Agent } from "../../common/agents/internal.js";
 import { describeAgent } from "../engine/peers.js";
 
 const versionsOf = ({ oldestProtocol, protocol }: Agent): string =>

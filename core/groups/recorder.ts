@@ -1,5 +1,5 @@
-import { Collective, ErrorCode, type CallRecord, type DataType, type Failure, type ReduceOp } from "../../proto/api.js";
-import type { DirectCalls } from "../../proto/internal.js";
+import { Collective, ErrorCode, type CallRecord, type DataType, type Failure, type ReduceOp } from "../../common/api.js";
+import type { DirectCalls } from "../../common/agents/internal.js";
 
 const RECENT_CALLS = 16;
 

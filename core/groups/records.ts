@@ -1,5 +1,5 @@
 // The flight recorder's view of a group, for `offramp status --groups` and for the log.
-import { GroupRecord } from "../../proto/api.js";
+import { GroupRecord } from "../../common/api.js";
 import type { Entrant } from "./local-group.js";
 import type { Membership } from "./membership.js";
 

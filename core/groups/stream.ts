@@ -1,7 +1,7 @@
 // A pipe between two agents, with heartbeats both ways.
-import { OfframpError, asOfframpError } from "../../proto/errors.js";
-import { HEARTBEAT_MS } from "../../proto/heartbeat.js";
-import type { Agent, Greeting, MeetRequest, MeetResponse } from "../../proto/internal.js";
+import { OfframpError, asOfframpError } from "../../common/errors.js";
+import { HEARTBEAT_MS } from "../../common/grpc/heartbeat.js";
+import type { Agent, Greeting, MeetRequest, MeetResponse } from "../../common/agents/internal.js";
 import type { Network, Pipe, PipeHandler } from "./network.js";
 
 type Message = MeetRequest | MeetResponse;

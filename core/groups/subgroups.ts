@@ -1,10 +1,10 @@
 // Splits and duplicates, at the agent that holds a rank's session. There is no rendezvous: every agent works out the same
 // id and table from the parent's, and the engines see to the rest (engine/subgroups.ts).
 import { createHash } from "node:crypto";
-import type { Failure } from "../../proto/api.js";
-import { OfframpError, Refusal, fromFailure } from "../../proto/errors.js";
-import type { Subgroup, Table } from "../../proto/internal.js";
-import { pack } from "../../proto/ranks.js";
+import type { Failure } from "../../common/api.js";
+import { OfframpError, Refusal, fromFailure } from "../../common/errors.js";
+import type { Subgroup, Table } from "../../common/agents/internal.js";
+import { pack } from "../../common/ranks.js";
 import { tagInUse } from "../engine/subgroups.js";
 import { deriveTable, withNodes } from "../engine/table.js";
 import type { LocalGroups } from "./local-group.js";

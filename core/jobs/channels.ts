@@ -1,9 +1,9 @@
 // Channels to other agents. Each serves one edge at a time, and then waits a little for the next job: a TLS handshake
 // costs as much as starting a node's ranks.
 import type { ChannelCredentials } from "@grpc/grpc-js";
-import { TLS_CHANNEL_OPTIONS, targetOf } from "../../proto/grpc.js";
-import { TreeClient } from "../../proto/internal.js";
-import { LEAST_QUIET_MS } from "../platform/listeners.js";
+import { TLS_CHANNEL_OPTIONS, targetOf } from "../../common/grpc/grpc.js";
+import { TreeClient } from "../../common/agents/internal.js";
+import { LEAST_QUIET_MS } from "../platform/network/listeners.js";
 import { OUTPUT_CHANNEL_OPTIONS } from "./limits.js";
 
 /** Well before the other end would close it. */

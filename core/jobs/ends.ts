@@ -1,6 +1,6 @@
 // How a job ends, and the exit status of each way.
-import type { JobEnd } from "../../proto/api.js";
-import { OfframpError, asOfframpError, toFailure, type ErrorCode } from "../../proto/errors.js";
+import type { JobEnd } from "../../common/api.js";
+import { OfframpError, asOfframpError, toFailure, type ErrorCode } from "../../common/errors.js";
 
 /** As timeout(1) and shells have them. */
 export const STATUS = { failure: 1, timedOut: 124, unusableProgram: 126, missingProgram: 127, killed: 137 };

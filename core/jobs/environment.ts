@@ -1,8 +1,8 @@
 // What a rank is started with.
-import { Side, type JobRecord } from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
-import type { JobPlan, MachineShare } from "../../proto/internal.js";
-import { formatBytes } from "../../proto/units.js";
+import { Side, type JobRecord } from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
+import type { JobPlan, MachineShare } from "../../common/agents/internal.js";
+import { formatBytes } from "../../common/units.js";
 import { MAX_START_BYTES, exhausted } from "./limits.js";
 import { MPICH_DEFAULTS, NO_SINGLETONS } from "./open-mpi.js";
 import { sum } from "./placement.js";

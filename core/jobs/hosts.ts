@@ -1,6 +1,6 @@
 // The hosts that a job and its children may use, and what a command's info says of them.
-import { Side, type GetStatusResponse, type JobCommand, type JobHost } from "../../proto/api.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
+import { Side, type GetStatusResponse, type JobCommand, type JobHost } from "../../common/api.js";
+import { OfframpError, invalid } from "../../common/errors.js";
 import { quoted } from "../platform/text.js";
 import { sum, type Demand, type Place } from "./placement.js";
 

@@ -1,9 +1,9 @@
 // One job, at its head: the root of its tree.
-import { ErrorCode, Side, type JobEnd, type JobRecord, type OutputPiece } from "../../proto/api.js";
-import type { SpawnResponse } from "../../proto/api.js";
-import { nameRanks } from "../../proto/errors.js";
-import type { JobPlan, MachineShare, NodeShare, Opening, PmiAnswer, PmiQuestion } from "../../proto/internal.js";
-import type { Branch } from "./branch.js";
+import { ErrorCode, Side, type JobEnd, type JobRecord, type OutputPiece } from "../../common/api.js";
+import type { SpawnResponse } from "../../common/api.js";
+import { nameRanks } from "../../common/errors.js";
+import type { JobPlan, MachineShare, NodeShare, Opening, PmiAnswer, PmiQuestion } from "../../common/agents/internal.js";
+import type { Branch } from "./subtree.js";
 import { STATUS, endBy, endWith } from "./ends.js";
 import { Keys } from "./keys.js";
 import { startSeconds } from "./limits.js";

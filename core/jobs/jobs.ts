@@ -7,17 +7,17 @@ import {
   type GetStatusResponse,
   type JobHost,
   type JobRecord,
-} from "../../proto/api.js";
-import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../proto/api.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
-import { TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../../proto/grpc.js";
-import type { Opening } from "../../proto/internal.js";
+} from "../../common/api.js";
+import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../common/api.js";
+import { OfframpError, invalid } from "../../common/errors.js";
+import { TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../../common/grpc/grpc.js";
+import type { Opening } from "../../common/agents/internal.js";
 import { quoted } from "../platform/text.js";
-import { Branch } from "./branch.js";
+import { Branch } from "./subtree.js";
 import { STATUS, endWith } from "./ends.js";
 import { Hosts } from "./hosts.js";
 import { Launch, type Launcher } from "./launch.js";
-import { Ledger } from "./ledger.js";
+import { Ledger } from "./user-jobs.js";
 import { GRACE_MS } from "./limits.js";
 import { OutputTail } from "./output-tail.js";
 import { ranksOf } from "./placement.js";

@@ -1,6 +1,6 @@
 // A job's PMI keys. Every agent with a rank holds all that have been fenced, so a get never leaves the machine.
-import type { KeyValue } from "../../proto/internal.js";
-import { formatBytes } from "../../proto/units.js";
+import type { KeyValue } from "../../common/agents/internal.js";
+import { formatBytes } from "../../common/units.js";
 import { MAX_KEY_BYTES, exhausted } from "./limits.js";
 
 const PAIR_OVERHEAD_BYTES = 64;

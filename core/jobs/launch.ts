@@ -1,11 +1,11 @@
 // A job and all that it spawns. They share their hosts, their output and their fate.
 import { randomBytes } from "node:crypto";
 import { posix } from "node:path";
-import type { JobCommand, JobEnd, OutputPiece, SpawnRequest, SpawnResponse } from "../../proto/api.js";
-import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
-import type { ChildJob, KeyValue, PmiAnswer, PmiQuestion } from "../../proto/internal.js";
-import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { formatBytes } from "../../proto/units.js";
+import type { JobCommand, JobEnd, OutputPiece, SpawnRequest, SpawnResponse } from "../../common/api.js";
+import { OfframpError, fromFailure, messageOf, toFailure } from "../../common/errors.js";
+import type { ChildJob, KeyValue, PmiAnswer, PmiQuestion } from "../../common/agents/internal.js";
+import { MAX_TEXT_LENGTH } from "../../common/limits.js";
+import { formatBytes } from "../../common/units.js";
 import { printable } from "../platform/text.js";
 import { STATUS, endWith } from "./ends.js";
 import { appnumsOf, weighVariables } from "./environment.js";

@@ -1,5 +1,5 @@
 // docs/limits.md lists these.
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 
 /** Per user, at each agent. A job that another spawned counts as one more. */
 export const MAX_JOBS = 1024;

@@ -1,7 +1,7 @@
 // A job's ranks on this machine, as one limb of the agent's branch.
-import type { JobEnd, JobRecord } from "../../proto/api.js";
-import { messageOf } from "../../proto/errors.js";
-import type { JobPlan } from "../../proto/internal.js";
+import type { JobEnd, JobRecord } from "../../common/api.js";
+import { messageOf } from "../../common/errors.js";
+import type { JobPlan } from "../../common/agents/internal.js";
 import { STATUS, endBy, endWith } from "./ends.js";
 import { appnumsOf, commandsFor } from "./environment.js";
 import { GRACE_MS } from "./limits.js";

@@ -1,5 +1,5 @@
 // MPI's published names. They span the jobs that one user starts at one head, and go with the job that published them.
-import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
+import { MAX_TEXT_LENGTH } from "../../common/limits.js";
 import { MAX_NAMES, MAX_PORT_BYTES, exhausted } from "./limits.js";
 
 export class Names {

@@ -1,4 +1,4 @@
-import type { OutputPiece } from "../../proto/api.js";
+import type { OutputPiece } from "../../common/api.js";
 import type { Launcher } from "./launch.js";
 import { OUTPUT_TAIL_BYTES } from "./limits.js";
 

@@ -1,6 +1,6 @@
 // Output on its way up the tree. Nothing is read until there is room for it, so a slow reader holds up the writers.
 import type { Readable } from "node:stream";
-import type { OutputPiece } from "../../proto/api.js";
+import type { OutputPiece } from "../../common/api.js";
 import { MAX_LINE_BYTES } from "./limits.js";
 
 /** The weight that one edge may have in flight; a last batch may pass it. */

@@ -1,8 +1,8 @@
 // Which node, and which side of it, each rank runs on. A host shares its node's DPU ranks among its cards later.
-import { invalid } from "../../proto/errors.js";
-import { Side, type JobHost } from "../../proto/api.js";
-import type { NodeShare } from "../../proto/internal.js";
-import { MAX_RANKS } from "../../proto/limits.js";
+import { invalid } from "../../common/errors.js";
+import { Side, type JobHost } from "../../common/api.js";
+import type { NodeShare } from "../../common/agents/internal.js";
+import { MAX_RANKS } from "../../common/limits.js";
 
 export interface Place {
   readonly host: JobHost;

@@ -1,8 +1,8 @@
 // The job as its PMI server on one machine sees it. Fences and questions go up the tree.
-import { JobCommand, type JobEnd, type JobRecord } from "../../proto/api.js";
-import { fromFailure, invalid } from "../../proto/errors.js";
-import type { JobPlan, KeyValue, PmiAnswer, PmiQuestion } from "../../proto/internal.js";
-import { formatBytes } from "../../proto/units.js";
+import { JobCommand, type JobEnd, type JobRecord } from "../../common/api.js";
+import { fromFailure, invalid } from "../../common/errors.js";
+import type { JobPlan, KeyValue, PmiAnswer, PmiQuestion } from "../../common/agents/internal.js";
+import { formatBytes } from "../../common/units.js";
 import { STATUS, endBy, endWith } from "./ends.js";
 import { Keys } from "./keys.js";
 import { MAX_REQUEST_BYTES } from "./limits.js";

@@ -1,10 +1,10 @@
 // Checks what a caller asks for.
 import { constants } from "node:os";
-import { SpawnRequest, type JobCommand } from "../../proto/api.js";
-import { invalid } from "../../proto/errors.js";
-import { formatAddress, parseAddress } from "../../proto/grpc.js";
-import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../proto/limits.js";
-import { formatBytes } from "../../proto/units.js";
+import { SpawnRequest, type JobCommand } from "../../common/api.js";
+import { invalid } from "../../common/errors.js";
+import { formatAddress, parseAddress } from "../../common/grpc/grpc.js";
+import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../common/limits.js";
+import { formatBytes } from "../../common/units.js";
 import { quoted } from "../platform/text.js";
 import { MAX_HOSTS, MAX_REQUEST_BYTES } from "./limits.js";
 

@@ -1,8 +1,8 @@
 // What an agent keeps of an opening, and what it hands on to whom.
-import { PairingState, Side, type AgentStatus } from "../../proto/api.js";
-import { OfframpError, invalid } from "../../proto/errors.js";
-import type { NodeShare, Opening } from "../../proto/internal.js";
-import type { Child } from "./edge.js";
+import { PairingState, Side, type AgentStatus } from "../../common/api.js";
+import { OfframpError, invalid } from "../../common/errors.js";
+import type { NodeShare, Opening } from "../../common/agents/internal.js";
+import type { Child } from "./connection.js";
 import { ranksOf, spread } from "./placement.js";
 import type { Site } from "./site.js";
 

@@ -1,7 +1,7 @@
 import type { ChannelCredentials } from "@grpc/grpc-js";
-import type { Pairing, Side } from "../../proto/api.js";
-import type { Agent, BranchRequest, BranchResponse } from "../../proto/internal.js";
-import type { Config } from "../platform/config.js";
+import type { Pairing, Side } from "../../common/api.js";
+import type { Agent, BranchRequest, BranchResponse } from "../../common/agents/internal.js";
+import type { Config } from "../platform/config/config.js";
 import type { Log } from "../platform/log.js";
 import type { Starter } from "./processes/starter.js";
 

@@ -2,11 +2,11 @@
 // no more until the listener has spoken.
 import { createHash, randomBytes } from "node:crypto";
 import { constants } from "node:os";
-import { OfframpError } from "../../proto/errors.js";
-import { formatAddress, type Address } from "../../proto/grpc.js";
+import { OfframpError } from "../../common/errors.js";
+import { formatAddress, type Address } from "../../common/grpc/grpc.js";
 import { READABLE, system } from "../native/system.js";
-import { dial } from "../platform/dial.js";
-import { WaitingRoom, quietMs } from "../platform/listeners.js";
+import { dial } from "../platform/network/dial.js";
+import { WaitingRoom, quietMs } from "../platform/network/listeners.js";
 import type { Plane } from "../plane/plane.js";
 import { Link, type LinkKind } from "./link.js";
 

@@ -1,5 +1,5 @@
 // Which kind of link two agents make. Each states a wish, and the one that admits the other decides.
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import { whyNoVerbs } from "../native/rdma.js";
 import type { LinkKind } from "./link.js";
 

@@ -1,11 +1,11 @@
 // An engine's links to other engines: one per pair, made when first needed, shared by all groups, and closed when idle.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { FabricLinks } from "../../proto/api.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { parseAddress } from "../../proto/grpc.js";
-import type { AdmitResponse, Agent, Frame } from "../../proto/internal.js";
+import type { FabricLinks } from "../../common/api.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
+import type { AdmitResponse, Agent, Frame } from "../../common/agents/internal.js";
 import { admissionMs, dialLink } from "./admission.js";
-import { BranchDialler, BranchListener, type Door } from "./branches.js";
+import { BranchDialler, BranchListener, type Door } from "./stripe-connections.js";
 import { agree, kindOf, wishFor, type Wish } from "./choice.js";
 import type { Brancher, Link } from "./link.js";
 import { keepForPing } from "./ping.js";

@@ -1,4 +1,4 @@
-import type { Frame } from "../../proto/internal.js";
+import type { Frame } from "../../common/agents/internal.js";
 import type { Closure, Link } from "./link.js";
 
 type Body = NonNullable<Frame["body"]>;

@@ -1,6 +1,6 @@
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { Frame, type Span } from "../../proto/internal.js";
-import { DEFAULT_TIMEOUT_MS } from "../../proto/limits.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { Frame, type Span } from "../../common/agents/internal.js";
+import { DEFAULT_TIMEOUT_MS } from "../../common/limits.js";
 import type { Grantee, LocalSpan, Region } from "../memory/region.js";
 import type { Closure, LaneTerms, RdmaTerms } from "../native/plane.js";
 import { rdmaMaker, whyNoVerbs } from "../native/rdma.js";

@@ -1,7 +1,7 @@
 // How `offramp ping` times a hop, whatever carries it.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { EchoRequest, EchoResponse, Measurement } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
+import type { EchoRequest, EchoResponse, Measurement } from "../../common/api.js";
+import { OfframpError } from "../../common/errors.js";
 
 /** How long a ping waits for an answer. Giving up on one ends nothing else. */
 export const PING_MS = 6000;

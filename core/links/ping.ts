@@ -1,12 +1,12 @@
 // Pings on a link. The asker grants a span and the other side reads or writes it, as an engine does with a rank's buffer.
-import type { Measurement } from "../../proto/api.js";
-import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
-import { parseAddress } from "../../proto/grpc.js";
-import { Pong, type Ping, type Span } from "../../proto/internal.js";
+import type { Measurement } from "../../common/api.js";
+import { OfframpError, fromFailure, messageOf, toFailure } from "../../common/errors.js";
+import { parseAddress } from "../../common/grpc/grpc.js";
+import { Pong, type Ping, type Span } from "../../common/agents/internal.js";
 import { Region } from "../memory/region.js";
 import { system } from "../native/system.js";
 import { copy } from "../plane/copy.js";
-import { dial } from "../platform/dial.js";
+import { dial } from "../platform/network/dial.js";
 import type { Link } from "./link.js";
 import { PING_MS, measure, repeat, within, type Route } from "./measure.js";
 

@@ -1,8 +1,8 @@
 // Proves a new data link with a real transfer each way, large enough to show up an MTU mismatch. The host grants
 // random bytes; the DPU reads them, and writes them back inverted.
 import { randomBytes } from "node:crypto";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import type { Probe, Span } from "../../proto/internal.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import type { Probe, Span } from "../../common/agents/internal.js";
 import { Region } from "../memory/region.js";
 import { copy } from "../plane/copy.js";
 import { Countdown } from "../platform/countdown.js";

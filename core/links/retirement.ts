@@ -1,6 +1,6 @@
 // Closing a fabric link that has fallen idle, without either side taking that for a loss. One side pauses and asks. The
 // other closes the link if it is idle too, and else says to keep it. Whatever waited meanwhile goes over a new link.
-import type { Frame, Retire } from "../../proto/internal.js";
+import type { Frame, Retire } from "../../common/agents/internal.js";
 import type { Link } from "./link.js";
 
 export const SWEEP_MS = 10_000;

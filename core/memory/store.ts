@@ -1,4 +1,4 @@
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import { quoted } from "../platform/text.js";
 import type { Region } from "./region.js";
 

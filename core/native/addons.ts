@@ -7,8 +7,10 @@ import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { packagePath } from "../../proto/versions.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { packagePath } from "../../common/versions.js";
+
+const PLANE = ["plane", "plane/collectives", "plane/direct", "plane/execution", "plane/transports", "plane/util"];
 
 /**
  * Each one's folders, without their subfolders, and further files, beside this one. The launcher is a program, built and
@@ -16,10 +18,10 @@ import { packagePath } from "../../proto/versions.js";
  * `client` also has all of libofframp.
  */
 const SOURCES = {
-  plane: ["binding", "plane", "kernels/kernels.h", "system/shared.h", "system/truncation.h"],
+  plane: ["binding", ...PLANE, "kernels/kernels.h", "system/shared.h", "system/truncation.h"],
   system: ["system"],
   kernels: ["kernels"],
-  rdma: ["binding/rdma", "plane/rdma", "plane/loop.cc", "plane/staging.cc", "plane/wire.cc", "system/truncation.h"],
+  rdma: ["binding/rdma", "plane/transports/rdma", "plane/util/loop.cc", "plane/execution/staging.cc", "plane/transports/wire.cc", "system/truncation.h"],
   launcher: ["launcher"],
   client: ["client"],
 };
@@ -41,7 +43,7 @@ const prebuildsFor = (arch: string): string => packagePath("prebuilds", `linux-$
 const compiler = (): string => process.env.CXX || "c++";
 
 function filesOf(source: string): string[] {
-  const path = packagePath("core", "native", source);
+  const path = packagePath("core/native", source);
   const isCode = (file: string): boolean => /\.(cc|h)$/.test(file);
   return isCode(source)
     ? [path]
@@ -50,18 +52,23 @@ function filesOf(source: string): string[] {
         .map((file) => join(path, file));
 }
 
-const inLibrary = (...parts: string[]): string => packagePath("clients", "c", ...parts);
+/** The data plane's sources and headers, without the rdma transport. */
+export const planeFiles = (): string[] => PLANE.flatMap(filesOf);
+
+const NANOPB = packagePath("third_party/nanopb");
+const inLibrary = (...parts: string[]): string => packagePath("clients/c", ...parts);
 
 /** libofframp's sources and headers. The TypeScript client has its own one-sided calls, so its addon leaves those out. */
 export function libraryFiles(oneSided = true): string[] {
   const all = readdirSync(inLibrary(), { recursive: true, encoding: "utf8" });
   const files = all.filter((file) => oneSided || !/^one-sided\/|\/(one_sided|pool)\.pb\./.test(file));
-  return files.flatMap((file) => (/\.(c|h|map)$/.test(file) ? inLibrary(file) : [])).sort();
+  const paths = [...files.map((file) => inLibrary(file)), ...readdirSync(NANOPB).map((file) => join(NANOPB, file))];
+  return paths.filter((path) => /\.(c|h|map)$/.test(path)).sort();
 }
 
 /** What a C compiler needs to build libofframp, or to build it into something else. */
 export function libraryArguments(oneSided = true): string[] {
-  const folders = ["", "gen", "nanopb"].map((folder) => `-I${inLibrary(folder)}`);
+  const folders = [inLibrary(), inLibrary("gen"), NANOPB].map((folder) => `-I${folder}`);
   // Before version 2.34, glibc keeps dlopen in a library of its own.
   return [...LIBRARY_FLAGS, ...folders, ...libraryFiles(oneSided).filter((file) => file.endsWith(".c")), "-ldl"];
 }
@@ -69,7 +76,7 @@ export function libraryArguments(oneSided = true): string[] {
 /** The name holds a digest of the sources, so a stale build is never loaded. `folder` is where it will be looked for. */
 function describe(addon: Addon, folder = "", cxx = compiler()): { sources: string[]; fileName: string } {
   // The two pass each other the plane's objects, so they must agree on all of those.
-  const shared = addon === "rdma" ? filesOf("plane").filter((file) => file.endsWith(".h")) : [];
+  const shared = addon === "rdma" ? planeFiles().filter((file) => file.endsWith(".h")) : [];
   const files = [...SOURCES[addon].flatMap(filesOf), ...shared].sort();
   const digest = createHash("sha256").update([...CXXFLAGS, ...ADDON_FLAGS].join(" "));
   if (addon === "client") {

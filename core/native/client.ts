@@ -1,6 +1,6 @@
 // libofframp, for the TypeScript client. The C++ is in client/, and clients/c/embedding.h says more.
-import type { Call, CallResult, Collective, ErrorCode, Failure } from "../../proto/api.js";
-import { asOfframpError, fromFailure, type OfframpError } from "../../proto/errors.js";
+import type { Call, CallResult, Collective, ErrorCode, Failure } from "../../common/api.js";
+import { asOfframpError, fromFailure, type OfframpError } from "../../common/errors.js";
 import { loadAddon } from "./addons.js";
 
 /** A pointer: it must not be used once it has been disowned or, if it is staging, released. */

@@ -1,8 +1,8 @@
 // The lane: a Unix socket that carries a session's messages, and descriptors with them. docs/grpc.md has the format.
 import { constants } from "node:os";
-import { OfframpError } from "../../proto/errors.js";
-import { MAX_MESSAGE_BYTES } from "../../proto/limits.js";
-import { LANE_VERSION } from "../../proto/versions.js";
+import { OfframpError } from "../../common/errors.js";
+import { MAX_MESSAGE_BYTES } from "../../common/limits.js";
+import { LANE_VERSION } from "../../common/versions.js";
 import { READABLE, WRITABLE, system, type Watch } from "./system.js";
 
 const MAGIC = "OFRL";

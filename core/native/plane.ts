@@ -1,7 +1,7 @@
 // The data plane, as its addon presents it. The C++ is in plane/, and the binding in binding/.
 // Methods only queue their work, and never call back: `drive` does the work, and reports the events.
-import type { CallTotal } from "../../proto/internal.js";
-import type { Extent } from "../../proto/shape.js";
+import type { CallTotal } from "../../common/agents/internal.js";
+import type { Extent } from "../../common/calls/shape.js";
 import { loadAddon } from "./addons.js";
 
 export interface Closure {

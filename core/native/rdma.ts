@@ -1,6 +1,6 @@
 // The addon with the data plane's rdma link. The C++ is in plane/rdma/.
 import { readdirSync } from "node:fs";
-import { OfframpError, messageOf } from "../../proto/errors.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
 import { loadAddon } from "./addons.js";
 
 /** As in plane/rdma/domain.cc. */

@@ -1,6 +1,6 @@
 // Copies one buffer to another through staging. Sends, one-sided calls, the pool and the tests of a link all use it.
-import { messageOf } from "../../proto/errors.js";
-import type { Span } from "../../proto/internal.js";
+import { messageOf } from "../../common/errors.js";
+import type { Span } from "../../common/agents/internal.js";
 import type { LocalSpan } from "../memory/region.js";
 import type { Closure, NativeBuffer, NativeFault } from "../native/plane.js";
 import { compileCopy } from "../schedules/program.js";

@@ -1,6 +1,6 @@
 // An agent's data plane, as the rest of the agent sees it: it hands each event to the link, group or copy that it is about.
-import { DEFAULT_SILENCE_SECONDS } from "../../proto/heartbeat.js";
-import { DEFAULT_TRAFFIC_CLASS } from "../../proto/limits.js";
+import { DEFAULT_SILENCE_SECONDS } from "../../common/grpc/heartbeat.js";
+import { DEFAULT_TRAFFIC_CLASS } from "../../common/limits.js";
 import { kernelTable } from "../native/kernels.js";
 import { CAUSES, planeAddon, type NativeFault, type NativePlane, type PlaneEvents } from "../native/plane.js";
 import { READABLE, system, type Watch } from "../native/system.js";

@@ -5,8 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { cpu } from "systeminformation/cpu";
 import { currentLoad } from "systeminformation/cpu-current-load";
 import { mem } from "systeminformation/mem";
-import type { Inventory, Load, Port } from "../../proto/api.js";
-import { readPorts } from "./ports.js";
+import type { Inventory, Load, Port } from "../../common/api.js";
+import { readPorts } from "./network/ports.js";
 
 /** Some of its calls run programs, with no deadline of their own. */
 const INVENTORY_MS = 5000;

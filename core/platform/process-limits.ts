@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { readdir } from "node:fs/promises";
-import type { Limit } from "../../proto/api.js";
+import type { Limit } from "../../common/api.js";
 
 /** By its name in /proc/self/limits. Undefined if there is none. */
 export function softLimit(name: string): number | undefined {

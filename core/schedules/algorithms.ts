@@ -1,7 +1,7 @@
 // The table of algorithms, and the choice among them. docs/algorithms.md describes both to users.
-import { Collective } from "../../proto/api.js";
-import { nameOf } from "../../proto/elements.js";
-import { OfframpError } from "../../proto/errors.js";
+import { Collective } from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
+import { OfframpError } from "../../common/errors.js";
 import { printable } from "../platform/text.js";
 import { type Call, callOf, type Shape } from "./call.js";
 import { foldDirect, spreadDirect } from "./direct.js";

@@ -1,4 +1,4 @@
-import { accumulatorBytes, elementBytes, isReduction } from "../../proto/elements.js";
+import { accumulatorBytes, elementBytes, isReduction } from "../../common/calls/elements.js";
 import type { Problem } from "./schedule.js";
 
 /** What every engine of a call knows alike. Choices that engines must agree on are made from this alone. */

@@ -5,7 +5,7 @@
 //
 // Awkward cases: an engine publishes the fold of its ranks, unless the order of ranks matters; then it publishes each
 // rank's input. All loads come before the round and all stores after it, so working in place needs no care.
-import { Collective } from "../../proto/api.js";
+import { Collective } from "../../common/api.js";
 import { type Call, combines, isInPlace, type Shape } from "./call.js";
 import { allBlocks, blockStarts, packBlocks, type Piece, pieceOf } from "./pieces.js";
 import type { Schedule } from "./schedule.js";

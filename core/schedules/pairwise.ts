@@ -7,7 +7,7 @@
 // Awkward cases: in place, the block from a rank lands on the block for that rank. So the two are cut at the same
 // points and their parts go in the same pass, which loads before it stores. An engine knows the counts of its own
 // ranks only, so the cuts depend on nothing but the counts between the two engines; not even on who works in place.
-import { Collective } from "../../proto/api.js";
+import { Collective } from "../../common/api.js";
 import { type Call, isInPlace } from "./call.js";
 import { append, once, type Share, startsOf } from "./pieces.js";
 import type { Plan, Series } from "./schedule.js";

@@ -1,4 +1,4 @@
-// Turns a schedule into the flat numbers that the data plane runs; core/native/plane/program.cc reads them.
+// Turns a schedule into the flat numbers that the data plane runs; core/native/plane/execution/program.cc reads them.
 //
 //   header   eager, type, op, slot bytes, stripes, passes in a stripe's turn
 //   block    place, repeats, steps, and then each step

@@ -1,6 +1,6 @@
 // The vocabulary of schedules. A schedule is plain data that says what one engine does for one call; it touches
 // neither sockets nor memory, so it can be printed, and checked on symbols.
-import type { Signature, Tuning } from "../../proto/internal.js";
+import type { Signature, Tuning } from "../../common/agents/internal.js";
 
 /** Which engine serves which ranks. Engines are numbered in the order of their lowest ranks. */
 export interface Layout {

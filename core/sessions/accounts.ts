@@ -1,9 +1,9 @@
 // What each user holds at this agent, against the limits in its config.
 import { freemem, totalmem } from "node:os";
-import type { Limit } from "../../proto/api.js";
-import { OfframpError } from "../../proto/errors.js";
-import { formatBytes } from "../../proto/units.js";
-import type { Config } from "../platform/config.js";
+import type { Limit } from "../../common/api.js";
+import { OfframpError } from "../../common/errors.js";
+import { formatBytes } from "../../common/units.js";
+import type { Config } from "../platform/config/config.js";
 
 export type Resource = keyof Config["limits"];
 

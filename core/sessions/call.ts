@@ -1,10 +1,10 @@
 // Takes one call from a session to its engine, and its result back.
-import { Collective, type Call, type CallResult, type Failure, type Operand } from "../../proto/api.js";
-import { OfframpError, fromFailure, messageOf, toFailure } from "../../proto/errors.js";
-import type { Complete, Submit } from "../../proto/internal.js";
-import { SMALL_BUFFER_BYTES } from "../../proto/limits.js";
-import { shapeOf, type Extent, type Shape } from "../../proto/shape.js";
-import { checkTimeout } from "../../proto/turns.js";
+import { Collective, type Call, type CallResult, type Failure, type Operand } from "../../common/api.js";
+import { OfframpError, fromFailure, messageOf, toFailure } from "../../common/errors.js";
+import type { Complete, Submit } from "../../common/agents/internal.js";
+import { SMALL_BUFFER_BYTES } from "../../common/limits.js";
+import { shapeOf, type Extent, type Shape } from "../../common/calls/shape.js";
+import { checkTimeout } from "../../common/calls/start-rules.js";
 import type { Membership } from "../groups/membership.js";
 import type { CallSummary } from "../groups/recorder.js";
 import { overlap, type Segment, type Use } from "./segment.js";

@@ -1,10 +1,10 @@
 // Admits one session's ranks to call their DPUs directly. From then on this agent sees none of their calls.
 import { totalmem } from "node:os";
-import type { Admit, Admitted, Failure, LaneLost } from "../../proto/api.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { lossOf } from "../../proto/turns.js";
-import { DIRECT_VERSION } from "../../proto/versions.js";
+import type { Admit, Admitted, Failure, LaneLost } from "../../common/api.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { MAX_TEXT_LENGTH } from "../../common/limits.js";
+import { lossOf } from "../../common/calls/start-rules.js";
+import { DIRECT_VERSION } from "../../common/versions.js";
 import type { DirectPort } from "../groups/direct-port.js";
 import type { Membership } from "../groups/membership.js";
 import type { Memberships } from "./memberships.js";

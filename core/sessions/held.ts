@@ -1,5 +1,5 @@
 // A session's requests that wait, in order, behind one whose group, segment or pin is not ready.
-import { SessionRequest } from "../../proto/api.js";
+import { SessionRequest } from "../../common/api.js";
 import { system } from "../native/system.js";
 
 /** Beyond any of these, the edge stops reading, and so the client's pings go unanswered. */

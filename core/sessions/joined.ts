@@ -1,7 +1,7 @@
 // What a client is told of a group that it has joined.
-import { Side, type Joined, type Member } from "../../proto/api.js";
-import type { Table } from "../../proto/internal.js";
-import { pack } from "../../proto/ranks.js";
+import { Side, type Joined, type Member } from "../../common/api.js";
+import type { Table } from "../../common/agents/internal.js";
+import { pack } from "../../common/ranks.js";
 import { homeOf } from "../engine/table.js";
 import type { Membership } from "../groups/membership.js";
 

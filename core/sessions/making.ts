@@ -1,5 +1,5 @@
 // The groups and segments that a session has asked for, and that are not there yet. Requests that name them wait.
-import { asOfframpError, type OfframpError } from "../../proto/errors.js";
+import { asOfframpError, type OfframpError } from "../../common/errors.js";
 import { groupOf, segmentsOf, type Request } from "./names.js";
 
 interface Work {

@@ -1,9 +1,9 @@
 // One session's groups, by the numbers that its client gave them.
-import { Placement, type CreateGroup, type Join, type Joined, type Shrink, type Split } from "../../proto/api.js";
-import { OfframpError, invalid, messageOf, toFailure } from "../../proto/errors.js";
-import { formatAddress, parseAddress } from "../../proto/grpc.js";
-import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { cancellation, checkTimeout, lossOf, unknownGroup } from "../../proto/turns.js";
+import { Placement, type CreateGroup, type Join, type Joined, type Shrink, type Split } from "../../common/api.js";
+import { OfframpError, invalid, messageOf, toFailure } from "../../common/errors.js";
+import { formatAddress, parseAddress } from "../../common/grpc/grpc.js";
+import { DEFAULT_TIMEOUT_MS, MAX_RANKS, MAX_TEXT_LENGTH } from "../../common/limits.js";
+import { cancellation, checkTimeout, lossOf, unknownGroup } from "../../common/calls/start-rules.js";
 import { withNodes } from "../engine/table.js";
 import type { Groups } from "../groups/groups.js";
 import type { Membership } from "../groups/membership.js";

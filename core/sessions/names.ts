@@ -1,5 +1,5 @@
 // The group and the segments that a request names, which must be ready before it runs.
-import type { Call, OneSided, SessionRequest } from "../../proto/api.js";
+import type { Call, OneSided, SessionRequest } from "../../common/api.js";
 
 export type Request = NonNullable<SessionRequest["body"]>;
 

@@ -1,6 +1,6 @@
 // Pinning a large segment for RDMA takes seconds, in which an agent would fall silent and lose every user's groups. So it
 // is done on another thread, before the request that needs it is looked at.
-import { SMALL_BUFFER_BYTES } from "../../proto/limits.js";
+import { SMALL_BUFFER_BYTES } from "../../common/limits.js";
 import type { Memberships } from "./memberships.js";
 import { groupOf, segmentsOf, type Request } from "./names.js";
 import type { Plans } from "./plans.js";

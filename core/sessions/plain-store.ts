@@ -1,4 +1,4 @@
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Accounts } from "./accounts.js";
 import { Segments } from "./segments.js";

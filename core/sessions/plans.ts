@@ -1,4 +1,4 @@
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import type { Membership } from "../groups/membership.js";
 import type { CheckedCall } from "./call.js";
 

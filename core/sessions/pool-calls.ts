@@ -1,4 +1,4 @@
-import type { PoolCall, SessionResponse } from "../../proto/api.js";
+import type { PoolCall, SessionResponse } from "../../common/api.js";
 
 /** One session's requests to the pool. The agent supplies it, as only that knows its DPUs. */
 export interface PoolCalls {

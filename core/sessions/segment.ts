@@ -1,4 +1,4 @@
-import { OfframpError } from "../../proto/errors.js";
+import { OfframpError } from "../../common/errors.js";
 import type { Region } from "../memory/region.js";
 import type { SharedFile } from "../memory/shared-file.js";
 

@@ -1,10 +1,10 @@
 // One session's segments.
 import { randomBytes } from "node:crypto";
 import { dirname } from "node:path";
-import type { Range, Write } from "../../proto/api.js";
-import { OfframpError, messageOf } from "../../proto/errors.js";
-import { MAX_INLINE_BYTES } from "../../proto/limits.js";
-import { formatBytes } from "../../proto/units.js";
+import type { Range, Write } from "../../common/api.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { MAX_INLINE_BYTES } from "../../common/limits.js";
+import { formatBytes } from "../../common/units.js";
 import { Region } from "../memory/region.js";
 import { SharedFile } from "../memory/shared-file.js";
 import { system } from "../native/system.js";

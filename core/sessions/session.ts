@@ -7,11 +7,11 @@ import {
   type Joined,
   type SessionRequest,
   type SessionResponse,
-} from "../../proto/api.js";
-import { isPointToPoint } from "../../proto/elements.js";
-import { OfframpError, asOfframpError, toFailure } from "../../proto/errors.js";
-import { MAX_TEXT_LENGTH } from "../../proto/limits.js";
-import { cancellation } from "../../proto/turns.js";
+} from "../../common/api.js";
+import { isPointToPoint } from "../../common/calls/elements.js";
+import { OfframpError, asOfframpError, toFailure } from "../../common/errors.js";
+import { MAX_TEXT_LENGTH } from "../../common/limits.js";
+import { cancellation } from "../../common/calls/start-rules.js";
 import type { Groups } from "../groups/groups.js";
 import type { Membership } from "../groups/membership.js";
 import type { Log } from "../platform/log.js";

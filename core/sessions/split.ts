@@ -1,7 +1,7 @@
 // A split opens as a small allgather of every rank's color and key, so that it is matched and refused like any call.
-import { Collective, DataType, ReduceOp } from "../../proto/api.js";
-import { fromFailure } from "../../proto/errors.js";
-import { Signature, type Submit, type Table } from "../../proto/internal.js";
+import { Collective, DataType, ReduceOp } from "../../common/api.js";
+import { fromFailure } from "../../common/errors.js";
+import { Signature, type Submit, type Table } from "../../common/agents/internal.js";
 import type { Membership } from "../groups/membership.js";
 import { derivationOf, type Derivation } from "../groups/subgroups.js";
 

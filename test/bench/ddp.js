@@ -10,8 +10,8 @@ import { startLab } from "../../dist/cli/lab/lab.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { buildLibrary } from "../../dist/clients/c/library.js";
-import { formatBytes } from "../../dist/proto/units.js";
-import { packagePath } from "../../dist/proto/versions.js";
+import { formatBytes } from "../../dist/common/units.js";
+import { packagePath } from "../../dist/common/versions.js";
 import { median } from "./median.js";
 
 const TIMEOUT_MS = 10 * 60_000;

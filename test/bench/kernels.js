@@ -1,6 +1,6 @@
 // The kernels' rates in cache, beside memcpy and plain JavaScript. Usage: node test/bench/kernels.js [KiB]
 import { finish, fold, widen } from "../../dist/core/native/kernels.js";
-import { elementBytes, isHalf } from "../../dist/proto/elements.js";
+import { elementBytes, isHalf } from "../../dist/common/calls/elements.js";
 import { DataType, ReduceOp } from "../../dist/proto/gen/offramp/v1/common.js";
 
 const kibibytes = Number(process.argv[2] ?? 256);

@@ -13,9 +13,9 @@ import { parseSizes } from "../../dist/cli/bench/sizes.js";
 import { CLI } from "../../dist/cli/lab/agent.js";
 import { startLab } from "../../dist/cli/lab/lab.js";
 import { formatTable } from "../../dist/cli/table.js";
-import { JobsClient, SpawnRequest } from "../../dist/proto/api.js";
-import { CHANNEL_OPTIONS } from "../../dist/proto/grpc.js";
-import { formatBytes } from "../../dist/proto/units.js";
+import { JobsClient, SpawnRequest } from "../../dist/common/api.js";
+import { CHANNEL_OPTIONS } from "../../dist/common/grpc/grpc.js";
+import { formatBytes } from "../../dist/common/units.js";
 import { runIsolated } from "./isolated.js";
 import { median } from "./median.js";
 

@@ -3,7 +3,7 @@ import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { formatTable } from "../../dist/cli/table.js";
-import { packagePath } from "../../dist/proto/versions.js";
+import { packagePath } from "../../dist/common/versions.js";
 import { APPLICATIONS, installApplications, prepareApplication } from "./applications/index.js";
 import { countIn, namesIn, text, variablesIn } from "./flags.js";
 import { median } from "./median.js";

@@ -8,7 +8,7 @@ import { startLab } from "../../dist/cli/lab/lab.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
 import { buildShim } from "../../dist/clients/mpi/shim.js";
-import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "../system/mpi/launch.js";
+import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, launch } from "../system/clients/mpi/launch.js";
 import { run } from "./isolated.js";
 
 const MPIS = { openmpi: OPEN_MPI, openmpi5: OPEN_MPI_5, mpich: MPICH, mpich5: CONDA_MPICH };

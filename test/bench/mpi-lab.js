@@ -3,7 +3,7 @@ import { join, parse, resolve } from "node:path";
 import { startLab } from "../../dist/cli/lab/lab.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { buildShim } from "../../dist/clients/mpi/shim.js";
-import { packagePath } from "../../dist/proto/versions.js";
+import { packagePath } from "../../dist/common/versions.js";
 import { mpirunOver, run, runIsolated } from "./isolated.js";
 
 const MPICC = "mpicc.openmpi";

@@ -6,7 +6,7 @@ import { overlapOf } from "../../dist/cli/bench/measure.js";
 import { parseSizes } from "../../dist/cli/bench/sizes.js";
 import { splitCores } from "../../dist/cli/lab/cores.js";
 import { formatTable } from "../../dist/cli/table.js";
-import { formatBytes } from "../../dist/proto/units.js";
+import { formatBytes } from "../../dist/common/units.js";
 import { countIn, text } from "./flags.js";
 import { median } from "./median.js";
 import { compile, inPinnedLab, preloadShim, rowsIn, runBenchmark, runRanks } from "./mpi-lab.js";

@@ -2,7 +2,7 @@
 import { parseArgs } from "node:util";
 import { parseSizes } from "../../dist/cli/bench/sizes.js";
 import { formatTable } from "../../dist/cli/table.js";
-import { formatBytes } from "../../dist/proto/units.js";
+import { formatBytes } from "../../dist/common/units.js";
 import { countIn, namesIn, text, variablesIn } from "./flags.js";
 import { CONFIGURATIONS, compile, inPinnedLab, preloadShim } from "./mpi-lab.js";
 import { reportIn, rowsIn, runBenchmark, runRanks } from "./mpi-lab.js";

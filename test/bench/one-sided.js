@@ -8,7 +8,7 @@ import { CLI } from "../../dist/cli/lab/agent.js";
 import { onCores, splitCores } from "../../dist/cli/lab/cores.js";
 import { interruptibly } from "../../dist/cli/lab/run.js";
 import { formatTable } from "../../dist/cli/table.js";
-import { formatBytes } from "../../dist/proto/units.js";
+import { formatBytes } from "../../dist/common/units.js";
 import { runIsolated } from "./isolated.js";
 import { median } from "./median.js";
 

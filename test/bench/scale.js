@@ -1,12 +1,12 @@
 // Prints the table of docs/scale.md, counted from the real schedules. Usage: node test/bench/scale.js
 import { pathToFileURL } from "node:url";
 import { neighboursOf } from "../../dist/core/engine/peers.js";
-import { CONFIG_SCHEMA } from "../../dist/core/platform/config-schema.js";
+import { CONFIG_SCHEMA } from "../../dist/core/platform/config/schema.js";
 import { scheduleFor } from "../../dist/core/schedules/algorithms.js";
 import { layoutOf } from "../../dist/core/schedules/layout.js";
 import { TURN_PASSES } from "../../dist/core/schedules/stripes.js";
-import { Collective, DataType } from "../../dist/proto/api.js";
-import { Signature } from "../../dist/proto/internal.js";
+import { Collective, DataType } from "../../dist/common/api.js";
+import { Signature } from "../../dist/common/agents/internal.js";
 
 const MIB = 2 ** 20;
 export const NODES = [16, 64, 256, 1024];

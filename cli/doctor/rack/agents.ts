@@ -1,9 +1,9 @@
 // Checks of the two agents of a node: that they run, trust each other and are paired.
-import { dayOf, expiresSoon } from "../../../core/platform/tls-expiry.js";
+import { dayOf, expiresSoon } from "../../../core/platform/tls/expiry.js";
 import { failure, notChecked, on, renew, restart, the, warning, type Fault } from "./fault.js";
 import { isStale, pathsOf } from "./ports.js";
 import { machineOf, works, type Card, type Machine, type Reading } from "./readings.js";
-import { isOob } from "../../../core/platform/interfaces.js";
+import { isOob } from "../../../core/platform/network/interfaces.js";
 
 const isRefused = (error = ""): boolean => /ECONNREFUSED/.test(error);
 const isAboutCertificates = (text = ""): boolean => /certificate|tls\.(ca|cert|key)|pairs only with|SSL/i.test(text);

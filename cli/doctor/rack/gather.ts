@@ -1,11 +1,11 @@
 // Asks the nodes, and has their engines send test traffic. Nothing is changed.
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isLoopback, isOnTmfifo, localAddresses } from "../../../core/platform/interfaces.js";
-import { expiryOf } from "../../../core/platform/tls-files.js";
-import { Hop, NodeService } from "../../../proto/api.js";
-import { OfframpError, messageOf } from "../../../proto/errors.js";
-import { hostPart, callOnce } from "../../../proto/grpc.js";
+import { isLoopback, isOnTmfifo, localAddresses } from "../../../core/platform/network/interfaces.js";
+import { expiryOf } from "../../../core/platform/tls/files.js";
+import { Hop, NodeService } from "../../../common/api.js";
+import { OfframpError, messageOf } from "../../../common/errors.js";
+import { hostPart, callOnce } from "../../../common/grpc/grpc.js";
 import { dial, inspect, terms, type Target } from "../../agent-status.js";
 import { SYSTEM_CA_FOLDER } from "../../certs/defaults.js";
 import { fanOut, nameOfTarget } from "../../status/targets.js";

@@ -2,7 +2,7 @@
 import { failure, on, sh, the, warning, type Fault, type Remedy } from "./fault.js";
 import { pathsOf, type Hop } from "./ports.js";
 import { works, type Card } from "./readings.js";
-import { isOob } from "../../../core/platform/interfaces.js";
+import { isOob } from "../../../core/platform/network/interfaces.js";
 
 export const ETHERNET_MTU = 1500;
 export const DROPPED = "large packets are dropped";

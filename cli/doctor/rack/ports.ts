@@ -1,6 +1,6 @@
 // Checks of the ports between a host, its DPU and the fabric, and of tmfifo.
-import { isOob, isIpAddress, isLoopback } from "../../../core/platform/interfaces.js";
-import { PairingState, type NetworkInterface } from "../../../proto/api.js";
+import { isOob, isIpAddress, isLoopback } from "../../../core/platform/network/interfaces.js";
+import { PairingState, type NetworkInterface } from "../../../common/api.js";
 import { failure, on, sh, the, warning, type Fault, type Remedy } from "./fault.js";
 import { fabricIpOf, holderOf, interfacesOf, isRoutable, isTmfifo, portTowards, works } from "./readings.js";
 import type { Card, Machine } from "./readings.js";

@@ -1,9 +1,9 @@
 // What was heard from each node, and the same arranged by card. The checks in this folder look at nothing else.
-import { isTmfifoName, inSubnet, isIpAddress, isLinkLocal, isLoopback } from "../../../core/platform/interfaces.js";
-import { PairingState, Side } from "../../../proto/api.js";
-import type { AgentStatus, DpuAnswer, DpuNotice, GetStatusResponse, Inspection } from "../../../proto/api.js";
-import type { NetworkInterface, Pairing } from "../../../proto/api.js";
-import { hostPart } from "../../../proto/grpc.js";
+import { isTmfifoName, inSubnet, isIpAddress, isLinkLocal, isLoopback } from "../../../core/platform/network/interfaces.js";
+import { PairingState, Side } from "../../../common/api.js";
+import type { AgentStatus, DpuAnswer, DpuNotice, GetStatusResponse, Inspection } from "../../../common/api.js";
+import type { NetworkInterface, Pairing } from "../../../common/api.js";
+import { hostPart } from "../../../common/grpc/grpc.js";
 
 export interface Reading {
   /** As the user named it. */

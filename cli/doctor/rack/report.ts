@@ -1,6 +1,6 @@
 // Folds equal faults, and turns their remedies into lines to paste on the machine where doctor ran.
 import { printable } from "../../../core/platform/text.js";
-import { parseAddress } from "../../../proto/grpc.js";
+import { parseAddress } from "../../../common/grpc/grpc.js";
 import { braceHostList, compressHostList } from "../../hosts/compress.js";
 import { isIPv6Host } from "../../hosts/host-list.js";
 import { SEVERITY } from "../check.js";

@@ -1,5 +1,5 @@
 import { findTargets, ownCertificateExpiry, type TargetOptions } from "../../status/targets.js";
-import { dayOf } from "../../../core/platform/tls-expiry.js";
+import { dayOf } from "../../../core/platform/tls/expiry.js";
 import { hostname } from "node:os";
 import { SEVERITY, STATES, tally } from "../check.js";
 import { diagnoseNodes } from "./diagnose.js";

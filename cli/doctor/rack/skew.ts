@@ -1,5 +1,5 @@
 // Checks of what should be equal on every machine: the release, and the time.
-import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../../proto/versions.js";
+import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../../common/versions.js";
 import { failure, on, restart, sh, the, warning, type Fault, type Remedy } from "./fault.js";
 import type { Machine } from "./readings.js";
 

@@ -3,11 +3,11 @@
 #include <pb_decode.h>
 #include <pb_encode.h>
 
-#include "arguments.h"
+#include "../arguments.h"
 #include "offramp/v1/pool.pb.h"
-#include "request.h"
+#include "../session/request.h"
 #include "through.h"
-#include "wait.h"
+#include "../session/wait.h"
 
 // The fields of SegmentsListResponse. It is read here, as nanopb's lists are too short for several full pools.
 enum { POOLS_TAG = 1, SEGMENTS_TAG };

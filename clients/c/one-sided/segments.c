@@ -1,6 +1,6 @@
 // A rank's own segments: making them, copying to and from them, and deleting them.
-#include "allocations.h"
-#include "arguments.h"
+#include "../memory/allocations.h"
+#include "../arguments.h"
 #include "through.h"
 
 // Lends it the memory, which is made here unless the options bring it.

@@ -4,11 +4,11 @@
 #include <pb_decode.h>
 #include <pb_encode.h>
 
-#include "allocations.h"
-#include "arguments.h"
-#include "members.h"
-#include "request.h"
-#include "wait.h"
+#include "../memory/allocations.h"
+#include "../arguments.h"
+#include "../groups/members.h"
+#include "../session/request.h"
+#include "../session/wait.h"
 
 // A piece takes less than 64 bytes, and no other request is longer than a full list.
 #define MAX_OP_BYTES (64 * OFFRAMP_MAX_PIECES)

@@ -1,7 +1,7 @@
 // A group's one-sided state, and the way of its requests to the agent. A direct rank's take that way too.
 #pragma once
 
-#include "handles.h"
+#include "../handles.h"
 #include "offramp/v1/one_sided.pb.h"
 
 // A segment of this rank, as the library knows it.

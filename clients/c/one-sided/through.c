@@ -1,6 +1,6 @@
 #include "through.h"
 
-#include "staging.h"
+#include "../memory/staging.h"
 
 #define PART_BYTES (4 << 20)
 

@@ -1,7 +1,7 @@
 // The calls that use no queue: notifications, atomics, passive messages and health.
 #include <endian.h>
 
-#include "call.h"
+#include "../collectives/call.h"
 #include "state.h"
 
 // Where a request's result goes, once it is known to have succeeded.

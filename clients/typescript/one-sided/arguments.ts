@@ -1,7 +1,7 @@
 // Turns the arguments of one-sided calls into messages, and refuses those that protobuf would silently bend.
-import { invalid } from "../../../proto/errors.js";
-import type { Notification } from "../../../proto/api.js";
-import { WORD_BYTES } from "../../../proto/one-sided.js";
+import { invalid } from "../../../common/errors.js";
+import type { Notification } from "../../../common/api.js";
+import { WORD_BYTES } from "../../../common/calls/one-sided.js";
 import { checkOptions, integer, show, timeoutOf } from "../arguments.js";
 import type { WaitOptions } from "../types.js";
 import type * as Api from "./types.js";

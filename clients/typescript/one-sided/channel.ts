@@ -1,6 +1,6 @@
 // One membership's way to its agent for one-sided requests, and the memory that they have lent.
-import type { Extent, LocalExtent, OneSided, OneSidedResult } from "../../../proto/api.js";
-import { invalid, type OfframpError } from "../../../proto/errors.js";
+import type { Extent, LocalExtent, OneSided, OneSidedResult } from "../../../common/api.js";
+import { invalid, type OfframpError } from "../../../common/errors.js";
 import { bytesOf } from "../arguments.js";
 import { checkNotFired, type Calls, type Connection } from "../calls.js";
 import type { Carrier } from "../memory.js";

@@ -1,6 +1,6 @@
 // One membership's one-sided calls, behind its Group.
-import { RankHealth } from "../../../proto/api.js";
-import { checkQueue } from "../../../proto/one-sided.js";
+import { RankHealth } from "../../../common/api.js";
+import { checkQueue } from "../../../common/calls/one-sided.js";
 import type { WaitOptions } from "../types.js";
 import { WAIT_OPTIONS, remoteOf, uint32, waitOf, wordOf } from "./arguments.js";
 import type { Channel } from "./channel.js";

@@ -1,7 +1,7 @@
-import type { Piece, Transfer } from "../../../proto/api.js";
-import { asOfframpError, invalid, type OfframpError } from "../../../proto/errors.js";
-import { QUEUE_ENTRIES } from "../../../proto/limits.js";
-import { checkListLength, checkRoom, checkTransfer } from "../../../proto/one-sided.js";
+import type { Piece, Transfer } from "../../../common/api.js";
+import { asOfframpError, invalid, type OfframpError } from "../../../common/errors.js";
+import { QUEUE_ENTRIES } from "../../../common/limits.js";
+import { checkListLength, checkRoom, checkTransfer } from "../../../common/calls/one-sided.js";
 import { checkOptions } from "../arguments.js";
 import type { WaitOptions } from "../types.js";
 import { byteCount, notificationOf, remoteOf, uint32, waitOf } from "./arguments.js";

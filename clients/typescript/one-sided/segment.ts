@@ -1,7 +1,7 @@
-import type { CallResult, LocalExtent } from "../../../proto/api.js";
-import { OfframpError, invalid } from "../../../proto/errors.js";
-import { NOTIFICATIONS } from "../../../proto/limits.js";
-import { checkWithin } from "../../../proto/one-sided.js";
+import type { CallResult, LocalExtent } from "../../../common/api.js";
+import { OfframpError, invalid } from "../../../common/errors.js";
+import { NOTIFICATIONS } from "../../../common/limits.js";
+import { checkWithin } from "../../../common/calls/one-sided.js";
 import { bytesOf } from "../arguments.js";
 import type { TypedArray, TypedArrayConstructor } from "../types.js";
 import { WAIT_OPTIONS, byteCount, uint32, waitOf } from "./arguments.js";

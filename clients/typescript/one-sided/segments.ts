@@ -1,7 +1,7 @@
 // How one membership's segments come to be.
 import { constants } from "node:buffer";
-import type { AddSegment } from "../../../proto/api.js";
-import { OfframpError, asOfframpError, invalid, toFailure } from "../../../proto/errors.js";
+import type { AddSegment } from "../../../common/api.js";
+import { OfframpError, asOfframpError, invalid, toFailure } from "../../../common/errors.js";
 import { bytesOf, checkOptions, show, text } from "../arguments.js";
 import { checkNotFired } from "../calls.js";
 import type { WaitOptions } from "../types.js";

@@ -1,12 +1,12 @@
 // Checks a direct rank's call, which is not trusted. The data plane keeps the answer for calls of the same shape.
-import { Call, CallRecord, Collective, Failure, type Operand } from "../../../proto/api.js";
-import { isPointToPoint } from "../../../proto/elements.js";
-import { OfframpError, fromFailure, invalid, toFailure } from "../../../proto/errors.js";
-import { Claim, Submit } from "../../../proto/internal.js";
-import { MAX_CALLS_IN_FLIGHT, MAX_TEXT_LENGTH, SMALL_BUFFER_BYTES } from "../../../proto/limits.js";
-import { shapeOf } from "../../../proto/shape.js";
-import { checkInFlight, checkTimeout, outOfTurn } from "../../../proto/turns.js";
-import { formatBytes } from "../../../proto/units.js";
+import { Call, CallRecord, Collective, Failure, type Operand } from "../../../common/api.js";
+import { isPointToPoint } from "../../../common/calls/elements.js";
+import { OfframpError, fromFailure, invalid, toFailure } from "../../../common/errors.js";
+import { Claim, Submit } from "../../../common/agents/internal.js";
+import { MAX_CALLS_IN_FLIGHT, MAX_TEXT_LENGTH, SMALL_BUFFER_BYTES } from "../../../common/limits.js";
+import { shapeOf } from "../../../common/calls/shape.js";
+import { checkInFlight, checkTimeout, outOfTurn } from "../../../common/calls/start-rules.js";
+import { formatBytes } from "../../../common/units.js";
 import type { NativeShape, Standing } from "../../native/plane.js";
 
 const NOTHING = new Uint8Array();

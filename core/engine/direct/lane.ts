@@ -1,7 +1,7 @@
-// One process's direct lane, at its DPU. The data plane takes its calls; see core/native/plane/lane.h.
-import { Call } from "../../../proto/api.js";
-import type { Admission, Frame } from "../../../proto/internal.js";
-import { cancellation, refusalOverflow, unknownGroup } from "../../../proto/turns.js";
+// One process's direct lane, at its DPU. The data plane takes its calls; see core/native/plane/direct/lane.h.
+import { Call } from "../../../common/api.js";
+import type { Admission, Frame } from "../../../common/agents/internal.js";
+import { cancellation, refusalOverflow, unknownGroup } from "../../../common/calls/start-rules.js";
 import type { Closure, Link } from "../../links/link.js";
 import type { NativeShape, Standing } from "../../native/plane.js";
 import type { LaneListener } from "../../plane/plane.js";

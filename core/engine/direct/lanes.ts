@@ -1,7 +1,7 @@
 // The direct lanes of one host's processes, at its DPU. The host vouches for each, and the DPU dials it as it would a
 // branch. The host then passes the socket to the process.
-import { messageOf } from "../../../proto/errors.js";
-import type { Frame, LaneOffer, LaneRequest } from "../../../proto/internal.js";
+import { messageOf } from "../../../common/errors.js";
+import type { Frame, LaneOffer, LaneRequest } from "../../../common/agents/internal.js";
 import { digestOf, knock, newToken } from "../../links/admission.js";
 import { Link } from "../../links/link.js";
 import type { Log } from "../../platform/log.js";

@@ -1,9 +1,9 @@
 // A rank whose calls come on a direct lane. Its host sees none of them, so its engine answers for them.
-import { CallRecord, Failure } from "../../../proto/api.js";
-import { isPointToPoint } from "../../../proto/elements.js";
-import { OfframpError } from "../../../proto/errors.js";
-import type { Admission, DirectCalls } from "../../../proto/internal.js";
-import { HUNG_UP, lossOf } from "../../../proto/turns.js";
+import { CallRecord, Failure } from "../../../common/api.js";
+import { isPointToPoint } from "../../../common/calls/elements.js";
+import { OfframpError } from "../../../common/errors.js";
+import type { Admission, DirectCalls } from "../../../common/agents/internal.js";
+import { HUNG_UP, lossOf } from "../../../common/calls/start-rules.js";
 import type { Link } from "../../links/link.js";
 import type { NativeRecord } from "../../native/plane.js";
 import type { Caller } from "./check.js";

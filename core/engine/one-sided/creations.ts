@@ -1,9 +1,9 @@
 // The barrier that ends the collective creation of a segment. It is not one of the group's numbered collectives, so
 // that a rank can give up waiting for it and come back. The group's first engine keeps count.
-import { ErrorCode, type Failure } from "../../../proto/api.js";
-import { nameRanks } from "../../../proto/errors.js";
-import type { Arrival } from "../../../proto/internal.js";
-import { MAX_SEGMENTS } from "../../../proto/limits.js";
+import { ErrorCode, type Failure } from "../../../common/api.js";
+import { nameRanks } from "../../../common/errors.js";
+import type { Arrival } from "../../../common/agents/internal.js";
+import { MAX_SEGMENTS } from "../../../common/limits.js";
 
 export const COUNTING_ENGINE = 0;
 

@@ -1,5 +1,5 @@
-import { ErrorCode, type Failure } from "../../../proto/api.js";
-import { OfframpError, nameRanks, toFailure } from "../../../proto/errors.js";
+import { ErrorCode, type Failure } from "../../../common/api.js";
+import { OfframpError, nameRanks, toFailure } from "../../../common/errors.js";
 
 /** A refusal, to pass on. Anything else that was thrown is a fault, and is thrown again to end the group. */
 export function failureOf(thrown: unknown): Failure {

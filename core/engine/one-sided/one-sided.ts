@@ -1,12 +1,12 @@
 // One group's one-sided calls at one engine: it hands each frame to the rank that it is about.
-import { ErrorCode, RankHealth, type Failure } from "../../../proto/api.js";
-import type { Access, Arrival, Remote, Task } from "../../../proto/internal.js";
-import { MAX_TIMEOUT_MS } from "../../../proto/limits.js";
-import { asEnding } from "../../../proto/one-sided.js";
+import { ErrorCode, RankHealth, type Failure } from "../../../common/api.js";
+import type { Access, Arrival, Remote, Task } from "../../../common/agents/internal.js";
+import { MAX_TIMEOUT_MS } from "../../../common/limits.js";
+import { asEnding } from "../../../common/calls/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
 import type { Memory } from "../memory.js";
-import type { Mover, Origin } from "../mover.js";
+import type { Mover, Origin } from "../transfers.js";
 import type { GroupPeers } from "../peers.js";
 import { COUNTING_ENGINE, Creations } from "./creations.js";
 import { failureOf, left } from "./failures.js";

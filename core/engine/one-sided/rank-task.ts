@@ -1,5 +1,5 @@
-import { ErrorCode, OneSidedResult, type Failure } from "../../../proto/api.js";
-import type { Report, Task } from "../../../proto/internal.js";
+import { ErrorCode, OneSidedResult, type Failure } from "../../../common/api.js";
+import type { Report, Task } from "../../../common/agents/internal.js";
 import { GONE, type Memory } from "../memory.js";
 
 export const WITHDRAWN: Failure = { code: ErrorCode.CANCELLED, message: "the wait was cancelled", ranks: [] };

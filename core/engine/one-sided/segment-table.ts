@@ -1,7 +1,7 @@
 // One rank's segments, at its engine.
-import { ErrorCode, type AddSegment, type Extent, type Failure } from "../../../proto/api.js";
-import { OfframpError, fromFailure } from "../../../proto/errors.js";
-import { MAX_SEGMENTS } from "../../../proto/limits.js";
+import { ErrorCode, type AddSegment, type Extent, type Failure } from "../../../common/api.js";
+import { OfframpError, fromFailure } from "../../../common/errors.js";
+import { MAX_SEGMENTS } from "../../../common/limits.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore, StoredSegment } from "../../memory/store.js";
 import { Memory } from "../memory.js";

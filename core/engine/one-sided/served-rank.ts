@@ -1,13 +1,13 @@
 // One rank's own one-sided requests, at its engine.
-import type { AddSegment, AwaitSegment, Failure, LocalExtent, OneSided } from "../../../proto/api.js";
-import type { RankHealth, Transfer } from "../../../proto/api.js";
-import { OfframpError, fromFailure, toFailure } from "../../../proto/errors.js";
-import type { Access, Arrival, Report, Task } from "../../../proto/internal.js";
-import { checkRank, checkTransfer, checkWithin, extentOf, placeOf, reportsOf } from "../../../proto/one-sided.js";
+import type { AddSegment, AwaitSegment, Failure, LocalExtent, OneSided } from "../../../common/api.js";
+import type { RankHealth, Transfer } from "../../../common/api.js";
+import { OfframpError, fromFailure, toFailure } from "../../../common/errors.js";
+import type { Access, Arrival, Report, Task } from "../../../common/agents/internal.js";
+import { checkRank, checkTransfer, checkWithin, extentOf, placeOf, reportsOf } from "../../../common/calls/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
 import { GONE, type Memory } from "../memory.js";
-import { MAX_COPY_BYTES, type Mover } from "../mover.js";
+import { MAX_COPY_BYTES, type Mover } from "../transfers.js";
 import type { GroupPeers } from "../peers.js";
 import { keyOf } from "./creations.js";
 import { failureOf, left } from "./failures.js";

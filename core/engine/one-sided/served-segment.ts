@@ -1,9 +1,9 @@
 // A rank's segment, at the one engine that serves it. That engine alone applies its notifications and atomics.
-import type { Atomic, Failure, Notification, WaitSome } from "../../../proto/api.js";
-import { WORD_BYTES, checkNotificationIds, checkWithin } from "../../../proto/one-sided.js";
+import type { Atomic, Failure, Notification, WaitSome } from "../../../common/api.js";
+import { WORD_BYTES, checkNotificationIds, checkWithin } from "../../../common/calls/one-sided.js";
 import type { StoredSegment } from "../../memory/store.js";
 import { Memory } from "../memory.js";
-import type { Mover } from "../mover.js";
+import type { Mover } from "../transfers.js";
 import type { RankTask } from "./rank-task.js";
 
 interface Update {

@@ -1,10 +1,10 @@
 // One rank as the target of accesses. Its program takes no part in any but passive messages.
-import { ErrorCode, OneSidedResult, type Failure } from "../../../proto/api.js";
-import { fromFailure } from "../../../proto/errors.js";
-import type { Access, PassiveAccess, Report, WriteAccess } from "../../../proto/internal.js";
-import { checkAtomic, checkListLength, checkNotification, checkQueue } from "../../../proto/one-sided.js";
+import { ErrorCode, OneSidedResult, type Failure } from "../../../common/api.js";
+import { fromFailure } from "../../../common/errors.js";
+import type { Access, PassiveAccess, Report, WriteAccess } from "../../../common/agents/internal.js";
+import { checkAtomic, checkListLength, checkNotification, checkQueue } from "../../../common/calls/one-sided.js";
 import { Memory } from "../memory.js";
-import type { Mover, Part } from "../mover.js";
+import type { Mover, Part } from "../transfers.js";
 import { failureOf } from "./failures.js";
 import { WITHDRAWN, timedOut, type RankTask } from "./rank-task.js";
 import type { SegmentTable } from "./segment-table.js";

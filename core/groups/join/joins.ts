@@ -1,10 +1,10 @@
 // The joins that this agent's ranks are waiting for.
-import { asOfframpError } from "../../../proto/errors.js";
-import type { Seating, Tuning } from "../../../proto/internal.js";
+import { asOfframpError } from "../../../common/errors.js";
+import type { Seating, Tuning } from "../../../common/agents/internal.js";
 import type { Entrant, LocalGroups } from "../local-group.js";
 import type { Membership } from "../membership.js";
 import type { Network } from "../network.js";
-import { Party, type Applicant } from "./party.js";
+import { Party, type Applicant } from "./local-join.js";
 
 export interface Wait {
   readonly timeoutMs: number;

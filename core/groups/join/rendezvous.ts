@@ -1,8 +1,8 @@
 // Collects the ranks of a group from their agents, and makes the table. Once they go, it has nothing more to do with them.
-import { OfframpError, asOfframpError, fromFailure, invalid, nameRanks, toFailure } from "../../../proto/errors.js";
-import type { Agent, Enlistment, JoinTerms } from "../../../proto/internal.js";
-import { MAX_RANKS, MAX_TIMEOUT_MS } from "../../../proto/limits.js";
-import { toBitmap } from "../../../proto/ranks.js";
+import { OfframpError, asOfframpError, fromFailure, invalid, nameRanks, toFailure } from "../../../common/errors.js";
+import type { Agent, Enlistment, JoinTerms } from "../../../common/agents/internal.js";
+import { MAX_RANKS, MAX_TIMEOUT_MS } from "../../../common/limits.js";
+import { toBitmap } from "../../../common/ranks.js";
 import { Throttle } from "../clock.js";
 import type { Network } from "../network.js";
 import { unexpected, type Answered, type Request, type StreamHandler } from "../stream.js";

@@ -1,6 +1,6 @@
 // Makes a new group's table.
-import { OfframpError } from "../../../proto/errors.js";
-import type { Agent, Seat, Table, Tuning } from "../../../proto/internal.js";
+import { OfframpError } from "../../../common/errors.js";
+import type { Agent, Seat, Table, Tuning } from "../../../common/agents/internal.js";
 import { describeAgent } from "../../engine/peers.js";
 import { Numbering } from "../../engine/table.js";
 import { negotiate } from "../protocol.js";

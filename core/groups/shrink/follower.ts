@@ -1,5 +1,5 @@
 // A leader's way to one agent of the group. It decides when that agent counts as lost.
-import type { Agent, Decision, ShrinkTerms, Vote } from "../../../proto/internal.js";
+import type { Agent, Decision, ShrinkTerms, Vote } from "../../../common/agents/internal.js";
 import { describeAgent } from "../../engine/peers.js";
 import { NotListening, type Network } from "../network.js";
 import { dial, unexpected, type Dialled, type Request } from "../stream.js";

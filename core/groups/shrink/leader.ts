@@ -1,10 +1,10 @@
 // The proposer of a shrink's Paxos. It waits until every rank has asked or is lost, proposes the survivors, and decides
 // once their agents have accepted. It hears from each agent for all its ranks.
-import { ErrorCode, type Failure } from "../../../proto/api.js";
-import { fromFailure, nameRanks, renumber, toFailure } from "../../../proto/errors.js";
-import type { Decision, Proposal, Table, Vote } from "../../../proto/internal.js";
-import { MAX_RANKS } from "../../../proto/limits.js";
-import { fromBitmap, inBitmap, toBitmap } from "../../../proto/ranks.js";
+import { ErrorCode, type Failure } from "../../../common/api.js";
+import { fromFailure, nameRanks, renumber, toFailure } from "../../../common/errors.js";
+import type { Decision, Proposal, Table, Vote } from "../../../common/agents/internal.js";
+import { MAX_RANKS } from "../../../common/limits.js";
+import { fromBitmap, inBitmap, toBitmap } from "../../../common/ranks.js";
 import { homesOf, sizeOf, withNodes } from "../../engine/table.js";
 import { Throttle } from "../clock.js";
 import type { Network } from "../network.js";

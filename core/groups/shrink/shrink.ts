@@ -1,8 +1,8 @@
 // One group's shrink at one agent: the ranks that have asked for it, and when this agent leads it.
-import type { Failure, GroupRecord } from "../../../proto/api.js";
-import { OfframpError, asOfframpError, fromFailure, nameRanks, toFailure } from "../../../proto/errors.js";
-import type { Decision, Proposal, Table } from "../../../proto/internal.js";
-import { fromBitmap } from "../../../proto/ranks.js";
+import type { Failure, GroupRecord } from "../../../common/api.js";
+import { OfframpError, asOfframpError, fromFailure, nameRanks, toFailure } from "../../../common/errors.js";
+import type { Decision, Proposal, Table } from "../../../common/agents/internal.js";
+import { fromBitmap } from "../../../common/ranks.js";
 import { homesOf, sizeOf, withNodes } from "../../engine/table.js";
 import type { Wait } from "../join/joins.js";
 import type { LocalGroup, LocalGroups } from "../local-group.js";

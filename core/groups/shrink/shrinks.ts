@@ -1,5 +1,5 @@
 // Every group that this agent can vote on: those with a rank here, and the last ones that had.
-import type { Table } from "../../../proto/internal.js";
+import type { Table } from "../../../common/agents/internal.js";
 import { ranksWhere } from "../../engine/table.js";
 import type { LocalGroups } from "../local-group.js";
 import type { Network } from "../network.js";

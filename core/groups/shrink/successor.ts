@@ -1,10 +1,10 @@
 // The group that a shrink has proposed, at one agent. Its memberships are made before the decision, so that no engine
 // is sent a call of a group that it lacks, and each is kept until its rank asks for it.
-import type { Failure } from "../../../proto/api.js";
-import { fromFailure } from "../../../proto/errors.js";
-import type { Proposal } from "../../../proto/internal.js";
-import { fromBitmap, inBitmap } from "../../../proto/ranks.js";
-import { lossOf } from "../../../proto/turns.js";
+import type { Failure } from "../../../common/api.js";
+import { fromFailure } from "../../../common/errors.js";
+import type { Proposal } from "../../../common/agents/internal.js";
+import { fromBitmap, inBitmap } from "../../../common/ranks.js";
+import { lossOf } from "../../../common/calls/start-rules.js";
 import { deriveTable, sizeOf } from "../../engine/table.js";
 import { byPort, type LocalGroup, type LocalGroups } from "../local-group.js";
 import { subgroupTerms, type Membership } from "../membership.js";

@@ -1,6 +1,6 @@
 // The acceptor of a shrink's Paxos: one agent's vote on one group, for all the ranks that it has of it. It outlives them.
-import type { Failure } from "../../../proto/api.js";
-import type { Accepted, Decision, Proposal, Vote } from "../../../proto/internal.js";
+import type { Failure } from "../../../common/api.js";
+import type { Accepted, Decision, Proposal, Vote } from "../../../common/agents/internal.js";
 import { Throttle, type Clock } from "../clock.js";
 import { unexpected, type Answered, type Request, type StreamHandler } from "../stream.js";
 

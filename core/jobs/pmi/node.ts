@@ -1,5 +1,5 @@
 // What one job's ranks on this machine share, whichever version of PMI each speaks.
-import { OfframpError } from "../../../proto/errors.js";
+import { OfframpError } from "../../../common/errors.js";
 import { MAX_PORT_BYTES } from "../limits.js";
 import type { PmiJob } from "./job.js";
 import { processMapping } from "./mapping.js";

@@ -1,5 +1,5 @@
 // PMI-1.1, as MPICH speaks it.
-import { messageOf } from "../../../proto/errors.js";
+import { messageOf } from "../../../common/errors.js";
 import { quoted } from "../../platform/text.js";
 import type { Caller, Dialect } from "./dialect.js";
 import type { Pairs, SpawnCommand } from "./job.js";

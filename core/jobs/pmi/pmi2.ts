@@ -1,5 +1,5 @@
 // PMI-2, as Slurm's libpmi2 speaks it.
-import { messageOf } from "../../../proto/errors.js";
+import { messageOf } from "../../../common/errors.js";
 import { quoted } from "../../platform/text.js";
 import type { Caller, Dialect } from "./dialect.js";
 import type { SpawnRequest } from "./job.js";

@@ -1,6 +1,6 @@
 // Serves PMI to one job's ranks on this machine, each over its own socket. docs/pmi.md has what is supported.
 import type { Duplex } from "node:stream";
-import { messageOf } from "../../../proto/errors.js";
+import { messageOf } from "../../../common/errors.js";
 import type { Caller, Dialect } from "./dialect.js";
 import type { PmiJob } from "./job.js";
 import { PmiNode } from "./node.js";

@@ -1,7 +1,7 @@
 // Keepers that run as the agent's own user. Node forks once, for the first job; that child forks a keeper for each.
 import { spawn } from "node:child_process";
 import type { Socket } from "node:net";
-import { OfframpError, messageOf } from "../../../proto/errors.js";
+import { OfframpError, messageOf } from "../../../common/errors.js";
 import { findLauncher } from "../../native/addons.js";
 import { system, takeDescriptor } from "../../native/system.js";
 import { Countdown } from "../../platform/countdown.js";

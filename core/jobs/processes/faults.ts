@@ -1,6 +1,6 @@
 // Why a rank did not start, in the user's terms.
 import { getSystemErrorMap } from "node:util";
-import { OfframpError } from "../../../proto/errors.js";
+import { OfframpError } from "../../../common/errors.js";
 import { quoted } from "../../platform/text.js";
 import { type Command, StartError } from "./starter.js";
 

@@ -1,9 +1,9 @@
 // The starter that an agent's settings ask for.
 import { once } from "node:events";
 import { connect } from "node:net";
-import { OfframpError, messageOf } from "../../../proto/errors.js";
+import { OfframpError, messageOf } from "../../../common/errors.js";
 import { takeDescriptor } from "../../native/system.js";
-import type { Config } from "../../platform/config.js";
+import type { Config } from "../../platform/config/config.js";
 import { quoted } from "../../platform/text.js";
 import { DirectKeepers } from "./direct.js";
 import { KeptProcesses } from "./processes.js";

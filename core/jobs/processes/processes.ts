@@ -7,7 +7,7 @@
 //   end                                        hangs up, once nothing is left
 import { Socket } from "node:net";
 import { constants } from "node:os";
-import { OfframpError } from "../../../proto/errors.js";
+import { OfframpError } from "../../../common/errors.js";
 import { system } from "../../native/system.js";
 import { Countdown } from "../../platform/countdown.js";
 import { quoted } from "../../platform/text.js";

@@ -1,6 +1,6 @@
 // How an agent starts ranks on its own machine.
 import type { Duplex, Readable, Writable } from "node:stream";
-import { OfframpError } from "../../../proto/errors.js";
+import { OfframpError } from "../../../common/errors.js";
 
 /** The descriptor on which a rank finds its PMI socket. */
 export const PMI_FD = 3;

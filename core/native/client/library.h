@@ -5,7 +5,7 @@
 
 extern "C" {
 #include "embedding.h"
-#include "launcher.h"
+#include "launcher/launcher.h"
 
 // Of errors.h, which is not C++.
 offramp_code ofr_last_code(void);
@@ -16,7 +16,7 @@ namespace offramp::client {
 void ExportClient(Napi::Env env, Napi::Object exports);
 void ExportLaunch(Napi::Env env, Napi::Object exports);
 
-// This thread's last error, as a Failure of proto/api.ts.
+// This thread's last error, as a Failure of common/api.ts.
 inline Napi::Object LastFailure(Napi::Env env, offramp_code code) {
   size_t count;
   const uint32_t* const blamed = offramp_error_ranks(&count);

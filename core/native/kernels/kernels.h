@@ -23,7 +23,7 @@ constexpr size_t RawBytes(Type type) {
   return kBytes[static_cast<int>(type)];
 }
 
-// As accumulatorBytes in proto/elements.ts.
+// As accumulatorBytes in common/calls/elements.ts.
 constexpr size_t AccumulatorBytes(Type type, Op op) {
   if (IsIntegerAverage(type, op)) return RawBytes(type) == 1 ? 4 : 2 * RawBytes(type);
   return IsHalf(type) ? sizeof(float) : RawBytes(type);

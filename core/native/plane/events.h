@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "shape.h"
-#include "task.h"
+#include "direct/shape.h"
+#include "execution/task.h"
 
 namespace offramp::plane {
 

@@ -2,7 +2,7 @@
 // Those calls only queue their work, and never call back: Drive does the work, and reports the events.
 #pragma once
 
-#include "lane.h"
+#include "direct/lane.h"
 #include "worker.h"
 
 namespace offramp::plane {

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "executor.h"
+#include "execution/executor.h"
 
 namespace offramp::plane {
 

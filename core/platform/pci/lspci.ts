@@ -1,6 +1,6 @@
 // Reads lspci's output as people paste it. Each line is tried against every format, and other lines are passed over.
 import { stripVTControlCharacters } from "node:util";
-import { OfframpError } from "../../../proto/errors.js";
+import { OfframpError } from "../../../common/errors.js";
 import { detectFromFunctions, type Detection } from "./detect.js";
 import { recognise } from "./lspci-names.js";
 import { TreeReader } from "./lspci-tree.js";

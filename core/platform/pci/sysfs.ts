@@ -1,7 +1,7 @@
 // Reads the PCI bus from sysfs, which needs neither root nor lspci.
 import { existsSync, lstatSync, readFileSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { OfframpError, messageOf } from "../../../proto/errors.js";
+import { OfframpError, messageOf } from "../../../common/errors.js";
 import { decodeText, printable } from "../text.js";
 import { identify, type PciFunction } from "./parts.js";
 

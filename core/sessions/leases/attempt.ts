@@ -1,7 +1,7 @@
 // One RPC's part in a call. A retry is another attempt at the same call.
-import { CallResponse } from "../../../proto/api.js";
-import { OfframpError, invalid, nameRanks } from "../../../proto/errors.js";
-import { MAX_TIMEOUT_MS } from "../../../proto/limits.js";
+import { CallResponse } from "../../../common/api.js";
+import { OfframpError, invalid, nameRanks } from "../../../common/errors.js";
+import { MAX_TIMEOUT_MS } from "../../../common/limits.js";
 import type { Lease } from "./lease.js";
 import { LeasedCall, type Outcome } from "./leased-call.js";
 import type { CheckedRequest } from "./request.js";

@@ -1,6 +1,6 @@
 // The session that the agent holds on behalf of a rank that makes unary calls, and the memory in it.
-import type { Operand, SessionResponse, SharedRange } from "../../../proto/api.js";
-import { OfframpError } from "../../../proto/errors.js";
+import type { Operand, SessionResponse, SharedRange } from "../../../common/api.js";
+import { OfframpError } from "../../../common/errors.js";
 import type { Region } from "../../memory/region.js";
 import type { Request } from "../names.js";
 import { checkLocal } from "../segments.js";

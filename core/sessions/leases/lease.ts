@@ -1,7 +1,7 @@
 // A rank that makes unary calls. No stream ties it to the agent, so a timer says when it has gone.
-import { Join, type CallRequest } from "../../../proto/api.js";
-import { OfframpError, fromFailure, nameRanks } from "../../../proto/errors.js";
-import { DEFAULT_LEASE_SECONDS } from "../../../proto/limits.js";
+import { Join, type CallRequest } from "../../../common/api.js";
+import { OfframpError, fromFailure, nameRanks } from "../../../common/errors.js";
+import { DEFAULT_LEASE_SECONDS } from "../../../common/limits.js";
 import type { Caller, SessionServices } from "../session.js";
 import { LeaseSession } from "./lease-session.js";
 import type { LeasedCall } from "./leased-call.js";

@@ -1,7 +1,7 @@
 // One call of a lease: its input and its outcome, which are kept for a retry.
 import { isDeepStrictEqual } from "node:util";
-import type { Call, CallResult, Operand } from "../../../proto/api.js";
-import { fromFailure, type OfframpError } from "../../../proto/errors.js";
+import type { Call, CallResult, Operand } from "../../../common/api.js";
+import { fromFailure, type OfframpError } from "../../../common/errors.js";
 import type { LeaseSession, Staging } from "./lease-session.js";
 import type { CheckedRequest } from "./request.js";
 

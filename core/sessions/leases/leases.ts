@@ -1,5 +1,5 @@
-import { OfframpError, invalid } from "../../../proto/errors.js";
-import { MAX_LEASE_SECONDS, MAX_TEXT_LENGTH } from "../../../proto/limits.js";
+import { OfframpError, invalid } from "../../../common/errors.js";
+import { MAX_LEASE_SECONDS, MAX_TEXT_LENGTH } from "../../../common/limits.js";
 import type { Caller, SessionServices } from "../session.js";
 import { Lease } from "./lease.js";
 import { UNFENCED } from "./leased-call.js";

@@ -1,10 +1,10 @@
 // What a CallRequest asks for, in the terms of a session's Call.
-import { Call, Collective, DataType, Placement, type CallRequest } from "../../../proto/api.js";
-import { elementBytes, isPointToPoint, nameOf } from "../../../proto/elements.js";
-import { OfframpError, invalid } from "../../../proto/errors.js";
-import { MAX_INLINE_BYTES } from "../../../proto/limits.js";
-import { shapeOf, sum } from "../../../proto/shape.js";
-import { formatBytes } from "../../../proto/units.js";
+import { Call, Collective, DataType, Placement, type CallRequest } from "../../../common/api.js";
+import { elementBytes, isPointToPoint, nameOf } from "../../../common/calls/elements.js";
+import { OfframpError, invalid } from "../../../common/errors.js";
+import { MAX_INLINE_BYTES } from "../../../common/limits.js";
+import { shapeOf, sum } from "../../../common/calls/shape.js";
+import { formatBytes } from "../../../common/units.js";
 import { checkJoin } from "../memberships.js";
 
 /** How the input comes, and the result goes back. */

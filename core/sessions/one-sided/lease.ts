@@ -1,5 +1,5 @@
-import type { Extent, LocalExtent } from "../../../proto/api.js";
-import { placeOf } from "../../../proto/one-sided.js";
+import type { Extent, LocalExtent } from "../../../common/api.js";
+import { placeOf } from "../../../common/calls/one-sided.js";
 import type { Link } from "../../links/link.js";
 import { viewOf, type LocalSpan } from "../../memory/region.js";
 import type { Segment } from "../segment.js";

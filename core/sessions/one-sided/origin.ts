@@ -1,12 +1,12 @@
 // One rank's one-sided requests, at the agent that holds its session. It keeps the queues, lends the session's memory,
 // and passes the rest to the engine.
-import { ErrorCode, OneSidedResult, RankHealth, type AddSegment, type Failure } from "../../../proto/api.js";
-import type { OneSided, Transfer, WaitQueue } from "../../../proto/api.js";
-import { OfframpError, fromFailure, toFailure } from "../../../proto/errors.js";
-import type { Task } from "../../../proto/internal.js";
-import { MAX_TEXT_LENGTH } from "../../../proto/limits.js";
-import { checkAtomic, checkQueue, checkRank, checkRoom, checkTransfer } from "../../../proto/one-sided.js";
-import { checkTimeout } from "../../../proto/turns.js";
+import { ErrorCode, OneSidedResult, RankHealth, type AddSegment, type Failure } from "../../../common/api.js";
+import type { OneSided, Transfer, WaitQueue } from "../../../common/api.js";
+import { OfframpError, fromFailure, toFailure } from "../../../common/errors.js";
+import type { Task } from "../../../common/agents/internal.js";
+import { MAX_TEXT_LENGTH } from "../../../common/limits.js";
+import { checkAtomic, checkQueue, checkRank, checkRoom, checkTransfer } from "../../../common/calls/one-sided.js";
+import { checkTimeout } from "../../../common/calls/start-rules.js";
 import { WITHDRAWN, timedOut } from "../../engine/one-sided/rank-task.js";
 import type { Membership } from "../../groups/membership.js";
 import type { Segments } from "../segments.js";

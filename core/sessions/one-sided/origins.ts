@@ -1,6 +1,6 @@
 // One session's one-sided requests, by group.
-import { ErrorCode, OneSidedResult, type Failure, type OneSided, type SessionResponse } from "../../../proto/api.js";
-import { OfframpError } from "../../../proto/errors.js";
+import { ErrorCode, OneSidedResult, type Failure, type OneSided, type SessionResponse } from "../../../common/api.js";
+import { OfframpError } from "../../../common/errors.js";
 import type { Membership } from "../../groups/membership.js";
 import type { Accounts } from "../accounts.js";
 import type { Memberships } from "../memberships.js";

@@ -1,5 +1,5 @@
 // One queue of one rank, at the agent that holds its session.
-import type { Failure } from "../../../proto/api.js";
+import type { Failure } from "../../../common/api.js";
 
 export interface Post {
   readonly ticket: number;

@@ -1,7 +1,7 @@
 // One rank's one-sided requests that are with its engine.
-import { ErrorCode, type Failure } from "../../../proto/api.js";
-import type { Report, Task } from "../../../proto/internal.js";
-import { reportsOf } from "../../../proto/one-sided.js";
+import { ErrorCode, type Failure } from "../../../common/api.js";
+import type { Report, Task } from "../../../common/agents/internal.js";
+import { reportsOf } from "../../../common/calls/one-sided.js";
 import { ranksSharingEngine, withNodes } from "../../engine/table.js";
 import type { PortUser } from "../../groups/engine-port.js";
 import type { Membership } from "../../groups/membership.js";

@@ -1,7 +1,7 @@
 // Draws a figure against size, a panel for each collective on the fewest nodes, with gnuplot.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { formatBytes } from "../../../dist/proto/units.js";
+import { formatBytes } from "../../../dist/common/units.js";
 import { run } from "../isolated.js";
 import { distinct, spread, where } from "./samples.js";
 

@@ -1,6 +1,6 @@
 // A run's tables, as Markdown.
 import { formatNumber, formatSeconds } from "../../../dist/cli/bench/format.js";
-import { formatBytes } from "../../../dist/proto/units.js";
+import { formatBytes } from "../../../dist/common/units.js";
 import { LARGE_BYTES } from "./contenders.js";
 import { distinct, fastestPeer, median, spread, where } from "./samples.js";
 

@@ -1,7 +1,7 @@
 // Hands the rdma link to the data plane's addon, by way of JavaScript; see ../../rdma.ts.
 #include <napi.h>
 
-#include "../../plane/rdma/rdma.h"
+#include "../../plane/transports/rdma/rdma.h"
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
   using namespace offramp::plane;

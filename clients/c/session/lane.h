@@ -1,0 +1,58 @@
+// A socket, and the framing of its messages. Nothing here sleeps, or knows what a message means.
+//
+// docs/grpc.md has the format of the lane to the host's agent. A direct lane has the same messages, in the records of
+// core/native/plane/transports/wire.h.
+#pragma once
+
+#include "../errors.h"
+
+#define MAX_WAITING_DESCRIPTORS 4
+
+// As Kind in wire.h. The lane to the agent has only messages.
+enum { RECORD_MESSAGE = 1, RECORD_INVITATION = 8, RECORD_FAREWELL = 9, RECORD_GATE = 12 };
+
+typedef struct {
+  uint8_t kind;
+  uint64_t offset;
+  uint32_t key;
+  span payload;
+} record;
+
+typedef struct unsent unsent;
+
+typedef struct {
+  int fd, epoll;
+  // Its events carry this. It is 0 for the lane to the agent.
+  uint32_t number;
+  bool greeted;
+  // Why it can carry no more. OFFRAMP_UNAVAILABLE means that the other side is lost.
+  failure broken;
+  uint8_t *inbox, *outbox;
+  size_t start, filled, capacity;
+  // What the socket has not yet taken.
+  unsent *oldest, *newest;
+  int descriptors[MAX_WAITING_DESCRIPTORS];
+  size_t descriptor_count;
+} lane;
+
+// Both add the socket to `epoll`. The lane must be closed even if they fail.
+offramp_code ofr_dial_lane(lane* lane, int epoll, const char* socket, bool may_block);
+offramp_code ofr_adopt_lane(lane* lane, int epoll, uint32_t number, int fd);
+// Tells the other side, which closing does not while another process has the socket.
+void ofr_hang_up(lane* lane);
+void ofr_close_lane(lane* lane);
+// Whoever reads the lane next finds it broken.
+void ofr_break_lane(lane* lane, offramp_code code, const char* message);
+
+// What the socket does not take at once leaves with ofr_flush. The caller keeps `descriptor`, which may be -1.
+void ofr_send(lane* lane, const offramp_v1_SessionRequest* message, int descriptor);
+// The same for the agent's lane, of a request that is encoded but for its id.
+void ofr_send_encoded(lane* lane, uint32_t id, span encoded);
+void ofr_flush(lane* lane);
+
+// Reads once, and returns whether more may have arrived. ofr_next_record must have taken what came before.
+bool ofr_receive(lane* lane);
+// The payload is good until the next call. False if no whole record is left.
+bool ofr_next_record(lane* lane, record* next);
+// Descriptors are claimed in the order in which they came. -1 if this process had no room for it.
+int ofr_claim_descriptor(lane* lane);

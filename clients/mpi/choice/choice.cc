@@ -1,0 +1,198 @@
+#include "choice.h"
+
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "../collectives/persistent.h"
+#include "../requests/progress.h"
+#include "../communicators/world.h"
+
+namespace shim {
+namespace {
+
+// Each is one less than a prime, so that no short cycle of sizes hides its large calls.
+constexpr int64_t kFirstUnseen = 12, kMostUnseen = 126;
+constexpr int64_t kMuchSmaller = 4;
+
+// Those with a vote under way. They stay, as MPI may yet write their ballots.
+struct Voters {
+  std::mutex mutex;
+  std::set<std::shared_ptr<Choice>> all;
+};
+
+void set_voting(Choice& choice, bool is_voting) {
+  auto& voters = lasting<Voters>();
+  std::lock_guard lock(voters.mutex);
+  is_voting ? void(voters.all.insert(choice.shared_from_this())) : void(voters.all.erase(choice.shared_from_this()));
+}
+
+std::set<std::shared_ptr<Choice>> voters() {
+  auto& voters = lasting<Voters>();
+  std::lock_guard lock(voters.mutex);
+  return voters.all;
+}
+
+bool is_complete(MPI_Request request) {
+  int done = 0;
+  real.Request_get_status(request, &done, MPI_STATUS_IGNORE);
+  return done;
+}
+
+// MPICH forbids its callbacks to make progress.
+bool is_complete_in_callback(MPI_Request request) {
+#if HAS_PROGRESS_CALLBACK && !defined(OPEN_MPI)
+  return MPIX_Request_is_complete(request);
+#else
+  return is_complete(request);
+#endif
+}
+
+}  // namespace
+
+class Choice::Lock {
+ public:
+  explicit Lock(Choice& choice) : choice_(choice) {
+    while (choice_.is_locked_.exchange(true)) std::this_thread::yield();
+  }
+  ~Lock() { choice_.is_locked_ = false; }
+
+ private:
+  Choice& choice_;
+};
+
+Choice::Choice(MPI_Comm comm, Voting voting, int64_t bytes) : comm_(comm), voting_(voting), epochs_(bytes) {
+#if HAS_PERSISTENT_COLLECTIVES
+  if (voting != Voting::kPersistent) return;
+  real.Allreduce_init(MPI_IN_PLACE, &persistent_ballot_, kBallotFields, MPI_INT64_T, MPI_MAX, comm, MPI_INFO_NULL,
+                      &persistent_vote_);
+#endif
+}
+
+Turn Choice::turn() {
+  Lock lock(*this);
+  next_call_ = calls_;
+  // Each look moves a vote on, which a program whose calls are offloaded may not.
+  do {
+    take_in_votes();
+  } while (voting_ == Voting::kPersistent && is_undecided());
+  has_measured_ = policy_.has_measured();
+  Turn turn{policy_.goes_to_dpu(calls_)};
+  if (is_undecided()) undecided_.emplace_back(calls_, turn.verdict = std::make_shared<Verdict>());
+  return turn;
+}
+
+std::optional<Reason> Choice::refusal_of(const Turn& turn, int64_t bytes) const {
+  if (!turn.on_dpu) return is_small(bytes) ? kSmall : has_measured_ ? kNoGain : kUnmeasured;
+  // MPI would send so little at once, and the rank would not wait for the others.
+  if (bytes < settings.min_bytes / kMuchSmaller) return kSmall;
+  return std::nullopt;
+}
+
+void Choice::poll() {
+  if (is_locked_.exchange(true)) return;
+  count_votes();
+  is_locked_ = false;
+}
+
+void Choice::count_votes() {
+  for (;; counted_++) {
+    Vote* const vote = counted_ < votes_.size() ? &votes_[counted_] : nullptr;
+    for (; !undecided_.empty() && (!vote || undecided_.front().first < vote->first); undecided_.pop_front()) {
+      undecided_.front().second->give(policy_.goes_to_dpu(undecided_.front().first));
+    }
+    if (!vote || vote->first > next_call_) return;
+    if (vote->request != MPI_REQUEST_NULL) {
+      if (voting_ == Voting::kPersistent || !is_complete_in_callback(vote->request)) return;
+    }
+    policy_.count(vote->ballot, vote->calls, vote->first);
+  }
+}
+
+// Not from a callback.
+void Choice::take_in_votes() {
+  if (votes_.empty()) return;
+  for (Vote& vote : votes_) {
+    if (vote.request == MPI_REQUEST_NULL) continue;
+    if (!is_complete(vote.request)) break;
+    real.Wait(&vote.request, MPI_STATUS_IGNORE);
+    vote.request = MPI_REQUEST_NULL;
+    if (voting_ == Voting::kPersistent) vote.ballot = persistent_ballot_;
+    if (&vote == &votes_.back()) set_voting(*this, false);
+  }
+  count_votes();
+  for (; counted_ > 0 && votes_.front().request == MPI_REQUEST_NULL; counted_--) votes_.pop_front();
+}
+
+void Choice::count_call() {
+  if (++calls_ < next_vote_) return;
+  const int64_t length = epochs_.length(calls_);
+  next_vote_ = calls_ + length;
+  if (voting_ == Voting::kBlocking) return void(is_due_ = true);
+  start_vote(calls_ + length / 2);
+}
+
+Ballot Choice::ballot() {
+  Ballot own = meter->vote();
+  advance();
+  own.is_cut_off = !offramp_is_connected(world_group()->handle);
+  return own;
+}
+
+void Choice::start_vote(int64_t first) {
+  Lock lock(*this);
+  set_voting(*this, true);
+  Vote& vote = votes_.emplace_back(Vote{calls_, first, ballot()});
+  if (voting_ == Voting::kPersistent) {
+    persistent_ballot_ = vote.ballot;
+    real.Start(&(vote.request = persistent_vote_));
+  } else {
+    real.Iallreduce(MPI_IN_PLACE, &vote.ballot, kBallotFields, MPI_INT64_T, MPI_MAX, comm_, &vote.request);
+  }
+}
+
+void Choice::count_blocking_vote(const Ballot& vote) {
+  policy_.count(vote, calls_, calls_);
+  unseen_ = 0;
+  is_due_ = false;
+}
+
+void Choice::keep_with_mpi() {
+  policy_ = {};
+  next_vote_ = INT64_MAX;
+  is_due_ = false;
+}
+
+void Choice::plan_unseen_calls(bool was_large) {
+  if (was_large ? !meter->has_enough_of_mpi() : meter->has_calls_since_vote()) return;
+  Lock lock(*this);
+  if (policy_.goes_to_dpu(calls_) || policy_.is_trying(calls_)) return;
+  const int64_t next_event = votes_.empty() ? next_vote_ - 1 : std::min(votes_.front().first, next_vote_ - 1);
+  const int64_t most = was_large ? kMostUnseen : calls_ < kMostUnseen ? kFirstUnseen : kMostUnseen;
+  unseen_ = std::clamp<int64_t>(next_event - calls_, 0, most);
+  if (was_large) meter->count_unseen(unseen_);
+}
+
+bool Choice::settle() {
+  Lock lock(*this);
+  take_in_votes();
+  return votes_.empty() || votes_.back().request == MPI_REQUEST_NULL;
+}
+
+bool Choice::settle_all() {
+  bool all = true;
+  for (const auto& choice : voters()) all &= choice->settle();
+  return all;
+}
+
+bool Choice::any_owes_verdicts() {
+  const auto all = voters();
+  return std::any_of(all.begin(), all.end(), [](const auto& choice) {
+    Lock lock(*choice);
+    return !choice->undecided_.empty();
+  });
+}
+
+void Choice::free_vote() { free_persistent(&persistent_vote_); }
+
+}  // namespace shim

@@ -1,0 +1,158 @@
+// Describes each collective that only moves data. `function` is MPI's own non-blocking form of it.
+#pragma once
+
+#include <numeric>
+
+#include "../offload/routing.h"
+
+namespace shim {
+
+// Where MPI ignores a type, the program may pass anything.
+inline MPI_Datatype type_if(bool is_used, MPI_Datatype type) { return is_used ? type : MPI_DATATYPE_NULL; }
+
+// `all` is empty on a rank that has only its own block.
+inline Collective gather_of(const void* own, MPI_Count count, MPI_Datatype type, std::optional<Buffer> all, int rank,
+                            int root) {
+  Collective collective{std::nullopt, std::move(all), {}, root};
+  collective.input =
+      own == MPI_IN_PLACE && collective.output ? collective.output->block(rank) : Buffer(own, type, count);
+  if (!collective.output) return collective;
+  const std::vector<uint64_t> blocks = collective.output->block_bytes();
+  collective.own_offset = std::accumulate(blocks.begin(), blocks.begin() + rank, uint64_t{0});
+  return collective;
+}
+
+inline Collective scatter_of(std::optional<Buffer> all, const void* own, MPI_Count count, MPI_Datatype type, int root) {
+  if (own == MPI_IN_PLACE && all) return {std::move(all), std::nullopt, {}, root};
+  return {std::move(all), Buffer(own, type, count), {}, root};
+}
+
+inline Collective alltoall_of(const Buffer& input, const Buffer& output) {
+  return {input, output, {}, 0, input.block_bytes(), output.block_bytes()};
+}
+
+template <auto function>
+Attempt bcast(const Invocation& how, void* data, MPI_Count count, MPI_Datatype type, int root) {
+  const auto describe = [&](int rank, int) {
+    Collective collective{std::nullopt, std::nullopt, {}, root};
+    (rank == root ? collective.input : collective.output) = Buffer(data, type, count);
+    return collective;
+  };
+  const auto in_mpi = [&](auto hold) { return mpi_call<function>(data, count, hold.type(type), root); };
+  return route({how, count * size_of(type)}, describe, in_mpi);
+}
+
+// A gather, or with no root an allgather.
+template <auto function, class... Root>
+Attempt gather(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
+               MPI_Count count, MPI_Datatype type, Root... root) {
+  const bool in_place = send == MPI_IN_PLACE, receives = ((how.communicator.rank == root) && ...);
+  const auto describe = [&](int rank, int size) {
+    const auto all = receives ? std::optional(Blocks{receive, count, Adjacent{}, type}.all(size)) : std::nullopt;
+    return gather_of(send, send_count, send_type, all, rank, (0 + ... + root));
+  };
+  const auto in_mpi = [&](auto hold) {
+    return mpi_call<function>(send, send_count, hold.type(type_if(!in_place, send_type)), receive, count,
+                              hold.type(type_if(receives, type)), root...);
+  };
+  const MPI_Count block = in_place ? count * size_of(type) : send_count * size_of(send_type);
+  return route({how, block * how.communicator.size, in_place}, describe, in_mpi);
+}
+
+// A gatherv, or with no root an allgatherv.
+template <auto function, class Count, class Displacement, class... Root>
+Attempt gatherv(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
+                const Count* counts, const Displacement* displacements, MPI_Datatype type, Root... root) {
+  const bool in_place = send == MPI_IN_PLACE, receives = ((how.communicator.rank == root) && ...);
+  const int size = receives ? how.communicator.size : 0;
+  const Blocks output{receive, counts, displacements, type};
+  const MPI_Count bytes = receives ? output.bytes(size) : send_count * size_of(send_type);
+  if (bytes < 0) return pass(kInvalid);
+  const auto describe = [&](int rank, int) {
+    const auto all = receives ? std::optional(output.all(size)) : std::nullopt;
+    Collective collective = gather_of(send, send_count, send_type, all, rank, (0 + ... + root));
+    if (all) collective.counts = all->block_bytes();
+    return collective;
+  };
+  const auto in_mpi = [&](auto hold) {
+    return mpi_call<function>(send, send_count, hold.type(type_if(!in_place, send_type)), receive,
+                              hold.array(counts, size), hold.array(displacements, size),
+                              hold.type(type_if(receives, type)), root...);
+  };
+  return route({how, bytes, in_place}, describe, in_mpi);
+}
+
+template <auto function>
+Attempt scatter(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
+                MPI_Count count, MPI_Datatype type, int root) {
+  const bool in_place = receive == MPI_IN_PLACE, sends = how.communicator.rank == root;
+  const auto describe = [&](int, int size) {
+    const auto all = sends ? std::optional(Buffer(send, send_type, size * send_count)) : std::nullopt;
+    return scatter_of(all, receive, count, type, root);
+  };
+  const auto in_mpi = [&](auto hold) {
+    return mpi_call<function>(send, send_count, hold.type(type_if(sends, send_type)), receive, count,
+                              hold.type(type_if(!in_place, type)), root);
+  };
+  const MPI_Count block = in_place ? send_count * size_of(send_type) : count * size_of(type);
+  return route({how, block * how.communicator.size, in_place}, describe, in_mpi);
+}
+
+template <auto function, class Count, class Displacement>
+Attempt scatterv(const Invocation& how, const void* send, const Count* counts, const Displacement* displacements,
+                 MPI_Datatype send_type, void* receive, MPI_Count count, MPI_Datatype type, int root) {
+  const bool in_place = receive == MPI_IN_PLACE, sends = how.communicator.rank == root;
+  const int size = sends ? how.communicator.size : 0;
+  const Blocks input{send, counts, displacements, send_type};
+  const MPI_Count bytes = sends ? input.bytes(size) : count * size_of(type);
+  if (bytes < 0) return pass(kInvalid);
+  const auto describe = [&](int, int) {
+    Collective collective =
+        scatter_of(sends ? std::optional(input.all(size)) : std::nullopt, receive, count, type, root);
+    if (sends) collective.counts = collective.input->block_bytes();
+    return collective;
+  };
+  const auto in_mpi = [&](auto hold) {
+    return mpi_call<function>(send, hold.array(counts, size), hold.array(displacements, size),
+                              hold.type(type_if(sends, send_type)), receive, count, hold.type(type_if(!in_place, type)),
+                              root);
+  };
+  return route({how, bytes, in_place}, describe, in_mpi);
+}
+
+template <auto function>
+Attempt alltoall(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
+                 MPI_Count count, MPI_Datatype type) {
+  const bool in_place = send == MPI_IN_PLACE;
+  const auto describe = [&](int, int size) -> Collective {
+    const Buffer output(receive, type, size * count);
+    return {in_place ? output : Buffer(send, send_type, size * send_count), output};
+  };
+  const auto in_mpi = [&](auto hold) {
+    return mpi_call<function>(send, send_count, hold.type(type_if(!in_place, send_type)), receive, count,
+                              hold.type(type));
+  };
+  return route({how, count * size_of(type) * how.communicator.size, in_place}, describe, in_mpi);
+}
+
+// With arrays of types, an alltoallw.
+template <auto function, class Count, class Displacement, class Types>
+Attempt alltoallv(const Invocation& how, const void* send, const Count* send_counts,
+                  const Displacement* send_displacements, Types send_types, void* receive, const Count* counts,
+                  const Displacement* displacements, Types types) {
+  const bool in_place = send == MPI_IN_PLACE;
+  const int size = how.communicator.size;
+  const Blocks output{receive, counts, displacements, types};
+  const auto input = in_place ? output : Blocks{send, send_counts, send_displacements, send_types};
+  const MPI_Count sent = input.bytes(size), received = output.bytes(size);
+  if (sent < 0 || received < 0) return pass(kInvalid);
+  const auto describe = [&](int, int) { return alltoall_of(input.all(size), output.all(size)); };
+  const auto in_mpi = [&](auto hold) {
+    return mpi_call<function>(send, hold.array(input.counts, size), hold.array(input.displacements, size),
+                              hold.types(input.types, input.counts, size), receive, hold.array(counts, size),
+                              hold.array(displacements, size), hold.types(types, counts, size));
+  };
+  return route({how, std::max(sent, received), in_place}, describe, in_mpi);
+}
+
+}  // namespace shim

@@ -1,0 +1,54 @@
+#include "closing.h"
+
+#include <list>
+
+#include "../choice/choice.h"
+
+namespace shim {
+namespace {
+
+constexpr auto kLongestWait = 1s;
+
+struct Postponed {
+  std::mutex mutex;
+  std::list<std::pair<std::function<bool()>, std::function<int()>>> all;
+};
+
+void free_postponed() {
+  auto& postponed = lasting<Postponed>();
+  std::unique_lock lock(postponed.mutex);
+  auto all = std::exchange(postponed.all, {});
+  lock.unlock();
+  all.remove_if([](const auto& one) { return one.first() && (one.second(), true); });
+  lock.lock();
+  postponed.all.splice(postponed.all.end(), all);
+}
+
+bool comes_true_in_time(const std::function<bool()>& condition) {
+  if (condition()) return true;
+  for (const auto end = std::chrono::steady_clock::now() + kLongestWait; std::chrono::steady_clock::now() < end;) {
+    if (condition()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+int free_after_votes(std::function<bool()> settle, std::function<int()> free) {
+  free_postponed();
+  if (comes_true_in_time(settle)) return free();
+  auto& postponed = lasting<Postponed>();
+  std::lock_guard lock(postponed.mutex);
+  postponed.all.emplace_back(std::move(settle), std::move(free));
+  return MPI_SUCCESS;
+}
+
+void finish_votes() {
+  // Other ranks may need these verdicts to finish their calls, and MPI_Finalize waits for those ranks anyway.
+  while (Choice::any_owes_verdicts()) Choice::settle_all();
+  // A careless program may have left a collective unmatched, and so the vote behind it.
+  comes_true_in_time(Choice::settle_all);
+  free_postponed();
+}
+
+}  // namespace shim

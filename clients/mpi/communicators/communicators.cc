@@ -1,0 +1,213 @@
+// A constructor only gives its communicator an identity, from its parent's. It asks nothing of agents, and nothing of
+// other ranks unless it makes a graph.
+#include "communicators.h"
+
+#include <tuple>
+
+#include "closing.h"
+#include "../hash.h"
+#include "../collectives/persistent.h"
+#include "world.h"
+
+namespace shim {
+namespace {
+
+using Attribute = std::shared_ptr<Communicator>;
+
+int keyval = MPI_KEYVAL_INVALID;
+std::atomic<uint64_t> orphans_led;
+thread_local bool is_in_idup;
+
+// Where identities start from. A count of children never gets so far.
+constexpr uint64_t kWorld = ~uint64_t{0}, kOrphans = kWorld - 1, kPartial = kWorld - 2;
+
+uint64_t next_child_of(Communicator& parent) { return hash(parent.identity, parent.children++); }
+
+Attribute* attribute_of(MPI_Comm comm) {
+  Attribute* attribute;
+  int found = 0;
+  if (comm == MPI_COMM_NULL || PMPI_Comm_get_attr(comm, keyval, &attribute, &found) != MPI_SUCCESS) return nullptr;
+  return found ? attribute : nullptr;
+}
+
+// The child of MPI_Comm_idup may not be touched until it is complete, so it gets its attribute here. Other copies do
+// not count: Open MPI makes one in MPI_Comm_create_group, on the members only.
+int on_copy(MPI_Comm, int, void*, void* value, void* copy, int* copied) {
+  *copied = is_in_idup;
+  if (!is_in_idup) return MPI_SUCCESS;
+  Communicator& parent = **static_cast<Attribute*>(value);
+  auto child = std::make_shared<Communicator>(next_child_of(parent), parent.rank, parent.size);
+  child->has_fit_topology = parent.has_fit_topology;
+  *static_cast<void**>(copy) = new Attribute(std::move(child));
+  return MPI_SUCCESS;
+}
+
+int on_free(MPI_Comm comm, int, void* value, void*) {
+  const std::unique_ptr<Attribute> attribute(static_cast<Attribute*>(value));
+  CachedCommunicator& cached = cached_communicators[slot_of(comm)];
+  if (cached.communicator == attribute->get()) cached.comm = MPI_Comm{}, cached.communicator = nullptr;
+  return MPI_SUCCESS;
+}
+
+// Null if it has only one rank.
+Communicator* adopt(MPI_Comm comm, uint64_t identity) {
+  int rank, size;
+  PMPI_Comm_rank(comm, &rank);
+  PMPI_Comm_size(comm, &size);
+  if (size == 1) return nullptr;
+  auto* const attribute = new Attribute(std::make_shared<Communicator>(identity, rank, size));
+  PMPI_Comm_set_attr(comm, keyval, attribute);
+  return attribute->get();
+}
+
+// Collective, for one whose parent has no identity, such as an intercommunicator. Its first rank makes one up.
+Communicator* adopt_orphan(MPI_Comm comm) {
+  int inter;
+  PMPI_Comm_test_inter(comm, &inter);
+  const std::vector<int> world_ranks = inter ? std::vector<int>() : world_ranks_of(comm);
+  if (world_ranks.size() < 2) return nullptr;
+  uint64_t identity = hash(hash(kOrphans, world_ranks[0]), orphans_led++);
+  // In Open MPI 5, a communicator's first blocking collective makes further communicators.
+  MPI_Request request;
+  if (real.Ibcast(&identity, 1, MPI_UINT64_T, 0, comm, &request) || real.Wait(&request, MPI_STATUS_IGNORE)) {
+    return nullptr;
+  }
+  return adopt(comm, identity);
+}
+
+// Collective, as is the blocking constructor that has just made `comm`.
+void equip(MPI_Comm comm, Communicator* made) {
+  if (!made) return;
+  made->has_fit_topology = has_fit_topology(comm);
+  if (client && !settings.persistent && are_direct(world_ranks_of(comm))) made->duplicate = Duplicate::create(comm);
+}
+
+template <auto function, class... Arguments>
+int idup(Arguments... arguments) {
+  is_in_idup = true;
+  const int code = (real.*function)(arguments...);
+  is_in_idup = false;
+  return code;
+}
+
+// Every blocking constructor takes the parent first, and returns its communicator last. The children of one call have
+// one identity, but no rank in common.
+template <auto function, class... Arguments>
+int construct(MPI_Comm parent, Arguments... arguments) {
+  const int code = (real.*function)(parent, arguments...);
+  if (code != MPI_SUCCESS || !is_active) return code;
+  const MPI_Comm comm = *std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
+  const Attribute* const known = attribute_of(parent);
+  // A rank that is left out counts too.
+  const uint64_t identity = known ? next_child_of(**known) : 0;
+  if (comm != MPI_COMM_NULL) equip(comm, known ? adopt(comm, identity) : adopt_orphan(comm));
+  return code;
+}
+
+// Only its members call it, and threads may at once if their tags differ.
+uint64_t next_partial_child_of(Communicator& parent, MPI_Comm comm, int tag) {
+  uint64_t key = hash(hash(parent.identity, kPartial), tag);
+  for (const int rank : world_ranks_of(comm)) key = hash(key, rank);
+  std::lock_guard lock(parent.mutex);
+  return hash(key, parent.partial_children[key]++);
+}
+
+int create_group(MPI_Comm parent, MPI_Group members, int tag, MPI_Comm* comm) {
+  const int code = real.Comm_create_group(parent, members, tag, comm);
+  if (code != MPI_SUCCESS || !is_active || *comm == MPI_COMM_NULL) return code;
+  const Attribute* const known = attribute_of(parent);
+  equip(*comm, known ? adopt(*comm, next_partial_child_of(**known, *comm, tag)) : adopt_orphan(*comm));
+  return code;
+}
+
+int free_comm(MPI_Comm* comm) {
+  const Attribute* const known = client && comm && *comm != MPI_COMM_WORLD ? attribute_of(*comm) : nullptr;
+  if (!known) return real.Comm_free(comm);
+  const int code = Attribute(*known)->release(*comm);
+  if (code == MPI_SUCCESS) *comm = MPI_COMM_NULL;
+  return code;
+}
+
+// It waits for the other ranks anyway.
+int disconnect(MPI_Comm* comm) {
+  const Attribute* const known = client && comm ? attribute_of(*comm) : nullptr;
+  while (known && !(*known)->choices.settle()) continue;
+  return real.Comm_disconnect(comm);
+}
+
+}  // namespace
+
+std::optional<Reason> Communicator::find_obstacle(MPI_Comm comm) {
+  if (std::exchange(is_examined, true)) return obstacle;
+  if (!client) return obstacle = settings.never ? kNever : kNoAgent;
+  const std::vector<int> world_ranks = world_ranks_of(comm);
+  if (!are_direct(world_ranks)) return obstacle = kIndirect;
+  if (!duplicate && !settings.persistent) return obstacle = kCommunicator;
+  group = comm == MPI_COMM_WORLD ? world_group() : derive_group(world_ranks, identity);
+  fallback = std::make_shared<Fallback>();
+  return std::nullopt;
+}
+
+std::shared_ptr<Communicator> Communicator::make_child(MPI_Comm comm) {
+  auto child = std::make_shared<Communicator>(next_child_of(*this), rank, size);
+  child->group = derive_group(world_ranks_of(comm), child->identity);
+  child->fallback = std::make_shared<Fallback>();
+  return child;
+}
+
+const Neighbors* Communicator::find_neighbors(MPI_Comm comm) {
+  if (has_fit_topology && !neighbors) neighbors = neighbors_of(comm);
+  return neighbors ? &*neighbors : nullptr;
+}
+
+int Communicator::release(MPI_Comm comm) {
+  if (--holds > 0) return MPI_SUCCESS;
+  const auto settle = [self = shared_from_this()] { return self->choices.settle(); };
+  const int code = free_after_votes(settle, [comm]() mutable { return real.Comm_free(&comm); });
+  // A callback of the program's has failed, so the communicator stays.
+  if (code != MPI_SUCCESS) holds++;
+  return code;
+}
+
+void adopt_world() {
+  PMPI_Comm_create_keyval(on_copy, on_free, &keyval, nullptr);
+  Communicator* const world = adopt(MPI_COMM_WORLD, kWorld);
+  if (!world || !client) return;
+  int fit = settings.persistent && has_fit_persistent_calls(MPI_COMM_WORLD);
+  real.Allreduce(MPI_IN_PLACE, &fit, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  settings.persistent = fit;
+  if (!fit || !kFormsMatch) world->duplicate = Duplicate::create(MPI_COMM_WORLD);
+  world->early_uneven_calls = 0;
+}
+
+Communicator* look_up_communicator(MPI_Comm comm) {
+  const Attribute* const attribute = attribute_of(comm);
+  if (!attribute) return nullptr;
+  CachedCommunicator& cached = cached_communicators[slot_of(comm)];
+  Communicator* none = nullptr;
+  if (cached.communicator.compare_exchange_strong(none, attribute->get())) cached.comm = comm;
+  return attribute->get();
+}
+
+void hook_communicators(Mpi& hooks) {
+  hooks.Comm_dup = construct<&Mpi::Comm_dup>;
+  hooks.Comm_dup_with_info = construct<&Mpi::Comm_dup_with_info>;
+  hooks.Comm_split = construct<&Mpi::Comm_split>;
+  hooks.Comm_split_type = construct<&Mpi::Comm_split_type>;
+  hooks.Comm_create = construct<&Mpi::Comm_create>;
+  hooks.Comm_create_group = create_group;
+  hooks.Intercomm_merge = construct<&Mpi::Intercomm_merge>;
+  hooks.Cart_create = construct<&Mpi::Cart_create>;
+  hooks.Cart_sub = construct<&Mpi::Cart_sub>;
+  hooks.Graph_create = construct<&Mpi::Graph_create>;
+  hooks.Dist_graph_create = construct<&Mpi::Dist_graph_create>;
+  hooks.Dist_graph_create_adjacent = construct<&Mpi::Dist_graph_create_adjacent>;
+  hooks.Comm_idup = idup<&Mpi::Comm_idup>;
+#if HAS_IDUP_WITH_INFO
+  hooks.Comm_idup_with_info = idup<&Mpi::Comm_idup_with_info>;
+#endif
+  hooks.Comm_free = free_comm;
+  hooks.Comm_disconnect = disconnect;
+}
+
+}  // namespace shim

@@ -1,0 +1,88 @@
+// The arguments of a call that MPI is to make. A program may free its datatypes once the call has returned, and
+// Fortran's bindings its arrays, so a call that starts later needs its own.
+#pragma once
+
+#include <vector>
+
+#include "../datatypes/datatypes.h"
+#include "../collectives/persistent.h"
+
+namespace shim {
+
+// For a call that starts now.
+struct Borrow {
+  MPI_Datatype type(MPI_Datatype type) const { return type; }
+  template <class Element>
+  const Element* array(const Element* elements, int) const {
+    return elements;
+  }
+  template <class Types, class Count>
+  Types types(Types types, const Count*, int) const {
+    return types;
+  }
+};
+
+// For one that may start later.
+struct Keep {
+  template <class Element>
+  struct Array {
+    // Never empty, as MPI may reject a null pointer.
+    std::vector<Element> kept;
+    std::vector<KeptType> types = {};
+    operator const Element*() const { return kept.data(); }
+  };
+
+  KeptType type(MPI_Datatype type) const { return KeptType(type); }
+
+  template <class Element>
+  Array<Element> array(const Element* elements, int count) const {
+    if (count == 0) return {{Element{}}};
+    return {{elements, elements + count}};
+  }
+
+  KeptType types(MPI_Datatype type, const void*, int) const { return KeptType(type); }
+
+  template <class Count>
+  Array<MPI_Datatype> types(const MPI_Datatype* types, const Count* counts, int count) const {
+    auto all = array(types, count);
+    for (int i = 0; i < count; i++)
+      all.kept[i] = counts[i] > 0 ? MPI_Datatype{all.types.emplace_back(types[i])} : MPI_BYTE;
+    return all;
+  }
+};
+
+// The other forms of the non-blocking `function`.
+template <auto function>
+constexpr auto kBlockingForm = nullptr;
+template <auto function>
+constexpr auto kPersistentForm = nullptr;
+
+#define FORM(table, function, other) \
+  template <>                        \
+  inline constexpr auto table<&Mpi::function> = &Mpi::other;
+#if KEEPS_PLACES
+#define FORMS(X, c, name, iname, ...) \
+  FORM(kBlockingForm, iname##c, name##c) FORM(kPersistentForm, iname##c, name##_init##c)
+#else
+#define FORMS(X, c, name, iname, ...) FORM(kBlockingForm, iname##c, name##c)
+#endif
+EACH_COLLECTIVE(FORMS, , )
+#if HAS_MPI(4, 0)
+EACH_COLLECTIVE(FORMS, , _c)
+#endif
+#undef FORMS
+#undef FORM
+
+// Makes a form of `function` with these arguments, on the communicator that it is given.
+template <auto function, class... Arguments>
+auto mpi_call(Arguments... arguments) {
+  return [=](MPI_Comm comm, Form form, MPI_Request* request) {
+    if (form == Form::kBlocking) return (real.*kBlockingForm<function>)(arguments..., comm);
+#if KEEPS_PLACES
+    if (form == Form::kPersistent) return (real.*kPersistentForm<function>)(arguments..., comm, MPI_INFO_NULL, request);
+#endif
+    return (real.*function)(arguments..., comm, request);
+  };
+}
+
+}  // namespace shim

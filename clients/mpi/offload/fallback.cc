@@ -1,0 +1,82 @@
+#include "fallback.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "../requests/progress.h"
+
+namespace shim {
+namespace {
+
+struct Fallbacks {
+  // Guards this, and every one's list of steps.
+  std::mutex mutex;
+  std::vector<std::shared_ptr<Fallback>> with_steps;
+
+  // Not a mutex, as a step calls MPI, which may call us back.
+  std::atomic<bool> stepping = false;
+};
+
+}  // namespace
+
+void Fallback::enqueue(Step step) {
+  auto& all = lasting<Fallbacks>();
+  {
+    std::lock_guard lock(all.mutex);
+    if (steps_.empty()) all.with_steps.push_back(shared_from_this());
+    steps_.push_back(std::move(step));
+    step_count_++;
+    all_step_count_++;
+  }
+  join_progress_engine();
+}
+
+void Fallback::take_steps() {
+  auto& all = lasting<Fallbacks>();
+  for (;;) {
+    // Destroyed once the lock is released.
+    std::list<Step> done;
+    std::unique_lock lock(all.mutex);
+    Step& step = steps_.front();
+    lock.unlock();
+    if (!step()) return;
+    lock.lock();
+    done.splice(done.end(), steps_, steps_.begin());
+    step_count_--;
+    all_step_count_--;
+    if (!steps_.empty()) continue;
+    all.with_steps.erase(std::find(all.with_steps.begin(), all.with_steps.end(), shared_from_this()));
+    return;
+  }
+}
+
+void Fallback::take_all_steps() {
+  auto& all = lasting<Fallbacks>();
+  if (!any_has_steps() || all.stepping.exchange(true)) return;
+  std::unique_lock lock(all.mutex);
+  const auto with_steps = all.with_steps;
+  lock.unlock();
+  for (const auto& fallback : with_steps) fallback->take_steps();
+  all.stepping = false;
+}
+
+void Fallback::await_idle(MPI_Comm duplicate) const {
+  for (int found; !is_idle(); take_all_steps()) {
+    // Keeps MPI's own messages moving.
+    real.Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, duplicate, &found, MPI_STATUS_IGNORE);
+    doze(100us);
+    advance();
+  }
+}
+
+void Fallback::abandon_all_steps() {
+  auto& all = lasting<Fallbacks>();
+  std::lock_guard lock(all.mutex);
+  // What is left is leaked, as its calls may be pending.
+  new auto(std::exchange(all.with_steps, {}));
+  all_step_count_ = 0;
+}
+
+}  // namespace shim

@@ -1,0 +1,76 @@
+// One membership's calls on the agent's machine. libofframp numbers them, and gives the DPU their arrays.
+import { checked, library, type NativeClient } from "../../../core/native/client.js";
+import { Collective, type CallResult, type Failure, type Split } from "../../../common/api.js";
+import { elementBytes } from "../../../common/calls/elements.js";
+import { accessOf, type Uses } from "../access.js";
+import { checkIntact, checkShape, type Arguments } from "../arguments.js";
+import { Calls, checkNotFired, type Seat } from "../calls.js";
+import { expect, type Answer, type Session } from "../session.js";
+
+/** A buffer that shrinks loses its pages, whoever holds it. */
+const needsCopy = (bytes: Uint8Array | undefined): bytes is Uint8Array =>
+  bytes !== undefined && ((bytes.buffer as { resizable?: boolean }).resizable || !library().keepsMemory);
+
+export class LibraryCalls extends Calls {
+  readonly whyNotDirect: string | undefined;
+
+  constructor(
+    session: Session,
+    seat: Seat,
+    private readonly native: NativeClient,
+    /** Of the arrays that the library sees only copies of. */
+    private readonly uses: Uses,
+  ) {
+    super(session, seat);
+    this.whyNotDirect = native.whyNotDirect(seat.group);
+  }
+
+  split(split: Omit<Split, "sequence">, signal: AbortSignal | undefined): Promise<Answer> {
+    return this.session.ask({ $case: "split", split: { ...split, sequence: 0 } }, { signal });
+  }
+
+  protected async start(args: Arguments, signal: AbortSignal | undefined): Promise<CallResult> {
+    let { call, buffer, into } = args;
+    let done: (() => void) | undefined;
+    try {
+      checkNotFired(signal);
+      checkIntact(args);
+      call = this.termsOf(args);
+      if (needsCopy(buffer) || needsCopy(into)) done = this.uses.claim(accessOf(args, this.rank, this.size));
+      if (needsCopy(buffer)) buffer = buffer.slice();
+      if (needsCopy(into)) into = new Uint8Array(into.length);
+    } catch (error) {
+      done?.();
+      throw this.refuse(call.collective, error);
+    }
+    try {
+      const send = (id: number): void =>
+        checked(() => this.native.start(id, this.group, call, elementBytes(call.type), buffer, into));
+      const { result } = expect("result", await this.session.track(send, { signal }));
+      checkIntact(args);
+      const [written, target] = [into ?? buffer, args.into ?? args.buffer];
+      if (written !== target)
+        target!.set(written!.subarray(result.offset, result.offset + result.length), result.offset);
+      return result;
+    } finally {
+      done?.();
+    }
+  }
+
+  protected sendRefusal(collective: Collective, { code, message }: Failure): void {
+    this.native.refuse(this.group, collective, code, message);
+  }
+
+  /** An offramp_call cannot hold every wrong call, so those are refused here, in the agent's words. */
+  private termsOf(args: Arguments): Arguments["call"] {
+    const { call, buffer, into } = args;
+    const width = elementBytes(call.type);
+    const fits = (counts: number[]): boolean => counts.length === 0 || counts.length === this.size;
+    const whole = (buffer?.length ?? 0) % width === 0 && (into?.length ?? 0) % width === 0;
+    const addressed = call.collective !== Collective.SEND || call.root !== undefined;
+    if (whole && addressed && fits(call.counts) && fits(call.receiveCounts)) return call;
+    checkShape(args, this);
+    // Away from the root, only this rank's own count matters, and that has been checked.
+    return { ...call, counts: [] };
+  }
+}

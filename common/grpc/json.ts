@@ -1,0 +1,21 @@
+import { Collective, DataType, ErrorCode, PairingState, ReduceOp, Side } from "../api.js";
+import { nameOf } from "../calls/elements.js";
+
+const ENUMS: Record<string, Record<number, string>> = {
+  side: Side,
+  state: PairingState,
+  collective: Collective,
+  type: DataType,
+  op: ReduceOp,
+};
+
+/** Messages of offramp.v1.Node, with enums spelt as they are in the client. */
+export function toJson(report: object): string {
+  const spell = (key: string, value: unknown): unknown => {
+    if (typeof value !== "number") return value;
+    if (key === "code") return ErrorCode[value];
+    if (!Object.hasOwn(ENUMS, key)) return value;
+    return value === 0 ? undefined : nameOf(ENUMS[key]!, value);
+  };
+  return JSON.stringify(report, spell, 2);
+}

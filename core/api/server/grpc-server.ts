@@ -1,0 +1,91 @@
+// The gRPC server, and how connections reach it. It leans on parts of grpc-js and Node that they do not document; the
+// tests of this folder pin each.
+import type { Http2SecureServer, ServerHttp2Session } from "node:http2";
+import type { Socket } from "node:net";
+import type { TLSSocket } from "node:tls";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { MAX_MESSAGE_BYTES } from "../../../common/limits.js";
+import { parseIdentity } from "../../platform/tls/identity.js";
+import { WaitingRoom } from "../../platform/network/listeners.js";
+import type { Tls } from "../../platform/tls/tls.js";
+import { bulkMessages } from "./bulk-messages.js";
+import type { ConnectionLimit } from "./connection-limit.js";
+
+/** With HTTP/2's own 64 KiB window and 16 KiB frames, an upload spends its time waiting for leave to send. */
+const WINDOW_BYTES = 4 * 2 ** 20;
+const FRAME_BYTES = 2 ** 20;
+const MAX_STREAMS = 1024;
+
+type Accept = (connection: Socket) => void;
+
+export const createGrpcServer = (): Server =>
+  new Server({
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.max_concurrent_streams": MAX_STREAMS,
+    "grpc.enable_channelz": 0,
+    interceptors: [bulkMessages],
+  });
+
+/** For Unix sockets, which arrive paused. */
+export function acceptLocal(server: Server, quietMs: number): Accept {
+  const { inject } = createInjector(server, ServerCredentials.createInsecure(), quietMs);
+  return (connection) => {
+    closeAfterGoodbye(connection);
+    inject(connection);
+    connection.resume();
+  };
+}
+
+/** For TCP. A connection waits until its certificate is verified, and then counts against its user. */
+export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit, quietMs: number): Accept {
+  const { inject, http2 } = createInjector(server, tls.serverCredentials(), quietMs);
+  const waiting = new WaitingRoom(quietMs);
+  http2.on("secureConnection", (secure: TLSSocket & { _parent: Socket }) => {
+    tls.screen(secure);
+    if (secure.destroyed) return;
+    waiting.leave(secure._parent);
+    closeAfterGoodbye(secure);
+    const identity = parseIdentity(secure.getPeerCertificate()?.subjectaltname);
+    if (identity?.kind !== "agent") limit.admit(`certificate of ${identity?.name ?? "no user"}`, secure);
+  });
+  return (connection) => {
+    waiting.enter(connection);
+    connection.on("close", () => waiting.leave(connection));
+    inject(connection);
+  };
+}
+
+/** grpc-js has no setting for a server's window, so this reaches the HTTP/2 server that it makes. */
+function createInjector(
+  server: Server,
+  credentials: ServerCredentials,
+  quietMs: number,
+): { inject: Accept; http2: Http2SecureServer } {
+  const injector = server.createConnectionInjector(credentials);
+  const { http2Servers } = server as unknown as { http2Servers: Map<Http2SecureServer, unknown> };
+  const http2 = [...http2Servers.keys()].at(-1)!;
+  http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: FRAME_BYTES });
+  http2.on("session", (session) => {
+    session.setLocalWindowSize(WINDOW_BYTES);
+    closeWhenIdle(session, quietMs);
+  });
+  return { inject: (connection) => injector.injectConnection(connection), http2 };
+}
+
+/** grpc-js's own idle limit closes gracefully, and so waits for ever on a request whose headers never end. */
+function closeWhenIdle(session: ServerHttp2Session, quietMs: number): void {
+  let streams = 0;
+  // After one more poll: if the agent was frozen or busy, a request may be waiting unread.
+  const closeIfIdle = (): void => void (streams === 0 && session.destroy());
+  const idle = setTimeout(() => streams === 0 && setImmediate(closeIfIdle), quietMs).unref();
+  session.on("stream", (stream) => {
+    streams++;
+    stream.on("close", () => --streams === 0 && idle.refresh());
+  });
+  session.on("close", () => clearTimeout(idle));
+}
+
+/** Node ends its own half of a connection, and may then wait for ever for the client to end the other. */
+function closeAfterGoodbye(connection: Socket): void {
+  connection.on("finish", () => connection.destroy());
+}

@@ -1,0 +1,85 @@
+// Names who is to blame for a disputed call. Every engine has the same claims, so all reach the same verdict.
+import { Collective, DataType, ErrorCode, ReduceOp, type Failure } from "../../common/api.js";
+import { nameOf } from "../../common/calls/elements.js";
+import { nameRanks } from "../../common/errors.js";
+import type { Claim, Signature } from "../../common/agents/internal.js";
+
+const MAX_SHOWN = 4;
+const MAX_LOGGED = 16;
+
+const elements = (count: number): string => `${count} ${count === 1 ? "element" : "elements"}`;
+
+/** The parts of a signature, in the order in which a difference explains most. */
+const FIELDS: [string, (signature: Signature) => string][] = [
+  ["the collective", ({ collective }) => nameOf(Collective, collective)],
+  ["the type", ({ type }) => nameOf(DataType, type)],
+  ["the op", ({ op }) => nameOf(ReduceOp, op)],
+  ["the root", ({ root }) => `root ${root}`],
+  [
+    "the count",
+    ({ count, counts, pairwise }) =>
+      pairwise ? "counts by rank" : counts.length > 0 ? `counts [${counts.join(", ")}]` : elements(count),
+  ],
+  ["`reproducible`", ({ reproducible }) => String(reproducible)],
+  ["the algorithm", ({ algorithm }) => (algorithm ? JSON.stringify(algorithm) : "none")],
+];
+
+/** `claims` has every rank's, in rank order. */
+export function verdictOn(sequence: number, claims: readonly Claim[]): Failure {
+  const refusers = claims.filter(({ refusal }) => refusal);
+  if (refusers[0]) {
+    const ranks = refusers.map(({ rank }) => rank);
+    const { code, message } = refusers[0].refusal!;
+    return { code, message: `call ${sequence} was refused on ${nameRanks(ranks)}: ${message}`, ranks, refused: true };
+  }
+  const { subject, detail, ranks } = differingField(claims) ?? differingPairs(claims);
+  ranks.sort((a, b) => a - b);
+  return { code: ErrorCode.MISMATCH, message: `ranks disagree on ${subject} of call ${sequence}: ${detail}`, ranks };
+}
+
+/** The ranks at one agent whose calls are logged when their group fails: those to blame, and then the lowest. */
+export function loggedRanks(ranks: Iterable<number>, { ranks: blamed }: Failure): number[] {
+  const first = new Set(blamed);
+  return [...ranks].sort((a, b) => Number(first.has(b)) - Number(first.has(a)) || a - b).slice(0, MAX_LOGGED);
+}
+
+interface Difference {
+  subject: string;
+  detail: string;
+  ranks: number[];
+}
+
+function differingField(claims: readonly Claim[]): Difference | undefined {
+  for (const [subject, describe] of FIELDS) {
+    const byValue = new Map<string, number[]>();
+    for (const { rank, signature } of claims) {
+      const value = describe(signature!);
+      if (!byValue.get(value)?.push(rank)) byValue.set(value, [rank]);
+    }
+    if (byValue.size === 1) continue;
+    const camps = [...byValue].sort(([, a], [, b]) => a.length - b.length);
+    // The odd ones out are to blame; with no largest camp, all are.
+    const blamed = camps.at(-1)![1].length > camps.at(-2)![1].length ? camps.slice(0, -1) : camps;
+    const shown = camps.length > MAX_SHOWN ? [...camps.slice(0, MAX_SHOWN - 1), camps.at(-1)!] : camps;
+    const detail = shown.map(([value, ranks]) => `${nameRanks(ranks)} passed ${clip(value)}`).join("; ");
+    return { subject, detail, ranks: blamed.flatMap(([, ranks]) => ranks) };
+  }
+  return undefined;
+}
+
+const clip = (text: string): string => (text.length > 200 ? `${text.slice(0, 200)} ...` : text);
+
+function differingPairs(claims: readonly Claim[]): Difference {
+  const ranks = new Set<number>();
+  const pairs: string[] = [];
+  for (const { rank: from, sends } of claims) {
+    for (const { rank: to, receives } of claims) {
+      const [sent, expected] = [sends[to] ?? 0, receives[from] ?? 0];
+      if (sent === expected) continue;
+      ranks.add(from).add(to);
+      if (pairs.length < MAX_SHOWN)
+        pairs.push(`rank ${from} sends ${elements(sent)} to rank ${to}, which expects ${expected}`);
+    }
+  }
+  return { subject: "the counts", detail: pairs.join("; "), ranks: [...ranks] };
+}

@@ -1,0 +1,178 @@
+// One group's sends and receives at one engine. The sender's engine offers, the receiver's matches, and no staging is
+// taken until it has: a send that nobody receives holds up nothing else.
+import { DataType, type Failure } from "../../common/api.js";
+import { elementBytes, nameOf } from "../../common/calls/elements.js";
+import { OfframpError, fromFailure, nameRanks, toFailure } from "../../common/errors.js";
+import type { Offer, Receipt } from "../../common/agents/internal.js";
+import { insist } from "./checks.js";
+import { GONE, Memory } from "./memory.js";
+import type { Mover } from "./transfers.js";
+import type { GroupPeers } from "./peers.js";
+import type { RankCall } from "./rank-call.js";
+
+const ALGORITHM = "point-to-point";
+
+const accepts = ({ claim, submit }: RankCall, offer: Offer): boolean =>
+  claim.rank === offer.receiver && submit.tag === offer.tag && (submit.peer ?? offer.sender) === offer.sender;
+
+const bytesOf = ({ count, type }: { count: number; type: DataType }): number => count * elementBytes(type);
+
+const gone = (ranks: number[]): Failure =>
+  toFailure(new OfframpError("PEER_LOST", `${nameRanks(ranks)} left the group`, { ranks }));
+
+/** Removes and returns the oldest that fits. */
+function take<Item>(items: Set<Item> | undefined, fits: (item: Item) => boolean): Item | undefined {
+  for (const item of items ?? []) if (fits(item) && items!.delete(item)) return item;
+  return undefined;
+}
+
+interface Inbox {
+  readonly offers: Set<Offer>;
+  readonly receives: Set<RankCall>;
+}
+
+export class Mailbox {
+  private offered = 0;
+  /** Sends that await their receipt, by offer. */
+  private readonly sends = new Map<number, RankCall>();
+  /** Unmatched, oldest first, by receiving rank. Each is made when it is first needed, as most ranks need none. */
+  private readonly inboxes = new Map<number, Inbox>();
+  private readonly receiving = new Set<RankCall>();
+  private error: Failure | undefined;
+
+  constructor(
+    private readonly peers: GroupPeers,
+    private readonly mover: Mover,
+    private readonly departed: ReadonlySet<number>,
+    /** Must end the group. */
+    private readonly failed: (error: unknown) => void,
+  ) {}
+
+  send(call: RankCall): void {
+    if (this.error) return call.fail(this.error);
+    const { rank: sender, signature } = call.claim;
+    const { type, count } = signature!;
+    const id = this.offered++ * this.peers.count + this.peers.self;
+    const offer = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.framed };
+    this.sends.set(id, call);
+    if (this.isOwn(offer.receiver)) this.onOffer(offer);
+    else this.peers.send(this.engineOf(offer.receiver), { $case: "offer", offer });
+  }
+
+  receive(call: RankCall): void {
+    if (this.error) return call.fail(this.error);
+    const { offers, receives } = this.inboxOf(call.claim.rank);
+    const offer = take(offers, (offer) => accepts(call, offer));
+    if (offer) return this.deliver(offer, call);
+    if (!this.failIfHopeless(call)) receives.add(call);
+  }
+
+  onOffer(offer: Offer): void {
+    if (this.error) return;
+    if (this.departed.has(offer.receiver)) return this.acknowledge(offer, gone([offer.receiver]));
+    const { offers, receives } = this.inboxOf(offer.receiver);
+    const call = take(receives, (call) => accepts(call, offer));
+    if (call) this.deliver(offer, call);
+    else offers.add(offer);
+  }
+
+  /** The payload of an offer, for the engine that has matched it. */
+  find(id: number, offset: number, length: number): Memory | Failure {
+    const memory = this.sends.get(id)?.memory;
+    return memory && offset + length <= memory.length ? memory.slice(offset, length) : (this.error ?? GONE);
+  }
+
+  onReceipt({ id, error }: Receipt): void {
+    this.sends.get(id)?.complete({ error, algorithm: ALGORITHM });
+    this.sends.delete(id);
+  }
+
+  /** Only the receiver's engine fails a send: news of a departure may overtake the receipt of one that succeeded. */
+  onDeparture(): void {
+    for (const [rank, { offers, receives }] of this.inboxes) {
+      for (const call of receives) if (this.failIfHopeless(call)) receives.delete(call);
+      if (!this.departed.has(rank)) continue;
+      for (const offer of offers) this.acknowledge(offer, gone([rank]));
+      offers.clear();
+    }
+  }
+
+  /** The ranks whose send or receive a rank here is waiting for. */
+  awaitedRanks(): number[] {
+    return this.pending().flatMap(({ submit }) => submit.peer ?? []);
+  }
+
+  close(error: Failure): void {
+    this.error ??= error;
+    for (const call of this.pending()) call.fail(error);
+    this.sends.clear();
+    this.receiving.clear();
+    this.inboxes.clear();
+  }
+
+  private pending(): RankCall[] {
+    const unmatched = [...this.inboxes.values()].flatMap(({ receives }) => [...receives]);
+    return [...this.sends.values(), ...unmatched, ...this.receiving];
+  }
+
+  private isOwn(rank: number): boolean {
+    return this.engineOf(rank) === this.peers.self;
+  }
+
+  private inboxOf(rank: number): Inbox {
+    insist(this.isOwn(rank), "an offer to another engine's rank");
+    if (!this.inboxes.has(rank)) this.inboxes.set(rank, { offers: new Set(), receives: new Set() });
+    return this.inboxes.get(rank)!;
+  }
+
+  private engineOf(rank: number): number {
+    return this.peers.layout.engineOf[rank]!;
+  }
+
+  private failIfHopeless(call: RankCall): boolean {
+    const { departed } = this;
+    const { peer } = call.submit;
+    const alone = departed.size > 0 && departed.size === this.peers.layout.engineOf.length - 1;
+    const hopeless = peer === undefined ? alone : departed.has(peer);
+    if (hopeless) call.fail(gone(peer === undefined ? [...departed] : [peer]));
+    return hopeless;
+  }
+
+  private acknowledge({ id, sender }: Offer, error?: Failure): void {
+    if (this.isOwn(sender)) this.onReceipt({ id, error });
+    else this.peers.send(this.engineOf(sender), { $case: "receipt", receipt: { id, error } });
+  }
+
+  private deliver(offer: Offer, call: RankCall): void {
+    const { id, sender, receiver, data } = offer;
+    const signature = call.claim.signature!;
+    const length = bytesOf(offer);
+    const finish = (error?: Failure): void => {
+      this.receiving.delete(call);
+      this.acknowledge(offer, error);
+      // A refused offer may be of more bytes than a frame can count.
+      call.complete({ error, algorithm: ALGORITHM, sender, length: error ? 0 : length });
+    };
+    if (offer.type !== signature.type || offer.count > signature.count) {
+      const what = ({ count, type }: { count: number; type: DataType }): string =>
+        `${count} of ${nameOf(DataType, type)}`;
+      const message = `rank ${sender} sends ${what(offer)} to rank ${receiver}, which has room for ${what(signature)}`;
+      return finish(toFailure(new OfframpError("MISMATCH", message, { ranks: [sender, receiver] })));
+    }
+    if (length > call.memory.length || (data && data.length !== length)) {
+      this.receiving.add(call);
+      throw new RangeError("a frame held too few bytes, or too many");
+    }
+    if (data && call.framed) {
+      call.framed.set(data);
+      return finish();
+    }
+    const from = data ? new Memory(data) : { rank: sender, offset: 0, source: { $case: "offer", offer: id } as const };
+    this.receiving.add(call);
+    this.mover.run(`${sender}>${receiver}`, [{ from, into: call.memory.slice(0, length) }], (error) => {
+      if (this.error) return;
+      if (error) this.failed(fromFailure(error));
+      else finish();
+    });
+  }
+}

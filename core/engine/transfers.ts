@@ -1,0 +1,209 @@
+// Moves the bytes of one group's sends and one-sided calls. The engine that is to store them starts its half of the copy,
+// and only then asks for them. So whoever sends has a receiver that is ready, and a link never carries bytes that have
+// nowhere to go.
+import { ErrorCode, type Failure } from "../../common/api.js";
+import type { Abandon, Pull } from "../../common/agents/internal.js";
+import { MAX_TRANSFER_BYTES } from "../links/link.js";
+import { Copy, type Flow, type Pace } from "../plane/copy.js";
+import type { Fault } from "../plane/plane.js";
+import { MAX_HOLDERS } from "../plane/share.js";
+import { GONE, Memory } from "./memory.js";
+import type { GroupPeers } from "./peers.js";
+
+export type Finish = (error?: Failure) => void;
+
+/** Bytes of some rank, which its engine finds by `source`. */
+export type Origin = Pick<Pull, "rank" | "offset" | "source">;
+
+/** Fills `into`. */
+export interface Part {
+  readonly from: Origin | Memory;
+  readonly into: Memory;
+}
+
+export interface MoverHandler {
+  /** Finds the bytes that a Pull asks for, or says why not. */
+  find(origin: Origin, length: number): Memory | Failure;
+  /** Must end the group. */
+  failed(fault: Fault): void;
+}
+
+type Stop = (error: Failure) => void;
+
+interface Job {
+  readonly parts: readonly Part[];
+  readonly finished: Finish;
+  started: number;
+  running: number;
+  error?: Failure | undefined;
+}
+
+/** Its jobs start in order. Each lane has only a few copies under way, so that lanes take turns. */
+interface Lane {
+  readonly jobs: Set<Job>;
+  copies: number;
+  bytes: number;
+  filling: boolean;
+}
+
+/** The first keeps a link busy between large copies, and the second bounds small ones. */
+const LANE_COPIES = { least: 2, most: 16 };
+/** A copy holds staging that others may be waiting for, so a longer part moves as several. */
+export const MAX_COPY_BYTES = 32 * 2 ** 20;
+
+/** A copy's pass has one slot where a collective's has three, so a long copy can afford larger ones. */
+const paceFor = (length: number, pace: Pace): Pace =>
+  length < 16 * pace.chunkBytes ? pace : { ...pace, chunkBytes: Math.min(2 * pace.chunkBytes, MAX_TRANSFER_BYTES) };
+
+function* split({ from, into }: Part): Generator<Part> {
+  for (let at = 0; at < into.length; at += MAX_COPY_BYTES) {
+    const length = Math.min(MAX_COPY_BYTES, into.length - at);
+    const slice = from instanceof Memory ? from.slice(at, length) : { ...from, offset: from.offset + at };
+    yield { from: slice, into: into.slice(at, length) };
+  }
+}
+
+export class Mover {
+  private readonly lanes = new Map<string, Lane>();
+  /** This engine's halves of copies with other engines, by the id of their Pull. */
+  private readonly halves = new Map<number, { engine: number; stop: Stop }>();
+  private pulled = 0;
+  /** Of those halves. Each stands for staging that its receiver holds. */
+  private sending = 0;
+  private error: Failure | undefined;
+
+  constructor(
+    private readonly peers: GroupPeers,
+    private readonly handler: MoverHandler,
+  ) {}
+
+  /** `finished` is called once nothing more will be stored. That may be at once. */
+  run(key: string, all: readonly Part[], finished: Finish): void {
+    const parts = all.flatMap((part) => [...split(part)]);
+    if (parts.length === 0) return finished();
+    const lane = this.lanes.get(key) ?? { jobs: new Set(), copies: 0, bytes: 0, filling: false };
+    this.lanes.set(key, lane);
+    lane.jobs.add({ parts, finished, started: 0, running: 0 });
+    this.fill(key, lane);
+  }
+
+  /** Within this engine. It needs no other, and so outlasts the group's end. */
+  copy(from: Memory, into: Memory, done: Finish): void {
+    this.prepare(from, into, done).start();
+  }
+
+  onPull(engine: number, pull: Pull): void {
+    const { id, length } = pull;
+    const { peers, halves } = this;
+    if (id % peers.count !== engine || halves.has(id) || length === 0 || this.sending > 2 * peers.count * MAX_HOLDERS) {
+      throw new RangeError("a frame held a bad pull");
+    }
+    if (this.error) return;
+    const found = this.handler.find(pull, length);
+    if (!(found instanceof Memory)) return peers.send(engine, { $case: "abandon", abandon: { id, error: found } });
+    this.sending++;
+    this.runHalf(engine, id, found, undefined, () => this.sending--);
+  }
+
+  onAbandon(engine: number, { id, error }: Abandon): void {
+    const half = this.halves.get(id);
+    if (half?.engine !== engine) return;
+    this.halves.delete(id);
+    half.stop(error ?? GONE);
+  }
+
+  /** Stops all that involves another engine. */
+  end(error: Failure): void {
+    this.error ??= error;
+    for (const { stop } of [...this.halves.values()]) stop(error);
+  }
+
+  private fill(key: string, lane: Lane): void {
+    if (lane.filling) return;
+    const { window, chunkBytes } = this.peers.tuning;
+    const hasRoom = (): boolean =>
+      lane.copies < (lane.bytes < window * chunkBytes ? LANE_COPIES.most : LANE_COPIES.least);
+    lane.filling = true;
+    for (const job of lane.jobs) {
+      while (lane.jobs.has(job) && hasRoom()) this.startPart(key, lane, job);
+      if (lane.jobs.has(job)) break;
+    }
+    lane.filling = false;
+    if (lane.copies === 0) this.lanes.delete(key);
+  }
+
+  private startPart(key: string, lane: Lane, job: Job): void {
+    const { from, into } = job.parts[job.started++]!;
+    if (job.started === job.parts.length) lane.jobs.delete(job);
+    const count = (change: number): void => {
+      job.running += change;
+      lane.copies += change;
+      lane.bytes += change * into.length;
+    };
+    count(1);
+    this.fetch(from, into, (error) => {
+      count(-1);
+      if ((job.error ??= error)) lane.jobs.delete(job);
+      if (job.running === 0 && !lane.jobs.has(job)) job.finished(job.error);
+      this.fill(key, lane);
+    });
+  }
+
+  private fetch(from: Part["from"], into: Memory, done: Finish): void {
+    if (from instanceof Memory) return this.copy(from, into, done);
+    const { peers } = this;
+    const engine = peers.layout.engineOf[from.rank]!;
+    if (engine === peers.self) {
+      const found = this.handler.find(from, into.length);
+      return found instanceof Memory ? this.copy(found, into, done) : done(found);
+    }
+    if (this.error) return done(this.error);
+    this.runHalf(engine, this.pulled++ * peers.count + peers.self, into, from, done);
+  }
+
+  /** With an `origin` it receives, and else it sends. If it fails, the other half is told. */
+  private runHalf(engine: number, id: number, memory: Memory, origin: Origin | undefined, done: Finish): void {
+    const { peers, halves } = this;
+    const flow = peers.flowWith(engine, 2 * id + 1);
+    const ask = (): void => peers.send(engine, { $case: "pull", pull: { ...origin!, id, length: memory.length } });
+    const over: Finish = (error) => {
+      if (halves.delete(id) && error && !this.error) peers.send(engine, { $case: "abandon", abandon: { id, error } });
+      done(error);
+    };
+    const { start, stop } = origin ? this.prepare(flow, memory, over, ask) : this.prepare(memory, flow, over);
+    halves.set(id, { engine, stop });
+    start();
+  }
+
+  private prepare(from: Memory | Flow, to: Memory | Flow, done: Finish, started?: () => void) {
+    const memories = [from, to].filter((end) => end instanceof Memory);
+    const endOf = (end: Memory | Flow) => (end instanceof Memory ? end.bytes : end);
+    let reason: Failure | undefined;
+    const stop: Stop = (error) => {
+      reason ??= error;
+      copy.stop();
+    };
+    const copy = new Copy(this.peers.plane, endOf(from), endOf(to), paceFor(memories[0]!.length, this.peers.pace), {
+      started,
+      done: (fault) => {
+        done(reason ?? (fault && this.explain(fault)));
+        for (const memory of memories) memory.leave(stop);
+      },
+    });
+    const start = (): void => {
+      const closed = memories.find(({ failure }) => failure);
+      if (closed) return done(closed.failure);
+      for (const memory of memories) memory.enter(stop);
+      copy.start();
+    };
+    return { start, stop };
+  }
+
+  private explain(fault: Fault): Failure {
+    if (fault.cause === "exhausted") return { code: ErrorCode.RESOURCE_EXHAUSTED, message: fault.message, ranks: [] };
+    const isDirect = this.peers.plane.lanes.has(fault.link);
+    if (fault.cause !== "fault" && !fault.peer && !isDirect) return GONE;
+    this.handler.failed(fault);
+    return this.error ?? GONE;
+  }
+}

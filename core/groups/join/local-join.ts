@@ -1,0 +1,192 @@
+// The ranks at one agent that are joining one group. The agent speaks for all of them, on one stream to the rendezvous.
+import type { GroupRecord } from "../../../common/api.js";
+import { OfframpError, asOfframpError, fromFailure, invalid, nameRanks, toFailure } from "../../../common/errors.js";
+import type { Agent, JoinTerms, Seating, Table } from "../../../common/agents/internal.js";
+import { fromBitmap } from "../../../common/ranks.js";
+import { checkTable } from "../../engine/checks.js";
+import { describeAgent } from "../../engine/peers.js";
+import { Numbering, sizeOf, withNodes } from "../../engine/table.js";
+import { Throttle } from "../clock.js";
+import type { EnginePort } from "../engine-port.js";
+import type { Entrant, LocalGroups } from "../local-group.js";
+import type { Membership } from "../membership.js";
+import type { Network } from "../network.js";
+import { recordOfJoin } from "../records.js";
+import { dial, unexpected, type Dialled, type Response } from "../stream.js";
+import { subtrees } from "./tree.js";
+
+/** Ranks that come within this time of each other are enlisted together. */
+const ENLIST_MS = 50;
+
+export interface Applicant extends Entrant {
+  readonly size: number;
+  readonly timeoutMs: number;
+  /** One of them is called, once. */
+  resolve(member: Membership): void;
+  reject(error: OfframpError): void;
+}
+
+export interface PartyOwner {
+  readonly network: Network;
+  readonly groups: LocalGroups;
+  /** Later ranks must form a new party. */
+  closeDoors(): void;
+  /** For a rank that came as the group formed. It belongs to the next of that name. */
+  enlistAgain(applicant: Applicant): void;
+  over(): void;
+}
+
+export class Party {
+  /** Those that wait for an answer, with each one's membership once it has one. */
+  readonly waiting = new Map<Applicant, Membership | undefined>();
+  /** In the order in which the rendezvous hears of them. */
+  private readonly enlisted: Applicant[] = [];
+  private readonly unsent = new Set<Applicant>();
+  private readonly enlisting: Throttle;
+  private readonly stream: Dialled;
+  private awaited: Uint8Array = new Uint8Array();
+  private table: Table | undefined;
+  private over = false;
+
+  constructor(
+    private readonly terms: JoinTerms,
+    rendezvous: string,
+    private readonly owner: PartyOwner,
+  ) {
+    const peer = `the rendezvous at ${rendezvous}`;
+    this.enlisting = new Throttle(owner.network.clock, ENLIST_MS, () => this.enlist());
+    this.stream = dial(
+      owner.network,
+      [rendezvous, peer],
+      { $case: "join", join: terms },
+      {
+        message: (body) => this.hear(body),
+        closed: (error) => this.finish(error ?? new OfframpError("UNAVAILABLE", `${peer} hung up`)),
+      },
+    );
+  }
+
+  get seated(): boolean {
+    return this.table !== undefined;
+  }
+
+  add(applicant: Applicant): void {
+    this.waiting.set(applicant, undefined);
+    this.unsent.add(applicant);
+    this.enlisting.want();
+  }
+
+  /** If the rendezvous has heard of them, the join fails on every rank. */
+  withdraw(applicants: readonly Applicant[], cause: OfframpError): void {
+    const known = applicants.filter((applicant) => !this.unsent.delete(applicant)).map(({ rank }) => rank);
+    if (known.length > 0) {
+      const who = `${nameRanks(known)} on ${this.owner.network.self().node}`;
+      const message = `cannot form group ${JSON.stringify(this.terms.name)}: lost ${who} while joining`;
+      this.object(new OfframpError("PEER_LOST", message, { ranks: known }));
+    }
+    for (const applicant of applicants) this.reject(applicant, cause);
+    if (this.waiting.size === 0) this.finish(cause);
+  }
+
+  seat({ table, recipients: [own, ...below] }: Seating): void {
+    checkTable(table);
+    const seated = this.enlisted.slice(0, own?.count ?? 0);
+    const fits = seated.every(({ size }) => size === sizeOf(table)) && below.every(({ agent }) => table.agents[agent]);
+    if (this.table || seated.length === 0 || !fits) throw invalid("the table is not of this join");
+    this.table = table;
+    this.owner.closeDoors();
+    this.enlisting.stop();
+    for (const recipients of subtrees(below)) this.passOn(table.agents[recipients[0]!.agent]!, { table, recipients });
+    for (const late of [...this.enlisted.slice(seated.length), ...this.unsent]) {
+      if (this.waiting.delete(late)) this.owner.enlistAgain(late);
+    }
+    void this.attach(table);
+  }
+
+  record(): GroupRecord {
+    const applicants = [...this.waiting.keys()];
+    return recordOfJoin(applicants, applicants[0]!.size, fromBitmap(this.awaited, applicants[0]!.size));
+  }
+
+  private enlist(): void {
+    const fresh = [...this.unsent];
+    if (fresh.length === 0) return;
+    this.unsent.clear();
+    this.enlisted.push(...fresh);
+    const engines = new Numbering<EnginePort, Agent>();
+    const applicants = fresh.map(({ rank, size, port }) => ({
+      rank,
+      size,
+      engine: engines.numberOf(port, port.agent),
+    }));
+    const timeoutMs = Math.min(...fresh.map(({ timeoutMs }) => timeoutMs));
+    this.stream.send({ $case: "enlistment", enlistment: { applicants, engines: engines.values, timeoutMs } });
+  }
+
+  private hear(body: Response): void {
+    if (body.$case === "awaited") this.awaited = body.awaited.ranks;
+    else if (body.$case === "seating") this.seat(body.seating);
+    else if (body.$case === "failure") this.finish(fromFailure(body.failure));
+    else if (body.$case === "go" && this.table) this.finish();
+    else throw unexpected(body);
+  }
+
+  private passOn(agent: Agent, seating: Seating): void {
+    const peer = `${describeAgent(agent)} at ${agent.address}`;
+    dial(
+      this.owner.network,
+      [agent, peer],
+      { $case: "seating", seating },
+      {
+        message: () => {},
+        closed: (error) => error && this.object(error),
+      },
+    );
+  }
+
+  private async attach(table: Table): Promise<void> {
+    const applicants = [...this.waiting.keys()];
+    if (applicants.length === 0) return this.finish();
+    const group = this.owner.groups.open(table.id, () => table);
+    const members = applicants.map((applicant) => group.add(applicant));
+    applicants.forEach((applicant, index) => this.waiting.set(applicant, members[index]));
+    const errors = await group.attach(members);
+    const error = errors.find((one) => one !== undefined);
+    if (this.over) return;
+    if (!error) return this.stream.send({ $case: "ready", ready: {} });
+    // Else the others would blame these ranks for giving up.
+    if (error.ranks.length > 0) return this.object(fromFailure(withNodes(table, error)));
+    this.withdraw(
+      applicants.filter((applicant, index) => errors[index] && this.waiting.has(applicant)),
+      fromFailure(error),
+    );
+  }
+
+  /** The rendezvous answers by failing the join on every rank. */
+  private object(error: OfframpError): void {
+    this.owner.closeDoors();
+    this.stream.send({ $case: "failure", failure: toFailure(error) });
+  }
+
+  private reject(applicant: Applicant, error: OfframpError): void {
+    const { rank } = applicant;
+    const blame = (): OfframpError =>
+      new OfframpError("PEER_LOST", `rank ${rank} could not join: ${error.message}`, { ranks: [rank] });
+    // Others may have the group. A rank that gives up because of another passes that blame on.
+    void this.waiting.get(applicant)?.leave(error.ranks.length > 0 ? error : blame());
+    if (this.waiting.delete(applicant)) applicant.reject(asOfframpError(error));
+  }
+
+  private finish(error?: OfframpError): void {
+    if (this.over) return;
+    this.over = true;
+    this.enlisting.stop();
+    this.stream.close();
+    this.owner.closeDoors();
+    this.owner.over();
+    if (error) return this.waiting.forEach((_, applicant) => this.reject(applicant, error));
+    this.owner.groups.find(this.table!.id)?.formed([...this.waiting.values()] as Membership[]);
+    for (const [applicant, member] of this.waiting) applicant.resolve(member!);
+    this.waiting.clear();
+  }
+}

@@ -1,0 +1,122 @@
+// A parent's end of one edge of a job's tree. However the edge ends, its last report is `done`.
+import type { ClientDuplexStream, ServiceError } from "@grpc/grpc-js";
+import { Side } from "../../common/api.js";
+import { OfframpError, messageOf } from "../../common/errors.js";
+import { fromStatus } from "../../common/grpc/grpc.js";
+import { Heartbeat } from "../../common/grpc/heartbeat.js";
+import type { BranchRequest, BranchResponse, Opening } from "../../common/agents/internal.js";
+import { parseIdentity } from "../platform/tls/identity.js";
+import { leaseChannel, type Lease } from "./channels.js";
+import { endBy } from "./ends.js";
+import { WINDOW_BYTES, weightOf } from "./output.js";
+import { ranksOf } from "./placement.js";
+import { checkSignal } from "./request.js";
+import type { Limb, Order, Report, Site } from "./site.js";
+
+export interface Child {
+  readonly name: string;
+  readonly address: string;
+  readonly expected?: { side: Side; node: string };
+  readonly opening: Opening;
+}
+
+export class Edge implements Limb {
+  readonly ranks: ReadonlySet<number>;
+  private readonly channel: Lease;
+  private readonly stream: ClientDuplexStream<BranchRequest, BranchResponse>;
+  private readonly heartbeat: Heartbeat;
+  private phase: "opening" | "opened" | "started" | "done" = "opening";
+  private uncredited = 0;
+
+  constructor(
+    private readonly child: Child,
+    site: Site,
+    private readonly report: (report: Report) => void,
+  ) {
+    const { address, expected, opening } = child;
+    this.ranks = new Set([opening.own!, ...opening.below].flatMap(ranksOf));
+    this.channel = leaseChannel(address, site.credentials(expected));
+    const stream = (this.stream = this.channel.client.branch());
+    const peer = `its agent at ${address}`;
+    const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
+    this.heartbeat = new Heartbeat(site.config.silence_seconds, () => stream.write({}), lose);
+    stream.on("error", (error: ServiceError) => this.lose(fromStatus(error, peer)));
+    // An error says more, and may come just after the end of the data.
+    stream.on("end", () => setImmediate(() => lose("hung up")));
+    stream.on("data", ({ body }: BranchResponse) => {
+      this.heartbeat.heard();
+      try {
+        if (body && this.phase !== "done") this.hear(body);
+      } catch (error) {
+        this.lose(error);
+      }
+    });
+    this.order({ $case: "open", open: opening });
+  }
+
+  order(body: Order): void {
+    if (this.phase === "done") return;
+    // It has started nothing, and may be slow to answer.
+    if (body.$case === "stop" && this.phase === "opening") return this.close();
+    if (body.$case === "credit") this.uncredited -= body.credit;
+    this.stream.write({ body });
+  }
+
+  /** If it is not `sound`, the child ends its processes when it notices. */
+  private close(sound = false): void {
+    if (this.phase === "done") return;
+    this.phase = "done";
+    this.heartbeat.stop();
+    // Servers take a run of cancelled streams for an attack.
+    if (sound) this.stream.end();
+    else this.stream.cancel();
+    this.channel.release(sound);
+    this.report({ $case: "done", done: {} });
+  }
+
+  private hear(report: Report): void {
+    switch (report.$case) {
+      case "done":
+        return this.close(true);
+      case "opened":
+        this.checkRanks(report.opened.machines.flatMap(({ ranks }) => ranks));
+        this.phase = "opened";
+        break;
+      case "started":
+        this.phase = "started";
+        break;
+      case "output":
+        if (this.uncredited >= WINDOW_BYTES) throw new OfframpError("INTERNAL", "its agent sent output without credit");
+        this.uncredited += weightOf(report.output.pieces);
+        break;
+      case "signal":
+        checkSignal(report.signal);
+        break;
+      case "question":
+        this.checkRanks([report.question.rank]);
+        report.question.fromDpu ||= !this.leadsToHost();
+    }
+    this.report(report);
+  }
+
+  private checkRanks(ranks: readonly number[]): void {
+    if (ranks.every((rank) => this.ranks.has(rank))) return;
+    throw new OfframpError("INTERNAL", "its agent spoke for another's rank");
+  }
+
+  private leadsToHost(): boolean {
+    const identity = parseIdentity(this.stream.getAuthContext()?.sslPeerCertificate?.subjectaltname);
+    return identity?.kind === "agent" && identity.side === Side.HOST;
+  }
+
+  private lose(error: unknown): void {
+    if (this.phase === "done") return;
+    const { name } = this.child;
+    if (this.phase !== "started") this.report({ $case: "refused", refused: endBy(error, this.ranks, name) });
+    else {
+      const lost = new OfframpError("PEER_LOST", messageOf(error));
+      this.report({ $case: "failed", failed: endBy(lost, this.ranks, `lost ${name}`) });
+    }
+    this.close();
+  }
+}

@@ -1,0 +1,175 @@
+#include "lane.h"
+
+namespace offramp::plane {
+namespace {
+
+// As MAX_CALLS_IN_FLIGHT in common/limits.ts, and RECENT_CALLS in core/groups/recorder.ts.
+constexpr size_t kMaxCallsInFlight = 1024, kRecentCalls = 16;
+// A lane with more drops them all, and they are checked again as they come.
+constexpr size_t kMaxShapeBytes = 1 << 20;
+// ErrorCode, in proto/offramp/v1/common.proto.
+constexpr uint64_t kPermissionDenied = 6;
+
+Submit::Operand Within(const Submit::Operand& whole, Extent part) {
+  if (part.offset > whole.length || part.length > whole.length - part.offset) {
+    throw ProtocolError("a call whose buffers can be read in two ways");
+  }
+  if (part.length == 0) return {};
+  if (whole.remote) return {Remote{whole.remote->key, whole.remote->offset + part.offset}, part.length, {}};
+  return {{}, part.length, whole.data.empty() ? whole.data : whole.data.substr(part.offset, part.length)};
+}
+
+}  // namespace
+
+Lane::~Lane() { context_.account->calls -= tickets_.size(); }
+
+void Lane::Admit(uint64_t number, std::string group, uint32_t rank) {
+  Dismiss(number);
+  seats_[number] = std::make_shared<Seat>(Seat{number, std::move(group), rank});
+}
+
+void Lane::Dismiss(uint64_t number) {
+  // The number may come to mean another group.
+  if (seats_.erase(number) == 0) return;
+  shapes_.clear();
+  shape_bytes_ = 0;
+}
+
+std::shared_ptr<Lane::Seat> Lane::SeatOf(uint64_t number) const {
+  const auto found = seats_.find(number);
+  return found == seats_.end() ? nullptr : found->second;
+}
+
+Group& Lane::GroupOf(const Seat& seat) const {
+  if (Group* group = context_.host.FindGroup(seat.group)) return *group;
+  throw ProtocolError("a call on a group that is closed");
+}
+
+void Lane::OnRequest(std::string_view bytes) {
+  const Request request = Request::Read(bytes);
+  if (tickets_.count(request.id) > 0) throw ProtocolError("the id of a pending request came again");
+  if (request.kind == Request::kCall) return OnCall(request);
+  if (request.kind == Request::kPing) return OnPing(request.id);
+  context_.host.Respond(context_.link->id, WriteAcknowledgement(request.id));
+  const auto ticket = tickets_.find(request.cancelled);
+  if (ticket != tickets_.end())
+    context_.events.CallCancelled(context_.link->id, calls_.at(ticket->second).seat->number);
+}
+
+void Lane::OnPing(uint64_t id) {
+  if (std::exchange(*probing_, true)) throw ProtocolError("a ping before the last was answered");
+  const uint32_t link = context_.link->id;
+  context_.host.Probe(link, [&host = context_.host, link, id, probing = probing_](const Failure& failure) {
+    *probing = false;
+    host.Respond(link,
+                 failure ? WriteError(id, WriteFailure(kPermissionDenied, failure.message)) : WriteAcknowledgement(id));
+  });
+}
+
+// TypeScript sees all that is new or out of the ordinary, and words the refusals.
+std::shared_ptr<const Shape> Lane::ShapeOf(const Request& request) {
+  const std::shared_ptr<Seat> seat = SeatOf(request.group);
+  Standing standing{request.group, seat != nullptr, request.sequence, 0, 0, 0, context_.account->calls};
+  if (seat) {
+    // Splits take their turns through the host.
+    seat->next = std::max(seat->next, GroupOf(*seat).StartedBy(seat->rank));
+    standing.next = seat->next;
+    standing.refusals = seat->refusals;
+    standing.pending = seat->pending.size() - seat->refusals;
+    const auto known = shapes_.find(request.shape);
+    if (known != shapes_.end() && (known->second->point_to_point || request.sequence == seat->next) &&
+        standing.pending < kMaxCallsInFlight && standing.of_user < context_.max_calls) {
+      return known->second;
+    }
+  }
+  const auto shape =
+      std::make_shared<const Shape>(context_.events.CheckCall(context_.link->id, standing, request.shape));
+  if (!shape->refusal.empty()) return shape;
+  const size_t bytes = request.shape.size() + shape->claim.size() + sizeof(Shape);
+  if ((shape_bytes_ += bytes) > kMaxShapeBytes) {
+    shapes_.clear();
+    shape_bytes_ = bytes;
+  }
+  return shapes_[request.shape] = shape;
+}
+
+void Lane::OnCall(const Request& request) {
+  const std::shared_ptr<const Shape> shape = ShapeOf(request);
+  const std::shared_ptr<Seat> seat = SeatOf(request.group);
+  const uint32_t link = context_.link->id;
+  const bool refused = !shape->refusal.empty();
+  if (refused) context_.host.Respond(link, WriteError(request.id, shape->refusal));
+  if (!seat) return;
+
+  Submit submit;
+  submit.SetClaim(shape->claim);
+  submit.input = Within(request.buffer, shape->input);
+  submit.output = Within(shape->has_into ? request.into : request.buffer, shape->output);
+  submit.output.data = {};
+  submit.in_place = shape->in_place;
+  submit.timeout_ms = shape->timeout_ms;
+  if (!shape->point_to_point) {
+    // Splits may still be on their way, so a few numbers may be passed over. A call that was refused for its
+    // number takes the next.
+    const bool follows = request.sequence - seat->next <= kMaxCallsInFlight;
+    submit.sequence = follows ? request.sequence : seat->next;
+    seat->next = submit.sequence + 1;
+  }
+  const Record record{shape, submit.sequence, NowUs()};
+  if (refused) Enter(*seat, record, shape->refusal);
+  // A refused collective still takes its turn, so that it fails on every rank and the next one matches.
+  if (refused && shape->point_to_point) return;
+  Group& group = GroupOf(*seat);
+
+  submit.ticket = ++last_ticket_;
+  seat->pending.emplace(submit.ticket, record);
+  calls_.emplace(submit.ticket, Call{seat, refused ? 0 : request.id});
+  if (refused) {
+    seat->refusals++;
+  } else {
+    tickets_.emplace(request.id, submit.ticket);
+    context_.account->calls++;
+  }
+  if (shape->point_to_point) return context_.events.LinkFrame(link, submit.Write(seat->group, shape->addressing));
+  group.OnDirectSubmit(context_.link, submit);
+}
+
+void Lane::OnComplete(const Complete& complete) {
+  const auto entry = calls_.extract(complete.ticket);
+  if (!entry) return;
+  const auto& [seat, id] = entry.mapped();
+  Record record = std::move(seat->pending.extract(complete.ticket).mapped());
+  if (id == 0) {
+    seat->refusals--;
+    return;
+  }
+  tickets_.erase(id);
+  context_.account->calls--;
+  Extent output = record.shape->output;
+  if (record.shape->receives) output.length = complete.length;
+  context_.host.Respond(context_.link->id,
+                        complete.error.empty() ? WriteResult(id, complete, output) : WriteError(id, complete.error));
+  Enter(*seat, std::move(record), complete.error);
+}
+
+void Lane::Enter(Seat& seat, Record record, std::string_view error) {
+  record.ended = NowUs();
+  record.error = error;
+  Total& total = context_.totals[{record.shape->collective, CodeOf(error)}];
+  total.calls++;
+  total.bytes += record.shape->bytes;
+  total.us += record.ended - record.began;
+  if (seat.recent.size() == kRecentCalls) seat.recent.pop_front();
+  seat.recent.push_back(std::move(record));
+}
+
+std::vector<Lane::Record> Lane::RecordsOf(uint64_t number, bool pending) const {
+  const std::shared_ptr<Seat> seat = SeatOf(number);
+  if (!seat) return {};
+  if (!pending) return {seat->recent.begin(), seat->recent.end()};
+  std::vector<Record> records;
+  for (const auto& [ticket, record] : seat->pending) records.push_back(record);
+  return records;
+}
+
+}  // namespace offramp::plane

@@ -1,0 +1,83 @@
+// Puts the model's parts on a lab's agents, and runs them.
+import { readFileSync } from "node:fs";
+import type { Lab } from "../../../../../cli/lab/lab.js";
+import type { CallResult, Client, Group, JoinOptions } from "../../../../../clients/typescript/index.js";
+import { clientOf, uniqueName } from "../../../../support/cluster.js";
+import type { Name, Staged, Supply } from "../../../../support/model.js";
+
+export function tlsOf({ tls }: Lab) {
+  return { ca: readFileSync(tls.ca), cert: readFileSync(tls.cert), key: readFileSync(tls.key) };
+}
+
+function agentNamed(lab: Lab, name: string) {
+  return lab.nodes.flatMap(({ host, dpus }) => [host, ...dpus]).find((agent) => agent.name === name)!;
+}
+
+/**
+ * Where a rank is, in words: its agent's name, then "remote" if it connects over TCP, and "on-host" if its
+ * collectives are to run there. For instance "host1 on-host".
+ */
+export type Seat = string;
+
+export interface Actor {
+  client: Client;
+  group: Group;
+  /** Memory from `allocate`. It lasts until the troupe's next `reset`. */
+  allocated: Supply;
+}
+
+/** The clients of one test. Ranks with the same agent and transport share one. */
+export class Troupe {
+  private readonly clients = new Map<string, Promise<Omit<Actor, "group">>>();
+  private readonly used = new Map<Client, number>();
+
+  constructor(
+    private readonly lab: Lab,
+    private readonly arenaBytes = 2 ** 20,
+  ) {}
+
+  join(seats: Seat[], options: JoinOptions = {}): Promise<Actor[]> {
+    const shared = { name: uniqueName(), size: seats.length, rendezvous: this.lab.rendezvous, timeoutMs: 60_000 };
+    return Promise.all(
+      seats.map(async (seat, rank) => {
+        const [agent, ...traits] = seat.split(" ");
+        const { client, allocated } = await this.connect(agent, traits.includes("remote"));
+        const placement = traits.includes("on-host") ? "host" : "dpu";
+        return { client, allocated, group: await client.joinGroup({ ...shared, rank, placement, ...options }) };
+      }),
+    );
+  }
+
+  reset() {
+    this.used.clear();
+  }
+
+  private connect(name: string, remote: boolean) {
+    const { socket, address } = agentNamed(this.lab, name);
+    const key = remote ? address : socket;
+    const open = async () => {
+      const client = await clientOf(remote ? { address, tls: tlsOf(this.lab) } : { socket });
+      const { buffer } = await client.allocate(Uint8Array, this.arenaBytes);
+      const allocated = (bytes: number) => {
+        const start = this.used.get(client) ?? 0;
+        this.used.set(client, start + 8 * Math.ceil(bytes / 8));
+        return new Uint8Array(buffer, start, bytes);
+      };
+      return { client, allocated };
+    };
+    if (!this.clients.has(key)) this.clients.set(key, open());
+    return this.clients.get(key)!;
+  }
+}
+
+export const start = ({ group }: Actor, name: Name, { buffer, options }: Staged): Promise<CallResult> =>
+  group[name](buffer, options);
+
+/** Runs a check, and says in its error what was being checked. */
+export function about(subject: unknown, check: () => void) {
+  try {
+    check();
+  } catch (cause) {
+    throw new Error(`${(cause as Error).message}, in ${JSON.stringify(subject)}`, { cause });
+  }
+}

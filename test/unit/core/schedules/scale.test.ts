@@ -1,0 +1,20 @@
+// The bounds that docs/scale.md states, and its table.
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { STRIPES, TUNING, cellsOf, countAll } from "../../../bench/scale.js";
+
+const counts = countAll();
+
+test.each(counts)("$name on $nodes nodes stays within its connections and buffers", (counted) => {
+  const { algorithm, nodes, atRest, connections, buffers } = counted;
+  expect(atRest).toBeLessThan(2 * Math.log2(nodes));
+  const meetsAll = algorithm === "pairwise" || algorithm === "rank-order";
+  const perStripe = algorithm === "tree" ? Math.log2(nodes) : 2;
+  expect(connections).toBeLessThanOrEqual(meetsAll ? Math.max(256, nodes - 1) : atRest + (STRIPES - 1) * perStripe);
+  expect(buffers).toBeLessThanOrEqual(STRIPES * TUNING.window * 3 * TUNING.chunkBytes);
+});
+
+test("the manual holds the table that the script prints", () => {
+  const manual = readFileSync(new URL("../../../../docs/scale.md", import.meta.url), "utf8").replace(/ +/g, " ");
+  for (const counted of counts) expect(manual).toContain(`| ${cellsOf(counted).join(" | ")} |`);
+});
