@@ -3,25 +3,25 @@ import { AgentCore } from "../core/api/agent-core.js";
 import type { Self } from "../core/api/self.js";
 import { Link } from "../core/links/link.js";
 import type { Log } from "../core/platform/log.js";
-import { PoolKeeper } from "./pool/supervisor.js";
+import { PoolSupervisor } from "./pool/supervisor.js";
 import { PoolServer } from "./pool/server.js";
 import { Registrar } from "./registrar.js";
 
 export async function startDpuAgent(self: Self, log: Log): Promise<AgentCore> {
-  const keeper = new PoolKeeper(self.config, log);
-  await keeper.tryToOpen();
-  const core = new AgentCore(self, log, keeper);
-  const registrar = new Registrar(core, (link) => new PoolServer(keeper, link));
+  const supervisor = new PoolSupervisor(self.config, log);
+  await supervisor.tryToOpen();
+  const core = new AgentCore(self, log, supervisor);
+  const registrar = new Registrar(core, (link) => new PoolServer(supervisor, link));
   const [near, far] = Link.pair(core.plane);
-  new PoolServer(keeper, far);
-  const known = [{ id: self.status(core.load()).id, name: keeper.dpu, link: near }];
+  new PoolServer(supervisor, far);
+  const known = [{ id: self.status(core.load()).id, name: supervisor.dpu, link: near }];
   await core.serve({
     // A program on the card is served by this engine, host or no host.
     dpus: () => [core.ownPort],
     whyNoDpu: () => "",
     pairings: () => [registrar.report()],
     pools: () => ({ known, cards: 1, whyNot: () => "" }),
-    poolStatus: () => keeper.status(),
+    poolStatus: () => supervisor.status(),
     drainingChanged: () => registrar.tellLoad(),
     close: () => registrar.stop(),
   });

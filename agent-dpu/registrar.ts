@@ -11,8 +11,8 @@ import type { AgentCore } from "../core/api/agent-core.js";
 import { pairingState, slowPortWarnings } from "../core/api/pairing.js";
 import { namedFabric } from "../core/api/self.js";
 import { dialLink } from "../core/links/admission.js";
-import { BranchDialler } from "../core/links/stripe-connections.js";
-import { kindOf, wishFor } from "../core/links/choice.js";
+import { SecondaryDialler } from "../core/links/secondary-connections.js";
+import { kindOf, preferenceFor } from "../core/links/choice.js";
 import type { Link } from "../core/links/link.js";
 import { answerEcho } from "../core/links/measure.js";
 import { answerProbe } from "../core/links/probe.js";
@@ -162,7 +162,7 @@ export class Registrar {
         const hello = {
           status: self.status(this.core.load()),
           agent,
-          ...wishFor(self.config.pairing.link, this.rdmaFailure),
+          ...preferenceFor(self.config.pairing.link, this.rdmaFailure),
         };
         stream.write({ body: { $case: "hello", hello } });
       });
@@ -283,7 +283,7 @@ export class Registrar {
     this.dialled = dialled;
     this.rdmaFailedAt.clear();
     this.trials.reset();
-    link.brancher = new BranchDialler(link, link.ends.remote, link.ends.local);
+    link.secondaries = new SecondaryDialler(link, link.ends.remote, link.ends.local);
     this.whyNotRdma = whyNotRdma;
     this.core.engine.serve(link, (reason) => {
       if (this.link !== link) return;

@@ -13,7 +13,7 @@ import { duplex } from "../core/api/server/handlers.js";
 import { PoolPort } from "../core/api/pool/port.js";
 import { namedFabric } from "../core/api/self.js";
 import { negotiate } from "../core/groups/protocol.js";
-import { agree, kindOf, wishFor } from "../core/links/choice.js";
+import { agree, kindOf, preferenceFor } from "../core/links/choice.js";
 import type { Config } from "../core/platform/config/config.js";
 import { addressesFor, listensEverywhere } from "../core/platform/network/interfaces.js";
 import { Dpu, type Registration } from "./dpu.js";
@@ -92,7 +92,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
       function welcome({ status, agent, link, whyNotRdma }: Hello): void {
         const protocol = negotiate([self.agent(), checkClaim(agent, caller)]);
         if (current || !status?.id) throw new OfframpError("INVALID_ARGUMENT", "expected one hello, with an id");
-        const own = { ...wishFor(config.pairing.link), name: "the host" };
+        const own = { ...preferenceFor(config.pairing.link), name: "the host" };
         const agreed = agree("pairing.link", { link, whyNotRdma, name: "the DPU" }, own);
         const registration = {
           status,
@@ -133,7 +133,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         const { port } = dpu;
         if (!wanted || !port || port.link.kind === "local") return;
         const rdma = wanted === "retryRdma";
-        if (rdma && (port.link.kind !== "tcp" || wishFor(config.pairing.link).link !== "auto")) return;
+        if (rdma && (port.link.kind !== "tcp" || preferenceFor(config.pairing.link).link !== "auto")) return;
         const unused = (): boolean => !core.hasRanksAt(port) && !PoolPort.isBusy(port.link);
         if (!unused() || performance.now() - triedAt < TRIAL_GAP_MS) return;
         triedAt = performance.now();

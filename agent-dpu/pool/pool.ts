@@ -13,7 +13,7 @@ import { explain, refusal } from "./folder.js";
 import { keyOf } from "./index-format.js";
 import { recover, type PoolSettings, type Recovered } from "./recover.js";
 import { Shares, type Holding } from "./shares.js";
-import { Turns } from "./semaphore.js";
+import { Semaphore } from "./semaphore.js";
 
 export type Listed = Omit<NamedSegment, "dpu">;
 
@@ -60,9 +60,9 @@ export class Pool implements SegmentStore {
   private readonly shares: Shares;
   private connections = 0;
   /** Names change one at a time. */
-  private readonly names = new Turns(1);
+  private readonly names = new Semaphore(1);
   /** Node has four threads for all that blocks, and a slow disk must not take them all. */
-  private readonly disk = new Turns(2);
+  private readonly disk = new Semaphore(2);
   /** Linux reports a failed write once, and then calls its pages clean. So no later flush can be believed. */
   private failure: OfframpError | undefined;
 

@@ -1,5 +1,5 @@
 /** Runs so many pieces of work at once, in the order in which they came. */
-export class Turns {
+export class Semaphore {
   private readonly waiting: (() => void)[] = [];
 
   constructor(private free: number) {}

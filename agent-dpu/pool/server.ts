@@ -7,7 +7,7 @@ import type { Link } from "../../core/links/link.js";
 import { copy, sliceOf, type Bytes } from "../../core/plane/copy.js";
 import type { Fault } from "../../core/plane/plane.js";
 import { refusal } from "./folder.js";
-import type { PoolKeeper } from "./supervisor.js";
+import type { PoolSupervisor } from "./supervisor.js";
 import type { Draft, Handle, Listed } from "./pool.js";
 
 interface Copy {
@@ -22,7 +22,7 @@ export class PoolServer {
 
   /** The link must have its handler already. */
   constructor(
-    private readonly keeper: PoolKeeper,
+    private readonly supervisor: PoolSupervisor,
     private readonly link: Link,
   ) {
     intercept(link, "poolRequest", {
@@ -34,30 +34,30 @@ export class PoolServer {
   }
 
   private async answer(request: PoolRequest): Promise<void> {
-    const { keeper, link } = this;
+    const { supervisor, link } = this;
     const outcome = await this.perform(request).then(
-      (segments) => ({ segments: (segments ?? []).map((segment) => ({ ...segment, dpu: keeper.dpu })) }),
+      (segments) => ({ segments: (segments ?? []).map((segment) => ({ ...segment, dpu: supervisor.dpu })) }),
       (error) => ({ error: toFailure(error) }),
     );
     if (link.closure) return this.close(request.id);
-    const status = request.task?.$case === "list" ? keeper.statusFor(request.user) : undefined;
+    const status = request.task?.$case === "list" ? supervisor.statusFor(request.user) : undefined;
     const poolReply = PoolReply.create({ id: request.id, status, ...outcome });
     link.send({ group: "", body: { $case: "poolReply", poolReply } });
   }
 
   private async perform({ id, user, name, task }: PoolRequest): Promise<Listed[] | void> {
-    const { keeper } = this;
+    const { supervisor } = this;
     switch (task?.$case) {
       case "list": {
-        const all = (await keeper.tryToOpen())?.list() ?? [];
+        const all = (await supervisor.tryToOpen())?.list() ?? [];
         return all.filter((segment) => (!user || segment.user === user) && (!name || segment.name === name));
       }
       case "remove":
-        return [await (await keeper.pool()).remove(user, name)];
+        return [await (await supervisor.pool()).remove(user, name)];
       case "put":
-        return this.begin(id, await (await keeper.pool()).draft(user, name, task.put));
+        return this.begin(id, await (await supervisor.pool()).draft(user, name, task.put));
       case "get":
-        return this.begin(id, (await keeper.pool()).read(user, name));
+        return this.begin(id, (await supervisor.pool()).read(user, name));
       case "move":
         return this.move(task.move);
       case "commit": {
@@ -68,7 +68,10 @@ export class PoolServer {
       case "close":
         return this.close(task.close);
       default:
-        throw new OfframpError("FAILED_PRECONDITION", `${keeper.dpu} does not know that request; upgrade its agent`);
+        throw new OfframpError(
+          "FAILED_PRECONDITION",
+          `${supervisor.dpu} does not know that request; upgrade its agent`,
+        );
     }
   }
 

@@ -10,7 +10,7 @@ import { refusal } from "./folder.js";
 import { Pool } from "./pool.js";
 import type { PoolSettings } from "./recover.js";
 
-export class PoolKeeper implements SegmentStore {
+export class PoolSupervisor implements SegmentStore {
   readonly dpu: string;
   private readonly settings: PoolSettings;
   private opening: Promise<Pool> | undefined;

@@ -14,7 +14,7 @@ import { createFolder, markOf } from "./folder.js";
 import { type LabFile, labVariables, writeLabFile } from "./lab-file.js";
 import { loopbackNetwork } from "./loopback.js";
 import { namespaceNetwork } from "./netns.js";
-import type { Network, Seat } from "./network.js";
+import type { Network, AgentNetwork } from "./network.js";
 import { untilPaired } from "./pairing.js";
 import { writeDpuTree, writeHostTree } from "./pci-tree.js";
 import { credentialPaths } from "../certs/paths.js";
@@ -108,7 +108,7 @@ async function installNodes(
 ): Promise<LabNode[]> {
   const cores = options.pin ? splitCores() : undefined;
 
-  async function install(name: string, node: string, seat: Seat, cards?: number): Promise<LabAgent> {
+  async function install(name: string, node: string, agentNetwork: AgentNetwork, cards?: number): Promise<LabAgent> {
     const side = cards === undefined ? Side.DPU : Side.HOST;
     const home = join(folder, name);
     const [sysfs, state, socket] = [join(home, "sys"), join(home, "state"), join(home, "agent.sock")];
@@ -121,21 +121,21 @@ async function installNodes(
       { name, socket, state_dir: state, sysfs, tls, pairing: { link }, jobs: { launcher: "direct" } },
       { network: { link: "tcp" }, silence_seconds: process.env.OFFRAMP_LAB_SILENCE_SECONDS || undefined },
       side === Side.DPU ? { pool: POOL } : undefined,
-      seat.config,
+      agentNetwork.config,
       typeof options.config === "function" ? options.config(name) : options.config,
     );
     writeFileSync(config, `${stringify(settings)}\n`);
-    const enter = [...seat.enter, ...(cores ? onCores(side === Side.HOST ? cores.host : cores.dpu) : [])];
-    return new LabAgent({ name, socket, address: seat.address, config, log, enter }, supervisor);
+    const enter = [...agentNetwork.enter, ...(cores ? onCores(side === Side.HOST ? cores.host : cores.dpu) : [])];
+    return new LabAgent({ name, socket, address: agentNetwork.address, config, log, enter }, supervisor);
   }
 
   const nodes: LabNode[] = [];
-  for (const [index, seats] of network.nodes.entries()) {
+  for (const [index, nodeNetwork] of network.nodes.entries()) {
     const name = `node${index}`;
-    const host = await install(`host${index}`, name, seats.host, seats.dpus.length);
+    const host = await install(`host${index}`, name, nodeNetwork.host, nodeNetwork.dpus.length);
     const dpus: LabAgent[] = [];
-    for (const [card, seat] of seats.dpus.entries()) {
-      dpus.push(await install(card === 0 ? `dpu${index}` : `dpu${index}-${card}`, name, seat));
+    for (const [card, agentNetwork] of nodeNetwork.dpus.entries()) {
+      dpus.push(await install(card === 0 ? `dpu${index}` : `dpu${index}-${card}`, name, agentNetwork));
     }
     nodes.push({ name, host, dpu: dpus[0], dpus });
   }

@@ -3,7 +3,7 @@ import { randomInt } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { OfframpError } from "../../common/errors.js";
-import type { Network, Seat } from "./network.js";
+import type { Network, AgentNetwork } from "./network.js";
 
 const ATTEMPTS = 20;
 
@@ -29,17 +29,17 @@ async function freePortPair(host: string): Promise<number> {
 export async function loopbackNetwork(cards: readonly number[]): Promise<Network> {
   const subnet = `127.${randomInt(1, 255)}.${randomInt(256)}`;
   const port = await freePortPair(`${subnet}.1`);
-  let seats = 0;
+  let addresses = 0;
   // Every address is set, because the defaults lead off this machine.
-  const seat = (host?: Seat): Seat => {
-    const ip = `${subnet}.${++seats}`;
+  const agentNetwork = (host?: AgentNetwork): AgentNetwork => {
+    const ip = `${subnet}.${++addresses}`;
     const address = `${ip}:${port}`;
     const network = { listen: ip, fabric: ip, port, data_port: port + 1 };
     return { address, enter: [], config: { network, pairing: { host: host?.address ?? address, data: ip } } };
   };
   const nodes = cards.map((length) => {
-    const host = seat();
-    return { host, dpus: Array.from({ length }, () => seat(host)) };
+    const host = agentNetwork();
+    return { host, dpus: Array.from({ length }, () => agentNetwork(host)) };
   });
   return { nodes, close: () => Promise.resolve() };
 }

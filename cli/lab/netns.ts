@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { OfframpError } from "../../common/errors.js";
 import { DEFAULT_PORT } from "../../common/limits.js";
 import { Namespace } from "./namespace.js";
-import type { Network, Seat } from "./network.js";
+import type { Network, AgentNetwork } from "./network.js";
 
 /** rshim moves a few megabytes a second. */
 const TMFIFO_SHAPE = "tbf rate 32mbit burst 32kb latency 200ms";
@@ -25,7 +25,7 @@ const bridge = (name: string): string[] => [`link add name ${name} type bridge`,
 const plug = (name: string, master: string): string => `link set dev ${name} master ${master} up`;
 const raise = (name: string, ip: string): string[] => [`address add ${ip} dev ${name}`, `link set dev ${name} up`];
 
-function seat(namespace: Namespace, ip: string, pairing: Seat["config"]["pairing"] = {}): Seat {
+function agentNetwork(namespace: Namespace, ip: string, pairing: AgentNetwork["config"]["pairing"] = {}): AgentNetwork {
   return { address: `${ip}:${DEFAULT_PORT}`, enter: namespace.enter, config: { network: { fabric: ip }, pairing } };
 }
 
@@ -45,7 +45,13 @@ async function wireTmfifo(host: Namespace, dpu: Namespace, card: number): Promis
   return ip(1);
 }
 
-async function wireCard(fabric: Namespace, host: Namespace, dpu: Namespace, node: number, card: number): Promise<Seat> {
+async function wireCard(
+  fabric: Namespace,
+  host: Namespace,
+  dpu: Namespace,
+  node: number,
+  card: number,
+): Promise<AgentNetwork> {
   const [hostIp, dpuIp, uplink] = [fabricIp(node, 0), fabricIp(node, card + 1), `node${node}p${card}`];
   await dpu.ip(
     ...bridge("ovsbr1"),
@@ -59,7 +65,7 @@ async function wireCard(fabric: Namespace, host: Namespace, dpu: Namespace, node
   // The host reaches the fabric through its first card, and each further card through that card's own port.
   await host.ip(...raise(hostPort(card), card === 0 ? `${hostIp}/16` : `${hostIp} peer ${dpuIp}`));
   const tmfifo = await wireTmfifo(host, dpu, card);
-  return seat(dpu, dpuIp, card === 0 ? {} : { host: `${tmfifo}:${DEFAULT_PORT}` });
+  return agentNetwork(dpu, dpuIp, card === 0 ? {} : { host: `${tmfifo}:${DEFAULT_PORT}` });
 }
 
 /** The kernel takes up to a second to notice a carrier, and hides the interface from Node until then. */
@@ -98,7 +104,7 @@ export async function namespaceNetwork(cards: readonly number[], signal?: AbortS
       }
       // Its ports share an address, so each may answer ARP only for the peers that it leads to.
       if (count > 1) await host.run(["sh", "-c", "echo 1 > /proc/sys/net/ipv4/conf/all/arp_filter"]);
-      nodes.push({ host: seat(host, fabricIp(node, 0)), dpus });
+      nodes.push({ host: agentNetwork(host, fabricIp(node, 0)), dpus });
     }
     await Promise.all(namespaces.map(linksUp));
     return { nodes, close };

@@ -1,7 +1,7 @@
 import type { ConfigFile } from "../../core/platform/config/config.js";
 
 /** Where one host or DPU sits on the lab's network. */
-export interface Seat {
+export interface AgentNetwork {
   /** HOST:PORT of its agent's gRPC listener. */
   readonly address: string;
   /** Put before a command, these words run it there. */
@@ -10,6 +10,6 @@ export interface Seat {
 }
 
 export interface Network {
-  readonly nodes: readonly { readonly host: Seat; readonly dpus: readonly Seat[] }[];
+  readonly nodes: readonly { readonly host: AgentNetwork; readonly dpus: readonly AgentNetwork[] }[];
   close(): Promise<void>;
 }

@@ -7,7 +7,7 @@ import type { Answer, Session } from "./session.js";
 import type * as Api from "./types.js";
 
 /** `group` is the session's number for it. */
-export interface Seat {
+export interface GroupRank {
   readonly group: number;
   readonly rank: number;
   readonly size: number;
@@ -18,7 +18,7 @@ export interface Connection {
   readonly session: Session;
   readonly memory: Memory;
   readonly groups: Set<{ leave(): Promise<void> }>;
-  callsOf(seat: Seat): Calls;
+  callsOf(member: GroupRank): Calls;
 }
 
 export const sideOf = (side: Side): Api.Side => (side === Side.DPU ? "dpu" : "host");
@@ -33,7 +33,7 @@ export function checkNotFired(signal: AbortSignal | undefined): void {
     throw new OfframpError("CANCELLED", "the signal had fired before the call", { cause: signal.reason });
 }
 
-export abstract class Calls implements Seat {
+export abstract class Calls implements GroupRank {
   readonly group: number;
   readonly rank: number;
   readonly size: number;
@@ -44,9 +44,9 @@ export abstract class Calls implements Seat {
 
   constructor(
     readonly session: Session,
-    seat: Seat,
+    member: GroupRank,
   ) {
-    ({ group: this.group, rank: this.rank, size: this.size } = seat);
+    ({ group: this.group, rank: this.rank, size: this.size } = member);
   }
 
   checkMember(): void {

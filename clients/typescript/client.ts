@@ -4,7 +4,7 @@ import { OfframpError, invalid } from "../../common/errors.js";
 import { DEFAULT_SOCKET, MAX_RANKS } from "../../common/limits.js";
 import { Uses } from "./access.js";
 import { checkOptions, choiceOf, flag, integer, text, timeoutOf } from "./arguments.js";
-import type { Calls, Connection, Seat } from "./calls.js";
+import type { Calls, Connection, GroupRank } from "./calls.js";
 import { Group } from "./group.js";
 import { grpcRoute } from "./remote/grpc-route.js";
 import { laneRoute } from "./local/lane-route.js";
@@ -47,7 +47,7 @@ async function connectLocally(socket: string): Promise<Client> {
   const [session, uses] = [new Session(route), new Uses()];
   await session.ask({ $case: "ping", ping: {} });
   const memory = new SharedMemory(session, route.native);
-  const callsOf = (seat: Seat): Calls => new LibraryCalls(session, seat, route.native, uses);
+  const callsOf = (member: GroupRank): Calls => new LibraryCalls(session, member, route.native, uses);
   return new Client({ session, memory, groups: new Set(), callsOf }, new Pool(route, session, true));
 }
 
@@ -56,7 +56,7 @@ async function connectRemotely(address: string, tls: ConnectOptions["tls"]): Pro
   const [session, uses] = [new Session(route), new Uses()];
   await session.ask({ $case: "ping", ping: {} });
   const memory = new StreamedMemory(session);
-  const callsOf = (seat: Seat): Calls => new StreamedCalls(session, seat, memory, uses);
+  const callsOf = (member: GroupRank): Calls => new StreamedCalls(session, member, memory, uses);
   return new Client({ session, memory, groups: new Set(), callsOf }, new Pool(route, session, false));
 }
 

@@ -89,7 +89,7 @@ export interface CallOptions extends WaitOptions {
 export interface ReduceOptions extends CallOptions {
   /** Default: "sum". */
   op?: ReduceOp;
-  /** Fold in rank order, so that the result's bits depend on neither placement nor size. */
+  /** Reduce in rank order, so that the result's bits depend on neither placement nor size. */
   reproducible?: boolean;
 }
 

@@ -24,7 +24,7 @@ export const isHalf = (type: DataType): boolean => type === DataType.F16 || type
 export const isFloat = (type: DataType): boolean => isHalf(type) || type === DataType.F32 || type === DataType.F64;
 
 /**
- * The width of an element while it is folded, and travels as a partial result. Half-width floats are then f32, and
+ * The width of an element while it is reduced, and travels as a partial result. Half-width floats are then f32, and
  * integers that are averaged have room for the sum of the largest group.
  */
 export function accumulatorBytes(type: DataType, op: ReduceOp): number {

@@ -1,9 +1,9 @@
-// What a call means for one rank: which bytes it reads, which it writes, and what it claims to the other ranks. This is
+// What a call means for one rank: which bytes it reads, which it writes, and what it tells the other ranks. This is
 // the table of buffers in docs/api.md, and all that one rank can check alone.
 import { Collective, DataType, ReduceOp, type Call } from "../api.js";
 import { elementBytes, isFloat, isIntegerOp, isPairOp, isReduction, nameOf } from "./elements.js";
 import { invalid } from "../errors.js";
-import type { Claim, Signature } from "../agents/internal.js";
+import type { RankArguments, Signature } from "../agents/internal.js";
 import { MAX_TEXT_LENGTH } from "../limits.js";
 
 export interface Extent {
@@ -12,7 +12,7 @@ export interface Extent {
 }
 
 export interface Shape {
-  readonly claim: Claim;
+  readonly args: RankArguments;
   /** Bytes of `buffer`. */
   readonly input: Extent;
   /** Bytes of `into`, or else of `buffer`. */
@@ -230,6 +230,6 @@ export function shapeOf(
     algorithm,
   };
   const inBytes = ({ offset, length } = whole(0)): Extent => ({ offset: offset * width, length: length * width });
-  const claim = { rank, signature, sends: pairs?.sends ?? [], receives: pairs?.receives ?? [] };
-  return { claim, input: inBytes(input), output: inBytes(output) };
+  const args = { rank, signature, sends: pairs?.sends ?? [], receives: pairs?.receives ?? [] };
+  return { args, input: inBytes(input), output: inBytes(output) };
 }

@@ -45,7 +45,7 @@ import { acceptLocal, acceptTls, createGrpcServer } from "./server/grpc-server.j
 import type { DpuCalls } from "./services/inspection.js";
 import { jobSite } from "./job-site.js";
 import { addJobServices } from "./services/jobs.js";
-import { LaneEdge } from "./lane-server.js";
+import { LaneServer } from "./lane-server.js";
 import { nodeService } from "./services/node.js";
 import { pinger, type DpuLinks } from "./services/pings.js";
 import type { PoolSites } from "./pool/choice.js";
@@ -114,7 +114,7 @@ export class AgentCore {
     this.fabric = new Fabric(
       self.bootId,
       { admissions: this.admissions, dataPort: self.config.network.data_port },
-      (agent, wish) => this.cluster.askAdmission(agent, wish),
+      (agent, preference) => this.cluster.askAdmission(agent, preference),
       self.config.network.link,
     );
     self.tls.on("denied", ({ side, node }) => this.fabric.close(DENIED, (to) => to.side === side && to.node === node));
@@ -143,7 +143,7 @@ export class AgentCore {
       await listeners.data(network.listen, network.data_port, (fd) => this.admissions.accept(fd));
       await listeners.unix(
         lanePath(socket),
-        this.identified((connection, user) => new LaneEdge(takeDescriptor(connection), user, services)),
+        this.identified((connection, user) => new LaneServer(takeDescriptor(connection), user, services)),
       );
       await listeners.unix(
         socket,

@@ -8,7 +8,7 @@ import { MAX_BACKLOG_BYTES, Session, type SessionServices } from "../sessions/se
 import { watchExit, type User } from "./server/callers.js";
 import { decodeSessionRequest } from "./server/requests.js";
 
-export class LaneEdge {
+export class LaneServer {
   private readonly lane: Lane;
   private readonly session: Session | undefined;
   private readonly stopWatching: () => void;

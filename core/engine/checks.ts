@@ -16,12 +16,15 @@ export function insist(holds: unknown, what: string): asserts holds {
 
 export function checkTable(table: Table | undefined): asserts table is Table {
   insist(table?.tuning, "no table");
-  const { agents, seats, seatIndexes, tuning } = table;
+  const { agents, locations, locationIndexes, tuning } = table;
   const { chunkBytes, window, eagerBytes } = tuning;
-  insist(seatIndexes.length <= MAX_RANKS && seatIndexes.every((seat) => seats[seat]), "a rank with no seat");
   insist(
-    seats.every(({ home, engine }) => agents[home] && agents[engine]),
-    "a seat with no agent",
+    locationIndexes.length <= MAX_RANKS && locationIndexes.every((location) => locations[location]),
+    "a rank with no location",
+  );
+  insist(
+    locations.every(({ home, engine }) => agents[home] && agents[engine]),
+    "a location with no agent",
   );
   insist(new Set(agents.map((agent) => agent.bootId)).size === agents.length, "one agent twice");
   insist(chunkBytes > 0 && chunkBytes % MIN_CHUNK_BYTES === 0 && chunkBytes <= MAX_TRANSFER_BYTES, "a bad chunk size");
@@ -43,8 +46,8 @@ export function checkFromPeer(body: Body, ranks: number, engines: number, starte
   // The data plane takes every round that is in order.
   insist(body.$case !== "round", "a round from the wrong engine, or a step past the last");
   if (body.$case === "turn") insist(body.turn.sequence < started(), "a turn of no call");
-  if (body.$case === "rollCall") insist(body.rollCall.span < engines, "a roll call of too many engines");
-  if (body.$case === "offer") insist(body.offer.sender < ranks, "an offer from no rank");
+  if (body.$case === "progressQuery") insist(body.progressQuery.span < engines, "a progress query of too many engines");
+  if (body.$case === "rts") insist(body.rts.sender < ranks, "an rts from no rank");
   if (body.$case === "departure") {
     insist(
       body.departure.ranks.every((rank) => rank < ranks),

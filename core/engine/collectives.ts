@@ -1,16 +1,16 @@
 // One group's collectives at one engine. The data plane takes the calls, agrees on them with the other engines and runs
-// them; see core/native/plane/collectives/group.h. This is what it leaves to be decided: new shapes, disputes and failures.
+// them; see core/native/plane/collectives/group.h. This is what it leaves to be decided: new shapes, mismatches and failures.
 import type { Failure } from "../../common/api.js";
-import { Claims, Complete, Frame, type Attendance } from "../../common/agents/internal.js";
+import { RankArgumentsList, Complete, Frame, type RankProgress } from "../../common/agents/internal.js";
 import type { Link } from "../links/link.js";
-import type { EncodedClaim, NativeFault, PendingCall, Ticket } from "../native/plane.js";
+import type { EncodedArguments, NativeFault, PendingCall, Ticket } from "../native/plane.js";
 import { faultOf, type Fault, type GroupListener } from "../plane/plane.js";
 import { SLOTS_PER_PASS } from "../schedules/schedule.js";
 import type { GroupPeers } from "./peers.js";
 import { planFor } from "./plans.js";
 import { Reserves } from "./reserves.js";
 import { withNodes } from "./table.js";
-import { verdictOn } from "./mismatch.js";
+import { diagnoseMismatch } from "./mismatch.js";
 
 /** The error for a call, by its number. */
 export type Blame = (sequence: number) => Failure;
@@ -52,8 +52,8 @@ export class Collectives implements GroupListener {
   }
 
   /** With no `home`, the rank has left. */
-  seat(rank: number, home?: Link): void {
-    if (!this.closedAt) this.peers.plane.driven.seat(this.peers.group, rank, home?.id ?? 0);
+  attachRank(rank: number, home?: Link): void {
+    if (!this.closedAt) this.peers.plane.driven.attachRank(this.peers.group, rank, home?.id ?? 0);
   }
 
   /** The calls that a rank here is waiting for, oldest first. */
@@ -65,7 +65,7 @@ export class Collectives implements GroupListener {
     return this.closedAt?.[this.ranks.indexOf(rank)] ?? this.peers.plane.native.startedBy(this.peers.group, rank);
   }
 
-  attendance(): Attendance[] {
+  progress(): RankProgress[] {
     return this.started().map((started, index) => ({ rank: this.ranks[index]!, started }));
   }
 
@@ -102,10 +102,10 @@ export class Collectives implements GroupListener {
     if (!this.closedAt) this.peers.peer(this.peers.numberOf(bootId)!).whenSettled(() => {});
   }
 
-  programNeeded(sequence: number, claims: EncodedClaim[]): void {
+  programNeeded(sequence: number, allArgs: EncodedArguments[]): void {
     const { peers } = this;
     const wanted = (): boolean => sequence < (this.cutoff?.from ?? Infinity);
-    planFor(peers, claims, wanted)
+    planFor(peers, allArgs, wanted)
       .then((plan) => plan && wanted() && peers.plane.driven.load(peers.group, sequence, plan))
       .catch((error) => this.handler.fault(error));
   }
@@ -118,10 +118,10 @@ export class Collectives implements GroupListener {
     this.reserves.release(sequence);
   }
 
-  callDisputed(sequence: number, tickets: Ticket[], claims: Buffer): void {
+  callMismatched(sequence: number, tickets: Ticket[], allArgs: Buffer): void {
     try {
-      const all = Claims.decode(claims).claims.sort((a, b) => a.rank - b.rank);
-      this.answer(tickets, verdictOn(sequence, all));
+      const all = RankArgumentsList.decode(allArgs).ranks.sort((a, b) => a.rank - b.rank);
+      this.answer(tickets, diagnoseMismatch(sequence, all));
     } catch (error) {
       this.handler.fault(error);
       this.callStopped(sequence, tickets);

@@ -12,14 +12,14 @@ import type { Fault } from "../plane/plane.js";
 import { checkFromPeer, checkSubmit } from "./checks.js";
 import { Collectives, type Overdue } from "./collectives.js";
 import { badAddress, type DirectRank } from "./direct/rank.js";
-import { Mailbox } from "./point-to-point.js";
+import { PointToPoint } from "./point-to-point.js";
 import type { Memory } from "./memory.js";
-import { Mover, type Origin } from "./transfers.js";
+import { Transfers, type Origin } from "./transfers.js";
 import { News } from "./departures.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
-import { RollCalls, absentFrom, blameFor, withAbsentees } from "./progress-query.js";
+import { ProgressQueries, absentFrom, blameFor, withAbsentees } from "./progress-query.js";
 import { Subgroups, type Child } from "./subgroups.js";
 import { engineOf, withNodes } from "./table.js";
 import { loggedRanks } from "./mismatch.js";
@@ -37,16 +37,16 @@ export class EngineGroup implements Child {
   /** Those of them that make their calls on a direct lane. */
   private readonly direct = new Map<number, DirectRank>();
   private readonly departed = new Set<number>();
-  private readonly mover: Mover;
+  private readonly transfers: Transfers;
   private readonly collectives: Collectives;
-  private readonly mailbox: Mailbox;
+  private readonly pointToPoint: PointToPoint;
   private readonly oneSided: OneSidedGroup;
-  private readonly rollCalls: RollCalls;
+  private readonly progressQueries: ProgressQueries;
   private readonly subgroups: Subgroups;
   private readonly news: News;
   readonly size: number;
   ending: End | undefined;
-  /** Calls that time out together share one roll call. */
+  /** Calls that time out together share one progress query. */
   private overdue: Overdue[] = [];
   private disposed = false;
 
@@ -59,36 +59,36 @@ export class EngineGroup implements Child {
     const fault = (error: unknown): void => this.fault(error);
     const failed = (failure: Fault, rank?: number): void => this.planeFailed(failure, rank);
     this.size = peers.layout.engineOf.length;
-    this.mover = new Mover(peers, { find: (origin, length) => this.find(origin, length), failed });
+    this.transfers = new Transfers(peers, { find: (origin, length) => this.find(origin, length), failed });
     this.collectives = new Collectives(peers, {
       failed,
       fault,
-      overdue: (call) => this.takeRollCall(call),
+      overdue: (call) => this.queryProgress(call),
       idle: () => this.disposeIfDone(),
     });
-    this.mailbox = new Mailbox(peers, this.mover, this.departed, fault);
+    this.pointToPoint = new PointToPoint(peers, this.transfers, this.departed, fault);
     const onDpu = engineOf(peers.table, peers.ranksOf(peers.self)[0]!).side === Side.DPU;
-    this.oneSided = new OneSidedGroup(peers, this.mover, onDpu ? store : undefined, this.departed);
-    this.rollCalls = new RollCalls(peers, () => this.collectives.attendance());
+    this.oneSided = new OneSidedGroup(peers, this.transfers, onDpu ? store : undefined, this.departed);
+    this.progressQueries = new ProgressQueries(peers, () => this.collectives.progress());
     this.news = new News(peers);
     this.subgroups = new Subgroups(peers, {
       open: (table) => owner.open(table),
       homeOf: (rank) => this.homes.get(rank),
-      end: (error) => this.end({ error, fromSequence: 0, attendance: [] }),
+      end: (error) => this.end({ error, fromSequence: 0, progress: [] }),
     });
   }
 
   /** Answers once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
   async attach(home: Link, ranks: number[]): Promise<void> {
-    this.seat(home, ranks);
+    this.attachRanks(home, ranks);
     await this.peers.connect(true);
     this.tell(home, { $case: "attached", attached: { ranks, error: this.ending?.error } });
   }
 
-  seat(home: Link, ranks: readonly number[]): void {
+  attachRanks(home: Link, ranks: readonly number[]): void {
     for (const rank of ranks) {
       this.homes.set(rank, home);
-      this.collectives.seat(rank, home);
+      this.collectives.attachRank(rank, home);
       this.oneSided.attach(rank, home);
     }
   }
@@ -101,7 +101,7 @@ export class EngineGroup implements Child {
 
   abandon(error: Failure): void {
     if (this.ending) this.news.end(this.ending);
-    else this.end({ error, fromSequence: 0, attendance: [] });
+    else this.end({ error, fromSequence: 0, progress: [] });
   }
 
   homeOf(rank: number): Link | undefined {
@@ -122,7 +122,7 @@ export class EngineGroup implements Child {
     const error = cause instanceof OfframpError ? toFailure(cause) : cause;
     // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
     const unfinished = this.direct.get(rank)?.giveUp(error.code !== ErrorCode.PEER_LOST) ?? Infinity;
-    this.end({ error, fromSequence: Math.min(from, this.collectives.startedBy(rank), unfinished), attendance: [] });
+    this.end({ error, fromSequence: Math.min(from, this.collectives.startedBy(rank), unfinished), progress: [] });
   }
 
   /** A direct lane stands in for the home agent, with its ranks' sends and receives. */
@@ -162,19 +162,19 @@ export class EngineGroup implements Child {
         return this.collectives.reserves.onTurn(engine, body.turn.sequence);
       case "pull":
         if (body.pull.source?.$case === "segment") this.oneSided.insistOn(engine, body.pull.source.segment.origin);
-        return this.mover.onPull(engine, body.pull);
+        return this.transfers.onPull(engine, body.pull);
       case "abandon":
-        return this.mover.onAbandon(engine, body.abandon);
-      case "offer":
-        return this.mailbox.onOffer(body.offer);
-      case "receipt":
-        return this.mailbox.onReceipt(body.receipt);
+        return this.transfers.onAbandon(engine, body.abandon);
+      case "rts":
+        return this.pointToPoint.onRts(body.rts);
+      case "fin":
+        return this.pointToPoint.onFin(body.fin);
       case "remote":
         return this.oneSided.fromPeer(engine, body.remote);
-      case "rollCall":
-        return this.rollCalls.onRollCall(engine, body.rollCall);
-      case "rollAnswer":
-        return this.rollCalls.onAnswer(body.rollAnswer);
+      case "progressQuery":
+        return this.progressQueries.onProgressQuery(engine, body.progressQuery);
+      case "progressReply":
+        return this.progressQueries.onAnswer(body.progressReply);
       case "formed":
         return;
       case "deriveStep":
@@ -193,12 +193,12 @@ export class EngineGroup implements Child {
     this.lose(this.peers.ranksOf(engine), `with ${this.peers.describe(engine)}: ${reason}`, fromSequence);
   }
 
-  /** Whether it can do without the idle link to that engine. Branches close with their trunk, unasked. */
+  /** Whether it can do without the idle link to that engine. Secondaries close with their primary, unasked. */
   spare({ agent, link }: Peer): boolean {
     const { peers } = this;
     const engine = peers.numberOf(agent.bootId);
     if (engine === undefined) return true;
-    return !neighboursOf(peers.self, peers.count).includes(engine) && !(link!.brancher!.used && peers.stripes > 1);
+    return !neighboursOf(peers.self, peers.count).includes(engine) && !(link!.secondaries!.used && peers.stripes > 1);
   }
 
   homeLost(home: Link, reason: string): void {
@@ -213,7 +213,7 @@ export class EngineGroup implements Child {
     const error = asOfframpError(thrown);
     if (error.code === "INTERNAL" && !this.ending)
       this.log.error({ group: this.peers.group, err: thrown }, "the engine failed");
-    this.end({ error: toFailure(error), fromSequence: 0, attendance: [] });
+    this.end({ error: toFailure(error), fromSequence: 0, progress: [] });
   }
 
   /** A rank also hangs up when its host's agent dies, which may be heard of a moment later and is then the cause. */
@@ -248,47 +248,47 @@ export class EngineGroup implements Child {
 
   private find(origin: Origin, length: number): Memory | Failure {
     const { source, offset } = origin;
-    if (source?.$case === "offer") return this.mailbox.find(source.offer, offset, length);
+    if (source?.$case === "rts") return this.pointToPoint.find(source.rts, offset, length);
     return this.oneSided.find(origin, length);
   }
 
   /** The data plane takes the collectives of attached ranks. */
   private submit(home: Link, submit: Submit): void {
-    const { rank, signature } = submit.claim!;
+    const { rank, signature } = submit.args!;
     const isOwn = this.homes.get(rank) === home || this.direct.get(rank)?.lane === home;
     if (!isOwn || !isPointToPoint(signature!.collective)) {
       throw new Error("a call came for a rank that is not attached");
     }
     checkSubmit(submit);
     const call = new RankCall(this.peers.table, home, submit, signature!.collective === Collective.SEND, this.timeOut);
-    if (call.sends) this.mailbox.send(call);
-    else this.mailbox.receive(call);
+    if (call.sends) this.pointToPoint.send(call);
+    else this.pointToPoint.receive(call);
   }
 
-  private readonly timeOut = ({ claim, submit: { timeoutMs, peer, tag }, sends }: RankCall): void => {
+  private readonly timeOut = ({ args, submit: { timeoutMs, peer, tag }, sends }: RankCall): void => {
     const what = `${sends ? "send to" : "receive from"} ${peer === undefined ? "any rank" : `rank ${peer}`}`;
-    const message = `rank ${claim.rank} waited ${timeoutMs} ms to ${what} with tag ${tag}`;
+    const message = `rank ${args.rank} waited ${timeoutMs} ms to ${what} with tag ${tag}`;
     const error = { code: ErrorCode.TIMED_OUT, message, ranks: peer === undefined ? [] : [peer] };
-    this.end({ error, fromSequence: 0, attendance: [] });
+    this.end({ error, fromSequence: 0, progress: [] });
   };
 
-  private takeRollCall(call: Overdue): void {
+  private queryProgress(call: Overdue): void {
     if (this.overdue.push(call) > 1) return;
-    void this.rollCalls.take().then((attendance) => {
+    void this.progressQueries.take().then((progress) => {
       const pending = new Set(this.collectives.pending().map(({ sequence }) => sequence));
       const late = this.overdue.splice(0).find(({ sequence }) => pending.has(sequence));
       if (!late) return;
       const message = `rank ${late.rank} waited ${late.timeoutMs} ms for call ${late.sequence}`;
-      const error = { code: ErrorCode.TIMED_OUT, message, ranks: absentFrom(late.sequence, attendance, this.size) };
-      this.end({ error, fromSequence: 0, attendance });
+      const error = { code: ErrorCode.TIMED_OUT, message, ranks: absentFrom(late.sequence, progress, this.size) };
+      this.end({ error, fromSequence: 0, progress });
     });
   }
 
   private async inspect(home: Link, rank: number): Promise<void> {
     this.report(rank);
     const [oldest] = this.collectives.pending();
-    const absent = oldest ? absentFrom(oldest.sequence, await this.rollCalls.take(), this.size) : [];
-    const awaitedRanks = [...absent, ...this.mailbox.awaitedRanks(), ...this.subgroups.awaitedRanks()];
+    const absent = oldest ? absentFrom(oldest.sequence, await this.progressQueries.take(), this.size) : [];
+    const awaitedRanks = [...absent, ...this.pointToPoint.awaitedRanks(), ...this.subgroups.awaitedRanks()];
     const inspection = { rank, awaitedRanks, awaitedLinks: this.collectives.awaited() };
     this.tell(home, { $case: "inspection", inspection });
   }
@@ -304,7 +304,7 @@ export class EngineGroup implements Child {
     this.direct.delete(rank);
     direct?.dismiss();
     if (!this.homes.delete(rank)) return;
-    this.collectives.seat(rank);
+    this.collectives.attachRank(rank);
     this.oneSided.detach(rank);
     this.subgroups.onDetach(rank);
     const fromSequence = this.collectives.startedBy(rank);
@@ -321,14 +321,14 @@ export class EngineGroup implements Child {
     this.news.departure({ ranks, fromSequence });
     const message = `${nameRanks(ranks)} left the group without starting call ${fromSequence}`;
     this.collectives.cutOff(fromSequence, () => ({ code: ErrorCode.PEER_LOST, message, ranks }));
-    this.mailbox.onDeparture();
+    this.pointToPoint.onDeparture();
     this.oneSided.onDeparture();
     this.disposeIfDone();
   }
 
   private lose(ranks: readonly number[], how: string, fromSequence: number): void {
     const error = { code: ErrorCode.PEER_LOST, message: `lost ${nameRanks(ranks)} ${how}`, ranks: [...ranks] };
-    this.end({ error, fromSequence, attendance: [] });
+    this.end({ error, fromSequence, progress: [] });
   }
 
   private end(end: End): void {
@@ -342,12 +342,12 @@ export class EngineGroup implements Child {
     this.news.end(end);
     if (first) {
       const error = withNodes(this.peers.table, withAbsentees(end.error!, end.error!.ranks, end));
-      const news = { ...end, error, attendance: [] };
+      const news = { ...end, error, progress: [] };
       for (const rank of loggedRanks(this.homes.keys(), error)) this.report(rank);
       for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
-      this.mailbox.close(news.error);
+      this.pointToPoint.close(news.error);
       this.oneSided.end(news.error);
-      this.mover.end(this.oneSided.ending!);
+      this.transfers.end(this.oneSided.ending!);
     }
     this.collectives.cutOff(end.fromSequence, (sequence) => blameFor(end, sequence, this.size));
     this.subgroups.cutOff(end.fromSequence, this.ending.error!);
@@ -362,9 +362,9 @@ export class EngineGroup implements Child {
     const error: Failure = { code: ErrorCode.PEER_LOST, message: "every rank has left", ranks: [] };
     this.disposed = true;
     this.collectives.close(error);
-    this.mailbox.close(error);
+    this.pointToPoint.close(error);
     this.oneSided.end(error);
-    this.mover.end(error);
+    this.transfers.end(error);
     this.subgroups.cutOff(0, this.ending?.error ?? error);
     this.news.flush();
     this.owner.disposed();

@@ -118,9 +118,9 @@ export class Engine {
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));
     // The sender missed the news that the group is over here, and would wait for us.
     const asks = body?.$case === "remote" && ["access", "arrival"].includes(body.remote.body?.$case ?? "");
-    if (!asks && !["round", "offer", "pull", "deriveStep", "formed"].includes(body?.$case ?? "")) return;
+    if (!asks && !["round", "rts", "pull", "deriveStep", "formed"].includes(body?.$case ?? "")) return;
     const fromSequence = body?.$case === "round" ? body.round.sequence : 0;
-    peer.send({ group: id, body: { $case: "end", end: { fromSequence, attendance: [] } } });
+    peer.send({ group: id, body: { $case: "end", end: { fromSequence, progress: [] } } });
   }
 }
 

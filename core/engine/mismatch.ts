@@ -1,8 +1,8 @@
-// Names who is to blame for a disputed call. Every engine has the same claims, so all reach the same verdict.
+// Names who is to blame for a mismatched call. Every engine has the same allArgs, so all reach the same verdict.
 import { Collective, DataType, ErrorCode, ReduceOp, type Failure } from "../../common/api.js";
 import { nameOf } from "../../common/calls/elements.js";
 import { nameRanks } from "../../common/errors.js";
-import type { Claim, Signature } from "../../common/agents/internal.js";
+import type { RankArguments, Signature } from "../../common/agents/internal.js";
 
 const MAX_SHOWN = 4;
 const MAX_LOGGED = 16;
@@ -24,15 +24,15 @@ const FIELDS: [string, (signature: Signature) => string][] = [
   ["the algorithm", ({ algorithm }) => (algorithm ? JSON.stringify(algorithm) : "none")],
 ];
 
-/** `claims` has every rank's, in rank order. */
-export function verdictOn(sequence: number, claims: readonly Claim[]): Failure {
-  const refusers = claims.filter(({ refusal }) => refusal);
+/** `allArgs` has every rank's, in rank order. */
+export function diagnoseMismatch(sequence: number, allArgs: readonly RankArguments[]): Failure {
+  const refusers = allArgs.filter(({ refusal }) => refusal);
   if (refusers[0]) {
     const ranks = refusers.map(({ rank }) => rank);
     const { code, message } = refusers[0].refusal!;
     return { code, message: `call ${sequence} was refused on ${nameRanks(ranks)}: ${message}`, ranks, refused: true };
   }
-  const { subject, detail, ranks } = differingField(claims) ?? differingPairs(claims);
+  const { subject, detail, ranks } = differingField(allArgs) ?? differingPairs(allArgs);
   ranks.sort((a, b) => a - b);
   return { code: ErrorCode.MISMATCH, message: `ranks disagree on ${subject} of call ${sequence}: ${detail}`, ranks };
 }
@@ -49,10 +49,10 @@ interface Difference {
   ranks: number[];
 }
 
-function differingField(claims: readonly Claim[]): Difference | undefined {
+function differingField(allArgs: readonly RankArguments[]): Difference | undefined {
   for (const [subject, describe] of FIELDS) {
     const byValue = new Map<string, number[]>();
-    for (const { rank, signature } of claims) {
+    for (const { rank, signature } of allArgs) {
       const value = describe(signature!);
       if (!byValue.get(value)?.push(rank)) byValue.set(value, [rank]);
     }
@@ -69,11 +69,11 @@ function differingField(claims: readonly Claim[]): Difference | undefined {
 
 const clip = (text: string): string => (text.length > 200 ? `${text.slice(0, 200)} ...` : text);
 
-function differingPairs(claims: readonly Claim[]): Difference {
+function differingPairs(allArgs: readonly RankArguments[]): Difference {
   const ranks = new Set<number>();
   const pairs: string[] = [];
-  for (const { rank: from, sends } of claims) {
-    for (const { rank: to, receives } of claims) {
+  for (const { rank: from, sends } of allArgs) {
+    for (const { rank: to, receives } of allArgs) {
       const [sent, expected] = [sends[to] ?? 0, receives[from] ?? 0];
       if (sent === expected) continue;
       ranks.add(from).add(to);

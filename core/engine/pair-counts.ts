@@ -1,6 +1,6 @@
 // Checks counts that are given by pair of ranks, without every engine learning all n² of them. Each rank adds a hash
 // of (sender, receiver, count) for what it sends and subtracts one for what it expects, so the total is 0 if they agree.
-import type { Claim } from "../../common/agents/internal.js";
+import type { RankArguments } from "../../common/agents/internal.js";
 
 const SEEDS = [0x9e3779b9, 0x7f4a7c15];
 
@@ -15,10 +15,10 @@ const hashOf = (seed: number, sender: number, receiver: number, count: number): 
   count === 0 ? 0 : mix(mix(mix(mix(seed, sender), receiver), count / 2 ** 32), count);
 
 /** One engine's share of the total. The data plane adds them up. */
-export function balanceOf(claims: readonly Claim[]): Uint8Array {
+export function balanceOf(allArgs: readonly RankArguments[]): Uint8Array {
   const sums = Int32Array.from(SEEDS, (seed) => {
     let sum = 0;
-    for (const { rank, sends, receives } of claims) {
+    for (const { rank, sends, receives } of allArgs) {
       sends.forEach((count, to) => (sum = (sum + hashOf(seed, rank, to, count)) | 0));
       receives.forEach((count, from) => (sum = (sum - hashOf(seed, from, rank, count)) | 0));
     }

@@ -57,7 +57,7 @@ export class GroupPeers {
     this.key = Number(createHash("sha256").update(table.id).digest().readBigUInt64LE() >> 11n);
     this.handle = plane.newHandle();
     this.tuning = table.tuning!;
-    this.layout = layoutOf(table.seatIndexes.map((seat) => table.seats[seat]!.engine));
+    this.layout = layoutOf(table.locationIndexes.map((location) => table.locations[location]!.engine));
     this.agents = this.layout.ranksOf.map((ranks) => engineOf(table, ranks[0]!));
     this.numbers = new Map(this.agents.map((agent, engine) => [agent.bootId, engine]));
     this.self = this.numbers.get(bootId)!;

@@ -1,8 +1,8 @@
 // Decides what the data plane is to do for a call of a new shape.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { toFailure } from "../../common/errors.js";
-import { Claim, Complete } from "../../common/agents/internal.js";
-import type { EncodedClaim, NativePlan } from "../native/plane.js";
+import { RankArguments, Complete } from "../../common/agents/internal.js";
+import type { EncodedArguments, NativePlan } from "../native/plane.js";
 import { scheduleFor } from "../schedules/algorithms.js";
 import { compile } from "../schedules/program.js";
 import { balanceOf } from "./pair-counts.js";
@@ -12,22 +12,22 @@ const NOTHING = new Uint8Array();
 
 const outcomeOf = (outcome: Partial<Complete>): Uint8Array => Complete.encode(Complete.create(outcome)).finish();
 
-/** The claims are those of this engine's ranks, which agree. It gives up, with nothing, once the plan is not `wanted`. */
+/** The allArgs are those of this engine's ranks, which agree. It gives up, with nothing, once the plan is not `wanted`. */
 export async function planFor(
   { self: engine, layout, tuning, stripes, bootIds }: GroupPeers,
-  encoded: readonly EncodedClaim[],
+  encoded: readonly EncodedArguments[],
   wanted: () => boolean,
 ): Promise<NativePlan | undefined> {
-  const claims = encoded.map((claim) => Object.assign(Claim.decode(claim.encoded), { inPlace: claim.inPlace }));
-  const signature = claims[0]!.signature!;
-  const balance = signature.pairwise ? balanceOf(claims) : NOTHING;
-  const local = new Map(claims.map(({ rank, inPlace, sends, receives }) => [rank, { inPlace, sends, receives }]));
+  const allArgs = encoded.map((args) => Object.assign(RankArguments.decode(args.encoded), { inPlace: args.inPlace }));
+  const signature = allArgs[0]!.signature!;
+  const balance = signature.pairwise ? balanceOf(allArgs) : NOTHING;
+  const local = new Map(allArgs.map(({ rank, inPlace, sends, receives }) => [rank, { inPlace, sends, receives }]));
   const problem = { engine, layout, signature, tuning, stripes, local };
   let chosen;
   try {
     chosen = scheduleFor(problem);
   } catch (error) {
-    // An algorithm that cannot be forced fails alike on every engine, so its error needs no inquest.
+    // An algorithm that cannot be forced fails alike on every engine, so its error needs no diagnosis.
     return { words: undefined, peers: [], outcome: outcomeOf({ error: toFailure(error) }), balance };
   }
   const compiling = compile(problem, chosen.schedule);

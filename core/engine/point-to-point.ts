@@ -1,19 +1,20 @@
-// One group's sends and receives at one engine. The sender's engine offers, the receiver's matches, and no staging is
-// taken until it has: a send that nobody receives holds up nothing else.
+// One group's sends and receives at one engine. This is MPI's rendezvous protocol: the sender's engine sends an RTS, the
+// receiver's matches it and fetches the bytes, and a FIN ends the send. No staging is taken before the match, so a send
+// that nobody receives holds up nothing else.
 import { DataType, type Failure } from "../../common/api.js";
 import { elementBytes, nameOf } from "../../common/calls/elements.js";
 import { OfframpError, fromFailure, nameRanks, toFailure } from "../../common/errors.js";
-import type { Offer, Receipt } from "../../common/agents/internal.js";
+import type { Rts, Fin } from "../../common/agents/internal.js";
 import { insist } from "./checks.js";
 import { GONE, Memory } from "./memory.js";
-import type { Mover } from "./transfers.js";
+import type { Transfers } from "./transfers.js";
 import type { GroupPeers } from "./peers.js";
 import type { RankCall } from "./rank-call.js";
 
 const ALGORITHM = "point-to-point";
 
-const accepts = ({ claim, submit }: RankCall, offer: Offer): boolean =>
-  claim.rank === offer.receiver && submit.tag === offer.tag && (submit.peer ?? offer.sender) === offer.sender;
+const accepts = ({ args, submit }: RankCall, rts: Rts): boolean =>
+  args.rank === rts.receiver && submit.tag === rts.tag && (submit.peer ?? rts.sender) === rts.sender;
 
 const bytesOf = ({ count, type }: { count: number; type: DataType }): number => count * elementBytes(type);
 
@@ -27,13 +28,13 @@ function take<Item>(items: Set<Item> | undefined, fits: (item: Item) => boolean)
 }
 
 interface Inbox {
-  readonly offers: Set<Offer>;
+  readonly unmatchedSends: Set<Rts>;
   readonly receives: Set<RankCall>;
 }
 
-export class Mailbox {
+export class PointToPoint {
   private offered = 0;
-  /** Sends that await their receipt, by offer. */
+  /** Sends that await their fin, by rts. */
   private readonly sends = new Map<number, RankCall>();
   /** Unmatched, oldest first, by receiving rank. Each is made when it is first needed, as most ranks need none. */
   private readonly inboxes = new Map<number, Inbox>();
@@ -42,7 +43,7 @@ export class Mailbox {
 
   constructor(
     private readonly peers: GroupPeers,
-    private readonly mover: Mover,
+    private readonly transfers: Transfers,
     private readonly departed: ReadonlySet<number>,
     /** Must end the group. */
     private readonly failed: (error: unknown) => void,
@@ -50,50 +51,50 @@ export class Mailbox {
 
   send(call: RankCall): void {
     if (this.error) return call.fail(this.error);
-    const { rank: sender, signature } = call.claim;
+    const { rank: sender, signature } = call.args;
     const { type, count } = signature!;
     const id = this.offered++ * this.peers.count + this.peers.self;
-    const offer = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.framed };
+    const rts = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.framed };
     this.sends.set(id, call);
-    if (this.isOwn(offer.receiver)) this.onOffer(offer);
-    else this.peers.send(this.engineOf(offer.receiver), { $case: "offer", offer });
+    if (this.isOwn(rts.receiver)) this.onRts(rts);
+    else this.peers.send(this.engineOf(rts.receiver), { $case: "rts", rts });
   }
 
   receive(call: RankCall): void {
     if (this.error) return call.fail(this.error);
-    const { offers, receives } = this.inboxOf(call.claim.rank);
-    const offer = take(offers, (offer) => accepts(call, offer));
-    if (offer) return this.deliver(offer, call);
+    const { unmatchedSends, receives } = this.inboxOf(call.args.rank);
+    const rts = take(unmatchedSends, (rts) => accepts(call, rts));
+    if (rts) return this.deliver(rts, call);
     if (!this.failIfHopeless(call)) receives.add(call);
   }
 
-  onOffer(offer: Offer): void {
+  onRts(rts: Rts): void {
     if (this.error) return;
-    if (this.departed.has(offer.receiver)) return this.acknowledge(offer, gone([offer.receiver]));
-    const { offers, receives } = this.inboxOf(offer.receiver);
-    const call = take(receives, (call) => accepts(call, offer));
-    if (call) this.deliver(offer, call);
-    else offers.add(offer);
+    if (this.departed.has(rts.receiver)) return this.acknowledge(rts, gone([rts.receiver]));
+    const { unmatchedSends, receives } = this.inboxOf(rts.receiver);
+    const call = take(receives, (call) => accepts(call, rts));
+    if (call) this.deliver(rts, call);
+    else unmatchedSends.add(rts);
   }
 
-  /** The payload of an offer, for the engine that has matched it. */
+  /** The payload of an rts, for the engine that has matched it. */
   find(id: number, offset: number, length: number): Memory | Failure {
     const memory = this.sends.get(id)?.memory;
     return memory && offset + length <= memory.length ? memory.slice(offset, length) : (this.error ?? GONE);
   }
 
-  onReceipt({ id, error }: Receipt): void {
+  onFin({ id, error }: Fin): void {
     this.sends.get(id)?.complete({ error, algorithm: ALGORITHM });
     this.sends.delete(id);
   }
 
-  /** Only the receiver's engine fails a send: news of a departure may overtake the receipt of one that succeeded. */
+  /** Only the receiver's engine fails a send: news of a departure may overtake the fin of one that succeeded. */
   onDeparture(): void {
-    for (const [rank, { offers, receives }] of this.inboxes) {
+    for (const [rank, { unmatchedSends, receives }] of this.inboxes) {
       for (const call of receives) if (this.failIfHopeless(call)) receives.delete(call);
       if (!this.departed.has(rank)) continue;
-      for (const offer of offers) this.acknowledge(offer, gone([rank]));
-      offers.clear();
+      for (const rts of unmatchedSends) this.acknowledge(rts, gone([rank]));
+      unmatchedSends.clear();
     }
   }
 
@@ -120,8 +121,8 @@ export class Mailbox {
   }
 
   private inboxOf(rank: number): Inbox {
-    insist(this.isOwn(rank), "an offer to another engine's rank");
-    if (!this.inboxes.has(rank)) this.inboxes.set(rank, { offers: new Set(), receives: new Set() });
+    insist(this.isOwn(rank), "an rts to another engine's rank");
+    if (!this.inboxes.has(rank)) this.inboxes.set(rank, { unmatchedSends: new Set(), receives: new Set() });
     return this.inboxes.get(rank)!;
   }
 
@@ -138,25 +139,25 @@ export class Mailbox {
     return hopeless;
   }
 
-  private acknowledge({ id, sender }: Offer, error?: Failure): void {
-    if (this.isOwn(sender)) this.onReceipt({ id, error });
-    else this.peers.send(this.engineOf(sender), { $case: "receipt", receipt: { id, error } });
+  private acknowledge({ id, sender }: Rts, error?: Failure): void {
+    if (this.isOwn(sender)) this.onFin({ id, error });
+    else this.peers.send(this.engineOf(sender), { $case: "fin", fin: { id, error } });
   }
 
-  private deliver(offer: Offer, call: RankCall): void {
-    const { id, sender, receiver, data } = offer;
-    const signature = call.claim.signature!;
-    const length = bytesOf(offer);
+  private deliver(rts: Rts, call: RankCall): void {
+    const { id, sender, receiver, data } = rts;
+    const signature = call.args.signature!;
+    const length = bytesOf(rts);
     const finish = (error?: Failure): void => {
       this.receiving.delete(call);
-      this.acknowledge(offer, error);
-      // A refused offer may be of more bytes than a frame can count.
+      this.acknowledge(rts, error);
+      // A refused rts may be of more bytes than a frame can count.
       call.complete({ error, algorithm: ALGORITHM, sender, length: error ? 0 : length });
     };
-    if (offer.type !== signature.type || offer.count > signature.count) {
+    if (rts.type !== signature.type || rts.count > signature.count) {
       const what = ({ count, type }: { count: number; type: DataType }): string =>
         `${count} of ${nameOf(DataType, type)}`;
-      const message = `rank ${sender} sends ${what(offer)} to rank ${receiver}, which has room for ${what(signature)}`;
+      const message = `rank ${sender} sends ${what(rts)} to rank ${receiver}, which has room for ${what(signature)}`;
       return finish(toFailure(new OfframpError("MISMATCH", message, { ranks: [sender, receiver] })));
     }
     if (length > call.memory.length || (data && data.length !== length)) {
@@ -167,9 +168,9 @@ export class Mailbox {
       call.framed.set(data);
       return finish();
     }
-    const from = data ? new Memory(data) : { rank: sender, offset: 0, source: { $case: "offer", offer: id } as const };
+    const from = data ? new Memory(data) : { rank: sender, offset: 0, source: { $case: "rts", rts: id } as const };
     this.receiving.add(call);
-    this.mover.run(`${sender}>${receiver}`, [{ from, into: call.memory.slice(0, length) }], (error) => {
+    this.transfers.run(`${sender}>${receiver}`, [{ from, into: call.memory.slice(0, length) }], (error) => {
       if (this.error) return;
       if (error) this.failed(fromFailure(error));
       else finish();

@@ -1,65 +1,65 @@
 // Asks how far every rank has come, down a binomial tree of neighbours. It changes nothing, so status may use it too.
 import type { Failure } from "../../common/api.js";
 import { nameRanks } from "../../common/errors.js";
-import type { Attendance, End, RollAnswer, RollCall } from "../../common/agents/internal.js";
+import type { RankProgress, End, ProgressReply, ProgressQuery } from "../../common/agents/internal.js";
 import type { GroupPeers } from "./peers.js";
 
 /** An engine waits longer than those below it, so that a silent one costs only its own subtree. */
 const patienceMs = (span: number): number => 750 + 250 * Math.ceil(Math.log2(span));
 
-export class RollCalls {
+export class ProgressQueries {
   private asked = 0;
-  private readonly waiting = new Map<number, (attendance: Attendance[]) => void>();
+  private readonly waiting = new Map<number, (progress: RankProgress[]) => void>();
 
   constructor(
     private readonly peers: GroupPeers,
-    private readonly ownAttendance: () => Attendance[],
+    private readonly ownAttendance: () => RankProgress[],
   ) {}
 
   /** Of this engine and the `span - 1` after it. The ranks of an engine that does not answer are left out. */
-  async take(span = this.peers.count): Promise<Attendance[]> {
-    const answers: Promise<Attendance[]>[] = [];
+  async take(span = this.peers.count): Promise<RankProgress[]> {
+    const answers: Promise<RankProgress[]>[] = [];
     for (let distance = 1; distance < span; distance *= 2) {
       answers.push(this.ask(this.peers.at(distance), Math.min(distance, span - distance), patienceMs(span)));
     }
     return [...(await Promise.all(answers)).flat(), ...this.ownAttendance()];
   }
 
-  onRollCall(engine: number, { id, span }: RollCall): void {
-    void this.take(span).then((attendance) =>
-      this.peers.send(engine, { $case: "rollAnswer", rollAnswer: { id, attendance } }),
+  onProgressQuery(engine: number, { id, span }: ProgressQuery): void {
+    void this.take(span).then((progress) =>
+      this.peers.send(engine, { $case: "progressReply", progressReply: { id, progress } }),
     );
   }
 
-  onAnswer({ id, attendance }: RollAnswer): void {
-    this.waiting.get(id)?.(attendance);
+  onAnswer({ id, progress }: ProgressReply): void {
+    this.waiting.get(id)?.(progress);
   }
 
-  private ask(engine: number, span: number, timeoutMs: number): Promise<Attendance[]> {
+  private ask(engine: number, span: number, timeoutMs: number): Promise<RankProgress[]> {
     const id = this.asked++;
     return new Promise((resolve) => {
-      const answer = (attendance: Attendance[]): void => {
+      const answer = (progress: RankProgress[]): void => {
         clearTimeout(deadline);
         this.waiting.delete(id);
-        resolve(attendance);
+        resolve(progress);
       };
       // If it was this process that stalled, the answer is waiting to be read.
       const deadline = setTimeout(() => setImmediate(answer, []), timeoutMs);
       this.waiting.set(id, answer);
-      this.peers.send(engine, { $case: "rollCall", rollCall: { id, span } });
+      this.peers.send(engine, { $case: "progressQuery", progressQuery: { id, span } });
     });
   }
 }
 
 /** The ranks not known to have started that call. */
-export function absentFrom(sequence: number, attendance: readonly Attendance[], size: number): number[] {
-  const present = new Set(attendance.filter(({ started }) => started > sequence).map(({ rank }) => rank));
+export function absentFrom(sequence: number, progress: readonly RankProgress[], size: number): number[] {
+  const present = new Set(progress.filter(({ started }) => started > sequence).map(({ rank }) => rank));
   return Array.from({ length: size }, (_, rank) => rank).filter((rank) => !present.has(rank));
 }
 
-export function withAbsentees(error: Failure, ranks: number[], { attendance }: End): Failure {
-  if (attendance.length === 0) return error;
-  const answered = new Set(attendance.map(({ rank }) => rank));
+export function withAbsentees(error: Failure, ranks: number[], { progress }: End): Failure {
+  if (progress.length === 0) return error;
+  const answered = new Set(progress.map(({ rank }) => rank));
   const absent = ranks.filter((rank) => answered.has(rank));
   const unheard = ranks.filter((rank) => !answered.has(rank));
   const findings = [
@@ -72,8 +72,8 @@ export function withAbsentees(error: Failure, ranks: number[], { attendance }: E
 
 /** After a timeout, each call names its own absentees, or else those of the call that timed out. */
 export function blameFor(end: End, sequence: number, size: number): Failure {
-  if (end.attendance.length === 0) return end.error!;
-  const waiting = end.attendance.some(({ started }) => started > sequence);
-  const absent = waiting ? absentFrom(sequence, end.attendance, size) : [];
+  if (end.progress.length === 0) return end.error!;
+  const waiting = end.progress.some(({ started }) => started > sequence);
+  const absent = waiting ? absentFrom(sequence, end.progress, size) : [];
   return withAbsentees(end.error!, absent.length > 0 ? absent : end.error!.ranks, end);
 }

@@ -1,5 +1,5 @@
 import type { Failure } from "../../common/api.js";
-import type { Claim, Complete, Submit, Table } from "../../common/agents/internal.js";
+import type { RankArguments, Complete, Submit, Table } from "../../common/agents/internal.js";
 import type { Link } from "../links/link.js";
 import { GONE, Memory } from "./memory.js";
 import { withNodes } from "./table.js";
@@ -10,7 +10,7 @@ type Outcome = Partial<Pick<Complete, "error" | "algorithm" | "sender" | "length
 
 /** One rank's send or receive at its engine: its buffer, wherever that is, and the one answer that it is owed. */
 export class RankCall {
-  readonly claim: Claim;
+  readonly args: RankArguments;
   /** The input of a send, or the output of a receive. */
   readonly memory: Memory;
   /** The same, when it is small enough to travel in frames. */
@@ -26,7 +26,7 @@ export class RankCall {
     overdue: (call: RankCall) => void,
   ) {
     const buffer = sends ? submit.input : submit.output;
-    this.claim = submit.claim!;
+    this.args = submit.args!;
     if (buffer?.$case === "inputSpan") this.memory = new Memory(home.reach(buffer.inputSpan));
     else if (buffer?.$case === "outputSpan") this.memory = new Memory(home.reach(buffer.outputSpan));
     else {
@@ -43,7 +43,7 @@ export class RankCall {
     clearTimeout(this.deadline);
     const error = cause && withNodes(this.table, cause);
     const output = (!error && this.framed?.subarray(0, length)) || NOTHING;
-    const complete = { rank: this.claim.rank, ticket: this.submit.ticket, error, output, algorithm, sender, length };
+    const complete = { rank: this.args.rank, ticket: this.submit.ticket, error, output, algorithm, sender, length };
     this.memory.close(error ?? GONE, () =>
       this.home.send({ group: this.table.id, body: { $case: "complete", complete } }),
     );

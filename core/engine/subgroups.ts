@@ -14,7 +14,7 @@ import { deriveTable } from "./table.js";
 export interface Child {
   readonly peers: GroupPeers;
   readonly ending: End | undefined;
-  seat(home: Link, ranks: readonly number[]): void;
+  attachRanks(home: Link, ranks: readonly number[]): void;
   /** Ends it. If it has ended, the other engines are told again. */
   abandon(error: Failure): void;
 }
@@ -162,12 +162,12 @@ export class Subgroups {
     this.finish(pending, pending.error);
   }
 
-  /** Its ranks are seated at once, as another engine may be through the barrier before this one. */
+  /** Its ranks are attached at once, as another engine may be through the barrier before this one. */
   private open(pending: Pending): void {
     const { id, ranks } = pending.subgroup;
     const child = (pending.child = this.parent.open(deriveTable(this.peers.table, id, unpack(ranks))));
     if (!child) return void (pending.error = tagInUse([]));
-    for (const [home, asked] of pending.askers) child.seat(home, [...asked.keys()]);
+    for (const [home, asked] of pending.askers) child.attachRanks(home, [...asked.keys()]);
     void child.peers.connect(false);
   }
 

@@ -1,36 +1,37 @@
 // Reading a group's table, and deriving a subgroup's from it.
 import type { Failure } from "../../common/api.js";
 import { nameRanks } from "../../common/errors.js";
-import type { Agent, Seat, Table } from "../../common/agents/internal.js";
+import type { Agent, RankLocation, Table } from "../../common/agents/internal.js";
 
 const MAX_NODES_NAMED = 4;
 const NAMES_NODES = / \(ranks? \d[^()]* (is|are) on [^()]*\)$/;
 
-export const sizeOf = ({ seatIndexes }: Table): number => seatIndexes.length;
+export const sizeOf = ({ locationIndexes }: Table): number => locationIndexes.length;
 
-const seatOf = ({ seats, seatIndexes }: Table, rank: number): Seat => seats[seatIndexes[rank]!]!;
+const locationOf = ({ locations, locationIndexes }: Table, rank: number): RankLocation =>
+  locations[locationIndexes[rank]!]!;
 
-export const homeOf = (table: Table, rank: number): Agent => table.agents[seatOf(table, rank).home]!;
+export const homeOf = (table: Table, rank: number): Agent => table.agents[locationOf(table, rank).home]!;
 
-export const engineOf = (table: Table, rank: number): Agent => table.agents[seatOf(table, rank).engine]!;
+export const engineOf = (table: Table, rank: number): Agent => table.agents[locationOf(table, rank).engine]!;
 
-/** The ranks whose seat passes the test. */
-export function ranksWhere({ seats, seatIndexes }: Table, test: (seat: Seat) => boolean): number[] {
-  const passed = seats.map(test);
+/** The ranks whose location passes the test. */
+export function ranksWhere({ locations, locationIndexes }: Table, test: (location: RankLocation) => boolean): number[] {
+  const passed = locations.map(test);
   const ranks: number[] = [];
-  seatIndexes.forEach((seat, rank) => passed[seat] && ranks.push(rank));
+  locationIndexes.forEach((location, rank) => passed[location] && ranks.push(rank));
   return ranks;
 }
 
 export function ranksSharingEngine(table: Table, rank: number): number[] {
-  const own = seatOf(table, rank).engine;
+  const own = locationOf(table, rank).engine;
   return ranksWhere(table, ({ engine }) => engine === own);
 }
 
 /** The agents that hold the group's sessions, in the order of their first ranks. */
 export function homesOf(table: Table): { agent: Agent; ranks: number[] }[] {
   const homes = new Numbering<Agent, { agent: Agent; ranks: number[] }>();
-  for (const rank of table.seatIndexes.keys()) {
+  for (const rank of table.locationIndexes.keys()) {
     const agent = homeOf(table, rank);
     homes.get(agent, () => ({ agent, ranks: [] })).ranks.push(rank);
   }
@@ -55,13 +56,13 @@ export class Numbering<Key, Value> {
 /** `ranks` are the parent's, in their new order. None means all, in the old order. */
 export function deriveTable(parent: Table, id: string, ranks: readonly number[]): Table {
   if (ranks.length === 0) return { ...parent, id, derived: true };
-  const [agents, seats] = [new Numbering<number, Agent>(), new Numbering<Seat, Seat>()];
+  const [agents, locations] = [new Numbering<number, Agent>(), new Numbering<RankLocation, RankLocation>()];
   const agentAt = (index: number): number => agents.numberOf(index, () => parent.agents[index]!);
-  const seatIndexes = ranks.map((rank) => {
-    const seat = seatOf(parent, rank);
-    return seats.numberOf(seat, () => ({ home: agentAt(seat.home), engine: agentAt(seat.engine) }));
+  const locationIndexes = ranks.map((rank) => {
+    const location = locationOf(parent, rank);
+    return locations.numberOf(location, () => ({ home: agentAt(location.home), engine: agentAt(location.engine) }));
   });
-  return { ...parent, id, derived: true, agents: agents.values, seats: seats.values, seatIndexes };
+  return { ...parent, id, derived: true, agents: agents.values, locations: locations.values, locationIndexes };
 }
 
 /** Adds to the message which nodes the blamed ranks are on, unless it says so already. */

@@ -21,7 +21,7 @@ export interface Part {
   readonly into: Memory;
 }
 
-export interface MoverHandler {
+export interface TransferHandler {
   /** Finds the bytes that a Pull asks for, or says why not. */
   find(origin: Origin, length: number): Memory | Failure;
   /** Must end the group. */
@@ -63,7 +63,7 @@ function* split({ from, into }: Part): Generator<Part> {
   }
 }
 
-export class Mover {
+export class Transfers {
   private readonly lanes = new Map<string, Lane>();
   /** This engine's halves of copies with other engines, by the id of their Pull. */
   private readonly halves = new Map<number, { engine: number; stop: Stop }>();
@@ -74,7 +74,7 @@ export class Mover {
 
   constructor(
     private readonly peers: GroupPeers,
-    private readonly handler: MoverHandler,
+    private readonly handler: TransferHandler,
   ) {}
 
   /** `finished` is called once nothing more will be stored. That may be at once. */

@@ -7,7 +7,7 @@ import { TLS_CHANNEL_OPTIONS, callOnce, fromStatus, targetOf } from "../../commo
 import { Agent, ClusterClient, ClusterService } from "../../common/agents/internal.js";
 import type { AdmitResponse, MeetRequest, MeetResponse } from "../../common/agents/internal.js";
 import { describeAgent } from "../engine/peers.js";
-import type { Wish } from "../links/choice.js";
+import type { LinkPreference } from "../links/choice.js";
 import { PING_MS } from "../links/measure.js";
 import type { Tls } from "../platform/tls/tls.js";
 import { realClock } from "./clock.js";
@@ -28,8 +28,8 @@ export class Cluster implements Network {
     return randomBytes(8).toString("hex");
   }
 
-  askAdmission(agent: Agent, wish: Wish & { forPing?: boolean }): Promise<AdmitResponse> {
-    const request = { caller: this.self(), bootId: agent.bootId, ...wish };
+  askAdmission(agent: Agent, preference: LinkPreference & { forPing?: boolean }): Promise<AdmitResponse> {
+    const request = { caller: this.self(), bootId: agent.bootId, ...preference };
     const terms = { peer: `${describeAgent(agent)} at ${agent.address}`, timeoutMs: 1000 * this.silenceSeconds };
     return callOnce(this.connect(agent), ClusterService.admit, request, terms);
   }

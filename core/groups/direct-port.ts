@@ -2,7 +2,7 @@
 import { OfframpError } from "../../common/errors.js";
 import type { CallTotal, LaneDigest, LaneRequest } from "../../common/agents/internal.js";
 import { admissionMs } from "../links/admission.js";
-import type { Door } from "../links/stripe-connections.js";
+import type { Door } from "../links/secondary-connections.js";
 import type { Link } from "../links/link.js";
 import { within } from "../links/measure.js";
 import { system } from "../native/system.js";

@@ -97,12 +97,14 @@ export class Groups implements LocalGroups {
 
   /** The ids of the groups with a rank here, and a stand-in for each join that has no table yet. */
   running(): unknown[] {
-    return [...this.all.keys(), ...[...this.joins.parties.values()].filter(({ seated }) => !seated)];
+    return [...this.all.keys(), ...[...this.joins.localJoins.values()].filter(({ hasTable }) => !hasTable)];
   }
 
   /** The ranks that a join of this agent's is waiting for, as last heard. */
   awaitedInJoin({ user, job, name }: Pick<Terms, "user" | "job" | "name">): number[] {
-    const records = [...this.joins.parties.values()].flatMap((party) => (party.seated ? [] : party.record()));
+    const records = [...this.joins.localJoins.values()].flatMap((localJoin) =>
+      localJoin.hasTable ? [] : localJoin.record(),
+    );
     return records.find((one) => one.user === user && one.job === job && one.name === name)?.awaitedRanks ?? [];
   }
 
@@ -115,7 +117,9 @@ export class Groups implements LocalGroups {
       .map(({ members, forming }) => ({ members: [...members.values()], forming }))
       .filter(({ members }) => visible(members[0]!.terms.user))
       .map(async ({ members, forming }) => ({ ...(await inspectGroup(members)), joining: forming }));
-    const joins = [...this.joins.parties.values()].flatMap((party) => (party.seated ? [] : party.record()));
+    const joins = [...this.joins.localJoins.values()].flatMap((localJoin) =>
+      localJoin.hasTable ? [] : localJoin.record(),
+    );
     const shrinks = [...this.shrinks.all.values()].flatMap((shrink) => shrink.record() ?? []);
     return [...(await Promise.all(groups)), ...[...joins, ...shrinks].filter(({ user }) => visible(user))];
   }
@@ -124,8 +128,8 @@ export class Groups implements LocalGroups {
     switch (purpose?.$case) {
       case "join":
         return this.rendezvous.receive(stream, caller!, purpose.join);
-      case "seating":
-        this.joins.onSeating(purpose.seating);
+      case "delivery":
+        this.joins.onTableDelivery(purpose.delivery);
         stream.close();
         return stream.handler;
       case "shrink": {

@@ -3,7 +3,14 @@
 import { type Failure, type Side } from "../../common/api.js";
 import { isPointToPoint } from "../../common/calls/elements.js";
 import { OfframpError, fromFailure, toFailure } from "../../common/errors.js";
-import { Complete, Submit, type Admission, type Frame, type Inspection, type Table } from "../../common/agents/internal.js";
+import {
+  Complete,
+  Submit,
+  type Admission,
+  type Frame,
+  type Inspection,
+  type Table,
+} from "../../common/agents/internal.js";
 import { checkInFlight, leftPending, outOfTurn, refusalOverflow } from "../../common/calls/start-rules.js";
 import { engineOf, sizeOf } from "../engine/table.js";
 import type { Closure } from "../links/link.js";
@@ -184,8 +191,8 @@ export class Membership implements PortUser {
     if (overflow) return this.end(overflow);
     const ticket = this.tickets++;
     this.refusals.set(ticket, sequence);
-    const claim = { rank: this.rank, refusal };
-    this.send({ $case: "submit", submit: Submit.create({ ticket, sequence, claim, timeoutMs: this.terms.timeoutMs }) });
+    const args = { rank: this.rank, refusal };
+    this.send({ $case: "submit", submit: Submit.create({ ticket, sequence, args, timeoutMs: this.terms.timeoutMs }) });
   }
 
   /** Ends the group on every rank, sparing the calls that this one has already seen finish. */
@@ -195,7 +202,7 @@ export class Membership implements PortUser {
     if (error.code !== "PEER_LOST") unfinished.push(...this.refusals.values());
     const fromSequence = Math.min(this.admitted ? Number.MAX_SAFE_INTEGER : this.nextSequence, ...unfinished);
     const directRank = this.admitted ? this.rank : undefined;
-    this.send({ $case: "end", end: { error: toFailure(error), fromSequence, attendance: [], directRank } });
+    this.send({ $case: "end", end: { error: toFailure(error), fromSequence, progress: [], directRank } });
   }
 
   /** Resolves with the error that the group has ended with, which may be an earlier one. */

@@ -1,4 +1,4 @@
-// Channels to other agents. Each serves one edge at a time, and then waits a little for the next job: a TLS handshake
+// Channels to other agents. Each serves one connection at a time, and then waits a little for the next job: a TLS handshake
 // costs as much as starting a node's ranks.
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import { TLS_CHANNEL_OPTIONS, targetOf } from "../../common/grpc/grpc.js";
@@ -11,7 +11,7 @@ const IDLE_MS = LEAST_QUIET_MS / 2;
 
 export interface Lease {
   readonly client: TreeClient;
-  /** Only a channel whose edge ended well is used again. */
+  /** Only a channel whose connection ended well is used again. */
   release(sound: boolean): void;
 }
 

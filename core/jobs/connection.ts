@@ -1,49 +1,49 @@
-// A parent's end of one edge of a job's tree. However the edge ends, its last report is `done`.
+// A parent's end of one connection of a job's tree. However the connection ends, its last report is `done`.
 import type { ClientDuplexStream, ServiceError } from "@grpc/grpc-js";
 import { Side } from "../../common/api.js";
 import { OfframpError, messageOf } from "../../common/errors.js";
 import { fromStatus } from "../../common/grpc/grpc.js";
 import { Heartbeat } from "../../common/grpc/heartbeat.js";
-import type { BranchRequest, BranchResponse, Opening } from "../../common/agents/internal.js";
+import type { SubtreeRequest, SubtreeResponse, Opening } from "../../common/agents/internal.js";
 import { parseIdentity } from "../platform/tls/identity.js";
 import { leaseChannel, type Lease } from "./channels.js";
 import { endBy } from "./ends.js";
 import { WINDOW_BYTES, weightOf } from "./output.js";
 import { ranksOf } from "./placement.js";
 import { checkSignal } from "./request.js";
-import type { Limb, Order, Report, Site } from "./site.js";
+import type { Child, Order, Report, Site } from "./site.js";
 
-export interface Child {
+export interface ChildAgent {
   readonly name: string;
   readonly address: string;
   readonly expected?: { side: Side; node: string };
   readonly opening: Opening;
 }
 
-export class Edge implements Limb {
+export class TreeConnection implements Child {
   readonly ranks: ReadonlySet<number>;
   private readonly channel: Lease;
-  private readonly stream: ClientDuplexStream<BranchRequest, BranchResponse>;
+  private readonly stream: ClientDuplexStream<SubtreeRequest, SubtreeResponse>;
   private readonly heartbeat: Heartbeat;
   private phase: "opening" | "opened" | "started" | "done" = "opening";
   private uncredited = 0;
 
   constructor(
-    private readonly child: Child,
+    private readonly child: ChildAgent,
     site: Site,
     private readonly report: (report: Report) => void,
   ) {
     const { address, expected, opening } = child;
     this.ranks = new Set([opening.own!, ...opening.below].flatMap(ranksOf));
     this.channel = leaseChannel(address, site.credentials(expected));
-    const stream = (this.stream = this.channel.client.branch());
+    const stream = (this.stream = this.channel.client.subtree());
     const peer = `its agent at ${address}`;
     const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
     this.heartbeat = new Heartbeat(site.config.silence_seconds, () => stream.write({}), lose);
     stream.on("error", (error: ServiceError) => this.lose(fromStatus(error, peer)));
     // An error says more, and may come just after the end of the data.
     stream.on("end", () => setImmediate(() => lose("hung up")));
-    stream.on("data", ({ body }: BranchResponse) => {
+    stream.on("data", ({ body }: SubtreeResponse) => {
       this.heartbeat.heard();
       try {
         if (body && this.phase !== "done") this.hear(body);

@@ -2,8 +2,15 @@
 import { ErrorCode, Side, type JobEnd, type JobRecord, type OutputPiece } from "../../common/api.js";
 import type { SpawnResponse } from "../../common/api.js";
 import { nameRanks } from "../../common/errors.js";
-import type { JobPlan, MachineShare, NodeShare, Opening, PmiAnswer, PmiQuestion } from "../../common/agents/internal.js";
-import type { Branch } from "./subtree.js";
+import type {
+  JobPlan,
+  MachineShare,
+  NodeShare,
+  Opening,
+  PmiAnswer,
+  PmiQuestion,
+} from "../../common/agents/internal.js";
+import type { Subtree } from "./subtree.js";
 import { STATUS, endBy, endWith } from "./ends.js";
 import { Keys } from "./keys.js";
 import { startSeconds } from "./limits.js";
@@ -21,7 +28,7 @@ export interface JobTerms {
 export interface JobOwner {
   readonly site: Site;
   /** Throws if this agent will not have the job. */
-  plant(opening: Opening, report: (report: Report) => void): Branch;
+  plant(opening: Opening, report: (report: Report) => void): Subtree;
   output(pieces: OutputPiece[], passed: () => void): void;
   answer(job: Job, question: PmiQuestion): Promise<PmiAnswer>;
   signal(signal: string): void;
@@ -36,7 +43,7 @@ export class Job {
   readonly done: Promise<void>;
   /** Why it did not start. */
   refusal: JobEnd | undefined;
-  private readonly root: Branch;
+  private readonly root: Subtree;
   private readonly codes: ErrorCode[];
   private readonly deadline: NodeJS.Timeout;
   private resolveSpawned!: (response: SpawnResponse) => void;

@@ -1,4 +1,4 @@
-// All of an agent's jobs: those that it heads, and its branches of any job's tree.
+// All of an agent's jobs: those that it heads, and its subtrees of any job's tree.
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   NodeClient,
@@ -13,11 +13,11 @@ import { OfframpError, invalid } from "../../common/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../../common/grpc/grpc.js";
 import type { Opening } from "../../common/agents/internal.js";
 import { quoted } from "../platform/text.js";
-import { Branch } from "./subtree.js";
+import { Subtree } from "./subtree.js";
 import { STATUS, endWith } from "./ends.js";
 import { Hosts } from "./hosts.js";
 import { Launch, type Launcher } from "./launch.js";
-import { Ledger } from "./user-jobs.js";
+import { UserJobs } from "./user-jobs.js";
 import { GRACE_MS } from "./limits.js";
 import { OutputTail } from "./output-tail.js";
 import { ranksOf } from "./placement.js";
@@ -32,51 +32,51 @@ const notFound = (id: string): OfframpError =>
 const launchOf = (id: string): string => id.replace(/\.\d+$/, "");
 
 export class Jobs {
-  private readonly ledgers = new Map<string, Ledger>();
+  private readonly users = new Map<string, UserJobs>();
 
   constructor(private readonly site: Site) {}
 
   /** `tie` is given the job if this request starts it. */
   spawn(user: string, request: SpawnRequest, tie: (launch: Launch) => void): Promise<SpawnResponse> {
     if (request.requestId === "") throw invalid("Spawn needs a request_id, such as a UUID, so that it can be repeated");
-    const earlier = this.ledgers.get(user)?.repeated(request);
+    const earlier = this.users.get(user)?.repeated(request);
     if (earlier) return earlier;
     const tail = new OutputTail();
     const launch = this.launch(user, request, tail);
-    this.ledgerOf(user).enter(launch, { request, tail });
+    this.jobsOf(user).enter(launch, { request, tail });
     tie(launch);
     return launch.spawned;
   }
 
   run(user: string, request: SpawnRequest, launcher: Launcher): Launch {
     const launch = this.launch(user, request, launcher);
-    this.ledgerOf(user).enter(launch);
+    this.jobsOf(user).enter(launch);
     return launch;
   }
 
   /** Throws if this agent will have no part in the job. */
-  plant(opening: Opening, report: (report: Report) => void): Branch {
+  plant(opening: Opening, report: (report: Report) => void): Subtree {
     const { site } = this;
     const { own } = opening;
     const { id, user, parent, head } = opening.job!;
     checkWelcome(site, parent !== "");
-    const ledger = this.ledgerOf(user);
-    ledger.checkRoom(!own ? 0 : site.self().side === Side.HOST ? own.hostRanks.length : ranksOf(own).length);
-    const branch = new Branch(site, opening, report);
-    ledger.branches.add(branch);
-    site.log.info({ job: id, user, head, processes: branch.processes }, "joined a job");
-    void branch.done.then(() => ledger.branches.delete(branch));
-    return branch;
+    const userJobs = this.jobsOf(user);
+    userJobs.checkRoom(!own ? 0 : site.self().side === Side.HOST ? own.hostRanks.length : ranksOf(own).length);
+    const subtree = new Subtree(site, opening, report);
+    userJobs.subtrees.add(subtree);
+    site.log.info({ job: id, user, head, processes: subtree.processes }, "joined a job");
+    void subtree.done.then(() => userJobs.subtrees.delete(subtree));
+    return subtree;
   }
 
   /** As `plant`, for another agent. */
-  graft(opening: Opening, report: (report: Report) => void): Branch {
+  graft(opening: Opening, report: (report: Report) => void): Subtree {
     checkRole(this.site, opening);
     return this.plant(opening, report);
   }
 
   list(caller: string): JobRecord[] {
-    const records = this.visibleTo(caller).flatMap(({ branches }) => [...branches].map(({ record }) => record));
+    const records = this.visibleTo(caller).flatMap(({ subtrees }) => [...subtrees].map(({ record }) => record));
     // An agent may be both the head and, further down, a relay or a leaf.
     return [...new Map(records.map((record) => [record.id, record])).values()];
   }
@@ -89,31 +89,31 @@ export class Jobs {
 
   signal(caller: string, id: string, name: string): void {
     const signal = checkSignal(name);
-    const { launch, branch } = this.find(caller, id);
+    const { launch, subtree } = this.find(caller, id);
     if (launch && launch.id === id) launch.signal(signal);
     else if (launch?.jobs.has(id)) launch.jobs.get(id)!.signal(signal);
-    else if (branch) branch.appeal({ $case: "signal", signal });
+    else if (subtree) subtree.appeal({ $case: "signal", signal });
     else throw notFound(id);
   }
 
   async kill(caller: string, id: string): Promise<void> {
-    const { launch, branch } = this.find(caller, id);
+    const { launch, subtree } = this.find(caller, id);
     const end = endWith(STATUS.killed, "CANCELLED", `the job was killed by ${caller}`);
-    if (launch && (launch.id === id || branch)) launch.kill(end);
-    else if (branch) branch.appeal({ $case: "failed", failed: end });
+    if (launch && (launch.id === id || subtree)) launch.kill(end);
+    else if (subtree) subtree.appeal({ $case: "failed", failed: end });
     else return void (await this.wait(caller, id));
     const patience = new AbortController();
     // Long enough to give up on a silent agent.
     const late = sleep(1000 * this.site.config.silence_seconds + 2 * GRACE_MS, "late", { signal: patience.signal });
-    if ((await Promise.race([launch?.ended ?? branch!.done, late]).finally(() => patience.abort())) !== "late") return;
+    if ((await Promise.race([launch?.ended ?? subtree!.done, late]).finally(() => patience.abort())) !== "late") return;
     throw new OfframpError("TIMED_OUT", "the job was told to end, and has not; is a process stuck in the kernel?");
   }
 
-  private find(caller: string, id: string): { launch?: Launch; branch?: Branch } {
-    const ledgers = this.visibleTo(caller);
+  private find(caller: string, id: string): { launch?: Launch; subtree?: Subtree } {
+    const users = this.visibleTo(caller);
     return {
-      launch: ledgers.flatMap(({ launches }) => launches.get(launchOf(id)) ?? [])[0],
-      branch: ledgers.flatMap(({ branches }) => [...branches]).find(({ record }) => record.id === id),
+      launch: users.flatMap(({ launches }) => launches.get(launchOf(id)) ?? [])[0],
+      subtree: users.flatMap(({ subtrees }) => [...subtrees]).find(({ record }) => record.id === id),
     };
   }
 
@@ -121,13 +121,13 @@ export class Jobs {
     const { site } = this;
     checkWelcome(site, false);
     const request = checkRequest(asked);
-    const ledger = this.ledgerOf(user);
-    ledger.checkRoom(0);
+    const userJobs = this.jobsOf(user);
+    userJobs.checkRoom(0);
     const hosts = request.hosts.length > 0 ? request.hosts : [this.ownNode(request)];
     const terms = {
-      ...{ user, request, names: ledger.names, fromDpu: site.self().side === Side.DPU },
+      ...{ user, request, names: userJobs.names, fromDpu: site.self().side === Side.DPU },
       hosts: new Hosts(hosts, (address) => this.statusAt(address)),
-      findJob: (id: string) => ledger.launches.get(launchOf(id))?.jobs.get(id),
+      findJob: (id: string) => userJobs.launches.get(launchOf(id))?.jobs.get(id),
     };
     const launch = new Launch(site, (opening, report) => this.plant(opening, report), terms, launcher);
     void launch.ended.then(({ status, failure }) => {
@@ -151,12 +151,12 @@ export class Jobs {
     return callOnce(client, NodeService.getStatus, {}, { peer: `the agent at ${address}`, timeoutMs });
   }
 
-  private visibleTo(caller: string): Ledger[] {
-    return [...this.ledgers].flatMap(([user, ledger]) => (caller === "root" || user === caller ? ledger : []));
+  private visibleTo(caller: string): UserJobs[] {
+    return [...this.users].flatMap(([user, userJobs]) => (caller === "root" || user === caller ? userJobs : []));
   }
 
-  private ledgerOf(user: string): Ledger {
-    if (!this.ledgers.has(user)) this.ledgers.set(user, new Ledger(user));
-    return this.ledgers.get(user)!;
+  private jobsOf(user: string): UserJobs {
+    if (!this.users.has(user)) this.users.set(user, new UserJobs(user));
+    return this.users.get(user)!;
   }
 }

@@ -1,4 +1,4 @@
-// A job's ranks on this machine, as one limb of the agent's branch.
+// A job's ranks on this machine, as one child of the agent's subtree.
 import type { JobEnd, JobRecord } from "../../common/api.js";
 import { messageOf } from "../../common/errors.js";
 import type { JobPlan } from "../../common/agents/internal.js";
@@ -9,12 +9,12 @@ import { LineReader, type Outbox } from "./output.js";
 import { PmiRelay } from "./pmi-relay.js";
 import { PmiServer } from "./pmi/server.js";
 import { StartError, type Exit, type Processes, type RankProcess } from "./processes/starter.js";
-import type { Limb, Order, Report, Site } from "./site.js";
+import type { Child, Order, Report, Site } from "./site.js";
 
 /** How long a rank that has closed its PMI socket is given to exit, which says more. */
 const SETTLE_MS = 3000;
 
-export class LocalRanks implements Limb {
+export class LocalRanks implements Child {
   readonly ranks: ReadonlySet<number>;
   private readonly machine: string;
   private readonly running = new Map<number, RankProcess>();

@@ -3,7 +3,7 @@ import type { Readable } from "node:stream";
 import type { OutputPiece } from "../../common/api.js";
 import { MAX_LINE_BYTES } from "./limits.js";
 
-/** The weight that one edge may have in flight; a last batch may pass it. */
+/** The weight that one connection may have in flight; a last batch may pass it. */
 export const WINDOW_BYTES = 2 ** 20;
 /** What a message costs grpc-js hardly depends on its size. */
 const BATCH_BYTES = 512 * 1024;
@@ -14,7 +14,7 @@ const NEWLINE = 10;
 export const weightOf = (pieces: readonly OutputPiece[]): number =>
   pieces.reduce((weight, { data }) => weight + data.length + PIECE_OVERHEAD_BYTES, 0);
 
-/** Merges a branch's sources in the order of their arrival, and sends as its parent's credit allows. */
+/** Merges a subtree's sources in the order of their arrival, and sends as its parent's credit allows. */
 export class Outbox {
   private readonly queue: { pieces: OutputPiece[]; weight: number; passed: () => void }[] = [];
   private credit = WINDOW_BYTES;

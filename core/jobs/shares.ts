@@ -2,7 +2,7 @@
 import { PairingState, Side, type AgentStatus } from "../../common/api.js";
 import { OfframpError, invalid } from "../../common/errors.js";
 import type { NodeShare, Opening } from "../../common/agents/internal.js";
-import type { Child } from "./connection.js";
+import type { ChildAgent } from "./connection.js";
 import { ranksOf, spread } from "./placement.js";
 import type { Site } from "./site.js";
 
@@ -31,13 +31,13 @@ export function ownRanks({ config, self }: Site, { own, fromDpu }: Opening): num
 }
 
 /** Each node below is reached through the first of its run. */
-export const relays = (opening: Opening): Child[] =>
+export const relays = (opening: Opening): ChildAgent[] =>
   spread(opening.below, FAN_OUT).map(([own, ...below]) => {
     return { name: own!.name, address: own!.address, opening: { ...opening, own, below } };
   });
 
 /** A host's DPUs that get ranks. Throws if there are none to have them. */
-export function cards({ self, pairings }: Site, opening: Opening): Child[] {
+export function cards({ self, pairings }: Site, opening: Opening): ChildAgent[] {
   const { side, node } = self();
   const shares = opening.own?.dpus ?? [];
   if (side === Side.DPU || shares.length === 0) return [];

@@ -1,6 +1,6 @@
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import type { Pairing, Side } from "../../common/api.js";
-import type { Agent, BranchRequest, BranchResponse } from "../../common/agents/internal.js";
+import type { Agent, SubtreeRequest, SubtreeResponse } from "../../common/agents/internal.js";
 import type { Config } from "../platform/config/config.js";
 import type { Log } from "../platform/log.js";
 import type { Starter } from "./processes/starter.js";
@@ -18,11 +18,11 @@ export interface Site {
 }
 
 /** Down the tree, and up it. */
-export type Order = NonNullable<BranchRequest["body"]>;
-export type Report = NonNullable<BranchResponse["body"]>;
+export type Order = NonNullable<SubtreeRequest["body"]>;
+export type Report = NonNullable<SubtreeResponse["body"]>;
 
-/** What hangs under a branch: its own machine's ranks, or the edge to another agent. */
-export interface Limb {
+/** What hangs under a subtree: its own machine's ranks, or the connection to another agent. */
+export interface Child {
   readonly ranks: ReadonlySet<number>;
   order(order: Order): void;
 }

@@ -1,31 +1,31 @@
-// One agent's part in one job: it hands orders on to its limbs, and merges their reports into one.
+// One agent's part in one job: it hands orders on to its children, and merges their reports into one.
 import type { JobRecord } from "../../common/api.js";
 import type { MachineShare, Opening } from "../../common/agents/internal.js";
-import { Edge, type Child } from "./connection.js";
+import { TreeConnection, type ChildAgent } from "./connection.js";
 import { endBy } from "./ends.js";
 import { Keys } from "./keys.js";
 import { LocalRanks } from "./local-ranks.js";
 import { Outbox, weightOf } from "./output.js";
 import { cards, ownRanks, relays } from "./shares.js";
-import type { Limb, Order, Report, Site } from "./site.js";
+import type { Child, Order, Report, Site } from "./site.js";
 
-export class Branch {
+export class Subtree {
   readonly record: JobRecord;
   /** Resolves after its last report. */
   readonly done: Promise<void>;
   /** The number of ranks on this machine. */
   processes = 0;
-  private readonly limbs = new Set<Limb>();
-  /** The limbs that have yet to say so. A set is unset outside its phase. */
-  private opening: Set<Limb> | undefined;
-  private starting: Set<Limb> | undefined;
+  private readonly children = new Set<Child>();
+  /** The children that have yet to say so. A set is unset outside its phase. */
+  private opening: Set<Child> | undefined;
+  private starting: Set<Child> | undefined;
   private readonly machines: MachineShare[] = [];
-  private readonly fenced = new Set<Limb>();
+  private readonly fenced = new Set<Child>();
   private readonly puts = new Keys();
   /** Reports of which the parent needs only the first. */
   private readonly said = new Set<Report["$case"]>();
   private readonly outbox: Outbox;
-  private limbCount = 0;
+  private childCount = 0;
   private finish!: () => void;
 
   /** `report` is never called before this returns. */
@@ -47,14 +47,14 @@ export class Branch {
     if (order.$case === "credit") return this.outbox.grant(order.credit);
     if (order.$case === "release") this.said.delete("fencing");
     if (order.$case === "start") {
-      this.starting = new Set(this.limbs);
+      this.starting = new Set(this.children);
       this.record.machines = order.start.machines.map(({ agent, ranks }) => {
         const { name, node, side } = agent!;
         return { name, node, side, ranks };
       });
     }
     const rank = order.$case === "input" ? 0 : order.$case === "answer" ? order.answer.rank : undefined;
-    for (const limb of [...this.limbs]) if (rank === undefined || limb.ranks.has(rank)) limb.order(order);
+    for (const child of [...this.children]) if (rank === undefined || child.ranks.has(rank)) child.order(order);
   }
 
   /** For a user at this agent. The head decides. */
@@ -80,9 +80,9 @@ export class Branch {
         refusals.push({ $case: "refused", refused: endBy(error, ranks, name) });
       }
     };
-    const dial = (child: Child): void => {
-      const edge: Edge = new Edge(child, site, (report) => this.hear(edge, report));
-      this.limbs.add(edge);
+    const dial = (child: ChildAgent): void => {
+      const connection: TreeConnection = new TreeConnection(child, site, (report) => this.hear(connection, report));
+      this.children.add(connection);
     };
     relays(opening).forEach(dial);
     attempt(opening.own?.dpus.flatMap(({ ranks }) => ranks) ?? [], () => cards(site, opening).forEach(dial));
@@ -92,30 +92,30 @@ export class Branch {
       const local: LocalRanks = new LocalRanks(site, this.record, ranks, this.outbox, (report) =>
         this.hear(local, report),
       );
-      this.limbs.add(local);
+      this.children.add(local);
     });
-    this.limbCount = this.limbs.size;
-    this.opening = new Set(this.limbs);
+    this.childCount = this.children.size;
+    this.opening = new Set(this.children);
     queueMicrotask(() => {
       for (const refusal of refusals) this.report(refusal);
       this.advance();
     });
   }
 
-  private hear(limb: Limb, report: Report): void {
+  private hear(child: Child, report: Report): void {
     switch (report.$case) {
       case "output": {
         const { pieces } = report.output;
-        return void this.outbox.push(pieces, () => limb.order({ $case: "credit", credit: weightOf(pieces) }));
+        return void this.outbox.push(pieces, () => child.order({ $case: "credit", credit: weightOf(pieces) }));
       }
       case "opened":
-        if (this.opening?.delete(limb)) this.machines.push(...report.opened.machines);
+        if (this.opening?.delete(child)) this.machines.push(...report.opened.machines);
         return this.advance();
       case "started":
-        this.starting?.delete(limb);
+        this.starting?.delete(child);
         return this.advance();
       case "done":
-        for (const set of [this.limbs, this.opening, this.starting]) set?.delete(limb);
+        for (const set of [this.children, this.opening, this.starting]) set?.delete(child);
         return this.advance();
       case "fenced":
         try {
@@ -123,7 +123,7 @@ export class Branch {
         } catch (error) {
           return this.sayOnce({ $case: "failed", failed: endBy(error, []) });
         }
-        if (this.fenced.add(limb).size < this.limbCount) return;
+        if (this.fenced.add(child).size < this.childCount) return;
         this.fenced.clear();
         return this.report({ $case: "fenced", fenced: { pairs: this.puts.take() } });
       case "fencing":
@@ -150,7 +150,7 @@ export class Branch {
       this.starting = undefined;
       this.report({ $case: "started", started: {} });
     }
-    if (this.limbs.size > 0 || !this.outbox.empty) return;
+    if (this.children.size > 0 || !this.outbox.empty) return;
     this.sayOnce({ $case: "done", done: {} });
     this.finish();
   }

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { invalid } from "../../common/errors.js";
 import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../common/api.js";
 import { quoted } from "../platform/text.js";
-import type { Branch } from "./subtree.js";
+import type { Subtree } from "./subtree.js";
 import type { Launch } from "./launch.js";
 import { MAX_JOBS, MAX_PROCESSES, MAX_REMEMBERED, REMEMBERED_MS, exhausted } from "./limits.js";
 import { Names } from "./names.js";
@@ -17,9 +17,9 @@ function digestOf(request: SpawnRequest): string {
   return createHash("sha256").update(JSON.stringify(request, sorted)).digest("base64");
 }
 
-export class Ledger {
+export class UserJobs {
   readonly names = new Names();
-  readonly branches = new Set<Branch>();
+  readonly subtrees = new Set<Subtree>();
   /** Those that this agent heads, by id, while they run. */
   readonly launches = new Map<string, Launch>();
   /** The same, and for a while afterwards. */
@@ -31,10 +31,10 @@ export class Ledger {
   constructor(private readonly user: string) {}
 
   checkRoom(processes: number): void {
-    if (this.branches.size >= MAX_JOBS || this.launches.size > MAX_JOBS) {
+    if (this.subtrees.size >= MAX_JOBS || this.launches.size > MAX_JOBS) {
       throw exhausted(`${this.user} has ${MAX_JOBS} jobs here, which is the limit; end some with \`offramp kill\``);
     }
-    if (processes > 0 && processes + sum([...this.branches].map((branch) => branch.processes)) > MAX_PROCESSES) {
+    if (processes > 0 && processes + sum([...this.subtrees].map((subtree) => subtree.processes)) > MAX_PROCESSES) {
       throw exhausted(`${this.user} may run at most ${MAX_PROCESSES} processes on one machine`);
     }
   }

@@ -5,9 +5,9 @@ import { OfframpError, messageOf } from "../../common/errors.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
 import type { AdmitResponse, Agent, Frame } from "../../common/agents/internal.js";
 import { admissionMs, dialLink } from "./admission.js";
-import { BranchDialler, BranchListener, type Door } from "./stripe-connections.js";
-import { agree, kindOf, wishFor, type Wish } from "./choice.js";
-import type { Brancher, Link } from "./link.js";
+import { SecondaryDialler, SecondaryListener, type Door } from "./secondary-connections.js";
+import { agree, kindOf, preferenceFor, type LinkPreference } from "./choice.js";
+import type { Secondaries, Link } from "./link.js";
 import { keepForPing } from "./ping.js";
 import { answerProbe, offerProbe } from "./probe.js";
 import { Retirement, SWEEP_MS } from "./retirement.js";
@@ -15,7 +15,7 @@ import { Retirement, SWEEP_MS } from "./retirement.js";
 export const ASK_AGAIN_MS = 1000;
 const GIVE_WAY_MS = 1000;
 
-type Request = Wish & { forPing?: boolean };
+type Request = LinkPreference & { forPing?: boolean };
 
 const hostOf = ({ address }: Agent): string => parseAddress(address, "the peer's address").host;
 
@@ -30,7 +30,7 @@ export interface FabricHandler {
 
 interface PeerHandler extends Required<FabricHandler> {
   retired(): void;
-  brancherFor(link: Link): Brancher;
+  secondariesFor(link: Link): Secondaries;
   /** Starts to connect anew. */
   successor(): Peer;
 }
@@ -80,7 +80,7 @@ export class Peer {
   connect(link: Link): void {
     if (!this.wanting) return link.close("the connection is no longer wanted");
     this.link = link;
-    link.brancher = this.handler.brancherFor(link);
+    link.secondaries = this.handler.secondariesFor(link);
     const route = (usable: boolean): void => link.plane.driven.route(this.agent.bootId, link.id, usable);
     route(true);
     const retirement = (this.retirement = new Retirement(link, {
@@ -145,7 +145,7 @@ export class Fabric {
     private readonly bootId: string,
     private readonly door: Door,
     /** Calls Cluster.Admit on that agent. */
-    private readonly askAdmission: (agent: Agent, wish: Request) => Promise<AdmitResponse>,
+    private readonly askAdmission: (agent: Agent, preference: Request) => Promise<AdmitResponse>,
     private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
   ) {}
 
@@ -167,16 +167,16 @@ export class Fabric {
 
   /** A new link that no group uses, for the caller to close. A transfer that sticks on it holds up nothing else. */
   async linkForPing(agent: Agent, rdmaFailure = ""): Promise<Link> {
-    const admission = await this.askAdmission(agent, { ...wishFor(this.setting, rdmaFailure), forPing: true });
+    const admission = await this.askAdmission(agent, { ...preferenceFor(this.setting, rdmaFailure), forPing: true });
     if (admission.token.length === 0) throw new OfframpError("FAILED_PRECONDITION", "upgrade and restart that agent");
     return this.open(agent, admission, keepForPing, (failure) => this.linkForPing(agent, failure));
   }
 
   /** Answers Cluster.Admit with a token; an empty one if both sides dialled at once, and this side's is to stand. */
-  admit(caller: Agent, wish: Request): Wish & { token: Uint8Array } {
-    const [theirs, own] = [{ ...wish, link: wish.link || "tcp" }, wishFor(this.setting)];
+  admit(caller: Agent, preference: Request): LinkPreference & { token: Uint8Array } {
+    const [theirs, own] = [{ ...preference, link: preference.link || "tcp" }, preferenceFor(this.setting)];
     const agreed = agree("network.link", { ...theirs, name: caller.name }, { ...own, name: "the agent it called" });
-    if (wish.forPing) {
+    if (preference.forPing) {
       // The caller reports a failure.
       const admitted = (link: Link): void => void prove(link, offerProbe, keepForPing).catch(() => {});
       return { ...agreed, token: this.door.admissions.issue(kindOf(agreed), admitted) };
@@ -232,10 +232,10 @@ export class Fabric {
       spare: (idle) => this.handler.spare?.(idle) ?? false,
       unshared: (other) => this.handler.unshared?.(other) ?? false,
       retired: () => this.peers.delete(agent.bootId),
-      brancherFor: (link) =>
+      secondariesFor: (link) =>
         this.bootId < agent.bootId
-          ? new BranchDialler(link, hostOf(agent))
-          : new BranchListener(link, this.door, false),
+          ? new SecondaryDialler(link, hostOf(agent))
+          : new SecondaryListener(link, this.door, false),
       successor: () => this.peer(agent),
     });
     this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref();
@@ -244,7 +244,7 @@ export class Fabric {
   }
 
   private async dial(peer: Peer, rdmaFailure = ""): Promise<void> {
-    const admission = await this.askAdmission(peer.agent, wishFor(this.setting, rdmaFailure));
+    const admission = await this.askAdmission(peer.agent, preferenceFor(this.setting, rdmaFailure));
     const { token, whyNotRdma } = admission;
     if (token.length === 0) await sleep(ASK_AGAIN_MS, undefined, { ref: false });
     if (!peer.wanting) return;

@@ -28,9 +28,9 @@ export interface LinkHandler {
   closed(closure: Closure): void;
 }
 
-/** Makes a link's branches; see branches.ts. */
-export interface Brancher {
-  /** Whether a branch was ever asked for. */
+/** Makes a link's secondaries; see secondary-connections.ts. */
+export interface Secondaries {
+  /** Whether a secondary was ever asked for. */
   readonly used: boolean;
   need(stripe: number): void;
   forget(stripe: number): void;
@@ -44,7 +44,7 @@ export interface Brancher {
  */
 export class Link implements Grantee, LinkListener {
   handler: LinkHandler | undefined;
-  brancher: Brancher | undefined;
+  secondaries: Secondaries | undefined;
   closure: Closure | undefined;
   /** Called once, when the other side first speaks. */
   onOpen: (() => void) | undefined;
@@ -141,7 +141,7 @@ export class Link implements Grantee, LinkListener {
   linkFrame(bytes: Buffer): void {
     try {
       const frame = Frame.decode(bytes);
-      if (!this.brancher?.takes(frame)) this.handler?.frame(frame);
+      if (!this.secondaries?.takes(frame)) this.handler?.frame(frame);
     } catch (error) {
       this.close(`it broke the protocol: ${messageOf(error)}`);
     }
@@ -155,12 +155,12 @@ export class Link implements Grantee, LinkListener {
     this.handler?.closed(closure);
   }
 
-  branchNeeded(stripe: number): void {
-    this.brancher?.need(stripe);
+  secondaryNeeded(stripe: number): void {
+    this.secondaries?.need(stripe);
   }
 
-  branchClosed(stripe: number): void {
-    this.brancher?.forget(stripe);
+  secondaryClosed(stripe: number): void {
+    this.secondaries?.forget(stripe);
   }
 
   private grantWhole(region: Region): { region: number; offset: number } {

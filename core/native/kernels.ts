@@ -10,7 +10,7 @@ interface Kernels {
   /** Turns raw elements into an accumulator, in place. */
   widen: (slot: Uint8Array, count: number, type: DataType, op: ReduceOp) => void;
   /** accumulator = accumulator op source. The source is raw, or another accumulator if `partial`, and lies apart. */
-  fold: (
+  reduce: (
     accumulator: Uint8Array,
     source: Uint8Array,
     count: number,
@@ -25,4 +25,4 @@ interface Kernels {
 }
 
 // Loaded at import: compiling in the middle of a call would stall an agent's heartbeats.
-export const { widen, fold, finish, table: kernelTable } = loadAddon<Kernels>("kernels");
+export const { widen, reduce, finish, table: kernelTable } = loadAddon<Kernels>("kernels");

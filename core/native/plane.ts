@@ -41,7 +41,7 @@ export interface Ticket {
 /** As in plane/shape.h. */
 export interface Standing {
   readonly group: number;
-  readonly seated: boolean;
+  readonly admitted: boolean;
   readonly sequence: number;
   readonly next: number;
   readonly pending: number;
@@ -52,7 +52,7 @@ export interface Standing {
 /** As Shape in plane/shape.h. */
 export interface NativeShape {
   readonly refusal: Uint8Array;
-  readonly claim: Uint8Array;
+  readonly args: Uint8Array;
   readonly summary: Uint8Array;
   readonly addressing: Uint8Array;
   readonly pointToPoint: boolean;
@@ -89,7 +89,7 @@ export interface RdmaTerms {
   readonly trafficClass: number;
 }
 
-export interface EncodedClaim {
+export interface EncodedArguments {
   readonly encoded: Uint8Array;
   readonly inPlace: boolean;
 }
@@ -99,15 +99,15 @@ export interface PlaneEvents {
   linkOpened(link: number): void;
   linkFrame(link: number, frame: Buffer): void;
   linkClosed(link: number, closure: Closure): void;
-  branchNeeded(link: number, stripe: number): void;
-  branchClosed(link: number, stripe: number): void;
+  secondaryNeeded(link: number, stripe: number): void;
+  secondaryClosed(link: number, stripe: number): void;
   peerNeeded(group: number, peer: string): void;
   checkCall(link: number, standing: Standing, call: Buffer): NativeShape;
   callCancelled(link: number, group: number): void;
-  programNeeded(group: number, sequence: number, claims: EncodedClaim[]): void;
+  programNeeded(group: number, sequence: number, allArgs: EncodedArguments[]): void;
   reserveNeeded(group: number, sequence: number, bytes: number): void;
   reserveReleased(group: number, sequence: number): void;
-  callDisputed(group: number, sequence: number, tickets: Ticket[], claims: Buffer): void;
+  callMismatched(group: number, sequence: number, tickets: Ticket[], allArgs: Buffer): void;
   callStopped(group: number, sequence: number, tickets: Ticket[]): void;
   callOverdue(group: number, sequence: number, rank: number, timeoutMs: number): void;
   groupFailed(group: number, fault: NativeFault): void;
@@ -205,7 +205,7 @@ export interface NativePlane {
   /** Events name the group by its handle. The methods below throw once it has been closed. */
   openGroup(terms: GroupTerms, handle: number): void;
   /** Link 0 means that the rank has left. */
-  seat(group: string, rank: number, link: number): void;
+  attachRank(group: string, rank: number, link: number): void;
   load(group: string, sequence: number, plan: NativePlan): void;
   proceed(group: string, sequence: number): boolean;
   cutOff(group: string, from: number): void;

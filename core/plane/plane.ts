@@ -19,11 +19,11 @@ type Listener<Names extends keyof PlaneEvents> = {
     : never;
 };
 
-const LINK_EVENTS = ["linkOpened", "linkFrame", "linkClosed", "branchNeeded", "branchClosed"] as const;
+const LINK_EVENTS = ["linkOpened", "linkFrame", "linkClosed", "secondaryNeeded", "secondaryClosed"] as const;
 const LANE_EVENTS = ["checkCall", "callCancelled"] as const;
 const RUN_EVENTS = ["runFailed", "runFenced", "runReleased"] as const;
 const GROUP_EVENTS = [
-  ...["peerNeeded", "programNeeded", "reserveNeeded", "reserveReleased", "callDisputed", "callStopped"],
+  ...["peerNeeded", "programNeeded", "reserveNeeded", "reserveReleased", "callMismatched", "callStopped"],
   ...["callOverdue", "groupFailed", "groupIdle", "groupClosed"],
 ] as const;
 

@@ -4,15 +4,15 @@ import { nameOf } from "../../common/calls/elements.js";
 import { OfframpError } from "../../common/errors.js";
 import { printable } from "../platform/text.js";
 import { type Call, callOf, type Shape } from "./call.js";
-import { foldDirect, spreadDirect } from "./direct.js";
+import { directReduceScatter, directAllgather } from "./direct.js";
 import * as small from "./eager.js";
 import { pairwise } from "./pairwise.js";
 import { exscan, reduceInRankOrder, scan } from "./prefix.js";
-import { foldInRankOrder } from "./rank-order.js";
+import { rankOrderReduceScatter } from "./rank-order.js";
 import { recursiveDoubling } from "./recursive-doubling.js";
-import { foldRing, spreadRing } from "./ring.js";
+import { ringReduceScatter, ringAllgather } from "./ring.js";
 import type { Plan, Problem, Schedule } from "./schedule.js";
-import { allgather, allreduce, reduceScatter } from "./halves.js";
+import { allgather, allreduce, reduceScatter } from "./phases.js";
 import { stripesToAll } from "./stripes.js";
 import { binomial, broadcast, chain, reduce } from "./trees.js";
 
@@ -44,7 +44,7 @@ function isShort({ signature, chunkCount, engines }: Shape): boolean {
 }
 
 const reorders = ({ signature }: Shape): string | undefined =>
-  signature.reproducible ? "it does not fold in rank order, as a reproducible call must" : undefined;
+  signature.reproducible ? "it does not reduce in rank order, as a reproducible call must" : undefined;
 
 function chunked(plan: (call: Call) => Plan): Algorithm["plan"] {
   return (call) => ({ kind: "chunked", stripes: call.stripes, passes: plan(call) });
@@ -89,20 +89,20 @@ const ALGORITHMS: Partial<Record<Collective, readonly Algorithm[]>> = {
       isBest: isMedium,
       plan: chunked(recursiveDoubling),
     },
-    { ...DIRECT, obstacle: reorders, plan: toAll((call) => allreduce(call, foldDirect, spreadDirect)) },
-    { ...RING, obstacle: reorders, plan: chunked((call) => allreduce(call, foldRing, spreadRing)) },
-    { ...RANK_ORDER, plan: toAll((call) => allreduce(call, foldInRankOrder, spreadDirect)) },
+    { ...DIRECT, obstacle: reorders, plan: toAll((call) => allreduce(call, directReduceScatter, directAllgather)) },
+    { ...RING, obstacle: reorders, plan: chunked((call) => allreduce(call, ringReduceScatter, ringAllgather)) },
+    { ...RANK_ORDER, plan: toAll((call) => allreduce(call, rankOrderReduceScatter, directAllgather)) },
   ],
   [Collective.REDUCE_SCATTER]: [
     eager(small.reduceScatter),
-    { ...DIRECT, obstacle: reorders, plan: toAll((call) => reduceScatter(call, foldDirect)) },
-    { ...RING, obstacle: reorders, plan: chunked((call) => reduceScatter(call, foldRing)) },
-    { ...RANK_ORDER, plan: toAll((call) => reduceScatter(call, foldInRankOrder)) },
+    { ...DIRECT, obstacle: reorders, plan: toAll((call) => reduceScatter(call, directReduceScatter)) },
+    { ...RING, obstacle: reorders, plan: chunked((call) => reduceScatter(call, ringReduceScatter)) },
+    { ...RANK_ORDER, plan: toAll((call) => reduceScatter(call, rankOrderReduceScatter)) },
   ],
   [Collective.ALLGATHER]: [
     eager(small.allgather),
-    { ...DIRECT, plan: toAll((call) => allgather(call, spreadDirect)) },
-    { ...RING, plan: chunked((call) => allgather(call, spreadRing)) },
+    { ...DIRECT, plan: toAll((call) => allgather(call, directAllgather)) },
+    { ...RING, plan: chunked((call) => allgather(call, ringAllgather)) },
   ],
   [Collective.BROADCAST]: [
     eager(small.broadcast),

@@ -8,12 +8,12 @@
 // anything of that turn. Two engines get by with two slots, which keeps more of the window in cache.
 import { combines, engineAt } from "./call.js";
 import type { Piece } from "./pieces.js";
-import { type Fold, OWN, type Spread } from "./halves.js";
+import { type ReduceScatterPhase, OWN, type AllgatherPhase } from "./phases.js";
 
 const OUT = 1;
 const IN = 2;
 
-export const foldDirect: Fold = (pass, row) => {
+export const directReduceScatter: ReduceScatterPhase = (pass, row) => {
   const { call } = pass;
   const own = row[call.engine];
   for (let turn = 1; turn < call.engines; turn++) {
@@ -23,7 +23,7 @@ export const foldDirect: Fold = (pass, row) => {
     if (theirs) pass.combine(OUT, IN, theirs);
     if (own) pass.receive(turn === 1 ? OWN : IN, from, own.count, combines(call, from));
     if (theirs) pass.send(OUT, to);
-    if (own && turn > 1) pass.fold(OWN, IN);
+    if (own && turn > 1) pass.reduce(OWN, IN);
   }
   if (!own) return;
   // This engine's ranks come last: nobody is waiting for them to be loaded.
@@ -31,7 +31,7 @@ export const foldDirect: Fold = (pass, row) => {
   else pass.combine(OWN, OUT, own);
 };
 
-export const spreadDirect: Spread = (pass, row, store) => {
+export const directAllgather: AllgatherPhase = (pass, row, store) => {
   const { call } = pass;
   const arrivals: { slot: number; from: number; piece: Piece }[] = [];
   for (let turn = 1; turn < call.engines; turn++) {

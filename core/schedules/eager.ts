@@ -1,9 +1,9 @@
 // Eager: a small call's payload rides on the agreement round, which hands every engine what every other published.
-// Each engine then works out its own ranks' results, folding in the same order as all the others.
+// Each engine then works out its own ranks' results, reducing in the same order as all the others.
 //
 // Cost: no message beyond the round that every call needs, but every engine gets every part, wanted or not.
 //
-// Awkward cases: an engine publishes the fold of its ranks, unless the order of ranks matters; then it publishes each
+// Awkward cases: an engine publishes the reduce of its ranks, unless the order of ranks matters; then it publishes each
 // rank's input. All loads come before the round and all stores after it, so working in place needs no care.
 import { Collective } from "../../common/api.js";
 import { type Call, combines, isInPlace, type Shape } from "./call.js";
@@ -35,25 +35,25 @@ function publishInputs(open: EagerWriter, piece: Piece): void {
   }
 }
 
-/** Folds the published inputs of the first `ranks` ranks into SUM, and calls `folded` after each. */
-function foldInputs(close: EagerWriter, count: number, ranks: number, folded?: (ranks: number) => void): void {
+/** Reduces the published inputs of the first `ranks` ranks into SUM, and calls `reduced` after each. */
+function reduceInputs(close: EagerWriter, count: number, ranks: number, reduced?: (ranks: number) => void): void {
   const taken = new Array<number>(close.call.engines).fill(0);
   for (let rank = 0; rank < ranks; rank++) {
     const engine = close.call.layout.engineOf[rank]!;
     close.collect(rank === 0 ? SUM : PART, engine, count * taken[engine]!++, count);
-    if (rank > 0) close.fold(SUM, PART);
-    folded?.(rank + 1);
+    if (rank > 0) close.reduce(SUM, PART);
+    reduced?.(rank + 1);
   }
 }
 
-function foldEngines(close: EagerWriter, count: number): void {
+function reduceEngines(close: EagerWriter, count: number): void {
   for (let engine = 0; engine < close.call.engines; engine++) {
     close.collect(engine === 0 ? SUM : PART, engine, 0, count, combines(close.call, engine));
-    if (engine > 0) close.fold(SUM, PART);
+    if (engine > 0) close.reduce(SUM, PART);
   }
 }
 
-/** A fold of all ranks' vectors of `countOf` elements. Engines that have a use for it `store` it from SUM. */
+/** A reduce of all ranks' vectors of `countOf` elements. Engines that have a use for it `store` it from SUM. */
 function reduction(
   countOf: (shape: Shape) => number,
   store: (close: EagerWriter, whole: Piece) => void,
@@ -74,8 +74,8 @@ function reduction(
         open.publish(SUM);
       }
       if (!isWanted(call)) return;
-      if (call.signature.reproducible) foldInputs(close, whole.count, call.size);
-      else foldEngines(close, whole.count);
+      if (call.signature.reproducible) reduceInputs(close, whole.count, call.size);
+      else reduceEngines(close, whole.count);
       close.finish(SUM, call.size);
       store(close, whole);
     },
@@ -111,11 +111,11 @@ export const prefix: Eager = {
     const whole = pieceOf(0, signature.count);
     const own = signature.collective === Collective.SCAN ? 1 : 0;
     publishInputs(open, whole);
-    foldInputs(close, whole.count, ranks.at(-1)! + own, (folded) => {
-      const rank = folded - own;
+    reduceInputs(close, whole.count, ranks.at(-1)! + own, (reduced) => {
+      const rank = reduced - own;
       if (layout.engineOf[rank] !== engine) return;
       close.duplicate(RESULT, SUM);
-      close.finish(RESULT, folded);
+      close.finish(RESULT, reduced);
       close.store(RESULT, rank, whole.runs);
     });
   },

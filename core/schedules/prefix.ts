@@ -15,7 +15,7 @@ const SUM = 0;
 const INPUT = 1;
 const RESULT = 2;
 
-/** Brings the fold of all earlier ranks to SUM, unless it is there already. */
+/** Brings the reduce of all earlier ranks to SUM, unless it is there already. */
 function awaitEarlier(pass: PassWriter, rank: number, piece: Piece): void {
   const from = pass.call.layout.engineOf[rank - 1];
   if (from !== undefined && from !== pass.call.engine) pass.receive(SUM, from, piece.count, rank > 1);
@@ -27,7 +27,7 @@ function visit(pass: PassWriter, rank: number, piece: Piece, keepEarlier = false
   awaitEarlier(pass, rank, piece);
   if (rank > 0) {
     if (keepEarlier) pass.duplicate(RESULT, SUM);
-    pass.fold(SUM, INPUT);
+    pass.reduce(SUM, INPUT);
   }
   const to = pass.call.layout.engineOf[rank + 1];
   if (to !== undefined && to !== pass.call.engine) pass.send(SUM, to);

@@ -10,7 +10,7 @@ import { TURN_PASSES } from "./stripes.js";
 
 /** As Step::Kind in program.h. */
 const STEP_KINDS = [
-  ...["load", "store", "send", "receive", "widen", "fold", "finish", "duplicate", "publish", "collect"],
+  ...["load", "store", "send", "receive", "widen", "reduce", "finish", "duplicate", "publish", "collect"],
 ] as const;
 
 const [BLOCK_WORDS, STEP_WORDS] = [3, 8];
@@ -73,10 +73,10 @@ class ProgramWriter {
         if (!this.peers.has(step.peer)) this.peers.set(step.peer, this.peers.size);
         other = this.peers.get(step.peer)!;
         break;
-      case "fold":
+      case "reduce":
       case "duplicate":
         other = step.from;
-        detail = Number(step.kind === "fold" && step.partial);
+        detail = Number(step.kind === "reduce" && step.partial);
         break;
       case "finish":
         detail = step.ranks;

@@ -1,19 +1,19 @@
-// Rank order: like the direct fold, but engines do not combine their ranks. The owner of a piece gets every rank's raw
-// elements and folds them from rank 0 up, so the bits do not depend on the layout.
+// Rank order: like the direct reduce, but engines do not combine their ranks. The owner of a piece gets every rank's raw
+// elements and reduces them from rank 0 up, so the bits do not depend on the layout.
 //
 // Cost: an engine sends (engines - 1) / engines of the vector for each of its ranks.
 //
 // Awkward case: every owner needs rank 0 first, and would queue for its engine. So owners are staggered: in turn t,
-// engine e folds rank t - e. A row then takes ranks + engines - 1 turns, in which most engines are busy.
-import { type Fold, OWN } from "./halves.js";
+// engine e reduces rank t - e. A row then takes ranks + engines - 1 turns, in which most engines are busy.
+import { type ReduceScatterPhase, OWN } from "./phases.js";
 
 const OUT = 1;
 const IN = 2;
 
-export const foldInRankOrder: Fold = (pass, row) => {
+export const rankOrderReduceScatter: ReduceScatterPhase = (pass, row) => {
   const { engine, engines, size, ranks, layout } = pass.call;
   const own = row[engine];
-  // The first of this engine's ranks that some owner has yet to fold.
+  // The first of this engine's ranks that some owner has yet to reduce.
   let first = 0;
   for (let turn = 0; turn < size + engines - 1; turn++) {
     const due = turn - engine;
@@ -34,6 +34,6 @@ export const foldInRankOrder: Fold = (pass, row) => {
       pass.send(OUT, owner);
     }
 
-    if (isDue && due > 0) pass.fold(OWN, IN);
+    if (isDue && due > 0) pass.reduce(OWN, IN);
   }
 };

@@ -1,5 +1,5 @@
-// Recursive doubling, for allreduce: engines swap all they have folded with the engine 1, 2, 4 ... places away. Both
-// of a pair fold the same two values, and a fold is commutative to the bit, so all end with the same bits.
+// Recursive doubling, for allreduce: engines swap all they have reduced with the engine 1, 2, 4 ... places away. Both
+// of a pair reduce the same two values, and a reduce is commutative to the bit, so all end with the same bits.
 //
 // Cost: log2(engines) exchanges, the fewest possible, but each is of the whole vector.
 //
@@ -28,15 +28,15 @@ export function recursiveDoubling(call: Call): Plan {
 
     if (isProxy(engine)) {
       pass.receive(2, engine + paired, piece.count, combines(call, engine + paired));
-      pass.fold(sum, 2);
+      pass.reduce(sum, 2);
     }
     for (let distance = 1; distance < paired; distance *= 2) {
       const peer = engine ^ distance;
       const next = (sum + 1) % SLOTS_PER_PASS;
       pass.receive(next, peer, piece.count, distance > 1 || isProxy(peer) || combines(call, peer));
       pass.send(sum, peer);
-      // Folding into what arrived leaves the slot being sent unwritten, so the fold need not wait for the send.
-      pass.fold(next, sum);
+      // Reducing into what arrived leaves the slot being sent unwritten, so the reduce need not wait for the send.
+      pass.reduce(next, sum);
       sum = next;
     }
     pass.finish(sum, call.size);

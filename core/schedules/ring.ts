@@ -1,19 +1,19 @@
-// Ring: every piece of a row goes round the engines at once. To fold, a piece starts just after its owner and
+// Ring: every piece of a row goes round the engines at once. To reduce, a piece starts just after its owner and
 // gathers contributions until it gets there; to spread, it goes round once more.
 //
 // Cost: the bytes of the direct algorithm over two connections, however many engines there are. But each half is
-// engines - 1 hops, one after another, and f16 and bf16 are widened from the second hop of the fold.
+// engines - 1 hops, one after another, and f16 and bf16 are widened from the second hop of the reduce.
 //
 // Awkward cases: the slots rotate, so that one hop's receive need not wait for the last hop's send. With one engine
 // there are no hops.
 import { combines, engineAt } from "./call.js";
 import { SLOTS_PER_PASS } from "./schedule.js";
-import { type Fold, OWN, type Spread } from "./halves.js";
+import { type ReduceScatterPhase, OWN, type AllgatherPhase } from "./phases.js";
 
 /** The slot of the piece owned by the engine `distance` places away. */
 const slotAt = (distance: number): number => (OWN + distance) % SLOTS_PER_PASS;
 
-export const foldRing: Fold = (pass, row) => {
+export const ringReduceScatter: ReduceScatterPhase = (pass, row) => {
   const { call } = pass;
   const previous = engineAt(call, -1);
   const farthest = call.engines - 1;
@@ -28,7 +28,7 @@ export const foldRing: Fold = (pass, row) => {
   }
 };
 
-export const spreadRing: Spread = (pass, row, store) => {
+export const ringAllgather: AllgatherPhase = (pass, row, store) => {
   const { call } = pass;
   for (let behind = 0; behind < call.engines; behind++) {
     const isLast = behind === call.engines - 1;

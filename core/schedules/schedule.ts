@@ -59,13 +59,13 @@ export interface Transfer {
  * `accumulatorBytes` says. If it is not, `widen` does nothing.
  *
  *   widen    turns raw elements into an accumulator, in place
- *   fold     slot = slot op from, where `from` holds raw elements or, if `partial`, another accumulator
+ *   reduce     slot = slot op from, where `from` holds raw elements or, if `partial`, another accumulator
  *   finish   turns the accumulator of `ranks` contributions into raw results, in place
  */
 export type Compute =
   | { readonly kind: "widen"; readonly slot: number; readonly count: number }
   | {
-      readonly kind: "fold";
+      readonly kind: "reduce";
       readonly slot: number;
       readonly from: number;
       readonly count: number;

@@ -65,7 +65,7 @@ export function reduce(call: Call, tree: Tree): Plan {
     children.forEach(({ engine, isLeaf }, index) => {
       const slot = 1 + (index % 2);
       pass.receive(slot, engine, piece.count, !isLeaf || combines(call, engine));
-      pass.fold(0, slot);
+      pass.reduce(0, slot);
     });
     if (parent === undefined) {
       pass.finish(0, call.size);

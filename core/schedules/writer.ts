@@ -1,5 +1,5 @@
 // Algorithms write their steps through these classes, which remember what each slot holds. So an algorithm counts in
-// elements, and leaves widening and the lengths of messages to them. A slot holds an accumulator from its first fold
+// elements, and leaves widening and the lengths of messages to them. A slot holds an accumulator from its first reduce
 // until it is finished, and raw elements otherwise.
 import { type Call, isInPlace } from "./call.js";
 import { type Piece, type Run, type Share, without } from "./pieces.js";
@@ -69,9 +69,9 @@ class Writer<Exchange> {
     }
   }
 
-  fold(slot: number, from: number): void {
+  reduce(slot: number, from: number): void {
     const count = this.widen(slot);
-    this.steps.push({ kind: "fold", slot, from, count, partial: this.slots[from]!.partial });
+    this.steps.push({ kind: "reduce", slot, from, count, partial: this.slots[from]!.partial });
     this.hold(slot, count, true);
   }
 
@@ -86,15 +86,15 @@ class Writer<Exchange> {
     this.steps.push({ kind: "duplicate", slot, from, bytes: this.hold(slot, count, partial) });
   }
 
-  /** Folds a piece of these ranks' inputs into a slot, by way of `scratch`. */
+  /** Reduces a piece of these ranks' inputs into a slot, by way of `scratch`. */
   add(slot: number, scratch: number, piece: Piece, ranks = this.call.ranks): void {
     for (const rank of ranks) {
       this.load(scratch, rank, piece);
-      this.fold(slot, scratch);
+      this.reduce(slot, scratch);
     }
   }
 
-  /** Fills a slot with the fold of a piece over this engine's ranks. A lone rank leaves `scratch` untouched. */
+  /** Fills a slot with the reduce of a piece over this engine's ranks. A lone rank leaves `scratch` untouched. */
   combine(slot: number, scratch: number, piece: Piece): void {
     const [first, ...others] = this.call.ranks;
     this.load(slot, first!, piece);

@@ -86,7 +86,7 @@ export class CheckedCall {
   }
 
   summary(): CallSummary {
-    const { collective, type, op } = this.shape.claim.signature!;
+    const { collective, type, op } = this.shape.args.signature!;
     return { sequence: this.membership.nextSequence, collective, type, op, root: this.call.root, bytes: this.bytes };
   }
 
@@ -110,7 +110,7 @@ export class CheckedCall {
       const submit: Submit = {
         ticket: 0,
         sequence: 0,
-        claim: shape.claim,
+        args: shape.args,
         input: this.inputOf(input),
         output: this.outputOf(output),
         inPlace,

@@ -51,8 +51,9 @@ export class DirectLanes {
     try {
       const port = this.portFor(membership, version);
       // A lane may have closed since it was last used.
-      const seat = (): Promise<Admitted | undefined> => port.inTurn(() => this.seat(port, membership, group));
-      const admitted = (await seat()) ?? (await seat());
+      const tryAdmission = (): Promise<Admitted | undefined> =>
+        port.inTurn(() => this.admitOnce(port, membership, group));
+      const admitted = (await tryAdmission()) ?? (await tryAdmission());
       if (!admitted) throw closedWay("its DPU did not admit it");
       return { admitted, socket: admitted.opened ? port.socketOf(admitted.lane) : undefined };
     } catch (error) {
@@ -89,7 +90,7 @@ export class DirectLanes {
     return direct;
   }
 
-  private async seat(port: DirectPort, membership: Membership, number: number): Promise<Admitted | undefined> {
+  private async admitOnce(port: DirectPort, membership: Membership, number: number): Promise<Admitted | undefined> {
     if (this.closed) return undefined;
     const terms = { user: this.caller.user, pid: this.caller.pid, maxCalls: this.maxCalls, maxBytes: MEMORY_BYTES };
     const lane = this.lanes.get(port) ?? { opened: port.open(terms), passed: false };

@@ -2,7 +2,7 @@
 import { SessionRequest } from "../../common/api.js";
 import { system } from "../native/system.js";
 
-/** Beyond any of these, the edge stops reading, and so the client's pings go unanswered. */
+/** Beyond any of these, the connection stops reading, and so the client's pings go unanswered. */
 const MOST_HELD = { requests: 16_384, bytes: 64 * 2 ** 20, descriptors: 64 };
 
 export interface Held {
@@ -12,7 +12,7 @@ export interface Held {
 }
 
 export class HeldRequests {
-  /** Encoded, since a decoded one may be a view of the edge's buffer. */
+  /** Encoded, since a decoded one may be a view of the connection's buffer. */
   private readonly all = new Map<number, { encoded: Uint8Array; descriptor: number | undefined }>();
   private bytes = 0;
   private descriptors = 0;

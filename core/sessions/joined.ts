@@ -7,18 +7,19 @@ import type { Membership } from "../groups/membership.js";
 
 const NOTHING = new Uint8Array();
 
-/** Worked out once for all of an agent's ranks. A duplicate shares its parent's `seatIndexes`, and so this too. */
-const known = new WeakMap<Table["seatIndexes"], Pick<Joined, "members" | "memberIndexes">>();
+/** Worked out once for all of an agent's ranks. A duplicate shares its parent's `locationIndexes`, and so this too. */
+const known = new WeakMap<Table["locationIndexes"], Pick<Joined, "members" | "memberIndexes">>();
 
 export const NO_GROUP: Joined = { rank: 0, members: [], memberIndexes: NOTHING, address: "", link: "", directLane: 0 };
 
 export function joinedOf({ rank, table, port, terms, directLane }: Membership): Joined {
-  const { seatIndexes } = table;
-  if (!known.has(seatIndexes)) known.set(seatIndexes, { members: membersOf(table), memberIndexes: pack(seatIndexes) });
-  const { members, memberIndexes } = known.get(seatIndexes)!;
+  const { locationIndexes } = table;
+  if (!known.has(locationIndexes))
+    known.set(locationIndexes, { members: membersOf(table), memberIndexes: pack(locationIndexes) });
+  const { members, memberIndexes } = known.get(locationIndexes)!;
   return {
     rank,
-    members: terms.compact ? members : seatIndexes.map((seat) => members[seat]!),
+    members: terms.compact ? members : locationIndexes.map((location) => members[location]!),
     memberIndexes: terms.compact ? memberIndexes : NOTHING,
     address: homeOf(table, rank).address,
     link: port.link.kind,
@@ -26,15 +27,15 @@ export function joinedOf({ rank, table, port, terms, directLane }: Membership): 
   };
 }
 
-/** One for each seat. */
-export function membersOf({ agents, seats, seatIndexes }: Table): Member[] {
-  const rows = seats.map(({ home, engine }) => {
+/** One for each location. */
+export function membersOf({ agents, locations, locationIndexes }: Table): Member[] {
+  const rows = locations.map(({ home, engine }) => {
     const executedOn = agents[engine]!.side;
     const { node, side } = agents[home]!;
     // A host rank that runs on its own agent belongs to no card in particular.
     return { ranks: [] as number[], node, side, executedOn, card: executedOn === Side.DPU ? engine : undefined };
   });
-  seatIndexes.forEach((seat, rank) => rows[seat]!.ranks.push(rank));
+  locationIndexes.forEach((location, rank) => rows[location]!.ranks.push(rank));
   const byNode = new Map<string, typeof rows>();
   for (const row of rows) if (!byNode.get(row.node)?.push(row)) byNode.set(row.node, [row]);
   return rows.map(({ node, side, executedOn, card }) => {

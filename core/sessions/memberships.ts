@@ -67,10 +67,10 @@ export class Memberships {
     };
     const timeoutMs = checkTimeout(join.timeoutMs, DEFAULT_TIMEOUT_MS);
     this.reserve(join.group);
-    const seat = { rank, size, placement, rendezvous };
+    const member = { rank, size, placement, rendezvous };
     return this.fill(
       join.group,
-      this.pace.turn().then(() => this.groups.join(terms, seat, { timeoutMs, signal })),
+      this.pace.turn().then(() => this.groups.join(terms, member, { timeoutMs, signal })),
       signal,
     );
   }

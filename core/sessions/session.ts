@@ -29,7 +29,7 @@ import { Plans } from "./plans.js";
 import type { PoolCalls } from "./pool-calls.js";
 import { Segments, checkLocal, type Tokens } from "./segments.js";
 
-/** An edge stops reading requests while this much of its responses is waiting to go out. */
+/** An connection stops reading requests while this much of its responses is waiting to go out. */
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 /** What every session of an agent shares. */
@@ -51,12 +51,12 @@ export interface Caller {
   readonly uid?: number;
 }
 
-export interface Edge {
+export interface SessionConnection {
   /** `descriptor` stays the session's. The bytes of a Read are the segment's own, and so must be copied at once. */
   respond(response: SessionResponse, descriptor?: number): void;
   /** The session's `stalled` has changed. */
   stallChanged(): void;
-  /** Only an edge that can pass descriptors has this. */
+  /** Only an connection that can pass descriptors has this. */
   claimDescriptor?(): number | undefined;
 }
 
@@ -83,7 +83,7 @@ export class Session {
   constructor(
     private readonly caller: Caller,
     private readonly services: SessionServices,
-    private readonly edge: Edge,
+    private readonly connection: SessionConnection,
   ) {
     const { accounts, groups, tokens } = services;
     this.refund = accounts.charge(caller.user, "sessions");
@@ -98,7 +98,7 @@ export class Session {
     return this.pending.size === 0;
   }
 
-  /** So many requests are waiting that the edge must hold back the next. */
+  /** So many requests are waiting that the connection must hold back the next. */
   get stalled(): boolean {
     return this.held.full;
   }
@@ -109,7 +109,7 @@ export class Session {
     if (this.closed) return;
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
-    const arrival = { request, descriptor: body?.$case === "share" ? this.edge.claimDescriptor?.() : undefined };
+    const arrival = { request, descriptor: body?.$case === "share" ? this.connection.claimDescriptor?.() : undefined };
     const join = body?.$case === "abort" ? this.making.makerOf(body.abort.group) : undefined;
     if (join !== undefined) {
       this.pending.get(join)?.(new OfframpError("ABORTED", "this rank aborted the group as it formed"));
@@ -120,7 +120,7 @@ export class Session {
     this.pending.set(id, (reason) => this.cancelHeld(kind, group!, reason));
     this.held.add(arrival);
     if (body.$case === "cancel") this.perform(body);
-    if (this.stalled) this.edge.stallChanged();
+    if (this.stalled) this.connection.stallChanged();
   }
 
   /** `reason` is what the other ranks of its groups are told. */
@@ -167,7 +167,7 @@ export class Session {
       this.attempt(next);
     }
     if (this.held.empty) this.making.forgetFailures();
-    if (!this.closed) this.edge.stallChanged();
+    if (!this.closed) this.connection.stallChanged();
   }
 
   private attempt({ request: { id, body }, descriptor }: Held): void {
@@ -317,7 +317,8 @@ export class Session {
   }
 
   private checkPassesDescriptors(): void {
-    if (!this.edge.claimDescriptor) throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
+    if (!this.connection.claimDescriptor)
+      throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
   }
 
   private enrol(id: number, group: number, join: (signal: AbortSignal) => Promise<Joined>): void {
@@ -344,6 +345,6 @@ export class Session {
 
   private answer(id: number, body: Answer, unfenced = false, descriptor?: number): void {
     this.pending.delete(id);
-    if (!this.closed) this.edge.respond({ id, body, unfenced }, descriptor);
+    if (!this.closed) this.connection.respond({ id, body, unfenced }, descriptor);
   }
 }

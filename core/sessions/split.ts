@@ -48,7 +48,7 @@ export function gatherColor(
   const call: Submit = {
     ticket: 0,
     sequence,
-    claim: { rank, signature, sends: [], receives: [] },
+    args: { rank, signature, sends: [], receives: [] },
     input: { $case: "inputData", inputData: new Uint8Array(Int32Array.of(color ?? NO_COLOR, key).buffer) },
     output: { $case: "outputLength", outputLength: size * ENTRY_BYTES },
     inPlace: false,

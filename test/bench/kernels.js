@@ -1,5 +1,5 @@
 // The kernels' rates in cache, beside memcpy and plain JavaScript. Usage: node test/bench/kernels.js [KiB]
-import { finish, fold, widen } from "../../dist/core/native/kernels.js";
+import { finish, reduce, widen } from "../../dist/core/native/kernels.js";
 import { elementBytes, isHalf } from "../../dist/common/calls/elements.js";
 import { DataType, ReduceOp } from "../../dist/proto/gen/offramp/v1/common.js";
 
@@ -19,7 +19,7 @@ function nanoseconds(steps, durationMs, repeats = Math.ceil(2 ** 22 / bytes)) {
   const best = steps.map(() => Infinity);
   for (const end = performance.now() + durationMs; performance.now() < end;) {
     steps.forEach((step, which) => {
-      // Folding these makes no subnormals, which some processors are slow on.
+      // Reducing these makes no subnormals, which some processors are slow on.
       accumulator.fill(0);
       source.fill(0x3c);
       const start = performance.now();
@@ -31,29 +31,29 @@ function nanoseconds(steps, durationMs, repeats = Math.ceil(2 ** 22 / bytes)) {
 }
 
 const rates = (steps, durationMs) => nanoseconds(steps, durationMs).map((time) => bytes / time);
-const folding = (count, type, op) => () => fold(accumulator, source, count, type, op, false);
+const reducing = (count, type, op) => () => reduce(accumulator, source, count, type, op, false);
 
 function sumInJavaScript(to, from) {
   for (let i = 0; i < to.length; i++) to[i] += from[i];
 }
 
 const [memcpy, javascript, sum] = rates(
-  [() => accumulator.set(source), () => sumInJavaScript(...floats), folding(bytes / 4, DataType.F32, ReduceOp.SUM)],
+  [() => accumulator.set(source), () => sumInJavaScript(...floats), reducing(bytes / 4, DataType.F32, ReduceOp.SUM)],
   2000,
 );
-const [call] = nanoseconds([folding(8, DataType.F32, ReduceOp.SUM)], 200, 10_000);
+const [call] = nanoseconds([reducing(8, DataType.F32, ReduceOp.SUM)], 200, 10_000);
 
 console.log(`GB/s of accumulator, ${kibibytes} KiB at a time`);
 console.log(`memcpy ${memcpy.toFixed(1)}, JavaScript f32 sum ${javascript.toFixed(1)}, native ${sum.toFixed(1)}`);
 console.log(`f32 sum: ${((100 * sum) / memcpy).toFixed(0)}% of memcpy, ${(sum / javascript).toFixed(1)}x JavaScript`);
-console.log(`a fold of 8 elements: ${call.toFixed(0)} ns`);
+console.log(`a reduce of 8 elements: ${call.toFixed(0)} ns`);
 
 const table = {};
 for (const name of ["I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"]) {
   const type = DataType[name];
   const count = bytes / (isHalf(type) ? 4 : elementBytes(type));
   const steps = {};
-  for (const op of ["SUM", "PRODUCT", "MAX", "MAXLOC"]) steps[op.toLowerCase()] = folding(count, type, ReduceOp[op]);
+  for (const op of ["SUM", "PRODUCT", "MAX", "MAXLOC"]) steps[op.toLowerCase()] = reducing(count, type, ReduceOp[op]);
   if (isHalf(type)) {
     steps.widen = () => widen(accumulator, count, type, ReduceOp.SUM);
     steps.finish = () => finish(accumulator, count, type, ReduceOp.SUM, 3);

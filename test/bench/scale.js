@@ -28,8 +28,8 @@ export const CALLS = {
 function countAt(engine, layout, signature) {
   const local = new Map([[engine, { inPlace: false, sends: [], receives: [] }]]);
   const { algorithm, schedule } = scheduleFor({ engine, layout, signature, tuning: TUNING, stripes: STRIPES, local });
-  const trunks = new Set(neighboursOf(engine, layout.ranksOf.length));
-  const atRest = trunks.size;
+  const primaries = new Set(neighboursOf(engine, layout.ranksOf.length));
+  const atRest = primaries.size;
   const stripes = Array.from({ length: schedule.stripes }, () => ({ passes: 0, peers: new Set() }));
   let [steps, sent, slots] = [0, 0, 0];
   for (const { place, repeats, at } of schedule.passes) {
@@ -44,13 +44,13 @@ function countAt(engine, layout, signature) {
     for (let repeat = 0; repeat < repeats; repeat++) {
       const stripe = stripes[Math.floor((place + repeat) / TURN_PASSES) % stripes.length];
       stripe.passes++;
-      for (const peer of peers) [trunks, stripe.peers].forEach((met) => met.add(peer));
+      for (const peer of peers) [primaries, stripe.peers].forEach((met) => met.add(peer));
     }
   }
-  const branches = stripes.slice(1).reduce((sum, { peers }) => sum + peers.size, 0);
+  const secondaries = stripes.slice(1).reduce((sum, { peers }) => sum + peers.size, 0);
   const buffers =
     stripes.reduce((sum, { passes }) => sum + Math.min(passes, TUNING.window), 0) * slots * TUNING.chunkBytes;
-  return { algorithm, steps, sent, atRest, connections: trunks.size + branches, buffers };
+  return { algorithm, steps, sent, atRest, connections: primaries.size + secondaries, buffers };
 }
 
 /** For one rank a node and 1 GiB a rank. Each figure is the largest of the first, a middle and the last DPU's. */

@@ -10,7 +10,7 @@ static void decline(offramp_group* group, const char* why) {
   ofr_tell(group->client, NULL, MESSAGE(admit, .group = group->id, .version = DIRECT_VERSION, .why_not = reason), -1);
 }
 
-static void seat(offramp_group* group, channel* channel) {
+static void attach(offramp_group* group, channel* channel) {
   group->channel = channel;
   group->direct = true;
 }
@@ -29,13 +29,13 @@ static channel* channel_for(offramp_group* group, const offramp_v1_Admitted* adm
   return found;
 }
 
-static bool seat_on(offramp_request* join, const offramp_v1_Admitted* admitted) {
+static bool attach_admitted(offramp_request* join, const offramp_v1_Admitted* admitted) {
   offramp_group* group = join->result.group;
   channel* channel = channel_for(group, admitted);
   if (!channel) {
     decline(group, offramp_error_message());
   } else if (channel->stage == READY) {
-    seat(group, channel);
+    attach(group, channel);
   } else {
     join->channel = channel;
     join->parked = true;
@@ -44,7 +44,8 @@ static bool seat_on(offramp_request* join, const offramp_v1_Admitted* admitted) 
 }
 
 static bool take_admission(offramp_request* join, offramp_v1_SessionResponse* response) {
-  if (response->which_body == offramp_v1_SessionResponse_admitted_tag) return seat_on(join, &response->body.admitted);
+  if (response->which_body == offramp_v1_SessionResponse_admitted_tag)
+    return attach_admitted(join, &response->body.admitted);
   join->result.group->why_not_direct =
       strdup(join->failure.message ? join->failure.message : "its agent gave no reason");
   ofr_clear_failure(&join->failure);
@@ -53,7 +54,7 @@ static bool take_admission(offramp_request* join, offramp_v1_SessionResponse* re
 
 bool ofr_admit(offramp_request* join, uint32_t lane) {
   offramp_group* group = join->result.group;
-  if (lane) return seat_on(join, &(offramp_v1_Admitted){.lane = lane});
+  if (lane) return attach_admitted(join, &(offramp_v1_Admitted){.lane = lane});
   const char* link = offramp_group_link(group);
   // Of any other link, the agent says why not.
   if (ofr_is_direct_link(link) && ofr_check_link(link)) {
@@ -80,7 +81,7 @@ static bool take_proof(offramp_request* probe, offramp_v1_SessionResponse* respo
   for (size_t at = 0; at < client->request_count; at++) {
     offramp_request* join = client->requests[at];
     if (!join->parked || join->channel != channel) continue;
-    seat(join->result.group, channel);
+    attach(join->result.group, channel);
     ofr_retire(join, false);
   }
   return true;

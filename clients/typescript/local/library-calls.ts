@@ -4,7 +4,7 @@ import { Collective, type CallResult, type Failure, type Split } from "../../../
 import { elementBytes } from "../../../common/calls/elements.js";
 import { accessOf, type Uses } from "../access.js";
 import { checkIntact, checkShape, type Arguments } from "../arguments.js";
-import { Calls, checkNotFired, type Seat } from "../calls.js";
+import { Calls, checkNotFired, type GroupRank } from "../calls.js";
 import { expect, type Answer, type Session } from "../session.js";
 
 /** A buffer that shrinks loses its pages, whoever holds it. */
@@ -16,13 +16,13 @@ export class LibraryCalls extends Calls {
 
   constructor(
     session: Session,
-    seat: Seat,
+    member: GroupRank,
     private readonly native: NativeClient,
     /** Of the arrays that the library sees only copies of. */
     private readonly uses: Uses,
   ) {
-    super(session, seat);
-    this.whyNotDirect = native.whyNotDirect(seat.group);
+    super(session, member);
+    this.whyNotDirect = native.whyNotDirect(member.group);
   }
 
   split(split: Omit<Split, "sequence">, signal: AbortSignal | undefined): Promise<Answer> {

@@ -4,7 +4,7 @@ import { isPointToPoint } from "../../../common/calls/elements.js";
 import { toFailure, type OfframpError } from "../../../common/errors.js";
 import { accessOf, type Uses } from "../access.js";
 import type { Arguments } from "../arguments.js";
-import { Calls, checkNotFired, type Seat } from "../calls.js";
+import { Calls, checkNotFired, type GroupRank } from "../calls.js";
 import { Cargo } from "./call-buffers.js";
 import { expect, type Answer, type Session } from "../session.js";
 import type { StreamedMemory } from "./streamed-memory.js";
@@ -17,11 +17,11 @@ export class StreamedCalls extends Calls {
 
   constructor(
     session: Session,
-    seat: Seat,
+    member: GroupRank,
     private readonly memory: StreamedMemory,
     private readonly uses: Uses,
   ) {
-    super(session, seat);
+    super(session, member);
   }
 
   split(split: Omit<Split, "sequence">, signal: AbortSignal | undefined): Promise<Answer> {

@@ -2,7 +2,7 @@
 import { Call, CallRecord, Collective, Failure, type Operand } from "../../../common/api.js";
 import { isPointToPoint } from "../../../common/calls/elements.js";
 import { OfframpError, fromFailure, invalid, toFailure } from "../../../common/errors.js";
-import { Claim, Submit } from "../../../common/agents/internal.js";
+import { RankArguments, Submit } from "../../../common/agents/internal.js";
 import { MAX_CALLS_IN_FLIGHT, MAX_TEXT_LENGTH, SMALL_BUFFER_BYTES } from "../../../common/limits.js";
 import { shapeOf } from "../../../common/calls/shape.js";
 import { checkInFlight, checkTimeout, outOfTurn } from "../../../common/calls/start-rules.js";
@@ -62,10 +62,10 @@ export function checkCall(call: Call, standing: Standing, caller: Caller, limits
   checkStanding(call, standing, limits);
   if (call.refusal) throw fromFailure(call.refusal);
   const [buffer, into] = [lengthOf(call.buffer, limits), call.into && lengthOf(call.into, limits)];
-  const { claim, input, output } = shapeOf(call, { buffer, into }, caller);
-  return Object.assign(outlineOf(call, claim.signature!, Math.max(buffer, into ?? 0)), {
+  const { args, input, output } = shapeOf(call, { buffer, into }, caller);
+  return Object.assign(outlineOf(call, args.signature!, Math.max(buffer, into ?? 0)), {
     refusal: NOTHING,
-    claim: Claim.encode(claim).finish(),
+    args: RankArguments.encode(args).finish(),
     addressing: Submit.encode(Submit.create({ peer: call.root, tag: call.tag })).finish(),
     hasInto: into !== undefined,
     // A result that comes back in a message replaces all of the output, so the engine must fill in all of it.
@@ -84,7 +84,7 @@ export function refusalOf(call: Call, thrown: unknown, caller: Caller | undefine
   return {
     ...outlineOf(call, call, 0),
     refusal: Failure.encode(refusal).finish(),
-    claim: Claim.encode(Claim.create({ rank: caller?.rank ?? 0, refusal })).finish(),
+    args: RankArguments.encode(RankArguments.create({ rank: caller?.rank ?? 0, refusal })).finish(),
     addressing: NOTHING,
     hasInto: false,
     inPlace: false,

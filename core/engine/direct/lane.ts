@@ -56,7 +56,7 @@ export class DirectLane implements LaneListener {
   /** What it throws closes the lane. */
   checkCall(standing: Standing, encoded: Buffer): NativeShape {
     const call = Call.decode(encoded);
-    const { rank, group } = (standing.seated && this.ranks.get(standing.group)) || {};
+    const { rank, group } = (standing.admitted && this.ranks.get(standing.group)) || {};
     try {
       if (!rank) throw unknownGroup(standing.group);
       return checkCall(call, standing, rank, this.limits);
@@ -68,8 +68,8 @@ export class DirectLane implements LaneListener {
   }
 
   callCancelled(number: number): void {
-    const seat = this.ranks.get(number);
-    seat?.group.endFor(seat.rank.rank, cancellation(seat.rank.rank));
+    const member = this.ranks.get(number);
+    member?.group.endFor(member.rank.rank, cancellation(member.rank.rank));
   }
 
   private dropIfDone(): void {

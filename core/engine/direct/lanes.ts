@@ -1,5 +1,5 @@
 // The direct lanes of one host's processes, at its DPU. The host vouches for each, and the DPU dials it as it would a
-// branch. The host then passes the socket to the process.
+// secondary. The host then passes the socket to the process.
 import { messageOf } from "../../../common/errors.js";
 import type { Frame, LaneOffer, LaneRequest } from "../../../common/agents/internal.js";
 import { digestOf, knock, newToken } from "../../links/admission.js";

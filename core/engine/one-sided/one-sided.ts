@@ -6,7 +6,7 @@ import { asEnding } from "../../../common/calls/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
 import type { Memory } from "../memory.js";
-import type { Mover, Origin } from "../transfers.js";
+import type { Transfers, Origin } from "../transfers.js";
 import type { GroupPeers } from "../peers.js";
 import { COUNTING_ENGINE, Creations } from "./creations.js";
 import { failureOf, left } from "./failures.js";
@@ -22,7 +22,7 @@ export class OneSidedGroup implements Surroundings {
 
   constructor(
     readonly peers: GroupPeers,
-    readonly mover: Mover,
+    readonly transfers: Transfers,
     readonly store: SegmentStore | undefined,
     private readonly departed: ReadonlySet<number>,
   ) {
@@ -119,7 +119,7 @@ export class OneSidedGroup implements Surroundings {
   /** The bytes that a Pull asks for, or why not. */
   find({ rank, offset, source }: Origin, length: number): Memory | Failure {
     const served = this.ranks.get(rank);
-    if (!served || !source || source.$case === "offer") return this.ending ?? left([rank]);
+    if (!served || !source || source.$case === "rts") return this.ending ?? left([rank]);
     try {
       if (source.$case === "piece") return served.piece(source.piece.ticket, source.piece.index, offset, length);
       const { segment, origin, asOf } = source.segment;

@@ -34,7 +34,8 @@ export class SegmentTable {
     if (this.segments.size >= MAX_SEGMENTS) {
       throw new OfframpError("RESOURCE_EXHAUSTED", `a rank may have ${MAX_SEGMENTS} segments in a group; delete some`);
     }
-    if (place.$case === "memory") return { segment: this.seat(id, homeMemory(this.home, place.memory)), created: true };
+    if (place.$case === "memory")
+      return { segment: this.insert(id, homeMemory(this.home, place.memory)), created: true };
     if (!this.store) {
       const message = `rank ${this.rank} is served by its host, and can have no segment on a DPU; join with placement "dpu"`;
       throw new OfframpError("FAILED_PRECONDITION", message);
@@ -43,7 +44,7 @@ export class SegmentTable {
     const stored = await this.store.open({ user, ...place.dpu }).finally(() => this.segments.delete(id));
     const { region, created } = stored;
     const memory = new Memory({ region, offset: 0, length: region.length });
-    if (!this.closure) return { segment: this.seat(id, memory, stored), created };
+    if (!this.closure) return { segment: this.insert(id, memory, stored), created };
     stored.close();
     throw fromFailure(this.closure);
   }
@@ -79,7 +80,7 @@ export class SegmentTable {
     closed();
   }
 
-  private seat(id: number, memory: Memory, stored?: StoredSegment): ServedSegment {
+  private insert(id: number, memory: Memory, stored?: StoredSegment): ServedSegment {
     const segment = new ServedSegment(`segment ${id} of rank ${this.rank}`, memory, this.serial++, stored);
     this.segments.set(id, segment);
     return segment;

@@ -3,11 +3,18 @@ import type { AddSegment, AwaitSegment, Failure, LocalExtent, OneSided } from ".
 import type { RankHealth, Transfer } from "../../../common/api.js";
 import { OfframpError, fromFailure, toFailure } from "../../../common/errors.js";
 import type { Access, Arrival, Report, Task } from "../../../common/agents/internal.js";
-import { checkRank, checkTransfer, checkWithin, extentOf, placeOf, reportsOf } from "../../../common/calls/one-sided.js";
+import {
+  checkRank,
+  checkTransfer,
+  checkWithin,
+  extentOf,
+  placeOf,
+  reportsOf,
+} from "../../../common/calls/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
 import { GONE, type Memory } from "../memory.js";
-import { MAX_COPY_BYTES, type Mover } from "../transfers.js";
+import { MAX_COPY_BYTES, type Transfers } from "../transfers.js";
 import type { GroupPeers } from "../peers.js";
 import { keyOf } from "./creations.js";
 import { failureOf, left } from "./failures.js";
@@ -19,7 +26,7 @@ import { Target, type Reply } from "./target.js";
 /** What the ranks of one engine share. */
 export interface Surroundings {
   readonly peers: GroupPeers;
-  readonly mover: Mover;
+  readonly transfers: Transfers;
   readonly store: SegmentStore | undefined;
   readonly reply: Reply;
   /** Why the group ended. Ranks can then still use their own segments. */
@@ -47,7 +54,7 @@ export class ServedRank {
     private readonly group: Surroundings,
   ) {
     this.segments = new SegmentTable(rank, home, group.store);
-    this.target = new Target(rank, this.segments, group.mover, group.reply);
+    this.target = new Target(rank, this.segments, group.transfers, group.reply);
   }
 
   onTask(task: Task): void {
@@ -233,7 +240,7 @@ export class ServedRank {
         from: { rank, offset, source: { $case: "segment", segment: { origin, segment, asOf } } as const },
         into: locals[index]!,
       }));
-      group.mover.run(`${origin}<${rank}:${queue}`, parts, (error) =>
+      group.transfers.run(`${origin}<${rank}:${queue}`, parts, (error) =>
         task.finish(error ?? notified?.notify(notification!)),
       );
     };

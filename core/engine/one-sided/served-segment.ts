@@ -3,7 +3,7 @@ import type { Atomic, Failure, Notification, WaitSome } from "../../../common/ap
 import { WORD_BYTES, checkNotificationIds, checkWithin } from "../../../common/calls/one-sided.js";
 import type { StoredSegment } from "../../memory/store.js";
 import { Memory } from "../memory.js";
-import type { Mover } from "../transfers.js";
+import type { Transfers } from "../transfers.js";
 import type { RankTask } from "./rank-task.js";
 
 interface Update {
@@ -77,13 +77,13 @@ export class ServedSegment {
     return value;
   }
 
-  atomic(mover: Mover, update: Update): void {
+  atomic(transfers: Transfers, update: Update): void {
     const { offset } = update.atomic;
     checkWithin(offset, WORD_BYTES, this.name, this.memory.length);
     const waiting = this.words.get(offset);
     if (waiting) return void waiting.push(update);
     this.words.set(offset, [update]);
-    this.updateWord(mover, offset);
+    this.updateWord(transfers, offset);
   }
 
   flush(): Promise<void> {
@@ -114,21 +114,21 @@ export class ServedSegment {
   }
 
   /** One load and one store serve all the atomics that have come for the word by then, in the order they came. */
-  private updateWord(mover: Mover, offset: number): void {
+  private updateWord(transfers: Transfers, offset: number): void {
     const waiting = this.words.get(offset)!;
     const finish = (updates: Update[], error: Failure | undefined, olds: Uint8Array[] = []): void => {
-      if (waiting.length > 0) this.updateWord(mover, offset);
+      if (waiting.length > 0) this.updateWord(transfers, offset);
       else this.words.delete(offset);
       updates.forEach(({ done }, index) => done(error, olds[index] ?? new Uint8Array()));
     };
     const [place, word] = [this.memory.slice(offset, WORD_BYTES), new Uint8Array(WORD_BYTES)];
-    mover.copy(place, new Memory(word), (error) => {
+    transfers.copy(place, new Memory(word), (error) => {
       const updates = waiting.splice(0);
       if (error) return finish(updates, error);
       const olds = updates.map(({ atomic }) => apply(atomic, word));
       // One that only looks must not undo a write, or the program's own store, made since the load.
       if (wordOf(word) === wordOf(olds[0]!)) return finish(updates, undefined, olds);
-      mover.copy(new Memory(word), place, (error) => finish(updates, error, olds));
+      transfers.copy(new Memory(word), place, (error) => finish(updates, error, olds));
     });
   }
 }

@@ -4,7 +4,7 @@ import { fromFailure } from "../../../common/errors.js";
 import type { Access, PassiveAccess, Report, WriteAccess } from "../../../common/agents/internal.js";
 import { checkAtomic, checkListLength, checkNotification, checkQueue } from "../../../common/calls/one-sided.js";
 import { Memory } from "../memory.js";
-import type { Mover, Part } from "../transfers.js";
+import type { Transfers, Part } from "../transfers.js";
 import { failureOf } from "./failures.js";
 import { WITHDRAWN, timedOut, type RankTask } from "./rank-task.js";
 import type { SegmentTable } from "./segment-table.js";
@@ -54,7 +54,7 @@ export class Target {
   constructor(
     private readonly rank: number,
     private readonly segments: SegmentTable,
-    private readonly mover: Mover,
+    private readonly transfers: Transfers,
     private readonly reply: Reply,
   ) {}
 
@@ -69,7 +69,7 @@ export class Target {
         return this.reply(access, { asOf: this.segments.serial });
       case "atomic":
         checkAtomic(op.atomic);
-        return this.segments.find(op.atomic.segment, origin).atomic(this.mover, {
+        return this.segments.find(op.atomic.segment, origin).atomic(this.transfers, {
           atomic: op.atomic,
           done: (error, old) => this.reply(access, { error, result: OneSidedResult.create({ old }) }),
         });
@@ -120,7 +120,7 @@ export class Target {
     } catch (error) {
       return finished(failureOf(error));
     }
-    this.mover.run(key, parts, finished);
+    this.transfers.run(key, parts, finished);
   }
 
   private retire(lane: Lane, { access, terms, notified, outcome }: Write): void {
@@ -168,7 +168,7 @@ export class Target {
       task.finish(error, { sender, length });
     };
     if (length <= room.length) {
-      return this.mover.run(`${sender}>${this.rank}:passive`, partsOf(access, [room.slice(0, length)]), finish);
+      return this.transfers.run(`${sender}>${this.rank}:passive`, partsOf(access, [room.slice(0, length)]), finish);
     }
     const message = `rank ${sender} sends a passive message of ${length} bytes to rank ${this.rank}, which has room for ${room.length}`;
     finish({ code: ErrorCode.MISMATCH, message, ranks: [...new Set([sender, this.rank])].sort((a, b) => a - b) });

@@ -1,10 +1,10 @@
 // The joins that this agent's ranks are waiting for.
 import { asOfframpError } from "../../../common/errors.js";
-import type { Seating, Tuning } from "../../../common/agents/internal.js";
+import type { TableDelivery, Tuning } from "../../../common/agents/internal.js";
 import type { Entrant, LocalGroups } from "../local-group.js";
 import type { Membership } from "../membership.js";
 import type { Network } from "../network.js";
-import { Party, type Applicant } from "./local-join.js";
+import { LocalJoin, type Applicant } from "./local-join.js";
 
 export interface Wait {
   readonly timeoutMs: number;
@@ -13,9 +13,9 @@ export interface Wait {
 
 export class Joins {
   /** By ticket. */
-  readonly parties = new Map<number, Party>();
+  readonly localJoins = new Map<number, LocalJoin>();
   /** Those that take more ranks. */
-  private readonly open = new Map<string, Party>();
+  private readonly open = new Map<string, LocalJoin>();
   private lastTicket = 0;
 
   constructor(
@@ -36,23 +36,23 @@ export class Joins {
       const applicant = { terms, rank, port, size, timeoutMs, resolve, reject };
       this.enlist(applicant, rendezvous);
       const withdraw = (): void => {
-        const party = [...this.parties.values()].find(({ waiting }) => waiting.has(applicant));
-        party?.withdraw([applicant], asOfframpError(signal.reason));
+        const localJoin = [...this.localJoins.values()].find(({ waiting }) => waiting.has(applicant));
+        localJoin?.withdraw([applicant], asOfframpError(signal.reason));
       };
       signal.addEventListener("abort", withdraw);
     });
   }
 
-  /** If the party has gone, the rendezvous hears so itself. An earlier run of this agent had the same tickets. */
-  onSeating(seating: Seating): void {
-    const [own] = seating.recipients;
-    if (!own || seating.table?.agents[own.agent]?.bootId !== this.network.self().bootId) return;
-    this.parties.get(own.ticket)?.seat(seating);
+  /** If the localJoin has gone, the rendezvous hears so itself. An earlier run of this agent had the same tickets. */
+  onTableDelivery(delivery: TableDelivery): void {
+    const [own] = delivery.recipients;
+    if (!own || delivery.table?.agents[own.agent]?.bootId !== this.network.self().bootId) return;
+    this.localJoins.get(own.ticket)?.acceptTable(delivery);
   }
 
   /** The ranks that have no table yet. */
   applicants(): Applicant[] {
-    return [...this.parties.values()].flatMap(({ seated, waiting }) => (seated ? [] : [...waiting.keys()]));
+    return [...this.localJoins.values()].flatMap(({ hasTable, waiting }) => (hasTable ? [] : [...waiting.keys()]));
   }
 
   private enlist(applicant: Applicant, rendezvous: string): void {
@@ -61,15 +61,15 @@ export class Joins {
     if (!this.open.has(key)) {
       const { network, groups, tuning } = this;
       const ticket = ++this.lastTicket;
-      const party: Party = new Party({ user, job, name, tuning, ticket }, rendezvous, {
+      const localJoin: LocalJoin = new LocalJoin({ user, job, name, tuning, ticket }, rendezvous, {
         network,
         groups,
-        closeDoors: () => this.open.get(key) === party && this.open.delete(key),
+        closeDoors: () => this.open.get(key) === localJoin && this.open.delete(key),
         enlistAgain: (late) => this.enlist(late, rendezvous),
-        over: () => this.parties.delete(ticket),
+        over: () => this.localJoins.delete(ticket),
       });
-      this.open.set(key, party);
-      this.parties.set(ticket, party);
+      this.open.set(key, localJoin);
+      this.localJoins.set(ticket, localJoin);
     }
     this.open.get(key)!.add(applicant);
   }

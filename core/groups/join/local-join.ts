@@ -1,7 +1,7 @@
 // The ranks at one agent that are joining one group. The agent speaks for all of them, on one stream to the rendezvous.
 import type { GroupRecord } from "../../../common/api.js";
 import { OfframpError, asOfframpError, fromFailure, invalid, nameRanks, toFailure } from "../../../common/errors.js";
-import type { Agent, JoinTerms, Seating, Table } from "../../../common/agents/internal.js";
+import type { Agent, JoinTerms, TableDelivery, Table } from "../../../common/agents/internal.js";
 import { fromBitmap } from "../../../common/ranks.js";
 import { checkTable } from "../../engine/checks.js";
 import { describeAgent } from "../../engine/peers.js";
@@ -26,17 +26,17 @@ export interface Applicant extends Entrant {
   reject(error: OfframpError): void;
 }
 
-export interface PartyOwner {
+export interface LocalJoinOwner {
   readonly network: Network;
   readonly groups: LocalGroups;
-  /** Later ranks must form a new party. */
+  /** Later ranks must form a new localJoin. */
   closeDoors(): void;
   /** For a rank that came as the group formed. It belongs to the next of that name. */
   enlistAgain(applicant: Applicant): void;
   over(): void;
 }
 
-export class Party {
+export class LocalJoin {
   /** Those that wait for an answer, with each one's membership once it has one. */
   readonly waiting = new Map<Applicant, Membership | undefined>();
   /** In the order in which the rendezvous hears of them. */
@@ -51,7 +51,7 @@ export class Party {
   constructor(
     private readonly terms: JoinTerms,
     rendezvous: string,
-    private readonly owner: PartyOwner,
+    private readonly owner: LocalJoinOwner,
   ) {
     const peer = `the rendezvous at ${rendezvous}`;
     this.enlisting = new Throttle(owner.network.clock, ENLIST_MS, () => this.enlist());
@@ -66,7 +66,7 @@ export class Party {
     );
   }
 
-  get seated(): boolean {
+  get hasTable(): boolean {
     return this.table !== undefined;
   }
 
@@ -88,16 +88,17 @@ export class Party {
     if (this.waiting.size === 0) this.finish(cause);
   }
 
-  seat({ table, recipients: [own, ...below] }: Seating): void {
+  acceptTable({ table, recipients: [own, ...below] }: TableDelivery): void {
     checkTable(table);
-    const seated = this.enlisted.slice(0, own?.count ?? 0);
-    const fits = seated.every(({ size }) => size === sizeOf(table)) && below.every(({ agent }) => table.agents[agent]);
-    if (this.table || seated.length === 0 || !fits) throw invalid("the table is not of this join");
+    const included = this.enlisted.slice(0, own?.count ?? 0);
+    const fits =
+      included.every(({ size }) => size === sizeOf(table)) && below.every(({ agent }) => table.agents[agent]);
+    if (this.table || included.length === 0 || !fits) throw invalid("the table is not of this join");
     this.table = table;
     this.owner.closeDoors();
     this.enlisting.stop();
     for (const recipients of subtrees(below)) this.passOn(table.agents[recipients[0]!.agent]!, { table, recipients });
-    for (const late of [...this.enlisted.slice(seated.length), ...this.unsent]) {
+    for (const late of [...this.enlisted.slice(included.length), ...this.unsent]) {
       if (this.waiting.delete(late)) this.owner.enlistAgain(late);
     }
     void this.attach(table);
@@ -125,18 +126,18 @@ export class Party {
 
   private hear(body: Response): void {
     if (body.$case === "awaited") this.awaited = body.awaited.ranks;
-    else if (body.$case === "seating") this.seat(body.seating);
+    else if (body.$case === "delivery") this.acceptTable(body.delivery);
     else if (body.$case === "failure") this.finish(fromFailure(body.failure));
     else if (body.$case === "go" && this.table) this.finish();
     else throw unexpected(body);
   }
 
-  private passOn(agent: Agent, seating: Seating): void {
+  private passOn(agent: Agent, delivery: TableDelivery): void {
     const peer = `${describeAgent(agent)} at ${agent.address}`;
     dial(
       this.owner.network,
       [agent, peer],
-      { $case: "seating", seating },
+      { $case: "delivery", delivery },
       {
         message: () => {},
         closed: (error) => error && this.object(error),

@@ -28,7 +28,7 @@ class Meeting {
   private readonly sites: (Site | undefined)[];
   private missing: number;
   private readonly unready = new Set<Guest>();
-  private phase: "gathering" | "seated" | "over" = "gathering";
+  private phase: "gathering" | "delivering" | "over" = "gathering";
   private readonly deadlines = new Map<number, () => void>();
   private readonly reports: Throttle;
 
@@ -58,7 +58,7 @@ class Meeting {
       if (!sites.has(engine.bootId)) sites.set(engine.bootId, { home, engine, tuning: terms.tuning! });
       this.sites[rank] = sites.get(engine.bootId);
       guest.ranks.push(rank);
-      if (--this.missing === 0) return this.seat();
+      if (--this.missing === 0) return this.deliverTable();
     }
     this.reports.want();
     // An earlier rank with the same timeout has the earlier deadline.
@@ -115,18 +115,18 @@ class Meeting {
   }
 
   /** From here on, each agent's own deadlines and its silence bound the wait. */
-  private seat(): void {
+  private deliverTable(): void {
     try {
       const table = makeTable(this.network.newId(), this.sites as Site[]);
       this.stopGathering();
-      this.phase = "seated";
+      this.phase = "delivering";
       const indexes = new Map(table.agents.map(({ bootId }, index) => [bootId, index]));
       for (const guest of this.guests) this.unready.add(guest);
       for (const guests of subtrees([...this.guests])) {
         const recipients = guests.map(({ home, terms: { ticket }, ranks }) => {
           return { agent: indexes.get(home.bootId)!, ticket, count: ranks.length };
         });
-        guests[0]!.stream.send({ $case: "seating", seating: { table, recipients } });
+        guests[0]!.stream.send({ $case: "delivery", delivery: { table, recipients } });
       }
     } catch (error) {
       this.finish(asOfframpError(error));

@@ -1,6 +1,6 @@
 // Makes a new group's table.
 import { OfframpError } from "../../../common/errors.js";
-import type { Agent, Seat, Table, Tuning } from "../../../common/agents/internal.js";
+import type { Agent, RankLocation, Table, Tuning } from "../../../common/agents/internal.js";
 import { describeAgent } from "../../engine/peers.js";
 import { Numbering } from "../../engine/table.js";
 import { negotiate } from "../protocol.js";
@@ -17,19 +17,19 @@ export function makeTable(id: string, sites: readonly Site[]): Table {
   const distinct = [...new Set(sites)];
   checkReach(distinct.map(({ engine }) => engine));
   checkReach(distinct.map(({ home }) => home));
-  const [agents, seats] = [new Numbering<string, Agent>(), new Numbering<string, Seat>()];
+  const [agents, locations] = [new Numbering<string, Agent>(), new Numbering<string, RankLocation>()];
   const indexOf = (agent: Agent): number => agents.numberOf(agent.bootId, () => ({ ...agent, interfaces: "" }));
-  const seatOf = (site: Site): number => {
+  const locationOf = (site: Site): number => {
     const [home, engine] = [indexOf(site.home), indexOf(site.engine)];
-    return seats.numberOf(`${home} ${engine}`, () => ({ home, engine }));
+    return locations.numberOf(`${home} ${engine}`, () => ({ home, engine }));
   };
-  const indexes = new Map(distinct.map((site) => [site, seatOf(site)]));
+  const indexes = new Map(distinct.map((site) => [site, locationOf(site)]));
   const least = (key: keyof Tuning): number => Math.min(...distinct.map(({ tuning }) => tuning[key]));
   return {
     id,
     agents: agents.values,
-    seats: seats.values,
-    seatIndexes: sites.map((site) => indexes.get(site)!),
+    locations: locations.values,
+    locationIndexes: sites.map((site) => indexes.get(site)!),
     tuning: { chunkBytes: least("chunkBytes"), window: least("window"), eagerBytes: least("eagerBytes") },
     derived: false,
     protocol: negotiate(agents.values),

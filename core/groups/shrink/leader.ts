@@ -174,7 +174,7 @@ export class Leader {
     if (allowsMinority(votes)) return undefined;
     const present = new Set(votes.flatMap(({ asking, awaited }) => [...asking, ...awaited]));
     const departed = new Set(votes.flatMap((vote) => vote.departed));
-    const voters = [...this.table.seatIndexes.keys()].filter((rank) => !departed.has(rank));
+    const voters = [...this.table.locationIndexes.keys()].filter((rank) => !departed.has(rank));
     if (!this.supersededBy && hasQuorum(present, voters)) return undefined;
     const ranks = voters.filter((rank) => !present.has(rank));
     const why = this.supersededBy

@@ -181,7 +181,7 @@ export class Shrink implements Electorate {
   }
 
   private awaitedRanks(table: Table): number[] {
-    const all = this.awaited ? fromBitmap(this.awaited, sizeOf(table)) : [...table.seatIndexes.keys()];
+    const all = this.awaited ? fromBitmap(this.awaited, sizeOf(table)) : [...table.locationIndexes.keys()];
     const { asking, departed } = this.roster();
     const known = new Set([...asking, ...departed]);
     return all.filter((rank) => !known.has(rank));

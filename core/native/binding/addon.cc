@@ -59,7 +59,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
                         Method<&Self::DropLane>("dropLane"),
                         Method<&Self::TakeTotals>("takeTotals"),
                         Method<&Self::OpenGroup>("openGroup"),
-                        Method<&Self::Seat>("seat"),
+                        Method<&Self::AttachRank>("attachRank"),
                         Method<&Self::Load>("load"),
                         Method<&Self::Proceed>("proceed"),
                         Method<&Self::CutOff>("cutOff"),
@@ -223,7 +223,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
     throw std::invalid_argument("the group is closed");
   }
 
-  void Seat(Info info) { GroupOf(info[0]).Attach(ToWhole(info[1]), plane_.Find(ToWhole(info[2]))); }
+  void AttachRank(Info info) { GroupOf(info[0]).Attach(ToWhole(info[1]), plane_.Find(ToWhole(info[2]))); }
 
   void Load(Info info) {
     const auto plan = info[2].As<Napi::Object>();

@@ -29,8 +29,8 @@ class Reporter final : public Events {
   void LinkOpened(uint32_t link) override { Report("linkOpened", link); }
   void LinkFrame(uint32_t link, std::string_view frame) override { Report("linkFrame", link, frame); }
   void LinkClosed(uint32_t link, const Closure& closure) override { Report("linkClosed", link, closure); }
-  void BranchNeeded(uint32_t link, uint32_t stripe) override { Report("branchNeeded", link, stripe); }
-  void BranchClosed(uint32_t link, uint32_t stripe) override { Report("branchClosed", link, stripe); }
+  void SecondaryNeeded(uint32_t link, uint32_t stripe) override { Report("secondaryNeeded", link, stripe); }
+  void SecondaryClosed(uint32_t link, uint32_t stripe) override { Report("secondaryClosed", link, stripe); }
   void PeerNeeded(uint64_t group, const std::string& peer) override { Report("peerNeeded", group, peer); }
   // A plain call, so that no other JavaScript runs before the answer is used.
   Shape CheckCall(uint32_t link, const Standing& standing, std::string_view call) override {
@@ -45,15 +45,15 @@ class Reporter final : public Events {
     }
   }
   void CallCancelled(uint32_t link, uint64_t group) override { Report("callCancelled", link, group); }
-  void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<Claim>& claims) override {
-    Report("programNeeded", group, sequence, claims);
+  void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<RankArguments>& all_args) override {
+    Report("programNeeded", group, sequence, all_args);
   }
   void ReserveNeeded(uint64_t group, uint64_t sequence, size_t bytes) override {
     Report("reserveNeeded", group, sequence, bytes);
   }
   void ReserveReleased(uint64_t group, uint64_t sequence) override { Report("reserveReleased", group, sequence); }
-  void CallDisputed(uint64_t group, uint64_t sequence, const Tickets& tickets, std::string_view claims) override {
-    Report("callDisputed", group, sequence, tickets, claims);
+  void CallMismatched(uint64_t group, uint64_t sequence, const Tickets& tickets, std::string_view all_args) override {
+    Report("callMismatched", group, sequence, tickets, all_args);
   }
   void CallStopped(uint64_t group, uint64_t sequence, const Tickets& tickets) override {
     Report("callStopped", group, sequence, tickets);

@@ -55,7 +55,7 @@ inline Extent ToExtent(const Napi::Value& value) {
 
 inline Shape ToShape(const Napi::Value& value) {
   const auto it = value.As<Napi::Object>();
-  return {ToBytes(it["refusal"]),     ToBytes(it["claim"]),   ToBytes(it["summary"]),   ToBytes(it["addressing"]),
+  return {ToBytes(it["refusal"]),     ToBytes(it["args"]),    ToBytes(it["summary"]),   ToBytes(it["addressing"]),
           ToFlag(it["pointToPoint"]), ToFlag(it["receives"]), ToFlag(it["hasInto"]),    ToFlag(it["inPlace"]),
           ToExtent(it["input"]),      ToExtent(it["output"]), ToWhole(it["timeoutMs"]), ToWhole(it["collective"]),
           ToWhole(it["bytes"])};
@@ -98,10 +98,10 @@ inline napi_value From(Napi::Env env, const Ticket& it) {
   return Record(env, "rank", it.rank, "ticket", it.ticket, "link", it.link);
 }
 inline napi_value From(Napi::Env env, const Standing& it) {
-  return Record(env, "group", it.group, "seated", it.seated, "sequence", it.sequence, "next", it.next, "pending",
+  return Record(env, "group", it.group, "admitted", it.admitted, "sequence", it.sequence, "next", it.next, "pending",
                 it.pending, "refusals", it.refusals, "ofUser", it.of_user);
 }
-inline napi_value From(Napi::Env env, const Claim& it) {
+inline napi_value From(Napi::Env env, const RankArguments& it) {
   return Record(env, "encoded", std::string_view(it.encoded), "inPlace", it.in_place);
 }
 

@@ -64,7 +64,7 @@ void Widen(const Napi::CallbackInfo& info) {
   kernels.widen(ReadArray(info[0], "slot", count * AccumulatorBytes(type, op)), count, type, op);
 }
 
-void Fold(const Napi::CallbackInfo& info) {
+void Reduce(const Napi::CallbackInfo& info) {
   const size_t count = ReadCount(info[2]);
   const Type type = ReadType(info[3]);
   const Op op = ReadOp(info[4], type, count);
@@ -78,7 +78,7 @@ void Fold(const Napi::CallbackInfo& info) {
   if (to < from + source_bytes && from < to + accumulator_bytes) {
     throw Napi::RangeError::New(info.Env(), "accumulator and source overlap");
   }
-  kernels.fold(accumulator, source, count, type, op, partial);
+  kernels.reduce(accumulator, source, count, type, op, partial);
 }
 
 void Finish(const Napi::CallbackInfo& info) {
@@ -92,7 +92,7 @@ void Finish(const Napi::CallbackInfo& info) {
 
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("widen", Napi::Function::New<Widen>(env, "widen"));
-  exports.Set("fold", Napi::Function::New<Fold>(env, "fold"));
+  exports.Set("reduce", Napi::Function::New<Reduce>(env, "reduce"));
   exports.Set("finish", Napi::Function::New<Finish>(env, "finish"));
   exports.Set("table", Napi::External<Kernels>::New(env, const_cast<Kernels*>(&kernels)));
   return exports;

@@ -16,7 +16,7 @@ struct Average {
     for (size_t i = count; i-- > 0;) Store(slot + i * sizeof(Sum), static_cast<Sum>(Load<Raw>(slot + i * sizeof(Raw))));
   }
 
-  static void Fold(uint8_t* sums, const uint8_t* source, size_t count, bool partial) {
+  static void Reduce(uint8_t* sums, const uint8_t* source, size_t count, bool partial) {
     partial ? Add<Sum>(sums, source, count) : Add<Raw>(sums, source, count);
   }
 

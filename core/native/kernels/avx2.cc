@@ -43,7 +43,7 @@ inline Halves ToF16(Floats floats) { return Halves(_mm256_cvtps_ph(floats, _MM_F
 #endif
 
 const offramp::Kernels* offramp::Avx2Kernels() {
-  static constexpr Kernels kKernels = {"avx2", Widen, Fold, Finish};
+  static constexpr Kernels kKernels = {"avx2", Widen, Reduce, Finish};
   // Older clangs cannot ask __builtin_cpu_supports about F16C.
   unsigned eax, ebx, ecx, edx;
   const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);

@@ -60,7 +60,7 @@ inline Halves ToF16(Floats floats) {
 }  // namespace
 
 const Kernels& BaselineKernels() {
-  static constexpr Kernels kKernels = {kName, Widen, Fold, Finish};
+  static constexpr Kernels kKernels = {kName, Widen, Reduce, Finish};
   return kKernels;
 }
 

@@ -33,7 +33,7 @@ constexpr size_t AccumulatorBytes(Type type, Op op) {
 struct Kernels {
   const char* name;
   void (*widen)(uint8_t* slot, size_t count, Type type, Op op);
-  void (*fold)(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial);
+  void (*reduce)(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial);
   void (*finish)(uint8_t* slot, size_t count, Type type, Op op, uint32_t ranks);
 };
 

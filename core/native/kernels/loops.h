@@ -44,13 +44,13 @@ void WidenLoop(uint8_t* slot, size_t count) {
 }
 
 template <class Format, Op kOp>
-[[gnu::noinline]] void FoldPart(uint8_t* accumulator, const uint8_t* source, size_t count) {
+[[gnu::noinline]] void ReducePart(uint8_t* accumulator, const uint8_t* source, size_t count) {
   const auto other = Format::Widen(LoadPart<typename Format::Raw>(source, count));
   StorePart(accumulator, count, Combine<kOp>(LoadPart<typename Format::Wide>(accumulator, count), other));
 }
 
 template <class Format, Op kOp>
-void FoldLoop(uint8_t* accumulator, const uint8_t* source, size_t count) {
+void ReduceLoop(uint8_t* accumulator, const uint8_t* source, size_t count) {
   using S = Sizes<Format>;
   using Raw = typename Format::Raw;
   using Wide = typename Format::Wide;
@@ -58,7 +58,7 @@ void FoldLoop(uint8_t* accumulator, const uint8_t* source, size_t count) {
   size_t head = -reinterpret_cast<uintptr_t>(accumulator) % kVectorBytes / S::kWide;
   if (IsPairOp(kOp)) head -= head % 2;
   if (head > 0 && count > S::kLanes) {
-    FoldPart<Format, kOp>(accumulator, source, head);
+    ReducePart<Format, kOp>(accumulator, source, head);
     accumulator += head * S::kWide;
     source += head * S::kRaw;
     count -= head;
@@ -69,7 +69,7 @@ void FoldLoop(uint8_t* accumulator, const uint8_t* source, size_t count) {
     accumulator += sizeof(Wide);
     source += sizeof(Raw);
   }
-  if (const size_t tail = count % S::kLanes) FoldPart<Format, kOp>(accumulator, source, tail);
+  if (const size_t tail = count % S::kLanes) ReducePart<Format, kOp>(accumulator, source, tail);
 }
 
 template <class V>
@@ -95,20 +95,20 @@ void FinishFloats(uint8_t* slot, size_t count, uint32_t divisor) {
 
 // `Wrapping` is the format for ops that ignore the sign.
 template <class Format, class Wrapping = Format>
-void FoldAs(uint8_t* accumulator, const uint8_t* source, size_t count, Op op) {
-  if (op == Op::kSum || op == Op::kAverage) return FoldLoop<Wrapping, Op::kSum>(accumulator, source, count);
-  if (op == Op::kProduct) return FoldLoop<Wrapping, Op::kProduct>(accumulator, source, count);
-  if (op == Op::kMin) return FoldLoop<Format, Op::kMin>(accumulator, source, count);
-  if (op == Op::kMax) return FoldLoop<Format, Op::kMax>(accumulator, source, count);
-  if (op == Op::kMinloc) return FoldLoop<Format, Op::kMinloc>(accumulator, source, count);
-  if (op == Op::kMaxloc) return FoldLoop<Format, Op::kMaxloc>(accumulator, source, count);
+void ReduceAs(uint8_t* accumulator, const uint8_t* source, size_t count, Op op) {
+  if (op == Op::kSum || op == Op::kAverage) return ReduceLoop<Wrapping, Op::kSum>(accumulator, source, count);
+  if (op == Op::kProduct) return ReduceLoop<Wrapping, Op::kProduct>(accumulator, source, count);
+  if (op == Op::kMin) return ReduceLoop<Format, Op::kMin>(accumulator, source, count);
+  if (op == Op::kMax) return ReduceLoop<Format, Op::kMax>(accumulator, source, count);
+  if (op == Op::kMinloc) return ReduceLoop<Format, Op::kMinloc>(accumulator, source, count);
+  if (op == Op::kMaxloc) return ReduceLoop<Format, Op::kMaxloc>(accumulator, source, count);
   if constexpr (!kIsFloat<typename Format::Wide>) {
-    if (op == Op::kBand) return FoldLoop<Wrapping, Op::kBand>(accumulator, source, count);
-    if (op == Op::kBor) return FoldLoop<Wrapping, Op::kBor>(accumulator, source, count);
-    if (op == Op::kBxor) return FoldLoop<Wrapping, Op::kBxor>(accumulator, source, count);
-    if (op == Op::kLand) return FoldLoop<Wrapping, Op::kLand>(accumulator, source, count);
-    if (op == Op::kLor) return FoldLoop<Wrapping, Op::kLor>(accumulator, source, count);
-    if (op == Op::kLxor) return FoldLoop<Wrapping, Op::kLxor>(accumulator, source, count);
+    if (op == Op::kBand) return ReduceLoop<Wrapping, Op::kBand>(accumulator, source, count);
+    if (op == Op::kBor) return ReduceLoop<Wrapping, Op::kBor>(accumulator, source, count);
+    if (op == Op::kBxor) return ReduceLoop<Wrapping, Op::kBxor>(accumulator, source, count);
+    if (op == Op::kLand) return ReduceLoop<Wrapping, Op::kLand>(accumulator, source, count);
+    if (op == Op::kLor) return ReduceLoop<Wrapping, Op::kLor>(accumulator, source, count);
+    if (op == Op::kLxor) return ReduceLoop<Wrapping, Op::kLxor>(accumulator, source, count);
   }
 }
 
@@ -119,29 +119,29 @@ void Widen(uint8_t* slot, size_t count, Type type, Op op) {
 }
 
 // clang-format off
-void Fold(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial) {
+void Reduce(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial) {
   if (IsIntegerAverage(type, op)) {
-    return WithAverage(type, [&](auto average) { average.Fold(accumulator, source, count, partial); });
+    return WithAverage(type, [&](auto average) { average.Reduce(accumulator, source, count, partial); });
   }
   switch (partial && IsHalf(type) ? Type::kF32 : type) {
-    case Type::kI8:   return FoldAs<Plain<int8_t>, Plain<uint8_t>>(accumulator, source, count, op);
-    case Type::kI16:  return FoldAs<Plain<int16_t>, Plain<uint16_t>>(accumulator, source, count, op);
-    case Type::kI32:  return FoldAs<Plain<int32_t>, Plain<uint32_t>>(accumulator, source, count, op);
-    case Type::kI64:  return FoldAs<Plain<int64_t>, Plain<uint64_t>>(accumulator, source, count, op);
-    case Type::kU8:   return FoldAs<Plain<uint8_t>>(accumulator, source, count, op);
-    case Type::kU16:  return FoldAs<Plain<uint16_t>>(accumulator, source, count, op);
-    case Type::kU32:  return FoldAs<Plain<uint32_t>>(accumulator, source, count, op);
-    case Type::kU64:  return FoldAs<Plain<uint64_t>>(accumulator, source, count, op);
-    case Type::kF16:  return FoldAs<F16>(accumulator, source, count, op);
-    case Type::kBf16: return FoldAs<Bf16>(accumulator, source, count, op);
-    case Type::kF32:  return FoldAs<Plain<float>>(accumulator, source, count, op);
-    case Type::kF64:  return FoldAs<Plain<double>>(accumulator, source, count, op);
+    case Type::kI8:   return ReduceAs<Plain<int8_t>, Plain<uint8_t>>(accumulator, source, count, op);
+    case Type::kI16:  return ReduceAs<Plain<int16_t>, Plain<uint16_t>>(accumulator, source, count, op);
+    case Type::kI32:  return ReduceAs<Plain<int32_t>, Plain<uint32_t>>(accumulator, source, count, op);
+    case Type::kI64:  return ReduceAs<Plain<int64_t>, Plain<uint64_t>>(accumulator, source, count, op);
+    case Type::kU8:   return ReduceAs<Plain<uint8_t>>(accumulator, source, count, op);
+    case Type::kU16:  return ReduceAs<Plain<uint16_t>>(accumulator, source, count, op);
+    case Type::kU32:  return ReduceAs<Plain<uint32_t>>(accumulator, source, count, op);
+    case Type::kU64:  return ReduceAs<Plain<uint64_t>>(accumulator, source, count, op);
+    case Type::kF16:  return ReduceAs<F16>(accumulator, source, count, op);
+    case Type::kBf16: return ReduceAs<Bf16>(accumulator, source, count, op);
+    case Type::kF32:  return ReduceAs<Plain<float>>(accumulator, source, count, op);
+    case Type::kF64:  return ReduceAs<Plain<double>>(accumulator, source, count, op);
   }
 }
 
 void Finish(uint8_t* slot, size_t count, Type type, Op op, uint32_t ranks) {
   // x or x is 0 or 1.
-  if (IsLogicalOp(op)) return Fold(slot, slot, count, type, Op::kLor, true);
+  if (IsLogicalOp(op)) return Reduce(slot, slot, count, type, Op::kLor, true);
   if (IsIntegerAverage(type, op)) return WithAverage(type, [&](auto average) { average.Finish(slot, count, ranks); });
   const uint32_t divisor = op == Op::kAverage ? ranks : 1;
   switch (type) {

@@ -19,7 +19,7 @@ struct Ticket {
 };
 
 // One rank's side of a call, as far as its program depends on it.
-struct Claim {
+struct RankArguments {
   std::string encoded;
   bool in_place;
 };
@@ -33,8 +33,8 @@ class Events {
   // Not called for Plane::Close.
   virtual void LinkClosed(uint32_t link, const Closure& closure) = 0;
   // Answered with Plane::Attach or Plane::Refuse. It may be repeated until then.
-  virtual void BranchNeeded(uint32_t link, uint32_t stripe) = 0;
-  virtual void BranchClosed(uint32_t link, uint32_t stripe) = 0;
+  virtual void SecondaryNeeded(uint32_t link, uint32_t stripe) = 0;
+  virtual void SecondaryClosed(uint32_t link, uint32_t stripe) = 0;
   // Answered with Plane::Route, or by stopping what the group runs.
   virtual void PeerNeeded(uint64_t group, const std::string& peer) = 0;
 
@@ -43,13 +43,13 @@ class Events {
   virtual void CallCancelled(uint32_t link, uint64_t group) = 0;
 
   // A call of a new shape. Answered with Group::Load, before which no later call starts.
-  virtual void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<Claim>& claims) = 0;
+  virtual void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<RankArguments>& all_args) = 0;
   // The call is agreed, but some engine had no staging to spare. Answered with Group::Proceed.
   virtual void ReserveNeeded(uint64_t group, uint64_t sequence, size_t bytes) = 0;
   virtual void ReserveReleased(uint64_t group, uint64_t sequence) = 0;
-  // The ranks disagree, or one refused. `claims` is an encoded Claims with every rank's.
-  virtual void CallDisputed(uint64_t group, uint64_t sequence, const std::vector<Ticket>& tickets,
-                            std::string_view claims) = 0;
+  // The ranks disagree, or one refused. `all_args` is an encoded RankArgumentsList with every rank's.
+  virtual void CallMismatched(uint64_t group, uint64_t sequence, const std::vector<Ticket>& tickets,
+                              std::string_view all_args) = 0;
   // It was cut off, and nothing touches its buffers any more.
   virtual void CallStopped(uint64_t group, uint64_t sequence, const std::vector<Ticket>& tickets) = 0;
   virtual void CallOverdue(uint64_t group, uint64_t sequence, uint32_t rank, uint64_t timeout_ms) = 0;

@@ -62,10 +62,10 @@ std::shared_ptr<Link> Plane::Find(uint32_t link) const {
   return found == links_.end() ? nullptr : found->second.link;
 }
 
-Transport* Plane::TrunkOf(uint32_t id) const {
+Transport* Plane::PrimaryOf(uint32_t id) const {
   const std::shared_ptr<Link> link = Find(id);
-  const Connection* trunk = link ? main_->Find(*link) : nullptr;
-  return trunk ? trunk->transport() : nullptr;
+  const Connection* primary = link ? main_->Find(*link) : nullptr;
+  return primary ? primary->transport() : nullptr;
 }
 
 void Plane::Send(uint32_t link, std::string frame) {
@@ -74,11 +74,11 @@ void Plane::Send(uint32_t link, std::string frame) {
 }
 
 void Plane::Respond(uint32_t link, std::string response) {
-  if (Transport* trunk = TrunkOf(link)) trunk->SendFrame(std::move(response));
+  if (Transport* primary = PrimaryOf(link)) primary->SendFrame(std::move(response));
 }
 
 void Plane::Probe(uint32_t link, Done done) {
-  if (Transport* trunk = TrunkOf(link)) trunk->Probe(std::move(done));
+  if (Transport* primary = PrimaryOf(link)) primary->Probe(std::move(done));
 }
 
 uint32_t Plane::OpenLane(std::shared_ptr<Link> link, Descriptor socket, const std::string& user, size_t max_calls) {
@@ -108,7 +108,7 @@ void Plane::SendToPeer(const std::string& peer, std::string frame) {
 
 void Plane::Attach(uint32_t id, uint32_t stripe, Descriptor socket, bool dialled, bool served) {
   const std::shared_ptr<Link> link = Find(id);
-  if (!link || stripe == 0 || !link->NeedsBranches()) return;
+  if (!link || stripe == 0 || !link->NeedsSecondaries()) return;
   Worker& worker = served ? *main_ : WorkerAt(stripe);
   worker.Tell([&worker, link, stripe, dialled, socket = std::make_shared<Descriptor>(std::move(socket))] {
     worker.Open(link, stripe, std::move(*socket), dialled);
@@ -124,15 +124,16 @@ void Plane::Refuse(uint32_t id, uint32_t stripe, const std::string& reason) {
 
 Plane::Activity Plane::ActivityOf(uint32_t id) const {
   const std::shared_ptr<Link> link = Find(id);
-  const Connection* trunk = link ? main_->Find(*link) : nullptr;
-  return {link ? link->transfers.load(std::memory_order_relaxed) : 0, trunk && trunk->busy(), trunk && trunk->quiet()};
+  const Connection* primary = link ? main_->Find(*link) : nullptr;
+  return {link ? link->transfers.load(std::memory_order_relaxed) : 0, primary && primary->busy(),
+          primary && primary->quiet()};
 }
 
 std::vector<std::pair<const char*, std::string>> Plane::Awaited(uint64_t key) const {
   std::vector<std::pair<const char*, std::string>> awaited;
   for (const auto& [id, entry] : links_) {
-    const Connection* trunk = main_->Find(*entry.link);
-    const auto [data, credit] = trunk ? trunk->Awaits(key) : std::pair(false, false);
+    const Connection* primary = main_->Find(*entry.link);
+    const auto [data, credit] = primary ? primary->Awaits(key) : std::pair(false, false);
     if (data) awaited.emplace_back("data", entry.peer);
     if (credit) awaited.emplace_back("credit", entry.peer);
   }
@@ -142,7 +143,7 @@ std::vector<std::pair<const char*, std::string>> Plane::Awaited(uint64_t key) co
 Closure Plane::Close(uint32_t id, const std::string& reason) {
   // The frames that were sent before it still leave, if the socket has room.
   const std::shared_ptr<Link> link = Find(id);
-  if (Connection* trunk = link ? main_->Find(*link) : nullptr) trunk->Transmit();
+  if (Connection* primary = link ? main_->Find(*link) : nullptr) primary->Transmit();
   return Finish(id, {reason, true});
 }
 
@@ -209,13 +210,13 @@ bool Plane::TakeFrame(uint32_t link, std::string_view bytes) {
 
 void Plane::OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) {
   if (links_.count(link) == 0) return;
-  // A branch that may still touch memory takes its link with it.
-  if (stripe > 0 && closure.fenced) return events_.BranchClosed(link, stripe);
+  // A secondary that may still touch memory takes its link with it.
+  if (stripe > 0 && closure.fenced) return events_.SecondaryClosed(link, stripe);
   events_.LinkClosed(link, Finish(link, closure));
 }
 
-void Plane::OnBranchNeeded(uint32_t link, uint32_t stripe) {
-  if (links_.count(link) > 0) events_.BranchNeeded(link, stripe);
+void Plane::OnSecondaryNeeded(uint32_t link, uint32_t stripe) {
+  if (links_.count(link) > 0) events_.SecondaryNeeded(link, stripe);
 }
 
 void Plane::OpenGroup(GroupTerms terms) {

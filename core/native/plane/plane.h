@@ -12,7 +12,7 @@ class Plane final : Worker::Listener, Group::Host, Lane::Host {
   struct Activity {
     uint64_t transfers;
     bool busy;
-    // As Transport::IsQuiet, of the trunk.
+    // As Transport::IsQuiet, of the primary.
     bool quiet;
   };
 
@@ -26,16 +26,16 @@ class Plane final : Worker::Listener, Group::Host, Lane::Host {
   // Runs a job from Drive. Any thread may call it.
   void Post(Loop::Job job) { main_->loop.Post(std::move(job)); }
 
-  // Opens a link's trunk, and returns the link's id. What is done to a link that has closed has no effect.
+  // Opens a link's primary, and returns the link's id. What is done to a link that has closed has no effect.
   uint32_t Open(std::shared_ptr<Link> link, Descriptor socket, bool dialled);
   // Null once it has closed.
   std::shared_ptr<Link> Find(uint32_t link) const;
   void Send(uint32_t link, std::string frame) override;
-  // A branch that is `served` only answers the other side's reads and writes, and needs no thread of its own.
+  // A secondary that is `served` only answers the other side's reads and writes, and needs no thread of its own.
   void Attach(uint32_t link, uint32_t stripe, Descriptor socket, bool dialled, bool served);
   void Refuse(uint32_t link, uint32_t stripe, const std::string& reason);
   Activity ActivityOf(uint32_t link) const;
-  // What a group waits for on the trunks: "data" or "credit", and from which peer.
+  // What a group waits for on the primaries: "data" or "credit", and from which peer.
   std::vector<std::pair<const char*, std::string>> Awaited(uint64_t key) const;
   Closure Close(uint32_t link, const std::string& reason);
 
@@ -83,14 +83,14 @@ class Plane final : Worker::Listener, Group::Host, Lane::Host {
   void SendToPeer(const std::string& peer, std::string frame) override;
   void Respond(uint32_t link, std::string response) override;
   void Probe(uint32_t link, Done done) override;
-  Transport* TrunkOf(uint32_t link) const;
+  Transport* PrimaryOf(uint32_t link) const;
   bool TakeFrame(uint32_t link, std::string_view bytes);
   Closure Finish(uint32_t link, Closure closure);
 
   void OnOpened(uint32_t link) override;
   void OnFrame(uint32_t link, const std::string& frame) override;
   void OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) override;
-  void OnBranchNeeded(uint32_t link, uint32_t stripe) override;
+  void OnSecondaryNeeded(uint32_t link, uint32_t stripe) override;
   void OnPeerNeeded(uint64_t group, const std::string& peer) override { events_.PeerNeeded(group, peer); }
   void OnFailed(const Task* task, const Fault& fault) override;
   void OnSettled(const Task* task, bool fenced, bool released) override;

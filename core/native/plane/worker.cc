@@ -7,7 +7,7 @@
 namespace offramp::plane {
 namespace {
 
-// What a turn may copy and fold. A small call waits for about one turn at each engine.
+// What a turn may copy and reduce. A small call waits for about one turn at each engine.
 constexpr int64_t kTurnBytes = 1 << 20;
 
 }  // namespace
@@ -133,8 +133,8 @@ void Worker::OnClosed(Connection& connection, const Closure& closure) {
 Connection* Worker::Reach(const std::shared_ptr<Link>& link) {
   Connection* connection = Find(*link);
   if (connection || stripe_ == 0) return connection;
-  if (link->NeedsBranches()) {
-    TellMain([&listener = listener_, id = link->id, stripe = stripe_] { listener.OnBranchNeeded(id, stripe); });
+  if (link->NeedsSecondaries()) {
+    TellMain([&listener = listener_, id = link->id, stripe = stripe_] { listener.OnSecondaryNeeded(id, stripe); });
     return nullptr;
   }
   Open(link, stripe_, Descriptor(), false);

@@ -1,5 +1,6 @@
 // One core's share of the data plane: a loop, its connections, its staging and its executor. Worker 0 runs on the main
-// thread, and has the trunks. Each other has a thread of its own, and shares nothing with the rest but links and tasks.
+// thread, and has the primaries. Each other has a thread of its own, and shares nothing with the rest but links and
+// tasks.
 #pragma once
 
 #include <thread>
@@ -16,7 +17,7 @@ class Worker final : Connection::Owner, Executor::Host {
     virtual void OnOpened(uint32_t link) = 0;
     virtual void OnFrame(uint32_t link, const std::string& frame) = 0;
     virtual void OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) = 0;
-    virtual void OnBranchNeeded(uint32_t link, uint32_t stripe) = 0;
+    virtual void OnSecondaryNeeded(uint32_t link, uint32_t stripe) = 0;
     virtual void OnPeerNeeded(uint64_t group, const std::string& peer) = 0;
     virtual void OnFailed(const Task* task, const Fault& fault) = 0;
     virtual void OnSettled(const Task* task, bool fenced, bool released) = 0;

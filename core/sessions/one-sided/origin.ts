@@ -205,7 +205,7 @@ export class Origin {
   private healthUnaided(): Outcome {
     const { error, table } = this.membership;
     const lost = new Set([...this.tasks.companions(), ...(error?.code === ErrorCode.PEER_LOST ? error.ranks : [])]);
-    const health = table.seatIndexes.map((_, rank) => (lost.has(rank) ? RankHealth.LOST : RankHealth.HEALTHY));
+    const health = table.locationIndexes.map((_, rank) => (lost.has(rank) ? RankHealth.LOST : RankHealth.HEALTHY));
     return { result: OneSidedResult.create({ health }) };
   }
 }

@@ -15,7 +15,7 @@ class Agreement {
   // What an engine brings. The flags end up set on all engines if they are on any.
   struct Terms {
     std::string signature;
-    bool disputed = false, unreserved = false;
+    bool mismatched = false, unreserved = false;
     std::vector<std::string> parts;
   };
 
@@ -30,7 +30,7 @@ class Agreement {
   // A peer may be steps ahead.
   void Receive(const Round& round) {
     arrived_[round.step] = {
-        std::string(round.signature), round.disputed, round.unreserved, {round.parts.begin(), round.parts.end()}};
+        std::string(round.signature), round.mismatched, round.unreserved, {round.parts.begin(), round.parts.end()}};
   }
 
   // Takes the steps that it can. Returns whether all are done, which it does once.
@@ -41,7 +41,7 @@ class Agreement {
       const auto arrival = arrived_.extract(step_);
       if (!arrival) return false;
       Terms& theirs = arrival.mapped();
-      terms_.disputed |= theirs.disputed || theirs.signature != terms_.signature;
+      terms_.mismatched |= theirs.mismatched || theirs.signature != terms_.signature;
       terms_.unreserved |= theirs.unreserved;
       theirs.parts.resize(width());
       std::move(theirs.parts.begin(), theirs.parts.end(), std::back_inserter(terms_.parts));
@@ -61,10 +61,10 @@ class Agreement {
   size_t width() const { return std::min(distance(), engines_ - distance()); }
 
   void SendStep(const Send& send) const {
-    Round round{0, step_, terms_.signature, terms_.disputed, false, terms_.unreserved, {}};
+    Round round{0, step_, terms_.signature, terms_.mismatched, false, terms_.unreserved, {}};
     const auto end = terms_.parts.begin() + width();
     const bool any = std::any_of(terms_.parts.begin(), end, [](const std::string& part) { return !part.empty(); });
-    if (any && !terms_.disputed) round.parts.assign(terms_.parts.begin(), end);
+    if (any && !terms_.mismatched) round.parts.assign(terms_.parts.begin(), end);
     send(distance(), round);
   }
 

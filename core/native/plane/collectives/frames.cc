@@ -58,8 +58,8 @@ Frame Frame::Read(std::string_view bytes) {
   return frame;
 }
 
-void Submit::SetClaim(std::string_view encoded) {
-  for (Fields field(claim = encoded); field.Next();) {
+void Submit::SetArguments(std::string_view encoded) {
+  for (Fields field(args = encoded); field.Next();) {
     if (field.number == 1) rank = field.value;
     if (field.number == 2) signature = field.bytes;
     if (field.number == 5) refused = true;
@@ -72,7 +72,7 @@ void Submit::SetClaim(std::string_view encoded) {
 std::string Submit::Write(std::string_view group, std::string_view rest) const {
   std::string body(rest);
   PutNumber(body, 1, ticket);
-  PutBytes(body, 3, claim);
+  PutBytes(body, 3, args);
   PutOperand(body, 4, input, true);
   PutOperand(body, 6, output, false);
   PutNumber(body, 9, timeout_ms);
@@ -97,7 +97,7 @@ Submit Submit::Read(std::string_view body) {
   for (Fields field(body); field.Next();) {
     if (field.number == 1) submit.ticket = field.value;
     if (field.number == 2) submit.sequence = field.value;
-    if (field.number == 3) submit.claim = field.bytes;
+    if (field.number == 3) submit.args = field.bytes;
     if (field.number == 4) submit.input = ReadSpan(field.bytes);
     if (field.number == 5) submit.input = {{}, field.bytes.size(), field.bytes};
     if (field.number == 6) submit.output = ReadSpan(field.bytes);
@@ -105,7 +105,7 @@ Submit Submit::Read(std::string_view body) {
     if (field.number == 8) submit.in_place = field.value;
     if (field.number == 9) submit.timeout_ms = field.value;
   }
-  submit.SetClaim(submit.claim);
+  submit.SetArguments(submit.args);
   return submit;
 }
 
@@ -115,9 +115,9 @@ Round Round::Read(std::string_view body) {
     if (field.number == 1) round.sequence = field.value;
     if (field.number == 2) round.step = field.value;
     if (field.number == 3) round.signature = field.bytes;
-    if (field.number == 4) round.disputed = field.value;
+    if (field.number == 4) round.mismatched = field.value;
     if (field.number == 5) round.parts.push_back(field.bytes);
-    if (field.number == 6) round.inquest = field.value;
+    if (field.number == 6) round.diagnosis = field.value;
     if (field.number == 7) round.unreserved = field.value;
     if (round.parts.size() > kMaxParts) throw ProtocolError("a round with too many parts");
   }
@@ -129,9 +129,9 @@ std::string Round::Write(std::string_view group) const {
   PutNumber(body, 1, sequence);
   PutNumber(body, 2, step);
   PutBytes(body, 3, signature);
-  PutNumber(body, 4, disputed);
+  PutNumber(body, 4, mismatched);
   for (std::string_view part : parts) PutBytes(body, 5, part);
-  PutNumber(body, 6, inquest);
+  PutNumber(body, 6, diagnosis);
   PutNumber(body, 7, unreserved);
   return WriteFrame(group, Frame::kRound, body);
 }
@@ -146,6 +146,6 @@ std::string WriteComplete(std::string_view group, uint32_t rank, uint64_t ticket
   return WriteFrame(group, Frame::kComplete, body);
 }
 
-void AppendClaim(std::string& claims, std::string_view claim) { PutBytes(claims, 1, claim); }
+void AppendArguments(std::string& all_args, std::string_view args) { PutBytes(all_args, 1, args); }
 
 }  // namespace offramp::plane

@@ -31,13 +31,13 @@ struct Submit {
 
   uint64_t ticket = 0, sequence = 0, rank = 0, timeout_ms = 0;
   // Encoded, as is the signature within it.
-  std::string_view claim, signature;
+  std::string_view args, signature;
   bool refused = false, point_to_point = false, in_place = false;
   Operand input, output;
 
   static Submit Read(std::string_view body);
   // Also sets what follows from it.
-  void SetClaim(std::string_view encoded);
+  void SetArguments(std::string_view encoded);
   // Of a send or a receive. `rest` is the encoded fields that only those have.
   std::string Write(std::string_view group, std::string_view rest) const;
 };
@@ -53,7 +53,7 @@ struct Complete {
 struct Round {
   uint64_t sequence = 0, step = 0;
   std::string_view signature;
-  bool disputed = false, inquest = false, unreserved = false;
+  bool mismatched = false, diagnosis = false, unreserved = false;
   std::vector<std::string_view> parts;
 
   static Round Read(std::string_view body);
@@ -64,7 +64,7 @@ struct Round {
 std::string WriteComplete(std::string_view group, uint32_t rank, uint64_t ticket, std::string_view output,
                           std::string_view outcome);
 
-// Adds an encoded Claim to encoded Claims.
-void AppendClaim(std::string& claims, std::string_view claim);
+// Adds an encoded RankArguments to encoded RankArgumentsList.
+void AppendArguments(std::string& all_args, std::string_view args);
 
 }  // namespace offramp::plane

@@ -9,7 +9,7 @@ namespace {
 constexpr uint64_t kSmallBufferBytes = 32 * 1024, kMaxTimeoutMs = INT32_MAX;
 // No call finishes anywhere until it has started here, so a peer leads by its pending and refused calls at most.
 constexpr uint64_t kMaxLead = 8 * 1024;
-// Twice what a signature with every rank's count and all eager parts come to. Only an inquest carries more.
+// Twice what a signature with every rank's count and all eager parts come to. Only a diagnosis carries more.
 constexpr size_t kMaxRoundBytes = 160 * 1024;
 // A group with too many plans drops them, and they are compiled again as they come. It may keep more than its own
 // bytes while all groups together stay within theirs, since one plan of thousands of ranks is larger than that.
@@ -84,8 +84,8 @@ Group::Call& Group::CallAt(uint64_t sequence) {
 std::string Group::ShapeOf(const Call& call) {
   std::string shape;
   for (const auto& [index, rank] : call.ranks) {
-    AppendClaim(shape, rank.claim.encoded);
-    shape.push_back(rank.claim.in_place);
+    AppendArguments(shape, rank.args.encoded);
+    shape.push_back(rank.args.in_place);
   }
   return shape;
 }
@@ -131,7 +131,7 @@ void Group::Take(size_t index, const std::shared_ptr<Link>& from, const Submit& 
     Insist(submit.timeout_ms <= kMaxTimeoutMs, "too long a timeout");
     const int64_t deadline = NowMs() + submit.timeout_ms;
     RankCall call{ticket,
-                  {std::string(submit.claim), submit.in_place},
+                  {std::string(submit.args), submit.in_place},
                   std::string(submit.signature),
                   submit.refused,
                   BufferOf(submit.input, from),
@@ -160,10 +160,10 @@ bool Group::OnRound(const std::string& peer, const Round& round) {
     size_t bytes = round.signature.size();
     for (std::string_view part : round.parts) bytes += part.size();
     Insist(round.parts.size() <= size_t{1} << round.step, "too many parts");
-    Insist(round.inquest || bytes <= kMaxRoundBytes, "too large a round");
-    Insist(!round.inquest || round.sequence < opened_, "an inquest of no call");
+    Insist(round.diagnosis || bytes <= kMaxRoundBytes, "too large a round");
+    Insist(!round.diagnosis || round.sequence < opened_, "a diagnosis of no call");
     Call& call = CallAt(round.sequence);
-    (round.inquest ? call.inquest : call.agreement).Receive(round);
+    (round.diagnosis ? call.diagnosis : call.agreement).Receive(round);
     Advance(call);
   });
   return true;
@@ -199,15 +199,15 @@ void Group::OpenCalls() {
 // False while it waits for its plan.
 bool Group::Open(Call& call) {
   Agreement::Terms own{call.ranks.begin()->second.signature, false, false, {{}}};
-  for (const auto& [index, rank] : call.ranks) own.disputed |= rank.refused || rank.signature != own.signature;
-  if (!own.disputed) {
+  for (const auto& [index, rank] : call.ranks) own.mismatched |= rank.refused || rank.signature != own.signature;
+  if (!own.mismatched) {
     const auto cached = plans_.find(ShapeOf(call));
     if (cached == plans_.end()) {
       if (std::exchange(call.compiling, true)) return false;
-      std::vector<Claim> claims;
-      for (const auto& [index, rank] : call.ranks) claims.push_back(rank.claim);
-      Tell([claims, sequence = call.sequence](Events& events, uint64_t handle) {
-        events.ProgramNeeded(handle, sequence, claims);
+      std::vector<RankArguments> all_args;
+      for (const auto& [index, rank] : call.ranks) all_args.push_back(rank.args);
+      Tell([all_args, sequence = call.sequence](Events& events, uint64_t handle) {
+        events.ProgramNeeded(handle, sequence, all_args);
       });
       return false;
     }
@@ -244,28 +244,28 @@ bool Group::TryReserve(Call& call) {
 }
 
 void Group::Advance(Call& call) {
-  const auto send = [&](bool inquest) {
-    return [this, &call, inquest](size_t distance, Round& round) {
+  const auto send = [&](bool diagnosis) {
+    return [this, &call, diagnosis](size_t distance, Round& round) {
       const size_t engines = terms.engines.size();
       round.sequence = call.sequence;
-      round.inquest = inquest;
+      round.diagnosis = diagnosis;
       context_.host.SendToPeer(terms.engines[(terms.self + engines - distance) % engines], round.Write(terms.id));
     };
   };
   if (call.agreement.Advance(send(false))) {
     const Agreement::Terms& agreed = call.agreement.terms();
-    if (!agreed.disputed && (call.plan->balance.empty() || IsBalanced(agreed.parts))) return OnAgreed(call);
+    if (!agreed.mismatched && (call.plan->balance.empty() || IsBalanced(agreed.parts))) return OnAgreed(call);
     // Only now do the engines exchange what each rank passed.
-    std::string claims;
-    for (const auto& [index, rank] : call.ranks) AppendClaim(claims, rank.claim.encoded);
+    std::string all_args;
+    for (const auto& [index, rank] : call.ranks) AppendArguments(all_args, rank.args.encoded);
     call.reserves.clear();
-    call.inquest.Open({{}, false, false, {std::move(claims)}});
+    call.diagnosis.Open({{}, false, false, {std::move(all_args)}});
   }
-  if (!call.inquest.Advance(send(true))) return;
-  std::string claims;
-  for (const std::string& part : call.inquest.terms().parts) claims += part;
-  Tell([sequence = call.sequence, tickets = TicketsOf(call), claims = std::move(claims)](
-           Events& events, uint64_t handle) { events.CallDisputed(handle, sequence, tickets, claims); });
+  if (!call.diagnosis.Advance(send(true))) return;
+  std::string all_args;
+  for (const std::string& part : call.diagnosis.terms().parts) all_args += part;
+  Tell([sequence = call.sequence, tickets = TicketsOf(call), all_args = std::move(all_args)](
+           Events& events, uint64_t handle) { events.CallMismatched(handle, sequence, tickets, all_args); });
   Forget(call);
 }
 
@@ -356,7 +356,7 @@ std::vector<Group::Pending> Group::pending() const {
   std::vector<Pending> pending;
   for (const auto& [sequence, call] : calls_) {
     if (call.ranks.empty() || sequence >= cutoff_) continue;
-    const Agreement& round = call.agreement.underway() ? call.agreement : call.inquest;
+    const Agreement& round = call.agreement.underway() ? call.agreement : call.diagnosis;
     const int awaited = round.underway() ? (terms.self + round.distance()) % terms.engines.size() : -1;
     pending.push_back({sequence, awaited, call.task != nullptr});
   }

@@ -6,9 +6,9 @@
 #include <set>
 #include <unordered_map>
 
+#include "../events.h"
 #include "agreement.h"
 #include "eager.h"
-#include "../events.h"
 
 namespace offramp::plane {
 
@@ -98,7 +98,7 @@ class Group : public std::enable_shared_from_this<Group> {
  private:
   struct RankCall {
     Ticket ticket;
-    Claim claim;
+    RankArguments args;
     std::string signature;
     bool refused;
     Buffer input, output;
@@ -107,11 +107,11 @@ class Group : public std::enable_shared_from_this<Group> {
   };
 
   struct Call {
-    Call(uint64_t sequence, size_t engines) : sequence(sequence), agreement(engines), inquest(engines) {}
+    Call(uint64_t sequence, size_t engines) : sequence(sequence), agreement(engines), diagnosis(engines) {}
     const uint64_t sequence;
     // By index among the ranks of this engine.
     std::map<size_t, RankCall> ranks;
-    Agreement agreement, inquest;
+    Agreement agreement, diagnosis;
     bool compiling = false;
     std::shared_ptr<const Plan> plan;
     std::vector<Buffer> buffers;

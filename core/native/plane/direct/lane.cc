@@ -25,23 +25,23 @@ Lane::~Lane() { context_.account->calls -= tickets_.size(); }
 
 void Lane::Admit(uint64_t number, std::string group, uint32_t rank) {
   Dismiss(number);
-  seats_[number] = std::make_shared<Seat>(Seat{number, std::move(group), rank});
+  members_[number] = std::make_shared<Member>(Member{number, std::move(group), rank});
 }
 
 void Lane::Dismiss(uint64_t number) {
   // The number may come to mean another group.
-  if (seats_.erase(number) == 0) return;
+  if (members_.erase(number) == 0) return;
   shapes_.clear();
   shape_bytes_ = 0;
 }
 
-std::shared_ptr<Lane::Seat> Lane::SeatOf(uint64_t number) const {
-  const auto found = seats_.find(number);
-  return found == seats_.end() ? nullptr : found->second;
+std::shared_ptr<Lane::Member> Lane::MemberOf(uint64_t number) const {
+  const auto found = members_.find(number);
+  return found == members_.end() ? nullptr : found->second;
 }
 
-Group& Lane::GroupOf(const Seat& seat) const {
-  if (Group* group = context_.host.FindGroup(seat.group)) return *group;
+Group& Lane::GroupOf(const Member& member) const {
+  if (Group* group = context_.host.FindGroup(member.group)) return *group;
   throw ProtocolError("a call on a group that is closed");
 }
 
@@ -53,7 +53,7 @@ void Lane::OnRequest(std::string_view bytes) {
   context_.host.Respond(context_.link->id, WriteAcknowledgement(request.id));
   const auto ticket = tickets_.find(request.cancelled);
   if (ticket != tickets_.end())
-    context_.events.CallCancelled(context_.link->id, calls_.at(ticket->second).seat->number);
+    context_.events.CallCancelled(context_.link->id, calls_.at(ticket->second).member->number);
 }
 
 void Lane::OnPing(uint64_t id) {
@@ -68,16 +68,16 @@ void Lane::OnPing(uint64_t id) {
 
 // TypeScript sees all that is new or out of the ordinary, and words the refusals.
 std::shared_ptr<const Shape> Lane::ShapeOf(const Request& request) {
-  const std::shared_ptr<Seat> seat = SeatOf(request.group);
-  Standing standing{request.group, seat != nullptr, request.sequence, 0, 0, 0, context_.account->calls};
-  if (seat) {
+  const std::shared_ptr<Member> member = MemberOf(request.group);
+  Standing standing{request.group, member != nullptr, request.sequence, 0, 0, 0, context_.account->calls};
+  if (member) {
     // Splits take their turns through the host.
-    seat->next = std::max(seat->next, GroupOf(*seat).StartedBy(seat->rank));
-    standing.next = seat->next;
-    standing.refusals = seat->refusals;
-    standing.pending = seat->pending.size() - seat->refusals;
+    member->next = std::max(member->next, GroupOf(*member).StartedBy(member->rank));
+    standing.next = member->next;
+    standing.refusals = member->refusals;
+    standing.pending = member->pending.size() - member->refusals;
     const auto known = shapes_.find(request.shape);
-    if (known != shapes_.end() && (known->second->point_to_point || request.sequence == seat->next) &&
+    if (known != shapes_.end() && (known->second->point_to_point || request.sequence == member->next) &&
         standing.pending < kMaxCallsInFlight && standing.of_user < context_.max_calls) {
       return known->second;
     }
@@ -85,7 +85,7 @@ std::shared_ptr<const Shape> Lane::ShapeOf(const Request& request) {
   const auto shape =
       std::make_shared<const Shape>(context_.events.CheckCall(context_.link->id, standing, request.shape));
   if (!shape->refusal.empty()) return shape;
-  const size_t bytes = request.shape.size() + shape->claim.size() + sizeof(Shape);
+  const size_t bytes = request.shape.size() + shape->args.size() + sizeof(Shape);
   if ((shape_bytes_ += bytes) > kMaxShapeBytes) {
     shapes_.clear();
     shape_bytes_ = bytes;
@@ -95,14 +95,14 @@ std::shared_ptr<const Shape> Lane::ShapeOf(const Request& request) {
 
 void Lane::OnCall(const Request& request) {
   const std::shared_ptr<const Shape> shape = ShapeOf(request);
-  const std::shared_ptr<Seat> seat = SeatOf(request.group);
+  const std::shared_ptr<Member> member = MemberOf(request.group);
   const uint32_t link = context_.link->id;
   const bool refused = !shape->refusal.empty();
   if (refused) context_.host.Respond(link, WriteError(request.id, shape->refusal));
-  if (!seat) return;
+  if (!member) return;
 
   Submit submit;
-  submit.SetClaim(shape->claim);
+  submit.SetArguments(shape->args);
   submit.input = Within(request.buffer, shape->input);
   submit.output = Within(shape->has_into ? request.into : request.buffer, shape->output);
   submit.output.data = {};
@@ -111,36 +111,36 @@ void Lane::OnCall(const Request& request) {
   if (!shape->point_to_point) {
     // Splits may still be on their way, so a few numbers may be passed over. A call that was refused for its
     // number takes the next.
-    const bool follows = request.sequence - seat->next <= kMaxCallsInFlight;
-    submit.sequence = follows ? request.sequence : seat->next;
-    seat->next = submit.sequence + 1;
+    const bool follows = request.sequence - member->next <= kMaxCallsInFlight;
+    submit.sequence = follows ? request.sequence : member->next;
+    member->next = submit.sequence + 1;
   }
   const Record record{shape, submit.sequence, NowUs()};
-  if (refused) Enter(*seat, record, shape->refusal);
+  if (refused) Enter(*member, record, shape->refusal);
   // A refused collective still takes its turn, so that it fails on every rank and the next one matches.
   if (refused && shape->point_to_point) return;
-  Group& group = GroupOf(*seat);
+  Group& group = GroupOf(*member);
 
   submit.ticket = ++last_ticket_;
-  seat->pending.emplace(submit.ticket, record);
-  calls_.emplace(submit.ticket, Call{seat, refused ? 0 : request.id});
+  member->pending.emplace(submit.ticket, record);
+  calls_.emplace(submit.ticket, Call{member, refused ? 0 : request.id});
   if (refused) {
-    seat->refusals++;
+    member->refusals++;
   } else {
     tickets_.emplace(request.id, submit.ticket);
     context_.account->calls++;
   }
-  if (shape->point_to_point) return context_.events.LinkFrame(link, submit.Write(seat->group, shape->addressing));
+  if (shape->point_to_point) return context_.events.LinkFrame(link, submit.Write(member->group, shape->addressing));
   group.OnDirectSubmit(context_.link, submit);
 }
 
 void Lane::OnComplete(const Complete& complete) {
   const auto entry = calls_.extract(complete.ticket);
   if (!entry) return;
-  const auto& [seat, id] = entry.mapped();
-  Record record = std::move(seat->pending.extract(complete.ticket).mapped());
+  const auto& [member, id] = entry.mapped();
+  Record record = std::move(member->pending.extract(complete.ticket).mapped());
   if (id == 0) {
-    seat->refusals--;
+    member->refusals--;
     return;
   }
   tickets_.erase(id);
@@ -149,26 +149,26 @@ void Lane::OnComplete(const Complete& complete) {
   if (record.shape->receives) output.length = complete.length;
   context_.host.Respond(context_.link->id,
                         complete.error.empty() ? WriteResult(id, complete, output) : WriteError(id, complete.error));
-  Enter(*seat, std::move(record), complete.error);
+  Enter(*member, std::move(record), complete.error);
 }
 
-void Lane::Enter(Seat& seat, Record record, std::string_view error) {
+void Lane::Enter(Member& member, Record record, std::string_view error) {
   record.ended = NowUs();
   record.error = error;
   Total& total = context_.totals[{record.shape->collective, CodeOf(error)}];
   total.calls++;
   total.bytes += record.shape->bytes;
   total.us += record.ended - record.began;
-  if (seat.recent.size() == kRecentCalls) seat.recent.pop_front();
-  seat.recent.push_back(std::move(record));
+  if (member.recent.size() == kRecentCalls) member.recent.pop_front();
+  member.recent.push_back(std::move(record));
 }
 
 std::vector<Lane::Record> Lane::RecordsOf(uint64_t number, bool pending) const {
-  const std::shared_ptr<Seat> seat = SeatOf(number);
-  if (!seat) return {};
-  if (!pending) return {seat->recent.begin(), seat->recent.end()};
+  const std::shared_ptr<Member> member = MemberOf(number);
+  if (!member) return {};
+  if (!pending) return {member->recent.begin(), member->recent.end()};
   std::vector<Record> records;
-  for (const auto& [ticket, record] : seat->pending) records.push_back(record);
+  for (const auto& [ticket, record] : member->pending) records.push_back(record);
   return records;
 }
 

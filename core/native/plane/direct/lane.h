@@ -70,7 +70,7 @@ class Lane {
   std::vector<Record> RecordsOf(uint64_t number, bool pending) const;
 
  private:
-  struct Seat {
+  struct Member {
     uint64_t number;
     std::string group;
     uint32_t rank;
@@ -82,20 +82,20 @@ class Lane {
   };
 
   struct Call {
-    std::shared_ptr<Seat> seat;
+    std::shared_ptr<Member> member;
     // Of the request; 0 once it has been refused.
     uint64_t id;
   };
 
   void OnCall(const Request& request);
   void OnPing(uint64_t id);
-  std::shared_ptr<Seat> SeatOf(uint64_t number) const;
-  Group& GroupOf(const Seat& seat) const;
+  std::shared_ptr<Member> MemberOf(uint64_t number) const;
+  Group& GroupOf(const Member& member) const;
   std::shared_ptr<const Shape> ShapeOf(const Request& request);
-  void Enter(Seat& seat, Record record, std::string_view error);
+  void Enter(Member& member, Record record, std::string_view error);
 
   const Context context_;
-  std::unordered_map<uint64_t, std::shared_ptr<Seat>> seats_;
+  std::unordered_map<uint64_t, std::shared_ptr<Member>> members_;
   std::unordered_map<std::string, std::shared_ptr<const Shape>> shapes_;
   size_t shape_bytes_ = 0;
   // By ticket; and the tickets of those that the process waits for, by id.

@@ -11,7 +11,7 @@ namespace offramp::plane {
 struct Standing {
   // The number by which the rank names the group, and whether it is in that group.
   uint64_t group;
-  bool seated;
+  bool admitted;
   // The call's, and the lowest that the rank has not used.
   uint64_t sequence, next;
   size_t pending, refusals, of_user;
@@ -21,8 +21,8 @@ struct Standing {
 struct Shape {
   // An encoded Failure, if the call is refused. Such a shape serves only once.
   std::string refusal;
-  // An encoded Claim, and an encoded CallRecord.
-  std::string claim, summary;
+  // An encoded RankArguments, and an encoded CallRecord.
+  std::string args, summary;
   // Of a send or a receive: the encoded fields of Submit that only those have.
   std::string addressing;
   bool point_to_point, receives, has_into, in_place;

@@ -212,7 +212,7 @@ bool Executor::IsHeld(const Pass& pass, const Step& step) {
       return being_written || pass.loads > 0;
     case Step::kLoad:
       return step.at == 0 && in_use;
-    case Step::kFold:
+    case Step::kReduce:
     case Step::kDuplicate:
       return in_use || pass.writers[step.other] > 0;
     default:
@@ -236,7 +236,7 @@ bool Executor::Issue(Pass& pass, const Step& step) {
   if (IsCopy(step)) {
     CopyHere(step, task.buffers[step.other], step.offset + pass.repeat * step.stride, bytes.data);
   } else {
-    const bool reads_another = step.kind == Step::kFold || step.kind == Step::kDuplicate;
+    const bool reads_another = step.kind == Step::kReduce || step.kind == Step::kDuplicate;
     task.program->Compute(kernels_, step, slot(step.slot).data, reads_another ? slot(step.other).data : nullptr);
   }
   return true;

@@ -41,7 +41,7 @@ class Executor {
   void Resume();
   void Refuse(const Link& link, const Failure& failure);
 
-  // Copies and folds about that many bytes at most, so that the thread soon looks at its sockets again.
+  // Copies and reduces about that many bytes at most, so that the thread soon looks at its sockets again.
   void Work(int64_t bytes);
   bool HasWork() const { return !ready_.empty(); }
 

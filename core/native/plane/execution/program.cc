@@ -96,7 +96,7 @@ void Program::Check(const Step& step, uint64_t repeats) {
       Require(eager, "a step of the agreement round");
       break;
     case Step::kDuplicate:
-    case Step::kFold:
+    case Step::kReduce:
       Require(step.other < kSlotsPerPass && step.other != step.slot, "a step from no slot");
       slots = std::max<size_t>(slots, step.other + 1);
       if (step.kind == Step::kDuplicate) break;
@@ -122,8 +122,8 @@ void Program::Compute(const Kernels& kernels, const Step& step, uint8_t* slot, c
   switch (step.kind) {
     case Step::kWiden:
       return kernels.widen(slot, step.size, type_, op_);
-    case Step::kFold:
-      return kernels.fold(slot, from, step.size, type_, op_, step.detail);
+    case Step::kReduce:
+      return kernels.reduce(slot, from, step.size, type_, op_, step.detail);
     case Step::kFinish:
       return kernels.finish(slot, step.size, type_, op_, step.detail);
     default:

@@ -14,7 +14,7 @@ constexpr size_t kMaxStripes = 64;
 
 struct Step {
   // As STEP_KINDS in program.ts.
-  enum Kind : uint8_t { kLoad, kStore, kSend, kReceive, kWiden, kFold, kFinish, kDuplicate, kPublish, kCollect };
+  enum Kind : uint8_t { kLoad, kStore, kSend, kReceive, kWiden, kReduce, kFinish, kDuplicate, kPublish, kCollect };
   Kind kind;
   uint8_t slot;
   // By kind: a buffer, a peer, the slot that is read, or an engine.
@@ -22,7 +22,7 @@ struct Step {
   uint32_t at;
   // Bytes; or elements, for arithmetic.
   uint32_t size;
-  // For a fold, whether it reads an accumulator. For a finish, the ranks.
+  // For a reduce, whether it reads an accumulator. For a finish, the ranks.
   uint32_t detail;
   // The offset grows by the stride with each repeat.
   uint64_t offset, stride;

@@ -33,7 +33,7 @@ void Connection::Transmit() {
 }
 
 void Connection::OnFrame(std::string frame) {
-  if (stripe > 0) throw ProtocolError("a frame on a branch");
+  if (stripe > 0) throw ProtocolError("a frame on a secondary");
   owner_.OnFrame(*this, std::move(frame));
 }
 

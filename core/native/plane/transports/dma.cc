@@ -94,7 +94,7 @@ struct DmaState {
   std::mutex mutex;
   std::shared_ptr<Descriptor> socket;
   // Only for the main thread.
-  Wire* trunk = nullptr;
+  Wire* primary = nullptr;
 };
 
 class DmaTransport final : public Transport, Wire::Reader {
@@ -103,7 +103,7 @@ class DmaTransport final : public Transport, Wire::Reader {
     std::lock_guard lock(state.mutex);
     if (opening.socket) {
       state.socket = std::make_shared<Descriptor>(Checked(fcntl(opening.socket.get(), F_DUPFD_CLOEXEC, 0), "dup"));
-      state.trunk = &wire_.emplace(opening, static_cast<Wire::Reader&>(*this));
+      state.primary = &wire_.emplace(opening, static_cast<Wire::Reader&>(*this));
     }
     socket_ = state.socket;
   }
@@ -158,7 +158,7 @@ class DmaTransport final : public Transport, Wire::Reader {
   }
 
   void OnWireClosed(const std::string& reason, bool hung_up) override {
-    state_.trunk = nullptr;
+    state_.primary = nullptr;
     socket_.reset();
     {
       std::lock_guard lock(state_.mutex);
@@ -171,14 +171,14 @@ class DmaTransport final : public Transport, Wire::Reader {
   Handler& handler_;
   DmaState& state_;
   std::shared_ptr<Descriptor> socket_;
-  // Only the trunk has one.
+  // Only the primary has one.
   std::optional<Wire> wire_;
 };
 
 class DmaLink final : public Link {
  public:
   std::unique_ptr<Transport> Open(Opening opening) override { return std::make_unique<DmaTransport>(opening, state_); }
-  bool NeedsBranches() const override { return false; }
+  bool NeedsSecondaries() const override { return false; }
 
   Remote Grant(uint32_t id, const Region& region) override {
     struct stat facts;
@@ -192,7 +192,7 @@ class DmaLink final : public Link {
 
  private:
   void Announce(const Header& header, std::string_view payload) {
-    if (state_.trunk) state_.trunk->Send(header, payload);
+    if (state_.primary) state_.primary->Send(header, payload);
   }
 
   DmaState state_;

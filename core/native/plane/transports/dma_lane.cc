@@ -92,7 +92,7 @@ class DmaLaneTransport final : public Transport, Wire::Reader {
   Handler& handler_;
   const pid_t pid_;
   const iovec gate_, flag_;
-  // Only the trunk has one.
+  // Only the primary has one.
   std::optional<Wire> wire_;
 };
 

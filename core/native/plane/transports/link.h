@@ -1,5 +1,5 @@
 // The interface that every transport implements. A Link joins two agents, and owns what they have granted each other.
-// It has one Transport for each stripe that uses it. That of stripe 0 is its trunk, which also carries frames.
+// It has one Transport for each stripe that uses it. That of stripe 0 is its primary, which also carries frames.
 #pragma once
 
 #include <atomic>
@@ -10,8 +10,8 @@
 #include <string>
 #include <string_view>
 
-#include "../util/loop.h"
 #include "../execution/staging.h"
+#include "../util/loop.h"
 
 namespace offramp::plane {
 
@@ -171,8 +171,8 @@ class Link {
 
   // Called on the thread that will use the transport, which keeps the link alive. Failures close the transport.
   virtual std::unique_ptr<Transport> Open(Opening opening) = 0;
-  // Whether each stripe needs a socket of its own, and not only the trunk.
-  virtual bool NeedsBranches() const = 0;
+  // Whether each stripe needs a socket of its own, and not only the primary.
+  virtual bool NeedsSecondaries() const = 0;
   virtual bool IsLane() const { return false; }
   // Whether every stripe opens as soon as the other side has spoken, and not when it is first needed.
   virtual bool OpensEveryStripe() const { return false; }
@@ -198,7 +198,7 @@ class Link {
 // That of a direct lane, which joins a DPU to one process of its host. Only the process lets the other side in.
 class LaneLink : public Link {
  public:
-  bool NeedsBranches() const override { return false; }
+  bool NeedsSecondaries() const override { return false; }
   bool IsLane() const override { return true; }
   Remote Grant(uint32_t, const Region&) override { throw std::logic_error("a rank is granted nothing"); }
   void Revoke(uint32_t) override {}

@@ -15,18 +15,18 @@ struct LocalPair {
   // Every copy shares it, so that closing can wait for those of other threads.
   std::shared_mutex copying;
   // Only for the main thread.
-  LocalTransport* trunks[2] = {};
+  LocalTransport* primaries[2] = {};
 };
 
 class LocalTransport final : public Transport {
  public:
   LocalTransport(const Opening& opening, LocalPair& pair, int end)
-      : handler_(opening.handler), pair_(pair), end_(end), is_trunk_(opening.stripe == 0) {
-    if (is_trunk_) pair.trunks[end] = this;
+      : handler_(opening.handler), pair_(pair), end_(end), is_primary_(opening.stripe == 0) {
+    if (is_primary_) pair.primaries[end] = this;
   }
 
   void SendFrame(std::string frame) override {
-    if (LocalTransport* other = pair_.trunks[1 - end_]) other->handler_.OnFrame(std::move(frame));
+    if (LocalTransport* other = pair_.primaries[1 - end_]) other->handler_.OnFrame(std::move(frame));
   }
 
   void Read(const Staged& into, Remote from, Done done) override {
@@ -42,9 +42,9 @@ class LocalTransport final : public Transport {
   }
 
   void Close(const std::string& reason) override {
-    if (is_trunk_) pair_.trunks[end_] = nullptr;
+    if (is_primary_) pair_.primaries[end_] = nullptr;
     handler_.OnClosed({reason, true});
-    if (is_trunk_ && pair_.trunks[1 - end_]) pair_.trunks[1 - end_]->Close(reason);
+    if (is_primary_ && pair_.primaries[1 - end_]) pair_.primaries[1 - end_]->Close(reason);
   }
 
  private:
@@ -57,7 +57,7 @@ class LocalTransport final : public Transport {
   Handler& handler_;
   LocalPair& pair_;
   const int end_;
-  const bool is_trunk_;
+  const bool is_primary_;
 };
 
 class LocalLink final : public Link {
@@ -67,7 +67,7 @@ class LocalLink final : public Link {
   std::unique_ptr<Transport> Open(Opening opening) override {
     return std::make_unique<LocalTransport>(opening, *pair_, end_);
   }
-  bool NeedsBranches() const override { return false; }
+  bool NeedsSecondaries() const override { return false; }
 
   Remote Grant(uint32_t id, const Region& region) override {
     pair_->granted[end_].Add(id, region);

@@ -180,7 +180,7 @@ class TcpLink final : public Link {
   std::unique_ptr<Transport> Open(Opening opening) override {
     return std::make_unique<TcpTransport>(opening, granted_);
   }
-  bool NeedsBranches() const override { return true; }
+  bool NeedsSecondaries() const override { return true; }
 
   Remote Grant(uint32_t id, const Region& region) override {
     granted_.Add(id, region);

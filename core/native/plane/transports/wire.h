@@ -48,7 +48,7 @@ struct Header {
   uint32_t key = 0, length = 0;
 };
 
-// The largest frames hold every rank's counts, when a disputed alltoall is looked into.
+// The largest frames hold every rank's counts, when a mismatched alltoall is looked into.
 constexpr size_t kMaxFrameBytes = 256 << 20;
 
 // It sends heartbeats, and closes when the other side's stop. It hands frames to the transport's handler by itself.

@@ -21,7 +21,7 @@ const flag = mostly(fc.constant(false), fc.constant(true));
 const GRANTED = 1;
 const span = fc.record({ region: u32(GRANTED), offset: u64(0), length: u64(4096, 36_000) });
 const failure = fc.record({ code: fc.nat(14), message: fc.string(), ranks: some(small) });
-const attendance = some(fc.record({ rank: small, started: large }));
+const progress = some(fc.record({ rank: small, started: large }));
 
 const signature = fc.oneof(
   fc.constant(SIGNATURE),
@@ -43,8 +43,8 @@ const table = fc.record({
   agents: mostly(fc.constant(["victim", "stranger"]), some(fc.constantFrom("victim", "stranger"))).map((ids) =>
     ids.map((bootId) => ({ bootId })),
   ),
-  seats: mostly(fc.constant([0, 1]), some(small)).map((seats) => seats.map((engine) => ({ engine }))),
-  seatIndexes: mostly(fc.constantFrom([0], [0, 0], [0, 1]), some(small)),
+  locations: mostly(fc.constant([0, 1]), some(small)).map((locations) => locations.map((engine) => ({ engine }))),
+  locationIndexes: mostly(fc.constantFrom([0], [0, 0], [0, 1]), some(small)),
   tuning: maybe(fc.record({ chunkBytes: u32(4096), window: u32(2), eagerBytes: u32(32768) })),
 });
 
@@ -62,7 +62,7 @@ const BODIES = {
   submit: {
     ticket: large,
     sequence: large,
-    claim: maybe(fc.record({ rank: u32(0), signature: maybe(signature), sends: some(large), receives: some(large) })),
+    args: maybe(fc.record({ rank: u32(0), signature: maybe(signature), sends: some(large), receives: some(large) })),
     input: fc.oneof(
       span.map((inputSpan) => ({ $case: "inputSpan", inputSpan })),
       bytes.map((inputData) => ({ $case: "inputData", inputData })),
@@ -78,7 +78,7 @@ const BODIES = {
   },
   detach: { rank: small },
   inspect: { rank: small },
-  end: { error: maybe(failure), fromSequence: large, attendance },
+  end: { error: maybe(failure), fromSequence: large, progress },
   complete: {
     rank: small,
     ticket: large,
@@ -92,9 +92,9 @@ const BODIES = {
     sequence: large,
     step: u32(0),
     signature: signature.map((value) => Signature.encode(value).finish()),
-    disputed: flag,
+    mismatched: flag,
     parts: some(bytes),
-    inquest: flag,
+    diagnosis: flag,
     unreserved: fc.boolean(),
   },
   turn: { sequence: large },
@@ -105,19 +105,19 @@ const BODIES = {
     offset: u64(0),
     source: maybe(
       fc.oneof(
-        large.map((offer) => ({ $case: "offer", offer })),
+        large.map((rts) => ({ $case: "rts", rts })),
         fc.constantFrom({ $case: "piece", piece: {} }, { $case: "segment", segment: {} }),
       ),
     ),
   },
   abandon: { id: large, error: maybe(failure) },
-  offer: { id: large, sender: u32(1), receiver: u32(0), tag: small, type: u32(3), count: u64(4), data: maybe(bytes) },
-  receipt: { id: large, error: maybe(failure) },
-  rollCall: { id: small, span: u32(1, 2 ** 32 - 1) },
-  rollAnswer: { id: small, attendance },
+  rts: { id: large, sender: u32(1), receiver: u32(0), tag: small, type: u32(3), count: u64(4), data: maybe(bytes) },
+  fin: { id: large, error: maybe(failure) },
+  progressQuery: { id: small, span: u32(1, 2 ** 32 - 1) },
+  progressReply: { id: small, progress },
   departure: { ranks: some(small), fromSequence: large },
-  branch: { stripe: small, digest: bytes },
-  branchOffer: { stripe: small },
+  secondary: { stripe: small, digest: bytes },
+  secondaryOffer: { stripe: small },
   probe: { span },
   ping: {
     id: small,

@@ -97,10 +97,10 @@ test("an engine outlives a faulty engine, and answers its ranks", () =>
       "turn",
       "pull",
       "abandon",
-      "offer",
-      "receipt",
-      "rollCall",
-      "rollAnswer",
+      "rts",
+      "fin",
+      "progressQuery",
+      "progressReply",
       "departure",
       "deriveStep",
       "end",
@@ -126,7 +126,7 @@ test("a host's port outlives a faulty DPU, and answers its ranks", () =>
   }));
 
 const ATTACH = {
-  table: { agents: [victim.agent], seats: [{}], seatIndexes: [0], tuning: { chunkBytes: 4096, window: 2 } },
+  table: { agents: [victim.agent], locations: [{}], locationIndexes: [0], tuning: { chunkBytes: 4096, window: 2 } },
 };
 
 test.each([
@@ -139,26 +139,26 @@ test.each([
   expect(link.closure!.reason).toContain(what);
 });
 
-test("an offer of more bytes than a frame can count is a mismatch, and leaves the link to the rank's host", async () => {
+test("an rts of more bytes than a frame can count is a mismatch, and leaves the link to the rank's host", async () => {
   const { link, play } = await faultyLink();
   victim.fabric.peer(stranger).connect(link);
   const table = tableOf(victim.agent, stranger);
   const rank = memberOf(table, 0, victim.port);
   await rank.attach();
   const receive = rank.call(Collective.RECEIVE, true);
-  const offer = { id: 1, sender: 1, type: SIGNATURE.type, count: Number.MAX_SAFE_INTEGER };
-  await playAt(rank, () => play([{ body: { $case: "offer", offer } }], table.id));
+  const rts = { id: 1, sender: 1, type: SIGNATURE.type, count: Number.MAX_SAFE_INTEGER };
+  await playAt(rank, () => play([{ body: { $case: "rts", rts } }], table.id));
   expect([(await receive).error?.code, victim.port.link.closure]).toEqual([ErrorCode.MISMATCH, undefined]);
 });
 
 test.each([
-  ["a roll call of too many engines", [{ $case: "rollCall", rollCall: { span: 2 ** 32 - 1 } }]],
+  ["a progress query of too many engines", [{ $case: "progressQuery", progressQuery: { span: 2 ** 32 - 1 } }]],
   ["a call too far ahead", [{ $case: "round", round: { sequence: 2 ** 20 } }]],
   ["a step past the last", [{ $case: "round", round: { step: 1 } }]],
   ["the departure of no rank", [{ $case: "departure", departure: { ranks: [2] } }]],
   ["a turn of no call", [{ $case: "turn", turn: { sequence: 2 } }]],
   ["a bad pull", [{ $case: "pull", pull: { id: 0, length: 1 } }]],
-  ["an offer from no rank", [{ $case: "offer", offer: { sender: 2 } }]],
+  ["an rts from no rank", [{ $case: "rts", rts: { sender: 2 } }]],
 ])("the group ends with: %s", async (what, bodies) => {
   const { link, play } = await faultyLink();
   victim.fabric.peer(stranger).connect(link);

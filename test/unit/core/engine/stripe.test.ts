@@ -1,11 +1,11 @@
-// A call that an engine shares among threads. The fence of their branches is in ../links/branches.test.ts.
+// A call that an engine shares among threads. The fence of their secondaries is in ../links/secondaries.test.ts.
 import { expect, test } from "vitest";
 import { Collective, ErrorCode } from "../../../../common/api.js";
 import { engineNamed, memberOf, tableOf } from "./support.js";
 
 test("a striped call whose buffer is withdrawn after it was submitted blames that rank", async () => {
   const { agent, port } = engineNamed("dpu", 2);
-  const table = { ...tableOf(agent), seatIndexes: [0, 0] };
+  const table = { ...tableOf(agent), locationIndexes: [0, 0] };
   const ranks = [0, 1].map((rank) => memberOf(table, rank, port));
   await Promise.all(ranks.map(({ attach }) => attach()));
   for (const { data } of ranks) data.fill(1);

@@ -37,8 +37,8 @@ export const tableOf = (...agents: Agent[]) =>
   Table.create({
     id: newGroupId(),
     agents,
-    seats: agents.map((_, index) => ({ home: index, engine: index })),
-    seatIndexes: [...agents.keys()],
+    locations: agents.map((_, index) => ({ home: index, engine: index })),
+    locationIndexes: [...agents.keys()],
     tuning: { chunkBytes: 4096, window: 2, eagerBytes: 32768 },
   });
 
@@ -51,7 +51,7 @@ export function memberOf(table: Table, rank: number, port: EnginePort) {
   const call = (collective: Collective, small = false) =>
     new Promise<Complete>((answer) => {
       const submit = Submit.create({
-        claim: { rank, signature: { ...SIGNATURE, collective, count: small ? 4 : SIGNATURE.count } },
+        args: { rank, signature: { ...SIGNATURE, collective, count: small ? 4 : SIGNATURE.count } },
         input: small ? { $case: "inputData", inputData: Buffer.alloc(16) } : { $case: "inputSpan", inputSpan: span },
         output: small ? { $case: "outputLength", outputLength: 16 } : { $case: "outputSpan", outputSpan: span },
         timeoutMs: 60_000,

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { GONE, Memory } from "../../../../core/engine/memory.js";
-import { Mover } from "../../../../core/engine/transfers.js";
+import { Transfers } from "../../../../core/engine/transfers.js";
 import { MAX_HOLDERS } from "../../../../core/plane/share.js";
 import { layoutOf } from "../../../../core/schedules/layout.js";
 import { range } from "../../../support/cluster.js";
@@ -14,11 +14,11 @@ test("a peer's pulls are bounded, and this engine's own waiting ones do not coun
     flowWith: (_: number, flow: number) => ({ peer: "other", owner: 0, key: 0, flow }),
   };
   const word = () => new Memory(new Uint8Array(8));
-  const mover = new Mover(peers, { find: word, failed() {} });
-  onTestFinished(() => mover.end(GONE));
+  const transfers = new Transfers(peers, { find: word, failed() {} });
+  onTestFinished(() => transfers.end(GONE));
   const MANY = 5 * MAX_HOLDERS;
-  for (const lane of range(MANY)) mover.run(`${lane}`, [{ from: { rank: 1, offset: 0 }, into: word() }], () => {});
-  const pull = (at: number) => mover.onPull(1, { id: 2 * at + 1, rank: 0, offset: 0, length: 8 });
+  for (const lane of range(MANY)) transfers.run(`${lane}`, [{ from: { rank: 1, offset: 0 }, into: word() }], () => {});
+  const pull = (at: number) => transfers.onPull(1, { id: 2 * at + 1, rank: 0, offset: 0, length: 8 });
   range(MAX_HOLDERS).forEach(pull);
   expect(() => range(MANY).slice(MAX_HOLDERS).forEach(pull)).toThrow("a frame held a bad pull");
 });

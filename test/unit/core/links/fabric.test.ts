@@ -17,9 +17,9 @@ async function twoFabrics() {
     const server = createServer((socket) => admissions.accept(takeDescriptor(socket))).listen(0, "127.0.0.1");
     await once(server, "listening");
     const agent = Agent.create({ bootId, address: "127.0.0.1:1" });
-    const fabric: Fabric = new Fabric(bootId, { admissions, dataPort: 0 }, async (_, wish) => {
+    const fabric: Fabric = new Fabric(bootId, { admissions, dataPort: 0 }, async (_, preference) => {
       await Promise.resolve();
-      return { ...sides[other].fabric.admit(agent, wish), dataPort: sides[other].port };
+      return { ...sides[other].fabric.admit(agent, preference), dataPort: sides[other].port };
     });
     const frames: string[] = [];
     fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {}, spare: () => true };

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { finish, fold, widen } from "../../../../core/native/kernels.js";
+import { finish, reduce, widen } from "../../../../core/native/kernels.js";
 import { DataType, ReduceOp } from "../../../../proto/gen/offramp/v1/common.js";
 import { edgeInputs, everyHalf, roundingEdges } from "../../../support/edge-values.js";
 import {
@@ -22,7 +22,7 @@ const GUARD = Buffer.alloc(64, 0xa5);
 const wire = (names, name) => names[name.toUpperCase()];
 
 /** Reduces as an engine does: each group of ranks in order, then the groups' partial results. */
-function reduce(groups, { type, op }, offset = 0) {
+function runKernels(groups, { type, op }, offset = 0) {
   const { length: count, byteLength } = groups[0][0];
   const [dataType, reduceOp] = [wire(DataType, type), wire(ReduceOp, op)];
   const checks: (() => boolean)[] = [];
@@ -37,19 +37,19 @@ function reduce(groups, { type, op }, offset = 0) {
     widen(slot, count, dataType, reduceOp);
     for (const input of rest) {
       const source = place(input, byteLength, (3 * offset) % 32);
-      fold(slot, source, count, dataType, reduceOp, false);
+      reduce(slot, source, count, dataType, reduceOp, false);
       checks.push(() => source.compare(bytesOf(input), 0, byteLength, 0, byteLength) === 0);
     }
     return slot;
   });
-  for (const partial of partials) fold(total, partial, count, dataType, reduceOp, true);
+  for (const partial of partials) reduce(total, partial, count, dataType, reduceOp, true);
   finish(total, count, dataType, reduceOp, groups.flat().length);
   expect(checks.filter((intact) => !intact()).length, "stray writes").toBe(0);
   return new ARRAYS[type](Uint8Array.from(total.subarray(0, byteLength)).buffer);
 }
 
 function expectRankOrder(inputs, reduction, offset = 0) {
-  assertReduced(reduce([inputs], reduction, offset), inputs, { ...reduction, reproducible: true });
+  assertReduced(runKernels([inputs], reduction, offset), inputs, { ...reduction, reproducible: true });
 }
 
 describe.each(REDUCTIONS)("$type $op", (reduction) => {
@@ -66,7 +66,7 @@ describe.each(REDUCTIONS)("$type $op", (reduction) => {
   test("is right on edge values, either way round, and for one rank", () => {
     const [a, b] = edgeInputs(type, op);
     for (const inputs of [[a, b], [b, a], [a]]) expectRankOrder(inputs, reduction);
-    assertReduced(reduce([[a], [b]], reduction), [a, b], reduction);
+    assertReduced(runKernels([[a], [b]], reduction), [a, b], reduction);
   });
 
   test("is right on arbitrary bits", () => {
@@ -82,7 +82,7 @@ describe.each(REDUCTIONS)("$type $op", (reduction) => {
   test("stays within the bound when partial results are combined", () => {
     const inputs = randomInputs({ ...reduction, ranks: 7, count: 150 });
     const groups = [inputs.slice(4), inputs.slice(0, 1), inputs.slice(1, 4)];
-    assertReduced(reduce(groups, reduction, 1), inputs, reduction);
+    assertReduced(runKernels(groups, reduction, 1), inputs, reduction);
   });
 });
 
@@ -94,7 +94,7 @@ describe.each(["f16", "bf16"] as const)("%s", (type) => {
     expect(decode(type, everyHalf()).findIndex((value, i) => !Object.is(value, slot[i]))).toBe(-1);
   });
 
-  test("every pattern survives the round trip, and folds as a source", () => {
+  test("every pattern survives the round trip, and reduces as a source", () => {
     const shuffled = everyHalf().map((bits) => bits * 40503);
     expectRankOrder([everyHalf()], { type, op: "sum" });
     expectRankOrder([shuffled, everyHalf()], { type, op: "sum" });
@@ -156,14 +156,14 @@ test.each([
   for (const count of [1, 8, 33]) {
     const repeated = (value) => Array(count).fill(value).flat();
     const inputs = values.map((value) => encode(type, repeated(value)));
-    expect(decode(type, reduce([inputs], { type, op }))).toEqual(repeated(expected));
+    expect(decode(type, runKernels([inputs], { type, op }))).toEqual(repeated(expected));
     expect(decode(type, serialFold(inputs, { type, op }))).toEqual(repeated(expected));
   }
 });
 
 test("an unspecified op is a sum, and shared memory works", () => {
   const memory = new Int32Array(new SharedArrayBuffer(8)).fill(3);
-  fold(bytesOf(memory), bytesOf(memory.subarray(1)), 1, DataType.I32, ReduceOp.UNSPECIFIED, false);
+  reduce(bytesOf(memory), bytesOf(memory.subarray(1)), 1, DataType.I32, ReduceOp.UNSPECIFIED, false);
   expect([...memory]).toEqual([6, 3]);
 });
 
@@ -178,26 +178,26 @@ describe("bad arguments are refused, and change nothing", () => {
     ["slot holds 16 bytes, and the count needs 20", widen, [a, 5, F16, SUM]],
     ["slot holds 16 bytes, and the count needs 20", widen, [a, 5, I8, ReduceOp.AVERAGE]],
     ["slot holds 16 bytes, and the count needs 20", finish, [a, 5, F16, SUM, 2]],
-    ["accumulator holds 16 bytes, and the count needs 20", fold, [a, b, 5, F16, SUM, false]],
-    ["source holds 7 bytes, and the count needs 8", fold, [a, b.subarray(9), 4, F16, SUM, false]],
-    ["source holds 8 bytes, and the count needs 16", fold, [a, b.subarray(8), 4, F16, SUM, true]],
-    ["source holds 0 bytes", fold, [a, detached, 4, F32, SUM, false]],
-    ["the count needs 4294967296", fold, [a, b, 2 ** 30, F32, SUM, false]],
-    ["accumulator and source overlap", fold, [a, a.subarray(7), 2, F32, SUM, false]],
-    ["accumulator and source overlap", fold, [a.subarray(7), a, 2, F32, SUM, false]],
-    ["accumulator must be a Uint8Array", fold, [new Float32Array(16), b, 1, F32, SUM, false]],
-    ["source must be a Uint8Array", fold, [a, null, 1, F32, SUM, false]],
+    ["accumulator holds 16 bytes, and the count needs 20", reduce, [a, b, 5, F16, SUM, false]],
+    ["source holds 7 bytes, and the count needs 8", reduce, [a, b.subarray(9), 4, F16, SUM, false]],
+    ["source holds 8 bytes, and the count needs 16", reduce, [a, b.subarray(8), 4, F16, SUM, true]],
+    ["source holds 0 bytes", reduce, [a, detached, 4, F32, SUM, false]],
+    ["the count needs 4294967296", reduce, [a, b, 2 ** 30, F32, SUM, false]],
+    ["accumulator and source overlap", reduce, [a, a.subarray(7), 2, F32, SUM, false]],
+    ["accumulator and source overlap", reduce, [a.subarray(7), a, 2, F32, SUM, false]],
+    ["accumulator must be a Uint8Array", reduce, [new Float32Array(16), b, 1, F32, SUM, false]],
+    ["source must be a Uint8Array", reduce, [a, null, 1, F32, SUM, false]],
     ["count must be an integer from 0 to 4294967295, not -1", widen, [a, -1, F16]],
     ["not 1.5", widen, [a, 1.5, F16]],
     ["not NaN", widen, [a, NaN, F16]],
     ["not 4294967297", widen, [a, 2 ** 32 + 1, F16]],
-    ["count must be a number", fold, []],
+    ["count must be a number", reduce, []],
     ["type must be an integer from 1 to 12, not 0", widen, [a, 1, DataType.UNSPECIFIED]],
-    ["type must be an integer from 1 to 12, not 13", fold, [a, b, 1, 13, SUM, false]],
-    ["op must be an integer from 0 to 13, not 14", fold, [a, b, 1, I8, 14, false]],
-    ["need an integer type", fold, [a, b, 1, F32, BAND, false]],
-    ["need an even count, not 3", fold, [a, b, 3, I8, MINLOC, false]],
-    ["partial must be a boolean", fold, [a, b, 1, I8, SUM]],
+    ["type must be an integer from 1 to 12, not 13", reduce, [a, b, 1, 13, SUM, false]],
+    ["op must be an integer from 0 to 13, not 14", reduce, [a, b, 1, I8, 14, false]],
+    ["need an integer type", reduce, [a, b, 1, F32, BAND, false]],
+    ["need an even count, not 3", reduce, [a, b, 3, I8, MINLOC, false]],
+    ["partial must be a boolean", reduce, [a, b, 1, I8, SUM]],
     ["ranks must be an integer from 1", finish, [a, 1, I8, ReduceOp.AVERAGE, 0]],
   ])("%s", (message, kernel, values) => {
     expect(() => kernel(...values)).toThrow(message);

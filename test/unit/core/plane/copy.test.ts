@@ -1,11 +1,11 @@
-// Copies within a plane and between two, whose threads dial real branches.
+// Copies within a plane and between two, whose threads dial real secondaries.
 import { once } from "node:events";
 import { createServer, type AddressInfo } from "node:net";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Admissions } from "../../../../core/links/admission.js";
 import { takeDescriptor } from "../../../../core/native/system.js";
-import { BranchDialler, BranchListener } from "../../../../core/links/stripe-connections.js";
+import { SecondaryDialler, SecondaryListener } from "../../../../core/links/secondary-connections.js";
 import { Link } from "../../../../core/links/link.js";
 import { viewOf } from "../../../../core/memory/region.js";
 import { Copy, copy, sliceOf, type Bytes } from "../../../../core/plane/copy.js";
@@ -37,8 +37,12 @@ async function joined(planes: readonly [Plane, Plane], served = false) {
   await once(server, "listening");
   onTestFinished(() => void server.close());
   closeAfterTest(near, far);
-  near.brancher = new BranchDialler(near, "127.0.0.1");
-  far.brancher = new BranchListener(far, { admissions, dataPort: (server.address() as AddressInfo).port }, served);
+  near.secondaries = new SecondaryDialler(near, "127.0.0.1");
+  far.secondaries = new SecondaryListener(
+    far,
+    { admissions, dataPort: (server.address() as AddressInfo).port },
+    served,
+  );
   return { near, far, server, flows: [flowsOver(near), flowsOver(far)] };
 }
 
@@ -206,7 +210,7 @@ test("a copy that cannot run says why, changes nothing and holds nothing", async
   expect(await failureOf(source, 1000)).toBeUndefined();
 });
 
-test("a copy fails if a thread's branch cannot be dialled", async () => {
+test("a copy fails if a thread's secondary cannot be dialled", async () => {
   const { near, far, server } = await joined(roomy, true);
   await new Promise((closed) => server.close(closed));
   const { done } = startCopy(near.plane, noise(1, 1000), near.reach(far.grant(memory(1000))), { stripes: 2 });

@@ -99,15 +99,15 @@ describe("a real schedule, damaged,", () => {
     );
   }
 
-  test("passes when the damage is none", () => expect(damaged("fold", (step) => [step])).not.toThrow());
+  test("passes when the damage is none", () => expect(damaged("reduce", (step) => [step])).not.toThrow());
 
   test.each<[string, Step["kind"], (step: any) => Step[], string]>([
-    ["drops a contribution", "fold", (step) => (step.partial ? [] : [step]), "wrong contributions"],
-    ["doubles a contribution", "fold", (step) => [step, step], "wrong contributions"],
+    ["drops a contribution", "reduce", (step) => (step.partial ? [] : [step]), "wrong contributions"],
+    ["doubles a contribution", "reduce", (step) => [step, step], "wrong contributions"],
     ["loses a message", "send", () => [], "deadlock"],
     ["sends too little", "send", (step) => [{ ...step, bytes: step.bytes - 4 }], "differ in length"],
     ["does not widen", "widen", () => [], "raw elements and an accumulator confused"],
-    ["mistakes a partial", "fold", (step) => [{ ...step, partial: false }], "raw elements and an accumulator"],
+    ["mistakes a partial", "reduce", (step) => [{ ...step, partial: false }], "raw elements and an accumulator"],
     ["finishes for too few", "finish", (step) => [{ ...step, ranks: 3 }], "wrong number of ranks"],
     ["skips a rank's output", "store", (step) => (step.rank === 3 ? [] : [step]), "never stored"],
     ["stores twice", "store", (step) => [step, step], "stored twice"],
@@ -134,7 +134,7 @@ describe("a real schedule, damaged,", () => {
 
   test("is refused as reproducible if it is not in rank order", () => {
     const strict = { ...call, signature: { ...call.signature, reproducible: true } };
-    expect(checkAll(strict, programsOf(call))).toThrow("not folded in rank order");
+    expect(checkAll(strict, programsOf(call))).toThrow("not reduced in rank order");
   });
 
   test("is refused for minloc if it splits a pair", () => {
@@ -218,16 +218,16 @@ describe("a schedule written by hand", () => {
     expect(swap(1, "apart", adding)).toThrow("slot that is in use");
   });
 
-  test("is refused for allreduce if each engine folds in an order of its own", () => {
+  test("is refused for allreduce if each engine reduces in an order of its own", () => {
     const schedules = range(3).map((me): Schedule => {
       const collect = (slot: number, turn: number) =>
         ({ kind: "collect", slot, at: 0, engine: (me + turn) % 3, offset: 0, bytes: 4 }) as const;
-      const fold = { kind: "fold", slot: 0, from: 1, count: 1, partial: false } as const;
+      const reduce = { kind: "reduce", slot: 0, from: 1, count: 1, partial: false } as const;
       const finish = { kind: "finish", slot: 0, count: 1, ranks: 3 } as const;
       return {
         kind: "eager",
         open: [load(0, me) as any, { kind: "publish", slot: 0, bytes: 4 }],
-        close: [collect(0, 0), collect(1, 1), fold, collect(1, 2), fold, finish, store(0, me) as any],
+        close: [collect(0, 0), collect(1, 1), reduce, collect(1, 2), reduce, finish, store(0, me) as any],
       };
     });
     const call = caseOf(range(3), { collective: ALLREDUCE, count: 1 });

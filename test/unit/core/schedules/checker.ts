@@ -85,20 +85,20 @@ export function check(call: Case, seed = 1, programs = programsOf(call)) {
 
 function checkOutputs({ signature, placings }: Case, buffers: readonly Buffers[], { terms, memories }: Machine) {
   const leftFolds = [0];
-  for (let rank = 1; rank < buffers.length; rank++) leftFolds.push(terms.fold(leftFolds.at(-1)!, rank));
+  for (let rank = 1; rank < buffers.length; rank++) leftFolds.push(terms.reduce(leftFolds.at(-1)!, rank));
   // By term: the number of ranks that it is known to be a right result for.
   const proven = new Map<number, number>();
 
-  function checkResult(term: number, folded: number) {
-    if (proven.get(term) === folded) return;
+  function checkResult(term: number, reduced: number) {
+    if (proven.get(term) === reduced) return;
     const result = terms.finished(term);
     demand(result, "a result was not finished");
     const ranks = terms.contributors(result.sum);
-    const isEachOnce = ranks.length === folded && ranks.every((rank, at) => rank === at);
-    demand(isEachOnce, `wrong contributions: ranks ${ranks.join(", ")} for the first ${folded}`);
-    demand(result.ranks === folded, "a result was finished with the wrong number of ranks");
-    if (signature.reproducible) demand(result.sum === leftFolds[folded - 1], "not folded in rank order");
-    proven.set(term, folded);
+    const isEachOnce = ranks.length === reduced && ranks.every((rank, at) => rank === at);
+    demand(isEachOnce, `wrong contributions: ranks ${ranks.join(", ")} for the first ${reduced}`);
+    demand(result.ranks === reduced, "a result was finished with the wrong number of ranks");
+    if (signature.reproducible) demand(result.sum === leftFolds[reduced - 1], "not reduced in rank order");
+    proven.set(term, reduced);
   }
 
   buffers.forEach(({ output: stretches }, rank) => {
@@ -113,7 +113,7 @@ function checkOutputs({ signature, placings }: Case, buffers: readonly Buffers[]
         if ("rank" in stretch) demand(cell === symbolOf(stretch.rank, index), "an output holds the wrong element");
         else {
           demand(indexOf(cell) === index, "an output holds the wrong element");
-          checkResult(termOf(cell), stretch.folded);
+          checkResult(termOf(cell), stretch.reduced);
         }
         if (signature.collective === Collective.ALLREDUCE) {
           demand(cell === memories[0]!.output[at], "ranks got different bits");

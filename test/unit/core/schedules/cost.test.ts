@@ -38,7 +38,7 @@ describe("a 16 MiB allreduce of f32", () => {
   test("on 2 engines uses two slots, and gives credit as soon as each is free", () => {
     const [pass] = passesOf(programsOn(2)[0]!, 0);
     expect(pass!.map(({ kind, slot }) => `${kind} ${slot}`).join(", ")).toBe(
-      "receive 0, load 1, send 1, load 1, fold 0, receive 1, finish 0, send 0, store 0, store 1",
+      "receive 0, load 1, send 1, load 1, reduce 0, receive 1, finish 0, send 0, store 0, store 1",
     );
   });
 });

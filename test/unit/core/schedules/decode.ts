@@ -6,7 +6,7 @@ import { demand } from "./machine.js";
 
 /** Step::Kind in program.h. */
 export const KINDS = [
-  ...["load", "store", "send", "receive", "widen", "fold", "finish", "duplicate", "publish", "collect"],
+  ...["load", "store", "send", "receive", "widen", "reduce", "finish", "duplicate", "publish", "collect"],
 ] as const;
 
 interface Block {
@@ -49,7 +49,7 @@ export function decode({ words, peers }: Program, ranks: readonly number[]) {
         return { kind, slot, peer: peers[other]!, bytes: size };
       case "widen":
         return { kind, slot, count: size };
-      case "fold":
+      case "reduce":
         return { kind, slot, from: other, count: size, partial: detail > 0 };
       case "finish":
         return { kind, slot, count: size, ranks: detail };

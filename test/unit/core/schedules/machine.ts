@@ -118,11 +118,11 @@ export class Machine {
     if (step.kind === "duplicate") return slots.set(step.slot, slots.read(step.from, step.bytes));
     const { terms } = this;
     const cells = this.operand(slots, step.slot, step.count, step.kind !== "widen");
-    if (step.kind === "fold") {
-      demand(step.from !== step.slot, "a slot folded into itself");
+    if (step.kind === "reduce") {
+      demand(step.from !== step.slot, "a slot reduced into itself");
       this.operand(slots, step.from, step.count, step.partial).forEach((other, at) => {
-        demand(indexOf(other) === indexOf(cells[at]!), "fold of elements from different places");
-        cells[at] = symbolOf(terms.fold(termOf(cells[at]!), termOf(other)), indexOf(other));
+        demand(indexOf(other) === indexOf(cells[at]!), "reduce of elements from different places");
+        cells[at] = symbolOf(terms.reduce(termOf(cells[at]!), termOf(other)), indexOf(other));
       });
     } else if (step.kind === "finish") {
       cells.forEach((cell, at) => (cells[at] = symbolOf(terms.finish(termOf(cell), step.ranks), indexOf(cell))));

@@ -16,9 +16,9 @@ export interface Case {
   readonly traffic?: readonly (readonly number[])[];
 }
 
-/** A stretch of output. It is a rank's input from `index`, or the fold of the first `folded` ranks' inputs there. */
+/** A stretch of output. It is a rank's input from `index`, or the reduce of the first `reduced` ranks' inputs there. */
 export type Stretch = { readonly index: number; readonly count: number } & (
-  { readonly rank: number } | { readonly folded: number }
+  { readonly rank: number } | { readonly reduced: number }
 );
 
 export interface Buffers {
@@ -43,22 +43,22 @@ export function model({ signature, engineIds, traffic }: Case): Buffers[] {
   const size = ranks.length;
   const blocks = ranks.map((rank) => counts[rank] ?? count);
   const starts = running(blocks);
-  const folds = (folded: number): Buffers => ({
+  const reduces = (reduced: number): Buffers => ({
     inputCount: count,
-    output: folded > 0 ? [{ folded, index: 0, count }] : [],
+    output: reduced > 0 ? [{ reduced, index: 0, count }] : [],
   });
 
   switch (collective) {
     case Collective.BARRIER:
       return ranks.map(() => ({ inputCount: 0, output: [] }));
     case Collective.ALLREDUCE:
-      return ranks.map(() => folds(size));
+      return ranks.map(() => reduces(size));
     case Collective.REDUCE:
-      return ranks.map((rank) => folds(rank === root ? size : 0));
+      return ranks.map((rank) => reduces(rank === root ? size : 0));
     case Collective.SCAN:
-      return ranks.map((rank) => folds(rank + 1));
+      return ranks.map((rank) => reduces(rank + 1));
     case Collective.EXSCAN:
-      return ranks.map((rank) => folds(rank));
+      return ranks.map((rank) => reduces(rank));
     case Collective.BROADCAST:
       return ranks.map((rank) => ({
         inputCount: rank === root ? count : 0,
@@ -72,7 +72,7 @@ export function model({ signature, engineIds, traffic }: Case): Buffers[] {
     case Collective.REDUCE_SCATTER:
       return ranks.map((rank) => ({
         inputCount: total(blocks),
-        output: [{ folded: size, index: starts[rank]!, count: blocks[rank]! }],
+        output: [{ reduced: size, index: starts[rank]!, count: blocks[rank]! }],
         outputStart: starts[rank],
       }));
     case Collective.ALLTOALL:

@@ -1,5 +1,5 @@
 // A symbol stands for one element. It is a number that packs a term (whose inputs went into it, and how they were
-// folded) with the index that it had in those inputs. Equal terms have equal numbers, so `===` means "the same bits".
+// reduced) with the index that it had in those inputs. Equal terms have equal numbers, so `===` means "the same bits".
 
 const INDEXES = 2 ** 26;
 
@@ -10,13 +10,13 @@ export const indexOf = (symbol: number) => symbol - termOf(symbol) * INDEXES;
 /** Terms below `size` are the ranks' inputs. */
 export class Terms {
   private readonly known = new Map<number, number>();
-  /** Each is the two terms of a fold, or a finished term and minus the number of ranks it was told of. */
+  /** Each is the two terms of a reduce, or a finished term and minus the number of ranks it was told of. */
   private readonly parts: [number, number][] = [];
 
   constructor(private readonly size: number) {}
 
   /** Commutative, but not associative. */
-  fold(a: number, b: number) {
+  reduce(a: number, b: number) {
     return this.intern(Math.min(a, b), Math.max(a, b));
   }
 
@@ -31,7 +31,7 @@ export class Terms {
     return part[1] < 0 ? { sum: part[0], ranks: -part[1] } : undefined;
   }
 
-  /** The ranks folded into an unfinished term, ascending, each as often as it was. */
+  /** The ranks reduced into an unfinished term, ascending, each as often as it was. */
   contributors(term: number) {
     const ranks: number[] = [];
     for (const pending = [term]; pending.length > 0;) {

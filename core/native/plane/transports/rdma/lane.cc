@@ -1,5 +1,6 @@
-// A direct lane over the rdma link. Once the rank has spoken, each stripe listens, and invites it by way of the trunk.
-// The rank connects to them all before it pings, as later it may be computing. clients/c/direct/rdma.c has the other side.
+// A direct lane over the rdma link. Once the rank has spoken, each stripe listens, and invites it by way of the
+// primary. The rank connects to them all before it pings, as later it may be computing. clients/c/direct/rdma.c has the
+// other side.
 #include "../wire.h"
 #include "rank_queue.h"
 #include "rdma.h"
@@ -16,8 +17,8 @@ struct LaneCommons {
   // Set before any other thread knows of the lane.
   Address local{}, remote{};
   Loop* main = nullptr;
-  // For the main thread. Null once the trunk has closed.
-  Wire* trunk = nullptr;
+  // For the main thread. Null once the primary has closed.
+  Wire* primary = nullptr;
 
   // The lane's own, so that no key of another link is good on it. It lasts while a stripe uses it.
   Path OpenPath() {
@@ -46,7 +47,7 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
     commons_->local = Address::Local(opening.socket.get());
     commons_->remote = Address::Remote(opening.socket.get());
     commons_->main = &loop_;
-    commons_->trunk = &wire_.emplace(opening, static_cast<Wire::Reader&>(*this), Wire::kRank);
+    commons_->primary = &wire_.emplace(opening, static_cast<Wire::Reader&>(*this), Wire::kRank);
   }
 
   void SendFrame(std::string frame) override { wire_->SendFrame(frame); }
@@ -78,7 +79,7 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
       queue_.emplace(loop_, path(), backlog_, silence_seconds_, [this](const Closure& closure) { End(closure); });
       const Header header{Kind::kInvitation, commons_->stripes, queue_->Listen(secret), sizeof secret};
       commons_->main->Post([commons = commons_, header, secret] {
-        if (commons->trunk) commons->trunk->Send(header, {reinterpret_cast<const char*>(&secret), sizeof secret});
+        if (commons->primary) commons->primary->Send(header, {reinterpret_cast<const char*>(&secret), sizeof secret});
       });
     } catch (const std::exception& error) {
       End(ClosureFor(error));
@@ -95,13 +96,13 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
     if (queue_) queue_->Close();
     slots_.Clear();
     if (wire_) {
-      commons_->trunk = nullptr;
+      commons_->primary = nullptr;
       // The rank may have to explain why it is not direct.
       wire_->Send({Kind::kFarewell, 0, closure.exhausted, uint32_t(closure.reason.size())}, closure.reason);
       if (wire_->open()) wire_->Transmit();
       wire_->Close(closure.reason);
     }
-    // The rank fences its own memory when the trunk closes. So any other stripe must take the trunk with it.
+    // The rank fences its own memory when the primary closes. So any other stripe must take the primary with it.
     closure.fenced = wire_.has_value();
     handler_.OnClosed(closure);
     for (const Done& done : backlog_.Abandon()) done(closure.AsFailure());
@@ -120,7 +121,7 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
   Backlog backlog_;
   std::optional<RankQueue> queue_;
   bool ended_ = false;
-  // Only the trunk has one.
+  // Only the primary has one.
   std::optional<Wire> wire_;
 };
 

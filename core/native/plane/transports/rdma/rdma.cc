@@ -12,14 +12,14 @@ class RdmaLink final : public Link {
   explicit RdmaLink(uint8_t traffic_class) : traffic_class_(traffic_class) {}
 
   std::unique_ptr<Transport> Open(Opening opening) override {
-    // A branch's socket may have other addresses, of another device. Its queue pair must be in the trunk's domain.
+    // A secondary's socket may have other addresses, of another device. Its queue pair must be in the primary's domain.
     if (opening.stripe == 0) {
       local_ = Address::Local(opening.socket.get());
       remote_ = Address::Remote(opening.socket.get());
     }
     return std::make_unique<RdmaTransport>(opening, [this] { return Path{OpenDomain(), remote_, traffic_class_}; });
   }
-  bool NeedsBranches() const override { return true; }
+  bool NeedsSecondaries() const override { return true; }
 
   Remote Grant(uint32_t id, const Region& region) override { return grants_.Add(OpenDomain(), id, region); }
   void Prepare(uint32_t id, const Region& region) override { Grant(id, region); }

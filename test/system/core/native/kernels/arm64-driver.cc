@@ -34,7 +34,7 @@ bool Run(const Kernels& kernels, const Job& job) {
   if (!job.partial) kernels.widen(slot, job.count, job.type, job.op);
   for (uint32_t rank = 1; rank < job.ranks; rank++) {
     if (!Read(source, input_bytes)) return false;
-    kernels.fold(slot, source, job.count, job.type, job.op, job.partial);
+    kernels.reduce(slot, source, job.count, job.type, job.op, job.partial);
   }
   std::fwrite(slot, 1, accumulator_bytes, stdout);
   kernels.finish(slot, job.count, job.type, job.op, job.ranks);

@@ -15,7 +15,7 @@ class Agent final : public Events {
   struct LinkOwner {
     std::function<void(std::string_view)> frame;
     std::function<void(const Closure&)> closed;
-    std::function<void(uint32_t stripe, bool needed)> branch;
+    std::function<void(uint32_t stripe, bool needed)> secondary;
   };
 
   struct Member {
@@ -64,8 +64,8 @@ class Agent final : public Events {
   void CallCancelled(uint32_t, uint64_t) override {}
   void GroupIdle(uint64_t) override {}
   void CallOverdue(uint64_t, uint64_t, uint32_t, uint64_t) override {}
-  void BranchNeeded(uint32_t link, uint32_t stripe) override { links.at(link).branch(stripe, true); }
-  void BranchClosed(uint32_t link, uint32_t stripe) override { links.at(link).branch(stripe, false); }
+  void SecondaryNeeded(uint32_t link, uint32_t stripe) override { links.at(link).secondary(stripe, true); }
+  void SecondaryClosed(uint32_t link, uint32_t stripe) override { links.at(link).secondary(stripe, false); }
   void ReserveNeeded(uint64_t group, uint64_t sequence, size_t) override { members.at(group).reserve(sequence, true); }
   void ReserveReleased(uint64_t group, uint64_t sequence) override { members.at(group).reserve(sequence, false); }
   void GroupFailed(uint64_t group, const Fault& fault) override { members.at(group).failed(fault); }
@@ -84,10 +84,10 @@ class Agent final : public Events {
     if (const auto& heard = links.at(link).frame) heard(frame);
   }
 
-  void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<Claim>& claims) override {
+  void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<RankArguments>& all_args) override {
     const Member& member = members.at(group);
     Plan plan{nullptr, Nested(kErrorField, "no such algorithm"), {}};
-    const std::string signature = FieldOf(claims[0].encoded, 2).bytes;
+    const std::string signature = FieldOf(all_args[0].encoded, 2).bytes;
     for (const Shape& shape : member.recipe->shapes) {
       if (shape.signature != signature) continue;
       const auto& [words, engines, balance] = shape.engines[member.self];
@@ -98,8 +98,9 @@ class Agent final : public Events {
     if (Group* open = Find(member.id)) open->Load(sequence, std::make_shared<Plan>(plan));
   }
 
-  void CallDisputed(uint64_t group, uint64_t, const std::vector<Ticket>& tickets, std::string_view claims) override {
-    Answer(group, tickets, "disputed by " + std::to_string(FieldsOf(claims).size()));
+  void CallMismatched(uint64_t group, uint64_t, const std::vector<Ticket>& tickets,
+                      std::string_view all_args) override {
+    Answer(group, tickets, "mismatched by " + std::to_string(FieldsOf(all_args).size()));
   }
 
   void CallStopped(uint64_t group, uint64_t, const std::vector<Ticket>& tickets) override {

@@ -44,12 +44,12 @@ inline void Disturb(Site& site, Team& team) {
     case 2:
       return agent.Close(pair.ids[end], "the test closed it");
     case 3:
-      // It replaces the branch with one that has hung up.
+      // It replaces the secondary with one that has hung up.
       if (!pair.link(end)) return;
       return agent.plane->Attach(pair.ids[end], 1 + Below(2), std::move(UnixSockets()[0]), false,
                                  end == 1 && pair.served);
     case 4:
-      pair.refuses_branches = true;
+      pair.refuses_secondaries = true;
       return;
     case 5:
       call.revoked = true;

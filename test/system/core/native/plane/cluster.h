@@ -21,15 +21,15 @@ struct Pair {
   bool served;
   std::function<Sockets()> sockets;
   uint32_t ids[2] = {};
-  std::set<uint32_t> branches{};
-  bool refuses_branches = false;
+  std::set<uint32_t> secondaries{};
+  bool refuses_secondaries = false;
 
   std::shared_ptr<Link> link(int end) const {
     return agents[end]->plane ? agents[end]->plane->Find(ids[end]) : nullptr;
   }
   Agent::LinkOwner& owner(int end) const { return agents[end]->links.at(ids[end]); }
 
-  void Branch(uint32_t stripe, Sockets ends) {
+  void SecondaryRequest(uint32_t stripe, Sockets ends) {
     for (int end : {0, 1}) {
       if (link(end)) agents[end]->plane->Attach(ids[end], stripe, std::move(ends[end]), end == 0, end == 1 && served);
     }
@@ -56,10 +56,10 @@ class Cluster {
       Agent& agent = *pair.agents[end];
       pair.ids[end] = agent.plane->Open(link, std::move(ends[end]), end == 0);
       if (!served) agent.plane->Route(pair.agents[1 - end]->name, pair.ids[end], true);
-      agent.links[pair.ids[end]].branch = [&pair, &agent, end](uint32_t stripe, bool needed) {
-        if (!needed) return void(pair.branches.erase(stripe));
-        if (pair.refuses_branches) return agent.plane->Refuse(pair.ids[end], stripe, "it refused a branch");
-        if (pair.branches.insert(stripe).second) pair.Branch(stripe, pair.sockets());
+      agent.links[pair.ids[end]].secondary = [&pair, &agent, end](uint32_t stripe, bool needed) {
+        if (!needed) return void(pair.secondaries.erase(stripe));
+        if (pair.refuses_secondaries) return agent.plane->Refuse(pair.ids[end], stripe, "it refused a secondary");
+        if (pair.secondaries.insert(stripe).second) pair.SecondaryRequest(stripe, pair.sockets());
       };
     }
     return pair;

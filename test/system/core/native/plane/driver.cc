@@ -30,7 +30,7 @@ const std::map<std::string, void (*)(uint64_t)> kScenarios = {
     {"fuzz-links", FuzzLinks},       {"fuzz-frames", FuzzFrames},
     {"fuzz-programs", FuzzPrograms}, {"bad-records", BadRecords},
     {"bad-calls", BadCalls},         {"floods", Floods},
-    {"local-fence", LocalFence},     {"stray-branch", StrayBranch},
+    {"local-fence", LocalFence},     {"stray-secondary", StraySecondary},
     {"large-rounds", LargeRounds},   {"many-calls", ManyCalls},
     {"far-offsets", FarOffsets},     {"endless-programs", EndlessPrograms},
     {"closed-twice", ClosedTwice},   {"fuzz-lanes", FuzzLanes},

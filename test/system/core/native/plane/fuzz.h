@@ -86,7 +86,7 @@ inline void FuzzFrames(uint64_t) {
       const Frame frame = Frame::Read({bytes.data(), bytes.size()});
       if (frame.kind == Frame::kSubmit) {
         const Submit read = Submit::Read(frame.body);
-        for (std::string_view part : {read.claim, read.signature, read.input.data}) within(part);
+        for (std::string_view part : {read.args, read.signature, read.input.data}) within(part);
       } else if (frame.kind == Frame::kRound) {
         const Round read = Round::Read(frame.body);
         for (std::string_view part : read.parts) within(part);

@@ -17,7 +17,7 @@ inline void BadRecords(uint64_t) {
   Stage().Say(peer, Record{Kind::kControls, 0, 0, 47}).ExpectClosure("a part of a credit");
   Stage().Say(Stage::kDmaHost, Record{Kind::kRead}).ExpectClosure("a record of kind 3");
   Stage().Say(Stage::kDmaHost, Record{Kind::kShare, 0, 0, 15}).ExpectClosure("a record of kind 6");
-  Stage().Say(Stage::kBranch, AsFrame("")).Expect("a branch closed");
+  Stage().Say(Stage::kSecondary, AsFrame("")).Expect("a secondary closed");
 
   const std::string credit = AsControl({Control::kCredit, 1, {0, 0, 0}, 0, 0, 7});
   Stage().Say(peer, AsControl({9, 0, {}, 0, 0, 0})).ExpectClosure("a control of kind 9");
@@ -70,8 +70,8 @@ inline void Floods(uint64_t) {
   Stage().Say(Stage::kPeer, reads).Expect("it has stopped reading");
 }
 
-// A branch would take the place of a dma link's trunk, whose grants would then go astray.
-inline void StrayBranch(uint64_t) {
+// A secondary would take the place of a dma link's primary, whose grants would then go astray.
+inline void StraySecondary(uint64_t) {
   Cluster cluster;
   Site site(cluster, 2);
   Pair& home = site.Home(*site.engines[0], UnixSockets, LinkKind::kDma);
@@ -89,7 +89,7 @@ inline void LargeRounds(uint64_t) {
   Stage().Say(peer, AsRound(Nested(3, Noise(1 << 18)))).Expect("a frame held too large a round");
   Stage().Say(peer, AsRound(Nested(5, Noise(1 << 18)))).Expect("a frame held too large a round");
   Stage().Say(peer, AsRound(Nested(5, "") + Nested(5, ""))).Expect("a frame held too many parts");
-  Stage().Say(peer, AsRound(Number(6, 1))).Expect("a frame held an inquest of no call");
+  Stage().Say(peer, AsRound(Number(6, 1))).Expect("a frame held a diagnosis of no call");
 }
 
 inline void ManyCalls(uint64_t) {
@@ -117,7 +117,7 @@ inline void FarOffsets(uint64_t) {
       .Expect("refused");
 }
 
-// The record closes the trunk, and then the frame before it closes the link. The other side has not hung up.
+// The record closes the primary, and then the frame before it closes the link. The other side has not hung up.
 inline void ClosedTwice(uint64_t) {
   Cluster cluster;
   Agent& host = cluster.Add();

@@ -23,12 +23,12 @@ inline std::string AnyRequest(uint64_t id, uint64_t sequence, size_t bytes) {
 // As TypeScript would answer if it read a call otherwise than the data plane does, which must still be safe.
 inline plane::Shape AnyVerdict(const Standing& standing, const Shape& shape, uint32_t rank) {
   plane::Shape verdict{};
-  verdict.claim = Number(1, rank) + Nested(2, shape.signature);
+  verdict.args = Number(1, rank) + Nested(2, shape.signature);
   verdict.timeout_ms = 60'000;
   verdict.point_to_point = OneIn(8);
-  if (!standing.seated || OneIn(8)) {
+  if (!standing.admitted || OneIn(8)) {
     verdict.refusal = Number(1, 4);
-    verdict.claim += Nested(5, verdict.refusal);
+    verdict.args += Nested(5, verdict.refusal);
     return verdict;
   }
   verdict.input = verdict.output = {OneIn(16) ? OfBits(50) : 0, OneIn(16) ? OfBits(20) : 4 * shape.count};

@@ -4,7 +4,7 @@ import { scheduleFor } from "../../../../../core/schedules/algorithms.js";
 import { layoutOf } from "../../../../../core/schedules/layout.js";
 import { compile, compileCopy } from "../../../../../core/schedules/program.js";
 import { Collective, DataType, ReduceOp } from "../../../../../common/api.js";
-import { Claim, Signature } from "../../../../../common/agents/internal.js";
+import { RankArguments, Signature } from "../../../../../common/agents/internal.js";
 
 type Word = string | number;
 
@@ -58,7 +58,9 @@ function shape(group: (typeof GROUPS)[number], name: keyof typeof ALGORITHMS, al
     const tuning = { chunkBytes, window, eagerBytes: 32 * 1024 };
     const problem = { engine, layout, signature, tuning, stripes, local };
     const { words, peers } = finished(compile(problem, scheduleFor(problem).schedule));
-    const balance = pairwise ? balanceOf(ranks.map((rank) => Claim.create({ rank, sends, receives: sends }))) : [];
+    const balance = pairwise
+      ? balanceOf(ranks.map((rank) => RankArguments.create({ rank, sends, receives: sends })))
+      : [];
     return [...list(words), ...list(peers), ...list(balance)];
   });
   return [name, count, signature.root, Number(inPlace), ...list(Signature.encode(signature).finish()), ...plans];

@@ -27,7 +27,7 @@ const BUILDS: { name: string; sanitizers: string; scenarios: Rounds }[] = [
       "bad-records": [1, 5],
       "bad-calls": [1, 5],
       floods: [0, 1],
-      "stray-branch": [1, 1],
+      "stray-secondary": [1, 1],
       "large-rounds": [1, 1],
       "many-calls": [1, 1],
       "far-offsets": [1, 1],

@@ -7,22 +7,22 @@ namespace offramp::test {
 // An engine of two, whose host and whose peer are played on bare sockets.
 class Stage {
  public:
-  enum Role { kPeer, kHost, kDmaHost, kBranch };
+  enum Role { kPeer, kHost, kDmaHost, kSecondary };
   static constexpr char kGroup[] = "staged";
 
   Stage() : site_(cluster_, 2), engine_(*site_.engines[0]), bystander_(site_.Form(recipes[0])) {
     Plane& plane = *engine_.plane;
     uint32_t links[3];
-    for (Role role : {kPeer, kHost, kDmaHost, kBranch}) {
+    for (Role role : {kPeer, kHost, kDmaHost, kSecondary}) {
       Sockets ends = UnixSockets();
       sockets_[role] = std::move(ends[1]);
-      if (role == kBranch) {
+      if (role == kSecondary) {
         plane.Attach(links[kPeer], 1, std::move(ends[0]), false, false);
         continue;
       }
       links[role] = plane.Open(role == kDmaHost ? MakeDmaLink() : MakeTcpLink(), std::move(ends[0]), false);
       engine_.links[links[role]] = {nullptr, [this](const Closure& closure) { outcome_ += closure.reason; },
-                                    [this](uint32_t, bool needed) { outcome_ += needed ? "" : "a branch closed"; }};
+                                    [this](uint32_t, bool needed) { outcome_ += needed ? "" : "a secondary closed"; }};
     }
     plane.Route("peer", links[kPeer], true);
     const std::vector<std::string> names{engine_.name, "peer"};

@@ -7,10 +7,10 @@
 
 namespace offramp::test {
 
-inline std::string SubmitFrame(const std::string& group, uint64_t ticket, uint64_t sequence, const std::string& claim,
+inline std::string SubmitFrame(const std::string& group, uint64_t ticket, uint64_t sequence, const std::string& args,
                                const std::string& operands) {
-  return Nested(1, group) + Nested(kSubmitField, Number(1, ticket) + Number(2, sequence) + Nested(3, claim) + operands +
-                                                     Number(9, 60'000));
+  return Nested(1, group) +
+         Nested(kSubmitField, Number(1, ticket) + Number(2, sequence) + Nested(3, args) + operands + Number(9, 60'000));
 }
 
 inline std::string Span(Remote start, size_t offset, size_t length) {
@@ -27,7 +27,7 @@ class Team {
     // Its input and then its output, unless they travel in frames.
     std::shared_ptr<Memory> memory;
     size_t output_at = 0;
-    // If it is disputed: what its memory must still hold.
+    // If it is mismatched: what its memory must still hold.
     std::optional<std::string> untouched{};
     bool over = false, revoked = false;
   };
@@ -56,28 +56,28 @@ class Team {
     }
   }
 
-  // Every rank makes a call. In a `disputed` one, some rank refuses or asks for something else.
-  void Submit(const Shape& shape, bool disputed = false) {
+  // Every rank makes a call. In a `mismatched` one, some rank refuses or asks for something else.
+  void Submit(const Shape& shape, bool mismatched = false) {
     std::vector<std::string> inputs;
     while (inputs.size() < homes.size()) inputs.push_back(Noise(InputBytes(shape, homes.size())));
-    const size_t odd = disputed ? Below(homes.size()) : SIZE_MAX;
+    const size_t odd = mismatched ? Below(homes.size()) : SIZE_MAX;
     for (size_t rank = 0; rank < homes.size(); rank++) {
       const std::string& input = inputs[rank];
       Call& call = calls.emplace_back(Call{rank, started_, Expected(shape, inputs, rank), nullptr});
       const std::shared_ptr<Link> link = homes[rank]->link(1);
       if ((call.over = !link)) continue;
       const size_t length = call.expected.size();
-      std::string operands = Nested(5, input) + Number(7, length), claim = Number(1, rank) + Nested(2, shape.signature);
+      std::string operands = Nested(5, input) + Number(7, length), args = Number(1, rank) + Nested(2, shape.signature);
       if (!shape.eager() && (shape.in_place || std::max(input.size(), length) > 32 * 1024 || !OneIn(4))) {
         call.output_at = shape.in_place ? 0 : input.size();
         call.memory = std::make_shared<Memory>(input + std::string(shape.in_place ? 0 : length, 0));
         const Remote start = link->Grant(call.memory->id, call.memory->region());
         operands = Nested(4, Span(start, 0, input.size())) + Nested(6, Span(start, call.output_at, length));
       }
-      if (disputed) call.untouched = call.memory ? call.memory->view() : "";
-      if (rank == odd) claim = OneIn(2) ? claim + Nested(5, "") : Number(1, rank) + Nested(2, Number(1, 1));
+      if (mismatched) call.untouched = call.memory ? call.memory->view() : "";
+      if (rank == odd) args = OneIn(2) ? args + Nested(5, "") : Number(1, rank) + Nested(2, Number(1, 1));
       operands += Number(8, shape.in_place);
-      homes[rank]->agents[1]->plane->Send(link->id, SubmitFrame(id, calls.size() - 1, started_, claim, operands));
+      homes[rank]->agents[1]->plane->Send(link->id, SubmitFrame(id, calls.size() - 1, started_, args, operands));
     }
     started_++;
   }
@@ -150,8 +150,8 @@ class Team {
     CHECK(!call.over, "a call was answered twice");
     const std::string error = FieldOf(complete, kErrorField).bytes;
     if (call.untouched) {
-      CHECK(!error.empty() && (!call.memory || call.memory->view() == *call.untouched), "a disputed call ran");
-      CHECK(error == "disputed by " + std::to_string(homes.size()) || call.sequence >= may_fail_from, error);
+      CHECK(!error.empty() && (!call.memory || call.memory->view() == *call.untouched), "a mismatched call ran");
+      CHECK(error == "mismatched by " + std::to_string(homes.size()) || call.sequence >= may_fail_from, error);
     } else if (!error.empty()) {
       CHECK(call.sequence >= may_fail_from, "a healthy call failed: " + error);
     } else if (!call.revoked) {

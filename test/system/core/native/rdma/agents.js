@@ -160,7 +160,7 @@ async function collectivesBy(way) {
   assert.deepEqual(grantsOf(host0), []);
 }
 
-/** The host's branch to the DPU's second thread shares its trunk's protection domain. */
+/** The host's secondary to the DPU's second thread shares its primary's protection domain. */
 export async function stripes() {
   await Promise.all((await join("agent")).map((member) => allreduce(member, STRIPED_LENGTH)));
   const connections = objectsOf(host0.pid, "qp");

@@ -110,7 +110,10 @@ async function twoFabrics(ip, settings) {
   for (const [index, setting] of settings.entries()) {
     const entrance = await door(sharedPlanes()[index], ip);
     const agent = { bootId: `${index}`, name: `engine${index}`, address: `${ip}:1` };
-    const ask = async (_, wish) => ({ ...sides[1 - index].fabric.admit(agent, wish), dataPort: sides[1 - index].port });
+    const ask = async (_, preference) => ({
+      ...sides[1 - index].fabric.admit(agent, preference),
+      dataPort: sides[1 - index].port,
+    });
     const fabric = new Fabric(agent.bootId, entrance, ask, setting);
     const frames = [];
     fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {}, spare: () => true };

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { Admissions, dialLink } from "../../../../../dist/core/links/admission.js";
 import { takeDescriptor } from "../../../../../dist/core/native/system.js";
-import { BranchDialler, BranchListener } from "../../../../../dist/core/links/stripe-connections.js";
+import { SecondaryDialler, SecondaryListener } from "../../../../../dist/core/links/secondary-connections.js";
 import { Region } from "../../../../../dist/core/memory/region.js";
 import { Copy } from "../../../../../dist/core/plane/copy.js";
 import { Plane } from "../../../../../dist/core/plane/plane.js";
@@ -48,12 +48,12 @@ export async function pair({ ip = IP, listenOn = ip, planes = sharedPlanes(), vi
   const ends = [];
   const token = entrance.admissions.issue("rdma", (link) => {
     ends[1] = listen(link);
-    link.brancher = new BranchListener(link, entrance, false);
+    link.secondaries = new SecondaryListener(link, entrance, false);
     admitted?.(link);
   });
   await dialLink(planes[0], "rdma", { to: { host: ip, port: await via(entrance.dataPort) }, token }, (link) => {
     ends[0] = listen(link);
-    link.brancher = new BranchDialler(link, ip);
+    link.secondaries = new SecondaryDialler(link, ip);
   });
   return ends;
 }

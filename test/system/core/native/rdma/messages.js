@@ -67,7 +67,7 @@ export async function keysCoverOneSlot() {
   await leavesNothing();
 }
 
-export async function unpinnedBranch() {
+export async function unpinnedSecondary() {
   const ends = await pair();
   const pace = { chunkBytes: 1024, window: 2, stripes: 2 };
   // Pins all that stripe 0 needs.

@@ -29,7 +29,7 @@ describe("an rdma link", () => {
     stripedMessages: "carries messages and their credits on several stripes, and neither on TCP",
     abortedSlots: "keeps the slot of an aborted receive until its sender has declined",
     keysCoverOneSlot: "lets a peer write to one slot, and only while its group has that",
-    unpinnedBranch: "tells both sides that a stripe cannot be pinned, and goes on",
+    unpinnedSecondary: "tells both sides that a stripe cannot be pinned, and goes on",
     wrongCredit: "closes on a credit of the wrong length, and no other link does",
   });
   inGuest("connecting", {

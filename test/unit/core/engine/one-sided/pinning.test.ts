@@ -3,7 +3,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import type { Channel } from "../../../../../clients/typescript/one-sided/channel.js";
 import { Queue } from "../../../../../clients/typescript/one-sided/queue.js";
 import { Memory } from "../../../../../core/engine/memory.js";
-import { Mover } from "../../../../../core/engine/transfers.js";
+import { Transfers } from "../../../../../core/engine/transfers.js";
 import { OneSidedGroup } from "../../../../../core/engine/one-sided/one-sided.js";
 import { EnginePort } from "../../../../../core/groups/engine-port.js";
 import { Link } from "../../../../../core/links/link.js";
@@ -20,7 +20,7 @@ const BYTES = 20_000;
 const THERE = { rank: 0, segment: 0 };
 const tuning = { chunkBytes: 1024, window: 2 };
 const plane = new Plane(2 ** 24, 1);
-const engineOf = (seats: number[]) => ({ layout: layoutOf(seats), self: 0, count: seats.length });
+const engineOf = (locations: number[]) => ({ layout: layoutOf(locations), self: 0, count: locations.length });
 const terms = { group: "g", plane, tuning, pace: { ...tuning, stripes: 1 } };
 const failed = ({ message }) => expect.unreachable(message);
 
@@ -43,8 +43,8 @@ async function lone() {
   const [own, pooled] = [Region.createPrivate(BYTES), Region.createPrivate(BYTES)];
   const store = { open: async () => ({ region: pooled, created: true, close: () => pooled.release() }) };
   const peers: any = { ...terms, ...engineOf([0]) };
-  const mover = new Mover(peers, { find: (origin, length) => engine.find(origin, length), failed });
-  const engine = new OneSidedGroup(peers, mover, store as any, new Set());
+  const transfers = new Transfers(peers, { find: (origin, length) => engine.find(origin, length), failed });
+  const engine = new OneSidedGroup(peers, transfers, store as any, new Set());
   engine.attach(0, far);
   far.handler = {
     frame: ({ body }: any) => engine.onTask(body.task),
@@ -107,7 +107,7 @@ test("a pull that cannot pin fails alone", () => {
   const peers: any = { ...terms, ...engineOf([0, 1]), flowWith: () => ({ peer: "other" }), send: vi.fn() };
   const finished = vi.fn();
   const part = { from: { rank: 1, offset: 0 }, into: new Memory(new Uint8Array(8)) };
-  new Mover(peers, { find: cannotPin, failed }).run("lane", [part], finished);
+  new Transfers(peers, { find: cannotPin, failed }).run("lane", [part], finished);
   expect(finished.mock.calls).toMatchObject([[{ code: ErrorCode.RESOURCE_EXHAUSTED }]]);
 });
 

@@ -41,7 +41,7 @@ export class Engine {
     const group = this.groups.get(id);
     if (!this.alive || !group || group.error) return;
     group.error = error;
-    this.#tell(id, { $case: "end", end: { error, fromSequence: 0, attendance: [] } });
+    this.#tell(id, { $case: "end", end: { error, fromSequence: 0, progress: [] } });
     this.world.engines.spread(id, this, error);
   }
 
@@ -63,7 +63,7 @@ export class Engine {
 
   #attach(id, { table, ranks }) {
     const { world } = this;
-    const engineOf = (rank) => table.agents[table.seats[table.seatIndexes[rank]].engine];
+    const engineOf = (rank) => table.agents[table.locations[table.locationIndexes[rank]].engine];
     if (ranks.some((rank) => engineOf(rank).bootId !== this.identity.bootId))
       return world.fail(`${this.identity.name} was asked to attach another engine's rank`);
     if (!this.groups.has(id)) this.groups.set(id, { ranks: new Set(), error: undefined });

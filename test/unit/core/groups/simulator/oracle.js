@@ -29,13 +29,13 @@ export class Oracle {
   }
 
   /** This and the next return the new group's seats, or nothing if it is known already. */
-  tableSent({ id, agents, seats, seatIndexes }) {
+  tableSent({ id, agents, seats, locationIndexes }) {
     if (this.#groups.has(id)) return undefined;
     const seatOf = (index, number) => {
       const engine = this.world.engines.all.get(agents[seats[index].engine].bootId);
       return { engine, rank: engine.home.ranks.findLast((rank) => rank.number === number) };
     };
-    return this.#add(id, seatIndexes.map(seatOf));
+    return this.#add(id, locationIndexes.map(seatOf));
   }
 
   proposalSent(parentId, { id, ranks: bitmap }) {
@@ -170,11 +170,11 @@ export class Oracle {
     if (this.#checkedTables.has(table)) return;
     this.#checkedTables.add(table);
     const fits = ({ rank, engine }, place) => {
-      const seat = table.seats[table.seatIndexes[place]];
+      const seat = table.locations[table.locationIndexes[place]];
       const [home, runner] = [table.agents[seat.home], table.agents[seat.engine]];
       return home.bootId === rank.agent.identity.bootId && runner.bootId === engine.identity.bootId;
     };
-    if (table.seatIndexes.length !== seats.length || !seats.every(fits))
+    if (table.locationIndexes.length !== seats.length || !seats.every(fits))
       this.world.fail(`disagreement: the tables of ${id} differ`);
   }
 

@@ -132,7 +132,7 @@ class World {
   sent(end, body) {
     const { agent } = end;
     const purpose = body.greeting?.purpose;
-    const table = (body.seating ?? purpose?.seating)?.table;
+    const table = (body.delivery ?? purpose?.delivery)?.table;
     this.trace?.(`${agent.name} > ${end.peer.node.name} ${describe(purpose ?? body)}`);
     this.most("messages from one agent", ++agent.sent.messages);
     if (purpose?.shrink) end.group = purpose.shrink.group;
@@ -141,7 +141,7 @@ class World {
     else if (body.decision) this.oracle.decisionSent(body.decision.proposal);
     else if (body.abandoned) this.#countOnce("ballots abandoned", `${end.group} abandoned ${body.abandoned}`);
     else if (body.prepare) this.#countOnce("ballots", `${end.group} ${body.prepare.ballot}`);
-    this.faults.sent(end, table ? "seating" : body.vote?.attached ? "acceptance" : body.$case);
+    this.faults.sent(end, table ? "delivery" : body.vote?.attached ? "acceptance" : body.$case);
   }
 
   #tableSent({ name, sent }, table) {

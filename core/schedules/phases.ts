@@ -1,7 +1,7 @@
 // Allreduce, reduce-scatter and allgather of large buffers, from two halves. A pass takes a row, in which each
-// engine owns one piece. To *fold* is to bring every rank's contribution to each piece to its owner; to *spread* is to
-// hand each owner's piece to all engines. Reduce-scatter folds, allgather spreads, and allreduce does both while the
-// piece is still in cache. A piece is folded in one place, so all ranks get the same bits.
+// engine owns one piece. To *reduce* is to bring every rank's contribution to each piece to its owner; to *spread* is to
+// hand each owner's piece to all engines. Reduce-scatter reduces, allgather spreads, and allreduce does both while the
+// piece is still in cache. A piece is reduced in one place, so all ranks get the same bits.
 //
 // Cost: each byte is loaded once and stored once. Each half sends (engines - 1) / engines of the vector per engine.
 //
@@ -12,25 +12,25 @@ import { blockStarts, blockRowsOf, type Piece, type Row, rowsOf } from "./pieces
 import type { Plan } from "./schedule.js";
 import { planOf, type PassWriter } from "./writer.js";
 
-/** The slot in which a fold leaves this engine's piece, not yet finished, and a spread finds it. */
+/** The slot in which a reduce leaves this engine's piece, not yet finished, and a spread finds it. */
 export const OWN = 0;
 
-export type Fold = (pass: PassWriter, row: Row) => void;
+export type ReduceScatterPhase = (pass: PassWriter, row: Row) => void;
 
 /** Calls `store` for each piece, this engine's too, when a slot holds it. */
-export type Spread = (pass: PassWriter, row: Row, store: (slot: number, piece: Piece) => void) => void;
+export type AllgatherPhase = (pass: PassWriter, row: Row, store: (slot: number, piece: Piece) => void) => void;
 
-export function allreduce(call: Call, fold: Fold, spread: Spread): Plan {
+export function allreduce(call: Call, reduceScatterRow: ReduceScatterPhase, allgatherRow: AllgatherPhase): Plan {
   return planOf(call, rowsOf(call), (pass, row) => {
-    fold(pass, row);
+    reduceScatterRow(pass, row);
     if (row[call.engine]) pass.finish(OWN, call.size);
-    spread(pass, row, (slot, piece) => pass.storeAll(slot, piece));
+    allgatherRow(pass, row, (slot, piece) => pass.storeAll(slot, piece));
   });
 }
 
-export function reduceScatter(call: Call, fold: Fold): Plan {
+export function reduceScatter(call: Call, reduceScatterRow: ReduceScatterPhase): Plan {
   return planOf(call, blockRowsOf(call, blockStarts(call)), (pass, row) => {
-    fold(pass, row);
+    reduceScatterRow(pass, row);
     const own = row[call.engine];
     if (!own) return;
     pass.finish(OWN, call.size);
@@ -38,10 +38,10 @@ export function reduceScatter(call: Call, fold: Fold): Plan {
   });
 }
 
-export function allgather(call: Call, spread: Spread): Plan {
+export function allgather(call: Call, allgatherRow: AllgatherPhase): Plan {
   const starts = blockStarts(call);
   return planOf(call, blockRowsOf(call, starts), (pass, row) => {
     pass.loadShares(OWN, row[call.engine]?.shares ?? []);
-    spread(pass, row, (slot, piece) => pass.storeBlocks(slot, piece, starts));
+    allgatherRow(pass, row, (slot, piece) => pass.storeBlocks(slot, piece, starts));
   });
 }

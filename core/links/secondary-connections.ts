@@ -1,0 +1,89 @@
+// Secondaries: further connections beside a link, their primary, so that each of an engine's threads has its own. One side
+// asks for a secondary when a thread first needs it, and then dials it. Every transfer needs both sides, so that is enough.
+import { messageOf } from "../../common/errors.js";
+import type { SecondaryRequest, SecondaryOffer, Frame } from "../../common/agents/internal.js";
+import { MAX_STRIPES } from "../../common/limits.js";
+import { digestOf, knock, newToken, type Admissions } from "./admission.js";
+import type { Secondaries, Link } from "./link.js";
+
+/** Where an agent takes data connections. */
+export interface Door {
+  readonly admissions: Admissions;
+  readonly dataPort: number;
+}
+
+export class SecondaryDialler implements Secondaries {
+  used = false;
+  /** By stripe, from the asking until the secondary has closed. The token is unset once it has been used. */
+  private readonly tokens = new Map<number, Uint8Array | undefined>();
+
+  constructor(
+    private readonly primary: Link,
+    private readonly host: string,
+    private readonly from?: string,
+  ) {}
+
+  need(stripe: number): void {
+    this.used = true;
+    if (this.tokens.has(stripe)) return;
+    const token = newToken();
+    this.tokens.set(stripe, token);
+    this.primary.send({
+      group: "",
+      body: { $case: "secondaryRequest", secondaryRequest: { stripe, digest: digestOf(token) } },
+    });
+  }
+
+  forget(stripe: number): void {
+    this.tokens.delete(stripe);
+  }
+
+  takes({ body }: Frame): boolean {
+    if (body?.$case === "secondaryOffer") this.dial(body.secondaryOffer);
+    return body?.$case === "secondaryOffer";
+  }
+
+  private dial({ stripe, dataPort: port }: SecondaryOffer): void {
+    const { plane, id } = this.primary;
+    const token = this.tokens.get(stripe);
+    if (!token) throw new RangeError("a secondary was offered unasked");
+    this.tokens.set(stripe, undefined);
+    knock({ host: this.host, port }, this.from, token)
+      .then((socket) => plane.driven.attach(id, stripe, socket, true, false))
+      .catch((error) => {
+        this.forget(stripe);
+        plane.driven.refuse(id, stripe, messageOf(error));
+      });
+  }
+}
+
+export class SecondaryListener implements Secondaries {
+  used = false;
+
+  /** A host's secondaries are `served`: they only answer reads and writes, whatever threads it has. */
+  constructor(
+    private readonly primary: Link,
+    private readonly door: Door,
+    private readonly served: boolean,
+  ) {}
+
+  need(): void {
+    this.used = true;
+  }
+
+  forget(): void {}
+
+  takes({ body }: Frame): boolean {
+    if (body?.$case === "secondaryRequest") this.offer(body.secondaryRequest);
+    return body?.$case === "secondaryRequest";
+  }
+
+  private offer({ stripe, digest }: SecondaryRequest): void {
+    const { primary, door, served } = this;
+    const stripes = served ? MAX_STRIPES : primary.plane.threads;
+    if (stripe === 0 || stripe >= stripes) throw new RangeError(`a frame asked for stripe ${stripe} of ${stripes}`);
+    this.used = true;
+    door.admissions.expect(digest, (socket) => primary.plane.driven.attach(primary.id, stripe, socket, false, served));
+    primary.send({ group: "", body: { $case: "secondaryOffer", secondaryOffer: { stripe, dataPort: door.dataPort } } });
+  }
+}
