@@ -21,7 +21,7 @@ const outsideCore = ["agent-dpu", "agent-host", "cli", "clients"];
 function forbid(files, folders) {
   const pattern = {
     regex: `^(\\.\\./)+(core/)?(${folders.join("|")})/`,
-    message: "This import runs against the layers; see docs/architecture.md.",
+    message: "This import runs against the layers; see docs/contributors/architecture.md.",
   };
   return { files: [files], rules: { "no-restricted-imports": ["error", { patterns: [pattern] }] } };
 }

@@ -1,6 +1,6 @@
 import { ErrorCode as WireCode, type Failure } from "../proto/gen/offramp/v1/common.js";
 
-/** Why something failed. The same names in every client and in gRPC; see docs/errors.md. */
+/** Why something failed. The same names in every client and in gRPC; see docs/users/errors.md. */
 export type ErrorCode = Exclude<keyof typeof WireCode, "UNSPECIFIED">;
 
 /** Every failure that Offramp reports. */

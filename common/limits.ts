@@ -1,4 +1,4 @@
-// Limits that are part of the contract, so that clients and agents agree on them. docs/limits.md lists them.
+// Limits that are part of the contract, so that clients and agents agree on them. docs/users/limits.md lists them.
 
 export const MAX_RANKS = 4096;
 /** Of one host, with the records of cards that were replaced. */

@@ -1,4 +1,4 @@
-// The pool's index, as it is stored: a line with the format and a checksum, then JSON. docs/pool.md describes it.
+// The pool's index, as it is stored: a line with the format and a checksum, then JSON. docs/clients/pool.md describes it.
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import { OfframpError } from "../../common/errors.js";

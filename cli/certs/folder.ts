@@ -82,7 +82,7 @@ export class CaFolder {
     const [root, key] = [this.root(), keyIn(this.keyFile)];
     if (!root.checkPrivateKey(key)) throw refusal(`${this.keyFile} is not the key of ${this.certFile}`);
     if (key.asymmetricKeyDetails?.namedCurve !== "prime256v1") {
-      throw refusal(`${this.keyFile} is not a P-256 key; to use a CA of your own, see docs/security.md`);
+      throw refusal(`${this.keyFile} is not a P-256 key; to use a CA of your own, see docs/operators/security.md`);
     }
     if (expiryOf(root) < Date.now())
       throw refusal(`${this.certFile} expired on ${dayOf(expiryOf(root))}; make a new CA`);

@@ -1,5 +1,11 @@
 // Checks of the card and of tmfifo, from the bus up to the address.
-import { isIpAddress, isLinkLocal, isLoopback, inSubnet, listensEverywhere } from "../../core/platform/network/interfaces.js";
+import {
+  isIpAddress,
+  isLinkLocal,
+  isLoopback,
+  inSubnet,
+  listensEverywhere,
+} from "../../core/platform/network/interfaces.js";
 import { PairingState } from "../../common/api.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
 import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
@@ -9,7 +15,7 @@ import { KEEP_TMFIFO } from "./rack/ports.js";
 const OTHER_WAY = "set pairing.host on the DPU to the host's address on the data link";
 /** rshim numbers cards in the order in which it finds them, and all cards come with one MAC address. */
 const SEVERAL_CARDS =
-  "pin each card's rshimN to its PCI address in /etc/rshim.conf, and give each its own PEER_MAC in /dev/rshimN/misc (see docs/card.md)";
+  "pin each card's rshimN to its PCI address in /etc/rshim.conf, and give each its own PEER_MAC in /dev/rshimN/misc (see docs/operators/install.md)";
 
 const isTmfifoName = (name: string): boolean => /^(tmfifo_net|nodnic)\d+$/.test(name);
 const isTmfifoIp = (ip: string): boolean => ip.includes("%") || ip.startsWith("fe80:") || ip.startsWith("192.168.100.");

@@ -10,7 +10,7 @@ export interface Verdict {
 }
 
 export interface Check {
-  /** Stable: scripts and docs/troubleshooting.md use it. */
+  /** Stable: scripts and docs/operators/troubleshooting.md use it. */
   readonly id: string;
   /** One verdict for each thing that it looked at; none if it does not apply to this machine. */
   run(facts: Facts): Verdict | Verdict[];

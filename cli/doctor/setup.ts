@@ -78,7 +78,7 @@ export const versions: Check = {
   id: "versions",
   run({ agent, pairings }) {
     if (!agent) return notChecked("see agent");
-    const upgrade = "install the same release on the host and its DPUs; see docs/upgrading.md";
+    const upgrade = "install the same release on the host and its DPUs; see docs/operators/upgrading.md";
     const skews = pairings.map(({ peer, reason }) => {
       if (/speaks protocol/.test(reason)) return failure(reason.split("; ")[0]!, upgrade);
       if (!peer || peer.version === agent.version) return undefined;

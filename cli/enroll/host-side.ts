@@ -132,7 +132,8 @@ class Enrolment {
     if (given === false || (!given && cards === 0)) return [];
     const found = given ?? (await findDpus({ prepare: start }));
     if (!given && found.length < cards) {
-      const remedy = "run `systemctl enable --now rshim`; docs/card.md covers a second card, and a BMC that owns rshim";
+      const remedy =
+        "run `systemctl enable --now rshim`; docs/operators/install.md covers a second card, and a BMC that owns rshim";
       this.faults.push(`only ${found.length} of this host's ${cards} cards can be reached over tmfifo; ${remedy}`);
     }
     const addresses = found.map((text): Address => parseAddress(text, "--dpu", DPU_ENROLL_PORT));

@@ -1,4 +1,4 @@
-// The JSON file through which a running lab describes itself. docs/lab.md lists its fields.
+// The JSON file through which a running lab describes itself. docs/users/lab.md lists its fields.
 import { existsSync, lstatSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";

@@ -49,7 +49,7 @@ function checkOutputs({ json, html, trace }: ProfileFlags): void {
 }
 
 function variablesFor(shim: string, folder: string, flags: ProfileFlags): NodeJS.ProcessEnv {
-  // A site may have preloaded a shim already. Other tools go first, as docs/mpi.md asks.
+  // A site may have preloaded a shim already. Other tools go first, as docs/users/mpi.md asks.
   const others = (process.env.LD_PRELOAD ?? "")
     .split(/[\s:]/)
     .filter((path) => path && basename(path) !== basename(shim));

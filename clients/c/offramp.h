@@ -1,4 +1,5 @@
-// Collectives and one-sided calls that run on a DPU. docs/c.md is the manual, and `offramp c-library` prints the flags.
+// Collectives and one-sided calls that run on a DPU. docs/clients/c.md is the manual, and `offramp c-library` prints
+// the flags.
 //
 // Any thread may call any function. The library starts no thread, and handles no signal. A child made by fork must
 // connect anew: there, the handles that it inherited fail with OFFRAMP_FAILED_PRECONDITION.
@@ -28,7 +29,7 @@ typedef struct offramp_client offramp_client;
 typedef struct offramp_group offramp_group;
 typedef struct offramp_request offramp_request;
 
-// The values of these enums are those of proto/offramp/v1. docs/errors.md explains the codes.
+// The values of these enums are those of proto/offramp/v1. docs/users/errors.md explains the codes.
 typedef enum {
   OFFRAMP_PENDING = -1,  // Not an error: the request has not finished.
   OFFRAMP_OK,
@@ -77,7 +78,7 @@ typedef enum {
   OFFRAMP_F64,
 } offramp_type;
 
-// 0 means a sum too. docs/numerics.md has the rules.
+// 0 means a sum too. docs/users/numerics.md has the rules.
 typedef enum {
   OFFRAMP_SUM = 1,
   OFFRAMP_PRODUCT,
@@ -194,7 +195,7 @@ offramp_side offramp_member_executed_on(const offramp_group* group, int32_t rank
 
 // Calls.
 
-// docs/api.md gives each collective's buffers. Counts are in elements. Zero or NULL gives a field its default.
+// docs/clients/api.md gives each collective's buffers. Counts are in elements. Zero or NULL gives a field its default.
 typedef struct {
   offramp_collective collective;
   offramp_type type;
@@ -249,7 +250,7 @@ void offramp_cancel(offramp_request* request);
 int offramp_descriptor(offramp_client* client);
 void offramp_progress(offramp_client* client);
 
-// One-sided calls. docs/segments.md has the rules and the errors. Offsets and lengths are in bytes.
+// One-sided calls. docs/clients/one-sided.md has the rules and the errors. Offsets and lengths are in bytes.
 //
 // A function that ends with `request` waits if that is NULL. Otherwise it only starts, and what it hands back is
 // written by the wait or test that frees the request, so keep those variables until then. Results are written only on
@@ -384,8 +385,9 @@ typedef enum { OFFRAMP_RANK_HEALTHY = 1, OFFRAMP_RANK_LEFT, OFFRAMP_RANK_LOST } 
 // Fills one entry for each rank, with what this rank's engine has heard. It works after the group has ended.
 offramp_code offramp_health(offramp_group* group, offramp_rank_health* health);
 
-// The pool: the user's named segments on this machine's DPUs. docs/pool.md has the rules and the errors. These need no
-// group, take any memory, and return when they are done. `dpu` is a DPU's name or id; NULL lets the agent choose.
+// The pool: the user's named segments on this machine's DPUs. docs/clients/pool.md has the rules and the errors. These
+// need no group, take any memory, and return when they are done. `dpu` is a DPU's name or id; NULL lets the agent
+// choose.
 
 typedef struct {
   const char *dpu, *path;

@@ -12,7 +12,7 @@ export interface Access {
   readonly writes: Uint8Array | undefined;
 }
 
-/** By the table of buffers in docs/api.md. */
+/** By the table of buffers in docs/clients/api.md. */
 export function accessOf({ call, buffer, into }: Arguments, rank: number, size: number): Access {
   const isRoot = rank === (call.root ?? 0);
   const target = into ?? buffer;

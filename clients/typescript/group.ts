@@ -15,7 +15,7 @@ import type { SendOptions, ShrinkOptions, TypedArray, WaitOptions } from "./type
 
 /**
  * One rank's membership of a group. Collectives match across ranks by the order in which they are started, are under
- * way when the method returns, and report every failure by rejecting. docs/api.md gives the buffers of each.
+ * way when the method returns, and report every failure by rejecting. docs/clients/api.md gives the buffers of each.
  */
 export class Group implements AsyncDisposable {
   readonly rank: number;
@@ -130,7 +130,7 @@ export class Group implements AsyncDisposable {
     return new Promise((resolve) => resolve(this.#plans.add(name, buffer, options)));
   }
 
-  /** Makes a segment that no other rank can reach until it is registered. docs/segments.md has the one-sided calls. */
+  /** Makes a segment that no other rank can reach until it is registered. docs/clients/one-sided.md has the one-sided calls. */
   allocateSegment(id: number, options: SegmentOptions): Promise<Segment> {
     return this.#oneSided.segments.allocate(id, options);
   }

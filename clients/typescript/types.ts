@@ -1,4 +1,4 @@
-// The client's public types. docs/api.md is the manual.
+// The client's public types. docs/clients/api.md is the manual.
 /// <reference lib="es2020" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
 

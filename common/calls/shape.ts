@@ -1,5 +1,5 @@
 // What a call means for one rank: which bytes it reads, which it writes, and what it tells the other ranks. This is
-// the table of buffers in docs/api.md, and all that one rank can check alone.
+// the table of buffers in docs/clients/api.md, and all that one rank can check alone.
 import { Collective, DataType, ReduceOp, type Call } from "../api.js";
 import { elementBytes, isFloat, isIntegerOp, isPairOp, isReduction, nameOf } from "./elements.js";
 import { invalid } from "../errors.js";

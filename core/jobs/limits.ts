@@ -1,4 +1,4 @@
-// docs/limits.md lists these.
+// docs/users/limits.md lists these.
 import { OfframpError } from "../../common/errors.js";
 
 /** Per user, at each agent. A job that another spawned counts as one more. */

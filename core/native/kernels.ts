@@ -1,4 +1,4 @@
-// The arithmetic of reductions, in native SIMD code. docs/numerics.md has the rules.
+// The arithmetic of reductions, in native SIMD code. docs/users/numerics.md has the rules.
 //
 // An accumulator's elements have the width that `accumulatorBytes` gives. Each function works on the first `count`
 // elements of arrays that may be longer and misaligned. A bad argument is a bug in the caller: it throws a

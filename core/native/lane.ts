@@ -1,4 +1,4 @@
-// The lane: a Unix socket that carries a session's messages, and descriptors with them. docs/grpc.md has the format.
+// The lane: a Unix socket that carries a session's messages, and descriptors with them. docs/clients/grpc.md has the format.
 import { constants } from "node:os";
 import { OfframpError } from "../../common/errors.js";
 import { MAX_MESSAGE_BYTES } from "../../common/limits.js";

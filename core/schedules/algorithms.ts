@@ -1,4 +1,4 @@
-// The table of algorithms, and the choice among them. docs/algorithms.md describes both to users.
+// The table of algorithms, and the choice among them. docs/contributors/algorithms.md describes both to users.
 import { Collective } from "../../common/api.js";
 import { nameOf } from "../../common/calls/elements.js";
 import { OfframpError } from "../../common/errors.js";

@@ -1,4 +1,4 @@
-"""A small Offramp client, made only from proto/. docs/grpc.md explains it."""
+"""A small Offramp client, made only from proto/. docs/clients/grpc.md explains it."""
 
 import itertools
 import mmap

@@ -1,4 +1,4 @@
-// An ordinary MPI program that computes while it sums. docs/mpi.md runs it under the shim.
+// An ordinary MPI program that computes while it sums. docs/users/mpi.md runs it under the shim.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-// `npm run bench`: Offramp beside Open MPI, MPICH and Gloo. docs/performance.md has the method and the flags.
+// `npm run bench`: Offramp beside Open MPI, MPICH and Gloo. docs/users/performance.md has the method and the flags.
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join, resolve } from "node:path";

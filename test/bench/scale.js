@@ -1,4 +1,4 @@
-// Prints the table of docs/scale.md, counted from the real schedules. Usage: node test/bench/scale.js
+// Prints the table of docs/contributors/algorithms.md, counted from the real schedules. Usage: node test/bench/scale.js
 import { pathToFileURL } from "node:url";
 import { neighboursOf } from "../../dist/core/engine/peers.js";
 import { CONFIG_SCHEMA } from "../../dist/core/platform/config/schema.js";

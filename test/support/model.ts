@@ -1,4 +1,4 @@
-// What each collective must leave in each rank's arrays, by docs/api.md. It shares no code with the product.
+// What each collective must leave in each rank's arrays, by docs/clients/api.md. It shares no code with the product.
 import type { CollectiveOptions, DataType, ReduceOp, TypedArray } from "../../clients/typescript/types.js";
 import { ARRAYS, assertReduced, bytesOf, randomInputs, type Reduction } from "./oracle.js";
 

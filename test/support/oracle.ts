@@ -1,4 +1,4 @@
-// What a reduction must give, by docs/numerics.md: a serial fold that shares no code with the product.
+// What a reduction must give, by docs/users/numerics.md: a serial fold that shares no code with the product.
 import type { DataType, ReduceOp, TypedArray } from "../../clients/typescript/types.js";
 
 export const ARRAYS = {
@@ -167,7 +167,7 @@ export function serialFold(inputs: readonly TypedArray[], reduction: Reduction):
   return encode(type, [...rows[0].keys()].map(result));
 }
 
-/** How far two orders of folding may differ: each is within the bound of docs/numerics.md, so twice that. */
+/** How far two orders of folding may differ: each is within the bound of docs/users/numerics.md, so twice that. */
 function tolerance(values: number[], expected: number, { type, op }: Reduction): number {
   const error = values.length * (type === "f64" ? 2 ** -53 : 2 ** -24);
   const magnitude = values.map(Math.abs).reduce((a, b) => (op === "product" ? a * b : a + b));

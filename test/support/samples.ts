@@ -13,7 +13,7 @@ const blocksOf = (page: string) => [
 ];
 
 /** Each with the output that the page shows for it, if it shows one. */
-export const samples = (language: string, page = "grpc.md") =>
+export const samples = (language: string, page = "clients/grpc.md") =>
   blocksOf(page).flatMap(([, kind, code], index, blocks) => {
     const [, nextKind, next] = blocks[index + 1] ?? [];
     return kind === language ? [{ code, output: nextKind === "text" ? next : undefined }] : [];

@@ -20,7 +20,6 @@ const SLOWEST = [
   "system/core/engine/soak/soak",
   "system/core/groups/large-groups",
   "system/core/engine/large-buffers",
-  "system/docs/manual",
   "system/clients/python/python",
   "system/core/jobs/losses",
   "system/core/links/idle-links",

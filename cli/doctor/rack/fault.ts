@@ -13,7 +13,7 @@ export interface Remedy {
 }
 
 export interface Fault {
-  /** Stable: scripts and docs/troubleshooting.md use it. */
+  /** Stable: scripts and docs/operators/troubleshooting.md use it. */
   readonly id: string;
   readonly state: "not checked" | "warning" | "failure";
   readonly node: string;

@@ -91,7 +91,7 @@ export function fabricFault(card: Card): Fault | undefined {
   const { fabric } = pathsOf(card);
   if (fabric.length === 0) {
     if (isOnLoopback(card) || interfacesOf(dpu).length === 0) return undefined;
-    const advice = "its address belongs in /etc/netplan; see docs/card.md";
+    const advice = "its address belongs in /etc/netplan; see docs/operators/install.md";
     return failure("fabric", dpu, `${effect}: no port of it has a fabric address`, [addressRemedy(card)], advice);
   }
   const [, representor, uplink] = fabric;

@@ -58,7 +58,7 @@ export function versionFaults(machines: readonly Machine[]): Fault[] {
     const own = machine.agent!;
     const { version, protocol } = own;
     const installed = machine.inspection?.installedVersion || version;
-    const advice = "a restart ends the groups that outlast drain_timeout_seconds; see docs/upgrading.md";
+    const advice = "a restart ends the groups that outlast drain_timeout_seconds; see docs/operators/upgrading.md";
     const behind = (wanted: Release, who: string): string =>
       `${the(machine)} runs ${nameRelease(own, wanted)}, and ${who} ${nameRelease(wanted, own)}`;
     const wanted = newest.agent!;

@@ -1,4 +1,4 @@
-// Which bytes of the caller's memory a call touches, by the table of buffers in docs/api.md.
+// Which bytes of the caller's memory a call touches, by the table of buffers in docs/clients/api.md.
 #pragma once
 
 #include "../handles.h"

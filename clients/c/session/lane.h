@@ -1,7 +1,7 @@
 // A socket, and the framing of its messages. Nothing here sleeps, or knows what a message means.
 //
-// docs/grpc.md has the format of the lane to the host's agent. A direct lane has the same messages, in the records of
-// core/native/plane/transports/wire.h.
+// docs/clients/grpc.md has the format of the lane to the host's agent. A direct lane has the same messages, in the
+// records of core/native/plane/transports/wire.h.
 #pragma once
 
 #include "../errors.h"

@@ -1,4 +1,4 @@
-// GASPI 17.1 on Offramp. The standard describes each procedure, and docs/gaspi.md has the differences.
+// GASPI 17.1 on Offramp. The standard describes each procedure, and docs/clients/gaspi.md has the differences.
 // Where the standard leaves a width or a value open, it is GPI-2's, as programs rely on those.
 #ifndef GASPI_H
 #define GASPI_H

@@ -1,4 +1,4 @@
-! GASPI 17.1 on Offramp. The standard describes each procedure, and docs/gaspi.md has the differences.
+! GASPI 17.1 on Offramp. The standard describes each procedure, and docs/clients/gaspi.md has the differences.
 ! These modules hold no code, so a program needs only their .mod files and the library.
 
 module gaspi_types

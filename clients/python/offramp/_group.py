@@ -16,7 +16,7 @@ class Group(OneSided):
     """One rank's membership of a group.
 
     Collectives match across ranks by the order in which they are started, and are under way when the method returns.
-    Without `into`, they work in place. docs/api.md gives the buffers of each.
+    Without `into`, they work in place. docs/clients/api.md gives the buffers of each.
     """
 
     def __init__(self, membership: Membership) -> None:

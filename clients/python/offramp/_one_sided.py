@@ -31,7 +31,7 @@ class Creation(NamedTuple):
 
 
 class OneSided:
-    """A group's one-sided calls. docs/segments.md has the rules. Offsets and lengths are in bytes.
+    """A group's one-sided calls. docs/clients/one-sided.md has the rules. Offsets and lengths are in bytes.
 
     `timeout_ms` is the group's by default, and 0 only looks. After TIMED_OUT the call can be repeated.
     """

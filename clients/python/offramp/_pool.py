@@ -49,7 +49,7 @@ def fields_of(entry: ctypes.Structure, names: tuple[str, ...]) -> list[Any]:
 
 
 class Pool:
-    """The user's named segments on this machine's DPUs. docs/pool.md has the rules. `dpu` is a DPU's name or id."""
+    """The user's named segments on this machine's DPUs. docs/clients/pool.md has the rules. `dpu` is a DPU's name or id."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

@@ -1,4 +1,4 @@
-// The public types of one-sided calls. docs/segments.md is the manual. Offsets and lengths are in bytes.
+// The public types of one-sided calls. docs/clients/one-sided.md is the manual. Offsets and lengths are in bytes.
 import type { Side, TypedArray, TypedArrayConstructor, WaitOptions } from "../types.js";
 
 export interface SegmentOptions {

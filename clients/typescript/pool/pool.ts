@@ -1,4 +1,4 @@
-// Whole named segments, copied to and from the DPU's pool. docs/pool.md is the manual.
+// Whole named segments, copied to and from the DPU's pool. docs/clients/pool.md is the manual.
 import { constants } from "node:buffer";
 import { invalid } from "../../../common/errors.js";
 import type { SegmentKey } from "../../../common/api.js";

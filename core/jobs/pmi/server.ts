@@ -1,4 +1,4 @@
-// Serves PMI to one job's ranks on this machine, each over its own socket. docs/pmi.md has what is supported.
+// Serves PMI to one job's ranks on this machine, each over its own socket. docs/users/jobs.md has what is supported.
 import type { Duplex } from "node:stream";
 import { messageOf } from "../../../common/errors.js";
 import type { Caller, Dialect } from "./dialect.js";

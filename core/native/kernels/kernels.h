@@ -1,5 +1,5 @@
 // The reduction kernels, free of Node so that they can be cross-compiled and run alone. They trust their arguments,
-// which addon.cc checks. kernels.ts says what each does, and docs/numerics.md has the rules.
+// which addon.cc checks. kernels.ts says what each does, and docs/users/numerics.md has the rules.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// The agent's settings and their defaults. docs/configuration.md and packaging/offramp.toml describe each key.
+// The agent's settings and their defaults. docs/operators/configuration.md and packaging/offramp.toml describe each key.
 import { hostname } from "node:os";
 import { z } from "zod";
 import { parseAddress } from "../../../common/grpc/grpc.js";

@@ -1,5 +1,5 @@
 // Decides from the PCI bus whether this machine is a BlueField, a host with BlueField cards, or neither.
-// docs/detection.md lists the rules.
+// docs/operators/install.md lists the rules.
 import { printable } from "../text.js";
 import type { Kind, Part, PciFunction } from "./parts.js";
 import { readBlueFieldBoard, readBus } from "./sysfs.js";

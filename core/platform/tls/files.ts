@@ -79,7 +79,8 @@ export function readTlsFiles(files: Config["tls"], side: Side): TlsFiles {
           key,
           "does not exist; run `offramp enroll TOKEN` on the host, or install a bundle from `offramp certs issue`",
         );
-      if (code === "EACCES") throw refusal(key, `cannot be read by uid ${process.getuid!()}; see docs/security.md`);
+      if (code === "EACCES")
+        throw refusal(key, `cannot be read by uid ${process.getuid!()}; see docs/operators/security.md`);
       throw refusal(key, `cannot be used: ${messageOf(error)}`);
     }
   };

@@ -1,4 +1,4 @@
-// docs/c.md and docs/python.md, run from the files of the npm tarball, read-only and with an empty cache.
+// docs/clients/c.md and docs/users/pytorch.md, run from the files of the npm tarball, read-only and with an empty cache.
 import { execFile, execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
@@ -42,7 +42,7 @@ beforeAll(() => {
 });
 
 test("the C page's commands work, and the library exports only what its header declares", async () => {
-  for (const { code, output = "" } of samples("sh", "c.md")) expect(await shell(code)).toBe(output);
+  for (const { code, output = "" } of samples("sh", "clients/c.md")) expect(await shell(code)).toBe(output);
   const exported = (await shell("nm -D --defined-only opt/lib/libofframp.so")).match(/(?<= T )\S+/g)!;
   const declared = readFileSync(join(work, "opt/include/offramp.h"), "utf8").match(
     /(?<=^(?!static)\w.* )offramp_\w+(?=\()/gm,
@@ -55,10 +55,10 @@ test("the Python page's commands and samples work", async () => {
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;
   await once(server.close(), "close");
-  for (const { code, output = "" } of samples("sh", "python.md")) {
+  for (const { code, output = "" } of samples("sh", "users/pytorch.md")) {
     expect(await shell(code, { MASTER_PORT: `${port}` })).toBe(output);
   }
-  for (const { code, output } of samples("python", "python.md")) {
+  for (const { code, output } of samples("python", "users/pytorch.md")) {
     const sample = join(work, "sample.py");
     writeFileSync(sample, code);
     expect(await runRanks(lab(), 2, [join(venv, "bin/python"), sample], env)).toEqual([output, output]);

@@ -37,8 +37,8 @@ RuntimeDirectory=
 StateDirectory=
 `;
 const USERS = "groupadd science; useradd --create-home --groups science ann; useradd --create-home bob";
-/** The steps of docs/launcher-unit.md. */
-const ENABLE_JOBS = /^```sh\n(.*?)^```/ms.exec(readFileSync(packagePath("docs/launcher-unit.md"), "utf8"))![1];
+/** The steps of docs/operators/jobs.md. */
+const ENABLE_JOBS = /^```sh\n(.*?)^```/ms.exec(readFileSync(packagePath("docs/operators/jobs.md"), "utf8"))![1];
 /** Two ranks. With a file's name, they stay in their group until it appears, and then call again. */
 const PROGRAM = `
   import { existsSync } from "node:fs";

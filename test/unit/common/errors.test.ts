@@ -13,7 +13,7 @@ const CODES = Object.keys(ErrorCode).filter(
 test.each(CODES)("%s crosses gRPC whole, and is documented with its status", (code) => {
   const sent = toStatus(new OfframpError(code, "naïve\ntext", { ranks: [10, 9, 10] }));
   expect(fromStatus(sent as ServiceError, "the agent")).toMatchObject({ code, message: "naïve\ntext", ranks: [9, 10] });
-  const manual = readFileSync(new URL("../../../docs/errors.md", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../../docs/users/errors.md", import.meta.url), "utf8");
   expect(manual).toMatch(new RegExp(`^\\| \`${code}\` .*\\| \`${status[sent.code]}\` +\\|$`, "m"));
 });
 

@@ -33,7 +33,7 @@ test("a bare DPU takes no enrolment from a user of its host, or from the fabric"
 });
 
 test("the manual's commands take bare nodes to an allreduce", { timeout: SLOW }, async () => {
-  const { code } = samples("sh", "install.md").find(({ code }) => code.includes("enroll token"))!;
+  const { code } = samples("sh", "operators/install.md").find(({ code }) => code.includes("enroll token"))!;
   expect(code.trim().split("\n").length).toBeLessThanOrEqual(5);
   const script = code.replaceAll("node[01-08]", HOSTS).replace("selftest", THOROUGH ? "$&" : "$& --seconds 2");
   const printed = await rack.head.sh(`cd /root; exec 2>&1\n${script}\necho "$TOKEN" >token`);

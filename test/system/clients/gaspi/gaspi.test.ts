@@ -1,4 +1,4 @@
-// docs/gaspi.md and its examples, on the lab's dma link; Fortran; and programs that use MPI too.
+// docs/clients/gaspi.md and its examples, on the lab's dma link; Fortran; and programs that use MPI too.
 import { execFileSync } from "node:child_process";
 import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -29,7 +29,7 @@ beforeAll(async () => {
 
 describe("on the dma link", () => {
   const lab = useLab({ nodes: 2, link: "dma" });
-  const [sample] = samples("sh", "gaspi.md");
+  const [sample] = samples("sh", "clients/gaspi.md");
   let printed: string;
   beforeAll(async () => void (printed = await shell(sample.code, lab().env)));
 

@@ -211,7 +211,7 @@ describe("offramp mpi-shim", () => {
   });
 
   test("the manual's example prints what the manual shows", async () => {
-    const [{ code: headline }, { code, output }] = samples("sh", "mpi.md");
+    const [{ code: headline }, { code, output }] = samples("sh", "users/mpi.md");
     for (const tool of ["mpicc", "mpirun"]) symlinkSync(`/usr/bin/${tool}.openmpi`, join(folder, tool));
     const env = {
       ...{ ...process.env, PATH: `${folder}:${process.env.PATH}:/usr/sbin`, OMPI_MCA_rmaps_base_oversubscribe: "1" },

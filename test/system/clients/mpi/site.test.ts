@@ -18,7 +18,7 @@ const lab = useLab({ nodes: 2, netns: true });
 const folder = useFolder();
 const { shimOf, compile } = mpiTools(lab, folder);
 const build = (compiler: string, name: string, file: string, ...flags: string[]) =>
-  compile(compiler, name, [`../site/${file}`], "-Wl,--no-as-needed", ...flags);
+  compile(compiler, name, [`site/${file}`], "-Wl,--no-as-needed", ...flags);
 const sumFor = (mpi: any) => build(mpi.mpicc, "sum", "sum.c");
 
 /** Under a umask that would hide the files from other users. Returns the folder of modulefiles. */

@@ -6,7 +6,15 @@ import { describe, expect, test } from "vitest";
 import { CLI } from "../../../../cli/lab/agent.js";
 import { PairingState } from "../../../../common/api.js";
 import { packagePath } from "../../../../common/versions.js";
-import { CRAWL, crash, eventually, groupsOf, joinWithProcess, pairingsOf, saying } from "../../../unit/core/groups/failures/support.js";
+import {
+  CRAWL,
+  crash,
+  eventually,
+  groupsOf,
+  joinWithProcess,
+  pairingsOf,
+  saying,
+} from "../../../unit/core/groups/failures/support.js";
 import { failureOf, joinAll, useLab } from "../../../support/cluster.js";
 import { assertHalo } from "../../../support/halo.js";
 import { contentsOf, createAll, noise } from "../../../unit/core/engine/one-sided/support.js";
@@ -92,7 +100,7 @@ describe("failures", () => {
 
 describe("the manual", () => {
   const lab = useLab({ nodes: 2 });
-  const page = readFileSync(packagePath("docs/segments.md"), "utf8");
+  const page = readFileSync(packagePath("docs/clients/one-sided.md"), "utf8");
 
   async function offramp(...args: string[]) {
     const child = spawn(process.execPath, [CLI, ...args], {

@@ -1,4 +1,4 @@
-// The samples of docs/jobs.md, and the agents' memory under a flood of output.
+// The samples of docs/users/jobs.md, and the agents' memory under a flood of output.
 import { readFileSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packagePath } from "../../../../common/versions.js";
@@ -6,7 +6,7 @@ import { useLab } from "../../../support/cluster.js";
 import { shell } from "../../../support/samples.js";
 
 const lab = useLab();
-const page = readFileSync(packagePath("docs/jobs.md"), "utf8");
+const page = readFileSync(packagePath("docs/users/jobs.md"), "utf8");
 const samples = [...page.matchAll(/^```sh\n(.*?)^```\n\n```text\n(.*?)^```/gms)].map(([, code, output]) => ({
   code,
   output,

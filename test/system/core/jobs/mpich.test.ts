@@ -53,7 +53,7 @@ const networkOf = (name: string) => readlinkSync(`/proc/${findMachine(lab(), nam
 const success = (...lines: string[]) => ({ status: 0, lines, stderr: "" });
 
 test("the manual's commands give the manual's table of partners", async () => {
-  const manual = readFileSync(packagePath("docs/pmi.md"), "utf8");
+  const manual = readFileSync(packagePath("docs/users/jobs.md"), "utf8");
   const [first, table, overTcp] = [...manual.matchAll(/^```\w+\n(.*?)^```/gms)].map(([, block]) => block);
   expect(table).toContain("rank 3 is dpu 1, and its partner is 1");
   copyFileSync(packagePath("docs/examples/partners.c"), join(folder, "partners.c"));

@@ -50,7 +50,7 @@ beforeAll(async () => {
   lab = await startLab({ config: (name) => ({ metrics: { listen: { host0, host1 }[name] } }) });
   await lab.paired();
   // The manual's own configuration, but for its addresses and its pace.
-  const config = samples("yaml", "monitoring.md")[0]
+  const config = samples("yaml", "operators/monitoring.md")[0]
     .code.replace(/\S+alerts\.yml/, RULES)
     .replace(/targets: .*/, `targets: ["${host0}", "${host1}"]`);
   const pace = "global: { scrape_interval: 1s, evaluation_interval: 1s }\n";
@@ -121,7 +121,7 @@ test("every dashboard query returns data, and no alert is active on a healthy la
 });
 
 test("every metric that a rule or the manual names is in a real scrape, which promtool finds clean", async () => {
-  const manual = readFileSync(packagePath("docs/monitoring.md"), "utf8");
+  const manual = readFileSync(packagePath("docs/operators/monitoring.md"), "utf8");
   const texts = [...(await rules()).map((rule) => rule.query), manual];
   const scraped = await ask("label/__name__/values");
   for (const name of new Set(texts.join().match(/\bofframp_\w*[a-z]\b/g))) expect(scraped).toContain(name);

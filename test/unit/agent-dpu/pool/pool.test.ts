@@ -165,7 +165,7 @@ describe("a stored pool of format 1", () => {
 
   test("has the index that the docs show", () => {
     const [header, json] = readFileSync(indexIn(stored().path), "utf8").split("\n");
-    const docs = readFileSync(new URL("../../../../docs/pool.md", import.meta.url), "utf8");
+    const docs = readFileSync(new URL("../../../../docs/clients/pool.md", import.meta.url), "utf8");
     expect(docs).toContain(`${header}\n${json.trimEnd()}\n`);
   });
 

@@ -172,7 +172,7 @@ describe("a host with one DPU", () => {
   test("the commands of the docs put, list, get and remove", () => {
     const cwd = newFolder();
     writeFileSync(join(cwd, "weights.bin"), contentOf(1, 3 * MiB));
-    const docs = readFileSync(new URL("../../../../docs/pool.md", import.meta.url), "utf8");
+    const docs = readFileSync(new URL("../../../../docs/clients/pool.md", import.meta.url), "utf8");
     const script = /```sh\n(offramp segments put.*?)```/s.exec(docs)![1];
     const { status, stdout, stderr } = spawnSync("bash", ["-eo", "pipefail", "-c", script], {
       cwd,
@@ -188,7 +188,7 @@ describe("a host with one DPU", () => {
   });
 
   test("the program of the docs runs", () => {
-    const docs = readFileSync(new URL("../../../../docs/pool.md", import.meta.url), "utf8");
+    const docs = readFileSync(new URL("../../../../docs/clients/pool.md", import.meta.url), "utf8");
     const args = ["--input-type=module", "-e", /```js\n(.*?)```/s.exec(docs)![1]];
     const { stdout, stderr } = spawnSync(process.execPath, args, { env: lab().env, encoding: "utf8" });
     expect(stripVTControlCharacters(stdout + stderr)).toBe(`${16 * MiB - 65536} 24\n`);

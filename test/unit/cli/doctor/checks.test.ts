@@ -170,6 +170,6 @@ test("a memlock limit is a warning only when RDMA is in use", () => {
 });
 
 test("the manual has a row for every check", () => {
-  const manual = readFileSync(new URL("../../../../docs/troubleshooting.md", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../../../docs/operators/troubleshooting.md", import.meta.url), "utf8");
   for (const { id } of CHECKS) expect(manual).toContain(`| \`${id}\``);
 });

@@ -167,7 +167,7 @@ test.each<[string, (n: ReturnType<typeof node>) => unknown, string, RegExp]>([
   const { findings, text } = await doctor(nodes, (from, to) => expected.startsWith("failure") && (from === 2 || to === 2) && LOST);
   expect(findings.map(({ state, id, nodes }) => `${state} ${id} ${nodes}`)).toEqual([`${expected} n0002`]);
   expect(text).toMatch(words);
-  expect(readFileSync(new URL("../../../../docs/troubleshooting.md", import.meta.url), "utf8")).toContain(`| \`${findings[0].id}\``);
+  expect(readFileSync(new URL("../../../../docs/operators/troubleshooting.md", import.meta.url), "utf8")).toContain(`| \`${findings[0].id}\``);
 });
 
 // prettier-ignore

@@ -63,7 +63,7 @@ test("the header's numbers are the protocol's", () => {
 
 test("no file of the library depends on one that depends on it", () => {
   const given = compilerArguments();
-  const own = given.filter((flag) => /clients\/c\/(one-sided\/)?\w+\.c$/.test(flag));
+  const own = given.filter((flag) => /clients\/c\/([\w-]+\/)?\w+\.c$/.test(flag));
   execFileSync("cc", [...given.filter((flag) => !flag.endsWith(".c")), "-O0", "-c", ...own], { cwd: folder });
   const symbols = (file: string, which: string) =>
     execFileSync("nm", [which, "--extern-only", join(folder, `${basename(file, ".c")}.o`)], { encoding: "utf8" }).match(

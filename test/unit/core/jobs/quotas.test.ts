@@ -1,4 +1,4 @@
-// The limits of docs/limits.md, at one agent whose launcher starts nothing.
+// The limits of docs/users/limits.md, at one agent whose launcher starts nothing.
 import { expect, onTestFinished, test } from "vitest";
 import { Jobs } from "../../../../core/jobs/jobs.js";
 import type { Launch } from "../../../../core/jobs/launch.js";

@@ -60,7 +60,7 @@ test.each<[Partial<Signature>, RegExp]>([
 });
 
 test("the docs list each collective's algorithms, in order", () => {
-  const page = readFileSync(new URL("../../../../docs/algorithms.md", import.meta.url), "utf8");
+  const page = readFileSync(new URL("../../../../docs/contributors/algorithms.md", import.meta.url), "utf8");
   const rows = [...page.matchAll(/^\| ([a-z, -]+?) +\| (`.*`) +\|$/gm)].flatMap(([, collectives, names]) =>
     collectives!.split(", ").map((collective) => [collective, names!.replaceAll("`", "").split(", ")]),
   );

@@ -1,4 +1,4 @@
-// What each collective must do, from the buffer table in docs/api.md. It shares no code with the algorithms.
+// What each collective must do, from the buffer table in docs/clients/api.md. It shares no code with the algorithms.
 import { Collective } from "../../../../common/api.js";
 import type { Signature, Tuning } from "../../../../common/agents/internal.js";
 

@@ -1,4 +1,4 @@
-// The bounds that docs/scale.md states, and its table.
+// The bounds that docs/contributors/algorithms.md states, and its table.
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { STRIPES, TUNING, cellsOf, countAll } from "../../../bench/scale.js";
@@ -15,6 +15,9 @@ test.each(counts)("$name on $nodes nodes stays within its connections and buffer
 });
 
 test("the manual holds the table that the script prints", () => {
-  const manual = readFileSync(new URL("../../../../docs/scale.md", import.meta.url), "utf8").replace(/ +/g, " ");
+  const manual = readFileSync(new URL("../../../../docs/contributors/algorithms.md", import.meta.url), "utf8").replace(
+    / +/g,
+    " ",
+  );
   for (const counted of counts) expect(manual).toContain(`| ${cellsOf(counted).join(" | ")} |`);
 });

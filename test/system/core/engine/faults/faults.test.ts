@@ -1,4 +1,4 @@
-// Seeded faults in mid-collective, in labs wired like real cards. docs/testing.md describes the variables.
+// Seeded faults in mid-collective, in labs wired like real cards. docs/contributors/testing.md describes the variables.
 import { loadavg } from "node:os";
 import { expect, test } from "vitest";
 import { agentsOf } from "../../../../unit/core/groups/failures/support.js";

@@ -1,4 +1,4 @@
-// The numeric rules of docs/numerics.md, through whole agents. The expected values are written out, not computed.
+// The numeric rules of docs/users/numerics.md, through whole agents. The expected values are written out, not computed.
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import type { DataType, ReduceOptions, TypedArray } from "../../../../../clients/typescript/index.js";

@@ -103,7 +103,7 @@ function specOf({ name, reduction: { type, op }, blocks, seed, ...drawn }: Drawn
   return spec;
 }
 
-/** What docs/algorithms.md lets a forced algorithm decline. */
+/** What docs/contributors/algorithms.md lets a forced algorithm decline. */
 const mayDecline = ({ name, algorithm, reproducible }: Spec) =>
   algorithm === "eager" || (reproducible && algorithm && algorithm !== "rank-order" && !name.endsWith("scan"));
 

@@ -103,11 +103,11 @@ export class Engines {
     this.world = world;
   }
 
-  /** `seats` has each rank's engine. */
-  expect(id, seats) {
-    const engines = [...new Set(seats)];
+  /** `members` has each rank's engine. */
+  expect(id, members) {
+    const engines = [...new Set(members)];
     const doubtful = engines.some(({ alive }) => !alive);
-    this.groups.set(id, { seats, engines, doubtful, unaware: new Set(), ended: false, loss: undefined });
+    this.groups.set(id, { members, engines, doubtful, unaware: new Set(), ended: false, loss: undefined });
     this.checkAfter(this.world.delay());
   }
 
@@ -135,7 +135,7 @@ export class Engines {
       for (const [id, group] of this.groups) {
         const lost = !group.loss && this.#findLost(group.engines);
         if (!lost) continue;
-        const ranks = [...group.seats.keys()].filter((rank) => group.seats[rank] === lost);
+        const ranks = [...group.members.keys()].filter((rank) => group.members[rank] === lost);
         group.loss = { code: ErrorCode.PEER_LOST, message: `lost ${lost.identity.name}`, ranks };
         this.spread(id, undefined, group.loss);
       }

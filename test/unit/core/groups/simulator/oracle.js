@@ -1,4 +1,4 @@
-// The guarantees of docs/errors.md, checked against what ranks ask and are told. It reads no agent's state. From the
+// The guarantees of docs/users/errors.md, checked against what ranks ask and are told. It reads no agent's state. From the
 // wire it takes only what a group's id stands for, and which proposals have been decided.
 import { History } from "./history.js";
 import { SILENCE_MS } from "./plan.js";
@@ -8,7 +8,7 @@ const isMajority = (some, all) =>
   2 * some.length > all.length || (2 * some.length === all.length && some[0] === all[0]);
 
 export class Oracle {
-  /** By id. A group's `seats` have each member's `rank` and `engine`. */
+  /** By id. A group's `members` have each member's `rank` and `engine`. */
   #groups = new Map();
   #pending = new Set();
   /** Of each rank: the ids that its joins gave, when one last failed, and when it exited. */
@@ -28,20 +28,20 @@ export class Oracle {
     return this.world.events.now;
   }
 
-  /** This and the next return the new group's seats, or nothing if it is known already. */
-  tableSent({ id, agents, seats, locationIndexes }) {
+  /** This and the next return the new group's members, or nothing if it is known already. */
+  tableSent({ id, agents, locations, locationIndexes }) {
     if (this.#groups.has(id)) return undefined;
-    const seatOf = (index, number) => {
-      const engine = this.world.engines.all.get(agents[seats[index].engine].bootId);
+    const memberOf = (index, number) => {
+      const engine = this.world.engines.all.get(agents[locations[index].engine].bootId);
       return { engine, rank: engine.home.ranks.findLast((rank) => rank.number === number) };
     };
-    return this.#add(id, locationIndexes.map(seatOf));
+    return this.#add(id, locationIndexes.map(memberOf));
   }
 
   proposalSent(parentId, { id, ranks: bitmap }) {
     if (this.#groups.has(id)) return undefined;
     const parent = this.#groups.get(parentId);
-    const kept = parent.seats.filter((_, rank) => (bitmap[rank >> 3] >> (rank % 8)) & 1);
+    const kept = parent.members.filter((_, rank) => (bitmap[rank >> 3] >> (rank % 8)) & 1);
     return this.#add(id, kept, parent);
   }
 
@@ -84,8 +84,8 @@ export class Oracle {
 
   /** Returns the ranks whose calls now fail. */
   left(rank, { table }) {
-    const { leavers, seats } = this.#groups.get(table.id);
-    return leavers.add(rank).size === 1 ? seats.map((seat) => seat.rank) : [];
+    const { leavers, members } = this.#groups.get(table.id);
+    return leavers.add(rank).size === 1 ? members.map((member) => member.rank) : [];
   }
 
   hasLeaver({ table }) {
@@ -96,8 +96,8 @@ export class Oracle {
     const group = this.#groups.get(table.id);
     if (group.endExplained || group.firstAsked < Infinity) return;
     const since = this.#startOf(group.parent);
-    group.endExplained = group.seats.some(
-      (seat) => this.#isGone(group, seat) || this.history.silent(seat.rank.agent.node, since),
+    group.endExplained = group.members.some(
+      (member) => this.#isGone(group, member) || this.history.silent(member.rank.agent.node, since),
     );
     if (!group.endExplained) this.world.fail(`needless end: ${table.id} lost nobody, and ended: ${error.message}`);
   }
@@ -109,14 +109,14 @@ export class Oracle {
     const inUse = new Set(ranks.flatMap(({ running, member }) => (running && member ? member.table.id : [])));
     for (const id of inUse) {
       const group = this.#groups.get(id);
-      const gone = group.seats.find((seat) => this.#isGone(group, seat));
+      const gone = group.members.find((member) => this.#isGone(group, member));
       if (gone) world.fail(`unheard end: ${id} has lost ${gone.rank.name}, and is still in use`);
     }
   }
 
-  #add(id, seats, parent) {
-    const group = { id, seats, parent, at: this.#now, firstAsked: Infinity, lastAsked: 0 };
-    const places = new Map(seats.map(({ rank }, place) => [rank, place]));
+  #add(id, members, parent) {
+    const group = { id, members, parent, at: this.#now, firstAsked: Infinity, lastAsked: 0 };
+    const places = new Map(members.map(({ rank }, place) => [rank, place]));
     this.#groups.set(id, {
       ...group,
       places,
@@ -125,7 +125,7 @@ export class Oracle {
       decided: new Set(),
       inquorate: new Set(),
     });
-    return seats;
+    return members;
   }
 
   #recordOf(rank) {
@@ -146,8 +146,8 @@ export class Oracle {
     return rank.exited || group.leavers.has(rank) || failed || (!engine.alive && engine.diedBeforeHome);
   }
 
-  #isGone(group, seat) {
-    return !seat.rank.agent.alive || this.#hasDeparted(group, seat);
+  #isGone(group, member) {
+    return !member.rank.agent.alive || this.#hasDeparted(group, member);
   }
 
   #checkGiven({ rank, group: parent }, member) {
@@ -166,15 +166,15 @@ export class Oracle {
     if ((this.#rounds[round] ??= id) !== id) world.fail(`disagreement: one join gave ${id} and ${this.#rounds[round]}`);
   }
 
-  #checkTable({ id, seats }, table) {
+  #checkTable({ id, members }, table) {
     if (this.#checkedTables.has(table)) return;
     this.#checkedTables.add(table);
     const fits = ({ rank, engine }, place) => {
-      const seat = table.locations[table.locationIndexes[place]];
-      const [home, runner] = [table.agents[seat.home], table.agents[seat.engine]];
+      const member = table.locations[table.locationIndexes[place]];
+      const [home, runner] = [table.agents[member.home], table.agents[member.engine]];
       return home.bootId === rank.agent.identity.bootId && runner.bootId === engine.identity.bootId;
     };
-    if (table.locationIndexes.length !== seats.length || !seats.every(fits))
+    if (table.locationIndexes.length !== members.length || !members.every(fits))
       this.world.fail(`disagreement: the tables of ${id} differ`);
   }
 
@@ -194,18 +194,18 @@ export class Oracle {
       return world.fail(`disagreement: ${parent.id} became both ${parent.successor.id} and ${group.id}`);
     if (parent.successor) world.count("groups beside another, with allowMinority");
     parent.successor = group;
-    for (const seat of parent.seats) {
-      const { rank } = seat;
-      if (group.places.has(rank) || this.#isGone(parent, seat)) continue;
+    for (const member of parent.members) {
+      const { rank } = member;
+      if (group.places.has(rank) || this.#isGone(parent, member)) continue;
       if (world.plan.allowMinority && [...parent.decided].some(({ places }) => places.has(rank))) continue;
       if (history.silent(rank.agent.node, this.#since(parent, rank))) world.count("living ranks left out, for silence");
       else world.fail(`wrongly left out: ${group.id} lacks ${rank.name}`);
     }
     // Only a rank's own agent can say that it has departed.
-    const excused = (seat) => this.#hasDeparted(parent, seat) && seat.rank.agent.diedAt >= parent.firstAsked;
-    const voters = parent.seats.filter((seat) => group.places.has(seat.rank) || !excused(seat));
-    if (!world.plan.allowMinority && !isMajority(group.seats, voters))
-      world.fail(`minority: ${group.id} has ${group.seats.length} of ${voters.length} ranks`);
+    const excused = (member) => this.#hasDeparted(parent, member) && member.rank.agent.diedAt >= parent.firstAsked;
+    const voters = parent.members.filter((member) => group.places.has(member.rank) || !excused(member));
+    if (!world.plan.allowMinority && !isMajority(group.members, voters))
+      world.fail(`minority: ${group.id} has ${group.members.length} of ${voters.length} ranks`);
   }
 
   /** A rank that missed the making of a group may be missed by its shrink too. */
@@ -233,7 +233,7 @@ export class Oracle {
     if (code === "CANCELLED") return signal.aborted;
     if (code === "TIMED_OUT") return short && this.#now >= at + timeoutMs;
     if (code !== "PEER_LOST") return false;
-    if (!group.seats[group.places.get(rank)].engine.alive) return true;
+    if (!group.members[group.places.get(rank)].engine.alive) return true;
     const { node } = rank.agent;
     if ([...group.decided].some(({ places }) => !places.has(rank)))
       return history.silent(node, this.#since(group, rank));
@@ -249,7 +249,7 @@ export class Oracle {
     const { world, history } = this;
     const knows = (other) => group.given.has(other) || !history.silent(other.agent.node, this.#since(group, other));
     const heard = ({ rank: other }) => other.agent.alive && reliable.has(other.agent.node) && knows(other);
-    const voters = group.seats.filter((seat) => !heard(seat) || !this.#hasDeparted(group, seat));
+    const voters = group.members.filter((member) => !heard(member) || !this.#hasDeparted(group, member));
     return world.plan.allowMinority ? reliable.size > 0 : isMajority(voters.filter(heard), voters);
   }
 

@@ -29,7 +29,7 @@ export class Rank {
     await this.#think();
     if (plan.reuse) {
       const first = this.join(plan.size, plan.rendezvous).then(({ member }) => member && this.#leave(member));
-      await (plan.reuse === "overlapping" ? Promise.race([first, this.world.seated]) : first);
+      await (plan.reuse === "overlapping" ? Promise.race([first, this.world.joined]) : first);
     }
     for (let tries = 0; !this.member; tries++) {
       if (tries === JOIN_TRIES) return this.exit();
@@ -49,9 +49,9 @@ export class Rank {
   }
 
   join(size, rendezvous) {
-    const seat = { rank: this.number, size, placement: Placement.ANY, rendezvous };
+    const member = { rank: this.number, size, placement: Placement.ANY, rendezvous };
     const timeoutMs = this.world.plan.joinTimeoutMs;
-    return this.#request({ timeoutMs }, (wait) => this.agent.groups.join(TERMS, seat, wait));
+    return this.#request({ timeoutMs }, (wait) => this.agent.groups.join(TERMS, member, wait));
   }
 
   /** Its calls fail once the group has ended, or a member has left. */

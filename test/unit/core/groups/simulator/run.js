@@ -1,4 +1,4 @@
-// Runs simulated schedules, and prints what they covered. See docs/testing.md.
+// Runs simulated schedules, and prints what they covered. See docs/contributors/testing.md.
 import { parseArgs } from "node:util";
 import { PLANTED, plant } from "./planted.js";
 import { simulate } from "./world.js";
@@ -26,7 +26,9 @@ const same = ["agents", "plant"].map((name) => (values[name] ? ` --${name} ${val
 const [counts, maxima] = [{}, {}];
 let [done, failed, seed] = [0, 0, first];
 const report = (why) =>
-  console.log(`seed ${seed}: ${why}\n  replay: node test/unit/core/groups/simulator/run.js --seed ${seed}${same} --trace`);
+  console.log(
+    `seed ${seed}: ${why}\n  replay: node test/unit/core/groups/simulator/run.js --seed ${seed}${same} --trace`,
+  );
 process.on("uncaughtExceptionMonitor", (error) => report(`exception: ${error.message}`));
 
 for (; done < seeds && (failed === 0 || values["keep-going"]); seed++, done++) {

@@ -39,9 +39,9 @@ class World {
   #counted = new Set();
   /** The agent that first made each proposal. */
   #proposers = new Map();
-  #onSeated;
+  #onJoined;
   /** Resolves when the first table has been made. */
-  seated = new Promise((resolve) => (this.#onSeated = resolve));
+  joined = new Promise((resolve) => (this.#onJoined = resolve));
 
   constructor(seed, given, trace) {
     this.random = new Random(seed);
@@ -150,7 +150,7 @@ class World {
     sent.tables.set(table.id, copies);
     this.most("copies of a table from one agent", copies);
     if (copies > MAX_TABLE_COPIES) this.fail(`cost: ${name} sent ${copies} copies of a table`);
-    this.#onSeated();
+    this.#onJoined();
   }
 
   #acceptSent(agent, parent, { ballot, proposal }) {
@@ -160,9 +160,9 @@ class World {
     this.#countOnce(own ? "proposals made" : "proposals adopted", `${proposal.id} ${ballot}`);
   }
 
-  #expect(id, seats) {
-    if (!seats) return;
-    const engines = seats.map(({ engine }) => engine);
+  #expect(id, members) {
+    if (!members) return;
+    const engines = members.map(({ engine }) => engine);
     this.engines.expect(id, engines);
   }
 

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { packagePath } from "../../../../../common/versions.js";
 import { KEYS, nearestKey, variableOf } from "../../../../../core/platform/config/keys.js";
 import { CONFIG_SCHEMA } from "../../../../../core/platform/config/schema.js";
 import { readSettings, withoutSettings, type ConfigOptions } from "../../../../../core/platform/config/config.js";
@@ -10,7 +11,7 @@ import { useFolder } from "../../../../support/cli.js";
 
 const folder = useFolder();
 const file = join(folder, "offramp.toml");
-const inRepo = (path: string) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");
+const inRepo = (path: string) => readFileSync(packagePath(path), "utf8");
 const example = inRepo("packaging/offramp.toml");
 const uncommented = example.replace(/^#(?=\w+ = )/gm, "");
 
@@ -116,7 +117,7 @@ test("the example file shows every key, with its default unless it says otherwis
 });
 
 test("the manual has a row for every key", () => {
-  const rows = [...inRepo("docs/configuration.md").matchAll(/^\| `([a-z_.]+)` /gm)].map((match) => match[1]);
+  const rows = [...inRepo("docs/operators/configuration.md").matchAll(/^\| `([a-z_.]+)` /gm)].map((match) => match[1]);
   expect(rows).toEqual(KEYS);
 });
 
