@@ -29,7 +29,7 @@ export class Rank {
     await this.#think();
     if (plan.reuse) {
       const first = this.join(plan.size, plan.rendezvous).then(({ member }) => member && this.#leave(member));
-      await (plan.reuse === "overlapping" ? Promise.race([first, this.world.joined]) : first);
+      await (plan.reuse === "overlapping" ? Promise.race([first, this.world.firstJoin]) : first);
     }
     for (let tries = 0; !this.member; tries++) {
       if (tries === JOIN_TRIES) return this.exit();

@@ -39,9 +39,9 @@ class World {
   #counted = new Set();
   /** The agent that first made each proposal. */
   #proposers = new Map();
-  #onJoined;
+  #onFirstJoin;
   /** Resolves when the first table has been made. */
-  joined = new Promise((resolve) => (this.#onJoined = resolve));
+  firstJoin = new Promise((resolve) => (this.#onFirstJoin = resolve));
 
   constructor(seed, given, trace) {
     this.random = new Random(seed);
@@ -150,7 +150,7 @@ class World {
     sent.tables.set(table.id, copies);
     this.most("copies of a table from one agent", copies);
     if (copies > MAX_TABLE_COPIES) this.fail(`cost: ${name} sent ${copies} copies of a table`);
-    this.#onJoined();
+    this.#onFirstJoin();
   }
 
   #acceptSent(agent, parent, { ballot, proposal }) {
