@@ -62,7 +62,7 @@ export class Agent extends Process {
     const counts = {
       timers: this.timers,
       streams: this.ends.size,
-      parties: groups.joins.parties.size + groups.joins.open.size,
+      localJoins: groups.joins.localJoins.size + groups.joins.open.size,
       meetings: groups.rendezvous.meetings.size,
       groups: groups.running().length,
       memberships: this.engines.filter(({ port }) => port.attached || port.ranks !== 0).length,
