@@ -40,7 +40,7 @@ const layering = [
 ];
 
 export default defineConfig(
-  globalIgnores(["dist", "proto/gen", ".tools"]),
+  globalIgnores(["dist", "**/gen", ".tools"]),
   js.configs.recommended,
   ts.configs.recommended,
   { languageOptions: { globals: globals.node } },

@@ -3,7 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
-import { delimiter, dirname, relative, resolve } from "node:path";
+import { delimiter, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -36,21 +36,7 @@ if (process.env.npm_lifecycle_event !== "prepare") {
 const protos = readdirSync("proto/offramp", { recursive: true })
   .filter((file) => file.endsWith(".proto"))
   .map((file) => `proto/offramp/${file}`);
-whenChanged("proto/gen/.generated", ["buf.gen.yaml", "scripts/build.js", ...protos], () => {
-  run("buf", "generate");
-  // See proto/varint.ts.
-  for (const proto of protos) {
-    const file = proto.replace("proto/", "proto/gen/").replace(/proto$/, "ts");
-    const code = readFileSync(file, "utf8")
-      .replace(
-        'import Long from "long";',
-        `import { readUint64 } from "${relative(dirname(file), "proto/varint.js")}";`,
-      )
-      .replaceAll("longToNumber(reader.uint64() as Long)", "readUint64(reader)")
-      .replace(/^(function longToNumber|if \(_m0\.util\.Long).*?^}\n/gms, "");
-    writeFileSync(file, code);
-  }
-});
+whenChanged("proto/gen/.generated", ["buf.gen.yaml", ...protos], () => run("buf", "generate"));
 
 // Reflection serves the compiler's own descriptors of the public API.
 mkdirSync("dist/proto", { recursive: true });

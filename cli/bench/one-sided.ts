@@ -2,7 +2,7 @@
 import type { CallResult, Group } from "../../clients/typescript/index.js";
 import { OfframpError } from "../../common/errors.js";
 import { formatBytes } from "../../common/units.js";
-import { ARRAYS, bytesOf, fill, firstDifference, inputPattern } from "./patterns.js";
+import { arrayOf, bytesOf, fill, firstDifference, inputPattern } from "./patterns.js";
 import type { Settings } from "./settings.js";
 import { POISON, type Workload } from "./workload.js";
 
@@ -40,7 +40,7 @@ export async function createOneSidedWorkload(group: Group, settings: Settings, b
   }
 
   async function checkTransfer(): Promise<CallResult> {
-    const array = segment.view(ARRAYS[type]);
+    const array = segment.view(arrayOf(type));
     const receives = idle === (operation === "write");
     const pattern = inputPattern({ type, op: undefined, size }, receives ? remote.rank : rank);
     await group.barrier();

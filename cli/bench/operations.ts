@@ -1,7 +1,7 @@
 // What each operation reads and writes, and what its result must be. The root is rank 0.
 import type { CallResult, Group, ReduceOptions, TypedArray } from "../../clients/typescript/index.js";
 
-/** A stretch of a result: the inputs of `ranks`, from their block `from` on, folded if the operation reduces. */
+/** A stretch of a result: the inputs of `ranks`, from their block `from` on, reduced if the operation reduces. */
 export interface Part {
   readonly ranks: readonly number[];
   readonly from: number;
@@ -22,7 +22,7 @@ export interface Operation {
 }
 
 const range = (length: number): number[] => Array.from({ length }, (_, index) => index);
-const fold = (ranks: number, from = 0): Part[] => (ranks > 0 ? [{ ranks: range(ranks), from }] : []);
+const reduction = (ranks: number, from = 0): Part[] => (ranks > 0 ? [{ ranks: range(ranks), from }] : []);
 const copy = (rank: number, from = 0): Part => ({ ranks: [rank], from });
 const one = (): number => 1;
 const others = (size: number): number => (size - 1) / size;
@@ -42,32 +42,32 @@ const table = {
   allreduce: {
     reduces: true,
     busFactor: (size) => 2 * others(size),
-    result: (_, size) => fold(size),
+    result: (_, size) => reduction(size),
     start: (group, buffer, options) => group.allreduce(buffer, options),
   },
   reduce: {
     reduces: true,
     busFactor: one,
-    result: (rank, size) => (rank === 0 ? fold(size) : []),
+    result: (rank, size) => (rank === 0 ? reduction(size) : []),
     start: (group, buffer, options) => group.reduce(buffer, options),
   },
   "reduce-scatter": {
     input: "all",
     reduces: true,
     busFactor: others,
-    result: (rank, size) => fold(size, rank),
+    result: (rank, size) => reduction(size, rank),
     start: (group, buffer, options) => group.reduceScatter(buffer, options),
   },
   scan: {
     reduces: true,
     busFactor: one,
-    result: (rank) => fold(rank + 1),
+    result: (rank) => reduction(rank + 1),
     start: (group, buffer, options) => group.scan(buffer, options),
   },
   exscan: {
     reduces: true,
     busFactor: one,
-    result: (rank) => fold(rank),
+    result: (rank) => reduction(rank),
     start: (group, buffer, options) => group.exscan(buffer, options),
   },
   broadcast: {

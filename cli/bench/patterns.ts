@@ -1,27 +1,15 @@
 // The benchmark's data. Each rank's input repeats a pseudo-random pattern of its own, so a result of any size can be
 // checked in full against one period, worked out here in plain JavaScript. The values are small whole numbers: every
-// type holds them, and every order of folding gives the same bits.
+// type holds them, and every order of reducing gives the same bits.
+import { DATATYPES } from "../../common/calls/gen/tables.js";
 import type { DataType, ReduceOp, TypedArray, TypedArrayConstructor } from "../../clients/typescript/types.js";
 
 /** In elements. Twice a prime: it keeps (value, index) pairs whole, and shows up a chunk that lands out of place. */
 const PERIOD = 2 * 2053;
 
-export const ARRAYS: Record<DataType, TypedArrayConstructor<TypedArray>> = {
-  i8: Int8Array,
-  i16: Int16Array,
-  i32: Int32Array,
-  i64: BigInt64Array,
-  u8: Uint8Array,
-  u16: Uint16Array,
-  u32: Uint32Array,
-  u64: BigUint64Array,
-  f16: Uint16Array,
-  bf16: Uint16Array,
-  f32: Float32Array,
-  f64: Float64Array,
-};
+export const arrayOf = (type: DataType): TypedArrayConstructor<TypedArray> => DATATYPES[type].array;
 
-const FOLDS: Record<Exclude<ReduceOp, "minloc" | "maxloc">, (values: number[]) => number> = {
+const REDUCTIONS: Record<Exclude<ReduceOp, "minloc" | "maxloc">, (values: number[]) => number> = {
   sum: (values) => values.reduce((a, b) => a + b),
   average: (values) => values.reduce((a, b) => a + b),
   product: (values) => values.reduce((a, b) => a * b),
@@ -36,24 +24,27 @@ const FOLDS: Record<Exclude<ReduceOp, "minloc" | "maxloc">, (values: number[]) =
 };
 
 export const isPairOp = (op?: ReduceOp): op is "minloc" | "maxloc" => op === "minloc" || op === "maxloc";
-export const REDUCE_OPS = [...Object.keys(FOLDS), "minloc", "maxloc"] as ReduceOp[];
-export const isFloat = (type: DataType): boolean => type.includes("f");
+export const REDUCE_OPS = [...Object.keys(REDUCTIONS), "minloc", "maxloc"] as ReduceOp[];
+export const isFloat = (type: DataType): boolean => DATATYPES[type].kind === "float";
 export const bytesOf = (array: TypedArray): Uint8Array =>
   new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 
 /** Rounds to nearest even. Right for zero and for normal, positive values, which is all that patterns hold. */
-function toHalf(type: "f16" | "bf16", value: number): number {
+function toNarrowFloat(type: DataType, value: number): number {
   if (value === 0) return 0;
-  const [dropped, biasChange] = type === "f16" ? [13, 127 - 15] : [16, 0];
+  const { bytes, fractionBits } = DATATYPES[type];
+  const exponentBits = 8 * bytes - 1 - fractionBits;
+  const [dropped, biasChange] = [23 - fractionBits, 128 - 2 ** (exponentBits - 1)];
   const bits = new Uint32Array(Float32Array.of(value).buffer)[0]! - (biasChange << 23);
   return (bits + (1 << (dropped - 1)) - 1 + ((bits >> dropped) & 1)) >> dropped;
 }
 
 function encode(type: DataType, values: readonly number[]): TypedArray {
-  const array = new ARRAYS[type](new ArrayBuffer(values.length * ARRAYS[type].BYTES_PER_ELEMENT));
+  const { bytes } = DATATYPES[type];
+  const array = new (arrayOf(type))(new ArrayBuffer(values.length * bytes));
   values.forEach((value, index) => {
-    if (type === "f16" || type === "bf16") array[index] = toHalf(type, value);
-    else array[index] = type === "i64" || type === "u64" ? BigInt(value) : value;
+    if (isFloat(type)) array[index] = bytes < 4 ? toNarrowFloat(type, value) : value;
+    else array[index] = bytes === 8 ? BigInt(value) : value;
   });
   return array;
 }
@@ -66,15 +57,16 @@ function noise(rank: number, index: number): number {
 
 export interface Data {
   readonly type: DataType;
-  /** Unset if nothing is folded. */
+  /** Unset if nothing is reduced. */
   readonly op?: ReduceOp;
   /** Of the group. */
   readonly size: number;
 }
 
 /** Below 16, so that the largest group's sum fits an f16. In a product at most four ranks have a factor above 1. */
-function valueOf({ op, size }: Data, rank: number, index: number): number {
-  if (op !== "product") return noise(rank, index) % 16;
+function valueOf({ type, op, size }: Data, rank: number, index: number): number {
+  const exactBelow = isFloat(type) ? 2 ** (DATATYPES[type].fractionBits + 1) : Infinity;
+  if (op !== "product") return noise(rank, index) % Math.min(16, exactBelow);
   return (rank + index) % Math.ceil(size / 4) === 0 ? 1 + (noise(rank, index) % 3) : 1;
 }
 
@@ -87,7 +79,7 @@ const period = (type: DataType, element: (index: number) => number): TypedArray 
 export const inputPattern = (data: Data, rank: number): TypedArray =>
   period(data.type, (index) => valueOf(data, rank, index));
 
-/** The pattern that folding the inputs of `ranks` gives. */
+/** The pattern that reducing the inputs of `ranks` gives. */
 export function resultPattern(data: Data, ranks: readonly number[]): TypedArray {
   const { type, op } = data;
   if (op === undefined) return inputPattern(data, ranks[0]!);
@@ -95,10 +87,10 @@ export function resultPattern(data: Data, ranks: readonly number[]): TypedArray 
   return period(type, (index) => {
     if (isPairOp(op)) {
       const values = column(index - (index % 2));
-      const best = FOLDS[op === "minloc" ? "min" : "max"](values);
-      return index % 2 === 0 ? best : FOLDS.min(column(index).filter((_, row) => values[row] === best));
+      const best = REDUCTIONS[op === "minloc" ? "min" : "max"](values);
+      return index % 2 === 0 ? best : REDUCTIONS.min(column(index).filter((_, row) => values[row] === best));
     }
-    const total = FOLDS[op](column(index));
+    const total = REDUCTIONS[op](column(index));
     if (op !== "average") return total;
     return isFloat(type) ? total / ranks.length : Math.trunc(total / ranks.length);
   });

@@ -4,7 +4,7 @@ import { OfframpError } from "../../common/errors.js";
 import { WORD_BYTES } from "../../common/calls/one-sided.js";
 import { formatBytes } from "../../common/units.js";
 import { COLLECTIVES, OPERATIONS, type CollectiveName } from "./operations.js";
-import { ARRAYS, bytesOf, fill, firstDifference, inputPattern, isFloat, isPairOp, resultPattern } from "./patterns.js";
+import { arrayOf, bytesOf, fill, firstDifference, inputPattern, isFloat, isPairOp, resultPattern } from "./patterns.js";
 import type { Settings } from "./settings.js";
 
 /** Stands where a result is due, so that a stale one cannot pass. */
@@ -34,7 +34,7 @@ export function usableSizes(settings: Settings, size: number): number[] {
   if (settings.operation === "barrier") return [0];
   if (settings.operation === "atomics") return [WORD_BYTES];
   const pairs = OPERATIONS[settings.operation].reduces && isPairOp(settings.op);
-  const unit = blocksOf(settings, size) * ARRAYS[settings.type].BYTES_PER_ELEMENT * (pairs ? 2 : 1);
+  const unit = blocksOf(settings, size) * arrayOf(settings.type).BYTES_PER_ELEMENT * (pairs ? 2 : 1);
   return [...new Set(settings.sizes.map((bytes) => unit * Math.max(1, Math.floor(bytes / unit))))];
 }
 
@@ -48,13 +48,13 @@ export async function createWorkload(
   const { rank, size } = group;
   const operation = COLLECTIVES[settings.operation as CollectiveName];
   const data = { type, op: operation.reduces ? settings.op : undefined, size };
-  const count = bytes / ARRAYS[type].BYTES_PER_ELEMENT;
+  const count = bytes / arrayOf(type).BYTES_PER_ELEMENT;
   const block = count / blocksOf(settings, size);
 
   const allocated: TypedArray[] = [];
   const allocate = async (length: number): Promise<TypedArray> => {
-    if (length === 0) return new ARRAYS[type](new ArrayBuffer(0));
-    allocated.push(await memory.allocate(ARRAYS[type], length));
+    if (length === 0) return new (arrayOf(type))(new ArrayBuffer(0));
+    allocated.push(await memory.allocate(arrayOf(type), length));
     return allocated.at(-1)!;
   };
   const whole = inPlace ? await allocate(count) : undefined;

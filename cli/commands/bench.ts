@@ -1,7 +1,8 @@
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import type { BenchFlags } from "../bench/command.js";
 import { OPERATIONS, type OperationName } from "../bench/operations.js";
-import { ARRAYS, REDUCE_OPS } from "../bench/patterns.js";
+import { DATATYPES } from "../../common/calls/gen/tables.js";
+import { REDUCE_OPS } from "../bench/patterns.js";
 import { parseSizes } from "../bench/sizes.js";
 
 const DEFAULT_SIZES = "16-16M";
@@ -30,7 +31,7 @@ export const benchCommand = new Command("bench")
       .argParser(parseSizes)
       .default(parseSizes(DEFAULT_SIZES), DEFAULT_SIZES),
   )
-  .addOption(new Option("--type <type>", "of the elements").choices(Object.keys(ARRAYS)).default("f32"))
+  .addOption(new Option("--type <type>", "of the elements").choices(Object.keys(DATATYPES)).default("f32"))
   .addOption(new Option("--op <op>", "for a reduction").choices(REDUCE_OPS).default("sum"))
   .option("--in-place", "use one buffer for the input and the result")
   .option("--seconds <s>", "roughly how long each timed phase of a size lasts", seconds, 0.25)

@@ -48,34 +48,36 @@ typedef enum {
 } offramp_code;
 
 typedef enum {
+  // Generated from common/calls/collectives.toml.
   OFFRAMP_BARRIER = 1,
-  OFFRAMP_ALLREDUCE,
-  OFFRAMP_BROADCAST,
-  OFFRAMP_REDUCE,
-  OFFRAMP_ALLGATHER,
-  OFFRAMP_GATHER,
-  OFFRAMP_SCATTER,
-  OFFRAMP_ALLTOALL,
-  OFFRAMP_REDUCE_SCATTER,
-  OFFRAMP_SCAN,
-  OFFRAMP_EXSCAN,
-  OFFRAMP_SEND,
-  OFFRAMP_RECEIVE,
+  OFFRAMP_ALLREDUCE = 2,
+  OFFRAMP_BROADCAST = 3,
+  OFFRAMP_REDUCE = 4,
+  OFFRAMP_ALLGATHER = 5,
+  OFFRAMP_GATHER = 6,
+  OFFRAMP_SCATTER = 7,
+  OFFRAMP_ALLTOALL = 8,
+  OFFRAMP_REDUCE_SCATTER = 9,
+  OFFRAMP_SCAN = 10,
+  OFFRAMP_EXSCAN = 11,
+  OFFRAMP_SEND = 12,
+  OFFRAMP_RECEIVE = 13,
 } offramp_collective;
 
 typedef enum {
+  // Generated from common/calls/datatypes.toml.
   OFFRAMP_I8 = 1,
-  OFFRAMP_I16,
-  OFFRAMP_I32,
-  OFFRAMP_I64,
-  OFFRAMP_U8,
-  OFFRAMP_U16,
-  OFFRAMP_U32,
-  OFFRAMP_U64,
-  OFFRAMP_F16,
-  OFFRAMP_BF16,
-  OFFRAMP_F32,
-  OFFRAMP_F64,
+  OFFRAMP_I16 = 2,
+  OFFRAMP_I32 = 3,
+  OFFRAMP_I64 = 4,
+  OFFRAMP_U8 = 5,
+  OFFRAMP_U16 = 6,
+  OFFRAMP_U32 = 7,
+  OFFRAMP_U64 = 8,
+  OFFRAMP_F16 = 9,
+  OFFRAMP_BF16 = 10,
+  OFFRAMP_F32 = 11,
+  OFFRAMP_F64 = 12,
 } offramp_type;
 
 // 0 means a sum too. docs/users/numerics.md has the rules.

@@ -1,11 +1,9 @@
 // Which bytes of the caller's arrays a call touches. Where the agent or libofframp sees only copies of them, it is this
 // client that keeps two pending calls off the same bytes.
 import { invalid } from "../../common/errors.js";
-import { Collective } from "../../common/api.js";
+import { getsResult, givesInput, traitsOf } from "../../common/calls/collectives.js";
 import { elementBytes } from "../../common/calls/elements.js";
 import { overlap, type Arguments } from "./arguments.js";
-
-const { BROADCAST, EXSCAN, GATHER, RECEIVE, REDUCE, REDUCE_SCATTER, SCATTER, SEND } = Collective;
 
 export interface Access {
   readonly reads: Uint8Array | undefined;
@@ -14,26 +12,11 @@ export interface Access {
 
 /** By the table of buffers in docs/clients/api.md. */
 export function accessOf({ call, buffer, into }: Arguments, rank: number, size: number): Access {
-  const isRoot = rank === (call.root ?? 0);
-  const target = into ?? buffer;
-  switch (call.collective) {
-    case SEND:
-      return { reads: buffer, writes: undefined };
-    case RECEIVE:
-      return { reads: undefined, writes: target };
-    case BROADCAST:
-    case SCATTER:
-      return isRoot ? { reads: buffer, writes: into } : { reads: undefined, writes: target };
-    case REDUCE:
-    case GATHER:
-      return { reads: buffer, writes: isRoot ? target : undefined };
-    case EXSCAN:
-      return { reads: buffer, writes: rank > 0 ? target : undefined };
-    case REDUCE_SCATTER:
-      return { reads: buffer, writes: into ?? ownBlock(buffer!, call, rank, size) };
-    default:
-      return { reads: buffer, writes: target };
-  }
+  const [traits, root] = [traitsOf(call.collective)!, call.root ?? 0];
+  const reads = givesInput(traits, rank, root) ? buffer : undefined;
+  if (!getsResult(traits, rank, root, into === undefined)) return { reads, writes: undefined };
+  const holdsAllBlocks = traits.layout === "scatter" && reads !== undefined;
+  return { reads, writes: into ?? (holdsAllBlocks ? ownBlock(reads, call, rank, size) : buffer) };
 }
 
 function ownBlock(all: Uint8Array, { counts, type }: Arguments["call"], rank: number, size: number): Uint8Array {

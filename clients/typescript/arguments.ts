@@ -1,6 +1,8 @@
 // Turns a caller's arguments into a Call, and refuses those that protobuf would silently bend.
 import { inspect, types } from "node:util";
 import { Collective, DataType, ReduceOp, type Call } from "../../common/api.js";
+import { hasBuffer, traitsOf } from "../../common/calls/collectives.js";
+import { DATATYPES } from "../../common/calls/gen/tables.js";
 import { elementBytes, nameOf } from "../../common/calls/elements.js";
 import { invalid } from "../../common/errors.js";
 import { MAX_RANKS, MAX_TEXT_LENGTH, MAX_TIMEOUT_MS } from "../../common/limits.js";
@@ -12,19 +14,15 @@ export type AnyOptions = Api.AlltoallOptions &
   Api.RootOptions &
   Partial<Api.SendOptions & Api.ReceiveOptions>;
 
+/** What each kind of typed array holds by default. Narrow floats share the arrays of unsigned integers. */
 const ARRAY_TYPES: Record<string, DataType> = {
-  Int8Array: DataType.I8,
-  Int16Array: DataType.I16,
-  Int32Array: DataType.I32,
-  BigInt64Array: DataType.I64,
-  Uint8Array: DataType.U8,
   Uint8ClampedArray: DataType.U8,
-  Uint16Array: DataType.U16,
-  Uint32Array: DataType.U32,
-  BigUint64Array: DataType.U64,
   Float16Array: DataType.F16,
-  Float32Array: DataType.F32,
-  Float64Array: DataType.F64,
+  ...Object.fromEntries(
+    Object.values(DATATYPES)
+      .filter(({ kind, bytes }) => kind !== "float" || bytes >= 4)
+      .map(({ array, number }) => [array.name, number]),
+  ),
 };
 
 export const show = (value: unknown): string =>
@@ -110,8 +108,8 @@ function typeOf(name: string, array: Api.TypedArray, named: DataType | undefined
   const kind = array[Symbol.toStringTag];
   const own = ARRAY_TYPES[kind]!;
   if (named === undefined || named === own) return own;
-  const carrier = own === DataType.U8 || (own === DataType.U16 && elementBytes(named) === 2);
-  if (carrier) return named;
+  const isRawBits = own === DataType.U8 || (own === DataType.U16 && elementBytes(named) === 2);
+  if (isRawBits) return named;
   throw invalid(`${name} is a ${kind}, which cannot hold ${nameOf(DataType, named)}; f16 and bf16 go in a Uint16Array`);
 }
 
@@ -172,7 +170,7 @@ export function readArguments(
     tag: tag === undefined ? 0 : integer("tag", tag, 0, 2 ** 32 - 1),
     algorithm: algorithm === undefined ? "" : text("algorithm", algorithm),
   };
-  if (collective === Collective.BARRIER) return { call, bytes: 0 };
+  if (!hasBuffer(traitsOf(collective)!)) return { call, bytes: 0 };
 
   const buffer = bytesOf("the buffer", array);
   const named = options.type === undefined ? undefined : typeNamed(options.type);

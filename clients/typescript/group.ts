@@ -5,19 +5,20 @@ import { MAX_TEXT_LENGTH } from "../../common/limits.js";
 import { unpack } from "../../common/ranks.js";
 import { flag, integer, readArguments, timeoutOf, type AnyOptions, type Arguments } from "./arguments.js";
 import { checkNotFired, resultOf, sideOf, type Calls, type Connection } from "./calls.js";
+import { Collectives, type CollectiveOptions } from "./gen/collectives.js";
 import { Channel } from "./one-sided/channel.js";
 import { OneSided } from "./one-sided/one-sided.js";
 import type { Health, Local, PassiveMessage, Queue, Remote, Segment, SegmentOptions } from "./one-sided/types.js";
 import { Plans } from "./plans.js";
 import { expect, type Answer } from "./session.js";
-import type { CallResult, CollectiveOptions, Member, Plan, ReceiveOptions, ReceiveResult } from "./types.js";
+import type { CallResult, Member, Plan, ReceiveOptions, ReceiveResult } from "./types.js";
 import type { SendOptions, ShrinkOptions, TypedArray, WaitOptions } from "./types.js";
 
 /**
  * One rank's membership of a group. Collectives match across ranks by the order in which they are started, are under
  * way when the method returns, and report every failure by rejecting. docs/clients/api.md gives the buffers of each.
  */
-export class Group implements AsyncDisposable {
+export class Group extends Collectives implements AsyncDisposable {
   readonly rank: number;
   readonly size: number;
   /** Why its calls go through its host's agent. Undefined if they go straight to its DPU. */
@@ -32,6 +33,7 @@ export class Group implements AsyncDisposable {
 
   /** @internal */
   constructor(connection: Connection, id: number, joined: Joined) {
+    super((collective, buffer, options) => this.#call(collective, buffer, options, resultOf));
     const { rank, members, memberIndexes } = (this.#joined = joined);
     this.rank = rank;
     this.size = memberIndexes.length / 2 || members.length;
@@ -52,61 +54,6 @@ export class Group implements AsyncDisposable {
       const { node, side, executedOn, partners } = members[indexes[rank] ?? rank]!;
       return { rank, node, side: sideOf(side), executedOn: sideOf(executedOn), partners };
     }));
-  }
-
-  /** Resolves once every rank has started it. */
-  barrier(options?: WaitOptions): Promise<CallResult> {
-    return this.#call(Collective.BARRIER, undefined, options, resultOf);
-  }
-
-  /** Every rank gets the reduction of all ranks' buffers. */
-  allreduce(buffer: TypedArray, options?: CollectiveOptions["allreduce"]): Promise<CallResult> {
-    return this.#call(Collective.ALLREDUCE, buffer, options, resultOf);
-  }
-
-  /** The root gets the reduction of all ranks' buffers. */
-  reduce(buffer: TypedArray, options?: CollectiveOptions["reduce"]): Promise<CallResult> {
-    return this.#call(Collective.REDUCE, buffer, options, resultOf);
-  }
-
-  /** Each rank gets its own block of the reduction. */
-  reduceScatter(buffer: TypedArray, options?: CollectiveOptions["reduceScatter"]): Promise<CallResult> {
-    return this.#call(Collective.REDUCE_SCATTER, buffer, options, resultOf);
-  }
-
-  /** Each rank gets the reduction of the ranks up to and including itself. */
-  scan(buffer: TypedArray, options?: CollectiveOptions["scan"]): Promise<CallResult> {
-    return this.#call(Collective.SCAN, buffer, options, resultOf);
-  }
-
-  /** Each rank gets the reduction of the ranks before it. Rank 0 gets nothing. */
-  exscan(buffer: TypedArray, options?: CollectiveOptions["exscan"]): Promise<CallResult> {
-    return this.#call(Collective.EXSCAN, buffer, options, resultOf);
-  }
-
-  /** Every rank gets the root's buffer. */
-  broadcast(buffer: TypedArray, options?: CollectiveOptions["broadcast"]): Promise<CallResult> {
-    return this.#call(Collective.BROADCAST, buffer, options, resultOf);
-  }
-
-  /** Every rank gets every rank's block. */
-  allgather(buffer: TypedArray, options?: CollectiveOptions["allgather"]): Promise<CallResult> {
-    return this.#call(Collective.ALLGATHER, buffer, options, resultOf);
-  }
-
-  /** The root gets every rank's block. */
-  gather(buffer: TypedArray, options?: CollectiveOptions["gather"]): Promise<CallResult> {
-    return this.#call(Collective.GATHER, buffer, options, resultOf);
-  }
-
-  /** Each rank gets its own block of the root's buffer. */
-  scatter(buffer: TypedArray, options?: CollectiveOptions["scatter"]): Promise<CallResult> {
-    return this.#call(Collective.SCATTER, buffer, options, resultOf);
-  }
-
-  /** Each rank gets its own block of every rank's buffer. */
-  alltoall(buffer: TypedArray, options?: CollectiveOptions["alltoall"]): Promise<CallResult> {
-    return this.#call(Collective.ALLTOALL, buffer, options, resultOf);
   }
 
   /** Resolves once the message has been received, whatever its size. */

@@ -1,5 +1,6 @@
 export { OfframpError, type ErrorCode } from "../../common/errors.js";
 export { connect, type Client } from "./client.js";
+export type { CollectiveOptions } from "./gen/collectives.js";
 export type { Group } from "./group.js";
 export type { CopyOptions, GetOptions, NamedSegment, Pool, PoolListing, PoolOptions, PoolStatus } from "./pool/pool.js";
 export type {
@@ -20,7 +21,6 @@ export type {
   AlltoallOptions,
   CallOptions,
   CallResult,
-  CollectiveOptions,
   ConnectOptions,
   DataType,
   JoinOptions,

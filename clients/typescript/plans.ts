@@ -1,24 +1,17 @@
 // One membership's persistent collectives. A plan is a saved call.
-import { Collective } from "../../common/api.js";
+import type { Collective } from "../../common/api.js";
+import { hasBuffer } from "../../common/calls/collectives.js";
+import { COLLECTIVES } from "../../common/calls/gen/tables.js";
 import { OfframpError, invalid } from "../../common/errors.js";
 import { checkShape, readArguments, show, signalOf, type AnyOptions, type Arguments } from "./arguments.js";
 import { resultOf, type Calls } from "./calls.js";
 import type { Memory } from "./memory.js";
-import type { CollectiveOptions, Plan, TypedArray } from "./types.js";
+import type { Plan, TypedArray } from "./types.js";
 
-const COLLECTIVES = new Map(
-  Object.entries({
-    allreduce: Collective.ALLREDUCE,
-    reduce: Collective.REDUCE,
-    reduceScatter: Collective.REDUCE_SCATTER,
-    scan: Collective.SCAN,
-    exscan: Collective.EXSCAN,
-    broadcast: Collective.BROADCAST,
-    allgather: Collective.ALLGATHER,
-    gather: Collective.GATHER,
-    scatter: Collective.SCATTER,
-    alltoall: Collective.ALLTOALL,
-  } satisfies Record<keyof CollectiveOptions, Collective>),
+const PLANNABLE = new Map<string, Collective>(
+  Object.entries(COLLECTIVES)
+    .filter(([, traits]) => traits.scope === "group" && hasBuffer(traits))
+    .map(([name, { number }]) => [name, number]),
 );
 
 const busy = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "the plan is running; wait for it first");
@@ -35,9 +28,8 @@ export class Plans {
   add(name: string, buffer: TypedArray, options: AnyOptions = {}): Plan {
     const { calls } = this;
     calls.checkMember();
-    const collective = COLLECTIVES.get(name);
-    if (collective === undefined)
-      throw invalid(`cannot plan ${show(name)}; only ${[...COLLECTIVES.keys()].join(", ")}`);
+    const collective = PLANNABLE.get(name);
+    if (collective === undefined) throw invalid(`cannot plan ${show(name)}; only ${[...PLANNABLE.keys()].join(", ")}`);
     const args = readArguments(collective, buffer, options);
     if (options.signal) throw invalid("a plan takes no signal; pass one to each start");
     checkShape(args, calls);

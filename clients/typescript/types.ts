@@ -1,6 +1,7 @@
 // The client's public types. docs/clients/api.md is the manual.
 /// <reference lib="es2020" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
+import type { DATATYPES } from "../../common/calls/gen/tables.js";
 
 export type TypedArray =
   | Int8Array
@@ -20,7 +21,7 @@ export interface TypedArrayConstructor<Array extends TypedArray> {
   new (buffer: ArrayBuffer): Array;
 }
 
-export type DataType = "i8" | "i16" | "i32" | "i64" | "u8" | "u16" | "u32" | "u64" | "f16" | "bf16" | "f32" | "f64";
+export type DataType = keyof typeof DATATYPES;
 
 export type ReduceOp =
   | "sum"
@@ -154,18 +155,4 @@ export interface Member {
   readonly executedOn: Side;
   /** The ranks on the other side of its card. */
   readonly partners: readonly number[];
-}
-
-/** The options of each collective that takes a buffer. */
-export interface CollectiveOptions {
-  allreduce: ReduceOptions;
-  reduce: ReduceOptions & RootOptions;
-  reduceScatter: ReduceOptions & CountsOptions;
-  scan: ReduceOptions;
-  exscan: ReduceOptions;
-  broadcast: CallOptions & RootOptions;
-  allgather: CallOptions & CountsOptions;
-  gather: CallOptions & RootOptions & CountsOptions;
-  scatter: CallOptions & RootOptions & CountsOptions;
-  alltoall: AlltoallOptions;
 }

@@ -1,7 +1,8 @@
 // What a call means for one rank: which bytes it reads, which it writes, and what it tells the other ranks. This is
 // the table of buffers in docs/clients/api.md, and all that one rank can check alone.
 import { Collective, DataType, ReduceOp, type Call } from "../api.js";
-import { elementBytes, isFloat, isIntegerOp, isPairOp, isReduction, nameOf } from "./elements.js";
+import { getsResult, givesInput, hasBuffer, isReduction, traitsOf, type Traits } from "./collectives.js";
+import { elementBytes, isFloat, isIntegerOp, isPairOp, nameOf } from "./elements.js";
 import { invalid } from "../errors.js";
 import type { RankArguments, Signature } from "../agents/internal.js";
 import { MAX_TEXT_LENGTH } from "../limits.js";
@@ -29,8 +30,8 @@ interface View {
   readonly into: number | undefined;
 }
 
-/** In elements. */
-interface Meaning {
+/** How a rank uses its buffers, in elements. */
+interface Usage {
   readonly input?: Extent;
   readonly output?: Extent;
   readonly count?: number;
@@ -79,18 +80,18 @@ class Blocks {
   }
 
   /** Equal counts read the same as none. */
-  get signature(): Pick<Meaning, "count" | "counts"> {
+  get signature(): Pick<Usage, "count" | "counts"> {
     return this.uneven ? { counts: this.uneven } : { count: this.total / this.view.size };
   }
 }
 
-function elementwise({ buffer, into }: View, hasResult: boolean): Meaning {
+function elementwise({ buffer, into }: View, hasResult: boolean): Usage {
   if (hasResult) expectLength("into", into, buffer, "the buffer");
   return { count: buffer, input: whole(buffer), output: hasResult ? whole(buffer) : undefined };
 }
 
 /** This rank's block, into all of them. */
-function gathering(view: View): Meaning & { blocks: Blocks } {
+function gathering(view: View): Usage & { blocks: Blocks } {
   const { buffer, into } = view;
   const blocks = new Blocks(view, into ?? buffer, into === undefined ? "the buffer" : "into");
   if (into !== undefined) expectLength("the buffer", buffer, blocks.own.length, "this rank's block of into");
@@ -98,7 +99,7 @@ function gathering(view: View): Meaning & { blocks: Blocks } {
 }
 
 /** All the blocks, into this rank's. */
-function scattering(view: View): Meaning & { blocks: Blocks } {
+function scattering(view: View): Usage & { blocks: Blocks } {
   const { buffer, into } = view;
   const blocks = new Blocks(view, buffer, "the buffer");
   expectLength("into", into, blocks.own.length, "this rank's block of the buffer");
@@ -113,61 +114,51 @@ function withRootOnly({ call, rank, size, root }: View, count: number): number[]
   return Array.from({ length: size }, (_, other) => (other === root ? count : 0));
 }
 
-const MEANINGS: Partial<Record<Collective, (view: View) => Meaning>> = {
-  [Collective.BARRIER]: () => ({}),
-  [Collective.ALLREDUCE]: (view) => elementwise(view, true),
-  [Collective.SCAN]: (view) => elementwise(view, true),
-  [Collective.EXSCAN]: (view) => elementwise(view, view.rank > 0),
-  [Collective.REDUCE]: (view) => elementwise(view, view.rank === view.root),
-  [Collective.BROADCAST]: (view) => {
-    const count = view.into ?? view.buffer;
-    return view.rank === view.root ? elementwise(view, view.into !== undefined) : { count, output: whole(count) };
-  },
-  [Collective.ALLGATHER]: (view) => {
-    const { blocks, ...buffers } = gathering(view);
-    return { ...buffers, ...blocks.signature };
-  },
-  [Collective.REDUCE_SCATTER]: (view) => {
-    const { blocks, ...buffers } = scattering(view);
-    return { ...buffers, ...blocks.signature };
-  },
-  [Collective.GATHER]: (view) => {
-    const { rank, root, buffer } = view;
-    if (rank !== root) return { input: whole(buffer), pairs: { sends: withRootOnly(view, buffer), receives: [] } };
-    const { blocks, ...buffers } = gathering(view);
-    return { ...buffers, pairs: { sends: withRootOnly(view, blocks.own.length), receives: blocks.counts } };
-  },
-  [Collective.SCATTER]: (view) => {
-    const count = view.into ?? view.buffer;
-    if (view.rank !== view.root)
-      return { output: whole(count), pairs: { sends: [], receives: withRootOnly(view, count) } };
-    const { blocks, input, output } = scattering(view);
-    const pairs = { sends: blocks.counts, receives: withRootOnly(view, blocks.own.length) };
-    return { input, output: view.into === undefined ? undefined : output, pairs };
-  },
-  [Collective.ALLTOALL]: (view) => {
-    const { buffer, into, call } = view;
-    const sent = new Blocks(view, buffer, "the buffer");
-    if (call.counts.length === 0 && call.receiveCounts.length === 0)
-      return { ...elementwise(view, true), ...sent.signature };
-    const sends = sent.counts;
-    const expected = call.receiveCounts.length > 0 ? call.receiveCounts : sends;
-    if (into === undefined && expected.some((count, rank) => count !== sends[rank])) {
-      throw invalid("in place, a rank must receive from each rank as much as it sends there; pass into");
-    }
-    const receives = new Blocks(view, into ?? buffer, "into", expected).counts;
-    return { input: whole(buffer), output: whole(into ?? buffer), pairs: { sends, receives } };
-  },
-  [Collective.SEND]: ({ buffer, call }) => {
-    if (call.root === undefined) throw invalid("a send needs the rank to send to");
-    return { count: buffer, input: whole(buffer) };
-  },
-  [Collective.RECEIVE]: ({ buffer, into }) => ({ count: into ?? buffer, output: whole(into ?? buffer) }),
-};
+function vectors(view: View, traits: Traits): Usage {
+  const { rank, root, buffer, into } = view;
+  const hasResult = getsResult(traits, rank, root, into === undefined);
+  if (!givesInput(traits, rank, root)) {
+    return hasResult ? { count: into ?? buffer, output: whole(into ?? buffer) } : {};
+  }
+  return elementwise(view, hasResult);
+}
 
-const { REDUCE, BROADCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, REDUCE_SCATTER, SEND, RECEIVE } = Collective;
-const ROOTED = new Set([REDUCE, BROADCAST, GATHER, SCATTER]);
-const TAKES_COUNTS = new Set([ALLGATHER, GATHER, SCATTER, ALLTOALL, REDUCE_SCATTER]);
+function gather(view: View, { rooted }: Traits): Usage {
+  const { rank, root, buffer } = view;
+  if (rooted && rank !== root) {
+    return { input: whole(buffer), pairs: { sends: withRootOnly(view, buffer), receives: [] } };
+  }
+  const { blocks, ...buffers } = gathering(view);
+  if (!rooted) return { ...buffers, ...blocks.signature };
+  return { ...buffers, pairs: { sends: withRootOnly(view, blocks.own.length), receives: blocks.counts } };
+}
+
+function scatter(view: View, { rooted }: Traits): Usage {
+  const { rank, root, buffer, into } = view;
+  if (rooted && rank !== root) {
+    return { output: whole(into ?? buffer), pairs: { sends: [], receives: withRootOnly(view, into ?? buffer) } };
+  }
+  const { blocks, input, output } = scattering(view);
+  if (!rooted) return { input, output, ...blocks.signature };
+  const pairs = { sends: blocks.counts, receives: withRootOnly(view, blocks.own.length) };
+  return { input, output: into === undefined ? undefined : output, pairs };
+}
+
+function exchange(view: View): Usage {
+  const { buffer, into, call } = view;
+  const sent = new Blocks(view, buffer, "the buffer");
+  if (call.counts.length === 0 && call.receiveCounts.length === 0)
+    return { ...elementwise(view, true), ...sent.signature };
+  const sends = sent.counts;
+  const expected = call.receiveCounts.length > 0 ? call.receiveCounts : sends;
+  if (into === undefined && expected.some((count, rank) => count !== sends[rank])) {
+    throw invalid("in place, a rank must receive from each rank as much as it sends there; pass into");
+  }
+  const receives = new Blocks(view, into ?? buffer, "into", expected).counts;
+  return { input: whole(buffer), output: whole(into ?? buffer), pairs: { sends, receives } };
+}
+
+const LAYOUTS = { vector: vectors, gather, scatter, exchange };
 
 function opOf({ collective, op, type }: Call): ReduceOp {
   if (!isReduction(collective)) return ReduceOp.UNSPECIFIED;
@@ -186,17 +177,17 @@ export function shapeOf(
 ): Shape {
   const { collective, algorithm } = call;
   const name = nameOf(Collective, collective);
-  const meaningOf = MEANINGS[collective];
-  if (!meaningOf) throw invalid(`the collective is ${name}`);
+  const traits = traitsOf(collective);
+  if (!traits || traits.scope === "internal") throw invalid(`the collective is ${name}`);
   if (algorithm.length > MAX_TEXT_LENGTH)
     throw invalid(`an algorithm's name has ${MAX_TEXT_LENGTH} characters at most`);
-  const barrier = collective === Collective.BARRIER;
-  const type = barrier ? DataType.UNSPECIFIED : call.type;
-  if (!barrier && !(type && type in DataType)) throw invalid(`the type is ${nameOf(DataType, type)}`);
-  if (call.counts.length > 0 && !TAKES_COUNTS.has(collective)) throw invalid(`${name} takes no counts`);
-  if (call.receiveCounts.length > 0 && collective !== ALLTOALL) throw invalid(`${name} takes no receive counts`);
+  const type = hasBuffer(traits) ? call.type : DataType.UNSPECIFIED;
+  if (hasBuffer(traits) && !(type && type in DataType)) throw invalid(`the type is ${nameOf(DataType, type)}`);
+  if (call.counts.length > 0 && traits.layout === "vector") throw invalid(`${name} takes no counts`);
+  if (call.receiveCounts.length > 0 && traits.layout !== "exchange") throw invalid(`${name} takes no receive counts`);
+  if (collective === Collective.SEND && call.root === undefined) throw invalid("a send needs the rank to send to");
   const root = call.root ?? 0;
-  if (root >= size && (ROOTED.has(collective) || collective === SEND || collective === RECEIVE)) {
+  if (root >= size && (traits.rooted || traits.scope === "pair")) {
     throw invalid(`there is no rank ${root} in a group of ${size}`);
   }
   const op = opOf(call);
@@ -213,7 +204,7 @@ export function shapeOf(
     count = 0,
     counts = [],
     pairs,
-  } = meaningOf({ call, rank, size, root, buffer: elementsIn(bytes.buffer), into });
+  } = LAYOUTS[traits.layout]({ call, rank, size, root, buffer: elementsIn(bytes.buffer), into }, traits);
   if (isPairOp(op) && [count, ...counts].some((elements) => elements % 2 !== 0)) {
     throw invalid(`${nameOf(ReduceOp, op)} works on (value, index) pairs, so counts must be even`);
   }
@@ -222,11 +213,11 @@ export function shapeOf(
     collective,
     type,
     op,
-    root: ROOTED.has(collective) ? root : 0,
+    root: traits.rooted ? root : 0,
     count,
     counts,
     pairwise: pairs !== undefined,
-    reproducible: isReduction(collective) && (call.reproducible ?? reproducible),
+    reproducible: traits.reduces && (call.reproducible ?? reproducible),
     algorithm,
   };
   const inBytes = ({ offset, length } = whole(0)): Extent => ({ offset: offset * width, length: length * width });

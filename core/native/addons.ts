@@ -1,5 +1,5 @@
 // Finds a built addon, or compiles it. npm may skip install scripts and DPUs are often offline, so this needs neither:
-// only a C++ compiler, and the headers that our dependencies carry.
+// only a C++ compiler, and the headers in our dependencies and in third_party/.
 import { execFile, execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, renameSync, rmSync } from "node:fs";
@@ -18,10 +18,17 @@ const PLANE = ["plane", "plane/collectives", "plane/direct", "plane/execution", 
  * `client` also has all of libofframp.
  */
 const SOURCES = {
-  plane: ["binding", ...PLANE, "kernels/kernels.h", "system/shared.h", "system/truncation.h"],
+  plane: ["binding", ...PLANE, "kernels/kernels.h", "kernels/gen", "system/shared.h", "system/truncation.h"],
   system: ["system"],
-  kernels: ["kernels"],
-  rdma: ["binding/rdma", "plane/transports/rdma", "plane/util/loop.cc", "plane/execution/staging.cc", "plane/transports/wire.cc", "system/truncation.h"],
+  kernels: ["kernels", "kernels/gen"],
+  rdma: [
+    "binding/rdma",
+    "plane/transports/rdma",
+    "plane/util/loop.cc",
+    "plane/execution/staging.cc",
+    "plane/transports/wire.cc",
+    "system/truncation.h",
+  ],
   launcher: ["launcher"],
   client: ["client"],
 };
@@ -55,6 +62,7 @@ function filesOf(source: string): string[] {
 /** The data plane's sources and headers, without the rdma transport. */
 export const planeFiles = (): string[] => PLANE.flatMap(filesOf);
 
+const LIBUV = packagePath("third_party/libuv");
 const NANOPB = packagePath("third_party/nanopb");
 const inLibrary = (...parts: string[]): string => packagePath("clients/c", ...parts);
 
@@ -102,7 +110,7 @@ function compilerArguments(addon: Addon, sources: string[], output: string): str
   if (addon === "launcher") return [...CXXFLAGS, ...PROGRAM_FLAGS, ...sources, "-o", output];
   // The kernels' files each compile the same loops, for another processor.
   const inputs = addon === "kernels" ? sources : asOneUnit(sources);
-  const headers = [join(packageFolder("node-api-headers"), "include"), packageFolder("node-addon-api")];
+  const headers = [join(packageFolder("node-api-headers"), "include"), packageFolder("node-addon-api"), LIBUV];
   const includes = headers.flatMap((folder) => ["-isystem", folder]);
   // Its time goes to the kernels, memcpy and system calls, so more optimising only slows the build.
   const tuning = addon === "plane" || addon === "rdma" ? ["-O1", "-pthread"] : [];

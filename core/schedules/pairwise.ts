@@ -7,7 +7,7 @@
 // Awkward cases: in place, the block from a rank lands on the block for that rank. So the two are cut at the same
 // points and their parts go in the same pass, which loads before it stores. An engine knows the counts of its own
 // ranks only, so the cuts depend on nothing but the counts between the two engines; not even on who works in place.
-import { Collective } from "../../common/api.js";
+import { traitsOf } from "../../common/calls/collectives.js";
 import { type Call, isInPlace } from "./call.js";
 import { append, once, type Share, startsOf } from "./pieces.js";
 import type { Plan, Series } from "./schedule.js";
@@ -42,7 +42,7 @@ function buffersOf({ signature, ranks, local }: Call): Buffers {
 function* pairsWith({ engine, ranks, layout, signature }: Call, peer: number): Generator<[near: number, far: number]> {
   const theirs = layout.ranksOf[peer]!;
   const { collective, root } = signature;
-  if (collective !== Collective.ALLTOALL) {
+  if (traitsOf(collective)!.rooted) {
     if (layout.engineOf[root] === engine) for (const far of theirs) yield [root, far];
     else if (layout.engineOf[root] === peer) for (const near of ranks) yield [near, root];
   } else if (peer === engine) {
@@ -92,7 +92,7 @@ function* swapsOf(call: Call): Generator<Series<Swap> & { place: number }> {
     const peer = (round - call.engine + call.engines) % call.engines;
     // As if all earlier meetings were this long, so that short ones fall in different stripes.
     const pairs = call.ranks.length * call.layout.ranksOf[peer]!.length;
-    const length = call.signature.collective === Collective.ALLTOALL ? pairs * call.signature.count : 0;
+    const length = traitsOf(call.signature.collective)!.rooted ? 0 : pairs * call.signature.count;
     let place = Math.floor((round * length) / chunkCount);
     let swap = emptySwap(peer);
     for (const [near, far] of pairsWith(call, peer)) {

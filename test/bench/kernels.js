@@ -1,6 +1,6 @@
 // The kernels' rates in cache, beside memcpy and plain JavaScript. Usage: node test/bench/kernels.js [KiB]
 import { finish, reduce, widen } from "../../dist/core/native/kernels.js";
-import { elementBytes, isHalf } from "../../dist/common/calls/elements.js";
+import { accumulatorBytes, elementBytes } from "../../dist/common/calls/elements.js";
 import { DataType, ReduceOp } from "../../dist/proto/gen/offramp/v1/common.js";
 
 const kibibytes = Number(process.argv[2] ?? 256);
@@ -51,10 +51,10 @@ console.log(`a reduce of 8 elements: ${call.toFixed(0)} ns`);
 const table = {};
 for (const name of ["I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"]) {
   const type = DataType[name];
-  const count = bytes / (isHalf(type) ? 4 : elementBytes(type));
+  const count = bytes / accumulatorBytes(type, ReduceOp.SUM);
   const steps = {};
   for (const op of ["SUM", "PRODUCT", "MAX", "MAXLOC"]) steps[op.toLowerCase()] = reducing(count, type, ReduceOp[op]);
-  if (isHalf(type)) {
+  if (accumulatorBytes(type, ReduceOp.SUM) > elementBytes(type)) {
     steps.widen = () => widen(accumulator, count, type, ReduceOp.SUM);
     steps.finish = () => finish(accumulator, count, type, ReduceOp.SUM, 3);
   }

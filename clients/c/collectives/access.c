@@ -2,9 +2,25 @@
 
 #include <inttypes.h>
 
-static const uint8_t WIDTHS[] = {
-    [OFFRAMP_I8] = 1,  [OFFRAMP_I16] = 2, [OFFRAMP_I32] = 4, [OFFRAMP_I64] = 8,  [OFFRAMP_U8] = 1,  [OFFRAMP_U16] = 2,
-    [OFFRAMP_U32] = 4, [OFFRAMP_U64] = 8, [OFFRAMP_F16] = 2, [OFFRAMP_BF16] = 2, [OFFRAMP_F32] = 4, [OFFRAMP_F64] = 8};
+#include "../gen/tables.h"
+
+#define COUNT_OF(table) (sizeof table / sizeof *table)
+
+static collective_traits traits_of(offramp_collective collective) {
+  return (size_t)collective < COUNT_OF(COLLECTIVES) ? COLLECTIVES[collective] : (collective_traits){0};
+}
+
+static bool includes(rank_set ranks, int32_t rank, int32_t root) {
+  return ranks == RANKS_ALL || (ranks == RANKS_ROOT && rank == root) || (ranks == RANKS_ALL_BUT_FIRST && rank > 0);
+}
+
+bool ofr_is_collective(offramp_collective collective) { return traits_of(collective).layout != LAYOUT_UNKNOWN; }
+
+bool ofr_names_rank(const offramp_call* call) {
+  const collective_traits traits = traits_of(call->collective);
+  return traits.input == RANKS_ROOT || traits.result == RANKS_ROOT || call->collective == OFFRAMP_SEND ||
+         (call->collective == OFFRAMP_RECEIVE && call->root != OFFRAMP_ANY_RANK);
+}
 
 static offramp_code read_extent(const char* name, const void* memory, uint64_t count, size_t width, extent* read) {
   if (count > MAX_NUMBER / 8) return ofr_invalid("%s has %" PRIu64 " elements, which is too many", name, count);
@@ -35,10 +51,11 @@ static extent own_block(extent all, const offramp_call* call, const offramp_grou
 
 offramp_code ofr_read_cargo(const offramp_call* call, const offramp_group* group, cargo* read) {
   *read = (cargo){.width = 1};
-  const offramp_collective kind = call->collective;
-  if (kind == OFFRAMP_BARRIER) return OFFRAMP_OK;
-  if (call->type < OFFRAMP_I8 || call->type > OFFRAMP_F64) return ofr_invalid("the type is unknown (%d)", call->type);
-  const size_t width = read->width = WIDTHS[call->type];
+  const collective_traits traits = traits_of(call->collective);
+  if (traits.input == RANKS_NONE && traits.result == RANKS_NONE) return OFFRAMP_OK;
+  const size_t width = (size_t)call->type < COUNT_OF(TYPE_BYTES) ? TYPE_BYTES[call->type] : 0;
+  if (width == 0) return ofr_invalid("the type is unknown (%d)", call->type);
+  read->width = width;
   extent buffer, into;
   offramp_code code;
   if ((code = read_extent("the buffer", call->buffer, call->count, width, &buffer)) ||
@@ -47,13 +64,11 @@ offramp_code ofr_read_cargo(const offramp_call* call, const offramp_group* group
     return code;
   }
 
-  const bool is_root = group->rank == call->root;
-  const bool spreads = kind == OFFRAMP_BROADCAST || kind == OFFRAMP_SCATTER;
-  const bool collects = kind == OFFRAMP_REDUCE || kind == OFFRAMP_GATHER;
   bool in_place = !into.start || (into.start == buffer.start && into.bytes == buffer.bytes);
-  const bool reads = kind != OFFRAMP_RECEIVE && (!spreads || is_root);
-  const bool writes = !(kind == OFFRAMP_SEND || (collects && !is_root) || (spreads && is_root && in_place) ||
-                        (kind == OFFRAMP_EXSCAN && group->rank == 0));
+  const bool reads = includes(traits.input, group->rank, call->root);
+  // In place, the root of a broadcast or a scatter has its result already.
+  const bool writes =
+      includes(traits.result, group->rank, call->root) && !(in_place && reads && traits.input == RANKS_ROOT);
   // A buffer that the call ignores is left out, so that it is never staged.
   if (!reads && !in_place) buffer = into;
   in_place |= !reads || !writes;
@@ -64,10 +79,10 @@ offramp_code ofr_read_cargo(const offramp_call* call, const offramp_group* group
   if (!in_place) read->carriers[read->carrier_count++] = (carrier){.memory = (char*)into.start, .bytes = into.bytes};
   if (reads) read->reads = buffer;
   if (writes) read->writes = in_place ? buffer : into;
-  if (in_place && writes && (kind == OFFRAMP_ALLGATHER || kind == OFFRAMP_GATHER)) {
-    read->reads = own_block(buffer, call, group, width);
+  if (in_place && reads && writes) {
+    if (traits.layout == LAYOUT_GATHER) read->reads = own_block(buffer, call, group, width);
+    if (traits.layout == LAYOUT_SCATTER) read->writes = own_block(buffer, call, group, width);
   }
-  if (in_place && kind == OFFRAMP_REDUCE_SCATTER) read->writes = own_block(buffer, call, group, width);
   return OFFRAMP_OK;
 }
 

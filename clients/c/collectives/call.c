@@ -3,12 +3,12 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "access.h"
 #include "../arguments.h"
-#include "binding.h"
 #include "../memory/copy.h"
 #include "../session/request.h"
 #include "../session/wait.h"
+#include "access.h"
+#include "binding.h"
 
 static uint64_t take_turn(offramp_group* group, int collective) {
   return is_point_to_point(collective) ? 0 : group->sequence++;
@@ -113,10 +113,8 @@ static void finish(offramp_request* request) {
 // All but its buffers, and its turn.
 static offramp_code read_message(const offramp_call* call, const offramp_group* group, offramp_v1_Call* read) {
   const offramp_collective kind = call->collective;
-  const bool rooted = kind == OFFRAMP_BROADCAST || kind == OFFRAMP_REDUCE || kind == OFFRAMP_GATHER ||
-                      kind == OFFRAMP_SCATTER || kind == OFFRAMP_SEND ||
-                      (kind == OFFRAMP_RECEIVE && call->root != OFFRAMP_ANY_RANK);
-  if (kind < OFFRAMP_BARRIER || kind > OFFRAMP_RECEIVE) return ofr_invalid("the collective is unknown (%d)", kind);
+  const bool rooted = ofr_names_rank(call);
+  if (!ofr_is_collective(kind)) return ofr_invalid("the collective is unknown (%d)", kind);
   if (rooted && call->root < 0) return ofr_invalid("there is no rank %d", call->root);
   if (call->algorithm && strlen(call->algorithm) > MAX_TEXT_BYTES) {
     return ofr_invalid("an algorithm's name has %d characters at most", MAX_TEXT_BYTES);

@@ -2,9 +2,10 @@
 
 import pkgutil
 
-from ._arrays import Op, Type
+from ._arrays import Op
 from ._client import Client, Placement, connect
 from ._errors import ErrorCode, OfframpError
+from ._gen.tables import Type
 from ._group import Group
 from ._membership import Member
 from ._one_sided import Health, PassiveMessage

@@ -6,20 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import invalid
+from ._gen.tables import DATATYPES, Type
 from ._library import choice
 
 Array = NDArray[Any]
 
-# Both are in the order of their numbers, from 1.
-Type = Literal["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"]
+# In the order of their numbers, from 1.
 Op = Literal[
     "sum", "product", "min", "max", "average", "band", "bor", "bxor", "land", "lor", "lxor", "minloc", "maxloc"
 ]
-TYPES: tuple[Type, ...] = get_args(Type)
 OPS: tuple[Op, ...] = get_args(Op)
 
-WIDTHS = {name: int(name.lstrip("biuf")) // 8 for name in TYPES}
-NUMBERS: dict["np.dtype[Any]", Type] = {np.dtype(f"{name[0]}{WIDTHS[name]}"): name for name in TYPES if name != "bf16"}
+NUMBERS: dict["np.dtype[Any]", Type] = {
+    np.dtype(getattr(np, datatype.dtype)): name for name, datatype in DATATYPES.items() if hasattr(np, datatype.dtype)
+}
 
 
 def address_of(name: str, array: Array, written: bool) -> int:
@@ -46,9 +46,9 @@ def type_of(dtype: "np.dtype[Any]", named: Type | None, op: Op | None) -> tuple[
     if dtype.hasobject:
         raise invalid("an array of Python objects cannot be sent")
     if named is not None:
-        choice("type", named, TYPES)
-        halves = named in ("f16", "bf16") and dtype == np.uint16
-        if not (halves or dtype == np.uint8 or NUMBERS.get(dtype) == named):
+        choice("type", named, tuple(DATATYPES))
+        holds_bits = dtype == np.uint16 and (DATATYPES[named].kind, DATATYPES[named].bytes) == ("float", 2)
+        if not (holds_bits or dtype == np.uint8 or NUMBERS.get(dtype) == named):
             raise invalid(f"an array of {dtype} cannot hold {named}")
         return named, 1
     if dtype in NUMBERS:

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from ._arrays import OPS, TYPES, WIDTHS, Array, Op, Type, address_of, type_of
+from ._arrays import OPS, Array, Op, address_of, type_of
 from ._errors import invalid
-from ._library import Call, Collective, choice, integer, timeout_of
+from ._gen.tables import BUFFERS, DATATYPES, Collective, Type
+from ._library import Call, choice, integer, timeout_of
 from ._membership import Membership
 from ._request import Request
 
 
 def writes_in_place(collective: Collective, rank: int, root: int | None) -> bool:
-    if collective in (Collective.BROADCAST, Collective.SCATTER):
+    _, input, result = BUFFERS[collective]
+    if input == "root":
         return rank != root
-    if collective in (Collective.REDUCE, Collective.GATHER):
-        return rank == root
-    return collective != Collective.SEND
+    return rank == root if result == "root" else result != "none"
 
 
 def start(
@@ -35,14 +35,14 @@ def start(
     call, scale = Call(collective), 1
     try:
         call.timeout_ms = timeout_of(timeout_ms)
-        if collective != Collective.BARRIER:
+        if BUFFERS[collective].input != "none" or BUFFERS[collective].result != "none":
             if buffer is None:
                 raise invalid("the buffer must be a NumPy array, not None")
             written = into is None and writes_in_place(collective, membership.rank, root)
             call.buffer = address_of("the buffer", buffer, written)
             call.op = 0 if op is None else choice("op", op, OPS)
             sent, scale = type_of(buffer.dtype, type, op)
-            call.type = TYPES.index(sent) + 1
+            call.type = DATATYPES[sent].number
             call.count = elements_in(buffer, sent)
             if into is not None:
                 call.into = address_of("into", into, True)
@@ -63,7 +63,7 @@ def start(
 
 
 def elements_in(array: Array, type: Type) -> int:
-    count, rest = divmod(array.nbytes, WIDTHS[type])
+    count, rest = divmod(array.nbytes, DATATYPES[type].bytes)
     if rest:
         raise invalid(f"a buffer of {array.nbytes} bytes is not a whole number of {type}")
     return count

@@ -1,10 +1,11 @@
-from collections.abc import Sequence
 from typing import overload
 
-from ._arrays import Array, Op, Type
+from ._arrays import Array
 from ._calls import start
 from ._errors import OfframpError
-from ._library import Collective, integer, timeout_of
+from ._gen.collectives import Collectives
+from ._gen.tables import Collective, Type
+from ._library import integer, timeout_of
 from ._membership import Membership, enrol
 from ._one_sided import OneSided
 from ._request import Request
@@ -12,7 +13,7 @@ from ._request import Request
 NO_COLOR = -1
 
 
-class Group(OneSided):
+class Group(Collectives, OneSided):
     """One rank's membership of a group.
 
     Collectives match across ranks by the order in which they are started, and are under way when the method returns.
@@ -26,154 +27,6 @@ class Group(OneSided):
         self.members = membership.members
         # None if the DPU reads and writes this rank's arrays where they are. Else why they are copied on the host.
         self.why_not_direct = membership.why_not_direct
-
-    def barrier(self, *, timeout_ms: int | None = None) -> Request:
-        """Finishes once every rank has started it."""
-        return start(self._own, Collective.BARRIER, None, None, None, timeout_ms)
-
-    def allreduce(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        op: Op = "sum",
-        reproducible: bool | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Every rank gets the reduction of all ranks' buffers."""
-        return start(self._own, Collective.ALLREDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
-
-    def reduce(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        op: Op = "sum",
-        reproducible: bool | None = None,
-        root: int = 0,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """The root gets the reduction of all ranks' buffers."""
-        return start(
-            self._own, Collective.REDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible, root=root
-        )
-
-    def reduce_scatter(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        op: Op = "sum",
-        reproducible: bool | None = None,
-        counts: Sequence[int] | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Each rank gets its own block of the reduction."""
-        return start(
-            self._own,
-            Collective.REDUCE_SCATTER,
-            buffer,
-            into,
-            type,
-            timeout_ms,
-            op=op,
-            reproducible=reproducible,
-            counts=counts,
-        )
-
-    def scan(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        op: Op = "sum",
-        reproducible: bool | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Each rank gets the reduction of the ranks up to and including itself."""
-        return start(self._own, Collective.SCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
-
-    def exscan(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        op: Op = "sum",
-        reproducible: bool | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Each rank gets the reduction of the ranks before it. Rank 0 gets nothing."""
-        return start(self._own, Collective.EXSCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
-
-    def broadcast(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        root: int = 0,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Every rank gets the root's buffer."""
-        return start(self._own, Collective.BROADCAST, buffer, into, type, timeout_ms, root=root)
-
-    def allgather(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        counts: Sequence[int] | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Every rank gets every rank's block."""
-        return start(self._own, Collective.ALLGATHER, buffer, into, type, timeout_ms, counts=counts)
-
-    def gather(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        root: int = 0,
-        counts: Sequence[int] | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """The root gets every rank's block."""
-        return start(self._own, Collective.GATHER, buffer, into, type, timeout_ms, root=root, counts=counts)
-
-    def scatter(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        root: int = 0,
-        counts: Sequence[int] | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Each rank gets its own block of the root's buffer."""
-        return start(self._own, Collective.SCATTER, buffer, into, type, timeout_ms, root=root, counts=counts)
-
-    def alltoall(
-        self,
-        buffer: Array,
-        *,
-        into: Array | None = None,
-        counts: Sequence[int] | None = None,
-        receive_counts: Sequence[int] | None = None,
-        type: Type | None = None,
-        timeout_ms: int | None = None,
-    ) -> Request:
-        """Each rank gets its own block of every rank's buffer."""
-        return start(
-            self._own, Collective.ALLTOALL, buffer, into, type, timeout_ms, counts=counts, receive_counts=receive_counts
-        )
 
     def send(
         self, buffer: Array, to: int, *, tag: int = 0, type: Type | None = None, timeout_ms: int | None = None

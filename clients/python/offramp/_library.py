@@ -1,7 +1,6 @@
 """clients/c/offramp.h, through ctypes, which lets go of the GIL for every call."""
 
 import ctypes
-import enum
 import functools
 import operator
 import os
@@ -15,23 +14,6 @@ SONAME = "libofframp.so.1"
 BUILD_TIMEOUT_S = 600
 GROUP_TIMEOUT = -2
 CODES: tuple[ErrorCode, ...] = get_args(ErrorCode)
-
-
-class Collective(enum.IntEnum):
-    BARRIER = 1
-    ALLREDUCE = 2
-    BROADCAST = 3
-    REDUCE = 4
-    ALLGATHER = 5
-    GATHER = 6
-    SCATTER = 7
-    ALLTOALL = 8
-    REDUCE_SCATTER = 9
-    SCAN = 10
-    EXSCAN = 11
-    SEND = 12
-    RECEIVE = 13
-    SPLIT = 14
 
 
 class JoinOptions(ctypes.Structure):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ._errors import OfframpError, invalid
-from ._library import CODES, Call, Collective, check, integer
+from ._gen.tables import Collective
+from ._library import CODES, Call, check, integer
 from ._request import Pending, Request, Side, T, side_of
 from ._session import Session
 

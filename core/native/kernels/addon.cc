@@ -28,7 +28,7 @@ bool ReadBoolean(Napi::Value value, const char* name) {
 
 size_t ReadCount(Napi::Value value) { return ReadInteger(value, "count", 0, UINT32_MAX); }
 
-Type ReadType(Napi::Value value) { return Type(ReadInteger(value, "type", 1, uint32_t(Type::kF64))); }
+Type ReadType(Napi::Value value) { return Type(ReadInteger(value, "type", 1, kLastType)); }
 
 Op ReadOp(Napi::Value value, Type type, size_t count) {
   const uint32_t number = ReadInteger(value, "op", 0, uint32_t(Op::kMaxloc));

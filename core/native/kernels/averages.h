@@ -9,8 +9,14 @@
 namespace offramp {
 namespace {
 
-template <class Raw, class Sum>
+// Wide enough for the sum of the largest group.
+template <class Raw>
+using SumOf = std::conditional_t<sizeof(Raw) <= 2, int32_t, std::conditional_t<sizeof(Raw) == 4, int64_t, __int128>>;
+
+template <class Raw>
 struct Average {
+  using Sum = SumOf<Raw>;
+
   // Runs backwards, so that it overwrites only what it has read.
   static void Widen(uint8_t* slot, size_t count) {
     for (size_t i = count; i-- > 0;) Store(slot + i * sizeof(Sum), static_cast<Sum>(Load<Raw>(slot + i * sizeof(Raw))));
@@ -41,19 +47,6 @@ struct Average {
     }
   }
 };
-
-// Calls `use` with the Average of an integer type.
-template <class Use>
-void WithAverage(Type type, Use use) {
-  if (type == Type::kI8) use(Average<int8_t, int32_t>());
-  if (type == Type::kU8) use(Average<uint8_t, int32_t>());
-  if (type == Type::kI16) use(Average<int16_t, int32_t>());
-  if (type == Type::kU16) use(Average<uint16_t, int32_t>());
-  if (type == Type::kI32) use(Average<int32_t, int64_t>());
-  if (type == Type::kU32) use(Average<uint32_t, int64_t>());
-  if (type == Type::kI64) use(Average<int64_t, __int128>());
-  if (type == Type::kU64) use(Average<uint64_t, __int128>());
-}
 
 }  // namespace
 }  // namespace offramp

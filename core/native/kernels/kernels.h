@@ -5,28 +5,37 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "gen/datatypes.h"
+
 namespace offramp {
 
-// Numbered as DataType and ReduceOp in proto/offramp/v1/common.proto.
-enum class Type { kI8 = 1, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kF16, kBf16, kF32, kF64 };
+#define OFFRAMP_NAME(name, bytes, is_float, Format) name,
+#define OFFRAMP_BYTES(name, bytes, is_float, Format) bytes,
+#define OFFRAMP_IS_FLOAT(name, bytes, is_float, Format) is_float,
+enum class Type { kNone, OFFRAMP_DATATYPES(OFFRAMP_NAME) kEnd };
+inline constexpr size_t kTypeBytes[] = {0, OFFRAMP_DATATYPES(OFFRAMP_BYTES)};
+inline constexpr bool kTypeIsFloat[] = {false, OFFRAMP_DATATYPES(OFFRAMP_IS_FLOAT)};
+#undef OFFRAMP_NAME
+#undef OFFRAMP_BYTES
+#undef OFFRAMP_IS_FLOAT
+constexpr uint32_t kLastType = uint32_t(Type::kEnd) - 1;
+
+// Numbered as ReduceOp in proto/offramp/v1/common.proto.
 enum class Op { kSum = 1, kProduct, kMin, kMax, kAverage, kBand, kBor, kBxor, kLand, kLor, kLxor, kMinloc, kMaxloc };
 
-constexpr bool IsHalf(Type type) { return type == Type::kF16 || type == Type::kBf16; }
-constexpr bool IsFloat(Type type) { return type >= Type::kF16; }
+constexpr size_t RawBytes(Type type) { return kTypeBytes[static_cast<int>(type)]; }
+constexpr bool IsFloat(Type type) { return kTypeIsFloat[static_cast<int>(type)]; }
+// These are reduced as f32.
+constexpr bool IsNarrowFloat(Type type) { return IsFloat(type) && RawBytes(type) < sizeof(float); }
 constexpr bool IsIntegerOp(Op op) { return op >= Op::kBand && op <= Op::kLxor; }
 constexpr bool IsLogicalOp(Op op) { return op >= Op::kLand && op <= Op::kLxor; }
 constexpr bool IsIntegerAverage(Type type, Op op) { return op == Op::kAverage && !IsFloat(type); }
 constexpr bool IsPairOp(Op op) { return op == Op::kMinloc || op == Op::kMaxloc; }
 
-constexpr size_t RawBytes(Type type) {
-  constexpr size_t kBytes[] = {0, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-  return kBytes[static_cast<int>(type)];
-}
-
-// As accumulatorBytes in common/calls/elements.ts.
+// As accumulatorBytes in common/calls/datatypes.ts.
 constexpr size_t AccumulatorBytes(Type type, Op op) {
   if (IsIntegerAverage(type, op)) return RawBytes(type) == 1 ? 4 : 2 * RawBytes(type);
-  return IsHalf(type) ? sizeof(float) : RawBytes(type);
+  return IsNarrowFloat(type) ? sizeof(float) : RawBytes(type);
 }
 
 // One instruction set's build of the kernels. Every build gives the same bits.

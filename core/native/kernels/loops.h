@@ -4,7 +4,7 @@
 #pragma once
 
 #include "averages.h"
-#include "ops.h"
+#include "formats.h"
 
 namespace offramp {
 namespace {
@@ -112,47 +112,47 @@ void ReduceAs(uint8_t* accumulator, const uint8_t* source, size_t count, Op op) 
   }
 }
 
+template <class Format>
+using Element = Lane<typename Format::Raw>;
+
+template <class Format>
+constexpr bool kIsInteger = !kIsFloat<typename Format::Wide>;
+
 void Widen(uint8_t* slot, size_t count, Type type, Op op) {
-  if (IsIntegerAverage(type, op)) WithAverage(type, [&](auto average) { average.Widen(slot, count); });
-  if (type == Type::kF16) WidenLoop<F16>(slot, count);
-  if (type == Type::kBf16) WidenLoop<Bf16>(slot, count);
+  WithFormat(type, [&](auto format) {
+    using Format = decltype(format);
+    if constexpr (kIsInteger<Format>) {
+      if (op == Op::kAverage) Average<Element<Format>>::Widen(slot, count);
+    } else if constexpr (Sizes<Format>::kRaw < Sizes<Format>::kWide) {
+      WidenLoop<Format>(slot, count);
+    }
+  });
 }
 
-// clang-format off
 void Reduce(uint8_t* accumulator, const uint8_t* source, size_t count, Type type, Op op, bool partial) {
-  if (IsIntegerAverage(type, op)) {
-    return WithAverage(type, [&](auto average) { average.Reduce(accumulator, source, count, partial); });
-  }
-  switch (partial && IsHalf(type) ? Type::kF32 : type) {
-    case Type::kI8:   return ReduceAs<Plain<int8_t>, Plain<uint8_t>>(accumulator, source, count, op);
-    case Type::kI16:  return ReduceAs<Plain<int16_t>, Plain<uint16_t>>(accumulator, source, count, op);
-    case Type::kI32:  return ReduceAs<Plain<int32_t>, Plain<uint32_t>>(accumulator, source, count, op);
-    case Type::kI64:  return ReduceAs<Plain<int64_t>, Plain<uint64_t>>(accumulator, source, count, op);
-    case Type::kU8:   return ReduceAs<Plain<uint8_t>>(accumulator, source, count, op);
-    case Type::kU16:  return ReduceAs<Plain<uint16_t>>(accumulator, source, count, op);
-    case Type::kU32:  return ReduceAs<Plain<uint32_t>>(accumulator, source, count, op);
-    case Type::kU64:  return ReduceAs<Plain<uint64_t>>(accumulator, source, count, op);
-    case Type::kF16:  return ReduceAs<F16>(accumulator, source, count, op);
-    case Type::kBf16: return ReduceAs<Bf16>(accumulator, source, count, op);
-    case Type::kF32:  return ReduceAs<Plain<float>>(accumulator, source, count, op);
-    case Type::kF64:  return ReduceAs<Plain<double>>(accumulator, source, count, op);
-  }
+  WithFormat(partial && IsNarrowFloat(type) ? Type::kF32 : type, [&](auto format) {
+    using Format = decltype(format);
+    if constexpr (kIsInteger<Format>) {
+      if (op == Op::kAverage) return Average<Element<Format>>::Reduce(accumulator, source, count, partial);
+      ReduceAs<Format, Plain<std::make_unsigned_t<Element<Format>>>>(accumulator, source, count, op);
+    } else {
+      ReduceAs<Format>(accumulator, source, count, op);
+    }
+  });
 }
 
 void Finish(uint8_t* slot, size_t count, Type type, Op op, uint32_t ranks) {
-  // x or x is 0 or 1.
+  // A lone rank's input was never combined. `x or x` turns it into 0 or 1.
   if (IsLogicalOp(op)) return Reduce(slot, slot, count, type, Op::kLor, true);
-  if (IsIntegerAverage(type, op)) return WithAverage(type, [&](auto average) { average.Finish(slot, count, ranks); });
-  const uint32_t divisor = op == Op::kAverage ? ranks : 1;
-  switch (type) {
-    case Type::kF16:  return FinishFloats<F16>(slot, count, divisor);
-    case Type::kBf16: return FinishFloats<Bf16>(slot, count, divisor);
-    case Type::kF32:  return FinishFloats<Plain<float>>(slot, count, divisor);
-    case Type::kF64:  return FinishFloats<Plain<double>>(slot, count, divisor);
-    default:          return;
-  }
+  WithFormat(type, [&](auto format) {
+    using Format = decltype(format);
+    if constexpr (kIsInteger<Format>) {
+      if (op == Op::kAverage) Average<Element<Format>>::Finish(slot, count, ranks);
+    } else {
+      FinishFloats<Format>(slot, count, op == Op::kAverage ? ranks : 1);
+    }
+  });
 }
-// clang-format on
 
 }  // namespace
 }  // namespace offramp

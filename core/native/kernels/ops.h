@@ -67,33 +67,5 @@ V Combine(V a, V b) {
   if constexpr (kOp == Op::kMaxloc) return Locate(a, b, Max(a, b));
 }
 
-// A format says how raw elements become an accumulator's, and back.
-template <class T>
-struct Plain {
-  using Raw = Vector<T>;
-  using Wide = Vector<T>;
-  static Wide Widen(Raw raw) { return raw; }
-  static Raw Narrow(Wide wide) { return wide; }
-};
-
-struct F16 {
-  using Raw = Halves;
-  using Wide = Floats;
-  static Wide Widen(Raw raw) { return FromF16(raw); }
-  static Raw Narrow(Wide wide) { return ToF16(Canonical(wide)); }
-};
-
-// The top half of an f32.
-struct Bf16 {
-  using Raw = Halves;
-  using Wide = Floats;
-  static Wide Widen(Raw raw) { return Floats(Extend(raw) << 16); }
-  static Raw Narrow(Wide wide) {
-    const Words bits = Words(Canonical(wide));
-    const Words odd = (bits >> 16) & 1;
-    return Truncate((bits + 0x7fff + odd) >> 16);
-  }
-};
-
 }  // namespace
 }  // namespace offramp

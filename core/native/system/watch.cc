@@ -1,24 +1,11 @@
 // Calls back when a descriptor is ready, on Node's own event loop.
 #include <unistd.h>
+#include <uv.h>
 
 #include <cstdlib>
 
 #include "shared.h"
 #include "system.h"
-
-// Node exports libuv, but node-api-headers has no uv.h. This much of its ABI has held since 1.19.
-extern "C" {
-struct uv_handle;
-constexpr int kUvPollHandle = 8;
-size_t uv_handle_size(int type);
-void* uv_handle_get_data(const uv_handle*);
-void uv_handle_set_data(uv_handle*, void* data);
-int uv_poll_init(uv_loop_s*, uv_handle*, int fd);
-int uv_poll_start(uv_handle*, int events, void (*)(uv_handle*, int, int));
-void uv_ref(uv_handle*);
-void uv_unref(uv_handle*);
-void uv_close(uv_handle*, void (*)(uv_handle*));
-}
 
 namespace offramp {
 namespace {
@@ -32,28 +19,29 @@ class Poll {
         owner_(owner),
         callback_(Napi::Persistent(callback)),
         context_(env, "offramp.Watch") {
-    uv_loop_s* loop;
+    uv_loop_t* loop;
     napi_get_uv_event_loop(env, &loop);
-    handle_ = static_cast<uv_handle*>(std::calloc(1, uv_handle_size(kUvPollHandle)));
+    // Sized by the running libuv, which may be newer than the header.
+    handle_ = static_cast<uv_poll_t*>(std::calloc(1, uv_handle_size(UV_POLL)));
     if (const int error = uv_poll_init(loop, handle_, endpoint->fd)) {
       std::free(handle_);
       throw SystemError(env, "uv_poll_init", -error);
     }
-    uv_handle_set_data(handle_, this);
+    handle_->data = this;
     const auto at_exit = [](napi_async_cleanup_hook_handle, void* poll) { static_cast<Poll*>(poll)->Close(); };
     napi_add_async_cleanup_hook(env, at_exit, this, &cleanup_);
   }
 
   void Want(int events) { uv_poll_start(handle_, events, OnReady); }
-  void KeepAlive(bool keep) { keep ? uv_ref(handle_) : uv_unref(handle_); }
+  void KeepAlive(bool keep) { keep ? uv_ref(base()) : uv_unref(base()); }
   void Disown() { owner_ = nullptr; }
 
   void Close() {
     if (!endpoint_->open) return;
     endpoint_->open = false;
     if (owner_ != nullptr) *owner_ = nullptr;
-    uv_close(handle_, [](uv_handle* handle) {
-      auto* poll = static_cast<Poll*>(uv_handle_get_data(handle));
+    uv_close(base(), [](uv_handle_t* handle) {
+      auto* poll = static_cast<Poll*>(handle->data);
       const napi_async_cleanup_hook_handle cleanup = poll->cleanup_;
       delete poll;
       std::free(handle);
@@ -63,8 +51,10 @@ class Poll {
   }
 
  private:
-  static void OnReady(uv_handle* handle, int status, int events) {
-    auto* poll = static_cast<Poll*>(uv_handle_get_data(handle));
+  uv_handle_t* base() { return reinterpret_cast<uv_handle_t*>(handle_); }
+
+  static void OnReady(uv_poll_t* handle, int status, int events) {
+    auto* poll = static_cast<Poll*>(handle->data);
     if (status == 0 && poll->endpoint_->serve) return poll->endpoint_->serve();
     Napi::HandleScope scope(poll->env_);
     napi_value argument = Napi::Number::New(poll->env_, status < 0 ? status : events), thrown;
@@ -80,7 +70,7 @@ class Poll {
   Poll** owner_;
   Napi::FunctionReference callback_;
   Napi::AsyncContext context_;
-  uv_handle* handle_;
+  uv_poll_t* handle_;
   napi_async_cleanup_hook_handle cleanup_;
 };
 
@@ -95,7 +85,7 @@ class Watch : public Napi::ObjectWrap<Watch> {
     if (poll_ != nullptr) poll_->Disown();
   }
   void Want(const Napi::CallbackInfo& info) {
-    if (poll_ != nullptr) poll_->Want(ToInt(info[0]) & 3);
+    if (poll_ != nullptr) poll_->Want(ToInt(info[0]) & (UV_READABLE | UV_WRITABLE));
   }
   void KeepAlive(const Napi::CallbackInfo& info) {
     if (poll_ != nullptr) poll_->KeepAlive(info[0].ToBoolean());

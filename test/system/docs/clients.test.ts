@@ -72,7 +72,7 @@ test("the Python package passes mypy's strict checks, and has this release's ver
   expect(readFileSync(join(project, "pyproject.toml"), "utf8")).toContain(`\nversion = "${VERSION}"\n`);
 });
 
-test("the C library's message code is what scripts/generate-c.sh makes of proto/ now", async () => {
-  await shell(`mkdir gen; "${packagePath("scripts/generate-c.sh")}" "$PWD/gen"`);
+test("the C library's message code is what scripts/generate/nanopb.sh makes of proto/ now", async () => {
+  await shell(`mkdir gen; "${packagePath("scripts/generate/nanopb.sh")}" "$PWD/gen"`);
   expect(await shell(`diff -r gen/offramp "${home}/clients/c/gen/offramp" || true`)).toBe("");
 });

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from .._library import Collective
+from .._gen.tables import Collective
 from .._request import Request
 
 # Ranges of addresses, in ascending order.

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 
 from .._errors import OfframpError, invalid
-from .._library import Collective
+from .._gen.tables import Collective
 from ._call import COLLECTIVES, Call, Channel, Step
 from ._dynamo import untraced
 from ._join import LONGEST_MS, Joined, join, milliseconds

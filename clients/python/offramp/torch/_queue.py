@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 
 from .._errors import OfframpError
-from .._library import Collective
+from .._gen.tables import Collective
 from .._membership import Membership
 from ._call import COLLECTIVES, Call, Channel
 

@@ -8,7 +8,7 @@ import torch
 from torch.distributed import ReduceOp
 
 from .._errors import OfframpError, invalid
-from .._library import Collective
+from .._gen.tables import Collective
 from .._membership import Membership
 from ._call import Call, Step
 from ._start import start

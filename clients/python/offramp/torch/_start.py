@@ -6,27 +6,17 @@ from typing import Any
 import torch
 from torch.distributed import ReduceOp
 
-from .._arrays import OPS, TYPES, Op, Type
+from .._arrays import OPS, Op
 from .._errors import OfframpError, invalid
-from .._library import Call, Collective, integer
+from .._gen.tables import BUFFERS, DATATYPES, Collective, Type
+from .._library import Call, integer
 from .._membership import Membership
 from ._call import Step
 from ._tensors import Buffer, dtype_of, pack, unpack, view_of
 
 NUMBERS: dict[torch.dtype, Type] = {
     torch.bool: "u8",
-    torch.int8: "i8",
-    torch.int16: "i16",
-    torch.int32: "i32",
-    torch.int64: "i64",
-    torch.uint8: "u8",
-    torch.uint16: "u16",
-    torch.uint32: "u32",
-    torch.uint64: "u64",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float32: "f32",
-    torch.float64: "f64",
+    **{getattr(torch, datatype.dtype): name for name, datatype in DATATYPES.items() if hasattr(torch, datatype.dtype)},
 }
 PAIRS: dict[torch.dtype, Type] = {torch.complex32: "f16", torch.complex64: "f32", torch.complex128: "f64"}
 REDUCTIONS: dict[Any, Op] = {
@@ -64,9 +54,9 @@ def in_place(
     counts: Sequence[int] | None,
 ) -> torch.Tensor | None:
     """The tensor of all blocks, if the other is this rank's block of it, as in FSDP's allgather."""
-    if collective in (Collective.ALLGATHER, Collective.GATHER):
+    if BUFFERS[collective].layout == "gather":
         whole, own = into, buffer
-    elif collective in (Collective.REDUCE_SCATTER, Collective.SCATTER):
+    elif BUFFERS[collective].layout == "scatter":
         whole, own = buffer, into
     else:
         return None
@@ -100,7 +90,7 @@ def start(
             dtype = dtype_of(source, None if target is source else target)
             sent = NUMBERS.get(dtype) or PAIRS.get(dtype, "u8")
             scale = 1 if dtype in NUMBERS else 2 if dtype in PAIRS else dtype.itemsize
-            call.type = TYPES.index(sent) + 1
+            call.type = DATATYPES[sent].number
             call.op = 0 if reduction is None else OPS.index(op_of(reduction, dtype)) + 1
             if counts is not None:
                 call.counts = membership.counts("the list of blocks", counts, scale)

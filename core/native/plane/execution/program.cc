@@ -39,7 +39,7 @@ class Words {
 Program::Program(const double* data, size_t count, std::vector<std::string> names) : peers(std::move(names)) {
   Words words(data, count);
   eager = words.Take(0, 1);
-  type_ = Type(words.Take(0, uint64_t(Type::kF64)));
+  type_ = Type(words.Take(0, kLastType));
   // By the contract, an unspecified op is a sum.
   op_ = Op(std::max<uint64_t>(words.Take(0, uint64_t(Op::kMaxloc)), uint64_t(Op::kSum)));
   slot_bytes = words.Take(1, kMaxTransferBytes);
@@ -102,7 +102,7 @@ void Program::Check(const Step& step, uint64_t repeats) {
       if (step.kind == Step::kDuplicate) break;
       [[fallthrough]];
     default:
-      Require(type_ >= Type::kI8 && !(IsIntegerOp(op_) && IsFloat(type_)), "an op that its type lacks");
+      Require(type_ != Type::kNone && !(IsIntegerOp(op_) && IsFloat(type_)), "an op that its type lacks");
       Require(!IsPairOp(op_) || step.size % 2 == 0, "half of a pair");
       Require(step.size * AccumulatorBytes(type_, op_) <= slot_bytes, "more elements than fit a slot");
       Require(step.kind != Step::kFinish || step.detail > 0, "the result of no ranks");

@@ -4,7 +4,7 @@
 #ifndef PB_OFFRAMP_V1_OFFRAMP_V1_COLLECTIVES_PB_H_INCLUDED
 #define PB_OFFRAMP_V1_OFFRAMP_V1_COLLECTIVES_PB_H_INCLUDED
 #include <pb.h>
-#include "../../../session/span.h"
+#include "session/span.h"
 #include "offramp/v1/common.pb.h"
 
 #if PB_PROTO_HEADER_VERSION != 40

@@ -4,7 +4,7 @@
 #ifndef PB_OFFRAMP_V1_OFFRAMP_V1_COMMON_PB_H_INCLUDED
 #define PB_OFFRAMP_V1_OFFRAMP_V1_COMMON_PB_H_INCLUDED
 #include <pb.h>
-#include "../../../session/span.h"
+#include "session/span.h"
 
 #if PB_PROTO_HEADER_VERSION != 40
 #error Regenerate this file with the current version of nanopb generator.

@@ -2,7 +2,7 @@
 # Writes the C library's message code from proto/, into clients/c/gen or the folder given. It needs Debian's nanopb, so
 # the output is committed: users build the library with a C compiler alone.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
 out=${1:-clients/c/gen}
 described=$(mktemp)

@@ -1,0 +1,44 @@
+// Generated from common/calls/*.toml by `npm run generate`. Do not edit.
+#pragma once
+
+#include "../offramp.h"
+
+static const uint8_t TYPE_BYTES[] = {
+    [OFFRAMP_I8] = 1,
+    [OFFRAMP_I16] = 2,
+    [OFFRAMP_I32] = 4,
+    [OFFRAMP_I64] = 8,
+    [OFFRAMP_U8] = 1,
+    [OFFRAMP_U16] = 2,
+    [OFFRAMP_U32] = 4,
+    [OFFRAMP_U64] = 8,
+    [OFFRAMP_F16] = 2,
+    [OFFRAMP_BF16] = 2,
+    [OFFRAMP_F32] = 4,
+    [OFFRAMP_F64] = 8,
+};
+
+// A collective that callers cannot start has LAYOUT_UNKNOWN.
+typedef enum { LAYOUT_UNKNOWN, LAYOUT_VECTOR, LAYOUT_GATHER, LAYOUT_SCATTER, LAYOUT_EXCHANGE } buffer_layout;
+typedef enum { RANKS_NONE, RANKS_ALL, RANKS_ROOT, RANKS_ALL_BUT_FIRST } rank_set;
+
+typedef struct {
+  buffer_layout layout;
+  rank_set input, result;
+} collective_traits;
+
+static const collective_traits COLLECTIVES[] = {
+    [OFFRAMP_BARRIER] = {LAYOUT_VECTOR, RANKS_NONE, RANKS_NONE},
+    [OFFRAMP_ALLREDUCE] = {LAYOUT_VECTOR, RANKS_ALL, RANKS_ALL},
+    [OFFRAMP_BROADCAST] = {LAYOUT_VECTOR, RANKS_ROOT, RANKS_ALL},
+    [OFFRAMP_REDUCE] = {LAYOUT_VECTOR, RANKS_ALL, RANKS_ROOT},
+    [OFFRAMP_ALLGATHER] = {LAYOUT_GATHER, RANKS_ALL, RANKS_ALL},
+    [OFFRAMP_GATHER] = {LAYOUT_GATHER, RANKS_ALL, RANKS_ROOT},
+    [OFFRAMP_SCATTER] = {LAYOUT_SCATTER, RANKS_ROOT, RANKS_ALL},
+    [OFFRAMP_ALLTOALL] = {LAYOUT_EXCHANGE, RANKS_ALL, RANKS_ALL},
+    [OFFRAMP_REDUCE_SCATTER] = {LAYOUT_SCATTER, RANKS_ALL, RANKS_ALL},
+    [OFFRAMP_SCAN] = {LAYOUT_VECTOR, RANKS_ALL, RANKS_ALL},
+    [OFFRAMP_EXSCAN] = {LAYOUT_VECTOR, RANKS_ALL, RANKS_ALL_BUT_FIRST},
+    [OFFRAMP_SEND] = {LAYOUT_VECTOR, RANKS_ALL, RANKS_NONE},
+    [OFFRAMP_RECEIVE] = {LAYOUT_VECTOR, RANKS_NONE, RANKS_ALL},
+};

@@ -1,0 +1,1 @@
+"""Generated from common/calls/*.toml by `npm run generate`. Do not edit."""
