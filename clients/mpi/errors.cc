@@ -35,7 +35,7 @@ struct Codes {
 
 int raise_error(MPI_Comm comm, const Outcome& failure) {
   const std::string message = std::string("offramp: ") + offramp_code_name(failure.code) + ": " + failure.message;
-  const int code = lasting<Codes>().of(message);
+  const int code = singleton<Codes>().of(message);
   MPI_Errhandler handler;
   if (PMPI_Comm_get_errhandler(comm, &handler) == MPI_SUCCESS) {
     // Not every MPI prints the string of a code as it aborts.

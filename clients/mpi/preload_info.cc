@@ -2,7 +2,7 @@
 #include "shim.h"
 
 // Returns the names of the functions that offramp_mpi_attach takes, in order, and then a null.
-extern "C" __attribute__((visibility("default"))) const char* const* offramp_mpi_introduce(bool is_site_wide) {
+extern "C" __attribute__((visibility("default"))) const char* const* offramp_mpi_prepare(bool is_site_wide) {
   shim::is_site_wide = is_site_wide;
 #define NAME(name, arity) "PMPI_" #name,
 #define EXTENSION_NAME(name, arity) "PMPIX_" #name,

@@ -36,7 +36,7 @@ enum Reason {
   kReasons
 };
 
-inline struct { std::atomic<uint64_t> offloaded, copying, copied_bytes, passed[kReasons]; } tally;
+inline struct { std::atomic<uint64_t> offloaded, copying, copied_bytes, passed[kReasons]; } counters;
 
 // The job's first rank that is not direct, and the library's reason.
 struct FirstIndirect {
@@ -51,13 +51,13 @@ constexpr int kEarlyUnevenCalls = 4;
 inline thread_local std::optional<Reason> last_reason;
 
 __attribute__((noinline)) inline void note_reason(Reason reason) {
-  if (settings.report) tally.passed[reason]++;
+  if (settings.report) counters.passed[reason]++;
   last_reason = reason;
 }
 
 // Counts a call that goes to MPI.
-inline std::nullopt_t pass(Reason reason) {
-  if (__builtin_expect(explains, false)) note_reason(reason);
+inline std::nullopt_t pass_through(Reason reason) {
+  if (__builtin_expect(records_reasons, false)) note_reason(reason);
   return std::nullopt;
 }
 
@@ -87,7 +87,7 @@ inline std::string text_of(Reason reason) {
       "refused by another rank, for its buffers, their size or a limit",
       "not offered, as the calls before it were refused",
   };
-  if (reason == kIndirect) return texts[reason] + lasting<FirstIndirect>().text;
+  if (reason == kIndirect) return texts[reason] + singleton<FirstIndirect>().text;
   if (reason == kEarly) return texts[reason] + std::to_string(kEarlyUnevenCalls);
   return texts[reason] + (reason == kSmall ? std::to_string(settings.min_bytes) : "");
 }
@@ -96,15 +96,15 @@ inline void print_report() {
   uint64_t passed = 0;
   std::string lines;
   for (int reason = 0; reason < kReasons; reason++) {
-    const uint64_t calls = tally.passed[reason];
+    const uint64_t calls = counters.passed[reason];
     if (calls) lines += "offramp:   " + std::to_string(calls) + " passed through: " + text_of(Reason(reason)) + "\n";
     passed += calls;
   }
-  if (tally.copying) {
-    lines += "offramp:   " + std::to_string(tally.copying) + " offloaded with a copy, of " +
-             std::to_string(tally.copied_bytes) + " bytes in all: not contiguous, or a reduce-scatter in place\n";
+  if (counters.copying) {
+    lines += "offramp:   " + std::to_string(counters.copying) + " offloaded with a copy, of " +
+             std::to_string(counters.copied_bytes) + " bytes in all: not contiguous, or a reduce-scatter in place\n";
   }
-  fprintf(stderr, "offramp: offloaded %" PRIu64 ", passed through %" PRIu64 "\n%s", tally.offloaded.load(), passed,
+  fprintf(stderr, "offramp: offloaded %" PRIu64 ", passed through %" PRIu64 "\n%s", counters.offloaded.load(), passed,
           lines.c_str());
 }
 

@@ -39,11 +39,11 @@ std::optional<bool> read_switch(const char* name) {
 
 void read_switch(const char* name, bool& value) { value = read_switch(name).value_or(value); }
 
-std::optional<Way> read_way(const char* name) {
+std::optional<Mode> read_mode(const char* name) {
   const std::string text = variable(name);
-  if (text == "never") return Way::kMpi;
-  if (text == "auto") return Way::kMeasured;
-  if (text == "always") return Way::kDpu;
+  if (text == "never") return Mode::kMpi;
+  if (text == "auto") return Mode::kMeasured;
+  if (text == "always") return Mode::kDpu;
   if (!text.empty()) fprintf(stderr, "offramp: ignoring %s, which must be auto, always or never\n", name);
   return std::nullopt;
 }
@@ -63,25 +63,25 @@ std::optional<int64_t> read_size(const char* name) {
   return std::nullopt;
 }
 
-void read_ways(Settings& read) {
-  const auto way = read_way("OFFRAMP_MPI_OFFLOAD");
+void read_modes(Settings& read) {
+  const auto mode = read_mode("OFFRAMP_MPI_OFFLOAD");
   const auto min_bytes = read_size("OFFRAMP_MPI_MIN_BYTES");
   const auto blocking = read_switch("OFFRAMP_MPI_BLOCKING"), floats = read_switch("OFFRAMP_MPI_FLOATS");
-  read.never = way == Way::kMpi;
+  read.never = mode == Mode::kMpi;
   read.min_bytes = min_bytes.value_or(read.min_bytes);
-  if (way && !read.never) read.blocking = read.nonblocking = *way;
+  if (mode && !read.never) read.blocking = read.nonblocking = *mode;
   // Whoever names a size, or asks for blocking calls, wants a rule by size.
-  if (!way && (min_bytes || blocking == true)) read.blocking = Way::kMpi, read.nonblocking = Way::kDpu;
-  if (blocking) read.blocking = *blocking ? Way::kDpu : Way::kMpi;
-  read.blocking_floats = read.blocking == Way::kDpu && floats != false;
-  read.nonblocking_floats = floats.value_or(read.nonblocking == Way::kDpu);
+  if (!mode && (min_bytes || blocking == true)) read.blocking = Mode::kMpi, read.nonblocking = Mode::kDpu;
+  if (blocking) read.blocking = *blocking ? Mode::kDpu : Mode::kMpi;
+  read.blocking_floats = read.blocking == Mode::kDpu && floats != false;
+  read.nonblocking_floats = floats.value_or(read.nonblocking == Mode::kDpu);
 }
 
 }  // namespace
 
 Settings read_settings() {
   Settings read;
-  read_ways(read);
+  read_modes(read);
   read_switch("OFFRAMP_MPI_ALLTOALLV", read.alltoallv);
   read_switch("OFFRAMP_MPI_TCP", read.tcp);
   read_switch("OFFRAMP_MPI_INDIRECT", read.indirect);

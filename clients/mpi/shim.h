@@ -26,7 +26,7 @@ struct Mpi {
 inline Mpi real;
 
 // Where the calls go that are large enough, and that the DPUs can run.
-enum class Way { kMpi, kMeasured, kDpu };
+enum class Mode { kMpi, kMeasured, kDpu };
 
 // Set by `offramp profile`. Open MPI passes variables with this prefix to other nodes unasked.
 constexpr char kProfileVariable[] = "OMPI_OFFRAMP_PROFILE";
@@ -37,7 +37,7 @@ struct Settings {
   bool never = false;
   int64_t min_bytes = 256 * 1024;
   // Persistent calls count as non-blocking.
-  Way blocking = Way::kMeasured, nonblocking = Way::kMeasured;
+  Mode blocking = Mode::kMeasured, nonblocking = Mode::kMeasured;
   // Whether reductions that are not exact are offloaded, which timing must not decide.
   bool blocking_floats = false, nonblocking_floats = false;
   // For the uneven calls. Small ones are refused, which is safe in every program only if MPI calls us back: see
@@ -60,7 +60,7 @@ inline bool is_site_wide;
 
 // Whether no setting forces calls onto the DPUs. Then a call that they cannot take must be no worse off for the
 // attempt.
-inline bool is_by_choice() { return settings.blocking != Way::kDpu && settings.nonblocking != Way::kDpu; }
+inline bool is_offload_optional() { return settings.blocking != Mode::kDpu && settings.nonblocking != Mode::kDpu; }
 
 inline bool is_small(int64_t bytes) { return bytes < settings.min_bytes || bytes <= 0; }
 
@@ -69,7 +69,7 @@ inline int world_size;
 // Null unless every rank has an agent.
 inline offramp_client* client;
 // Whether the report or the profiler wants the reason for each call that stays with MPI.
-inline bool explains;
+inline bool records_reasons;
 // If not, every call goes straight to MPI.
 inline bool is_active;
 
@@ -81,12 +81,12 @@ struct Outcome {
   std::string message;
   bool refused = false;
   // The first rank to blame, if any.
-  int culprit = -1;
+  int failed_rank = -1;
 
   // Whether every rank has, or will have, a reason to give the call to MPI. No buffer has changed then. A buffer that
   // the library rejects is MPI's to judge, since programs get away with much that the standard forbids.
   bool is_for_mpi() const {
-    if (code == OFFRAMP_MISMATCH) return is_by_choice();
+    if (code == OFFRAMP_MISMATCH) return is_offload_optional();
     return refused && (code == OFFRAMP_RESOURCE_EXHAUSTED || code == OFFRAMP_INVALID_ARGUMENT);
   }
 };
@@ -101,7 +101,7 @@ inline Outcome outcome_of(offramp_code code) {
 
 // Never destroyed, as a program may call MPI from an exit handler.
 template <class State>
-State& lasting() {
+State& singleton() {
   static State& state = *new State;
   return state;
 }
@@ -110,7 +110,7 @@ Settings read_settings();
 // In seconds. It is each rank's own.
 int64_t read_init_timeout();
 // Returns once every rank is known to have the shim. Else it ends the job.
-void call_roll(int rank, int size);
+void check_all_ranks_have_shim(int rank, int size);
 // Passes `failure` to the error handler of `comm`, and returns its MPI error code.
 int raise_error(MPI_Comm comm, const Outcome& failure);
 

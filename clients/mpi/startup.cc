@@ -1,11 +1,11 @@
 // MPI_Init, where ranks agree whether to offload at all, and MPI_Finalize.
 #include <cstring>
 
-#include "datatypes/buffer.h"
-#include "communicators/closing.h"
+#include "choice/deferred_free.h"
 #include "communicators/communicators.h"
+#include "datatypes/buffer.h"
+#include "groups/world.h"
 #include "report.h"
-#include "communicators/world.h"
 
 namespace shim {
 namespace {
@@ -21,13 +21,13 @@ void connect(int size) {
            "it may not call process_vm_readv, by which the shim tells a GPU's memory from the host's"};
   }
   // The first rank with no agent.
-  int obstacle = own.code == OFFRAMP_OK ? size : world_rank;
-  real.Allreduce(MPI_IN_PLACE, &obstacle, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  std::string complaint = obstacle == world_rank ? own.message : "";
-  if (obstacle == size && join_world(world_rank, size, complaint)) return;
+  int first_failed = own.code == OFFRAMP_OK ? size : world_rank;
+  real.Allreduce(MPI_IN_PLACE, &first_failed, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  std::string error = first_failed == world_rank ? own.message : "";
+  if (first_failed == size && join_world(world_rank, size, error)) return;
 
-  if (!complaint.empty() && !settings.quiet) {
-    fprintf(stderr, "offramp: running on plain MPI, because of rank %d: %s\n", world_rank, complaint.c_str());
+  if (!error.empty() && !settings.quiet) {
+    fprintf(stderr, "offramp: running on plain MPI, because of rank %d: %s\n", world_rank, error.c_str());
   }
   if (client) offramp_disconnect(client);
   client = nullptr;
@@ -36,13 +36,13 @@ void connect(int size) {
 void start_offloading() {
   PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
   PMPI_Comm_size(MPI_COMM_WORLD, &world_size);
-  call_roll(world_rank, world_size);
+  check_all_ranks_have_shim(world_rank, world_size);
   if (world_rank == 0) settings = read_settings();
   real.Bcast(&settings, sizeof settings, MPI_BYTE, 0, MPI_COMM_WORLD);
   if (!settings.never) connect(world_size);
-  explains = settings.report || settings.never;
-  if (!client && !explains) return;
-  learn_types();
+  records_reasons = settings.report || settings.never;
+  if (!client && !records_reasons) return;
+  cache_type_sizes();
   adopt_world();
   is_active = true;
 }
@@ -56,7 +56,7 @@ int initialize(Arguments... arguments) {
 
 int finalize() {
   finish_votes();
-  Fallback::take_all_steps();
+  Fallback::run_all_steps();
   Fallback::abandon_all_steps();
   Duplicate::free_unused();
   // Before the rest, as it runs the program's callbacks, which may still call collectives.

@@ -4,15 +4,14 @@
 #include <thread>
 #include <utility>
 
-#include "../collectives/persistent.h"
-#include "../requests/progress.h"
-#include "../communicators/world.h"
+#include "../fallback/placeholder.h"
+#include "../groups/world.h"
 
 namespace shim {
 namespace {
 
 // Each is one less than a prime, so that no short cycle of sizes hides its large calls.
-constexpr int64_t kFirstUnseen = 12, kMostUnseen = 126;
+constexpr int64_t kFirstUntimed = 12, kMostUntimed = 126;
 constexpr int64_t kMuchSmaller = 4;
 
 // Those with a vote under way. They stay, as MPI may yet write their ballots.
@@ -22,13 +21,13 @@ struct Voters {
 };
 
 void set_voting(Choice& choice, bool is_voting) {
-  auto& voters = lasting<Voters>();
+  auto& voters = singleton<Voters>();
   std::lock_guard lock(voters.mutex);
   is_voting ? void(voters.all.insert(choice.shared_from_this())) : void(voters.all.erase(choice.shared_from_this()));
 }
 
 std::set<std::shared_ptr<Choice>> voters() {
-  auto& voters = lasting<Voters>();
+  auto& voters = singleton<Voters>();
   std::lock_guard lock(voters.mutex);
   return voters.all;
 }
@@ -69,21 +68,21 @@ Choice::Choice(MPI_Comm comm, Voting voting, int64_t bytes) : comm_(comm), votin
 #endif
 }
 
-Turn Choice::turn() {
+Target Choice::next_target() {
   Lock lock(*this);
   next_call_ = calls_;
   // Each look moves a vote on, which a program whose calls are offloaded may not.
   do {
-    take_in_votes();
+    complete_votes();
   } while (voting_ == Voting::kPersistent && is_undecided());
   has_measured_ = policy_.has_measured();
-  Turn turn{policy_.goes_to_dpu(calls_)};
-  if (is_undecided()) undecided_.emplace_back(calls_, turn.verdict = std::make_shared<Verdict>());
-  return turn;
+  Target target{policy_.goes_to_dpu(calls_)};
+  if (is_undecided()) undecided_.emplace_back(calls_, target.decision = std::make_shared<Decision>());
+  return target;
 }
 
-std::optional<Reason> Choice::refusal_of(const Turn& turn, int64_t bytes) const {
-  if (!turn.on_dpu) return is_small(bytes) ? kSmall : has_measured_ ? kNoGain : kUnmeasured;
+std::optional<Reason> Choice::refusal_of(const Target& target, int64_t bytes) const {
+  if (!target.on_dpu) return is_small(bytes) ? kSmall : has_measured_ ? kNoGain : kUnmeasured;
   // MPI would send so little at once, and the rank would not wait for the others.
   if (bytes < settings.min_bytes / kMuchSmaller) return kSmall;
   return std::nullopt;
@@ -99,7 +98,7 @@ void Choice::count_votes() {
   for (;; counted_++) {
     Vote* const vote = counted_ < votes_.size() ? &votes_[counted_] : nullptr;
     for (; !undecided_.empty() && (!vote || undecided_.front().first < vote->first); undecided_.pop_front()) {
-      undecided_.front().second->give(policy_.goes_to_dpu(undecided_.front().first));
+      undecided_.front().second->set(policy_.goes_to_dpu(undecided_.front().first));
     }
     if (!vote || vote->first > next_call_) return;
     if (vote->request != MPI_REQUEST_NULL) {
@@ -110,7 +109,7 @@ void Choice::count_votes() {
 }
 
 // Not from a callback.
-void Choice::take_in_votes() {
+void Choice::complete_votes() {
   if (votes_.empty()) return;
   for (Vote& vote : votes_) {
     if (vote.request == MPI_REQUEST_NULL) continue;
@@ -135,7 +134,7 @@ void Choice::count_call() {
 Ballot Choice::ballot() {
   Ballot own = meter->vote();
   advance();
-  own.is_cut_off = !offramp_is_connected(world_group()->handle);
+  own.is_disconnected = !offramp_is_connected(world_group()->handle);
   return own;
 }
 
@@ -153,7 +152,7 @@ void Choice::start_vote(int64_t first) {
 
 void Choice::count_blocking_vote(const Ballot& vote) {
   policy_.count(vote, calls_, calls_);
-  unseen_ = 0;
+  untimed_ = 0;
   is_due_ = false;
 }
 
@@ -163,29 +162,29 @@ void Choice::keep_with_mpi() {
   is_due_ = false;
 }
 
-void Choice::plan_unseen_calls(bool was_large) {
-  if (was_large ? !meter->has_enough_of_mpi() : meter->has_calls_since_vote()) return;
+void Choice::plan_untimed_calls(bool was_large) {
+  if (was_large ? !meter->has_enough_mpi_samples() : meter->has_calls_since_vote()) return;
   Lock lock(*this);
   if (policy_.goes_to_dpu(calls_) || policy_.is_trying(calls_)) return;
   const int64_t next_event = votes_.empty() ? next_vote_ - 1 : std::min(votes_.front().first, next_vote_ - 1);
-  const int64_t most = was_large ? kMostUnseen : calls_ < kMostUnseen ? kFirstUnseen : kMostUnseen;
-  unseen_ = std::clamp<int64_t>(next_event - calls_, 0, most);
-  if (was_large) meter->count_unseen(unseen_);
+  const int64_t most = was_large ? kMostUntimed : calls_ < kMostUntimed ? kFirstUntimed : kMostUntimed;
+  untimed_ = std::clamp<int64_t>(next_event - calls_, 0, most);
+  if (was_large) meter->count_untimed(untimed_);
 }
 
-bool Choice::settle() {
+bool Choice::test_votes() {
   Lock lock(*this);
-  take_in_votes();
+  complete_votes();
   return votes_.empty() || votes_.back().request == MPI_REQUEST_NULL;
 }
 
-bool Choice::settle_all() {
+bool Choice::test_all_votes() {
   bool all = true;
-  for (const auto& choice : voters()) all &= choice->settle();
+  for (const auto& choice : voters()) all &= choice->test_votes();
   return all;
 }
 
-bool Choice::any_owes_verdicts() {
+bool Choice::any_has_undecided_calls() {
   const auto all = voters();
   return std::any_of(all.begin(), all.end(), [](const auto& choice) {
     Lock lock(*choice);

@@ -6,9 +6,9 @@
 #include <deque>
 #include <vector>
 
-#include "../offload/calls.h"
-#include "meter.h"
+#include "../groups/calls.h"
 #include "../report.h"
+#include "meter.h"
 
 namespace shim {
 
@@ -23,10 +23,10 @@ enum class Voting {
 };
 
 // Where a call goes.
-struct Turn {
+struct Target {
   // If `verdict` is set, this is only a guess, and the verdict will tell whether the other ranks have offered the call.
   bool on_dpu = true;
-  std::shared_ptr<Verdict> verdict = nullptr;
+  std::shared_ptr<Decision> decision = nullptr;
 };
 
 class Choice : public std::enable_shared_from_this<Choice> {
@@ -35,22 +35,22 @@ class Choice : public std::enable_shared_from_this<Choice> {
   Choice(MPI_Comm comm, Voting voting, int64_t bytes);
 
   // Of the next call.
-  Turn turn();
+  Target next_target();
   // After each call that MPI has not rejected.
   void count_call();
   int64_t calls() const { return calls_; }
   // Whether it waits for a blocking vote.
   bool is_due() const { return is_due_; }
   // Why this rank leaves a call with that turn to MPI, if it does.
-  std::optional<Reason> refusal_of(const Turn& turn, int64_t bytes) const;
+  std::optional<Reason> refusal_of(const Target& target, int64_t bytes) const;
   Voting voting() const { return voting_; }
 
   // While the class is with MPI, most calls go there without a look at their size or the clock. This plans the next of
   // them, after a call that has had one.
-  void plan_unseen_calls(bool was_large);
-  bool passes_unseen() const { return unseen_ > 0; }
-  int count_unseen(int code) {
-    if (code == MPI_SUCCESS) unseen_--, calls_++;
+  void plan_untimed_calls(bool was_large);
+  bool is_next_untimed() const { return untimed_ > 0; }
+  int count_untimed(int code) {
+    if (code == MPI_SUCCESS) untimed_--, calls_++;
     return code;
   }
 
@@ -62,9 +62,9 @@ class Choice : public std::enable_shared_from_this<Choice> {
   void keep_with_mpi();
 
   // Never waits. Returns true once no vote is under way.
-  bool settle();
-  static bool settle_all();
-  static bool any_owes_verdicts();
+  bool test_votes();
+  static bool test_all_votes();
+  static bool any_has_undecided_calls();
   // Once a persistent request's has settled.
   void free_vote();
 
@@ -81,12 +81,12 @@ class Choice : public std::enable_shared_from_this<Choice> {
   bool is_undecided() const { return counted_ < votes_.size() && votes_[counted_].first <= calls_; }
   void start_vote(int64_t first);
   void count_votes();
-  void take_in_votes();
+  void complete_votes();
 
   const MPI_Comm comm_;
   const Voting voting_;
   const Epochs epochs_;
-  int64_t calls_ = 0, next_vote_ = epochs_.length(0), unseen_ = 0;
+  int64_t calls_ = 0, next_vote_ = epochs_.length(0), untimed_ = 0;
   bool has_measured_ = false, is_due_ = false;
   // Of a persistent request.
   Ballot persistent_ballot_;
@@ -100,7 +100,7 @@ class Choice : public std::enable_shared_from_this<Choice> {
   size_t counted_ = 0;
   // The call that is to get the next turn, and those that wait for a verdict.
   int64_t next_call_ = 0;
-  std::deque<std::pair<int64_t, std::shared_ptr<Verdict>>> undecided_;
+  std::deque<std::pair<int64_t, std::shared_ptr<Decision>>> undecided_;
 };
 
 }  // namespace shim

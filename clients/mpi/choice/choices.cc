@@ -42,9 +42,9 @@ void Choices::vote(MPI_Comm comm) {
   calls_until_vote_ = interval_ = has_large_calls ? kShortestInterval : std::min(2 * interval_, kLongestInterval);
 }
 
-bool Choices::settle() {
+bool Choices::test_votes() {
   bool all = true;
-  for (const auto& [key, choice] : all_) all &= choice->settle();
+  for (const auto& [key, choice] : all_) all &= choice->test_votes();
   return all;
 }
 

@@ -19,7 +19,7 @@ class Choices {
   void vote(MPI_Comm comm);
   void stop_voting() { calls_until_vote_ = INT64_MAX; }
   // As Choice::settle, for all of them.
-  bool settle();
+  bool test_votes();
 
  private:
   bool have_counted_alike(MPI_Comm comm) const;

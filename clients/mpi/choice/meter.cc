@@ -69,7 +69,7 @@ void Meter::end_batch(int64_t now) {
   places_ = pending_calls_ == 0 ? 0 : last_place_;
 }
 
-bool Meter::has_enough_of_mpi() {
+bool Meter::has_enough_mpi_samples() {
   std::lock_guard lock(mutex_);
   return records_[0].batches >= kEnoughBatches;
 }
@@ -82,7 +82,7 @@ Ballot Meter::vote() {
   dpu.conclude(bytes_);
   if (depth_ > 0) last_depth_ = std::exchange(depth_, 0);
   all_bytes_ = 0;
-  const int64_t calls = std::exchange(calls_, 0) + std::exchange(unseen_calls_, 0);
+  const int64_t calls = std::exchange(calls_, 0) + std::exchange(untimed_calls_, 0);
   return {mpi.result, dpu.result, -mpi.result.inside, bytes_, last_depth_, calls};
 }
 

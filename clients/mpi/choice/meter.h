@@ -20,8 +20,8 @@ class Meter {
   void charge(int64_t from, int64_t to, int ended);
   bool has_calls_since_vote() const { return calls_ > 0; }
   // For the next vote.
-  bool has_enough_of_mpi();
-  void count_unseen(int64_t calls) { unseen_calls_ += calls; }
+  bool has_enough_mpi_samples();
+  void count_untimed(int64_t calls) { untimed_calls_ += calls; }
   Ballot vote();
 
  private:
@@ -49,7 +49,7 @@ class Meter {
   // Where the batch's calls went, as bits.
   int places_ = 0, last_place_ = 0;
   // Since the last vote.
-  int64_t calls_ = 0, unseen_calls_ = 0, all_bytes_ = 0, depth_ = 1;
+  int64_t calls_ = 0, untimed_calls_ = 0, all_bytes_ = 0, depth_ = 1;
   int64_t bytes_ = 0, last_depth_ = 1;
 };
 

@@ -18,7 +18,7 @@ std::atomic<size_t> watch_count;
 class Watched {
  public:
   Watched(int count, const MPI_Request* handles) {
-    auto& all = lasting<Watches>();
+    auto& all = singleton<Watches>();
     std::lock_guard lock(all.mutex);
     for (int index = 0; handles && index < count; index++) {
       // Taken out, as MPI may give the handle to another thread's call as soon as this one has ended.
@@ -33,7 +33,7 @@ class Watched {
     if (entries_.empty()) return code;
     const int64_t to = read_clock();
     std::vector<std::pair<std::shared_ptr<Meter>, int>> ends;
-    auto& all = lasting<Watches>();
+    auto& all = singleton<Watches>();
     std::lock_guard lock(all.mutex);
     for (auto& [index, node] : entries_) {
       const auto& meter = node.mapped();
@@ -104,7 +104,7 @@ int metering(Arguments... arguments) {
 }  // namespace
 
 void watch(MPI_Request request, std::shared_ptr<Meter> meter, int64_t began, int64_t bytes, bool on_dpu) {
-  auto& all = lasting<Watches>();
+  auto& all = singleton<Watches>();
   std::lock_guard lock(all.mutex);
   // Calls that have nothing to do may share a handle.
   if (!all.by_handle.emplace(request, meter).second) return;

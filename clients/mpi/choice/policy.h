@@ -28,7 +28,7 @@ struct Ballot {
   // The large calls since the last vote.
   int64_t calls = 0;
   // Whether the rank has lost its agent or its DPU.
-  int64_t is_cut_off = false;
+  int64_t is_disconnected = false;
 };
 constexpr int kBallotFields = sizeof(Ballot) / sizeof(int64_t);
 
@@ -51,18 +51,18 @@ class Epochs {
 class Policy {
  public:
   // Calls are numbered from 0.
-  bool goes_to_dpu(int64_t call) const { return (on_dpu_ && call < lapse_) != is_trying(call); }
+  bool goes_to_dpu(int64_t call) const { return (on_dpu_ && call < expiry_) != is_trying(call); }
   bool is_trying(int64_t call) const { return call < trial_end_; }
   bool has_measured() const { return has_measured_; }
 
   // The vote was taken after `calls` calls, and holds from call `first` on.
   void count(const Ballot& vote, int64_t calls, int64_t first) {
-    lapse_ = 4 * first + kShortestLapse;
-    if (vote.is_cut_off) return void(*this = {});
+    expiry_ = 4 * first + kShortestExpiry;
+    if (vote.is_disconnected) return void(*this = {});
     if (is_trying(calls)) return;
     if (vote.calls == 0 || !vote.mpi.is_known()) return void(on_dpu_ = false);
     has_measured_ = true;
-    credit_ = std::min(credit_ + vote.calls * ((on_dpu_ ? vote.dpu : vote.mpi).pending / kTrialShare), kMostCredit);
+    budget_ = std::min(budget_ + vote.calls * ((on_dpu_ ? vote.dpu : vote.mpi).pending / kTrialShare), kMostBudget);
     if (vote.dpu.is_known() && dpu_is_better(vote) != on_dpu_) return void(on_dpu_ = !on_dpu_);
 
     // Enough for two whole batches of pending calls, wherever in a batch it starts.
@@ -75,8 +75,8 @@ class Policy {
     // A bad measurement must not settle the matter for good, so a class on the DPUs always has grounds to try MPI.
     const bool is_promising = on_dpu_ || (gain > vote.mpi.inside / 4 && gain > setup / calls);
     if (on_dpu_ && has_stopped_overlapping(vote)) next_free_trial_ = 0;
-    if (credit_ >= cost) {
-      credit_ -= cost;
+    if (budget_ >= cost) {
+      budget_ -= cost;
     } else if (!is_promising || calls < next_free_trial_) {
       return;
     }
@@ -88,10 +88,10 @@ class Policy {
  private:
   // Trials may cost one part in so many of the class's time.
   static constexpr int64_t kTrialShare = 200;
-  static constexpr int64_t kMostCredit = int64_t{1} << 60;
+  static constexpr int64_t kMostBudget = int64_t{1} << 60;
   static constexpr int64_t kShortestTrial = 3, kFreeTrialSpacing = 8;
   // Votes can stop, if they wait for a call that synchronises. Then the class goes back to MPI.
-  static constexpr int64_t kShortestLapse = 2048;
+  static constexpr int64_t kShortestExpiry = 2048;
   // Until the DPUs have been tried: to form a group, a call's latency, and what starting and ending it costs the host.
   static constexpr int64_t kSetup = 3'000'000, kLatency = 200'000, kHostTime = 50'000;
   static constexpr int64_t kNanosecondsPerByte = 1;
@@ -120,7 +120,7 @@ class Policy {
 
   bool on_dpu_ = false, has_measured_ = false;
   // Calls before the end of a trial go the other way.
-  int64_t trial_end_ = 0, lapse_ = 0, next_free_trial_ = 0, credit_ = 0;
+  int64_t trial_end_ = 0, expiry_ = 0, next_free_trial_ = 0, budget_ = 0;
   // Beside a call on the DPUs, since the last trial.
   int64_t most_compute_ = 0;
 };

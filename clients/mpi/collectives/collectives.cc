@@ -2,16 +2,16 @@
 // all ranks, or for an argument that MPI is about to reject. Most calls are small, and get there in a few instructions.
 #include <tuple>
 
+#include "../requests/requests.h"
 #include "neighbor_calls.h"
 #include "reducing_calls.h"
-#include "../requests/requests.h"
 
 namespace shim {
 namespace {
 
 // A call's arguments, as `kind` and `form` lay them out.
 template <Kind kind, Form form, class... Arguments>
-struct Given {
+struct CallArguments {
   static constexpr size_t kComm = sizeof...(Arguments) - 1 - static_cast<int>(form);
   static constexpr bool kIsRooted = kind == Kind::kReduce || kind == Kind::kBcast ||
                                     collective_of(kind) == OFFRAMP_GATHER || collective_of(kind) == OFFRAMP_SCATTER;
@@ -54,17 +54,18 @@ struct Given {
     return std::get<index>(all) * size(std::get<index + 1>(all));
   }
 
-  template <auto attempt, size_t... index>
-  Attempt give_to(Communicator& communicator, std::index_sequence<index...>) const {
-    return attempt({kind, form, comm(), communicator, request()}, std::get<index>(all)...);
+  template <auto handler, size_t... index>
+  RouteResult forward_to(Communicator& communicator, std::index_sequence<index...>) const {
+    return handler({kind, form, comm(), communicator, request()}, std::get<index>(all)...);
   }
 
   const All all;
 };
 
 __attribute__((noinline)) void vote(Communicator& communicator, MPI_Comm comm) {
-  const bool measures = settings.blocking == Way::kMeasured || settings.nonblocking == Way::kMeasured;
-  measures && !communicator.find_obstacle(comm) ? communicator.choices.vote(comm) : communicator.choices.stop_voting();
+  const bool measures = settings.blocking == Mode::kMeasured || settings.nonblocking == Mode::kMeasured;
+  measures && !communicator.find_bypass_reason(comm) ? communicator.choices.vote(comm)
+                                                     : communicator.choices.stop_voting();
 }
 
 // After a blocking call that synchronises.
@@ -74,24 +75,24 @@ __attribute__((always_inline)) inline int count_synchronising_call(int code, MPI
   return code;
 }
 
-template <auto function, Kind kind, Form form, auto attempt, class... Arguments>
+template <auto function, Kind kind, Form form, auto handler, class... Arguments>
 __attribute__((noinline)) int examine(Arguments... arguments) {
-  using Call = Given<kind, form, Arguments...>;
+  using Call = CallArguments<kind, form, Arguments...>;
   const Call given{{arguments...}};
   if constexpr (form == Form::kPersistent) {
     if (const int code = (real.*function)(arguments...)) return code;
     has_persistent_collectives = true;
   }
-  const auto try_routing = [&]() -> Attempt {
+  const auto try_routing = [&]() -> RouteResult {
     Communicator* const communicator = find_communicator(given.comm());
-    if (!communicator || given.has_no_root()) return pass(kCommunicator);
-    if (is_uneven(kind) && !settings.alltoallv) return pass(kAlltoallv);
+    if (!communicator || given.has_no_root()) return pass_through(kCommunicator);
+    if (is_uneven(kind) && !settings.alltoallv) return pass_through(kAlltoallv);
     if constexpr (Call::kIsRegular) {
-      if (is_small(given.most_bytes())) return pass(kSmall);
+      if (is_small(given.most_bytes())) return pass_through(kSmall);
     }
-    return given.template give_to<attempt>(*communicator, std::make_index_sequence<Call::kComm>());
+    return given.template forward_to<handler>(*communicator, std::make_index_sequence<Call::kComm>());
   };
-  const Attempt routed = try_routing();
+  const RouteResult routed = try_routing();
   const int code = routed ? *routed : form == Form::kPersistent ? MPI_SUCCESS : (real.*function)(arguments...);
   if constexpr (form == Form::kBlocking && synchronises(kind)) {
     if (code == MPI_SUCCESS && given.most_bytes() > 0) count_synchronising_call(code, given.comm());
@@ -99,30 +100,30 @@ __attribute__((noinline)) int examine(Arguments... arguments) {
   return code;
 }
 
-template <auto function, Kind kind, Form form, auto attempt, class... Arguments>
+template <auto function, Kind kind, Form form, auto handler, class... Arguments>
 int collective(Arguments... arguments) {
-  using Call = Given<kind, form, Arguments...>;
+  using Call = CallArguments<kind, form, Arguments...>;
   const Call given{{arguments...}};
   if (!is_active) return (real.*function)(arguments...);
   if constexpr (form != Form::kPersistent && Call::kIsRegular) {
     const MPI_Count bytes = given.template most_bytes<size_if_known>();
-    if (bytes > 0 && bytes < settings.min_bytes && !explains) {
+    if (bytes > 0 && bytes < settings.min_bytes && !records_reasons) {
       const int code = (real.*function)(arguments...);
       return form == Form::kBlocking && synchronises(kind) ? count_synchronising_call(code, given.comm()) : code;
     }
   } else if constexpr (form != Form::kPersistent && is_uneven(kind)) {
     if (const Communicator* const communicator = find_cached_communicator(given.comm())) {
       Choice* const choice = communicator->choices.of_uneven(kind, form);
-      if (choice && choice->passes_unseen()) {
+      if (choice && choice->is_next_untimed()) {
         // To count it first saves a stack frame. If MPI rejects it on some ranks, the next blocking vote finds that
         // out.
-        if (form == Form::kBlocking) return choice->count_unseen(MPI_SUCCESS), (real.*function)(arguments...);
-        return choice->count_unseen((real.*function)(arguments...));
+        if (form == Form::kBlocking) return choice->count_untimed(MPI_SUCCESS), (real.*function)(arguments...);
+        return choice->count_untimed((real.*function)(arguments...));
       }
-      if (communicator->obstacle && !explains) return (real.*function)(arguments...);
+      if (communicator->bypass_reason && !records_reasons) return (real.*function)(arguments...);
     }
   }
-  return examine<function, kind, form, attempt>(arguments...);
+  return examine<function, kind, form, handler>(arguments...);
 }
 
 // A barrier has no bytes to move or to hide, and the DPUs would only add their latency.
@@ -132,8 +133,8 @@ int barrier(MPI_Comm comm) {
 
 }  // namespace
 
-#define HOOK_FORM(name, form, iname, kind, attempt, ...) \
-  hooks.name = collective<&Mpi::name, Kind::kind, Form::form, attempt<&Mpi::iname, ##__VA_ARGS__>>;
+#define HOOK_FORM(name, form, iname, kind, handler, ...) \
+  hooks.name = collective<&Mpi::name, Kind::kind, Form::form, handler<&Mpi::iname, ##__VA_ARGS__>>;
 
 #if HAS_PERSISTENT_COLLECTIVES
 #define HOOK_PERSISTENT(name, ...) HOOK_FORM(name, kPersistent, __VA_ARGS__)

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "../offload/routing.h"
+#include "routing.h"
 
 namespace shim {
 
@@ -32,21 +32,21 @@ inline Collective alltoall_of(const Buffer& input, const Buffer& output) {
 }
 
 template <auto function>
-Attempt bcast(const Invocation& how, void* data, MPI_Count count, MPI_Datatype type, int root) {
+RouteResult bcast(const Invocation& invocation, void* data, MPI_Count count, MPI_Datatype type, int root) {
   const auto describe = [&](int rank, int) {
     Collective collective{std::nullopt, std::nullopt, {}, root};
     (rank == root ? collective.input : collective.output) = Buffer(data, type, count);
     return collective;
   };
   const auto in_mpi = [&](auto hold) { return mpi_call<function>(data, count, hold.type(type), root); };
-  return route({how, count * size_of(type)}, describe, in_mpi);
+  return route({invocation, count * size_of(type)}, describe, in_mpi);
 }
 
 // A gather, or with no root an allgather.
 template <auto function, class... Root>
-Attempt gather(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
-               MPI_Count count, MPI_Datatype type, Root... root) {
-  const bool in_place = send == MPI_IN_PLACE, receives = ((how.communicator.rank == root) && ...);
+RouteResult gather(const Invocation& invocation, const void* send, MPI_Count send_count, MPI_Datatype send_type,
+                   void* receive, MPI_Count count, MPI_Datatype type, Root... root) {
+  const bool in_place = send == MPI_IN_PLACE, receives = ((invocation.communicator.rank == root) && ...);
   const auto describe = [&](int rank, int size) {
     const auto all = receives ? std::optional(Blocks{receive, count, Adjacent{}, type}.all(size)) : std::nullopt;
     return gather_of(send, send_count, send_type, all, rank, (0 + ... + root));
@@ -56,18 +56,19 @@ Attempt gather(const Invocation& how, const void* send, MPI_Count send_count, MP
                               hold.type(type_if(receives, type)), root...);
   };
   const MPI_Count block = in_place ? count * size_of(type) : send_count * size_of(send_type);
-  return route({how, block * how.communicator.size, in_place}, describe, in_mpi);
+  return route({invocation, block * invocation.communicator.size, in_place}, describe, in_mpi);
 }
 
 // A gatherv, or with no root an allgatherv.
 template <auto function, class Count, class Displacement, class... Root>
-Attempt gatherv(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
-                const Count* counts, const Displacement* displacements, MPI_Datatype type, Root... root) {
-  const bool in_place = send == MPI_IN_PLACE, receives = ((how.communicator.rank == root) && ...);
-  const int size = receives ? how.communicator.size : 0;
+RouteResult gatherv(const Invocation& invocation, const void* send, MPI_Count send_count, MPI_Datatype send_type,
+                    void* receive, const Count* counts, const Displacement* displacements, MPI_Datatype type,
+                    Root... root) {
+  const bool in_place = send == MPI_IN_PLACE, receives = ((invocation.communicator.rank == root) && ...);
+  const int size = receives ? invocation.communicator.size : 0;
   const Blocks output{receive, counts, displacements, type};
   const MPI_Count bytes = receives ? output.bytes(size) : send_count * size_of(send_type);
-  if (bytes < 0) return pass(kInvalid);
+  if (bytes < 0) return pass_through(kInvalid);
   const auto describe = [&](int rank, int) {
     const auto all = receives ? std::optional(output.all(size)) : std::nullopt;
     Collective collective = gather_of(send, send_count, send_type, all, rank, (0 + ... + root));
@@ -79,13 +80,13 @@ Attempt gatherv(const Invocation& how, const void* send, MPI_Count send_count, M
                               hold.array(counts, size), hold.array(displacements, size),
                               hold.type(type_if(receives, type)), root...);
   };
-  return route({how, bytes, in_place}, describe, in_mpi);
+  return route({invocation, bytes, in_place}, describe, in_mpi);
 }
 
 template <auto function>
-Attempt scatter(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
-                MPI_Count count, MPI_Datatype type, int root) {
-  const bool in_place = receive == MPI_IN_PLACE, sends = how.communicator.rank == root;
+RouteResult scatter(const Invocation& invocation, const void* send, MPI_Count send_count, MPI_Datatype send_type,
+                    void* receive, MPI_Count count, MPI_Datatype type, int root) {
+  const bool in_place = receive == MPI_IN_PLACE, sends = invocation.communicator.rank == root;
   const auto describe = [&](int, int size) {
     const auto all = sends ? std::optional(Buffer(send, send_type, size * send_count)) : std::nullopt;
     return scatter_of(all, receive, count, type, root);
@@ -95,17 +96,18 @@ Attempt scatter(const Invocation& how, const void* send, MPI_Count send_count, M
                               hold.type(type_if(!in_place, type)), root);
   };
   const MPI_Count block = in_place ? send_count * size_of(send_type) : count * size_of(type);
-  return route({how, block * how.communicator.size, in_place}, describe, in_mpi);
+  return route({invocation, block * invocation.communicator.size, in_place}, describe, in_mpi);
 }
 
 template <auto function, class Count, class Displacement>
-Attempt scatterv(const Invocation& how, const void* send, const Count* counts, const Displacement* displacements,
-                 MPI_Datatype send_type, void* receive, MPI_Count count, MPI_Datatype type, int root) {
-  const bool in_place = receive == MPI_IN_PLACE, sends = how.communicator.rank == root;
-  const int size = sends ? how.communicator.size : 0;
+RouteResult scatterv(const Invocation& invocation, const void* send, const Count* counts,
+                     const Displacement* displacements, MPI_Datatype send_type, void* receive, MPI_Count count,
+                     MPI_Datatype type, int root) {
+  const bool in_place = receive == MPI_IN_PLACE, sends = invocation.communicator.rank == root;
+  const int size = sends ? invocation.communicator.size : 0;
   const Blocks input{send, counts, displacements, send_type};
   const MPI_Count bytes = sends ? input.bytes(size) : count * size_of(type);
-  if (bytes < 0) return pass(kInvalid);
+  if (bytes < 0) return pass_through(kInvalid);
   const auto describe = [&](int, int) {
     Collective collective =
         scatter_of(sends ? std::optional(input.all(size)) : std::nullopt, receive, count, type, root);
@@ -117,12 +119,12 @@ Attempt scatterv(const Invocation& how, const void* send, const Count* counts, c
                               hold.type(type_if(sends, send_type)), receive, count, hold.type(type_if(!in_place, type)),
                               root);
   };
-  return route({how, bytes, in_place}, describe, in_mpi);
+  return route({invocation, bytes, in_place}, describe, in_mpi);
 }
 
 template <auto function>
-Attempt alltoall(const Invocation& how, const void* send, MPI_Count send_count, MPI_Datatype send_type, void* receive,
-                 MPI_Count count, MPI_Datatype type) {
+RouteResult alltoall(const Invocation& invocation, const void* send, MPI_Count send_count, MPI_Datatype send_type,
+                     void* receive, MPI_Count count, MPI_Datatype type) {
   const bool in_place = send == MPI_IN_PLACE;
   const auto describe = [&](int, int size) -> Collective {
     const Buffer output(receive, type, size * count);
@@ -132,27 +134,27 @@ Attempt alltoall(const Invocation& how, const void* send, MPI_Count send_count, 
     return mpi_call<function>(send, send_count, hold.type(type_if(!in_place, send_type)), receive, count,
                               hold.type(type));
   };
-  return route({how, count * size_of(type) * how.communicator.size, in_place}, describe, in_mpi);
+  return route({invocation, count * size_of(type) * invocation.communicator.size, in_place}, describe, in_mpi);
 }
 
 // With arrays of types, an alltoallw.
 template <auto function, class Count, class Displacement, class Types>
-Attempt alltoallv(const Invocation& how, const void* send, const Count* send_counts,
-                  const Displacement* send_displacements, Types send_types, void* receive, const Count* counts,
-                  const Displacement* displacements, Types types) {
+RouteResult alltoallv(const Invocation& invocation, const void* send, const Count* send_counts,
+                      const Displacement* send_displacements, Types send_types, void* receive, const Count* counts,
+                      const Displacement* displacements, Types types) {
   const bool in_place = send == MPI_IN_PLACE;
-  const int size = how.communicator.size;
+  const int size = invocation.communicator.size;
   const Blocks output{receive, counts, displacements, types};
   const auto input = in_place ? output : Blocks{send, send_counts, send_displacements, send_types};
   const MPI_Count sent = input.bytes(size), received = output.bytes(size);
-  if (sent < 0 || received < 0) return pass(kInvalid);
+  if (sent < 0 || received < 0) return pass_through(kInvalid);
   const auto describe = [&](int, int) { return alltoall_of(input.all(size), output.all(size)); };
   const auto in_mpi = [&](auto hold) {
     return mpi_call<function>(send, hold.array(input.counts, size), hold.array(input.displacements, size),
                               hold.types(input.types, input.counts, size), receive, hold.array(counts, size),
                               hold.array(displacements, size), hold.types(types, counts, size));
   };
-  return route({how, std::max(sent, received), in_place}, describe, in_mpi);
+  return route({invocation, std::max(sent, received), in_place}, describe, in_mpi);
 }
 
 }  // namespace shim

@@ -4,10 +4,10 @@
 
 #include <tuple>
 
-#include "closing.h"
+#include "../choice/deferred_free.h"
+#include "../fallback/placeholder.h"
+#include "../groups/world.h"
 #include "../hash.h"
-#include "../collectives/persistent.h"
-#include "world.h"
 
 namespace shim {
 namespace {
@@ -15,11 +15,11 @@ namespace {
 using Attribute = std::shared_ptr<Communicator>;
 
 int keyval = MPI_KEYVAL_INVALID;
-std::atomic<uint64_t> orphans_led;
+std::atomic<uint64_t> parentless_count;
 thread_local bool is_in_idup;
 
 // Where identities start from. A count of children never gets so far.
-constexpr uint64_t kWorld = ~uint64_t{0}, kOrphans = kWorld - 1, kPartial = kWorld - 2;
+constexpr uint64_t kWorld = ~uint64_t{0}, kNoParent = kWorld - 1, kPartial = kWorld - 2;
 
 uint64_t next_child_of(Communicator& parent) { return hash(parent.identity, parent.children++); }
 
@@ -37,7 +37,7 @@ int on_copy(MPI_Comm, int, void*, void* value, void* copy, int* copied) {
   if (!is_in_idup) return MPI_SUCCESS;
   Communicator& parent = **static_cast<Attribute*>(value);
   auto child = std::make_shared<Communicator>(next_child_of(parent), parent.rank, parent.size);
-  child->has_fit_topology = parent.has_fit_topology;
+  child->has_supported_topology = parent.has_supported_topology;
   *static_cast<void**>(copy) = new Attribute(std::move(child));
   return MPI_SUCCESS;
 }
@@ -61,12 +61,12 @@ Communicator* adopt(MPI_Comm comm, uint64_t identity) {
 }
 
 // Collective, for one whose parent has no identity, such as an intercommunicator. Its first rank makes one up.
-Communicator* adopt_orphan(MPI_Comm comm) {
+Communicator* adopt_without_parent(MPI_Comm comm) {
   int inter;
   PMPI_Comm_test_inter(comm, &inter);
   const std::vector<int> world_ranks = inter ? std::vector<int>() : world_ranks_of(comm);
   if (world_ranks.size() < 2) return nullptr;
-  uint64_t identity = hash(hash(kOrphans, world_ranks[0]), orphans_led++);
+  uint64_t identity = hash(hash(kNoParent, world_ranks[0]), parentless_count++);
   // In Open MPI 5, a communicator's first blocking collective makes further communicators.
   MPI_Request request;
   if (real.Ibcast(&identity, 1, MPI_UINT64_T, 0, comm, &request) || real.Wait(&request, MPI_STATUS_IGNORE)) {
@@ -76,9 +76,9 @@ Communicator* adopt_orphan(MPI_Comm comm) {
 }
 
 // Collective, as is the blocking constructor that has just made `comm`.
-void equip(MPI_Comm comm, Communicator* made) {
+void finish_setup(MPI_Comm comm, Communicator* made) {
   if (!made) return;
-  made->has_fit_topology = has_fit_topology(comm);
+  made->has_supported_topology = has_supported_topology(comm);
   if (client && !settings.persistent && are_direct(world_ranks_of(comm))) made->duplicate = Duplicate::create(comm);
 }
 
@@ -100,7 +100,7 @@ int construct(MPI_Comm parent, Arguments... arguments) {
   const Attribute* const known = attribute_of(parent);
   // A rank that is left out counts too.
   const uint64_t identity = known ? next_child_of(**known) : 0;
-  if (comm != MPI_COMM_NULL) equip(comm, known ? adopt(comm, identity) : adopt_orphan(comm));
+  if (comm != MPI_COMM_NULL) finish_setup(comm, known ? adopt(comm, identity) : adopt_without_parent(comm));
   return code;
 }
 
@@ -116,7 +116,7 @@ int create_group(MPI_Comm parent, MPI_Group members, int tag, MPI_Comm* comm) {
   const int code = real.Comm_create_group(parent, members, tag, comm);
   if (code != MPI_SUCCESS || !is_active || *comm == MPI_COMM_NULL) return code;
   const Attribute* const known = attribute_of(parent);
-  equip(*comm, known ? adopt(*comm, next_partial_child_of(**known, *comm, tag)) : adopt_orphan(*comm));
+  finish_setup(*comm, known ? adopt(*comm, next_partial_child_of(**known, *comm, tag)) : adopt_without_parent(*comm));
   return code;
 }
 
@@ -131,18 +131,18 @@ int free_comm(MPI_Comm* comm) {
 // It waits for the other ranks anyway.
 int disconnect(MPI_Comm* comm) {
   const Attribute* const known = client && comm ? attribute_of(*comm) : nullptr;
-  while (known && !(*known)->choices.settle()) continue;
+  while (known && !(*known)->choices.test_votes()) continue;
   return real.Comm_disconnect(comm);
 }
 
 }  // namespace
 
-std::optional<Reason> Communicator::find_obstacle(MPI_Comm comm) {
-  if (std::exchange(is_examined, true)) return obstacle;
-  if (!client) return obstacle = settings.never ? kNever : kNoAgent;
+std::optional<Reason> Communicator::find_bypass_reason(MPI_Comm comm) {
+  if (std::exchange(is_examined, true)) return bypass_reason;
+  if (!client) return bypass_reason = settings.never ? kNever : kNoAgent;
   const std::vector<int> world_ranks = world_ranks_of(comm);
-  if (!are_direct(world_ranks)) return obstacle = kIndirect;
-  if (!duplicate && !settings.persistent) return obstacle = kCommunicator;
+  if (!are_direct(world_ranks)) return bypass_reason = kIndirect;
+  if (!duplicate && !settings.persistent) return bypass_reason = kCommunicator;
   group = comm == MPI_COMM_WORLD ? world_group() : derive_group(world_ranks, identity);
   fallback = std::make_shared<Fallback>();
   return std::nullopt;
@@ -156,14 +156,14 @@ std::shared_ptr<Communicator> Communicator::make_child(MPI_Comm comm) {
 }
 
 const Neighbors* Communicator::find_neighbors(MPI_Comm comm) {
-  if (has_fit_topology && !neighbors) neighbors = neighbors_of(comm);
+  if (has_supported_topology && !neighbors) neighbors = neighbors_of(comm);
   return neighbors ? &*neighbors : nullptr;
 }
 
 int Communicator::release(MPI_Comm comm) {
   if (--holds > 0) return MPI_SUCCESS;
-  const auto settle = [self = shared_from_this()] { return self->choices.settle(); };
-  const int code = free_after_votes(settle, [comm]() mutable { return real.Comm_free(&comm); });
+  const auto test_votes = [self = shared_from_this()] { return self->choices.test_votes(); };
+  const int code = free_after_votes(test_votes, [comm]() mutable { return real.Comm_free(&comm); });
   // A callback of the program's has failed, so the communicator stays.
   if (code != MPI_SUCCESS) holds++;
   return code;
@@ -173,10 +173,10 @@ void adopt_world() {
   PMPI_Comm_create_keyval(on_copy, on_free, &keyval, nullptr);
   Communicator* const world = adopt(MPI_COMM_WORLD, kWorld);
   if (!world || !client) return;
-  int fit = settings.persistent && has_fit_persistent_calls(MPI_COMM_WORLD);
-  real.Allreduce(MPI_IN_PLACE, &fit, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  settings.persistent = fit;
-  if (!fit || !kFormsMatch) world->duplicate = Duplicate::create(MPI_COMM_WORLD);
+  int usable = settings.persistent && has_usable_placeholders(MPI_COMM_WORLD);
+  real.Allreduce(MPI_IN_PLACE, &usable, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  settings.persistent = usable;
+  if (!usable || !kFormsMatch) world->duplicate = Duplicate::create(MPI_COMM_WORLD);
   world->early_uneven_calls = 0;
 }
 

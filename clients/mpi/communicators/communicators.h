@@ -6,8 +6,8 @@
 
 #include "../choice/choices.h"
 #include "../datatypes/datatypes.h"
-#include "duplicate.h"
-#include "../offload/fallback.h"
+#include "../fallback/duplicate.h"
+#include "../fallback/fallback.h"
 #include "../report.h"
 #include "topology.h"
 
@@ -17,7 +17,7 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   Communicator(uint64_t identity, int rank, int size) : identity(identity), rank(rank), size(size) {}
 
   // Why it stays with MPI, if it does. If not it has a group, which forms when a call is first offered.
-  std::optional<Reason> find_obstacle(MPI_Comm comm);
+  std::optional<Reason> find_bypass_reason(MPI_Comm comm);
   // Collective in name only. A persistent request has a group of its own, as ranks may start them in any order.
   std::shared_ptr<Communicator> make_child(MPI_Comm comm);
   // Null unless its neighbourhood collectives may be offloaded.
@@ -39,12 +39,12 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   std::unique_ptr<Duplicate> duplicate;
 
   // Whether it has a topology that suits the DPUs.
-  bool has_fit_topology = false;
+  bool has_supported_topology = false;
 
   // Only collectives touch the rest, and MPI has them take turns.
   int early_uneven_calls = kEarlyUnevenCalls;
   bool is_examined = false;
-  std::optional<Reason> obstacle;
+  std::optional<Reason> bypass_reason;
   std::optional<Neighbors> neighbors;
   Choices choices;
   std::shared_ptr<Group> group;

@@ -47,18 +47,18 @@ Neighbors neighbors_of(MPI_Comm comm) {
   return {sources, destinations};
 }
 
-bool has_fit_topology(MPI_Comm comm) {
+bool has_supported_topology(MPI_Comm comm) {
   int topology;
   PMPI_Topo_test(comm, &topology);
   if (topology == MPI_UNDEFINED) return false;
   const auto [sources, destinations] = neighbors_of(comm);
-  int fit = sources.size() + destinations.size() > 0 && !has_repeats(sources) && !has_repeats(destinations);
+  int usable = sources.size() + destinations.size() > 0 && !has_repeats(sources) && !has_repeats(destinations);
   // In a grid, every rank finds the same.
-  if (topology == MPI_CART) return fit;
+  if (topology == MPI_CART) return usable;
   // In Open MPI 5, a communicator's first blocking collective makes further communicators.
   MPI_Request request;
-  if (real.Iallreduce(MPI_IN_PLACE, &fit, 1, MPI_INT, MPI_MIN, comm, &request)) return false;
-  return real.Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && fit;
+  if (real.Iallreduce(MPI_IN_PLACE, &usable, 1, MPI_INT, MPI_MIN, comm, &request)) return false;
+  return real.Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && usable;
 }
 
 }  // namespace shim

@@ -16,6 +16,6 @@ struct Neighbors {
 Neighbors neighbors_of(MPI_Comm comm);
 // Collective. False if it has none. Also false if some rank has no neighbours, as programs let such a rank skip the
 // calls; or if it has one twice, as MPIs differ on which block goes where.
-bool has_fit_topology(MPI_Comm comm);
+bool has_supported_topology(MPI_Comm comm);
 
 }  // namespace shim

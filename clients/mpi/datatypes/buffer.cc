@@ -17,13 +17,13 @@ constexpr MPI_Count kPackBytes = 1 << 30;
 // A type with no gaps may still permute or repeat bytes. Rather than decode every constructor, have MPI pack bytes that
 // spell their own offsets, a digit at a time.
 bool packs_in_order(MPI_Datatype type, MPI_Count first_byte, int size) {
-  std::vector<unsigned char> spelled(size), packed(size);
+  std::vector<unsigned char> offsets(size), packed(size);
   for (int shift = 0; shift < 32 && (size - 1) >> shift; shift += 8) {
-    unsigned char* const digits = spelled.data();
+    unsigned char* const digits = offsets.data();
     for (int offset = 0; offset < size; offset++) digits[offset] = offset >> shift;
     int position = 0;
     PMPI_Pack(digits - first_byte, 1, type, packed.data(), size, &position, MPI_COMM_SELF);
-    if (packed != spelled) return false;
+    if (packed != offsets) return false;
   }
   return true;
 }
@@ -34,11 +34,11 @@ bool is_in_order(MPI_Datatype type, MPI_Count first_byte, int size) {
     PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, &made, nullptr);
     return made;
   }();
-  void* verdict;
+  void* in_order;
   int known = 0;
-  PMPI_Type_get_attr(type, keyval, &verdict, &known);
-  if (!known) PMPI_Type_set_attr(type, keyval, verdict = packs_in_order(type, first_byte, size) ? &real : nullptr);
-  return verdict != nullptr;
+  PMPI_Type_get_attr(type, keyval, &in_order, &known);
+  if (!known) PMPI_Type_set_attr(type, keyval, in_order = packs_in_order(type, first_byte, size) ? &real : nullptr);
+  return in_order != nullptr;
 }
 
 // For an element that is too large for MPI_Pack, and for MPI_BOTTOM, which MPICH's refuses. A collective of one rank is

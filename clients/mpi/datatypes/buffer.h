@@ -12,10 +12,7 @@ class Buffer {
  public:
   // It has no blocks yet.
   explicit Buffer(const void* base) : base_(static_cast<char*>(const_cast<void*>(base))) {}
-  // `first` is in extents of the type.
-  Buffer(const void* base, MPI_Datatype type, MPI_Count count, MPI_Count first = 0) : Buffer(base) {
-    add(type, count, first);
-  }
+  Buffer(const void* base, MPI_Datatype type, MPI_Count count) : Buffer(base) { add(type, count, 0); }
 
   // Each adds a block.
   void add(MPI_Datatype type, MPI_Count count, MPI_Count first);

@@ -32,7 +32,7 @@ inline MPI_Count size_of(MPI_Datatype type) {
 }
 
 // Where two share a slot, the later one stays.
-inline void learn_types() {
+inline void cache_type_sizes() {
   for (const MPI_Datatype type : {MPI_SHORT,
                                   MPI_UNSIGNED_CHAR,
                                   MPI_INT32_T,

@@ -53,8 +53,8 @@ class IdleBlocks {
 
 }  // namespace
 
-Scratch take_scratch(size_t bytes) { return lasting<IdleBlocks>().take(bytes); }
+Scratch take_scratch(size_t bytes) { return singleton<IdleBlocks>().take(bytes); }
 
-void ReturnScratch::operator()(char* memory) const { lasting<IdleBlocks>().keep(memory, bytes); }
+void ReturnScratch::operator()(char* memory) const { singleton<IdleBlocks>().keep(memory, bytes); }
 
 }  // namespace shim

@@ -2,26 +2,52 @@
 
 #include <algorithm>
 
-#include "../collectives/persistent.h"
+#include "../fallback/placeholder.h"
+#include "../fallback/progress.h"
 
 namespace shim {
 namespace {
 
+bool holds_for_both(const Collective& collective, bool (Buffer::*is)() const) {
+  return (!collective.input || (*collective.input.*is)()) && (!collective.output || (*collective.output.*is)());
+}
+
+// Whether its input and its output start at one address. MPI forbids that, but not every MPI checks.
+bool is_aliased(const Collective& collective) {
+  const char* const input = collective.input ? collective.input->first_byte() : nullptr;
+  const char* const output = collective.output ? collective.output->first_byte() : nullptr;
+  return input && output && (input == output || input == output + collective.own_offset);
+}
+
 std::shared_ptr<Call> submit_refusal(Communicator& communicator, Kind kind, Outcome refusal,
-                                     std::shared_ptr<Verdict> verdict) {
+                                     std::shared_ptr<Decision> decision) {
   const auto start = [kind, refusal = std::move(refusal)](offramp_group* group, auto) {
     offramp_refuse(group, collective_of(kind), refusal.code, refusal.message.c_str());
     return refusal;
   };
-  return submit(communicator.group, kind, start, std::move(verdict));
+  return submit(communicator.group, kind, start, std::move(decision));
 }
 
 }  // namespace
 
-void refuse(Communicator& communicator, Kind kind, std::shared_ptr<Verdict> verdict) {
-  if (communicator.group->is_refused || (!verdict && skip(*communicator.group, kind))) return;
+bool Collective::is_valid() const { return holds_for_both(*this, &Buffer::is_valid); }
+
+std::optional<Reason> refusal_of(const Collective& collective, bool in_place) {
+  if (!collective.is_valid() || (!in_place && is_aliased(collective))) return kInvalid;
+  if (!holds_for_both(collective, &Buffer::is_host_memory)) return kDevice;
+  return std::nullopt;
+}
+
+std::optional<Reason> refusal_of(Group& group, Kind kind, bool is_decided) {
+  if (group.is_refused) return kNoGroup;
+  if (is_decided && would_skip(group, kind)) return kBackoff;
+  return std::nullopt;
+}
+
+void refuse(Communicator& communicator, Kind kind, std::shared_ptr<Decision> decision) {
+  if (communicator.group->is_refused || (!decision && skip(*communicator.group, kind))) return;
   submit_refusal(communicator, kind, {OFFRAMP_RESOURCE_EXHAUSTED, "left to MPI", true, communicator.rank},
-                 std::move(verdict));
+                 std::move(decision));
 }
 
 void Offload::Rerun::start(const Duplicate* duplicate) {
@@ -29,16 +55,16 @@ void Offload::Rerun::start(const Duplicate* duplicate) {
   started = true;
 }
 
-Offload::Offload(MPI_Comm comm, Communicator& communicator, Kind kind, std::shared_ptr<Verdict> verdict)
-    : comm_(comm), kind_(kind), communicator_(communicator.shared_from_this()), verdict_(std::move(verdict)) {}
+Offload::Offload(MPI_Comm comm, Communicator& communicator, Kind kind, std::shared_ptr<Decision> decision)
+    : comm_(comm), kind_(kind), communicator_(communicator.shared_from_this()), decision_(std::move(decision)) {}
 
-int Offload::keep_place(MpiCall in_mpi) {
+int Offload::prepare_fallback(MpiCall in_mpi) {
   form_ = Form::kNonblocking;
   rerun_->call = std::move(in_mpi);
   return communicator_->duplicate ? MPI_SUCCESS : rerun_->call(comm_, Form::kPersistent, &rerun_->request);
 }
 
-void Offload::keep_place(MPI_Request persistent) {
+void Offload::prepare_fallback(MPI_Request persistent) {
   form_ = Form::kPersistent;
   rerun_->request = persistent;
 }
@@ -46,24 +72,24 @@ void Offload::keep_place(MPI_Request persistent) {
 void Offload::offer(Collective collective) {
   communicator_->hold();
   call_ = submit_call(collective);
-  if (form_ != Form::kBlocking) fall_back_in_turn();
+  if (form_ != Form::kBlocking) queue_fallback();
 }
 
 void Offload::leave_to_mpi(Reason refusal) {
   communicator_->hold();
   refusal_ = refusal;
   // A persistent collective has had its turn.
-  communicator_->duplicate ? fall_back_in_turn() : rerun_->start(nullptr);
+  communicator_->duplicate ? queue_fallback() : rerun_->start(nullptr);
 }
 
-void Offload::fall_back_in_turn() {
+void Offload::queue_fallback() {
   // A refused call keeps its communicator, and so the duplicate, until it has started.
-  communicator_->fallback->enqueue([duplicate = communicator_->duplicate.get(), call = call_, rerun = rerun_] {
+  schedule_step(*communicator_->fallback, [duplicate = communicator_->duplicate.get(), call = call_, rerun = rerun_] {
     if (call && !call->done) return false;
     if (!call || call->outcome.is_for_mpi()) rerun->start(duplicate);
     return true;
   });
-  Fallback::take_all_steps();
+  Fallback::run_all_steps();
 }
 
 std::shared_ptr<Call> Offload::submit_call(Collective& collective) {
@@ -74,7 +100,7 @@ std::shared_ptr<Call> Offload::submit_call(Collective& collective) {
   call.root = collective.root;
   if (!place(collective, call)) {
     const Outcome refusal{OFFRAMP_RESOURCE_EXHAUSTED, "there is no memory to pack a buffer", true, communicator_->rank};
-    return submit_refusal(*communicator_, collective.kind, refusal, verdict_);
+    return submit_refusal(*communicator_, collective.kind, refusal, decision_);
   }
   auto start = [call, counts = std::move(collective.counts), receive_counts = std::move(collective.receive_counts)](
                    offramp_group* group, auto request) mutable {
@@ -82,7 +108,7 @@ std::shared_ptr<Call> Offload::submit_call(Collective& collective) {
     if (!receive_counts.empty()) call.receive_counts = receive_counts.data();
     return outcome_of(offramp_start(group, &call, request));
   };
-  return submit(communicator_->group, collective.kind, std::move(start), verdict_);
+  return submit(communicator_->group, collective.kind, std::move(start), decision_);
 }
 
 // Points `call` at the program's own buffers, or at packed copies of those that are not contiguous. False if there is
@@ -159,9 +185,9 @@ bool Offload::complete() {
 
 void Offload::count() const {
   if (!is_with_mpi()) {
-    tally.offloaded++;
-    tally.copying += copied_bytes_ > 0;
-    tally.copied_bytes += copied_bytes_;
+    counters.offloaded++;
+    counters.copying += copied_bytes_ > 0;
+    counters.copied_bytes += copied_bytes_;
     return;
   }
   const Group& group = *communicator_->group;
@@ -169,13 +195,13 @@ void Offload::count() const {
     if (!settings.quiet)
       fprintf(stderr, "offramp: a communicator runs on plain MPI: %s\n", group.failure.message.c_str());
   }
-  if (refusal_ || group.is_refused) return void(pass(refusal_.value_or(kNoGroup)));
-  if (verdict_ && !verdict_->takes_turn()) return void(pass(kNoGain));
-  if (call_->outcome.code == OFFRAMP_MISMATCH) return void(pass(kMismatch));
-  const int culprit = call_->outcome.culprit;
+  if (refusal_ || group.is_refused) return void(pass_through(refusal_.value_or(kNoGroup)));
+  if (decision_ && !decision_->takes_number()) return void(pass_through(kNoGain));
+  if (call_->outcome.code == OFFRAMP_MISMATCH) return void(pass_through(kMismatch));
+  const int failed_rank = call_->outcome.failed_rank;
   const Reason own = call_->outcome.code == OFFRAMP_INVALID_ARGUMENT ? kBuffer : kLimit;
-  const Reason reason = culprit < 0 ? kBackoff : culprit == communicator_->rank ? own : kOtherRank;
-  pass(reason);
+  const Reason reason = failed_rank < 0 ? kBackoff : failed_rank == communicator_->rank ? own : kOtherRank;
+  pass_through(reason);
   static std::atomic<bool> warned;
   if (reason == own && !settings.quiet && !warned.exchange(true)) {
     fprintf(stderr, "offramp: a call runs on plain MPI: %s\n", call_->outcome.message.c_str());

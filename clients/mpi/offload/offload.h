@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <optional>
 
-#include "../datatypes/buffer.h"
 #include "../communicators/communicators.h"
-#include "../collectives/reductions.h"
-#include "../report.h"
+#include "../datatypes/buffer.h"
+#include "../datatypes/reductions.h"
 #include "../datatypes/scratch.h"
+#include "../report.h"
 
 namespace shim {
 
@@ -28,20 +28,27 @@ struct Collective {
 
   // Of its larger buffer.
   size_t bytes() const { return std::max(input ? input->bytes() : 0, output ? output->bytes() : 0); }
+  bool is_valid() const;
 };
 
+// Why this rank's buffers cannot go to the DPU, or nothing if they can.
+std::optional<Reason> refusal_of(const Collective& collective, bool in_place);
+// Why the group cannot take the next call of this kind, or nothing if it can. `is_decided` is false if the call still
+// waits for a Decision.
+std::optional<Reason> refusal_of(Group& group, Kind kind, bool is_decided);
+
 // Takes this rank's turn at a collective, so that it goes to MPI on every rank.
-void refuse(Communicator& communicator, Kind kind, std::shared_ptr<Verdict> verdict);
+void refuse(Communicator& communicator, Kind kind, std::shared_ptr<Decision> decision);
 
 class Offload {
  public:
   // `verdict` is that of its turn, if any.
-  Offload(MPI_Comm comm, Communicator& communicator, Kind kind, std::shared_ptr<Verdict> verdict);
+  Offload(MPI_Comm comm, Communicator& communicator, Kind kind, std::shared_ptr<Decision> decision);
 
   // First, unless the call is blocking: one of these sees to it that MPI can still run the call later. A blocking call
   // that is refused ends at once, and its caller must then make it in MPI.
-  int keep_place(MpiCall in_mpi);
-  void keep_place(MPI_Request persistent);
+  int prepare_fallback(MpiCall in_mpi);
+  void prepare_fallback(MPI_Request persistent);
   // Then one of these. The call is under way, or has its place in a queue, when they return. The second takes no turn.
   void offer(Collective collective);
   void leave_to_mpi(Reason refusal);
@@ -52,7 +59,7 @@ class Offload {
   // Whether a rank has refused it.
   bool is_with_mpi() const { return refusal_ || (call_->done && call_->outcome.is_for_mpi()); }
   // Whether it moves only while MPI is called.
-  bool needs_polling() const { return is_with_mpi() || (verdict_ && !verdict_->is_given()); }
+  bool needs_polling() const { return is_with_mpi() || (decision_ && !decision_->is_set()); }
   // Returns true once the result is where the program wants it, or the call has failed. Not for two threads at once.
   bool complete();
   // Once it is complete.
@@ -72,7 +79,7 @@ class Offload {
   };
 
   std::shared_ptr<Call> submit_call(Collective& collective);
-  void fall_back_in_turn();
+  void queue_fallback();
   bool has_ended();
   bool place(Collective& collective, offramp_call& call);
   void count() const;
@@ -80,7 +87,7 @@ class Offload {
   const MPI_Comm comm_;
   const Kind kind_;
   const std::shared_ptr<Communicator> communicator_;
-  const std::shared_ptr<Verdict> verdict_;
+  const std::shared_ptr<Decision> decision_;
   Form form_ = Form::kBlocking;
   // This rank's own. If there is one, there is no `call_`.
   std::optional<Reason> refusal_;

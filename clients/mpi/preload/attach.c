@@ -89,7 +89,7 @@ bool attach_shim(void* mpi, void** functions) {
     return false;
   }
   // The shim has only the functions of its own MPI.
-  const char* const* names = ((const char* const* (*)(bool))dlsym(shim, "offramp_mpi_introduce"))(is_site_wide());
+  const char* const* names = ((const char* const* (*)(bool))dlsym(shim, "offramp_mpi_prepare"))(is_site_wide());
   void* own[kFunctions];
   for (int i = 0; names[i]; i++) own[i] = functions[index_of(names[i])];
   ((void (*)(void**))dlsym(shim, "offramp_mpi_attach"))(own);

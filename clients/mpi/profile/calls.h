@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <string>
 
-#include "../datatypes/datatypes.h"
-#include "../collectives/kinds.h"
 #include "../communicators/topology.h"
+#include "../datatypes/datatypes.h"
+#include "../kinds.h"
 
 namespace shim::profile {
 
@@ -50,7 +50,7 @@ struct Arguments {
   }
 
   bool in_place() const { return (void*)words[0] == MPI_IN_PLACE; }
-  bool is_nobody(int rank) const { return words[rank] == MPI_PROC_NULL; }
+  bool is_proc_null(int rank) const { return words[rank] == MPI_PROC_NULL; }
 
   bool is_inter() const {
     int inter;
@@ -97,7 +97,7 @@ struct Shape {
     return std::max<int64_t>(out ? sent : 0, in ? received : 0); \
   }
 
-inline int64_t message_bytes(const Arguments& a) { return a.is_nobody(3) ? 0 : a.bytes(1, 2); }
+inline int64_t message_bytes(const Arguments& a) { return a.is_proc_null(3) ? 0 : a.bytes(1, 2); }
 inline int64_t reduced_bytes(const Arguments& a) { return a.bytes(2, 3); }
 
 inline const Shape kShapes[] = {
@@ -113,26 +113,26 @@ inline const Shape kShapes[] = {
     {"Allreduce", Role::kCollective, 5, reduced_bytes},
     {"Scan", Role::kCollective, 5, reduced_bytes},
     {"Exscan", Role::kCollective, 5, reduced_bytes},
-    {"Reduce", Role::kCollective, 6, BYTES(a.is_nobody(5) ? 0 : a.bytes(2, 3))},
+    {"Reduce", Role::kCollective, 6, BYTES(a.is_proc_null(5) ? 0 : a.bytes(2, 3))},
     {"Reduce_scatter", Role::kCollective, 5, BYTES(a.sum(2, 3, a.size()))},
     {"Reduce_scatter_block", Role::kCollective, 5, BYTES(a.bytes(2, 3) * a.size())},
     {"Bcast", Role::kCollective, 4, message_bytes},
     {"Gather", Role::kCollective, 7,
-     BYTES(a.is_nobody(6) ? 0
-           : a.is_root(6) ? a.bytes(4, 5) * a.peers()
-                          : a.bytes(1, 2))},
+     BYTES(a.is_proc_null(6) ? 0
+           : a.is_root(6)    ? a.bytes(4, 5) * a.peers()
+                             : a.bytes(1, 2))},
     {"Gatherv", Role::kCollective, 8,
-     BYTES(a.is_nobody(7) ? 0
-           : a.is_root(7) ? a.sum(4, 6, a.peers())
-                          : a.bytes(1, 2))},
+     BYTES(a.is_proc_null(7) ? 0
+           : a.is_root(7)    ? a.sum(4, 6, a.peers())
+                             : a.bytes(1, 2))},
     {"Scatter", Role::kCollective, 7,
-     BYTES(a.is_nobody(6) ? 0
-           : a.is_root(6) ? a.bytes(1, 2) * a.peers()
-                          : a.bytes(4, 5))},
+     BYTES(a.is_proc_null(6) ? 0
+           : a.is_root(6)    ? a.bytes(1, 2) * a.peers()
+                             : a.bytes(4, 5))},
     {"Scatterv", Role::kCollective, 8,
-     BYTES(a.is_nobody(7) ? 0
-           : a.is_root(7) ? a.sum(1, 3, a.peers())
-                          : a.bytes(5, 6))},
+     BYTES(a.is_proc_null(7) ? 0
+           : a.is_root(7)    ? a.sum(1, 3, a.peers())
+                             : a.bytes(5, 6))},
     {"Allgather", Role::kCollective, 6, BYTES(a.bytes(4, 5) * a.peers())},
     {"Allgatherv", Role::kCollective, 7, BYTES(a.sum(4, 6, a.peers()))},
     {"Alltoall", Role::kCollective, 6, BYTES(a.bytes(4, 5) * a.peers())},

@@ -102,7 +102,7 @@ int ranks_on_this_node(MPI_Comm comm) {
 }  // namespace
 
 bool begin_profile(Recorder& recorder) {
-  auto& [comm, rank, size, writer, path] = lasting<Gathering>();
+  auto& [comm, rank, size, writer, path] = singleton<Gathering>();
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   PMPI_Comm_size(MPI_COMM_WORLD, &size);
   const char* const request = getenv(kProfileVariable);
@@ -142,7 +142,7 @@ bool begin_profile(Recorder& recorder) {
 }
 
 void write_profile(Recorder& recorder) {
-  auto& [comm, rank, size, writer, path] = lasting<Gathering>();
+  auto& [comm, rank, size, writer, path] = singleton<Gathering>();
   const std::string own = line_of(recorder, rank), partial = path + ".partial";
   if (rank != writer) {
     // Synchronous, so that the writer holds one rank's at a time.

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "../offload/calls.h"
+#include "../groups/calls.h"
 
 namespace shim {
 
@@ -46,7 +46,7 @@ class Pacing {
       length_ = kShortest;
       return;
     }
-    doze(std::max(length_, std::exchange(first_, 0us)));
+    sleep_until_completion(std::max(length_, std::exchange(first_, 0us)));
     has_slept_ = true;
     length_ = std::min(length_ * 2, longest_);
   }

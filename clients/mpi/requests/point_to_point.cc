@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "../datatypes/datatypes.h"
-#include "progress.h"
+#include "../fallback/progress.h"
 #include "requests.h"
 
 namespace shim {

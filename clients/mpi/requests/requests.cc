@@ -6,8 +6,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "../fallback/progress.h"
 #include "pacing.h"
-#include "progress.h"
 
 namespace shim {
 namespace {
@@ -58,7 +58,7 @@ int on_free_handle(void* state) {
   Request& request = *static_cast<Request*>(state);
   // Freeing a pending collective is an error, which must not hand its scratch memory to the next call.
   if (!request.completing) new auto(request.offload);
-  auto& registry = lasting<Registry>();
+  auto& registry = singleton<Registry>();
   std::unique_lock lock(registry.mutex);
   const auto entry = registry.by_handle.extract(request.handle);
   registered -= !entry.empty();
@@ -75,10 +75,10 @@ int on_free_generalized(void* state) {
 int on_cancel(void*, int) { return MPI_SUCCESS; }
 
 // Our requests among those of one wait or test.
-class Ours {
+class ShimRequests {
  public:
-  Ours(int count, MPI_Request* handles) : handles_(handles) {
-    auto& registry = lasting<Registry>();
+  ShimRequests(int count, MPI_Request* handles) : handles_(handles) {
+    auto& registry = singleton<Registry>();
     std::lock_guard lock(registry.mutex);
     for (int index = 0; handles && index < count; index++) {
       const auto found = registry.by_handle.find(handles[index]);
@@ -92,7 +92,7 @@ class Ours {
     }
   }
 
-  ~Ours() {
+  ~ShimRequests() {
     for (const auto& [index, request] : all_) {
       if (handles_[index] != MPI_REQUEST_NULL || request->is_persistent) handles_[index] = request->handle;
     }
@@ -102,7 +102,7 @@ class Ours {
   bool complete() {
     if (pending_.empty()) return progress(), true;
     std::all_of(pending_.begin(), pending_.end(), is_with_mpi) ? progress() : advance();
-    Fallback::take_all_steps();
+    Fallback::run_all_steps();
     const auto completed = [](Request* request) { return request->complete(); };
     pending_.erase(std::remove_if(pending_.begin(), pending_.end(), completed), pending_.end());
     return pending_.empty();
@@ -176,7 +176,7 @@ bool are_complete(int count, MPI_Request* requests) {
 }
 
 int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   int code = MPI_SUCCESS, done = 0;
   ours.await([&] {
     // MPICH's MPI_Testall fails on a persistent collective, where its MPI_Waitall works.
@@ -189,14 +189,14 @@ int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
 }
 
 int waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   int code, done;
   const auto test = [&] { return (code = real.Testany(count, requests, index, &done, status)) != MPI_SUCCESS || done; };
   return ours.conclude(ours.await(test) ? code : real.Waitany(count, requests, index, status));
 }
 
 int waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   int code;
   const auto test = [&] { return (code = real.Testsome(count, requests, done, indices, statuses)) || *done != 0; };
   if (!ours.await(test)) code = real.Waitsome(count, requests, done, indices, statuses);
@@ -204,25 +204,25 @@ int waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Stat
 }
 
 int test(MPI_Request* request, int* done, MPI_Status* status) {
-  Ours ours(1, request);
+  ShimRequests ours(1, request);
   ours.complete();
   return ours.conclude(real.Test(request, done, status));
 }
 
 int testall(int count, MPI_Request* requests, int* done, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   ours.complete();
   return ours.conclude(real.Testall(count, requests, done, statuses), count, nullptr, statuses);
 }
 
 int testany(int count, MPI_Request* requests, int* index, int* done, MPI_Status* status) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   ours.complete();
   return ours.conclude(real.Testany(count, requests, index, done, status));
 }
 
 int testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   ours.complete();
   const int code = real.Testsome(count, requests, done, indices, statuses);
   return ours.conclude(code, done ? *done : 0, indices, statuses);
@@ -230,7 +230,7 @@ int testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Stat
 
 // These retire nothing, so a failure waits for the call that does.
 int get_status(MPI_Request request, int* done, MPI_Status* status) {
-  Ours ours(1, &request);
+  ShimRequests ours(1, &request);
   ours.complete();
   return real.Request_get_status(request, done, status);
 }
@@ -239,7 +239,7 @@ template <auto function, class Requests, class... Arguments>
 int get_statuses(int count, Requests requests, Arguments... arguments) {
   if (is_idle() || count <= 0 || !requests) return (real.*function)(count, requests, arguments...);
   std::vector<MPI_Request> shown(requests, requests + count);
-  Ours ours(count, shown.data());
+  ShimRequests ours(count, shown.data());
   ours.complete();
   return (real.*function)(count, shown.data(), arguments...);
 }
@@ -252,7 +252,7 @@ int completing(Arguments... arguments) {
 }  // namespace
 
 int wait(MPI_Request* request, MPI_Status* status) {
-  Ours ours(1, request);
+  ShimRequests ours(1, request);
   int code, done;
   const auto test = [&] { return (code = real.Test(request, &done, status)) != MPI_SUCCESS || done; };
   return ours.conclude(ours.await(test) ? code : real.Wait(request, status));
@@ -276,7 +276,7 @@ MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent) {
   } else if (kHandleIsProxy) {
     PMPI_Grequest_complete(request->handle = start(on_free_handle));
   }
-  auto& registry = lasting<Registry>();
+  auto& registry = singleton<Registry>();
   std::lock_guard lock(registry.mutex);
   registry.by_handle[request->handle] = request;
   registered++;

@@ -7,7 +7,7 @@ namespace shim {
 
 // Calls `free` once `settle` returns true, and returns its code. If that takes long, it is left to a later call, since
 // the other ranks may be waiting for this one to go on.
-int free_after_votes(std::function<bool()> settle, std::function<int()> free);
+int free_after_votes(std::function<bool()> test_votes, std::function<int()> free);
 // Before MPI_Finalize.
 void finish_votes();
 

@@ -7,7 +7,7 @@
 
 #include <list>
 
-#include "calls.h"
+#include "../groups/calls.h"
 
 namespace shim {
 
@@ -16,20 +16,19 @@ class Fallback : public std::enable_shared_from_this<Fallback> {
   // Returns true once it is done, and is called until then. It may run inside any call of MPI's.
   using Step = std::function<bool()>;
 
+  // Only adds the step. Use `schedule_step` in progress.h, which also makes sure that the step will run.
   void enqueue(Step step);
   // Whether a call may start on the duplicate now.
   bool is_idle() const { return step_count_ == 0; }
-  // Returns once it is. It needs the other ranks to have started the calls so far.
-  void await_idle(MPI_Comm duplicate) const;
 
   static bool any_has_steps() { return all_step_count_ > 0; }
   // Does what can be done of every one's steps, and never waits.
-  static void take_all_steps();
+  static void run_all_steps();
   // Before MPI_Finalize. Steps are left only if the program has left a collective unfinished.
   static void abandon_all_steps();
 
  private:
-  void take_steps();
+  void run_steps();
 
   static inline std::atomic<size_t> all_step_count_;
   std::list<Step> steps_;

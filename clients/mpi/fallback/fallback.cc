@@ -5,8 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "../requests/progress.h"
-
 namespace shim {
 namespace {
 
@@ -22,19 +20,16 @@ struct Fallbacks {
 }  // namespace
 
 void Fallback::enqueue(Step step) {
-  auto& all = lasting<Fallbacks>();
-  {
-    std::lock_guard lock(all.mutex);
-    if (steps_.empty()) all.with_steps.push_back(shared_from_this());
-    steps_.push_back(std::move(step));
-    step_count_++;
-    all_step_count_++;
-  }
-  join_progress_engine();
+  auto& all = singleton<Fallbacks>();
+  std::lock_guard lock(all.mutex);
+  if (steps_.empty()) all.with_steps.push_back(shared_from_this());
+  steps_.push_back(std::move(step));
+  step_count_++;
+  all_step_count_++;
 }
 
-void Fallback::take_steps() {
-  auto& all = lasting<Fallbacks>();
+void Fallback::run_steps() {
+  auto& all = singleton<Fallbacks>();
   for (;;) {
     // Destroyed once the lock is released.
     std::list<Step> done;
@@ -52,27 +47,18 @@ void Fallback::take_steps() {
   }
 }
 
-void Fallback::take_all_steps() {
-  auto& all = lasting<Fallbacks>();
+void Fallback::run_all_steps() {
+  auto& all = singleton<Fallbacks>();
   if (!any_has_steps() || all.stepping.exchange(true)) return;
   std::unique_lock lock(all.mutex);
   const auto with_steps = all.with_steps;
   lock.unlock();
-  for (const auto& fallback : with_steps) fallback->take_steps();
+  for (const auto& fallback : with_steps) fallback->run_steps();
   all.stepping = false;
 }
 
-void Fallback::await_idle(MPI_Comm duplicate) const {
-  for (int found; !is_idle(); take_all_steps()) {
-    // Keeps MPI's own messages moving.
-    real.Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, duplicate, &found, MPI_STATUS_IGNORE);
-    doze(100us);
-    advance();
-  }
-}
-
 void Fallback::abandon_all_steps() {
-  auto& all = lasting<Fallbacks>();
+  auto& all = singleton<Fallbacks>();
   std::lock_guard lock(all.mutex);
   // What is left is leaked, as its calls may be pending.
   new auto(std::exchange(all.with_steps, {}));

@@ -3,21 +3,21 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "../communicators/closing.h"
+#include "../choice/deferred_free.h"
 #include "../choice/metered_waits.h"
-#include "../requests/requests.h"
+#include "requests.h"
 
 namespace shim {
 namespace {
 
 class PersistentRequest {
  public:
-  PersistentRequest(const Site& site, const Forms& forms, bool is_measured)
+  PersistentRequest(const CallSite& site, const CallVariants& variants, bool is_measured)
       : comm_(site.comm),
         bytes_(site.bytes),
         parent_(site.communicator.shared_from_this()),
         own_(parent_->make_child(comm_)),
-        collective_(forms.for_dpu(own_->rank, own_->size)) {
+        collective_(variants.for_dpu(own_->rank, own_->size)) {
     collective_.kind = site.kind;
     refusal_ = refusal_of(collective_, site.in_place);
     if (!refusal_ && !is_measured && bytes_ < settings.min_bytes) refusal_ = kSmall;
@@ -30,14 +30,14 @@ class PersistentRequest {
   }
 
   int start(MPI_Request* request) {
-    if (early_starts_ > 0) return early_starts_--, pass(kEarly), real.Start(request);
-    if (!choice_) return take(request, true, refusal_);
-    const Turn turn = choice_->turn();
+    if (early_starts_ > 0) return early_starts_--, pass_through(kEarly), real.Start(request);
+    if (!choice_) return run(request, true, refusal_);
+    const Target target = choice_->next_target();
     const bool is_large = !is_small(bytes_);
     const int64_t began = is_large ? read_clock() : 0;
-    const auto refusal = choice_->refusal_of(turn, bytes_);
-    if (const int code = take(request, turn.on_dpu, refusal ? refusal : refusal_)) return code;
-    if (is_large) watch(*request, choice_->meter, began, bytes_, turn.on_dpu);
+    const auto refusal = choice_->refusal_of(target, bytes_);
+    if (const int code = run(request, target.on_dpu, refusal ? refusal : refusal_)) return code;
+    if (is_large) watch(*request, choice_->meter, began, bytes_, target.on_dpu);
     choice_->count_call();
     return MPI_SUCCESS;
   }
@@ -47,21 +47,20 @@ class PersistentRequest {
       if (choice) choice->free_vote();
       return parent->release(comm);
     };
-    free_after_votes([choice = choice_] { return !choice || choice->settle(); }, free);
+    free_after_votes([choice = choice_] { return !choice || choice->test_votes(); }, free);
   }
 
  private:
-  int take(MPI_Request* request, bool takes_turn, std::optional<Reason> refusal) {
-    if (!refusal && own_->group->is_refused) refusal = kNoGroup;
-    if (!refusal && would_skip(*own_->group, collective_.kind)) refusal = kBackoff;
+  int run(MPI_Request* request, bool takes_number, std::optional<Reason> refusal) {
+    if (!refusal) refusal = refusal_of(*own_->group, collective_.kind, true);
     if (refusal) {
-      pass(*refusal);
+      pass_through(*refusal);
       const int code = real.Start(request);
-      if (code == MPI_SUCCESS && takes_turn) refuse(*own_, collective_.kind, nullptr);
+      if (code == MPI_SUCCESS && takes_number) refuse(*own_, collective_.kind, nullptr);
       return code;
     }
     const auto offload = std::make_shared<Offload>(comm_, *own_, collective_.kind, nullptr);
-    offload->keep_place(*request);
+    offload->prepare_fallback(*request);
     offload->offer(collective_);
     track(offload, *request);
     return MPI_SUCCESS;
@@ -85,7 +84,7 @@ struct PersistentRequests {
 std::atomic<size_t> adopted_count;
 
 PersistentRequest* find_adopted(MPI_Request handle) {
-  auto& all = lasting<PersistentRequests>();
+  auto& all = singleton<PersistentRequests>();
   std::lock_guard lock(all.mutex);
   const auto found = all.by_handle.find(handle);
   return found == all.by_handle.end() ? nullptr : &found->second;
@@ -109,7 +108,7 @@ int start_requests(int count, MPI_Request* requests) {
 int free_request(MPI_Request* request) {
   if (request) unwatch(*request);
   if (adopted_count == 0 || !request) return real.Request_free(request);
-  auto& all = lasting<PersistentRequests>();
+  auto& all = singleton<PersistentRequests>();
   std::unique_lock lock(all.mutex);
   const auto adopted = all.by_handle.extract(*request);
   lock.unlock();
@@ -124,9 +123,9 @@ int free_request(MPI_Request* request) {
 
 }  // namespace
 
-void adopt_request(const Site& site, const Forms& forms, bool is_measured) {
-  PersistentRequest adopted(site, forms, is_measured);
-  auto& all = lasting<PersistentRequests>();
+void adopt_request(const CallSite& site, const CallVariants& variants, bool is_measured) {
+  PersistentRequest adopted(site, variants, is_measured);
+  auto& all = singleton<PersistentRequests>();
   std::lock_guard lock(all.mutex);
   adopted_count += all.by_handle.emplace(*site.request, std::move(adopted)).second;
 }

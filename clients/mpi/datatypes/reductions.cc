@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../datatypes/datatypes.h"
+#include "datatypes.h"
 
 namespace shim {
 namespace {

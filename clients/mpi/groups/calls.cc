@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kMaxInFlight = 32;
 
 // How many answers had been taken when this thread last looked.
-thread_local uint64_t answers_seen;
+thread_local uint64_t completions_seen;
 
 int descriptor() {
   static const int descriptor = offramp_descriptor(client);
@@ -26,12 +26,12 @@ int descriptor() {
 }
 
 // Passes on the library's answers while it is on. So a thread that sleeps on it is put on duty without being woken.
-class Bell {
+class GatedPoll {
  public:
-  void turn(bool on) {
+  void enable(bool on) {
     if (std::exchange(on_, on) == on) return;
     epoll_event event{on ? uint32_t{EPOLLIN} : 0, {}};
-    epoll_ctl(epoll_, std::exchange(is_wired_, true) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor(), &event);
+    epoll_ctl(epoll_, std::exchange(is_added_, true) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor(), &event);
   }
 
   // For a second at most, as the library asks.
@@ -42,21 +42,21 @@ class Bell {
 
  private:
   const int epoll_ = epoll_create1(EPOLL_CLOEXEC);
-  bool on_ = false, is_wired_ = false;
+  bool on_ = false, is_added_ = false;
 };
 
 Outcome not_offered() { return {OFFRAMP_RESOURCE_EXHAUSTED, "", true}; }
 
-struct Flights {
+struct CallTable {
   std::mutex mutex;
   // Side by side.
   std::vector<offramp_request*> requests;
   std::vector<std::shared_ptr<Call>> calls;
   size_t queued = 0;
-  bool has_courier = false;
-  Bell bell;
+  bool has_backlog_thread = false;
+  GatedPoll backlog_poll;
   // One thread may take the answer that another sleeps for, and must then wake it. Each sleeper borrows an eventfd.
-  uint64_t answers = 0;
+  uint64_t completions = 0;
   std::vector<int> sleepers, spare_events;
 
   static bool may_start(const Call& call) {
@@ -65,7 +65,7 @@ struct Flights {
     return group.window.size() < kMaxInFlight && call.backoff->is_known();
   }
 
-  void form(const std::shared_ptr<Group>& group, const std::shared_ptr<Call>& call, Start start) {
+  void start_formation(const std::shared_ptr<Group>& group, const std::shared_ptr<Call>& call, Start start) {
     call->group = group;
     call->start = std::move(start);
     launch(call);
@@ -75,12 +75,12 @@ struct Flights {
   void resume(const std::shared_ptr<Group> group) {
     for (; !group->backlog.empty(); queued--, group->backlog.pop_front()) {
       const std::shared_ptr<Call>& call = group->backlog.front();
-      if (call->verdict && !call->verdict->is_given()) return;
-      if (call->verdict && !call->verdict->takes_turn()) {
-        land(*call, not_offered());
+      if (call->decision && !call->decision->is_set()) return;
+      if (call->decision && !call->decision->takes_number()) {
+        finish(*call, not_offered());
         continue;
       }
-      if (group->formation) form(group, std::make_shared<Call>(), std::exchange(group->formation, nullptr));
+      if (group->formation) start_formation(group, std::make_shared<Call>(), std::exchange(group->formation, nullptr));
       if (!may_start(*call)) return;
       launch(call);
     }
@@ -88,22 +88,22 @@ struct Flights {
 
   void launch(const std::shared_ptr<Call>& call) {
     Group& group = *call->group;
-    if (group.failure.code != OFFRAMP_OK) return land(*call, group.failure);
+    if (group.failure.code != OFFRAMP_OK) return finish(*call, group.failure);
     group.window.push_back(call);
-    if (call->backoff && !call->backoff->admit(call)) return land(*call, not_offered());
+    if (call->backoff && !call->backoff->admit(call)) return finish(*call, not_offered());
     offramp_request* request;
     Outcome outcome = call->start(group.handle, &request);
-    if (outcome.code != OFFRAMP_OK) return land(*call, std::move(outcome));
+    if (outcome.code != OFFRAMP_OK) return finish(*call, std::move(outcome));
     requests.push_back(request);
     calls.push_back(call);
   }
 
-  static void land(Call& call, Outcome outcome) {
+  static void finish(Call& call, Outcome outcome) {
     const std::shared_ptr<Group> group = std::move(call.group);
     if (!call.backoff && outcome.code != OFFRAMP_OK) {
       group->failure = outcome;
       // Whatever an agent's reason, the calls are MPI's.
-      if (outcome.refused || is_by_choice()) {
+      if (outcome.refused || is_offload_optional()) {
         group->failure.code = OFFRAMP_RESOURCE_EXHAUSTED;
         group->failure.refused = group->is_refused = true;
       }
@@ -114,7 +114,7 @@ struct Flights {
   }
 
   void wake_sleepers() {
-    answers++;
+    completions++;
     for (const int event : sleepers) eventfd_write(event, 1);
   }
 
@@ -128,23 +128,23 @@ struct Flights {
       requests.erase(requests.begin() + i);
       calls.erase(calls.begin() + i);
       if (result.group) group->handle = result.group;
-      land(*call, std::move(outcome));
+      finish(*call, std::move(outcome));
       wake_sleepers();
       resume(group);
     }
-    answers_seen = answers;
-    post_courier();
+    completions_seen = completions;
+    update_backlog_poll();
   }
 
   // A thread that sleeps in a wait starts the backlog itself, and waking two would only cost time.
-  void post_courier() { bell.turn(queued > 0 && sleepers.empty()); }
+  void update_backlog_poll() { backlog_poll.enable(queued > 0 && sleepers.empty()); }
 
   // The program may next block in MPI_Recv, for a rank that is waiting for the last of these calls.
-  void deliver_backlog() {
+  void run_backlog_thread() {
     for (;;) {
-      bell.await();
+      backlog_poll.await();
       std::lock_guard lock(mutex);
-      if (queued == 0) return void(has_courier = false);
+      if (queued == 0) return void(has_backlog_thread = false);
       collect();
     }
   }
@@ -166,67 +166,67 @@ void start_thread(std::function<void()> work) {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-std::shared_ptr<Call> form(std::shared_ptr<Group> group, Start start) {
+std::shared_ptr<Call> start_formation(std::shared_ptr<Group> group, Start start) {
   auto call = std::make_shared<Call>();
-  auto& flights = lasting<Flights>();
-  std::lock_guard lock(flights.mutex);
-  flights.form(group, call, std::move(start));
+  auto& table = singleton<CallTable>();
+  std::lock_guard lock(table.mutex);
+  table.start_formation(group, call, std::move(start));
   return call;
 }
 
-std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start, std::shared_ptr<Verdict> verdict) {
+std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start, std::shared_ptr<Decision> decision) {
   auto call = std::make_shared<Call>();
   call->group = group;
   call->start = std::move(start);
   call->backoff = &group->backoffs[static_cast<int>(kind)];
-  call->verdict = std::move(verdict);
-  auto& flights = lasting<Flights>();
-  std::lock_guard lock(flights.mutex);
-  if (call->verdict && !call->verdict->is_given()) call->verdict->group_ = group;
+  call->decision = std::move(decision);
+  auto& table = singleton<CallTable>();
+  std::lock_guard lock(table.mutex);
+  if (call->decision && !call->decision->is_set()) call->decision->group_ = group;
   group->backlog.push_back(call);
-  flights.queued++;
-  flights.resume(group);
+  table.queued++;
+  table.resume(group);
   if (group->backlog.empty()) return call;
-  flights.post_courier();
-  if (!std::exchange(flights.has_courier, true)) start_thread([&flights] { flights.deliver_backlog(); });
+  table.update_backlog_poll();
+  if (!std::exchange(table.has_backlog_thread, true)) start_thread([&table] { table.run_backlog_thread(); });
   return call;
 }
 
-void Verdict::give(bool takes_turn) {
-  auto& flights = lasting<Flights>();
-  std::lock_guard lock(flights.mutex);
-  if (is_given()) return;
-  state_ = takes_turn ? kTurn : kNoTurn;
+void Decision::set(bool takes_number) {
+  auto& table = singleton<CallTable>();
+  std::lock_guard lock(table.mutex);
+  if (is_set()) return;
+  state_ = takes_number ? kTakesNumber : kTakesNoNumber;
   if (!group_) return;
-  flights.resume(std::move(group_));
-  flights.wake_sleepers();
-  flights.post_courier();
+  table.resume(std::move(group_));
+  table.wake_sleepers();
+  table.update_backlog_poll();
 }
 
 bool would_skip(Group& group, Kind kind) {
-  std::lock_guard lock(lasting<Flights>().mutex);
+  std::lock_guard lock(singleton<CallTable>().mutex);
   return is_paused(group, kind);
 }
 
 bool skip(Group& group, Kind kind) {
-  std::lock_guard lock(lasting<Flights>().mutex);
+  std::lock_guard lock(singleton<CallTable>().mutex);
   return is_paused(group, kind) && !group.backoffs[static_cast<int>(kind)].admit(nullptr);
 }
 
 void advance() {
-  auto& flights = lasting<Flights>();
-  std::lock_guard lock(flights.mutex);
-  flights.collect();
+  auto& table = singleton<CallTable>();
+  std::lock_guard lock(table.mutex);
+  table.collect();
 }
 
-void doze(std::chrono::microseconds longest) {
-  auto& flights = lasting<Flights>();
-  std::unique_lock lock(flights.mutex);
-  if (std::exchange(answers_seen, flights.answers) != flights.answers) return;
-  if (flights.spare_events.empty()) flights.spare_events.push_back(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  const int event = flights.sleepers.emplace_back(flights.spare_events.back());
-  flights.spare_events.pop_back();
-  flights.post_courier();
+void sleep_until_completion(std::chrono::microseconds longest) {
+  auto& table = singleton<CallTable>();
+  std::unique_lock lock(table.mutex);
+  if (std::exchange(completions_seen, table.completions) != table.completions) return;
+  if (table.spare_events.empty()) table.spare_events.push_back(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  const int event = table.sleepers.emplace_back(table.spare_events.back());
+  table.spare_events.pop_back();
+  table.update_backlog_poll();
   lock.unlock();
 
   pollfd watched[] = {{descriptor(), POLLIN, 0}, {event, POLLIN, 0}};
@@ -235,25 +235,25 @@ void doze(std::chrono::microseconds longest) {
 
   lock.lock();
   eventfd_t count;
-  if (answers_seen != flights.answers) eventfd_read(event, &count);
-  flights.sleepers.erase(std::find(flights.sleepers.begin(), flights.sleepers.end(), event));
-  flights.spare_events.push_back(event);
+  if (completions_seen != table.completions) eventfd_read(event, &count);
+  table.sleepers.erase(std::find(table.sleepers.begin(), table.sleepers.end(), event));
+  table.spare_events.push_back(event);
   // Before the courier is back on duty, or it would wake for the same answer.
-  if (flights.queued > 0) flights.collect();
+  if (table.queued > 0) table.collect();
 }
 
 void await_backlog(std::chrono::milliseconds longest) {
-  auto& flights = lasting<Flights>();
+  auto& table = singleton<CallTable>();
   for (const auto end = std::chrono::steady_clock::now() + longest; std::chrono::steady_clock::now() < end;
-       doze(10ms)) {
-    std::lock_guard lock(flights.mutex);
-    flights.collect();
-    if (flights.queued == 0) return;
+       sleep_until_completion(10ms)) {
+    std::lock_guard lock(table.mutex);
+    table.collect();
+    if (table.queued == 0) return;
   }
 }
 
 bool await(const Call& call, std::chrono::milliseconds longest) {
-  for (const auto end = std::chrono::steady_clock::now() + longest; !call.done; doze(10ms)) {
+  for (const auto end = std::chrono::steady_clock::now() + longest; !call.done; sleep_until_completion(10ms)) {
     advance();
     if (call.done || std::chrono::steady_clock::now() >= end) break;
   }

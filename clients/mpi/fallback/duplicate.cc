@@ -22,7 +22,7 @@ struct Duplicates {
 bool all_have_room(MPI_Comm comm) {
   int rank;
   PMPI_Comm_rank(comm, &rank);
-  int full = lasting<Duplicates>().count < kMaxDuplicates ? -1 : rank;
+  int full = singleton<Duplicates>().count < kMaxDuplicates ? -1 : rank;
   if (real.Allreduce(MPI_IN_PLACE, &full, 1, MPI_INT, MPI_MAX, comm) != MPI_SUCCESS) return false;
   static std::atomic<bool> warned;
   if (full == rank && !settings.quiet && !warned.exchange(true)) {
@@ -35,18 +35,18 @@ bool all_have_room(MPI_Comm comm) {
 
 }  // namespace
 
-Duplicate::Duplicate(MPI_Comm comm) : comm_(comm) { lasting<Duplicates>().count++; }
+Duplicate::Duplicate(MPI_Comm comm) : comm_(comm) { singleton<Duplicates>().count++; }
 
 // It may run inside MPI's progress engine, or after MPI_Finalize.
 Duplicate::~Duplicate() {
-  auto& all = lasting<Duplicates>();
+  auto& all = singleton<Duplicates>();
   all.count--;
   std::lock_guard lock(all.mutex);
   all.unused.push_back(comm_);
 }
 
 void Duplicate::free_unused() {
-  auto& all = lasting<Duplicates>();
+  auto& all = singleton<Duplicates>();
   std::unique_lock lock(all.mutex);
   std::vector<MPI_Comm> unused = std::exchange(all.unused, {});
   lock.unlock();

@@ -16,8 +16,10 @@ void progress() {
   if (now - last.load() < kInterval) return;
   last = now;
   advance();
-  Fallback::take_all_steps();
+  Fallback::run_all_steps();
 }
+
+namespace {
 
 #if defined(OPEN_MPI)
 
@@ -31,8 +33,6 @@ void join_progress_engine() {
 }
 
 #else
-
-namespace {
 
 std::atomic<bool> joined;
 
@@ -51,8 +51,6 @@ void progress_in_thread() {
   } while (!leave_if_idle());
 }
 
-}  // namespace
-
 // With neither a thread nor a callback, point_to_point.cc does what it can.
 void join_progress_engine() {
   if (joined.exchange(true)) return;
@@ -70,5 +68,12 @@ void join_progress_engine() {
 }
 
 #endif
+
+}  // namespace
+
+void schedule_step(Fallback& fallback, Fallback::Step step) {
+  fallback.enqueue(std::move(step));
+  join_progress_engine();
+}
 
 }  // namespace shim

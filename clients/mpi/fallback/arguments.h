@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "../datatypes/datatypes.h"
-#include "../collectives/persistent.h"
+#include "placeholder.h"
 
 namespace shim {
 
@@ -60,7 +60,7 @@ constexpr auto kPersistentForm = nullptr;
 #define FORM(table, function, other) \
   template <>                        \
   inline constexpr auto table<&Mpi::function> = &Mpi::other;
-#if KEEPS_PLACES
+#if HAS_PLACEHOLDERS
 #define FORMS(X, c, name, iname, ...) \
   FORM(kBlockingForm, iname##c, name##c) FORM(kPersistentForm, iname##c, name##_init##c)
 #else
@@ -78,7 +78,7 @@ template <auto function, class... Arguments>
 auto mpi_call(Arguments... arguments) {
   return [=](MPI_Comm comm, Form form, MPI_Request* request) {
     if (form == Form::kBlocking) return (real.*kBlockingForm<function>)(arguments..., comm);
-#if KEEPS_PLACES
+#if HAS_PLACEHOLDERS
     if (form == Form::kPersistent) return (real.*kPersistentForm<function>)(arguments..., comm, MPI_INFO_NULL, request);
 #endif
     return (real.*function)(arguments..., comm, request);

@@ -1,8 +1,8 @@
-#include "closing.h"
+#include "deferred_free.h"
 
 #include <list>
 
-#include "../choice/choice.h"
+#include "choice.h"
 
 namespace shim {
 namespace {
@@ -15,7 +15,7 @@ struct Postponed {
 };
 
 void free_postponed() {
-  auto& postponed = lasting<Postponed>();
+  auto& postponed = singleton<Postponed>();
   std::unique_lock lock(postponed.mutex);
   auto all = std::exchange(postponed.all, {});
   lock.unlock();
@@ -24,7 +24,7 @@ void free_postponed() {
   postponed.all.splice(postponed.all.end(), all);
 }
 
-bool comes_true_in_time(const std::function<bool()>& condition) {
+bool poll_with_timeout(const std::function<bool()>& condition) {
   if (condition()) return true;
   for (const auto end = std::chrono::steady_clock::now() + kLongestWait; std::chrono::steady_clock::now() < end;) {
     if (condition()) return true;
@@ -34,20 +34,20 @@ bool comes_true_in_time(const std::function<bool()>& condition) {
 
 }  // namespace
 
-int free_after_votes(std::function<bool()> settle, std::function<int()> free) {
+int free_after_votes(std::function<bool()> test_votes, std::function<int()> free) {
   free_postponed();
-  if (comes_true_in_time(settle)) return free();
-  auto& postponed = lasting<Postponed>();
+  if (poll_with_timeout(test_votes)) return free();
+  auto& postponed = singleton<Postponed>();
   std::lock_guard lock(postponed.mutex);
-  postponed.all.emplace_back(std::move(settle), std::move(free));
+  postponed.all.emplace_back(std::move(test_votes), std::move(free));
   return MPI_SUCCESS;
 }
 
 void finish_votes() {
   // Other ranks may need these verdicts to finish their calls, and MPI_Finalize waits for those ranks anyway.
-  while (Choice::any_owes_verdicts()) Choice::settle_all();
+  while (Choice::any_has_undecided_calls()) Choice::test_all_votes();
   // A careless program may have left a collective unmatched, and so the vote behind it.
-  comes_true_in_time(Choice::settle_all);
+  poll_with_timeout(Choice::test_all_votes);
   free_postponed();
 }
 

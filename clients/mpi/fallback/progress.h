@@ -2,12 +2,12 @@
 // waiting for that call. So the shim has to get control while MPI blocks.
 #pragma once
 
-#include "../offload/fallback.h"
+#include "fallback.h"
 
 namespace shim {
 
-// Has MPI call `progress` for as long as a fallback has steps.
-void join_progress_engine();
+// Adds `step` to `fallback`, and has MPI call `progress` until no fallback has steps left.
+void schedule_step(Fallback& fallback, Fallback::Step step);
 // Hears the agent, and takes the fallbacks' steps. Cheap enough to call in a spin.
 void progress();
 

@@ -3,12 +3,12 @@
 
 #include <vector>
 
-#include "../offload/calls.h"
+#include "calls.h"
 
 namespace shim {
 
 // Collective. On failure, `complaint` is set on exactly one rank.
-bool join_world(int rank, int size, std::string& complaint);
+bool join_world(int rank, int size, std::string& error);
 std::shared_ptr<Group> world_group();
 
 // Empty if some belong to another job, which may have no shim. Every member then sees such a stranger.

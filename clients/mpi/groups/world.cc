@@ -31,47 +31,48 @@ std::shared_ptr<Call> join(const std::shared_ptr<Group>& group, const char* name
   options.rendezvous = rendezvous;
   options.timeout_ms = kJoinTimeoutMs;
   options.call_timeout_ms = OFFRAMP_FOREVER;
-  return form(group, [&](auto, auto request) { return outcome_of(offramp_join(client, &options, request)); });
+  return start_formation(group,
+                         [&](auto, auto request) { return outcome_of(offramp_join(client, &options, request)); });
 }
 
 // Only a group tells where other ranks can reach this one's agent. Empty if the agent gives it none.
-std::string find_own_address(std::string& complaint) {
+std::string find_own_address(std::string& error) {
   const auto alone = std::make_shared<Group>();
   const auto formation = join(alone, "probe", 0, 1, "");
   await(*formation);
-  complaint = formation->outcome.message;
+  error = formation->outcome.message;
   return alone->handle ? offramp_group_address(alone->handle) : "";
 }
 
 // Why this rank should not offload, or else null. A rank that is not direct copies every byte on the host, which costs
 // more than MPI would.
-const char* obstacle_in(const Group& group) {
+const char* why_not_direct(const Group& group) {
   const bool on_tcp = strcmp(offramp_group_link(group.handle), "tcp") == 0;
   return settings.indirect || (settings.tcp && on_tcp) ? nullptr : offramp_why_not_direct(group.handle);
 }
 
 // Collective. A group keeps each rank's way to its DPU from its parent, so this holds for every communicator.
 void find_indirect_ranks(World& world, int rank, int size) {
-  const char* const obstacle = obstacle_in(*world.group);
+  const char* const reason = why_not_direct(*world.group);
   std::vector<char>& all = world.is_indirect;
-  all.assign(size, obstacle != nullptr);
+  all.assign(size, reason != nullptr);
   real.Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all.data(), 1, MPI_CHAR, MPI_COMM_WORLD);
   const int first = std::find(all.begin(), all.end(), true) - all.begin();
   if (first == size) return;
   char text[512] = "";
   if (rank == first) {
-    snprintf(text, sizeof text, "rank %d is not direct: %s", rank, obstacle);
+    snprintf(text, sizeof text, "rank %d is not direct: %s", rank, reason);
     if (!settings.quiet) fprintf(stderr, "offramp: MPI_COMM_WORLD runs on plain MPI, as %s\n", text);
   }
   real.Bcast(text, sizeof text, MPI_CHAR, first, MPI_COMM_WORLD);
-  lasting<FirstIndirect>().text = text;
+  singleton<FirstIndirect>().text = text;
 }
 
 }  // namespace
 
-bool join_world(int rank, int size, std::string& complaint) {
+bool join_world(int rank, int size, std::string& error) {
   char rendezvous[256] = "";
-  if (rank == 0) snprintf(rendezvous, sizeof rendezvous, "%s", find_own_address(complaint).c_str());
+  if (rank == 0) snprintf(rendezvous, sizeof rendezvous, "%s", find_own_address(error).c_str());
   real.Bcast(rendezvous, sizeof rendezvous, MPI_CHAR, 0, MPI_COMM_WORLD);
   if (!rendezvous[0]) return false;
   const auto group = std::make_shared<Group>();
@@ -84,15 +85,15 @@ bool join_world(int rank, int size, std::string& complaint) {
     vote = !await(*formation, kVoteInterval) ? joining : group->handle ? joined : rank;
     real.Allreduce(MPI_IN_PLACE, &vote, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   }
-  if (vote == rank) complaint = formation->outcome.message;
+  if (vote == rank) error = formation->outcome.message;
   if (vote != joined) return false;
-  auto& world = lasting<World>();
+  auto& world = singleton<World>();
   world.group = group;
   find_indirect_ranks(world, rank, size);
   return true;
 }
 
-std::shared_ptr<Group> world_group() { return lasting<World>().group; }
+std::shared_ptr<Group> world_group() { return singleton<World>().group; }
 
 std::vector<int> world_ranks_of(MPI_Comm comm) {
   int size;
@@ -110,12 +111,12 @@ std::vector<int> world_ranks_of(MPI_Comm comm) {
 }
 
 bool are_direct(const std::vector<int>& world_ranks) {
-  const auto is_indirect = [](int rank) { return lasting<World>().is_indirect[rank]; };
+  const auto is_indirect = [](int rank) { return singleton<World>().is_indirect[rank]; };
   return std::none_of(world_ranks.begin(), world_ranks.end(), is_indirect);
 }
 
 std::shared_ptr<Group> derive_group(const std::vector<int>& world_ranks, uint64_t identity) {
-  const auto& world = lasting<World>();
+  const auto& world = singleton<World>();
   const bool is_all =
       world_ranks.size() == world.is_indirect.size() && std::is_sorted(world_ranks.begin(), world_ranks.end());
   const auto group = std::make_shared<Group>();

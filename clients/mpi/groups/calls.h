@@ -7,9 +7,9 @@
 #include <functional>
 #include <memory>
 
-#include "backoff.h"
-#include "../collectives/kinds.h"
+#include "../kinds.h"
 #include "../shim.h"
+#include "backoff.h"
 
 namespace shim {
 
@@ -42,16 +42,16 @@ struct Group {
 };
 
 // Whether a call takes a turn in its group, if that is not known when it is submitted.
-class Verdict {
+class Decision {
  public:
   // Only the first counts.
-  void give(bool takes_turn);
-  bool is_given() const { return state_ != kNone; }
-  bool takes_turn() const { return state_ == kTurn; }
+  void set(bool takes_number);
+  bool is_set() const { return state_ != kNone; }
+  bool takes_number() const { return state_ == kTakesNumber; }
 
  private:
-  enum State { kNone, kTurn, kNoTurn };
-  friend std::shared_ptr<Call> submit(std::shared_ptr<Group>, Kind, Start, std::shared_ptr<Verdict>);
+  enum State { kNone, kTakesNumber, kTakesNoNumber };
+  friend std::shared_ptr<Call> submit(std::shared_ptr<Group>, Kind, Start, std::shared_ptr<Decision>);
 
   std::atomic<State> state_ = kNone;
   // Whose calls wait for it.
@@ -62,7 +62,7 @@ struct Call {
   std::shared_ptr<Group> group;
   Start start;
   // If there is one, this call and those behind it wait for it. A call that takes no turn ends as a refused one does.
-  std::shared_ptr<Verdict> verdict;
+  std::shared_ptr<Decision> decision;
   // One of its group's. Null if this is the request that forms the group.
   Backoff<Call>* backoff = nullptr;
 
@@ -74,9 +74,9 @@ struct Call {
 void start_thread(std::function<void()> work);
 // Never waits. The call starts in its turn, whatever the program does next.
 std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start,
-                             std::shared_ptr<Verdict> verdict = nullptr);
+                             std::shared_ptr<Decision> decision = nullptr);
 // Starts at once. The group's calls wait for it.
-std::shared_ptr<Call> form(std::shared_ptr<Group> group, Start start);
+std::shared_ptr<Call> start_formation(std::shared_ptr<Group> group, Start start);
 // Whether a call submitted now is sure not to be offered.
 bool would_skip(Group& group, Kind kind);
 // If so, this takes that call's turn, at less cost than `submit`.
@@ -84,7 +84,7 @@ bool skip(Group& group, Kind kind);
 // Takes the answers that have come, and marks calls as done.
 void advance();
 // Sleeps until there is an answer that this thread has not seen, for `longest` at most, which is under a second.
-void doze(std::chrono::microseconds longest);
+void sleep_until_completion(std::chrono::microseconds longest);
 // Until every call has started, or for `longest`.
 void await_backlog(std::chrono::milliseconds longest);
 // Whether the call is done by then.

@@ -1,4 +1,4 @@
-#include "persistent.h"
+#include "placeholder.h"
 
 #include <dlfcn.h>
 
@@ -9,7 +9,7 @@
 
 namespace shim {
 
-#if KEEPS_PLACES && defined(OPEN_MPI)
+#if HAS_PLACEHOLDERS && defined(OPEN_MPI)
 
 // Open MPI's libnbc never frees a persistent collective's schedule, nor its temporary buffer, which is as large as the
 // data. So the shim does, if these layouts prove right in MPI_Init. They are those of 4.0 to 5.0.
@@ -64,14 +64,14 @@ bool is_alltoallv_a(const char* name, MPI_Comm comm) {
   MPI_Request request;
   real.Ialltoallv(&rank, sends.data(), offsets.data(), MPI_INT, &received, receives.data(), offsets.data(), MPI_INT,
                   comm, &request);
-  const bool is_so = is_a(request, name);
+  const bool matches = is_a(request, name);
   real.Wait(&request, MPI_STATUS_IGNORE);
-  return is_so;
+  return matches;
 }
 
 }  // namespace
 
-bool has_fit_persistent_calls(MPI_Comm comm) {
+bool has_usable_placeholders(MPI_Comm comm) {
   constexpr char kRequest[] = "ompi_coll_libnbc_request_t";
   // Another component, such as hcoll or UCC, may be faster than libnbc or take a GPU's memory where that does not.
   const int sent = 0;
@@ -111,7 +111,7 @@ void free_persistent(MPI_Request* request) {
 
 #else
 
-bool has_fit_persistent_calls(MPI_Comm) { return KEEPS_PLACES; }
+bool has_usable_placeholders(MPI_Comm) { return HAS_PLACEHOLDERS; }
 
 void free_persistent(MPI_Request* request) { real.Request_free(request); }
 
