@@ -33,7 +33,7 @@ const NO_JOB =
 const UNFINISHED =
   "the job ended before MPI_Finalize was done, so there is no profile. Every rank must reach it: try a shorter run";
 
-/** Before the run, which may be long. It changes no file. */
+/** Fails before the run, which may be long, if an output cannot be written. Changes no file. */
 function checkOutputs({ json, html, trace }: ProfileFlags): void {
   const files = [json, html, trace].filter((file) => file !== undefined);
   for (const file of files) {
@@ -49,7 +49,7 @@ function checkOutputs({ json, html, trace }: ProfileFlags): void {
 }
 
 function variablesFor(shim: string, folder: string, flags: ProfileFlags): NodeJS.ProcessEnv {
-  // A site may have preloaded a shim already. Other tools go first, as docs/users/mpi.md asks.
+  // A site's module may have preloaded a shim already. Other tools go first, as some must come before the shim.
   const others = (process.env.LD_PRELOAD ?? "")
     .split(/[\s:]/)
     .filter((path) => path && basename(path) !== basename(shim));
@@ -62,7 +62,7 @@ function variablesFor(shim: string, folder: string, flags: ProfileFlags): NodeJS
   };
 }
 
-/** The longest of the command's jobs. */
+/** Returns the file and the profile of the command's longest job. */
 async function summarize(files: string[], command: string[], flags: ProfileFlags): Promise<[string, Profile]> {
   let longest: [string, Profile] | undefined;
   for (const file of files) {
@@ -112,7 +112,7 @@ async function report(folder: string, command: string[], flags: ProfileFlags): P
 export async function runProfile(command: string[], flags: ProfileFlags): Promise<number> {
   checkOutputs(flags);
   const shim = await buildShim(flags.mpicc);
-  // After a hangup nothing can be printed, which must not stop the clearing up.
+  // Printing fails after a hangup, and that must not stop the cleanup.
   process.stderr.on("error", () => {});
   // Not in /tmp: other nodes are likelier to share the cache folder.
   let folder: string;

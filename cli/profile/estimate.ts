@@ -1,4 +1,4 @@
-// What offloading would gain, for the calls of one collective on one communicator.
+// Estimates what offloading would gain for one collective on one communicator.
 import type { RankRow, Sample } from "./records.js";
 
 /** In nanoseconds, over all ranks. */
@@ -10,9 +10,9 @@ export interface Gain {
 interface Calls {
   ranks: number;
   calls: number;
-  /** The least over the ranks of the mean time inside MPI. */
+  /** The mean time inside MPI, on the rank where that mean is smallest. */
   leastMean: number;
-  /** Each is from the rank that spent least inside MPI for that call. The others also waited for that rank. */
+  /** Each sample comes from the rank that spent least time in that call, because the others also waited for it. */
   samples: Sample[];
   isCandidate: boolean;
 }
@@ -22,7 +22,7 @@ const mean = (values: number[]): number => values.reduce((sum, value) => sum + v
 /** `Row` is the row of the profile that a rank's row counts towards. */
 export class Estimate<Row> {
   private readonly byRow = new Map<Row, Calls>();
-  /** As in `Calls`, over calls of every size. */
+  /** The same as `Calls.leastMean`, but over calls of every size. */
   private leastMean = Infinity;
 
   constructor(private readonly size: number) {}
@@ -47,7 +47,10 @@ export class Estimate<Row> {
     }
   }
 
-  /** The shim keeps calls with MPI if they would lose. It does not measure float reductions, so those can. */
+  /**
+   * A gain is never negative, as the shim keeps a slower call on MPI. Float reductions are not measured, so they can
+   * lose.
+   */
   *gains(): Generator<[Row, Gain]> {
     for (const [row, { ranks, calls, leastMean, samples, isCandidate }] of this.byRow) {
       // In a gather or an alltoallv, the rank that came last may have another size, and so be in another row.

@@ -9,14 +9,18 @@ import { statusOf } from "../lab/run.js";
 
 const SIGNALS = ["SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"] as const;
 
-/** Then the keyboard's signals reach the command too, and mpirun takes a second Ctrl-C as an order to stop at once. */
+/**
+ * In the foreground, the command gets the keyboard's signals itself. A second Ctrl-C would make mpirun stop at once.
+ */
 function isInForeground(): boolean {
   const stat = readFileSync("/proc/self/stat", "latin1");
   const [, , group, , , foreground] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   return group === foreground;
 }
 
-/** Node spawns only with UTF-8, so bash passes on any other argument. `command` is the end of our own command line. */
+/**
+ * Node can spawn only with UTF-8 arguments, so other bytes go through bash. `command` is the end of our command line.
+ */
 function withExactBytes(command: string[]): string[] {
   const given = readFileSync("/proc/self/cmdline", "latin1")
     .split("\0")
@@ -36,10 +40,10 @@ export async function launch(command: string[], env: NodeJS.ProcessEnv): Promise
     const isFromKeyboard = (signal === "SIGINT" || signal === "SIGQUIT") && isInForeground();
     if (!isFromKeyboard && !(signal === "SIGHUP" && hangupIsIgnored())) child.kill(signal);
   };
-  // Before the command starts: a signal in between would end this process and leave the command running.
+  // Listen first, or a signal could end this process and leave the command running.
   for (const signal of SIGNALS) process.on(signal, pass);
   try {
-    // Node's children do not inherit an ignored signal, but a hangup does not reach another session.
+    // Node's children do not inherit an ignored SIGHUP. A new session keeps the hangup from them instead.
     child = spawn(program!, args, { env, stdio: "inherit", detached: hangupIsIgnored() && !isatty(0) });
     const [status, signal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
     return status ?? statusOf(signal);

@@ -40,7 +40,7 @@ const tableRow = (tag: string, row: string[]): string =>
 const table = (kind: string, rows: string[][], titles?: string[]): string =>
   `<div class="${kind}"><table>${titles ? tableRow("th", titles) : ""}${rows.map((row) => tableRow("td", row)).join("\n")}</table></div>`;
 
-/** Time inside MPI, with its parts that could go. */
+/** Time inside MPI, and the parts of it that offloading could save. */
 interface Bar {
   name: string;
   seconds: number;
@@ -73,7 +73,7 @@ function longestBars(groups: [string, Row[]][]): Bar[] {
   return [...groups.slice(0, BARS - 1).map(barOf), barOf([`${rest.length} others`, rest.flatMap(([, rows]) => rows)])];
 }
 
-/** With many ranks, each bar is the mean of a run of them. */
+/** With many ranks, each bar is the mean of several consecutive ranks. */
 function rankBars({ ranks }: Profile): Bar[] {
   const each = Math.ceil(ranks.length / BARS);
   return Array.from({ length: Math.ceil(ranks.length / each) }, (_, bar) => {

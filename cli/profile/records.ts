@@ -7,17 +7,17 @@ export interface Label {
   /** The function that made the communicator, or "". */
   origin: string;
   size: number;
-  /** Tells it from others of the same name, origin and size. */
+  /** Distinguishes communicators that have the same name, origin and size. */
   members: string;
 }
 
-/** One call's time inside MPI, and what a DPU would leave to wait for: at defaults, and with floats offloaded too. */
+/** One call's time inside MPI, and the wait that offloading would leave: at defaults, and with floats offloaded too. */
 export type Sample = [inside: number, exposed: number, exposedWithFloats: number];
 
 export interface RankRow {
   call: string;
   kind: "candidate" | "float-candidate" | "collective" | "point-to-point" | "other";
-  /** The shim's, or "". */
+  /** The shim's reason for leaving the calls to MPI, or "". */
   reason: string;
   blocking: boolean;
   label: number;
@@ -28,7 +28,7 @@ export interface RankRow {
   inside: number;
   compute: number;
   hidden: number;
-  /** Of the same calls on every rank. */
+  /** Every rank samples the same calls. */
   samples: Sample[];
 }
 

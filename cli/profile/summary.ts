@@ -11,7 +11,7 @@ export interface Row {
   calls: number;
   bytes: number;
   seconds: number;
-  /** Between starts and completions. It is null for a blocking call. */
+  /** Compute between starts and completions. It is null for a blocking call. */
   computeSeconds: number | null;
   offloaded: boolean;
   /** Why the calls stay with MPI. It is null if they are offloaded, or move no data. */
@@ -23,7 +23,7 @@ export interface Row {
 
 export interface Part {
   seconds: number;
-  /** Of the run, from 0 to 1. */
+  /** The fraction of the run, from 0 to 1. */
   share: number;
 }
 

@@ -1,4 +1,4 @@
-// A profile in words and cells, for the terminal and for the page.
+// Formats a profile's text and table cells, for the terminal and for the HTML page.
 import { printable } from "../../core/platform/text.js";
 import { formatBytes } from "../../common/units.js";
 import { formatNumber, formatSeconds } from "../bench/format.js";
@@ -15,7 +15,7 @@ export const sizeOf = ({ sizeFrom }: Row): string => (sizeFrom ? `${formatBytes(
 export const communicatorOf = ({ communicator }: Row): string => (communicator ? nameOf(communicator) : "-");
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-/** The rows that have each key, with the keys that took longest first. */
+/** Groups the rows by key. The groups that took longest come first. */
 export function groupBy(rows: Row[], keyOf: (row: Row) => string | null): [key: string, rows: Row[]][] {
   const groups = new Map<string, Row[]>();
   for (const row of rows) {
@@ -38,7 +38,7 @@ export function headlines(profile: Profile): string[][] {
   ];
 }
 
-/** Numbered, for the rows to refer to. */
+/** The reasons why calls stay with MPI, numbered so that rows can refer to them. */
 export const reasons = (profile: Profile): string[][] =>
   groupBy(profile.rows, (row) => row.reason).map(([reason, rows], index) => [
     `(${index + 1})`,

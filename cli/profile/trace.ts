@@ -7,7 +7,7 @@ function* eventsOf({ rank, rows, labels, events, isTraceCut }: RankRecord): Gene
   if (events.length === 0) return;
   const where = { pid: rank + 1, tid: rank + 1 };
   yield { ...where, ph: "M", name: "process_name", args: { name: `rank ${rank}` } };
-  // Calls of several threads may overlap, and those on one track may not.
+  // Calls from several threads may overlap in time, but events on one track must not.
   const trackEnds: number[] = [];
   for (const [index, [row, start, end, bytes, isRequest]] of events.entries()) {
     const { call, label } = rows[row]!;
@@ -27,7 +27,7 @@ function* eventsOf({ rank, rows, labels, events, isTraceCut }: RankRecord): Gene
   if (isTraceCut) yield { ...where, ph: "i", s: "p", name: "the trace is full", ts: events.at(-1)![2] / MICROSECOND };
 }
 
-/** In pieces, so that only one rank's events are in memory. */
+/** Yields the trace in pieces, so that only one rank's events are in memory. */
 export async function* formatTrace(records: AsyncIterable<RankRecord>): AsyncGenerator<string> {
   let separator = "";
   yield '{"displayTimeUnit":"ns","traceEvents":[';

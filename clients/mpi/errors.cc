@@ -1,4 +1,4 @@
-// Offramp's failures as MPI's.
+// Turns Offramp's errors into MPI error codes.
 #include <cstdio>
 #include <map>
 #include <mutex>
@@ -8,7 +8,7 @@
 namespace shim {
 namespace {
 
-// MPI has room for only so many codes. Later messages get their class, which is a code too.
+// MPI limits the number of error codes. Further messages get the error class, which is also a valid code.
 constexpr size_t kMaxCodes = 100;
 
 struct Codes {

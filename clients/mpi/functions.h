@@ -1,10 +1,9 @@
-// The functions of MPI that the shim stands in for, as X(name, number of arguments). Those that an MPI has as MPIX_
-// extensions are given to XX instead.
+// The MPI functions that the shim intercepts, as X(name, number of arguments). MPIX_ extensions are passed to XX.
 #ifndef OFFRAMP_MPI_FUNCTIONS_H_
 #define OFFRAMP_MPI_FUNCTIONS_H_
 
 #ifdef FOR_EVERY_MPI
-// The preload is built without an MPI, and has the names of them all.
+// The preload is built without an MPI, and exports the functions of every MPI.
 #define MPI_VERSION 99
 #define MPI_SUBVERSION 0
 #else
@@ -82,7 +81,7 @@
 #define SINCE_4_0(X)
 #endif
 
-// Open MPI 5 has it, though it calls itself MPI 3.1.
+// Open MPI 5 has MPI_Comm_idup_with_info, though it reports MPI 3.1.
 #if HAS_MPI(4, 0) || OMPI_MAJOR_VERSION >= 5
 #define HAS_IDUP_WITH_INFO 1
 #define IDUP_WITH_INFO(X) X(Comm_idup_with_info, 4)

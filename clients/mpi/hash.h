@@ -1,4 +1,4 @@
-// A hash that every rank works out alike.
+// A hash that gives the same value on every rank.
 #pragma once
 
 #include <cstdint>

@@ -17,7 +17,7 @@ enum class Kind {
   kAllgather,
   kAllgatherv,
   kAlltoall,
-  // The uneven ones, from here on.
+  // The rest are uneven.
   kGatherv,
   kScatterv,
   kAlltoallv,
@@ -30,14 +30,14 @@ enum class Kind {
 };
 constexpr int kKinds = static_cast<int>(Kind::kNeighborAlltoallw) + 1;
 
-// Each has one more argument than the one before.
+// Each form has one more argument than the form before it.
 enum class Form { kBlocking, kNonblocking, kPersistent };
 
 // Whether a rank cannot tell how much the others move.
 constexpr bool is_uneven(Kind kind) { return kind >= Kind::kGatherv; }
 constexpr bool is_among_neighbors(Kind kind) { return kind >= Kind::kNeighborAllgather; }
 
-// Whether no rank can finish one that moves bytes before all have started it.
+// Whether a rank can finish the call only after all ranks have started it, provided that the call moves data.
 constexpr bool synchronises(Kind kind) {
   return kind == Kind::kAllreduce || kind == Kind::kAllgather || kind == Kind::kAlltoall;
 }

@@ -1,4 +1,4 @@
-// MPI_Alloc_mem. The memory is MPI's own, but its lifetime is known, so RDMA can pin it once and not for each call.
+// Hooks MPI_Alloc_mem and MPI_Free_mem. The lifetime of this memory is known, so it is registered for RDMA only once.
 #include "shim.h"
 
 namespace shim {
@@ -14,7 +14,7 @@ int alloc_mem(MPI_Aint bytes, MPI_Info info, void* pointer) {
 }
 
 int free_mem(void* memory) {
-  // The program frees a pending call's buffer. It is leaked, as a registration must not outlive its pages.
+  // If a pending call uses the buffer, leak it, because a registration must not outlive its pages.
   if (client && offramp_deregister(client, memory) == OFFRAMP_FAILED_PRECONDITION) return MPI_SUCCESS;
   return real.Free_mem(memory);
 }

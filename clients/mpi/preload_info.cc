@@ -1,4 +1,4 @@
-// What the preload, which serves every MPI, needs to know before it calls offramp_mpi_attach.
+// The entry point that the preload calls before offramp_mpi_attach.
 #include "shim.h"
 
 // Returns the names of the functions that offramp_mpi_attach takes, in order, and then a null.

@@ -1,5 +1,5 @@
-// A rank with no shim takes no part in the shim's collectives, and would leave the others waiting for ever. Only a
-// deadline can tell. Messages between pairs find that rank, and cannot be taken for part of a collective of its own.
+// Checks that every rank has loaded the shim. A rank without it never joins the shim's collectives, and only a timeout
+// can detect that. Point-to-point messages identify the rank, and cannot match the collectives that it runs meanwhile.
 #include <unistd.h>
 
 #include <cstdio>
@@ -9,7 +9,7 @@
 namespace shim {
 namespace {
 
-// The largest that every MPI allows.
+// The largest tag that every MPI allows.
 constexpr int kTag = 32767;
 constexpr int kPollsPerSecond = 1000;
 
@@ -20,7 +20,7 @@ bool exchange_empty_messages(int to, int from, int64_t seconds) {
   real.Irecv(nullptr, 0, MPI_BYTE, from, kTag, MPI_COMM_WORLD, &requests[0]);
   real.Isend(nullptr, 0, MPI_BYTE, to, kTag, MPI_COMM_WORLD, &requests[1]);
   for (int64_t polls = 0; polls / kPollsPerSecond < seconds; polls++, usleep(1'000'000 / kPollsPerSecond)) {
-    // Making a connection takes MPI several turns.
+    // MPI needs several calls to make a connection.
     for (int tries = 0, done = 0; tries < 16; tries++) {
       if (real.Testall(2, requests, &done, statuses) == MPI_SUCCESS && done) return true;
     }
@@ -32,8 +32,8 @@ bool exchange_empty_messages(int to, int from, int64_t seconds) {
 
 void check_all_ranks_have_shim(int rank, int size) {
   const int64_t seconds = read_init_timeout();
-  // A dissemination barrier. After its first round a rank may be waiting for one that is itself waiting, so it gives
-  // the neighbour of the missing rank time to speak first.
+  // A dissemination barrier. In later rounds a rank may wait for a rank that is itself waiting. Those rounds have a
+  // longer timeout, so that the neighbour of the missing rank reports first.
   for (int64_t distance = 1; distance < size; distance *= 2) {
     const int from = (rank - distance + size) % size;
     if (exchange_empty_messages((rank + distance) % size, from, distance == 1 ? seconds : 2 * seconds)) continue;
@@ -43,7 +43,7 @@ void check_all_ranks_have_shim(int rank, int size) {
         "it: check that its path exists on every node, and that the launcher passes LD_PRELOAD on. "
         "OFFRAMP_MPI_INIT_TIMEOUT sets the seconds to wait%s\n",
         from, static_cast<long long>(seconds), is_site_wide ? ". `module unload offramp` turns the shim off" : "");
-    // MPICH's launcher drops what it has not yet read when it hears of an abort.
+    // MPICH's launcher drops unread output when a rank aborts.
     sleep(1);
     PMPI_Abort(MPI_COMM_WORLD, 1);
   }

@@ -43,11 +43,11 @@ struct FirstIndirect {
   std::string text;
 };
 
-// Under a rule by size, so many uneven calls go straight to MPI on a communicator that has no group yet.
+// If a setting forces offloading, this many uneven calls go straight to MPI on a communicator that has no group yet.
 constexpr int kEarlyUnevenCalls = 4;
 
-// Why this thread's last collective went to MPI, for the profiler, which clears it before each call. With
-// OFFRAMP_MPI_OFFLOAD=never, kNever marks a call that nothing else would keep from the DPUs.
+// Why this thread's last collective went to MPI. The profiler clears it before each call. With
+// OFFRAMP_MPI_OFFLOAD=never, kNever marks a call that could otherwise be offloaded.
 inline thread_local std::optional<Reason> last_reason;
 
 __attribute__((noinline)) inline void note_reason(Reason reason) {

@@ -1,5 +1,6 @@
 // The OFFRAMP_MPI_ variables.
 #include <algorithm>
+#include <cctype>
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
@@ -13,10 +14,11 @@ namespace {
 
 // MPI_Init ends with a barrier, so ranks leave it within moments of each other.
 constexpr int64_t kInitTimeoutSeconds = 15;
-// Where nobody asked for the shim, ending a job that is only slow, as under valgrind, is the worse mistake.
+// With a site's module the user did not ask for the shim, so it must not end a job that is only slow, as under
+// valgrind.
 constexpr int64_t kSiteInitTimeoutSeconds = 300;
 
-// In lower case, and without blanks.
+// Returns the value in lower case, without white space.
 std::string variable(const char* name) {
   std::string text;
   for (const char* at = getenv(name); at && *at; at++) {
@@ -70,7 +72,7 @@ void read_modes(Settings& read) {
   read.never = mode == Mode::kMpi;
   read.min_bytes = min_bytes.value_or(read.min_bytes);
   if (mode && !read.never) read.blocking = read.nonblocking = *mode;
-  // Whoever names a size, or asks for blocking calls, wants a rule by size.
+  // Setting a size, or asking for blocking calls, turns measurement off.
   if (!mode && (min_bytes || blocking == true)) read.blocking = Mode::kMpi, read.nonblocking = Mode::kDpu;
   if (blocking) read.blocking = *blocking ? Mode::kDpu : Mode::kMpi;
   read.blocking_floats = read.blocking == Mode::kDpu && floats != false;

@@ -1,13 +1,16 @@
-// What every part of the shim uses. Each part replaces some of MPI's functions, in a `hook_` function.
+// State that every part of the shim shares. Each part replaces some MPI functions, in its `hook_` function.
 //
-// Whether a call is offered to the DPUs depends only on the ranks' votes, in MPI_Init and in choice.h, and on what MPI
-// requires to be equal on all ranks. Any rank may still refuse it, and then all give it to MPI: see fallback.h. No
-// mutex of ours is held while MPI may call us back.
+// All ranks must agree on whether to offer a call to the DPUs. So that depends only on votes (in MPI_Init and in
+// choice/choice.h) and on values that MPI requires to be equal on all ranks. Any rank may still refuse an offered call,
+// and then all ranks run it in MPI: see fallback/fallback.h.
+//
+// The shim holds no mutex while MPI may call it back.
 #pragma once
 
 #include <offramp.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 
 #include "functions.h"
@@ -22,44 +25,43 @@ struct Mpi {
 #undef EXTENSION
 };
 
-// MPI's own versions of those functions: their PMPI_ names lead back here.
+// MPI's own versions of the hooked functions. Calling their PMPI_ names would lead back into the shim.
 inline Mpi real;
 
-// Where the calls go that are large enough, and that the DPUs can run.
+// Where large calls go, if the DPUs can run them.
 enum class Mode { kMpi, kMeasured, kDpu };
 
 // Set by `offramp profile`. Open MPI passes variables with this prefix to other nodes unasked.
 constexpr char kProfileVariable[] = "OMPI_OFFRAMP_PROFILE";
 
-// Rank 0's, on every rank.
+// Rank 0 reads the settings and broadcasts them.
 struct Settings {
-  // No rank so much as connects to its agent.
+  // If set, no rank connects to its agent.
   bool never = false;
   int64_t min_bytes = 256 * 1024;
   // Persistent calls count as non-blocking.
   Mode blocking = Mode::kMeasured, nonblocking = Mode::kMeasured;
-  // Whether reductions that are not exact are offloaded, which timing must not decide.
+  // Whether to offload reductions that are not exact. Timing must not decide that, or results would vary between runs.
   bool blocking_floats = false, nonblocking_floats = false;
-  // For the uneven calls. Small ones are refused, which is safe in every program only if MPI calls us back: see
-  // progress.h.
+  // Whether to offload uneven calls. Small ones get refused, which is safe in every program only if MPI has a progress
+  // callback: see fallback/progress.h.
   bool alltoallv = HAS_PROGRESS_CALLBACK;
   // Offload from ranks that are not direct: those on a tcp link, or any.
   bool tcp = false, indirect = false;
-  // Refused calls run as persistent collectives. MPI_Init clears this if some rank's MPI has none that are fit.
+  // Whether refused calls run on placeholders. MPI_Init clears this if some rank's MPI cannot provide them.
   bool persistent = true;
   bool report = false;
   bool profile = getenv(kProfileVariable);
-  // No warning says that MPI runs what the DPUs might have: the user did not ask for the shim.
+  // Suppresses warnings about falling back to MPI, for a user who did not ask for the shim.
   bool quiet = false;
-  // Keeps this run's groups apart from any other's.
+  // The job's name, which keeps this run's groups apart from those of other runs.
   char job[32] = "";
 };
 inline Settings settings;
 // Whether `offramp mpi-shim --install` put this shim here.
 inline bool is_site_wide;
 
-// Whether no setting forces calls onto the DPUs. Then a call that they cannot take must be no worse off for the
-// attempt.
+// True unless a setting forces offloading. If true, a call that the DPUs cannot take must behave as on plain MPI.
 inline bool is_offload_optional() { return settings.blocking != Mode::kDpu && settings.nonblocking != Mode::kDpu; }
 
 inline bool is_small(int64_t bytes) { return bytes < settings.min_bytes || bytes <= 0; }
@@ -70,28 +72,28 @@ inline int world_size;
 inline offramp_client* client;
 // Whether the report or the profiler wants the reason for each call that stays with MPI.
 inline bool records_reasons;
-// If not, every call goes straight to MPI.
+// If false, every call goes straight to MPI.
 inline bool is_active;
 
-// Memory whose lifetime the shim knows is registered from this size. Less is cheap to pin for each call.
+// Memory whose lifetime the shim knows is registered if it has at least this size. Smaller blocks are cheap to pin.
 constexpr size_t kRegisteredBytes = 256 * 1024;
 
 struct Outcome {
   offramp_code code = OFFRAMP_OK;
   std::string message;
   bool refused = false;
-  // The first rank to blame, if any.
+  // The first rank that the error names, or -1.
   int failed_rank = -1;
 
-  // Whether every rank has, or will have, a reason to give the call to MPI. No buffer has changed then. A buffer that
-  // the library rejects is MPI's to judge, since programs get away with much that the standard forbids.
+  // Whether all ranks will run the call in MPI. No buffer has changed in that case. MPI also gets a call whose buffer
+  // the library rejects, because MPIs accept much that the standard forbids.
   bool is_for_mpi() const {
     if (code == OFFRAMP_MISMATCH) return is_offload_optional();
     return refused && (code == OFFRAMP_RESOURCE_EXHAUSTED || code == OFFRAMP_INVALID_ARGUMENT);
   }
 };
 
-// Of what the library has just returned to this thread.
+// Builds the outcome of this thread's last library call.
 inline Outcome outcome_of(offramp_code code) {
   if (code <= OFFRAMP_OK) return {code, ""};
   size_t count;
@@ -107,9 +109,9 @@ State& singleton() {
 }
 
 Settings read_settings();
-// In seconds. It is each rank's own.
+// In seconds. Each rank reads its own value.
 int64_t read_init_timeout();
-// Returns once every rank is known to have the shim. Else it ends the job.
+// Returns once every rank is known to have the shim. On a timeout it ends the job.
 void check_all_ranks_have_shim(int rank, int size);
 // Passes `failure` to the error handler of `comm`, and returns its MPI error code.
 int raise_error(MPI_Comm comm, const Outcome& failure);

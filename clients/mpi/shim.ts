@@ -19,7 +19,10 @@ const SHIM_FLAGS = [
   "-Wno-deprecated-declarations",
   "-Wl,-rpath,$ORIGIN",
 ];
-/** The system's shared one would take the place of a newer one that the program loads later, as conda's modules do. */
+/**
+ * Linked statically. The system's shared libstdc++ would shadow a newer one that the program loads later, as conda's
+ * modules do.
+ */
 const CXX_RUNTIME = ["-l:libstdc++.a", "-lm", "-Wl,--exclude-libs,ALL"];
 
 const inSources = (...parts: string[]): string => packagePath("clients/mpi", ...parts);
@@ -30,10 +33,10 @@ const sources = (pattern: RegExp): string[] =>
     .filter((file) => pattern.test(file))
     .sort();
 
-/** Runs the C compiler that belongs to no MPI. */
+/** Runs the plain C compiler, without an MPI wrapper. */
 export const runCc = (args: string[]): Promise<string> => run(cCompiler(), args);
 
-/** Its mpi.h, preprocessed, which has its version, its ABI and where it is installed. */
+/** Returns the preprocessed mpi.h, which identifies the MPI's version, ABI and location. */
 async function identify(mpicc: string): Promise<string> {
   const args = ["-E", "-dD", "-include", "mpi.h", "-x", "c", "/dev/null"];
   const header = await run(mpicc, args).catch((cause: NodeJS.ErrnoException) => {
@@ -59,9 +62,9 @@ async function recordIdentity(mpicc: string, folder: string): Promise<void> {
 async function compile(mpicc: string, folder: string): Promise<void> {
   const { path, cflags } = await buildLibrary();
   const [library, whole] = [join(folder, basename(path)), join(folder, "whole.cc")];
-  // A copy, so that the folder is all that another node needs.
+  // Copy the library, so that another node needs only this folder.
   fs.copyFileSync(path, library);
-  // As one unit it compiles several times faster.
+  // The shim compiles several times faster as one unit.
   fs.writeFileSync(
     whole,
     sources(/\.cc$/).reduce((text, file) => `${text}#include "${file}"\n`, ""),
@@ -93,7 +96,7 @@ export async function buildShim(mpicc: string = process.env.MPICC || "mpicc"): P
   const folder = join(cache, `mpi-${digest}`);
   const preload = join(folder, PRELOAD);
   if (fs.existsSync(preload)) return preload;
-  // Many jobs may start at once, so each builds apart and renames. The first wins.
+  // Many jobs may start at once, so each builds in its own folder and then renames it. The first rename wins.
   const partial = `${folder}.${crypto.randomUUID()}`;
   try {
     fs.mkdirSync(partial, { recursive: true });

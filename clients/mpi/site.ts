@@ -1,7 +1,7 @@
-// Installs the site-wide form: one preload, a shim for each of the site's MPIs, and a modulefile.
+// Installs the shim for a whole site: one preload, a shim for each MPI, and a modulefile.
 //
-// Running jobs and open shells name a release's files, and `module unload` reads its modulefile again. So a release is
-// named after its contents and never changes. Installing adds one, and makes it the default.
+// Running jobs and open shells use a release's files, and `module unload` reads its modulefile again. So a release is
+// named after its contents and never changes. Each install adds a release and makes it the default.
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join, resolve } from "node:path";
@@ -17,14 +17,14 @@ const PLATFORMS =
     : { native: "aarch64", aliases: [], narrow: [] };
 
 function checkPrefix(prefix: string): void {
-  // Each of the others means something to the loader, to Tcl, to Lua, or to a shell that a launcher starts.
+  // Other characters are special to the loader, Tcl, Lua, or a shell that a launcher starts.
   const odd = /[^\w/.+@=-]/u.exec(prefix);
   if (!odd) return;
   const problem = `cannot install into ${JSON.stringify(prefix)}, as it has the character ${JSON.stringify(odd[0])}`;
   throw new OfframpError("INVALID_ARGUMENT", `${problem}. Use a path of only letters, digits and / . _ - + @ =`);
 }
 
-/** Throws unless every user can reach `prefix`. Those of its folders that do not exist yet will be open. */
+/** Throws unless every user can reach `prefix`. Folders that do not exist yet will be made readable. */
 function checkAccess(prefix: string): void {
   if (!fs.existsSync(prefix)) return checkAccess(dirname(prefix));
   for (let folder = fs.realpathSync(prefix); folder !== "/"; folder = dirname(folder)) {
@@ -60,7 +60,7 @@ async function writeRelease(folder: string, shims: string[]): Promise<void> {
     }
   }
   for (const alias of aliases) fs.symlinkSync(native, join(folder, alias));
-  // For a script that lets a shell expand $PLATFORM, to nothing.
+  // This link serves a script whose shell expands $PLATFORM to an empty string.
   fs.symlinkSync(join(native, PRELOAD), join(folder, PRELOAD));
   // A 32-bit program gets an empty library, as the loader would warn of a 64-bit one. It needs no 32-bit libc to build.
   for (const platform of narrow) {
@@ -84,7 +84,7 @@ export async function installSite(where: string, compilers: (string | undefined)
   const name = `${VERSION}-${digest.digest("hex").slice(0, 8)}`;
   const [release, modules] = [join(prefix, "releases", name), join(prefix, "modulefiles", "offramp")];
 
-  // Each thing is made apart and renamed, so an install that is interrupted or runs beside another shows nothing partial.
+  // Write under a temporary name and rename, so that an interrupted or concurrent install leaves nothing partial.
   const partial = join(prefix, `.partial-${crypto.randomUUID()}`);
   const publish = (file: string, text: string): void => {
     fs.writeFileSync(partial, text);

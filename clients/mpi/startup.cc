@@ -1,9 +1,14 @@
 // MPI_Init, where ranks agree whether to offload at all, and MPI_Finalize.
+#include <cstdio>
 #include <cstring>
 
 #include "choice/deferred_free.h"
 #include "communicators/communicators.h"
 #include "datatypes/buffer.h"
+#include "datatypes/datatypes.h"
+#include "fallback/duplicate.h"
+#include "fallback/fallback.h"
+#include "groups/calls.h"
 #include "groups/world.h"
 #include "report.h"
 
@@ -17,8 +22,7 @@ void connect(int size) {
   Outcome own = outcome_of(offramp_connect(nullptr, &client));
   if (own.code != OFFRAMP_OK) client = nullptr;
   if (own.code == OFFRAMP_OK && !Buffer(&size, MPI_INT, 1).is_host_memory()) {
-    own = {OFFRAMP_PERMISSION_DENIED,
-           "it may not call process_vm_readv, by which the shim tells a GPU's memory from the host's"};
+    own = {OFFRAMP_PERMISSION_DENIED, "it may not call process_vm_readv, which the shim needs to detect GPU memory"};
   }
   // The first rank with no agent.
   int first_failed = own.code == OFFRAMP_OK ? size : world_rank;
@@ -59,11 +63,11 @@ int finalize() {
   Fallback::run_all_steps();
   Fallback::abandon_all_steps();
   Duplicate::free_unused();
-  // Before the rest, as it runs the program's callbacks, which may still call collectives.
+  // Finalize MPI first, as it runs the program's callbacks, which may still call collectives.
   const int code = real.Finalize();
   if (settings.report && world_rank == 0) print_report();
   if (!client) return code;
-  // MPI may have finished this rank's part of a refused call while its group forms. The others need that refusal.
+  // This rank's refusal may still be queued behind its group's formation, and the other ranks need that refusal.
   await_backlog(30s);
   offramp_disconnect(client);
   return code;
@@ -71,7 +75,7 @@ int finalize() {
 
 }  // namespace
 
-// `functions` holds MPI's own, in the order of functions.h, and gets ours in their place.
+// Replaces MPI's entries in `functions`, which is in the order of functions.h, with the shim's hooks.
 extern "C" __attribute__((visibility("default"))) void offramp_mpi_attach(void** functions) {
   memcpy(&real, functions, sizeof real);
   Mpi hooks = real;

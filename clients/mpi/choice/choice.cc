@@ -1,5 +1,8 @@
 #include "choice.h"
 
+#include <algorithm>
+#include <mutex>
+#include <optional>
 #include <set>
 #include <thread>
 #include <utility>
@@ -10,11 +13,12 @@
 namespace shim {
 namespace {
 
-// Each is one less than a prime, so that no short cycle of sizes hides its large calls.
+// How many calls go untimed between two timed calls. The period is prime, so that a program that cycles through a few
+// sizes still has its large calls timed.
 constexpr int64_t kFirstUntimed = 12, kMostUntimed = 126;
 constexpr int64_t kMuchSmaller = 4;
 
-// Those with a vote under way. They stay, as MPI may yet write their ballots.
+// The classes that have a vote in progress. This set keeps them alive, as MPI may still write to their ballots.
 struct Voters {
   std::mutex mutex;
   std::set<std::shared_ptr<Choice>> all;
@@ -38,7 +42,7 @@ bool is_complete(MPI_Request request) {
   return done;
 }
 
-// MPICH forbids its callbacks to make progress.
+// MPICH does not allow a callback to make progress.
 bool is_complete_in_callback(MPI_Request request) {
 #if HAS_PROGRESS_CALLBACK && !defined(OPEN_MPI)
   return MPIX_Request_is_complete(request);
@@ -71,7 +75,7 @@ Choice::Choice(MPI_Comm comm, Voting voting, int64_t bytes) : comm_(comm), votin
 Target Choice::next_target() {
   Lock lock(*this);
   next_call_ = calls_;
-  // Each look moves a vote on, which a program whose calls are offloaded may not.
+  // Testing a vote also makes progress on it. A program whose calls are offloaded may never do that itself.
   do {
     complete_votes();
   } while (voting_ == Voting::kPersistent && is_undecided());
@@ -83,7 +87,7 @@ Target Choice::next_target() {
 
 std::optional<Reason> Choice::refusal_of(const Target& target, int64_t bytes) const {
   if (!target.on_dpu) return is_small(bytes) ? kSmall : has_measured_ ? kNoGain : kUnmeasured;
-  // MPI would send so little at once, and the rank would not wait for the others.
+  // MPI would send so few bytes eagerly, while on the DPUs this rank would have to wait for the others.
   if (bytes < settings.min_bytes / kMuchSmaller) return kSmall;
   return std::nullopt;
 }
@@ -108,7 +112,7 @@ void Choice::count_votes() {
   }
 }
 
-// Not from a callback.
+// Must not be called from a callback of MPI's.
 void Choice::complete_votes() {
   if (votes_.empty()) return;
   for (Vote& vote : votes_) {

@@ -1,6 +1,9 @@
-// Whether the calls of one class go to MPI or to the DPUs. A class is a collective, in one form and range of sizes, on
-// one communicator. Its ranks count its calls alike, vote after the same ones, and apply each vote from the same one.
-// No vote makes a rank wait for another that its call would not have waited for.
+// Chooses whether one class of calls goes to MPI or to the DPUs. A class is one collective on one communicator,
+// blocking or not, with sizes between two powers of two. Uneven calls have one class for all sizes, and each persistent
+// request is its own class.
+//
+// All ranks count the calls of a class, vote after the same calls, and apply the result from the same call. A vote
+// never makes a rank wait for a rank that the call itself would not have waited for.
 #pragma once
 
 #include <deque>
@@ -13,18 +16,20 @@
 namespace shim {
 
 enum class Voting {
-  // At the end of a later blocking call that synchronises: one of the class's own, or else see Choices.
+  // The vote is a blocking allreduce after a call that has synchronised the ranks anyway. That is either a call of this
+  // class, or another call on the communicator: see Choices.
   kBlocking,
-  // Beside a non-blocking call, and it holds from a few calls later. A rank that gets there first goes on regardless,
-  // and its calls take their turns at the DPUs once it knows: see Turn.
+  // The vote is a non-blocking allreduce, whose result applies from a few calls later. A rank that reaches that call
+  // early does not wait. Its calls get their sequence numbers once the result arrives: see Target.
   kNonblocking,
-  // Beside a start of a persistent request. The program has completed that by the time that the vote holds.
+  // The vote starts together with a persistent request. Its result applies from a later start, and by then every rank
+  // has sent its ballot.
   kPersistent,
 };
 
 // Where a call goes.
 struct Target {
-  // If `verdict` is set, this is only a guess, and the verdict will tell whether the other ranks have offered the call.
+  // If `decision` is set, `on_dpu` is only a guess. The decision will tell whether the other ranks offloaded the call.
   bool on_dpu = true;
   std::shared_ptr<Decision> decision = nullptr;
 };
@@ -34,19 +39,18 @@ class Choice : public std::enable_shared_from_this<Choice> {
   // `bytes` is the size of the class's smallest call, or 0 if ranks cannot tell. Collective if it is persistent.
   Choice(MPI_Comm comm, Voting voting, int64_t bytes);
 
-  // Of the next call.
   Target next_target();
-  // After each call that MPI has not rejected.
+  // Call this after each call that MPI has not rejected.
   void count_call();
   int64_t calls() const { return calls_; }
-  // Whether it waits for a blocking vote.
+  // Whether the class is waiting for a blocking vote.
   bool is_due() const { return is_due_; }
-  // Why this rank leaves a call with that turn to MPI, if it does.
+  // Why this rank leaves the call to MPI, or nothing if it offloads the call.
   std::optional<Reason> refusal_of(const Target& target, int64_t bytes) const;
   Voting voting() const { return voting_; }
 
-  // While the class is with MPI, most calls go there without a look at their size or the clock. This plans the next of
-  // them, after a call that has had one.
+  // While the class is on MPI, most calls skip the size check and the clock. After a call that was checked, this sets
+  // how many of the next calls skip them.
   void plan_untimed_calls(bool was_large);
   bool is_next_untimed() const { return untimed_ > 0; }
   int count_untimed(int code) {
@@ -54,18 +58,18 @@ class Choice : public std::enable_shared_from_this<Choice> {
     return code;
   }
 
-  // Counts the votes that are in and due, and gives their verdicts. It may run inside any call of MPI's.
+  // Counts the votes that are complete and due, and sets their decisions. It may run inside any MPI call.
   void poll();
   Ballot ballot();
   void count_blocking_vote(const Ballot& vote);
-  // From now on, if its votes are blocking.
+  // Keeps the class on MPI from now on. Only for a class with blocking votes.
   void keep_with_mpi();
 
-  // Never waits. Returns true once no vote is under way.
+  // Returns true once no vote is in progress. Never waits.
   bool test_votes();
   static bool test_all_votes();
   static bool any_has_undecided_calls();
-  // Once a persistent request's has settled.
+  // Frees a persistent class's vote request, once `test_votes` has returned true.
   void free_vote();
 
   const std::shared_ptr<Meter> meter = std::make_shared<Meter>();
@@ -88,17 +92,17 @@ class Choice : public std::enable_shared_from_this<Choice> {
   const Epochs epochs_;
   int64_t calls_ = 0, next_vote_ = epochs_.length(0), untimed_ = 0;
   bool has_measured_ = false, is_due_ = false;
-  // Of a persistent request.
+  // Only for Voting::kPersistent.
   Ballot persistent_ballot_;
   MPI_Request persistent_vote_ = MPI_REQUEST_NULL;
 
-  // Guards the rest. Not a mutex, as MPI may call us back while this thread has it.
+  // Guards the members below. It is not a mutex, because MPI may call the shim back while this thread holds it.
   std::atomic<bool> is_locked_ = false;
   Policy policy_;
-  // The first `counted_` have been counted, but may still have a request. Those with none are in.
+  // A vote with a null request is complete. The first `counted_` votes have been counted, but may still hold a request.
   std::deque<Vote> votes_;
   size_t counted_ = 0;
-  // The call that is to get the next turn, and those that wait for a verdict.
+  // The number of the latest call to ask for a target, and the calls that wait for a decision.
   int64_t next_call_ = 0;
   std::deque<std::pair<int64_t, std::shared_ptr<Decision>>> undecided_;
 };

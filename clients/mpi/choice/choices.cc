@@ -1,11 +1,14 @@
 #include "choices.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "../hash.h"
 
 namespace shim {
 namespace {
 
-// In calls that synchronise. Votes grow rare while they find nothing large.
+// The interval between votes, in synchronising calls. It doubles each time that a vote finds no large calls.
 constexpr int64_t kShortestInterval = 2, kLongestInterval = 1024;
 
 }  // namespace
@@ -20,7 +23,8 @@ Choice& Choices::of(MPI_Comm comm, Kind kind, Form form, int64_t bytes, Voting v
   return *choice;
 }
 
-// MPI lets a careless rank skip a gatherv to which it has nothing to add, or receive a broadcast into a larger buffer.
+// Ranks can count differently. In practice MPI lets a rank skip a gatherv to which it adds nothing, or receive a
+// broadcast into a larger buffer.
 bool Choices::have_counted_alike(MPI_Comm comm) const {
   uint64_t digest = 0;
   for (const auto& [key, choice] : all_) digest = hash(hash(digest, key), choice->calls());

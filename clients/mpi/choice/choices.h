@@ -10,15 +10,15 @@ namespace shim {
 class Choices {
  public:
   Choice& of(MPI_Comm comm, Kind kind, Form form, int64_t bytes, Voting voting);
-  // Null before its first call.
+  // Null before the first call of that class.
   Choice* of_uneven(Kind kind, Form form) const { return uneven_[static_cast<int>(kind)][form == Form::kBlocking]; }
 
-  // After each blocking call that synchronises. Returns true if it is time for `vote`.
+  // Call this after each blocking call that synchronises. Returns true if it is time to call `vote`.
   bool count_synchronising_call() { return --calls_until_vote_ == 0; }
-  // Collective and blocking, for the classes that are due.
+  // Votes on the classes that are due. Collective and blocking.
   void vote(MPI_Comm comm);
   void stop_voting() { calls_until_vote_ = INT64_MAX; }
-  // As Choice::settle, for all of them.
+  // Calls Choice::test_votes on every class.
   bool test_votes();
 
  private:
@@ -29,7 +29,7 @@ class Choices {
   int64_t interval_ = 8, calls_until_vote_ = interval_;
 };
 
-// Collective and blocking. Returns whether any has had large calls since its last vote.
+// Collective and blocking. Returns whether any of the classes has had large calls since its last vote.
 bool vote_blocking(MPI_Comm comm, const std::vector<Choice*>& choices);
 
 }  // namespace shim

@@ -1,6 +1,9 @@
 #include "deferred_free.h"
 
+#include <chrono>
 #include <list>
+#include <mutex>
+#include <utility>
 
 #include "choice.h"
 
@@ -44,9 +47,9 @@ int free_after_votes(std::function<bool()> test_votes, std::function<int()> free
 }
 
 void finish_votes() {
-  // Other ranks may need these verdicts to finish their calls, and MPI_Finalize waits for those ranks anyway.
+  // Other ranks may need these decisions to finish their calls, and MPI_Finalize waits for those ranks anyway.
   while (Choice::any_has_undecided_calls()) Choice::test_all_votes();
-  // A careless program may have left a collective unmatched, and so the vote behind it.
+  // The wait is bounded, as a vote never completes if the program left an earlier collective unmatched.
   poll_with_timeout(Choice::test_all_votes);
   free_postponed();
 }

@@ -2,12 +2,13 @@
 
 #include <time.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace shim {
 namespace {
 
-// A program that always has a call pending is sampled in batches of so many.
+// If a program always has a call pending, a batch ends after this many calls.
 constexpr int64_t kLongestBatch = 32;
 constexpr int kEnoughBatches = 12;
 constexpr int kInMpi = 1, kOnDpu = 2;
@@ -25,7 +26,7 @@ void Meter::Record::add(const Sample& batch) {
   sum = {sum.inside + batch.inside, sum.pending + batch.pending, sum.bytes + batch.bytes};
 }
 
-// The worst batch is left out, as it may be the first, or one in which the rank lost its core.
+// The slowest batch is left out, as it may be the warm-up, or the rank may have been descheduled.
 void Meter::Record::conclude(int64_t bytes) {
   if (batches < 2) return;
   const double scale = 1.0 * bytes / (sum.bytes - worst.bytes);

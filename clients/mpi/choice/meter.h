@@ -10,16 +10,16 @@ namespace shim {
 // In nanoseconds.
 int64_t read_clock();
 
-// Calls that are pending together hold each other up, so a sample is a whole batch: from the start of a call until none
-// is pending.
+// Calls that are pending together slow each other down, so one sample covers a whole batch. A batch lasts from the
+// start of a call until no call is pending.
 class Meter {
  public:
   // `began` is when the program made the call.
   void start(int64_t began, int64_t bytes, bool on_dpu);
-  // The program was inside MPI for this class from `from` to `to`, and so many of its calls ended.
+  // Records that the program was inside MPI for this class from `from` to `to`, and that `ended` calls completed.
   void charge(int64_t from, int64_t to, int ended);
   bool has_calls_since_vote() const { return calls_ > 0; }
-  // For the next vote.
+  // Whether MPI has been timed often enough for the next vote.
   bool has_enough_mpi_samples();
   void count_untimed(int64_t calls) { untimed_calls_ += calls; }
   Ballot vote();
@@ -29,7 +29,7 @@ class Meter {
     int64_t inside = 0, pending = 0, bytes = 0;
   };
 
-  // Of MPI, or of the DPUs.
+  // The times of the calls that ran on MPI, or of those that ran on the DPUs.
   struct Record {
     void add(const Sample& batch);
     // Makes a measurement of the batches since the last one, if there are enough.
@@ -46,9 +46,9 @@ class Meter {
   Record records_[2];
   Sample batch_;
   int64_t began_ = 0, pending_calls_ = 0, batch_calls_ = 0, ended_calls_ = 0;
-  // Where the batch's calls went, as bits.
+  // Where the batch's calls ran, as a mask of kInMpi and kOnDpu.
   int places_ = 0, last_place_ = 0;
-  // Since the last vote.
+  // These count from the last vote.
   int64_t calls_ = 0, untimed_calls_ = 0, all_bytes_ = 0, depth_ = 1;
   int64_t bytes_ = 0, last_depth_ = 1;
 };

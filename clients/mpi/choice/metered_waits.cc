@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace shim {
@@ -14,14 +16,14 @@ struct Watches {
 };
 std::atomic<size_t> watch_count;
 
-// The watched requests among those of one wait or test.
+// The requests of one wait or test that have a meter.
 class Watched {
  public:
   Watched(int count, const MPI_Request* handles) {
     auto& all = singleton<Watches>();
     std::lock_guard lock(all.mutex);
     for (int index = 0; handles && index < count; index++) {
-      // Taken out, as MPI may give the handle to another thread's call as soon as this one has ended.
+      // Remove the entry during the wait, as MPI may reuse the handle for another thread as soon as the call ends.
       if (auto node = all.by_handle.extract(handles[index])) entries_.push_back({index, std::move(node)});
     }
     if (!entries_.empty()) from_ = read_clock();
@@ -52,7 +54,7 @@ class Watched {
   int64_t from_ = 0;
 };
 
-// The waits and tests that these wrap.
+// The wait and test functions that the metered ones wrap.
 Mpi unmetered;
 
 bool is_listed(int index, int count, const int* indices) {

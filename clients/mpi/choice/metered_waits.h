@@ -3,14 +3,14 @@
 
 #include <memory>
 
-#include "meter.h"
 #include "../shim.h"
+#include "meter.h"
 
 namespace shim {
 
-// For a call that the program made at `began`, and that has just started.
+// Starts timing a request. The program made the call at `began`.
 void watch(MPI_Request request, std::shared_ptr<Meter> meter, int64_t began, int64_t bytes, bool on_dpu);
-// The program is freeing it.
+// Stops timing a request that the program is freeing.
 void unwatch(MPI_Request request);
 
 }  // namespace shim

@@ -1,5 +1,9 @@
-// Chooses between MPI and the DPUs for one class of calls, from the ranks' votes. Every rank must reach the same
-// choice, so this uses integers only, and knows nothing but the votes. Times are in nanoseconds.
+// Chooses between MPI and the DPUs for one class of calls. Every rank must reach the same choice, so the policy uses
+// only the votes, and only integers. Times are in nanoseconds.
+//
+// A class starts on MPI. If the DPUs are expected to save a quarter of its time inside MPI, a few calls go to them as a
+// trial. The class moves if the trial saves an eighth, and moves back once the DPUs save almost nothing. Further trials
+// of the other side cost about 0.5% of the class's time.
 #pragma once
 
 #include <algorithm>
@@ -7,8 +11,8 @@
 
 namespace shim {
 
-// For one call: the time inside MPI's functions, and the time for which a call of the class is pending. The second
-// includes the compute between start and wait, and so shows if offloading slows that down.
+// One call's time inside MPI's functions, and its time from start to completion. `pending` includes the compute between
+// start and wait, so it shows whether offloading slows the compute down.
 struct Times {
   static constexpr int64_t kUnknown = INT64_MAX;
   int64_t inside = 0, pending = 0;
@@ -16,12 +20,12 @@ struct Times {
   bool is_known() const { return inside != kUnknown; }
 };
 
-// A vote gives the greatest of each field. A rank whose calls have all been small leaves them as they are.
+// A vote takes the maximum of each field over the ranks. A rank that has made only small calls sends the defaults.
 struct Ballot {
   Times mpi, dpu;
-  // The last rank to arrive waits least, and what the others wait beyond that no DPU can save.
+  // The smallest time inside MPI, negated. What other ranks spend beyond that is imbalance, which a DPU cannot save.
   int64_t minus_least_inside = -INT64_MAX;
-  // Of a call.
+  // The mean size of a call.
   int64_t bytes = 0;
   // How many calls the program keeps pending before it has waited for them all.
   int64_t depth = 0;
@@ -32,7 +36,8 @@ struct Ballot {
 };
 constexpr int kBallotFields = sizeof(Ballot) / sizeof(int64_t);
 
-// The calls between two votes. A vote costs about as much as moving 128 KiB, so smaller calls are voted on less often.
+// An epoch is the calls between two votes. A vote costs about as much as moving 128 KiB, so classes of smaller calls
+// have longer epochs.
 class Epochs {
  public:
   // `bytes` is the size of the class's calls, or 0 if ranks cannot tell.
@@ -41,7 +46,7 @@ class Epochs {
         longest_(bytes ? std::clamp<int64_t>((128 << 20) / bytes, 16, 1024) : 1024),
         share_(shortest_ == 4 ? 4 : 2) {}
 
-  // Of the one that starts after so many calls.
+  // The length of the epoch that starts after `calls` calls.
   int64_t length(int64_t calls) const { return std::clamp(calls / share_, shortest_, longest_); }
 
  private:
@@ -55,7 +60,7 @@ class Policy {
   bool is_trying(int64_t call) const { return call < trial_end_; }
   bool has_measured() const { return has_measured_; }
 
-  // The vote was taken after `calls` calls, and holds from call `first` on.
+  // The vote was taken after `calls` calls, and applies from call number `first`.
   void count(const Ballot& vote, int64_t calls, int64_t first) {
     expiry_ = 4 * first + kShortestExpiry;
     if (vote.is_disconnected) return void(*this = {});
@@ -65,14 +70,14 @@ class Policy {
     budget_ = std::min(budget_ + vote.calls * ((on_dpu_ ? vote.dpu : vote.mpi).pending / kTrialShare), kMostBudget);
     if (vote.dpu.is_known() && dpu_is_better(vote) != on_dpu_) return void(on_dpu_ = !on_dpu_);
 
-    // Enough for two whole batches of pending calls, wherever in a batch it starts.
+    // The trial must cover two whole batches, even if it starts in the middle of one.
     const int64_t length = std::max<int64_t>(kShortestTrial, 3 * vote.depth - 1);
     const int64_t setup = vote.dpu.is_known() ? 0 : kSetup;
     const int64_t gain = on_dpu_ ? std::max(vote.dpu.pending - vote.mpi.pending, vote.dpu.inside - vote.mpi.inside)
                                  : expected_gain(vote);
-    // Even a near tie is charged for, or most calls would be trials.
+    // A trial has a minimum cost even in a near tie, or most calls would be trials.
     const int64_t cost = length * std::max(-gain, vote.mpi.pending / 8) + setup;
-    // A bad measurement must not settle the matter for good, so a class on the DPUs always has grounds to try MPI.
+    // One bad measurement must not be final, so a class on the DPUs always qualifies for a trial of MPI.
     const bool is_promising = on_dpu_ || (gain > vote.mpi.inside / 4 && gain > setup / calls);
     if (on_dpu_ && has_stopped_overlapping(vote)) next_free_trial_ = 0;
     if (budget_ >= cost) {
@@ -86,18 +91,18 @@ class Policy {
   }
 
  private:
-  // Trials may cost one part in so many of the class's time.
+  // Trials may cost 1 / kTrialShare of the class's time.
   static constexpr int64_t kTrialShare = 200;
   static constexpr int64_t kMostBudget = int64_t{1} << 60;
   static constexpr int64_t kShortestTrial = 3, kFreeTrialSpacing = 8;
-  // Votes can stop, if they wait for a call that synchronises. Then the class goes back to MPI.
+  // Blocking votes stop if the program makes no more synchronising calls. The choice then expires, and MPI is used.
   static constexpr int64_t kShortestExpiry = 2048;
-  // Until the DPUs have been tried: to form a group, a call's latency, and what starting and ending it costs the host.
+  // Estimates of the time to form a group, of a call's latency, and of the host's time to start and end a call.
   static constexpr int64_t kSetup = 3'000'000, kLatency = 200'000, kHostTime = 50'000;
   static constexpr int64_t kNanosecondsPerByte = 1;
 
-  // The time pending is the step's, but varies with the compute. The time inside is steadier, but misses what MPI does
-  // in other calls and in the kernel. So both count. It takes a clear win to move to the DPUs, and a tie to move back.
+  // `pending` measures the whole step, but varies with the compute. `inside` is steadier, but misses MPI's work in
+  // other calls and in the kernel. So both count. A clear win moves a class to the DPUs, and a tie moves it back.
   bool dpu_is_better(const Ballot& vote) const {
     const int64_t pending_gain = vote.mpi.pending - vote.dpu.pending;
     const int64_t mean_gain = (pending_gain + vote.mpi.inside - vote.dpu.inside) / 2;
@@ -105,7 +110,7 @@ class Policy {
     return mean_gain > vote.mpi.inside / 8 && pending_gain > 0;
   }
 
-  // Then MPI's time pending, which has the compute of before, makes MPI look worse than it is.
+  // If the program now computes less, MPI's last `pending` still includes the old compute, and makes MPI look too slow.
   bool has_stopped_overlapping(const Ballot& vote) {
     const int64_t compute = vote.dpu.pending - vote.dpu.inside;
     most_compute_ = std::max(most_compute_, compute);
@@ -119,9 +124,9 @@ class Policy {
   }
 
   bool on_dpu_ = false, has_measured_ = false;
-  // Calls before the end of a trial go the other way.
+  // Calls before `trial_end_` go to the side that is not the current choice.
   int64_t trial_end_ = 0, expiry_ = 0, next_free_trial_ = 0, budget_ = 0;
-  // Beside a call on the DPUs, since the last trial.
+  // The most compute that has overlapped a call on the DPUs since the last trial.
   int64_t most_compute_ = 0;
 };
 

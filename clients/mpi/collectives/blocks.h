@@ -1,4 +1,4 @@
-// One side of a collective that moves data, as the program gives it: a block for each rank, or for each neighbour.
+// The send or receive buffer of a collective that moves data: one block for each rank, or for each neighbour.
 #pragma once
 
 #include <type_traits>
@@ -7,7 +7,7 @@
 
 namespace shim {
 
-// Negative if MPI is about to reject them.
+// Returns -1 for counts that MPI will reject.
 template <class Count>
 MPI_Count sum_of(const Count* counts, int size) {
   MPI_Count sum = 0;
@@ -17,9 +17,9 @@ MPI_Count sum_of(const Count* counts, int size) {
   return sum;
 }
 
-// Stands for the displacements of blocks that follow each other.
+// In place of displacements: the blocks follow each other.
 struct Adjacent {};
-// Stands for those of an allgather's input, which every destination gets.
+// In place of displacements: every destination gets the same block, as in an allgather.
 struct Repeated {};
 
 // `Counts` and `Types` are each one value, or an array. With an array of types, displacements are in bytes.
@@ -32,7 +32,7 @@ struct Blocks {
 
   static constexpr bool kHasTypes = !std::is_same_v<Types, MPI_Datatype>;
 
-  // Of the first `size`. Negative if MPI is about to reject them.
+  // The bytes in the first `size` blocks. Negative for arguments that MPI will reject.
   MPI_Count bytes(int size) const {
     if constexpr (!std::is_pointer_v<Counts>) {
       return size > 0 ? size * counts * size_of(types) : 0;
@@ -66,7 +66,7 @@ struct Blocks {
     return buffer;
   }
 
-  // With a block for each of `size` ranks, which is empty unless the rank is among `neighbors`.
+  // Returns a block for each of `size` ranks. The block is empty unless the rank is in `neighbors`.
   Buffer by_rank(const std::vector<int>& neighbors, int size) const {
     std::vector<int> indices(size, -1);
     for (size_t index = 0; index < neighbors.size(); index++) {

@@ -1,7 +1,10 @@
-// Stands in for every form of every collective. A call goes straight to MPI only for what MPI requires to be equal on
-// all ranks, or for an argument that MPI is about to reject. Most calls are small, and get there in a few instructions.
+// The hooks of all collectives. A call may go straight to MPI only because of a value that MPI requires to be equal on
+// all ranks, or an argument that MPI will reject. Most calls are small, and reach MPI in a few instructions.
 #include <tuple>
 
+#include "../choice/choice.h"
+#include "../communicators/communicators.h"
+#include "../report.h"
 #include "../requests/requests.h"
 #include "neighbor_calls.h"
 #include "reducing_calls.h"
@@ -16,7 +19,7 @@ struct CallArguments {
   static constexpr bool kIsRooted = kind == Kind::kReduce || kind == Kind::kBcast ||
                                     collective_of(kind) == OFFRAMP_GATHER || collective_of(kind) == OFFRAMP_SCATTER;
   using All = std::tuple<Arguments...>;
-  // Whether all its blocks are of one size.
+  // Whether all the call's blocks have the same size.
   static constexpr bool kIsRegular = !is_uneven(kind) && kind != Kind::kAllgatherv &&
                                      !(kind == Kind::kReduceScatter && std::is_pointer_v<std::tuple_element_t<2, All>>);
 
@@ -27,13 +30,13 @@ struct CallArguments {
     if constexpr (form != Form::kBlocking) return std::get<sizeof...(Arguments) - 1>(all);
   }
 
-  // As on an intercommunicator, where the other arguments may then be anything.
+  // A negative root is used on intercommunicators, and the other arguments may then be garbage.
   bool has_no_root() const {
     if constexpr (kIsRooted) return std::get<kComm - 1>(all) < 0;
     return false;
   }
 
-  // If it is regular: no less than the bytes of its larger buffer, and 0 only if it moves none.
+  // For a regular call, an upper bound on the size of its larger buffer. It is 0 only if the call moves no data.
   template <auto size = size_of>
   MPI_Count most_bytes() const {
     if constexpr (kind == Kind::kBcast) {
@@ -68,7 +71,7 @@ __attribute__((noinline)) void vote(Communicator& communicator, MPI_Comm comm) {
                                                      : communicator.choices.stop_voting();
 }
 
-// After a blocking call that synchronises.
+// Call this after a blocking call that synchronises.
 __attribute__((always_inline)) inline int count_synchronising_call(int code, MPI_Comm comm) {
   Communicator* const communicator = code == MPI_SUCCESS ? find_communicator(comm) : nullptr;
   if (communicator && communicator->choices.count_synchronising_call()) vote(*communicator, comm);
@@ -115,8 +118,8 @@ int collective(Arguments... arguments) {
     if (const Communicator* const communicator = find_cached_communicator(given.comm())) {
       Choice* const choice = communicator->choices.of_uneven(kind, form);
       if (choice && choice->is_next_untimed()) {
-        // To count it first saves a stack frame. If MPI rejects it on some ranks, the next blocking vote finds that
-        // out.
+        // Counting first allows a tail call. If MPI rejects the call on some ranks, the next blocking vote notices that
+        // the counts differ.
         if (form == Form::kBlocking) return choice->count_untimed(MPI_SUCCESS), (real.*function)(arguments...);
         return choice->count_untimed((real.*function)(arguments...));
       }

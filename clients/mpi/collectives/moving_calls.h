@@ -1,4 +1,4 @@
-// Describes each collective that only moves data. `function` is MPI's own non-blocking form of it.
+// Describes to `route` each collective that only moves data. `function` is MPI's non-blocking form of the collective.
 #pragma once
 
 #include <numeric>
@@ -42,7 +42,7 @@ RouteResult bcast(const Invocation& invocation, void* data, MPI_Count count, MPI
   return route({invocation, count * size_of(type)}, describe, in_mpi);
 }
 
-// A gather, or with no root an allgather.
+// A gather, or an allgather if `root` is absent.
 template <auto function, class... Root>
 RouteResult gather(const Invocation& invocation, const void* send, MPI_Count send_count, MPI_Datatype send_type,
                    void* receive, MPI_Count count, MPI_Datatype type, Root... root) {
@@ -59,7 +59,7 @@ RouteResult gather(const Invocation& invocation, const void* send, MPI_Count sen
   return route({invocation, block * invocation.communicator.size, in_place}, describe, in_mpi);
 }
 
-// A gatherv, or with no root an allgatherv.
+// A gatherv, or an allgatherv if `root` is absent.
 template <auto function, class Count, class Displacement, class... Root>
 RouteResult gatherv(const Invocation& invocation, const void* send, MPI_Count send_count, MPI_Datatype send_type,
                     void* receive, const Count* counts, const Displacement* displacements, MPI_Datatype type,
@@ -137,7 +137,7 @@ RouteResult alltoall(const Invocation& invocation, const void* send, MPI_Count s
   return route({invocation, count * size_of(type) * invocation.communicator.size, in_place}, describe, in_mpi);
 }
 
-// With arrays of types, an alltoallw.
+// An alltoallv, or an alltoallw if `Types` is an array.
 template <auto function, class Count, class Displacement, class Types>
 RouteResult alltoallv(const Invocation& invocation, const void* send, const Count* send_counts,
                       const Displacement* send_displacements, Types send_types, void* receive, const Count* counts,

@@ -1,4 +1,4 @@
-// Describes each neighbourhood collective. `function` is MPI's own non-blocking form of it.
+// Describes to `route` each neighbourhood collective. `function` is MPI's non-blocking form of the collective.
 #pragma once
 
 #include "moving_calls.h"
@@ -44,7 +44,7 @@ RouteResult neighbor_allgatherv(const Invocation& invocation, const void* send, 
                          Blocks{receive, counts, displacements, type}, in_mpi);
 }
 
-// With arrays of types, an alltoallw.
+// A neighbourhood alltoallv, or an alltoallw if `Types` is an array.
 template <auto function, class Count, class Displacement, class Types>
 RouteResult neighbor_alltoallv(const Invocation& invocation, const void* send, const Count* send_counts,
                                const Displacement* send_displacements, Types send_types, void* receive,

@@ -1,4 +1,4 @@
-// Describes each collective that reduces. `function` is MPI's own non-blocking form of it.
+// Describes to `route` each reduction. `function` is MPI's non-blocking form of the collective.
 #pragma once
 
 #include "routing.h"

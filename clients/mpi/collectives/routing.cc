@@ -1,31 +1,38 @@
 #include "routing.h"
 
+#include <atomic>
+#include <optional>
 #include <thread>
+#include <utility>
 
+#include "../choice/choice.h"
 #include "../choice/metered_waits.h"
+#include "../fallback/placeholder.h"
 #include "../fallback/progress.h"
+#include "../groups/calls.h"
+#include "../report.h"
 #include "../requests/persistent_requests.h"
 #include "../requests/requests.h"
 
 namespace shim {
 namespace {
 
-// Ample for MPI to check a call's arguments.
+// This is ample time for MPI to check a call's arguments.
 constexpr auto kCheckTime = 100ms;
 
-// One call, in its turn. A call that MPI rejects takes no turn, as without the shim.
+// Offloads or refuses one call. Either way the call takes a sequence number in its group, unless MPI rejects it.
 class Router {
  public:
   Router(const CallSite& site, const CallVariants& variants)
       : site_(site), variants_(variants), communicator_(site.communicator) {}
 
-  // With no turn at the DPUs, on any rank.
+  // For a call that takes no sequence number on any rank.
   int call_mpi_directly(Reason reason) const {
     pass_through(reason);
     return variants_.call_mpi(site_.comm, site_.form, site_.request);
   }
 
-  // `refusal` is set if the call is not worth a closer look.
+  // `refusal` is set if the caller already knows that this rank will refuse the call.
   int run(const Target& target, std::optional<Reason> refusal) {
     decision_ = target.decision;
     takes_number_ = target.on_dpu || decision_;
@@ -41,7 +48,7 @@ class Router {
     return site_.form == Form::kBlocking ? run_blocking(refusal) : start_nonblocking(refusal);
   }
 
-  // Of a blocking call, which has then synchronised the ranks.
+  // Whether a blocking call ran on the DPUs. If so, it has synchronised the ranks.
   bool has_offloaded() const { return has_offloaded_; }
 
  private:
@@ -56,7 +63,8 @@ class Router {
     return has_offloaded_ ? code : variants_.call_mpi(site_.comm, Form::kBlocking, nullptr);
   }
 
-  // If MPI accepts the call, it blocks until the other ranks have heard the refusal. So that goes out meanwhile.
+  // MPI may reject aliased buffers, and then no refusal must be sent. If MPI accepts them, it blocks until the other
+  // ranks have the refusal. So a thread sends the refusal once MPI has had time to check.
   int run_aliased() {
     static std::atomic<bool> is_accepted[kKinds];
     std::atomic<bool>& accepted = is_accepted[static_cast<int>(site_.kind)];
@@ -105,7 +113,7 @@ class Router {
 
 int route_by_size(const CallSite& site, const CallVariants& variants) {
   Router router(site, variants);
-  // No rank knows whether an uneven call is small on the others, and small ones would never repay a group.
+  // No rank knows whether an uneven call is small on the other ranks, and small calls are not worth forming a group.
   int& early_calls = site.communicator.early_uneven_calls;
   if (is_uneven(site.kind) && early_calls > 0) return early_calls--, router.call_mpi_directly(kEarly);
   early_calls = 0;
@@ -113,11 +121,11 @@ int route_by_size(const CallSite& site, const CallVariants& variants) {
   return router.run({}, is_too_small ? std::optional(kSmall) : std::nullopt);
 }
 
-// Whether a refused non-blocking call starts in MPI just as the program made it.
+// Whether a refused non-blocking call can start in MPI exactly as the program made it.
 bool refusals_run_unchanged(const Communicator& communicator) { return kFormsMatch && !communicator.duplicate; }
 
-// A rank that gets ahead of a non-blocking vote relies on being called back. And every rank must start its calls in MPI
-// as refused ones start, which costs a small call too much unless that is the usual way.
+// Non-blocking votes need a progress callback, for a rank that gets ahead of the vote. They also make every call start
+// the way that a refused call does. That is too slow for small uneven calls, unless refusals run unchanged.
 Voting voting_of(const CallSite& site) {
   const bool is_cheap = !is_uneven(site.kind) || refusals_run_unchanged(site.communicator);
   return site.form == Form::kNonblocking && HAS_PROGRESS_CALLBACK && is_cheap ? Voting::kNonblocking
@@ -170,7 +178,7 @@ RouteResult route(const CallSite& site, const CallVariants& variants) {
   if (mode == Mode::kMpi) return pass_through(kBlocking);
   if (!site.is_exact && !(blocks ? settings.blocking_floats : settings.nonblocking_floats))
     return pass_through(kInexact);
-  // MPICH 4.0 hangs in a wait for one that it has never started, and gives wrong results for some that are in place.
+  // MPICH 4.0 hangs in a wait for a persistent collective that was never started, and gets some in-place results wrong.
   if (site.form == Form::kPersistent && !HAS_PROGRESS_CALLBACK) return pass_through(kPersistent);
   if (bypass_reason) return pass_through(*bypass_reason);
   const bool is_measured = mode == Mode::kMeasured && site.is_exact;

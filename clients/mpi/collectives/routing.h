@@ -1,4 +1,4 @@
-// Sends a collective to MPI or to the DPUs, or refuses it for what this rank alone knows.
+// Sends a collective to MPI or to the DPUs, or refuses it for a reason that only this rank knows.
 #pragma once
 
 #include "../fallback/arguments.h"

@@ -1,8 +1,12 @@
-// A constructor only gives its communicator an identity, from its parent's. It asks nothing of agents, and nothing of
-// other ranks unless it makes a graph.
+// The hooks of communicator constructors. A constructor only derives the new communicator's identity from its parent's.
+// It contacts no agent, and contacts other ranks only for a graph, a private duplicate or a parent with no identity.
 #include "communicators.h"
 
+#include <atomic>
+#include <optional>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include "../choice/deferred_free.h"
 #include "../fallback/placeholder.h"
@@ -18,7 +22,7 @@ int keyval = MPI_KEYVAL_INVALID;
 std::atomic<uint64_t> parentless_count;
 thread_local bool is_in_idup;
 
-// Where identities start from. A count of children never gets so far.
+// The seeds of identities. A count of children never reaches these values.
 constexpr uint64_t kWorld = ~uint64_t{0}, kNoParent = kWorld - 1, kPartial = kWorld - 2;
 
 uint64_t next_child_of(Communicator& parent) { return hash(parent.identity, parent.children++); }
@@ -30,8 +34,8 @@ Attribute* attribute_of(MPI_Comm comm) {
   return found ? attribute : nullptr;
 }
 
-// The child of MPI_Comm_idup may not be touched until it is complete, so it gets its attribute here. Other copies do
-// not count: Open MPI makes one in MPI_Comm_create_group, on the members only.
+// The result of MPI_Comm_idup may not be touched until it is complete, so it gets its attribute in this callback. Other
+// copies are ignored: Open MPI makes one in MPI_Comm_create_group, on the members only.
 int on_copy(MPI_Comm, int, void*, void* value, void* copy, int* copied) {
   *copied = is_in_idup;
   if (!is_in_idup) return MPI_SUCCESS;
@@ -49,7 +53,7 @@ int on_free(MPI_Comm comm, int, void* value, void*) {
   return MPI_SUCCESS;
 }
 
-// Null if it has only one rank.
+// Attaches the shim's state to `comm`. Returns null if `comm` has only one rank.
 Communicator* adopt(MPI_Comm comm, uint64_t identity) {
   int rank, size;
   PMPI_Comm_rank(comm, &rank);
@@ -60,14 +64,14 @@ Communicator* adopt(MPI_Comm comm, uint64_t identity) {
   return attribute->get();
 }
 
-// Collective, for one whose parent has no identity, such as an intercommunicator. Its first rank makes one up.
+// Collective. For a communicator whose parent has no identity, such as a merged intercommunicator. Rank 0 picks one.
 Communicator* adopt_without_parent(MPI_Comm comm) {
   int inter;
   PMPI_Comm_test_inter(comm, &inter);
   const std::vector<int> world_ranks = inter ? std::vector<int>() : world_ranks_of(comm);
   if (world_ranks.size() < 2) return nullptr;
   uint64_t identity = hash(hash(kNoParent, world_ranks[0]), parentless_count++);
-  // In Open MPI 5, a communicator's first blocking collective makes further communicators.
+  // Non-blocking, because in Open MPI 5 a communicator's first blocking collective creates more communicators.
   MPI_Request request;
   if (real.Ibcast(&identity, 1, MPI_UINT64_T, 0, comm, &request) || real.Wait(&request, MPI_STATUS_IGNORE)) {
     return nullptr;
@@ -75,7 +79,7 @@ Communicator* adopt_without_parent(MPI_Comm comm) {
   return adopt(comm, identity);
 }
 
-// Collective, as is the blocking constructor that has just made `comm`.
+// Collective, like the blocking constructor that has just made `comm`.
 void finish_setup(MPI_Comm comm, Communicator* made) {
   if (!made) return;
   made->has_supported_topology = has_supported_topology(comm);
@@ -90,21 +94,21 @@ int idup(Arguments... arguments) {
   return code;
 }
 
-// Every blocking constructor takes the parent first, and returns its communicator last. The children of one call have
-// one identity, but no rank in common.
+// Every blocking constructor takes the parent first and the new communicator last. All children of one call get the
+// same identity, which is safe because they share no rank.
 template <auto function, class... Arguments>
 int construct(MPI_Comm parent, Arguments... arguments) {
   const int code = (real.*function)(parent, arguments...);
   if (code != MPI_SUCCESS || !is_active) return code;
   const MPI_Comm comm = *std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
   const Attribute* const known = attribute_of(parent);
-  // A rank that is left out counts too.
+  // A rank that gets MPI_COMM_NULL must count the call too.
   const uint64_t identity = known ? next_child_of(**known) : 0;
   if (comm != MPI_COMM_NULL) finish_setup(comm, known ? adopt(comm, identity) : adopt_without_parent(comm));
   return code;
 }
 
-// Only its members call it, and threads may at once if their tags differ.
+// Only the members call MPI_Comm_create_group, and threads may call it concurrently with different tags.
 uint64_t next_partial_child_of(Communicator& parent, MPI_Comm comm, int tag) {
   uint64_t key = hash(hash(parent.identity, kPartial), tag);
   for (const int rank : world_ranks_of(comm)) key = hash(key, rank);
@@ -128,7 +132,7 @@ int free_comm(MPI_Comm* comm) {
   return code;
 }
 
-// It waits for the other ranks anyway.
+// MPI_Comm_disconnect waits for the other ranks anyway, so it may wait for the votes.
 int disconnect(MPI_Comm* comm) {
   const Attribute* const known = client && comm ? attribute_of(*comm) : nullptr;
   while (known && !(*known)->choices.test_votes()) continue;
@@ -164,7 +168,7 @@ int Communicator::release(MPI_Comm comm) {
   if (--holds > 0) return MPI_SUCCESS;
   const auto test_votes = [self = shared_from_this()] { return self->choices.test_votes(); };
   const int code = free_after_votes(test_votes, [comm]() mutable { return real.Comm_free(&comm); });
-  // A callback of the program's has failed, so the communicator stays.
+  // One of the program's attribute callbacks has failed, so MPI has not freed the communicator.
   if (code != MPI_SUCCESS) holds++;
   return code;
 }

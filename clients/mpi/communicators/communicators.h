@@ -1,4 +1,4 @@
-// What the shim keeps with an intracommunicator. Either all its ranks have that, or none has.
+// The shim's state for an intracommunicator. Either all ranks of the communicator have this state, or none has.
 #pragma once
 
 #include <mutex>
@@ -16,32 +16,32 @@ namespace shim {
 struct Communicator : std::enable_shared_from_this<Communicator> {
   Communicator(uint64_t identity, int rank, int size) : identity(identity), rank(rank), size(size) {}
 
-  // Why it stays with MPI, if it does. If not it has a group, which forms when a call is first offered.
+  // Why all its calls go to MPI, if they do. Otherwise this sets `group`, which forms at the first offloaded call.
   std::optional<Reason> find_bypass_reason(MPI_Comm comm);
-  // Collective in name only. A persistent request has a group of its own, as ranks may start them in any order.
+  // Makes the state of a persistent request, which needs its own group because ranks may start requests in any order.
+  // All ranks must call this in the same order, but it does not communicate.
   std::shared_ptr<Communicator> make_child(MPI_Comm comm);
   // Null unless its neighbourhood collectives may be offloaded.
   const Neighbors* find_neighbors(MPI_Comm comm);
-  // A call keeps `comm` alive, as MPI may yet have to run it or to report its failure.
+  // A pending call keeps `comm` alive, as MPI may still have to run the call or report its failure.
   void hold() { holds++; }
   int release(MPI_Comm comm);
 
-  // Its ranks work this out alike, and no other communicator of those ranks has the same.
+  // Every rank computes the same value, and no other communicator of the same ranks has it.
   const uint64_t identity;
   const int rank, size;
-  // How many constructors it has been the parent in. Those of only some ranks are counted by their tag and members.
+  // How many constructors have used this as their parent. MPI_Comm_create_group is counted by its tag and members.
   std::atomic<uint64_t> children = 0;
   std::mutex mutex;
   std::unordered_map<uint64_t, uint64_t> partial_children;
-  // One for the program until it frees the communicator, and one for each pending call.
+  // The reference count: one for the program until it frees the communicator, and one for each pending call.
   std::atomic<int> holds = 1;
-  // If there is none, refused calls run as persistent collectives.
+  // If this is null, refused calls run on placeholders: see fallback/placeholder.h.
   std::unique_ptr<Duplicate> duplicate;
 
-  // Whether it has a topology that suits the DPUs.
   bool has_supported_topology = false;
 
-  // Only collectives touch the rest, and MPI has them take turns.
+  // Only collectives use the members below, and MPI forbids concurrent collectives on one communicator.
   int early_uneven_calls = kEarlyUnevenCalls;
   bool is_examined = false;
   std::optional<Reason> bypass_reason;
@@ -51,11 +51,11 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   std::shared_ptr<Fallback> fallback;
 };
 
-// Collective, once the world's group is joined or cannot be.
+// Collective. Call this after the attempt to join the world's group.
 void adopt_world();
 
-// Asking MPI for an attribute takes a tenth of the time of a small call. A slot is its communicator's until that is
-// freed.
+// A cache, because asking MPI for an attribute takes a tenth of the time of a small call. A communicator keeps its
+// entry until it is freed.
 inline struct CachedCommunicator {
   std::atomic<MPI_Comm> comm;
   std::atomic<Communicator*> communicator;
@@ -68,7 +68,7 @@ inline Communicator* find_cached_communicator(MPI_Comm comm) {
   return cached.comm == comm ? cached.communicator.load() : nullptr;
 }
 
-// Null if the shim has not adopted it.
+// Null if the shim has no state for `comm`.
 inline Communicator* find_communicator(MPI_Comm comm) {
   Communicator* const cached = find_cached_communicator(comm);
   return cached ? cached : look_up_communicator(comm);

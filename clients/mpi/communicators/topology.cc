@@ -39,7 +39,7 @@ Neighbors neighbors_of(MPI_Comm comm) {
   }
   int in, out, is_weighted;
   PMPI_Dist_graph_neighbors_count(comm, &in, &out, &is_weighted);
-  // One more, as MPI may reject a null pointer.
+  // One spare element, as MPI may reject a null pointer.
   std::vector<int> sources(in + 1), destinations(out + 1), weights(in + out + 2);
   PMPI_Dist_graph_neighbors(comm, in, sources.data(), weights.data(), out, destinations.data(), &weights[in + 1]);
   sources.pop_back();
@@ -53,9 +53,9 @@ bool has_supported_topology(MPI_Comm comm) {
   if (topology == MPI_UNDEFINED) return false;
   const auto [sources, destinations] = neighbors_of(comm);
   int usable = sources.size() + destinations.size() > 0 && !has_repeats(sources) && !has_repeats(destinations);
-  // In a grid, every rank finds the same.
+  // In a Cartesian grid every rank gets the same answer, so no allreduce is needed.
   if (topology == MPI_CART) return usable;
-  // In Open MPI 5, a communicator's first blocking collective makes further communicators.
+  // Non-blocking, because in Open MPI 5 a communicator's first blocking collective creates more communicators.
   MPI_Request request;
   if (real.Iallreduce(MPI_IN_PLACE, &usable, 1, MPI_INT, MPI_MIN, comm, &request)) return false;
   return real.Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && usable;

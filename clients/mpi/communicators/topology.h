@@ -7,15 +7,15 @@
 
 namespace shim {
 
-// In the order of their blocks. Either may have MPI_PROC_NULL.
+// Each list is in the order of the blocks, and may contain MPI_PROC_NULL.
 struct Neighbors {
   std::vector<int> sources, destinations;
 };
 
-// Of a communicator that has a topology.
+// `comm` must have a topology.
 Neighbors neighbors_of(MPI_Comm comm);
-// Collective. False if it has none. Also false if some rank has no neighbours, as programs let such a rank skip the
-// calls; or if it has one twice, as MPIs differ on which block goes where.
+// Collective. False if `comm` has no topology. Also false if a rank has no neighbours, because programs let such a rank
+// skip the calls, or has the same neighbour twice, because MPIs differ on the order of those blocks.
 bool has_supported_topology(MPI_Comm comm);
 
 }  // namespace shim

@@ -14,8 +14,8 @@ namespace {
 // MPI_Pack counts bytes in an int.
 constexpr MPI_Count kPackBytes = 1 << 30;
 
-// A type with no gaps may still permute or repeat bytes. Rather than decode every constructor, have MPI pack bytes that
-// spell their own offsets, a digit at a time.
+// A type with no gaps may still permute or repeat bytes. To find out without decoding every constructor, fill each byte
+// with its own offset and have MPI pack the result. Each round checks 8 bits of the offsets.
 bool packs_in_order(MPI_Datatype type, MPI_Count first_byte, int size) {
   std::vector<unsigned char> offsets(size), packed(size);
   for (int shift = 0; shift < 32 && (size - 1) >> shift; shift += 8) {
@@ -41,8 +41,8 @@ bool is_in_order(MPI_Datatype type, MPI_Count first_byte, int size) {
   return in_order != nullptr;
 }
 
-// For an element that is too large for MPI_Pack, and for MPI_BOTTOM, which MPICH's refuses. A collective of one rank is
-// a copy between any two types.
+// Packs or unpacks where MPI_Pack cannot: an element that is too large, or MPI_BOTTOM on MPICH. A collective on
+// MPI_COMM_SELF copies between any two types.
 void convert(char* origin, int count, MPI_Datatype type, char* packed, MPI_Count bytes, bool packing) {
   MPI_Datatype parts[] = {MPI_DATATYPE_NULL, MPI_BYTE}, run;
   PMPI_Type_contiguous(kPackBytes, MPI_BYTE, &parts[0]);
@@ -106,7 +106,8 @@ const char* Buffer::first_byte() const {
   return nullptr;
 }
 
-// The kernel reads its two ends. That needs no vendor's library, and gives an error where a load would crash.
+// Has the kernel read the first and last byte. That needs no GPU library, and returns an error where a load would
+// crash.
 bool Buffer::is_host_memory() const {
   const auto last =
       std::find_if(blocks_.rbegin(), blocks_.rend(), [](const Block& block) { return block.bytes() > 0; });

@@ -1,4 +1,4 @@
-// The size of a datatype, and a way to keep one.
+// Finds the size of a datatype quickly, and keeps a datatype alive.
 #pragma once
 
 #include <memory>
@@ -13,13 +13,13 @@ uint8_t slot_of(Handle handle) {
   return (uintptr_t)handle * uint64_t{0x9e3779b97f4a7c15} >> 56;
 }
 
-// Some predefined types. Asking MPI would add a tenth to the time of a small call on shared memory.
+// The sizes of common predefined types. Asking MPI would add a tenth to the time of a small call on shared memory.
 inline struct KnownType {
   MPI_Datatype type;
   MPI_Count size;
 } known_types[256];
 
-// 0 for the others.
+// Returns 0 for a type that is not in the table.
 inline MPI_Count size_if_known(MPI_Datatype type) {
   const KnownType& known = known_types[slot_of(type)];
   return known.type == type ? known.size : 0;
@@ -31,7 +31,7 @@ inline MPI_Count size_of(MPI_Datatype type) {
   return size;
 }
 
-// Where two share a slot, the later one stays.
+// If two types hash to the same entry, the later one wins.
 inline void cache_type_sizes() {
   for (const MPI_Datatype type : {MPI_SHORT,
                                   MPI_UNSIGNED_CHAR,
@@ -74,7 +74,7 @@ inline bool is_predefined(MPI_Datatype type) {
   return combiner == MPI_COMBINER_NAMED;
 }
 
-// Outlives the program's handle. Its last copy must go where MPI may be called.
+// A datatype that stays valid after the program frees its handle. Destroy the last copy only where MPI may be called.
 class KeptType {
  public:
   explicit KeptType(MPI_Datatype type) : type_(type) {

@@ -58,13 +58,13 @@ std::optional<offramp_op> op_of(MPI_Op op, Family family) {
   return std::nullopt;
 }
 
-// Of an integer reduction.
+// Whether every MPI gives the same result for this integer reduction.
 bool is_exact(MPI_Datatype type, MPI_Op op, Family family, int bytes) {
   // Open MPI's vector code saturates narrow sums.
   if (op == MPI_SUM || op == MPI_PROD) return bytes >= 4;
   // Some releases of both MPIs compare these with the wrong sign.
   if (op == MPI_MIN || op == MPI_MAX) return family != kUnsigned && !is_any_of(type, {MPI_AINT, MPI_OFFSET, MPI_COUNT});
-  // Any value but 0 stands for true.
+  // Any value but 0 means true, and MPIs differ on which they return.
   return !is_any_of(op, {MPI_LAND, MPI_LOR, MPI_LXOR});
 }
 

@@ -7,16 +7,16 @@
 
 namespace shim {
 
-// What Offramp takes a buffer to hold. The default suits a collective that only moves data.
+// The element type and op of a call, in Offramp's terms. The default suits a collective that only moves data.
 struct Elements {
   offramp_type type = OFFRAMP_U8;
   offramp_op op{};
   int bytes = 1;
-  // Whether every MPI gives the same bits as the DPUs, so that timing may choose between them.
+  // Whether every MPI gives the same bits as the DPUs. Only then may timing choose where the call runs.
   bool is_exact = true;
 };
 
-// Nothing for a user's op, for a type with no kernel, and for a pair that the standard does not allow.
+// Returns nothing for a user-defined op, a type with no kernel, or a combination that the standard does not allow.
 std::optional<Elements> reduction_of(MPI_Datatype type, MPI_Op op);
 
 }  // namespace shim

@@ -19,7 +19,7 @@ class IdleBlocks {
       total_bytes_ -= block.key();
       return Scratch(block.mapped(), {block.key()});
     }
-    // All are too small. Kept, they would pile up in a program whose sizes grow.
+    // Free the idle blocks, which are all too small. They would pile up in a program whose sizes grow.
     while (!by_size_.empty()) free_smallest();
     char* const memory = static_cast<char*>(malloc(bytes));
     if (memory && bytes >= kRegisteredBytes) offramp_register(client, memory, bytes);

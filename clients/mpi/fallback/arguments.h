@@ -1,5 +1,5 @@
-// The arguments of a call that MPI is to make. A program may free its datatypes once the call has returned, and
-// Fortran's bindings its arrays, so a call that starts later needs its own.
+// Captures a call's arguments so that MPI can run it. Once the call returns, the program may free its datatypes, and
+// Fortran's bindings may free their arrays. So a call that starts later needs copies.
 #pragma once
 
 #include <vector>
@@ -9,7 +9,7 @@
 
 namespace shim {
 
-// For a call that starts now.
+// Uses the program's arguments as they are, for a call that starts now.
 struct Borrow {
   MPI_Datatype type(MPI_Datatype type) const { return type; }
   template <class Element>
@@ -22,7 +22,7 @@ struct Borrow {
   }
 };
 
-// For one that may start later.
+// Copies the arguments, for a call that may start later.
 struct Keep {
   template <class Element>
   struct Array {
@@ -73,7 +73,7 @@ EACH_COLLECTIVE(FORMS, , _c)
 #undef FORMS
 #undef FORM
 
-// Makes a form of `function` with these arguments, on the communicator that it is given.
+// Returns a closure that calls any form of `function` with these arguments, on any communicator.
 template <auto function, class... Arguments>
 auto mpi_call(Arguments... arguments) {
   return [=](MPI_Comm comm, Form form, MPI_Request* request) {

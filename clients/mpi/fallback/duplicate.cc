@@ -9,7 +9,7 @@
 namespace shim {
 namespace {
 
-// MPICH has 2,048 communicators in all, and most must stay the program's.
+// MPICH allows 2,048 communicators in all, and the program must keep most of them.
 constexpr int kMaxDuplicates = 256;
 
 struct Duplicates {
@@ -37,7 +37,7 @@ bool all_have_room(MPI_Comm comm) {
 
 Duplicate::Duplicate(MPI_Comm comm) : comm_(comm) { singleton<Duplicates>().count++; }
 
-// It may run inside MPI's progress engine, or after MPI_Finalize.
+// Only queues the communicator for freeing, as this may run inside MPI's progress engine or after MPI_Finalize.
 Duplicate::~Duplicate() {
   auto& all = singleton<Duplicates>();
   all.count--;
@@ -68,7 +68,7 @@ std::unique_ptr<Duplicate> Duplicate::create(MPI_Comm comm) {
 void Duplicate::follow_errors_of(MPI_Comm comm) {
   MPI_Errhandler handler;
   if (PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS) return;
-  // The duplicate holds on to the last one, so no other can have its handle.
+  // The duplicate keeps a reference to the last handler, so MPI cannot have reused that handle.
   if (std::exchange(handler_, handler) != handler) PMPI_Comm_set_errhandler(comm_, handler);
   PMPI_Errhandler_free(&handler);
 }

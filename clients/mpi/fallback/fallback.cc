@@ -1,6 +1,7 @@
 #include "fallback.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -9,7 +10,7 @@ namespace shim {
 namespace {
 
 struct Fallbacks {
-  // Guards this, and every one's list of steps.
+  // Guards `with_steps`, and each Fallback's `steps_`.
   std::mutex mutex;
   std::vector<std::shared_ptr<Fallback>> with_steps;
 
@@ -31,7 +32,7 @@ void Fallback::enqueue(Step step) {
 void Fallback::run_steps() {
   auto& all = singleton<Fallbacks>();
   for (;;) {
-    // Destroyed once the lock is released.
+    // The step is destroyed after the lock is released.
     std::list<Step> done;
     std::unique_lock lock(all.mutex);
     Step& step = steps_.front();
@@ -60,7 +61,7 @@ void Fallback::run_all_steps() {
 void Fallback::abandon_all_steps() {
   auto& all = singleton<Fallbacks>();
   std::lock_guard lock(all.mutex);
-  // What is left is leaked, as its calls may be pending.
+  // The remaining steps are leaked, as their calls may still be pending.
   new auto(std::exchange(all.with_steps, {}));
   all_step_count_ = 0;
 }

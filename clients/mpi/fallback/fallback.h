@@ -1,8 +1,8 @@
-// How a communicator's calls reach MPI once a rank has refused to offload them.
+// Runs a communicator's calls in MPI once a rank has refused to offload them.
 //
-// Only that rank knows at once. The others hear later, when the program may have started more collectives. So the call
-// runs on a private duplicate of the communicator, in the program's order, or as a persistent collective that has kept
-// its place: see duplicate.h and persistent.h. Either way it is a step here that starts it.
+// Only the refusing rank knows at once. The others learn later, when the program may have started more collectives, and
+// MPI requires the same order on all ranks. So the call runs either on a private duplicate, in program order
+// (duplicate.h), or on a placeholder (placeholder.h). In both cases a step in this queue starts it.
 #pragma once
 
 #include <list>
@@ -13,7 +13,7 @@ namespace shim {
 
 class Fallback : public std::enable_shared_from_this<Fallback> {
  public:
-  // Returns true once it is done, and is called until then. It may run inside any call of MPI's.
+  // A step is called until it returns true. It may run inside any MPI call.
   using Step = std::function<bool()>;
 
   // Only adds the step. Use `schedule_step` in progress.h, which also makes sure that the step will run.
@@ -22,9 +22,9 @@ class Fallback : public std::enable_shared_from_this<Fallback> {
   bool is_idle() const { return step_count_ == 0; }
 
   static bool any_has_steps() { return all_step_count_ > 0; }
-  // Does what can be done of every one's steps, and never waits.
+  // Runs the steps of every Fallback as far as possible. Never waits.
   static void run_all_steps();
-  // Before MPI_Finalize. Steps are left only if the program has left a collective unfinished.
+  // Call this before MPI_Finalize. Steps remain only if the program has left a collective unfinished.
   static void abandon_all_steps();
 
  private:

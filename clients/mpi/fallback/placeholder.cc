@@ -11,8 +11,8 @@ namespace shim {
 
 #if HAS_PLACEHOLDERS && defined(OPEN_MPI)
 
-// Open MPI's libnbc never frees a persistent collective's schedule, nor its temporary buffer, which is as large as the
-// data. So the shim does, if these layouts prove right in MPI_Init. They are those of 4.0 to 5.0.
+// Open MPI's libnbc never frees a persistent collective's schedule or its temporary buffer, which is as large as the
+// data. So the shim frees them. These are the layouts of Open MPI 4.0 to 5.0, and MPI_Init checks them.
 namespace {
 
 struct OpalClass {
@@ -29,7 +29,7 @@ struct OpalObject {
   int32_t references;
 };
 
-// How an ompi_coll_libnbc_request_t ends.
+// The last fields of ompi_coll_libnbc_request_t.
 struct RequestTail {
   MPI_Comm comm;
   long row_offset;
@@ -44,7 +44,7 @@ const OpalClass* request_class;
 
 const OpalClass* class_of(const void* object) { return static_cast<const OpalObject*>(object)->type; }
 
-// In a debug build, an object starts with a number that is no address.
+// dladdr comes first, because in a debug build an object starts with a magic number and not a pointer.
 bool is_a(const void* object, const char* name) {
   Dl_info home;
   return object && dladdr(class_of(object), &home) && strcmp(class_of(object)->name, name) == 0;
@@ -54,7 +54,7 @@ RequestTail& tail_of(MPI_Request request) {
   return reinterpret_cast<RequestTail*>(reinterpret_cast<char*>(request) + class_of(request)->bytes)[-1];
 }
 
-// Collective. It goes round a ring, as a call with nothing to send has no request of its own.
+// Collective. Each rank sends to the next, because a call that sends nothing gets no request of its own.
 bool is_alltoallv_a(const char* name, MPI_Comm comm) {
   int rank, size, received;
   PMPI_Comm_rank(comm, &rank);
@@ -73,7 +73,7 @@ bool is_alltoallv_a(const char* name, MPI_Comm comm) {
 
 bool has_usable_placeholders(MPI_Comm comm) {
   constexpr char kRequest[] = "ompi_coll_libnbc_request_t";
-  // Another component, such as hcoll or UCC, may be faster than libnbc or take a GPU's memory where that does not.
+  // Use placeholders only with libnbc. Another component, such as hcoll or UCC, may be faster or accept GPU memory.
   const int sent = 0;
   int value = 0, all_libnbc = true;
   MPI_Request request;
@@ -97,7 +97,7 @@ bool has_usable_placeholders(MPI_Comm comm) {
 }
 
 void free_persistent(MPI_Request* request) {
-  // One with nothing to do is of another class.
+  // A request with nothing to do has another class.
   if (class_of(*request) == request_class) {
     RequestTail& tail = tail_of(*request);
     free(std::exchange(tail.buffer, nullptr));

@@ -2,13 +2,18 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
+#include <chrono>
 #include <mutex>
 #include <thread>
+#include <utility>
+
+#include "../groups/calls.h"
 
 namespace shim {
 
 void progress() {
-  // Hearing the agent takes a system call.
+  // Polling for completions takes a system call.
   constexpr auto kInterval = 1ms;
   static std::atomic<std::chrono::steady_clock::time_point> last;
   if (!Fallback::any_has_steps()) return;
@@ -36,7 +41,7 @@ void join_progress_engine() {
 
 std::atomic<bool> joined;
 
-// Returns false if it must stay, for a step that another thread has just added.
+// Returns false if another thread has just added a step, in which case polling must go on.
 bool leave_if_idle() {
   if (Fallback::any_has_steps()) return false;
   joined = false;
@@ -51,7 +56,7 @@ void progress_in_thread() {
   } while (!leave_if_idle());
 }
 
-// With neither a thread nor a callback, point_to_point.cc does what it can.
+// If there is neither a thread nor a callback, only the hooks of point_to_point.cc and the waits make progress.
 void join_progress_engine() {
   if (joined.exchange(true)) return;
   int level;

@@ -1,5 +1,5 @@
-// A refused call must start in MPI even if this rank is by then blocked in MPI_Recv, as the rank that is to send may be
-// waiting for that call. So the shim has to get control while MPI blocks.
+// Gets control while the program is blocked in MPI. A refused call must start even if this rank is in MPI_Recv by then,
+// because the sender may be waiting for that call.
 #pragma once
 
 #include "fallback.h"
@@ -8,11 +8,11 @@ namespace shim {
 
 // Adds `step` to `fallback`, and has MPI call `progress` until no fallback has steps left.
 void schedule_step(Fallback& fallback, Fallback::Step step);
-// Hears the agent, and takes the fallbacks' steps. Cheap enough to call in a spin.
+// Polls for completions, and runs the fallbacks' steps. It is cheap enough to call in a spin loop.
 void progress();
 
-// For an MPI that does not call us back. Repeats `test` while a fallback has steps. If it never returns true, the
-// caller may block.
+// For an MPI with no progress callback. Repeats `test` while a fallback has steps, and returns true if `test` did.
+// Otherwise the caller may now block.
 template <class Test>
 bool spin_with_progress([[maybe_unused]] Test test) {
 #if !HAS_PROGRESS_CALLBACK

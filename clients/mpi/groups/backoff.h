@@ -1,5 +1,5 @@
-// A call that a rank refuses costs more than if it had gone straight to MPI, and programs repeat their calls. So after
-// a run of refusals, the next calls are not offered to the DPUs. Every rank sees the same refusals, and so skips alike.
+// A refused call costs more than a call that goes straight to MPI, and programs repeat their calls. So after several
+// refusals in a row, the next calls skip the DPUs. Every rank sees the same refusals, and so skips the same calls.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@ namespace shim {
 template <class Call>
 class Backoff {
  public:
-  // False while the outcomes that settle the next call are not in.
+  // False while the next call depends on outcomes that have not arrived.
   bool is_known() const {
     const auto is_done = [](const auto& call) { return call->done.load(); };
     const auto has_run = [](const auto& call) { return call->done && !call->outcome.is_for_mpi(); };
@@ -21,7 +21,7 @@ class Backoff {
            std::all_of(offered_.begin(), offered_.end(), is_done);
   }
 
-  // Once it is known.
+  // Call this only once `is_known` is true.
   bool skips_next() {
     if (offered_.size() == kRun) {
       const auto is_refused = [](const auto& call) { return call->done && call->outcome.is_for_mpi(); };
@@ -32,7 +32,7 @@ class Backoff {
     return skips_ > 0;
   }
 
-  // Gives `call` its turn, and returns whether it is to be offered.
+  // Counts `call`, and returns whether to send it to the DPUs.
   bool admit(const std::shared_ptr<Call>& call) {
     if (skips_next()) return skips_--, false;
     offered_.push_back(call);
@@ -41,7 +41,7 @@ class Backoff {
 
  private:
   static constexpr size_t kRun = 4;
-  // Pauses grow without real limit, as an agent keeps only so many refusals for the other ranks to reach.
+  // Pauses have no practical limit, because an agent remembers only a limited number of refusals for slower ranks.
   static constexpr int64_t kShortestPause = 16, kLongestPause = int64_t{1} << 60;
 
   std::vector<std::shared_ptr<Call>> offered_;

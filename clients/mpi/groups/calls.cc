@@ -14,10 +14,11 @@
 namespace shim {
 namespace {
 
-// Per communicator. MPI sets no limit and the agent does, so further calls wait here.
+// The limit for one communicator. The agent limits calls in flight and MPI does not, so further calls wait in a
+// backlog.
 constexpr size_t kMaxInFlight = 32;
 
-// How many answers had been taken when this thread last looked.
+// The value of CallTable::completions when this thread last looked.
 thread_local uint64_t completions_seen;
 
 int descriptor() {
@@ -25,7 +26,7 @@ int descriptor() {
   return descriptor;
 }
 
-// Passes on the library's answers while it is on. So a thread that sleeps on it is put on duty without being woken.
+// Waits for the library's completions, but only while enabled. Enabling it does not wake the thread that waits.
 class GatedPoll {
  public:
   void enable(bool on) {
@@ -34,7 +35,7 @@ class GatedPoll {
     epoll_ctl(epoll_, std::exchange(is_added_, true) ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor(), &event);
   }
 
-  // For a second at most, as the library asks.
+  // Waits for at most a second, as the library requires.
   void await() const {
     pollfd watched{epoll_, POLLIN, 0};
     poll(&watched, 1, 1000);
@@ -49,13 +50,13 @@ Outcome not_offered() { return {OFFRAMP_RESOURCE_EXHAUSTED, "", true}; }
 
 struct CallTable {
   std::mutex mutex;
-  // Side by side.
+  // These two vectors are parallel.
   std::vector<offramp_request*> requests;
   std::vector<std::shared_ptr<Call>> calls;
   size_t queued = 0;
   bool has_backlog_thread = false;
   GatedPoll backlog_poll;
-  // One thread may take the answer that another sleeps for, and must then wake it. Each sleeper borrows an eventfd.
+  // A thread may collect the completion that another thread waits for, and must then wake it through its eventfd.
   uint64_t completions = 0;
   std::vector<int> sleepers, spare_events;
 
@@ -102,7 +103,7 @@ struct CallTable {
     const std::shared_ptr<Group> group = std::move(call.group);
     if (!call.backoff && outcome.code != OFFRAMP_OK) {
       group->failure = outcome;
-      // Whatever an agent's reason, the calls are MPI's.
+      // The calls fall back to MPI, whatever the agent's reason was.
       if (outcome.refused || is_offload_optional()) {
         group->failure.code = OFFRAMP_RESOURCE_EXHAUSTED;
         group->failure.refused = group->is_refused = true;
@@ -136,10 +137,10 @@ struct CallTable {
     update_backlog_poll();
   }
 
-  // A thread that sleeps in a wait starts the backlog itself, and waking two would only cost time.
+  // The backlog thread polls only if no thread sleeps in a wait, because such a thread starts the backlog itself.
   void update_backlog_poll() { backlog_poll.enable(queued > 0 && sleepers.empty()); }
 
-  // The program may next block in MPI_Recv, for a rank that is waiting for the last of these calls.
+  // The backlog needs a thread, because the program may block in MPI_Recv on a rank that waits for a queued call.
   void run_backlog_thread() {
     for (;;) {
       backlog_poll.await();
@@ -238,7 +239,7 @@ void sleep_until_completion(std::chrono::microseconds longest) {
   if (completions_seen != table.completions) eventfd_read(event, &count);
   table.sleepers.erase(std::find(table.sleepers.begin(), table.sleepers.end(), event));
   table.spare_events.push_back(event);
-  // Before the courier is back on duty, or it would wake for the same answer.
+  // Collect before the backlog thread polls again, or it would wake for the same completion.
   if (table.queued > 0) table.collect();
 }
 

@@ -1,4 +1,4 @@
-// Requests to the library, in the order in which the program made them. Nothing here calls MPI.
+// Submits calls to libofframp in program order, and collects their completions. Nothing here calls MPI.
 #pragma once
 
 #include <atomic>
@@ -22,29 +22,29 @@ using WaitRecord = std::atomic<double>;
 
 using Start = std::function<Outcome(offramp_group*, offramp_request**)>;
 
-// Left once nothing refers to it: no communicator, and no call.
+// The rank leaves the group once no communicator or call refers to it.
 struct Group {
   ~Group() { offramp_leave(handle); }
 
-  // Asks for the group. It runs once, when a call first needs that.
+  // Asks the agent for the group. It runs once, for the first call that needs the group.
   Start formation;
-  // Null until it has formed.
+  // Null until the group has formed.
   offramp_group* handle = nullptr;
-  // If it could not form, this is the outcome of each of its calls.
+  // If the group could not form, this is the outcome of each of its calls.
   Outcome failure;
-  // Set after `failure`, if the agents have refused it. They tell every rank so.
+  // Set after `failure` if the agents refused the group. Every rank gets the same refusal.
   std::atomic<bool> is_refused = false;
-  // The oldest call that is not done and those started since, and the calls that have yet to start.
+  // `window` runs from the oldest unfinished call to the latest started call. `backlog` has the calls not yet started.
   std::deque<std::shared_ptr<Call>> window, backlog;
-  // By kind.
+  // Indexed by Kind.
   Backoff<Call> backoffs[kKinds];
   WaitRecord wait_records[kKinds] = {};
 };
 
-// Whether a call takes a turn in its group, if that is not known when it is submitted.
+// Whether a call takes a sequence number in its group, for a call that is submitted before its vote is complete.
 class Decision {
  public:
-  // Only the first counts.
+  // Only the first call has an effect.
   void set(bool takes_number);
   bool is_set() const { return state_ != kNone; }
   bool takes_number() const { return state_ == kTakesNumber; }
@@ -54,40 +54,40 @@ class Decision {
   friend std::shared_ptr<Call> submit(std::shared_ptr<Group>, Kind, Start, std::shared_ptr<Decision>);
 
   std::atomic<State> state_ = kNone;
-  // Whose calls wait for it.
+  // The group whose backlog waits for this decision.
   std::shared_ptr<Group> group_;
 };
 
 struct Call {
   std::shared_ptr<Group> group;
   Start start;
-  // If there is one, this call and those behind it wait for it. A call that takes no turn ends as a refused one does.
+  // If not null, this call and later ones wait for it. A call that takes no sequence number ends as if it was refused.
   std::shared_ptr<Decision> decision;
-  // One of its group's. Null if this is the request that forms the group.
+  // Points into `group`. Null if this is the request that forms the group.
   Backoff<Call>* backoff = nullptr;
 
   std::atomic<bool> done = false;
   Outcome outcome;
 };
 
-// Detached, and deaf to the program's signals.
+// Starts a detached thread that blocks all signals.
 void start_thread(std::function<void()> work);
-// Never waits. The call starts in its turn, whatever the program does next.
+// Never waits. The call starts after the group's earlier calls, whatever the program does next.
 std::shared_ptr<Call> submit(std::shared_ptr<Group> group, Kind kind, Start start,
                              std::shared_ptr<Decision> decision = nullptr);
-// Starts at once. The group's calls wait for it.
+// Starts forming the group now. The group's calls wait until it has formed.
 std::shared_ptr<Call> start_formation(std::shared_ptr<Group> group, Start start);
-// Whether a call submitted now is sure not to be offered.
+// Whether the backoff is certain to skip the next call.
 bool would_skip(Group& group, Kind kind);
-// If so, this takes that call's turn, at less cost than `submit`.
+// If the backoff skips the next call, counts that call and returns true. This is cheaper than `submit`.
 bool skip(Group& group, Kind kind);
-// Takes the answers that have come, and marks calls as done.
+// Collects the completions that have arrived, and marks their calls as done.
 void advance();
-// Sleeps until there is an answer that this thread has not seen, for `longest` at most, which is under a second.
+// Sleeps until there is a completion that this thread has not seen, or for `longest`, which must be under a second.
 void sleep_until_completion(std::chrono::microseconds longest);
-// Until every call has started, or for `longest`.
+// Waits until every call has started, or for `longest`.
 void await_backlog(std::chrono::milliseconds longest);
-// Whether the call is done by then.
+// Waits for at most `longest`, and returns whether the call is done.
 bool await(const Call& call, std::chrono::milliseconds longest = std::chrono::hours(24 * 365));
 
 }  // namespace shim

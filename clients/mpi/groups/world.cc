@@ -11,13 +11,13 @@ namespace shim {
 namespace {
 
 constexpr int64_t kJoinTimeoutMs = 60'000;
-// Ranks compare notes this often while they join, so that one's failure does not leave the others waiting.
+// Ranks compare their status this often while they join, so that one rank's failure does not leave the others waiting.
 constexpr auto kVoteInterval = 100ms;
 constexpr uint64_t kTags = uint64_t{1} << 53;
 
 struct World {
   std::shared_ptr<Group> group;
-  // By rank.
+  // Indexed by rank.
   std::vector<char> is_indirect;
 };
 
@@ -35,7 +35,8 @@ std::shared_ptr<Call> join(const std::shared_ptr<Group>& group, const char* name
                          [&](auto, auto request) { return outcome_of(offramp_join(client, &options, request)); });
 }
 
-// Only a group tells where other ranks can reach this one's agent. Empty if the agent gives it none.
+// Returns the address of this rank's agent, or "". The library reports it only for a group, so this joins a group of
+// one.
 std::string find_own_address(std::string& error) {
   const auto alone = std::make_shared<Group>();
   const auto formation = join(alone, "probe", 0, 1, "");
@@ -44,14 +45,14 @@ std::string find_own_address(std::string& error) {
   return alone->handle ? offramp_group_address(alone->handle) : "";
 }
 
-// Why this rank should not offload, or else null. A rank that is not direct copies every byte on the host, which costs
-// more than MPI would.
+// Returns null if this rank may offload. A rank that is not direct copies every byte on the host, which is slower than
+// MPI.
 const char* why_not_direct(const Group& group) {
   const bool on_tcp = strcmp(offramp_group_link(group.handle), "tcp") == 0;
   return settings.indirect || (settings.tcp && on_tcp) ? nullptr : offramp_why_not_direct(group.handle);
 }
 
-// Collective. A group keeps each rank's way to its DPU from its parent, so this holds for every communicator.
+// Collective. A subgroup inherits each rank's link to its DPU, so the result is valid for every communicator.
 void find_indirect_ranks(World& world, int rank, int size) {
   const char* const reason = why_not_direct(*world.group);
   std::vector<char>& all = world.is_indirect;
@@ -78,7 +79,7 @@ bool join_world(int rank, int size, std::string& error) {
   const auto group = std::make_shared<Group>();
   const auto formation = join(group, "world", rank, size, rendezvous);
 
-  // The least vote wins: a rank that has failed, else one that is still joining.
+  // The minimum wins, so a failed rank takes priority over one that is still joining.
   const int joining = size, joined = size + 1;
   int vote = joining;
   while (vote == joining) {

@@ -7,11 +7,11 @@
 
 namespace shim {
 
-// Collective. On failure, `complaint` is set on exactly one rank.
+// Collective. On failure, `error` is set on exactly one rank.
 bool join_world(int rank, int size, std::string& error);
 std::shared_ptr<Group> world_group();
 
-// Empty if some belong to another job, which may have no shim. Every member then sees such a stranger.
+// Empty on every member if some ranks belong to another job, which may have no shim.
 std::vector<int> world_ranks_of(MPI_Comm comm);
 bool are_direct(const std::vector<int>& world_ranks);
 // Never waits. The group forms once all those ranks have submitted a call to it, with the same `identity`.

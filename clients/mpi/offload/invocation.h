@@ -14,15 +14,15 @@ struct Invocation {
   MPI_Request* request;
 };
 
-// A call of the program's.
+// An invocation, and what routing needs to know of its arguments.
 struct CallSite : Invocation {
-  // Of its larger buffer. If it is uneven, that is this rank's.
+  // The size of the larger buffer. For an uneven call it is the size on this rank.
   int64_t bytes;
   bool in_place = false;
   bool is_exact = true;
 };
 
-// What a call can be made into. Each is worked out only if it is needed.
+// The ways to run a call. Each is computed only on demand.
 struct CallVariants {
   virtual Collective for_dpu(int rank, int size) const = 0;
   virtual int call_mpi(MPI_Comm comm, Form form, MPI_Request* request) const = 0;

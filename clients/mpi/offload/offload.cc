@@ -1,7 +1,11 @@
 #include "offload.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <utility>
 
+#include "../fallback/fallback.h"
 #include "../fallback/placeholder.h"
 #include "../fallback/progress.h"
 
@@ -12,7 +16,7 @@ bool holds_for_both(const Collective& collective, bool (Buffer::*is)() const) {
   return (!collective.input || (*collective.input.*is)()) && (!collective.output || (*collective.output.*is)());
 }
 
-// Whether its input and its output start at one address. MPI forbids that, but not every MPI checks.
+// Whether the input and the output start at the same address. MPI forbids that, but not every MPI checks.
 bool is_aliased(const Collective& collective) {
   const char* const input = collective.input ? collective.input->first_byte() : nullptr;
   const char* const output = collective.output ? collective.output->first_byte() : nullptr;
@@ -78,12 +82,12 @@ void Offload::offer(Collective collective) {
 void Offload::leave_to_mpi(Reason refusal) {
   communicator_->hold();
   refusal_ = refusal;
-  // A persistent collective has had its turn.
+  // A placeholder already has its place in MPI's order, so it can start now.
   communicator_->duplicate ? queue_fallback() : rerun_->start(nullptr);
 }
 
 void Offload::queue_fallback() {
-  // A refused call keeps its communicator, and so the duplicate, until it has started.
+  // The raw pointer is safe, as a refused call keeps its communicator and the duplicate alive until it has started.
   schedule_step(*communicator_->fallback, [duplicate = communicator_->duplicate.get(), call = call_, rerun = rerun_] {
     if (call && !call->done) return false;
     if (!call || call->outcome.is_for_mpi()) rerun->start(duplicate);
@@ -118,7 +122,7 @@ bool Offload::place(Collective& collective, offramp_call& call) {
   auto& output = collective.output;
   const size_t input_bytes = input ? input->bytes() : 0, output_bytes = output ? output->bytes() : 0;
   bytes_ = collective.bytes();
-  // To the library a null `into` means in place, so each empty buffer needs an address of its own.
+  // The library takes a null `into` to mean in place, so each empty buffer needs an address of its own.
   static char no_input, no_output;
   char* from = !input ? nullptr : input_bytes == 0 ? &no_input : input->contiguous();
   char* to = !output ? nullptr : output_bytes == 0 ? &no_output : output->contiguous();
@@ -170,7 +174,7 @@ bool Offload::has_ended() {
 bool Offload::complete() {
   if (!has_ended()) return false;
   if (output_ && call_->outcome.code == OFFRAMP_OK) output_->unpack(packed_output_.get());
-  // Here, as MPI may destroy this object where it does not allow calls.
+  // Reset here, because MPI may destroy this object in a callback where MPI calls are not allowed.
   output_.reset();
   if (form_ == Form::kNonblocking && !communicator_->duplicate && rerun_->request != MPI_REQUEST_NULL) {
     free_persistent(&rerun_->request);
@@ -209,7 +213,7 @@ void Offload::count() const {
 }
 
 int Offload::raise() const {
-  // If it ran the call, MPI has called the error handler itself.
+  // If MPI ran the call, it has already called the error handler.
   const int code = is_with_mpi() ? rerun_->code : raise_error(comm_, call_->outcome);
   communicator_->release(comm_);
   return code;

@@ -1,4 +1,4 @@
-// One collective that is offered to the DPUs, from the program's buffers to the DPU and back, or else to MPI.
+// Runs one collective on the DPUs, or in MPI if a rank refuses it.
 #pragma once
 
 #include <algorithm>
@@ -12,21 +12,21 @@
 
 namespace shim {
 
-// Makes a form of the same call in MPI. It keeps whatever the program may free meanwhile.
+// Runs any form of the call in MPI. It owns copies of the arguments that the program may free.
 using MpiCall = std::function<int(MPI_Comm, Form, MPI_Request*)>;
 
-// This rank's part. With MPI_IN_PLACE, `input` is where MPI says that the input is.
+// This rank's part of a collective. With MPI_IN_PLACE, `input` is the part of the output that holds the input.
 struct Collective {
   std::optional<Buffer> input, output;
   Elements elements = {};
   int root = 0;
-  // In Offramp's elements, when blocks are uneven.
+  // The block sizes in elements, if they differ.
   std::vector<uint64_t> counts = {}, receive_counts = {};
   // Where this rank's own block lies in the result of a gather, in bytes.
   size_t own_offset = 0;
   Kind kind = {};
 
-  // Of its larger buffer.
+  // The size of the larger buffer.
   size_t bytes() const { return std::max(input ? input->bytes() : 0, output ? output->bytes() : 0); }
   bool is_valid() const;
 };
@@ -37,39 +37,39 @@ std::optional<Reason> refusal_of(const Collective& collective, bool in_place);
 // waits for a Decision.
 std::optional<Reason> refusal_of(Group& group, Kind kind, bool is_decided);
 
-// Takes this rank's turn at a collective, so that it goes to MPI on every rank.
+// Takes a sequence number for the call and refuses it, so that it goes to MPI on every rank.
 void refuse(Communicator& communicator, Kind kind, std::shared_ptr<Decision> decision);
 
 class Offload {
  public:
-  // `verdict` is that of its turn, if any.
+  // `decision` is null unless the call waits for a vote.
   Offload(MPI_Comm comm, Communicator& communicator, Kind kind, std::shared_ptr<Decision> decision);
 
-  // First, unless the call is blocking: one of these sees to it that MPI can still run the call later. A blocking call
-  // that is refused ends at once, and its caller must then make it in MPI.
+  // Call one of these first, so that MPI can still run the call later. A blocking call needs neither: if it is refused,
+  // it ends at once and the caller runs it in MPI.
   int prepare_fallback(MpiCall in_mpi);
   void prepare_fallback(MPI_Request persistent);
-  // Then one of these. The call is under way, or has its place in a queue, when they return. The second takes no turn.
+  // Then call one of these, which start or queue the call. `leave_to_mpi` takes no sequence number.
   void offer(Collective collective);
   void leave_to_mpi(Reason refusal);
 
-  // Of its larger buffer.
+  // The size of the larger buffer.
   size_t bytes() const { return bytes_; }
   WaitRecord& wait_record() const { return communicator_->group->wait_records[static_cast<int>(kind_)]; }
-  // Whether a rank has refused it.
+  // Whether a rank has refused the call.
   bool is_with_mpi() const { return refusal_ || (call_->done && call_->outcome.is_for_mpi()); }
-  // Whether it moves only while MPI is called.
+  // Whether the call makes progress only while MPI is called.
   bool needs_polling() const { return is_with_mpi() || (decision_ && !decision_->is_set()); }
-  // Returns true once the result is where the program wants it, or the call has failed. Not for two threads at once.
+  // Returns true once the result is in the program's buffer, or the call has failed. Not thread-safe.
   bool complete();
-  // Once it is complete.
+  // Valid once `complete` has returned true.
   bool has_failed() const { return is_with_mpi() ? rerun_->code != MPI_SUCCESS : call_->outcome.code != OFFRAMP_OK; }
-  // Once, if it has failed.
+  // Reports the failure to the error handler, and returns its code. Call this exactly once for a failed call.
   int raise() const;
 
  private:
   struct Rerun {
-    // On the duplicate, or by starting the persistent request if that is null.
+    // Starts the call on `duplicate`, or starts the persistent request if `duplicate` is null.
     void start(const Duplicate* duplicate);
 
     MpiCall call;
@@ -89,13 +89,13 @@ class Offload {
   const std::shared_ptr<Communicator> communicator_;
   const std::shared_ptr<Decision> decision_;
   Form form_ = Form::kBlocking;
-  // This rank's own. If there is one, there is no `call_`.
+  // Set if this rank refused the call. Then `call_` is null.
   std::optional<Reason> refusal_;
   std::shared_ptr<Call> call_;
   const std::shared_ptr<Rerun> rerun_ = std::make_shared<Rerun>();
   Scratch packed_input_, packed_output_;
   size_t bytes_ = 0, copied_bytes_ = 0;
-  // Only if it is packed.
+  // Set only if the output must be unpacked.
   std::optional<Buffer> output_;
 };
 

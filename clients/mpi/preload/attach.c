@@ -1,5 +1,5 @@
-// Loads the shim that fits the process's MPI. A shim's folder holds shim.so, and in mpi.txt the identity of its MPI.
-// That is the preload's own folder, or in the site-wide form each of shims/0, shims/1 and so on.
+// Loads the shim that matches the process's MPI. A shim's folder holds shim.so, and mpi.txt with the identity of its
+// MPI. The folder is the preload's own, or in a site-wide install one of shims/0, shims/1 and so on.
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include "identity.h"
 #include "preload.h"
 
-// `path` gets that of `file`, which is relative to the preload's folder.
+// Writes the path of `file`, which is relative to the preload's folder, into `path`.
 static const char* beside_preload(char path[PATH_MAX], const char* file) {
   Object self;
   char* slash = find_object_at(kNames, &self) && realpath(self.path, path) ? strrchr(path, '/') : NULL;
@@ -18,7 +18,7 @@ static const char* beside_preload(char path[PATH_MAX], const char* file) {
   return path;
 }
 
-// If the preload's folder has been removed, nobody needs to hear of it either.
+// Also true if the preload's folder has been removed, so that case prints no warning.
 static bool is_site_wide(void) {
   char path[PATH_MAX];
   return access(beside_preload(path, "shim.so"), F_OK) != 0;
@@ -51,7 +51,7 @@ void warn_of_plain_mpi(const char* format, ...) {
   fprintf(stderr, "offramp: running on plain MPI: %s\n", reason);
 }
 
-// Loading a shim just to ask it would bring its MPI into the process.
+// Compares mpi.txt, because loading a shim to ask it would also load that shim's MPI.
 static bool find_shim(const char* identity, char path[PATH_MAX]) {
   const bool is_among_many = is_site_wide();
   for (int number = 0; number == 0 || is_among_many; number++) {

@@ -1,7 +1,7 @@
-// MPI's functions, which lead to the shim or else to MPI itself.
+// Exports MPI's functions, and forwards each to the shim or to MPI itself.
 //
-// The shim stands behind each function's PMPI_ name. That is the name that Open MPI's Fortran bindings and MPICH's
-// mpi_f08 call, so Fortran needs no wrappers. The MPI_ name leads there too, through any profiler that the program has.
+// The shim intercepts the PMPI_ name of each function. Open MPI's Fortran bindings and MPICH's mpi_f08 call that name,
+// so Fortran needs no wrappers. The MPI_ name leads to the shim too, through the program's profiler if it has one.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@
 #define EXTENSION_NAME(name, arity) "PMPIX_" #name,
 const char kNames[kFunctions][40] = {FUNCTIONS(NAME, EXTENSION_NAME)};
 
-// Of the PMPI_ names, and then of the MPI_ names.
+// The targets of the PMPI_ names, followed by those of the MPI_ names.
 static void* targets[2 * kFunctions];
 
 static Object home_of(const void* address) {
@@ -35,7 +35,7 @@ void* library_with(const char* symbol) {
   return NULL;
 }
 
-// What the MPI_ name would lead to without the shim, if that is not MPI itself.
+// Returns another library's wrapper of the MPI_ name, such as a profiler's, or null.
 static void* wrapper_of(void* mpi, int index) {
   void* next = dlsym(RTLD_NEXT, kNames[index] + 1);
   if (!next) next = dlsym(mpi, kNames[index] + 1);
@@ -44,7 +44,7 @@ static void* wrapper_of(void* mpi, int index) {
   return !home.dynamic || find_symbol(&home, kNames[index]) ? NULL : next;
 }
 
-// A wrapper that finds MPI by dlsym would take some calls past the shim, such as the wait for an offloaded one.
+// A wrapper that finds MPI by dlsym would bypass the shim for some calls, such as the wait for an offloaded call.
 static bool calls_pmpi(const void* wrapper) {
   const Object home = home_of(wrapper);
   return memmem(home.strings, home.string_bytes, "PMPI_", 5) != NULL;
@@ -75,18 +75,18 @@ __attribute__((cold, noinline)) static void* resolve(int index) {
   const char* name = kNames[index % kFunctions] + index / kFunctions;
   if (library_with(kNames[kMPI_Init])) pthread_once(&once, resolve_all);
   void* target = __atomic_load_n(&targets[index], __ATOMIC_ACQUIRE);
-  // The stubs that serial builds of some solvers carry have no PMPI_ names, and a library may supply what MPI lacks.
+  // Some solvers have serial MPI stubs with no PMPI_ names, and a library may supply a function that MPI lacks.
   void* library = target ? NULL : library_with(name);
   if (library) __atomic_store_n(&targets[index], target = dlsym(library, name), __ATOMIC_RELEASE);
-  // The program must not get our errors.
+  // Clear the error, so that the program's dlerror does not see it.
   dlerror();
   if (target) return target;
   fprintf(stderr, "offramp: %s was called, but no library in this process has it\n", name);
-  // As the loader would have.
+  // The loader exits with the same status for a missing symbol.
   _exit(127);
 }
 
-// Arguments travel as machine words, so that they also reach an MPI whose handles differ from this one's.
+// Arguments are passed as machine words, because the types of handles differ between MPIs.
 #define WORDS_0(word)
 #define WORDS_1(word) word a
 #define WORDS_2(word) WORDS_1(word), word b

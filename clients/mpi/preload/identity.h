@@ -10,7 +10,7 @@
 
 enum { kIdentityBytes = 256 };
 
-// `get_version` is PMPI_Get_library_version, which may be called before MPI_Init. One thread at a time may call this.
+// `get_version` is PMPI_Get_library_version, which may be called before MPI_Init. Not thread-safe.
 static inline bool identify(void* get_version, char identity[kIdentityBytes]) {
   // Twice the largest MPI_MAX_LIBRARY_VERSION_STRING.
   static char version[16384];
@@ -18,7 +18,7 @@ static inline bool identify(void* get_version, char identity[kIdentityBytes]) {
   Object library;
   if (!get_version || !find_object_at(get_version, &library)) return false;
   if (((int (*)(char*, int*))get_version)(version, &length) != 0) return false;
-  // The rest says who built it, and how.
+  // The rest of the string only says who built the library, and how.
   version[strcspn(version, ",\n")] = '\0';
   snprintf(identity, kIdentityBytes, "%.100s %.150s", library.soname, version);
   return true;

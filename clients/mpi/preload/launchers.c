@@ -1,4 +1,5 @@
-// A job with the shim on only some of its ranks cannot start. So every rank must get what the launcher's caller had.
+// Makes launchers give every rank the user's own LD_PRELOAD and settings. A job cannot start with the shim on only some
+// ranks.
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
@@ -19,7 +20,7 @@ static bool is_program_among(const char* const* names) {
   return false;
 }
 
-// Whether ranks need this entry of the environment. The module sets the first two.
+// Whether ranks need this environment entry. The site's module sets LD_PRELOAD and ASAN_OPTIONS.
 static bool is_for_ranks(const char* entry) {
   return starts_with(entry, "LD_PRELOAD=") || starts_with(entry, "ASAN_OPTIONS=") || starts_with(entry, "OFFRAMP_MPI_");
 }
@@ -63,9 +64,9 @@ static char env_list_delimiter(void* opal) {
   return has_one && *value ? **value : ';';
 }
 
-// Open MPI gives ranks on other nodes only the variables that it is told to. Up to version 4 it is told either by
-// mca_base_env_list or by -x, and refuses both. Files may hold either, so only mpirun knows which is in use. It calls
-// this for the -x of its tune files, just before it looks at the rest.
+// Open MPI passes only the variables that it is told to pass. Up to version 4 they are named either by
+// mca_base_env_list or by -x, and using both is an error. Configuration files may use either, so only mpirun knows
+// which. mpirun calls this function for the -x options of its tune files, just before it reads the others.
 __asm__(".symver forward_tuned_variables,mca_base_var_process_env_list_from_file@OFFRAMP");
 EXPORTED int forward_tuned_variables(char*** entries) {
   const char *const name = "mca_base_var_process_env_list_from_file", *const variable = "OMPI_MCA_mca_base_env_list";
@@ -79,14 +80,15 @@ EXPORTED int forward_tuned_variables(char*** entries) {
   return code;
 }
 
-// This list goes with any other way. Its default is repeated here.
+// This list can be combined with -x and mca_base_env_list. Setting it replaces its default, so the default is repeated.
+// A list in a PMIx settings file is overridden, and a list given by --pmixmca must name LD_PRELOAD itself.
 static void tell_open_mpi_5(void) {
   const char* const variable = "PMIX_MCA_pmdl_ompi_include_envars";
   prepend_names(variable, getenv(variable) ? getenv(variable) : "OMPI_*,OPAL_*", ',');
 }
 
-// A launcher's daemon may have the module from a login script, or by running on the launcher's own node. Its ranks
-// would inherit it even if the user has unloaded the module, or has told the launcher to pass nothing on.
+// Removes the module from a launcher daemon's LD_PRELOAD. The daemon may get the module from a login script, and its
+// ranks would inherit it even if the user has unloaded the module or told the launcher to pass no variables.
 static void unload_module(const char* preloads) {
   static const char kEnding[] = "/$PLATFORM/libofframp-mpi.so";
   const char* ending = strstr(preloads, kEnding);

@@ -1,11 +1,15 @@
-// The preload has the names of every MPI's functions. A program must still find only those that it would have found
-// without it, as many look for MPI, or for a new function, before they call it.
+// Hides the preload's symbols from programs that probe for MPI. The preload exports the functions of every MPI, but a
+// program must find only those that it would have found without the preload.
 //
-// - dlsym passes over a name with a hidden version, while the loader binds calls to it if that version is the object's
-//   first. So our names start hidden, and are revealed when a library has them.
-// - A weak reference is bound to us like any other. It is cleared before its object's constructors run.
-// - Python and the like may load serial stubs, or a second MPI, for some of their modules alone. Those modules are
-//   bound to their own library, as our functions lead to only one.
+// - dlsym skips a name with a hidden version, but the loader still binds calls to it if that version is the object's
+//   first. So our names start hidden, and are revealed when a library has them too.
+// - The loader binds weak references to us. We clear them before the object's constructors run.
+// - Python may load serial stubs or a second MPI for some modules only. We bind those modules to their own library,
+//   because our functions lead only to the first MPI.
+//
+// Known gaps: a probe may find a function of an MPI that another module loaded with RTLD_LOCAL. A library from dlopen
+// keeps its weak references if the program was built with -pg, or the library with -nostartfiles. Calling a function
+// that no library has then ends the process.
 #include <dlfcn.h>
 #include <string.h>
 
@@ -51,12 +55,12 @@ static bool clear_weak_references(const Object* object, void* unused __attribute
   return false;
 }
 
-// Whether the program has it, or a library that every object sees. Those come before an object's own libraries.
+// Whether the program or a global library defines `name`. The loader searches those before an object's own libraries.
 static bool is_global(const char* name) {
   const void* first = dlsym(RTLD_DEFAULT, name);
   Object home;
   const bool found = first && ((find_object_at(first, &home) && has(&home, name)) || dlsym(RTLD_NEXT, name));
-  // The program must not get our error.
+  // Clear the error, so that the program's dlerror does not see it.
   dlerror();
   return found;
 }
@@ -110,10 +114,10 @@ __attribute__((constructor)) static void correct_new_objects(void) {
   has_started = true;
 }
 
-// This is gprof's hook. An object calls it once it is relocated, before its constructors, so it tells us of each
-// dlopen. Wrapping dlopen instead would change whose RUNPATH is searched. A program built for gprof has its own, which
-// wins.
+// Every object calls this gprof hook after relocation and before its constructors, so it signals each dlopen. Wrapping
+// dlopen instead would change which RUNPATH is searched. A program built for gprof overrides this hook.
 EXPORTED void __gmon_start__(void) { correct_new_objects(); }
 
-// AddressSanitizer refuses to start behind a preload, lest that replace malloc.
+// AddressSanitizer refuses to start after a preload, in case the preload replaces malloc. A program that defines this
+// function itself and also resets ASAN_OPTIONS must add the option to one of them.
 EXPORTED const char* __asan_default_options(void) { return "verify_asan_link_order=0"; }

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-// Returns false if it has no symbols.
+// Returns false if the object has no symbols.
 static bool read_object(const struct dl_phdr_info* info, Object* object) {
   *object = (Object){.base = info->dlpi_addr, .segments = info->dlpi_phdr, .segment_count = info->dlpi_phnum};
   for (int i = 0; i < info->dlpi_phnum; i++) {
@@ -127,7 +127,7 @@ uint32_t find_symbol(const Object* object, const char* name) {
   uint32_t hash = 5381;
   for (const char* at = name; *at; at++) hash = hash * 33 + (unsigned char)*at;
   for (uint32_t index = buckets[hash % bucket_count]; index != 0; index++) {
-    // Its lowest bit ends the bucket.
+    // An entry's lowest bit marks the end of the bucket.
     const uint32_t entry = buckets[bucket_count + index - first_hashed];
     if ((entry | 1) == (hash | 1) && is_definition(object, index, name)) return index;
     if (entry & 1) break;

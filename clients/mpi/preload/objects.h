@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// In an entry of DT_VERSYM.
+// A bit in an entry of DT_VERSYM.
 enum { kHiddenVersion = 0x8000 };
 
 typedef struct {
@@ -23,11 +23,11 @@ typedef struct {
   const ElfW(Sym) * symbols;
   const ElfW(Half) * versions;
   const uint32_t *gnu_hash, *hash;
-  // Those of data leave out the relative ones, which name no symbol.
+  // `data` leaves out the relative relocations, which name no symbol.
   Relocations data, calls;
 } Object;
 
-// Visits objects in the order of their loading, from number `first`, until `visit` returns true. Says whether it did.
+// Visits objects in load order, from number `first`, until `visit` returns true. Returns whether it did.
 bool find_object(size_t first, bool (*visit)(const Object* object, void* context), void* context);
 bool find_object_at(const void* address, Object* found);
 // The number of the first object that may have been loaded since the last call, or else SIZE_MAX.
@@ -35,7 +35,7 @@ size_t first_new_object(void);
 
 bool contains(const Object* object, const void* address);
 bool is_linked_to(const Object* object, const Object* library);
-// The index of its definition of `name`, or else 0.
+// The index of the object's definition of `name`, or 0.
 uint32_t find_symbol(const Object* object, const char* name);
 // Writes to one of the object's tables, even if that is read-only. If the system forbids it, nothing changes.
 void overwrite(const Object* object, const void* address, const void* value, size_t bytes);

@@ -1,5 +1,5 @@
-// What LD_PRELOAD names. It is loaded into shells, launchers and daemons too, so it needs only libc and does next to
-// nothing until a process calls MPI. Then it finds that MPI, however it was loaded, and loads the shim that fits it.
+// The preload is the library that LD_PRELOAD names. Shells, launchers and daemons load it too, so it needs only libc
+// and does almost nothing until a process calls MPI. Then it finds that MPI and loads the matching shim.
 #pragma once
 
 #include <stdbool.h>
@@ -16,12 +16,12 @@ enum { FUNCTIONS(INDEX, EXTENSION_INDEX) kFunctions };
 // Each function's PMPI_ name. Its MPI_ name starts one letter later. Pointers would cost every process a relocation.
 extern const char kNames[kFunctions][40];
 
-// A handle by which dlsym finds another object's `symbol`, or null. RTLD_NEXT would miss a library that Python has
+// Returns a dlsym handle for another object that has `symbol`, or null. RTLD_NEXT would miss a library that Python has
 // loaded with RTLD_LOCAL.
 void* library_with(const char* symbol);
-// `functions` holds MPI's own, and gets the shim's in their place. Returns false if no shim fits.
+// Replaces MPI's entries in `functions` with the shim's. Returns false if no shim matches.
 bool attach_shim(void* mpi, void** functions);
-// Says why, if this is the first rank and the user wants to know.
+// Prints the reason, on the first rank only. A site-wide install prints it only with OFFRAMP_MPI_REPORT=1.
 __attribute__((format(printf, 1, 2))) void warn_of_plain_mpi(const char* format, ...);
-// Lets dlsym find those of our names that a loaded library has too.
+// Makes each of our names visible to dlsym if a loaded library has that name too.
 void reveal_names(void);

@@ -33,14 +33,14 @@ struct Arguments {
     return large ? ((const MPI_Count*)words[counts])[index] : ((const int*)words[counts])[index];
   }
 
-  // Of `blocks` counts of one datatype.
+  // The bytes in `blocks` blocks of one datatype.
   int64_t sum(int counts, int type, int blocks) const {
     int64_t total = 0;
     while (blocks-- > 0) total += count(counts, blocks);
     return total > 0 ? total * size_of((MPI_Datatype)words[type]) : 0;
   }
 
-  // Of `blocks` counts, each with its own datatype.
+  // The bytes in `blocks` blocks that each have their own datatype.
   int64_t sum_typed(int counts, int types, int blocks) const {
     int64_t total = 0;
     while (blocks-- > 0) {
@@ -78,14 +78,14 @@ struct Arguments {
 
 enum class Role { kOther, kSend, kReceive, kCollective, kConstructor };
 
-// Of a blocking call. Its other forms start with the same arguments.
+// Describes the arguments of a blocking call. Its other forms start with the same arguments.
 struct Shape {
   const char* name;
   Role role;
   // The position of the communicator, or -1.
   int comm;
-  // A send's are those that it sends, a receive's those that it has room for, and a collective's those of its larger
-  // buffer. It reads only the arguments that MPI does, as the others may be anything.
+  // The bytes that a send sends, that a receive has room for, or that a collective's larger buffer holds. It reads only
+  // the arguments that MPI reads, as the others may be garbage.
   int64_t (*bytes)(const Arguments&) = nullptr;
 };
 
@@ -186,7 +186,7 @@ inline Function describe(Id id) {
   return function;
 }
 
-// By Id. It is filled only in a process that records.
+// Indexed by Id. Null unless this process records calls.
 inline Function* functions;
 
 }  // namespace shim::profile

@@ -11,7 +11,7 @@ namespace shim::profile {
 // On x86 it reads the time-stamp counter, in less than half the time of clock_gettime.
 class Clock {
  public:
-  // The time since construction gives the counter's rate, so that should be some milliseconds.
+  // Calibrates the counter over the time since construction, which should be a few milliseconds.
   void start() {
     const Reading second = read_both();
     rate_ = static_cast<double>(second.nanoseconds - origin_.nanoseconds) / (second.ticks - origin_.ticks);
@@ -38,7 +38,7 @@ class Clock {
 #endif
   }
 
-  // Again if the thread lost its core between the two.
+  // Retries if the thread was descheduled between the two readings.
   static Reading read_both() {
     for (int tries = 1;; tries++) {
       const int64_t before = nanoseconds();
@@ -51,8 +51,8 @@ class Clock {
   double rate_ = 0;
 };
 
-// A rank computes while none of its threads is inside MPI. Reading the clock takes as long as a test or a probe that
-// finds nothing, so when those polls come close together, most are counted and not timed.
+// A rank counts as computing while none of its threads is inside MPI. Reading the clock takes as long as a test or a
+// probe that finds nothing. So when such polls come close together, most are counted but not timed.
 class Timeline {
  public:
   Clock clock;
@@ -72,13 +72,13 @@ class Timeline {
     return now;
   }
 
-  // Returns when it ended.
+  // Returns when the call ended.
   int64_t leave() { return threads_inside_--, advance(); }
 
   bool skips_poll() { return polls_to_skip_ > 0 && (polls_to_skip_--, true); }
   void time_next_poll() { polls_granted_ -= std::exchange(polls_to_skip_, 0); }
 
-  // After a timed poll that found nothing.
+  // Call this after a timed poll that found nothing.
   void note_empty_poll(int64_t start, int64_t end) {
     if (end - std::exchange(last_poll_, end) > kClosePolls) return;
     polls_granted_ = polls_to_skip_ = kPollsSkipped;
@@ -89,7 +89,7 @@ class Timeline {
   int64_t take_polled() { return std::exchange(polled_, 0); }
 
  private:
-  // A shorter gap between two calls is the program's loop and the profiler's own work. It counts as part of the second.
+  // A shorter gap between two calls is only loop and profiler overhead, and counts as part of the second call.
   static constexpr int64_t kLeastCompute = 200;
   static constexpr int64_t kClosePolls = 3000;
   // A prime, so that the timed polls do not fall in step with the program's loop.

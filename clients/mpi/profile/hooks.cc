@@ -1,7 +1,11 @@
 // The hooks of `offramp profile`, and of the report's count of point-to-point calls. They wrap the shim's own.
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
+#include <utility>
 
+#include "../report.h"
 #include "recorder.h"
 
 namespace shim::profile {
@@ -9,9 +13,9 @@ namespace {
 
 Mpi inner;
 
-// The start of a call that is not recorded.
+// Replaces the start time of a call that is not recorded.
 constexpr int64_t kIgnored = -1;
-// Calls that MPI makes within another, as from a callback, are part of that one.
+// An MPI call inside another, such as from a callback, counts as part of the outer call.
 thread_local bool is_inside;
 
 __attribute__((noinline)) int64_t enter(Id id) {
@@ -21,7 +25,7 @@ __attribute__((noinline)) int64_t enter(Id id) {
   return recorder->timeline.enter();
 }
 
-// Gives `record` the end of a call that entered at `start`.
+// Passes the end time of the call that began at `start` to `record`.
 template <class Record>
 void leave(int64_t start, Record record) {
   if (start == kIgnored) return;
@@ -78,7 +82,7 @@ __attribute__((noinline)) int record_call(Id id, const Word* words, int64_t star
   return code;
 }
 
-// There are hundreds of these, so it does as little as it can.
+// This template has hundreds of instances, so it does as little as possible.
 template <Id id, auto function, class... Values>
 int call(Values... values) {
   const Word words[] = {(Word)values...};
@@ -104,7 +108,7 @@ int free_request(MPI_Request* handle) {
 
 int free_communicator(MPI_Comm* comm) {
   const MPI_Comm freed = comm ? *comm : MPI_COMM_NULL;
-  // Afterwards, as its attributes' callbacks may use it.
+  // Forget the label only afterwards, as attribute callbacks may still use the communicator.
   const int code = inner.Comm_free(comm);
   if (recorder) {
     const auto lock = recorder->lock();
@@ -122,7 +126,7 @@ class Handles {
       many_.reset(data = new MPI_Request[count]);
       std::copy_n(handles, count, data);
     } else {
-      // In pieces of a fixed size, or the compiler calls memmove, which takes longer.
+      // Copy in pieces of a fixed size, or the compiler calls memmove, which is slower.
       int at = 0;
       for (; at + 4 <= this->count; at += 4) memcpy(few_ + at, handles + at, 4 * sizeof *few_);
       for (; at < this->count; at++) few_[at] = handles[at];
@@ -201,7 +205,7 @@ __attribute__((always_inline)) inline int await(Id id, int count, const MPI_Requ
   return code;
 }
 
-// `name` takes `parameters`, and has found `result`.
+// Hooks the wait or test `name`. `result` is an expression for what the call found.
 #define AWAIT(kind, name, count, handles, result, parameters, arguments)          \
   hooks.name = [] parameters {                                                    \
     return await<kind>(                                                           \
@@ -307,7 +311,7 @@ void hook(Mpi& hooks) {
   hooks.Finalize = finalize;
   hook_transfers(hooks);
   if (!profiles) return;
-  // Here and not in the command, as the launcher may not pass them to rank 0. Floats get a figure of their own.
+  // Set here and not in the command, as the launcher may not pass these to rank 0. Floats get a separate estimate.
   setenv("OFFRAMP_MPI_OFFLOAD", "never", 1);
   setenv("OFFRAMP_MPI_FLOATS", "0", 1);
   hook_the_rest(hooks);

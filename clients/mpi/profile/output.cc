@@ -1,23 +1,30 @@
-// Gets the ranks' records to `offramp profile`. Nodes may share no folder, so the first rank that can write to its
-// folder gathers them over MPI, into a file with a line of JSON for each. cli/profile/records.ts reads that.
+// Delivers the ranks' records to `offramp profile`. Nodes may share no folder, so the first rank that can write to the
+// command's folder gathers the records over MPI. It writes one line of JSON per rank, for cli/profile/records.ts.
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
+#include <cinttypes>
 #include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
+#include "../report.h"
 #include "recorder.h"
 
 namespace shim::profile {
 namespace {
 
-// The trace has so many events in all, from so many ranks.
+// The first kTracedRanks ranks share kTraceEvents events.
 constexpr int kTraceEvents = 500'000, kTracedRanks = 64;
 
 struct Gathering {
-  // Private, so that no receive of the program's can match.
+  // A private duplicate, so that the program's receives cannot match these messages.
   MPI_Comm comm;
   int rank, size, writer;
-  // Of the file, without its ending.
+  // The file's path, without its extension.
   std::string path;
 };
 
@@ -106,7 +113,7 @@ bool begin_profile(Recorder& recorder) {
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   PMPI_Comm_size(MPI_COMM_WORLD, &size);
   const char* const request = getenv(kProfileVariable);
-  // A DPU's latency in ns, its bytes a second, its ranks or 0, whether to trace, and the folder.
+  // The fields are the DPU's latency in ns, its bytes per second, its ranks or 0, whether to trace, and the folder.
   long long latency = 0, bytes_per_second = 1;
   int ranks = 0, traces = 0, length = 0;
   const bool is_asked =
@@ -127,7 +134,7 @@ bool begin_profile(Recorder& recorder) {
 
   writer = first[1];
   path = folder + "/" + settings.job;
-  // It shows that the job began, if it never ends.
+  // If the job never finishes, this file shows that it began.
   if (rank == writer) close(creat((path + ".partial").c_str(), 0600));
   real.Comm_dup(MPI_COMM_WORLD, &comm);
   const int here = ranks_on_this_node(comm);
@@ -145,7 +152,7 @@ void write_profile(Recorder& recorder) {
   auto& [comm, rank, size, writer, path] = singleton<Gathering>();
   const std::string own = line_of(recorder, rank), partial = path + ".partial";
   if (rank != writer) {
-    // Synchronous, so that the writer holds one rank's at a time.
+    // A synchronous send, so that the writer holds only one rank's record at a time.
     real.Ssend(own.data(), own.size(), MPI_CHAR, writer, 0, comm);
   } else {
     FILE* const file = fopen(partial.c_str(), "we");

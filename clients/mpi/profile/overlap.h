@@ -1,4 +1,4 @@
-// Which of a rank's compute is still free to hide communication behind. No stretch of it is given out twice.
+// Tracks which of a rank's compute time is still free to overlap with communication. No stretch is used twice.
 #pragma once
 
 #include <algorithm>
@@ -7,8 +7,8 @@
 
 namespace shim::profile {
 
-// Times are on the compute clock, which stands still inside MPI. Requests ask as they complete, and each takes the
-// earliest free time after its start. That order hides the most.
+// Times are on the compute clock, which stops inside MPI. Each request, as it completes, takes the earliest free time
+// after its start. That order gives the most overlap.
 class FreeCompute {
  public:
   // Returns how much of `wanted` fits between `from` and `now`.
@@ -42,7 +42,7 @@ class FreeCompute {
 
   void extend(int64_t now) {
     if (free_.size() >= kMaxStretches) {
-      // The older half moves back into one stretch, where it is open to fewer requests and never to more.
+      // Merge the older half into the first stretch. That can lower later estimates, but never raises them.
       const auto half = free_.begin() + kMaxStretches / 2;
       for (auto at = free_.begin() + 1; at != half; ++at) free_[0].to += at->to - at->from;
       free_.erase(free_.begin() + 1, half);

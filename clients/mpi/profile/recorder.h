@@ -1,4 +1,5 @@
-// Adds up one rank's calls. Each moment inside MPI goes to one row: that of a wait or test goes to its requests.
+// Adds up one rank's calls. All time inside MPI goes to exactly one row. A wait's time goes to the rows of its
+// requests.
 #pragma once
 
 #include <cstring>
@@ -10,10 +11,10 @@
 
 namespace shim::profile {
 
-// How long a DPU takes over a collective.
+// The model of how long a DPU needs for a collective.
 struct Dpu {
   double latency = 0, nanoseconds_per_byte = 0;
-  // They share its rate.
+  // How many ranks share the DPU's rate.
   int ranks = 1;
 };
 
@@ -24,7 +25,7 @@ struct Event {
   bool is_request;
 };
 
-// Those of a wait's or a test's requests that it completed: the first `count`, or those at `indices`.
+// The requests that a wait or test completed: the first `count`, or those at `indices`.
 struct Completed {
   int count = 0;
   const int* indices = nullptr;
@@ -119,7 +120,7 @@ class Recorder {
     }
   }
 
-  // Its end is not known, so it hides nothing.
+  // The end of a freed request is unknown, so it counts as no overlap.
   void free_request(MPI_Request handle) {
     Request* const request = requests.extract(handle);
     if (!request) return;
@@ -140,11 +141,11 @@ class Recorder {
 
  private:
   static constexpr int64_t kLargeBytes = 64 * 1024;
-  // A message's latency is about the time of so many bytes.
+  // A message's latency is about the time to move this many bytes.
   static constexpr int64_t kLatencyBytes = 4096;
   // What starting and ending an offloaded call costs the host.
   static constexpr int64_t kHostTime = 50'000;
-  // A poll's time is split among so many of its requests at most.
+  // A poll's time is split among at most this many of its requests.
   static constexpr size_t kMaxPolled = 64;
   static constexpr int64_t kMergedGap = 20'000;
 
@@ -184,7 +185,8 @@ class Recorder {
     if (!row.key.starts) requests.recycle(&request);
   }
 
-  // Calls that overlap each other share the DPU, so each hides behind compute that no other has taken.
+  // The gain of a call is its time inside MPI, minus kHostTime, minus the part of the DPU's time that compute does not
+  // cover. Concurrent calls share the DPU, so each uses only compute that no other call has used.
   void estimate(Row& row, int64_t bytes, int64_t inside, int64_t computed_at_start) {
     if (!is_candidate(row) && !is_float_candidate(row)) return;
     const double size = std::max(labels.all[row.key.label].size, 2);

@@ -1,4 +1,6 @@
 // The lines of OFFRAMP_MPI_REPORT on point-to-point calls.
+#include <cstdio>
+
 #include "recorder.h"
 
 namespace shim::profile {

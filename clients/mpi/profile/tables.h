@@ -5,20 +5,20 @@
 #include <unordered_map>
 #include <vector>
 
-#include "calls.h"
 #include "../report.h"
+#include "calls.h"
 
 namespace shim::profile {
 
 inline size_t hash_to_bits(uint64_t key, int bits) { return key * 0x9e3779b97f4a7c15 >> (64 - bits); }
 
-// Communicators that are alike in all of this count as one, so a program may make and free any number.
+// Communicators with equal labels share their rows, so a program may make and free any number of them.
 struct Label {
   std::string name;
   // The function that made it, if that is known.
   std::string origin;
   int size = 0;
-  // Three of its ranks in MPI_COMM_WORLD, which tell it from the other children of a split.
+  // The world ranks of three members, which distinguish the children of one split.
   std::string members;
 };
 
@@ -48,7 +48,7 @@ class Labels {
     return live.index = by_key_[key] = all.size() - 1;
   }
 
-  // It is labelled at its first use, by when the program has named it.
+  // The label is made at first use, because by then the program has named the communicator.
   void note_made(MPI_Comm comm, const char* origin) { forget(comm), live_[comm].origin = origin; }
 
   void forget(MPI_Comm comm) {
@@ -69,7 +69,7 @@ class Labels {
   int last_index_ = kNone;
 };
 
-// One call that the shim might offload: its time inside MPI, and what the DPU would leave to wait for.
+// One call that the shim might offload: its time inside MPI, and the wait that would remain on the DPUs.
 struct Sample {
   int64_t inside, exposed, exposed_with_floats;
 };
@@ -79,10 +79,10 @@ struct Row {
   struct Key {
     Id function;
     int label = Labels::kNone;
-    // Sizes from 2^(class - 1) up to 2^class, without the latter. Class 0 is for no bytes.
+    // Class n has sizes from 2^(n - 1) to 2^n - 1. Class 0 has empty calls.
     int size_class = 0;
     std::optional<Reason> reason = std::nullopt;
-    // Of a persistent request: the row has its starts, and not the call that made it.
+    // Whether the row counts the starts of a persistent request, and not the call that made it.
     bool starts = false;
 
     uint64_t packed() const {
@@ -94,12 +94,12 @@ struct Row {
   Key key;
   size_t index;
   uint64_t calls = 0, bytes = 0;
-  // Inside MPI, between starts and completions, and what of the first could hide behind the second.
+  // Time inside MPI, compute between starts and completions, and how much of `inside` could overlap that compute.
   int64_t inside = 0, compute = 0, hidden = 0;
   uint64_t sampled = 0;
   std::vector<Sample> samples = {};
 
-  // A reservoir. Every rank keeps the same calls, so that their times can be compared.
+  // Reservoir sampling. Every rank keeps the same calls, so that their times can be compared.
   void sample(const Sample& sample) {
     constexpr size_t kSamples = 64;
     sampled++;
@@ -121,7 +121,7 @@ class Rows {
   }
 
  private:
-  // Further rows are not told apart by communicator.
+  // Rows beyond this limit count under the communicator "(others)".
   static constexpr size_t kMax = 8192;
   static constexpr int kRecentBits = 9;
 
@@ -141,15 +141,15 @@ struct Request {
   Row* row;
   int64_t bytes;
   bool active = false;
-  // When it started, on the wall clock and on the compute clock, and its time inside MPI since.
+  // The start time on the wall clock and on the compute clock, and the time inside MPI since then.
   int64_t started = 0, computed = 0, inside = 0;
   Request* next = nullptr;
 };
 
-// A handle may be here many times, as MPI gives the same one to all sends that are complete from the start.
+// The pending requests. A handle may occur many times, as MPI uses one handle for all sends that complete at once.
 class Requests {
  public:
-  // Those that found the table full.
+  // How many requests were dropped because the table was full.
   uint64_t untracked = 0;
 
   Request* add(const Request& request) {
@@ -162,7 +162,7 @@ class Requests {
 
   Request* find(MPI_Request handle) { return *link_to(handle); }
 
-  // Takes the latest with that handle out of the table.
+  // Removes and returns the latest request with that handle.
   Request* extract(MPI_Request handle) {
     Request** const link = link_to(handle);
     return *link ? std::exchange(*link, (*link)->next) : nullptr;

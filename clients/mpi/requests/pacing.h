@@ -1,8 +1,9 @@
-// MPI moves its own messages only while it is called, and has no descriptor to sleep on. So a wait for an offloaded
-// call polls MPI between sleeps, which the DPU's answer cuts short, and which lengthen while MPI finds nothing to do.
+// Decides how long a wait sleeps. MPI makes progress only while it is called, and has no descriptor to sleep on. So a
+// wait for an offloaded call polls MPI between sleeps. A completion from the DPU ends a sleep early, and sleeps grow
+// while MPI is idle.
 //
-// Waking is most of what a large call costs the host. But the call may be held up by a rank that needs a message from
-// this one, so sleeps stay in proportion to the time that the call takes anyway.
+// Wake-ups are most of the host's cost for a large call. But another rank may need a message from this rank before it
+// starts the call, so sleeps stay in proportion to the call's own duration.
 #pragma once
 
 #include <time.h>
@@ -19,7 +20,8 @@ class Pacing {
   // For a wait that includes some of MPI's own requests.
   Pacing() = default;
 
-  // For offloaded calls only, the largest of `bytes`. `record` is that of their kind if there is just one, or null.
+  // For a wait that has only offloaded calls. `bytes` is the largest size. `record` is null unless there is exactly one
+  // call.
   Pacing(size_t bytes, WaitRecord* record)
       : bytes_(bytes),
         record_(bytes >= kLargeBytes ? record : nullptr),
@@ -28,7 +30,7 @@ class Pacing {
     if (record_) first_ = std::min<Time>(Time(static_cast<int64_t>(kMargin * bytes * *record_)), kLongestFirst);
   }
 
-  // The record only falls. Else a wait that its own sleep had prolonged would prolong the next.
+  // The record only decreases. Otherwise a wait that overslept would make the next wait sleep longer.
   ~Pacing() {
     if (!record_ || !has_slept_) return;
     const double taken = std::chrono::duration<double, std::micro>(Clock::now() - began_).count() / bytes_;
@@ -40,7 +42,7 @@ class Pacing {
   void poll_or_sleep(Poll poll) {
     const auto before = cpu_time();
     if (poll()) return;
-    // Only the time that it took tells whether MPI did any work. Caches go cold in a long sleep.
+    // Only CPU time shows whether MPI did any work. The threshold grows with the sleep, as caches go cold.
     if (cpu_time() - before > kBusy + length_ / 32) {
       first_ = 0us;
       length_ = kShortest;

@@ -1,10 +1,16 @@
 #include "persistent_requests.h"
 
+#include <algorithm>
+#include <atomic>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
+#include <utility>
 
+#include "../choice/choice.h"
 #include "../choice/deferred_free.h"
 #include "../choice/metered_waits.h"
+#include "../report.h"
 #include "requests.h"
 
 namespace shim {
@@ -24,7 +30,7 @@ class PersistentRequest {
     if (collective_.input) collective_.input->keep_types();
     if (collective_.output) collective_.output->keep_types();
     if (is_measured) choice_ = std::make_shared<Choice>(comm_, Voting::kPersistent, is_uneven(site.kind) ? 0 : bytes_);
-    // As with any uneven call, small ones would never repay a group.
+    // Small uneven calls are not worth forming a group.
     if (!is_measured && is_uneven(site.kind)) early_starts_ = kEarlyUnevenCalls;
     parent_->hold();
   }
@@ -70,9 +76,9 @@ class PersistentRequest {
   const int64_t bytes_;
   const std::shared_ptr<Communicator> parent_, own_;
   Collective collective_;
-  // This rank's, for every start.
+  // Why this rank refuses every start, if it does.
   std::optional<Reason> refusal_;
-  // Null under a rule by size.
+  // Null if a setting forces offloading.
   std::shared_ptr<Choice> choice_;
   int early_starts_ = 0;
 };
@@ -114,7 +120,7 @@ int free_request(MPI_Request* request) {
   lock.unlock();
   if (!adopted) return real.Request_free(request);
   adopted_count--;
-  // MPI forbids freeing an active one, but the DPUs must be done with its buffers.
+  // MPI forbids freeing an active request. Wait anyway, as the DPUs may still use its buffers.
   wait(request, MPI_STATUS_IGNORE);
   const int code = real.Request_free(request);
   adopted.mapped().close();

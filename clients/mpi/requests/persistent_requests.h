@@ -1,11 +1,12 @@
-// The program's persistent collectives. It holds MPI's own request, and each start either starts that or is offloaded.
+// The program's persistent collectives. The program holds MPI's own request. Each MPI_Start either starts that request
+// or offloads the call.
 #pragma once
 
 #include "../offload/invocation.h"
 
 namespace shim {
 
-// Collective, as the call that made it is.
+// Takes over the request that MPI has just made. Collective.
 void adopt_request(const CallSite& site, const CallVariants& variants, bool is_measured);
 
 }  // namespace shim

@@ -1,9 +1,10 @@
-// For an MPI whose progress engine takes no callback. While a call may yet be refused, blocking sends, receives and
-// probes spin in the shim. progress.h says why.
+// Hooks for an MPI with no progress callback. While a pending call may still be refused, blocking sends, receives and
+// probes spin in the shim. fallback/progress.h says why.
 #include <climits>
 #include <vector>
 
 #include "../datatypes/datatypes.h"
+#include "../fallback/fallback.h"
 #include "../fallback/progress.h"
 #include "requests.h"
 
@@ -24,7 +25,7 @@ int send(Arguments... arguments) {
   return code ? code : wait(&request, MPI_STATUS_IGNORE);
 }
 
-// By a probe, as the error of a request would go to the handler of MPI_COMM_WORLD.
+// Probes and then receives, because an error from MPI_Irecv's request would go to the handler of MPI_COMM_WORLD.
 template <auto function, class Count>
 int receive(void* data, Count count, MPI_Datatype type, int source, int tag, MPI_Comm comm, MPI_Status* status) {
   int code = MPI_SUCCESS, found;

@@ -1,20 +1,25 @@
-// An offloaded call's request is a generalized request, so MPI itself does the bookkeeping of every wait and test. We
-// only complete it first, in the thread that asks.
+// The hooks of waits and tests. An offloaded call has a generalized request, so MPI does the bookkeeping. The shim only
+// completes the request first, in the thread that waits.
 #include "requests.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
+#include "../fallback/fallback.h"
 #include "../fallback/progress.h"
+#include "../groups/calls.h"
 #include "pacing.h"
 
 namespace shim {
 namespace {
 
-// Open MPI 5's Fortran bindings take any pending request of a collective for one of their own kind, and write past the
-// end of a generalized one. So there the program holds a second request, which is complete from the start. Every wait
-// and test shows MPI the real one in its place.
+// Open MPI 5's Fortran bindings assume that a collective's pending request is one of their own, and write past the end
+// of a generalized request. So there the program gets a proxy request that is already complete. Each wait and test
+// swaps in the real request.
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
 constexpr bool kHandleIsProxy = true;
 #else
@@ -22,7 +27,7 @@ constexpr bool kHandleIsProxy = false;
 #endif
 
 struct Request {
-  // The program's, and the one that is pending until the call completes.
+  // `handle` is what the program holds. `generalized` is pending until the call completes.
   MPI_Request handle, generalized;
   bool is_persistent;
   std::shared_ptr<Offload> offload;
@@ -38,7 +43,7 @@ struct Request {
   }
 };
 
-// From a request's start until MPI frees it.
+// Holds each request from its start until MPI frees it.
 struct Registry {
   std::mutex mutex;
   std::unordered_map<MPI_Request, std::shared_ptr<Request>> by_handle;
@@ -56,7 +61,7 @@ int on_query(void*, MPI_Status* status) {
 
 int on_free_handle(void* state) {
   Request& request = *static_cast<Request*>(state);
-  // Freeing a pending collective is an error, which must not hand its scratch memory to the next call.
+  // Freeing a pending collective is an error. Leak the call, so that the next call cannot reuse its scratch memory.
   if (!request.completing) new auto(request.offload);
   auto& registry = singleton<Registry>();
   std::unique_lock lock(registry.mutex);
@@ -74,7 +79,7 @@ int on_free_generalized(void* state) {
 
 int on_cancel(void*, int) { return MPI_SUCCESS; }
 
-// Our requests among those of one wait or test.
+// The offloaded requests among those of one wait or test.
 class ShimRequests {
  public:
   ShimRequests(int count, MPI_Request* handles) : handles_(handles) {
@@ -98,7 +103,7 @@ class ShimRequests {
     }
   }
 
-  // Completes those that are done, and returns whether all are.
+  // Completes the requests that are done, and returns whether all are.
   bool complete() {
     if (pending_.empty()) return progress(), true;
     std::all_of(pending_.begin(), pending_.end(), is_with_mpi) ? progress() : advance();
@@ -108,7 +113,8 @@ class ShimRequests {
     return pending_.empty();
   }
 
-  // Repeats `test` while any is pending. If it never returns true, only MPI is left to wait for.
+  // Repeats `test` while an offloaded call is pending, and returns true if `test` did. Otherwise the caller may block
+  // in MPI.
   template <class Test>
   bool await(Test test) {
     bool found = false;
@@ -122,7 +128,7 @@ class ShimRequests {
     return found || spin_with_progress(test);
   }
 
-  // After a call that retires one request at most.
+  // Raises any failure, after a call that retires at most one request.
   int conclude(int code) const {
     for (const auto& [index, request] : all_) {
       if (has_failed(index, *request)) return request->offload->raise();
@@ -130,7 +136,7 @@ class ShimRequests {
     return code;
   }
 
-  // After one that filled `count` statuses: those of `indices`, or else of all the requests.
+  // Raises any failures, after a call that filled `count` statuses. `indices` is null if they cover all the requests.
   int conclude(int code, int count, const int* indices, MPI_Status* statuses) const {
     for (const auto& [index, request] : all_) {
       if (!has_failed(index, *request)) continue;
@@ -166,7 +172,7 @@ class ShimRequests {
   bool has_others_ = false;
 };
 
-// Retires nothing.
+// Tests the requests without retiring them.
 bool are_complete(int count, MPI_Request* requests) {
   const auto is_complete = [](MPI_Request request) {
     int done = 1;
@@ -181,7 +187,7 @@ int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
   ours.await([&] {
     // MPICH's MPI_Testall fails on a persistent collective, where its MPI_Waitall works.
     if (has_persistent_collectives) return are_complete(count, requests);
-    // Of them all, as some move only while they themselves are tested: those of MPICH's collective I/O do.
+    // Test all requests, as some make progress only when they are tested, such as those of MPICH's collective I/O.
     return (code = real.Testall(count, requests, &done, statuses)) != MPI_SUCCESS || done;
   });
   if (code == MPI_SUCCESS && !done) code = real.Waitall(count, requests, statuses);
@@ -228,7 +234,7 @@ int testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Stat
   return ours.conclude(code, done ? *done : 0, indices, statuses);
 }
 
-// These retire nothing, so a failure waits for the call that does.
+// These functions retire no request, so a later wait or test reports any failure.
 int get_status(MPI_Request request, int* done, MPI_Status* status) {
   ShimRequests ours(1, &request);
   ours.complete();
@@ -263,7 +269,7 @@ MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent) {
   request->offload = std::move(offload);
   const auto start = [&](MPI_Grequest_free_function* on_free) {
     MPI_Request made;
-    // There is no way back, as the DPU has its buffers.
+    // This cannot be undone, as the DPU already has the buffers.
     if (const int code = PMPI_Grequest_start(on_query, on_free, on_cancel, request.get(), &made)) {
       PMPI_Abort(MPI_COMM_WORLD, code);
     }

@@ -5,10 +5,10 @@
 
 namespace shim {
 
-// Whether the program has made any.
+// Whether the program has created a persistent collective.
 inline std::atomic<bool> has_persistent_collectives;
 
-// Returns its request. If the program has started a persistent one, waits and tests take that for it.
+// Returns the call's request. If `persistent` is given, waits and tests on that handle apply to this call.
 MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent = MPI_REQUEST_NULL);
 // MPI_Wait, for any request.
 int wait(MPI_Request* request, MPI_Status* status);

@@ -61,7 +61,7 @@ describe.each(withRepeats<any>([OPEN_MPI], [MPICH]))("$name", (mpi) => {
     expect(stderr).toMatch(/^offramp: profile of .*on 3 ranks.*Why calls stay with MPI/s);
   });
 
-  test("so do point-to-point calls and intercommunicators, and each moment inside MPI is in one row", async () => {
+  test("point-to-point calls and intercommunicators are counted, and all time inside MPI is in exactly one row", async () => {
     const { json } = await run(mpi, 3, ["transfers", "sides"]);
     expect(totals(json)).toMatchObject({
       ...{ Sendrecv: [3, 12_000], Sendrecv_replace: [3, 132], Send: [3, 0], Ssend: [3, 0] },

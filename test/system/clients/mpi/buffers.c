@@ -6,7 +6,7 @@
 
 #include "cases.h"
 
-// Of ints. More than a chunk, and not whole pages.
+// A count of ints that is more than a chunk, and not a whole number of pages.
 enum { kCount = 150001, kBytes = kCount * sizeof(int) };
 
 static void fill(void* memory) {

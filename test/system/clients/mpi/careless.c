@@ -73,7 +73,7 @@ static void finishing(void) {
 
 static int count_deletion(MPI_Comm comm, int key, void* value, void* state) { return out[kCount]++, MPI_SUCCESS; }
 
-// A communicator goes just as its first vote starts, and its callbacks run at once.
+// A communicator is freed just as its first vote starts, and its callbacks must run at once.
 static void freeing(void) {
   static int turn;
   MPI_Comm comm;

@@ -13,7 +13,7 @@ extern "C" {
 extern int rank, size;
 extern int offloaded, passed;
 
-// kDevice stands in for a GPU's memory. It is mapped for writing only: MPI can use it, and the kernel will not read it.
+// No test has a GPU. kDevice is write-only memory instead: MPI can use it, but the shim's probe cannot read it.
 enum { kOrdinary, kAllocMem, kDevice };
 
 // From malloc, MPI_Alloc_mem or the device. Filled with bytes that differ by rank and by call.

@@ -31,7 +31,7 @@ const offloadedIn = (report: string) => countIn(report, /offloaded (\d+),/);
 describe("every collective in every form", () => {
   // MPICH's ranks spin without yielding, so they get a core each.
   const ranksOf = (mpi: any) => (mpi.name.includes("MPICH") ? 2 : 3);
-  // The old MPICH keeps its persistent calls.
+  // The shim does not offload persistent calls on MPICH before 4.3.
   const formsOf = (mpi: any) => (mpi === MPICH ? "bn" : "bnp");
 
   test.each(THOROUGH ? MPIS : [OPEN_MPI])("on $name, is offloaded if the settings force it", async (mpi) => {
@@ -103,7 +103,7 @@ describe("at default settings", () => {
     expect(await run("freeing", {}, mpi)).toContain("480 passed through: still measuring");
   });
 
-  test("a job that has lost a DPU tries it no more", async () => {
+  test("a job that has lost a DPU makes no more trials", async () => {
     const program = await build(OPEN_MPI, "careless");
     const plain = await succeeds(launch(lab(), OPEN_MPI, ["-n", 2, program, "sums"]));
     const args = ["-n", 2, program, "sums", lab().nodes[1].dpu!.pid];

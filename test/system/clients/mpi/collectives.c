@@ -8,7 +8,7 @@ enum { kBlock = 20011 };
 
 static int blocking;
 static MPI_Comm comm;
-// Of the calls that are offered to the DPUs.
+// Counts the calls that are offered to the DPUs.
 static int* counter = &offloaded;
 
 #define CALL(name, iname, ...)                                  \

@@ -1,10 +1,10 @@
 // Ranks that pass different datatypes with one signature. Digests cover the gaps too, which must stay as they were.
 #include "cases.h"
 
-// Of ints, in each block.
+// The number of ints in each block.
 enum { kInts = 1200, kShapes = 7, kRoom = 3 * kInts };
 
-// `count` of it hold kInts ints, within kRoom.
+// `count` elements of the type hold kInts ints, and fit in kRoom.
 static MPI_Datatype shape(int which, int* count) {
   MPI_Datatype type, inner;
   *count = 1;

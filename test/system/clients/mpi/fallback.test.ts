@@ -9,14 +9,14 @@ import { BUILD_MS, fabricBytes, growthIn, mpiTools, succeeds } from "./support.j
 const lab = useLab({ nodes: 2, netns: true });
 const { shimOf, compile, shimmed, compare, casesFor, troubleFor } = mpiTools(lab, useFolder());
 
-/** For what does not depend on the MPI. */
+/** For tests whose result does not depend on the MPI. */
 const EITHER = withRepeats<any>([MPICH], [OPEN_MPI]);
 
 beforeAll(() => Promise.all([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH].map(shimOf)), BUILD_MS);
 
-// The shim gets control in another way on each, and on MPICH in another again if the program has threads.
+// Each MPI gives the shim control in a different way, and MPICH has one more way for programs with threads.
 describe.each([OPEN_MPI, OPEN_MPI_5, MPICH, CONDA_MPICH])(
-  "on $name, what one rank refuses goes to MPI on all",
+  "on $name, a call that one rank refuses runs in MPI on all ranks",
   (mpi) => {
     const isMpich = mpi.name.includes("MPICH");
     // MPICH's ranks spin without yielding, so they get a core each.
@@ -61,7 +61,7 @@ describe("a bad pointer harms no agent", () => {
   const pointers = () => compile(OPEN_MPI.mpicc, "pointers", ["pointers.c"]);
   const pids = () => lab().nodes.flatMap(({ host, dpu }) => [host.pid, dpu!.pid]);
 
-  test("one that is bad from the start faults in MPI, as without the shim", async () => {
+  test("a pointer that is bad from the start faults in MPI, as without the shim", async () => {
     const before = pids();
     const plain = await succeeds(launch(lab(), OPEN_MPI, ["-n", 2, await pointers(), "read-only"]));
     expect(plain.stdout).toMatch(/^fault in the buffer\n.*\nsum: 2\n$/);
@@ -71,7 +71,7 @@ describe("a bad pointer harms no agent", () => {
     expect(pids()).toEqual(before);
   });
 
-  test("one that goes bad during the call is an error, and other communicators go on", async () => {
+  test("a pointer that goes bad during the call is an error, and other communicators go on", async () => {
     const before = pids();
     const { stdout, stderr } = await succeeds(run("unmapped"));
     expect(stdout).toMatch(/^wait: offramp: INVALID_ARGUMENT: .*\nsum: 2\n$/);
@@ -83,7 +83,7 @@ describe("a bad pointer harms no agent", () => {
 describe("a rank that is not direct", () => {
   const INDIRECT = ["env", "OFFRAMP_DIRECT=0"];
 
-  test.each(EITHER)("keeps its communicators on $name, and no others", async (mpi) => {
+  test.each(EITHER)("on $name, keeps only its own communicators on MPI", async (mpi) => {
     const program = [await casesFor(mpi), "without_the_last"];
     const report = await compare(mpi, ["-n", 2, ...program, ":", "-n", 1, ...INDIRECT, ...program]);
     const why = "rank 2 is not direct: .*OFFRAMP_DIRECT";
@@ -171,7 +171,7 @@ describe("when one node's agent is at its limits", () => {
     expect(stdout).toBe((await run(OPEN_MPI, args, { LD_PRELOAD: "" })).stdout);
     expect(stderr).toMatch(/^offramp: a communicator runs on plain MPI: .*memberships/m);
     expect(stderr).toMatch(/\d passed through: an agent refused the communicator a group/);
-    // Only that of node 0's own ranks has one.
+    // Only the communicator of node 0's own ranks has a group.
     expect(stderr).toContain("offramp: offloaded 1, ");
   });
 
@@ -183,7 +183,7 @@ describe("when one node's agent is at its limits", () => {
     expect(stderr).toContain("offramp: offloaded 1, passed through 1\n");
   });
 
-  test.each(EITHER)("on $name, calls beyond those that it allows in flight go to MPI", async (mpi) => {
+  test.each(EITHER)("on $name, calls beyond the limit on calls in flight go to MPI", async (mpi) => {
     const args = ["-n", 2, await casesFor(mpi), "requests"];
     const { stdout, stderr } = await run(mpi, args);
     expect(stdout).toBe((await run(mpi, args, { LD_PRELOAD: "" })).stdout);
@@ -209,7 +209,7 @@ describe("on a tcp link", () => {
     expect(fabricBytes(slow())[0] - before[0]).toBeLessThan(100_000);
   });
 
-  test("unless it asks to offload", async () => {
+  test("the job is offloaded if a setting asks for that", async () => {
     expect((await run({ OFFRAMP_MPI_TCP: 1 })).stderr).toBe("offramp: offloaded 2, passed through 0\n");
   });
 });

@@ -11,7 +11,7 @@ const RIGHT = /^0 values differ from the known spectrum\n[\d.]+ ms per transform
 
 let fft: string;
 beforeAll(async () => {
-  const compiling = compile(OPEN_MPI.mpicc, "fft", ["../../../docs/examples/fft.c"], "-O2", "-lfftw3", "-lm");
+  const compiling = compile(OPEN_MPI.mpicc, "fft", ["../../../../docs/examples/fft.c"], "-O2", "-lfftw3", "-lm");
   [fft] = await Promise.all([compiling, shimOf(OPEN_MPI)]);
 }, BUILD_MS);
 

@@ -1,4 +1,4 @@
-// To preload: process_vm_readv, as a sandbox that forbids it answers.
+// A library to preload. It makes process_vm_readv fail, as it does in a sandbox.
 #include <errno.h>
 
 long process_vm_readv(void) { return errno = EPERM, -1; }

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const REMOTE_SHELL = here("remote-shell.sh");
-const CONDA = here("../../../.tools/envs/mpich/bin");
+const CONDA = here("../../../../.tools/envs/mpich/bin");
 const [FABRIC, PORT] = ["198.18.0.0/16", "enp3s0f0np0"];
 
 const quote = (word) => `'${String(word).replaceAll("'", "'\\''")}'`;
@@ -34,7 +34,7 @@ export const OPEN_MPI = {
     ...["--host", hosts.join(","), ...Object.entries(MCA).flatMap((setting) => ["--mca", ...setting])],
   ],
 };
-const CONDA_OPEN_MPI = here("../../../.tools/envs/openmpi5/bin");
+const CONDA_OPEN_MPI = here("../../../../.tools/envs/openmpi5/bin");
 export const OPEN_MPI_5 = {
   name: "Open MPI 5",
   mpicc: `env OMPI_CC=gcc ${CONDA_OPEN_MPI}/mpicc`,
@@ -55,7 +55,7 @@ export const CONDA_MPICH = {
   mpirun: hydra(`${CONDA}/mpiexec`),
 };
 
-/** Those who need one shim at the same time take turns, and the second finds it built. */
+/** The lock makes concurrent tests build each shim only once. */
 export const buildShimCommand = (offramp, mpi) => [
   ...["flock", join(tmpdir(), `offramp shim for ${mpi.name}`)],
   ...[offramp, "mpi-shim", "--mpicc", mpi.mpicc],
@@ -71,7 +71,7 @@ export function execute([program, ...args], options = {}) {
   });
 }
 
-/** Runs `mpirun ...args` on node 0's host, with `env` added there alone. Ranks are dealt round robin. */
+/** Runs `mpirun ...args` on node 0's host, with `env` added there alone. Ranks are placed round robin. */
 export async function launch(lab, mpi, args, { env = {}, hasAgent = () => true, ...options } = {}) {
   const MACHINES = join(lab.folder, `machines-${crypto.randomUUID()}`);
   mkdirSync(MACHINES);

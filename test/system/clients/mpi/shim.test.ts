@@ -125,7 +125,7 @@ describe.each([OPEN_MPI, MPICH])("$name", (mpi) => {
   });
 });
 
-// site.test.ts has it on MPICH.
+// site.test.ts runs mpi4py on MPICH.
 test.each(THOROUGH ? [OPEN_MPI, CONDA_MPICH] : [OPEN_MPI])("mpi4py on $name", async (mpi) => {
   await compare(mpi, ["-n", 2, mpi.python, source("with_mpi4py.py")]);
 });

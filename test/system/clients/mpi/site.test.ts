@@ -1,4 +1,4 @@
-// The site-wide form. The oracle is the same command without the module.
+// The shim as a site-wide module. The oracle is the same command without the module.
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -42,7 +42,7 @@ async function variablesOf(MODULEPATH: string) {
   return { LD_PRELOAD, ASAN_OPTIONS };
 }
 
-/** Where MPI has only a loopback. */
+/** Runs in a network namespace that has only loopback. */
 const alone = (command: string[], env = {}) =>
   execute(["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh", ...command], {
     env: { ...process.env, OMPI_MCA_ess_singleton_isolated: "1", OMPI_MCA_pml: "ob1", OMPI_MCA_btl: "self", ...env },
@@ -242,7 +242,7 @@ describe("launchers", () => {
     expect(await job(OPEN_MPI, ["--launch-agent", daemon, "-n", 2, await sumFor(OPEN_MPI)], REPORT)).toEqual(PLAIN);
   });
 
-  test("a job in which one rank drops the preload is ended, with the way out", async () => {
+  test("a job in which one rank drops the preload is ended, with advice", async () => {
     const sum = await sumFor(MPICH);
     const ranks = ["-n", 1, sum, ":", "-n", 1, "env", "-u", "LD_PRELOAD", sum];
     const { status, stderr } = await job(MPICH, ranks, { ...loaded, OFFRAMP_MPI_INIT_TIMEOUT: 1 });

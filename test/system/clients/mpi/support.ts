@@ -1,4 +1,4 @@
-// MPI programs across the hosts of a --netns lab. The oracle is the same program on the same MPI without the shim.
+// Builds MPI programs and shims, and compares a run under the shim with the same run on plain MPI.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
@@ -49,7 +49,7 @@ export function mpiTools(lab: () => Lab, folder: string, offramp = packagePath("
   const shimmed = async (mpi: any, args: unknown[], env = {}, options = {}, where = lab) =>
     launch(where(), mpi, args, { env: { LD_PRELOAD: await shimOf(mpi), ...SETTINGS, ...env }, ...options });
 
-  /** The program says what the report should. Returns the report. */
+  /** The program prints the report that it expects. Returns the actual report. */
   async function compare(mpi: any, args: unknown[], env = {}): Promise<string> {
     const plain = await succeeds(launch(lab(), mpi, args, { env }));
     const before = fabricBytes(lab());

@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
 
   const clock_t cpu = clock();
   const double began = MPI_Wtime();
-  // Rank 1's second starts only once rank 0's clocks have.
+  // Rank 1 starts its one-second delay only after rank 0 has started its clocks.
   if (rank == 0) MPI_Send(NULL, 0, MPI_BYTE, 1, 0, comm);
   if (rank == 1) MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
   if (rank == 1 && (late || killing)) sleep(1);
