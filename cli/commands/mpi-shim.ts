@@ -3,7 +3,7 @@ import { OfframpError } from "../../common/errors.js";
 import { collect } from "./flags.js";
 
 const DETAILS = `
-The compiler must support C++17. Builds are kept in $XDG_CACHE_HOME/offramp, or else ~/.cache/offramp.
+The compiler must support C++17. Builds are kept under $XDG_CACHE_HOME/offramp, or else ~/.cache/offramp.
 The module adds to LD_PRELOAD, and adds verify_asan_link_order=0 to ASAN_OPTIONS.
 
 Examples:

@@ -24,7 +24,7 @@ const INSPECTOR = `<meta charset="utf-8"><pre></pre><iframe src="page.html" widt
 
 test("its plots are drawn, and names stay text", { timeout: BUILD_MS }, async () => {
   await shimOf(OPEN_MPI);
-  const program = await compile(OPEN_MPI.mpicc, "calls", ["../profile/calls.c"], "-pthread");
+  const program = await compile(OPEN_MPI.mpicc, "calls", ["../../cli/profile/calls.c"], "-pthread");
   const command = [...mpirun(OPEN_MPI, 2), program, "overlap", "names", ARGUMENT];
   await succeeds(profile(folder, OPEN_MPI, command, ["--html", join(folder, "page.html")]));
   writeFileSync(join(folder, "inspector.html"), INSPECTOR);

@@ -16,7 +16,7 @@ import { HOSTILE, mpirun, profile } from "./support.js";
 const lab = useLab({ nodes: 2, netns: true });
 const folder = useFolder();
 const { shimOf, compile } = mpiTools(lab, folder);
-const programFor = (mpi: any) => compile(mpi.mpicc, "calls", ["../profile/calls.c"], "-pthread");
+const programFor = (mpi: any) => compile(mpi.mpicc, "calls", ["../../cli/profile/calls.c"], "-pthread");
 const run = async (mpi: any, ranks: number, cases: string[], flags: unknown[] = []) =>
   succeeds(profile(folder, mpi, [...mpirun(mpi, ranks), await programFor(mpi), ...cases], flags));
 
@@ -76,7 +76,7 @@ describe.each(withRepeats<any>([OPEN_MPI], [MPICH]))("$name", (mpi) => {
   });
 
   test("from Fortran", async () => {
-    const program = await compile(mpi.mpifort, "fortran", ["../profile/calls.f90"]);
+    const program = await compile(mpi.mpifort, "fortran", ["../../cli/profile/calls.f90"]);
     const { json } = await succeeds(profile(folder, mpi, [...mpirun(mpi, 2), program]));
     expect(totals(json)).toEqual({ Isend: [10, 40e3], Irecv: [10, 40e3], Iallreduce: [10, 4e6], Waitall: [10, 0] });
     expect(rowOf(json, "Waitall").seconds).toBe(0);
