@@ -1,4 +1,4 @@
-// Offramp's failures as MPI's.
+// Turns Offramp's errors into MPI error codes.
 #include <cstdio>
 #include <map>
 #include <mutex>
@@ -8,7 +8,7 @@
 namespace shim {
 namespace {
 
-// MPI has room for only so many codes. Later messages get their class, which is a code too.
+// MPI limits the number of error codes. Further messages get the error class, which is also a valid code.
 constexpr size_t kMaxCodes = 100;
 
 struct Codes {
@@ -35,7 +35,7 @@ struct Codes {
 
 int raise_error(MPI_Comm comm, const Outcome& failure) {
   const std::string message = std::string("offramp: ") + offramp_code_name(failure.code) + ": " + failure.message;
-  const int code = lasting<Codes>().of(message);
+  const int code = singleton<Codes>().of(message);
   MPI_Errhandler handler;
   if (PMPI_Comm_get_errhandler(comm, &handler) == MPI_SUCCESS) {
     // Not every MPI prints the string of a code as it aborts.

@@ -2,12 +2,13 @@
 
 #include <time.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace shim {
 namespace {
 
-// A program that always has a call pending is sampled in batches of so many.
+// If a program always has a call pending, a batch ends after this many calls.
 constexpr int64_t kLongestBatch = 32;
 constexpr int kEnoughBatches = 12;
 constexpr int kInMpi = 1, kOnDpu = 2;
@@ -25,7 +26,7 @@ void Meter::Record::add(const Sample& batch) {
   sum = {sum.inside + batch.inside, sum.pending + batch.pending, sum.bytes + batch.bytes};
 }
 
-// The worst batch is left out, as it may be the first, or one in which the rank lost its core.
+// The slowest batch is left out, as it may be the warm-up, or the rank may have been descheduled.
 void Meter::Record::conclude(int64_t bytes) {
   if (batches < 2) return;
   const double scale = 1.0 * bytes / (sum.bytes - worst.bytes);
@@ -69,7 +70,7 @@ void Meter::end_batch(int64_t now) {
   places_ = pending_calls_ == 0 ? 0 : last_place_;
 }
 
-bool Meter::has_enough_of_mpi() {
+bool Meter::has_enough_mpi_samples() {
   std::lock_guard lock(mutex_);
   return records_[0].batches >= kEnoughBatches;
 }
@@ -82,7 +83,7 @@ Ballot Meter::vote() {
   dpu.conclude(bytes_);
   if (depth_ > 0) last_depth_ = std::exchange(depth_, 0);
   all_bytes_ = 0;
-  const int64_t calls = std::exchange(calls_, 0) + std::exchange(unseen_calls_, 0);
+  const int64_t calls = std::exchange(calls_, 0) + std::exchange(untimed_calls_, 0);
   return {mpi.result, dpu.result, -mpi.result.inside, bytes_, last_depth_, calls};
 }
 

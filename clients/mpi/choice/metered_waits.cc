@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace shim {
@@ -14,14 +16,14 @@ struct Watches {
 };
 std::atomic<size_t> watch_count;
 
-// The watched requests among those of one wait or test.
+// The requests of one wait or test that have a meter.
 class Watched {
  public:
   Watched(int count, const MPI_Request* handles) {
-    auto& all = lasting<Watches>();
+    auto& all = singleton<Watches>();
     std::lock_guard lock(all.mutex);
     for (int index = 0; handles && index < count; index++) {
-      // Taken out, as MPI may give the handle to another thread's call as soon as this one has ended.
+      // Remove the entry during the wait, as MPI may reuse the handle for another thread as soon as the call ends.
       if (auto node = all.by_handle.extract(handles[index])) entries_.push_back({index, std::move(node)});
     }
     if (!entries_.empty()) from_ = read_clock();
@@ -33,7 +35,7 @@ class Watched {
     if (entries_.empty()) return code;
     const int64_t to = read_clock();
     std::vector<std::pair<std::shared_ptr<Meter>, int>> ends;
-    auto& all = lasting<Watches>();
+    auto& all = singleton<Watches>();
     std::lock_guard lock(all.mutex);
     for (auto& [index, node] : entries_) {
       const auto& meter = node.mapped();
@@ -52,7 +54,7 @@ class Watched {
   int64_t from_ = 0;
 };
 
-// The waits and tests that these wrap.
+// The wait and test functions that the metered ones wrap.
 Mpi unmetered;
 
 bool is_listed(int index, int count, const int* indices) {
@@ -104,7 +106,7 @@ int metering(Arguments... arguments) {
 }  // namespace
 
 void watch(MPI_Request request, std::shared_ptr<Meter> meter, int64_t began, int64_t bytes, bool on_dpu) {
-  auto& all = lasting<Watches>();
+  auto& all = singleton<Watches>();
   std::lock_guard lock(all.mutex);
   // Calls that have nothing to do may share a handle.
   if (!all.by_handle.emplace(request, meter).second) return;

@@ -1,13 +1,17 @@
-// A constructor only gives its communicator an identity, from its parent's. It asks nothing of agents, and nothing of
-// other ranks unless it makes a graph.
+// The hooks of communicator constructors. A constructor only derives the new communicator's identity from its parent's.
+// It contacts no agent, and contacts other ranks only for a graph, a private duplicate or a parent with no identity.
 #include "communicators.h"
 
+#include <atomic>
+#include <optional>
 #include <tuple>
+#include <utility>
+#include <vector>
 
-#include "closing.h"
+#include "../choice/deferred_free.h"
+#include "../fallback/placeholder.h"
+#include "../groups/world.h"
 #include "../hash.h"
-#include "../collectives/persistent.h"
-#include "world.h"
 
 namespace shim {
 namespace {
@@ -15,11 +19,11 @@ namespace {
 using Attribute = std::shared_ptr<Communicator>;
 
 int keyval = MPI_KEYVAL_INVALID;
-std::atomic<uint64_t> orphans_led;
+std::atomic<uint64_t> parentless_count;
 thread_local bool is_in_idup;
 
-// Where identities start from. A count of children never gets so far.
-constexpr uint64_t kWorld = ~uint64_t{0}, kOrphans = kWorld - 1, kPartial = kWorld - 2;
+// The seeds of identities. A count of children never reaches these values.
+constexpr uint64_t kWorld = ~uint64_t{0}, kNoParent = kWorld - 1, kPartial = kWorld - 2;
 
 uint64_t next_child_of(Communicator& parent) { return hash(parent.identity, parent.children++); }
 
@@ -30,14 +34,14 @@ Attribute* attribute_of(MPI_Comm comm) {
   return found ? attribute : nullptr;
 }
 
-// The child of MPI_Comm_idup may not be touched until it is complete, so it gets its attribute here. Other copies do
-// not count: Open MPI makes one in MPI_Comm_create_group, on the members only.
+// The result of MPI_Comm_idup may not be touched until it is complete, so it gets its attribute in this callback. Other
+// copies are ignored: Open MPI makes one in MPI_Comm_create_group, on the members only.
 int on_copy(MPI_Comm, int, void*, void* value, void* copy, int* copied) {
   *copied = is_in_idup;
   if (!is_in_idup) return MPI_SUCCESS;
   Communicator& parent = **static_cast<Attribute*>(value);
   auto child = std::make_shared<Communicator>(next_child_of(parent), parent.rank, parent.size);
-  child->has_fit_topology = parent.has_fit_topology;
+  child->has_supported_topology = parent.has_supported_topology;
   *static_cast<void**>(copy) = new Attribute(std::move(child));
   return MPI_SUCCESS;
 }
@@ -49,7 +53,7 @@ int on_free(MPI_Comm comm, int, void* value, void*) {
   return MPI_SUCCESS;
 }
 
-// Null if it has only one rank.
+// Attaches the shim's state to `comm`. Returns null if `comm` has only one rank.
 Communicator* adopt(MPI_Comm comm, uint64_t identity) {
   int rank, size;
   PMPI_Comm_rank(comm, &rank);
@@ -60,14 +64,14 @@ Communicator* adopt(MPI_Comm comm, uint64_t identity) {
   return attribute->get();
 }
 
-// Collective, for one whose parent has no identity, such as an intercommunicator. Its first rank makes one up.
-Communicator* adopt_orphan(MPI_Comm comm) {
+// Collective. For a communicator whose parent has no identity, such as a merged intercommunicator. Rank 0 picks one.
+Communicator* adopt_without_parent(MPI_Comm comm) {
   int inter;
   PMPI_Comm_test_inter(comm, &inter);
   const std::vector<int> world_ranks = inter ? std::vector<int>() : world_ranks_of(comm);
   if (world_ranks.size() < 2) return nullptr;
-  uint64_t identity = hash(hash(kOrphans, world_ranks[0]), orphans_led++);
-  // In Open MPI 5, a communicator's first blocking collective makes further communicators.
+  uint64_t identity = hash(hash(kNoParent, world_ranks[0]), parentless_count++);
+  // Non-blocking, because in Open MPI 5 a communicator's first blocking collective creates more communicators.
   MPI_Request request;
   if (real.Ibcast(&identity, 1, MPI_UINT64_T, 0, comm, &request) || real.Wait(&request, MPI_STATUS_IGNORE)) {
     return nullptr;
@@ -75,10 +79,10 @@ Communicator* adopt_orphan(MPI_Comm comm) {
   return adopt(comm, identity);
 }
 
-// Collective, as is the blocking constructor that has just made `comm`.
-void equip(MPI_Comm comm, Communicator* made) {
+// Collective, like the blocking constructor that has just made `comm`.
+void finish_setup(MPI_Comm comm, Communicator* made) {
   if (!made) return;
-  made->has_fit_topology = has_fit_topology(comm);
+  made->has_supported_topology = has_supported_topology(comm);
   if (client && !settings.persistent && are_direct(world_ranks_of(comm))) made->duplicate = Duplicate::create(comm);
 }
 
@@ -90,21 +94,21 @@ int idup(Arguments... arguments) {
   return code;
 }
 
-// Every blocking constructor takes the parent first, and returns its communicator last. The children of one call have
-// one identity, but no rank in common.
+// Every blocking constructor takes the parent first and the new communicator last. All children of one call get the
+// same identity, which is safe because they share no rank.
 template <auto function, class... Arguments>
 int construct(MPI_Comm parent, Arguments... arguments) {
   const int code = (real.*function)(parent, arguments...);
   if (code != MPI_SUCCESS || !is_active) return code;
   const MPI_Comm comm = *std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
   const Attribute* const known = attribute_of(parent);
-  // A rank that is left out counts too.
+  // A rank that gets MPI_COMM_NULL must count the call too.
   const uint64_t identity = known ? next_child_of(**known) : 0;
-  if (comm != MPI_COMM_NULL) equip(comm, known ? adopt(comm, identity) : adopt_orphan(comm));
+  if (comm != MPI_COMM_NULL) finish_setup(comm, known ? adopt(comm, identity) : adopt_without_parent(comm));
   return code;
 }
 
-// Only its members call it, and threads may at once if their tags differ.
+// Only the members call MPI_Comm_create_group, and threads may call it concurrently with different tags.
 uint64_t next_partial_child_of(Communicator& parent, MPI_Comm comm, int tag) {
   uint64_t key = hash(hash(parent.identity, kPartial), tag);
   for (const int rank : world_ranks_of(comm)) key = hash(key, rank);
@@ -116,7 +120,7 @@ int create_group(MPI_Comm parent, MPI_Group members, int tag, MPI_Comm* comm) {
   const int code = real.Comm_create_group(parent, members, tag, comm);
   if (code != MPI_SUCCESS || !is_active || *comm == MPI_COMM_NULL) return code;
   const Attribute* const known = attribute_of(parent);
-  equip(*comm, known ? adopt(*comm, next_partial_child_of(**known, *comm, tag)) : adopt_orphan(*comm));
+  finish_setup(*comm, known ? adopt(*comm, next_partial_child_of(**known, *comm, tag)) : adopt_without_parent(*comm));
   return code;
 }
 
@@ -128,21 +132,21 @@ int free_comm(MPI_Comm* comm) {
   return code;
 }
 
-// It waits for the other ranks anyway.
+// MPI_Comm_disconnect waits for the other ranks anyway, so it may wait for the votes.
 int disconnect(MPI_Comm* comm) {
   const Attribute* const known = client && comm ? attribute_of(*comm) : nullptr;
-  while (known && !(*known)->choices.settle()) continue;
+  while (known && !(*known)->choices.test_votes()) continue;
   return real.Comm_disconnect(comm);
 }
 
 }  // namespace
 
-std::optional<Reason> Communicator::find_obstacle(MPI_Comm comm) {
-  if (std::exchange(is_examined, true)) return obstacle;
-  if (!client) return obstacle = settings.never ? kNever : kNoAgent;
+std::optional<Reason> Communicator::find_bypass_reason(MPI_Comm comm) {
+  if (std::exchange(is_examined, true)) return bypass_reason;
+  if (!client) return bypass_reason = settings.never ? kNever : kNoAgent;
   const std::vector<int> world_ranks = world_ranks_of(comm);
-  if (!are_direct(world_ranks)) return obstacle = kIndirect;
-  if (!duplicate && !settings.persistent) return obstacle = kCommunicator;
+  if (!are_direct(world_ranks)) return bypass_reason = kIndirect;
+  if (!duplicate && !settings.persistent) return bypass_reason = kCommunicator;
   group = comm == MPI_COMM_WORLD ? world_group() : derive_group(world_ranks, identity);
   fallback = std::make_shared<Fallback>();
   return std::nullopt;
@@ -156,15 +160,15 @@ std::shared_ptr<Communicator> Communicator::make_child(MPI_Comm comm) {
 }
 
 const Neighbors* Communicator::find_neighbors(MPI_Comm comm) {
-  if (has_fit_topology && !neighbors) neighbors = neighbors_of(comm);
+  if (has_supported_topology && !neighbors) neighbors = neighbors_of(comm);
   return neighbors ? &*neighbors : nullptr;
 }
 
 int Communicator::release(MPI_Comm comm) {
   if (--holds > 0) return MPI_SUCCESS;
-  const auto settle = [self = shared_from_this()] { return self->choices.settle(); };
-  const int code = free_after_votes(settle, [comm]() mutable { return real.Comm_free(&comm); });
-  // A callback of the program's has failed, so the communicator stays.
+  const auto test_votes = [self = shared_from_this()] { return self->choices.test_votes(); };
+  const int code = free_after_votes(test_votes, [comm]() mutable { return real.Comm_free(&comm); });
+  // One of the program's attribute callbacks has failed, so MPI has not freed the communicator.
   if (code != MPI_SUCCESS) holds++;
   return code;
 }
@@ -173,10 +177,10 @@ void adopt_world() {
   PMPI_Comm_create_keyval(on_copy, on_free, &keyval, nullptr);
   Communicator* const world = adopt(MPI_COMM_WORLD, kWorld);
   if (!world || !client) return;
-  int fit = settings.persistent && has_fit_persistent_calls(MPI_COMM_WORLD);
-  real.Allreduce(MPI_IN_PLACE, &fit, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  settings.persistent = fit;
-  if (!fit || !kFormsMatch) world->duplicate = Duplicate::create(MPI_COMM_WORLD);
+  int usable = settings.persistent && has_usable_placeholders(MPI_COMM_WORLD);
+  real.Allreduce(MPI_IN_PLACE, &usable, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  settings.persistent = usable;
+  if (!usable || !kFormsMatch) world->duplicate = Duplicate::create(MPI_COMM_WORLD);
   world->early_uneven_calls = 0;
 }
 

@@ -1,20 +1,25 @@
-// An offloaded call's request is a generalized request, so MPI itself does the bookkeeping of every wait and test. We
-// only complete it first, in the thread that asks.
+// The hooks of waits and tests. An offloaded call has a generalized request, so MPI does the bookkeeping. The shim only
+// completes the request first, in the thread that waits.
 #include "requests.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
+#include "../fallback/fallback.h"
+#include "../fallback/progress.h"
+#include "../groups/calls.h"
 #include "pacing.h"
-#include "progress.h"
 
 namespace shim {
 namespace {
 
-// Open MPI 5's Fortran bindings take any pending request of a collective for one of their own kind, and write past the
-// end of a generalized one. So there the program holds a second request, which is complete from the start. Every wait
-// and test shows MPI the real one in its place.
+// Open MPI 5's Fortran bindings assume that a collective's pending request is one of their own, and write past the end
+// of a generalized request. So there the program gets a proxy request that is already complete. Each wait and test
+// swaps in the real request.
 #if defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5
 constexpr bool kHandleIsProxy = true;
 #else
@@ -22,7 +27,7 @@ constexpr bool kHandleIsProxy = false;
 #endif
 
 struct Request {
-  // The program's, and the one that is pending until the call completes.
+  // `handle` is what the program holds. `generalized` is pending until the call completes.
   MPI_Request handle, generalized;
   bool is_persistent;
   std::shared_ptr<Offload> offload;
@@ -38,7 +43,7 @@ struct Request {
   }
 };
 
-// From a request's start until MPI frees it.
+// Holds each request from its start until MPI frees it.
 struct Registry {
   std::mutex mutex;
   std::unordered_map<MPI_Request, std::shared_ptr<Request>> by_handle;
@@ -56,9 +61,9 @@ int on_query(void*, MPI_Status* status) {
 
 int on_free_handle(void* state) {
   Request& request = *static_cast<Request*>(state);
-  // Freeing a pending collective is an error, which must not hand its scratch memory to the next call.
+  // Freeing a pending collective is an error. Leak the call, so that the next call cannot reuse its scratch memory.
   if (!request.completing) new auto(request.offload);
-  auto& registry = lasting<Registry>();
+  auto& registry = singleton<Registry>();
   std::unique_lock lock(registry.mutex);
   const auto entry = registry.by_handle.extract(request.handle);
   registered -= !entry.empty();
@@ -74,11 +79,11 @@ int on_free_generalized(void* state) {
 
 int on_cancel(void*, int) { return MPI_SUCCESS; }
 
-// Our requests among those of one wait or test.
-class Ours {
+// The offloaded requests among those of one wait or test.
+class ShimRequests {
  public:
-  Ours(int count, MPI_Request* handles) : handles_(handles) {
-    auto& registry = lasting<Registry>();
+  ShimRequests(int count, MPI_Request* handles) : handles_(handles) {
+    auto& registry = singleton<Registry>();
     std::lock_guard lock(registry.mutex);
     for (int index = 0; handles && index < count; index++) {
       const auto found = registry.by_handle.find(handles[index]);
@@ -92,23 +97,24 @@ class Ours {
     }
   }
 
-  ~Ours() {
+  ~ShimRequests() {
     for (const auto& [index, request] : all_) {
       if (handles_[index] != MPI_REQUEST_NULL || request->is_persistent) handles_[index] = request->handle;
     }
   }
 
-  // Completes those that are done, and returns whether all are.
+  // Completes the requests that are done, and returns whether all are.
   bool complete() {
     if (pending_.empty()) return progress(), true;
     std::all_of(pending_.begin(), pending_.end(), is_with_mpi) ? progress() : advance();
-    Fallback::take_all_steps();
+    Fallback::run_all_steps();
     const auto completed = [](Request* request) { return request->complete(); };
     pending_.erase(std::remove_if(pending_.begin(), pending_.end(), completed), pending_.end());
     return pending_.empty();
   }
 
-  // Repeats `test` while any is pending. If it never returns true, only MPI is left to wait for.
+  // Repeats `test` while an offloaded call is pending, and returns true if `test` did. Otherwise the caller may block
+  // in MPI.
   template <class Test>
   bool await(Test test) {
     bool found = false;
@@ -122,7 +128,7 @@ class Ours {
     return found || spin_with_progress(test);
   }
 
-  // After a call that retires one request at most.
+  // Raises any failure, after a call that retires at most one request.
   int conclude(int code) const {
     for (const auto& [index, request] : all_) {
       if (has_failed(index, *request)) return request->offload->raise();
@@ -130,7 +136,7 @@ class Ours {
     return code;
   }
 
-  // After one that filled `count` statuses: those of `indices`, or else of all the requests.
+  // Raises any failures, after a call that filled `count` statuses. `indices` is null if they cover all the requests.
   int conclude(int code, int count, const int* indices, MPI_Status* statuses) const {
     for (const auto& [index, request] : all_) {
       if (!has_failed(index, *request)) continue;
@@ -166,7 +172,7 @@ class Ours {
   bool has_others_ = false;
 };
 
-// Retires nothing.
+// Tests the requests without retiring them.
 bool are_complete(int count, MPI_Request* requests) {
   const auto is_complete = [](MPI_Request request) {
     int done = 1;
@@ -176,12 +182,12 @@ bool are_complete(int count, MPI_Request* requests) {
 }
 
 int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   int code = MPI_SUCCESS, done = 0;
   ours.await([&] {
     // MPICH's MPI_Testall fails on a persistent collective, where its MPI_Waitall works.
     if (has_persistent_collectives) return are_complete(count, requests);
-    // Of them all, as some move only while they themselves are tested: those of MPICH's collective I/O do.
+    // Test all requests, as some make progress only when they are tested, such as those of MPICH's collective I/O.
     return (code = real.Testall(count, requests, &done, statuses)) != MPI_SUCCESS || done;
   });
   if (code == MPI_SUCCESS && !done) code = real.Waitall(count, requests, statuses);
@@ -189,14 +195,14 @@ int waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
 }
 
 int waitany(int count, MPI_Request* requests, int* index, MPI_Status* status) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   int code, done;
   const auto test = [&] { return (code = real.Testany(count, requests, index, &done, status)) != MPI_SUCCESS || done; };
   return ours.conclude(ours.await(test) ? code : real.Waitany(count, requests, index, status));
 }
 
 int waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   int code;
   const auto test = [&] { return (code = real.Testsome(count, requests, done, indices, statuses)) || *done != 0; };
   if (!ours.await(test)) code = real.Waitsome(count, requests, done, indices, statuses);
@@ -204,33 +210,33 @@ int waitsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Stat
 }
 
 int test(MPI_Request* request, int* done, MPI_Status* status) {
-  Ours ours(1, request);
+  ShimRequests ours(1, request);
   ours.complete();
   return ours.conclude(real.Test(request, done, status));
 }
 
 int testall(int count, MPI_Request* requests, int* done, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   ours.complete();
   return ours.conclude(real.Testall(count, requests, done, statuses), count, nullptr, statuses);
 }
 
 int testany(int count, MPI_Request* requests, int* index, int* done, MPI_Status* status) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   ours.complete();
   return ours.conclude(real.Testany(count, requests, index, done, status));
 }
 
 int testsome(int count, MPI_Request* requests, int* done, int* indices, MPI_Status* statuses) {
-  Ours ours(count, requests);
+  ShimRequests ours(count, requests);
   ours.complete();
   const int code = real.Testsome(count, requests, done, indices, statuses);
   return ours.conclude(code, done ? *done : 0, indices, statuses);
 }
 
-// These retire nothing, so a failure waits for the call that does.
+// These functions retire no request, so a later wait or test reports any failure.
 int get_status(MPI_Request request, int* done, MPI_Status* status) {
-  Ours ours(1, &request);
+  ShimRequests ours(1, &request);
   ours.complete();
   return real.Request_get_status(request, done, status);
 }
@@ -239,7 +245,7 @@ template <auto function, class Requests, class... Arguments>
 int get_statuses(int count, Requests requests, Arguments... arguments) {
   if (is_idle() || count <= 0 || !requests) return (real.*function)(count, requests, arguments...);
   std::vector<MPI_Request> shown(requests, requests + count);
-  Ours ours(count, shown.data());
+  ShimRequests ours(count, shown.data());
   ours.complete();
   return (real.*function)(count, shown.data(), arguments...);
 }
@@ -252,7 +258,7 @@ int completing(Arguments... arguments) {
 }  // namespace
 
 int wait(MPI_Request* request, MPI_Status* status) {
-  Ours ours(1, request);
+  ShimRequests ours(1, request);
   int code, done;
   const auto test = [&] { return (code = real.Test(request, &done, status)) != MPI_SUCCESS || done; };
   return ours.conclude(ours.await(test) ? code : real.Wait(request, status));
@@ -263,7 +269,7 @@ MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent) {
   request->offload = std::move(offload);
   const auto start = [&](MPI_Grequest_free_function* on_free) {
     MPI_Request made;
-    // There is no way back, as the DPU has its buffers.
+    // This cannot be undone, as the DPU already has the buffers.
     if (const int code = PMPI_Grequest_start(on_query, on_free, on_cancel, request.get(), &made)) {
       PMPI_Abort(MPI_COMM_WORLD, code);
     }
@@ -276,7 +282,7 @@ MPI_Request track(std::shared_ptr<Offload> offload, MPI_Request persistent) {
   } else if (kHandleIsProxy) {
     PMPI_Grequest_complete(request->handle = start(on_free_handle));
   }
-  auto& registry = lasting<Registry>();
+  auto& registry = singleton<Registry>();
   std::lock_guard lock(registry.mutex);
   registry.by_handle[request->handle] = request;
   registered++;

@@ -1,17 +1,16 @@
 #include "fallback.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <utility>
 #include <vector>
-
-#include "../requests/progress.h"
 
 namespace shim {
 namespace {
 
 struct Fallbacks {
-  // Guards this, and every one's list of steps.
+  // Guards `with_steps`, and each Fallback's `steps_`.
   std::mutex mutex;
   std::vector<std::shared_ptr<Fallback>> with_steps;
 
@@ -22,21 +21,18 @@ struct Fallbacks {
 }  // namespace
 
 void Fallback::enqueue(Step step) {
-  auto& all = lasting<Fallbacks>();
-  {
-    std::lock_guard lock(all.mutex);
-    if (steps_.empty()) all.with_steps.push_back(shared_from_this());
-    steps_.push_back(std::move(step));
-    step_count_++;
-    all_step_count_++;
-  }
-  join_progress_engine();
+  auto& all = singleton<Fallbacks>();
+  std::lock_guard lock(all.mutex);
+  if (steps_.empty()) all.with_steps.push_back(shared_from_this());
+  steps_.push_back(std::move(step));
+  step_count_++;
+  all_step_count_++;
 }
 
-void Fallback::take_steps() {
-  auto& all = lasting<Fallbacks>();
+void Fallback::run_steps() {
+  auto& all = singleton<Fallbacks>();
   for (;;) {
-    // Destroyed once the lock is released.
+    // The step is destroyed after the lock is released.
     std::list<Step> done;
     std::unique_lock lock(all.mutex);
     Step& step = steps_.front();
@@ -52,29 +48,20 @@ void Fallback::take_steps() {
   }
 }
 
-void Fallback::take_all_steps() {
-  auto& all = lasting<Fallbacks>();
+void Fallback::run_all_steps() {
+  auto& all = singleton<Fallbacks>();
   if (!any_has_steps() || all.stepping.exchange(true)) return;
   std::unique_lock lock(all.mutex);
   const auto with_steps = all.with_steps;
   lock.unlock();
-  for (const auto& fallback : with_steps) fallback->take_steps();
+  for (const auto& fallback : with_steps) fallback->run_steps();
   all.stepping = false;
 }
 
-void Fallback::await_idle(MPI_Comm duplicate) const {
-  for (int found; !is_idle(); take_all_steps()) {
-    // Keeps MPI's own messages moving.
-    real.Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, duplicate, &found, MPI_STATUS_IGNORE);
-    doze(100us);
-    advance();
-  }
-}
-
 void Fallback::abandon_all_steps() {
-  auto& all = lasting<Fallbacks>();
+  auto& all = singleton<Fallbacks>();
   std::lock_guard lock(all.mutex);
-  // What is left is leaked, as its calls may be pending.
+  // The remaining steps are leaked, as their calls may still be pending.
   new auto(std::exchange(all.with_steps, {}));
   all_step_count_ = 0;
 }

@@ -9,7 +9,7 @@
 namespace shim {
 namespace {
 
-// MPICH has 2,048 communicators in all, and most must stay the program's.
+// MPICH allows 2,048 communicators in all, and the program must keep most of them.
 constexpr int kMaxDuplicates = 256;
 
 struct Duplicates {
@@ -22,7 +22,7 @@ struct Duplicates {
 bool all_have_room(MPI_Comm comm) {
   int rank;
   PMPI_Comm_rank(comm, &rank);
-  int full = lasting<Duplicates>().count < kMaxDuplicates ? -1 : rank;
+  int full = singleton<Duplicates>().count < kMaxDuplicates ? -1 : rank;
   if (real.Allreduce(MPI_IN_PLACE, &full, 1, MPI_INT, MPI_MAX, comm) != MPI_SUCCESS) return false;
   static std::atomic<bool> warned;
   if (full == rank && !settings.quiet && !warned.exchange(true)) {
@@ -35,18 +35,18 @@ bool all_have_room(MPI_Comm comm) {
 
 }  // namespace
 
-Duplicate::Duplicate(MPI_Comm comm) : comm_(comm) { lasting<Duplicates>().count++; }
+Duplicate::Duplicate(MPI_Comm comm) : comm_(comm) { singleton<Duplicates>().count++; }
 
-// It may run inside MPI's progress engine, or after MPI_Finalize.
+// Only queues the communicator for freeing, as this may run inside MPI's progress engine or after MPI_Finalize.
 Duplicate::~Duplicate() {
-  auto& all = lasting<Duplicates>();
+  auto& all = singleton<Duplicates>();
   all.count--;
   std::lock_guard lock(all.mutex);
   all.unused.push_back(comm_);
 }
 
 void Duplicate::free_unused() {
-  auto& all = lasting<Duplicates>();
+  auto& all = singleton<Duplicates>();
   std::unique_lock lock(all.mutex);
   std::vector<MPI_Comm> unused = std::exchange(all.unused, {});
   lock.unlock();
@@ -68,7 +68,7 @@ std::unique_ptr<Duplicate> Duplicate::create(MPI_Comm comm) {
 void Duplicate::follow_errors_of(MPI_Comm comm) {
   MPI_Errhandler handler;
   if (PMPI_Comm_get_errhandler(comm, &handler) != MPI_SUCCESS) return;
-  // The duplicate holds on to the last one, so no other can have its handle.
+  // The duplicate keeps a reference to the last handler, so MPI cannot have reused that handle.
   if (std::exchange(handler_, handler) != handler) PMPI_Comm_set_errhandler(comm_, handler);
   PMPI_Errhandler_free(&handler);
 }
