@@ -5,26 +5,26 @@ import { Link } from "../core/links/link.js";
 import type { Log } from "../core/platform/log.js";
 import { PoolSupervisor } from "./pool/supervisor.js";
 import { PoolServer } from "./pool/server.js";
-import { Registrar } from "./registrar.js";
+import { HostPairing } from "./host-pairing.js";
 
 export async function startDpuAgent(self: Self, log: Log): Promise<AgentCore> {
   const supervisor = new PoolSupervisor(self.config, log);
   await supervisor.tryToOpen();
   const core = new AgentCore(self, log, supervisor);
-  const registrar = new Registrar(core, (link) => new PoolServer(supervisor, link));
+  const pairing = new HostPairing(core, (link) => new PoolServer(supervisor, link));
   const [near, far] = Link.pair(core.plane);
   new PoolServer(supervisor, far);
   const known = [{ id: self.status(core.load()).id, name: supervisor.dpu, link: near }];
   await core.serve({
-    // A program on the card is served by this engine, host or no host.
+    // This engine serves programs on the card, whether or not a host is paired.
     dpus: () => [core.ownPort],
     whyNoDpu: () => "",
-    pairings: () => [registrar.report()],
+    pairings: () => [pairing.report()],
     pools: () => ({ known, cards: 1, whyNot: () => "" }),
     poolStatus: () => supervisor.status(),
-    drainingChanged: () => registrar.tellLoad(),
-    close: () => registrar.stop(),
+    drainingChanged: () => pairing.sendHeartbeat(),
+    close: () => pairing.stop(),
   });
-  void registrar.run();
+  void pairing.run();
   return core;
 }

@@ -3,9 +3,9 @@ import type { Address } from "../common/grpc/grpc.js";
 import { encodeNotice } from "../common/agents/notice.js";
 import { onLinkWith } from "../core/platform/network/interfaces.js";
 
-/** Tells the host why this DPU is not paired. It never rejects: the journal has the same words. */
+/** Tells the host why this DPU is not paired. It never rejects, as the reason is also in this agent's log. */
 export function notifyHost({ host, port }: Address, text: string, { exited = false } = {}): Promise<void> {
-  // Anywhere but on a card, the default address is a stranger's.
+  // Send only to a host on a local link. On a machine that is not a DPU, the default address belongs to someone else.
   const local = onLinkWith(host);
   if (!local) return Promise.resolve();
   const socket = createSocket(host.includes(":") ? "udp6" : "udp4");

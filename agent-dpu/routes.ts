@@ -1,49 +1,51 @@
-// Which of its host's addresses a DPU dials for the data link, and which others are worth a trial later.
+// Chooses which of its host's addresses a DPU dials for the data link, and which others it tries later.
 import { fasterFirst } from "../core/platform/network/hardware-ports.js";
 import { isContainerBridge, isIpAddress, isOob, isTmfifo, onLinkWith } from "../core/platform/network/interfaces.js";
 import type { DataAddresses } from "../common/agents/internal.js";
 
 export interface Route {
-  /** The host's address, and this DPU's on the same link. */
+  /** `host` is the host's address, and `from` is this DPU's address on the same link. */
   readonly host: string;
   readonly from: string;
   /** 0 for a data port, 1 for oob_net and 2 for tmfifo. */
   readonly slowness: number;
 }
 
-/** A link to try beside the present one: by RDMA in place of TCP, or else of the same kind. */
+/** A link to try alongside the current one: RDMA in place of TCP, or the same kind of link on a better port. */
 export interface Trial {
   readonly route: Route;
   readonly rdma: boolean;
 }
 
 /**
- * Best first, by this DPU's own interface. Among data ports, those that `network.fabric` names on either side lead.
- * Only when the two share no other subnet do data go over the pairing link.
+ * Sorts the host's addresses, best first, by the DPU's own interface on each subnet. Among data ports, those that
+ * `network.fabric` names on either side come first. The pairing link is used only if there is no other shared subnet.
  */
-export function rankRoutes(offer: DataAddresses, ownFabric: readonly string[], pairingHost: string): Route[] {
+export function rankRoutes(addresses: DataAddresses, ownFabric: readonly string[], pairingHost: string): Route[] {
   const routesTo = (hosts: readonly string[]) =>
     hosts.flatMap((host) => {
       const local = isIpAddress(host) ? onLinkWith(host) : undefined;
       // Both sides may have a docker0, with the same address.
       if (!local || isContainerBridge(local.interface)) return [];
       const slowness = isTmfifo(local) ? 2 : Number(isOob(local.interface));
-      const named = Number(offer.onFabric.includes(host)) + Number(ownFabric.includes(local.ip));
+      const named = Number(addresses.onFabric.includes(host)) + Number(ownFabric.includes(local.ip));
       return { route: { host, from: local.ip, slowness }, named, hardware: local.hardware };
     });
-  const near = routesTo(offer.all);
+  const near = routesTo(addresses.all);
   return (near.length > 0 ? near : routesTo([pairingHost]))
     .sort((a, b) => a.route.slowness - b.route.slowness || b.named - a.named || fasterFirst(a.hardware, b.hardware))
     .map(({ route }) => route);
 }
 
-/** Those on which RDMA has yet to be tried. TCP on a data port beats anything on a slower one. */
+/** The routes still to try with RDMA. Slower kinds of port are left out, as TCP on a data port beats RDMA on those. */
 export function leftForRdma(routes: readonly Route[], failed: ReadonlyMap<string, unknown>): Route[] {
   const reached = routes.find(({ host }) => failed.has(host))?.slowness ?? Infinity;
   return routes.filter(({ host, slowness }) => !failed.has(host) && slowness <= reached);
 }
 
-/** What could beat the link to `current`, best first. `wantsRdma` is set if that link is TCP because RDMA failed. */
+/**
+ * The trials that could beat the link to `current`, best first. `wantsRdma` means that RDMA failed and TCP is in use.
+ */
 export function trialsFor(routes: readonly Route[], current: string, wantsRdma: boolean): Trial[] {
   const place = routes.findIndex(({ host }) => host === current);
   const ahead = place < 0 ? routes : routes.slice(0, place);
@@ -56,14 +58,14 @@ export function trialsFor(routes: readonly Route[], current: string, wantsRdma: 
 /** The wait after a round of trials that all failed. Each such round doubles it. */
 const ROUND_GAP_MS = { first: 10_000, longest: 600_000 };
 
-/** Goes through trials in turn. When they change, as when a port gets its address, it starts again at once. */
+/** Runs through the trials in order. It starts again at once if the list changes, as when a port gets its address. */
 export class TrialSchedule {
   private known = "";
   private left: Trial[] = [];
   private gapMs = ROUND_GAP_MS.first;
   private nextRoundAt = 0;
 
-  /** The one to ask for now, if any. It stays so until it has `failed`. */
+  /** The trial to request now, if any. The same trial is returned until `failed` is called for it. */
   due(trials: readonly Trial[], now: number): Trial | undefined {
     const key = JSON.stringify(trials);
     if (key !== this.known) this.reset();

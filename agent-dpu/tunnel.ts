@@ -7,7 +7,7 @@ import type { Address } from "../common/grpc/grpc.js";
 import { dial } from "../core/platform/network/dial.js";
 
 export interface Tunnel {
-  /** For a gRPC client, once. */
+  /** The address for a gRPC client to dial. It accepts one connection. */
   readonly target: string;
   close(): void;
 }

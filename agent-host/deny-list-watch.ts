@@ -8,10 +8,10 @@ import type { Log } from "../core/platform/log.js";
 import type { Tls } from "../core/platform/tls/tls.js";
 
 const RETRY_MS = { first: 250, longest: 8000 };
-/** Notices a CA's machine that has gone without closing the connection. */
+/** Keepalives detect a CA machine that went down without closing the connection. */
 const KEEPALIVE_MS = 60_000;
 
-/** Rejects with why the stream ended. */
+/** Opens one stream to the CA. Rejects with the reason when the stream ends. */
 function watch(address: string, tls: Tls, stored: () => void): Promise<never> {
   const { ca, key, cert } = tls.files.pem;
   const options = { ...CA_CHANNEL_OPTIONS, "grpc.keepalive_time_ms": KEEPALIVE_MS };
@@ -51,7 +51,7 @@ export async function watchDenyList(address: string, tls: Tls, log: Log): Promis
     const reason = await watch(address, tls, stored).catch(messageOf);
     if (reason !== logged) log.warn({ reason }, "cannot follow the CA's deny list; keeping the last one");
     logged = reason;
-    // Spread out, as all hosts lose the CA at once.
+    // The delay is randomised because all hosts lose the CA at the same time.
     await sleep(retryMs * (0.5 + Math.random() / 2), undefined, { ref: false });
     retryMs = Math.min(2 * retryMs, RETRY_MS.longest);
   }

@@ -1,4 +1,4 @@
-// One DPU, as its host's agent knows it. The record outlives the DPU's streams, links and reboots.
+// The host agent's record of one DPU. The record outlives the DPU's streams, links and reboots.
 import type { AgentStatus, EchoRequest, Load, Pairing } from "../common/api.js";
 import { OfframpError, messageOf } from "../common/errors.js";
 import type { Agent } from "../common/agents/internal.js";
@@ -10,7 +10,7 @@ import { SecondaryListener, type Door } from "../core/links/secondary-connection
 import type { Link } from "../core/links/link.js";
 import { offerProbe } from "../core/links/probe.js";
 import type { Log } from "../core/platform/log.js";
-import type { Echoes } from "./echoes.js";
+import type { PendingEchoes } from "./echoes.js";
 import { DENIED } from "../core/platform/tls/tls.js";
 
 /** The pairing stream that the DPU holds. */
@@ -18,7 +18,7 @@ export interface Registration {
   readonly status: AgentStatus;
   readonly agent: Agent;
   readonly address: string;
-  readonly echoes: Echoes;
+  readonly echoes: PendingEchoes;
   close(error: OfframpError): void;
 }
 
@@ -43,7 +43,7 @@ export class Dpu {
     return this.registration.status.name;
   }
 
-  /** As of its last heartbeat. Its engine refuses a group that comes in between. */
+  /** True if the DPU's last heartbeat said so. Its engine refuses any group that arrives before the next heartbeat. */
   get draining(): boolean {
     return this.registration.status.load?.draining ?? false;
   }
@@ -51,7 +51,7 @@ export class Dpu {
   register(registration: Registration): void {
     const old = this.registration;
     if (this.link && old.agent.bootId !== registration.agent.bootId) {
-      // After a reboot, the old link falls silent and this passes.
+      // If the DPU has only rebooted, the old link soon times out and a retry succeeds.
       const remedy = "if this card's image was cloned from that one, delete identity.json from its state_dir";
       throw new OfframpError("UNAVAILABLE", `a DPU with the same id, ${this.name}, is still paired; ${remedy}`);
     }
@@ -76,7 +76,7 @@ export class Dpu {
     this.log.info({ dpu: this.name, reason }, "lost the pairing stream");
   }
 
-  /** Any link that we still hold is dead, or is an unused one that a better one replaces. */
+  /** Probes a new data link. An earlier link is either dead or idle, so it is closed. */
   connect(link: Link, { agent }: Registration, whyNotRdma: string): void {
     if (agent.bootId !== this.registration.agent.bootId) return link.close("a DPU with the same id has registered");
     if (this.denied) return link.close(DENIED);
@@ -86,20 +86,20 @@ export class Dpu {
     offerProbe(link, () => this.pair(link)).catch((error) => this.lose(link, messageOf(error)));
   }
 
-  /** Tries a link beside that of `old`, which it replaces only if that is still `unused` by then. */
-  tryOut(link: Link, old: EnginePort, unused: () => boolean): void {
+  /** Probes a trial link. It replaces the link of `old` only if that link is still `unused` when the probe ends. */
+  runTrial(link: Link, old: EnginePort, unused: () => boolean): void {
     const passed = (): void => {
       this.link = link;
       if (link.kind === "rdma") this.whyNotRdma = "";
       this.pair(link);
       old.link.close("a better link has taken over");
     };
-    // The DPU says why it failed.
+    // The DPU logs the failure.
     offerProbe(link, passed, () => this.port === old && unused()).catch(() => {});
   }
 
   echo(request: EchoRequest): Promise<void> {
-    if (this.connected) return this.registration.echoes.ask(request);
+    if (this.connected) return this.registration.echoes.ping(request);
     throw new OfframpError("UNAVAILABLE", this.port ? this.reason : "the pairing link is down");
   }
 
@@ -126,7 +126,7 @@ export class Dpu {
     };
   }
 
-  /** Also voids any token that it still holds. With a certificate that is not denied, it may register again. */
+  /** Disconnects the DPU and voids its tokens. It may register again with a certificate that is not denied. */
   deny(): void {
     this.denied = true;
     this.link?.close(DENIED);

@@ -1,16 +1,16 @@
-// The echoes that a host awaits on one pairing stream. The DPU answers them in order.
+// The echo requests (pings) that a host has sent on one pairing stream. The DPU answers them in order.
 import type { EchoRequest } from "../common/api.js";
 import { OfframpError } from "../common/errors.js";
 import { PING_MS, within } from "../core/links/measure.js";
 
 const MAX_UNANSWERED = 16;
 
-export class Echoes {
+export class PendingEchoes {
   private readonly waiting: (() => void)[] = [];
 
   constructor(private readonly send: (request: EchoRequest) => void) {}
 
-  ask(request: EchoRequest): Promise<void> {
+  ping(request: EchoRequest): Promise<void> {
     if (this.waiting.length >= MAX_UNANSWERED) throw new OfframpError("UNAVAILABLE", "the DPU answers no pings");
     this.send(request);
     return within(PING_MS, new Promise<void>((resolve) => this.waiting.push(resolve)));

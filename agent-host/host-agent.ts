@@ -11,10 +11,12 @@ import type { Dpu } from "./dpu.js";
 import { dpuCalls } from "./dpu-calls.js";
 import { Notices } from "./notices.js";
 import { dataAddresses, pairingService } from "./pairing-service.js";
-import { Refusals } from "./refusals.js";
+import { RefusedDpus } from "./refused-dpus.js";
 import { selftestService } from "./selftest-service.js";
 
-/** Ranks keep every core busy, and a call is not under way until this agent has had one for a moment. */
+/**
+ * Ranks keep every core busy, and a call cannot start until this agent runs. A short time slice gets it a core sooner.
+ */
 const TIME_SLICE_US = 100;
 
 function whyNoDpu(pairings: Pairing[], { cards }: Detection): string {
@@ -30,12 +32,12 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
   system().setTimeSlice(TIME_SLICE_US);
   const core = new AgentCore(self, log);
   core.server.addService(SelftestService, selftestService(core));
-  // By stored id.
+  // Keyed by each DPU's stored id.
   const dpus = new Map<string, Dpu>();
   const notices = new Notices(self.config.network, log);
-  const refusals = new Refusals(({ id }) => notices.forget(dpus.get(id)!.report().pairingAddress));
-  const pairings = (): Pairing[] => refusals.amend([...dpus.values()].map((dpu) => dpu.report()));
-  core.server.addService(PairingService, pairingService(core, dpus, refusals));
+  const refused = new RefusedDpus(({ id }) => notices.forget(dpus.get(id)!.report().pairingAddress));
+  const pairings = (): Pairing[] => refused.addTo([...dpus.values()].map((dpu) => dpu.report()));
+  core.server.addService(PairingService, pairingService(core, dpus, refused));
   self.tls.on("denied", ({ side, node }) => {
     if (side === Side.DPU && node === self.tls.identity.node) dpus.forEach((dpu) => dpu.deny());
   });

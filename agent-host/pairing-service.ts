@@ -17,24 +17,24 @@ import { agree, kindOf, preferenceFor } from "../core/links/choice.js";
 import type { Config } from "../core/platform/config/config.js";
 import { addressesFor, listensEverywhere } from "../core/platform/network/interfaces.js";
 import { Dpu, type Registration } from "./dpu.js";
-import { Echoes } from "./echoes.js";
-import type { Refusals } from "./refusals.js";
+import { PendingEchoes } from "./echoes.js";
+import type { RefusedDpus } from "./refused-dpus.js";
 
-/** A DPU asks for a trial less often than this. It bounds the tokens and the links of one that does not. */
+/** The least time between trials. It limits the tokens and links that a faulty DPU can ask for. */
 const TRIAL_GAP_MS = 6000;
 
-/** Throws if the setting cannot work. A DPU that shares no subnet with these falls back on the pairing link. */
+/** The addresses at which DPUs may dial the data link. Throws if pairing.data cannot work. */
 export function dataAddresses(config: Config): DataAddresses {
   const { network, pairing } = config;
   const auto = pairing.data.toLowerCase() === "auto";
   if (auto && !listensEverywhere(network.listen)) return { all: [network.listen], onFabric: [] };
   const all = addressesFor("pairing.data", pairing.data);
-  // The others stay on offer, as the fabric may be on an adapter that the DPU cannot reach.
+  // Offer the other addresses too, as the fabric may be on an adapter that the DPU cannot reach.
   const onFabric = auto ? namedFabric(config).filter((ip) => all.includes(ip)) : [];
   return { all: [...new Set([...onFabric, ...all])], onFabric };
 }
 
-export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals: Refusals): PairingServer {
+export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refused: RefusedDpus): PairingServer {
   const { self, callers, admissions, log } = core;
   const { config } = self;
 
@@ -65,26 +65,26 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
       const address = stream.call.getPeer().replace(/^::ffff:|:\d+$/g, "");
       let current: { dpu: Dpu; registration: Registration } | undefined;
       let offered: DataAddresses | undefined;
-      /** The trial that the DPU has asked for, until its link is unused. */
+      /** The trial that the DPU has asked for. The host answers once the current link is unused. */
       let wanted: "retryRdma" | "move" | undefined;
       let triedAt = -Infinity;
       const { serial } = self.tls.files;
       const beat = (): void => {
-        // The DPU comes back at once, and so hears of the new expiry. Its data link stays up meanwhile.
+        // The DPU reconnects at once and learns the new expiry date. Its data link stays up meanwhile.
         if (self.tls.files.serial !== serial)
           stream.close(new OfframpError("UNAVAILABLE", "the host has a new certificate"));
         else if (current) {
           stream.send({ body: { $case: "heartbeat", heartbeat: core.load() } });
-          tellNewAddresses();
+          sendNewAddresses();
           answerTrial(current.dpu);
         }
       };
-      const echoes = new Echoes((echo) => stream.send({ body: { $case: "echo", echo } }));
+      const echoes = new PendingEchoes((echo) => stream.send({ body: { $case: "echo", echo } }));
       const heartbeat = new Heartbeat(config.silence_seconds, beat, (how) =>
         stream.close(new OfframpError("UNAVAILABLE", `the DPU ${how}`)),
       );
 
-      const passOnDenyList = (): void => {
+      const forwardDenyList = (): void => {
         const denyList = self.tls.clusterDenyList;
         if (denyList !== undefined) stream.send({ body: { $case: "denyList", denyList } });
       };
@@ -104,7 +104,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         const dpu = recordFor(registration);
         dpu.register(registration);
         current = { dpu, registration };
-        refusals.remove(status);
+        refused.remove(status);
         const token = admissions.issue(kindOf(agreed), (connection) =>
           dpu.connect(connection, registration, agreed.whyNotRdma),
         );
@@ -119,7 +119,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         stream.send({ body: { $case: "welcome", welcome: { status: self.status(core.load()), ...offer, ...agreed } } });
       }
 
-      function tellNewAddresses(): void {
+      function sendNewAddresses(): void {
         try {
           const now = dataAddresses(config);
           if (!isDeepStrictEqual(now, offered))
@@ -138,7 +138,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
         if (!unused() || performance.now() - triedAt < TRIAL_GAP_MS) return;
         triedAt = performance.now();
         wanted = undefined;
-        const trialToken = admissions.issue(rdma ? "rdma" : port.link.kind, (link) => dpu.tryOut(link, port, unused));
+        const trialToken = admissions.issue(rdma ? "rdma" : port.link.kind, (link) => dpu.runTrial(link, port, unused));
         stream.send({ body: { $case: "trialToken", trialToken } });
       }
 
@@ -153,16 +153,16 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refusals
           if (body?.$case !== "hello") return body && current?.dpu.heard(body.heartbeat);
           try {
             welcome(body.hello);
-            passOnDenyList();
-            self.tls.on("clusterDenyList", passOnDenyList);
+            forwardDenyList();
+            self.tls.on("clusterDenyList", forwardDenyList);
           } catch (error) {
-            if (body.hello.status) refusals.add(body.hello.status, address, messageOf(error));
+            if (body.hello.status) refused.add(body.hello.status, address, messageOf(error));
             throw error;
           }
         },
         closed(error) {
           heartbeat.stop();
-          self.tls.off("clusterDenyList", passOnDenyList);
+          self.tls.off("clusterDenyList", forwardDenyList);
           current?.dpu.unregister(current.registration, error ? messageOf(error) : "the DPU hung up");
         },
       };

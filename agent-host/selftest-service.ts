@@ -9,16 +9,21 @@ import { isIpAddress } from "../core/platform/network/interfaces.js";
 import { OfframpError, invalid, messageOf, toFailure } from "../common/errors.js";
 import { formatAddress, parseAddress } from "../common/grpc/grpc.js";
 import { Heartbeat } from "../common/grpc/heartbeat.js";
-import type { RunRanksRequest, RunRanksResponse, SelftestAssignment, SelftestServer } from "../common/agents/internal.js";
+import type {
+  RunRanksRequest,
+  RunRanksResponse,
+  SelftestAssignment,
+  SelftestServer,
+} from "../common/agents/internal.js";
 import { MAX_RANKS } from "../common/limits.js";
 import { MAX_SELFTEST_RANKS, MAX_SELFTEST_SECONDS, MIN_SELFTEST_SECONDS } from "../common/agents/selftest.js";
 import type { RankArgument } from "../common/agents/selftest.js";
 import { packagePath } from "../common/versions.js";
 
 const RANK_PROGRAM = packagePath("dist/cli/selftest/rank.js");
-/** Its buffers are apart from this, and of a fixed size. */
+/** A rank's buffers are outside the heap, and have a fixed size. */
 const HEAP_LIMIT = "--max-old-space-size=256";
-/** A call outwaits the silence limit by this, so that a silent agent is named as the cause. */
+/** A call's timeout exceeds the silence limit by this much, so that a silent agent is reported as the cause. */
 const CALL_MARGIN_SECONDS = 15;
 const STDERR_KEPT = 1000;
 
@@ -61,10 +66,10 @@ export function selftestService(core: AgentCore): SelftestServer {
   const { socket, silence_seconds: silenceSeconds } = core.self.config;
   const callSeconds = silenceSeconds + CALL_MARGIN_SECONDS;
   const draining = new OfframpError("UNAVAILABLE", "its host agent is draining; run `offramp drain --resume` there");
-  /** Set until the last of them has exited. */
+  /** The ranks of the current selftest. It stays set until the last rank has exited. */
   let running: ChildProcess[] | undefined;
 
-  function converse(stream: RankStream): Conversation<RunRanksRequest> {
+  function handleStream(stream: RankStream): Conversation<RunRanksRequest> {
     const caller = core.callers.of(stream.call);
     if (!isAdmin(caller))
       throw denied("only root may run a selftest; use sudo on a host, or --tls with `offramp certs user root`");
@@ -90,7 +95,7 @@ export function selftestService(core: AgentCore): SelftestServer {
       if (running) throw new OfframpError("RESOURCE_EXHAUSTED", "another selftest is running there; wait for it");
       const by = caller.kind === "user" ? `user ${caller.user}` : describeIdentity(caller);
       core.log.info({ by, seconds }, "starting a selftest");
-      // Only a lab supervises its agents over a channel.
+      // Only an agent that a lab started has an IPC channel.
       send({ $case: "started", started: { lab: process.send !== undefined, silenceSeconds } });
       const shared = { run, size, rendezvous, seconds, socket, timeoutMs: 1000 * callSeconds };
       const exits: Promise<void>[] = [];
@@ -129,5 +134,5 @@ export function selftestService(core: AgentCore): SelftestServer {
     };
   }
 
-  return { runRanks: duplex(converse) };
+  return { runRanks: duplex(handleStream) };
 }

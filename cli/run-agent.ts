@@ -1,4 +1,5 @@
-// An agent's process: find the side, start that agent; drain on a signal, and stop on a second.
+// The main function of an agent. It detects the side and starts that agent. The first signal drains the agent, and a
+// second one stops it.
 import { startDpuAgent } from "../agent-dpu/dpu-agent.js";
 import { notifyHost } from "../agent-dpu/notify-host.js";
 import { startHostAgent } from "../agent-host/host-agent.js";
@@ -7,7 +8,7 @@ import type { ConfigOptions } from "../core/platform/config/config.js";
 import { CONFIG_SCHEMA } from "../core/platform/config/schema.js";
 import { createLog } from "../core/platform/log.js";
 import { ServiceManager } from "../core/platform/systemd.js";
-import { keepUp } from "../core/platform/tls/upkeep.js";
+import { monitorTls } from "../core/platform/tls/monitor.js";
 import { Side } from "../common/api.js";
 import { messageOf } from "../common/errors.js";
 import { parseAddress } from "../common/grpc/grpc.js";
@@ -20,13 +21,16 @@ export async function runAgent(options: ConfigOptions): Promise<void> {
   try {
     await startAndServe(options);
   } catch (error) {
-    await tellHostOfExit(options, messageOf(error));
+    await notifyHostOfExit(options, messageOf(error));
     throw error;
   }
 }
 
-/** Nobody watches a DPU's journal. With settings that cannot be read, the side is the unit's flag, and the host the usual one. */
-async function tellHostOfExit(options: ConfigOptions, reason: string): Promise<void> {
+/**
+ * Tells the host why a DPU's agent did not start, as nobody watches a DPU's journal. If the settings cannot be read,
+ * the side comes from --role and the host's address is the default.
+ */
+async function notifyHostOfExit(options: ConfigOptions, reason: string): Promise<void> {
   const { config = CONFIG_SCHEMA.parse({}), detection } = checkConfig(options);
   if ((detection?.role ?? options.role) !== "dpu") return;
   await notifyHost(parseAddress(config.pairing.host, "pairing.host"), reason, { exited: true });
@@ -38,7 +42,7 @@ async function startAndServe(options: ConfigOptions): Promise<void> {
   // A server with no card is a host too: its ranks join with placement "host" or "any".
   const [side, start] = detection.role === "dpu" ? [Side.DPU, startDpuAgent] : [Side.HOST, startHostAgent];
   const self = await Self.discover(config, side, detection);
-  process.on("SIGHUP", keepUp(self.tls, log));
+  process.on("SIGHUP", monitorTls(self.tls, log));
   const agent = await start(self, log);
   const manager = new ServiceManager(log);
 
@@ -54,12 +58,12 @@ async function startAndServe(options: ConfigOptions): Promise<void> {
     setTimeout(() => stop("drain_timeout_seconds has passed"), deadlineMs);
     manager.stopping(deadlineMs + EXIT_GRACE_MS);
   };
-  // A lab's agent has no job worth waiting for.
-  let patient = !process.send;
+  // A lab's agent stops at once, without a drain.
+  let drainFirst = !process.send;
   for (const signal of ["SIGTERM", "SIGINT"]) {
     process.on(signal, () => {
-      if (!patient) stop(signal);
-      patient = false;
+      if (!drainFirst) stop(signal);
+      drainFirst = false;
       drainThenStop();
     });
   }

@@ -37,12 +37,12 @@ export function readElf(file: string): Elf {
   };
 }
 
-/** Why it would not load there; empty if it would. */
+/** The reasons why a binary would not load on those systems. */
 export function obstacles({ arch, alignments, libraries, symbolVersions }: Elf): string[] {
   if (!arch) return ["it is for neither amd64 nor arm64"];
   const tooNew = (name: string): boolean => {
     const [, family = "", version = ""] = /^([A-Z]+)_(.*)$/.exec(name) ?? [];
-    // A name in place of a number, such as GLIBC_ABI_DT_RELR, sorts as newer, and is.
+    // A name in place of a number, such as GLIBC_ABI_DT_RELR, sorts as newer, which is correct.
     return family in NEWEST_SYMBOLS && isNewer(version, NEWEST_SYMBOLS[family]!);
   };
   const pages = PAGE_BYTES[arch];

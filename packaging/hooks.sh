@@ -1,5 +1,5 @@
 #!/bin/sh
-# What both packages do around an install or a removal. Each of their scripts is this file and a call.
+# The install and removal steps of both packages. Each package script is this file, followed by a call.
 
 # Present once the package has enabled the enrolment socket, so that an upgrade respects an admin who disabled it.
 ENROLL_STAMP=/var/lib/misc/offramp-enroll.enabled
@@ -34,7 +34,7 @@ after_install() {
   done
 }
 
-# An agent stops after its drain. Enrolment goes first, as it can start one.
+# Stopping an agent waits for its drain. Enrolment stops first, as it could start an agent again.
 before_removal() {
   units="offramp-enroll.socket offramp-ca.service offramp-host.service offramp-dpu.service offramp-launcher.socket"
   if booted; then

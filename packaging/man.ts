@@ -15,7 +15,7 @@ export interface Edition {
 
 const SETTINGS = "offramp.toml";
 
-/** So that commands can be copied from a page, and no text is taken for a request. */
+/** Escapes text so that commands can be copied from a page, and no line is read as a roff request. */
 const escape = (text: string): string =>
   text
     .replaceAll("\\", "\\e")
@@ -28,7 +28,7 @@ const escape = (text: string): string =>
 
 const bold = (text: string): string => `\\fB${escape(text)}\\fR`;
 
-/** `Quoted` words are bold. mandoc wants short source lines. */
+/** Text in backquotes becomes bold. Lines are wrapped, as mandoc's lint rejects long ones. */
 const prose = (text: string): string =>
   escape(text.replace(/\s+/g, " ").trim())
     .replace(/\\\(ga(.*?)\\\(ga/g, "\\fB$1\\fR")
@@ -50,7 +50,7 @@ function page(name: string, number: number, summary: string, { version, date }: 
   return { file: `${name}.${number}`, roff: `${lines.join("\n")}\n` };
 }
 
-/** What `addHelpText` added, which commander gives away only by printing it. */
+/** The text that `addHelpText` added. Commander has no getter for it, so this captures the printed help. */
 function textAfterHelp(command: Command): string {
   const before = { ...command.configureOutput() };
   let printed = "";

@@ -23,7 +23,7 @@ const FORMATS = {
 
 const fail = (message) => program.error(`package: ${message}`);
 const installed = (tool) => !spawnSync(tool, ["--version"], { stdio: "ignore", timeout: 10_000 }).error;
-/** npm runs scripts in the package's folder, and paths are meant from where it was called. */
+/** npm runs scripts in the package's folder, but the user's paths are relative to where npm was called. */
 const fromCaller = (path) => resolve(process.env.INIT_CWD ?? ".", path);
 
 function checkLoads(file, elf, remedy) {
@@ -41,7 +41,7 @@ function inspectNode(path) {
     fail(`${path} ${error.code === "ENOENT" ? "holds no Node" : "is not a Linux program"}. ${remedy}`);
   }
   checkLoads(file, elf, remedy);
-  // It may be for the other architecture, so it cannot be asked.
+  // The binary may be for the other architecture, so read its version without running it.
   const version = /node\.js\/v(\d+\.\d+\.\d+)/.exec(readFileSync(file, "latin1"))?.[1];
   if (!version) fail(`${file} is not Node.js. ${remedy}`);
   const oldest = JSON.parse(readFileSync(packagePath("package.json"), "utf8")).engines.node.replace(">=", "");
@@ -59,7 +59,7 @@ function canBuild(format, required) {
   return false;
 }
 
-/** Returns false if there is no compiler for `arch`, and nobody insisted on it. */
+/** Returns false if there is no compiler for `arch` and it is not `required`. */
 async function buildAddons(arch, required) {
   const { nodeArch, crossCompiler } = TARGETS[arch];
   if (nodeArch === process.arch) await prebuildAddons();

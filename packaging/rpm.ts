@@ -5,7 +5,7 @@ import { HOME, type Output, type Staged, layOut, openToAll, readSource, run } fr
 
 const FOLDERS = { units: "/usr/lib/systemd/system", zsh: "/usr/share/zsh/site-functions" };
 const ARCHITECTURES = { amd64: "x86_64", arm64: "aarch64" };
-/** The libraries are those that elf.ts holds every binary to. util-linux has `kill`, for the units' reload. */
+/** The library versions match the limits in elf.ts. util-linux has `kill`, for the units' reload. */
 const REQUIRES = ["glibc >= 2.34", "libstdc++ >= 11", "bash", "coreutils >= 8.30", "systemd", "util-linux", "iproute"];
 /** rpm's first argument is how many versions will be installed once it is done. */
 const SCRIPTS = {
@@ -71,7 +71,7 @@ export function buildRpm(staged: Staged, { folder, compress }: Output): string {
     _rpmdir: literal(folder),
     _rpmfilename: name,
     _binary_payload: compress ? "w10.zstdio" : "w0.gzdio",
-    // The links would clash with those of any other package that has the same Node.
+    // Build-id links would clash with those of any other package that has the same Node.
     _build_id_links: "none",
   };
   const defines = Object.entries(macros).flatMap(([macro, value]) => ["--define", `${macro} ${value}`]);

@@ -92,7 +92,7 @@ export function stage(
   }
   copyDependencies(home);
 
-  // The command runs on the Node that the package brings or depends on, whatever is first in a user's PATH.
+  // The command runs on the Node that the package bundles or depends on, and ignores the user's PATH.
   const main = `${HOME}/dist/cli/main.js`;
   const interpreter = node ? `${HOME}/bin/node` : "/usr/bin/node";
   put(root, main, fs.readFileSync(join(root, main), "utf8").replace(" exec node ", ` exec ${interpreter} `));
@@ -117,7 +117,7 @@ export function stage(
     root,
     arch,
     node,
-    // To dpkg and rpm, only a tilde puts 1.0.0-rc.1 before 1.0.0.
+    // dpkg and rpm sort 1.0.0~rc.1 before 1.0.0, but not 1.0.0-rc.1.
     version: version.replace("-", "~"),
     summary: "Collectives on the Arm cores of a BlueField DPU",
     description: lines
@@ -141,5 +141,5 @@ export function layOut({ root }: Staged, format: string, folders: { units: strin
   return tree;
 }
 
-/** Whatever the builder's umask was. */
+/** Makes the tree readable by all, whatever the builder's umask was. */
 export const openToAll = (tree: string): void => void run("chmod", "-R", "u=rwX,go=rX", tree);

@@ -1,4 +1,4 @@
-// A cluster's certificate authority. core/platform/tls/identity.ts reads back the names that it writes.
+// Creates a cluster's certificate authority, and signs certificates. core/platform/tls/identity.ts parses their names.
 import "reflect-metadata";
 import * as x509 from "@peculiar/x509";
 import { KeyObject, createPrivateKey, type webcrypto } from "node:crypto";
@@ -7,7 +7,7 @@ import { type Identity, identityUri } from "../../core/platform/tls/identity.js"
 import { AGENT_TLS_NAME, CA_TLS_NAME } from "../../common/limits.js";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
-/** A DPU that has just booted may believe it is 1970. */
+/** Certificates are valid from 1970, because a DPU that has just booted may have that date. */
 const NOT_BEFORE = new Date(0);
 const DEFAULT_DAYS = 3650;
 /** The most that X.509 allows in a common name, which is only a label here. */
@@ -58,7 +58,7 @@ function holderOf(identity: Identity): Holder {
 const toPem = (key: webcrypto.CryptoKey): string =>
   KeyObject.from(key).export({ type: "pkcs8", format: "pem" }).toString();
 
-const termsFor = (days: number, latest = Infinity) => ({
+const validityFor = (days: number, latest = Infinity) => ({
   notBefore: NOT_BEFORE,
   notAfter: new Date(Math.min(Date.now() + days * 86_400_000, latest)),
   signingAlgorithm: ALGORITHM,
@@ -68,7 +68,7 @@ const termsFor = (days: number, latest = Infinity) => ({
 export async function createAuthority(name: string, days = DEFAULT_DAYS): Promise<Authority> {
   const keys = await generateKeys();
   const root = await x509.X509CertificateGenerator.createSelfSigned({
-    ...termsFor(days),
+    ...validityFor(days),
     name: subject(name),
     keys,
     extensions: [
@@ -90,7 +90,7 @@ export async function openAuthority(ca: string, key: string): Promise<Authority>
   async function sign({ label, names, usages }: Holder, key: KeyObject, days: number): Promise<string> {
     const publicKey = new x509.PublicKey(key.export({ type: "spki", format: "der" }));
     const cert = await x509.X509CertificateGenerator.create({
-      ...termsFor(days, root.notAfter.getTime()),
+      ...validityFor(days, root.notAfter.getTime()),
       subject: subject(label),
       issuer: root.subjectName,
       publicKey,

@@ -4,8 +4,9 @@ import { describeIdentity, parseIdentity } from "../../core/platform/tls/identit
 import { replaceFile } from "../../core/platform/replace-file.js";
 import { printable, quoted, readText } from "../../core/platform/text.js";
 import { isDeniable, type DenyKind } from "../../core/platform/tls/deny-list.js";
+import { invalid } from "../../common/errors.js";
 import { expandHostList } from "../hosts/host-list.js";
-import { CaFolder, certificatesIn, checkName, refusal } from "./folder.js";
+import { CaFolder, certificatesIn, checkName } from "./folder.js";
 
 const HEADER = "# Offramp's deny list. One entry a line: serial HEX, user NAME or node NAME.\n";
 
@@ -25,13 +26,14 @@ interface Entry {
 export function entryOfFile(file: string): Entry {
   const [{ serialNumber, subjectAltName }] = certificatesIn(file);
   const identity = parseIdentity(subjectAltName);
-  if (!identity) throw refusal(`${file} is no user's or agent's certificate; to distrust a CA, take it out of ca.pem`);
+  if (!identity)
+    throw invalid(`${file} is not a user's or an agent's certificate; to distrust a CA, take it out of ca.pem`);
   return { kind: "serial", value: serialNumber, note: printable(describeIdentity(identity)) };
 }
 
 function entryOfSerial(value: string): Entry {
   if (isDeniable("serial", value)) return { kind: "serial", value };
-  throw refusal(`${quoted(value)} is not a serial; \`offramp certs show\` lists them`);
+  throw invalid(`${quoted(value)} is not a serial; \`offramp certs show\` lists them`);
 }
 
 /** Keeps the file's own lines and comments. */
@@ -52,14 +54,14 @@ export function deny(files: string[], { dir, serial = [], user = [], node = [] }
     ...user.map((name) => ({ kind: "user" as const, value: checkName("user", name) })),
     ...node.flatMap(expandHostList).map((name) => ({ kind: "node" as const, value: checkName("node", name) })),
   ];
-  if (entries.length === 0) throw refusal("name a certificate's file, or give --serial, --user or --node");
+  if (entries.length === 0) throw invalid("name a certificate's file, or give --serial, --user or --node");
   const folder = new CaFolder(dir);
   const issued = folder.certificateFiles().map((file) => certificatesIn(file)[0]);
   const { denyFile } = folder;
   const before = folder.denyList();
   addToDenyList(folder, entries);
 
-  // A slip in a name shows as a count of 0.
+  // Print how many certificates this denies, so that a misspelt name shows as a count of 0.
   const after = folder.denyList();
   const holders = issued.map((each) => ({ serial: each.serialNumber, identity: parseIdentity(each.subjectAltName) }));
   const added = holders.filter((holder) => after.denies(holder) && !before.denies(holder)).length;

@@ -10,7 +10,7 @@ import { DENY_FILE, DenyList, isDeniable } from "../../core/platform/tls/deny-li
 import { dayOf } from "../../core/platform/tls/expiry.js";
 import { expiryOf, isIssuedBy, readCertificates, readPrivateKey } from "../../core/platform/tls/files.js";
 import { Side } from "../../common/api.js";
-import { OfframpError, messageOf } from "../../common/errors.js";
+import { invalid, messageOf } from "../../common/errors.js";
 import { createAuthority, openAuthority, writeCredentials, type Authority, type Credentials } from "./authority.js";
 import { SYSTEM_CA_FOLDER } from "./defaults.js";
 import { credentialPaths } from "./paths.js";
@@ -19,23 +19,21 @@ const PRIVATE = { recursive: true, mode: 0o700 };
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 const byNumber = (a: string, b: string): number => COLLATOR.compare(a, b);
 
-export const refusal = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
-
 function read<Parsed>(file: string, parse: (file: string) => Parsed): Parsed {
   try {
     return parse(file);
   } catch (error) {
-    throw refusal(`${file} cannot be used: ${messageOf(error)}`);
+    throw invalid(`${file} cannot be used: ${messageOf(error)}`);
   }
 }
 
 export const certificatesIn = (file: string): ReturnType<typeof readCertificates> => read(file, readCertificates);
 export const keyIn = (file: string): KeyObject => read(file, readPrivateKey);
 
-/** A name must do as a folder's, and on a line of the deny list. */
+/** A name must be valid both as a folder's name and on a line of the deny list. */
 export function checkName(kind: "user" | "node", name: string): string {
   if (isDeniable(kind, name) && !/^[.\s']|\/|\s$/.test(name)) return name;
-  throw refusal(`${quoted(name)} cannot be a ${kind}'s name; give ${kind === "user" ? "a login" : "a host"} name`);
+  throw invalid(`${quoted(name)} cannot be a ${kind}'s name; give ${kind === "user" ? "a login" : "a host"} name`);
 }
 
 export class CaFolder {
@@ -51,7 +49,7 @@ export class CaFolder {
 
   async create(name: string, days: number): Promise<void> {
     const taken = [this.keyFile, this.certFile].find(existsSync);
-    if (taken) throw refusal(`${taken} exists, and a CA is never overwritten; name another folder with --dir`);
+    if (taken) throw invalid(`${taken} exists, and a CA is never overwritten; name another folder with --dir`);
     const { cert, key } = await createAuthority(name, days);
     // Agents must be able to enter /etc/offramp.
     mkdirSync(dirname(this.path), { recursive: true });
@@ -62,7 +60,7 @@ export class CaFolder {
       fsyncSync(keyFd);
       replaceFile(this.certFile, cert);
     } catch (error) {
-      // On a full disk, say. A key without its certificate would bar the next try.
+      // Clean up, as after a full disk. A key without its certificate would block the next attempt.
       if (!existsSync(this.certFile)) rmSync(this.keyFile);
       throw error;
     } finally {
@@ -75,17 +73,17 @@ export class CaFolder {
     const remedy = existsSync(SYSTEM_CA_FOLDER)
       ? `this machine has one, so give --dir ${SYSTEM_CA_FOLDER}, as root`
       : "make one with `offramp certs init`, or name its folder with --dir";
-    throw refusal(`${this.path} holds no CA; ${remedy}`);
+    throw invalid(`${this.path} holds no CA; ${remedy}`);
   }
 
   async open(): Promise<Authority> {
     const [root, key] = [this.root(), keyIn(this.keyFile)];
-    if (!root.checkPrivateKey(key)) throw refusal(`${this.keyFile} is not the key of ${this.certFile}`);
+    if (!root.checkPrivateKey(key)) throw invalid(`${this.keyFile} is not the key of ${this.certFile}`);
     if (key.asymmetricKeyDetails?.namedCurve !== "prime256v1") {
-      throw refusal(`${this.keyFile} is not a P-256 key; to use a CA of your own, see docs/operators/security.md`);
+      throw invalid(`${this.keyFile} is not a P-256 key; to use a CA of your own, see docs/operators/security.md`);
     }
     if (expiryOf(root) < Date.now())
-      throw refusal(`${this.certFile} expired on ${dayOf(expiryOf(root))}; make a new CA`);
+      throw invalid(`${this.certFile} expired on ${dayOf(expiryOf(root))}; make a new CA`);
     return openAuthority(root.toString(), key.export({ type: "pkcs8", format: "pem" }).toString());
   }
 
@@ -101,15 +99,15 @@ export class CaFolder {
     return credentialPaths(folder, identity.kind);
   }
 
-  /** Whether the bundle is there already. One that is there but is no use is an error. */
-  holds({ cert, key }: Credentials, root: X509Certificate): boolean {
+  /** Whether the bundle already exists. Throws if it exists but is unusable. */
+  hasBundle({ cert, key }: Credentials, root: X509Certificate): boolean {
     if (!existsSync(cert) && !existsSync(key)) return false;
     // The key may have been deleted once it was installed.
     if (existsSync(cert) && isIssuedBy(certificatesIn(cert)[0], root)) return true;
-    throw refusal(`${dirname(cert)} is incomplete, or from another CA; replace it with --force`);
+    throw invalid(`${dirname(cert)} is incomplete, or from another CA; replace it with --force`);
   }
 
-  /** Keeps the certificate that it replaces, which stays valid until it is denied. */
+  /** Writes a bundle. The old certificate is archived, as it stays valid until it is denied. */
   write(credentials: Credentials, bundle: Credentials): void {
     if (existsSync(bundle.cert)) this.keepReplaced(bundle.cert);
     mkdirSync(dirname(bundle.cert), PRIVATE);
@@ -124,24 +122,27 @@ export class CaFolder {
     if (old) this.keepReplaced(old);
     mkdirSync(dirname(file), PRIVATE);
     replaceFile(file, pem, { mode: 0o600 });
-    // The key of a bundle that `issue` made is no use without its certificate.
+    // If `issue` made the old bundle, delete its key, which no longer matches a certificate here.
     if (old) rmSync(old === bundle.cert ? bundle.key : old, { force: true });
   }
 
-  /** Stores a certificate that this CA issued, unless the folder has it. It gives its holder no claim to the name. */
-  remember(identity: AgentIdentity, certificate: X509Certificate): void {
-    const holdsIt = (file: string): boolean =>
+  /**
+   * Archives a certificate that this CA issued, unless the folder has it. This does not give its holder the node's
+   * name.
+   */
+  archiveIfMissing(identity: AgentIdentity, certificate: X509Certificate): void {
+    const matches = (file: string): boolean =>
       existsSync(file) && certificatesIn(file)[0].serialNumber === certificate.serialNumber;
-    if (![this.bundleOf(identity).cert, this.fileOf(identity, certificate)].some(holdsIt)) this.archive(certificate);
+    if (![this.bundleOf(identity).cert, this.fileOf(identity, certificate)].some(matches)) this.archive(certificate);
   }
 
-  /** The newest that was issued for a node's host. */
+  /** The newest certificate that was issued for a node's host. */
   hostCertificate(node: string): X509Certificate | undefined {
     const { cert } = this.bundleOf({ kind: "agent", side: Side.HOST, node });
     return existsSync(cert) ? certificatesIn(cert)[0] : undefined;
   }
 
-  /** Those that have a host's certificate. */
+  /** The nodes that have a host certificate. */
   nodes(): string[] {
     this.root();
     const folder = join(this.path, "nodes");
@@ -149,13 +150,13 @@ export class CaFolder {
     return names.filter((name) => existsSync(join(folder, name, "host", "agent.pem"))).sort(byNumber);
   }
 
-  /** Frees a node's name. `certificates` are its files, which are kept as replaced ones. */
-  forget(node: string, certificates: string[]): void {
+  /** Frees a node's name, and archives its `certificates` in replaced/. */
+  removeNode(node: string, certificates: string[]): void {
     for (const file of certificates) this.keepReplaced(file);
     rmSync(join(this.path, "nodes", checkName("node", node)), { recursive: true, force: true });
   }
 
-  /** The CA's certificate, then every one that it has issued. */
+  /** The CA's own certificate, followed by every certificate that it has issued. */
   certificateFiles(): string[] {
     this.root();
     const issued = readdirSync(this.path, { recursive: true, encoding: "utf8" })

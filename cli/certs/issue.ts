@@ -5,9 +5,10 @@ import type { Identity } from "../../core/platform/tls/identity.js";
 import { dayOf } from "../../core/platform/tls/expiry.js";
 import { expiryOf } from "../../core/platform/tls/files.js";
 import { Side } from "../../common/api.js";
+import { invalid } from "../../common/errors.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
 import { readHosts } from "../hosts/index.js";
-import { CaFolder, certificatesIn, refusal } from "./folder.js";
+import { CaFolder, certificatesIn } from "./folder.js";
 
 export interface IssueOptions {
   readonly dir: string;
@@ -17,7 +18,7 @@ export interface IssueOptions {
 
 export async function init({ dir, days, name }: { dir: string; days: number; name: string }): Promise<void> {
   const folder = new CaFolder(dir);
-  if (name.trim() === "") throw refusal("--name is empty; give the CA a label");
+  if (name.trim() === "") throw invalid("--name is empty; give the CA a label");
   await folder.create(name, days);
   console.log(`Made a CA in ${dir}, valid until ${dayOf(expiryOf(folder.root()))}.`);
   console.log(`Whoever can read ${folder.keyFile} can act as any user: keep it off the nodes, and back it up.`);
@@ -26,7 +27,7 @@ export async function init({ dir, days, name }: { dir: string; days: number; nam
 
 export function readNodeNames(options: { hosts?: string; hostfile?: string }): string[] {
   const nodes = new Set(readHosts(options).map(({ name }) => parseAddress(name, "a host").host.toLowerCase()));
-  if (nodes.size === 0) throw refusal("name the nodes with --hosts or --hostfile");
+  if (nodes.size === 0) throw invalid("name the nodes with --hosts or --hostfile");
   return [...nodes];
 }
 
@@ -56,11 +57,11 @@ export async function issueUser(name: string, options: IssueOptions): Promise<vo
 async function issueBundles(folder: CaFolder, identities: Identity[], { days, force }: IssueOptions): Promise<number> {
   const [authority, root, denyList] = [await folder.open(), folder.root(), folder.denyList()];
   const all = identities.map((identity) => ({ identity, bundle: folder.bundleOf(identity) }));
-  const wanted = all.filter(({ bundle }) => force || !folder.holds(bundle, root));
+  const wanted = all.filter(({ bundle }) => force || !folder.hasBundle(bundle, root));
   for (const { identity } of wanted) {
     const [kind, name] =
       identity.kind === "user" ? (["user", identity.name] as const) : (["node", identity.node] as const);
-    if (denyList.has(kind, name)) throw refusal(`${folder.denyFile} denies ${kind} ${name}; remove that line first`);
+    if (denyList.has(kind, name)) throw invalid(`${folder.denyFile} denies ${kind} ${name}; remove that line first`);
   }
   const replaced = wanted.filter(({ bundle }) => existsSync(bundle.cert)).length;
   for (const { identity, bundle } of wanted) folder.write(await authority.issue(identity, days), bundle);

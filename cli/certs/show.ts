@@ -15,7 +15,10 @@ function stateOf(certificate: X509Certificate): string {
   return expiresSoon(expiryOf(certificate)) ? "expiring" : "valid";
 }
 
-/** With no files, all of the CA's. A file is held against the CA's deny list, and against one beside it. */
+/**
+ * Lists `files`, or all of the CA's certificates. Each is checked against the CA's deny list, and any list in its
+ * folder.
+ */
 export function show(files: string[], { dir, json }: { dir: string; json?: boolean }): void {
   const folder = new CaFolder(dir);
   const denyList = folder.denyList();

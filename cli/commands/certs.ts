@@ -13,8 +13,8 @@ const days = (fallback: number): Option =>
     throw new InvalidArgumentError(`Write a whole number from 1 to ${MAX_DAYS}.`);
   });
 
-/** A folder that cannot be written is the user's to mend, and no bug. */
-export const onFiles =
+/** Wraps a command's action, so that a file system error is reported as the user's error and not as a bug. */
+export const withFileErrors =
   <Arguments extends unknown[]>(
     action: (...args: Arguments) => Promise<void>,
     remedy = "check the folder given by --dir",
@@ -41,7 +41,7 @@ subcommand("init", "make a CA")
   .option("--name <text>", "a label for the CA", CA_NAME)
   .addOption(days(CA_DAYS))
   .action(
-    onFiles(async (options: { dir: string; days: number; name: string }) => {
+    withFileErrors(async (options: { dir: string; days: number; name: string }) => {
       const { init } = await import("../certs/issue.js");
       await init(options);
     }),
@@ -53,7 +53,7 @@ subcommand("issue", "issue a bundle for the host and one for the DPUs of each no
   .addOption(days(NODE_DAYS))
   .option("--force", "replace bundles that exist, with new keys")
   .action(
-    onFiles(async (options: IssueOptions & { hosts?: string; hostfile?: string }) => {
+    withFileErrors(async (options: IssueOptions & { hosts?: string; hostfile?: string }) => {
       const { issueNodes } = await import("../certs/issue.js");
       await issueNodes(options);
     }),
@@ -64,7 +64,7 @@ subcommand("user", "issue a client certificate, for calling agents over TCP")
   .addOption(days(365))
   .option("--force", "replace a bundle that exists, with a new key")
   .action(
-    onFiles(async (name: string, options: IssueOptions) => {
+    withFileErrors(async (name: string, options: IssueOptions) => {
       const { issueUser } = await import("../certs/issue.js");
       await issueUser(name, options);
     }),
@@ -76,7 +76,7 @@ subcommand("deny", "add to the deny list")
   .option("--user <name>", "every client certificate of this user", collect)
   .option("--node <list>", "every certificate of these nodes", collect)
   .action(
-    onFiles(async (files: string[], options: DenyOptions) => {
+    withFileErrors(async (files: string[], options: DenyOptions) => {
       const { deny } = await import("../certs/deny.js");
       deny(files, options);
     }),
@@ -86,7 +86,7 @@ subcommand("show", "list certificates: their holders, expiry and serials")
   .argument("[certificate...]", "PEM files (default: all in the CA's folder)")
   .option("--json", "print JSON")
   .action(
-    onFiles(async (files: string[], options: { dir: string; json?: boolean }) => {
+    withFileErrors(async (files: string[], options: { dir: string; json?: boolean }) => {
       const { show } = await import("../certs/show.js");
       show(files, options);
     }),

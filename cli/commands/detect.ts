@@ -14,11 +14,17 @@ const HEADLINES: Record<Detection["role"], string> = {
   none: "no BlueField found",
 };
 
+const NOTES = `
+Detection needs neither root nor lspci. The exit status is 0 for any answer,
+1 for an unreadable bus, and 2 for an unusable listing.
+To check another machine:  ssh node7 lspci -nn | offramp detect --lspci -`;
+
 export const detectCommand = new Command("detect")
   .description("say whether this machine is a BlueField DPU, a host with BlueField cards, or neither")
   .addOption(new Option("--sysfs <dir>", "read this sysfs tree, or its bus/pci/devices folder").default("/sys"))
   .addOption(new Option("--lspci <file>", "read saved lspci output instead; - is standard input").conflicts("sysfs"))
-  .option("--json", "print the answer as JSON")
+  .option("--json", "print the answer as JSON: {role, cards: [{generation, address, usable}], evidence}")
+  .addHelpText("after", NOTES)
   .action(async ({ sysfs, lspci, json }: { sysfs: string; lspci?: string; json?: boolean }) => {
     const detection =
       lspci === undefined

@@ -3,7 +3,7 @@ import { CA_PORT } from "../../common/limits.js";
 import { SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { TokenOptions } from "../enroll/admin.js";
 import type { EnrollOptions } from "../enroll/host-side.js";
-import { onFiles } from "./certs.js";
+import { withFileErrors } from "./certs.js";
 import { collect } from "./flags.js";
 
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
@@ -21,8 +21,8 @@ function port(text: string): number {
   throw new InvalidArgumentError("Write a port from 1 to 65535.");
 }
 
-const onHost = <Arguments extends unknown[]>(action: (...args: Arguments) => Promise<void>) =>
-  onFiles(action, "check the path, and that this user may use it");
+const withHostFileErrors = <Arguments extends unknown[]>(action: (...args: Arguments) => Promise<void>) =>
+  withFileErrors(action, "check the path, and that this user may use it");
 
 const withHostFlags = (command: Command): Command =>
   command
@@ -31,7 +31,7 @@ const withHostFlags = (command: Command): Command =>
       "call a DPU here, and not over tmfifo; may be repeated",
       (ip, earlier?: string[] | false) => collect(ip, earlier || []),
     )
-    .option("--no-dpu", "leave the DPUs alone")
+    .option("--no-dpu", "do not enrol the DPUs")
     .option("--no-start", "only write the files: do not set up tmfifo, or start or reload the agents")
     .option("--config <file>", "the host agent's settings, with --no-start");
 
@@ -42,7 +42,7 @@ export const enrollCommand = withHostFlags(new Command("enroll"))
   .option("--token-file <file>", "read the token from a file, so that other users cannot see it")
   .option("--node <name>", "this node's name (default: the host name, without its domain)")
   .action(
-    onHost(async (token: string | undefined, options: EnrollOptions & { tokenFile?: string }) => {
+    withHostFileErrors(async (token: string | undefined, options: EnrollOptions & { tokenFile?: string }) => {
       const { join } = await import("../enroll/host-side.js");
       await join(token, options);
     }),
@@ -51,42 +51,42 @@ export const enrollCommand = withHostFlags(new Command("enroll"))
 withHostFlags(enrollCommand.command("renew"))
   .description("replace the keys and certificates of this host and its DPUs, without stopping jobs")
   .action(
-    onHost(async (options: EnrollOptions) => {
+    withHostFileErrors(async (options: EnrollOptions) => {
       const { renew } = await import("../enroll/host-side.js");
       await renew(options);
     }),
   );
 
-const onCa = (name: string, description: string): Command =>
+const caCommand = (name: string, description: string): Command =>
   enrollCommand.command(name).description(description).option("--dir <folder>", "the CA's folder", SYSTEM_CA_FOLDER);
 
 const admin = () => import("../enroll/admin.js");
 
-onCa("token", "print a join token; the first one makes the CA, and starts its service")
+caCommand("token", "print a join token; the first one makes the CA, and starts its service")
   .option("--hosts <list>", "the nodes that it admits, as a Slurm host list such as 'node[01-16]'")
   .option("--hostfile <file>", "the nodes that it admits, as an MPICH or Open MPI hostfile")
   .addOption(new Option("--ttl <time>", "how long it is valid").default(86_400, "24h").argParser(duration))
   .option("--address <host>", "where nodes reach this machine (default: its host name)")
   .option("--set <key=value>", "a setting for each host and DPU that it enrols; may be repeated", collect)
-  .action(onFiles(async (options: TokenOptions) => (await admin()).createToken(options)));
+  .action(withFileErrors(async (options: TokenOptions) => (await admin()).createToken(options)));
 
-onCa("revoke", "refuse a token from now on")
+caCommand("revoke", "refuse a token from now on")
   .argument("<token>", "the token, or its id")
-  .action(onFiles(async (token: string, options: { dir: string }) => (await admin()).revoke(token, options)));
+  .action(withFileErrors(async (token: string, options: { dir: string }) => (await admin()).revoke(token, options)));
 
-onCa("list", "list the tokens and the enrolled nodes")
+caCommand("list", "list the tokens and the enrolled nodes")
   .option("--json", "print JSON")
-  .action(onFiles(async (options: { dir: string; json?: boolean }) => (await admin()).list(options)));
+  .action(withFileErrors(async (options: { dir: string; json?: boolean }) => (await admin()).list(options)));
 
-onCa("remove", "make every node refuse these nodes, and free their names")
+caCommand("remove", "make every node refuse these nodes, and free their names")
   .argument("<nodes>", "a Slurm host list")
-  .action(onFiles(async (nodes: string, options: { dir: string }) => (await admin()).remove(nodes, options)));
+  .action(withFileErrors(async (nodes: string, options: { dir: string }) => (await admin()).remove(nodes, options)));
 
-onCa("serve", "run the CA's service, as offramp-ca.service does")
+caCommand("serve", "run the CA's service, as offramp-ca.service does")
   .option("--listen <address>", "the address to listen on", "*")
   .option("--port <port>", "the port to listen on", port, CA_PORT)
   .action(
-    onFiles(async (options: { dir: string; listen: string; port: number }) => {
+    withFileErrors(async (options: { dir: string; listen: string; port: number }) => {
       const { serve } = await import("../enroll/server.js");
       await serve(options);
     }),
@@ -97,7 +97,7 @@ enrollCommand
   .description("answer the host's call on standard input, as offramp-enroll.socket does on a DPU")
   .option("--config <file>", "the DPU agent's settings")
   .action(
-    onHost(async (options: { config?: string }) => {
+    withHostFileErrors(async (options: { config?: string }) => {
       const { answer } = await import("../enroll/dpu-side.js");
       await answer(options);
     }),

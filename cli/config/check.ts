@@ -1,4 +1,4 @@
-// Holds the settings against this machine. An agent starts from this same check, so the two cannot disagree.
+// Checks the settings against this machine. An agent runs the same check when it starts, so the two cannot disagree.
 // It writes nothing and opens no port, so it may run beside the agent.
 import { accessSync, constants, existsSync, lstatSync, statSync } from "node:fs";
 import { dirname } from "node:path";
@@ -29,23 +29,23 @@ export interface Finding {
   readonly key: string;
   /** One line, with the remedy. */
   readonly message: string;
-  /** INVALID_ARGUMENT unless the fault may pass by itself. */
+  /** INVALID_ARGUMENT, unless the fault may clear by itself. */
   readonly code: ErrorCode;
 }
 
 export interface ConfigReport {
   readonly findings: Finding[];
-  /** Empty, and `config` unset, if they could not be read. */
+  /** If the settings could not be read, this is empty and `config` is unset. */
   readonly settings: Setting[];
   /** With network.listen resolved to an address. */
   readonly config?: Config;
   readonly detection?: Detection;
 }
 
-/** Throws what stops an agent, and returns warnings. */
+/** Throws for an error that stops an agent from starting, and returns warnings. */
 type Check = () => string[] | void;
 
-/** Reads the process's environment unless given another. Faults are findings: it throws only for a bug. */
+/** Reads the process's environment unless given another. It returns faults as findings, and throws only for a bug. */
 export function checkConfig(options: ConfigOptions = {}): ConfigReport {
   const findings: Finding[] = [];
   let settings: Setting[] = [];
@@ -85,7 +85,7 @@ export function checkConfig(options: ConfigOptions = {}): ConfigReport {
   return { findings, settings, config, detection };
 }
 
-/** What an agent starts from. Throws with a line for each error. */
+/** The settings that an agent starts with. Throws with a line for each error. */
 export function usableConfig(options: ConfigOptions): { config: Config; detection: Detection } {
   const { findings, config, detection } = checkConfig(options);
   const errors = findings.filter(({ severity }) => severity === "error");
@@ -100,7 +100,7 @@ export function readSide(file: string | undefined): { config: Config; detection:
   return { config, detection: detect(config) };
 }
 
-/** A role that was set wins, and then an unreadable bus is no obstacle. */
+/** A configured role overrides the PCI bus, and then the bus need not be readable. */
 function detect({ role, sysfs }: Config): Detection {
   let found: Detection;
   try {
@@ -123,7 +123,7 @@ function checkSocket(socket: string): string[] {
   return checkFolder("socket", dirname(socket));
 }
 
-/** Only warns of rights: the agent may run as another user, for whom systemd makes the folder. */
+/** A lack of permission is only a warning, as the agent may run as another user, for whom systemd makes the folder. */
 function checkFolder(key: string, folder: string): string[] {
   let nearest = folder;
   while (!existsSync(nearest)) nearest = dirname(nearest);
@@ -143,7 +143,7 @@ function checkPorts({ network: { port, data_port }, metrics }: Config): void {
   }
 }
 
-/** A socket binds one address, so an interface or a subnet stands for its first. */
+/** A socket binds one address, so an interface or a subnet resolves to its first address. */
 function resolveListen(network: Config["network"]): string[] {
   const { listen } = network;
   if (listen.toLowerCase() === "auto") network.listen = "*";

@@ -26,8 +26,8 @@ import { TokenStore, hasExpired } from "./token-store.js";
 import { formatToken, pinOf, shortName } from "./token.js";
 
 const SERVICE_SECONDS = 30;
-/** Above the longest that an agent waits before it calls the CA again. */
-const RECEIPTS_SECONDS = 15;
+/** This exceeds the longest delay before an agent calls the CA again. */
+const ACK_TIMEOUT_SECONDS = 15;
 
 export interface TokenOptions {
   readonly dir: string;
@@ -38,13 +38,13 @@ export interface TokenOptions {
   readonly set?: string[];
 }
 
-/** A second CA would split the cluster in two. */
+/** Refuses if there are signs of an existing CA, as a second CA would split the cluster in two. */
 async function createSystemCa(folder: CaFolder): Promise<void> {
   const { ca } = readSettings({}).config.tls;
-  const sign = [LOCAL_CA_FOLDER, ca].find(existsSync);
-  if (sign) {
+  const existing = [LOCAL_CA_FOLDER, ca].find(existsSync);
+  if (existing) {
     const remedy = `run this on the machine that has its folder, after you move that folder to ${folder.path}`;
-    throw invalid(`${resolve(sign)} shows that this cluster has a CA already; ${remedy}`);
+    throw invalid(`${resolve(existing)} shows that this cluster has a CA already; ${remedy}`);
   }
   await folder.create(CA_NAME, CA_DAYS);
   console.error(`Made a CA in ${folder.path}. Back it up. Whoever can read it can act as any user on every node.`);
@@ -57,7 +57,7 @@ function checkOwnedByRoot(dir: string): void {
   if (foreign) throw invalid(printable(`root does not own ${foreign}; run \`chown -R root: ${dir}/\`, and this again`));
 }
 
-/** With this, root on the CA's machine can ask the nodes, as `offramp doctor --hosts` does. */
+/** Issues root's user certificate, with which commands such as `offramp doctor --hosts` call the nodes from here. */
 async function issueForRoot(folder: CaFolder): Promise<void> {
   const root = { kind: "user", name: "root" } as const;
   const bundle = folder.bundleOf(root);
@@ -119,10 +119,10 @@ export function list({ dir, json }: { dir: string; json?: boolean }): void {
     expires: dayOf(expiryOf(folder.hostCertificate(node)!)),
     hasDenyList: !lacking.has(node),
   }));
-  const tokens = new TokenStore(dir).list().map(({ id, terms, unused }) => ({
+  const tokens = new TokenStore(dir).list().map(({ id, record, unused }) => ({
     id,
-    state: terms.revoked ? "revoked" : hasExpired(terms) ? "expired" : unused.length > 0 ? "valid" : "used",
-    expires: terms.expires,
+    state: record.revoked ? "revoked" : hasExpired(record) ? "expired" : unused.length > 0 ? "valid" : "used",
+    expires: record.expires,
     unused,
   }));
   if (json) return console.log(JSON.stringify({ tokens, nodes }, null, 2));
@@ -132,7 +132,7 @@ export function list({ dir, json }: { dir: string; json?: boolean }): void {
   console.log(`\n${formatTable([["NODE", "EXPIRES", "DENY LIST"], ...nodeRows])}`);
 }
 
-/** Hosts enrol without their domain, but those that were issued by hand may have one. */
+/** Matches a name with or without its domain. Hosts enrol without a domain, but a name issued by hand may have one. */
 function findNode(given: string, known: string[]): string | undefined {
   if (known.includes(given)) return given;
   const bare = shortName(given);
@@ -142,7 +142,7 @@ function findNode(given: string, known: string[]): string | undefined {
 }
 
 /** Denies certificates and not names, so that a name can be enrolled again. */
-function denyAndForget(folder: CaFolder, names: string[]): { nodes: string[]; count: number } {
+function denyAndRemove(folder: CaFolder, names: string[]): { nodes: string[]; count: number } {
   const files = new Map<string, string[]>();
   for (const file of folder.certificateFiles()) {
     const identity = parseIdentity(certificatesIn(file)[0].subjectAltName);
@@ -157,7 +157,7 @@ function denyAndForget(folder: CaFolder, names: string[]): { nodes: string[]; co
   const nodes = [...new Set(found)];
   const all = nodes.flatMap((node) => files.get(node)!);
   addToDenyList(folder, all.map(entryOfFile));
-  for (const node of nodes) folder.forget(node, files.get(node)!);
+  for (const node of nodes) folder.removeNode(node, files.get(node)!);
   return { nodes, count: all.length };
 }
 
@@ -172,16 +172,16 @@ export async function remove(hosts: string, { dir }: { dir: string }): Promise<v
   const names = readNodeNames({ hosts });
   const folder = new CaFolder(dir);
   folder.root();
-  const { nodes, count } = await whileLocked(dir, () => denyAndForget(folder, names));
+  const { nodes, count } = await whileLocked(dir, () => denyAndRemove(folder, names));
   console.log(`Removed ${compressHostList(nodes)}, and denied ${count} certificates.`);
   const removed = new Set(nodes.map(shortName));
-  for (const { id, terms, unused } of new TokenStore(dir).list()) {
+  for (const { id, record, unused } of new TokenStore(dir).list()) {
     const admitted = compressHostList(unused.filter((node) => removed.has(node)));
-    if (admitted && !terms.revoked && !hasExpired(terms))
+    if (admitted && !record.revoked && !hasExpired(record))
       console.error(`offramp: warning: token ${id} still admits ${admitted}; to end that: offramp enroll revoke ${id}`);
   }
 
-  const deadline = performance.now() + 1000 * RECEIPTS_SECONDS;
+  const deadline = performance.now() + 1000 * ACK_TIMEOUT_SECONDS;
   let lacking = notDenied(folder);
   while ((lacking = lackingDenyList(folder, lacking)).length > 0 && performance.now() < deadline) await sleep(100);
   if (lacking.length === 0) return console.log("Every other host now refuses them, and tells its paired DPUs to.");

@@ -9,13 +9,16 @@ import { CA_CHANNEL_OPTIONS, callOnce, parseAddress, targetOf } from "../../comm
 import { EnrolmentService, type EnrollRequest, type EnrollResponse } from "../../common/agents/internal.js";
 import { pinOf, type Token } from "./token.js";
 
-/** The CA answers a rack's applications one at a time. */
+/** This is long because the CA serves a whole rack's requests one at a time. */
 export const CA_TIMEOUT_MS = 120_000;
 const CONNECT_SECONDS = 20;
 
 const REMEDY = "check offramp-ca.service and the firewall there, or make a token with another --address";
 
-/** The CA that the token pins. Nothing is sent, as the server has yet to prove that it has the CA's key. */
+/**
+ * Fetches the CA's certificate, and checks it against the token's pin. It sends nothing, as the server is not trusted
+ * yet.
+ */
 export async function fetchCa({ address, pin }: Pick<Token, "address" | "pin">): Promise<X509Certificate> {
   const socket = connect({ ...parseAddress(address, "the CA"), rejectUnauthorized: false, ALPNProtocols: ["h2"] });
   socket.setTimeout(1000 * CONNECT_SECONDS, () => socket.destroy(new Error(`no answer in ${CONNECT_SECONDS} s`)));
@@ -32,12 +35,16 @@ export async function fetchCa({ address, pin }: Pick<Token, "address" | "pin">):
   throw denied(`the server at ${address} is not the CA that the token pins, and was sent nothing; check the token`);
 }
 
-export async function apply(address: string, cas: X509Certificate[], request: EnrollRequest): Promise<EnrollResponse> {
+export async function requestCertificates(
+  address: string,
+  cas: X509Certificate[],
+  request: EnrollRequest,
+): Promise<EnrollResponse> {
   const credentials = ChannelCredentials.createSsl(Buffer.from(cas.map(String).join("")));
   const client = new Client(targetOf(address), credentials, CA_CHANNEL_OPTIONS);
-  const terms = { peer: `the CA at ${address}`, timeoutMs: CA_TIMEOUT_MS };
+  const options = { peer: `the CA at ${address}`, timeoutMs: CA_TIMEOUT_MS };
   try {
-    return await callOnce(client, EnrolmentService.enroll, request, terms);
+    return await callOnce(client, EnrolmentService.enroll, request, options);
   } catch (cause) {
     if (!(cause instanceof OfframpError) || cause.code !== "UNAVAILABLE") throw cause;
     if (!/certificate|signature/i.test(cause.message))

@@ -1,4 +1,4 @@
-// Sends the CA's deny list to every host agent that watches it, and notes in the CA's folder which hosts hold it.
+// Sends the CA's deny list to every host agent that watches it, and records each acknowledgement in the CA's folder.
 import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync, watchFile, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -18,22 +18,22 @@ const POLL_MS = 250;
 
 type WatchStream = Stream<WatchDenyListRequest, WatchDenyListResponse>;
 
-const receiptOf = (folder: CaFolder, node: string): string =>
+const ackFileOf = (folder: CaFolder, node: string): string =>
   join(dirname(folder.bundleOf({ kind: "agent", side: Side.HOST, node }).cert), "deny.sha256");
 
-/** Those of `nodes` whose host agent has yet to acknowledge the present list. A host that it denies is never sent it. */
+/** The nodes whose host agent has not acknowledged the current list. A denied host is never sent the list. */
 export function lackingDenyList(folder: CaFolder, nodes: string[]): string[] {
   const digest = sha256(folder.denyList().toString());
   return nodes.filter((node) => {
-    const receipt = receiptOf(folder, node);
-    return !existsSync(receipt) || readFileSync(receipt, "utf8") !== digest;
+    const ackFile = ackFileOf(folder, node);
+    return !existsSync(ackFile) || readFileSync(ackFile, "utf8") !== digest;
   });
 }
 
 export class DenyListFeed {
   private list = new DenyList();
   private text = "";
-  /** By serial, so there are no more than the CA has issued. */
+  /** Keyed by serial, so the map cannot outgrow what the CA has issued. */
   private readonly watchers = new Map<string, { stream: WatchStream; update: () => void }>();
   private readonly root: X509Certificate;
 
@@ -67,7 +67,8 @@ export class DenyListFeed {
     let sent: string | undefined;
     let unacknowledged = false;
     const update = (): void => {
-      // Given a list that denies it, a host could never again reach its DPU with a list that does not.
+      // Never send a host a list that denies it. Its DPU would store the list, and then refuse the host's later
+      // updates.
       if (this.list.denies(holder))
         return stream.close(denied("the CA has removed this node; run `offramp enroll TOKEN` with a new token"));
       if (unacknowledged || sent === this.text) return;
@@ -83,8 +84,8 @@ export class DenyListFeed {
       message: () => {
         if (!unacknowledged) return;
         unacknowledged = false;
-        const receipt = receiptOf(this.folder, identity.node);
-        if (existsSync(dirname(receipt))) writeFileSync(receipt, sha256(sent!));
+        const ackFile = ackFileOf(this.folder, identity.node);
+        if (existsSync(dirname(ackFile))) writeFileSync(ackFile, sha256(sent!));
         update();
       },
       closed: () => this.watchers.delete(holder.serial),

@@ -1,4 +1,5 @@
-// What a host and its DPU say over tmfifo while they enrol: an offer, an order and an outcome, each a line of JSON.
+// The enrolment protocol between a host and its DPU over tmfifo. The DPU sends its keys, the host sends an install
+// request, and the DPU sends the result. Each message is one line of JSON.
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { z } from "zod";
@@ -11,23 +12,23 @@ const MAX_BYTES = 256 * 1024;
 /** Only root can call from a port below this one. */
 export const FIRST_UNPRIVILEGED_PORT = 1024;
 
-export const OFFER = z.object({ certificate: z.string(), newKey: z.string(), challenge: z.hex().length(64) });
+export const DPU_KEYS = z.object({ certificate: z.string(), newKey: z.string(), challenge: z.hex().length(64) });
 
-export const ORDER = z.object({
+export const INSTALL_REQUEST = z.object({
   ca: z.string(),
   certificate: z.string(),
-  /** With the host's signature of the challenge. */
+  /** The host's certificate, and its signature of the DPU's challenge. */
   hostCertificate: z.string(),
   signature: z.hex(),
   settings: z.array(z.string()),
-  /** For a DPU that has no host name of its own. */
+  /** The name to use if the DPU has no host name of its own. */
   name: z.string(),
-  /** Of the host's agent. */
+  /** The network.port of the host's agent. */
   port: z.int().min(1).max(65_535),
   start: z.boolean(),
 });
 
-export const OUTCOME = z.object({ changed: z.boolean(), warnings: z.array(z.string().transform(printable)) });
+export const INSTALL_RESULT = z.object({ changed: z.boolean(), warnings: z.array(z.string().transform(printable)) });
 
 const FAILURE = z.object({ error: z.string().transform(printable) });
 
@@ -42,11 +43,14 @@ export class DpuChannel {
     this.lines = lines[Symbol.asyncIterator]();
   }
 
-  send(message: z.input<typeof OFFER | typeof ORDER | typeof OUTCOME | typeof FAILURE>): void {
+  send(message: z.input<typeof DPU_KEYS | typeof INSTALL_REQUEST | typeof INSTALL_RESULT | typeof FAILURE>): void {
     this.socket.write(`${JSON.stringify(message)}\n`);
   }
 
-  /** Throws the other side's error, if it sends one. By default, it has time to ask the CA and start an agent. */
+  /**
+   * Throws the other side's error, if it sends one. The default timeout allows for a call to the CA and an agent's
+   * start.
+   */
   async receive<Message>(schema: z.ZodType<Message>, timeoutMs = CA_TIMEOUT_MS + PROGRAM_TIMEOUT_MS): Promise<Message> {
     const late = setTimeout(() => this.socket.destroy(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
     let message: unknown;

@@ -10,14 +10,14 @@ import { Side } from "../../common/api.js";
 import { messageOf } from "../../common/errors.js";
 import { formatAddress, parseAddress } from "../../common/grpc/grpc.js";
 import { readSide } from "../config/check.js";
-import { DpuChannel, FIRST_UNPRIVILEGED_PORT, ORDER } from "./dpu-channel.js";
+import { DpuChannel, FIRST_UNPRIVILEGED_PORT, INSTALL_REQUEST } from "./dpu-channel.js";
 import { Machine } from "./machine.js";
 import { sharedSettings } from "./settings.js";
 import { isSignedAs } from "./signatures.js";
 
 /**
- * Root on a host that has tmfifo can already reflash the card, so a DPU with no CA takes the one that root gives it.
- * After that, the caller must also hold a host's key from the same CA.
+ * A DPU that has no CA yet accepts the CA that root on its host sends, since that root can already reflash the card.
+ * Once the DPU has a CA, the caller must also hold a host's key from it.
  */
 async function enrollDpu(channel: DpuChannel, configFile: string | undefined): Promise<void> {
   const { remotePort = Infinity, remoteAddress = "" } = channel.socket;
@@ -27,22 +27,23 @@ async function enrollDpu(channel: DpuChannel, configFile: string | undefined): P
   await Machine.use(config, configFile, async (machine) => {
     const challenge = randomBytes(32);
     channel.send({ ...machine.keys(), challenge: challenge.toString("hex") });
-    const order = await channel.receive(ORDER);
-    const [ca, host] = [new X509Certificate(order.ca), new X509Certificate(order.hostCertificate)];
+    const request = await channel.receive(INSTALL_REQUEST);
+    const [ca, host] = [new X509Certificate(request.ca), new X509Certificate(request.hostCertificate)];
     machine.checkTrusts(ca, "this DPU");
     const identity = parseIdentity(host.subjectAltName);
     const isHost = identity?.kind === "agent" && identity.side === Side.HOST && isIssuedBy(host, ca);
-    if (!isHost || !isSignedAs("challenge", challenge, host.publicKey, Buffer.from(order.signature, "hex")))
+    if (!isHost || !isSignedAs("challenge", challenge, host.publicKey, Buffer.from(request.signature, "hex")))
       throw denied("the caller does not hold a host's key from this DPU's CA");
 
-    const settings = sharedSettings(order.settings);
-    const caller = formatAddress({ host: remoteAddress.replace(/^::ffff:/, ""), port: order.port });
+    const settings = sharedSettings(request.settings);
+    const caller = formatAddress({ host: remoteAddress.replace(/^::ffff:/, ""), port: request.port });
     if (caller !== formatAddress(parseAddress(config.pairing.host, "pairing.host"))) settings["pairing.host"] = caller;
-    // Every card ships as "localhost". It keeps its name on one node, in whatever order the host calls its cards.
+    // Every card ships as "localhost", so it takes a name from its host. It keeps that name while it stays in the node,
+    // even if the host later finds its cards in another order.
     const named = config.name !== hostname() && machine.node === identity.node;
-    if (!named && /^localhost\b/.test(hostname())) settings.name = checkFlags([`name=${order.name}`])[0]!.value!;
-    const { changed } = await machine.install(ca, order.certificate, settings);
-    channel.send({ changed, warnings: order.start ? await machine.start("offramp-dpu") : [] });
+    if (!named && /^localhost\b/.test(hostname())) settings.name = checkFlags([`name=${request.name}`])[0]!.value!;
+    const { changed } = await machine.install(ca, request.certificate, settings);
+    channel.send({ changed, warnings: request.start ? await machine.start("offramp-dpu") : [] });
   });
 }
 

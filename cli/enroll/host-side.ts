@@ -10,13 +10,13 @@ import { expiryOf, isIssuedBy } from "../../core/platform/tls/files.js";
 import { PairingState } from "../../common/api.js";
 import { OfframpError, invalid, messageOf } from "../../common/errors.js";
 import { parseAddress, type Address } from "../../common/grpc/grpc.js";
-import { Application } from "../../common/agents/internal.js";
+import { CertificateRequest } from "../../common/agents/internal.js";
 import { DPU_ENROLL_PORT } from "../../common/limits.js";
 import { getStatus } from "../agent-status.js";
 import { checkName } from "../certs/folder.js";
 import { readSide } from "../config/check.js";
-import { apply, fetchCa } from "./ca-client.js";
-import { OFFER, OUTCOME, type DpuChannel } from "./dpu-channel.js";
+import { requestCertificates, fetchCa } from "./ca-client.js";
+import { DPU_KEYS, INSTALL_RESULT, type DpuChannel } from "./dpu-channel.js";
 import { Machine } from "./machine.js";
 import { sharedSettings, storedSharedFlags } from "./settings.js";
 import { signAs } from "./signatures.js";
@@ -24,13 +24,13 @@ import { callDpu, findDpus } from "./tmfifo.js";
 import { parseToken, shortName, type Token } from "./token.js";
 
 /** A DPU starts Node to answer, and may wait for an earlier call to end. */
-const OFFER_TIMEOUT_MS = 60_000;
+const KEYS_TIMEOUT_MS = 60_000;
 const PAIRING_SECONDS = 60;
 
 export interface EnrollOptions {
   readonly config?: string;
   readonly node?: string;
-  /** Addresses, in place of those on tmfifo; or false for none. */
+  /** The DPUs' addresses, in place of those found on tmfifo. False skips the DPUs. */
   readonly dpu?: string[] | false;
   readonly start: boolean;
 }
@@ -39,7 +39,7 @@ interface Dpu {
   readonly ip: string;
   readonly index: number;
   readonly channel: DpuChannel;
-  readonly offer: z.infer<typeof OFFER>;
+  readonly dpuKeys: z.infer<typeof DPU_KEYS>;
 }
 
 function nameOf(machine: Machine, given: string | undefined, renewing: boolean): string {
@@ -48,12 +48,12 @@ function nameOf(machine: Machine, given: string | undefined, renewing: boolean):
   if (node === undefined && wanted === "localhost") throw invalid("this host is called localhost; name it with --node");
   if (node === undefined) return checkName("node", wanted);
   if (renewing || shortName(node) === shortName(wanted)) return node;
-  // It may have been cloned from that node.
+  // This host may have been cloned from that node, so the admin must choose.
   const remedy = `to keep that name give --node ${node}; to take a new one, move away the files in ${folder}`;
   throw invalid(printable(`this host's certificate is for ${node}, and not for ${wanted}; ${remedy}`));
 }
 
-/** One run of the command. A DPU that fails is a fault, but does not hold up the host or the other DPUs. */
+/** One run of the command. A DPU's failure is reported at the end, and does not hold up the host or the other DPUs. */
 class Enrolment {
   private readonly faults: string[] = [];
   private readonly warnings: string[] = [];
@@ -75,10 +75,10 @@ class Enrolment {
       for (const fault of this.faults) console.error(printable(`offramp: ${fault}`));
     }
     if (this.faults.length > 0)
-      throw new OfframpError("UNAVAILABLE", `${node} is not ready; mend that, and run this again`);
+      throw new OfframpError("UNAVAILABLE", `${node} is not ready; fix that, and run this again`);
   }
 
-  /** Returns what it did. */
+  /** Returns a summary to print. */
   private async enroll(node: string, token: Token | undefined, cards: number): Promise<string> {
     const { machine, config, options } = this;
     const address = token?.address ?? config.tls.authority;
@@ -88,35 +88,35 @@ class Enrolment {
     if (token) machine.checkTrusts(cas[0]!, "this host");
 
     const dpus = await this.callDpus(cards);
-    const application = Application.encode({
+    const certificateRequest = CertificateRequest.encode({
       node,
       host: machine.keys(),
-      dpus: dpus.map(({ offer }) => offer),
+      dpus: dpus.map(({ dpuKeys }) => dpuKeys),
       tokenId: token?.id ?? "",
       tokenSecret: token?.secret ?? "",
     }).finish();
     const keys = [machine.newKey, machine.key].filter((key): key is KeyObject => key !== undefined);
-    const signatures = keys.map((key) => signAs("application", application, key));
-    const granted = await apply(address, cas, { application, signatures });
-    this.warnings.push(...granted.warnings);
+    const signatures = keys.map((key) => signAs("application", certificateRequest, key));
+    const response = await requestCertificates(address, cas, { certificateRequest, signatures });
+    this.warnings.push(...response.warnings);
 
-    const { hostCertificate, dpuCertificates } = granted;
+    const { hostCertificate, dpuCertificates } = response;
     const certificate = new X509Certificate(hostCertificate);
     const ca = cas.find((each) => isIssuedBy(certificate, each)) ?? cas[0]!;
     const installed = await machine.install(ca, hostCertificate, {
-      ...sharedSettings(granted.settings),
+      ...sharedSettings(response.settings),
       "tls.authority": address,
     });
     if (options.start) this.warnings.push(...(await machine.start("offramp-host")));
 
-    // A card may have been replaced, or been down, since the token that brought a setting.
+    // Send all stored settings, as a card may have been down or replaced since an earlier token set them.
     const settings = storedSharedFlags(enrolledFile(options.config));
     const { port } = readSide(options.config).config.network;
-    const outcomes = await this.onEach(dpus, async ({ ip, index, channel, offer }, position) => {
-      const signature = signAs("challenge", Buffer.from(offer.challenge, "hex"), installed.key).toString("hex");
+    const outcomes = await this.onEach(dpus, async ({ ip, index, channel, dpuKeys }, position) => {
+      const signature = signAs("challenge", Buffer.from(dpuKeys.challenge, "hex"), installed.key).toString("hex");
       const own = { certificate: dpuCertificates[position]!, name: `${node}-dpu${index || ""}` };
       channel.send({ ...own, ca: String(ca), hostCertificate, signature, settings, port, start: options.start });
-      const { changed, warnings } = await channel.receive(OUTCOME);
+      const { changed, warnings } = await channel.receive(INSTALL_RESULT);
       this.warnings.push(...warnings.map((warning) => `the DPU at ${ip}: ${warning}`));
       return changed;
     });
@@ -142,12 +142,12 @@ class Enrolment {
       async ({ ip, address }, index) => {
         const channel = await callDpu(address);
         this.channels.push(channel);
-        return { ip, index, channel, offer: await channel.receive(OFFER, OFFER_TIMEOUT_MS) };
+        return { ip, index, channel, dpuKeys: await channel.receive(DPU_KEYS, KEYS_TIMEOUT_MS) };
       },
     );
   }
 
-  /** Returns the results of those that did not fail. */
+  /** Runs `work` for each DPU. It records the failures as faults, and returns the other results. */
   private async onEach<Item extends { ip: string }, Result>(
     dpus: Item[],
     work: (dpu: Item, position: number) => Promise<Result>,

@@ -4,14 +4,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { system } from "../../core/native/system.js";
 import { OfframpError } from "../../common/errors.js";
 
-const PATIENCE_SECONDS = 30;
+const TIMEOUT_SECONDS = 30;
 
-/** Runs `work` while no other enrolment writes to `folder`. The lock goes with the process, however that ends. */
+/** Runs `work` while no other enrolment writes to `folder`. The kernel releases the lock if the process dies. */
 export async function whileLocked<Result>(folder: string, work: () => Result | Promise<Result>): Promise<Result> {
-  // Whoever can open a file can lock it, and the folder may be open to all.
+  // The lock file is private, because anyone who can open a file can lock it.
   const fd = openSync(join(folder, ".lock"), "a", 0o600);
   try {
-    const deadline = performance.now() + 1000 * PATIENCE_SECONDS;
+    const deadline = performance.now() + 1000 * TIMEOUT_SECONDS;
     while (!system().tryLock(fd)) {
       if (performance.now() > deadline)
         throw new OfframpError("UNAVAILABLE", `another \`offramp enroll\` is still using ${folder}; try again later`);

@@ -16,14 +16,16 @@ import { writeSettings, type Settings } from "./settings.js";
 
 const pemOf = (key: KeyObject): string => key.export({ type: "pkcs8", format: "pem" }).toString();
 
-/** The units' agents read their key through their group. Without the package, the key is its owner's alone. */
+/**
+ * Under systemd an agent reads its key through the group offramp. If that group is missing, only the owner may read it.
+ */
 async function keyPermissions(): Promise<{ mode: number; gid?: number }> {
   const entry = process.geteuid!() === 0 && (await run("getent", "group", "offramp").catch(() => ""));
   return entry ? { mode: 0o640, gid: Number(entry.split(":")[2]) } : { mode: 0o600 };
 }
 
 export class Machine {
-  /** The CAs that it trusts. Empty until it is first enrolled. */
+  /** The CAs that this machine trusts. Empty until it is first enrolled. */
   readonly trusted: X509Certificate[];
   readonly key: KeyObject | undefined;
   readonly newKey: KeyObject;
@@ -37,11 +39,12 @@ export class Machine {
   ) {
     const { ca, cert, key } = config.tls;
     this.trusted = existsSync(ca) ? certificatesIn(ca) : [];
-    // A certificate that is empty or cut short is replaced like one that has expired: the key is what the CA knows a host by.
+    // An empty or truncated certificate is simply replaced, as the CA identifies a host by its key.
     this.certificate =
       existsSync(cert) && readText(cert).includes("END CERTIFICATE-----") ? certificatesIn(cert)[0] : undefined;
     this.key = existsSync(key) ? keyIn(key) : undefined;
-    // Stored before the CA hears of it. If this run is cut short, the next one proves with it that it is the same node.
+    // Store the new key before sending it to the CA. If this run is interrupted, the next run can then prove that it is
+    // the same node.
     this.newKeyFile = join(dirname(key), "pending.key");
     if (!existsSync(this.newKeyFile)) {
       const { privateKey } = generateKeyPairSync("ec", { namedCurve: "prime256v1" });
@@ -56,7 +59,7 @@ export class Machine {
     configFile: string | undefined,
     work: (machine: Machine) => Promise<Result>,
   ): Promise<Result> {
-    // The agent's user must be able to enter them, whatever the caller's umask.
+    // The agent's user must be able to enter the new folders, whatever the caller's umask.
     process.umask(0o022);
     const settingsFile = enrolledFile(configFile);
     const { ca, cert, key } = config.tls;
@@ -80,7 +83,7 @@ export class Machine {
     return { certificate: usable ? String(this.certificate) : "", newKey };
   }
 
-  /** A machine never changes its cluster by accident, nor at another machine's word. */
+  /** Throws if this machine already trusts another CA. Only its own admin may move it to another cluster. */
   checkTrusts(ca: X509Certificate, who: string): void {
     if (this.trusted.length === 0 || this.trusted.some(({ raw }) => raw.equals(ca.raw))) return;
     const remedy = `to move it to this one, stop its agent, move away the files in its ${this.folder}, and enrol again`;
@@ -105,11 +108,11 @@ export class Machine {
     return { key, changed: newCertificate || newKey || newSettings };
   }
 
-  /** Returns warnings. An agent that runs is only reloaded, as a restart would fail its jobs. */
+  /** Starts the agent, and returns warnings. A running agent is only reloaded, as a restart would fail its jobs. */
   async start(unit: string): Promise<string[]> {
-    // A card that has moved to another node has no jobs.
+    // A new name needs a restart. That is safe, as a card that has moved to another node has no jobs.
     await activate(unit, this.renamed ? "restart" : "reload-or-restart");
-    // The agent makes its socket when it starts.
+    // The socket's modification time shows when the agent started.
     const [startedAt = Infinity, changedAt = 0] = [this.config.socket, this.settingsFile].map(
       (file) => statSync(file, { throwIfNoEntry: false })?.mtimeMs,
     );

@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { OfframpError, messageOf } from "../../common/errors.js";
 
-/** Above the units' TimeoutStartSec. */
+/** This exceeds the units' TimeoutStartSec. */
 export const PROGRAM_TIMEOUT_MS = 330_000;
 
 export async function run(program: string, ...args: string[]): Promise<string> {
@@ -17,7 +17,7 @@ export async function run(program: string, ...args: string[]): Promise<string> {
   }
 }
 
-/** Enables a unit, and then gives it `verb`. A failure quotes the last error that the unit logged. */
+/** Enables a unit, and runs `systemctl VERB` on it. A failure quotes the last error that the unit logged. */
 export async function activate(unit: string, verb: "start" | "restart" | "reload-or-restart"): Promise<void> {
   await run("systemctl", "--quiet", "enable", unit);
   try {

@@ -12,13 +12,13 @@ import { DenyListFeed } from "./deny-list-feed.js";
 import { enrollNode } from "./issuer.js";
 import { whileLocked } from "./lock.js";
 
-/** Room for an application with every DPU that a host may have. */
+/** Enough for a request that lists the most DPUs that a host may have. */
 const MAX_REQUEST_BYTES = 128 * 1024;
 
 /** A node that enrols has no certificate yet, so each method checks its own caller. */
 class OptionalClientCertificate extends ServerCredentials {
   constructor({ ca, cert, key }: Credentials) {
-    // The CA's certificate is sent too, for the node to hold against its token's pin.
+    // Send the CA's certificate too, so that the node can check it against the token's pin.
     super({ requestCert: true, rejectUnauthorized: false }, { ca, cert: cert + ca, key });
   }
 
@@ -32,16 +32,16 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
   const credentials = new OptionalClientCertificate(await (await folder.open()).issueForService());
   const log = createLog("info");
   const feed = new DenyListFeed(folder, log);
-  // Anyone may connect, but only an agent that watches the deny list may stay.
-  const strangers = new WaitingRoom(CA_TIMEOUT_MS);
-  const visitors = new Map<string, { destroy(): void }>();
+  // Anyone may connect, but a connection times out unless it is a host agent that watches the deny list.
+  const unauthenticated = new WaitingRoom(CA_TIMEOUT_MS);
+  const sockets = new Map<string, { destroy(): void }>();
   let previous: Promise<unknown> = Promise.resolve();
 
   const service: EnrolmentServer = {
     enroll: unary(async (call) => {
       const enrolment = previous.then(() => {
-        // Or those who have left would each hold up the rest, for as long as `whileLocked` waits.
-        if (call.cancelled) throw new OfframpError("CANCELLED", "the caller left before its turn");
+        // Skip cancelled calls. Otherwise each could delay the queue for as long as `whileLocked` waits.
+        if (call.cancelled) throw new OfframpError("CANCELLED", "the caller cancelled while it was queued");
         return whileLocked(dir, () => enrollNode(folder, call.request));
       });
       previous = enrolment.catch(() => {});
@@ -57,14 +57,14 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
     }),
     watchDenyList: duplex((stream) => {
       const conversation = feed.watch(stream);
-      const visitor = visitors.get(stream.call.getPeer());
-      if (!visitor || !stream.isOpen) return conversation;
-      strangers.leave(visitor);
+      const socket = sockets.get(stream.call.getPeer());
+      if (!socket || !stream.isOpen) return conversation;
+      unauthenticated.leave(socket);
       return {
         ...conversation,
         closed() {
           conversation.closed();
-          strangers.enter(visitor);
+          unauthenticated.enter(socket);
         },
       };
     }),
@@ -79,11 +79,11 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
   const injector = server.createConnectionInjector(credentials);
   await new Listeners(log).tcp(listen, port, (socket) => {
     const peer = `${socket.remoteAddress}:${socket.remotePort}`;
-    visitors.set(peer, socket);
-    strangers.enter(socket);
+    sockets.set(peer, socket);
+    unauthenticated.enter(socket);
     socket.on("close", () => {
-      visitors.delete(peer);
-      strangers.leave(socket);
+      sockets.delete(peer);
+      unauthenticated.leave(socket);
     });
     injector.injectConnection(socket);
   });

@@ -1,4 +1,5 @@
-// How a host proves that it holds a key. The purpose is signed too, so that no signature can serve another.
+// Signatures by which a host proves that it holds a key. The purpose is signed too, so a signature cannot be reused for
+// another purpose.
 import { sign, verify, type KeyObject } from "node:crypto";
 
 type Purpose = "application" | "challenge";

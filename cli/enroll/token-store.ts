@@ -1,4 +1,5 @@
-// Tokens in the CA's folder. tokens/ID/token.json has the terms, and tokens/ID/nodes/NAME is a node that it admits once.
+// Stores join tokens in the CA's folder. tokens/ID/token.json describes a token. tokens/ID/nodes/NAME exists for each
+// node that the token admits, and is empty until that node uses it.
 import { randomBytes, timingSafeEqual } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -13,7 +14,7 @@ import { sha256, shortName } from "./token.js";
 const USED = "used\n";
 export const NEW_TOKEN = "make a new one with `offramp enroll token` on the CA's machine";
 
-const TERMS = z.object({
+const TOKEN_RECORD = z.object({
   format: z.literal(1),
   secretSha256: z.string().length(64),
   expires: z.iso.datetime(),
@@ -21,9 +22,9 @@ const TERMS = z.object({
   settings: z.array(z.string()),
 });
 
-export type Terms = z.infer<typeof TERMS>;
+export type TokenRecord = z.infer<typeof TOKEN_RECORD>;
 
-export const hasExpired = ({ expires }: Terms): boolean => Date.parse(expires) <= Date.now();
+export const hasExpired = ({ expires }: TokenRecord): boolean => Date.parse(expires) <= Date.now();
 
 export class TokenStore {
   private readonly path: string;
@@ -55,26 +56,26 @@ export class TokenStore {
   }
 
   revoke(id: string): void {
-    const terms = this.read(id);
-    if (!terms) throw invalid(`there is no token ${quoted(id)}; \`offramp enroll list\` shows their ids`);
-    this.write(id, { ...terms, revoked: true });
+    const record = this.read(id);
+    if (!record) throw invalid(`there is no token ${quoted(id)}; \`offramp enroll list\` shows their ids`);
+    this.write(id, { ...record, revoked: true });
   }
 
-  list(): { id: string; terms: Terms; unused: string[] }[] {
+  list(): { id: string; record: TokenRecord; unused: string[] }[] {
     return (existsSync(this.path) ? readdirSync(this.path) : []).flatMap((id) => {
-      const terms = this.read(id);
-      if (!terms) return [];
-      return { id, terms, unused: readdirSync(join(this.path, id, "nodes")).filter((node) => !this.isUsed(id, node)) };
+      const record = this.read(id);
+      if (!record) return [];
+      return { id, record, unused: readdirSync(join(this.path, id, "nodes")).filter((node) => !this.isUsed(id, node)) };
     });
   }
 
   /** Throws unless the token is real, not revoked and meant for `node`. It may have expired, or been used. */
-  check(id: string, secret: string, node: string): Terms {
-    const terms = this.read(id);
-    if (!terms || !timingSafeEqual(Buffer.from(sha256(secret)), Buffer.from(terms.secretSha256)))
+  check(id: string, secret: string, node: string): TokenRecord {
+    const record = this.read(id);
+    if (!record || !timingSafeEqual(Buffer.from(sha256(secret)), Buffer.from(record.secretSha256)))
       throw denied(`the token is wrong: this CA did not make it; copy it again, or ${NEW_TOKEN}`);
-    if (terms.revoked) throw denied(`token ${id} has been revoked; ${NEW_TOKEN}`);
-    if (existsSync(this.fileOf(id, node))) return terms;
+    if (record.revoked) throw denied(`token ${id} has been revoked; ${NEW_TOKEN}`);
+    if (existsSync(this.fileOf(id, node))) return record;
     throw denied(
       `token ${id} is not for ${node}; give this node's name in the token's list with --node, or ${NEW_TOKEN}`,
     );
@@ -92,17 +93,17 @@ export class TokenStore {
     return join(this.path, id, "nodes", shortName(node));
   }
 
-  private read(id: string): Terms | undefined {
+  private read(id: string): TokenRecord | undefined {
     const file = join(this.path, id, "token.json");
     if (!/^[\da-f]{8}$/.test(id) || !existsSync(file)) return undefined;
     try {
-      return TERMS.parse(JSON.parse(readText(file)));
+      return TOKEN_RECORD.parse(JSON.parse(readText(file)));
     } catch (cause) {
       throw new OfframpError("FAILED_PRECONDITION", `${file} is damaged; delete it, and ${NEW_TOKEN}`, { cause });
     }
   }
 
-  private write(id: string, terms: Terms): void {
-    replaceFile(join(this.path, id, "token.json"), `${JSON.stringify(terms, null, 2)}\n`, { mode: 0o600 });
+  private write(id: string, record: TokenRecord): void {
+    replaceFile(join(this.path, id, "token.json"), `${JSON.stringify(record, null, 2)}\n`, { mode: 0o600 });
   }
 }

@@ -26,5 +26,5 @@ export function parseToken(text: string): Token {
   throw invalid("that is not a whole join token; give the line that `offramp enroll token` printed, without quotes");
 }
 
-/** Tokens know a node by its name without the domain. */
+/** Tokens identify a node by its name without the domain. An IPv4 address is left whole. */
 export const shortName = (name: string): string => name.toLowerCase().replace(/^([^.]*[^\d.][^.]*)\..*/, "$1");

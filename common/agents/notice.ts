@@ -1,5 +1,5 @@
-// The datagram in which a DPU tells its host why it cannot pair. It goes to the UDP port of the host's gRPC port.
-// It has no TLS, as certificates are often the trouble, and no version, as the protocol may be.
+// The datagram in which a DPU tells its host why it cannot pair. It goes to the host's network.port, over UDP.
+// It has no TLS and no version, because certificates or protocol versions may be the reason for the failure.
 const HEADERS = { trying: "OFRN trying\n", exited: "OFRN exited\n" };
 /** Fits any link's MTU. */
 const MAX_NOTICE_BYTES = 1000;

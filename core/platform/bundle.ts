@@ -1,4 +1,5 @@
-// Loads what scripts/bundler.js makes. Finding and compiling hundreds of modules would be most of an agent's start-up.
+// Loads a bundle that scripts/bundler.js made. Without a bundle, finding and compiling hundreds of modules would take
+// most of an agent's start-up time.
 import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -9,7 +10,10 @@ type Wrapper = (exports: object, require: NodeJS.Require, url: URL) => void;
 export const bundlePath = (name: string): string =>
   fileURLToPath(new URL(`../../bundles/${name}.cjs`, import.meta.url));
 
-/** V8 checks that a cache is its own, but of the source only the length. So the first line is a digest, and names it. */
+/**
+ * V8 checks only the length of the source against a cache. So the cache is named after a digest, the source's first
+ * line.
+ */
 export const cachePath = (path: string, source: string): string => `${path}.${/^\/\/ (\w+)/.exec(source)![1]}.cache`;
 
 export const compileBundle = (filename: string, source: string, cachedData?: Buffer): Script =>

@@ -1,15 +1,15 @@
 /**
- * A deadline that a stall of this process does not use up. It counts ticks, as a Heartbeat does: on resuming, a plain
- * timer would fire before the answer that is waiting has been read.
+ * A timeout that does not advance while this process is stalled. It counts ticks, as a Heartbeat does. After a stall, a
+ * plain timer would fire before the process had read an answer that was already waiting.
  */
 export class Countdown {
   private readonly timer: NodeJS.Timeout;
 
-  /** It starts again at each tick at which the other side is `excused`. */
-  constructor(seconds: number, expired: () => void, excused = (): boolean => false) {
+  /** The count restarts at each tick at which `paused` returns true. */
+  constructor(seconds: number, expired: () => void, paused = (): boolean => false) {
     let ticks = 0;
     this.timer = setInterval(() => {
-      ticks = excused() ? 0 : ticks + 1;
+      ticks = paused() ? 0 : ticks + 1;
       if (ticks < seconds) return;
       this.stop();
       expired();

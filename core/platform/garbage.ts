@@ -1,5 +1,5 @@
-// Node reads a socket into a new buffer each time. V8 answers such garbage by collecting its whole heap, which took half
-// of the CPU of an upload. Collecting the young objects first frees the buffers for a fraction of that.
+// Frees socket buffers cheaply. Node allocates a new buffer for each read, and V8 responds with full collections, which
+// cost half the CPU of an upload. Frequent minor collections free the same buffers for much less.
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 

@@ -10,7 +10,7 @@ const PRIORITIES: Record<string, number> = { fatal: 2, error: 3, warn: 4, info: 
 /** The journal cuts a line at 48 KiB, and reads the rest as a new entry with a priority of its own. */
 const MAX_LINE_LENGTH = 8000;
 
-/** The variable alone does not tell: a child inherits it, wherever its stderr goes. */
+/** Compares the inode too, because a child inherits JOURNAL_STREAM even if its stderr goes elsewhere. */
 function stderrIsJournal(): boolean {
   const { dev, ino } = fstatSync(2, { bigint: true });
   return process.env.JOURNAL_STREAM === `${dev}:${ino}`;

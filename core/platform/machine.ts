@@ -1,4 +1,4 @@
-// Inventory and load, from systeminformation.
+// This machine's hardware inventory and load, mostly from the systeminformation package.
 import { readFile } from "node:fs/promises";
 import { arch, availableParallelism, release, totalmem } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -8,11 +8,11 @@ import { mem } from "systeminformation/mem";
 import type { Inventory, Load, Port } from "../../common/api.js";
 import { readPorts } from "./network/ports.js";
 
-/** Some of its calls run programs, with no deadline of their own. */
+/** Some systeminformation calls run programs, and have no timeout. */
 const INVENTORY_MS = 5000;
 const SAMPLE_MS = 5000;
 
-/** systeminformation would run eight programs to find this, among much else. */
+/** Reads the file directly, as systeminformation would run eight programs for this. */
 const distribution = async (): Promise<string | undefined> =>
   /^PRETTY_NAME="?(.*?)"?$/m.exec(await readFile("/etc/os-release", "utf8"))?.[1];
 
@@ -38,7 +38,7 @@ export class Machine {
     return machine;
   }
 
-  /** Cheap: the machine's figures are the last sample's, and only the agent's own are read now. */
+  /** This is cheap: the machine's figures come from the last sample, and only the agent's own are read now. */
   load(): Omit<Load, "groups" | "draining" | "fabric" | "stagingBytes" | "stagingLimitBytes"> {
     const { user, system } = process.cpuUsage();
     return {
@@ -63,7 +63,7 @@ export class Machine {
         ports: readPorts(),
       };
     } catch {
-      // The last sample stands: a missing figure is no reason to stop serving.
+      // Keep the last sample. A missing figure is no reason to stop serving.
     }
   }
 }

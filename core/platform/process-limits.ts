@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import type { Limit } from "../../common/api.js";
 
-/** By its name in /proc/self/limits. Undefined if there is none. */
-export function softLimit(name: string): number | undefined {
+/** The soft limit with this name in /proc/self/limits. Undefined means unlimited. */
+function softLimit(name: string): number | undefined {
   const digits = new RegExp(`^Max ${name} +(\\d+)`, "m").exec(readFileSync("/proc/self/limits", "utf8"))?.[1];
   return digits === undefined ? undefined : Math.min(Number(digits), Number.MAX_SAFE_INTEGER);
 }

@@ -1,7 +1,7 @@
 import { chmodSync, chownSync, closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 
-/** A reader, or a crash, finds the old file or the new one, and never part of either. `mode` ignores the umask. */
+/** Replaces a file atomically and durably. `mode` ignores the umask. */
 export function replaceFile(file: string, text: string, { mode = 0o644, gid = -1 } = {}): void {
   const partial = `${file}.new`;
   rmSync(partial, { force: true });
@@ -15,7 +15,7 @@ export function replaceFile(file: string, text: string, { mode = 0o644, gid = -1
   if (gid >= 0) chownSync(partial, -1, gid);
   chmodSync(partial, mode);
   renameSync(partial, file);
-  // Or a power cut could undo the rename, and lose a key that the CA has since recorded.
+  // Sync the folder too. Otherwise a power cut could undo the rename, and lose a key that the CA has already recorded.
   const folder = openSync(dirname(file), "r");
   try {
     fsyncSync(folder);

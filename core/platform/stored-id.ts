@@ -1,4 +1,5 @@
-// All cards ship with the same addresses, and serials may be placeholders, so an agent keeps an id of its own.
+// An agent's persistent id. It is random, because all cards ship with the same addresses and their serial numbers may
+// be placeholders.
 import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";

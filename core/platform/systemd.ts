@@ -5,7 +5,7 @@ import type { Log } from "./log.js";
 import { printable } from "./text.js";
 
 const STATUS_MS = 1000;
-/** The watchdog must not kill an agent that others still wait for. */
+/** The watchdog's margin over the silence limit. It must not kill an agent that its peers are still waiting for. */
 const WATCHDOG_MARGIN_MS = 5000;
 /** systemd drops a message of more than 4 KiB, and would miss the watchdog's ping in it. */
 const MAX_STATUS_LENGTH = 500;
@@ -14,12 +14,12 @@ const MAX_STATUS_LENGTH = 500;
 export class ServiceManager {
   private readonly socket: string | undefined;
   private readonly watchdogMs: number | undefined;
-  /** Changes of state that have yet to get through. */
-  private news: string[] = [];
+  /** State changes that have not been delivered yet. */
+  private pending: string[] = [];
   private status = (): string => "";
   private failing = false;
 
-  /** Takes its variables out of `env`, so that no program we start speaks for us. */
+  /** Removes systemd's variables from `env`, so that child processes cannot send notifications. */
   constructor(
     private readonly log: Log,
     env = process.env,
@@ -31,29 +31,32 @@ export class ServiceManager {
     this.watchdogMs = watched ? Number(WATCHDOG_USEC) / 1000 : undefined;
   }
 
-  /** From now on a timer keeps the status line fresh and feeds the watchdog, so a stuck event loop starves it. */
+  /**
+   * Reports readiness, and starts a timer that updates the status and pings the watchdog. A stuck event loop stops the
+   * pings.
+   */
   ready(status: () => string, longestStallMs: number): void {
     if (!this.socket) return;
     this.status = status;
     const neededMs = longestStallMs + WATCHDOG_MARGIN_MS;
     const tooStrict = this.watchdogMs !== undefined && this.watchdogMs < neededMs;
-    this.tell("READY=1", ...(tooStrict ? [`WATCHDOG_USEC=${1000 * neededMs}`] : []));
-    setInterval(() => this.tell(), Math.min(STATUS_MS, (this.watchdogMs ?? Infinity) / 3)).unref();
+    this.notify("READY=1", ...(tooStrict ? [`WATCHDOG_USEC=${1000 * neededMs}`] : []));
+    setInterval(() => this.notify(), Math.min(STATUS_MS, (this.watchdogMs ?? Infinity) / 3)).unref();
   }
 
-  /** Asks for that long to stop in, whatever the unit's own timeout. */
+  /** Reports that the agent is stopping, and extends the unit's stop timeout to `withinMs`. */
   stopping(withinMs: number): void {
-    this.tell("STOPPING=1", `EXTEND_TIMEOUT_USEC=${Math.ceil(withinMs * 1000)}`);
+    this.notify("STOPPING=1", `EXTEND_TIMEOUT_USEC=${Math.ceil(withinMs * 1000)}`);
   }
 
-  private tell(...news: string[]): void {
+  private notify(...changes: string[]): void {
     if (!this.socket) return;
-    this.news.push(...news);
+    this.pending.push(...changes);
     // A lone surrogate left by the cut becomes U+FFFD, so the line stays valid UTF-8.
-    const lines = [...this.news, `STATUS=${printable(this.status()).slice(0, MAX_STATUS_LENGTH)}`];
+    const lines = [...this.pending, `STATUS=${printable(this.status()).slice(0, MAX_STATUS_LENGTH)}`];
     if (this.watchdogMs !== undefined) lines.push("WATCHDOG=1");
     const sent = system().sendDatagram(this.socket, lines.join("\n"));
-    if (sent >= 0) this.news = [];
+    if (sent >= 0) this.pending = [];
     else if (!this.failing) this.log.warn({ error: getSystemErrorName(sent) }, "cannot reach the service manager");
     this.failing = sent < 0;
   }

@@ -1,3 +1,4 @@
+// Reads text that people wrote, and makes untrusted text safe to print.
 import { closeSync, openSync, readSync } from "node:fs";
 
 const FIRST_READ_BYTES = 4096;

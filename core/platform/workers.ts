@@ -1,6 +1,6 @@
-/** The cores of a BlueField-3. Each thread has connections of its own, so more must be asked for. */
-const MOST_WORKERS_BY_DEFAULT = 16;
+/** A BlueField-3 has 16 cores. Each thread has its own connections, so more threads need an explicit setting. */
+const MAX_DEFAULT_WORKERS = 16;
 
-/** For an unset `tuning.workers`. A host's cores are its ranks'. */
+/** The default of `tuning.workers`. A host gets one thread, as its ranks need the cores. */
 export const defaultWorkers = (onDpu: boolean, cores: number): number =>
-  onDpu ? Math.min(cores, MOST_WORKERS_BY_DEFAULT) : 1;
+  onDpu ? Math.min(cores, MAX_DEFAULT_WORKERS) : 1;

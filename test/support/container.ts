@@ -40,7 +40,7 @@ export async function pristineRoot() {
   return root;
 }
 
-/** Each systemd takes all of the cgroup that it starts in for its own. */
+/** Each container needs its own cgroup, as systemd takes over the whole cgroup that it starts in. */
 function newCgroups(name: string) {
   const own = readFileSync("/proc/self/cgroup", "utf8");
   const hierarchies = existsSync("/sys/fs/cgroup/cgroup.procs") ? { "": "" } : { systemd: "name=systemd", unified: "" };
@@ -50,7 +50,7 @@ function newCgroups(name: string) {
   });
 }
 
-/** `image` is a root to share /usr with, and to copy the rest of. `flags` are systemd-nspawn's. */
+/** If `image` is given, the container hard-links its /usr and copies the rest. `flags` go to systemd-nspawn. */
 export async function bootContainer({
   image = "",
   name = `offramp-${process.pid}`,

@@ -5,14 +5,14 @@ import { copyFileSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { namespaceNetwork } from "../../cli/lab/netns.js";
-import type { Seat } from "../../cli/lab/network.js";
+import type { AgentNetwork } from "../../cli/lab/network.js";
 import { writeDpuTree, writeHostTree } from "../../cli/lab/pci-tree.js";
 import { bootContainer, pristineRoot, run } from "./container.js";
 import { sharedRelease } from "./release.js";
 
 export type Machine = Awaited<ReturnType<typeof bootContainer>>;
 
-/** Root's key opens root everywhere, and the DPU image's own user. */
+/** Root's SSH key logs in on every machine, as root and as the DPU image's user, ubuntu. */
 const IMAGE = `
   dpkg --force-unsafe-io --unpack /srv/offramp.deb; rm /srv/offramp.deb
   useradd --create-home ubuntu; echo 'ubuntu ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ubuntu
@@ -22,7 +22,7 @@ const IMAGE = `
   echo 'StrictHostKeyChecking no\nLogLevel ERROR\nKexAlgorithms curve25519-sha256' >/etc/ssh/ssh_config.d/rack.conf
   usermod --password '*' ubuntu`;
 
-const netnsOf = ({ enter }: Seat) => enter[1].replace("--net=", "");
+const netnsOf = ({ enter }: AgentNetwork) => enter[1].replace("--net=", "");
 
 export async function startRack(size: number) {
   const folder = mkdtempSync(join(tmpdir(), "offramp-rack-"));
@@ -31,9 +31,9 @@ export async function startRack(size: number) {
   const names = network.nodes.map((_, index) => (index < size ? `node0${index + 1}` : "head"));
   const booted: Machine[] = [];
 
-  async function boot(name: string, seat: Seat, side: string) {
+  async function boot(name: string, agent: AgentNetwork, side: string) {
     const flags = [
-      `--network-namespace-path=${netnsOf(seat)}`,
+      `--network-namespace-path=${netnsOf(agent)}`,
       "--capability=CAP_NET_ADMIN",
       `--bind-ro=${join(folder, side, "bus/pci/devices")}:/sys/bus/pci/devices`,
     ];
@@ -62,20 +62,20 @@ export async function startRack(size: number) {
 
     const head = await boot("head", network.nodes[size].host, "head");
     await head.sh(`ip link add mgmt type bridge; ip address add 198.19.0.${size + 1}/16 dev mgmt; ip link set mgmt up`);
-    async function manage(machine: Machine, seat: Seat, port: string, ip: string) {
-      const cable = `link add name c${ip} master mgmt up type veth peer name ${port} netns ${netnsOf(seat)}`;
+    async function manage(machine: Machine, agent: AgentNetwork, port: string, ip: string) {
+      const cable = `link add name c${ip} master mgmt up type veth peer name ${port} netns ${netnsOf(agent)}`;
       await run("nsenter", `--net=${netnsOf(network.nodes[size].host)}`, "ip", ...cable.split(" "));
       await machine.sh(`ip address add ${ip}/16 dev ${port}; ip link set ${port} up`);
     }
     const nodes = [];
-    for (const [index, seats] of network.nodes.slice(0, size).entries()) {
+    for (const [index, node] of network.nodes.slice(0, size).entries()) {
       const [host, dpu] = await Promise.all([
-        boot(names[index], seats.host, "host"),
-        boot("localhost", seats.dpus[0], "dpu"),
+        boot(names[index], node.host, "host"),
+        boot("localhost", node.dpus[0], "dpu"),
       ]);
       await host.sh("ip address flush dev tmfifo_net0; ip link set tmfifo_net0 down");
-      await manage(host, seats.host, "eno1", `198.19.0.${index + 1}`);
-      await manage(dpu, seats.dpus[0], "oob_net0", `198.19.1.${index + 1}`);
+      await manage(host, node.host, "eno1", `198.19.0.${index + 1}`);
+      await manage(dpu, node.dpus[0], "oob_net0", `198.19.1.${index + 1}`);
       nodes.push({ name: names[index], host, dpu });
     }
     return { head, nodes, stop };

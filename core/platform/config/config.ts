@@ -1,4 +1,5 @@
-// The agent's settings: the defaults, overridden by enrolment's file, the admin's file, the environment and flags in turn.
+// Reads the agent's settings. Each source overrides those before it: the defaults, enrolled.toml, offramp.toml, the
+// environment, and flags.
 import { dirname, join, resolve } from "node:path";
 import { TomlError, parse } from "smol-toml";
 import type { z } from "zod";
@@ -15,7 +16,7 @@ export type Config = z.output<typeof CONFIG_SCHEMA>;
 export type ConfigFile = z.input<typeof CONFIG_SCHEMA>;
 
 export interface ConfigOptions {
-  /** The file. Only the default one may be absent. */
+  /** The settings file. It must exist if it is named, but the default file may be absent. */
   readonly config?: string;
   readonly env?: NodeJS.ProcessEnv;
   /** Each is "key=value". */
@@ -30,7 +31,7 @@ export interface Setting {
   readonly source: string;
 }
 
-/** What a source says of one key, before it is checked. */
+/** One key's value from one source, before it is checked. */
 interface Entry {
   readonly key: string;
   readonly value: unknown;
@@ -44,7 +45,9 @@ export const loadConfig = (file?: string): Config => readSettings({ config: file
 /** Where `offramp enroll` keeps the settings that it writes. */
 export const enrolledFile = (file = DEFAULT_FILE): string => join(dirname(file), "enrolled.toml");
 
-/** The last entry for each key. Throws with a line for each fault. A value that is overridden must still be right. */
+/**
+ * Returns the last entry for each key. It also checks the overridden entries, and throws with a line for each fault.
+ */
 function choose(entries: Entry[], faults: string[]): Map<string, Setting> {
   const chosen = new Map<string, Setting>();
   for (const entry of entries) {
@@ -60,7 +63,7 @@ function choose(entries: Entry[], faults: string[]): Map<string, Setting> {
   return chosen;
 }
 
-/** The settings that "key=value" flags make, and no others. */
+/** Checks "key=value" flags, and returns only the settings that they name. */
 export function checkFlags(set: readonly string[]): Setting[] {
   const faults: string[] = [];
   return [...choose(flagEntries({ set }, faults), faults).values()];
@@ -116,7 +119,7 @@ function fileEntries(file: string, optional: boolean): Entry[] {
 
 function syntaxFault({ line, column, message }: TomlError, text: string): string {
   const pasted = /[^\S \t]|[\u200b\u2018-\u201f]/.test(text.split("\n")[line - 1] ?? "");
-  // The rest of the message quotes the file, which by mistake might be a key.
+  // Keep only the first line. The rest quotes the file, which might be a private key that was named by mistake.
   const why = message.split("\n", 1)[0]!.replace("Invalid TOML document: ", "");
   const remedy = pasted
     ? "the line holds a curly quote or a no-break space, as from a web page, so type it again"

@@ -1,4 +1,4 @@
-// The names of the settings: in a file, in the environment, and as they get mistyped.
+// The names of the settings and of their environment variables, and suggestions for misspelt names.
 import { distance } from "fastest-levenshtein";
 import { VALUE_SCHEMAS } from "./schema.js";
 
@@ -24,7 +24,7 @@ export function isAgentVariable(name: string): boolean {
   return inSection || distance(upper, nearestVariable(name)) <= 1;
 }
 
-/** Allows for slips of the finger, the wrong case, the wrong section, and a unit left off. */
+/** The key that the user probably meant. It allows for typos, the wrong case, the wrong section, and a missing unit. */
 export function nearestKey(typed: string): string {
   const given = typed.slice(0, 100).toLowerCase().replaceAll("-", "_");
   const last = (key: string): string => key.slice(key.lastIndexOf(".") + 1);

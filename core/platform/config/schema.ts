@@ -14,7 +14,8 @@ import {
 import { formatBytes } from "../../../common/units.js";
 import { isIpAddress } from "../network/interfaces.js";
 
-// Each kind of value has one message, which says what to write. All take text, as variables and flags are text.
+// Each kind of value has one error message, which says what to write. Every kind accepts a string, because variables
+// and flags are strings.
 
 const line = (error: string) =>
   z
@@ -88,7 +89,7 @@ export const CONFIG_SCHEMA = z.strictObject({
   sysfs: path.default("/sys"),
   log_level: word("debug", "info", "warn", "error").default("info"),
   drain_timeout_seconds: integer(0, Math.floor(MAX_TIMEOUT_MS / 1000)).default(60),
-  /** Heartbeats come once a second, and one that is late must not be a loss. */
+  /** Heartbeats come once a second, and the minimum leaves room for a late one. */
   silence_seconds: integer(3, 3600).default(DEFAULT_SILENCE_SECONDS),
   tls: section({
     ca: path.default("/etc/offramp/tls/ca.pem"),
@@ -96,7 +97,7 @@ export const CONFIG_SCHEMA = z.strictObject({
     key: path.default("/etc/offramp/tls/agent.key"),
     /** Unset means deny.txt beside `ca`, if it is there. */
     deny: path.optional(),
-    /** Of the CA's service; empty means none. */
+    /** HOST:PORT of the CA's service; empty means none. */
     authority: hostAndPort('write HOST:PORT, as in "head:10002", or "" for none'),
   }),
   network: section({

@@ -1,23 +1,23 @@
-// Takes TCP connections as bare descriptors. A node:net socket costs more than all else that a direct lane needs, and
-// a node's ranks open theirs in hundreds.
+// Accepts TCP connections as plain descriptors. A node's ranks open hundreds of direct lanes, and a node:net socket
+// would be the largest cost of each.
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
 import { READABLE, system, type Watch } from "../../native/system.js";
 
-/** Out of descriptors, the listener would stay ready, and spin. */
+/** When descriptors run out the listener stays readable, so accepting pauses to avoid a busy loop. */
 const PAUSE_MS = 1000;
-/** Before other work gets a turn. */
-const AT_ONCE = 16;
+/** The most connections to accept before returning to the event loop. */
+const MAX_BATCH = 16;
 
 const { EAGAIN, EINTR, ECONNABORTED } = constants.errno;
 
 export class Acceptor {
   private readonly watch: Watch;
 
-  /** Takes over `listener`. `accept` owns the descriptor that it is given. */
+  /** Takes ownership of `listener`. `accept` owns the descriptor that it is given. */
   constructor(listener: number, accept: (fd: number) => void, failed: (error: string) => void) {
     this.watch = new (system().Watch)(listener, () => {
-      for (let count = 0; count < AT_ONCE; count++) {
+      for (let count = 0; count < MAX_BATCH; count++) {
         const fd = system().accept(listener);
         if ([EAGAIN, EINTR, ECONNABORTED].includes(-fd)) return;
         if (fd < 0) {

@@ -3,7 +3,7 @@ import { formatAddress, type Address } from "../../../common/grpc/grpc.js";
 import { WRITABLE, system } from "../../native/system.js";
 import { Countdown } from "../countdown.js";
 
-/** The kernel answers for an agent that has stalled. */
+/** This need not follow the silence limit, as the peer's kernel completes a connect even if its agent has stalled. */
 const CONNECT_SECONDS = 3;
 
 /** Connects to an IP address, from the local address `from` if given, and returns the descriptor. */

@@ -9,11 +9,11 @@ export interface Hardware {
 
 const UNKNOWN: Hardware = { megabits: 0, rdma: false };
 
-/** For sorting: the faster first, and of two that are equal, the one with an RDMA device. */
+/** A comparator that puts faster ports first. At equal speed, a port with an RDMA device comes first. */
 export const fasterFirst = (a: Hardware, b: Hardware): number =>
   b.megabits - a.megabits || Number(b.rdma) - Number(a.rdma);
 
-/** A bond, a VLAN or a bridge counts as the best port under it. Its own speed is no guide: any veth claims 10 Gb/s. */
+/** A bond, VLAN or bridge is rated as the best port under it. Virtual speeds mislead: every veth reports 10 Gb/s. */
 export function hardwareOf(name: string): Hardware {
   // "eth0:1" is a further address of eth0.
   const folder = `/sys/class/net/${name.split(":")[0]}`;
@@ -26,7 +26,7 @@ export function hardwareOf(name: string): Hardware {
     const megabits = Number(readFileSync(`${folder}/speed`, "utf8"));
     return { megabits: megabits > 0 ? megabits : 0, rdma: existsSync(`${folder}/device/infiniband`) };
   } catch {
-    // It has gone, or its driver gives no speed.
+    // The interface has gone, or its driver reports no speed.
     return UNKNOWN;
   }
 }

@@ -8,8 +8,8 @@ const IP_MS = 2000;
 const MAX_OUTPUT_BYTES = 16 * 2 ** 20;
 const MAX_INTERFACES = 256;
 const MAX_ADDRESSES = 16;
-/** A card's own ports, which matter even with no address. */
-const OF_A_CARD = /^(tmfifo_net\d+|p\d|pf\dhpf|en3f\dpf\dsf0|enp\d+s0f\d(s0|np\d)|bond\d+)$/;
+/** The names of a card's ports, which are reported even if they have no address. */
+const CARD_PORTS = /^(tmfifo_net\d+|p\d|pf\dhpf|en3f\dpf\dsf0|enp\d+s0f\d(s0|np\d)|bond\d+)$/;
 
 interface Entry {
   ifname: string;
@@ -29,19 +29,21 @@ const stateOf = ({ ifname, flags, mtu, master = "", qdisc = "", addr_info = [] }
   qdisc,
   addresses: addr_info
     .flatMap(({ local, address = "", prefixlen }) => (local ? { ip: local, prefix: prefixlen, peer: address } : []))
-    // The kernel makes up a link-local address for every interface. Only tmfifo's two are ever dialled.
+    // The kernel gives every interface a link-local address. Only the two on tmfifo are ever dialled.
     .filter(({ ip }) => !isLinkLocal(ip) || /^fe80::[12]$/.test(ip))
     .slice(0, MAX_ADDRESSES),
 });
 
-/** Empty if they cannot be read. */
+/** Parses the output of `ip -json address show`. */
+export const parseInterfaceStates = (json: string): NetworkInterface[] => (JSON.parse(json) as Entry[]).map(stateOf);
+
+/** Returns an empty list if `ip` fails. */
 export async function readInterfaceStates(): Promise<NetworkInterface[]> {
   const options = { env: { PATH: "/usr/sbin:/sbin:/usr/bin:/bin" }, timeout: IP_MS, maxBuffer: MAX_OUTPUT_BYTES };
   try {
     const { stdout } = await promisify(execFile)("ip", ["-json", "address", "show"], options);
-    return (JSON.parse(stdout) as Entry[])
-      .map(stateOf)
-      .filter(({ name, addresses }) => addresses.length > 0 || OF_A_CARD.test(name))
+    return parseInterfaceStates(stdout)
+      .filter(({ name, addresses }) => addresses.length > 0 || CARD_PORTS.test(name))
       .slice(0, MAX_INTERFACES);
   } catch {
     return [];

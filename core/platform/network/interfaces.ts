@@ -26,40 +26,44 @@ export function inSubnet(ip: string, network: string, prefix: number): boolean {
   return subnet.check(unscoped(ip), familyOf(ip));
 }
 
-// These run for every address at every heartbeat, where a BlockList apiece would double an idle agent's CPU.
+// These two run for every address at every heartbeat. Using a BlockList in them would double an idle agent's CPU time.
 export const isLoopback = (ip: string): boolean =>
   familyOf(ip) === "ipv4" ? ip.startsWith("127.") && isIpAddress(ip) : inSubnet(ip, "::1", 128);
 export const isLinkLocal = (ip: string): boolean => /^fe[89ab][\da-f]:/i.test(ip);
 
-/** Whether an address of ours is on the pairing link, whose addresses every node repeats. */
+/** Whether a local address is on the pairing link. Every node has the same addresses there. */
 export const isTmfifo = ({ interface: name, ip }: Pick<LocalAddress, "interface" | "ip">): boolean =>
   /^(tmfifo_net|nodnic)\d/.test(name) || /^192\.168\.100\.[0-3]$/.test(ip);
 
-/** As rshim names a card's link on a host, and the image does on a DPU. */
+/** Matches the name of the tmfifo interface, on a host and on a DPU. */
 export const isTmfifoName = (name: string): boolean => /^tmfifo_net\d+$/.test(name);
 
 /** A DPU's 1 Gb/s management port. */
 export const isOob = (name: string): boolean => /^oob_net\d/.test(name);
 export const isContainerBridge = (name: string): boolean => /^(docker|virbr)\d/.test(name);
 
-/** Of the interfaces that are up. Asking a driver for its speed can take milliseconds, too long for every heartbeat. */
-let known = new Map<string, Hardware>();
+/**
+ * A cache for the interfaces that are up. Asking a driver for its speed can take milliseconds, and heartbeats need it.
+ */
+let hardwareCache = new Map<string, Hardware>();
 
-/** IPv4 first, and faster ports first; but a DPU's management port after all data ports. */
+/**
+ * Sorted with data ports first, then a DPU's management port, then container bridges. Within each, IPv4 and speed lead.
+ */
 export function localAddresses(): RankedAddress[] {
   const interfaces = Object.entries(networkInterfaces());
-  known = new Map(interfaces.map(([name]) => [name, known.get(name) ?? hardwareOf(name)]));
+  hardwareCache = new Map(interfaces.map(([name]) => [name, hardwareCache.get(name) ?? hardwareOf(name)]));
   const all = interfaces.flatMap(([name, entries = []]) =>
     entries.map(({ address, cidr }) => ({
       interface: name,
       ip: isLinkLocal(address) ? `${unscoped(address)}%${name}` : address,
       prefix: Number(cidr?.split("/")[1] ?? (address.includes(":") ? 128 : 32)),
-      hardware: known.get(name)!,
+      hardware: hardwareCache.get(name)!,
     })),
   );
-  const lateness = ({ interface: name }: LocalAddress): number => (isContainerBridge(name) ? 2 : Number(isOob(name)));
+  const portClass = ({ interface: name }: LocalAddress): number => (isContainerBridge(name) ? 2 : Number(isOob(name)));
   const v6 = ({ ip }: LocalAddress): number => Number(familyOf(ip) === "ipv6");
-  return all.sort((a, b) => lateness(a) - lateness(b) || v6(a) - v6(b) || fasterFirst(a.hardware, b.hardware));
+  return all.sort((a, b) => portClass(a) - portClass(b) || v6(a) - v6(b) || fasterFirst(a.hardware, b.hardware));
 }
 
 export const isOnTmfifo = (ip: string): boolean =>
@@ -76,7 +80,7 @@ export function onLinkWith(ip: string): RankedAddress | undefined {
   return sameLink.sort((a, b) => b.prefix - a.prefix)[0];
 }
 
-/** Also those that are down or have no address. */
+/** Includes the interfaces that are down or have no address. */
 export function interfaceNames(): string[] {
   return [...readFileSync("/proc/self/net/dev", "utf8").matchAll(/^\s*([^\s:|]+):/gm)].map((match) => match[1]!);
 }
@@ -91,8 +95,8 @@ export function describeInterfaces(): string {
 }
 
 /**
- * The addresses that a setting names, best first, which other machines could use: never tmfifo's. It may be "auto", an
- * address, a subnet or an interface. Empty if they have yet to appear.
+ * The addresses that a setting names and other machines can use, best first. The value may be "auto", an address, a
+ * subnet or an interface. The result never has a tmfifo address, and is empty if no address has appeared yet.
  */
 export function addressesFor(setting: string, value: string): string[] {
   const refuse = (why: string): never => {

@@ -1,4 +1,5 @@
-// Listening sockets. The agent owns them, rather than grpc-js, to set their mode, learn who calls, and bind late.
+// Listening sockets. The agent opens them itself, and not through grpc-js, so that it can set their mode, identify
+// callers, and bind an address that appears later.
 import { once } from "node:events";
 import { chmodSync, lstatSync, mkdirSync, rmSync } from "node:fs";
 import { connect, createServer, type ListenOptions, type Server, type Socket } from "node:net";
@@ -11,41 +12,43 @@ import type { Log } from "../log.js";
 
 const MAX_CONNECTIONS = 16_384;
 const REBIND_MS = 1000;
-/** Lets the kernel notice a machine that vanished. A rank that is only computing still answers these. */
+/** Keepalives detect a machine that has gone down. The kernel answers them for a rank that is busy computing. */
 const KEEPALIVE_MS = 10_000;
 
-/** Whatever the settings, a connection may be quiet for this long. */
+/** The lower bound of `quietMs`. */
 export const LEAST_QUIET_MS = 10_000;
 
-/** How long a connection may take to say who it is, or stay open with nothing to do. Either side may stall meanwhile. */
+/**
+ * How long a connection may take to authenticate, or stay idle. It exceeds the silence limit, as either side may stall.
+ */
 export const quietMs = (silenceSeconds: number): number => Math.max(LEAST_QUIET_MS, 1000 * (silenceSeconds + 4));
 
-type Visitor = { destroy(): void };
+type Closable = { destroy(): void };
 
 /**
- * Connections that have yet to prove who they are. Each has `patienceMs` to do so. When the room is full the oldest
- * goes, so that silent ones cannot keep others out. By default, every rank of a group can arrive at once.
+ * Connections that have not authenticated yet. Each is closed after `timeoutMs`. At capacity the oldest is closed, so
+ * that silent connections cannot keep others out. The default capacity lets every rank of a group connect at once.
  */
 export class WaitingRoom {
-  private readonly deadlines = new Map<Visitor, NodeJS.Timeout>();
+  private readonly deadlines = new Map<Closable, NodeJS.Timeout>();
 
   constructor(
-    private readonly patienceMs: number,
+    private readonly timeoutMs: number,
     private readonly capacity = MAX_RANKS,
   ) {}
 
-  enter(socket: Visitor): void {
+  enter(socket: Closable): void {
     const [oldest] = this.deadlines.size >= this.capacity ? this.deadlines.keys() : [];
     if (oldest) this.drop(oldest);
-    this.deadlines.set(socket, setTimeout(() => this.drop(socket), this.patienceMs).unref());
+    this.deadlines.set(socket, setTimeout(() => this.drop(socket), this.timeoutMs).unref());
   }
 
-  leave(socket: Visitor): void {
+  leave(socket: Closable): void {
     clearTimeout(this.deadlines.get(socket));
     this.deadlines.delete(socket);
   }
 
-  private drop(socket: Visitor): void {
+  private drop(socket: Closable): void {
     this.leave(socket);
     socket.destroy();
   }
@@ -72,12 +75,12 @@ export class Listeners {
     }
   }
 
-  /** `host` "*" is every address. One that the machine lacks is bound when it appears. */
+  /** `host` "*" means every address. An address that the machine lacks is bound when it appears. */
   tcp(host: string, port: number, accept: (socket: Socket) => void): Promise<void> {
     return this.bind(host, port, (where) => this.listen(where, accept));
   }
 
-  /** Likewise for the connections of links. `accept` owns the descriptor. */
+  /** Like `tcp`, but for the connections of data links. `accept` owns the descriptor. */
   data(host: string, port: number, accept: (fd: number) => void): Promise<void> {
     return this.bind(host, port, async (where) => {
       const server = await this.listen(where, (socket) => socket.destroy());
@@ -135,7 +138,7 @@ export class Listeners {
   }
 }
 
-/** A socket file outlives an agent that was killed, but must not be taken from one that runs. */
+/** Removes the socket file of an agent that was killed. Throws if an agent still listens on it. */
 async function removeIfStale(path: string): Promise<void> {
   const file = lstatSync(path, { throwIfNoEntry: false });
   if (!file) return;

@@ -1,9 +1,9 @@
-// This machine's MTUs, which each side of a card tells the other.
+// This machine's addresses and their MTUs, which a host and its DPU report to each other.
 import { readFileSync } from "node:fs";
 import type { Port } from "../../../common/api.js";
 import { isLinkLocal, isLoopback, localAddresses } from "./interfaces.js";
 
-/** They travel with every heartbeat. */
+/** The list is sent with every heartbeat, so it is kept short. */
 const MAX_PORTS = 16;
 
 function mtuOf(name: string): number {

@@ -1,5 +1,12 @@
-// Decides from the PCI bus whether this machine is a BlueField, a host with BlueField cards, or neither.
-// docs/operators/install.md lists the rules.
+// Decides from the PCI bus whether this machine is a BlueField, a host with BlueField cards, or neither. The first rule
+// that matches wins:
+//
+// 1. dpu: there is a BlueField root bridge.
+// 2. dpu: there is a BlueField-1 switch, and no management or recovery function.
+// 3. dpu: the machine is 64-bit Arm, and its DMI product or board name contains "BlueField".
+// 4. host: there is a network, management or recovery function.
+//
+// The rules are checked against published listings, and have not run on a card. parts.ts has the device ids.
 import { printable } from "../text.js";
 import type { Kind, Part, PciFunction } from "./parts.js";
 import { readBlueFieldBoard, readBus } from "./sysfs.js";
@@ -9,7 +16,7 @@ export interface Card {
   generation: number;
   /** PCI domain and bus, such as `0000:b1`. Starts with `unknown` when the source does not show it. */
   address: string;
-  /** False while the card is in flash recovery. */
+  /** False while the card is in flash recovery. True does not show that the Arm cores are running. */
   usable: boolean;
 }
 
@@ -76,7 +83,7 @@ export function detectFromFunctions(functions: readonly PciFunction[], board?: s
   return answer("none", [], reason);
 }
 
-/** The functions on one bus are one card. */
+/** The functions on one bus count as one card. A Socket Direct card is on two buses, so it counts twice. */
 function cardsOf(functions: readonly Found[]): Card[] {
   const cards = new Map<string, Card>();
   for (const { bus, part } of functions) {

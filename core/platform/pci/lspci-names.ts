@@ -1,9 +1,9 @@
-// Recognises a function from the words that lspci prints for it, whichever pci.ids it had.
+// Recognises a PCI function from the name that lspci prints, with any version of pci.ids.
 import { MELLANOX, identify, type Kind, type PciFunction } from "./parts.js";
 
 const CHIPS = { mt416842: 1, mt42822: 2, mt43162: 3, mt43244: 3, "bf4 family": 4 };
 
-// First match wins. Stems, because pci.ids itself has "management interfac".
+// The first match wins. The patterns are word stems, because pci.ids itself has "management interfac".
 const KIND_BY_NAME: [RegExp, Kind | undefined][] = [
   [/emulated|multicore|auxiliary|virtual|\bvf\b/, undefined],
   [/flash/, "flash recovery"],

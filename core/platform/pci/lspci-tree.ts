@@ -12,7 +12,7 @@ interface Bus {
   path: string[];
   /** The last slot seen on this bus. */
   slot: string;
-  /** Whether the drawing promises more functions on it. */
+  /** Whether the drawing shows that more functions follow on this bus. */
   open: boolean;
 }
 
@@ -67,7 +67,7 @@ export class TreeReader {
 
   /** The bus that a line's first slot is on. */
   #continued(column: number, slot: string): Bus | undefined {
-    // A further function of the same device needs no column, which a web page may have squeezed out.
+    // Another function of the same device is matched without its column, as a web page may have collapsed the spaces.
     const sibling = this.#previous?.slot.startsWith(slot.slice(0, 2)) ? this.#previous : undefined;
     const above = this.#columns.find((entry) => entry.column === column)?.bus;
     return [sibling, above].find((bus) => bus?.open && bus.slot < slot);

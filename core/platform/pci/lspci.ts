@@ -1,4 +1,6 @@
-// Reads lspci's output as people paste it. Each line is tried against every format, and other lines are passed over.
+// Reads lspci's output as people paste it. Each line is tried against every format, and other lines are skipped.
+// Plain output, -n, -nn, -D, -v, -k, -P, -PP, -m, -mm, -vmm and -tv all work. Prompts, indentation, Markdown, colours
+// and letter case make no difference.
 import { stripVTControlCharacters } from "node:util";
 import { OfframpError } from "../../../common/errors.js";
 import { detectFromFunctions, type Detection } from "./detect.js";
@@ -6,7 +8,7 @@ import { recognise } from "./lspci-names.js";
 import { TreeReader } from "./lspci-tree.js";
 import type { PciFunction } from "./parts.js";
 
-/** A function as listed: its name is not yet understood. */
+/** A function as the listing shows it, before its name is recognised. */
 interface Entry {
   line: number;
   bus: string;
@@ -108,7 +110,7 @@ function locate(address: string): { bus: string; slot: string } {
   const steps = address.split("/");
   const domain = /^([0-9a-f]{4,}):/.exec(address)?.[1] ?? "0000";
   const number = steps.at(-1)?.split(":").at(-2);
-  // -P gives the way to a bus, and not its number.
+  // -P gives the path to a bus, but not its number.
   const bus = number ? `${domain}:${number}` : `unknown (below ${steps.slice(0, -1).join("/")})`;
   return { bus, slot: address.slice(-4) };
 }

@@ -25,7 +25,8 @@ export interface PciFunction {
   id?: string;
 }
 
-// Virtual functions, and the ids that BlueField shares with ConnectX (197c, 2025, 2300), prove nothing and are left out.
+// Virtual functions, and the ids that BlueField shares with ConnectX (197c, 2025, 2300), prove nothing and are left
+// out. The ids of BlueField-4's root bridge are inferred from their names.
 const DEVICE_IDS: Record<Kind, Record<number, number[]>> = {
   "root bridge": { 1: [0xa2d0, 0xa2d1], 2: [0xa2d4, 0xa2d5], 3: [0xa2d7, 0xa2d8, 0xa2da, 0xa2db], 4: [0xa2dd, 0xa2de] },
   "PCIe switch": { 1: [0x1975], 2: [0x1978], 3: [0x197a, 0x197b] },

@@ -25,7 +25,7 @@ export function readBus(root: string): PciFunction[] {
 
 /** The DMI product or board name, if the machine is 64-bit Arm and the name says BlueField. */
 export function readBlueFieldBoard(root: string): string | undefined {
-  // The tree may be a copy from another machine, so its own word on the CPU comes first.
+  // The tree may be a copy from another machine, so its CPU type takes precedence over this process's.
   const cpu = optionalAttribute(join(root, "devices/system/cpu/modalias"));
   if (!(cpu ? cpu.startsWith("cpu:type:aarch64") : process.arch === "arm64")) return undefined;
   return ["product_name", "board_name"]

@@ -1,4 +1,4 @@
-// The deny list: certificates that the CA signed, and that are no longer to be believed.
+// The deny list: certificates that the CA signed, but that are no longer trusted.
 import { OfframpError, messageOf } from "../../../common/errors.js";
 import type { Identity } from "./identity.js";
 import { quoted, readText } from "../text.js";
@@ -7,7 +7,10 @@ export const DENY_FILE = "deny.txt";
 
 export type DenyKind = "serial" | "user" | "node";
 
-/** A certificate is known by its serial: its holder can change an ECDSA signature, and so a fingerprint, unaided. */
+/**
+ * A certificate is identified by its serial. A fingerprint would not do, as anyone can alter an ECDSA signature and
+ * keep it valid.
+ */
 export interface Holder {
   readonly serial: string;
   readonly identity: Identity | undefined;
@@ -21,14 +24,14 @@ const SHAPES: Record<DenyKind, RegExp> = {
 
 export const isDeniable = (kind: DenyKind, value: string): boolean => SHAPES[kind].test(value);
 
-/** Case never matters: a line that denied nobody would go unnoticed. */
+/** Entries ignore case, because an entry that matched nobody would go unnoticed. */
 const entryOf = (kind: DenyKind, value: string): string =>
   `${kind} ${(kind === "serial" ? value.replaceAll(":", "").replace(/^(0x)?0*(?=.)/i, "") : value).toLowerCase()}`;
 
 export class DenyList {
   private readonly entries = new Set<string>();
 
-  /** A line is "serial HEX", "user NAME" or "node NAME". One that is not fails the whole list. */
+  /** Each line is "serial HEX", "user NAME" or "node NAME". Throws if any line is malformed. */
   constructor(text = "", source = "") {
     for (const [index, whole] of text.split("\n").entries()) {
       const line = whole.split("#", 1)[0]!.trim();
@@ -37,7 +40,10 @@ export class DenyList {
       const kind = word.toLowerCase() as DenyKind;
       if (word === "" || !isDeniable(kind, value) || /^'.*'$/.test(value)) {
         const remedy = "write one entry a line, without quotes: serial HEX, user NAME or node NAME";
-        throw new OfframpError("INVALID_ARGUMENT", `${source}:${index + 1}: ${quoted(line)} is no entry; ${remedy}`);
+        throw new OfframpError(
+          "INVALID_ARGUMENT",
+          `${source}:${index + 1}: ${quoted(line)} is not an entry; ${remedy}`,
+        );
       }
       this.entries.add(entryOf(kind, value));
     }

@@ -5,7 +5,7 @@ export const dayOf = (ms: number): string => new Date(ms).toISOString().slice(0,
 
 export const expiresSoon = (expiresMs: number): boolean => expiresMs - Date.now() <= WARNING_DAYS * DAY_MS;
 
-/** What to say of an agent's certificate, if anything. 0 is an agent that does not report its expiry. */
+/** A warning about an agent's certificate, if it expires soon. `expiresMs` is 0 if the agent did not report it. */
 export function expiryWarning(expiresMs: number): string | undefined {
   if (expiresMs === 0 || !expiresSoon(expiresMs)) return undefined;
   const days = Math.ceil((expiresMs - Date.now()) / DAY_MS);

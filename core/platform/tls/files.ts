@@ -1,4 +1,4 @@
-// Reads an agent's TLS files, and refuses those that could only fail later, in a handshake that explains less.
+// Reads and checks an agent's TLS files. A bad file is refused here, as a failed handshake would explain much less.
 import { X509Certificate, createPrivateKey, type KeyObject } from "node:crypto";
 import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -16,7 +16,7 @@ export interface TlsFiles {
   readonly pem: { readonly ca: Buffer; readonly cert: Buffer; readonly key: Buffer };
   readonly identity: AgentIdentity;
   readonly serial: string;
-  /** Of the certificate or of a CA above it, whichever comes first. */
+  /** The earliest expiry in the certificate's chain. */
   readonly expiresMs: number;
   readonly denyList: DenyList;
 }
@@ -35,7 +35,10 @@ const readPem = (file: string): string =>
     .flatMap((line) => line.trim() || [])
     .join("\n");
 
-/** As PostgreSQL does, lets a group read a key only if root owns it, and so chose the group. */
+/**
+ * A key may be readable by its group only if root owns it, since root then chose the group. PostgreSQL has the same
+ * rule.
+ */
 export function readPrivateKey(file: string): KeyObject {
   const pem = readPem(file);
   const { mode, uid } = statSync(file);
@@ -110,7 +113,7 @@ export function readTlsFiles(files: Config["tls"], side: Side): TlsFiles {
       "cert",
       `expired on ${dayOf(expiresMs)}, ${clock}; run \`offramp enroll renew\` on the host, or set the clock`,
     );
-  // Unlike the other faults, this one passes by itself, so a restart may cure it.
+  // Unlike the other faults, this one clears with time. UNAVAILABLE lets systemd restart the agent.
   if (now < startsMs) throw refusal("cert", `is valid from ${dayOf(startsMs)}, ${clock}; set the clock`, "UNAVAILABLE");
 
   const pem = {
@@ -118,13 +121,13 @@ export function readTlsFiles(files: Config["tls"], side: Side): TlsFiles {
     cert: Buffer.from(sent.map(String).join("")),
     key: Buffer.from(key.export({ type: "pkcs8", format: "pem" })),
   };
-  // OpenSSL has demands of its own, such as the size of a key.
+  // OpenSSL has further requirements, such as a minimum key size.
   read("cert", () => createSecureContext(pem));
   const denyList = DenyList.read(files.deny ?? join(dirname(files.ca), DENY_FILE), { optional: !files.deny });
   return { pem, identity, serial: certificate.serialNumber, expiresMs, denyList };
 }
 
-/** What does not stop an agent from starting, but will stop it from working. */
+/** Problems that let an agent start, but will stop it from working. */
 export function warningsAbout(files: TlsFiles): string[] {
   const denied = files.denyList.denies(files) ? "the deny list names this agent's own certificate" : undefined;
   return [expiryWarning(files.expiresMs), denied].filter((warning) => warning !== undefined);

@@ -1,4 +1,9 @@
-// Who a certificate says its holder is. The name is a URI among the subject's alternative names.
+// The identity in a certificate, which is a URI among the subject's alternative names. A site's own CA must issue these
+// names, with NODE and NAME percent-encoded and exactly one offramp: URI in each certificate:
+//
+// A host: URI:offramp://agent/host/NODE and DNS:offramp-agent, for server and client use.
+// A DPU: URI:offramp://agent/dpu/NODE and DNS:offramp-agent, for server and client use.
+// A user: URI:offramp://user/NAME, for client use.
 import { Side } from "../../../common/api.js";
 
 export type Identity =
@@ -21,7 +26,7 @@ export function identityUri(identity: Identity): string {
     : `offramp://agent/${identity.side === Side.HOST ? "host" : "dpu"}/${escape(identity.node)}`;
 }
 
-/** Reads the list of alternative names as Node prints it. Undefined unless it holds exactly one of ours. */
+/** Parses the alternative names as Node prints them. Returns undefined unless there is exactly one offramp: URI. */
 export function parseIdentity(subjectAltName: string | undefined): Identity | undefined {
   const [uri, ...others] = (subjectAltName ?? "").split(", ").filter((name) => name.startsWith("URI:offramp://"));
   const match = others.length === 0 && /^URI:offramp:\/\/(?:user|agent\/(host|dpu))\/([^/]+)$/.exec(uri ?? "");

@@ -40,22 +40,22 @@ class ReloadableCredentials extends ServerCredentials {
 export class Tls extends EventEmitter<{
   /** A connection was closed, as its certificate is on the deny list. */
   refused: [holder: Holder];
-  /** An agent that was once believed is now on the deny list. Its data links are not TLS: their owners close them. */
+  /** An agent that had connected is now on the deny list. Data links do not use TLS, so listeners must close those. */
   denied: [agent: AgentIdentity];
   /** The CA has changed its deny list. */
   clusterDenyList: [];
 }> {
   readonly identity: AgentIdentity;
-  /** With both deny lists: this machine's own, and the copy of the CA's. */
+  /** The files in use, with this machine's deny list merged with the CA's. */
   private current: TlsFiles;
   private own: TlsFiles;
   private cluster: DenyList | undefined;
-  /** For all calls, as making one costs more than a handshake. */
+  /** Shared by all calls, as creating a context costs more than a handshake. */
   private clientContext?: SecureContext;
   private readonly server: ReloadableCredentials;
   private readonly connections = new Map<TLSSocket, Holder>();
-  /** By serial, so there are no more than the CA has issued. */
-  private readonly agentsMet = new Map<string, AgentIdentity>();
+  /** The agents that have connected. They are keyed by serial, so the map cannot outgrow what the CA has issued. */
+  private readonly knownAgents = new Map<string, AgentIdentity>();
 
   constructor(
     private readonly paths: Config["tls"],
@@ -71,12 +71,13 @@ export class Tls extends EventEmitter<{
     this.server = new ReloadableCredentials(this.current.pem);
   }
 
-  /** Those in use. */
   get files(): TlsFiles {
     return this.current;
   }
 
-  /** New connections use the files as they are now; of the old, only the denied close. If it throws, nothing changed. */
+  /**
+   * Reads the files again for new connections, and closes those that are now denied. If it throws, nothing has changed.
+   */
   reload(): void {
     const files = readTlsFiles(this.paths, this.identity.side);
     if (files.identity.node !== this.identity.node) {
@@ -94,7 +95,7 @@ export class Tls extends EventEmitter<{
     return this.cluster?.toString();
   }
 
-  /** Replaces the copy of the CA's list. One that cannot be stored is still in force until a restart. */
+  /** Replaces the copy of the CA's list. If storing it fails, the new list still applies until the agent restarts. */
   setClusterDenyList(text: string): void {
     if (text !== this.clusterDenyList) {
       this.cluster = new DenyList(text, "the CA's deny list");
@@ -109,19 +110,22 @@ export class Tls extends EventEmitter<{
     return this.server;
   }
 
-  /** Closes a connection whose handshake is done if its peer is on the deny list, now or after a reload. */
+  /** Call this after the handshake. It closes the connection if the peer is denied, now or after a later reload. */
   screen(socket: TLSSocket): void {
     if (socket.destroyed) return;
     const holder = holderOf(socket.getPeerCertificate());
     if (this.current.denyList.denies(holder)) return this.refuse(socket, holder);
-    if (holder.identity?.kind === "agent") this.agentsMet.set(holder.serial, holder.identity);
+    if (holder.identity?.kind === "agent") this.knownAgents.set(holder.serial, holder.identity);
     this.connections.set(socket, holder);
     socket.on("close", () => this.connections.delete(socket));
   }
 
-  /** For calling an agent: the one named, or else any of the cluster. */
+  /**
+   * Credentials for calling an agent. They accept only `expected` if it is given, and otherwise any agent of the
+   * cluster.
+   */
   clientCredentials(expected?: { side: Side; node: string }): ChannelCredentials {
-    // grpc-js applies this variable only to contexts of its own making.
+    // grpc-js applies this variable only to the contexts that it creates itself.
     this.clientContext ??= createSecureContext({ ...this.current.pem, ciphers: process.env.GRPC_SSL_CIPHER_SUITES });
     const credentials = ChannelCredentials.createFromSecureContext(this.clientContext, {
       checkServerIdentity: (_, certificate) => {
@@ -151,9 +155,9 @@ export class Tls extends EventEmitter<{
 
   private enforce(): void {
     const { denyList } = (this.current = this.merged());
-    for (const [serial, identity] of this.agentsMet) {
+    for (const [serial, identity] of this.knownAgents) {
       if (!denyList.denies({ serial, identity })) continue;
-      this.agentsMet.delete(serial);
+      this.knownAgents.delete(serial);
       this.emit("denied", identity);
     }
     for (const [socket, holder] of this.connections) if (denyList.denies(holder)) this.refuse(socket, holder);

@@ -1,4 +1,5 @@
 // The arm64 .deb's agent on an emulated Cortex-A72, as in a BlueField-2, beside x86 hosts and an x86 DPU.
+// It runs under qemu-user, so it does not cover RDMA, jobs, 64 KiB pages or Arm's weaker memory ordering.
 import { execFile } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";

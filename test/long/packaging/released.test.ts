@@ -1,4 +1,5 @@
 // What users built with the last release, and what they stored with it, against today's agents. Needs git's history.
+// After a release, change RELEASE, and make proto/released.binpb again with the command in the first test.
 import { execFile } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -33,7 +34,7 @@ async function sh(script: string, env = {}) {
 }
 
 beforeAll(async () => {
-  // It borrows today's dependencies. As `prepare`, its build installs none.
+  // The release is built with today's dependencies. Run as `prepare`, its build installs none of its own.
   await sh(
     `git -C "$CHECKOUT" archive ${RELEASE} | tar -x
     ln -s "$CHECKOUT/node_modules" node_modules
@@ -46,7 +47,7 @@ beforeAll(async () => {
   );
 }, BUILD_MS);
 
-test("proto/released.binpb, which the linter holds the protos to, is that release's", async () => {
+test("proto/released.binpb, which the linter checks the protos against, matches that release", async () => {
   await sh(`node_modules/.bin/buf build --path proto/offramp/v1 --exclude-source-info -o image.binpb`);
   expect(digest(readFileSync(packagePath("proto/released.binpb")))).toBe(digest(readFileSync(released("image.binpb"))));
 });

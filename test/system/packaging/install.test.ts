@@ -1,4 +1,4 @@
-// As a user gets it: into an empty folder, under npm's defaults. Needs git, and an npm registry.
+// Installs Offramp as a user does: into an empty folder, under npm's defaults. Needs git, and an npm registry.
 import { execFile } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -13,7 +13,7 @@ const TIMEOUT_MS = 600_000;
 const scratch = mkdtempSync(join(tmpdir(), "offramp-install-"));
 afterAll(() => rmSync(scratch, { recursive: true }));
 
-// `npm run` would lend the checkout's own programs to a package that forgot one.
+// `npm run` puts the checkout's programs on PATH, which would hide one that the package lacks.
 const PATH = process.env.PATH!.replace(/[^:]*node_modules\/\.bin:/g, "");
 const env = { ...process.env, PATH, npm_lifecycle_event: undefined, INIT_CWD: undefined };
 const run = async (cwd: string, [program, ...args]: string[], more = {}) =>

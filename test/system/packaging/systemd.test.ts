@@ -160,9 +160,9 @@ test("a user's shared file is made inside the sandbox, and opens for that user a
 });
 
 test.each(UNITS)("%s has an exposure of 2.5 or lower, and no setting that systemd ignores", async (unit) => {
-  const verdict = (await sh(`systemd-analyze security ${unit}`)).split("\n").at(-1)!;
-  console.log(verdict);
-  expect(Number(/: (\d+\.\d)/.exec(verdict)![1])).toBeLessThanOrEqual(2.5);
+  const rating = (await sh(`systemd-analyze security ${unit}`)).split("\n").at(-1)!;
+  console.log(rating);
+  expect(Number(/: (\d+\.\d)/.exec(rating)![1])).toBeLessThanOrEqual(2.5);
   expect(await sh(`systemd-analyze verify --man=no ${unit}.service 2>&1`)).toBe("");
 });
 
@@ -183,7 +183,7 @@ describe("the launcher unit", () => {
     expect(await as("ann", "offramp run id : --on dpu id")).toBe(`${id}\n${id}`);
   });
 
-  test("passes on neither the agent's sandbox nor its own powers", async () => {
+  test("passes on neither the agent's sandbox nor its own privileges", async () => {
     const script = `touch ~/made /tmp/made; umask >/dev/stdout; ls /proc/self/fd; grep -E "^(Cap[PE]|NoNew)" /proc/self/status`;
     const printed = await as("bob", `offramp run --clean-env sh -c '${script}; cat /proc/self/cgroup'`);
     // The fifth descriptor is that of ls itself.
@@ -312,7 +312,7 @@ test("bad settings fail once, and the journal says why", async () => {
   await paired();
 });
 
-test("a DPU listens for enrolment after an install, unless its admin has said no", async () => {
+test("a DPU listens for enrolment after an install, unless its admin has disabled that", async () => {
   // The real units need a DPU's side of tmfifo, and a CA. These take their place, as only the scripts are under test.
   const install = "[Install]\nWantedBy=multi-user.target";
   await sh(`cd /run/systemd/system

@@ -1,4 +1,4 @@
-// What a host keeps of the datagrams of its DPUs, all on loopback.
+// The UDP notices that a host stores from its DPUs, all on loopback.
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { promisify } from "node:util";
@@ -21,7 +21,7 @@ async function listen() {
     await new Promise((sent) => socket.send(bytes, port, "127.0.0.1", sent));
     socket.close();
   };
-  /** Sends it until it is the newest. */
+  /** Resends the notice until it is the newest in the list. */
   const deliver = (from: string, bytes: Buffer) =>
     eventually(async () => {
       await send(from, bytes);
@@ -43,7 +43,7 @@ test("keeps a notice short and printable, and ignores other datagrams", async ()
   expect(notices.list()).toHaveLength(1);
 });
 
-test("keeps those of the last 64 senders", async () => {
+test("keeps the notices of the last 64 senders", async () => {
   const { notices, deliver } = await listen();
   for (let last = 2; last < 70; last++) await deliver(`127.0.0.${last}`, encodeNotice({ text: "no", exited: true }));
   expect(notices.list()).toHaveLength(64);

@@ -28,7 +28,7 @@ const untilDpuSays = (dpu: LabAgent, expected: object) =>
   eventually(async () => expect(await pairingsOf(dpu)).toMatchObject([expected]));
 const expectCollectives = async () => expectWorking(groupsOf(await joinAll(lab(), 2)));
 
-/** Restarts the second DPU after `change`; and as it was before, when the test ends. */
+/** Applies `change` and restarts the second DPU. Its files are restored when the test ends. */
 async function restartSpare(change: (dpu: LabAgent) => void) {
   const dpu = dpus()[1];
   const files = ["offramp.toml", "ca.pem", "agent.pem", "agent.key", "state/identity.json"].map((name) =>
@@ -146,7 +146,7 @@ describe("a host and its DPUs", () => {
 });
 
 describe("a DPU is refused", () => {
-  /** Registers as a DPU would, and returns the host's objection. */
+  /** Registers as a DPU would, and returns the host's error. */
   async function objectionTo({ ca, cert, key }: Credentials, protocol = PROTOCOL_VERSION) {
     const tls = credentials.createSsl(Buffer.from(ca), Buffer.from(key), Buffer.from(cert));
     const client = new PairingClient(host().address, tls, TLS_CHANNEL_OPTIONS);
@@ -164,7 +164,7 @@ describe("a DPU is refused", () => {
   }
   const dpuOf = (node: string) => ({ kind: "agent", side: Side.DPU, node }) as const;
 
-  test("when its id is cloned from one that is paired, which is left alone; deleting the id cures it", async () => {
+  test("when its id is cloned from one that is paired, which is left alone; deleting the id fixes it", async () => {
     const original = await pairingWith(host(), "dpu0");
     const clone = await restartSpare((dpu) =>
       copyFileSync(fileOf(dpus()[0], "state/identity.json"), fileOf(dpu, "state/identity.json")),

@@ -9,7 +9,7 @@ import { clientOf, failureOf, joinAll, useLab } from "../../support/cluster.js";
 const PATIENCE = { timeout: 30_000 };
 const lab = useLab({ nodes: 1 });
 
-/** Takes the lab's host agent's place, with no supervisor, and gives it a group. */
+/** Replaces the lab's host agent with one that has no supervisor, and gives it a group. */
 async function busyAgent(drainSeconds: number) {
   const { host } = lab().nodes[0];
   await host.stop();

@@ -5,14 +5,14 @@ import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { watchDenyList } from "../../../../agent-host/deny-list-watch.js";
 import { writeCredentials } from "../../../../cli/certs/authority.js";
-import { apply, fetchCa } from "../../../../cli/enroll/ca-client.js";
+import { requestCertificates, fetchCa } from "../../../../cli/enroll/ca-client.js";
 import { lackingDenyList } from "../../../../cli/enroll/deny-list-feed.js";
 import { signAs } from "../../../../cli/enroll/signatures.js";
 import { parseToken } from "../../../../cli/enroll/token.js";
 import { createLog } from "../../../../core/platform/log.js";
 import { Tls } from "../../../../core/platform/tls/tls.js";
 import { Side } from "../../../../common/api.js";
-import { Application } from "../../../../common/agents/internal.js";
+import { CertificateRequest } from "../../../../common/agents/internal.js";
 import { serveCa, type Ca } from "../../../unit/cli/enroll/support.js";
 import { useFolder } from "../../../support/cli.js";
 
@@ -29,10 +29,10 @@ async function startHost(node: string, text: string) {
     newKey: publicKey.export({ type: "spki", format: "pem" }) as string,
   }));
   const asked = { node, host: own, dpus: [card], tokenId: token.id, tokenSecret: token.secret };
-  const application = Application.encode(asked).finish();
-  const signatures = [signAs("application", application, host.privateKey)];
+  const certificateRequest = CertificateRequest.encode(asked).finish();
+  const signatures = [signAs("application", certificateRequest, host.privateKey)];
   const pinned = await fetchCa(token);
-  const { hostCertificate } = await apply(token.address, [pinned], { application, signatures });
+  const { hostCertificate } = await requestCertificates(token.address, [pinned], { certificateRequest, signatures });
 
   const home = join(root, node);
   mkdirSync(home);

@@ -35,7 +35,7 @@ test("a DPU whose clock says 2001 pairs and computes, and still verifies its hos
   onTestFinished(() => lab.stop());
   const dpu = lab.nodes[0].dpu!;
   await dpu.stop();
-  // The library alone: the faketime program would stand between us and the agent's signals.
+  // Preload the library directly, as the faketime program would intercept the signals for the agent.
   const preload = execFileSync("faketime", ["-m", "2001-01-01", "printenv", "LD_PRELOAD"], { encoding: "utf8" }).trim();
   const env = {
     ...process.env,

@@ -1,4 +1,5 @@
-// From installed packages to an allreduce, with the manual's commands, and then a rack's life. These run in order.
+// Takes a rack from installed packages to an allreduce with the manual's commands, then renews and removes nodes.
+// The tests run in order.
 import { afterAll, beforeAll, beforeEach, expect, onTestFailed, test } from "vitest";
 import { THOROUGH } from "../../../support/thorough.js";
 import { startRack, type Machine } from "../../../support/rack.js";
@@ -23,7 +24,7 @@ beforeEach(() =>
   }),
 );
 
-test("a bare DPU takes no enrolment from a user of its host, or from the fabric", async () => {
+test("a new DPU refuses enrolment from a user of its host, or from the fabric", async () => {
   const { host, dpu } = rack.nodes[0];
   await host.sh("ip address add 192.168.100.1/30 dev tmfifo_net0; ip link set tmfifo_net0 up");
   expect(await tried(host, "bash -c 'cat </dev/tcp/192.168.100.2/10003'")).toContain("only root on the host");

@@ -13,7 +13,7 @@ import { parseToken } from "../../../../cli/enroll/token.js";
 import { loadConfig } from "../../../../core/platform/config/config.js";
 import { readTlsFiles } from "../../../../core/platform/tls/files.js";
 import { Side } from "../../../../common/api.js";
-import { Application } from "../../../../common/agents/internal.js";
+import { CertificateRequest } from "../../../../common/agents/internal.js";
 import { useFolder } from "../../../support/cli.js";
 import { bareHost, command, serveCa, type Ca } from "./support.js";
 
@@ -65,7 +65,7 @@ test("a host enrols with a key that stays with it, and a second run changes noth
   });
 });
 
-test("expired, revoked, wrong, cut and misdirected tokens are each refused by name, and install nothing", async () => {
+test("expired, revoked, wrong, cut and misdirected tokens are each refused with the reason, and install nothing", async () => {
   const [good, revoked] = [ca.token(["b"]), ca.token(["b"])];
   expect(await ca.admin("revoke", revoked)).toMatchObject(said(/^Revoked token \w{8}\./));
   const b = host("b");
@@ -87,7 +87,7 @@ test("expired, revoked, wrong, cut and misdirected tokens are each refused by na
   ]);
 });
 
-test("a false CA is refused by name and sent nothing, even if it is an agent of the true one", async () => {
+test("a false CA is refused and sent nothing, even if it is an agent of the real CA", async () => {
   const other = await serveCa(join(root, "other-ca"));
   onTestFinished(() => void other.stop());
   const token = ca.token(["c"]);
@@ -171,12 +171,17 @@ function apply(
   });
   const { id = "", secret = "" } = token ? parseToken(token) : {};
   const machines = { host: keysOf(keys), dpus: Array.from({ length: dpus }, () => keysOf(newKeys())) };
-  const application = Application.encode({ node, tokenId: id, tokenSecret: secret, ...machines }).finish();
-  const signatures = signers.map(({ privateKey }) => signAs("application", application, privateKey));
-  return enrollNode(ca.folder, { application, signatures });
+  const certificateRequest = CertificateRequest.encode({
+    node,
+    tokenId: id,
+    tokenSecret: secret,
+    ...machines,
+  }).finish();
+  const signatures = signers.map(({ privateKey }) => signAs("application", certificateRequest, privateKey));
+  return enrollNode(ca.folder, { certificateRequest, signatures });
 }
 
-test("a name belongs to its key: no token takes it, nor gets a certificate for its DPU", async () => {
+test("a token cannot take an enrolled node's name, or get a certificate for its DPU", async () => {
   const [owner, thief, next] = [newKeys(), newKeys(), newKeys()];
   const { hostCertificate: certificate } = await apply("f", ca.token(["f"]), owner);
   const token = ca.token(["f"]);
@@ -204,7 +209,7 @@ test("a CA that was restored from an old backup learns of the certificates that 
   expect(ca.folder.certificateFiles().map((file) => readFileSync(file, "utf8"))).toContain(dpuCertificates[0]);
 });
 
-test("a domain does not make a new name of one that is enrolled or denied", async () => {
+test("a name that is enrolled or denied cannot be enrolled again under another domain", async () => {
   await apply("k", ca.token(["k"]), newKeys());
   await expect(apply("k.other", ca.token(["k"]), newKeys())).rejects.toThrow(/^k is already enrolled/);
   writeFileSync(ca.folder.denyFile, "\ufeffNODE L\r\n");
@@ -231,7 +236,7 @@ test("`remove` takes a name with its domain, names the tokens that admit it, and
 
 test("a host may have 64 DPUs, each with a certificate of its own", async () => {
   const [keys, token] = [newKeys(), ca.token(["h"])];
-  await expect(apply("h", token, keys, { dpus: 65 })).rejects.toThrow(/cannot read this application/);
+  await expect(apply("h", token, keys, { dpus: 65 })).rejects.toThrow(/cannot read this request/);
   const { dpuCertificates } = await apply("h", token, keys, { dpus: 64 });
   const names = dpuCertificates.map((pem) => new X509Certificate(pem)).map((each) => each.subjectAltName);
   expect([new Set(dpuCertificates).size, ...new Set(names)]).toEqual([

@@ -2,13 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Countdown } from "../../../../core/platform/countdown.js";
 
-test("it expires once, and starts again whenever the other side is excused", () => {
+test("it expires once, and starts again whenever it is paused", () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
-  const [expired, excused] = [vi.fn(), vi.fn(() => false)];
-  new Countdown(3, expired, excused);
+  const [expired, paused] = [vi.fn(), vi.fn(() => false)];
+  new Countdown(3, expired, paused);
   vi.advanceTimersByTime(2000);
-  excused.mockReturnValueOnce(true);
+  paused.mockReturnValueOnce(true);
   vi.advanceTimersByTime(3000);
   expect(expired).not.toHaveBeenCalled();
   vi.advanceTimersByTime(10_000);

@@ -81,7 +81,7 @@ test("leaves alone a watchdog that already outlasts the silence limit", async ()
   expect(await heard(1)).toEqual(["READY=1\nSTATUS=up\nWATCHDOG=1"]);
 });
 
-test("feeds no watchdog that is another process's, and a status cannot add a line", async () => {
+test("does not ping another process's watchdog, and a status cannot add a line", async () => {
   const socket = join(folder, "other");
   const heard = await listen(socket);
   const env = { NOTIFY_SOCKET: socket, WATCHDOG_USEC: "900000", WATCHDOG_PID: String(process.pid + 1) };
@@ -91,7 +91,7 @@ test("feeds no watchdog that is another process's, and a status cannot add a lin
   expect(Buffer.byteLength(message)).toBeLessThan(4096);
 });
 
-test("warns once while the manager is away, and then tells it what it missed", async () => {
+test("warns once while the manager is unreachable, and then sends what it missed", async () => {
   const socket = join(folder, "late");
   new ServiceManager(log, { NOTIFY_SOCKET: socket }).ready(() => "up", 30_000);
   vi.advanceTimersByTime(3000);

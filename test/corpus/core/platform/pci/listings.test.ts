@@ -1,4 +1,5 @@
 // Checks a folder of real listings against its INDEX.tsv, whose columns are file, role, generation and cards.
+// Build first, and run: OFFRAMP_LSPCI_CORPUS=DIR npx vitest run --project corpus
 import { execFileSync } from "node:child_process";
 import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";

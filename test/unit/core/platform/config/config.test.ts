@@ -41,7 +41,7 @@ test("a relative path starts from the file that holds it, or else from the worki
   expect([tls.ca, tls.key]).toEqual([join(folder, "ca.pem"), resolve("a.key")]);
 });
 
-test("clients' variables do not move an agent", () => {
+test("an agent ignores the variables of clients", () => {
   const env = { OFFRAMP_SOCKET: "/a", OFFRAMP_LAB: "/b", OFFRAMP_RENDEZVOUS: "c", OFFRAMP_STARTED_IN: "/d" };
   expect(read("", { env }).config).toEqual(CONFIG_SCHEMA.parse({}));
   expect(read("", { env: { OFFRAMP_AGENT_SOCKET: "/e" } }).config.socket).toBe("/e");
@@ -116,9 +116,9 @@ test("the example file shows every key, with its default unless it says otherwis
   expect(differing.map(({ key }) => key.split(".").at(-1))).toEqual(examples);
 });
 
-test("the manual has a row for every key", () => {
-  const rows = [...inRepo("docs/operators/configuration.md").matchAll(/^\| `([a-z_.]+)` /gm)].map((match) => match[1]);
-  expect(rows).toEqual(KEYS);
+test("the manual lists every key", () => {
+  const listed = inRepo("docs/operators/configuration.md").match(/(?<=^- `)[a-z_.]+(?=` \()/gm);
+  expect(listed).toEqual(KEYS);
 });
 
 test("any file, variable or flag gives settings that fit the schema, or printable errors", () => {

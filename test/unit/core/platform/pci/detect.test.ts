@@ -40,7 +40,7 @@ test("the evidence names a card in flash recovery", () => {
   ]);
 });
 
-test("a virtual function on the next bus is no second card, whatever its id", () => {
+test("a virtual function on the next bus is not a second card, whatever its id", () => {
   const root = sysfsOf([...card, "0000:18:00.0 15b3:a2d6"]);
   symlinkSync("../0000:17:00.0", join(root, "bus/pci/devices/0000:18:00.0/physfn"));
   expect(summary(detectFromSysfs(root))).toBe("host 2@0000:17");
@@ -59,7 +59,7 @@ test.each([
   expect(detection.evidence.join()).not.toContain("\x1b");
 });
 
-test("the devices folder itself will do", () => {
+test("the devices folder is accepted as the root", () => {
   expect(summary(detectFromSysfs(join(sysfsOf(card), "bus/pci/devices")))).toBe("host 2@0000:17");
 });
 

@@ -98,7 +98,7 @@ test("a denied user loses its connection and gets no other, while its next certi
   await failureOf(second.barrier());
 });
 
-test("an agent hangs up on a server that it comes to deny, and does not call it again", async () => {
+test("an agent disconnects from a server once that server is denied, and does not call it again", async () => {
   const [{ host: caller }, { host: server }] = lab().nodes;
   const denyFile = join(lab().folder, "outgoing.txt");
   writeFileSync(denyFile, "");

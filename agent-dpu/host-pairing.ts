@@ -1,5 +1,6 @@
-// Keeps the DPU paired with its host: one gRPC stream over the pairing link, and one data link. Either may come and
-// go, and a data link outlives the stream that made it.
+// Keeps the DPU paired with its host. The DPU dials the host over tmfifo and holds one gRPC stream, on which it gets a
+// token for a data link. The two are paired once a test transfer (the probe) has crossed that link both ways.
+// The data link stays up if the stream ends, so losing tmfifo fails no call.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ServiceError } from "@grpc/grpc-js";
 import { Side, type AgentStatus, type EchoRequest, type Pairing } from "../common/api.js";
@@ -23,33 +24,33 @@ import { notifyHost } from "./notify-host.js";
 import { openTunnel } from "./tunnel.js";
 
 const RETRY_MS = { first: 100, longest: 1000 };
-/** How often a DPU looks for a better link than the one that it has. */
+/** How often a DPU looks for a better data link than its current one. */
 const REVIEW_MS = 10_000;
-/** Dialling them in turn must not outlast the token. */
+/** The addresses are dialled one after another, and the last dial must start before the token expires. */
 const MAX_DIALS = 4;
 
 const unavailable = (message: string): OfframpError => new OfframpError("UNAVAILABLE", message);
 
-export class Registrar {
+export class HostPairing {
   private readonly host: Address;
   private peer: AgentStatus | undefined;
-  /** Set once it has passed the probe. */
+  /** Set once the data link has passed the probe. */
   private link: Link | undefined;
-  /** The host's address for that link, as the host wrote it. */
+  /** The host's address on the data link, as the host sent it. */
   private dialled = "";
   private whyNotRdma = "";
-  /** Makes `auto` ask for TCP, until that link is lost or the host's agent has restarted. */
+  /** While this is set, `auto` asks for TCP. It is cleared when the link is lost or the host's agent restarts. */
   private rdmaFailure = "";
-  /** Why RDMA has failed, by the host's address, while others are left to try. */
+  /** Why RDMA failed at each of the host's addresses. It is kept while other addresses are left to try. */
   private readonly rdmaFailedAt = new Map<string, string>();
-  private offer: DataAddresses = { all: [], onFabric: [] };
+  private hostAddresses: DataAddresses = { all: [], onFabric: [] };
   private readonly trials = new TrialSchedule();
-  /** Set while a link is being tried beside the present one. */
+  /** Set while a trial link is open alongside the current one. */
   private trying = false;
   private connected = false;
   private reason = "starting";
   private retryMs = RETRY_MS.first;
-  private hangUp: ((error: unknown) => void) | undefined;
+  private endStream: ((error: unknown) => void) | undefined;
   private beat: (() => void) | undefined;
   private stopped = false;
 
@@ -75,15 +76,15 @@ export class Registrar {
     }
   }
 
-  /** Sends a heartbeat ahead of its time. */
-  tellLoad(): void {
+  /** Sends a heartbeat now, so that the host sees a change of load at once. */
+  sendHeartbeat(): void {
     this.beat?.();
   }
 
   stop(): void {
     this.stopped = true;
     this.link?.close("this agent is stopping");
-    this.hangUp?.(unavailable("this agent is stopping"));
+    this.endStream?.(unavailable("this agent is stopping"));
   }
 
   report(): Pairing {
@@ -103,10 +104,10 @@ export class Registrar {
     };
   }
 
-  /** Holds one stream, and rejects with why it ended. */
+  /** Opens one pairing stream. Rejects with the reason when the stream ends. */
   private async register(): Promise<never> {
     const { self } = this.core;
-    // Anywhere but on a card, the default address is a stranger's.
+    // Dial only a host on a local link. On a machine that is not a DPU, the default address belongs to someone else.
     const local = onLinkWith(this.host.host);
     if (!local)
       throw unavailable(
@@ -132,7 +133,7 @@ export class Registrar {
     };
     try {
       return await new Promise<never>((_, reject) => {
-        this.hangUp = reject;
+        this.endStream = reject;
         this.beat = (): void => {
           if (self.hasMovedFrom(agent)) reject(unavailable("this DPU's fabric address has changed"));
           else if (self.tls.files.serial !== serial) reject(unavailable("this DPU has a new certificate"));
@@ -152,10 +153,10 @@ export class Registrar {
           heartbeat!.heard();
           if (body?.$case === "welcome") {
             dataPort = body.welcome.dataPort;
-            this.welcomed(body.welcome).catch(reject);
-          } else if (body?.$case === "trialToken") void (asked && this.tryOut(asked, dataPort, body.trialToken));
-          else if (body?.$case === "dataAddresses") this.offer = body.dataAddresses;
-          else if (body?.$case === "denyList") this.takeDenyList(body.denyList);
+            this.onWelcome(body.welcome).catch(reject);
+          } else if (body?.$case === "trialToken") void (asked && this.runTrial(asked, dataPort, body.trialToken));
+          else if (body?.$case === "dataAddresses") this.hostAddresses = body.dataAddresses;
+          else if (body?.$case === "denyList") this.storeDenyList(body.denyList);
           else if (body?.$case === "echo") echo(body.echo).catch(reject);
           else if (body && this.peer) this.peer.load = body.heartbeat;
         });
@@ -167,7 +168,7 @@ export class Registrar {
         stream.write({ body: { $case: "hello", hello } });
       });
     } finally {
-      this.hangUp = this.beat = undefined;
+      this.endStream = this.beat = undefined;
       heartbeat?.stop();
       stream.removeAllListeners("data").cancel();
       client.close();
@@ -175,20 +176,20 @@ export class Registrar {
     }
   }
 
-  private async welcomed(welcome: Welcome): Promise<void> {
+  private async onWelcome(welcome: Welcome): Promise<void> {
     const restarted = welcome.status?.bootId !== this.peer?.bootId;
     if (restarted) {
-      // Forgotten first, or its closing would hang up the new stream.
+      // Clear this.link first. Otherwise closing the old link would end the new stream.
       const stale = this.link;
       this.link = undefined;
       stale?.close("the host's agent has restarted");
     }
     this.peer = welcome.status;
-    this.offer = { all: welcome.dataAddresses, onFabric: welcome.onFabric };
+    this.hostAddresses = { all: welcome.dataAddresses, onFabric: welcome.onFabric };
     if (restarted) this.rdmaFailedAt.clear();
     if (restarted && this.rdmaFailure) {
       this.rdmaFailure = "";
-      throw unavailable("the host's agent has restarted, and RDMA is worth another try");
+      throw unavailable("the host's agent has restarted; trying RDMA again");
     }
     this.connected = true;
     if (!this.link) await this.connect(welcome);
@@ -197,7 +198,7 @@ export class Registrar {
     this.logPaired();
   }
 
-  private takeDenyList(text: string): void {
+  private storeDenyList(text: string): void {
     try {
       this.core.self.tls.setClusterDenyList(text);
     } catch (error) {
@@ -214,7 +215,7 @@ export class Registrar {
   }
 
   private routes(): Route[] {
-    return rankRoutes(this.offer, namedFabric(this.core.self.config), this.host.host);
+    return rankRoutes(this.hostAddresses, namedFabric(this.core.self.config), this.host.host);
   }
 
   private async connect(welcome: Welcome): Promise<void> {
@@ -234,27 +235,31 @@ export class Registrar {
       } catch (error) {
         failure ??= messageOf(error);
         if (!probe) continue;
-        // The token is spent, so any further address waits for the next.
+        // The token is used up, so the next address needs a new stream.
         if (kind !== "rdma") throw error;
-        const [onBest] = this.rdmaFailedAt.set(host, messageOf(error)).values();
-        if (left().length === 0) this.giveUpRdma(welcome);
-        // One steady reason is logged once.
-        throw unavailable(onBest!);
+        const [bestFailure] = this.rdmaFailedAt.set(host, messageOf(error)).values();
+        if (left().length === 0) this.fallBackFromRdma(welcome);
+        // Always report the best address's failure, so that the reason stays the same and is logged once.
+        throw unavailable(bestFailure!);
       }
     }
-    this.giveUpRdma(welcome);
+    this.fallBackFromRdma(welcome);
     throw unavailable(failure ?? "none of the host's addresses is left to try");
   }
 
-  /** With no address left to try, `auto` asks for TCP next, and `rdma` starts again from the best. */
-  private giveUpRdma({ link }: Welcome): void {
-    const [onBest = ""] = this.rdmaFailedAt.values();
-    if (link === "auto") this.rdmaFailure = onBest;
+  /**
+   * Called when RDMA has failed at every address. `auto` asks for TCP next, and `rdma` starts again from the best one.
+   */
+  private fallBackFromRdma({ link }: Welcome): void {
+    const [bestFailure = ""] = this.rdmaFailedAt.values();
+    if (link === "auto") this.rdmaFailure = bestFailure;
     this.rdmaFailedAt.clear();
   }
 
-  /** The present link goes on meanwhile. If this one passes, the host closes that. */
-  private async tryOut(trial: Trial, port: number, token: Uint8Array): Promise<void> {
+  /**
+   * Dials and probes a trial link while the current link stays up. If the trial passes, the host closes the old link.
+   */
+  private async runTrial(trial: Trial, port: number, token: Uint8Array): Promise<void> {
     const { link: old, rdmaFailure, whyNotRdma } = this;
     if (!old || old.kind === "local" || this.trying) return;
     const { host, from } = trial.route;
@@ -275,7 +280,7 @@ export class Registrar {
       this.core.log.debug({ tried: host, reason: messageOf(error) }, "keeping the present data link");
     }
     this.trying = false;
-    if (!this.link && old.closure) this.hangUp?.(unavailable(`the data link is down: ${old.closure.reason}`));
+    if (!this.link && old.closure) this.endStream?.(unavailable(`the data link is down: ${old.closure.reason}`));
   }
 
   private serve(link: Link, dialled: string, whyNotRdma: string): void {
@@ -289,8 +294,8 @@ export class Registrar {
       if (this.link !== link) return;
       this.link = undefined;
       this.rdmaFailure = "";
-      // The link that is being tried may be about to take over.
-      if (!this.trying) this.hangUp?.(unavailable(`the data link is down: ${reason}`));
+      // Keep the stream open during a trial, as the trial link may be about to take over.
+      if (!this.trying) this.endStream?.(unavailable(`the data link is down: ${reason}`));
     });
     this.servePool(link);
   }

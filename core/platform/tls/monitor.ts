@@ -1,4 +1,4 @@
-// What the log says of certificates while an agent runs.
+// Logs expiring and denied certificates while an agent runs, and reloads the TLS files on request.
 import { messageOf } from "../../../common/errors.js";
 import { describeIdentity } from "./identity.js";
 import type { Log } from "../log.js";
@@ -8,16 +8,16 @@ import type { Tls } from "./tls.js";
 
 const REMINDER_MS = 12 * 3_600_000;
 
-/** Starts to warn of expiry and to report denied peers. Returns what reloads the files, which never throws. */
-export function keepUp(tls: Tls, log: Log): () => void {
-  // A denied DPU tries again every second.
+/** Starts the logging. Returns a function that reloads the files and never throws. */
+export function monitorTls(tls: Tls, log: Log): () => void {
+  // Log each certificate once, as a denied DPU retries every second.
   const reported = new Set<string>();
   tls.on("refused", ({ serial, identity }) => {
     if (reported.has(serial)) return;
     reported.add(serial);
     log.warn({ serial, holder: identity && describeIdentity(identity) }, "refused a certificate on the deny list");
   });
-  tls.on("clusterDenyList", () => log.info("took the CA's new deny list"));
+  tls.on("clusterDenyList", () => log.info("received the CA's new deny list"));
   const remind = (): void => {
     reported.clear();
     for (const warning of warningsAbout(tls.files)) log.warn(warning);

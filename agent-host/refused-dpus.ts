@@ -1,30 +1,30 @@
-// This node's DPUs that are being turned away, so that the host too can say why they are not paired.
+// Remembers the DPUs whose registration was refused, so that the host's status can say why they are not paired.
 import { Pairing, PairingState, type AgentStatus } from "../common/api.js";
 
-const MAX_REFUSALS = 64;
-const REMEMBERED_MS = 6000;
+const MAX_REFUSED = 64;
+const EXPIRY_MS = 6000;
 
-export class Refusals {
-  /** By boot id, as a cloned card shares its stored id. */
+export class RefusedDpus {
+  /** Keyed by boot id, as a cloned card has the same stored id as its original. */
   private readonly entries = new Map<string, { pairing: Pairing; expiry: NodeJS.Timeout }>();
 
-  constructor(private readonly admitted: (dpu: AgentStatus) => void = () => {}) {}
+  constructor(private readonly admitted: (dpu: AgentStatus) => void) {}
 
-  /** A DPU that still runs tries again before its entry expires. */
+  /** A DPU that is still running retries before its entry expires. */
   add(peer: AgentStatus, pairingAddress: string, reason: string): void {
     this.forget(peer);
-    if (this.entries.size >= MAX_REFUSALS) return;
+    if (this.entries.size >= MAX_REFUSED) return;
     const pairing = Pairing.create({ state: PairingState.UNPAIRED, reason, peer, pairingAddress });
-    this.entries.set(peer.bootId, { pairing, expiry: setTimeout(() => this.forget(peer), REMEMBERED_MS).unref() });
+    this.entries.set(peer.bootId, { pairing, expiry: setTimeout(() => this.forget(peer), EXPIRY_MS).unref() });
   }
 
-  /** For a DPU that has been let in. */
+  /** Called when a DPU's registration succeeds. */
   remove(dpu: AgentStatus): void {
     this.forget(dpu);
     this.admitted(dpu);
   }
 
-  /** Also what its earlier runs left. */
+  /** Deletes the DPU's entries, including those from its earlier boots. */
   private forget({ id, name }: AgentStatus): void {
     for (const [bootId, { pairing, expiry }] of this.entries) {
       if (pairing.peer!.id !== id || pairing.peer!.name !== name) continue;
@@ -33,8 +33,8 @@ export class Refusals {
     }
   }
 
-  /** Adds them to the reports of the DPUs that have registered, in place of a refused one's old record. */
-  amend(registered: Pairing[]): Pairing[] {
+  /** Adds the refused DPUs to the reports of the registered ones. A refusal replaces the same DPU's unpaired report. */
+  addTo(registered: Pairing[]): Pairing[] {
     const refused = [...this.entries.values()].map(({ pairing }) => pairing);
     const superseded = ({ state, peer }: Pairing): boolean =>
       state === PairingState.UNPAIRED && refused.some((other) => other.peer!.id === peer!.id);
