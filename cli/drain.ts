@@ -1,12 +1,13 @@
+// `offramp drain`.
 import { setTimeout as sleep } from "node:timers/promises";
 import { printable } from "../core/platform/text.js";
 import { PairingState, Side, type GetStatusResponse, type Load } from "../common/api.js";
-import { OfframpError, messageOf } from "../common/errors.js";
+import { OfframpError } from "../common/errors.js";
 import { getStatus, inspect, setDraining, type Target } from "./agent-status.js";
 import { compressHostList } from "./hosts/compress.js";
-import { askAll, findTargets, nameOfTarget, type Silence, type TargetOptions } from "./status/targets.js";
+import { askAll, findTargets, nameOfTarget, type NoAnswer, type TargetOptions } from "./status/targets.js";
 
-/** Over the network, each question costs a TLS handshake. */
+/** Remote agents are polled less often, because each request costs a TLS handshake. */
 const POLL_MS = { local: 250, remote: 1000 };
 
 /** An agent's own load and, with `dpus`, those of its paired DPUs. */
@@ -14,13 +15,13 @@ async function loadsOf(target: Target, dpus: boolean): Promise<Load[]> {
   const status = await getStatus(target);
   const paired = ({ agent, pairings }: GetStatusResponse) =>
     pairings.filter(({ state }) => dpus && agent!.side === Side.HOST && state !== PairingState.UNPAIRED);
-  // Only the last word is worth a call to each DPU: heartbeats come late, and not at all without tmfifo.
+  // The DPUs are called only once the host has no groups. Their heartbeats lag, and stop altogether without tmfifo.
   if (status.agent!.load!.groups > 0 || paired(status).length === 0) return [status.agent!.load!];
   const fresh = await inspect(target);
   const loads = paired(fresh).map(({ peer }) => {
     const answer = fresh.inspection?.dpus.find(({ id }) => id === peer!.id);
     if (answer?.status) return answer.status.agent!.load!;
-    const why = answer?.error ?? "the host's agent is too old to pass a drain on";
+    const why = answer?.error ?? "its host did not ask it";
     throw new OfframpError("UNAVAILABLE", `its DPU ${peer!.name} does not answer: ${why}`);
   });
   return [fresh.agent!.load!, ...loads];
@@ -34,20 +35,13 @@ async function groupsAt(target: Target, dpus: boolean): Promise<{ target: Target
   throw new OfframpError("ABORTED", "the agent is taking new groups again: it was resumed or restarted");
 }
 
-/** Only an older agent refuses a host's certificate in these words. */
-function explainAge(cause: unknown): never {
-  if (!messageOf(cause).includes("needs a user's certificate")) throw cause;
-  const message = "its agent is of an older release; run `offramp drain` as root there, and on its DPU";
-  throw new OfframpError("FAILED_PRECONDITION", message, { cause });
-}
-
 /** A node that fails does not keep the others from being drained. */
 export async function drain(options: TargetOptions & { timeout: number; resume?: boolean }): Promise<void> {
   const { timeout, resume } = options;
   const targets = findTargets(options, { dpus: true });
   const remote = typeof targets[0] !== "string";
   const failed: string[] = [];
-  const note = (silent: Silence[]): void => {
+  const note = (silent: NoAnswer[]): void => {
     for (const { name, error } of silent) {
       if (!remote && targets.length === 1) throw new OfframpError("UNAVAILABLE", error);
       console.error(printable(`offramp: ${name}: ${error}`));
@@ -59,7 +53,7 @@ export async function drain(options: TargetOptions & { timeout: number; resume?:
     console.log(outcome);
   };
 
-  const tell = (target: Target) => setDraining(target, !resume, { dpus: remote }).then(() => target, explainAge);
+  const tell = (target: Target) => setDraining(target, !resume, { dpus: remote }).then(() => target);
   const told = await askAll(targets, tell);
   note(told.silent);
   if (resume) return finish("Taking new groups again.", "resumed");

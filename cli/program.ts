@@ -1,4 +1,4 @@
-// Commands import their machinery only when run, so that `offramp --help` and short commands start fast.
+// The `offramp` command. Subcommands import their code only when run, so that `--help` and short commands start fast.
 import { Command } from "commander";
 import { OfframpError } from "../common/errors.js";
 import { VERSION } from "../common/versions.js";
@@ -8,7 +8,7 @@ import { enrollCommand } from "./commands/enroll.js";
 import { certsCommand } from "./commands/certs.js";
 import { completionCommand } from "./commands/completion.js";
 import { configCommand } from "./commands/config.js";
-import { asksAgents, statusCommand } from "./commands/status.js";
+import { onlyQueriesAgents, statusCommand } from "./commands/status.js";
 import { doctorCommand } from "./commands/doctor.js";
 import { topologyCommand } from "./commands/topology.js";
 import { pingCommand } from "./commands/ping.js";
@@ -74,6 +74,7 @@ export async function main(): Promise<void> {
     const badInput = program.args[0] === agentCommand.name() ? EXIT.config : EXIT.usage;
     process.exitCode = error.code === "INVALID_ARGUMENT" ? badInput : EXIT.failure;
   }
-  // grpc-js cannot give up a connect, and one to a machine that is off would hold the process for two minutes.
-  if (asksAgents(program.args[0]!)) process.stdout.write("", () => setTimeout(() => process.exit(), 100).unref());
+  // grpc-js cannot cancel a connect. One to a machine that is off would keep the process alive for two minutes.
+  if (onlyQueriesAgents(program.args[0]!))
+    process.stdout.write("", () => setTimeout(() => process.exit(), 100).unref());
 }

@@ -18,6 +18,21 @@ function seconds(text: string): number {
   throw new InvalidArgumentError(`Give a number from 0 to ${MAX_SECONDS}.`);
 }
 
+const HELP = `
+Columns:
+  time      the slowest rank's mean over back-to-back calls; for ping-pong, half the round trip
+  algbw     size / time
+  busbw     algbw x 2(n-1)/n for allreduce; x (n-1)/n for reduce-scatter, allgather, gather,
+            scatter and alltoall; otherwise algbw
+  overall   the time to start a call, compute for as long as \`time\`, and wait
+  compute   the computing alone
+  overlap   100% - (overall - compute) / time, and at least 0, as in the OSU benchmarks
+  host CPU  user and system time of the ranks and their host agents, per rank. It includes one
+            status request to each agent, which shows when the calls are few
+
+For write, read and atomics (fetch-add), each rank of the first half targets one of the second.
+With --in-place, float reductions are timed on zeros, which cannot overflow.`;
+
 export const benchCommand = new Command("bench")
   .summary("measure a collective or a one-sided call")
   .description(
@@ -42,6 +57,7 @@ export const benchCommand = new Command("bench")
   )
   .option("--algorithm <name>", "force an algorithm")
   .option("--json", "print the report as JSON")
+  .addHelpText("after", HELP)
   .action(async (operation: OperationName, flags: BenchFlags) => {
     const { runBench } = await import("../bench/command.js");
     process.exitCode = await runBench(operation, flags);

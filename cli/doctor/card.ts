@@ -8,7 +8,7 @@ import {
 } from "../../core/platform/network/interfaces.js";
 import { PairingState } from "../../common/api.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
-import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
+import { failure, notChecked, ok, faultsOrOk, warning, type Check, type Assessment } from "./check.js";
 import type { Facts } from "./facts.js";
 import { KEEP_TMFIFO } from "./rack/ports.js";
 
@@ -37,13 +37,16 @@ function tmfifosNeeded(facts: Facts): number {
   return Math.max(0, usableCards(facts) - pairings.filter(({ pairingAddress }) => !onTmfifo(pairingAddress)).length);
 }
 
-/** tmfifo is only for pairing: without it calls go on. With the agent down, we cannot tell that it is used at all. */
+/**
+ * A tmfifo fault is a failure only if a card is unpaired, since calls do not use tmfifo. With the agent down we cannot
+ * tell whether tmfifo is used at all, so the fault is a warning.
+ */
 const faultOfTmfifo = (facts: Facts): typeof failure =>
   facts.agent && working(facts) < Math.max(1, usableCards(facts)) ? failure : warning;
 
 /** A check that applies only where pairing goes over tmfifo. */
 const whereNeeded =
-  (run: (facts: Facts, needed: number, present: string[]) => Verdict | Verdict[]): Check["run"] =>
+  (run: (facts: Facts, needed: number, present: string[]) => Assessment | Assessment[]): Check["run"] =>
   (facts) => {
     const needed = tmfifosNeeded(facts);
     return needed > 0 ? run(facts, needed, facts.interfaces.filter(isTmfifoName)) : [];
@@ -64,7 +67,7 @@ export const card: Check = {
     const found = cards.map(
       ({ generation, address }) => `BlueField${generation ? `-${generation}` : ""} at ${address}`,
     );
-    return unless(stuck, found.join(", ") || 'no BlueField: ranks here need the placement "host" or "any"');
+    return faultsOrOk(stuck, found.join(", ") || 'no BlueField: ranks here need the placement "host" or "any"');
   },
 };
 
@@ -131,7 +134,7 @@ export const tmfifoAddress: Check = {
     if (present.length === 0) return notChecked("there is no tmfifo");
     const { addresses, side, tree } = facts;
     const fault = faultOfTmfifo(facts);
-    // The kernel makes up a link-local address for every interface, and nobody dials that.
+    // The kernel gives every interface an automatic link-local address, which pairing never uses.
     const given = addresses.filter(({ ip }) => !isLinkLocal(ip) || /^fe80::[12]%/.test(ip));
     const scoped = facts.pairings.some(({ pairingAddress }) => /^\[?fe80:/.test(pairingAddress));
     const bridgeOf = (name: string): string | undefined =>

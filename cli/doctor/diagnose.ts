@@ -6,7 +6,7 @@ import { memlock, rdma } from "./rdma.js";
 import { memory, openFiles, userLimits } from "./resources.js";
 import { agent, certificates, clocks, config, versions } from "./setup.js";
 
-/** Causes before their effects. docs/operators/troubleshooting.md has a row for each. */
+/** Causes come before their effects. docs/operators/troubleshooting.md names each check. */
 export const CHECKS = [
   ...[config, certificates, agent],
   ...[card, rshim, mode, tmfifo, tmfifoAddress, port, fabric],

@@ -1,5 +1,5 @@
-// All that the checks look at. Gathering it changes nothing, and sends nothing but two calls to the local agent,
-// which asks its DPUs.
+// Gathers everything that the checks look at. This changes nothing, and makes only two calls to the local agent, which
+// in turn asks its DPUs.
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -23,9 +23,9 @@ export interface Facts {
   readonly findings: Finding[];
   /** Unset if the bus was not read. */
   readonly cards?: Card[];
-  /** Unset if the agent does not answer; `silence` then says why. */
+  /** Unset if the agent does not answer; `agentError` then says why. */
   readonly agent?: AgentStatus;
-  readonly silence?: string;
+  readonly agentError?: string;
   readonly pairings: Pairing[];
   readonly inspection?: Inspection;
   readonly limits?: Limit[];
@@ -38,7 +38,7 @@ export interface Facts {
 export class Tree {
   private readonly roots: Record<string, string>;
 
-  /** `dev` and `proc` are those beside `sysfs`, as when a container has its host's under /host; else our own. */
+  /** Uses the `dev` and `proc` beside `sysfs` if they exist, as in a container that mounts its host's under /host. */
   constructor(sysfs: string) {
     const beside = (name: string): string => [join(dirname(sysfs), name)].find(existsSync) ?? `/${name}`;
     this.roots = { sys: sysfs, dev: beside("dev"), proc: beside("proc") };
@@ -64,7 +64,7 @@ export class Tree {
     }
   }
 
-  /** A daemon serves the device, and if that is stuck, so is whoever reads it. */
+  /** Reads in a child process with a timeout, because the read blocks if the rshim daemon is stuck. */
   readDevice(path: string): string {
     const options = { encoding: "utf8", timeout: RSHIM_READ_MS, killSignal: "SIGKILL" } as const;
     return spawnSync("head", ["-c", "16384", this.locate(path)], options).stdout ?? "";
@@ -76,7 +76,7 @@ export class Tree {
   }
 }
 
-/** A lab's machine is known by its socket. */
+/** Finds the settings file of the lab's machine that has this socket. */
 function labConfig(socket: string | undefined): string | undefined {
   const machines = readLabFile()?.nodes.flatMap(({ host, dpus }) => [host, ...dpus]);
   return (socket ? machines?.find((machine) => machine.socket === socket) : machines?.[0])?.config;
@@ -85,7 +85,7 @@ function labConfig(socket: string | undefined): string | undefined {
 export async function gatherFacts(options: { config?: string; socket?: string }): Promise<Facts> {
   const named = options.socket ?? (process.env.OFFRAMP_SOCKET || undefined);
   const file = options.config ?? labConfig(named);
-  // A lab's variables are for its programs, and its agents never see them.
+  // In a lab, the OFFRAMP_ variables are meant for programs. The lab's agents do not get them.
   const sources = { config: file, env: file && process.env.OFFRAMP_LAB ? withoutSettings(process.env) : process.env };
   let report = checkConfig(sources);
   const socket = options.socket ?? report.config?.socket ?? named ?? DEFAULT_SOCKET;
@@ -94,7 +94,7 @@ export async function gatherFacts(options: { config?: string; socket?: string })
 
   const detected = report.detection?.role === "dpu" ? "dpu" : "host";
   const side = agent ? (nameOf(Side, agent.side) as Facts["side"]) : detected;
-  // The units name the side with a flag.
+  // The systemd units set the side with a flag, so it may differ from the detected side.
   if (agent && (side !== detected || !report.detection)) report = checkConfig({ ...sources, role: side });
   const { config, findings, detection } = report;
   return {
@@ -103,7 +103,7 @@ export async function gatherFacts(options: { config?: string; socket?: string })
     findings,
     cards: detection?.cards,
     agent,
-    silence: status.status === "rejected" ? messageOf(status.reason) : undefined,
+    agentError: status.status === "rejected" ? messageOf(status.reason) : undefined,
     pairings,
     inspection,
     limits: limits.status === "fulfilled" ? limits.value.limits : undefined,

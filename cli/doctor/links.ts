@@ -2,7 +2,7 @@
 import { inSubnet, isOnTmfifo } from "../../core/platform/network/interfaces.js";
 import { PairingState, type AgentStatus, type Pairing, type Port } from "../../common/api.js";
 import { usableCards } from "./card.js";
-import { failure, notChecked, ok, warning, type Check, type Verdict } from "./check.js";
+import { failure, notChecked, ok, warning, type Check, type Assessment } from "./check.js";
 import type { Facts } from "./facts.js";
 import { pairingFault, stoppedFault } from "./rack/agents.js";
 import type { Fault } from "./rack/fault.js";
@@ -18,11 +18,11 @@ const CAUSES = [...TMFIFO, "certificates", "mode", "versions", "mtu", "fabric"];
 const cardsIn = ({ agent, pairings, inspection }: Facts): Card[] =>
   inspection ? cardsOf({ name: "", local: true, status: { agent, pairings, inspection }, clockMs: Date.now() }) : [];
 
-/** A fault as `doctor --hosts` finds it, with its commands in the remedy. */
-function verdictFrom({ state, summary, remedies, advice }: Fault, echoes?: string[]): Verdict {
+/** Converts a fault of `doctor --hosts`, putting its commands into the remedy. */
+function assessmentFrom({ state, summary, remedies, advice }: Fault, causedBy?: string[]): Assessment {
   const lines = pasteable(remedies, { names: new Set([""]), root: process.getuid!() === 0 });
   const remedy = [...lines.map((line) => `run \`${line}\``), ...(advice ? [advice] : [])].join("; ");
-  return { state, summary, remedy: remedy || undefined, echoes };
+  return { state, summary, remedy: remedy || undefined, causedBy };
 }
 
 /** One node can see a port that is down. Only `doctor --hosts` sees traffic being lost beyond it. */
@@ -33,13 +33,13 @@ export const fabric: Check = {
       const narrow = mtuFault(card, usualMtu([card]));
       const dropping = narrow?.state === "failure" && narrow.summary.startsWith(DROPPED) ? narrow : undefined;
       const fault = fabricFault(card) ?? dataPortFault(card) ?? dropping ?? droppedDataFault(card);
-      if (fault) return verdictFrom(fault);
+      if (fault) return assessmentFrom(fault);
       const names = pathsOf(card).fabric.map(({ port }) => port.name);
       return names.length > 0 ? ok(`up on the DPU: ${names.join(", ")}; \`doctor --hosts\` tests it with traffic`) : [];
     }),
 };
 
-/** What the host has learnt from the DPU itself, if that is at fault. */
+/** The fault that the DPU itself has reported to its host, if any. */
 function dpusOwnCause(card: Card | undefined): Fault | undefined {
   if (!card?.host) return undefined;
   const heard =
@@ -95,7 +95,7 @@ function remedyFor(pairing: Pairing, { side, config }: Facts): string {
   return `a DPU that is rebooting pairs again by itself; otherwise ${elsewhere}`;
 }
 
-function verdictOn(pairing: Pairing, facts: Facts): Verdict {
+function assess(pairing: Pairing, facts: Facts): Assessment {
   const { state, reason, peer } = pairing;
   const name = peer?.name ?? "the host";
   if (state === PairingState.UNPAIRED)
@@ -116,22 +116,22 @@ export const pairing: Check = {
     const cards = usableCards(facts);
     if (!agent) return facts.cards?.length === 0 ? [] : notChecked("see agent");
     const seen = cardsIn(facts);
-    const explain = (card: Card | undefined): Verdict | undefined => {
+    const explain = (card: Card | undefined): Assessment | undefined => {
       const fault = dpusOwnCause(card);
-      // A DPU that does not run, or does not trust its host, is no echo of anything here.
-      const echoes = fault?.id === "tmfifo" ? TMFIFO : fault?.id === "agent" ? [] : CAUSES;
-      return fault && verdictFrom(fault, echoes);
+      // No fault on this host explains a DPU agent that is not running.
+      const causedBy = fault?.id === "tmfifo" ? TMFIFO : fault?.id === "agent" ? [] : CAUSES;
+      return fault && assessmentFrom(fault, causedBy);
     };
-    const verdicts = pairings.map(
-      (each) => explain(seen.find((card) => card.pairing === each)) ?? verdictOn(each, facts),
+    const assessments = pairings.map(
+      (each) => explain(seen.find((card) => card.pairing === each)) ?? assess(each, facts),
     );
-    if (side === "dpu" || pairings.length >= cards) return verdicts;
+    if (side === "dpu" || pairings.length >= cards) return assessments;
     const explained = seen.flatMap((card) => (card.pairing ? [] : (explain(card) ?? [])));
-    if (pairings.length + explained.length >= cards) return [...verdicts, ...explained];
+    if (pairings.length + explained.length >= cards) return [...assessments, ...explained];
     const causes =
       "the card may be booting or in NIC mode, its agent may be down, or a firewall or certificate may keep it out";
     const summary = `no agent has registered from ${cards - pairings.length} of ${cards} card(s): ${causes}`;
-    return [...verdicts, ...explained, failure(summary, "run `offramp doctor` on the DPU", CAUSES)];
+    return [...assessments, ...explained, failure(summary, "run `offramp doctor` on the DPU", CAUSES)];
   },
 };
 

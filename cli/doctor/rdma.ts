@@ -6,7 +6,7 @@ import { notChecked, ok, warning, type Check } from "./check.js";
 import type { Facts } from "./facts.js";
 
 export const RDMA_REMEDY =
-  "compare `rdma link` with the addresses at both ends, and test between them with `rping` (Debian's rdmacm-utils, RHEL's librdmacm-utils), as rdma.md describes";
+  "compare `rdma link` with the addresses at both ends, and test between them with `rping` (Debian's rdmacm-utils, RHEL's librdmacm-utils), as docs/operators/rdma.md describes";
 
 /** The agent's data links, then its links to other nodes, then those of the agents that it is paired with. */
 function linksOf({ agent, pairings }: Facts): { what: string; link: string; whyNotRdma: string; own: boolean }[] {

@@ -1,7 +1,7 @@
 // Checks of memory, and of limits.
 import { PairingState, type Limit } from "../../common/api.js";
 import { formatBytes } from "../../common/units.js";
-import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
+import { failure, notChecked, ok, faultsOrOk, warning, type Check, type Assessment } from "./check.js";
 
 /** Beside its staging, the agent's own heap needs room to grow. */
 const HEAP_BYTES = 128 * 2 ** 20;
@@ -21,25 +21,25 @@ export const memory: Check = {
     const { staging_bytes: staging } = config.tuning;
     const describe = (bytes: number): string =>
       `${formatBytes(bytes)} is available, and staging may take ${formatBytes(staging)}`;
-    const judge = (bytes: number, summary: string, remedy: string): Verdict | false =>
+    const judge = (bytes: number, summary: string, remedy: string): Assessment | false =>
       bytes < HEAP_BYTES + staging && (bytes < staging / 4 ? failure : warning)(summary, remedy);
 
     const hugepages = huge > 0 ? `; hugepages hold ${formatBytes(huge)} of ${formatBytes(total)}` : "";
     const remedy = `${huge > 0 ? "lower vm.nr_hugepages" : "free some memory"}, or lower tuning.staging_bytes`;
     const dpus = pairings.map(({ state, peer }) => {
       const bytes = side === "host" && state === PairingState.PAIRED && peer?.load?.memoryAvailableBytes;
-      // Its own setting is not known here.
+      // The DPU's own staging budget is not known here, so this machine's is used.
       return !!bytes && judge(bytes, `on ${peer.name}, ${describe(bytes)}`, "run `offramp doctor` there");
     });
     const summary = describe(available) + hugepages;
-    return unless([judge(available, summary, remedy), ...dpus], summary);
+    return faultsOrOk([judge(available, summary, remedy), ...dpus], summary);
   },
 };
 
 const isNear = ({ used, limit }: Limit): boolean => limit !== undefined && used >= NEAR_LIMIT * limit;
 
 /** A check of what the agent says of its limits. */
-const ofLimits = (id: string, run: (limits: Limit[]) => Verdict | Verdict[]): Check => ({
+const ofLimits = (id: string, run: (limits: Limit[]) => Assessment | Assessment[]): Check => ({
   id,
   run: ({ agent, limits }) => (limits ? run(limits) : notChecked(agent ? "the agent does not report it" : "see agent")),
 });
@@ -60,7 +60,7 @@ export const userLimits = ofLimits("user-limits", (limits) => {
       const remedy = `look for a leak with \`offramp ${command}\`, or raise ${name}`;
       return warning(`${user} holds ${show(used)} of the ${show(limit!)} that ${name} allows`, remedy);
     });
-  return unless(
+  return faultsOrOk(
     near,
     process.getuid!() === 0 ? "no user is near a limit" : "you are near no limit; root sees every user",
   );

@@ -1,23 +1,26 @@
-// Checks of what an agent needs in order to start, and that it has.
+// Checks of the agent's settings, certificates, state, release and clock.
 import { dayOf, expiryWarning } from "../../core/platform/tls/expiry.js";
 import { PairingState } from "../../common/api.js";
 import { VERSION } from "../../common/versions.js";
 import type { Finding } from "../config/check.js";
-import { failure, notChecked, ok, unless, warning, type Check, type Verdict } from "./check.js";
+import { failure, notChecked, ok, faultsOrOk, warning, type Check, type Assessment } from "./check.js";
 import type { Facts } from "./facts.js";
 import { MAX_SKEW_SECONDS, THIS_RELEASE, nameRelease } from "./rack/skew.js";
 
 const isAboutTls = ({ key }: Finding): boolean => key.startsWith("tls");
-/** The agent runs as another user, whose rights are what counts. */
+/** These findings are ignored, because the agent runs as another user with other rights. */
 const isAboutOurRights = ({ message }: Finding): boolean =>
   /cannot be read by uid|uid \d+ cannot write|^cannot read .*EACCES/.test(message);
-/** The checks of the links say more of these. */
+/** The tmfifo checks report these in more detail. */
 const isAboutTmfifo = ({ key, severity }: Finding): boolean => key === "pairing.host" && severity === "warning";
 
-/** A finding reads "fault; remedy". An agent that runs started from other settings, and is not yet affected. */
-function verdictOn({ severity, key, message }: Finding, { agent }: Facts): Verdict {
+/**
+ * A finding reads "fault; remedy". If the agent is running, it started from earlier settings, so an error is only a
+ * warning.
+ */
+function assess({ severity, key, message }: Finding, { agent }: Facts): Assessment {
   const [, fault = message, remedy = "see `offramp config check`"] = /^(.*); (.*)$/.exec(message) ?? [];
-  // These end with a consequence instead.
+  // Network warnings end with a consequence, not a remedy.
   if (severity === "warning" && key.startsWith("network."))
     return warning(message, `bring that port up with its address, or change ${key}`);
   if (severity === "warning") return warning(fault, remedy);
@@ -31,8 +34,8 @@ export const config: Check = {
     const faults = facts.findings.filter(
       (each) => !isAboutTls(each) && !isAboutOurRights(each) && !isAboutTmfifo(each),
     );
-    return unless(
-      faults.map((finding) => verdictOn(finding, facts)),
+    return faultsOrOk(
+      faults.map((finding) => assess(finding, facts)),
       "the settings fit this machine",
     );
   },
@@ -56,16 +59,16 @@ export const certificates: Check = {
     const saidAbove = ({ message }: Finding): boolean => expiring[0] !== undefined && / expire[sd] /.test(message);
     const faults = onDisk.filter((finding) => !isAboutOurRights(finding) && !saidAbove(finding));
     const until = agent?.certificateExpiresMs ? ` until ${dayOf(agent.certificateExpiresMs)}` : "";
-    return unless([...expiring, ...faults.map((finding) => verdictOn(finding, facts))], `valid${until}`);
+    return faultsOrOk([...expiring, ...faults.map((finding) => assess(finding, facts))], `valid${until}`);
   },
 };
 
 export const agent: Check = {
   id: "agent",
-  run({ agent, silence, side }) {
+  run({ agent, agentError, side }) {
     const unit = `offramp-${side}`;
     if (!agent)
-      return failure(silence!, `run \`systemctl restart ${unit}\`; \`journalctl -u ${unit}\` says why it stopped`, [
+      return failure(agentError!, `run \`systemctl restart ${unit}\`; \`journalctl -u ${unit}\` says why it stopped`, [
         "config",
         "certificates",
       ]);
@@ -90,7 +93,7 @@ export const versions: Check = {
         `the agent runs ${nameRelease(agent, THIS_RELEASE)}, and ${nameRelease(THIS_RELEASE, agent)} is installed`,
         "run `offramp drain`, then restart the agent",
       );
-    return unless([...skews, stale], agent.version);
+    return faultsOrOk([...skews, stale], agent.version);
   },
 };
 
@@ -111,6 +114,6 @@ export const clocks: Check = {
       const remedy = "set it, or run NTP on both: logs will not line up, and a certificate may seem out of date";
       return warning(`the clock of ${name} is ${gap} ${seconds < 0 ? "behind" : "ahead of"} this one`, remedy);
     });
-    return unless(skews, `the two sides agree to within ${MAX_SKEW_SECONDS} s`);
+    return faultsOrOk(skews, `the two sides agree to within ${MAX_SKEW_SECONDS} s`);
   },
 };

@@ -1,5 +1,6 @@
+// `offramp doctor`, for one machine.
 import { printable } from "../../core/platform/text.js";
-import { SEVERITY, STATES, tally, type Result } from "./check.js";
+import { SEVERITY, STATES, summarize, type Result } from "./check.js";
 import { diagnose } from "./diagnose.js";
 import { gatherFacts } from "./facts.js";
 
@@ -10,7 +11,7 @@ function format(results: Result[]): string {
     (SEVERITY[state] > 0 ? state.toUpperCase() : state).padEnd(stateWidth) + id.padEnd(idWidth) + summary,
     ...(remedy ? [`${" ".repeat(stateWidth + idWidth)}Remedy: ${remedy}`] : []),
   ]);
-  return [...lines.map(printable), "", tally(results)].join("\n");
+  return [...lines.map(printable), "", summarize(results)].join("\n");
 }
 
 export async function showDiagnosis(options: { config?: string; socket?: string; json?: boolean }): Promise<void> {

@@ -1,4 +1,4 @@
-// Names back into ranges: Slurm's, and the shell's.
+// Compresses a list of host names into ranges, in Slurm's syntax or the shell's.
 
 interface Run {
   readonly low: string;

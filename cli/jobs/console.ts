@@ -1,4 +1,4 @@
-// Where a job's output ends up. One write is under way at a time: after 2>&1, a second could land inside the first.
+// Writes a job's output to stdout and stderr, one write at a time: after 2>&1, concurrent writes could interleave.
 import { fstatSync } from "node:fs";
 import type { OutputPiece } from "../../common/api.js";
 import { Printer, type Style } from "./printer.js";
@@ -14,7 +14,7 @@ export class Console {
     const [out, errors] = [fstatSync(1), fstatSync(2)];
     this.out = new Printer(style);
     this.errors = out.dev === errors.dev && out.ino === errors.ino ? this.out : new Printer(style);
-    // Each write reports its own.
+    // Each write reports its error through its callback.
     for (const target of [process.stdout, process.stderr]) target.removeAllListeners("error").on("error", () => {});
   }
 
@@ -32,8 +32,8 @@ export class Console {
     }
   }
 
-  /** A line of our own. */
-  complain(message: string): void {
+  /** Prints a message from `offramp run` itself, on a new line. */
+  printError(message: string): void {
     process.stderr.write(`${this.errors.midLine ? "\n" : ""}offramp: ${message}\n`);
   }
 }

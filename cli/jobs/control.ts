@@ -7,16 +7,16 @@ import { JobsService, type JobRecord } from "../../common/api.js";
 import { messageOf } from "../../common/errors.js";
 import { callOnce } from "../../common/grpc/grpc.js";
 import { toJson } from "../../common/grpc/json.js";
-import { dial, terms, watchTerms, type Target } from "../agent-status.js";
-import { askAll, findTargets, reportSilent, type Silence, type TargetOptions } from "../status/targets.js";
+import { dial, callOptions, watchTerms, type Target } from "../agent-status.js";
+import { askAll, findTargets, reportSilent, type NoAnswer, type TargetOptions } from "../status/targets.js";
 import { formatTable } from "../table.js";
 
 const SHOWN_MACHINES = 4;
 
 /** Each job once, oldest first, with the first agent that has a part in it. */
-async function findJobs(options: TargetOptions): Promise<{ found: [JobRecord, Target][]; silent: Silence[] }> {
+async function findJobs(options: TargetOptions): Promise<{ found: [JobRecord, Target][]; silent: NoAnswer[] }> {
   const { answers, silent } = await askAll(findTargets(options, { dpus: true }), async (target) => {
-    const { jobs } = await callOnce(dial(target), JobsService.listJobs, {}, terms(target));
+    const { jobs } = await callOnce(dial(target), JobsService.listJobs, {}, callOptions(target));
     return jobs.map((job): [JobRecord, Target] => [job, target]);
   });
   const byId = new Map<string, [JobRecord, Target]>();
@@ -46,7 +46,7 @@ export async function showJobs(options: TargetOptions & { json?: boolean }): Pro
   reportSilent(silent);
 }
 
-/** One job's failure does not keep the others from their turn. */
+/** Acts on every job, even if the action fails for some. */
 async function actOn(ids: string[], options: TargetOptions, act: (job: string, at: Target) => Promise<unknown>) {
   const { found, silent } = await findJobs(options);
   const outcomes = await Promise.allSettled(
@@ -66,13 +66,13 @@ async function actOn(ids: string[], options: TargetOptions, act: (job: string, a
 export function signalJobs(text: string, ids: string[], options: TargetOptions): Promise<void> {
   const [numbered] = Object.entries(constants.signals).find(([, number]) => `${number}` === text) ?? [];
   const signal = checkSignal(numbered ?? text.toUpperCase().replace(/^(SIG)?/, "SIG"));
-  return actOn(ids, options, (job, at) => callOnce(dial(at), JobsService.signalJob, { job, signal }, terms(at)));
+  return actOn(ids, options, (job, at) => callOnce(dial(at), JobsService.signalJob, { job, signal }, callOptions(at)));
 }
 
-/** The agent owns the deadline, as it may have to outwait a silent one. */
+/** The call has no deadline, because the agent may have to wait out another agent's silence limit. */
 export const killJobs = (ids: string[], options: TargetOptions): Promise<void> =>
   actOn(ids, options, (job, at) =>
     watched(watchTerms(at), (client) =>
-      callOnce(client, JobsService.killJob, { job }, { ...terms(at), timeoutMs: Infinity }),
+      callOnce(client, JobsService.killJob, { job }, { ...callOptions(at), timeoutMs: Infinity }),
     ),
   );

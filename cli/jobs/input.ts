@@ -6,14 +6,14 @@ import { MAX_INPUT_BYTES } from "../../core/jobs/limits.js";
 /** A shell does not tell a running job that it has been brought to the foreground. */
 const TERMINAL_CHECK_MS = 250;
 
-/** Reading the terminal from there would stop this process whenever the user types at the shell. */
+/** A background process that reads the terminal is stopped by SIGTTIN. */
 function inBackground(): boolean {
   const stat = readFileSync("/proc/self/stat", "latin1");
   const [, , group, , , foreground] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   return foreground !== "-1" && foreground !== group;
 }
 
-/** Returns what stops it. */
+/** Returns a function that stops the forwarding. */
 export function feed(stream: Writable): () => void {
   const { stdin } = process;
   const pace = (): void => {

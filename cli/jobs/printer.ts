@@ -9,7 +9,7 @@ export interface Style {
 }
 
 export class Printer {
-  /** Whose line is unfinished, if anyone's. */
+  /** The label of the rank whose line is unfinished, if any. */
   private open: string | undefined;
 
   constructor(private readonly style: Style) {}

@@ -67,7 +67,7 @@ function defaultHosts(lab: LabFile | undefined, sections: readonly Section[]): H
 const bare = (hosts: readonly { name: string }[]): Host[] => hosts.map(({ name }) => ({ name }));
 
 async function jobHosts(flags: JobFlags, sections: readonly Section[]): Promise<JobHost[]> {
-  // Its schema takes longer to load than a job to start.
+  // Imported only in a lab, because loading the schema takes longer than starting a job.
   const labs = process.env.OFFRAMP_LAB ? await import("../lab/lab-file.js") : undefined;
   const lab = labs?.readLabFile();
   const listed = readHosts(flags);

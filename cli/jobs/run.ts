@@ -38,7 +38,7 @@ export async function run(flags: JobFlags, sections: readonly Section[]): Promis
         () => stream.isPaused() && heartbeat!.heard(),
         (how) => reject(new OfframpError("UNAVAILABLE", `${peer} ${how}`)),
       );
-      // A write that is stuck would keep the process alive.
+      // Exits outright, because a blocked write would keep the process alive.
       signals = new SignalRelay(client, (status) => process.exit(status));
       const unwritable = ({ code, message }: NodeJS.ErrnoException): void => {
         if (code === "EPIPE") finish({ status: READER_GONE });
@@ -49,7 +49,7 @@ export async function run(flags: JobFlags, sections: readonly Section[]): Promis
         heartbeat!.silenceSeconds = silenceSeconds || DEFAULT_SILENCE_SECONDS;
         heartbeat!.heard();
         if (body?.$case === "output") {
-          // While this waits, so do the ranks.
+          // Pausing the stream also blocks the ranks that write.
           stream.pause();
           output.print(body.output.pieces).then(() => stream.resume(), unwritable);
         } else if (body?.$case === "spawned" && !body.spawned.failure) {
@@ -59,7 +59,7 @@ export async function run(flags: JobFlags, sections: readonly Section[]): Promis
       });
       stream.write({ body: { $case: "spawn", spawn } });
     });
-    if (failure) output.complain(printable(failure.message));
+    if (failure) output.printError(printable(failure.message));
     return status;
   } finally {
     heartbeat?.stop();

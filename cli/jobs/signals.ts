@@ -7,13 +7,13 @@ import { hangupIsIgnored } from "../hangup.js";
 const ENDING: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"];
 const PASSED: NodeJS.Signals[] = [...ENDING, "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGTSTP", "SIGCONT"];
 /** One Ctrl-C arrives twice under a wrapper that passes it on, as `offramp lab` and timeout(1) do. */
-const ECHO_MS = 300;
+const DUPLICATE_MS = 300;
 /** How long a second Ctrl-C waits for the job to end. Exiting ends it too. */
 const KILL_MS = 6000;
 
 export class SignalRelay {
   private job: string | undefined;
-  /** Those that came before the job had started. */
+  /** Signals that arrived before the job had started. */
   private readonly early = new Set<NodeJS.Signals>();
   private interruptedAt: number | undefined;
   private readonly listener = (signal: NodeJS.Signals): void => this.pass(signal);
@@ -42,12 +42,12 @@ export class SignalRelay {
     if (job === undefined) return ENDING.includes(signal) ? this.giveUp(status) : void this.early.add(signal);
     if (signal === "SIGINT") {
       if (interruptedAt === undefined) this.interruptedAt = performance.now();
-      else if (performance.now() - interruptedAt < ECHO_MS) return;
+      else if (performance.now() - interruptedAt < DUPLICATE_MS) return;
       else return this.killThen(job, status);
     }
-    // Ranks have no terminal, and the kernel spares such process groups SIGTSTP.
+    // Ranks have no terminal, and the kernel discards SIGTSTP for such process groups, so they get SIGSTOP.
     const request = { job, signal: signal === "SIGTSTP" ? "SIGSTOP" : signal };
-    // With no deadline, it waits out a stall. The job's stream notices an agent that is lost.
+    // The call has no deadline, so it survives a stalled agent. The job's own stream detects a lost agent.
     this.client.signalJob(request, () => {
       if (signal === "SIGTSTP") process.kill(process.pid, "SIGSTOP");
     });

@@ -32,7 +32,7 @@ export class LabAgent implements LabFileAgent {
   readonly config: string;
   readonly log: string;
   readonly enter: string[];
-  /** Of the last process that got as far as serving. */
+  /** The pid of the last process that became ready. */
   pid = 0;
 
   readonly #supervisor: Supervisor;

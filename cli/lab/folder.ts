@@ -1,4 +1,4 @@
-// The lab's folder, and the janitor that clears up after the lab however it ends.
+// The lab's folder, and a cleanup process that removes it and the lab's processes however the lab ends.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -11,9 +11,9 @@ import { LAB_FOLDER_PREFIX } from "./lab-file.js";
 const MAX_PARENT_BYTES = 107 - `/${LAB_FOLDER_PREFIX}XXXXXX/dpu99-9/agent.sock.lane`.length;
 const MARK = "OFFRAMP_STARTED_IN";
 
-// It waits for its stdin to close, which even `kill -9` of the lab brings about. A mark in the environment finds the
-// lab's processes, since that is inherited by those that lose their parent or leave their process group.
-const JANITOR = `
+// The script waits for its stdin to close, which happens even on `kill -9` of the lab. It finds the lab's processes by
+// a variable in their environment, which they keep even if they lose their parent or leave their process group.
+const CLEANUP_SCRIPT = `
   read -r _
   folder=$1
   marked() { grep -lszxF -e "${MARK}=$folder" /proc/[0-9]*/environ | cut -d/ -f3; }
@@ -45,19 +45,19 @@ export async function createFolder(): Promise<LabFolder> {
     const message = `cannot make the lab's folder: ${messageOf(cause)}. Set TMPDIR to a writable folder.`;
     throw new OfframpError("UNAVAILABLE", message, { cause });
   }
-  const janitor = spawn("/bin/sh", ["-c", JANITOR, "offramp-janitor", path], {
+  const cleaner = spawn("/bin/sh", ["-c", CLEANUP_SCRIPT, "offramp-cleaner", path], {
     stdio: ["pipe", "ignore", "ignore"],
     env: { PATH: `${process.env.PATH}:/usr/bin:/bin` },
     detached: true,
   });
-  const done = once(janitor, "exit");
-  await Promise.race([once(janitor, "spawn"), done]);
+  const done = once(cleaner, "exit");
+  await Promise.race([once(cleaner, "spawn"), done]);
   return {
     path,
     async remove() {
-      janitor.stdin.destroy();
+      cleaner.stdin.destroy();
       await done;
-      // In case the janitor was itself killed.
+      // In case the cleaner was itself killed.
       rmSync(path, { recursive: true, force: true });
     },
   };

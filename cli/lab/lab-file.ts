@@ -1,4 +1,5 @@
-// The JSON file through which a running lab describes itself. docs/users/lab.md lists its fields.
+// The JSON file that describes a running lab. $OFFRAMP_LAB holds its path. It is replaced after each restart of an
+// agent.
 import { existsSync, lstatSync, readFileSync, readdirSync, renameSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
@@ -21,6 +22,7 @@ const agent = z.object({
 });
 
 const schema = z.object({
+  /** Of the `offramp lab` process. */
   pid: z.int(),
   folder: z.string(),
   link: z.enum(["dma", "tcp"]),

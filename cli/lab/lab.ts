@@ -22,7 +22,7 @@ import { credentialPaths } from "../certs/paths.js";
 const MAX_AGENTS = 64;
 const MAX_DPUS_PER_NODE = 8;
 const PAIRING_TIMEOUT_MS = 60_000;
-/** It goes with the lab, so any file system will do. */
+/** The pool is deleted with the lab, so any file system will do. */
 const POOL = { limit_bytes: "128 MiB", region_bytes: "64 MiB", filesystem: "any" };
 
 export interface LabOptions {
@@ -142,7 +142,7 @@ async function installNodes(
   return nodes;
 }
 
-/** Resolves once every agent serves; `paired` waits for the rest. The caller must `stop` the lab. */
+/** Resolves once every agent serves. Call `paired` to wait for pairing too. The caller must `stop` the lab. */
 export async function startLab(options: LabOptions = {}): Promise<Lab> {
   const { link = "dma", signal, report = () => {} } = options;
   const cards = countCards(options);

@@ -30,7 +30,7 @@ export async function loopbackNetwork(cards: readonly number[]): Promise<Network
   const subnet = `127.${randomInt(1, 255)}.${randomInt(256)}`;
   const port = await freePortPair(`${subnet}.1`);
   let addresses = 0;
-  // Every address is set, because the defaults lead off this machine.
+  // Every address is set explicitly, because the defaults point outside this machine.
   const agentNetwork = (host?: AgentNetwork): AgentNetwork => {
     const ip = `${subnet}.${++addresses}`;
     const address = `${ip}:${port}`;

@@ -24,9 +24,9 @@ export class Namespace {
       detached: true,
       env: toolEnvironment(),
     });
-    const complaint = text(holder.stderr).catch(() => "");
+    const errors = text(holder.stderr).catch(() => "");
     const gone = once(holder, "exit").then(
-      () => complaint,
+      () => errors,
       (error: Error) => error.message,
     );
     const fault = await Promise.race([once(holder.stdout, "data").then(() => undefined), gone]);

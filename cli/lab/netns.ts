@@ -23,7 +23,7 @@ const veth = (name: string, peer: string, far: Namespace): string =>
 /** With ARP on, a bridge would answer for its namespace's addresses, and take the traffic meant for their ports. */
 const bridge = (name: string): string[] => [`link add name ${name} type bridge`, `link set dev ${name} arp off up`];
 const plug = (name: string, master: string): string => `link set dev ${name} master ${master} up`;
-const raise = (name: string, ip: string): string[] => [`address add ${ip} dev ${name}`, `link set dev ${name} up`];
+const bringUp = (name: string, ip: string): string[] => [`address add ${ip} dev ${name}`, `link set dev ${name} up`];
 
 function agentNetwork(namespace: Namespace, ip: string, pairing: AgentNetwork["config"]["pairing"] = {}): AgentNetwork {
   return { address: `${ip}:${DEFAULT_PORT}`, enter: namespace.enter, config: { network: { fabric: ip }, pairing } };
@@ -36,7 +36,7 @@ async function wireTmfifo(host: Namespace, dpu: Namespace, card: number): Promis
     const scoped = existsSync("/proc/net/if_inet6")
       ? [`link set dev ${name} addrgenmode none`, `address add fe80::${end}/64 dev ${name} nodad`]
       : [];
-    await namespace.ip(...scoped, ...raise(name, `${ip(end)}/30`));
+    await namespace.ip(...scoped, ...bringUp(name, `${ip(end)}/30`));
     // On a kernel without tbf the link is merely fast.
     await namespace.run(["tc", "qdisc", "add", "dev", name, "root", ...TMFIFO_SHAPE.split(" ")]).catch(() => {});
   };
@@ -59,11 +59,11 @@ async function wireCard(
     veth("pf0hpf", hostPort(card), host),
     veth("en3f0pf0sf0", "enp3s0f0s0", dpu),
     ...["p0", "pf0hpf", "en3f0pf0sf0"].map((name) => plug(name, "ovsbr1")),
-    ...raise("enp3s0f0s0", `${dpuIp}/16`),
+    ...bringUp("enp3s0f0s0", `${dpuIp}/16`),
   );
   await fabric.ip(plug(uplink, "switch0"));
   // The host reaches the fabric through its first card, and each further card through that card's own port.
-  await host.ip(...raise(hostPort(card), card === 0 ? `${hostIp}/16` : `${hostIp} peer ${dpuIp}`));
+  await host.ip(...bringUp(hostPort(card), card === 0 ? `${hostIp}/16` : `${hostIp} peer ${dpuIp}`));
   const tmfifo = await wireTmfifo(host, dpu, card);
   return agentNetwork(dpu, dpuIp, card === 0 ? {} : { host: `${tmfifo}:${DEFAULT_PORT}` });
 }
@@ -99,7 +99,7 @@ export async function namespaceNetwork(cards: readonly number[], signal?: AbortS
       const dpus = [];
       for (let card = 0; card < count; card++) dpus.push(await wireCard(fabric, host, await create(), node, card));
       if (count === 0) {
-        await host.ip(veth("eth0", `node${node}`, fabric), ...raise("eth0", `${fabricIp(node, 0)}/16`));
+        await host.ip(veth("eth0", `node${node}`, fabric), ...bringUp("eth0", `${fabricIp(node, 0)}/16`));
         await fabric.ip(plug(`node${node}`, "switch0"));
       }
       // Its ports share an address, so each may answer ARP only for the peers that it leads to.

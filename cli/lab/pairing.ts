@@ -1,3 +1,4 @@
+// Waits until a lab's hosts and DPUs have paired.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type GetStatusResponse, PairingState } from "../../common/api.js";
 import { OfframpError, messageOf } from "../../common/errors.js";
@@ -6,8 +7,8 @@ import type { LabAgent } from "./agent.js";
 
 const POLL_MS = 50;
 
-/** By boot id, since a side may not yet have noticed that its peer was restarted. */
-function complaint(name: string, own: GetStatusResponse, other: GetStatusResponse): string | undefined {
+/** Matches the peer by boot id, since a side may not yet have noticed that its peer was restarted. */
+function reasonFrom(name: string, own: GetStatusResponse, other: GetStatusResponse): string | undefined {
   const pairing = own.pairings.find(({ peer }) => peer?.bootId === other.agent?.bootId);
   if (pairing?.state === PairingState.PAIRED) return undefined;
   return `${name} says: ${(pairing ?? own.pairings[0])?.reason || "no word from the other side"}`;
@@ -16,7 +17,7 @@ function complaint(name: string, own: GetStatusResponse, other: GetStatusRespons
 async function whyUnpaired(host: LabAgent, dpu: LabAgent): Promise<string | undefined> {
   try {
     const [ofHost, ofDpu] = await Promise.all([getStatus(host.socket), getStatus(dpu.socket)]);
-    return complaint(dpu.name, ofDpu, ofHost) ?? complaint(host.name, ofHost, ofDpu);
+    return reasonFrom(dpu.name, ofDpu, ofHost) ?? reasonFrom(host.name, ofHost, ofDpu);
   } catch (error) {
     return messageOf(error);
   }

@@ -64,7 +64,7 @@ export async function runOn(
   signal: AbortSignal,
 ): Promise<number> {
   signal.throwIfAborted();
-  // Node's children do not inherit an ignored signal, but a hangup does not reach another session.
+  // Node's children do not inherit an ignored SIGHUP, so under nohup the command gets a session of its own.
   const child = spawnOn(lab, machine, command, { stdio: "inherit", detached: hangupIsIgnored() && !isatty(0) });
   const interrupt = (): void => {
     child.kill(signal.reason as NodeJS.Signals);

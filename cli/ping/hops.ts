@@ -1,14 +1,17 @@
 // Which hops `offramp ping` measures, and in what order. No machine takes part in two measurements at once.
+//
+// A round trip is the median of up to 15. Each direction's rate is measured for 150 ms or 256 MiB, so it is only a
+// rough guide.
 import { echoRoute, measure } from "../../core/links/measure.js";
 import { Hop, NodeService, PairingState, Side, type EchoRequest } from "../../common/api.js";
 import type { AgentStatus, GetStatusResponse, Measurement, PingRequest } from "../../common/api.js";
 import { messageOf } from "../../common/errors.js";
 import { callOnce, fromStatus } from "../../common/grpc/grpc.js";
-import { dial, terms, type Target } from "../agent-status.js";
+import { dial, callOptions, type Target } from "../agent-status.js";
 import { fanOut } from "../status/targets.js";
 
 const ECHO_BYTES = 256 * 1024;
-/** Above the agent's own deadlines, whose errors say more. */
+/** Longer than the agent's own deadlines, whose errors are more specific. */
 const PING_MS = 20_000;
 
 export interface Node {
@@ -23,7 +26,7 @@ export interface HopReport extends Partial<Measurement> {
   readonly from: string;
   readonly to: string;
   readonly link: string;
-  /** In place of the figures. */
+  /** Set if the hop failed. There are then no figures. */
   readonly error?: string;
 }
 
@@ -42,13 +45,13 @@ const attempt = (hop: HopReport, figures: Promise<Measurement | undefined>): Pro
   );
 
 async function ping(target: Target, request: Partial<PingRequest> & { hop: Hop }): Promise<Measurement | undefined> {
-  const patient = { ...terms(target), timeoutMs: PING_MS };
-  return (await callOnce(dial(target), NodeService.ping, { dpu: "", address: "", ...request }, patient)).measurement;
+  const options = { ...callOptions(target), timeoutMs: PING_MS };
+  return (await callOnce(dial(target), NodeService.ping, { dpu: "", address: "", ...request }, options)).measurement;
 }
 
 function pingAgent(target: Target): Promise<Measurement> {
   const client = dial(target);
-  const { peer, timeoutMs } = terms(target);
+  const { peer, timeoutMs } = callOptions(target);
   const { path, requestSerialize, responseDeserialize } = NodeService.echo;
   const echo = (request: EchoRequest): Promise<void> =>
     new Promise((resolve, reject) => {
@@ -82,10 +85,12 @@ function enginesOf({ target, status: { agent, pairings } }: Node): Engine[] {
   return paired.map(({ peer }) => ({ target, agent: peer!, dpu: peer!.id }));
 }
 
-/** Each of `count` to the next, round the circle, in up to three rounds within which no two pairs share a member. */
+/**
+ * Pairs each of `count` engines with the next in a ring. Within each of the three rounds, no engine is in two pairs.
+ */
 export function ringRounds(count: number): [number, number][][] {
   const rounds: [number, number][][] = [[], [], []];
-  // Two have only one link between them.
+  // Two engines have only one link between them.
   for (let from = 0; from < (count > 2 ? count : count - 1); from++) {
     rounds[count % 2 === 1 && from === count - 1 ? 2 : from % 2]!.push([from, (from + 1) % count]);
   }

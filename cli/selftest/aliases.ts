@@ -11,7 +11,7 @@ const patterns = (name: string) => ({
   user: String.raw`(?<=\buser |\buid[ :])(?!root\x60)[\w.@$-]*[\w$]|\b[\w.-]+(?=@)`,
   ipv6: String.raw`(?<![\da-f])(?:[\da-f]{0,4}:){2,}(?:\d+(?:\.\d+){3}|[\da-f]{1,4}|(?<=::))`,
   ipv4: String.raw`(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)`,
-  // Its domain goes with it.
+  // A known name is replaced together with its domain.
   known: String.raw`(?<name>${name})(?:(?:-\w+)*(?:\.[a-z][\w-]*)+)?`,
   // Ids, tokens, and the MAC address in an interface's name.
   opaque: String.raw`[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=\d*[a-f])[\da-f]{12,}|(?=[\w+=-]*\d)[\w+=-]{24,}`,

@@ -1,11 +1,11 @@
-// Sets the DPUs' figures beside the hosts', and says only what every round shows.
+// Compares the DPUs' figures with the hosts'. A gain or loss is reported only if every round shows it.
 import type { SelftestSample } from "../../common/agents/internal.js";
 
-/** A smaller difference is not called one. */
+/** A smaller ratio counts as no clear change. */
 const MARGIN = 1.1;
 const MIN_ROUNDS = 3;
 
-/** Over the rounds. */
+/** The medians over all rounds. */
 export interface Medians {
   readonly dpu: number;
   readonly host: number;
@@ -17,7 +17,7 @@ export interface Comparison extends Medians {
 }
 
 export interface Cost extends Comparison {
-  /** What the DPUs take, in every round. */
+  /** Whether the DPUs took less or more than the hosts in every round. */
   readonly verdict: "less" | "more" | "unclear";
 }
 
@@ -29,7 +29,7 @@ export interface Figures {
   readonly hostCpuSeconds: Cost;
   readonly algbwBytesPerSecond: Comparison;
   readonly busbwBytesPerSecond: Comparison;
-  /** It has no ratio and no verdict, as a slower call overlaps more. */
+  /** Overlap is not compared, because a slower call overlaps more. */
   readonly overlapPercent: Medians;
 }
 

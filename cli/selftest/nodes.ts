@@ -7,16 +7,16 @@ import { fanOut } from "../status/targets.js";
 
 export interface Node {
   readonly target: Target;
-  /** As the user knows it. */
+  /** The name that the user gave. */
   readonly name: string;
   /** Its last answer. */
   status?: GetStatusResponse;
-  /** For each of its ranks that has joined; empty for a direct one. */
+  /** One reason for each of the node's ranks that has joined. It is empty for a direct rank. */
   readonly whyNotDirect: string[];
 }
 
 export interface Fault {
-  /** Those to blame. */
+  /** The nodes at fault. */
   readonly nodes: readonly Node[];
   readonly code: ErrorCode;
   readonly message: string;
@@ -64,7 +64,7 @@ export async function inspect(nodes: readonly Node[]): Promise<Fault[]> {
 }
 
 /** Equal messages become one fault. */
-export function fold(faults: readonly Fault[]): Fault[] {
+export function mergeFaults(faults: readonly Fault[]): Fault[] {
   const byMessage = new Map<string, Fault & { blamed: Set<Node> }>();
   for (const fault of faults) {
     if (!byMessage.has(fault.message)) byMessage.set(fault.message, { ...fault, blamed: new Set() });

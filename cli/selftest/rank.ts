@@ -10,7 +10,7 @@ process.on("disconnect", () => process.exit());
 if (!process.connected) process.exit();
 
 try {
-  // It inherits its agent's short time slice, which no other rank has.
+  // Undoes the short time slice inherited from the agent, which ordinary ranks do not have.
   system().setTimeSlice(0);
   await runSuite(JSON.parse(process.argv[2]!) as RankArgument, send);
   // Messages go out in order, so the results have gone once this one has.

@@ -1,4 +1,5 @@
-// The file that an owner can attach to a bug. Each field is picked by name, so a new one in a status stays out of it.
+// Builds the report that a user can attach to a bug. Fields are copied by name, so a new status field cannot leak into
+// it.
 import { hostname } from "node:os";
 import { isIpAddress } from "../../core/platform/network/interfaces.js";
 import { PairingState, type AgentStatus } from "../../common/api.js";
@@ -34,7 +35,7 @@ function* namesIn(nodes: readonly Node[]): Generator<[string | undefined, string
     if (user !== "root" && user !== "offramp") yield [user, "<user>"];
 }
 
-/** With its domain and without. An address gets an alias of its own. */
+/** Returns the name with and without its domain. IP addresses are left to `Aliases`, which numbers them. */
 const forms = (name: string | undefined, alias: string): [string, string][] =>
   name && !isIpAddress(name) ? [name, name.split(".")[0]!].map((form) => [form, alias]) : [];
 
@@ -102,7 +103,7 @@ export function buildReport(outcome: Outcome, started: Date, seconds: number): o
     otherGroupsRan: busy,
     ranks,
     baseline: BASELINE,
-    // A run that failed has no verdict.
+    // A failed run reports no figures.
     figures: faults.length > 0 ? [] : figuresOf(samples).map((each) => ({ ...each, verdict: verdictOf(each) })),
     nodes: described,
     checks: checks.map(describeCall),

@@ -2,17 +2,24 @@
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { status as grpcStatus, type ServiceError } from "@grpc/grpc-js";
+import type { ServiceError } from "@grpc/grpc-js";
 import { OfframpError, fromFailure } from "../../common/errors.js";
 import { fromStatus } from "../../common/grpc/grpc.js";
 import { DEFAULT_SILENCE_SECONDS, Heartbeat } from "../../common/grpc/heartbeat.js";
 import { SelftestService } from "../../common/agents/internal.js";
-import type { RunRanksResponse, SelftestAssignment, SelftestCall, SelftestSample } from "../../common/agents/internal.js";
+import type {
+  RunRanksResponse,
+  SelftestAssignment,
+  SelftestCall,
+  SelftestSample,
+} from "../../common/agents/internal.js";
 import { MAX_SELFTEST_RANKS } from "../../common/agents/selftest.js";
-import { dial, terms } from "../agent-status.js";
-import { fold, inspect, pairedDpus, type Fault, type Node } from "./nodes.js";
+import { dial, callOptions } from "../agent-status.js";
+import { mergeFaults, inspect, pairedDpus, type Fault, type Node } from "./nodes.js";
 
-/** After the first fault, the time for others to arrive; and then for the agents to say that their ranks are gone. */
+/**
+ * How long to wait for further faults after the first, and then for the agents to confirm that their ranks are gone.
+ */
 const GRACE_MS = 1000;
 
 export interface Outcome {
@@ -28,14 +35,14 @@ export interface Outcome {
 
 interface Listener {
   heard(body: RunRanksResponse["body"]): void;
-  /** `unreachable` if the error is not the agent's own. */
+  /** `unreachable` is true if the error came from the connection, and not from the agent. */
   failed(error: OfframpError, unreachable: boolean): void;
 }
 
 /** One node's stream. `ended` resolves once the agent has ended it, or is lost. */
 function follow({ target }: Node, assignment: SelftestAssignment, listener: Listener) {
   const { path, requestSerialize, responseDeserialize } = SelftestService.runRanks;
-  const [client, { peer }] = [dial(target), terms(target)];
+  const [client, { peer }] = [dial(target), callOptions(target)];
   const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
   let heartbeat: Heartbeat;
   const ended = new Promise<void>((resolve) => {
@@ -51,8 +58,7 @@ function follow({ target }: Node, assignment: SelftestAssignment, listener: List
       listener.heard(body);
     });
     stream.on("error", (cause: ServiceError) => {
-      const old = new OfframpError("FAILED_PRECONDITION", "its agent has no selftest; upgrade and restart it");
-      const error = cause.code === grpcStatus.UNIMPLEMENTED ? old : fromStatus(cause, peer);
+      const error = fromStatus(cause, peer);
       fail(error, error.cause === cause);
     });
     // Not on "status", which may overtake the last messages.
@@ -130,5 +136,5 @@ export async function selftest(nodes: readonly Node[], seconds: number, signal: 
       faults.push({ nodes: nodes.slice(0, 1), code: "INTERNAL", message: "rank 0 ended without reporting" });
   }
   if (signal.aborted) faults.push({ nodes: [], code: "CANCELLED", message: "the selftest was interrupted" });
-  return { ...outcome, faults: fold(faults) };
+  return { ...outcome, faults: mergeFaults(faults) };
 }

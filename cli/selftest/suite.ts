@@ -1,4 +1,4 @@
-// One rank's part in a selftest. Every choice that depends on the clock is agreed, so all ranks make the same calls.
+// One rank's part in a selftest. The ranks agree on every choice that depends on the clock, so all make the same calls.
 import { connect, type Group, type Side } from "../../clients/typescript/index.js";
 import { OfframpError, asOfframpError } from "../../common/errors.js";
 import type { RunRanksResponse, SelftestCall } from "../../common/agents/internal.js";
@@ -34,7 +34,9 @@ const CHECKED: readonly Collective[] = [
 const SMALL_BYTES = 64;
 const MIN_LARGE_BYTES = 256 * 1024;
 const MAX_LARGE_BYTES = 16 * 2 ** 20;
-/** The large size grows four times while a call takes less than this share of the run, which has some 250 of them. */
+/**
+ * The large size is quadrupled while one call takes less than this share of the run. A run makes about 250 large calls.
+ */
 const CALL_SHARE = 1 / 1000;
 const ROUNDS = 5;
 /** `measureSize` lasts about this many times its `seconds`: it warms up, times calls, and times them beside computing. */
@@ -75,8 +77,8 @@ export async function runSuite(argument: RankArgument, send: Send): Promise<void
   const groups = {} as Record<Side, Group>;
 
   async function join(placement: Side): Promise<void> {
-    const terms = { name: placement, job: `selftest-${run}`, rank, size, rendezvous, placement };
-    groups[placement] = await client.joinGroup({ ...terms, timeoutMs, callTimeoutMs: timeoutMs }).catch((error) => {
+    const options = { name: placement, job: `selftest-${run}`, rank, size, rendezvous, placement };
+    groups[placement] = await client.joinGroup({ ...options, timeoutMs, callTimeoutMs: timeoutMs }).catch((error) => {
       throw during(`joining ${where(placement)}`, error);
     });
   }

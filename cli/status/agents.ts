@@ -1,3 +1,4 @@
+// Formats `offramp status`.
 import { printable } from "../../core/platform/text.js";
 import { expiryWarning } from "../../core/platform/tls/expiry.js";
 import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../common/api.js";
@@ -48,7 +49,7 @@ function notesOn({ agent, pairings }: GetStatusResponse): string[] {
   return notes;
 }
 
-/** A row for each agent and each of its pairings, then whatever needs a sentence. */
+/** A row for each agent and each of its pairings, then the pools and any warnings. */
 export function formatAgents(answers: readonly GetStatusResponse[]): string {
   if (answers.length === 0) return "";
   const rows = answers.flatMap(({ agent, pairings }) => [

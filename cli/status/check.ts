@@ -5,11 +5,14 @@ import { diagnoseNodes } from "../doctor/rack/diagnose.js";
 import { failure, type Fault } from "../doctor/rack/fault.js";
 import { readNodes } from "../doctor/rack/gather.js";
 import { works, type Reading } from "../doctor/rack/readings.js";
-import { fold } from "../doctor/rack/report.js";
+import { mergeFaults } from "../doctor/rack/report.js";
 import { findTargets, type TargetOptions } from "./targets.js";
 
-/** These come to all nodes at once and stop no job, so a scheduler would drain a whole cluster that works. */
-const isNotice = ({ id, state }: Fault): boolean =>
+/**
+ * These warnings stop no job, and tend to affect all nodes at once. Reporting them would make a scheduler drain a
+ * working cluster.
+ */
+const isHarmless = ({ id, state }: Fault): boolean =>
   state === "not checked" || (state === "warning" && ["certificates", "versions", "clocks", "mtu"].includes(id));
 
 /** A card that has left the PCI bus leaves no other trace, once the host has rebooted. */
@@ -24,10 +27,10 @@ function lackOfDpus(reading: Reading, wanted: number): Fault[] {
 export async function checkStatus({ dpus = 0, ...options }: TargetOptions & { dpus?: number }): Promise<void> {
   const targets = findTargets(options);
   const readings = await readNodes(targets);
-  const faults = diagnoseNodes(readings).faults.filter((fault) => !isNotice(fault));
+  const faults = diagnoseNodes(readings).faults.filter((fault) => !isHarmless(fault));
   const failed = new Set(faults.filter(({ state }) => state === "failure").map(({ node }) => node));
   const lacking = readings.flatMap((reading) => (failed.has(reading.name) ? [] : lackOfDpus(reading, dpus)));
-  const findings = fold([...faults, ...lacking]);
+  const findings = mergeFaults([...faults, ...lacking]);
   const [first] = findings;
   if (!first) return;
   const where = targets.length === 1 && typeof targets[0] === "string" ? "" : `${first.nodes}: `;

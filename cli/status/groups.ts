@@ -1,3 +1,4 @@
+// Formats `offramp status --groups`.
 import { printable } from "../../core/platform/text.js";
 import { Collective, DataType, ErrorCode, ReduceOp } from "../../common/api.js";
 import type { CallRecord, GroupRecord, RankRecord } from "../../common/api.js";
@@ -6,7 +7,7 @@ import { nameRanks } from "../../common/errors.js";
 import { formatBytes } from "../../common/units.js";
 import { formatTable } from "../table.js";
 
-/** The JSON has them all. */
+/** How many calls are shown for each rank. The JSON has them all. */
 const SHOWN = { recent: 3, pending: 5 };
 
 /** Each agent reports its own ranks of a group. */

@@ -3,9 +3,9 @@ import { toJson } from "../../common/grpc/json.js";
 import { getStatus, listGroups } from "../agent-status.js";
 import { formatAgents } from "./agents.js";
 import { formatGroups, mergeGroups } from "./groups.js";
-import { askAll, findTargets, reportSilent, type Silence, type TargetOptions } from "./targets.js";
+import { askAll, findTargets, reportSilent, type NoAnswer, type TargetOptions } from "./targets.js";
 
-const errorsOf = (silent: Silence[]): string[] => silent.map(({ error }) => error);
+const errorsOf = (silent: NoAnswer[]): string[] => silent.map(({ error }) => error);
 
 /** Shows what the agents that answer say, and fails if one does not. */
 export async function showStatus(options: TargetOptions & { groups?: boolean; json?: boolean }): Promise<void> {

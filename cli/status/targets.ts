@@ -1,4 +1,4 @@
-// The agents that a command is to ask, and asking them all.
+// Works out which agents a command should query, with which certificate, and queries them in parallel.
 import { accessSync, constants, existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
@@ -28,12 +28,12 @@ export interface TargetOptions {
 }
 
 /** An agent that gave no answer, by the name that the user knows it by. */
-export interface Silence {
+export interface NoAnswer {
   readonly name: string;
   readonly error: string;
 }
 
-/** Those listed; else the one named, all of the lab's, or this machine's. `dpus` adds a lab's DPUs to its hosts. */
+/** The hosts listed; else the socket named, all of the lab's hosts, or this machine. `dpus` adds a lab's DPUs. */
 export function findTargets(options: TargetOptions, { dpus = false } = {}): Target[] {
   const hosts = readHosts(options);
   if (hosts.length === 0) return localSockets(options.socket, { dpus });
@@ -46,7 +46,7 @@ export function findTargets(options: TargetOptions, { dpus = false } = {}): Targ
   });
 }
 
-/** Of the certificate that `findTargets` shows to other nodes. */
+/** The expiry of the certificate that `findTargets` presents to other nodes. */
 export function ownCertificateExpiry({ tls = process.env.OFFRAMP_TLS }: TargetOptions): {
   expiresMs: number;
   ofAgent: boolean;
@@ -112,7 +112,7 @@ export async function fanOut<Item, Result>(
 export async function askAll<Answer>(
   targets: readonly Target[],
   ask: (target: Target) => Promise<Answer>,
-): Promise<{ answers: Answer[]; silent: Silence[] }> {
+): Promise<{ answers: Answer[]; silent: NoAnswer[] }> {
   const outcomes = await fanOut(targets, async (target) => {
     try {
       return { answers: [await ask(target)], silent: [] };
@@ -130,8 +130,8 @@ function localName(socket: string): string {
   return machines?.find((machine) => machine.socket === socket)?.name ?? hostname();
 }
 
-/** Names them on stderr, and fails the command if there are any. */
-export function reportSilent(silent: readonly Silence[]): void {
+/** Names the agents that did not answer on stderr, and fails the command if there are any. */
+export function reportSilent(silent: readonly NoAnswer[]): void {
   if (silent.length === 0) return;
   for (const { name, error } of silent) console.error(printable(`offramp: ${name}: ${error}`));
   const names = silent.map(({ name }) => name).join(",");

@@ -46,7 +46,7 @@ export function nodeOf({ agent, pairings }: GetStatusResponse): Node {
     return { node, host: host && machineOf(host), draining, dpus: pairings.map((pairing) => dpuOf(agent!, pairing)) };
   }
   const dpus = pairings.map((pairing) => dpuOf(pairing.peer!, pairing));
-  // A DPU does not know its place on the host's bus, so each accounts for any one card of its generation.
+  // A DPU does not know its PCI address on the host, so it is matched with any one card of its generation.
   const unclaimed = cards.map(({ generation }) => generation);
   for (const { generation } of dpus) unclaimed.splice(Math.max(0, unclaimed.indexOf(generation)), 1);
   const absent = unclaimed.map((generation) => ({ generation, state: "unregistered" }));

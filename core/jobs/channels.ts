@@ -1,25 +1,25 @@
-// Channels to other agents. Each serves one connection at a time, and then waits a little for the next job: a TLS handshake
-// costs as much as starting a node's ranks.
+// A pool of gRPC channels to other agents. A channel serves one job at a time, and then stays open briefly for the
+// next, because a TLS handshake costs as much as starting a node's ranks.
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import { TLS_CHANNEL_OPTIONS, targetOf } from "../../common/grpc/grpc.js";
 import { TreeClient } from "../../common/agents/internal.js";
 import { LEAST_QUIET_MS } from "../platform/network/listeners.js";
 import { OUTPUT_CHANNEL_OPTIONS } from "./limits.js";
 
-/** Well before the other end would close it. */
+/** We close an idle channel well before the server would. */
 const IDLE_MS = LEAST_QUIET_MS / 2;
 
-export interface Lease {
+export interface PooledChannel {
   readonly client: TreeClient;
-  /** Only a channel whose connection ended well is used again. */
-  release(sound: boolean): void;
+  /** Pass true only if the channel's stream ended cleanly. */
+  release(reusable: boolean): void;
 }
 
-const spares = new WeakMap<ChannelCredentials, Map<string, { client: TreeClient; timer: NodeJS.Timeout }>>();
+const idleChannels = new WeakMap<ChannelCredentials, Map<string, { client: TreeClient; timer: NodeJS.Timeout }>>();
 
-export function leaseChannel(address: string, credentials: ChannelCredentials): Lease {
-  if (!spares.has(credentials)) spares.set(credentials, new Map());
-  const idle = spares.get(credentials)!;
+export function acquireChannel(address: string, credentials: ChannelCredentials): PooledChannel {
+  if (!idleChannels.has(credentials)) idleChannels.set(credentials, new Map());
+  const idle = idleChannels.get(credentials)!;
   const spare = idle.get(address);
   idle.delete(address);
   clearTimeout(spare?.timer);
@@ -31,8 +31,8 @@ export function leaseChannel(address: string, credentials: ChannelCredentials): 
   };
   return {
     client,
-    release(sound) {
-      if (!sound || idle.has(address)) client.close();
+    release(reusable) {
+      if (!reusable || idle.has(address)) client.close();
       else idle.set(address, { client, timer: setTimeout(expire, IDLE_MS).unref() });
     },
   };

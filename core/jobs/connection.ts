@@ -4,9 +4,9 @@ import { Side } from "../../common/api.js";
 import { OfframpError, messageOf } from "../../common/errors.js";
 import { fromStatus } from "../../common/grpc/grpc.js";
 import { Heartbeat } from "../../common/grpc/heartbeat.js";
-import type { SubtreeRequest, SubtreeResponse, Opening } from "../../common/agents/internal.js";
+import type { SubtreeRequest, SubtreeResponse, OpenRequest } from "../../common/agents/internal.js";
 import { parseIdentity } from "../platform/tls/identity.js";
-import { leaseChannel, type Lease } from "./channels.js";
+import { acquireChannel, type PooledChannel } from "./channels.js";
 import { endBy } from "./ends.js";
 import { WINDOW_BYTES, weightOf } from "./output.js";
 import { ranksOf } from "./placement.js";
@@ -17,12 +17,12 @@ export interface ChildAgent {
   readonly name: string;
   readonly address: string;
   readonly expected?: { side: Side; node: string };
-  readonly opening: Opening;
+  readonly open: OpenRequest;
 }
 
 export class TreeConnection implements Child {
   readonly ranks: ReadonlySet<number>;
-  private readonly channel: Lease;
+  private readonly channel: PooledChannel;
   private readonly stream: ClientDuplexStream<SubtreeRequest, SubtreeResponse>;
   private readonly heartbeat: Heartbeat;
   private phase: "opening" | "opened" | "started" | "done" = "opening";
@@ -33,48 +33,48 @@ export class TreeConnection implements Child {
     site: Site,
     private readonly report: (report: Report) => void,
   ) {
-    const { address, expected, opening } = child;
-    this.ranks = new Set([opening.own!, ...opening.below].flatMap(ranksOf));
-    this.channel = leaseChannel(address, site.credentials(expected));
+    const { address, expected, open } = child;
+    this.ranks = new Set([open.own!, ...open.below].flatMap(ranksOf));
+    this.channel = acquireChannel(address, site.credentials(expected));
     const stream = (this.stream = this.channel.client.subtree());
     const peer = `its agent at ${address}`;
     const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
     this.heartbeat = new Heartbeat(site.config.silence_seconds, () => stream.write({}), lose);
     stream.on("error", (error: ServiceError) => this.lose(fromStatus(error, peer)));
-    // An error says more, and may come just after the end of the data.
+    // An "error" event is more specific, and may come just after "end".
     stream.on("end", () => setImmediate(() => lose("hung up")));
     stream.on("data", ({ body }: SubtreeResponse) => {
       this.heartbeat.heard();
       try {
-        if (body && this.phase !== "done") this.hear(body);
+        if (body && this.phase !== "done") this.onReport(body);
       } catch (error) {
         this.lose(error);
       }
     });
-    this.order({ $case: "open", open: opening });
+    this.order({ $case: "open", open });
   }
 
   order(body: Order): void {
     if (this.phase === "done") return;
-    // It has started nothing, and may be slow to answer.
+    // The child has started nothing yet, so there is no need to wait for its reply.
     if (body.$case === "stop" && this.phase === "opening") return this.close();
     if (body.$case === "credit") this.uncredited -= body.credit;
     this.stream.write({ body });
   }
 
-  /** If it is not `sound`, the child ends its processes when it notices. */
-  private close(sound = false): void {
+  /** If the stream does not end cleanly, the child kills its processes when it notices. */
+  private close(reusable = false): void {
     if (this.phase === "done") return;
     this.phase = "done";
     this.heartbeat.stop();
-    // Servers take a run of cancelled streams for an attack.
-    if (sound) this.stream.end();
+    // A finished stream is ended, not cancelled: HTTP/2 servers treat many cancellations as an attack.
+    if (reusable) this.stream.end();
     else this.stream.cancel();
-    this.channel.release(sound);
+    this.channel.release(reusable);
     this.report({ $case: "done", done: {} });
   }
 
-  private hear(report: Report): void {
+  private onReport(report: Report): void {
     switch (report.$case) {
       case "done":
         return this.close(true);
@@ -101,7 +101,7 @@ export class TreeConnection implements Child {
 
   private checkRanks(ranks: readonly number[]): void {
     if (ranks.every((rank) => this.ranks.has(rank))) return;
-    throw new OfframpError("INTERNAL", "its agent spoke for another's rank");
+    throw new OfframpError("INTERNAL", "its agent reported on a rank outside its subtree");
   }
 
   private leadsToHost(): boolean {

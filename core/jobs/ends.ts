@@ -2,7 +2,7 @@
 import type { JobEnd } from "../../common/api.js";
 import { OfframpError, asOfframpError, toFailure, type ErrorCode } from "../../common/errors.js";
 
-/** As timeout(1) and shells have them. */
+/** The values follow timeout(1) and the shells. */
 export const STATUS = { failure: 1, timedOut: 124, unusableProgram: 126, missingProgram: 127, killed: 137 };
 
 export const endWith = (status: number, code: ErrorCode, message: string, ranks: Iterable<number> = []): JobEnd => ({

@@ -1,4 +1,4 @@
-// What a rank is started with.
+// Builds each rank's command line and environment.
 import { Side, type JobRecord } from "../../common/api.js";
 import { nameOf } from "../../common/calls/elements.js";
 import type { JobPlan, MachineShare } from "../../common/agents/internal.js";
@@ -8,8 +8,10 @@ import { MPICH_DEFAULTS, NO_SINGLETONS } from "./open-mpi.js";
 import { sum } from "./placement.js";
 import { PMI_FD, type Command } from "./processes/starter.js";
 
-/** Another launcher's idea of who the process is. MPI libraries and `joinGroup` would believe it before ours. */
-const FOREIGN = /^(PMIX?_|OMPI_COMM_WORLD_|TORCHELASTIC_|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)$)/;
+/**
+ * Rank variables of other launchers. They are dropped, since MPI libraries and `joinGroup` would prefer them to ours.
+ */
+const OTHER_LAUNCHERS = /^(PMIX?_|OMPI_COMM_WORLD_|TORCHELASTIC_|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)$)/;
 const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
 const TEXT_OVERHEAD_BYTES = 32;
 
@@ -33,7 +35,7 @@ function checkSize({ commands, environment }: JobPlan, appnums: readonly number[
 export const appnumsOf = ({ commands }: Pick<JobPlan, "commands">): number[] =>
   commands.flatMap(({ processes }, index) => Array<number>(processes).fill(index));
 
-/** One for each rank of `here`, whose agent is at `socket`. */
+/** Returns a command for each rank of `here`. `socket` is the path of this machine's agent. */
 export function commandsFor(job: JobRecord, plan: JobPlan, here: MachineShare, socket: string): Command[] {
   const { node, side, name } = here.agent!;
   const appnums = appnumsOf(plan);
@@ -45,9 +47,11 @@ export function commandsFor(job: JobRecord, plan: JobPlan, here: MachineShare, s
     agent!.node === node && agent!.side !== side ? ranks : [],
   );
   const passed = Object.fromEntries(
-    Object.entries(plan.environment).filter(([name]) => !FOREIGN.test(name) && !Object.hasOwn(NO_SINGLETONS, name)),
+    Object.entries(plan.environment).filter(
+      ([name]) => !OTHER_LAUNCHERS.test(name) && !Object.hasOwn(NO_SINGLETONS, name),
+    ),
   );
-  // In a job of one process, rank 0 of 1 is right.
+  // Open MPI may run as a singleton in a job of one process.
   const inherited = appnums.length > 1 ? { ...MPICH_DEFAULTS, ...passed, ...NO_SINGLETONS } : passed;
   const shared = {
     OFFRAMP_SOCKET: socket,

@@ -1,17 +1,17 @@
-// The hosts that a job and its children may use, and what a command's info says of them.
+// The hosts that a job and its spawned jobs may use. Resolves a command's info keys `host`, `side` and `per_node`.
 import { Side, type GetStatusResponse, type JobCommand, type JobHost } from "../../common/api.js";
 import { OfframpError, invalid } from "../../common/errors.js";
 import { quoted } from "../platform/text.js";
 import { sum, type Demand, type Place } from "./placement.js";
 
-const SURVEY_FAN_OUT = 64;
+const DISCOVERY_FAN_OUT = 64;
 const SIDES = new Map([
   ["host", Side.HOST],
   ["dpu", Side.DPU],
 ]);
 
 export class Hosts {
-  /** By lower-case name. A DPU's entry names it. */
+  /** Hosts and DPUs by lower-case name. Only a DPU's entry has `dpu` set. */
   private readonly known = new Map<string, Omit<Place, "side">>();
 
   constructor(
@@ -21,7 +21,7 @@ export class Hosts {
     for (const host of hosts) this.known.set(host.name.toLowerCase(), { host });
   }
 
-  /** 0 if none has any. */
+  /** The total of the hosts' slots, or 0 if no host has slots. */
   get slots(): number {
     const slots = this.hosts.map((host) => host.slots);
     return slots.some((count) => count !== undefined)
@@ -44,7 +44,7 @@ export class Hosts {
 
   private async places(names: string[], side: Side | undefined): Promise<Place[]> {
     if (names.length === 0) return this.hosts.map((host) => ({ host, side: side ?? Side.HOST }));
-    await this.survey(() => names.every((name) => this.known.has(name.toLowerCase())));
+    await this.discoverNames(() => names.every((name) => this.known.has(name.toLowerCase())));
     return names.map((name) => {
       const found = this.known.get(name.toLowerCase());
       if (!found)
@@ -54,8 +54,8 @@ export class Hosts {
     });
   }
 
-  /** Asks the hosts what they and their cards are called. One that is down matters only if it was meant. */
-  private async survey(enough: () => boolean): Promise<void> {
+  /** Asks the hosts for their own names and their DPUs', until `enough`. Hosts that do not answer are skipped. */
+  private async discoverNames(enough: () => boolean): Promise<void> {
     const learn = (name: string | undefined, place: Omit<Place, "side">): void => {
       if (name && !this.known.has(name.toLowerCase())) this.known.set(name.toLowerCase(), place);
     };
@@ -66,8 +66,8 @@ export class Hosts {
         learn(name, side === Side.DPU ? { host, dpu: name } : { host });
       }
     };
-    for (let next = 0; next < this.hosts.length && !enough(); next += SURVEY_FAN_OUT) {
-      await Promise.allSettled(this.hosts.slice(next, next + SURVEY_FAN_OUT).map(ask));
+    for (let next = 0; next < this.hosts.length && !enough(); next += DISCOVERY_FAN_OUT) {
+      await Promise.allSettled(this.hosts.slice(next, next + DISCOVERY_FAN_OUT).map(ask));
     }
   }
 }

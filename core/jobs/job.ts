@@ -1,4 +1,4 @@
-// One job, at its head: the root of its tree.
+// One job, as seen by its head: the agent that took the request, at the root of the job's tree of agents.
 import { ErrorCode, Side, type JobEnd, type JobRecord, type OutputPiece } from "../../common/api.js";
 import type { SpawnResponse } from "../../common/api.js";
 import { nameRanks } from "../../common/errors.js";
@@ -6,7 +6,7 @@ import type {
   JobPlan,
   MachineShare,
   NodeShare,
-  Opening,
+  OpenRequest,
   PmiAnswer,
   PmiQuestion,
 } from "../../common/agents/internal.js";
@@ -18,7 +18,7 @@ import { weightOf } from "./output.js";
 import { sum } from "./placement.js";
 import type { Order, Report, Site } from "./site.js";
 
-export interface JobTerms {
+export interface JobSpec {
   readonly record: JobRecord;
   readonly plan: Omit<JobPlan, "machines">;
   readonly nodes: readonly NodeShare[];
@@ -27,8 +27,8 @@ export interface JobTerms {
 
 export interface JobOwner {
   readonly site: Site;
-  /** Throws if this agent will not have the job. */
-  plant(opening: Opening, report: (report: Report) => void): Subtree;
+  /** Throws if this agent refuses the job. */
+  openSubtree(open: OpenRequest, report: (report: Report) => void): Subtree;
   output(pieces: OutputPiece[], passed: () => void): void;
   answer(job: Job, question: PmiQuestion): Promise<PmiAnswer>;
   signal(signal: string): void;
@@ -38,10 +38,10 @@ export interface JobOwner {
 
 export class Job {
   readonly keys = new Keys();
-  /** Resolves when all its processes have started, or else when none is left. */
+  /** Resolves when all processes have started. If any could not start, it resolves once the others have been killed. */
   readonly spawned: Promise<SpawnResponse>;
   readonly done: Promise<void>;
-  /** Why it did not start. */
+  /** Why the job did not start. */
   refusal: JobEnd | undefined;
   private readonly root: Subtree;
   private readonly codes: ErrorCode[];
@@ -54,20 +54,20 @@ export class Job {
   private fencing = false;
   private left: number | undefined;
   private inputTaken: (() => void) | undefined;
-  /** Orders that came before the processes were asked for. */
+  /** Orders that arrived before the `start` order was sent. */
   private readonly early: Order[] = [];
 
   constructor(
-    readonly terms: JobTerms,
+    readonly spec: JobSpec,
     private readonly owner: JobOwner,
   ) {
-    const { record, plan, nodes, fromDpu } = terms;
+    const { record, plan, nodes, fromDpu } = spec;
     this.keys.add(plan.keys);
     this.codes = Array<ErrorCode>(sum(plan.commands.map(({ processes }) => processes))).fill(ErrorCode.UNSPECIFIED);
     this.spawned = new Promise((resolve) => (this.resolveSpawned = resolve));
     const own = nodes.find((node) => isOwn(node, owner.site));
     const below = nodes.filter((node) => node !== own);
-    this.root = owner.plant({ job: record, fromDpu, own, below }, (report) => this.hear(report));
+    this.root = owner.openSubtree({ job: record, fromDpu, own, below }, (report) => this.onReport(report));
     this.done = this.root.done;
     const seconds = startSeconds(owner.site.config.silence_seconds);
     const late = endWith(STATUS.failure, "TIMED_OUT", `the job did not start within ${seconds} s`);
@@ -80,7 +80,7 @@ export class Job {
     }
   }
 
-  /** One at a time. Empty ends the input. */
+  /** Call it again only after `taken`. An empty buffer closes rank 0's stdin. */
   input(input: Uint8Array, taken: () => void): void {
     this.inputTaken = taken;
     this.order({ $case: "input", input });
@@ -98,7 +98,7 @@ export class Job {
     else this.early.push(order);
   }
 
-  private hear(report: Report): void {
+  private onReport(report: Report): void {
     const { owner } = this;
     switch (report.$case) {
       case "opened":
@@ -107,13 +107,13 @@ export class Job {
         clearTimeout(this.deadline);
         if (this.refusal) return this.stop(this.refusal);
         this.started = true;
-        return this.resolveSpawned({ job: this.terms.record.id, errorCodes: this.codes });
+        return this.resolveSpawned({ job: this.spec.record.id, errorCodes: this.codes });
       case "refused":
         return this.refuse(report.refused);
       case "failed":
         if (report.failed.failure?.code === ErrorCode.CANCELLED) return owner.kill(report.failed);
-        // The processes of a job that could not start do not get to end its parent.
-        return this.refusal ? undefined : owner.fail(this.named(report.failed));
+        // If a spawned job could not start, the failures of its processes must not end the parent job.
+        return this.refusal ? undefined : owner.fail(this.withJobId(report.failed));
       case "output": {
         const { pieces } = report.output;
         return owner.output(pieces, () => this.root.order({ $case: "credit", credit: weightOf(pieces) }));
@@ -137,10 +137,10 @@ export class Job {
       case "question":
         return void owner.answer(this, report.question).then((answer) => this.root.order({ $case: "answer", answer }));
       case "signal":
-        return this.terms.record.parent ? this.signal(report.signal) : owner.signal(report.signal);
+        return this.spec.record.parent ? this.signal(report.signal) : owner.signal(report.signal);
       case "done":
         clearTimeout(this.deadline);
-        if (!this.started) this.giveUp();
+        if (!this.started) this.failStart();
     }
   }
 
@@ -154,45 +154,45 @@ export class Job {
     if (this.refusal) return this.stop(this.refusal);
     this.planned = true;
     machines.sort((a, b) => a.ranks[0]! - b.ranks[0]!);
-    this.root.order({ $case: "start", start: { ...this.terms.plan, machines } });
+    this.root.order({ $case: "start", start: { ...this.spec.plan, machines } });
     for (const order of this.early.splice(0)) this.root.order(order);
   }
 
-  /** The job goes on starting, so that every process gets its own code. */
+  /** Records a failure to start. The other ranks still try, so that each gets its own error code. */
   private refuse({ status, failure }: JobEnd): void {
     if (!failure || this.started) return;
     for (const rank of failure.ranks)
       if (rank < this.codes.length) this.codes[rank] = failure.code || ErrorCode.INTERNAL;
-    // The lowest rank's, whichever node is quickest.
+    // Report the lowest rank's failure, so that the result does not depend on which node answers first.
     const first = this.refusal?.failure;
     if (!first || failure.ranks[0]! < first.ranks[0]!) this.refusal = { status, failure };
   }
 
-  /** The refusal comes to blame every rank that could not start. */
-  private giveUp(): void {
+  /** Completes a failed start, with a failure that lists every rank that could not start. */
+  private failStart(): void {
     const { status, failure } =
       this.refusal ?? this.stopped ?? endWith(STATUS.failure, "INTERNAL", "nothing was started");
     const ranks = this.codes.flatMap((code, rank) => (code ? rank : []));
     this.refusal = { status, failure: failure && ranks.length > 0 ? { ...failure, ranks } : failure };
     const errorCodes = this.codes.map((code) => code || ErrorCode.ABORTED);
-    this.resolveSpawned({ job: this.terms.record.id, errorCodes, failure: this.refusal.failure });
+    this.resolveSpawned({ job: this.spec.record.id, errorCodes, failure: this.refusal.failure });
   }
 
   private checkFence(): void {
     const { left } = this;
     if (!this.fencing || left === undefined) return;
     const message = `${nameRanks([left])} has exited, and other ranks wait for it in a PMI barrier`;
-    this.hear({ $case: "failed", failed: endWith(STATUS.failure, "PEER_LOST", message, [left]) });
+    this.onReport({ $case: "failed", failed: endWith(STATUS.failure, "PEER_LOST", message, [left]) });
   }
 
-  private named({ status, failure }: JobEnd): JobEnd {
-    const { id, parent } = this.terms.record;
+  private withJobId({ status, failure }: JobEnd): JobEnd {
+    const { id, parent } = this.spec.record;
     if (!parent || !failure) return { status, failure };
     return { status, failure: { ...failure, message: `in the spawned job ${id}, ${failure.message}` } };
   }
 }
 
-/** If this misses, the agent dials itself, which works too. */
+/** A false negative is harmless: the agent then connects to itself. */
 function isOwn({ address, hostRanks }: NodeShare, site: Site): boolean {
   const self = site.self();
   if (self.side === Side.DPU) return address === self.address && hostRanks.length === 0;

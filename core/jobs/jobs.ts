@@ -1,4 +1,8 @@
-// All of an agent's jobs: those that it heads, and its subtrees of any job's tree.
+// All the jobs that this agent takes part in, as their head or as a node of their tree.
+//
+// A job's agents form a tree (tree.proto). Start-up, output, signals and PMI all travel along it: orders go down, and
+// reports come up. The head has a Launch for each request, and a Job for each MPI_COMM_WORLD in it. Every agent has a
+// Subtree, whose children are its own ranks (LocalRanks) and further agents (TreeConnection).
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   NodeClient,
@@ -11,24 +15,24 @@ import {
 import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../common/api.js";
 import { OfframpError, invalid } from "../../common/errors.js";
 import { TLS_CHANNEL_OPTIONS, callOnce, targetOf } from "../../common/grpc/grpc.js";
-import type { Opening } from "../../common/agents/internal.js";
+import type { OpenRequest } from "../../common/agents/internal.js";
 import { quoted } from "../platform/text.js";
 import { Subtree } from "./subtree.js";
 import { STATUS, endWith } from "./ends.js";
 import { Hosts } from "./hosts.js";
-import { Launch, type Launcher } from "./launch.js";
+import { Launch, type Submitter } from "./launch.js";
 import { UserJobs } from "./user-jobs.js";
 import { GRACE_MS } from "./limits.js";
 import { OutputTail } from "./output-tail.js";
 import { ranksOf } from "./placement.js";
 import { checkRequest, checkSignal } from "./request.js";
-import { checkRole, checkWelcome } from "./shares.js";
+import { checkRole, checkAcceptsJob } from "./shares.js";
 import type { Report, Site } from "./site.js";
 
 const notFound = (id: string): OfframpError =>
   new OfframpError("NOT_FOUND", `you have no job ${quoted(id)} here; \`offramp jobs\` lists those that are running`);
 
-/** A spawned job's id is its launch's, a dot and a number. */
+/** A spawned job's id has the form LAUNCH_ID.NUMBER. */
 const launchOf = (id: string): string => id.replace(/\.\d+$/, "");
 
 export class Jobs {
@@ -36,43 +40,43 @@ export class Jobs {
 
   constructor(private readonly site: Site) {}
 
-  /** `tie` is given the job if this request starts it. */
-  spawn(user: string, request: SpawnRequest, tie: (launch: Launch) => void): Promise<SpawnResponse> {
+  /** `onStart` is called only if this request starts a job, and not if it repeats an earlier request. */
+  spawn(user: string, request: SpawnRequest, onStart: (launch: Launch) => void): Promise<SpawnResponse> {
     if (request.requestId === "") throw invalid("Spawn needs a request_id, such as a UUID, so that it can be repeated");
     const earlier = this.users.get(user)?.repeated(request);
     if (earlier) return earlier;
     const tail = new OutputTail();
     const launch = this.launch(user, request, tail);
     this.jobsOf(user).enter(launch, { request, tail });
-    tie(launch);
+    onStart(launch);
     return launch.spawned;
   }
 
-  run(user: string, request: SpawnRequest, launcher: Launcher): Launch {
-    const launch = this.launch(user, request, launcher);
+  run(user: string, request: SpawnRequest, submitter: Submitter): Launch {
+    const launch = this.launch(user, request, submitter);
     this.jobsOf(user).enter(launch);
     return launch;
   }
 
-  /** Throws if this agent will have no part in the job. */
-  plant(opening: Opening, report: (report: Report) => void): Subtree {
+  /** Starts this agent's part of a job. Throws if the agent refuses the job. */
+  openSubtree(open: OpenRequest, report: (report: Report) => void): Subtree {
     const { site } = this;
-    const { own } = opening;
-    const { id, user, parent, head } = opening.job!;
-    checkWelcome(site, parent !== "");
+    const { own } = open;
+    const { id, user, parent, head } = open.job!;
+    checkAcceptsJob(site, parent !== "");
     const userJobs = this.jobsOf(user);
-    userJobs.checkRoom(!own ? 0 : site.self().side === Side.HOST ? own.hostRanks.length : ranksOf(own).length);
-    const subtree = new Subtree(site, opening, report);
+    userJobs.checkQuota(!own ? 0 : site.self().side === Side.HOST ? own.hostRanks.length : ranksOf(own).length);
+    const subtree = new Subtree(site, open, report);
     userJobs.subtrees.add(subtree);
     site.log.info({ job: id, user, head, processes: subtree.processes }, "joined a job");
     void subtree.done.then(() => userJobs.subtrees.delete(subtree));
     return subtree;
   }
 
-  /** As `plant`, for another agent. */
-  graft(opening: Opening, report: (report: Report) => void): Subtree {
-    checkRole(this.site, opening);
-    return this.plant(opening, report);
+  /** Like `openSubtree`, for a request from a parent agent. */
+  graft(open: OpenRequest, report: (report: Report) => void): Subtree {
+    checkRole(this.site, open);
+    return this.openSubtree(open, report);
   }
 
   list(caller: string): JobRecord[] {
@@ -92,7 +96,7 @@ export class Jobs {
     const { launch, subtree } = this.find(caller, id);
     if (launch && launch.id === id) launch.signal(signal);
     else if (launch?.jobs.has(id)) launch.jobs.get(id)!.signal(signal);
-    else if (subtree) subtree.appeal({ $case: "signal", signal });
+    else if (subtree) subtree.forwardToHead({ $case: "signal", signal });
     else throw notFound(id);
   }
 
@@ -100,12 +104,12 @@ export class Jobs {
     const { launch, subtree } = this.find(caller, id);
     const end = endWith(STATUS.killed, "CANCELLED", `the job was killed by ${caller}`);
     if (launch && (launch.id === id || subtree)) launch.kill(end);
-    else if (subtree) subtree.appeal({ $case: "failed", failed: end });
+    else if (subtree) subtree.forwardToHead({ $case: "failed", failed: end });
     else return void (await this.wait(caller, id));
-    const patience = new AbortController();
+    const timeout = new AbortController();
     // Long enough to give up on a silent agent.
-    const late = sleep(1000 * this.site.config.silence_seconds + 2 * GRACE_MS, "late", { signal: patience.signal });
-    if ((await Promise.race([launch?.ended ?? subtree!.done, late]).finally(() => patience.abort())) !== "late") return;
+    const late = sleep(1000 * this.site.config.silence_seconds + 2 * GRACE_MS, "late", { signal: timeout.signal });
+    if ((await Promise.race([launch?.ended ?? subtree!.done, late]).finally(() => timeout.abort())) !== "late") return;
     throw new OfframpError("TIMED_OUT", "the job was told to end, and has not; is a process stuck in the kernel?");
   }
 
@@ -117,26 +121,26 @@ export class Jobs {
     };
   }
 
-  private launch(user: string, asked: SpawnRequest, launcher: Launcher): Launch {
+  private launch(user: string, asked: SpawnRequest, submitter: Submitter): Launch {
     const { site } = this;
-    checkWelcome(site, false);
+    checkAcceptsJob(site, false);
     const request = checkRequest(asked);
     const userJobs = this.jobsOf(user);
-    userJobs.checkRoom(0);
+    userJobs.checkQuota(0);
     const hosts = request.hosts.length > 0 ? request.hosts : [this.ownNode(request)];
-    const terms = {
+    const spec = {
       ...{ user, request, names: userJobs.names, fromDpu: site.self().side === Side.DPU },
       hosts: new Hosts(hosts, (address) => this.statusAt(address)),
       findJob: (id: string) => userJobs.launches.get(launchOf(id))?.jobs.get(id),
     };
-    const launch = new Launch(site, (opening, report) => this.plant(opening, report), terms, launcher);
+    const launch = new Launch(site, (open, report) => this.openSubtree(open, report), spec, submitter);
     void launch.ended.then(({ status, failure }) => {
       site.log.info({ job: launch.id, user, status, reason: failure?.message }, "a job ended");
     });
     return launch;
   }
 
-  /** A DPU needs its host only for a job that asks for more than this card. */
+  /** The default host list. On a DPU it names the host, unless every command is to run on the DPU. */
   private ownNode({ commands }: SpawnRequest): JobHost {
     const { node, side, address } = this.site.self();
     const here = side === Side.HOST || commands.every(({ info }) => info.side?.trim().toLowerCase() === "dpu");

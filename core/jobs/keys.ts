@@ -1,4 +1,4 @@
-// A job's PMI keys. Every agent with a rank holds all that have been fenced, so a get never leaves the machine.
+// A job's PMI keys. A fence copies new keys to every agent that has a rank, so a get is answered locally.
 import type { KeyValue } from "../../common/agents/internal.js";
 import { formatBytes } from "../../common/units.js";
 import { MAX_KEY_BYTES, exhausted } from "./limits.js";
@@ -26,7 +26,7 @@ export class Keys {
     }
   }
 
-  /** Leaves it empty. */
+  /** Returns all pairs, and empties the store. */
   take(): KeyValue[] {
     const pairs = [...this.values].map(([key, value]) => ({ key, value }));
     this.values.clear();

@@ -1,4 +1,5 @@
-// A job and all that it spawns. They share their hosts, their output and their fate.
+// A job together with all the jobs that it spawns. They share a host list and an output stream, and a failure in one
+// ends them all.
 import { randomBytes } from "node:crypto";
 import { posix } from "node:path";
 import type { JobCommand, JobEnd, OutputPiece, SpawnRequest, SpawnResponse } from "../../common/api.js";
@@ -17,20 +18,20 @@ import { place } from "./placement.js";
 import { checkCommands } from "./request.js";
 import type { Site } from "./site.js";
 
-export interface Launcher {
+export interface Submitter {
   /** Whether `input` will be called. */
   readonly input: boolean;
-  /** More comes only as `passed` is called. */
+  /** Calling `passed` returns the credit for these pieces, so that more output can flow. */
   output(pieces: OutputPiece[], passed: () => void): void;
 }
 
-export interface LaunchTerms {
+export interface LaunchSpec {
   readonly user: string;
   readonly request: SpawnRequest;
   readonly hosts: Hosts;
   readonly fromDpu: boolean;
   readonly names: Names;
-  /** Among the same user's at this head. */
+  /** Looks among the same user's jobs at this head. */
   readonly findJob: (id: string) => Job | undefined;
 }
 
@@ -39,7 +40,7 @@ export class Launch implements JobOwner {
   readonly jobs = new Map<string, Job>();
   /** Rejects if the request cannot be placed. */
   readonly spawned: Promise<SpawnResponse>;
-  /** Resolves when no process is left, and all output has been handed to the launcher. */
+  /** Resolves when no process is left, and all output has been handed to the submitter. */
   readonly ended: Promise<JobEnd>;
   private readonly first: Promise<Job>;
   private readonly unread = new Set<() => void>();
@@ -47,31 +48,31 @@ export class Launch implements JobOwner {
   private failure: JobEnd | undefined;
   private spawns = 0;
   /** Jobs that are running or being placed. */
-  private living = 0;
+  private activeJobs = 0;
   private over = false;
   private dropping = false;
   private readonly deadline: NodeJS.Timeout | undefined;
-  private patience: NodeJS.Timeout | undefined;
+  private dropTimer: NodeJS.Timeout | undefined;
 
   constructor(
     readonly site: Site,
-    readonly plant: JobOwner["plant"],
-    private readonly terms: LaunchTerms,
-    private readonly launcher: Launcher,
+    readonly openSubtree: JobOwner["openSubtree"],
+    private readonly spec: LaunchSpec,
+    private readonly submitter: Submitter,
   ) {
-    const { commands, keys, timeoutMs } = terms.request;
+    const { commands, keys, timeoutMs } = spec.request;
     const node = site.self().node.split(".")[0]!;
     this.id = `${node.replace(/[^\w-]/g, "_").slice(0, 64)}-${randomBytes(5).toString("hex")}`;
     this.ended = new Promise((resolve) => (this.resolveEnded = resolve));
     const pairs = Object.entries(keys).map(([key, value]) => ({ key, value }));
-    this.first = this.add(commands, pairs, terms.fromDpu);
+    this.first = this.add(commands, pairs, spec.fromDpu);
     this.spawned = this.first.then((job) => job.spawned);
     if (timeoutMs === 0) return;
     const late = endWith(STATUS.timedOut, "TIMED_OUT", `the job ran past its timeout of ${timeoutMs / 1000} s`);
     this.deadline = setTimeout(() => this.fail(late), timeoutMs);
   }
 
-  /** One at a time. Empty ends the input. */
+  /** Call it again only after `taken`. An empty buffer closes rank 0's stdin. */
   input(bytes: Uint8Array, taken: () => void): void {
     this.first.then((job) => job.input(bytes, taken), taken);
   }
@@ -80,17 +81,17 @@ export class Launch implements JobOwner {
     for (const job of this.jobs.values()) job.signal(signal);
   }
 
-  /** The first failure is the job's. */
+  /** Stops every job. Only the first failure is reported. */
   fail(end: JobEnd): void {
     if (this.failure || this.over) return;
     this.failure = end;
     for (const job of [...this.jobs.values()]) job.stop(end);
   }
 
-  /** As `fail`, and does not wait long for a launcher that has stopped reading. */
+  /** Like `fail`, but soon drops the output if the submitter has stopped reading. */
   kill(end: JobEnd): void {
     this.fail(end);
-    if (!this.over) this.patience ??= setTimeout(() => this.dropOutput(), GRACE_MS + 1000);
+    if (!this.over) this.dropTimer ??= setTimeout(() => this.dropOutput(), GRACE_MS + 1000);
   }
 
   dropOutput(): void {
@@ -102,7 +103,7 @@ export class Launch implements JobOwner {
     if (this.dropping) return passed();
     const once = (): void => void (this.unread.delete(once) && passed());
     this.unread.add(once);
-    this.launcher.output(pieces, once);
+    this.submitter.output(pieces, once);
   }
 
   async answer(job: Job, question: PmiQuestion): Promise<PmiAnswer> {
@@ -115,7 +116,7 @@ export class Launch implements JobOwner {
   }
 
   private async valueFor(job: Job, { rank, fromDpu, body }: PmiQuestion): Promise<string | undefined> {
-    const { names, findJob } = this.terms;
+    const { names, findJob } = this.spec;
     switch (body?.$case) {
       case "publish":
         return names.publish(body.publish.key, body.publish.value, this) ? "" : undefined;
@@ -126,10 +127,10 @@ export class Launch implements JobOwner {
       case "get":
         return findJob(body.get.job)?.keys.get(body.get.key);
       case "spawn":
-        return this.spawn(job, rank, body.spawn, fromDpu || job.terms.fromDpu).catch((error) => {
-          // PMI can tell the program only that it failed.
+        return this.spawn(job, rank, body.spawn, fromDpu || job.spec.fromDpu).catch((error) => {
+          // PMI carries no reason for a failed spawn, so the reason goes to stderr.
           const data = Buffer.from(`${printable(`offramp: cannot spawn: ${messageOf(error)}`)}\n`);
-          const piece = { spawn: job.terms.plan.spawn, rank, stderr: true, data };
+          const piece = { spawn: job.spec.plan.spawn, rank, stderr: true, data };
           return new Promise((_, reject) => this.output([piece], () => reject(error as Error)));
         });
       default:
@@ -137,27 +138,27 @@ export class Launch implements JobOwner {
     }
   }
 
-  /** A child starts where the rank that asked did, with its variables. */
+  /** A spawned job inherits the working directory and the variables of the rank that spawned it. */
   private async spawn(parent: Job, rank: number, { commands, keys }: ChildJob, fromDpu: boolean): Promise<string> {
-    const { plan } = parent.terms;
+    const { plan } = parent.spec;
     const { environment, info } = plan.commands[appnumsOf(plan)[rank]!]!;
     if (commands.length * weighVariables(environment) > MAX_REQUEST_BYTES) {
       throw exhausted(`a spawn's commands may take ${formatBytes(MAX_REQUEST_BYTES)} at most, with their variables`);
     }
-    const heirs = commands.map((command) => {
+    const childCommands = commands.map((command) => {
       const { wdir = "" } = command.info;
       const folder = posix.isAbsolute(wdir) || !info.wdir ? wdir : posix.join(info.wdir, wdir);
       return { ...command, environment, info: { ...command.info, wdir: folder } };
     });
-    checkCommands(heirs);
-    const { job, failure } = await (await this.add(heirs, keys, fromDpu, parent)).spawned;
+    checkCommands(childCommands);
+    const { job, failure } = await (await this.add(childCommands, keys, fromDpu, parent)).spawned;
     if (failure) throw fromFailure(failure);
     return job;
   }
 
   private async add(asked: JobCommand[], keys: KeyValue[], fromDpu: boolean, parent?: Job): Promise<Job> {
-    const { user, request, hosts } = this.terms;
-    this.living++;
+    const { user, request, hosts } = this.spec;
+    this.activeJobs++;
     try {
       const { processes, nodes } = place(await hosts.demands(asked));
       if (this.failure?.failure) throw fromFailure(this.failure.failure);
@@ -166,39 +167,39 @@ export class Launch implements JobOwner {
       const record = {
         id: parent ? `${this.id}.${spawn}` : this.id,
         user,
-        parent: parent?.terms.record.id ?? "",
+        parent: parent?.spec.record.id ?? "",
         head: this.site.self().name,
         startedMs: Date.now(),
         commands: commands.map((each) => [each.program, ...each.arguments].join(" ").slice(0, MAX_TEXT_LENGTH)),
         machines: [],
       };
-      // One process has no other's lines to run into, and its prompts should show.
+      // A single process is unbuffered: its lines cannot mix with another's, and its prompts should show.
       const alone = !parent && processes.length === 1 && processes[0] === 1;
       const plan = {
         ...{ commands, keys, spawn, environment: request.environment, universeSize: hosts.slots },
-        ...{ unbuffered: request.unbuffered || alone, input: !parent && this.launcher.input },
+        ...{ unbuffered: request.unbuffered || alone, input: !parent && this.submitter.input },
       };
       const job = new Job({ record, plan, nodes, fromDpu }, this);
       this.jobs.set(record.id, job);
       void job.done.then(() => {
         this.jobs.delete(record.id);
         if (!parent && job.refusal) this.failure = job.refusal;
-        this.leave();
+        this.jobEnded();
       });
       return job;
     } catch (error) {
       if (!parent) this.failure ??= { status: STATUS.failure, failure: toFailure(error) };
-      this.leave();
+      this.jobEnded();
       throw error;
     }
   }
 
-  private leave(): void {
-    if (--this.living > 0) return;
+  private jobEnded(): void {
+    if (--this.activeJobs > 0) return;
     this.over = true;
     clearTimeout(this.deadline);
-    clearTimeout(this.patience);
-    this.terms.names.forget(this);
+    clearTimeout(this.dropTimer);
+    this.spec.names.forget(this);
     this.resolveEnded(this.failure ?? { status: 0 });
   }
 }

@@ -1,4 +1,4 @@
-// docs/users/limits.md lists these.
+// The limits on jobs. docs/users/limits.md lists those that users meet.
 import { OfframpError } from "../../common/errors.js";
 
 /** Per user, at each agent. A job that another spawned counts as one more. */
@@ -11,22 +11,22 @@ export const REMEMBERED_MS = 10 * 60_000;
 export const OUTPUT_TAIL_BYTES = 64 * 1024;
 
 export const MAX_HOSTS = 65_536;
-/** Of a request, encoded. Linux gives a process 2 MiB for its arguments and environment. */
+/** The encoded size of a request. Linux allows a process 2 MiB for its arguments and environment. */
 export const MAX_REQUEST_BYTES = 4 * 2 ** 20;
-/** Of a job's PMI keys and values. What one fence carries must fit a message. */
+/** The total size of a job's PMI keys and values. One fence may carry them all in one message. */
 export const MAX_KEY_BYTES = 24 * 2 ** 20;
-/** A port of MPICH over UCX grows with the machine's interfaces, and is not split as values are. */
+/** MPICH's port names over UCX grow with the number of interfaces, and MPICH does not split them as it does values. */
 export const MAX_PORT_BYTES = 16 * 1024;
-/** Of the arguments and variables of a job's processes on one machine, each of which is handed its own copy. */
+/** The total size of the arguments and variables of a job's processes on one machine, counted once per process. */
 export const MAX_START_BYTES = 128 * 2 ** 20;
 export const MAX_LINE_BYTES = 2 ** 20;
 export const MAX_INPUT_BYTES = 64 * 1024;
 
-/** With HTTP/2's own 64 KiB, output would spend its time waiting for leave to send. */
+/** With HTTP/2's default window of 64 KiB, output would mostly wait for flow control. */
 export const OUTPUT_WINDOW_BYTES = 2 ** 20;
 export const OUTPUT_CHANNEL_OPTIONS = { "grpc-node.flow_control_window": OUTPUT_WINDOW_BYTES };
 
-/** Leaves time to start after an agent has stalled. */
+/** The time allowed for a job to start. It covers an agent that stalls for the whole silence limit. */
 export const startSeconds = (silenceSeconds: number): number => Math.max(60, 30 + silenceSeconds);
 /** From SIGTERM to SIGKILL. */
 export const GRACE_MS = 2000;

@@ -11,7 +11,7 @@ import { PmiServer } from "./pmi/server.js";
 import { StartError, type Exit, type Processes, type RankProcess } from "./processes/starter.js";
 import type { Child, Order, Report, Site } from "./site.js";
 
-/** How long a rank that has closed its PMI socket is given to exit, which says more. */
+/** After a rank closes its PMI socket, we wait this long for its exit status, which explains a crash better. */
 const SETTLE_MS = 3000;
 
 export class LocalRanks implements Child {
@@ -125,7 +125,7 @@ export class LocalRanks implements Child {
     for (const process of this.running.values()) process.signal(signal);
   }
 
-  /** Once rank 0 has closed its input, nothing more is taken, so nothing more is sent. */
+  /** If rank 0 has closed its stdin, the input is not acknowledged, and so the sender stops. */
   private feed(input: Uint8Array): void {
     const stdin = this.running.get(0)?.stdin;
     if (!stdin?.writable) return;

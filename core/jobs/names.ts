@@ -1,4 +1,5 @@
-// MPI's published names. They span the jobs that one user starts at one head, and go with the job that published them.
+// The names of MPI_Publish_name. All jobs that one user starts at one head share them. A name is removed when the
+// launch that published it ends.
 import { MAX_TEXT_LENGTH } from "../../common/limits.js";
 import { MAX_NAMES, MAX_PORT_BYTES, exhausted } from "./limits.js";
 

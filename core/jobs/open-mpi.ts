@@ -1,5 +1,6 @@
-// Open MPI needs PMIx, which is not served. Without it, each process would silently run as rank 0 of 1.
-// These variables make its MPI_Init fail instead. An mpirun that a rank starts replaces them for its own ranks.
+// Open MPI needs PMIx, which agents do not serve. Without it, each process would silently run as rank 0 of 1. These
+// variables make Open MPI's MPI_Init fail instead. An mpirun that a rank starts replaces them for its own ranks. A user
+// who wants singletons can remove them with `env -u`.
 
 const REMEDY = "start-Open-MPI-programs-with-mpirun-and-not-with-offramp-run";
 
@@ -8,7 +9,7 @@ export const NO_SINGLETONS: Readonly<Record<string, string>> = {
   PMIX_NAMESPACE: REMEDY,
   // Open MPI 4 then expects a daemon, and fails to reach it.
   OMPI_MCA_orte_local_daemon_uri: REMEDY,
-  // It does not say why, but it does print a value that is not a boolean.
+  // Open MPI 4 gives no reason, but it prints this value because it is not a boolean.
   OMPI_MCA_mpi_oversubscribe: REMEDY,
 };
 

@@ -1,18 +1,18 @@
 import type { OutputPiece } from "../../common/api.js";
-import type { Launcher } from "./launch.js";
+import type { Submitter } from "./launch.js";
 import { OUTPUT_TAIL_BYTES } from "./limits.js";
 
 const MAX_PIECES = 1024;
 
-/** Stands in for the launcher of a job that nobody is reading: it keeps the last of the output. */
-export class OutputTail implements Launcher {
+/** Keeps the end of the output of a job that was started by Spawn, and so has no reader. */
+export class OutputTail implements Submitter {
   readonly input = false;
   readonly pieces: OutputPiece[] = [];
   private bytes = 0;
 
   output(pieces: OutputPiece[], passed: () => void): void {
     for (const piece of pieces) {
-      // A copy, as the piece is a view of a whole message.
+      // Copied, because the piece is a view that would keep a whole message alive.
       const data = new Uint8Array(piece.data.subarray(-OUTPUT_TAIL_BYTES));
       this.pieces.push({ ...piece, data });
       this.bytes += data.length;

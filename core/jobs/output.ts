@@ -1,11 +1,14 @@
-// Output on its way up the tree. Nothing is read until there is room for it, so a slow reader holds up the writers.
+// Carries ranks' output up the tree, with credit-based flow control. A slow reader blocks the ranks that write.
+//
+// An agent holds one window for each connection, and each rank's unfinished line. Under heavy output its resident size
+// still grows by a bounded amount, as buffers wait for the garbage collector.
 import type { Readable } from "node:stream";
 import type { OutputPiece } from "../../common/api.js";
 import { MAX_LINE_BYTES } from "./limits.js";
 
-/** The weight that one connection may have in flight; a last batch may pass it. */
+/** The credit of one connection, in the units of `weightOf`. The last batch may overdraw it. */
 export const WINDOW_BYTES = 2 ** 20;
-/** What a message costs grpc-js hardly depends on its size. */
+/** Output is batched, because grpc-js's cost per message hardly depends on the size. */
 const BATCH_BYTES = 512 * 1024;
 const PIECE_OVERHEAD_BYTES = 256;
 const QUIET_MS = 1000;
@@ -30,7 +33,7 @@ export class Outbox {
     return this.queue.length === 0;
   }
 
-  /** `passed` is called once they have left. False asks the source to read no more until then. */
+  /** `passed` is called once the pieces are sent. If this returns false, the source should pause until then. */
   push(pieces: OutputPiece[], passed: () => void): boolean {
     const weight = weightOf(pieces);
     this.queue.push({ pieces, weight, passed });
@@ -68,7 +71,7 @@ export class Outbox {
 /** Moves one stream of one rank into the outbox, cut at the ends of lines. */
 export class LineReader {
   readonly ended: Promise<void>;
-  /** The start of a line. One buffer, which doubles: a line may come a byte at a time. */
+  /** The unfinished line. The buffer grows by doubling, since a line may arrive a byte at a time. */
   private held = Buffer.alloc(0);
   private heldBytes = 0;
   private active = false;
@@ -103,7 +106,10 @@ export class LineReader {
     });
   }
 
-  /** The job's processes are gone, but one outside it, such as an ssh master, may have been handed the pipe. */
+  /**
+   * Waits for the stream's end, and closes it once it is idle. A process outside the job, such as an ssh master, may
+   * still hold the pipe open.
+   */
   async finish(): Promise<void> {
     const check = setInterval(() => {
       if (!this.active && !this.stream.isPaused() && this.stream.readableLength === 0) this.stream.destroy();

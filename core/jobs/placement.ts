@@ -1,4 +1,4 @@
-// Which node, and which side of it, each rank runs on. A host shares its node's DPU ranks among its cards later.
+// Assigns each rank to a node, and to its host or its DPUs. Each host later divides the DPU ranks among its cards.
 import { invalid } from "../../common/errors.js";
 import { Side, type JobHost } from "../../common/api.js";
 import type { NodeShare } from "../../common/agents/internal.js";
@@ -7,7 +7,7 @@ import { MAX_RANKS } from "../../common/limits.js";
 export interface Place {
   readonly host: JobHost;
   readonly side: Side;
-  /** One card of several. */
+  /** Set if the command names one DPU. */
   readonly dpu?: string;
 }
 
@@ -20,9 +20,9 @@ export interface Demand {
 }
 
 export interface Placement {
-  /** For each command. */
+  /** The number of processes of each command. */
   readonly processes: number[];
-  /** Only those with a rank, in the order of their first. */
+  /** The nodes that have ranks, ordered by their lowest rank. */
   readonly nodes: NodeShare[];
 }
 
@@ -36,45 +36,49 @@ export function spread<Item>(items: readonly Item[], parts: number): Item[][] {
   return Array.from({ length: Math.min(parts, items.length) }, (_, part) => items.slice(start(part), start(part + 1)));
 }
 
-/** How many each place takes in its turn; undefined if nobody has said. Slots describe hosts, and not their cards. */
-function turnsOf({ places, perNode }: Demand): number[] | undefined {
-  const turns = places.map(({ host, side }) => perNode ?? (side === Side.HOST ? host.slots : undefined));
-  if (turns.every((turn) => turn === undefined)) return undefined;
-  if (turns.every((turn) => turn === 0)) throw invalid("none of the hosts has a slot");
-  return turns.map((turn) => turn ?? 1);
+/** The block size of each place in a block-cyclic layout, or undefined if none was given. Only hosts have slots. */
+function blockSizesOf({ places, perNode }: Demand): number[] | undefined {
+  const blockSizes = places.map(({ host, side }) => perNode ?? (side === Side.HOST ? host.slots : undefined));
+  if (blockSizes.every((blockSize) => blockSize === undefined)) return undefined;
+  if (blockSizes.every((blockSize) => blockSize === 0)) throw invalid("none of the hosts has a slot");
+  return blockSizes.map((blockSize) => blockSize ?? 1);
 }
 
-function deal(demand: Demand, count: number): Place[] {
+function assign(demand: Demand, count: number): Place[] {
   const { places } = demand;
-  const turns = turnsOf(demand) ?? spread(Array<void>(count).fill(), places.length).map(({ length }) => length);
-  const takers = turns.flatMap((turn, index) => (turn > 0 ? { turn, place: places[index]! } : []));
-  const dealt: Place[] = [];
-  for (let index = 0; dealt.length < count; index++) {
-    const { turn, place } = takers[index % takers.length]!;
-    dealt.push(...Array<Place>(Math.min(turn, count - dealt.length)).fill(place));
+  const blockSizes =
+    blockSizesOf(demand) ?? spread(Array<void>(count).fill(), places.length).map(({ length }) => length);
+  const blocks = blockSizes.flatMap((blockSize, index) => (blockSize > 0 ? { blockSize, place: places[index]! } : []));
+  const assigned: Place[] = [];
+  for (let index = 0; assigned.length < count; index++) {
+    const { blockSize, place } = blocks[index % blocks.length]!;
+    assigned.push(...Array<Place>(Math.min(blockSize, count - assigned.length)).fill(place));
   }
-  return dealt;
+  return assigned;
 }
 
-/** Commands with a count, the same `places` array and the same `perNode` are dealt as one, so that they share fairly. */
+/**
+ * Commands that have a count, the same `places` array and the same `perNode` are placed together, as if they were one
+ * command. So `-n 1 x : -n 1 y` uses two nodes.
+ */
 export function place(demands: readonly Demand[]): Placement {
   const processes: number[] = [];
   let size = 0;
   for (const demand of demands) {
-    processes.push(demand.processes || sum(turnsOf(demand) ?? [demand.places.length]));
+    processes.push(demand.processes || sum(blockSizesOf(demand) ?? [demand.places.length]));
     if ((size += processes.at(-1)!) > MAX_RANKS) throw invalid(`a job has at most ${MAX_RANKS} processes`);
   }
-  const dealt: Place[][] = [];
+  const assigned: Place[][] = [];
   for (const [index, demand] of demands.entries()) {
-    if (dealt[index]) continue;
+    if (assigned[index]) continue;
     const alike = ({ processes, places, perNode }: Demand): boolean =>
       processes > 0 && places === demand.places && perNode === demand.perNode;
-    const pool = demand.processes > 0 ? [...demands.keys()].filter((other) => alike(demands[other]!)) : [index];
-    const all = deal(demand, sum(pool.map((member) => processes[member]!)));
-    for (const member of pool) dealt[member] = all.splice(0, processes[member]);
+    const together = demand.processes > 0 ? [...demands.keys()].filter((other) => alike(demands[other]!)) : [index];
+    const all = assign(demand, sum(together.map((member) => processes[member]!)));
+    for (const member of together) assigned[member] = all.splice(0, processes[member]);
   }
   const nodes = new Map<JobHost, NodeShare>();
-  for (const [rank, { host, side, dpu = "" }] of dealt.flat().entries()) {
+  for (const [rank, { host, side, dpu = "" }] of assigned.flat().entries()) {
     let node = nodes.get(host);
     if (!node) nodes.set(host, (node = { name: host.name, address: host.address, hostRanks: [], dpus: [] }));
     const card = node.dpus.find(({ name }) => name === dpu);

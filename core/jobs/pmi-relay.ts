@@ -1,4 +1,4 @@
-// The job as its PMI server on one machine sees it. Fences and questions go up the tree.
+// Implements PmiJob for one machine's PMI server. Fences, and requests that only the head can answer, go up the tree.
 import { JobCommand, type JobEnd, type JobRecord } from "../../common/api.js";
 import { fromFailure, invalid } from "../../common/errors.js";
 import type { JobPlan, KeyValue, PmiAnswer, PmiQuestion } from "../../common/agents/internal.js";
@@ -10,10 +10,12 @@ import type { PmiJob, SpawnRequest } from "./pmi/job.js";
 import type { Report } from "./site.js";
 
 export interface RelayHost {
-  /** As "rank 3 on node1". */
+  /** Returns text such as "rank 3 on node1". */
   describe(rank: number): string;
   report(report: Report): void;
-  /** `closing` is a rank that may be crashing, and gets a moment for its exit to say how. */
+  /**
+   * `closing` is a rank that closed its socket and may be crashing. The failure then waits briefly for its exit status.
+   */
   fail(end: JobEnd, closing?: number): void;
 }
 
@@ -84,7 +86,7 @@ export class PmiRelay implements PmiJob {
     if (Buffer.byteLength(JSON.stringify(request)) > MAX_REQUEST_BYTES) {
       throw invalid(`a spawn may take ${formatBytes(MAX_REQUEST_BYTES)} at most`);
     }
-    // In our own API, 0 would ask for every slot.
+    // Commands with no processes are dropped, because in the Jobs service 0 means one process for each slot.
     const wanted = request.commands.filter(({ processes }) => processes > 0);
     const commands = wanted.map(({ program, args, processes, info }) =>
       JobCommand.fromPartial({

@@ -1,4 +1,4 @@
-// Checks what a caller asks for.
+// Validates requests to the Jobs service.
 import { constants } from "node:os";
 import { SpawnRequest, type JobCommand } from "../../common/api.js";
 import { invalid } from "../../common/errors.js";
@@ -26,7 +26,7 @@ export function checkCommands(commands: readonly JobCommand[]): void {
   }
 }
 
-/** Returns it with every host's address filled in. */
+/** Returns the request with every host's address filled in. */
 export function checkRequest(request: SpawnRequest): SpawnRequest {
   if (SpawnRequest.encode(request).len > MAX_REQUEST_BYTES) {
     throw invalid(`a job's commands, hosts, keys and variables may take ${formatBytes(MAX_REQUEST_BYTES)} at most`);

@@ -1,3 +1,4 @@
+// The interfaces between the parts of a job's tree, and the agent that they run in.
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import type { Pairing, Side } from "../../common/api.js";
 import type { Agent, SubtreeRequest, SubtreeResponse } from "../../common/agents/internal.js";
@@ -13,15 +14,15 @@ export interface Site {
   readonly self: () => Agent;
   readonly pairings: () => Pairing[];
   readonly draining: () => boolean;
-  /** For calling the agent named, or else any of the cluster. */
+  /** Credentials that accept only the `expected` agent or, without it, any agent of the cluster. */
   readonly credentials: (expected?: { side: Side; node: string }) => ChannelCredentials;
 }
 
-/** Down the tree, and up it. */
+/** Orders go down the tree, and reports come up. */
 export type Order = NonNullable<SubtreeRequest["body"]>;
 export type Report = NonNullable<SubtreeResponse["body"]>;
 
-/** What hangs under a subtree: its own machine's ranks, or the connection to another agent. */
+/** A child of a subtree: this machine's ranks, or the connection to another agent. */
 export interface Child {
   readonly ranks: ReadonlySet<number>;
   order(order: Order): void;

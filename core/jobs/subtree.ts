@@ -1,6 +1,6 @@
-// One agent's part in one job: it hands orders on to its children, and merges their reports into one.
+// One agent's part in one job. It forwards orders to its children, and merges their reports for its parent.
 import type { JobRecord } from "../../common/api.js";
-import type { MachineShare, Opening } from "../../common/agents/internal.js";
+import type { MachineShare, OpenRequest } from "../../common/agents/internal.js";
 import { TreeConnection, type ChildAgent } from "./connection.js";
 import { endBy } from "./ends.js";
 import { Keys } from "./keys.js";
@@ -16,14 +16,14 @@ export class Subtree {
   /** The number of ranks on this machine. */
   processes = 0;
   private readonly children = new Set<Child>();
-  /** The children that have yet to say so. A set is unset outside its phase. */
+  /** The children that have not yet reported `opened`, or `started`. Each set exists only during its phase. */
   private opening: Set<Child> | undefined;
   private starting: Set<Child> | undefined;
   private readonly machines: MachineShare[] = [];
   private readonly fenced = new Set<Child>();
   private readonly puts = new Keys();
-  /** Reports of which the parent needs only the first. */
-  private readonly said = new Set<Report["$case"]>();
+  /** The kinds of report already sent, for kinds that the parent needs only once. */
+  private readonly reported = new Set<Report["$case"]>();
   private readonly outbox: Outbox;
   private childCount = 0;
   private finish!: () => void;
@@ -31,21 +31,21 @@ export class Subtree {
   /** `report` is never called before this returns. */
   constructor(
     private readonly site: Site,
-    opening: Opening,
+    open: OpenRequest,
     private report: (report: Report) => void,
   ) {
-    this.record = { ...opening.job!, machines: [] };
+    this.record = { ...open.job!, machines: [] };
     this.done = new Promise((resolve) => (this.finish = resolve));
     this.outbox = new Outbox(
       (pieces) => this.report({ $case: "output", output: { pieces } }),
       () => this.advance(),
     );
-    this.grow({ ...opening, caller: site.self() });
+    this.createChildren({ ...open, caller: site.self() });
   }
 
   order(order: Order): void {
     if (order.$case === "credit") return this.outbox.grant(order.credit);
-    if (order.$case === "release") this.said.delete("fencing");
+    if (order.$case === "release") this.reported.delete("fencing");
     if (order.$case === "start") {
       this.starting = new Set(this.children);
       this.record.machines = order.start.machines.map(({ agent, ranks }) => {
@@ -57,19 +57,19 @@ export class Subtree {
     for (const child of [...this.children]) if (rank === undefined || child.ranks.has(rank)) child.order(order);
   }
 
-  /** For a user at this agent. The head decides. */
-  appeal(report: Extract<Report, { $case: "signal" | "failed" }>): void {
+  /** Sends a local user's signal or kill request up to the head, which carries it out. */
+  forwardToHead(report: Extract<Report, { $case: "signal" | "failed" }>): void {
     this.report(report);
   }
 
-  /** The parent is lost: ends the processes, and drops their output. */
+  /** Ends the processes and drops their output. Called when the parent is lost. */
   abandon(): void {
     this.report = () => {};
     this.outbox.grant(Infinity);
     this.order({ $case: "stop", stop: {} });
   }
 
-  private grow(opening: Opening): void {
+  private createChildren(open: OpenRequest): void {
     const { site } = this;
     const { name } = site.self();
     const refusals: Report[] = [];
@@ -81,16 +81,16 @@ export class Subtree {
       }
     };
     const dial = (child: ChildAgent): void => {
-      const connection: TreeConnection = new TreeConnection(child, site, (report) => this.hear(connection, report));
+      const connection: TreeConnection = new TreeConnection(child, site, (report) => this.onReport(connection, report));
       this.children.add(connection);
     };
-    relays(opening).forEach(dial);
-    attempt(opening.own?.dpus.flatMap(({ ranks }) => ranks) ?? [], () => cards(site, opening).forEach(dial));
-    attempt(opening.own?.hostRanks ?? [], () => {
-      const ranks = ownRanks(site, opening);
+    relays(open).forEach(dial);
+    attempt(open.own?.dpus.flatMap(({ ranks }) => ranks) ?? [], () => cards(site, open).forEach(dial));
+    attempt(open.own?.hostRanks ?? [], () => {
+      const ranks = ownRanks(site, open);
       if ((this.processes = ranks.length) === 0) return;
       const local: LocalRanks = new LocalRanks(site, this.record, ranks, this.outbox, (report) =>
-        this.hear(local, report),
+        this.onReport(local, report),
       );
       this.children.add(local);
     });
@@ -102,7 +102,7 @@ export class Subtree {
     });
   }
 
-  private hear(child: Child, report: Report): void {
+  private onReport(child: Child, report: Report): void {
     switch (report.$case) {
       case "output": {
         const { pieces } = report.output;
@@ -121,7 +121,7 @@ export class Subtree {
         try {
           this.puts.add(report.fenced.pairs);
         } catch (error) {
-          return this.sayOnce({ $case: "failed", failed: endBy(error, []) });
+          return this.reportOnce({ $case: "failed", failed: endBy(error, []) });
         }
         if (this.fenced.add(child).size < this.childCount) return;
         this.fenced.clear();
@@ -129,15 +129,15 @@ export class Subtree {
       case "fencing":
       case "left":
       case "failed":
-        return this.sayOnce(report);
+        return this.reportOnce(report);
       default:
         return this.report(report);
     }
   }
 
-  private sayOnce(report: Report): void {
-    if (this.said.has(report.$case)) return;
-    this.said.add(report.$case);
+  private reportOnce(report: Report): void {
+    if (this.reported.has(report.$case)) return;
+    this.reported.add(report.$case);
     this.report(report);
   }
 
@@ -151,7 +151,7 @@ export class Subtree {
       this.report({ $case: "started", started: {} });
     }
     if (this.children.size > 0 || !this.outbox.empty) return;
-    this.sayOnce({ $case: "done", done: {} });
+    this.reportOnce({ $case: "done", done: {} });
     this.finish();
   }
 }

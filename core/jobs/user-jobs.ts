@@ -1,4 +1,4 @@
-// What one user has at one agent.
+// One user's jobs at this agent, with their quotas and the recent results.
 import { createHash } from "node:crypto";
 import { invalid } from "../../common/errors.js";
 import type { SpawnRequest, SpawnResponse, WaitJobResponse } from "../../common/api.js";
@@ -10,7 +10,7 @@ import { Names } from "./names.js";
 import type { OutputTail } from "./output-tail.js";
 import { sum } from "./placement.js";
 
-/** Clients write a map's entries in any order. */
+/** Maps are sorted first, because clients write their entries in any order. */
 function digestOf(request: SpawnRequest): string {
   const sorted = (_: string, value: unknown): unknown =>
     value?.constructor === Object ? Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)) : value;
@@ -20,17 +20,17 @@ function digestOf(request: SpawnRequest): string {
 export class UserJobs {
   readonly names = new Names();
   readonly subtrees = new Set<Subtree>();
-  /** Those that this agent heads, by id, while they run. */
+  /** The running launches that this agent heads, by id. */
   readonly launches = new Map<string, Launch>();
-  /** The same, and for a while afterwards. */
+  /** The result of each launch, kept for a while after it ends. */
   readonly outcomes = new Map<string, Promise<WaitJobResponse>>();
   private readonly requests = new Map<string, { digest: string; spawned: Promise<SpawnResponse> }>();
-  /** Oldest first. */
-  private readonly forgettable = new Set<() => void>();
+  /** Each function drops one ended job's result. The oldest is first. */
+  private readonly expiries = new Set<() => void>();
 
   constructor(private readonly user: string) {}
 
-  checkRoom(processes: number): void {
+  checkQuota(processes: number): void {
     if (this.subtrees.size >= MAX_JOBS || this.launches.size > MAX_JOBS) {
       throw exhausted(`${this.user} has ${MAX_JOBS} jobs here, which is the limit; end some with \`offramp kill\``);
     }
@@ -39,14 +39,14 @@ export class UserJobs {
     }
   }
 
-  /** The answer that the same request has had, or is about to. */
+  /** If this request repeats an earlier one, returns that one's response. */
   repeated(request: SpawnRequest): Promise<SpawnResponse> | undefined {
     const earlier = this.requests.get(request.requestId);
     if (!earlier || earlier.digest === digestOf(request)) return earlier?.spawned;
     throw invalid(`the request_id ${quoted(request.requestId)} was used for another request; make up a new one`);
   }
 
-  /** `spawn` is for a job from Spawn. */
+  /** `spawn` is given for a job from the Spawn RPC. */
   enter(launch: Launch, spawn?: { request: SpawnRequest; tail: OutputTail }): void {
     const { id, spawned, ended } = launch;
     const [requestId, pieces = []] = [spawn?.request.requestId, spawn?.tail.pieces];
@@ -60,16 +60,16 @@ export class UserJobs {
     this.outcomes.set(id, outcome);
   }
 
-  /** A method of its own, so that its closures hold on to no more than these. */
+  /** This is a separate method so that its closures do not keep the launch or the request alive. */
   private forgetLater(id: string, requestId: string | undefined): void {
     const forget = (): void => {
       clearTimeout(timer);
-      this.forgettable.delete(forget);
+      this.expiries.delete(forget);
       this.outcomes.delete(id);
       if (requestId !== undefined) this.requests.delete(requestId);
     };
     const timer = setTimeout(forget, REMEMBERED_MS).unref();
-    const [oldest] = this.forgettable.add(forget);
-    if (this.forgettable.size > MAX_REMEMBERED) oldest!();
+    const [oldest] = this.expiries.add(forget);
+    if (this.expiries.size > MAX_REMEMBERED) oldest!();
   }
 }

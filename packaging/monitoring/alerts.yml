@@ -69,7 +69,7 @@ groups:
           summary: "Agents run {{ $value }} versions of Offramp."
           remedy: "Find them with `offramp doctor --hosts`, and finish the upgrade."
 
-      # One crashed job leaves the window before this fires, and errors that name a program's own mistake do not count.
+      # A single crashed job does not last long enough to fire this. Errors caused by a program's own mistakes do not count.
       - alert: OfframpCallsFailing
         expr: >-
           sum by (job, instance) (rate(offramp_failed_calls_total{result=~"PEER_LOST|TIMED_OUT|UNAVAILABLE"}[15m]))
@@ -98,7 +98,7 @@ groups:
           summary: "{{ $labels.dpu }} of {{ $labels.instance }} has less than 5% of its memory available."
           remedy: "On the DPU, stop other programs, or lower tuning.staging_bytes, or pool.limit_bytes if the pool is in memory."
 
-      # A short spell is harmless: calls wait their turn, and none fails.
+      # A short peak is harmless: calls wait for staging, and none fails.
       - alert: OfframpStagingNearlyFull
         expr: offramp_dpu_staging_bytes / offramp_dpu_staging_limit_bytes > 0.9
         for: 30m

@@ -4,7 +4,7 @@ set -u
 
 # slurmd passes on no PATH. Add Slurm's folder, if it is elsewhere.
 PATH=$PATH:/usr/local/bin:/usr/bin
-# Begins every reason that this script sets.
+# The prefix of every reason that this script sets.
 MARK='offramp-health: '
 node=${SLURMD_NODENAME:-$(hostname -s)}
 

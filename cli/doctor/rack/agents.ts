@@ -1,6 +1,6 @@
 // Checks of the two agents of a node: that they run, trust each other and are paired.
 import { dayOf, expiresSoon } from "../../../core/platform/tls/expiry.js";
-import { failure, notChecked, on, renew, restart, the, warning, type Fault } from "./fault.js";
+import { failure, notChecked, on, renew, restart, sideName, warning, type Fault } from "./fault.js";
 import { isStale, pathsOf } from "./ports.js";
 import { machineOf, works, type Card, type Machine, type Reading } from "./readings.js";
 import { isOob } from "../../../core/platform/network/interfaces.js";
@@ -9,10 +9,10 @@ const isRefused = (error = ""): boolean => /ECONNREFUSED/.test(error);
 const isAboutCertificates = (text = ""): boolean => /certificate|tls\.(ca|cert|key)|pairs only with|SSL/i.test(text);
 const BY_HAND = "certificates that were issued by hand are renewed with `offramp certs issue --force`";
 
-/** Nothing else can be seen of such a node. */
-export function silenceFault(reading: Reading): Fault {
+/** The fault of a node whose agent did not answer. No other check can run on such a node. */
+export function unreachableFault(reading: Reading): Fault {
   const host = machineOf(reading);
-  // The address differs from node to node.
+  // Removes the address, so that equal faults of different nodes can be merged.
   const why = reading.error!.replace(/^cannot reach the agent at \S+: /, "").replace(/ \S+:\d+$/, "");
   // With an expired certificate, an agent does not start.
   if (
@@ -47,7 +47,7 @@ export function certificateFault(machine: Machine): Fault | undefined {
   return fault(
     "certificates",
     machine,
-    `${the(machine)}'s certificate ${verb} on ${dayOf(ms)}`,
+    `${sideName(machine)}'s certificate ${verb} on ${dayOf(ms)}`,
     [renew(machine)],
     BY_HAND,
   );
@@ -56,7 +56,7 @@ export function certificateFault(machine: Machine): Fault | undefined {
 export function drainFault({ reading }: Machine, machines: Machine[]): Fault | undefined {
   const draining = machines.filter(({ agent }) => agent?.load?.draining);
   if (draining.length === 0) return undefined;
-  const summary = `${[...new Set(draining.map(the))].join(" and ")} ${draining.length > 1 ? "are" : "is"} draining, so new groups are refused`;
+  const summary = `${[...new Set(draining.map(sideName))].join(" and ")} ${draining.length > 1 ? "are" : "is"} draining, so new groups are refused`;
   return warning(
     "agent",
     { reading },
@@ -65,13 +65,15 @@ export function drainFault({ reading }: Machine, machines: Machine[]): Fault | u
   );
 }
 
-/** Coarse, so that nodes fold. */
+/** The time is coarse, so that equal faults of different nodes can be merged. */
 function ago(seconds: number): string {
   if (seconds < 60) return "under a minute ago";
   return seconds < 7200 ? `${Math.floor(seconds / 60)} min ago` : `${Math.floor(seconds / 3600)} h ago`;
 }
 
-/** A notice is never part of a command: its sender is unknown. */
+/**
+ * Picks the remedy from `words`. A notice's text never goes into a command, because its sender is not authenticated.
+ */
 function causeOf(card: Card, summary: string, words: string, otherwise: Fault): Fault {
   const { dpu } = card;
   if (/is valid from|not yet valid/.test(words)) {
@@ -87,12 +89,12 @@ function causeOf(card: Card, summary: string, words: string, otherwise: Fault): 
   return { ...otherwise, summary };
 }
 
-/** The DPU's agent is not running, whatever its pairing says. Its ports cannot be seen then. */
+/** Detects a DPU agent that is not running, even if the host still lists it as paired. */
 export function stoppedFault(card: Card): Fault | undefined {
   const { dpu, answer, notice, pairing } = card;
   if (answer?.status || (works(pairing) && !isStale(card))) return undefined;
   const stopped = failure("agent", dpu, "the DPU's agent is not running", [restart(dpu)]);
-  // Where the host has no address at which to call, the notice is all that there is.
+  // If the host has no address for the DPU, the DPU's notice is the only evidence.
   if (notice?.exited && (!answer || isRefused(answer.error))) {
     const summary = `the DPU's agent would not start, ${ago(notice.ageSeconds)}, and said: ${notice.text}`;
     const remedies = [on(dpu, "offramp config check --role dpu && systemctl restart offramp-dpu")];
@@ -105,14 +107,17 @@ export function stoppedFault(card: Card): Fault | undefined {
   return isRefused(answer?.error) ? stopped : undefined;
 }
 
-/** Whether anything shows that the card has a DPU. In NIC mode, a card is a plain adapter. Anyone can send a notice. */
+/**
+ * Whether the card shows any sign of a DPU; in NIC mode it is a plain adapter. A notice does not count, since anyone
+ * can send one.
+ */
 export const showsDpu = ({ pairing, answer }: Card): boolean =>
   !!pairing || !!answer?.status || isRefused(answer?.error) || isAboutCertificates(answer?.error);
 
 /** An agent that can read its ports lists its loopback at least. */
 export function unreadPortsFault(machine: Machine): Fault | undefined {
   if (machine.inspection?.interfaces.length !== 0) return undefined;
-  const summary = `${the(machine)}'s agent cannot read its ports`;
+  const summary = `${sideName(machine)}'s agent cannot read its ports`;
   return notChecked(
     "ports",
     machine,
@@ -132,7 +137,7 @@ export function pairingFault(card: Card): Fault | undefined {
   const { host, dpu, pairing, answer, notice } = card;
   const unheard = !!host && !answer?.status;
   if (works(pairing)) {
-    // An older host does not call its DPU, and is named for its release.
+    // A host of an older release does not inspect its DPU. The `versions` check reports that host.
     if (!unheard || !host.inspection) return undefined;
     if (!isStale(card)) {
       const summary = "the DPU's ports were not read, and its other readings are from its last heartbeat";

@@ -1,6 +1,6 @@
-// From readings to faults. For each card only the first cause counts, as what comes after it would be its echo.
+// Turns readings into faults. For each card only the first cause is reported, since later faults are its symptoms.
 import { adapterFault, certificateFault, drainFault, linkWarnings, pairingFault } from "./agents.js";
-import { showsDpu, silenceFault, stoppedFault, unreadPortsFault } from "./agents.js";
+import { showsDpu, unreachableFault, stoppedFault, unreadPortsFault } from "./agents.js";
 import type { Engine } from "./fabric.js";
 import { notChecked, type Fault } from "./fault.js";
 import { mtuFault, usualMtu } from "./mtu.js";
@@ -11,9 +11,9 @@ import { clockFaults, versionFaults } from "./skew.js";
 const isFailure = (fault: Fault | undefined): boolean => fault?.state === "failure";
 const found = (...faults: (Fault | undefined)[]): Fault[] => faults.filter((fault) => fault !== undefined);
 
-export function cardFaults(card: Card, mtu = usualMtu([card])): Fault[] {
+function cardFaults(card: Card, mtu: number): Fault[] {
   const stopped = stoppedFault(card);
-  // Its remedy needs tmfifo.
+  // The remedy goes over tmfifo, so a tmfifo fault comes first.
   if (stopped) return found(works(card.pairing) ? undefined : tmfifoFault(card), stopped);
   const port = fabricFault(card) ?? dataPortFault(card);
   // An agent that does not answer may have renewed since it last registered.
@@ -21,14 +21,14 @@ export function cardFaults(card: Card, mtu = usualMtu([card])): Fault[] {
   const causes = found(port, tmfifoFault(card), mtuFault(card, mtu), current ? certificateFault(card.dpu) : undefined);
   if (causes.some(isFailure)) return causes;
   const pairing = droppedDataFault(card) ?? pairingFault(card);
-  // Where tmfifo is down, the DPU's silence on it is no news.
-  const echo = pairing?.state === "not checked" && causes.some(({ id }) => id === "tmfifo");
-  return [...causes, ...found(echo ? undefined : pairing), ...linkWarnings(card)];
+  // If tmfifo is down, that already explains why the DPU does not answer.
+  const symptom = pairing?.state === "not checked" && causes.some(({ id }) => id === "tmfifo");
+  return [...causes, ...found(symptom ? undefined : pairing), ...linkWarnings(card)];
 }
 
-/** What one node shows of itself, and those of its engines that are fit to be tested. */
+/** Returns one node's faults, and those of its engines that are healthy enough to probe. */
 function examine(reading: Reading, mtu: number): { faults: Fault[]; engines: Engine[] } {
-  if (!reading.status) return { faults: [silenceFault(reading)], engines: [] };
+  if (!reading.status) return { faults: [unreachableFault(reading)], engines: [] };
   const machine = machineOf(reading);
   const all = cardsOf(reading);
   const adapters = all.some(showsDpu) ? all.filter((card) => !showsDpu(card)) : [];
@@ -46,7 +46,10 @@ function examine(reading: Reading, mtu: number): { faults: Fault[]; engines: Eng
   };
 }
 
-/** All but what traffic shows. `engines` are those to test with it: a known fault would only get its neighbours blamed. */
+/**
+ * Runs every check that needs no test traffic. `engines` lists those to probe. It leaves out engines with a known
+ * failure, whose probes would put the blame on their neighbours.
+ */
 export function diagnoseNodes(readings: readonly Reading[]): { faults: Fault[]; engines: Engine[] } {
   const mtu = usualMtu(readings.flatMap(cardsOf));
   const nodes = readings.map((reading) => ({ reading, ...examine(reading, mtu) }));
@@ -66,7 +69,7 @@ export function diagnoseNodes(readings: readonly Reading[]): { faults: Fault[]; 
   );
   const versions = versionFaults(machines.filter(({ inspection, reading }) => inspection || !gone.has(reading.name)));
   const refused = new Set(versions.filter(isFailure).map(({ node }) => node));
-  // With no protocol in common, the refusal to pair is the echo, and the upgrade the remedy.
+  // With no protocol in common, the failure to pair is only a symptom. The version fault has the remedy.
   const faults = nodes
     .flatMap(({ faults }) => faults)
     .filter(({ id, node }) => id !== "versions" || !refused.has(node));

@@ -1,9 +1,9 @@
-// Which pairs of engines to test with real traffic, and whom the results blame.
+// Chooses which pairs of engines to probe with real traffic, and works out from the results which are at fault.
 //
-// First each engine tests the next, in a ring. A hop that fails does not say which end is at fault, so each end is
-// then tested with a third engine. A last round settles what is still in doubt. That is at most four probes an engine.
+// First each engine probes the next, in a ring. A failed probe does not show which end is at fault, so each end is then
+// tested with a third engine. A last round settles the remaining cases. That makes at most four probes per engine.
 import { ONLY_SMALL_PASS } from "../../../core/links/ping.js";
-import { failure, on, sh, the, type Fault } from "./fault.js";
+import { failure, on, sh, sideName, type Fault } from "./fault.js";
 import { ETHERNET_MTU, setMtu } from "./mtu.js";
 import { isLossy, lossFault, pathsOf, reset, type Hop } from "./ports.js";
 import { fabricIpOf, holderOf, type Card, type Machine } from "./readings.js";
@@ -31,10 +31,10 @@ function crossChecks(ring: readonly Probe[]): Probe[] {
   const reached = ring.filter((_, index) => passed(index) || passed(index - 1)).map(({ from }) => from);
   return ring.flatMap(({ from, to, error }, index) => {
     if (error === undefined) return [];
-    // By turns, so that no engine is asked to do many.
-    const byTurn = (pool: Engine[]): Engine[] => [0, 1, 2].flatMap((step) => pool[(index + step) % pool.length] ?? []);
+    // The choice rotates, so that no engine gets many probes.
+    const rotated = (pool: Engine[]): Engine[] => [0, 1, 2].flatMap((step) => pool[(index + step) % pool.length] ?? []);
     const next = ring[(index + 1) % ring.length]!.to;
-    const third = [...byTurn(clean), ...byTurn(reached), next].find((each) => each !== from && each !== to);
+    const third = [...rotated(clean), ...rotated(reached), next].find((each) => each !== from && each !== to);
     return third
       ? [
           { from, to: third },
@@ -49,8 +49,8 @@ function lastChecks(probes: readonly Probe[]): Probe[] {
   const passed = probes.filter(({ error }) => error === undefined);
   const sentTo = new Map(passed.map(({ from, to }) => [from, to]));
   const heardFrom = new Map(passed.map(({ from, to }) => [to, from]));
-  const isSound = (engine: Engine): boolean => sentTo.has(engine) || heardFrom.has(engine);
-  const tried = new Set(probes.flatMap(({ from, to }) => (isSound(from) ? [to] : isSound(to) ? [from] : [])));
+  const hasPassed = (engine: Engine): boolean => sentTo.has(engine) || heardFrom.has(engine);
+  const tried = new Set(probes.flatMap(({ from, to }) => (hasPassed(from) ? [to] : hasPassed(to) ? [from] : [])));
   return [...new Set(probes.map(({ from }) => from))].flatMap((engine, index) => {
     const [target, source] = [sentTo.get(engine), heardFrom.get(engine)];
     if (target) return source ? [] : { from: target, to: engine };
@@ -76,13 +76,13 @@ function pathOf({ machine, card }: Engine): Hop[] {
 
 const lossyHop = (engine: Engine): Hop | undefined => pathOf(engine).find(isLossy);
 
-/** With `alone`, few others could be at fault, and so its port is worth a reset. */
+/** `alone` means that few other engines could be at fault, so that resetting this port is worth trying. */
 function faultOf(engine: Engine, failed: readonly Probe[], whom: string, alone: boolean): Fault {
   const { machine, card } = engine;
   const path = pathOf(engine);
   const other = failed[0]!.from === engine ? failed[0]!.to : failed[0]!.from;
   const any = (words: string): boolean => failed.some(({ error }) => error!.includes(words));
-  const cut = `no traffic passes between ${the(machine)} and ${whom}`;
+  const cut = `no traffic passes between ${sideName(machine)} and ${whom}`;
 
   const lossy = lossyHop(engine);
   if (lossy) return lossFault("fabric", cut, lossy);
@@ -90,13 +90,13 @@ function faultOf(engine: Engine, failed: readonly Probe[], whom: string, alone: 
   const ip = fabricIpOf(other.machine);
   const ping = (bytes: number) => on(machine, sh`ping -c 3 -M do -s ${bytes - (ip.includes(":") ? 48 : 28)} ${ip}`);
   if (any(ONLY_SMALL_PASS)) {
-    const summary = `small packets pass between ${the(machine)} and ${whom}, and large ones do not: a switch's MTU is under ${mtu}`;
+    const summary = `small packets pass between ${sideName(machine)} and ${whom}, and large ones do not: a switch's MTU is under ${mtu}`;
     const ends = card ? pathsOf(card).ends : path;
     const lower = mtu > ETHERNET_MTU ? ends.map((hop) => setMtu(hop, ETHERNET_MTU)) : [ping(mtu)];
     return failure("mtu", machine, summary, lower, `the lasting cure is an MTU of ${mtu} or more on the switch's port`);
   }
   if (any("no data connection") && !any("cannot reach the agent")) {
-    const summary = `${the(machine)} and ${whom} hear each other, but make no data connection`;
+    const summary = `${sideName(machine)} and ${whom} hear each other, but make no data connection`;
     const advice = "let network.data_port through its firewall, and give network.link one value everywhere";
     return failure("fabric", machine, summary, [on(machine, `journalctl -n 20 -u offramp-${machine.side}`)], advice);
   }
@@ -115,7 +115,7 @@ export function probeFaults(probes: readonly Probe[]): Fault[] {
   const failed = probes.filter(({ error }) => error !== undefined);
   const passed = probes.filter(({ error }) => error === undefined);
   const [senders, receivers] = [new Set(passed.map(({ from }) => from)), new Set(passed.map(({ to }) => to))];
-  const isSound = (engine: Engine): boolean => senders.has(engine) || receivers.has(engine);
+  const hasPassed = (engine: Engine): boolean => senders.has(engine) || receivers.has(engine);
   const failuresOf = new Map<Engine, Probe[]>();
   for (const probe of failed) {
     for (const end of [probe.from, probe.to]) failuresOf.set(end, [...(failuresOf.get(end) ?? []), probe]);
@@ -124,14 +124,14 @@ export function probeFaults(probes: readonly Probe[]): Fault[] {
   const isToBlame = (engine: Engine, own: Probe[]): boolean => {
     const sources = new Set(own.filter(({ from }) => from !== engine && senders.has(from)).map(({ from }) => from));
     const targets = new Set(own.filter(({ to }) => to !== engine && receivers.has(to)).map(({ to }) => to));
-    if (!isSound(engine)) return own.some(({ from, to }) => isSound(from) || isSound(to)) || !!lossyHop(engine);
+    if (!hasPassed(engine)) return own.some(({ from, to }) => hasPassed(from) || hasPassed(to)) || !!lossyHop(engine);
     // A firewall may stop one direction only.
     return (!receivers.has(engine) && sources.size > 1) || (!senders.has(engine) && targets.size > 1);
   };
   const blamed = new Map([...failuresOf].filter(([engine, own]) => isToBlame(engine, own)));
   const faults = [...blamed].map(([engine, own]) => faultOf(engine, own, "other nodes", true));
 
-  // What is left is a path's fault, or has too few engines around it to tell.
+  // The remaining failures lie in the path between two engines, or involve too few engines to tell.
   const unexplained = failed.filter(({ from, to }) => !blamed.has(from) && !blamed.has(to));
   const ends = new Set(unexplained.flatMap(({ from, to }) => [from, to]));
   const whom =

@@ -17,11 +17,11 @@ export interface Fault {
   readonly id: string;
   readonly state: "not checked" | "warning" | "failure";
   readonly node: string;
-  /** Equal ones fold into one line, so it leaves out the node's own names and addresses where it can. */
+  /** Faults with equal summaries merge into one line, so a summary avoids the node's own names and addresses. */
   readonly summary: string;
   /** In the order in which to run them. */
   readonly remedies: Remedy[];
-  /** What no command here can do. */
+  /** Steps that no command can do. */
   readonly advice?: string;
 }
 
@@ -54,11 +54,11 @@ export const warning = faultOf("warning");
 export const notChecked = faultOf("not checked");
 
 /** "the host", or "the DPU". */
-export const the = ({ side }: Machine): string => (side === "host" ? "the host" : "the DPU");
+export const sideName = ({ side }: Machine): string => (side === "host" ? "the host" : "the DPU");
 
 export const restart = (machine: Machine): Remedy => on(machine, `systemctl restart offramp-${machine.side}`);
 
-/** It renews both sides, and runs on the host. */
+/** The command runs on the host, and renews the certificates of both sides. */
 export const renew = ({ reading }: Pick<Machine, "reading">): Remedy => ({
   node: reading.name,
   side: "host",

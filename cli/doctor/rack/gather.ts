@@ -6,7 +6,7 @@ import { expiryOf } from "../../../core/platform/tls/files.js";
 import { Hop, NodeService } from "../../../common/api.js";
 import { OfframpError, messageOf } from "../../../common/errors.js";
 import { hostPart, callOnce } from "../../../common/grpc/grpc.js";
-import { dial, inspect, terms, type Target } from "../../agent-status.js";
+import { dial, inspect, callOptions, type Target } from "../../agent-status.js";
 import { SYSTEM_CA_FOLDER } from "../../certs/defaults.js";
 import { fanOut, nameOfTarget } from "../../status/targets.js";
 import { testFabric, type Engine, type Probe } from "./fabric.js";
@@ -17,7 +17,7 @@ import { cardsOf, works, type Reading } from "./readings.js";
 const STARTING_SECONDS = 10;
 const MISSED_HEARTBEAT_SECONDS = 2;
 const ASK_AGAIN_MS = 500;
-/** Above the agent's own deadlines, whose errors say more. */
+/** Longer than the agent's own deadlines, whose errors are more specific. */
 const PROBE_MS = 20_000;
 
 function isStarting(reading: Reading): boolean {
@@ -38,7 +38,7 @@ const isFallingSilent = (reading: Reading): boolean =>
   );
 
 async function issuedUntil(node: string): Promise<number | undefined> {
-  // It brings the X.509 library, which a health check that passes does not need.
+  // Imported late, because a passing health check does not need the slow X.509 library.
   const { CaFolder } = await import("../../certs/folder.js");
   const certificate = /^\w[\w.-]*$/.test(node)
     ? new CaFolder(SYSTEM_CA_FOLDER).hostCertificate(node.toLowerCase())
@@ -49,7 +49,7 @@ async function issuedUntil(node: string): Promise<number | undefined> {
 /** In the order of `targets`. Agents that have just started get a moment to pair. */
 export async function readNodes(targets: readonly Target[]): Promise<Reading[]> {
   const own = new Set(localAddresses().flatMap(({ ip }) => (isLoopback(ip) || isOnTmfifo(ip) ? [] : ip)));
-  const patience = performance.now() + 1000 * STARTING_SECONDS;
+  const deadline = performance.now() + 1000 * STARTING_SECONDS;
   async function read(target: Target): Promise<Reading> {
     const name = nameOfTarget(target);
     const outcome = await inspect(target).then(
@@ -59,7 +59,7 @@ export async function readNodes(targets: readonly Target[]): Promise<Reading[]> 
     const { address = "" } = outcome.status?.agent ?? {};
     const local = typeof target === "string" || name === hostname() || own.has(hostPart(address));
     const reading = { name, local, ...outcome, clockMs: Date.now() };
-    if (!(isStarting(reading) || isFallingSilent(reading)) || performance.now() > patience) return reading;
+    if (!(isStarting(reading) || isFallingSilent(reading)) || performance.now() > deadline) return reading;
     await sleep(ASK_AGAIN_MS);
     return read(target);
   }
@@ -73,7 +73,7 @@ export async function probeFabric(engines: readonly Engine[], targets: readonly 
     const dpu = from.card?.host ? from.machine.agent!.id : "";
     const request = { hop: Hop.FABRIC, dpu, address: to.machine.agent!.address, brief: true };
     try {
-      await callOnce(dial(target), NodeService.ping, request, { ...terms(target), timeoutMs: PROBE_MS });
+      await callOnce(dial(target), NodeService.ping, request, { ...callOptions(target), timeoutMs: PROBE_MS });
       return undefined;
     } catch (error) {
       // An agent runs only a few pings at once.

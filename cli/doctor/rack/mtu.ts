@@ -1,5 +1,5 @@
 // Checks of MTUs: along one card's ports, and between nodes.
-import { failure, on, sh, the, warning, type Fault, type Remedy } from "./fault.js";
+import { failure, on, sh, sideName, warning, type Fault, type Remedy } from "./fault.js";
 import { pathsOf, type Hop } from "./ports.js";
 import { works, type Card } from "./readings.js";
 import { isOob } from "../../../core/platform/network/interfaces.js";
@@ -12,7 +12,7 @@ const endsOf = (card: Card): Hop[] => pathsOf(card).ends.filter(({ port }) => !i
 export const setMtu = ({ machine, port }: Hop, mtu: number): Remedy =>
   on(machine, sh`ip link set dev ${port.name} mtu ${mtu}`);
 
-/** What most ports have. In a tie, what a switch is surest to carry. */
+/** The most common MTU. A tie goes to the value that a switch is most likely to carry. */
 export function usualMtu(cards: readonly Card[]): number {
   const counts = new Map<number, number>();
   for (const { port } of cards.flatMap(endsOf)) counts.set(port.mtu, (counts.get(port.mtu) ?? 0) + 1);
@@ -29,11 +29,11 @@ export function mtuFault(card: Card, usual: number): Fault | undefined {
   const narrow = between.filter(({ port }) => port.mtu < usual);
   if (odd.length + narrow.length === 0) return undefined;
   const list = (hops: Hop[]): string =>
-    hops.map(({ machine, port }) => `${port.mtu} on ${port.name} of ${the(machine)}`).join(" and ");
+    hops.map(({ machine, port }) => `${port.mtu} on ${port.name} of ${sideName(machine)}`).join(" and ");
   const remedies = [...narrow, ...odd].map((hop) => setMtu(hop, usual));
   const advice = "make it last in that machine's network settings";
 
-  // A port that only forwards drops what is too large, and tells nobody.
+  // A port that only forwards drops oversized packets silently.
   const largest = (hop: Hop): number =>
     Math.min(...(toHost.includes(hop) ? ends : ends.slice(0, 1)).map(({ port }) => port.mtu));
   const dropping = between.filter((hop) => hop.port.mtu < largest(hop));

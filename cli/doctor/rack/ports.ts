@@ -1,7 +1,7 @@
 // Checks of the ports between a host, its DPU and the fabric, and of tmfifo.
 import { isOob, isIpAddress, isLoopback } from "../../../core/platform/network/interfaces.js";
 import { PairingState, type NetworkInterface } from "../../../common/api.js";
-import { failure, on, sh, the, warning, type Fault, type Remedy } from "./fault.js";
+import { failure, on, sh, sideName, warning, type Fault, type Remedy } from "./fault.js";
 import { fabricIpOf, holderOf, interfacesOf, isRoutable, isTmfifo, portTowards, works } from "./readings.js";
 import type { Card, Machine } from "./readings.js";
 
@@ -28,7 +28,7 @@ const named = (machine: Machine, name: string): NetworkInterface | undefined =>
 const hops = (machine: Machine | undefined, ...ports: (NetworkInterface | undefined)[]): Hop[] =>
   ports.flatMap((port) => (machine && port ? { machine, port } : []));
 
-/** Every check asks, and comparing subnets is slow. */
+/** A cache, since every check needs the paths and comparing subnets is slow. */
 const known = new WeakMap<Card, Paths>();
 
 export function pathsOf(card: Card): Paths {
@@ -39,7 +39,8 @@ export function pathsOf(card: Card): Paths {
 function findPaths({ host, dpu }: Card): Paths {
   const ip = fabricIpOf(dpu);
   const holder = isRoutable(ip) ? holderOf(dpu, ip) : undefined;
-  // When its port goes down, an agent left to choose moves to whatever has an address.
+  // If its port goes down, an agent with no fixed address moves to another interface, so look for the port that it
+  // left.
   const left = interfacesOf(dpu).find((port) => isOwnPort(port) && !port.carrier && port.addresses.length > 0);
   const own = !holder || isOob(holder.name) ? (left ?? holder) : holder;
   if (!own) return { fabric: [], toHost: [], ends: [] };
@@ -56,7 +57,7 @@ function findPaths({ host, dpu }: Card): Paths {
   };
 }
 
-const raise = ({ machine, port }: Hop): Remedy => on(machine, sh`ip link set dev ${port.name} up`);
+const bringUp = ({ machine, port }: Hop): Remedy => on(machine, sh`ip link set dev ${port.name} up`);
 
 export const reset = ({ machine, port: { name } }: Hop): Remedy =>
   on(machine, sh`ip link set dev ${name} down && ip link set dev ${name} up`);
@@ -67,18 +68,26 @@ function rejoin({ machine, port }: Hop, bridge: string): Remedy {
   return on(machine, sh`ovs-vsctl --may-exist add-port ${port.name.endsWith("1") ? "ovsbr2" : "ovsbr1"} ${port.name}`);
 }
 
-/** A port that is down takes the carrier from its neighbour, so it is looked for first. */
+/** A port that is down also removes its neighbour's carrier, so down ports are reported first. */
 function faultOnPath(id: string, effect: string, path: Hop[], fault = failure): Fault | undefined {
-  const say = ({ machine, port }: Hop, what: string): string => `${effect}: ${port.name} of ${the(machine)} ${what}`;
+  const say = ({ machine, port }: Hop, what: string): string =>
+    `${effect}: ${port.name} of ${sideName(machine)} ${what}`;
   const down = path.filter(({ port }) => !port.up);
-  if (down[0]) return fault(id, down[0].machine, say(down[0], "is down"), down.map(raise));
-  const dark = path.filter(({ port }) => !port.carrier).at(-1);
+  if (down[0]) return fault(id, down[0].machine, say(down[0], "is down"), down.map(bringUp));
+  const noCarrier = path.filter(({ port }) => !port.carrier).at(-1);
   return (
-    dark && fault(id, dark.machine, say(dark, "has no carrier"), [reset(dark)], "check the cable and the switch's port")
+    noCarrier &&
+    fault(
+      id,
+      noCarrier.machine,
+      say(noCarrier, "has no carrier"),
+      [reset(noCarrier)],
+      "check the cable and the switch's port",
+    )
   );
 }
 
-/** As in a lab. 127.0.0.1 is also what an agent gives while it has no address. */
+/** True in a lab on loopback. 127.0.0.1 does not count, as an agent also reports that while it has no address. */
 function isOnLoopback({ host, dpu, pairing }: Card): boolean {
   const ip = fabricIpOf(host ?? dpu);
   return isLoopback(pairing?.pairingAddress ?? "") || (isLoopback(ip) && ip !== "127.0.0.1");
@@ -117,7 +126,10 @@ export function dataPortFault(card: Card): Fault | undefined {
   return elsewhere ? undefined : faultOnPath("data-link", "the host cannot reach its DPU's port", pathsOf(card).toHost);
 }
 
-/** A queueing discipline that is made to lose packets. Some only delay them, so it counts only once traffic has failed. */
+/**
+ * Whether the port's qdisc can drop packets on purpose. netem may only delay them, so use this only after traffic has
+ * failed.
+ */
 export const isLossy = ({ port }: Hop): boolean => /^(netem|blackhole)$/.test(port.qdisc);
 
 export const lossFault = (id: string, effect: string, { machine, port }: Hop): Fault =>
@@ -173,7 +185,7 @@ export function tmfifoFault(card: Card): Fault | undefined {
     return silent ? warning("tmfifo", asked, summary, [on(asked, sh`ping -c 3 ${far}`)]) : undefined;
   }
   const other = far.replace(/\d+$/, (last) => String(Number(last) ^ 3));
-  // ssh cannot take the link that is down.
+  // ssh must reach the DPU by its fabric address, since tmfifo is down.
   const around = host && isRoutable(fabricIpOf(dpu)) ? { ...dpu, address: fabricIpOf(dpu) } : dpu;
   const sides = [
     { machine: asked, ip: other, port: tmfifoOf(asked, far) },
@@ -185,15 +197,15 @@ export function tmfifoFault(card: Card): Fault | undefined {
       // Its address is on a bridge.
       if (portTowards(machine, machine === asked ? far : other)) continue;
       const remedies = machine.side === "host" ? restartRshim() : [on(machine, "modprobe mlxbf_tmfifo")];
-      const advice = `if it stays away, \`offramp doctor\` on ${the(machine)} says why`;
-      return fault("tmfifo", machine, `${effect}: ${the(machine)} has no interface for it`, remedies, advice);
+      const advice = `if it stays away, \`offramp doctor\` on ${sideName(machine)} says why`;
+      return fault("tmfifo", machine, `${effect}: ${sideName(machine)} has no interface for it`, remedies, advice);
     }
     const { name, up, addresses } = port;
     const lacking = !far.includes(":") && !addresses.some((own) => !own.ip.includes(":"));
     if (up && !lacking) continue;
     const address = lacking ? sh`ip address replace ${`${ip}/30`} dev ${name} && ` : "";
     const remedy = on(machine, address + sh`ip link set dev ${name} up`);
-    const summary = `${effect}: ${name} of ${the(machine)} ${up ? "has no address" : "is down"}`;
+    const summary = `${effect}: ${name} of ${sideName(machine)} ${up ? "has no address" : "is down"}`;
     return fault("tmfifo", machine, summary, [remedy], machine.side === "host" && lacking ? KEEP_TMFIFO : undefined);
   }
   if (!silent && (works(pairing) || !isUnanswered(card, other))) return undefined;

@@ -1,5 +1,11 @@
-// What was heard from each node, and the same arranged by card. The checks in this folder look at nothing else.
-import { isTmfifoName, inSubnet, isIpAddress, isLinkLocal, isLoopback } from "../../../core/platform/network/interfaces.js";
+// Each node's reply, and the same data arranged by card. The checks in this folder use nothing else.
+import {
+  isTmfifoName,
+  inSubnet,
+  isIpAddress,
+  isLinkLocal,
+  isLoopback,
+} from "../../../core/platform/network/interfaces.js";
 import { PairingState, Side } from "../../../common/api.js";
 import type { AgentStatus, DpuAnswer, DpuNotice, GetStatusResponse, Inspection } from "../../../common/api.js";
 import type { NetworkInterface, Pairing } from "../../../common/api.js";
@@ -47,7 +53,7 @@ export const works = (pairing: Pairing | undefined): boolean => !!pairing && pai
 export const interfacesOf = (machine: Machine | undefined): NetworkInterface[] => machine?.inspection?.interfaces ?? [];
 export const isTmfifo = ({ name }: NetworkInterface): boolean => isTmfifoName(name);
 
-/** Of the address at which other agents reach it. */
+/** The IP address at which other agents reach the machine. */
 export const fabricIpOf = ({ agent }: Machine): string => hostPart(agent?.address ?? "");
 
 export const holderOf = (machine: Machine, ip: string): NetworkInterface | undefined =>
@@ -87,7 +93,7 @@ export function cardsOf(reading: Reading): Card[] {
   const behind = (pairing: Pairing | undefined, answer: DpuAnswer | undefined): Card => {
     const from = pairing?.pairingAddress ?? answer?.pairingAddress;
     const address = from && isIpAddress(from) ? from : guess();
-    // With no address to go by, any that is not another card's.
+    // If the DPU's address is unknown, take any notice that is not from another card.
     const notice = notices.find((each) =>
       from ? each.address === from : !pairings.some(({ pairingAddress }) => pairingAddress === each.address),
     );
@@ -104,12 +110,14 @@ export function cardsOf(reading: Reading): Card[] {
         answers.find(({ id, pairingAddress }) => id === pairing.peer?.id && pairingAddress === pairing.pairingAddress),
       ),
     );
-  const strangers = answers.filter(({ id }) => !id);
-  const absent = Array.from({ length: agent!.cards.length - known.length }, (_, n) => behind(undefined, strangers[n]));
+  const unregistered = answers.filter(({ id }) => !id);
+  const absent = Array.from({ length: agent!.cards.length - known.length }, (_, n) =>
+    behind(undefined, unregistered[n]),
+  );
   return [...known, ...absent];
 }
 
-/** Each once. */
+/** The machine that was asked, and its DPUs. */
 export const machinesOf = (reading: Reading): Machine[] => [
   machineOf(reading),
   ...cardsOf(reading).flatMap(({ host, dpu }) => (host ? dpu : [])),

@@ -1,4 +1,4 @@
-// Folds equal faults, and turns their remedies into lines to paste on the machine where doctor ran.
+// Merges equal faults, and turns their remedies into lines to paste on the machine where doctor ran.
 import { printable } from "../../../core/platform/text.js";
 import { parseAddress } from "../../../common/grpc/grpc.js";
 import { braceHostList, compressHostList } from "../../hosts/compress.js";
@@ -6,7 +6,7 @@ import { isIPv6Host } from "../../hosts/host-list.js";
 import { SEVERITY } from "../check.js";
 import { quote, type Fault, type Remedy } from "./fault.js";
 
-/** The JSON has them all. */
+/** The most lines shown for one finding. The JSON has them all. */
 const MAX_LINES = 8;
 /** The user of a card's stock image. */
 const DPU_USER = "ubuntu";
@@ -32,8 +32,8 @@ function groupBy<Item>(items: readonly Item[], keyOf: (item: Item) => unknown[])
   return [...groups.values()];
 }
 
-/** Failures first. */
-export function fold(faults: readonly Fault[]): Finding[] {
+/** Merges equal faults of different nodes, and puts failures first. */
+export function mergeFaults(faults: readonly Fault[]): Finding[] {
   const findings = groupBy(faults, ({ id, state, summary }) => [id, state, summary]).map((equal) => {
     const { id, state, summary, advice } = equal[0]!;
     // Two cards of a host may call for one command.
@@ -64,7 +64,7 @@ function lineFor(remedy: Remedy, node: string | undefined, root: boolean): strin
   const stdin = input ? ` < ${quote(input)}` : "";
   const asRoot = root && !address && side === "host" ? command : withSudo(command);
   if (address) {
-    // Every card has the same address, and a key of its own.
+    // Every card has the same address but its own host key, hence the alias.
     const jump = node ? `-J ${ipv6 ? `"[${node}]"` : node} -o HostKeyAlias=${node}-${quote(address)} ` : "";
     return `ssh ${jump}${DPU_USER}@${quote(address)} ${forSsh(asRoot)}${stdin}`;
   }

@@ -1,6 +1,6 @@
 // Checks of what should be equal on every machine: the release, and the time.
 import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../../common/versions.js";
-import { failure, on, restart, sh, the, warning, type Fault, type Remedy } from "./fault.js";
+import { failure, on, restart, sh, sideName, warning, type Fault, type Remedy } from "./fault.js";
 import type { Machine } from "./readings.js";
 
 /** A reading may be some seconds old. */
@@ -33,7 +33,7 @@ export const nameRelease = (own: Omit<Release, "oldestProtocol">, other: Omit<Re
 
 export const THIS_RELEASE = { version: VERSION, protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
 
-/** The package is the user's to supply, under the name that `npm run package` gives it. */
+/** The remedy expects the package in the current folder, under the name that `npm run package` gives it. */
 function upgrade(machine: Machine, version: string): Remedy[] {
   const { inspection, agent } = machine;
   if (inspection?.installedVersion === version && agent!.version !== version) return [restart(machine)];
@@ -50,7 +50,7 @@ function upgrade(machine: Machine, version: string): Remedy[] {
   return [{ ...on(machine, `${command} && ${restart(machine).command}`), input }];
 }
 
-/** Those behind the newest are at fault. */
+/** Reports the machines that run an older release than the newest one seen. */
 export function versionFaults(machines: readonly Machine[]): Fault[] {
   const known = machines.filter(({ agent }) => agent?.version);
   const newest = known.reduce((best, each) => (byRelease(each.agent!, best.agent!) > 0 ? each : best), known[0]!);
@@ -60,19 +60,19 @@ export function versionFaults(machines: readonly Machine[]): Fault[] {
     const installed = machine.inspection?.installedVersion || version;
     const advice = "a restart ends the groups that outlast drain_timeout_seconds; see docs/operators/upgrading.md";
     const behind = (wanted: Release, who: string): string =>
-      `${the(machine)} runs ${nameRelease(own, wanted)}, and ${who} ${nameRelease(wanted, own)}`;
+      `${sideName(machine)} runs ${nameRelease(own, wanted)}, and ${who} ${nameRelease(wanted, own)}`;
     const wanted = newest.agent!;
     if (byRelease(own, wanted) < 0) {
-      const summary = behind(wanted, `${the(newest)} of ${newest.reading.name} runs`);
+      const summary = behind(wanted, `${sideName(newest)} of ${newest.reading.name} runs`);
       const [fault, effect] =
         protocol < wanted.oldestProtocol ? [failure, ", with no protocol in common"] : [warning, ""];
       return fault("versions", machine, summary + effect, upgrade(machine, wanted.version), advice);
     }
     if (installed !== version) {
-      const summary = `${the(machine)} runs ${version}, and ${installed} is installed`;
+      const summary = `${sideName(machine)} runs ${version}, and ${installed} is installed`;
       return warning("versions", machine, summary, [restart(machine)], advice);
     }
-    // They work with each other, but not with a node that has this command's package.
+    // The agents may work with each other, yet be too old for a node that has this command's release.
     if (protocol >= OLDEST_PROTOCOL_VERSION) return [];
     return warning("versions", machine, behind(THIS_RELEASE, "this command is"), upgrade(machine, VERSION), advice);
   });
@@ -95,7 +95,7 @@ export function clockFaults(machines: readonly Machine[]): Fault[] {
   return clocks.flatMap(({ machine, offset }) => {
     const ahead = Math.round(offset - right);
     if (Math.abs(ahead) <= MAX_SKEW_SECONDS) return [];
-    const summary = `${the(machine)}'s clock is ${gapOf(Math.abs(ahead))} ${ahead > 0 ? "ahead of" : "behind"} the others`;
+    const summary = `${sideName(machine)}'s clock is ${gapOf(Math.abs(ahead))} ${ahead > 0 ? "ahead of" : "behind"} the others`;
     const step = on(machine, sh`date --set ${`${ahead > 0 ? "-" : "+"}${Math.abs(ahead)} seconds`}`);
     return warning(
       "clocks",

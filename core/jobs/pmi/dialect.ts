@@ -1,3 +1,4 @@
+// The interface between a PMI connection and the code for one version of the protocol.
 import type { PmiNode } from "./node.js";
 import type { Inbox } from "./wire.js";
 
@@ -7,10 +8,10 @@ export interface Caller {
   readonly rank: number;
   /** Which of the job's commands it runs. */
   readonly appnum: number;
-  /** It may now hang up. */
+  /** Allows the rank to close its socket. */
   finalize(): void;
   abort(status: number, message: string): void;
-  /** What follows is in PMI-2's frames. */
+  /** Switches the connection to PMI-2. */
   upgrade(): void;
 }
 

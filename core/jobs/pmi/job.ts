@@ -17,8 +17,8 @@ export interface SpawnRequest {
 }
 
 /**
- * `rank` is always the one that asks, and it has one request open at a time. If a method throws or rejects, the rank
- * gets an error reply; from `fence`, which has none in PMI-1, its socket is closed.
+ * `rank` is the calling rank, which has at most one request outstanding. If a method throws or rejects, the rank gets
+ * an error reply. PMI-1 has no error reply for a fence, so a failed `fence` closes the socket.
  */
 export interface PmiJob {
   /** Unique, and of at most 255 letters, digits and `_.@-`. It is also the name of the job's key store. */
@@ -30,7 +30,9 @@ export interface PmiJob {
   /** How many processes could usefully run; unset if there is no such bound. */
   readonly universeSize?: number;
 
-  /** Need not be seen elsewhere until the next fence. The server bounds keys and values, but not their number. */
+  /**
+   * Other machines need not see the pair until the next fence. The server limits the length of pairs, not their number.
+   */
   put(rank: number, key: string, value: string): void;
   /** Never waits for the key to be put. `jobId` is this job's, unless the rank names another, such as its parent. */
   get(rank: number, key: string, jobId: string): string | undefined | Promise<string | undefined>;
@@ -49,8 +51,8 @@ export interface PmiJob {
   /** Ends the job with this status, from 0 to 255, even if the rank goes on to exit with 0. */
   abort(rank: number, status: number, message: string): void;
   /**
-   * Ends the job. `reason` follows "rank N ". A rank that crashes is "closed" just before its exit is known, and then
-   * its own status is the better one to report.
+   * Ends the job. `reason` is written to follow "rank N ". A rank that crashes is reported as "closed" just before its
+   * exit status is known, and that status is the better one to report.
    */
   fail(rank: number, fault: "malformed" | "closed", reason: string): void;
 }

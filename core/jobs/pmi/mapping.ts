@@ -1,6 +1,6 @@
 // PMI_process_mapping, which tells MPI which ranks can share memory: (vector,(firstNode,nodes,ranksPerNode),...).
 
-/** What MPICH 4 can read back. Without the key, it groups ranks by host name. */
+/** The longest value that MPICH 4 can read. If the key is absent, MPICH groups ranks by host name. */
 const MAX_LENGTH = 673;
 
 type Block = [firstNode: number, nodes: number, ranksPerNode: number];
@@ -16,7 +16,9 @@ function blocksOf(nodes: readonly number[]): Block[] {
   return blocks;
 }
 
-/** The length of the shortest start that, repeated, gives the whole: from Knuth, Morris and Pratt's failure table. */
+/**
+ * The length of the shortest prefix that generates `nodes` when repeated, from the Knuth-Morris-Pratt failure table.
+ */
 function periodOf(nodes: readonly number[]): number {
   const borders = [0];
   for (let at = 1, border = 0; at < nodes.length; at++) {
@@ -26,11 +28,11 @@ function periodOf(nodes: readonly number[]): number {
   return nodes.length - borders.at(-1)!;
 }
 
-/** Undefined if it is too long. */
+/** A host and its DPU count as two nodes. Returns undefined if the mapping is too long. */
 export function processMapping(machines: readonly unknown[]): string | undefined {
   const numbers = new Map([...new Set(machines)].map((machine, number) => [machine, number]));
   const nodes = machines.map((machine) => numbers.get(machine)!);
-  // Blocks repeat while ranks are left, but not every reader knows that, so it is only used when needed.
+  // Blocks repeat until all ranks are placed. Not every client supports that, so the full form is tried first.
   return [nodes, nodes.slice(0, periodOf(nodes))]
     .map(
       (ranks) =>

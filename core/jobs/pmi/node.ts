@@ -4,7 +4,7 @@ import { MAX_PORT_BYTES } from "../limits.js";
 import type { PmiJob } from "./job.js";
 import { processMapping } from "./mapping.js";
 
-/** Hydra's and Slurm's figures. All must be even, or MPICH 4 splits long values in the middle of a byte. */
+/** The same limits as in Hydra and Slurm. All must be even, or MPICH 4 splits long values in the middle of a byte. */
 export const MAXES = { kvsname_max: 256, keylen_max: 64, vallen_max: 1024 };
 const MAX_NODE_ATTRIBUTES = 4096;
 const MAPPING_KEY = "PMI_process_mapping";
@@ -21,7 +21,7 @@ function checkPair(key: string, value: string): void {
 export class PmiNode {
   readonly mapping?: string;
   private readonly attributes = new Map<string, string>();
-  /** A rank has one request open at a time, which bounds these. */
+  /** Each rank has at most one request outstanding, which bounds the number of waiters. */
   private readonly waiting = new Map<string, ((value: string) => void)[]>();
 
   constructor(readonly job: PmiJob) {
@@ -58,7 +58,7 @@ export class PmiNode {
     this.waiting.delete(key);
   }
 
-  /** Like a fence, a wait lasts as long as the job may. */
+  /** Like a fence, the wait has no timeout of its own. */
   async attribute(key: string, wait: boolean): Promise<string | undefined> {
     if (!wait || this.attributes.has(key)) return this.attributes.get(key);
     checkPair(key, "");

@@ -6,7 +6,7 @@ import type { Pairs, SpawnCommand } from "./job.js";
 import { MAXES } from "./node.js";
 import { Fields, type Inbox, Malformed, type Reply, formatLine, parseLine, splitField } from "./wire.js";
 
-/** Of all the blocks of one spawn. */
+/** The total size of the blocks of one spawn request. */
 const MAX_SPAWN_BYTES = 2 ** 20;
 const OK = { rc: 0, msg: "success" };
 
@@ -22,7 +22,7 @@ async function attempt(cmd: string, work: () => Reply | Promise<Reply>): Promise
   }
 }
 
-/** What came through PMI-2 or the API may not fit on a line. */
+/** A value that was put through PMI-2 or the Jobs service may hold a newline, which PMI-1 cannot carry. */
 const found = (field: string, value: string): Reply =>
   value.includes("\n") ? failure("the value holds a newline") : { ...OK, [field]: value };
 
@@ -92,7 +92,7 @@ export class Pmi1 implements Dialect {
     }
   }
 
-  /** On hearing of 1.2, MPICH 5 would start to use barriers among subgroups. */
+  /** Replies with version 1.1. Given 1.2, MPICH 5 would use barriers among subgroups, which are not implemented. */
   private init(version: number): string {
     const cmd = "response_to_init";
     if (version !== 2) return formatLine({ cmd, pmi_version: 1, pmi_subversion: 1, rc: version === 1 ? 0 : -1 });

@@ -10,7 +10,7 @@ const MAX_ERROR_LENGTH = 250;
 const failure = (why: string): Reply => ({ rc: 1, errmsg: why.slice(0, MAX_ERROR_LENGTH) });
 const lookedUp = (value?: string): Reply => ({ found: value === undefined ? "FALSE" : "TRUE", value });
 
-/** The same names come again for each command, after its subcmd. */
+/** Each command starts with a `subcmd` field, and repeats the same field names. */
 function parseSpawn(request: Fields): SpawnRequest {
   const starts = request.pairs.flatMap(([name], at) => (name === "subcmd" ? [at] : []));
   if (starts.length !== request.integer("ncmds", 1)) throw new Malformed("a spawn whose ncmds is wrong");
@@ -37,7 +37,7 @@ export class Pmi2 implements Dialect {
     const request = parseFrame(body);
     const cmd = request.optional("cmd");
     if (cmd === undefined) throw new Malformed(`${quoted(body)}, which is not a PMI-2 request`);
-    // It has no exit code.
+    // PMI-2's abort carries no exit code.
     if (cmd === "abort") return void this.caller.abort(1, request.optional("msg") ?? "");
     const head = { cmd: `${cmd}-response`, thrid: request.optional("thrid"), rc: 0 };
     return this.perform(cmd, request).then(
@@ -77,7 +77,7 @@ export class Pmi2 implements Dialect {
         return (await job.unpublish(rank, request.text("name"))) ? {} : failure("no such name");
       case "name-lookup": {
         const port = await job.lookup(rank, request.text("name"));
-        // Slurm's client reads the one, and MPICH's the other.
+        // Slurm's client reads `value`, and MPICH's reads `port`.
         return port === undefined ? failure("no such name") : { ...lookedUp(port), port };
       }
       case "job-connect":
@@ -85,7 +85,7 @@ export class Pmi2 implements Dialect {
       case "job-disconnect":
         return;
       case "spawn":
-        // libpmi2 ignores rc. It is the missing jobid that tells it of a failure.
+        // libpmi2 ignores rc, and detects a failure by the missing jobid.
         return { jobid: await job.spawn(rank, parseSpawn(request)) };
       case "finalize":
         return this.caller.finalize();

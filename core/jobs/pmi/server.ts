@@ -1,4 +1,5 @@
-// Serves PMI to one job's ranks on this machine, each over its own socket. docs/users/jobs.md has what is supported.
+// Serves PMI-1.1 and PMI-2 to one job's ranks on this machine, each over its own socket. pmi1.ts and pmi2.ts list the
+// commands. PMIx, PMI_PORT, PMI-1.2's barriers among subgroups and Slurm's `ring` are not served.
 import type { Duplex } from "node:stream";
 import { messageOf } from "../../../common/errors.js";
 import type { Caller, Dialect } from "./dialect.js";
@@ -8,15 +9,15 @@ import { Pmi1 } from "./pmi1.js";
 import { Pmi2 } from "./pmi2.js";
 import { Inbox, Malformed } from "./wire.js";
 
-/** A rank asks and waits, so its requests are handled one at a time. */
+/** One rank's connection. Requests are answered in order, one at a time, also in PMI-2's threaded mode. */
 class Connection implements Caller {
   private readonly inbox = new Inbox();
   private dialect: Dialect = new Pmi1(this);
-  /** Whether other ranks may be waiting for this one. A program that never uses PMI is legal. */
+  /** True from the first request until finalize. A program that never uses PMI need not finalize. */
   private active = false;
   private busy = false;
   private hungUp = false;
-  /** Nothing more is heard from it, or said about it. */
+  /** Once set, input is ignored and no failure is reported. */
   private done = false;
 
   constructor(
@@ -44,7 +45,7 @@ class Connection implements Caller {
 
   abort(status: number, message: string): void {
     this.done = true;
-    // As exit() would cut it, except that a failure never turns into 0.
+    // Keeps the low 8 bits, as exit() does, except that a failure never turns into 0.
     this.node.job.abort(this.rank, status & 255 || Number(status !== 0), message);
   }
 
@@ -68,7 +69,7 @@ class Connection implements Caller {
         else this.send(reply);
       }
       if (this.inbox.overflows) throw new Malformed("requests without waiting for the replies");
-      if (this.hungUp) this.lastWords();
+      if (this.hungUp) this.checkHangUp();
     } catch (error) {
       this.broken(error);
     }
@@ -90,14 +91,17 @@ class Connection implements Caller {
     if (text !== undefined && !this.done && this.socket.writable) this.socket.write(text);
   }
 
-  /** A fence must not hide that the rank has gone, but what is answered at once may yet lead to a finalize. */
-  private lastWords(): void {
-    const judge = (): void => {
+  /**
+   * Fails the job if the rank hung up without finalizing. A pending request gets one turn of the event loop, since a
+   * finalize may be queued behind it. We wait no longer, or a fence would hide that the rank has gone.
+   */
+  private checkHangUp(): void {
+    const check = (): void => {
       if (this.active) this.fail("closed", "closed its PMI socket without finalizing; did it call MPI_Finalize?");
       else if (!this.inbox.empty) this.fail("malformed", "sent half a PMI request, and hung up");
     };
-    if (this.busy) setImmediate(judge);
-    else judge();
+    if (this.busy) setImmediate(check);
+    else check();
   }
 
   private broken(error: unknown): void {
@@ -127,7 +131,7 @@ export class PmiServer {
     else this.connections.push(new Connection(this.node, rank, appnum, socket));
   }
 
-  /** Closes every socket. The job hears nothing more. */
+  /** Closes every socket, without reporting failures to the job. */
   close(): void {
     this.closed = true;
     for (const connection of this.connections.splice(0)) connection.close();

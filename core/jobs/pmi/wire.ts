@@ -7,7 +7,7 @@ export const MAX_MESSAGE_BYTES = 64 * 1024;
 const LENGTH_BYTES = 6;
 const NEWLINE = 10;
 
-/** The rank has broken the protocol. The message follows "rank N sent". */
+/** The rank has broken the protocol. The message is written to follow "it sent ". */
 export class Malformed extends Error {}
 
 /** Fields that are undefined are left out. */
@@ -36,7 +36,7 @@ export class Fields {
     throw new Malformed(`${this.describe()} with ${name}=${quoted(text)}`);
   }
 
-  /** Numbered fields, such as arg1 and arg2, of which the field `count` says how many there are. */
+  /** Reads numbered fields, such as arg1 and arg2. The field named `count` holds their number. */
   list(count: string, prefix: string, first = 0): string[] {
     const [length, values] = [this.integer(count, 0, 0), [] as string[]];
     while (values.length < length) values.push(this.text(prefix + (first + values.length)));

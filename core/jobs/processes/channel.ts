@@ -2,7 +2,7 @@
 import { Lane } from "../../native/lane.js";
 
 export interface ChannelHandler {
-  /** `descriptor` is the handler's to close. */
+  /** The handler must close `descriptor`. */
   message(fields: string[], descriptor?: number): void;
   closed(error?: unknown): void;
 }

@@ -1,4 +1,5 @@
-// Keepers that run as the agent's own user. Node forks once, for the first job; that child forks a keeper for each.
+// Starts supervisors as the agent's own user. Forking Node is slow, so the agent starts one offramp-launcher at the
+// first job, and that process forks a supervisor for each job.
 import { spawn } from "node:child_process";
 import type { Socket } from "node:net";
 import { OfframpError, messageOf } from "../../../common/errors.js";
@@ -10,7 +11,7 @@ import { Channel } from "./channel.js";
 
 const FORK_SECONDS = 30;
 
-export class DirectKeepers {
+export class DirectSupervisors {
   private channel?: Channel;
   private ownName?: Promise<string>;
   private readonly waiting: { resolve(fd: number): void; reject(error: OfframpError): void }[] = [];
@@ -22,7 +23,7 @@ export class DirectKeepers {
       const why = `with jobs.launcher = "direct", this agent runs only those of its own user, ${quoted(own)}`;
       throw new OfframpError("PERMISSION_DENIED", `cannot run a job as ${quoted(user)}: ${why}`);
     }
-    (this.channel ??= this.start()).send(["keeper"]);
+    (this.channel ??= this.start()).send(["supervisor"]);
     const deadline = new Countdown(FORK_SECONDS, () => this.close("it does not answer"));
     return new Promise<number>((resolve, reject) => this.waiting.push({ resolve, reject })).finally(() =>
       deadline.stop(),
@@ -36,7 +37,7 @@ export class DirectKeepers {
   }
 
   private start(): Channel {
-    // Detached, so that a signal to the agent's process group leaves it to clean up.
+    // Detached, so that it survives a signal to the agent's process group, and can clean up.
     const child = spawn(findLauncher(), ["direct"], {
       argv0: "offramp-launcher",
       stdio: ["pipe", "ignore", "inherit"],

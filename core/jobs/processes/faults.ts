@@ -4,7 +4,7 @@ import { OfframpError } from "../../../common/errors.js";
 import { quoted } from "../../platform/text.js";
 import { type Command, StartError } from "./starter.js";
 
-/** Older Nodes do not know its name. */
+/** Older releases of Node have no name for this errno. */
 const ENOEXEC = 8;
 
 export function checkCommand({ program, args, env, cwd }: Command): void {

@@ -1,17 +1,17 @@
-// The starter that an agent's settings ask for.
+// Creates the Starter that the setting jobs.launcher selects.
 import { once } from "node:events";
 import { connect } from "node:net";
 import { OfframpError, messageOf } from "../../../common/errors.js";
 import { takeDescriptor } from "../../native/system.js";
 import type { Config } from "../../platform/config/config.js";
 import { quoted } from "../../platform/text.js";
-import { DirectKeepers } from "./direct.js";
-import { KeptProcesses } from "./processes.js";
+import { DirectSupervisors } from "./direct.js";
+import { SupervisedProcesses } from "./processes.js";
 import type { Starter } from "./starter.js";
 
-/** systemd starts a keeper for each connection. Connecting to a Unix socket never waits. */
+/** systemd starts a supervisor for each connection. Connecting to a Unix socket never waits. */
 async function connectToUnit(path: string): Promise<number> {
-  // Paused from the start, or Node would read the keeper's greeting.
+  // Paused from the start, or Node would read the supervisor's greeting.
   const socket = connect({ path }).pause();
   try {
     await once(socket, "connect");
@@ -23,8 +23,8 @@ async function connectToUnit(path: string): Promise<number> {
 }
 
 export function createStarter(settings: Pick<Config["jobs"], "launcher" | "launcher_socket">): Starter {
-  const direct = new DirectKeepers();
-  const jobs = new Set<KeptProcesses>();
+  const direct = new DirectSupervisors();
+  const jobs = new Set<SupervisedProcesses>();
   let closed = false;
   return {
     async open(user) {
@@ -34,7 +34,7 @@ export function createStarter(settings: Pick<Config["jobs"], "launcher" | "launc
       }
       if (user.includes("\0")) throw new OfframpError("INVALID_ARGUMENT", `${quoted(user)} cannot name a user`);
       const fd = await (settings.launcher === "unit" ? connectToUnit(settings.launcher_socket) : direct.connect(user));
-      const job = new KeptProcesses(fd, user);
+      const job = new SupervisedProcesses(fd, user);
       jobs.add(job);
       void job.gone.then(() => jobs.delete(job));
       if (closed) this.close();

@@ -1,10 +1,10 @@
-// One job's ranks on this machine. Their parent is a keeper, a process of offramp-launcher, which kills them and their
+// One job's ranks on this machine. Their parent is a supervisor, a process of offramp-launcher, which kills them and their
 // descendants when this connection ends.
 //
 //   open VERSION USER                          opened | refused WHY
 //   start ID STDIN CWD ARGC ARGV... ENV...     stream ID FD, for each; then started ID PID | failed ID STAGE ERRNO
-//   signal PID NUMBER                          exited ID CODE SIGNAL, whenever it has
-//   end                                        hangs up, once nothing is left
+//   signal PID NUMBER                          exited ID CODE SIGNAL, whenever a rank exits
+//   end                                        closes the socket, once no process is left
 import { Socket } from "node:net";
 import { constants } from "node:os";
 import { OfframpError } from "../../../common/errors.js";
@@ -19,7 +19,9 @@ const VERSION = 1;
 /** Looking up the user may wait for a directory server, and loading a program for a file server. */
 const OPEN_SECONDS = 30;
 const START_SECONDS = 60;
-/** A process inside a hung system call dies only when that returns. The keeper goes on waiting without us. */
+/**
+ * A process in a hung system call dies only when the call returns. After this long, we leave the supervisor to wait.
+ */
 const END_SECONDS = 10;
 
 const SIGNAL_NAMES = new Map(
@@ -31,16 +33,16 @@ const exitOf = (code: number, signal: number): Exit =>
 
 interface Starting {
   readonly command: Command;
-  /** Our ends of its descriptors, by their numbers there. */
+  /** Our ends of the rank's streams, by the rank's descriptor number. */
   readonly streams: Map<number, number>;
   readonly deadline: Countdown;
   resolve(rank: RankProcess): void;
   reject(error: OfframpError): void;
 }
 
-export class KeptProcesses implements Processes {
+export class SupervisedProcesses implements Processes {
   readonly opened: Promise<void>;
-  /** Resolves when the keeper has hung up, or been given up on. */
+  /** Resolves when the supervisor has closed the connection, or has timed out. */
   readonly gone: Promise<void>;
   private readonly channel: Channel;
   private readonly starting = new Map<number, Starting>();
@@ -51,7 +53,7 @@ export class KeptProcesses implements Processes {
   private ended?: OfframpError;
   private nextId = 0;
 
-  /** Takes over `fd`, a connection to a keeper. */
+  /** Takes over `fd`, a connection to a supervisor. */
   constructor(
     fd: number,
     private readonly user: string,
@@ -140,7 +142,7 @@ export class KeptProcesses implements Processes {
   private exited(id: number, exit: Exit): void {
     const report = this.running.get(id);
     this.running.delete(id);
-    // After one more poll, so that what the rank said last over PMI, such as "abort", is heard before its exit.
+    // Waits for one more poll, so that the rank's last PMI request, such as "abort", is handled before its exit.
     if (report) setImmediate(() => setImmediate(report, exit));
   }
 

@@ -13,12 +13,12 @@ export interface Command {
   readonly env: Readonly<Record<string, string>>;
   /** Empty means the user's home. */
   readonly cwd: string;
-  /** Without it, the rank reads /dev/null. */
+  /** If false, the rank reads /dev/null. */
   readonly stdin: boolean;
 }
 
 export interface Exit {
-  /** As a shell has it: the exit code, or 128 plus the signal's number. */
+  /** The exit code, or 128 plus the signal's number, as in a shell. */
   readonly status: number;
   readonly signal?: NodeJS.Signals;
 }
@@ -33,7 +33,7 @@ export interface RankProcess {
   readonly pmi: Duplex;
   /** Never rejects. A rank whose launcher is lost counts as killed by SIGKILL. */
   readonly exited: Promise<Exit>;
-  /** To its process group. Does nothing once it has exited. */
+  /** Signals the rank's process group. Does nothing once the rank has exited. */
   signal(signal: NodeJS.Signals): void;
 }
 
@@ -55,7 +55,7 @@ export interface Starter {
 export class StartError extends OfframpError {
   constructor(
     readonly fault: "missing-program" | "unusable-program" | "folder" | "resources",
-    /** As "ENOENT". */
+    /** Such as "ENOENT". */
     readonly errno: string,
     message: string,
   ) {

@@ -1,4 +1,5 @@
-// Who may ask, and whom ranks may run as. The unit does not take the agent's word for either.
+// Checks the caller, and the account that ranks are to run as. The launcher runs as root, and trusts the agent on
+// neither.
 #include <grp.h>
 #include <pwd.h>
 #include <sys/socket.h>
@@ -36,7 +37,7 @@ std::string FindAccount(const std::string& name, const char* agent, uid_t lowest
   const passwd* entry = getpwnam(name.c_str());
   if (entry == nullptr) return "this machine has no such user; add the account";
   account = AccountOf(*entry);
-  // To setresuid, -1 means "stay as you are".
+  // To setresuid, -1 means "unchanged", which would leave the rank as root.
   if (account.uid == 0 || account.uid == static_cast<uid_t>(-1) || account.gid == static_cast<gid_t>(-1)) {
     return "ranks never run as root; ask as an ordinary user";
   }

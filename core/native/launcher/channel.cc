@@ -10,7 +10,7 @@ namespace offramp {
 namespace {
 
 constexpr char kGreeting[8] = {'O', 'F', 'R', 'L', 1, 0, 0, 0};
-// Well above what execve takes.
+// Well above execve's limit on arguments and variables.
 constexpr uint32_t kMaxMessageBytes = 64 << 20;
 
 bool ReadAll(int fd, void* into, size_t length) {
@@ -60,7 +60,7 @@ void Channel::Send(const Fields& fields, int passed) {
     rights->cmsg_len = CMSG_LEN(sizeof passed);
     std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
   }
-  // After a lost message the two sides would disagree for good.
+  // After a partial write the stream cannot be parsed, so it is shut down.
   if (sendmsg(fd, &header, MSG_NOSIGNAL) != static_cast<ssize_t>(bytes.size())) shutdown(fd, SHUT_RDWR);
   if (passed >= 0) close(passed);
 }

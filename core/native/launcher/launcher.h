@@ -1,5 +1,6 @@
-// offramp-launcher starts an agent's ranks, and sees to it that none outlives its job. It is a program of its own
-// because forking Node is slow, and because something must survive the agent to clean up after it.
+// offramp-launcher starts an agent's ranks, and ensures that none outlives its job. It is a separate program because
+// forking Node is slow, and because it must survive the agent to clean up.
+// A process that a rank hands to another service, such as cron or systemd-run, is not a descendant, and survives.
 // ../../jobs/processes/processes.ts lists the messages.
 #pragma once
 
@@ -18,7 +19,7 @@ class Channel {
  public:
   explicit Channel(int fd) : fd(fd) {}
   bool Greet();
-  // False if the agent has gone, or is not making sense.
+  // False if the agent has gone, or sent a malformed message.
   bool Receive(Fields& fields);
   // Closes `passed`. If the agent has gone, the next Receive says so.
   void Send(const Fields& fields, int passed = -1);
@@ -34,7 +35,7 @@ struct Account {
 };
 
 Account OwnAccount();
-// Both return why not, or nothing.
+// Both return the reason for a refusal, or an empty string.
 std::string CheckPeer(int socket, const char* agent);
 std::string FindAccount(const std::string& name, const char* agent, uid_t lowest_uid, Account& account);
 
@@ -44,7 +45,7 @@ struct Command {
   Fields argv, env;
 };
 
-// What a child writes to its report pipe, if it gets no further. A successful exec closes the pipe unwritten.
+// A child writes this to its report pipe if it fails before exec. A successful exec closes the pipe unwritten.
 struct Fault {
   char stage[16];
   int error;
@@ -61,11 +62,11 @@ struct Child {
 bool StartRank(const Command& command, const Account& account, Child& child);
 
 // Serves one job until it is ended or the agent goes, then kills what is left.
-void KeepJob(Channel& agent, const Account& account);
+void SuperviseJob(Channel& agent, const Account& account);
 
-// From now on orphans come to this process. Returns a descriptor that reads SIGCHLD and the signals that mean "stop".
+// Makes this process a subreaper. Returns a signalfd for SIGCHLD, SIGTERM, SIGINT and SIGHUP.
 int AdoptOrphans();
-// Reads one signal from it.
+// Reads one signal from that signalfd, and returns true unless it is SIGCHLD.
 bool ToldToStop(int signals);
 // Sends SIGKILL to each child and its process group, and counts them. Their own children then become ours.
 int KillChildren(const std::set<pid_t>& spared = {});

@@ -1,6 +1,6 @@
 // Standard input is a socket to the agent.
-//   offramp-launcher unit AGENT_USER LOWEST_UID   as root, from systemd: keeps one job, of the user that it is told
-//   offramp-launcher direct                       as the agent's child: forks a keeper for each job
+//   offramp-launcher unit AGENT_USER LOWEST_UID   as root, from systemd: supervises one job, for the user that the
+//   agent names offramp-launcher direct                       as the agent's child: forks a supervisor for each job
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -22,7 +22,8 @@
 namespace offramp {
 namespace {
 
-// Of the messages. The unit is started afresh for each job, so after an upgrade it is newer than the running agent.
+// The version of the messages. systemd starts the unit anew for each job, so after an upgrade it may be newer than the
+// running agent.
 constexpr char kVersion[] = "1";
 
 // Ranks inherit from this process, so it first drops what it inherited itself.
@@ -39,7 +40,7 @@ void StartClean() {
   for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
 }
 
-// The agent asks for short time slices. This is struct sched_attr, whose zeroes mean the defaults.
+// Undoes the agent's short time slice. The struct is sched_attr, in which zeroes mean the defaults.
 void ResetScheduling() {
   struct {
     uint32_t size = 48, policy_and_flags[3]{};
@@ -54,7 +55,7 @@ int ServeJob(const char* agent_user, uid_t lowest_uid) {
   Channel agent(STDIN_FILENO);
   std::string refusal = agent_user != nullptr ? CheckPeer(agent.fd, agent_user) : "";
   if (!refusal.empty()) {
-    // Nothing that a stranger sends is read.
+    // Nothing from an unauthorised caller is read.
     shutdown(agent.fd, SHUT_RD);
     std::fprintf(stderr, "%s\n", refusal.c_str());
     agent.Greet();
@@ -72,12 +73,13 @@ int ServeJob(const char* agent_user, uid_t lowest_uid) {
     account = OwnAccount();
   agent.Send(refusal.empty() ? Fields{"opened"} : Fields{"refused", refusal});
   if (!refusal.empty()) return 0;
-  if (agent_user != nullptr) std::fprintf(stderr, "keeping a job of %s (uid %u)\n", account.name.c_str(), account.uid);
-  KeepJob(agent, account);
+  if (agent_user != nullptr)
+    std::fprintf(stderr, "supervising a job of %s (uid %u)\n", account.name.c_str(), account.uid);
+  SuperviseJob(agent, account);
   return 0;
 }
 
-pid_t ForkKeeper(Channel& agent, int signals) {
+pid_t ForkSupervisor(Channel& agent, int signals) {
   int ends[2] = {-1, -1};
   const pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
   if (pid == 0) {
@@ -86,7 +88,7 @@ pid_t ForkKeeper(Channel& agent, int signals) {
     _exit(ServeJob(nullptr, 0));
   }
   if (pid > 0) {
-    agent.Send({"keeper"}, ends[0]);
+    agent.Send({"supervisor"}, ends[0]);
   } else {
     agent.Send({"failed", std::strerror(errno)});
     close(ends[0]);
@@ -95,24 +97,25 @@ pid_t ForkKeeper(Channel& agent, int signals) {
   return pid;
 }
 
-// Here a rank has its keeper's user, and can kill it. What the keeper leaves then comes to this process.
+// In direct mode a rank runs as the same user as its supervisor, and can kill it. This process then adopts and kills
+// the orphans.
 int ServeAgent() {
   ResetScheduling();
   Channel agent(STDIN_FILENO);
   if (!agent.Greet()) return 1;
   pollfd watched[] = {{agent.fd, POLLIN, 0}, {AdoptOrphans(), POLLIN, 0}};
-  std::set<pid_t> keepers;
+  std::set<pid_t> supervisors;
   for (Fields request; poll(watched, 2, -1) >= 0 || errno == EINTR;) {
     if (watched[1].revents != 0) {
       if (ToldToStop(watched[1].fd)) break;
-      bool strays = false;
+      bool orphans = false;
       int status;
-      for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) strays |= keepers.erase(pid) == 0 || status != 0;
-      if (strays) KillChildren(keepers);
+      for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) orphans |= supervisors.erase(pid) == 0 || status != 0;
+      if (orphans) KillChildren(supervisors);
     }
     if (watched[0].revents == 0) continue;
     if (!agent.Receive(request)) break;
-    if (const pid_t pid = ForkKeeper(agent, watched[1].fd); pid > 0) keepers.insert(pid);
+    if (const pid_t pid = ForkSupervisor(agent, watched[1].fd); pid > 0) supervisors.insert(pid);
   }
   while (KillChildren() > 0) {
     wait(nullptr);
@@ -133,6 +136,6 @@ int main(int argc, char** argv) {
     return offramp::ServeJob(argv[2], std::strtoul(argv[3], nullptr, 10));
   }
   std::fprintf(stderr,
-               "usage: offramp-launcher unit AGENT_USER LOWEST_UID\nsystemd runs this; see launcher-unit.md.\n");
+               "usage: offramp-launcher unit AGENT_USER LOWEST_UID\nsystemd runs this; see docs/operators/jobs.md.\n");
   return 2;
 }

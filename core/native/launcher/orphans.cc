@@ -1,4 +1,5 @@
-// A process that daemonises leaves its group and its session, but not its subreaper.
+// Finds and kills a job's descendants. A daemon leaves its process group and session, but its subreaper still adopts
+// it.
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -42,7 +43,7 @@ bool ToldToStop(int signals) {
   return read(signals, &info, sizeof info) != sizeof info || info.ssi_signo != SIGCHLD;
 }
 
-// Only children are killed by pid: until we reap one, its pid and its group's cannot pass to a stranger.
+// Only our own children are killed by pid. Until we reap a child, its pid and its group id cannot be reused.
 int KillChildren(const std::set<pid_t>& spared) {
   DIR* processes = opendir("/proc");
   if (processes == nullptr) return 0;

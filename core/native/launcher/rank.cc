@@ -1,4 +1,4 @@
-// From fork to exec.
+// Starts one rank: everything from fork to exec.
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
@@ -48,7 +48,7 @@ Fields Candidates(const std::string& program, const std::string& path) {
   return files;
 }
 
-// As execvp, which would however hand a file that is no program to the shell.
+// Like execvp, except that a file in an unknown format is never handed to the shell.
 [[noreturn]] void Exec(Command command, const Account& account, int report) {
   Default(command.env, "HOME", account.home);
   Default(command.env, "USER", account.name);
@@ -62,7 +62,7 @@ Fields Candidates(const std::string& program, const std::string& path) {
     const int why = errno;
     if (why != ENOENT && why != ENOTDIR && why != EACCES) GiveUp(report, "program", why);
     const bool exists = access(file.c_str(), F_OK) == 0;
-    // A folder of PATH that is closed to the user says nothing about the program.
+    // EACCES from a folder of PATH that the user cannot search does not mean that the program exists.
     if (why == EACCES && (exists || file == command.argv[0])) error = why;
     if (why == ENOENT && exists) stage = "interpreter";
   }
@@ -70,16 +70,16 @@ Fields Candidates(const std::string& program, const std::string& path) {
 }
 
 [[noreturn]] void BecomeRank(const Command& command, const Account& account, int (&streams)[4], int report) {
-  const pid_t keeper = getppid();
+  const pid_t supervisor = getppid();
   setsid();
-  // The keeper holds descriptors 0 to 3 open, so no stream is among them.
+  // The supervisor holds descriptors 0 to 3 open, so no stream is among them.
   for (int fd = 0; fd < 4; fd++) {
     if (dup2(streams[fd], fd) < 0) GiveUp(report, "resources", errno);
   }
   if (!account.groups.empty()) {
     const uid_t uid = account.uid;
     const gid_t gid = account.gid;
-    // Or the rank could not open /dev/stdout.
+    // The rank must own its pipes, or it could not open /dev/stdout.
     for (int fd = command.has_stdin ? 0 : 1; fd < 3; fd++) {
       if (fchown(fd, uid, gid) < 0) GiveUp(report, "user", errno);
     }
@@ -90,7 +90,7 @@ Fields Candidates(const std::string& program, const std::string& path) {
   }
   // A change of user clears this, so it comes after.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != keeper) _exit(127);
+  if (getppid() != supervisor) _exit(127);
   // Cards often have no home folders.
   const bool moved =
       command.cwd.empty() ? chdir(account.home.c_str()) == 0 || chdir("/") == 0 : chdir(command.cwd.c_str()) == 0;

@@ -15,11 +15,11 @@ namespace {
 
 using std::to_string;
 
-class Keeper {
+class Supervisor {
  public:
-  Keeper(Channel& agent, const Account& account) : agent_(agent), account_(account), signals_(AdoptOrphans()) {}
+  Supervisor(Channel& agent, const Account& account) : agent_(agent), account_(account), signals_(AdoptOrphans()) {}
 
-  // A start is never waited for: it may hang on a dead file server, and the job must still be able to end.
+  // The loop never blocks on a start, which may hang on a dead file server. The job must still be able to end.
   void Serve() {
     for (;;) {
       std::vector<pollfd> watched{{agent_.fd, POLLIN, 0}, {signals_, POLLIN, 0}};
@@ -32,7 +32,7 @@ class Keeper {
         if (ToldToStop(signals_)) return;
         while (Reap(WNOHANG) > 0) continue;
       }
-      if (watched[0].revents != 0 && !Obey()) return;
+      if (watched[0].revents != 0 && !HandleRequest()) return;
     }
   }
 
@@ -42,10 +42,10 @@ class Keeper {
     for (;;) {
       pid_t reaped;
       while ((reaped = Reap(WNOHANG)) > 0) continue;
-      // Whatever is left when nothing can be killed is out of our reach, as under sudo.
+      // Processes that we may not signal, such as those under sudo, are left behind.
       if (reaped < 0 || KillChildren() == 0) return;
       Reap(0);
-      // Or a large job would search /proc once for each of its processes.
+      // The pause lets many processes exit. Without it, a large job would scan /proc once for each process.
       usleep(1000);
     }
   }
@@ -57,8 +57,8 @@ class Keeper {
     int report;
   };
 
-  // False for "end", as for anything else that is not understood.
-  bool Obey() {
+  // Returns false for "end", and for any request that is not understood.
+  bool HandleRequest() {
     Fields request;
     if (!agent_.Receive(request)) return false;
     if (request[0] == "start") return Start(request);
@@ -121,10 +121,10 @@ class Keeper {
 
 }  // namespace
 
-void KeepJob(Channel& agent, const Account& account) {
-  Keeper keeper(agent, account);
-  keeper.Serve();
-  keeper.KillAll();
+void SuperviseJob(Channel& agent, const Account& account) {
+  Supervisor supervisor(agent, account);
+  supervisor.Serve();
+  supervisor.KillAll();
 }
 
 }  // namespace offramp

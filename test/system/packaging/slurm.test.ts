@@ -1,4 +1,4 @@
-// Where there is a scheduler, it stays in charge. Needs root, and Slurm in .tools/.
+// Offramp under a real Slurm. Needs root, and Slurm in .tools/.
 import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -82,7 +82,7 @@ describe("the health check", () => {
     expect(await stateOf("node0")).toBe("idle none");
   });
 
-  test("lets go of a node without the feature", async () => {
+  test("undrains a node without the feature", async () => {
     expect(await check("echo faulty; exit 1")).toBe("drained offramp-health: faulty");
     await update("ActiveFeatures=other", "AvailableFeatures=other");
     expect(await check("echo faulty; exit 1")).toBe("idle none");

@@ -302,7 +302,7 @@ describe("four nodes", () => {
 describe("two nodes", () => {
   const { rack, fabric } = useRack(2);
 
-  test("traffic that the switch drops is put down to either", async () => {
+  test("traffic that the switch drops is blamed on both", async () => {
     await must(await fabric(), `tc qdisc add dev node1p0 root ${DROP}`);
     await rack().finds({ id: "fabric", nodes: "node[0-1]", summary: saying("either may be at fault") });
     await must(await fabric(), "tc qdisc del dev node1p0 root");

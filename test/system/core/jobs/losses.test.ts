@@ -49,7 +49,7 @@ describe("no process outlives", () => {
       start(lab(), ["run", ...args]),
     );
     await Promise.all([relayed.untilThereAre(3), headed.untilThereAre(3)]);
-    // A launcher learns its agent's limit on silence from the first reply.
+    // `offramp run` learns its agent's silence limit from the first reply.
     await Promise.all(jobs.map((job) => job.untilLines(3)));
     const thaw = freeze(host.pid);
     for (const { ended } of jobs)

@@ -2,7 +2,7 @@
 // Debian's MPICH, libpmi2 and Open MPI with mpi4py, and conda-forge's MPICH and Open MPI in .tools/.
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, readFileSync, readlinkSync } from "node:fs";
+import { copyFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
@@ -12,6 +12,7 @@ import { spawnOn } from "../../../../cli/lab/run.js";
 import { packagePath } from "../../../../common/versions.js";
 import { useFolder } from "../../../support/cli.js";
 import { useLab } from "../../../support/cluster.js";
+import { samples } from "../../../support/samples.js";
 import { sentToFabric, sortedLines } from "./support.js";
 import { expectRunsApart, prepareTwoRuns } from "./two-runs.js";
 
@@ -53,8 +54,8 @@ const networkOf = (name: string) => readlinkSync(`/proc/${findMachine(lab(), nam
 const success = (...lines: string[]) => ({ status: 0, lines, stderr: "" });
 
 test("the manual's commands give the manual's table of partners", async () => {
-  const manual = readFileSync(packagePath("docs/users/jobs.md"), "utf8");
-  const [first, table, overTcp] = [...manual.matchAll(/^```\w+\n(.*?)^```/gms)].map(([, block]) => block);
+  const [withMpicc, withDevices] = samples("sh", "users/jobs.md").filter(({ code }) => code.includes("./partners"));
+  const [first, table, overTcp] = [withMpicc.code, withMpicc.output!, withDevices.code];
   expect(table).toContain("rank 3 is dpu 1, and its partner is 1");
   copyFileSync(packagePath("docs/examples/partners.c"), join(folder, "partners.c"));
   expect(await shell(first)).toEqual(success(...sortedLines(table)));

@@ -62,7 +62,7 @@ export const FAULTS: [alert: string, series: Record<string, string>][] = [
   ["OfframpPoolDown", { [ofDpu("pool_up")]: steady(0) }],
 ];
 
-/** What happens to a sound cluster, and must raise nothing. */
+/** What happens to a healthy cluster, and must raise nothing. */
 export const HARMLESS: Record<string, Record<string, string>> = {
   "nothing is wrong": {},
   "an agent restarts": { [`up{${HOST}}`]: lately(1, 0, 3) },

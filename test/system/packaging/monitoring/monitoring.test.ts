@@ -70,7 +70,7 @@ afterAll(async () => {
   await lab?.stop();
 });
 
-test("each alert fires on its fault alone, with a summary and a remedy, and none fires on a sound cluster", async () => {
+test("each alert fires on its fault alone, with a summary and a remedy, and none fires on a healthy cluster", async () => {
   await expect.poll(async () => (await rules()).length, PATIENCE).toBeGreaterThan(0);
   const loaded = await rules();
   expect(new Set(FAULTS.map(([alert]) => alert))).toEqual(new Set(loaded.map(({ name }) => name)));

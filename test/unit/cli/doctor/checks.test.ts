@@ -78,7 +78,7 @@ function host({ files = {}, cardCount = 1, ...changes }: any = {}): Facts {
 const noTmfifo = { pairings: [], interfaces: ["lo"], addresses: [] };
 const noDevice = { "dev/rshim0/misc": null };
 const twoCards = { cardCount: 2, interfaces: ["tmfifo_net0", "tmfifo_net1"], files: { "dev/rshim1/misc": "" } };
-const down = { agent: undefined, limits: undefined, pairings: [], silence: "cannot reach the agent" };
+const down = { agent: undefined, limits: undefined, pairings: [], agentError: "cannot reach the agent" };
 const finding = (key, message) => [{ severity: "error", key, message, code: "INVALID_ARGUMENT" }];
 const probe = "the tcp data link failed its test: it has been silent for 6 s";
 
@@ -137,7 +137,7 @@ test.each([
   expect(diagnose(host(changes)).filter(({ state }) => state !== "ok")).toEqual([]);
 });
 
-test("an echo is not checked, and names its cause", () => {
+test("a symptom of another fault is not checked, and names its cause", () => {
   const results = diagnose(host({ ...noTmfifo, files: noDevice }));
   for (const id of ["tmfifo", "pairing"])
     expect(results).toContainEqual({ id, state: "not checked", summary: "see rshim" });
@@ -150,13 +150,13 @@ test("a fault hides only what it can cause", () => {
 
 test("a fall back from RDMA is a warning where there is a device, unless a setting asked for it", () => {
   const files = { "sys/class/infiniband/mlx5_0/uevent": "" };
-  const verdict = (whyNotRdma: string, changes = {}) =>
+  const assessment = (whyNotRdma: string, changes = {}) =>
     diagnose(host({ pairings: [paired({ whyNotRdma })], ...changes })).find(({ id }) => id === "rdma");
   const why = "on the DPU, there is no RDMA device";
-  expect(verdict(why, { files })).toMatchObject({ state: "warning", summary: `tcp to bf, because ${why}` });
-  expect(verdict(why)).toMatchObject({ state: "ok", summary: `tcp to bf, because ${why}` });
-  expect(verdict("pairing.link is tcp on the DPU", { files })).toMatchObject({ state: "ok" });
-  expect(verdict("", { files })).toMatchObject({ state: "ok", summary: "tcp to bf; RDMA devices: mlx5_0" });
+  expect(assessment(why, { files })).toMatchObject({ state: "warning", summary: `tcp to bf, because ${why}` });
+  expect(assessment(why)).toMatchObject({ state: "ok", summary: `tcp to bf, because ${why}` });
+  expect(assessment("pairing.link is tcp on the DPU", { files })).toMatchObject({ state: "ok" });
+  expect(assessment("", { files })).toMatchObject({ state: "ok", summary: "tcp to bf; RDMA devices: mlx5_0" });
 });
 
 test("a memlock limit is a warning only when RDMA is in use", () => {
@@ -169,7 +169,7 @@ test("a memlock limit is a warning only when RDMA is in use", () => {
   expect([state("tcp"), state("rdma")]).toEqual(["ok", "warning"]);
 });
 
-test("the manual has a row for every check", () => {
+test("the manual names every check", () => {
   const manual = readFileSync(new URL("../../../../docs/operators/troubleshooting.md", import.meta.url), "utf8");
-  for (const { id } of CHECKS) expect(manual).toContain(`| \`${id}\``);
+  for (const { id } of CHECKS) expect(manual).toContain(`\`${id}\``);
 });

@@ -7,7 +7,7 @@ import { expect, test } from "vitest";
 import { diagnoseNodes } from "../../../../cli/doctor/rack/diagnose.js";
 import { probeFaults, testFabric } from "../../../../cli/doctor/rack/fabric.js";
 import { cardsOf } from "../../../../cli/doctor/rack/readings.js";
-import { fold, formatFindings, pasteable } from "../../../../cli/doctor/rack/report.js";
+import { mergeFaults, formatFindings, pasteable } from "../../../../cli/doctor/rack/report.js";
 import { braceHostList, compressHostList } from "../../../../cli/hosts/compress.js";
 import { expandHostList } from "../../../../cli/hosts/host-list.js";
 import { ONLY_SMALL_PASS } from "../../../../core/links/ping.js";
@@ -117,7 +117,7 @@ async function doctor(
   const run = async (probes) =>
     probes.map((probe) => ({ ...probe, error: network(numberOf(probe.from), numberOf(probe.to)) || undefined }));
   const probes = await testFabric(engines, run);
-  const findings = fold([...faults, ...probeFaults(probes)]);
+  const findings = mergeFaults([...faults, ...probeFaults(probes)]);
   return { findings, probes, text: formatFindings(findings, ELSEWHERE).join("\n") };
 }
 
@@ -167,7 +167,7 @@ test.each<[string, (n: ReturnType<typeof node>) => unknown, string, RegExp]>([
   const { findings, text } = await doctor(nodes, (from, to) => expected.startsWith("failure") && (from === 2 || to === 2) && LOST);
   expect(findings.map(({ state, id, nodes }) => `${state} ${id} ${nodes}`)).toEqual([`${expected} n0002`]);
   expect(text).toMatch(words);
-  expect(readFileSync(new URL("../../../../docs/operators/troubleshooting.md", import.meta.url), "utf8")).toContain(`| \`${findings[0].id}\``);
+  expect(readFileSync(new URL("../../../../docs/operators/troubleshooting.md", import.meta.url), "utf8")).toContain(`\`${findings[0].id}\``);
 });
 
 // prettier-ignore
@@ -251,7 +251,7 @@ test("a node with the same version and an older protocol is named for that, and 
   );
 });
 
-test("whichever nodes lose their traffic, just those are blamed, while any two that were tried work", async () => {
+test("exactly the nodes that lose traffic are blamed, as long as one probe passes", async () => {
   for (let size = 3; size <= 8; size++) {
     const nodes = rack(size);
     const examined = examine(nodes);

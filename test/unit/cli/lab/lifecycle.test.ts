@@ -175,7 +175,7 @@ describe("offramp demo", () => {
   test("leaves nothing after Ctrl-C in mid-run", async () => {
     const demo = offramp(["demo"]);
     await demo.says("Running an allreduce");
-    // The demo, its janitor, four agents and two ranks.
+    // The demo, its cleanup process, four agents and two ranks.
     await expect.poll(() => processes().length, PATIENCE).toBeGreaterThanOrEqual(8);
     demo.pressCtrlC();
     expect(await demo.ended).toMatchObject({ status: 130, stderr: "" });

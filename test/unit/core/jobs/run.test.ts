@@ -131,7 +131,7 @@ describe("input and output", () => {
 });
 
 describe("a job ends", () => {
-  test("at the first failure, with its status and its last words", async () => {
+  test("at the first failure, with its status and its last output", async () => {
     const { sleep, count, untilThereAre } = sleeper();
     const stubborn = bash("-n 2", `trap '' TERM; setsid ${sleep} & ${sleep}`);
     const job = start(lab(), ["run", ...bash("--host dpu1", "read; echo oh >&2; exit 42"), ":", ...stubborn]);
@@ -171,7 +171,7 @@ describe("a job ends", () => {
     expect(count()).toBe(0);
   });
 
-  test("with its launcher", async () => {
+  test("when offramp run dies", async () => {
     const { time, untilThereAre } = sleeper();
     const job = start(lab(), ["run", "sleep", time, ":", "--on", "dpu", "sleep", time]);
     await untilThereAre(4);
@@ -181,7 +181,7 @@ describe("a job ends", () => {
 });
 
 describe("signals", () => {
-  test("are passed on, and Ctrl-Z stops the job with its launcher", async () => {
+  test("are passed on, and Ctrl-Z stops both the job and offramp run", async () => {
     const script = "trap 'echo usr1' USR1; trap 'echo int; exit 0' INT; echo $$; while :; do sleep 9 & wait; done";
     const job = start(lab(), ["run", ...bash("--host host0,dpu1", script)]);
     await job.untilLines(2);
@@ -304,7 +304,7 @@ describe("PMI", () => {
     });
   });
 
-  test("a spawned job gets its place and keys, and shares its parent's output and fate", async () => {
+  test("a spawned job gets its place and keys, shares its parent's output, and ends with it", async () => {
     const child = `${PMI} ${kvs} echo $OFFRAMP_MACHINE $PMI_SPAWNED $PWD; ${get("gift")} pmi cmd=barrier_in; pmi cmd=finalize`;
     const [placed, failed, missing] = await Promise.all([
       run(...bash("-l -n 1 --wdir /usr", spawning({ side: "dpu", wdir: "bin" }, child))),

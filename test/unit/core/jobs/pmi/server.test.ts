@@ -1,4 +1,5 @@
 // The PMI server against scripted ranks. The requests are written as MPICH 4, MPICH 5 and libpmi2 write them.
+// FUZZ_SEED and FUZZ_RUNS choose other fuzzed cases, and more of them.
 import { Duplex } from "node:stream";
 import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";

@@ -122,7 +122,7 @@ describe("no descendant is left", () => {
     await expect(job.start(command("true"))).rejects.toMatchObject({ code: "CANCELLED" });
   });
 
-  test("when a rank kills its keeper", async () => {
+  test("when a rank kills its supervisor", async () => {
     const bystander = await (await open()).start(command("sleep", ["60"]));
     const rank = await (await open()).start(shell(FAMILY));
     const pids = await family(rank.stdout);
