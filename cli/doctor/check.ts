@@ -17,7 +17,7 @@ export interface Check {
   run(facts: Facts): Assessment | Assessment[];
 }
 
-export interface Result extends Omit<Assessment, "echoes"> {
+export interface Result extends Omit<Assessment, "causedBy"> {
   readonly id: string;
 }
 

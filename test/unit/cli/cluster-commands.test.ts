@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { dial, getStatus, terms } from "../../../cli/agent-status.js";
+import { dial, getStatus, callOptions } from "../../../cli/agent-status.js";
 import { createAuthority, writeCredentials } from "../../../cli/certs/authority.js";
 import { Hop, NodeService, PingRequest } from "../../../common/api.js";
 import { callOnce } from "../../../common/grpc/grpc.js";
@@ -64,7 +64,7 @@ test("ping measures every hop, beside a group that goes on working", async () =>
 
 test("an agent refuses a ping that makes no sense, and too many at once", async () => {
   const { socket, address } = lab().nodes[0].host;
-  const ping = (request) => callOnce(dial(socket), NodeService.ping, PingRequest.create(request), terms(socket));
+  const ping = (request) => callOnce(dial(socket), NodeService.ping, PingRequest.create(request), callOptions(socket));
   expect((await failureOf(ping({}))).code).toBe("INVALID_ARGUMENT");
   expect((await failureOf(ping({ hop: Hop.DATA, dpu: "nobody" }))).code).toBe("NOT_FOUND");
   for (const bad of ["two words", address])
@@ -73,7 +73,7 @@ test("an agent refuses a ping that makes no sense, and too many at once", async 
     dial(socket),
     NodeService.echo,
     { payload: new Uint8Array(), replyBytes: 2 ** 31 },
-    terms(socket),
+    callOptions(socket),
   );
   expect((await failureOf(echo)).code).toBe("INVALID_ARGUMENT");
 

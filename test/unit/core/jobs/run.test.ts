@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
-import { dial, terms } from "../../../../cli/agent-status.js";
+import { dial, callOptions } from "../../../../cli/agent-status.js";
 import { writeCredentials } from "../../../../cli/certs/authority.js";
 import { findTargets } from "../../../../cli/status/targets.js";
 import { ErrorCode, JobsService, SpawnRequest } from "../../../../common/api.js";
@@ -24,7 +24,7 @@ const folder = useFolder();
 const run = (...args: string[]) => cli(lab(), ["run", ...args]);
 const listed = async (...flags: string[]) => JSON.parse((await cli(lab(), ["jobs", "--json", ...flags])).stdout).jobs;
 const ask = (method: keyof typeof JobsService, request: object, socket = lab().nodes[0].host.socket): Promise<any> =>
-  callOnce(dial(socket), JobsService[method] as any, request, { ...terms(socket), timeoutMs: 60_000 });
+  callOnce(dial(socket), JobsService[method] as any, request, { ...callOptions(socket), timeoutMs: 60_000 });
 
 describe("ranks", () => {
   test("know their place and their partners, and nothing of an outer launcher", async () => {
@@ -222,7 +222,7 @@ describe("signals", () => {
         .join(),
       tls,
     })) {
-      const call = (method: any, request: object) => callOnce(dial(target), method, request, terms(target));
+      const call = (method: any, request: object) => callOnce(dial(target), method, request, callOptions(target));
       expect(await call(JobsService.listJobs, {})).toEqual({ jobs: [] });
       for (const method of [JobsService.signalJob, JobsService.killJob, JobsService.waitJob]) {
         expect((await failureOf(call(method, { job: id, signal: "SIGKILL" }))).code).toBe("NOT_FOUND");
@@ -387,11 +387,11 @@ describe("Spawn", () => {
       request([{ program: "sleep", arguments: [time], processes: 1 }], { detached: index === 1 }),
     );
     const script = `
-      import { dial, terms } from "./dist/cli/agent-status.js";
+      import { dial, callOptions } from "./dist/cli/agent-status.js";
       import { JobsService } from "./dist/common/api.js";
       import { callOnce } from "./dist/common/grpc/grpc.js";
       const at = process.env.OFFRAMP_SOCKET;
-      for (const each of ${JSON.stringify(requests)}) console.log((await callOnce(dial(at), JobsService.spawn, each, terms(at))).job);`;
+      for (const each of ${JSON.stringify(requests)}) console.log((await callOnce(dial(at), JobsService.spawn, each, callOptions(at))).job);`;
     const options = { env: lab().env, cwd: packagePath() };
     const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], options);
     const [first, second] = stdout.split("\n");
