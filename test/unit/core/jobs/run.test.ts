@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
-import { dial, terms } from "../../../../cli/agent-status.js";
+import { dial, callOptions } from "../../../../cli/agent-status.js";
 import { writeCredentials } from "../../../../cli/certs/authority.js";
 import { findTargets } from "../../../../cli/status/targets.js";
 import { ErrorCode, JobsService, SpawnRequest } from "../../../../common/api.js";
@@ -24,7 +24,7 @@ const folder = useFolder();
 const run = (...args: string[]) => cli(lab(), ["run", ...args]);
 const listed = async (...flags: string[]) => JSON.parse((await cli(lab(), ["jobs", "--json", ...flags])).stdout).jobs;
 const ask = (method: keyof typeof JobsService, request: object, socket = lab().nodes[0].host.socket): Promise<any> =>
-  callOnce(dial(socket), JobsService[method] as any, request, { ...terms(socket), timeoutMs: 60_000 });
+  callOnce(dial(socket), JobsService[method] as any, request, { ...callOptions(socket), timeoutMs: 60_000 });
 
 describe("ranks", () => {
   test("know their place and their partners, and nothing of an outer launcher", async () => {
@@ -131,7 +131,7 @@ describe("input and output", () => {
 });
 
 describe("a job ends", () => {
-  test("at the first failure, with its status and its last words", async () => {
+  test("at the first failure, with its status and its last output", async () => {
     const { sleep, count, untilThereAre } = sleeper();
     const stubborn = bash("-n 2", `trap '' TERM; setsid ${sleep} & ${sleep}`);
     const job = start(lab(), ["run", ...bash("--host dpu1", "read; echo oh >&2; exit 42"), ":", ...stubborn]);
@@ -171,7 +171,7 @@ describe("a job ends", () => {
     expect(count()).toBe(0);
   });
 
-  test("with its launcher", async () => {
+  test("when offramp run dies", async () => {
     const { time, untilThereAre } = sleeper();
     const job = start(lab(), ["run", "sleep", time, ":", "--on", "dpu", "sleep", time]);
     await untilThereAre(4);
@@ -181,7 +181,7 @@ describe("a job ends", () => {
 });
 
 describe("signals", () => {
-  test("are passed on, and Ctrl-Z stops the job with its launcher", async () => {
+  test("are passed on, and Ctrl-Z stops both the job and offramp run", async () => {
     const script = "trap 'echo usr1' USR1; trap 'echo int; exit 0' INT; echo $$; while :; do sleep 9 & wait; done";
     const job = start(lab(), ["run", ...bash("--host host0,dpu1", script)]);
     await job.untilLines(2);
@@ -222,7 +222,7 @@ describe("signals", () => {
         .join(),
       tls,
     })) {
-      const call = (method: any, request: object) => callOnce(dial(target), method, request, terms(target));
+      const call = (method: any, request: object) => callOnce(dial(target), method, request, callOptions(target));
       expect(await call(JobsService.listJobs, {})).toEqual({ jobs: [] });
       for (const method of [JobsService.signalJob, JobsService.killJob, JobsService.waitJob]) {
         expect((await failureOf(call(method, { job: id, signal: "SIGKILL" }))).code).toBe("NOT_FOUND");
@@ -304,7 +304,7 @@ describe("PMI", () => {
     });
   });
 
-  test("a spawned job gets its place and keys, and shares its parent's output and fate", async () => {
+  test("a spawned job gets its place and keys, shares its parent's output, and ends with it", async () => {
     const child = `${PMI} ${kvs} echo $OFFRAMP_MACHINE $PMI_SPAWNED $PWD; ${get("gift")} pmi cmd=barrier_in; pmi cmd=finalize`;
     const [placed, failed, missing] = await Promise.all([
       run(...bash("-l -n 1 --wdir /usr", spawning({ side: "dpu", wdir: "bin" }, child))),
@@ -387,11 +387,11 @@ describe("Spawn", () => {
       request([{ program: "sleep", arguments: [time], processes: 1 }], { detached: index === 1 }),
     );
     const script = `
-      import { dial, terms } from "./dist/cli/agent-status.js";
+      import { dial, callOptions } from "./dist/cli/agent-status.js";
       import { JobsService } from "./dist/common/api.js";
       import { callOnce } from "./dist/common/grpc/grpc.js";
       const at = process.env.OFFRAMP_SOCKET;
-      for (const each of ${JSON.stringify(requests)}) console.log((await callOnce(dial(at), JobsService.spawn, each, terms(at))).job);`;
+      for (const each of ${JSON.stringify(requests)}) console.log((await callOnce(dial(at), JobsService.spawn, each, callOptions(at))).job);`;
     const options = { env: lab().env, cwd: packagePath() };
     const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], options);
     const [first, second] = stdout.split("\n");
