@@ -24,7 +24,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Anything thrown that is not already ours is our own fault. */
+/** Wraps any other exception as INTERNAL. */
 export function asOfframpError(error: unknown): OfframpError {
   return error instanceof OfframpError ? error : new OfframpError("INTERNAL", messageOf(error), { cause: error });
 }
@@ -53,7 +53,7 @@ export function nameRanks(ranks: Iterable<number>): string {
   return `${sorted.length === 1 ? "rank" : "ranks"} ${shown.join(", ")}`;
 }
 
-/** The same error for a reader who knows the ranks by other numbers. A message names its ranks with `nameRanks`. */
+/** Translates an error's ranks to another group's numbering. The message must name them with `nameRanks`. */
 export function renumber(error: OfframpError, numberOf: (rank: number) => number): OfframpError {
   if (error.ranks.length === 0) return error;
   const ranks = error.ranks.map(numberOf);
@@ -62,6 +62,6 @@ export function renumber(error: OfframpError, numberOf: (rank: number) => number
 
 export const invalid = (message: string): OfframpError => new OfframpError("INVALID_ARGUMENT", message);
 
-/** `sent` is "more", or "only 12". The agent and the client may each be the first to notice. */
+/** `sent` is "more", or "only 12". Either the agent or the client may detect this error. */
 export const wrongPutLength = (length: number, sent: string): OfframpError =>
   invalid(`the put's length is ${length} bytes, and ${sent} were sent; nothing has changed`);

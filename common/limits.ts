@@ -1,13 +1,13 @@
 // Limits that are part of the contract, so that clients and agents agree on them. docs/users/limits.md lists them.
 
 export const MAX_RANKS = 4096;
-/** Of one host, with the records of cards that were replaced. */
+/** Per host, including the records of cards that were replaced. */
 export const MAX_DPUS = 64;
-/** Of one group, that only some of their ranks have asked for. */
+/** Per group: subgroups that only some of their ranks have asked for. */
 export const MAX_PENDING_SUBGROUPS = 16_384;
-/** Of one inline buffer, Write or Read. */
+/** The size of one inline buffer, Write or Read. */
 export const MAX_INLINE_BYTES = 16 * 2 ** 20;
-/** Of one encoded request or response: two inline buffers, and room for counts. */
+/** The size of one encoded request or response: two inline buffers, and room for counts. */
 export const MAX_MESSAGE_BYTES = 2 * MAX_INLINE_BYTES + 2 ** 20;
 /** Buffers up to this size travel inside a link's frames; larger ones by reference. */
 export const SMALL_BUFFER_BYTES = 32 * 1024;
@@ -15,13 +15,13 @@ export const SMALL_BUFFER_BYTES = 32 * 1024;
 export const MAX_CALLS_IN_FLIGHT = 1024;
 /** The threads among which an engine may share a call. */
 export const MAX_STRIPES = 64;
-/** Of a group's name, a job's id and an abort's reason. */
+/** Applies to a group's name, a job's id and an abort's reason. */
 export const MAX_TEXT_LENGTH = 1024;
 export const DEFAULT_TIMEOUT_MS = 30 * 60_000;
-/** How long a rank that makes unary calls stays in its group with none open. */
+/** How long a rank that makes unary calls stays in its group between calls. */
 export const DEFAULT_LEASE_SECONDS = 60;
 export const MAX_LEASE_SECONDS = 24 * 3600;
-/** Of a streamed result. */
+/** A streamed result is sent in pieces of this size. */
 export const STREAM_PIECE_BYTES = 2 ** 20;
 /** The longest that a Node timer can wait: 24.8 days. */
 export const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -40,14 +40,14 @@ export const POOL_BUFFER_BYTES = 4 * 2 ** 20;
 
 export const DEFAULT_SOCKET = "/run/offramp/agent.sock";
 export const DEFAULT_PORT = 10000;
-/** Of the CA's service, and of offramp-enroll.socket on a DPU. */
+/** The ports of the CA's service, and of offramp-enroll.socket on a DPU. */
 export const CA_PORT = 10002;
 export const DPU_ENROLL_PORT = 10003;
 /** DSCP 26 with ECN, which RoCE networks commonly keep lossless. */
 export const DEFAULT_TRAFFIC_CLASS = 106;
 /** Every agent's certificate carries this name, and clients verify it: an address proves nothing. */
 export const AGENT_TLS_NAME = "offramp-agent";
-/** Only the CA's own service has this one, so that no agent can pose as it. */
+/** Only the CA's service has this name, so that no agent can pose as the CA. */
 export const CA_TLS_NAME = "offramp-ca";
-/** Linux's limit. Node cuts a longer path short without a word. */
+/** Linux's limit. Node silently truncates a longer path. */
 export const MAX_SOCKET_PATH_BYTES = 107;

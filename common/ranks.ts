@@ -1,4 +1,4 @@
-// Sets and lists of ranks as bytes, which cost almost nothing to put in many messages.
+// Compact encodings of sets and lists of ranks, for messages between agents.
 
 export function toBitmap(ranks: Iterable<number>, size: number): Uint8Array {
   const bitmap = new Uint8Array(Math.ceil(size / 8));
@@ -9,7 +9,7 @@ export function toBitmap(ranks: Iterable<number>, size: number): Uint8Array {
 export const inBitmap = (bitmap: Uint8Array, rank: number): boolean =>
   ((bitmap[rank >> 3] ?? 0) & (1 << (rank & 7))) !== 0;
 
-/** Ascending, and all below `size`. */
+/** Returns the ranks below `size`, in ascending order. */
 export function fromBitmap(bitmap: Uint8Array, size: number): number[] {
   const ranks: number[] = [];
   for (let rank = 0; rank < size; rank++) if (inBitmap(bitmap, rank)) ranks.push(rank);

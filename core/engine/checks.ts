@@ -1,5 +1,5 @@
-// The numbers in a frame that decide how much an engine allocates, or how long it loops. Peers hold a certificate, so
-// this guards against their faults, which must cost a group or a link and never the agent.
+// Bounds the numbers in a frame that decide how much an engine allocates or how long it loops. Peers are authenticated,
+// so these checks guard against bugs: a bad frame must end a group or a link, never the agent.
 import type { Submit, Table } from "../../common/agents/internal.js";
 import { MAX_RANKS, MAX_TIMEOUT_MS, SMALL_BUFFER_BYTES } from "../../common/limits.js";
 import { MAX_TRANSFER_BYTES } from "../links/link.js";
@@ -10,6 +10,7 @@ import { engineOf, sizeOf } from "./table.js";
 const MIN_CHUNK_BYTES = 64;
 const MAX_WINDOW = 32;
 
+/** Throws unless `holds`. `what` completes the message "a frame held ...". */
 export function insist(holds: unknown, what: string): asserts holds {
   if (!holds) throw new RangeError(`a frame held ${what}`);
 }
@@ -41,9 +42,9 @@ export function checkSubmit({ output, timeoutMs }: Submit): void {
   insist(timeoutMs <= MAX_TIMEOUT_MS, "too long a timeout");
 }
 
-/** `started` is how many collectives some rank of this engine has started. */
+/** `started` returns how many collectives one rank of this engine has started. */
 export function checkFromPeer(body: Body, ranks: number, engines: number, started: () => number): void {
-  // The data plane takes every round that is in order.
+  // The data plane consumes every valid Round, so a Round that reaches TypeScript is invalid.
   insist(body.$case !== "round", "a round from the wrong engine, or a step past the last");
   if (body.$case === "turn") insist(body.turn.sequence < started(), "a turn of no call");
   if (body.$case === "progressQuery") insist(body.progressQuery.span < engines, "a progress query of too many engines");

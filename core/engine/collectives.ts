@@ -1,5 +1,13 @@
-// One group's collectives at one engine. The data plane takes the calls, agrees on them with the other engines and runs
-// them; see core/native/plane/collectives/group.h. This is what it leaves to be decided: new shapes, mismatches and failures.
+// One group's collectives at one engine. The data plane runs them (core/native/plane/collectives/group.h), and calls
+// this class only when it needs a decision. An allreduce goes like this:
+//
+// 1. The data plane waits until every rank of this engine has submitted the call.
+// 2. If the call's shape is new, it calls `programNeeded`. plans.ts chooses an algorithm and compiles its schedule, and
+//    the data plane caches the program. A repeated call therefore runs no JavaScript.
+// 3. The engines compare signatures in log2(n) steps, before any buffer changes. The steps are the same for every call,
+//    so ranks that disagree reach `callMismatched` and do not hang.
+// 4. If some engine had no staging to spare, the data plane calls `reserveNeeded`; see reserves.ts.
+// 5. The data plane runs the program and answers the ranks.
 import type { Failure } from "../../common/api.js";
 import { RankArgumentsList, Complete, Frame, type RankProgress } from "../../common/agents/internal.js";
 import type { Link } from "../links/link.js";
@@ -12,7 +20,7 @@ import { Reserves } from "./reserves.js";
 import { withNodes } from "./table.js";
 import { diagnoseMismatch } from "./mismatch.js";
 
-/** The error for a call, by its number. */
+/** Returns the error for the call with that sequence number. */
 export type Blame = (sequence: number) => Failure;
 
 export interface Overdue {
@@ -22,7 +30,7 @@ export interface Overdue {
 }
 
 export interface CollectivesHandler {
-  /** Both must end the group. */
+  /** `failed` and `fault` must end the group. */
   failed(fault: Fault, rank: number | undefined): void;
   fault(error: unknown): void;
   overdue(call: Overdue): void;
@@ -34,7 +42,7 @@ export class Collectives implements GroupListener {
   readonly reserves: Reserves;
   private readonly ranks: readonly number[];
   private cutoff: { from: number; blame: Blame } | undefined;
-  /** Of the calls that were pending when they were cut off, until they have stopped. */
+  /** The errors of calls that were cut off while pending, kept until each call has stopped. */
   private readonly errors = new Map<number, Failure>();
   /** How many calls each rank had started when the group closed. */
   private closedAt: number[] | undefined;
@@ -51,7 +59,7 @@ export class Collectives implements GroupListener {
     plane.groups.set(handle, this);
   }
 
-  /** With no `home`, the rank has left. */
+  /** Omit `home` when the rank has left. */
   attachRank(rank: number, home?: Link): void {
     if (!this.closedAt) this.peers.plane.driven.attachRank(this.peers.group, rank, home?.id ?? 0);
   }
@@ -69,7 +77,7 @@ export class Collectives implements GroupListener {
     return this.started().map((started, index) => ({ rank: this.ranks[index]!, started }));
   }
 
-  /** In words, for the flight recorder. */
+  /** Describes what the oldest call waits for, for `offramp status --groups`. */
   awaited(): string[] {
     if (this.closedAt) return [];
     const { peers } = this;
@@ -83,7 +91,7 @@ export class Collectives implements GroupListener {
     return oldest.running && links.length === 0 ? ["its own copies, or another thread's"] : links;
   }
 
-  /** Fails every call from that number on, now and later. Later ones go on hearing of the first cause. */
+  /** Fails every call numbered `from` or higher, pending or future. Future calls always report the first cause. */
   cutOff(from: number, blame: Blame): void {
     if (this.cutoff && from >= this.cutoff.from) return;
     this.cutoff = { from, blame: this.cutoff?.blame ?? blame };

@@ -1,10 +1,10 @@
-// Tells a group's other engines of ranks that have gone. When a job ends they go in thousands, and each engine passes
-// on what it hears, so the news of one turn travels together.
+// Tells a group's other engines about ranks that have left or been lost. Each engine forwards what is new to it.
+// Thousands of ranks leave when a job ends, so the updates of one event-loop turn are sent as one batch.
 import type { Departure, End } from "../../common/agents/internal.js";
 import type { GroupPeers } from "./peers.js";
 
 export class News {
-  /** By the first call that they never started. */
+  /** Departed ranks, keyed by the first call that they never started. */
   private readonly departures = new Map<number, number[]>();
   private losses: End | undefined;
   private due: NodeJS.Immediate | undefined;
@@ -16,7 +16,7 @@ export class News {
     this.due ??= setImmediate(() => this.flush());
   }
 
-  /** For a group whose end has been told, so that only the ranks matter. */
+  /** Reports more lost ranks after the group's end has been announced. */
   furtherLoss(end: End): void {
     const error = end.error!;
     if (this.losses) this.losses.error!.ranks.push(...error.ranks);
@@ -24,7 +24,7 @@ export class News {
     this.due ??= setImmediate(() => this.flush());
   }
 
-  /** At once, behind the rest. */
+  /** Announces the group's end at once, after any batched updates. */
   end(end: End): void {
     this.flush();
     this.peers.spread({ $case: "end", end });

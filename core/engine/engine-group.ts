@@ -1,4 +1,8 @@
-// The life of one group at one engine: who is attached, who has gone, and how it ends.
+// One group at one engine: which ranks are attached, which have left, and how the group ends. It also routes the
+// group's frames to point-to-point.ts, one-sided/ and subgroups.ts. The frames of a collective go straight to the data
+// plane; see collectives.ts.
+//
+// A rank is lost when its process exits or its session closes. Silence never counts, because the rank may be computing.
 import { Collective, ErrorCode, Side, type Failure } from "../../common/api.js";
 import { isPointToPoint } from "../../common/calls/elements.js";
 import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../common/errors.js";
@@ -24,6 +28,7 @@ import { Subgroups, type Child } from "./subgroups.js";
 import { engineOf, withNodes } from "./table.js";
 import { loggedRanks } from "./mismatch.js";
 
+/** How long to wait, after a direct rank hangs up, to learn whether its host's agent has died. */
 const HOST_FIRST_MS = 250;
 
 export interface GroupOwner {
@@ -34,7 +39,7 @@ export interface GroupOwner {
 export class EngineGroup implements Child {
   /** The link to each attached rank's home agent. */
   private readonly homes = new Map<number, Link>();
-  /** Those of them that make their calls on a direct lane. */
+  /** The attached ranks that make their calls on a direct lane. */
   private readonly direct = new Map<number, DirectRank>();
   private readonly departed = new Set<number>();
   private readonly transfers: Transfers;
@@ -78,7 +83,7 @@ export class EngineGroup implements Child {
     });
   }
 
-  /** Answers once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
+  /** Replies once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
   async attach(home: Link, ranks: number[]): Promise<void> {
     this.attachRanks(home, ranks);
     await this.peers.connect(true);
@@ -93,7 +98,10 @@ export class EngineGroup implements Child {
     }
   }
 
-  /** News of its end may have come to engines that lacked the group. One that has dropped it since says so if asked. */
+  /**
+   * Called once every engine has opened the group. An End sent earlier may have reached an engine too soon, so it is
+   * sent again. Otherwise this asks the next engine, which replies with an End if it has already dropped the group.
+   */
   private formed(): void {
     if (this.ending) this.news.end(this.ending);
     else if (this.peers.count > 1) this.peers.send(this.peers.at(1), { $case: "formed", formed: {} });
@@ -112,20 +120,26 @@ export class EngineGroup implements Child {
     this.direct.set(rank.rank, rank);
   }
 
-  /** An idle rank may have left in good order, which its host is about to say. If not, it says so at its next call. */
+  /**
+   * Only a rank with pending calls is lost here. An idle rank may have left cleanly, which its host's agent will
+   * report. Otherwise the rank reports the closed lane at its next call.
+   */
   laneClosed(direct: DirectRank): void {
     if (direct.busy) this.loseDirect(direct, direct.rank);
   }
 
-  /** Ends the group for a direct rank, sparing the calls that it has seen finish, and any before `from`. */
+  /** Ends the group on behalf of a direct rank. Calls before `from` that the rank has seen finish still complete. */
   endFor(rank: number, cause: OfframpError | Failure, from = Infinity): void {
     const error = cause instanceof OfframpError ? toFailure(cause) : cause;
-    // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
+    // If the rank just exits after a refused call, the other ranks should get the refusal as that call's error.
     const unfinished = this.direct.get(rank)?.giveUp(error.code !== ErrorCode.PEER_LOST) ?? Infinity;
     this.end({ error, fromSequence: Math.min(from, this.collectives.startedBy(rank), unfinished), progress: [] });
   }
 
-  /** A direct lane stands in for the home agent, with its ranks' sends and receives. */
+  /**
+   * Handles a frame from a rank's home agent. A direct rank's sends and receives come here too, with its lane as
+   * `home`.
+   */
   fromHome(home: Link, body: Body): void {
     switch (body.$case) {
       case "submit":
@@ -193,7 +207,7 @@ export class EngineGroup implements Child {
     this.lose(this.peers.ranksOf(engine), `with ${this.peers.describe(engine)}: ${reason}`, fromSequence);
   }
 
-  /** Whether it can do without the idle link to that engine. Secondaries close with their primary, unasked. */
+  /** Whether the group allows the idle link to that engine to close. Closing a link also closes its secondaries. */
   spare({ agent, link }: Peer): boolean {
     const { peers } = this;
     const engine = peers.numberOf(agent.bootId);
@@ -208,7 +222,7 @@ export class EngineGroup implements Child {
     for (const rank of ranks) this.detach(rank);
   }
 
-  /** Something that should not happen costs this group, and not the agent. */
+  /** An unexpected error ends this group, and not the agent. */
   fault(thrown: unknown): void {
     const error = asOfframpError(thrown);
     if (error.code === "INTERNAL" && !this.ending)
@@ -216,7 +230,9 @@ export class EngineGroup implements Child {
     this.end({ error: toFailure(error), fromSequence: 0, progress: [] });
   }
 
-  /** A rank also hangs up when its host's agent dies, which may be heard of a moment later and is then the cause. */
+  /**
+   * A rank also hangs up when its host's agent dies. Wait briefly, so that the agent's death is reported as the cause.
+   */
   private loseDirect(direct: DirectRank, rank: number): void {
     const loss = direct.lossOf(rank);
     const { closure } = direct.lane;
@@ -236,7 +252,7 @@ export class EngineGroup implements Child {
       return cause === "lost" ? this.loseDirect(onLane, owner) : this.endFor(owner, badAddress(owner, message));
     }
     if (cause === "lost" && peer) return this.engineLost(peers.numberOf(peer)!, message);
-    // A thread may hear of the host's death before the main one does, and must tell it alike.
+    // A worker thread may notice the host's death before the main thread does. Both must give the same error.
     if (cause === "lost") return this.lose(peers.ranksOf(peers.self), `with the host's agent: ${message}`, 0);
     if (cause === "refused" && rank !== undefined) {
       return this.fault(
@@ -252,7 +268,7 @@ export class EngineGroup implements Child {
     return this.oneSided.find(origin, length);
   }
 
-  /** The data plane takes the collectives of attached ranks. */
+  /** Only sends and receives get here: the data plane consumes the collectives of attached ranks. */
   private submit(home: Link, submit: Submit): void {
     const { rank, signature } = submit.args!;
     const isOwn = this.homes.get(rank) === home || this.direct.get(rank)?.lane === home;
@@ -313,7 +329,7 @@ export class EngineGroup implements Child {
     this.disposeIfDone();
   }
 
-  /** The engine outlasts its own ranks until all have left, to pass news on and to answer sends to them. */
+  /** The engine keeps the group until all ranks have left, to forward updates and to answer sends to its own ranks. */
   private depart({ ranks: all, fromSequence }: Departure): void {
     const ranks = all.filter((rank) => !this.departed.has(rank));
     if (ranks.length === 0 || this.ending) return;
@@ -331,10 +347,11 @@ export class EngineGroup implements Child {
     this.end({ error, fromSequence, progress: [] });
   }
 
+  /** Fails the calls from `end.fromSequence` on, and tells the other engines and the ranks' home agents. */
   private end(end: End): void {
     const first = !this.ending;
     const loss = this.oneSided.noteLoss(end.error!);
-    // A further loss changes nothing but the ranks' health.
+    // A later loss only updates the ranks' health.
     if (this.ending && end.fromSequence >= this.ending.fromSequence) {
       return void (loss && this.news.furtherLoss(end));
     }
@@ -357,7 +374,7 @@ export class EngineGroup implements Child {
   private disposeIfDone(): void {
     if (this.homes.size > 0 || this.disposed) return;
     const everyoneLeft = this.departed.size === this.size;
-    // A refused call is answered early, but other engines still need this one to agree on it.
+    // A refused call is answered early, but the other engines still need this engine in the call's agreement round.
     if (!everyoneLeft && (!this.ending || this.collectives.pending().length > 0)) return;
     const error: Failure = { code: ErrorCode.PEER_LOST, message: "every rank has left", ranks: [] };
     this.disposed = true;

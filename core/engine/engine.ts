@@ -1,4 +1,8 @@
-// Runs collectives for the ranks that are attached to it. The same code serves on a host and on a DPU.
+// An engine runs the calls of the ranks that are attached to it. The same code serves on a host and on a DPU.
+//
+// A rank's home agent is the agent that holds its session (core/groups). Frames come from home agents through `serve`,
+// and from other engines through the fabric. This file routes each frame to its EngineGroup. To follow a collective,
+// read collectives.ts next.
 import { OfframpError, messageOf, toFailure } from "../../common/errors.js";
 import type { Agent, Attach, Frame, Table } from "../../common/agents/internal.js";
 import type { Fabric, Peer } from "../links/fabric.js";
@@ -31,7 +35,7 @@ export class Engine {
     private readonly plane: Plane,
     private readonly log: Log,
     private readonly identify: (address: string) => Promise<Agent>,
-    /** Where segments on a DPU come from. */
+    /** Allocates the one-sided segments that live on a DPU. */
     private readonly store?: SegmentStore,
   ) {
     fabric.handler = {
@@ -49,7 +53,7 @@ export class Engine {
     };
   }
 
-  /** Takes calls from the agent at the other end of `home`, and reaches its ranks' memory through it. */
+  /** Serves the agent at the other end of `home`. The engine reaches its ranks' memory through the same link. */
   serve(home: Link, closed?: (reason: string) => void): void {
     const toGroup = (from: Link, { group: id, body }: Frame): void => {
       const group = this.groups.get(id);
@@ -65,7 +69,7 @@ export class Engine {
         if (!lanes.takes(frame)) toGroup(home, frame);
       },
       closed: ({ reason }) => {
-        // Lanes first, so that their ranks get no PEER_LOST from here when it is their own agent that is unavailable.
+        // Close the lanes first, so that their ranks get UNAVAILABLE for their own agent, and not PEER_LOST.
         lanes.close(reason);
         for (const group of this.groups.values()) group.homeLost(home, reason);
         closed?.(reason);
@@ -73,7 +77,7 @@ export class Engine {
     };
   }
 
-  /** The ids of its groups. */
+  /** The ids of the open groups. */
   running(): string[] {
     return [...this.groups.keys()];
   }
@@ -81,7 +85,7 @@ export class Engine {
   private attach(home: Link, { table, ranks }: Attach): void {
     checkTable(table);
     const group = this.groups.get(table.id);
-    // The first table stands, and the ranks must be this engine's in that one.
+    // If the group is already open, check the ranks against the table that opened it.
     checkAttach(group?.peers.table ?? table, ranks, this.bootId);
     const refused = this.draining && !table.derived;
     const opened = group ?? (refused ? undefined : this.open(table));
@@ -91,7 +95,7 @@ export class Engine {
     home.send({ group: table.id, body: { $case: "attached", attached: { ranks, error } } });
   }
 
-  /** Returns nothing if a group has that id already, or its key, which a user could bring about by choosing tags. */
+  /** Returns undefined if the id or its key is in use. A user could cause such a collision by choosing tags. */
   private readonly open = (table: Table): EngineGroup | undefined => {
     const peers = new GroupPeers(table, this.bootId, this.fabric, this.plane);
     if (this.keys.has(peers.key)) return undefined;
@@ -102,7 +106,7 @@ export class Engine {
     return group;
   };
 
-  /** A new link, of the kind that groups would use. */
+  /** Opens a new link for a ping, of the kind that groups would use. */
   private async linkTo(address: string): Promise<Link> {
     const agent = await this.identify(address);
     if (agent.bootId === this.bootId)
@@ -116,7 +120,7 @@ export class Engine {
     const group = this.groups.get(id);
     const engine = group?.peers.heardFrom(peer);
     if (group && body && engine !== undefined) return guard(group, () => group.fromPeer(engine, body));
-    // The sender missed the news that the group is over here, and would wait for us.
+    // The group is over here, but the sender does not know. Reply with an End if the sender would wait for an answer.
     const asks = body?.$case === "remote" && ["access", "arrival"].includes(body.remote.body?.$case ?? "");
     if (!asks && !["round", "rts", "pull", "deriveStep", "formed"].includes(body?.$case ?? "")) return;
     const fromSequence = body?.$case === "round" ? body.round.sequence : 0;

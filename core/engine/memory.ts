@@ -5,7 +5,7 @@ export const GONE: Failure = { code: ErrorCode.PEER_LOST, message: "the memory i
 
 type Stop = (failure: Failure) => void;
 
-/** Bytes that an engine can reach, wherever they are, until they are closed. */
+/** A buffer that the engine can copy to or from, local or remote. Closing it stops the copies that use it. */
 export class Memory {
   private closure: Failure | undefined;
   /** The copies under way. */
@@ -31,7 +31,7 @@ export class Memory {
     return new Memory(sliceOf(this.bytes, start, length), this);
   }
 
-  /** Until `leave`, closing it calls `stop`, and waits. */
+  /** Registers a copy. Until `leave`, `close` calls `stop` and waits for the copy. */
   enter(stop: Stop): void {
     this.users.add(stop);
     this.whole?.enter(stop);
@@ -43,7 +43,7 @@ export class Memory {
     this.whole?.leave(stop);
   }
 
-  /** Later copies fail. `then` is called once those under way have stopped: a frame sent from there is a fence. */
+  /** Fails later copies, and calls `then` once the running ones have stopped. A frame sent from `then` is a fence. */
   close(failure: Failure, then: () => void = () => {}): void {
     this.closure ??= failure;
     if (this.users.size === 0) return then();

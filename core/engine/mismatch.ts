@@ -1,4 +1,5 @@
-// Names who is to blame for a mismatched call. Every engine has the same allArgs, so all reach the same verdict.
+// Explains a mismatched call and names the ranks at fault. Every engine has all ranks' arguments, so all report the
+// same.
 import { Collective, DataType, ErrorCode, ReduceOp, type Failure } from "../../common/api.js";
 import { nameOf } from "../../common/calls/elements.js";
 import { nameRanks } from "../../common/errors.js";
@@ -9,7 +10,7 @@ const MAX_LOGGED = 16;
 
 const elements = (count: number): string => `${count} ${count === 1 ? "element" : "elements"}`;
 
-/** The parts of a signature, in the order in which a difference explains most. */
+/** The fields of a signature. The first one that differs is reported. */
 const FIELDS: [string, (signature: Signature) => string][] = [
   ["the collective", ({ collective }) => nameOf(Collective, collective)],
   ["the type", ({ type }) => nameOf(DataType, type)],
@@ -24,7 +25,7 @@ const FIELDS: [string, (signature: Signature) => string][] = [
   ["the algorithm", ({ algorithm }) => (algorithm ? JSON.stringify(algorithm) : "none")],
 ];
 
-/** `allArgs` has every rank's, in rank order. */
+/** `allArgs` holds every rank's arguments, in rank order. */
 export function diagnoseMismatch(sequence: number, allArgs: readonly RankArguments[]): Failure {
   const refusers = allArgs.filter(({ refusal }) => refusal);
   if (refusers[0]) {
@@ -37,7 +38,7 @@ export function diagnoseMismatch(sequence: number, allArgs: readonly RankArgumen
   return { code: ErrorCode.MISMATCH, message: `ranks disagree on ${subject} of call ${sequence}: ${detail}`, ranks };
 }
 
-/** The ranks at one agent whose calls are logged when their group fails: those to blame, and then the lowest. */
+/** Picks the ranks whose calls an agent logs when their group fails: the blamed ranks first, then the lowest. */
 export function loggedRanks(ranks: Iterable<number>, { ranks: blamed }: Failure): number[] {
   const first = new Set(blamed);
   return [...ranks].sort((a, b) => Number(first.has(b)) - Number(first.has(a)) || a - b).slice(0, MAX_LOGGED);
@@ -58,7 +59,7 @@ function differingField(allArgs: readonly RankArguments[]): Difference | undefin
     }
     if (byValue.size === 1) continue;
     const camps = [...byValue].sort(([, a], [, b]) => a.length - b.length);
-    // The odd ones out are to blame; with no largest camp, all are.
+    // Blame the ranks that differ from the most common value. If there is a tie, blame all.
     const blamed = camps.at(-1)![1].length > camps.at(-2)![1].length ? camps.slice(0, -1) : camps;
     const shown = camps.length > MAX_SHOWN ? [...camps.slice(0, MAX_SHOWN - 1), camps.at(-1)!] : camps;
     const detail = shown.map(([value, ranks]) => `${nameRanks(ranks)} passed ${clip(value)}`).join("; ");

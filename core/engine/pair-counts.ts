@@ -1,5 +1,6 @@
-// Checks counts that are given by pair of ranks, without every engine learning all n² of them. Each rank adds a hash
-// of (sender, receiver, count) for what it sends and subtracts one for what it expects, so the total is 0 if they agree.
+// Checks that send counts match receive counts, as in alltoallv, without sending all n² counts to every engine. Each
+// rank adds a hash of (sender, receiver, count) for each send and subtracts one for each receive. The total is 0 if
+// they match.
 import type { RankArguments } from "../../common/agents/internal.js";
 
 const SEEDS = [0x9e3779b9, 0x7f4a7c15];

@@ -17,8 +17,8 @@ export const describeAgent = ({ side, node, name }: Agent): string =>
   `the ${nameOf(Side, side)} agent of ${node}${name === node ? "" : ` (${name})`}`;
 
 /**
- * The engines at every power of two either way. Agreement and roll calls use only those, and they keep the group
- * connected, so that news of a loss gets round, when several are gone.
+ * The engines at power-of-two distances, in both directions. Agreement and progress queries use only these links. They
+ * also keep the group connected when several engines are lost, so that every survivor hears of the loss.
  */
 export function neighboursOf(engine: number, count: number): number[] {
   const neighbours: number[] = [];
@@ -28,10 +28,10 @@ export function neighboursOf(engine: number, count: number): number[] {
   return neighbours;
 }
 
-/** The engines of one group, as one of them sees the others. */
+/** The engines of one group, as seen from one of them. */
 export class GroupPeers {
   readonly group: string;
-  /** How the data planes name it to each other, and how this one names it in its events. */
+  /** `key` identifies the group between data planes. `handle` identifies it in the local data plane's events. */
   readonly key: number;
   readonly handle: number;
   readonly layout: Layout;
@@ -40,7 +40,7 @@ export class GroupPeers {
   readonly self: number;
   readonly count: number;
   readonly bootIds: readonly string[];
-  /** The threads that every engine has offered. */
+  /** How many threads share a call: as many as the engine with the fewest has. */
   readonly stripes: number;
   readonly pace: Pace;
   private readonly agents: Agent[];
@@ -67,7 +67,7 @@ export class GroupPeers {
     this.pace = { chunkBytes: this.tuning.chunkBytes, window: this.tuning.window, stripes: this.stripes };
   }
 
-  /** The engine `distance` places on, round the circle. */
+  /** The engine `distance` positions ahead, wrapping around. */
   at(distance: number): number {
     return (this.self + distance + this.count) % this.count;
   }
@@ -88,7 +88,7 @@ export class GroupPeers {
     return { peer: this.bootIds[engine]!, owner: this.handle, key: this.key, flow };
   }
 
-  /** With `mutual`, all the engines are doing so now. */
+  /** Connects to the neighbours. `mutual` means that all the other engines are connecting too. */
   async connect(mutual: boolean): Promise<void> {
     const neighbours = neighboursOf(this.self, this.count).map((engine) => this.peer(engine, mutual));
     await Promise.all(neighbours.map((peer) => new Promise((settled) => peer.whenSettled(settled))));
@@ -100,7 +100,7 @@ export class GroupPeers {
     return peer;
   }
 
-  /** The number of the engine that a frame came from, if it is of this group. From now on its loss counts. */
+  /** Returns the sender's engine number, if it is in this group. From now on, losing that peer ends the group. */
   heardFrom(peer: Peer): number | undefined {
     const engine = this.numbers.get(peer.agent.bootId);
     if (engine !== undefined && (this.known.get(engine)?.retired ?? true)) this.known.set(engine, peer);
@@ -111,7 +111,7 @@ export class GroupPeers {
   using(peer: Peer): number | undefined {
     const engine = this.numbers.get(peer.agent.bootId);
     const known = engine === undefined ? undefined : this.known.get(engine);
-    // What waited for a link that retired has passed to its successor.
+    // After an idle close, the group's waiting frames moved to the new Peer.
     return known === peer || known?.retired ? engine : undefined;
   }
 
@@ -119,7 +119,7 @@ export class GroupPeers {
     this.peer(engine).send({ group: this.group, body });
   }
 
-  /** To every engine that this one has had dealings with, each of which passes on what is news to it. */
+  /** Sends to every engine that this one has exchanged frames with. */
   spread(body: Body): void {
     for (const [engine, { retired }] of this.known) if (!retired) this.send(engine, body);
   }

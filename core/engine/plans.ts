@@ -1,4 +1,4 @@
-// Decides what the data plane is to do for a call of a new shape.
+// Chooses the algorithm for a call of a new shape, and compiles its schedule into a program for the data plane.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { toFailure } from "../../common/errors.js";
 import { RankArguments, Complete } from "../../common/agents/internal.js";
@@ -12,7 +12,10 @@ const NOTHING = new Uint8Array();
 
 const outcomeOf = (outcome: Partial<Complete>): Uint8Array => Complete.encode(Complete.create(outcome)).finish();
 
-/** The allArgs are those of this engine's ranks, which agree. It gives up, with nothing, once the plan is not `wanted`. */
+/**
+ * `encoded` holds the arguments of this engine's ranks, which match each other. Compiling yields to the event loop
+ * between steps, and returns undefined if `wanted` turns false.
+ */
 export async function planFor(
   { self: engine, layout, tuning, stripes, bootIds }: GroupPeers,
   encoded: readonly EncodedArguments[],
@@ -27,7 +30,7 @@ export async function planFor(
   try {
     chosen = scheduleFor(problem);
   } catch (error) {
-    // An algorithm that cannot be forced fails alike on every engine, so its error needs no diagnosis.
+    // A forced algorithm that does not apply fails in the same way on every engine, so no diagnosis is needed.
     return { words: undefined, peers: [], outcome: outcomeOf({ error: toFailure(error) }), balance };
   }
   const compiling = compile(problem, chosen.schedule);

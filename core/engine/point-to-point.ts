@@ -21,7 +21,7 @@ const bytesOf = ({ count, type }: { count: number; type: DataType }): number => 
 const gone = (ranks: number[]): Failure =>
   toFailure(new OfframpError("PEER_LOST", `${nameRanks(ranks)} left the group`, { ranks }));
 
-/** Removes and returns the oldest that fits. */
+/** Removes and returns the oldest item that fits. */
 function take<Item>(items: Set<Item> | undefined, fits: (item: Item) => boolean): Item | undefined {
   for (const item of items ?? []) if (fits(item) && items!.delete(item)) return item;
   return undefined;
@@ -34,9 +34,9 @@ interface Inbox {
 
 export class PointToPoint {
   private offered = 0;
-  /** Sends that await their fin, by rts. */
+  /** Sends that await their FIN, by RTS id. */
   private readonly sends = new Map<number, RankCall>();
-  /** Unmatched, oldest first, by receiving rank. Each is made when it is first needed, as most ranks need none. */
+  /** Unmatched sends and receives, by receiving rank. Inboxes are created on demand, as most ranks need none. */
   private readonly inboxes = new Map<number, Inbox>();
   private readonly receiving = new Set<RankCall>();
   private error: Failure | undefined;
@@ -77,7 +77,7 @@ export class PointToPoint {
     else unmatchedSends.add(rts);
   }
 
-  /** The payload of an rts, for the engine that has matched it. */
+  /** Returns the payload of an RTS, for the engine that has matched it. */
   find(id: number, offset: number, length: number): Memory | Failure {
     const memory = this.sends.get(id)?.memory;
     return memory && offset + length <= memory.length ? memory.slice(offset, length) : (this.error ?? GONE);
@@ -88,7 +88,7 @@ export class PointToPoint {
     this.sends.delete(id);
   }
 
-  /** Only the receiver's engine fails a send: news of a departure may overtake the fin of one that succeeded. */
+  /** Only the receiver's engine fails a send, because a Departure may overtake the FIN of a send that succeeded. */
   onDeparture(): void {
     for (const [rank, { unmatchedSends, receives }] of this.inboxes) {
       for (const call of receives) if (this.failIfHopeless(call)) receives.delete(call);
@@ -151,7 +151,7 @@ export class PointToPoint {
     const finish = (error?: Failure): void => {
       this.receiving.delete(call);
       this.acknowledge(rts, error);
-      // A refused rts may be of more bytes than a frame can count.
+      // The length of a refused RTS may be too large to encode.
       call.complete({ error, algorithm: ALGORITHM, sender, length: error ? 0 : length });
     };
     if (rts.type !== signature.type || rts.count > signature.count) {

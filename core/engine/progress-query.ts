@@ -1,10 +1,11 @@
-// Asks how far every rank has come, down a binomial tree of neighbours. It changes nothing, so status may use it too.
+// Asks how many collectives each rank has started, down a binomial tree of engines. Timeouts use the answer to name the
+// late ranks. The query changes nothing, so `offramp status --groups` uses it too.
 import type { Failure } from "../../common/api.js";
 import { nameRanks } from "../../common/errors.js";
 import type { RankProgress, End, ProgressReply, ProgressQuery } from "../../common/agents/internal.js";
 import type { GroupPeers } from "./peers.js";
 
-/** An engine waits longer than those below it, so that a silent one costs only its own subtree. */
+/** A parent waits longer than its children, so a silent engine hides only its own subtree. */
 const patienceMs = (span: number): number => 750 + 250 * Math.ceil(Math.log2(span));
 
 export class ProgressQueries {
@@ -16,7 +17,7 @@ export class ProgressQueries {
     private readonly ownAttendance: () => RankProgress[],
   ) {}
 
-  /** Of this engine and the `span - 1` after it. The ranks of an engine that does not answer are left out. */
+  /** Collects from this engine and the next `span - 1`. The ranks of an engine that does not answer are left out. */
   async take(span = this.peers.count): Promise<RankProgress[]> {
     const answers: Promise<RankProgress[]>[] = [];
     for (let distance = 1; distance < span; distance *= 2) {
@@ -43,7 +44,7 @@ export class ProgressQueries {
         this.waiting.delete(id);
         resolve(progress);
       };
-      // If it was this process that stalled, the answer is waiting to be read.
+      // If this process stalled, the reply may be unread in the socket. setImmediate lets it be read first.
       const deadline = setTimeout(() => setImmediate(answer, []), timeoutMs);
       this.waiting.set(id, answer);
       this.peers.send(engine, { $case: "progressQuery", progressQuery: { id, span } });
@@ -57,6 +58,7 @@ export function absentFrom(sequence: number, progress: readonly RankProgress[], 
   return Array.from({ length: size }, (_, rank) => rank).filter((rank) => !present.has(rank));
 }
 
+/** Adds to a timeout's message which of `ranks` never started the call, and which did not answer. */
 export function withAbsentees(error: Failure, ranks: number[], { progress }: End): Failure {
   if (progress.length === 0) return error;
   const answered = new Set(progress.map(({ rank }) => rank));
@@ -70,7 +72,7 @@ export function withAbsentees(error: Failure, ranks: number[], { progress }: End
   return { ...error, message: `${error.message}: ${who}`, ranks };
 }
 
-/** After a timeout, each call names its own absentees, or else those of the call that timed out. */
+/** After a timeout, each call names the ranks that never started it, or else the ranks named by the timeout. */
 export function blameFor(end: End, sequence: number, size: number): Failure {
   if (end.progress.length === 0) return end.error!;
   const waiting = end.progress.some(({ started }) => started > sequence);

@@ -8,12 +8,12 @@ const NOTHING = new Uint8Array();
 
 type Outcome = Partial<Pick<Complete, "error" | "algorithm" | "sender" | "length">>;
 
-/** One rank's send or receive at its engine: its buffer, wherever that is, and the one answer that it is owed. */
+/** One rank's send or receive, at its engine. It gets exactly one answer. */
 export class RankCall {
   readonly args: RankArguments;
   /** The input of a send, or the output of a receive. */
   readonly memory: Memory;
-  /** The same, when it is small enough to travel in frames. */
+  /** The same buffer, if it is small enough to travel in frames. */
   readonly framed: Uint8Array | undefined;
   private readonly deadline: NodeJS.Timeout;
   private answered = false;
@@ -36,7 +36,7 @@ export class RankCall {
     this.deadline = setTimeout(overdue, submit.timeoutMs, this);
   }
 
-  /** The answer waits until nothing touches the buffer. */
+  /** Answers the rank once no copy touches the buffer. */
   complete({ error: cause, algorithm = "", sender = 0, length = 0 }: Outcome): void {
     if (this.answered) return;
     this.answered = true;

@@ -1,11 +1,15 @@
-// Finds staging for a call when some engine had none to spare. An engine that holds its reserve while it waits for
-// another's could deadlock with a call of another group. So all engines take theirs in one order, that of their boot ids.
+// Finds staging for a collective when some engine had none to spare.
+//
+// A reserve is the staging that a call needs to finish: one pass for each stripe. Usually each engine gets one at once,
+// before the agreement round. If any engine does not, all give theirs back, because two groups that each held a reserve
+// while waiting for another engine's could deadlock. The engines then wait for their reserves one after another, in the
+// order of their boot ids, by passing a ReserveToken along.
 import type { GroupPeers } from "./peers.js";
 
 interface Wanted {
   /** Set once this engine has agreed on the call. */
   bytes?: number;
-  /** Every earlier engine has its reserve. */
+  /** Set once every earlier engine has its reserve. */
   turn?: boolean;
   giveBack?: () => void;
   running?: boolean;
@@ -49,7 +53,7 @@ export class Reserves {
     for (const [sequence, { running }] of this.calls) if (sequence >= from && !running) this.release(sequence);
   }
 
-  /** Whether it has yet to get its reserve. */
+  /** Whether the call is still waiting for its reserve. */
   isWaiting(sequence: number): boolean {
     const call = this.calls.get(sequence);
     return call !== undefined && !call.running;
@@ -68,7 +72,7 @@ export class Reserves {
     return this.calls.get(sequence)!;
   }
 
-  /** The first engine lets one call of a group go at a time, so that groups take turns. */
+  /** The first engine admits one call of a group at a time, so that groups share the staging fairly. */
   private takeOldest(): void {
     const [oldest] = this.calls;
     if (!oldest || oldest[0] >= this.cutoff) return;

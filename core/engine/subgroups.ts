@@ -1,5 +1,5 @@
-// The subgroups that one group is deriving, at one engine. Each engine works out the table itself, and opens the
-// subgroup once its own ranks have asked. A barrier on the parent's links then shows that all engines have it.
+// Creates the subgroups of one group, at one engine. Each engine computes the subgroup's table itself, and opens the
+// subgroup once its own ranks have asked. A barrier on the parent's links then shows that every engine has opened it.
 import { ErrorCode, type Failure } from "../../common/api.js";
 import { fromFailure, nameRanks, renumber, toFailure } from "../../common/errors.js";
 import type { Admission, Derive, DeriveStep, End, Subgroup, Table } from "../../common/agents/internal.js";
@@ -15,12 +15,12 @@ export interface Child {
   readonly peers: GroupPeers;
   readonly ending: End | undefined;
   attachRanks(home: Link, ranks: readonly number[]): void;
-  /** Ends it. If it has ended, the other engines are told again. */
+  /** Ends the subgroup. If it has already ended, the other engines are told again. */
   abandon(error: Failure): void;
 }
 
 export interface Parent {
-  /** Returns nothing if the id is in use. */
+  /** Returns undefined if the id is in use. */
   open(table: Table): Child | undefined;
   homeOf(rank: number): Link | undefined;
   end(error: Failure): void;
@@ -28,14 +28,14 @@ export interface Parent {
 
 interface Pending {
   readonly subgroup: Subgroup;
-  /** The parent's numbers for the subgroup's engines, starting with this one and going round the circle. */
+  /** The subgroup's engines, by their numbers in the parent, rotated so that this engine is first. */
   readonly engines: number[];
   /** A bitmap of this engine's ranks that have yet to ask, by their numbers in the parent, and how many there are. */
   readonly absent: Uint8Array;
   absentCount: number;
-  /** Those that wait for an answer, by their numbers in the subgroup. */
+  /** The ranks that await an answer, by home agent and then by rank in the subgroup. */
   readonly askers: Map<Link, Map<number, Admission | undefined>>;
-  /** The steps that have come, and how many this engine has sent. */
+  /** The barrier steps that have arrived, and how many this engine has sent. */
   readonly arrived: Set<number>;
   sent: number;
   child?: Child | undefined;
@@ -95,14 +95,14 @@ export class Subgroups {
     }
   }
 
-  /** The parent has ended. A split whose call has finished goes on, as the call would. */
+  /** Called when the parent ends. A split whose collective has already finished still completes. */
   cutOff(from: number, error: Failure): void {
     if (this.cutoff && from >= this.cutoff.from) return;
     this.cutoff = { from, error };
     for (const pending of this.pending.values()) if (pending.subgroup.sequence >= from) this.finish(pending, error);
   }
 
-  /** Of those that a rank here waits for. */
+  /** The ranks that hold up the first subgroup that a rank here waits for. */
   awaitedRanks(): number[] {
     const waiting = [...this.pending.values()].find(({ askers }) => askers.size > 0);
     return waiting ? this.suspects(waiting) : [];
@@ -156,13 +156,13 @@ export class Subgroups {
         const deriveStep = { subgroup, step, error: pending.error };
         this.peers.send(engines.at(-(2 ** step))!, { $case: "deriveStep", deriveStep });
       }
-      // So that its loss ends the parent, and with that this wait.
+      // Connect to the awaited engine, so that losing it ends the parent and this wait.
       if (!arrived.has(step)) return void this.peers.peer(engines[2 ** step]!);
     }
     this.finish(pending, pending.error);
   }
 
-  /** Its ranks are attached at once, as another engine may be through the barrier before this one. */
+  /** Attaches the ranks at once, because another engine may leave the barrier first and send a call. */
   private open(pending: Pending): void {
     const { id, ranks } = pending.subgroup;
     const child = (pending.child = this.parent.open(deriveTable(this.peers.table, id, unpack(ranks))));
@@ -205,7 +205,7 @@ export class Subgroups {
     pending.deadline = { atMs, timer: setTimeout(expire, timeoutMs) };
   }
 
-  /** This engine's ranks that have not asked; else those of the engines that the awaited step speaks for. */
+  /** This engine's ranks that have not asked, or else the ranks of the engines that the awaited step covers. */
   private suspects({ subgroup, absent, absentCount, engines, sent }: Pending): number[] {
     const { engineOf } = this.peers.layout;
     if (absentCount > 0) return fromBitmap(absent, engineOf.length);

@@ -1,4 +1,5 @@
-// Reading a group's table, and deriving a subgroup's from it.
+// A group's table lists its agents, and gives each rank's home agent and engine. These functions read a table, and
+// derive a subgroup's table from it.
 import type { Failure } from "../../common/api.js";
 import { nameRanks } from "../../common/errors.js";
 import type { Agent, RankLocation, Table } from "../../common/agents/internal.js";
@@ -38,7 +39,7 @@ export function homesOf(table: Table): { agent: Agent; ranks: number[] }[] {
   return homes.values;
 }
 
-/** Numbers keys as they first come, and keeps a value for each. */
+/** Numbers keys in order of first use, and keeps a value for each. */
 export class Numbering<Key, Value> {
   readonly values: Value[] = [];
   private readonly numbers = new Map<Key, number>();
@@ -53,7 +54,7 @@ export class Numbering<Key, Value> {
   }
 }
 
-/** `ranks` are the parent's, in their new order. None means all, in the old order. */
+/** `ranks` lists ranks of the parent in their new order. An empty list means all ranks, in the old order. */
 export function deriveTable(parent: Table, id: string, ranks: readonly number[]): Table {
   if (ranks.length === 0) return { ...parent, id, derived: true };
   const [agents, locations] = [new Numbering<number, Agent>(), new Numbering<RankLocation, RankLocation>()];

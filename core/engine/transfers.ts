@@ -1,6 +1,5 @@
-// Moves the bytes of one group's sends and one-sided calls. The engine that is to store them starts its half of the copy,
-// and only then asks for them. So whoever sends has a receiver that is ready, and a link never carries bytes that have
-// nowhere to go.
+// Moves the bytes of one group's sends and one-sided calls. The receiving engine takes its staging first, and only then
+// sends a Pull. A sender therefore always has a ready receiver, and a link never carries bytes that have nowhere to go.
 import { ErrorCode, type Failure } from "../../common/api.js";
 import type { Abandon, Pull } from "../../common/agents/internal.js";
 import { MAX_TRANSFER_BYTES } from "../links/link.js";
@@ -12,10 +11,10 @@ import type { GroupPeers } from "./peers.js";
 
 export type Finish = (error?: Failure) => void;
 
-/** Bytes of some rank, which its engine finds by `source`. */
+/** Names bytes of some rank. That rank's engine looks them up by `source`. */
 export type Origin = Pick<Pull, "rank" | "offset" | "source">;
 
-/** Fills `into`. */
+/** One source, and the buffer that it fills. */
 export interface Part {
   readonly from: Origin | Memory;
   readonly into: Memory;
@@ -38,7 +37,7 @@ interface Job {
   error?: Failure | undefined;
 }
 
-/** Its jobs start in order. Each lane has only a few copies under way, so that lanes take turns. */
+/** Jobs that start in order. A queue runs only a few copies at once, so that other queues make progress too. */
 interface Lane {
   readonly jobs: Set<Job>;
   copies: number;
@@ -46,12 +45,12 @@ interface Lane {
   filling: boolean;
 }
 
-/** The first keeps a link busy between large copies, and the second bounds small ones. */
+/** Copies in flight per queue. `least` keeps a link busy between large copies, and `most` bounds small ones. */
 const LANE_COPIES = { least: 2, most: 16 };
-/** A copy holds staging that others may be waiting for, so a longer part moves as several. */
+/** A copy holds staging that others may be waiting for, so a longer part is split into several copies. */
 export const MAX_COPY_BYTES = 32 * 2 ** 20;
 
-/** A copy's pass has one slot where a collective's has three, so a long copy can afford larger ones. */
+/** A copy uses one slot per pass and a collective uses three, so a long copy can afford larger chunks. */
 const paceFor = (length: number, pace: Pace): Pace =>
   length < 16 * pace.chunkBytes ? pace : { ...pace, chunkBytes: Math.min(2 * pace.chunkBytes, MAX_TRANSFER_BYTES) };
 
@@ -68,7 +67,7 @@ export class Transfers {
   /** This engine's halves of copies with other engines, by the id of their Pull. */
   private readonly halves = new Map<number, { engine: number; stop: Stop }>();
   private pulled = 0;
-  /** Of those halves. Each stands for staging that its receiver holds. */
+  /** How many of the halves are sends. The receiver holds staging for each, which bounds the count. */
   private sending = 0;
   private error: Failure | undefined;
 
@@ -77,7 +76,7 @@ export class Transfers {
     private readonly handler: TransferHandler,
   ) {}
 
-  /** `finished` is called once nothing more will be stored. That may be at once. */
+  /** Queues the parts under `key`. `finished` is called once nothing more will be stored, possibly at once. */
   run(key: string, all: readonly Part[], finished: Finish): void {
     const parts = all.flatMap((part) => [...split(part)]);
     if (parts.length === 0) return finished();
@@ -87,7 +86,7 @@ export class Transfers {
     this.fill(key, lane);
   }
 
-  /** Within this engine. It needs no other, and so outlasts the group's end. */
+  /** Copies within this engine. No other engine is involved, so this works after the group has ended. */
   copy(from: Memory, into: Memory, done: Finish): void {
     this.prepare(from, into, done).start();
   }
@@ -112,7 +111,7 @@ export class Transfers {
     half.stop(error ?? GONE);
   }
 
-  /** Stops all that involves another engine. */
+  /** Stops every copy that involves another engine. */
   end(error: Failure): void {
     this.error ??= error;
     for (const { stop } of [...this.halves.values()]) stop(error);
@@ -161,7 +160,7 @@ export class Transfers {
     this.runHalf(engine, this.pulled++ * peers.count + peers.self, into, from, done);
   }
 
-  /** With an `origin` it receives, and else it sends. If it fails, the other half is told. */
+  /** Receives if `origin` is given, and otherwise sends. A failure is reported to the other engine. */
   private runHalf(engine: number, id: number, memory: Memory, origin: Origin | undefined, done: Finish): void {
     const { peers, halves } = this;
     const flow = peers.flowWith(engine, 2 * id + 1);

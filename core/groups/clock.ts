@@ -1,7 +1,7 @@
-// Time, as joins and shrinks see it. The simulator passes in its own.
+// The timers of joins and shrinks. The simulator substitutes its own clock.
 
 export interface Clock {
-  /** Returns what cancels it. */
+  /** Returns a function that cancels the timer. */
   after(ms: number, work: () => void): () => void;
 }
 
@@ -16,7 +16,7 @@ export const realClock: Clock = {
   },
 };
 
-/** Does some work soon after it is wanted, but only once in an interval, however many ranks want it. */
+/** Runs `work` soon after `want`, but at most once per interval. */
 export class Throttle {
   private wanted = false;
   private cancel: (() => void) | undefined;
@@ -32,7 +32,7 @@ export class Throttle {
     this.cancel ??= this.clock.after(0, () => this.run());
   }
 
-  /** Without waiting for the interval to end. */
+  /** Like `want`, but does not wait for the interval to end. */
   hurry(): void {
     this.stop();
     this.want();

@@ -1,4 +1,4 @@
-// Calls to the Cluster service of other agents. Each has its own channel, which ends with it.
+// Makes calls to other agents' Cluster service. Each call has its own gRPC channel, which closes with the call.
 import { randomBytes } from "node:crypto";
 import { finished } from "node:stream";
 import { status, type ServiceError } from "@grpc/grpc-js";
@@ -20,7 +20,7 @@ export class Cluster implements Network {
     private readonly tls: Tls,
     readonly self: () => Agent,
     readonly silenceSeconds: number,
-    /** Takes the pipes that this agent dials to itself. */
+    /** Accepts the pipes that this agent dials to itself. */
     private readonly answer: (pipe: Pipe<MeetResponse>) => PipeHandler<MeetRequest>,
   ) {}
 
@@ -34,7 +34,7 @@ export class Cluster implements Network {
     return callOnce(this.connect(agent), ClusterService.admit, request, terms);
   }
 
-  /** Whichever agent of the cluster answers at that address. */
+  /** Asks which agent of the cluster listens at that address. */
   async identify(address: string): Promise<Agent> {
     const terms = { peer: `the agent at ${address}`, timeoutMs: PING_MS };
     const { agent } = await callOnce(this.connect(address), NodeService.getStatus, {}, terms);
@@ -56,7 +56,7 @@ export class Cluster implements Network {
     call.on("status", ({ code }) => {
       clearTimeout(deadline);
       client.close();
-      // The last messages may yet be waiting to be read.
+      // The last messages may still be unread.
       if (code === status.OK) finished(call, { writable: false }, () => handler.ended());
     });
     return {

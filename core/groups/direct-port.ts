@@ -1,4 +1,4 @@
-// A host's way to the direct lanes of one DPU: it opens them, and fetches the count of their calls.
+// The host's side of the direct lanes to one DPU. It opens the lanes, and fetches their call totals for the metrics.
 import { OfframpError } from "../../common/errors.js";
 import type { CallTotal, LaneDigest, LaneRequest } from "../../common/agents/internal.js";
 import { admissionMs } from "../links/admission.js";
@@ -9,10 +9,10 @@ import { system } from "../native/system.js";
 import { Share } from "../plane/share.js";
 import type { Totals } from "./recorder.js";
 
-/** How long a report waits for a DPU's part of it. */
+/** How long a status report waits for a DPU's answer. */
 export const REPORT_MS = 1000;
 
-/** A node's ranks all ask at once. Other groups' frames would wait behind them all, on the link and at the DPU. */
+/** A node's ranks all ask at once. Without a limit, their admissions would delay other groups' frames. */
 const ADMISSIONS_AT_ONCE = 8;
 
 let lastLane = 0;
@@ -20,12 +20,12 @@ let lastLane = 0;
 export class DirectPort {
   private readonly opening = new Map<number, { resolve: () => void; reject: (error: OfframpError) => void }>();
   /**
-   * This agent keeps each lane's socket, only to hang up. That is how a rank hears that its DPU has fallen silent, and
-   * a DPU that a rank has exited while its child has the socket.
+   * The agent keeps each lane's socket only to shut it down. That tells a rank that its DPU has fallen silent, and
+   * tells a DPU that a rank has exited even if a forked child still holds the socket.
    */
   private readonly sockets = new Map<number, number>();
   private readonly turns = new Share(ADMISSIONS_AT_ONCE);
-  /** One is asked for at a time. */
+  /** The request for totals that is in flight, if any. */
   private tallying: { done: Promise<void>; resolve: () => void } | undefined;
 
   constructor(
@@ -53,7 +53,7 @@ export class DirectPort {
     }
   }
 
-  /** Unset once it has been hung up. */
+  /** Returns undefined once the lane has been shut down. */
   socketOf(lane: number): number | undefined {
     return this.sockets.get(lane);
   }

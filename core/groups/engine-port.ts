@@ -10,9 +10,9 @@ export interface PortUser {
   closed(closure: Closure): void;
 }
 
-/** A home agent's way to one engine: a paired DPU's, or its own. */
+/** A home agent's connection to one engine: a paired DPU's, or its own. It routes the engine's frames to ranks. */
 export class EnginePort {
-  /** The ranks that it serves, in all groups. */
+  /** How many ranks the engine serves, over all groups. */
   ranks = 0;
   /** By group, then rank. */
   private readonly users = new Map<string, Map<number, PortUser>>();

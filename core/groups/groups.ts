@@ -1,4 +1,8 @@
-// The ranks that have their sessions at this agent, and how they come to be members.
+// The groups of the ranks whose sessions this agent holds. The agent is those ranks' home agent.
+//
+// A rank gets a Membership by a join (join/), a split (subgroups.ts) or a shrink (shrink/). Its calls then go through
+// membership.ts to its engine (core/engine). An agent acts for all its ranks of a group at once, and keeps one table
+// for them. The cluster has no other shared state.
 import type { GroupRecord, Placement } from "../../common/api.js";
 import { OfframpError } from "../../common/errors.js";
 import type { Greeting, MeetRequest, MeetResponse, Table, Tuning } from "../../common/agents/internal.js";
@@ -37,7 +41,7 @@ export class Groups implements LocalGroups {
     this.shrinks = new Shrinks(network, this);
   }
 
-  /** The link over which ranks would be direct on any of the DPUs, or nothing. */
+  /** The kind of link that direct ranks would use, or "" unless every DPU supports direct ranks. */
   directLink(): string {
     const ports = this.engines.dpus();
     return ports.every(({ direct }) => direct) ? (ports[0]?.link.kind ?? "") : "";
@@ -51,7 +55,7 @@ export class Groups implements LocalGroups {
     const self = this.network.self();
     if (this.draining) throw refusalToJoin(self);
     const port = place(this.engines, terms, placement, () => this.joins.applicants());
-    // A group of one has nobody to meet elsewhere.
+    // A group of one needs no remote rendezvous.
     const at = size > 1 && rendezvous !== undefined ? rendezvous : self.address;
     return await this.joins.join({ terms, rank, port }, size, at, wait);
   }
@@ -60,7 +64,7 @@ export class Groups implements LocalGroups {
     return await this.shrinks.find(parent.table.id)!.ask(parent, allowMinority, wait);
   }
 
-  /** Takes a pipe that an agent has dialled. The caller must check that the agent is who its greeting says. */
+  /** Accepts a pipe that another agent has dialled. The caller must verify the identity in the greeting. */
   answer(pipe: Pipe<MeetResponse>): PipeHandler<MeetRequest> {
     const stream: Answered = new Stream(this.network, "its agent", () => pipe, {
       message: (body) => {
@@ -95,12 +99,12 @@ export class Groups implements LocalGroups {
     return group;
   }
 
-  /** The ids of the groups with a rank here, and a stand-in for each join that has no table yet. */
+  /** The ids of the groups with a rank here, and a placeholder for each join that has no table yet. */
   running(): unknown[] {
     return [...this.all.keys(), ...[...this.joins.localJoins.values()].filter(({ hasTable }) => !hasTable)];
   }
 
-  /** The ranks that a join of this agent's is waiting for, as last heard. */
+  /** The ranks that a join is still waiting for, as the rendezvous last reported. */
   awaitedInJoin({ user, job, name }: Pick<Terms, "user" | "job" | "name">): number[] {
     const records = [...this.joins.localJoins.values()].flatMap((localJoin) =>
       localJoin.hasTable ? [] : localJoin.record(),

@@ -9,14 +9,14 @@ import { Membership, type Terms } from "./membership.js";
 import { Recorder, type Totals } from "./recorder.js";
 
 export interface LocalGroupHandler {
-  /** Called once, and only if some rank has been given the group. */
+  /** Called at most once, and only after some rank has received the group. */
   failed(error: Failure): void;
   /** The rank has lost its engine, or begun to leave. */
   unavailable(member: Membership): void;
   emptied(): void;
 }
 
-/** A rank that is to be a member. */
+/** A rank that is about to become a member. */
 export interface Entrant {
   readonly terms: Terms;
   readonly rank: number;
@@ -34,7 +34,7 @@ export class LocalGroup {
     private readonly handler: LocalGroupHandler,
   ) {}
 
-  /** Whether its ranks have yet to be given it. */
+  /** True until a rank has received the group. */
   get forming(): boolean {
     return this.state === "forming";
   }
@@ -50,7 +50,7 @@ export class LocalGroup {
     return member;
   }
 
-  /** Gives each of their engines the table once. Resolves with each one's error, if it has one. */
+  /** Attaches the members, sending the table once to each engine. Resolves with each member's error, if any. */
   attach(members: readonly Membership[]): Promise<(Failure | undefined)[]> {
     for (const alike of byPort(members)) {
       alike[0]!.send({ $case: "attach", attach: { table: this.table, ranks: alike.map(({ rank }) => rank) } });
@@ -58,13 +58,13 @@ export class LocalGroup {
     return Promise.all(members.map((member) => member.attached()));
   }
 
-  /** Every engine has the group that these ranks attached to. */
+  /** Called once every engine has opened the group. */
   formed(members: readonly Membership[]): void {
     for (const [one] of byPort(members)) one!.send({ $case: "formed", formed: {} });
     this.handOut(members);
   }
 
-  /** These ranks are about to be given the group. */
+  /** Called just before these ranks receive the group. */
   handOut(members: readonly Membership[]): void {
     if (this.state === "forming") this.state = "formed";
     this.noteFailure(members.find(({ error }) => error)?.error);

@@ -1,5 +1,6 @@
-// One rank of one group, at the agent that holds its session. It moves no data: it keeps the
-// rank's calls in order, forwards them to the engine, and answers them itself only if the engine is gone.
+// One rank of one group, at its home agent. It moves no data: it numbers the rank's calls and forwards them to the
+// engine (`submit`), and returns the engine's answers (`frame`). It fails calls itself only if the engine is gone. A
+// direct rank's calls bypass this class.
 import { type Failure, type Side } from "../../common/api.js";
 import { isPointToPoint } from "../../common/calls/elements.js";
 import { OfframpError, fromFailure, toFailure } from "../../common/errors.js";
@@ -40,7 +41,7 @@ export type Answer = (complete: Complete, unfenced: boolean) => void;
 
 export interface MembershipHandler {
   ended(): void;
-  /** It has lost its engine, or begun to leave. */
+  /** The rank has lost its engine, or begun to leave. */
   unavailable(): void;
   left(): void;
   lossOfEngine(reason: string): Failure;
@@ -49,7 +50,7 @@ export interface MembershipHandler {
 interface Pending {
   /** Unset for a send or a receive. */
   readonly sequence: number | undefined;
-  /** The bytes of its output. */
+  /** The size of the call's output, in bytes. */
   readonly room: number;
   readonly entry: Entry;
   readonly answer: Answer;
@@ -66,23 +67,23 @@ const WHY_NOT_DIRECT: Record<string, string> = {
 };
 
 export class Membership implements PortUser {
-  /** The number that the next collective must carry; of a direct rank, the lowest that it may. */
+  /** The sequence number of the next collective. For a direct rank it is only a lower bound. */
   nextSequence = 0;
   /** Why the group ended, once this agent knows. */
   error: Failure | undefined;
-  /** Why its calls come through this agent. Empty if they go straight to its DPU. */
+  /** Why the rank's calls go through this agent. Empty if they go straight to its DPU. */
   whyNotDirect: string;
-  /** How many subgroups it is waiting for. */
+  /** How many subgroups the rank is waiting for. */
   deriving = 0;
   private tickets = 0;
   private readonly pending = new Map<number, Pending>();
-  /** Their sequence numbers, by ticket. */
+  /** The sequence numbers of refused calls that the engine has not answered yet, by ticket. */
   private readonly refusals = new Map<number, number>();
   private onAttached: ((error?: Failure) => void) | undefined;
   private readonly inspections: ((inspection?: Inspection) => void)[] = [];
-  /** Ends the wait for an engine that has not even begun to answer. */
+  /** Times out an inspection if the engine does not start to answer. */
   private unreported: NodeJS.Timeout | undefined;
-  /** Whether its engine takes calls that this agent does not see. */
+  /** Whether the engine accepts the rank's calls on a direct lane. */
   private admitted = false;
   private lane = 0;
   private admission: ((admitted?: boolean) => void) | undefined;
@@ -116,19 +117,19 @@ export class Membership implements PortUser {
     return this.port.link.closure !== undefined;
   }
 
-  /** Once it is `lost`. */
+  /** Valid only when `lost` is true. */
   lossOfEngine(): Failure {
     return this.handler.lossOfEngine(this.port.link.closure!.reason);
   }
 
-  /** Whether it can still take part in a split or a shrink. */
+  /** Whether the rank can still take part in a split or a shrink. */
   get available(): boolean {
     return !this.lost && !this.leaving;
   }
 
   /**
-   * For once the engine has been asked to attach it. Resolves when the engine is ready for calls, or with why it is not.
-   * The engine's own deadlines, or its silence, bound the wait.
+   * Call this after sending Attach. It resolves when the engine is ready for calls, or with the engine's error. The
+   * engine's own deadlines and the silence limit bound the wait.
    */
   attached(): Promise<Failure | undefined> {
     return new Promise((resolve) => {
@@ -140,33 +141,33 @@ export class Membership implements PortUser {
     });
   }
 
-  /** Resolves with whether the lane may make this rank's calls, or with nothing if the rank or its engine is gone. */
+  /** Asks the engine to accept the rank's calls on that lane. Resolves with undefined if the rank or engine is gone. */
   admit(lane: number, number: number): Promise<boolean | undefined> {
     if (this.lost || this.leaving) return Promise.resolve(undefined);
     this.send({ $case: "admission", admission: this.admissionTo(lane, number) });
     return new Promise((resolve) => (this.admission = resolve));
   }
 
-  /** For its engine, which answers it. `number` is the client's for this group. */
+  /** Builds the Admission for the engine. `number` is the client's number for this group. */
   admissionTo(lane: number, number: number): Admission {
     const { timeoutMs, reproducible } = this.terms;
     this.lane = lane;
     return { lane, rank: this.rank, number, timeoutMs, reproducible };
   }
 
-  /** The lane on which it makes its calls, or 0. */
+  /** The rank's direct lane, or 0 if it has none. */
   get directLane(): number {
     return this.whyNotDirect ? 0 : this.lane;
   }
 
-  /** Throws what should refuse the call. */
+  /** Throws if the call has the wrong sequence number, or if too many calls are in flight. */
   checkTurn(sequence: number | undefined): void {
     if (sequence !== undefined && this.admitted) this.nextSequence = Math.max(this.nextSequence, sequence);
     if (sequence !== undefined && sequence !== this.nextSequence) throw outOfTurn(sequence, this.nextSequence);
     checkInFlight(this.pending.size);
   }
 
-  /** Fills in the call's ticket and sequence. */
+  /** Gives the call a ticket and a sequence number, and sends it to the engine. */
   submit(submit: Submit, summary: CallSummary, answer: Answer): void {
     const sequence = isPointToPoint(summary.collective) ? undefined : this.nextSequence++;
     submit.ticket = this.tickets++;
@@ -181,7 +182,7 @@ export class Membership implements PortUser {
     else this.send({ $case: "submit", submit });
   }
 
-  /** A refused collective still takes its turn, so that it fails on every rank and the next one matches. */
+  /** A refused collective still takes a sequence number, so that it fails on every rank and the next call matches. */
   refuse(refusal: Failure, summary: CallSummary): void {
     this.recorder.end(this.recorder.begin({ ...summary, sequence: this.nextSequence }), refusal);
     if (isPointToPoint(summary.collective)) return;
@@ -195,10 +196,10 @@ export class Membership implements PortUser {
     this.send({ $case: "submit", submit: Submit.create({ ticket, sequence, args, timeoutMs: this.terms.timeoutMs }) });
   }
 
-  /** Ends the group on every rank, sparing the calls that this one has already seen finish. */
+  /** Ends the group on every rank. Calls that this rank has seen finish still complete on the others. */
   end(error: OfframpError): void {
     const unfinished = [...this.pending.values()].flatMap(({ sequence }) => sequence ?? []);
-    // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
+    // If the rank just exits after a refused call, the other ranks should get the refusal as that call's error.
     if (error.code !== "PEER_LOST") unfinished.push(...this.refusals.values());
     const fromSequence = Math.min(this.admitted ? Number.MAX_SAFE_INTEGER : this.nextSequence, ...unfinished);
     const directRank = this.admitted ? this.rank : undefined;
@@ -216,7 +217,7 @@ export class Membership implements PortUser {
     return error;
   }
 
-  /** Resolves once pending calls have been answered. With a `cause`, the rank did not leave in good order. */
+  /** Resolves once pending calls have been answered. Pass a `cause` if the rank did not leave cleanly. */
   leave(cause?: OfframpError): Promise<void> {
     if (this.leaving) return Promise.resolve();
     if (cause) this.end(cause);
@@ -229,7 +230,10 @@ export class Membership implements PortUser {
     });
   }
 
-  /** Whom the engine is waiting for. Nothing, if it is gone. It also brings a direct rank's record up to date. */
+  /**
+   * Asks the engine what the group is waiting for, and refreshes a direct rank's call records. Resolves with undefined
+   * if the engine is gone or the rank is idle.
+   */
   inspect(): Promise<Inspection | undefined> {
     if (!this.available || (this.pending.size + this.deriving === 0 && !this.admitted))
       return Promise.resolve(undefined);
@@ -244,7 +248,7 @@ export class Membership implements PortUser {
     if (body.$case === "complete") {
       const { ticket, output, length, error } = body.complete;
       const call = this.pending.get(ticket);
-      // Thrown while the call is still pending, so that the link's closing answers it.
+      // Throw while the call is still pending: that closes the link, which then fails the call.
       if (call && !error && Math.max(output.length, length) > call.room) throw new RangeError("too long a result");
       if (!this.pending.delete(ticket)) this.refusals.delete(ticket);
       if (call) this.settle(call, body.complete, false);

@@ -1,9 +1,10 @@
-// All that joins and shrinks need of the world outside their agent. cluster.ts is the real one, over gRPC.
+// Joins and shrinks reach the clock and the network only through this interface, so that the simulator
+// (test/unit/core/groups/simulator) can run them. cluster.ts implements it over gRPC.
 import { OfframpError } from "../../common/errors.js";
 import type { Agent, MeetRequest, MeetResponse } from "../../common/agents/internal.js";
 import type { Clock } from "./clock.js";
 
-/** One end of a connection that keeps its messages in order. It never calls its handler from inside a call to it. */
+/** One end of an ordered connection. Its methods never call its handler synchronously. */
 export interface Pipe<Out> {
   write(message: Out): void;
   /** Without an error, what has been written still arrives. */
@@ -21,11 +22,11 @@ export interface Network {
   /** How long another agent may be silent before it is lost. */
   readonly silenceSeconds: number;
   self(): Agent;
-  /** For a group. */
+  /** Makes an id for a new group. */
   newId(): string;
   /** A bare address may be any agent of the cluster. `peer` names it in errors. */
   dial(to: Agent | string, peer: string, handler: PipeHandler<MeetResponse>): Pipe<MeetRequest>;
 }
 
-/** The machine answered that nothing listens at the address. Unlike any other failure to connect, it proves a death. */
+/** The connection was refused. Unlike any other failure to connect, this proves that the agent is dead. */
 export class NotListening extends OfframpError {}

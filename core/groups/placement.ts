@@ -1,4 +1,4 @@
-// Which engine runs a rank's collectives.
+// Chooses the engine that runs a rank's collectives.
 import { Placement, Side } from "../../common/api.js";
 import { OfframpError, invalid } from "../../common/errors.js";
 import type { EnginePort } from "./engine-port.js";
@@ -8,12 +8,12 @@ import type { Terms } from "./membership.js";
 /** The engines that a rank of this agent can be placed on. */
 export interface Engines {
   readonly own: EnginePort;
-  /** On a DPU, its own. */
+  /** The paired DPUs' engines. On a DPU, this is the agent's own engine. */
   dpus(): EnginePort[];
   whyNoDpu(): string;
 }
 
-/** `joining` lists the ranks that have been placed, and that their engines have yet to hear of. */
+/** `joining` lists the ranks that have been placed but not yet attached. */
 export function place(engines: Engines, terms: Terms, placement: Placement, joining: () => Entrant[]): EnginePort {
   const { own } = engines;
   if (placement === Placement.HOST) {
@@ -28,7 +28,7 @@ export function place(engines: Engines, terms: Terms, placement: Placement, join
   throw new OfframpError("UNAVAILABLE", `no DPU is paired: ${engines.whyNoDpu()}. ${remedy}`);
 }
 
-/** Spreads the ranks of one group first, and then all ranks. */
+/** Balances this group's ranks over the DPUs first, and the total number of ranks second. */
 function leastBusy(ports: EnginePort[], { user, job, name }: Terms, joining: Entrant[]): EnginePort {
   const costs = ports.map((port) => {
     const there = joining.filter((entrant) => entrant.port === port);

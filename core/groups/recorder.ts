@@ -1,4 +1,12 @@
-import { Collective, ErrorCode, type CallRecord, type DataType, type Failure, type ReduceOp } from "../../common/api.js";
+// The flight recorder: each rank's pending and recent calls, and the totals for the agent's metrics.
+import {
+  Collective,
+  ErrorCode,
+  type CallRecord,
+  type DataType,
+  type Failure,
+  type ReduceOp,
+} from "../../common/api.js";
 import type { DirectCalls } from "../../common/agents/internal.js";
 
 const RECENT_CALLS = 16;
@@ -26,7 +34,7 @@ export class Totals {
   readonly all = new Map<number, Total>();
 
   add(more: Total): void {
-    // A refused call's numbers are the client's word, and must not make new series.
+    // A refused call's values come from the client unchecked, and must not create new metric series.
     const collective = more.collective in Collective ? more.collective : 0;
     const code = more.code in ErrorCode ? more.code : 0;
     const key = collective * 256 + code;
@@ -48,12 +56,12 @@ export interface Entry {
 
 const { performance } = globalThis;
 
-/** One rank's pending calls, and its last few. It is on every call's path, so records are made only when asked for. */
+/** One rank's pending and recent calls. This is on every call's path, so CallRecords are built only on request. */
 export class Recorder {
   private readonly pending = new Set<Entry>();
   private readonly recent: Entry[] = [];
 
-  /** What the engine last said of the calls that it took directly. */
+  /** The engine's latest report of the rank's direct calls. */
   private direct: { pending: CallRecord[]; recent: CallRecord[] } = { pending: [], recent: [] };
 
   constructor(private readonly totals: Totals) {}

@@ -30,7 +30,7 @@ export async function inspectGroup(members: readonly Membership[]): Promise<Grou
   };
 }
 
-/** Of ranks that wait for a table. */
+/** The record of ranks that are still waiting for a table. */
 export function recordOfJoin(entrants: readonly Entrant[], size: number, awaitedRanks: number[]): GroupRecord {
   const { name, user, job } = entrants[0]!.terms;
   const ranks = entrants.map(({ rank, terms, port }) => ({ rank, pid: terms.pid, engine: port.agent().name }));

@@ -13,14 +13,14 @@ export type Response = BodyOf<MeetResponse>;
 export interface StreamHandler<Body> {
   /** Throwing closes the stream. */
   message(body: Body): void;
-  /** Called once, unless this end closed first. There is no error if the other end closed in good order. */
+  /** Called once, unless this end closed first. `error` is undefined if the other end closed cleanly. */
   closed(error: OfframpError | undefined, silent: boolean): void;
 }
 
 export class Stream<Out extends Message, In extends Message> implements PipeHandler<In> {
   private readonly pipe: Pipe<Out>;
   private open = true;
-  /** Ticks are counted, and not time: after a freeze, a timer fires before the messages that are waiting are read. */
+  /** Silence is counted in ticks, not time: after a freeze, timers fire before the waiting messages are read. */
   private quietTicks = 0;
   private cancelTick!: () => void;
 

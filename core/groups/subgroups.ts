@@ -1,5 +1,5 @@
-// Splits and duplicates, at the agent that holds a rank's session. There is no rendezvous: every agent works out the same
-// id and table from the parent's, and the engines see to the rest (engine/subgroups.ts).
+// Splits and duplicates, at a rank's home agent. They need no rendezvous: every agent computes the same id and table
+// from the parent's, and the engines do the rest (core/engine/subgroups.ts).
 import { createHash } from "node:crypto";
 import type { Failure } from "../../common/api.js";
 import { OfframpError, Refusal, fromFailure } from "../../common/errors.js";
@@ -12,12 +12,12 @@ import { subgroupTerms, type Membership } from "./membership.js";
 
 export interface Derivation {
   readonly name: string;
-  /** The parent's, in their new order. None means all, in the old order. */
+  /** Ranks of the parent, in their new order. An empty list means all ranks, in the old order. */
   readonly ranks: readonly number[];
   readonly subgroup: Subgroup;
 }
 
-/** `name` must tell it from the parent's other subgroups of those ranks. Only a split has a `sequence`. */
+/** `name` must be unique among the parent's subgroups with those ranks. Only a split has a `sequence`. */
 export function derivationOf(
   table: Table,
   name: string,
@@ -30,10 +30,10 @@ export function derivationOf(
 }
 
 export interface Asking {
-  /** The client's for the subgroup. */
+  /** The client's number for the subgroup. */
   readonly number: number;
   readonly timeoutMs: number;
-  /** With one, the subgroup fails on every rank. */
+  /** If set, the subgroup fails on every rank with this error. */
   readonly refusal?: Failure;
 }
 
@@ -50,7 +50,7 @@ export async function derive(
   const earlier = groups.find(id);
   if (earlier?.members.has(newRank)) {
     const inUse = tagInUse([rank]);
-    // Ranks that have left that group would wait.
+    // Tell the engine too. Ranks that have left the earlier group see no clash, and would wait for this rank.
     if (!earlier.forming)
       parent.send({ $case: "derive", derive: { subgroup, rank, newRank, timeoutMs, refusal: inUse } });
     throw errorOf(inUse);

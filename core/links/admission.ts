@@ -1,5 +1,5 @@
-// How a data connection opens. The dialler sends "OFRD" and a one-time token, which it got over mutual TLS, and says
-// no more until the listener has spoken.
+// Opens a data connection. The dialler sends "OFRD" and a one-time token, which it got over mutual TLS, and then waits
+// for the listener to speak. Every kind of link starts with this TCP connection.
 import { createHash, randomBytes } from "node:crypto";
 import { constants } from "node:os";
 import { OfframpError } from "../../common/errors.js";
@@ -19,17 +19,17 @@ export const admissionMs = (silenceSeconds: number): number => 1000 * (silenceSe
 export const newToken = (): Uint8Array => randomBytes(TOKEN_BYTES);
 
 const sha256 = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes).digest();
-/** Lets a listener know a token when it sees it. */
+/** The digest lets a listener recognise a token without being sent it in advance. */
 export const digestOf = (token: Uint8Array): Uint8Array => sha256(Buffer.concat([MAGIC, token]));
 
-/** Connects and shows the token. Returns the descriptor. */
+/** Connects and sends the token. Returns the descriptor. */
 export async function knock(to: Address, from: string | undefined, token: Uint8Array): Promise<number> {
   const fd = await dial(to, from);
   system().send(fd, Buffer.concat([MAGIC, token]), -1);
   return fd;
 }
 
-/** The tokens that an agent has issued, and the door at which they are shown. */
+/** Checks incoming data connections against the tokens that this agent expects. */
 export class Admissions {
   private readonly expected = new Map<string, (fd: number) => void>();
   private readonly waiting: WaitingRoom;
@@ -45,7 +45,7 @@ export class Admissions {
     return token;
   }
 
-  /** Likewise for a token that the dialler chose. `admitted` owns the descriptor. */
+  /** Admits one connection with a token that the dialler chose. `admitted` owns the descriptor. */
   expect(digest: Uint8Array, admitted: (fd: number) => void): void {
     const key = Buffer.from(digest).toString("hex");
     const expiry = setTimeout(() => this.expected.delete(key), admissionMs(this.plane.silenceSeconds)).unref();
@@ -59,7 +59,7 @@ export class Admissions {
   accept(fd: number): void {
     const opening = Buffer.alloc(MAGIC.length + TOKEN_BYTES);
     let received = 0;
-    /** Returns whether there is no more to wait for. */
+    /** Returns true once the token is complete or the connection has failed. */
     const read = (): boolean => {
       const more = system().receive(fd, opening.subarray(received), []);
       if (more > 0) received += more;
@@ -73,7 +73,7 @@ export class Admissions {
       try {
         if (received === opening.length) this.admit(system().duplicate(fd), opening);
       } catch {
-        // Out of descriptors, which the dialler hears of as a refusal.
+        // Out of descriptors. The dialler sees the connection close.
       }
       watch.close();
     });
@@ -90,12 +90,12 @@ export class Admissions {
       if (admitted) admitted(fd);
       else system().close(fd);
     } catch {
-      // A link that cannot be made has closed its descriptor, and the dialler hears so.
+      // A link that could not be created has closed its descriptor, so the dialler sees the failure.
     }
   }
 }
 
-/** `admitted` runs before the first frame can, and must give the link its handler. */
+/** Dials a link. `admitted` runs before the first frame is delivered, and must give the link its handler. */
 export async function dialLink(
   plane: Plane,
   kind: LinkKind,

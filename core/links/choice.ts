@@ -1,16 +1,25 @@
-// Which kind of link two agents make. Each states a preference, and the one that admits the other decides.
+// Chooses the transport of a new link. Pairing (host to DPU) and fabric.ts (engine to engine) both take these steps:
+//
+// 1. Each side turns its setting into a preference, with `preferenceFor`. The dialler sends its preference over gRPC.
+// 2. The listener calls `agree`, and replies with the result and a token.
+// 3. Both sides call `kindOf`, and make a Link of that kind over the admitted socket (admission.ts).
+// 4. A probe tests the link (probe.ts). If `auto` tried RDMA and the probe fails, the dialler starts again with `tcp`.
+//
+// To add a transport, implement core/native/plane/transports/link.h and construct it in core/native/binding/addon.cc.
+// Then add its name to LinkKind, to `kindOf`, and to the `link` settings in core/platform/config/schema.ts. A transport
+// between engines also needs Fabric's `setting` and `verifyAndUse`.
 import { OfframpError } from "../../common/errors.js";
 import { whyNoVerbs } from "../native/rdma.js";
 import type { LinkKind } from "./link.js";
 
 export interface LinkPreference {
-  /** A kind of link, or "auto": `rdma`, and if that fails its probe, the dialler asks again for `tcp`. */
+  /** A LinkKind, or "auto", which tries `rdma` and falls back on `tcp`. */
   readonly link: string;
-  /** Set when `auto` has come down to `tcp`, or `rdma` is asked for in vain. */
+  /** Why RDMA cannot be used, if the setting is `auto` or `rdma`. Otherwise empty. */
   readonly whyNotRdma: string;
 }
 
-/** A preference, and whose it is: "the host". */
+/** `name` says in errors whose preference it is, such as "the host". */
 type NamedPreference = LinkPreference & { readonly name: string };
 
 /** `failure` is why RDMA has just failed with this peer, if it has. */
@@ -20,7 +29,7 @@ export function preferenceFor(setting: LinkKind | "auto", failure = ""): LinkPre
   return { link: whyNotRdma ? "tcp" : setting, whyNotRdma };
 }
 
-/** Throws if no link would suit both. `setting` names where their preferences come from. */
+/** Returns the link that suits both sides, or throws. `setting` is the configuration key to name in errors. */
 export function agree(setting: string, dialler: NamedPreference, listener: NamedPreference): LinkPreference {
   const sides = [dialler, listener];
   const preferring = (link: string): NamedPreference | undefined => sides.find((side) => side.link === link);
@@ -36,6 +45,6 @@ export function agree(setting: string, dialler: NamedPreference, listener: Named
   throw new OfframpError("FAILED_PRECONDITION", `${setting} is ${set(dialler)} and ${set(listener)}; make them equal`);
 }
 
-/** What to make of an agreed preference. */
+/** The transport to try for an agreed preference. */
 export const kindOf = ({ link }: LinkPreference): LinkKind =>
   link === "auto" || link === "rdma" ? "rdma" : link === "dma" ? "dma" : "tcp";

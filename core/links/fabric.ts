@@ -1,4 +1,7 @@
-// An engine's links to other engines: one per pair, made when first needed, shared by all groups, and closed when idle.
+// An engine's links to other engines. Each pair of engines has one link, which is dialled when first needed, shared by
+// all groups, and closed when idle.
+//
+// The dialler runs `peer`, `dial` and `open`. The listener runs `admit`. choice.ts picks the transport.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FabricLinks } from "../../common/api.js";
 import { OfframpError, messageOf } from "../../common/errors.js";
@@ -12,7 +15,9 @@ import { keepForPing } from "./ping.js";
 import { answerProbe, offerProbe } from "./probe.js";
 import { Retirement, SWEEP_MS } from "./retirement.js";
 
+/** How long a dialler that got no token waits before it asks again. */
 export const ASK_AGAIN_MS = 1000;
+/** When two engines connect to each other at once, how long the one with the higher boot id waits to be dialled. */
 const GIVE_WAY_MS = 1000;
 
 type Request = LinkPreference & { forPing?: boolean };
@@ -22,20 +27,20 @@ const hostOf = ({ address }: Agent): string => parseAddress(address, "the peer's
 export interface FabricHandler {
   frame(peer: Peer, frame: Frame): void;
   lost(peer: Peer, reason: string): void;
-  /** Whether every group can do without this idle link. Unset, they cannot. */
+  /** Whether every group allows this idle link to close. The default is false. */
   spare?(peer: Peer): boolean;
-  /** Whether no group has that engine. Unset, one may. */
+  /** Whether no group includes that engine. The default is false. */
   unshared?(peer: Peer): boolean;
 }
 
 interface PeerHandler extends Required<FabricHandler> {
   retired(): void;
   secondariesFor(link: Link): Secondaries;
-  /** Starts to connect anew. */
+  /** Returns a new Peer for the same engine, which starts to connect. */
   successor(): Peer;
 }
 
-/** Another engine. Frames wait, in order, until the link is up; `patienceMs` bounds that. */
+/** Another engine. Frames are queued in order until the link is up, for at most `connectTimeoutMs`. */
 export class Peer {
   link: Link | undefined;
   lost = false;
@@ -44,7 +49,7 @@ export class Peer {
   /** Whether this side is asking to dial, rather than waiting to be dialled. */
   dialling = false;
   whyNotRdma = "";
-  /** Its link was closed as idle. The fabric makes a new Peer when it is next wanted. */
+  /** Set once the link has been closed as idle. The fabric makes a new Peer when the engine is next needed. */
   retired = false;
   retirement: Retirement | undefined;
   private waiting: ((link: Link | undefined) => void)[] = [];
@@ -58,7 +63,7 @@ export class Peer {
     this.deadline = setTimeout(() => this.lose("no data connection was made in time"), patienceMs).unref();
   }
 
-  /** Whether it still waits for its one link. */
+  /** Whether the link has yet to come up. */
   get wanting(): boolean {
     return !this.link && !this.lost && !this.retired;
   }
@@ -69,7 +74,7 @@ export class Peer {
     else this.whenSettled((link) => link?.send(frame));
   }
 
-  /** Calls back with the link, or with nothing if the peer is lost. */
+  /** Calls back with the link, or with undefined if the peer is lost. */
   whenSettled(then: (link: Link | undefined) => void): void {
     this.retirement?.used();
     if (this.retired) this.handler.successor().whenSettled(then);
@@ -104,7 +109,9 @@ export class Peer {
     Peer.loseAll([this], reason);
   }
 
-  /** All links close before any group hears, or one peer would be told that another was lost. */
+  /**
+   * Closes all the links before telling any group. Otherwise one of these peers would be told that another was lost.
+   */
   static loseAll(all: readonly Peer[], reason: string): void {
     const peers = all.filter(({ lost, retired }) => !lost && !retired);
     for (const peer of peers) {
@@ -149,7 +156,7 @@ export class Fabric {
     private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
   ) {}
 
-  /** Starts to connect, if need be. With `mutual`, the other engine is about to do the same. */
+  /** Returns the Peer for an engine, and connects if needed. `mutual` means that the other engine is connecting too. */
   peer(agent: Agent, mutual = false): Peer {
     const known = this.peers.get(agent.bootId);
     if (known?.retirement && known.agent.address !== agent.address) known.retirement.outdated = true;
@@ -159,37 +166,37 @@ export class Fabric {
       peer.dialling = peer.wanting;
       if (peer.wanting) this.dial(peer).catch((error) => peer.wanting && peer.lose(messageOf(error)));
     };
-    // The dial of the lower boot id stands if both ask, so the other would waste a TLS handshake.
+    // If both engines dial, the lower boot id wins. The other engine waits, to save a TLS handshake.
     if (mutual && agent.bootId < this.bootId) setTimeout(dial, GIVE_WAY_MS).unref();
     else dial();
     return peer;
   }
 
-  /** A new link that no group uses, for the caller to close. A transfer that sticks on it holds up nothing else. */
+  /** Opens a link that no group uses, so that a stuck ping blocks nothing else. The caller closes it. */
   async linkForPing(agent: Agent, rdmaFailure = ""): Promise<Link> {
     const admission = await this.askAdmission(agent, { ...preferenceFor(this.setting, rdmaFailure), forPing: true });
     if (admission.token.length === 0) throw new OfframpError("FAILED_PRECONDITION", "upgrade and restart that agent");
     return this.open(agent, admission, keepForPing, (failure) => this.linkForPing(agent, failure));
   }
 
-  /** Answers Cluster.Admit with a token; an empty one if both sides dialled at once, and this side's is to stand. */
+  /** Answers Cluster.Admit with a token. The token is empty if both sides dialled at once and this side's dial wins. */
   admit(caller: Agent, preference: Request): LinkPreference & { token: Uint8Array } {
     const [theirs, own] = [{ ...preference, link: preference.link || "tcp" }, preferenceFor(this.setting)];
     const agreed = agree("network.link", { ...theirs, name: caller.name }, { ...own, name: "the agent it called" });
     if (preference.forPing) {
-      // The caller reports a failure.
+      // The dialler reports a failed probe.
       const admitted = (link: Link): void => void prove(link, offerProbe, keepForPing).catch(() => {});
       return { ...agreed, token: this.door.admissions.issue(kindOf(agreed), admitted) };
     }
     const known = this.peers.get(caller.bootId);
     const ours = known?.dialling && this.bootId < caller.bootId;
-    // A request that crossed ours may come after our connection is up. If instead the caller has given that
-    // connection up, we are about to hear of it.
+    // The caller's request may have crossed ours and arrived after our link came up. Or the caller has given up that
+    // link, which we will soon notice. Either way it must ask again.
     if (ours || known?.link) return { ...agreed, token: new Uint8Array() };
     const peer = known ?? this.add(caller);
     peer.whyNotRdma = agreed.whyNotRdma;
     const admitted = (link: Link): void => {
-      // With `auto`, the caller asks again.
+      // With `auto`, a failed probe is no loss: the caller asks again for `tcp`.
       prove(link, offerProbe, () => peer.connect(link)).catch(
         (error) => agreed.link !== "auto" && peer.wanting && peer.lose(messageOf(error)),
       );
@@ -211,13 +218,13 @@ export class Fabric {
     return [...kinds.values()];
   }
 
-  /** Every link, or those to the agents that `which` picks. */
+  /** Closes every link, or only the links to the agents that `which` selects. */
   close(reason: string, which: (agent: Agent) => boolean = () => true): void {
     const picked = [...this.peers.values()].filter(({ agent }) => which(agent));
     Peer.loseAll(picked, reason);
   }
 
-  /** One tick of the clock by which links fall idle. */
+  /** Advances every link's idle count by one sweep. */
   sweep(): void {
     for (const peer of this.peers.values()) peer.retirement?.sweep();
   }
@@ -248,14 +255,18 @@ export class Fabric {
     const { token, whyNotRdma } = admission;
     if (token.length === 0) await sleep(ASK_AGAIN_MS, undefined, { ref: false });
     if (!peer.wanting) return;
-    // It has not dialled us, so it must have had a link that we gave up. The peer's deadline bounds the asking.
+    // The other engine has not dialled us, so it must still hold a link that we gave up. Retry until the Peer times
+    // out.
     if (token.length === 0) return this.dial(peer, rdmaFailure);
     peer.whyNotRdma = whyNotRdma;
     const connect = (link: Link): void => peer.connect(link);
     await this.open(peer.agent, admission, connect, (failure) => this.dial(peer, failure));
   }
 
-  /** `use` must give the link its handler. Where `auto` has tried RDMA in vain, `again` gets the reason. */
+  /**
+   * Dials and tests the agreed link. `use` must give the link its handler. If `auto` tried RDMA and the probe failed,
+   * `again` is called with the reason.
+   */
   private async open<Retried>(
     agent: Agent,
     { token, dataPort, ...agreed }: AdmitResponse,
@@ -273,7 +284,7 @@ export class Fabric {
   }
 }
 
-/** Puts the link to use: at once if it is TCP, which the dialling has shown to work. */
+/** Probes the link, and then calls `use`. A `tcp` link needs no probe, because dialling has shown that it works. */
 async function prove(link: Link, probe: typeof offerProbe, use: (link: Link) => void): Promise<Link> {
   if (link.kind === "rdma") await probe(link, () => use(link));
   else use(link);

@@ -3,7 +3,7 @@ import type { Closure, Link } from "./link.js";
 
 type Body = NonNullable<Frame["body"]>;
 
-/** Takes the frames of one kind from a link's handler, which keeps the rest. Both hear when the link closes. */
+/** Diverts one kind of frame from a link's handler to `taker`. Both are told when the link closes. */
 export function intercept<Kind extends Body["$case"]>(
   link: Link,
   kind: Kind,

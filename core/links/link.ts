@@ -1,3 +1,11 @@
+// A link joins two agents, or a DPU and a direct rank. It carries frames in order, and the data plane reads and writes
+// the regions that the other side has granted. Engines work the same over every kind of link. Each kind is a transport
+// behind core/native/plane/transports/link.h, and choice.ts picks one.
+//
+//   rdma   A host and its DPU, or two engines. It uses no host CPU per byte.
+//   tcp    The same pairs, where RDMA does not work.
+//   local  An engine and the segments of its own agent.
+//   dma    A host and its DPU, in the lab only. The DPU's process does the copies, in place of a card's DMA engine.
 import { OfframpError, messageOf } from "../../common/errors.js";
 import { Frame, type Span } from "../../common/agents/internal.js";
 import { DEFAULT_TIMEOUT_MS } from "../../common/limits.js";
@@ -15,7 +23,7 @@ export type LinkKind = "rdma" | "tcp" | "dma";
 /** The most that one read, write or message may move. */
 export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
 
-/** Pinning this much takes about as long as handing the work to another thread. */
+/** A region up to this size is pinned inline, which takes about as long as handing the work to another thread. */
 const MOST_PINNED_AT_ONCE = 2 ** 20;
 
 const rdmaTerms = ({ trafficClass }: Plane, kind: string): RdmaTerms | undefined =>
@@ -28,29 +36,25 @@ export interface LinkHandler {
   closed(closure: Closure): void;
 }
 
-/** Makes a link's secondaries; see secondary-connections.ts. */
+/** Creates a link's secondary connections; see secondary-connections.ts. */
 export interface Secondaries {
   /** Whether a secondary was ever asked for. */
   readonly used: boolean;
   need(stripe: number): void;
   forget(stripe: number): void;
-  /** Sees every frame. Returns whether it was one of its own. */
+  /** Called with every frame. Returns true if the frame was about secondary connections. */
   takes(frame: Frame): boolean;
 }
 
-/**
- * Joins two agents. Frames arrive in order, and the data plane moves the bytes of what each side grants. An engine cannot
- * tell one kind of link from another.
- */
 export class Link implements Grantee, LinkListener {
   handler: LinkHandler | undefined;
   secondaries: Secondaries | undefined;
   closure: Closure | undefined;
   /** Called once, when the other side first speaks. */
   onOpen: (() => void) | undefined;
-  /** How the other side names each one's first byte. */
+  /** For each granted region, the id and offset by which the other side addresses its first byte. */
   private readonly granted = new Map<Region, { region: number; offset: number }>();
-  /** Why `prepare` failed, for the next `grant` to say. Trying again there could take as long. */
+  /** Why `prepare` failed. The next `grant` throws this error, because a retry there could block for as long. */
   private readonly unpinned = new WeakMap<Region, unknown>();
 
   private constructor(
@@ -99,7 +103,7 @@ export class Link implements Grantee, LinkListener {
     return { region: start.region, offset: start.offset + offset, length };
   }
 
-  /** Whether `grant` would keep the event loop while it pins the region, unless `prepare` came first. */
+  /** Whether `grant` would block the event loop while it pins the region. If so, call `prepare` first. */
   isSlowToGrant(region: Region): boolean {
     return this.kind === "rdma" && region.length > MOST_PINNED_AT_ONCE && !this.closure && !this.granted.has(region);
   }
@@ -125,7 +129,7 @@ export class Link implements Grantee, LinkListener {
     if (this.kind === "rdma") this.revoke(region);
   }
 
-  /** What the other side has granted, as an end of a copy. */
+  /** Turns a span that the other side has granted into the source or destination of a copy. */
   reach({ region, offset, length }: Span): RemoteSpan {
     return { link: this, region, offset, length };
   }

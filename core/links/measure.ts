@@ -1,9 +1,9 @@
-// How `offramp ping` times a hop, whatever carries it.
+// Times one hop for `offramp ping`, over a link or over gRPC.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { EchoRequest, EchoResponse, Measurement } from "../../common/api.js";
 import { OfframpError } from "../../common/errors.js";
 
-/** How long a ping waits for an answer. Giving up on one ends nothing else. */
+/** How long a ping waits for an answer. A ping that times out affects nothing else. */
 export const PING_MS = 6000;
 
 const ROUND_TRIPS = 15;
@@ -21,7 +21,7 @@ export interface Route {
 }
 
 export async function measure(route: Route): Promise<Measurement> {
-  // The first may have to connect, or to set up a flow in the card's switch.
+  // Warm up: the first round trip may have to connect, or to set up a flow in the card's switch.
   await route.roundTrip();
   const times: number[] = [];
   const end = performance.now() + PHASE_MS;
@@ -50,7 +50,7 @@ export async function repeat(transfer: () => Promise<unknown>, bytes: number, wi
     do {
       moved += bytes;
       await transfer();
-      // A plain copy finishes at once, and would keep calls waiting.
+      // A local copy finishes at once, so yield to let the agent serve calls.
       await nextTurn();
     } while (moved < PHASE_BYTES && performance.now() < end);
   };

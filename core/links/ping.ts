@@ -1,4 +1,4 @@
-// Pings on a link. The asker grants a span and the other side reads or writes it, as an engine does with a rank's buffer.
+// Pings on a link. One side grants a span, and the other reads or writes it, as an engine does with a rank's buffer.
 import type { Measurement } from "../../common/api.js";
 import { OfframpError, fromFailure, messageOf, toFailure } from "../../common/errors.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
@@ -82,14 +82,14 @@ export function keepForPing(link: Link): void {
   };
 }
 
-/** `linkTo` is given only for pings from a home agent. It makes a link that no group uses. */
+/** `linkTo` opens a link that no group uses. It is given only for pings from a home agent. */
 export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (address: string) => Promise<Link>): void {
   const perform = async (): Promise<Partial<Pong>> => {
     if (task?.$case === "read") return { bytes: await move(link, "read", task.read, brief) };
     if (task?.$case === "write") return { bytes: await move(link, "write", task.write, brief) };
     if (!task) return {};
     if (!linkTo) throw new OfframpError("PERMISSION_DENIED", "only its own host may ask an engine to ping another");
-    // Where a switch drops large packets, the transfer sticks, and so would a job's messages behind it.
+    // Use a separate link. If a switch drops large packets, the transfer stalls and would block a job's messages.
     const linking = linkTo(task.fabric);
     const far = await (brief ? linking.catch((error) => explainSilence(task.fabric, error)) : linking);
     return { measurement: await measureLink(far, brief).finally(() => far.close("its ping is over")) };
@@ -102,7 +102,7 @@ export function answerPing(link: Link, { id, task, brief }: Ping, linkTo?: (addr
     );
 }
 
-/** With jumbo frames even a TLS handshake is lost in a small MTU, while a bare connection opens. */
+/** With mismatched MTUs even a TLS handshake can be lost, while a bare TCP connection still opens. Test for that. */
 async function explainSilence(address: string, cause: unknown): Promise<never> {
   if (!messageOf(cause).endsWith("no answer in time")) throw cause;
   const fd = await dial(parseAddress(address, "address")).catch(() => undefined);

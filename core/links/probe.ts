@@ -1,5 +1,5 @@
-// Proves a new data link with a real transfer each way, large enough to show up an MTU mismatch. The host grants
-// random bytes; the DPU reads them, and writes them back inverted.
+// Tests a new link with a real transfer each way, large enough to reveal an MTU mismatch. The listener grants random
+// bytes. The dialler reads them, and writes them back inverted.
 import { randomBytes } from "node:crypto";
 import { OfframpError, messageOf } from "../../common/errors.js";
 import type { Probe, Span } from "../../common/agents/internal.js";
@@ -9,13 +9,18 @@ import { Countdown } from "../platform/countdown.js";
 import type { Link } from "./link.js";
 
 const PROBE_BYTES = 128 * 1024;
-/** Short, as `auto` waits this long to fall back on TCP. So it runs only while the other side is heard. */
+/**
+ * This is short, because `auto` waits this long before it falls back on TCP. So that a stalled peer does not fail the
+ * probe, the countdown runs only while the peer is heard.
+ */
 const PROBE_SECONDS = 6;
 
 const inverse = (bytes: Uint8Array): Uint8Array =>
   new Uint8Array(new Uint32Array(bytes.buffer, bytes.byteOffset, PROBE_BYTES / 4).map((word) => ~word).buffer);
 
-/** `step` gets each Probe, and returns true when the link has passed. `passed` runs before any later frame can. */
+/**
+ * `step` gets each Probe, and returns true when the link has passed. `passed` runs before any later frame is delivered.
+ */
 function probing(link: Link, step: (probe: Probe) => boolean, passed: () => void): Promise<void> {
   const deadline = new Countdown(
     PROBE_SECONDS,
@@ -40,8 +45,8 @@ const sendProbe = (link: Link, span?: Span): void =>
   link.send({ group: "", body: { $case: "probe", probe: { span } } });
 
 /**
- * The host's part, or that of an engine that was dialled. `passed` must give the link its next handler. A link
- * that is no longer `wanted` is closed before the other side hears that it has passed.
+ * The listener's side: the host, or an engine that was dialled. `passed` must give the link its next handler. A link
+ * that is no longer `wanted` is closed before the dialler learns that it passed.
  */
 export function offerProbe(link: Link, passed: () => void, wanted = (): boolean => true): Promise<void> {
   const region = Region.createShared(PROBE_BYTES);
@@ -63,7 +68,7 @@ export function offerProbe(link: Link, passed: () => void, wanted = (): boolean 
   return outcome;
 }
 
-/** The DPU's part, or the dialling engine's. */
+/** The dialler's side: the DPU, or the dialling engine. */
 export function answerProbe(link: Link, passed: () => void): Promise<void> {
   const echo = async (span: Span): Promise<void> => {
     const [remote, bytes] = [link.reach({ ...span, length: PROBE_BYTES }), new Uint8Array(PROBE_BYTES)];

@@ -1,16 +1,17 @@
-// Closing a fabric link that has fallen idle, without either side taking that for a loss. One side pauses and asks. The
-// other closes the link if it is idle too, and else says to keep it. Whatever waited meanwhile goes over a new link.
+// Closes an idle fabric link without either side treating that as a loss. One side pauses and sends CloseIdle. The
+// other side closes the link if it is idle too, and otherwise replies `keep`. Frames queued meanwhile go over a new
+// link.
 import type { Frame, Retire } from "../../common/agents/internal.js";
 import type { Link } from "./link.js";
 
 export const SWEEP_MS = 10_000;
-/** Sweeps, not time, as after a freeze the clock would outrun the frames that are waiting to be read. */
+/** Idleness is counted in sweeps, not time: after a freeze, timers fire before the waiting frames are read. */
 const SWEEPS_TO_ASK = 4;
-/** Fewer, as the two sides' sweeps are out of step. */
+/** The side that agrees needs fewer sweeps, because the two sides' sweeps are not in step. */
 const SWEEPS_TO_AGREE = 2;
 
 export interface Retiree {
-  /** Asks the groups to do without the link. Returns whether all can. */
+  /** Whether every group allows the link to close. */
   spare(): boolean;
   /** Whether no group has both engines. */
   unshared(): boolean;
@@ -20,9 +21,12 @@ export interface Retiree {
 }
 
 export class Retirement {
-  /** While set, nothing may be sent, and the link's closing is no loss. */
+  /** While this is set, nothing may be sent, and a closed link is not a loss. */
   paused = false;
-  /** The other side has a new address. Jobs that follow closely would never leave the link idle for long enough. */
+  /**
+   * Set if the other side has a new address. The link then closes as soon as no group needs it, because back-to-back
+   * jobs would never leave it idle for long enough.
+   */
   outdated = false;
   private quietSweeps = 0;
   private transfers = 0;
@@ -44,7 +48,7 @@ export class Retirement {
     this.say({ keep: false, outdated: this.outdated });
   }
 
-  /** Sees every frame. Returns whether it was one of its own. */
+  /** Called with every frame. Returns true if the frame was a CloseIdle. */
   takes({ body }: Frame): boolean {
     if (body?.$case === "retire" && !body.retire.keep) {
       if (this.paused || this.idleFor(SWEEPS_TO_AGREE, body.retire.outdated)) this.peer.retire();
@@ -52,14 +56,16 @@ export class Retirement {
       return true;
     }
     this.used();
-    // A frame that crossed the asking is no answer: the other side may have fallen idle since, and be closing.
+    // Only `keep` resumes the link. Another frame may have crossed our request, and its sender may be closing by now.
     if (body?.$case !== "retire") return false;
     this.paused = false;
     this.peer.resume();
     return true;
   }
 
-  /** The data plane uses the link unannounced. A grant, such as a ping's, would die with it. */
+  /**
+   * Polls the data plane, whose transfers TypeScript does not see. A link with a grant, such as a ping's, is not idle.
+   */
   private idleFor(sweeps: number, outdated: boolean): boolean {
     const { transfers, busy } = this.link.plane.native.activity(this.link.id);
     if (busy || transfers !== this.transfers) this.used();

@@ -1,12 +1,13 @@
-// Secondaries: further connections beside a link, their primary, so that each of an engine's threads has its own. One side
-// asks for a secondary when a thread first needs it, and then dials it. Every transfer needs both sides, so that is enough.
+// Gives each of an engine's threads its own connection on a link. The main thread's connection is the primary, which
+// also carries frames and heartbeats. The others are secondaries. One fixed side dials a secondary when its thread
+// first needs it. The other side never has to ask, because every transfer involves both.
 import { messageOf } from "../../common/errors.js";
 import type { SecondaryRequest, SecondaryOffer, Frame } from "../../common/agents/internal.js";
 import { MAX_STRIPES } from "../../common/limits.js";
 import { digestOf, knock, newToken, type Admissions } from "./admission.js";
 import type { Secondaries, Link } from "./link.js";
 
-/** Where an agent takes data connections. */
+/** Where an agent accepts data connections. */
 export interface Door {
   readonly admissions: Admissions;
   readonly dataPort: number;
@@ -14,7 +15,7 @@ export interface Door {
 
 export class SecondaryDialler implements Secondaries {
   used = false;
-  /** By stripe, from the asking until the secondary has closed. The token is unset once it has been used. */
+  /** By stripe, from the request until the secondary closes. The value is undefined once the token has been used. */
   private readonly tokens = new Map<number, Uint8Array | undefined>();
 
   constructor(
@@ -60,7 +61,7 @@ export class SecondaryDialler implements Secondaries {
 export class SecondaryListener implements Secondaries {
   used = false;
 
-  /** A host's secondaries are `served`: they only answer reads and writes, whatever threads it has. */
+  /** `served` is true on a host. Its secondaries only answer reads and writes, so it needs no thread for each. */
   constructor(
     private readonly primary: Link,
     private readonly door: Door,

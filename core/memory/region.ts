@@ -7,15 +7,15 @@ export interface LocalSpan {
   readonly length: number;
 }
 
-/** Whoever must let go of a region when it is released. */
+/** A holder of a grant, which is revoked when the region is released. */
 export interface Grantee {
   revoke(region: Region): void;
-  /** Revokes the region if it has pinned it. */
+  /** Revokes the grant if it pinned the region. */
   unpin?(region: Region): void;
 }
 
-// An ArrayBuffer holds at most 4 GiB, so a region is seen through windows. Each overlaps the next, so that any span no
-// longer than the stride lies within one.
+// An ArrayBuffer holds at most 4 GiB, so a region is viewed through windows. They overlap, so that any span up to the
+// stride fits in one window.
 const WINDOW_STRIDE = 2 ** 30;
 
 let lastId = 0;
@@ -46,12 +46,14 @@ export class Region {
     return Region.adopt(system().createMemfd(Math.max(length, 1)), length);
   }
 
-  /** Takes over a sealed memfd, even if this throws. */
+  /**
+   * Takes ownership of a memfd, even if this throws. The memfd is sealed, so no client can shrink it under the agent.
+   */
   static adopt(fd: number, length?: number): Region {
     return Region.map("mapShared", fd, length);
   }
 
-  /** The same for a file that can shrink. */
+  /** Like `adopt`, for a file that can shrink. */
   static adoptFile(fd: number, length: number): Region {
     return Region.map("mapSharedFile", fd, length);
   }
@@ -66,7 +68,7 @@ export class Region {
     }
   }
 
-  /** Pieces of files, end to end. `unmapped` is called once nothing can reach them through this region. */
+  /** Maps pieces of files end to end. `unmapped` is called once the mapping is gone. */
   static mapFiles(pieces: readonly FilePiece[], alignment: number, length: number, unmapped?: () => void): Region {
     const region = new Region(system().mapFiles(pieces, alignment), length, -1);
     region.unmapped = unmapped;
@@ -82,7 +84,7 @@ export class Region {
     return offset + length <= this.length;
   }
 
-  /** At most 1 GiB. The view is good until the region is released, or for as long as it is held. */
+  /** Views at most 1 GiB. The view is valid until the region is released and every hold is dropped. */
   view(offset: number, length: number): Uint8Array {
     if (length === 0) return new Uint8Array();
     const index = Math.floor(offset / WINDOW_STRIDE);
@@ -109,7 +111,7 @@ export class Region {
     this.unmapped?.();
   }
 
-  /** Revokes every grant, and gives up the owner's hold. That is no fence: a transfer may still be under way. */
+  /** Revokes every grant, and drops the owner's hold. This is not a fence: a transfer may still be running. */
   release(): void {
     if (this.released) return;
     this.released = true;

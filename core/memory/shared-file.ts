@@ -42,7 +42,7 @@ export class SharedFile {
     }
   }
 
-  /** Throws if the client has taken pages from it. */
+  /** Throws if the client has truncated the file, or punched holes in it. */
   check(): void {
     const { size, blocks, mode } = fstatSync(this.region.fd);
     const shared = (mode & constants.S_IRWXU) !== 0;
@@ -52,8 +52,8 @@ export class SharedFile {
   }
 
   /**
-   * Whether it may have other pages than when this was last asked, as it has after `cat data >path`. The kernel then
-   * sets its time, which only its owner can set back.
+   * Whether the file's pages may have been replaced since the last call, as by `cat data >path`. Such a write sets the
+   * modification time, and only the file's owner can reset that to 0.
    */
   takeChanged(): boolean {
     if (fstatSync(this.region.fd).mtimeMs === 0) return false;
@@ -67,7 +67,7 @@ export class SharedFile {
   }
 }
 
-/** Removes the files of this user's agents that have died. A living one keeps a lock on each of its own. */
+/** Removes the files of this user's dead agents. A running agent holds a lock on each of its files. */
 export function removeAbandonedFiles(): void {
   if (!existsSync(FOLDER)) return;
   for (const name of readdirSync(FOLDER).filter((each) => NAME.test(each))) {
@@ -83,7 +83,7 @@ function isAbandoned(path: string): boolean {
   try {
     fd = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   } catch {
-    // It has just gone, or has mode 0 and is of no more use.
+    // The file has just been removed, or has mode 0 and can no longer be used.
     return true;
   }
   try {

@@ -1,3 +1,4 @@
+// The interface through which an engine gets segments in the DPU's own memory.
 import { OfframpError } from "../../common/errors.js";
 import { quoted } from "../platform/text.js";
 import type { Region } from "./region.js";
@@ -7,7 +8,7 @@ const MAX_NAME_BYTES = 255;
 /** A segment of the DPU's pool, while someone has it open. */
 export interface StoredSegment {
   readonly region: Region;
-  /** Whether this open made it, zeroed, rather than finding it. */
+  /** True if this open created the segment, filled with zeros. */
   readonly created: boolean;
   /** Resolves once every byte written so far would survive a crash. */
   flush(): Promise<void>;
@@ -19,7 +20,7 @@ export interface StoreRequest {
   readonly user: string;
   /** Unset for a segment that lasts only while it is open. */
   readonly name?: string | undefined;
-  /** Unset to open only a segment that exists. If one exists, it must have this length. */
+  /** Unset to open an existing segment only. If set, an existing segment must have this length. */
   readonly length?: number | undefined;
 }
 
@@ -28,7 +29,7 @@ export interface SegmentStore {
   open(request: StoreRequest): Promise<StoredSegment>;
 }
 
-/** Only named segments go in the pool. It may be on a disk, and the others have no need of one. */
+/** Only named segments go in the pool, which may be on a disk. The others use plain memory. */
 export const withPool = (plain: SegmentStore, pool: SegmentStore = plain): SegmentStore => ({
   open: (request) => (request.name === undefined ? plain : pool).open(request),
 });

@@ -1,4 +1,4 @@
-// Copies one buffer to another through staging. Sends, one-sided calls, the pool and the tests of a link all use it.
+// Copies one buffer to another through staging. Sends, one-sided calls, the pool, probes and pings all use it.
 import { messageOf } from "../../common/errors.js";
 import type { Span } from "../../common/agents/internal.js";
 import type { LocalSpan } from "../memory/region.js";
@@ -12,7 +12,7 @@ export interface RemoteSpan extends Span {
   readonly link: { readonly id: number; readonly closure: Closure | undefined };
 }
 
-/** Bytes of an open file, which can only be stored to. The region is one that keeps them from other use. */
+/** Bytes of an open file, as the destination of a copy only. Holding `region` stops them from being reused. */
 export interface FileSpan extends LocalSpan {
   readonly file: number;
 }
@@ -24,9 +24,9 @@ export const sliceOf = (bytes: Bytes, start: number, length: number): Bytes =>
     ? bytes.subarray(start, start + length)
     : { ...bytes, offset: bytes.offset + start, length };
 
-/** The other end of a copy between two engines. Each runs its half, with the same pace, key and flow. */
+/** The remote end of a copy between two engines. Each engine runs its half with the same pace, key and flow. */
 export interface Flow {
-  /** Its boot id. */
+  /** The other engine's boot id. */
   readonly peer: string;
   /** The group's handle, and its key. */
   readonly owner: number;
@@ -41,7 +41,7 @@ export interface Pace {
 }
 
 export interface CopyHandler {
-  /** It has its staging, and is ready for the other end. */
+  /** The copy has its staging, and is ready for the other end. */
   started?(): void;
   /** Called once, when nothing touches either buffer any more. That may be before `start` or `stop` returns. */
   done(fault?: Fault): void;
@@ -150,16 +150,16 @@ export class Copy implements RunListener {
 
   private abandon(fault: Fault): void {
     this.fault = fault;
-    // It leaves the queue before anyone hears, or what they do next could start it.
+    // Leave the staging queue before calling `done`. Otherwise the handler could free staging and start this copy.
     this.state = "over";
     this.runReleased();
     this.runFenced();
   }
 }
 
-/** For what belongs to no group. */
+/** For copies that belong to no group. */
 const PLAIN_PACE = { chunkBytes: 256 * 1024, window: 4, stripes: 1 };
 
-/** Resolves with what went wrong, if anything did. The silence of a link bounds the wait. */
+/** Resolves with the fault, if there was one. The link's silence limit bounds the wait. */
 export const copy = (plane: Plane, from: Bytes, to: Bytes): Promise<Fault | undefined> =>
   new Promise((done) => new Copy(plane, from, to, PLAIN_PACE, { done }).start());

@@ -1,4 +1,4 @@
-// An agent's data plane, as the rest of the agent sees it: it hands each event to the link, group or copy that it is about.
+// Wraps the agent's C++ data plane (core/native/plane), and routes each of its events to a link, lane, group or copy.
 import { DEFAULT_SILENCE_SECONDS } from "../../common/grpc/heartbeat.js";
 import { DEFAULT_TRAFFIC_CLASS } from "../../common/limits.js";
 import { kernelTable } from "../native/kernels.js";
@@ -12,7 +12,7 @@ export interface Fault extends Omit<NativeFault, "cause"> {
 
 export const faultOf = (fault: NativeFault): Fault => ({ ...fault, cause: CAUSES[fault.cause]! });
 
-/** Some of the plane's events, less the first argument, which says whose they are. */
+/** A subset of the plane's events, without the first argument, which identifies the listener. */
 type Listener<Names extends keyof PlaneEvents> = {
   [Name in Names]: PlaneEvents[Name] extends (id: number, ...rest: infer Rest) => infer Result
     ? (...rest: Rest) => Result
@@ -46,16 +46,21 @@ function dispatch<Name extends keyof PlaneEvents>(
 
 export class Plane {
   readonly links = new Map<number, LinkListener>();
-  /** By the id of its link, which it outlasts. */
+  /** By link id. A lane's entry outlives its link. */
   readonly lanes = new Map<number, LaneListener>();
   readonly groups = new Map<number, GroupListener>();
   readonly runs = new Map<number, RunListener>();
   /**
-   * Half of the budget is the native side's, which never waits for it. These are the rest. Whoever holds one of them
-   * waits only for a later one, here or at another engine, so no circle of waiting can form.
+   * The staging budget is split so that waiting for it cannot deadlock. Half is for collectives, and the data plane
+   * never waits for that half. Each of these gets an eighth:
+   *
+   * - `ordered`: collectives that got no reserve at some engine; see core/engine/reserves.ts.
+   * - `inbound`: the receiving halves of sends and one-sided calls. They take their slots before they ask for bytes.
+   * - `outbound`: the sending halves. Each has a receiver that is ready.
+   * - `local`: copies within this engine, and the pool's. They wait for no other engine.
    */
   readonly shares: Record<"ordered" | "local", Share> & Record<"inbound" | "outbound", PeerShares>;
-  /** For calls that only look. Use `driven` for the others. */
+  /** Use this for queries. Use `driven` for calls that start work. */
   readonly native: NativePlane;
   private readonly watch: Watch;
   private lastHandle = 0;
@@ -65,9 +70,9 @@ export class Plane {
   constructor(
     stagingBytes: number,
     readonly threads: number,
-    /** Of its rdma links. */
+    /** The traffic class of rdma links. */
     readonly trafficClass = DEFAULT_TRAFFIC_CLASS,
-    /** After this long without a word, a link closes. */
+    /** A link closes after this much silence. */
     readonly silenceSeconds = DEFAULT_SILENCE_SECONDS,
   ) {
     const bytes = stagingBytes / 8;
@@ -93,19 +98,19 @@ export class Plane {
     this.watch.keepAlive(false);
   }
 
-  /** What is asked of it is done once the JavaScript that is running has finished. */
+  /** The same as `native`, but also schedules the plane to run once the current JavaScript has finished. */
   get driven(): NativePlane {
     if (!this.due) queueMicrotask(this.drive);
     this.due = true;
     return this.native;
   }
 
-  /** For a group or a run. */
+  /** Returns a new id for a group or a copy. */
   newHandle(): number {
     return ++this.lastHandle;
   }
 
-  /** As with Node's own sockets, the process lives while there is one. */
+  /** Keeps the process alive while any link has a socket, as Node's own sockets do. */
   countSockets(change: number): void {
     this.watch.keepAlive((this.sockets += change) > 0);
   }

@@ -1,4 +1,4 @@
-/** However small they are. It bounds what an engine may ask of its peers at once. */
+/** The most holders of one share, however little each holds. This bounds the Pulls that an engine has in flight. */
 export const MAX_HOLDERS = 1024;
 
 interface Request {
@@ -6,7 +6,7 @@ interface Request {
   readonly granted: () => void;
 }
 
-/** An amount, such as a part of the staging budget, that is handed out in the order in which it is asked for. */
+/** A first-come, first-served counting semaphore, such as for a part of the staging budget. */
 export class Share {
   private readonly waiting = new Set<Request>();
   private held = 0;
@@ -16,8 +16,8 @@ export class Share {
   constructor(private readonly bytes: number) {}
 
   /**
-   * Returns what gives the bytes back, or stops waiting for them. `granted` is called with the same, perhaps at once.
-   * A request for more than the whole share gets it alone.
+   * Returns a function that gives the bytes back, or cancels the wait. `granted` gets the same function, possibly at
+   * once. A request larger than the whole share is granted when nobody else holds any.
    */
   take(bytes: number, granted: (giveBack: () => void) => void): () => void {
     let over = false;
@@ -53,7 +53,9 @@ export class Share {
   }
 }
 
-/** A share of which one peer's copies hold a quarter at most, so that a frozen peer does not stall the others'. */
+/**
+ * A share of which each peer may hold at most a quarter, so that a frozen peer does not stall copies with the others.
+ */
 export class PeerShares {
   private readonly whole: Share;
   private readonly parts = new Map<string, { share: Share; users: number }>();

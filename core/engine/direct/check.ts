@@ -1,4 +1,4 @@
-// Checks a direct rank's call, which is not trusted. The data plane keeps the answer for calls of the same shape.
+// Validates a direct rank's call, which is untrusted. The data plane caches the result for calls of the same shape.
 import { Call, CallRecord, Collective, Failure, type Operand } from "../../../common/api.js";
 import { isPointToPoint } from "../../../common/calls/elements.js";
 import { OfframpError, fromFailure, invalid, toFailure } from "../../../common/errors.js";
@@ -12,7 +12,7 @@ import type { NativeShape, Standing } from "../../native/plane.js";
 const NOTHING = new Uint8Array();
 const NONE = { offset: 0, length: 0 };
 
-/** Who makes the call. */
+/** The rank that makes the call. */
 export interface Caller {
   readonly rank: number;
   readonly size: number;
@@ -38,7 +38,7 @@ function lengthOf(operand: Operand | undefined, { maxBytes }: Limits): number {
 }
 
 function checkStanding(call: Call, { sequence, next, pending, ofUser }: Standing, { user, maxCalls }: Limits): void {
-  // A split takes its turn through the host, so a few numbers may be passed over.
+  // A split goes through the host's agent and takes a sequence number there, so the numbers here may have gaps.
   const follows = sequence >= next && sequence <= next + MAX_CALLS_IN_FLIGHT;
   if (!follows && !isPointToPoint(call.collective)) throw outOfTurn(sequence, next);
   checkInFlight(pending);
@@ -50,14 +50,17 @@ function checkStanding(call: Call, { sequence, next, pending, ofUser }: Standing
   );
 }
 
-/** What the data plane needs of any call. A refused one's numbers are the rank's word, and must not make new series. */
+/**
+ * The fields that the data plane needs even for a refused call. An unknown collective becomes 0, so that a rank cannot
+ * create new metric series.
+ */
 function outlineOf({ collective, root }: Call, { type, op }: Pick<Call, "type" | "op">, bytes: number) {
   const summary = CallRecord.encode(CallRecord.create({ collective, type, op, root, bytes })).finish();
   const [pointToPoint, receives] = [isPointToPoint(collective), collective === Collective.RECEIVE];
   return { summary, pointToPoint, receives, collective: collective in Collective ? collective : 0, bytes };
 }
 
-/** Throws what should refuse it. */
+/** Returns the call's shape, or throws the error to refuse it with. */
 export function checkCall(call: Call, standing: Standing, caller: Caller, limits: Limits): NativeShape {
   checkStanding(call, standing, limits);
   if (call.refusal) throw fromFailure(call.refusal);
@@ -76,7 +79,7 @@ export function checkCall(call: Call, standing: Standing, caller: Caller, limits
   });
 }
 
-/** With no caller, the lane has no such group. */
+/** The shape of a refused call. `caller` is undefined if the lane has no such group. */
 export function refusalOf(call: Call, thrown: unknown, caller: Caller | undefined): NativeShape {
   const { code, message } = toFailure(thrown);
   const blame = caller ? { ranks: [caller.rank], refused: true } : { ranks: [] };

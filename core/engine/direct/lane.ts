@@ -1,4 +1,4 @@
-// One process's direct lane, at its DPU. The data plane takes its calls; see core/native/plane/direct/lane.h.
+// One process's direct lane, at its DPU. The data plane reads the calls; see core/native/plane/direct/lane.h.
 import { Call } from "../../../common/api.js";
 import type { Admission, Frame } from "../../../common/agents/internal.js";
 import { cancellation, refusalOverflow, unknownGroup } from "../../../common/calls/start-rules.js";
@@ -10,14 +10,14 @@ import { checkCall, refusalOf, type Limits } from "./check.js";
 import { DirectRank } from "./rank.js";
 
 export class DirectLane implements LaneListener {
-  /** By the number that the process gave the group. */
+  /** Keyed by the process's own number for each group. */
   private readonly ranks = new Map<number, { rank: DirectRank; group: EngineGroup }>();
   private hostLost = false;
 
   constructor(
     private readonly link: Link,
     private readonly limits: Limits,
-    /** Takes its sends and receives, as Submits. */
+    /** Receives the lane's sends and receives, as Submit frames. */
     frame: (frame: Frame) => void,
     closed: (closure: Closure) => void,
   ) {
@@ -47,13 +47,13 @@ export class DirectLane implements LaneListener {
     group.admit(rank);
   }
 
-  /** For when its host's agent is lost. That, and not the lane, is then what ends its groups. */
+  /** Called when the host's agent is lost. The groups then end with that cause, not with the closing of the lane. */
   close(reason: string): void {
     this.hostLost = true;
     this.link.close(reason);
   }
 
-  /** What it throws closes the lane. */
+  /** An exception from here closes the lane. */
   checkCall(standing: Standing, encoded: Buffer): NativeShape {
     const call = Call.decode(encoded);
     const { rank, group } = (standing.admitted && this.ranks.get(standing.group)) || {};

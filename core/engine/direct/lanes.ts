@@ -1,5 +1,5 @@
-// The direct lanes of one host's processes, at its DPU. The host vouches for each, and the DPU dials it as it would a
-// secondary. The host then passes the socket to the process.
+// The direct lanes of one host's processes, at its DPU. The host's agent identifies a process and requests a lane. The
+// DPU dials the host, as it does for a secondary connection, and the host's agent passes the socket to the process.
 import { messageOf } from "../../../common/errors.js";
 import type { Frame, LaneOffer, LaneRequest } from "../../../common/agents/internal.js";
 import { digestOf, knock, newToken } from "../../links/admission.js";
@@ -11,12 +11,12 @@ import { DirectLane } from "./lane.js";
 
 export interface LaneGroups {
   find(id: string): EngineGroup | undefined;
-  /** Takes a frame from a lane. */
+  /** Handles a frame from a lane. */
   frame(lane: Link, frame: Frame): void;
 }
 
 export class DirectLanes {
-  /** By the host's number for each. */
+  /** Both maps are keyed by the host's number for the lane. */
   private readonly requested = new Map<number, { request: LaneRequest; token: Uint8Array }>();
   private readonly open = new Map<number, DirectLane>();
 
@@ -26,7 +26,7 @@ export class DirectLanes {
     private readonly log: Log,
   ) {}
 
-  /** Sees every frame of the host's. Returns whether it was one of its own. */
+  /** Called with every frame from the host. Returns true if the frame was about direct lanes. */
   takes({ group: id, body }: Frame): boolean {
     if (body?.$case === "laneRequest") {
       const [request, token] = [body.laneRequest, newToken()];

@@ -1,4 +1,4 @@
-// A rank whose calls come on a direct lane. Its host sees none of them, so its engine answers for them.
+// A rank whose calls arrive on a direct lane. Its host's agent never sees those calls, so the engine reports on them.
 import { CallRecord, Failure } from "../../../common/api.js";
 import { isPointToPoint } from "../../../common/calls/elements.js";
 import { OfframpError } from "../../../common/errors.js";
@@ -13,7 +13,7 @@ function recordOf({ summary, sequence, ageMs, elapsedMs, error }: NativeRecord):
   return { ...CallRecord.decode(summary), sequence, startedMs: -ageMs, elapsedMs, error: failure };
 }
 
-/** `message` is the data plane's, such as "cannot read its memory at 0x1000". */
+/** `message` comes from the data plane, such as "cannot read its memory at 0x1000". */
 export function badAddress(rank: number, message: string): OfframpError {
   const remedy = "keep a buffer mapped, with its access, until its call has ended";
   return new OfframpError("INVALID_ARGUMENT", `the engine of rank ${rank} ${message}; ${remedy}`, { ranks: [rank] });
@@ -30,25 +30,30 @@ export class DirectRank implements Caller {
     readonly lane: Link,
     admission: Admission,
     readonly size: number,
-    /** Called by its group, once it has left. */
+    /** The group calls this once the rank has left. */
     readonly dismiss: () => void,
   ) {
     ({ rank: this.rank, timeoutMs: this.timeoutMs, reproducible: this.reproducible, number: this.number } = admission);
   }
 
-  /** Whether it waits for any call. */
+  /** Whether the rank has a pending call. */
   get busy(): boolean {
     return this.records(true).some(({ refused }) => !refused);
   }
 
-  /** For when its lane or its memory has gone. A copy may fail before the lane is seen to close. */
+  /**
+   * The error to report when the lane or the rank's memory is gone. A copy may fail before the lane is seen to close.
+   */
   lossOf(rank = this.rank): OfframpError {
     const { closure } = this.lane;
     if (closure?.badAddress) return badAddress(rank, closure.reason);
     return lossOf(rank, !closure || closure.hungUp ? HUNG_UP : `its lane broke: ${closure.reason}`);
   }
 
-  /** Returns the number of its oldest unfinished collective. It looks only once, as each of many calls may be cancelled. */
+  /**
+   * Returns the sequence number of the oldest unfinished collective. The result is cached, because a rank may cancel
+   * many calls at once.
+   */
   giveUp(withRefused: boolean): number {
     const counts = ({ refused, summary }: NativeRecord): boolean =>
       (withRefused || !refused) && !isPointToPoint(CallRecord.decode(summary).collective);

@@ -1,5 +1,5 @@
-// The barrier that ends the collective creation of a segment. It is not one of the group's numbered collectives, so
-// that a rank can give up waiting for it and come back. The group's first engine keeps count.
+// The barrier that ends the collective creation of a segment. It takes no sequence number, so a rank can time out and
+// wait again later. The group's first engine counts the arrivals.
 import { ErrorCode, type Failure } from "../../../common/api.js";
 import { nameRanks } from "../../../common/errors.js";
 import type { Arrival } from "../../../common/agents/internal.js";
@@ -7,7 +7,7 @@ import { MAX_SEGMENTS } from "../../../common/limits.js";
 
 export const COUNTING_ENGINE = 0;
 
-/** Far more than ranks that wait for each other can have begun. One that never waits must not fill the heap. */
+/** Stops a rank that never waits from filling the heap. Ranks that wait for each other stay far below this. */
 const MAX_OPEN_CREATIONS = 16 * MAX_SEGMENTS;
 
 export const keyOf = ({ segment, round }: Arrival): string => `${segment}:${round}`;
@@ -15,7 +15,7 @@ export const keyOf = ({ segment, round }: Arrival): string => `${segment}:${roun
 interface Creation {
   readonly first: Arrival;
   readonly arrived: Set<number>;
-  /** The ranks that have yet to hear how it went. */
+  /** The ranks that have not been sent the outcome yet. */
   readonly untold: number[];
   error?: Failure | undefined;
 }

@@ -1,7 +1,7 @@
 import { ErrorCode, type Failure } from "../../../common/api.js";
 import { OfframpError, nameRanks, toFailure } from "../../../common/errors.js";
 
-/** A refusal, to pass on. Anything else that was thrown is a fault, and is thrown again to end the group. */
+/** Converts an OfframpError to a Failure. Any other exception is a bug, and is rethrown to end the group. */
 export function failureOf(thrown: unknown): Failure {
   if (thrown instanceof OfframpError) return toFailure(thrown);
   throw thrown;

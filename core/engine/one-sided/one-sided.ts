@@ -1,4 +1,4 @@
-// One group's one-sided calls at one engine: it hands each frame to the rank that it is about.
+// One group's one-sided calls at one engine. It routes each frame to the rank that the frame is about.
 import { ErrorCode, RankHealth, type Failure } from "../../../common/api.js";
 import type { Access, Arrival, Remote, Task } from "../../../common/agents/internal.js";
 import { MAX_TIMEOUT_MS } from "../../../common/limits.js";
@@ -68,7 +68,7 @@ export class OneSidedGroup implements Surroundings {
     if (this.ending || this.solitude()) for (const rank of this.ranks.values()) rank.review();
   }
 
-  /** Returns whether it names a lost rank that was not known to be. */
+  /** Records the lost ranks that the failure names. Returns true if any of them is new. */
   noteLoss({ code, ranks }: Failure): boolean {
     const before = this.lost.size;
     if (code === ErrorCode.PEER_LOST) for (const rank of ranks) if (rank < this.size) this.lost.add(rank);
@@ -116,7 +116,7 @@ export class OneSidedGroup implements Surroundings {
     }
   }
 
-  /** The bytes that a Pull asks for, or why not. */
+  /** Returns the bytes that a Pull asks for, or the reason to refuse it. */
   find({ rank, offset, source }: Origin, length: number): Memory | Failure {
     const served = this.ranks.get(rank);
     if (!served || !source || source.$case === "rts") return this.ending ?? left([rank]);
@@ -129,7 +129,7 @@ export class OneSidedGroup implements Surroundings {
     }
   }
 
-  /** An engine speaks only for its own ranks. */
+  /** An engine may send requests only for its own ranks. */
   insistOn(engine: number, rank: number): void {
     if (this.peers.layout.engineOf[rank] !== engine) throw new RangeError("a frame held another engine's rank");
   }

@@ -11,16 +11,16 @@ export const timedOut = (rank: number, timeoutMs: number, what: string, ranks: n
   ranks,
 });
 
-/** One one-sided request of a rank, at its engine: the rank's bytes that it uses, and the one answer that it is owed. */
+/** One one-sided request of a rank, at its engine. It gets exactly one answer. */
 export class RankTask {
-  /** Closed before it is answered. */
+  /** The rank's buffers that the task uses. They are closed before the task is answered. */
   readonly locals: Memory[] = [];
-  /** The rank whose engine it depends on, and what to do with that engine's Report. */
+  /** The target rank, and the handler for the Report from its engine. */
   target: number | undefined;
   onReport: ((report: Report) => void) | undefined;
-  /** Set while it waits for what only another rank's program can do. */
+  /** Set while the task waits for another rank's program. */
   interrupt: ((error: Failure) => void) | undefined;
-  /** It waits for the engine that counts arrivals, which answers even when the other ranks have left. */
+  /** Set if the task waits for the engine that counts arrivals, which answers even after the other ranks have left. */
   counted = false;
   private deadline: NodeJS.Timeout | undefined;
   private over = false;
@@ -30,7 +30,7 @@ export class RankTask {
     private readonly answer: (error: Failure | undefined, result: OneSidedResult | undefined) => void,
   ) {}
 
-  /** `forget` takes it off whatever list it waits on. */
+  /** Starts a wait that can time out or be cancelled. `forget` removes the task from its list of waiters. */
   wait(timeoutMs: number, what: string, forget: () => void): void {
     this.interrupt = (error) => {
       forget();
@@ -41,7 +41,7 @@ export class RankTask {
     else this.deadline = setTimeout(expire, timeoutMs);
   }
 
-  /** What it waited for has come. From here on it takes effect, however late. */
+  /** Ends the wait. From now on the task can neither time out nor be cancelled. */
   proceed(): void {
     this.interrupt = undefined;
     clearTimeout(this.deadline);

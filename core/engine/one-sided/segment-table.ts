@@ -12,9 +12,9 @@ export const homeMemory = (home: Link, { segment: region, offset, length }: Exte
   new Memory(home.reach({ region, offset, length }));
 
 export class SegmentTable {
-  /** How many have been added. */
+  /** Counts the segments added so far. */
   serial = 0;
-  /** A number is taken from the moment that it is asked for. */
+  /** The value is undefined while a segment is being opened, which reserves its number. */
   private readonly segments = new Map<number, ServedSegment | undefined>();
   private closure: Failure | undefined;
 
@@ -49,7 +49,7 @@ export class SegmentTable {
     throw fromFailure(this.closure);
   }
 
-  /** Throws unless `origin` may reach it. One that was added at or after `asOf` does not count. */
+  /** Throws unless `origin` may access the segment. A segment whose serial is `asOf` or higher counts as missing. */
   find(id: number, origin = this.rank, asOf = Infinity): ServedSegment {
     if (this.closure) throw fromFailure(this.closure);
     const segment = this.segments.get(id);
@@ -69,7 +69,7 @@ export class SegmentTable {
     segment.close(this.missing(id), then);
   }
 
-  /** `then` is called once nothing touches any of them. */
+  /** `then` is called once no copy touches any segment. */
   close(failure: Failure, then: () => void): void {
     this.closure ??= failure;
     const segments = [...this.segments.values()].filter((segment) => segment !== undefined);

@@ -1,4 +1,4 @@
-// One rank's own one-sided requests, at its engine.
+// Runs the one-sided requests that one rank makes, at its engine. target.ts handles requests aimed at the rank.
 import type { AddSegment, AwaitSegment, Failure, LocalExtent, OneSided } from "../../../common/api.js";
 import type { RankHealth, Transfer } from "../../../common/api.js";
 import { OfframpError, fromFailure, toFailure } from "../../../common/errors.js";
@@ -31,7 +31,7 @@ export interface Surroundings {
   readonly reply: Reply;
   /** Why the group ended. Ranks can then still use their own segments. */
   readonly ending: Failure | undefined;
-  /** Why no other rank will do anything more, if so. */
+  /** Returns a failure if every other rank has left. */
   solitude(): Failure | undefined;
   health(): RankHealth[];
   access(access: Access): void;
@@ -42,10 +42,10 @@ export class ServedRank {
   readonly segments: SegmentTable;
   readonly target: Target;
   private readonly tasks = new Map<number, RankTask>();
-  /** By number: how often it has been created collectively. */
+  /** How many times each segment number has been created collectively. */
   private readonly rounds = new Map<number, number>();
   private readonly creating = new Map<string, ServedSegment>();
-  /** Set once the rank is leaving, for when its last task is over. */
+  /** Set while the rank is leaving. It is called when the last task has finished. */
   private drained: (() => void) | undefined;
 
   constructor(
@@ -98,7 +98,7 @@ export class ServedRank {
     return local.slice(offset, length);
   }
 
-  /** Fails what can no longer finish, now that the group has ended or the others have left. */
+  /** Fails the tasks that cannot finish because the group has ended or the other ranks have left. */
   review(tasks: Iterable<RankTask> = this.tasks.values()): void {
     const { ending } = this.group;
     const solitude = this.group.solitude();
@@ -112,7 +112,7 @@ export class ServedRank {
     }
   }
 
-  /** The rank has gone, in good order or not. */
+  /** Called when the rank has left or been lost. */
   detach(): void {
     const error = this.group.ending ?? left([this.rank]);
     this.drained = undefined;
@@ -124,7 +124,7 @@ export class ServedRank {
     this.segments.close(error, () => {});
   }
 
-  /** What the rank has posted goes through first, as none of it waits for another program. */
+  /** Lets posted transfers finish first. That is safe, because they never wait for another program. */
   private close(closed: () => void): void {
     this.drained = () => {
       this.drained = undefined;
@@ -157,7 +157,7 @@ export class ServedRank {
         const { local, rank, timeoutMs = 0 } = op.passiveSend;
         if (this.group.ending) throw fromFailure(this.group.ending);
         const { length } = this.use(task, local);
-        // Only the target's engine knows whether a receive has taken it.
+        // Only the target's engine knows whether a receive has matched the message.
         task.interrupt = () => this.send(task, rank, { $case: "withdraw", withdraw: true });
         return this.access(task, rank, { $case: "passive", passive: { length, timeoutMs } });
       }
@@ -244,7 +244,7 @@ export class ServedRank {
         task.finish(error ?? notified?.notify(notification!)),
       );
     };
-    // A copy is checked as it is pulled, so a read of just one needs no check beforehand.
+    // The target checks each copy as it is pulled, so a read that is a single copy needs no separate check.
     if (locals.length === 1 && locals[0]!.length > 0 && locals[0]!.length <= MAX_COPY_BYTES) {
       this.aim(task, rank);
       return pull();

@@ -13,7 +13,7 @@ interface Update {
 
 const wordOf = (bytes: Uint8Array): bigint => new DataView(bytes.buffer, bytes.byteOffset).getBigUint64(0, true);
 
-/** Returns the word as it was. */
+/** Applies the atomic to `word`, and returns the old value. */
 function apply({ operand, expected }: Atomic, word: Uint8Array): Uint8Array {
   const old = word.slice();
   if (!expected) new DataView(word.buffer, word.byteOffset).setBigUint64(0, wordOf(old) + wordOf(operand), true);
@@ -22,15 +22,15 @@ function apply({ operand, expected }: Atomic, word: Uint8Array): Uint8Array {
 }
 
 export class ServedSegment {
-  /** The ranks that it is registered with. */
+  /** The ranks that may access the segment. */
   reach: Set<number> | "all" = new Set();
-  /** Of a collective one: how its creation stands. */
+  /** Set for a collective segment. `outcome` is set once its creation has ended. */
   creation: { outcome?: { error: Failure | undefined } } | undefined;
   readonly awaiting = new Set<RankTask>();
-  /** Those that are set. */
+  /** The values of the notifications that are set, by id. */
   private readonly notifications = new Map<number, number>();
   private readonly waiters = new Map<RankTask, WaitSome>();
-  /** By offset: the atomics behind those that have that word in a buffer. */
+  /** The atomics that are queued for each word being updated, by offset. */
   private readonly words = new Map<number, Update[]>();
   private flushes: Promise<unknown> | undefined;
 
@@ -38,7 +38,7 @@ export class ServedSegment {
     /** "segment 3 of rank 1". */
     readonly name: string,
     readonly memory: Memory,
-    /** Counts the segments that its rank added before it. */
+    /** How many segments the rank added before this one. */
     readonly serial: number,
     private readonly stored?: StoredSegment,
   ) {}
@@ -48,7 +48,7 @@ export class ServedSegment {
     return this.memory.slice(offset, length);
   }
 
-  /** Returns why not, if it has been deleted. */
+  /** Returns a failure if the segment has been deleted. */
   notify({ id, value }: Notification): Failure | undefined {
     if (this.memory.failure) return this.memory.failure;
     this.notifications.set(id, value);
@@ -92,7 +92,7 @@ export class ServedSegment {
     return flushing;
   }
 
-  /** `then` is called once nothing touches its memory. */
+  /** `then` is called once no copy or flush touches the segment's memory. */
   close(failure: Failure, then: () => void): void {
     for (const task of [...this.waiters.keys(), ...this.awaiting]) task.interrupt?.(failure);
     const release = (): void => {
@@ -113,7 +113,7 @@ export class ServedSegment {
     return undefined;
   }
 
-  /** One load and one store serve all the atomics that have come for the word by then, in the order they came. */
+  /** Applies all atomics that are queued for the word, in arrival order, with one load and one store. */
   private updateWord(transfers: Transfers, offset: number): void {
     const waiting = this.words.get(offset)!;
     const finish = (updates: Update[], error: Failure | undefined, olds: Uint8Array[] = []): void => {
@@ -126,7 +126,8 @@ export class ServedSegment {
       const updates = waiting.splice(0);
       if (error) return finish(updates, error);
       const olds = updates.map(({ atomic }) => apply(atomic, word));
-      // One that only looks must not undo a write, or the program's own store, made since the load.
+      // Skip the store if the value is unchanged. It could undo a write, or the program's own store, made since the
+      // load.
       if (wordOf(word) === wordOf(olds[0]!)) return finish(updates, undefined, olds);
       transfers.copy(new Memory(word), place, (error) => finish(updates, error, olds));
     });

@@ -1,4 +1,4 @@
-// One rank as the target of accesses. Its program takes no part in any but passive messages.
+// One rank as the target of one-sided calls. Its program takes part only in passive messages.
 import { ErrorCode, OneSidedResult, type Failure } from "../../../common/api.js";
 import { fromFailure } from "../../../common/errors.js";
 import type { Access, PassiveAccess, Report, WriteAccess } from "../../../common/agents/internal.js";
@@ -19,10 +19,10 @@ interface Write {
   outcome?: { error: Failure | undefined };
 }
 
-/** One origin's writes on one queue. They move at once, and are retired in order. */
+/** One origin's writes on one queue. They move concurrently, and complete in order. */
 interface Lane {
   readonly writes: Write[];
-  /** The latest that failed. */
+  /** The latest write that failed. */
   failed?: { ticket: number; error: Failure };
 }
 
@@ -34,7 +34,7 @@ interface Message {
 
 const offerKey = ({ origin, ticket }: Access): string => `${origin}:${ticket}`;
 
-/** Where the bytes for `targets` are: in the frame, end to end, or with the origin. */
+/** Pairs each target with its source: the frame's inline data, or the origin rank's memory. */
 function partsOf({ origin: rank, ticket, data }: Access, targets: readonly Memory[]): Part[] {
   let end = 0;
   const parts = targets.map((into, index): Part => {
@@ -47,7 +47,7 @@ function partsOf({ origin: rank, ticket, data }: Access, targets: readonly Memor
 
 export class Target {
   private readonly lanes = new Map<string, Lane>();
-  /** Unmatched, oldest first. */
+  /** Passive messages that no receive has matched, oldest first. */
   private readonly messages = new Map<string, Message>();
   private readonly receives = new Set<RankTask>();
 
@@ -58,7 +58,7 @@ export class Target {
     private readonly reply: Reply,
   ) {}
 
-  /** Throws what should refuse it. */
+  /** Throws the error to refuse the access with. */
   onAccess(access: Access): void {
     const { op, origin } = access;
     switch (op?.$case) {
@@ -82,7 +82,7 @@ export class Target {
     }
   }
 
-  /** The message goes to the task's one local. */
+  /** Receives a passive message into the task's only buffer. */
   receive(task: RankTask, timeoutMs: number): void {
     const [message] = this.messages.values();
     if (message) return this.deliver(message, task);
@@ -126,7 +126,7 @@ export class Target {
   private retire(lane: Lane, { access, terms, notified, outcome }: Write): void {
     let { error } = outcome!;
     if (!error && notified) {
-      // It would vouch for a write that failed, and that its sender had not heard of.
+      // A notification implies that earlier writes arrived. Fail it if one failed and the origin did not know yet.
       const broken = terms.queue !== undefined && lane.failed && lane.failed.ticket >= terms.oldest;
       error = broken ? lane.failed!.error : notified.notify(terms.notification!);
     } else if (error) {

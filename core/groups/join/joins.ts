@@ -1,4 +1,10 @@
-// The joins that this agent's ranks are waiting for.
+// The joins that this agent's ranks are waiting for. A join has four steps:
+//
+// 1. Each agent sends its ranks to the rendezvous, on one stream (local-join.ts).
+// 2. Once it has every rank, the rendezvous makes the group's table (rendezvous.ts) and sends it down a tree (tree.ts).
+// 3. Each agent attaches its ranks to their engines. It reports Ready when the engines have connected to their
+//    neighbours.
+// 4. The rendezvous sends Go, and the ranks get the group.
 import { asOfframpError } from "../../../common/errors.js";
 import type { TableDelivery, Tuning } from "../../../common/agents/internal.js";
 import type { Entrant, LocalGroups } from "../local-group.js";
@@ -14,7 +20,7 @@ export interface Wait {
 export class Joins {
   /** By ticket. */
   readonly localJoins = new Map<number, LocalJoin>();
-  /** Those that take more ranks. */
+  /** The joins that still accept ranks. */
   private readonly open = new Map<string, LocalJoin>();
   private lastTicket = 0;
 
@@ -24,7 +30,7 @@ export class Joins {
     private readonly tuning: Tuning,
   ) {}
 
-  /** The rendezvous owns the deadline. */
+  /** The rendezvous enforces the timeout. */
   join(
     { terms, rank, port }: Entrant,
     size: number,
@@ -43,7 +49,10 @@ export class Joins {
     });
   }
 
-  /** If the localJoin has gone, the rendezvous hears so itself. An earlier run of this agent had the same tickets. */
+  /**
+   * Ignores a table for a join that has ended, which the rendezvous notices by itself. It checks the boot id because an
+   * earlier run of this agent used the same tickets.
+   */
   onTableDelivery(delivery: TableDelivery): void {
     const [own] = delivery.recipients;
     if (!own || delivery.table?.agents[own.agent]?.bootId !== this.network.self().bootId) return;

@@ -1,4 +1,4 @@
-// The ranks at one agent that are joining one group. The agent speaks for all of them, on one stream to the rendezvous.
+// The ranks at one agent that are joining one group. They share one stream to the rendezvous.
 import type { GroupRecord } from "../../../common/api.js";
 import { OfframpError, asOfframpError, fromFailure, invalid, nameRanks, toFailure } from "../../../common/errors.js";
 import type { Agent, JoinTerms, TableDelivery, Table } from "../../../common/agents/internal.js";
@@ -15,13 +15,13 @@ import { recordOfJoin } from "../records.js";
 import { dial, unexpected, type Dialled, type Response } from "../stream.js";
 import { subtrees } from "./tree.js";
 
-/** Ranks that come within this time of each other are enlisted together. */
+/** Ranks that arrive within this interval are sent to the rendezvous in one batch. */
 const ENLIST_MS = 50;
 
 export interface Applicant extends Entrant {
   readonly size: number;
   readonly timeoutMs: number;
-  /** One of them is called, once. */
+  /** Exactly one of `resolve` and `reject` is called. */
   resolve(member: Membership): void;
   reject(error: OfframpError): void;
 }
@@ -29,17 +29,17 @@ export interface Applicant extends Entrant {
 export interface LocalJoinOwner {
   readonly network: Network;
   readonly groups: LocalGroups;
-  /** Later ranks must form a new localJoin. */
+  /** After this, later ranks start a new LocalJoin. */
   closeDoors(): void;
-  /** For a rank that came as the group formed. It belongs to the next of that name. */
+  /** Moves a rank that arrived too late for the table to the next join of the same name. */
   enlistAgain(applicant: Applicant): void;
   over(): void;
 }
 
 export class LocalJoin {
-  /** Those that wait for an answer, with each one's membership once it has one. */
+  /** The ranks that await an answer, each with its membership once it has one. */
   readonly waiting = new Map<Applicant, Membership | undefined>();
-  /** In the order in which the rendezvous hears of them. */
+  /** The ranks that have been sent to the rendezvous, in order. */
   private readonly enlisted: Applicant[] = [];
   private readonly unsent = new Set<Applicant>();
   private readonly enlisting: Throttle;
@@ -76,7 +76,7 @@ export class LocalJoin {
     this.enlisting.want();
   }
 
-  /** If the rendezvous has heard of them, the join fails on every rank. */
+  /** Takes ranks out of the join. If the rendezvous already knows of them, the join fails on every rank. */
   withdraw(applicants: readonly Applicant[], cause: OfframpError): void {
     const known = applicants.filter((applicant) => !this.unsent.delete(applicant)).map(({ rank }) => rank);
     if (known.length > 0) {
@@ -155,7 +155,7 @@ export class LocalJoin {
     const error = errors.find((one) => one !== undefined);
     if (this.over) return;
     if (!error) return this.stream.send({ $case: "ready", ready: {} });
-    // Else the others would blame these ranks for giving up.
+    // Report the real cause. If these ranks just withdrew, the other ranks would blame them.
     if (error.ranks.length > 0) return this.object(fromFailure(withNodes(table, error)));
     this.withdraw(
       applicants.filter((applicant, index) => errors[index] && this.waiting.has(applicant)),
@@ -173,7 +173,7 @@ export class LocalJoin {
     const { rank } = applicant;
     const blame = (): OfframpError =>
       new OfframpError("PEER_LOST", `rank ${rank} could not join: ${error.message}`, { ranks: [rank] });
-    // Others may have the group. A rank that gives up because of another passes that blame on.
+    // Other ranks may already have the group, so leave it with a cause. Keep the blame if the error names a rank.
     void this.waiting.get(applicant)?.leave(error.ranks.length > 0 ? error : blame());
     if (this.waiting.delete(applicant)) applicant.reject(asOfframpError(error));
   }

@@ -1,4 +1,4 @@
-// Collects the ranks of a group from their agents, and makes the table. Once they go, it has nothing more to do with them.
+// Collects a group's ranks from their agents, and makes the table. The rendezvous plays no part after the join.
 import { OfframpError, asOfframpError, fromFailure, invalid, nameRanks, toFailure } from "../../../common/errors.js";
 import type { Agent, Enlistment, JoinTerms } from "../../../common/agents/internal.js";
 import { MAX_RANKS, MAX_TIMEOUT_MS } from "../../../common/limits.js";
@@ -9,10 +9,10 @@ import { unexpected, type Answered, type Request, type StreamHandler } from "../
 import { makeTable, type Site } from "./table.js";
 import { subtrees } from "./tree.js";
 
-/** How often the agents hear who is still awaited. */
+/** How often the agents are told which ranks are still missing. */
 const AWAITED_MS = 1000;
 
-/** One agent's part in a meeting. */
+/** One agent that takes part in a join. */
 interface Guest {
   readonly stream: Answered;
   readonly home: Agent;
@@ -36,7 +36,7 @@ class Meeting {
     private readonly name: string,
     private readonly first: { rank: number; size: number },
     private readonly network: Network,
-    /** Frees the group's name for its next incarnation. */
+    /** Frees the group's name for the next join. */
     private readonly closeDoors: () => void,
   ) {
     this.sites = new Array<Site | undefined>((this.missing = first.size)).fill(undefined);
@@ -114,7 +114,7 @@ class Meeting {
     for (const cancel of this.deadlines.values()) cancel();
   }
 
-  /** From here on, each agent's own deadlines and its silence bound the wait. */
+  /** The join's timeout ends here. The agents' own deadlines and the silence limit bound the rest. */
   private deliverTable(): void {
     try {
       const table = makeTable(this.network.newId(), this.sites as Site[]);

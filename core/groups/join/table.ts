@@ -5,14 +5,14 @@ import { describeAgent } from "../../engine/peers.js";
 import { Numbering } from "../../engine/table.js";
 import { negotiate } from "../protocol.js";
 
-/** Where some ranks are, and what their agent proposes. */
+/** The home agent and engine of some ranks, and the tuning that their agent proposes. */
 export interface Site {
   readonly home: Agent;
   readonly engine: Agent;
   readonly tuning: Tuning;
 }
 
-/** `sites` is indexed by rank. It is quick when ranks share their Site objects. */
+/** `sites` is indexed by rank. Ranks in the same place should share one Site object, for speed. */
 export function makeTable(id: string, sites: readonly Site[]): Table {
   const distinct = [...new Set(sites)];
   checkReach(distinct.map(({ engine }) => engine));

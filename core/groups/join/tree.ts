@@ -2,7 +2,7 @@
 
 const FANOUT = 16;
 
-/** Each part is a child, followed by all that are below it. */
+/** Splits the items into at most FANOUT subtrees. Each lists its root first. */
 export function subtrees<Item>(items: readonly Item[]): Item[][] {
   const each = Math.ceil(items.length / FANOUT);
   const parts: Item[][] = [];

@@ -1,4 +1,4 @@
-// A leader's way to one agent of the group. It decides when that agent counts as lost.
+// A leader's connection to one agent of the group. It decides when that agent counts as lost.
 import type { Agent, Decision, ShrinkTerms, Vote } from "../../../common/agents/internal.js";
 import { describeAgent } from "../../engine/peers.js";
 import { NotListening, type Network } from "../network.js";
@@ -7,27 +7,27 @@ import { dial, unexpected, type Dialled, type Request } from "../stream.js";
 const REDIAL_MS = 1000;
 
 export interface FollowerHandler {
-  /** What a new stream opens with. */
+  /** Returns the first request for a new stream. */
   prepare(): Request;
-  /** It has voted, its vote no longer holds, or it is lost. */
+  /** The agent has voted, its vote no longer holds, or it is lost. */
   changed(follower: Follower): void;
   decided(follower: Follower, decision: Decision): void;
 }
 
 export class Follower {
-  /** Its last, on the stream that is open. */
+  /** The latest vote on the open stream. */
   vote: Vote | undefined;
   /** A lost agent is still dialled, and counts again once it votes. */
   lost = false;
   private stream: Dialled | undefined;
-  /** The streams that have ended since it last voted. */
+  /** How many streams have ended since the last vote. */
   private failures = 0;
   private cancelDial: (() => void) | undefined;
 
   constructor(
     private readonly network: Network,
     private readonly agent: Agent,
-    /** Those that have their sessions there. */
+    /** The ranks whose sessions that agent holds. */
     readonly ranks: readonly number[],
     private readonly terms: ShrinkTerms,
     private readonly handler: FollowerHandler,
@@ -41,7 +41,7 @@ export class Follower {
     this.stream?.send(body);
   }
 
-  /** For good. */
+  /** Closes the stream and stops redialling. */
   close(): void {
     this.cancelDial?.();
     this.stream?.close();

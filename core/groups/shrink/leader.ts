@@ -1,5 +1,6 @@
 // The proposer of a shrink's Paxos. It waits until every rank has asked or is lost, proposes the survivors, and decides
-// once their agents have accepted. It hears from each agent for all its ranks.
+// once their agents have accepted. If a survivor is lost before the decision, the leader abandons its own proposal and
+// makes another. It must keep an earlier leader's proposal, which may already have been decided.
 import { ErrorCode, type Failure } from "../../../common/api.js";
 import { fromFailure, nameRanks, renumber, toFailure } from "../../../common/errors.js";
 import type { Decision, Proposal, Table, Vote } from "../../../common/agents/internal.js";
@@ -17,31 +18,34 @@ const DIALS_AT_ONCE = 16;
 const DIAL_MS = 50;
 const AWAITED_MS = 100;
 
-/** How long after it begins a leader dials the agent at that place. */
+/** How long a new leader waits before it dials the agent at that position. */
 export const dialDelayMs = (place: number): number => DIAL_MS * Math.floor(place / DIALS_AT_ONCE);
 
 export class Leader {
   private readonly followers: Follower[];
-  /** Those that the present phase waits for, and those that have a rank that is asking or may have. */
+  /**
+   * `awaited` holds the followers that the current phase waits for. `wanting` holds those with a rank that has called
+   * shrink, or may have.
+   */
   private readonly awaited = new Set<Follower>();
   private readonly wanting = new Set<Follower>();
   private readonly reports: Throttle;
   private ballot = 0;
-  /** Set in the second phase. A `fresh` one is this leader's own, so no earlier ballot can have been decided. */
+  /** Set in Paxos's second phase. A `fresh` proposal is this leader's own: no earlier ballot can have been decided. */
   private proposed: { proposal: Proposal; fresh: boolean; to: Set<Follower> } | undefined;
-  /** Its last fresh one, unless an engine has failed that. */
+  /** This leader's latest fresh proposal, unless an engine failed to attach it. */
   private own: Proposal | undefined;
   private readonly abandoned = new Set<number>();
   /** The id of a group that has been decided without this agent's ranks. */
   private supersededBy: string | undefined;
-  /** The members of the last proposal that an engine failed. */
+  /** The members of the last proposal that an engine failed to attach. */
   private suspects: string | undefined;
   private stopped = false;
 
   constructor(
     private readonly network: Network,
     private readonly table: Table,
-    /** This agent's, among `homesOf(table)`. */
+    /** This agent's index in `homesOf(table)`. */
     private readonly place: number,
     promised: number,
     private readonly onStopped: () => void,
@@ -55,7 +59,7 @@ export class Leader {
     this.followers = homesOf(table).map(({ agent, ranks }) => new Follower(network, agent, ranks, terms, handler));
     this.reports = new Throttle(network.clock, Math.max(AWAITED_MS, this.followers.length), () => this.report());
     this.prepare(promised);
-    // Its own agent is among the first, or it would miss a decision that one of them tells of.
+    // Dial this agent at once, or it would miss a decision that another follower reports.
     this.followers.forEach((follower, index) => follower.dialAfter(index === place ? 0 : dialDelayMs(index)));
   }
 
@@ -111,7 +115,7 @@ export class Leader {
     const { proposed, ballot } = this;
     const { vote } = follower;
     if (vote && vote.promised > ballot) return this.prepare(vote.promised);
-    // Its stream broke, perhaps before it had the proposal.
+    // The follower's stream broke, perhaps before the proposal arrived.
     if (!vote && !follower.lost && proposed?.to.has(follower)) return this.prepare(ballot);
     this.classify(follower);
     this.reports.want();
@@ -130,7 +134,8 @@ export class Leader {
     const [earlier] = votes
       .flatMap(({ accepted }) => (accepted?.proposal && !this.abandoned.has(accepted.ballot) ? accepted : []))
       .sort((a, b) => b.ballot - a.ballot);
-    // The highest that was accepted must stand while it may have been decided. A minority may go on beside it.
+    // Keep the accepted proposal with the highest ballot, as it may have been decided. The exception is a minority that
+    // shares no rank with it, if its ranks allow a minority.
     const beside = earlier && allowsMinority(votes) && !present.some((rank) => inBitmap(earlier.proposal!.ranks, rank));
     const fresh = !earlier || beside === true || this.supersededBy !== undefined;
     const proposal = fresh ? this.proposalOf(present) : earlier.proposal!;
@@ -141,7 +146,7 @@ export class Leader {
     }
   }
 
-  /** The same ranks keep their id. Another would end the first group, which a later leader may have to adopt. */
+  /** Reuses the id for the same ranks. A new id would end the first group, which a later leader may have to adopt. */
   private proposalOf(present: readonly number[]): Proposal {
     const ranks = toBitmap(present, sizeOf(this.table));
     if (this.own?.ranks.join() !== ranks.join()) this.own = { id: this.network.newId(), ranks };
@@ -157,7 +162,7 @@ export class Leader {
     const loss = { code: ErrorCode.PEER_LOST, message: `lost ${nameRanks(gone)} as the group formed`, ranks: gone };
     const error = gone.length > 0 ? loss : votes.find((vote) => vote.error)?.error;
     if (!fresh || !error) return this.stop({ $case: "decision", decision: { proposal, error } });
-    // An engine may hear of a death before the leader does, so its error stands only if the same members fail twice.
+    // An engine may notice a death before the leader does, so report its error only if the same members fail twice.
     if (this.suspects === members.join()) {
       return this.fail(toFailure(renumber(fromFailure(error), (rank) => members[rank] ?? rank)));
     }
@@ -190,7 +195,7 @@ export class Leader {
     this.stop({ $case: "failure", failure: withNodes(this.table, failure) });
   }
 
-  /** An earlier leader has decided. Agents that are in that group are told, and the rest are a minority. */
+  /** Handles an earlier leader's decision. The agents in the new group are told, and the rest are now a minority. */
   private learn(teller: Follower, decision: Decision): void {
     const { proposal } = decision;
     if (!proposal) throw new RangeError("a decision held no proposal");

@@ -1,8 +1,8 @@
-// Which survivors may shrink a group: at most one set of them, however the network splits.
+// The quorum lets at most one set of survivors shrink a group, however the network splits.
 
 /**
- * A majority of `voters`, or half of them with the lowest rank. Only a rank's own agent can say that it is no voter, so
- * any two quorums have an agent in common, whichever departures each knows of.
+ * A quorum is a majority of `voters`, or half of them including the lowest rank. Only a rank's own agent can remove it
+ * from `voters`. So any two quorums share an agent, even if they know of different departures.
  */
 export function hasQuorum(present: ReadonlySet<number>, voters: readonly number[]): boolean {
   const votes = 2 * voters.filter((rank) => present.has(rank)).length;

@@ -1,4 +1,7 @@
-// One group's shrink at one agent: the ranks that have asked for it, and when this agent leads it.
+// One group's shrink at one agent: the ranks that have called shrink, and when this agent becomes the leader.
+//
+// A shrink is one instance of Paxos among the group's home agents, with quorums counted in ranks. leader.ts is the
+// proposer, and voter.ts is the acceptor.
 import type { Failure, GroupRecord } from "../../../common/api.js";
 import { OfframpError, asOfframpError, fromFailure, nameRanks, toFailure } from "../../../common/errors.js";
 import type { Decision, Proposal, Table } from "../../../common/agents/internal.js";
@@ -13,7 +16,9 @@ import { Leader, dialDelayMs } from "./leader.js";
 import { Successor } from "./successor.js";
 import { Voter, type Electorate, type Roster } from "./voter.js";
 
-/** The first agent leads at once. Each other waits longer than the one before it, in which time it is usually led. */
+/**
+ * The first agent leads at once. Each later agent waits a little longer, and leads only if no leader has reached it.
+ */
 const FIRST_WAIT_MS = 200;
 const WAIT_PER_PLACE_MS = 25;
 
@@ -24,7 +29,7 @@ interface Asker {
   settle(outcome: Membership | OfframpError): void;
 }
 
-/** The groups that this agent can vote on although their ranks here have all gone. */
+/** The groups that this agent can still vote on although its ranks have all left. */
 export interface PastGroups {
   remember(id: string, ranks: number[]): void;
   forget(id: string): void;
@@ -37,13 +42,13 @@ export class Shrink implements Electorate {
   private successor: Successor | undefined;
   private leader: Leader | undefined;
   private cancelLeading: (() => void) | undefined;
-  /** As the leader last said. */
+  /** A bitmap of the ranks that the leader last reported as missing. */
   private awaited: Uint8Array | undefined;
   private place: number | undefined;
 
   constructor(
     private readonly id: string,
-    /** This agent's, whether they live or not. */
+    /** This agent's ranks in the group, including those that are gone. */
     private readonly ranks: readonly number[],
     private readonly network: Network,
     private readonly groups: LocalGroups,
@@ -111,7 +116,7 @@ export class Shrink implements Electorate {
   attach(proposal: Proposal): Promise<Failure | undefined> {
     const last = this.successor;
     if (last?.proposal.id === proposal.id) return last.attached;
-    // That one may yet be decided elsewhere, and ranks that live must not be reported as gone from it.
+    // The previous proposal may still be decided elsewhere, so do not report living ranks as having left it.
     if (last?.discard()) this.past.forget(last.proposal.id);
     this.successor = new Successor(proposal, this.group, this.groups);
     if (!this.groups.find(proposal.id)) this.rememberDeparted(proposal);
@@ -144,7 +149,10 @@ export class Shrink implements Electorate {
     return this.groups.find(this.id);
   }
 
-  /** They went before they could be members. Unless this agent says so, they count against that group's quorum. */
+  /**
+   * Remembers proposed members that left before the new group opened here. Otherwise they would count against that
+   * group's quorum.
+   */
   private rememberDeparted({ id, ranks: bitmap }: Proposal): void {
     const members = fromBitmap(bitmap, 8 * bitmap.length);
     const own = this.ranks.map((rank) => members.indexOf(rank)).filter((rank) => rank >= 0);

@@ -1,17 +1,17 @@
-// Every group that this agent can vote on: those with a rank here, and the last ones that had.
+// The groups that this agent can vote on: those with a rank here, and the most recent ones whose ranks have left.
 import type { Table } from "../../../common/agents/internal.js";
 import { ranksWhere } from "../../engine/table.js";
 import type { LocalGroups } from "../local-group.js";
 import type { Network } from "../network.js";
 import { Shrink, type PastGroups } from "./shrink.js";
 
-/** The oldest group is forgotten beyond this, which can only make a shrink of it stricter. */
+/** Beyond this many, the oldest group is forgotten. That can only make its quorum harder to reach. */
 const MAX_PAST_GROUPS = 4096;
 
 export class Shrinks implements PastGroups {
-  /** By the group's id. Each is made when it is first wanted. */
+  /** By group id, created on demand. */
   readonly all = new Map<string, Shrink>();
-  /** The ranks that this agent had of each group that they have all left. */
+  /** This agent's ranks in each group that they have all left. */
   private readonly past = new Map<string, number[]>();
 
   constructor(
@@ -41,7 +41,7 @@ export class Shrinks implements PastGroups {
     this.all.delete(oldest!);
   }
 
-  /** Unless it has been asked to vote, as a voter must keep its promises. */
+  /** Keeps a group that has been voted on, because a Paxos acceptor must keep its promises. */
   forget(id: string): void {
     if (!this.all.has(id)) this.past.delete(id);
   }

@@ -1,5 +1,5 @@
-// The group that a shrink has proposed, at one agent. Its memberships are made before the decision, so that no engine
-// is sent a call of a group that it lacks, and each is kept until its rank asks for it.
+// The group that a shrink has proposed, at one agent. Its memberships are created before the decision, so that every
+// engine has the group before any call arrives. Each membership is held here until its rank takes it.
 import type { Failure } from "../../../common/api.js";
 import { fromFailure } from "../../../common/errors.js";
 import type { Proposal } from "../../../common/agents/internal.js";
@@ -30,7 +30,7 @@ export class Successor {
     this.attached = group.attach([...this.held.values()]).then((errors) => errors.find((error) => error !== undefined));
   }
 
-  /** It has been decided. With an `error`, it has ended already. */
+  /** Called when the proposal is decided. With an `error`, the new group has already ended. */
   formed(error: Failure | undefined): void {
     const members = [...this.held.values()];
     if (error) for (const [one] of byPort(members)) one!.end(fromFailure(error));
@@ -48,7 +48,7 @@ export class Successor {
     void member?.leave(lossOf(member.rank, "it did not take its place in the shrunk group"));
   }
 
-  /** Returns whether it still had a rank. */
+  /** Releases every membership that is still held. Returns true if there was any. */
   discard(): boolean {
     const ranks = [...this.held.keys()];
     for (const rank of ranks) this.release(rank);

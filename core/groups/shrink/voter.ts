@@ -1,23 +1,23 @@
-// The acceptor of a shrink's Paxos: one agent's vote on one group, for all the ranks that it has of it. It outlives them.
+// The acceptor of a shrink's Paxos. An agent casts one vote for all its ranks of a group, even after they have left.
 import type { Failure } from "../../../common/api.js";
 import type { Accepted, Decision, Proposal, Vote } from "../../../common/agents/internal.js";
 import { Throttle, type Clock } from "../clock.js";
 import { unexpected, type Answered, type Request, type StreamHandler } from "../stream.js";
 
-/** How often a leader hears of ranks that ask one by one. The last of them is told at once. */
+/** Limits how often a vote is resent as ranks call shrink one by one. The last rank triggers a vote at once. */
 const VOTE_MS = 50;
 
 export type Roster = Pick<Vote, "asking" | "awaited" | "departed" | "allowMinority">;
 
-/** The ranks that the voter speaks for. */
+/** The ranks that the voter votes for. */
 export interface Electorate {
   roster(): Roster;
-  /** Makes them members of that group, and of no other. Resolves once their engines have answered. */
+  /** Attaches the ranks to the proposed group, in place of any earlier proposal. Resolves once their engines answer. */
   attach(proposal: Proposal): Promise<Failure | undefined>;
   decided(decision: Decision): void;
   failed(failure: Failure): void;
   awaiting(bitmap: Uint8Array): void;
-  /** The place of the leader that the voter now follows, if there is one. */
+  /** Reports the position of the leader that the voter now follows, if any. */
   following(place: number | undefined): void;
 }
 
@@ -31,7 +31,7 @@ export class Voter {
   promised = 0;
   decision: Decision | undefined;
   private accepted: { readonly value: Accepted; attached: boolean; error?: Failure | undefined } | undefined;
-  /** Only the lowest is answered, and the others wait. So two leaders cannot outbid each other for ever. */
+  /** Only the leader with the lowest position is answered, so two leaders cannot outbid each other for ever. */
   private readonly leaders = new Set<Suitor>();
   private current: Suitor | undefined;
   private readonly voting: Throttle;
@@ -58,7 +58,7 @@ export class Voter {
     };
   }
 
-  /** The roster has changed. */
+  /** Called when the state of a rank has changed. */
   changed(urgent: boolean): void {
     if (!this.current) return;
     if (urgent) this.voting.hurry();
