@@ -21,7 +21,7 @@ import { withNodes } from "./table.js";
 import { diagnoseMismatch } from "./mismatch.js";
 
 /** Returns the error for the call with that sequence number. */
-export type Blame = (sequence: number) => Failure;
+export type ErrorForCall = (sequence: number) => Failure;
 
 export interface Overdue {
   readonly sequence: number;
@@ -41,7 +41,7 @@ export interface CollectivesHandler {
 export class Collectives implements GroupListener {
   readonly reserves: Reserves;
   private readonly ranks: readonly number[];
-  private cutoff: { from: number; blame: Blame } | undefined;
+  private cutoff: { from: number; errorFor: ErrorForCall } | undefined;
   /** The errors of calls that were cut off while pending, kept until each call has stopped. */
   private readonly errors = new Map<number, Failure>();
   /** How many calls each rank had started when the group closed. */
@@ -92,10 +92,10 @@ export class Collectives implements GroupListener {
   }
 
   /** Fails every call numbered `from` or higher, pending or future. Future calls always report the first cause. */
-  cutOff(from: number, blame: Blame): void {
+  cutOff(from: number, errorFor: ErrorForCall): void {
     if (this.cutoff && from >= this.cutoff.from) return;
-    this.cutoff = { from, blame: this.cutoff?.blame ?? blame };
-    for (const { sequence } of this.pending()) if (sequence >= from) this.errors.set(sequence, blame(sequence));
+    this.cutoff = { from, errorFor: this.cutoff?.errorFor ?? errorFor };
+    for (const { sequence } of this.pending()) if (sequence >= from) this.errors.set(sequence, errorFor(sequence));
     this.peers.plane.driven.cutOff(this.peers.group, from);
     this.reserves.cutOff(from);
   }
@@ -137,7 +137,7 @@ export class Collectives implements GroupListener {
   }
 
   callStopped(sequence: number, tickets: Ticket[]): void {
-    this.answer(tickets, this.errors.get(sequence) ?? this.cutoff!.blame(sequence));
+    this.answer(tickets, this.errors.get(sequence) ?? this.cutoff!.errorFor(sequence));
     this.errors.delete(sequence);
   }
 

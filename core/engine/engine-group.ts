@@ -8,7 +8,7 @@ import { isPointToPoint } from "../../common/calls/elements.js";
 import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../common/errors.js";
 import type { Departure, End, Submit, Table } from "../../common/agents/internal.js";
 import { leftPending } from "../../common/calls/start-rules.js";
-import type { Peer } from "../links/fabric.js";
+import type { Peer } from "../links/peer.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
@@ -19,17 +19,17 @@ import { badAddress, type DirectRank } from "./direct/rank.js";
 import { PointToPoint } from "./point-to-point.js";
 import type { Memory } from "./memory.js";
 import { Transfers, type Origin } from "./transfers.js";
-import { News } from "./departures.js";
+import { Gossip } from "./gossip.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
-import { ProgressQueries, absentFrom, blameFor, withAbsentees } from "./progress-query.js";
+import { ProgressQueries, notStarted, errorForCall, withProgress } from "./progress-query.js";
 import { Subgroups, type Child } from "./subgroups.js";
 import { engineOf, withNodes } from "./table.js";
 import { loggedRanks } from "./mismatch.js";
 
 /** How long to wait, after a direct rank hangs up, to learn whether its host's agent has died. */
-const HOST_FIRST_MS = 250;
+const HOST_LOSS_GRACE_MS = 250;
 
 export interface GroupOwner {
   open(table: Table): Child | undefined;
@@ -48,7 +48,7 @@ export class EngineGroup implements Child {
   private readonly oneSided: OneSidedGroup;
   private readonly progressQueries: ProgressQueries;
   private readonly subgroups: Subgroups;
-  private readonly news: News;
+  private readonly gossip: Gossip;
   readonly size: number;
   ending: End | undefined;
   /** Calls that time out together share one progress query. */
@@ -75,7 +75,7 @@ export class EngineGroup implements Child {
     const onDpu = engineOf(peers.table, peers.ranksOf(peers.self)[0]!).side === Side.DPU;
     this.oneSided = new OneSidedGroup(peers, this.transfers, onDpu ? store : undefined, this.departed);
     this.progressQueries = new ProgressQueries(peers, () => this.collectives.progress());
-    this.news = new News(peers);
+    this.gossip = new Gossip(peers);
     this.subgroups = new Subgroups(peers, {
       open: (table) => owner.open(table),
       homeOf: (rank) => this.homes.get(rank),
@@ -103,12 +103,12 @@ export class EngineGroup implements Child {
    * sent again. Otherwise this asks the next engine, which replies with an End if it has already dropped the group.
    */
   private formed(): void {
-    if (this.ending) this.news.end(this.ending);
+    if (this.ending) this.gossip.end(this.ending);
     else if (this.peers.count > 1) this.peers.send(this.peers.at(1), { $case: "formed", formed: {} });
   }
 
   abandon(error: Failure): void {
-    if (this.ending) this.news.end(this.ending);
+    if (this.ending) this.gossip.end(this.ending);
     else this.end({ error, fromSequence: 0, progress: [] });
   }
 
@@ -152,7 +152,7 @@ export class EngineGroup implements Child {
         if (!error) throw new Error("a home agent ended the group without a cause");
         if (directRank === undefined) return this.end(body.end);
         if (this.peers.layout.engineOf[directRank] !== this.peers.self)
-          throw new Error("a home agent spoke for another's rank");
+          throw new Error("a home agent ended the group for another engine's rank");
         return this.endFor(directRank, error, fromSequence);
       }
       case "detach":
@@ -172,10 +172,10 @@ export class EngineGroup implements Child {
     const { peers } = this;
     checkFromPeer(body, this.size, peers.count, () => this.collectives.startedBy(peers.ranksOf(peers.self)[0]!));
     switch (body.$case) {
-      case "turn":
-        return this.collectives.reserves.onTurn(engine, body.turn.sequence);
+      case "reserveToken":
+        return this.collectives.reserves.onToken(engine, body.reserveToken.sequence);
       case "pull":
-        if (body.pull.source?.$case === "segment") this.oneSided.insistOn(engine, body.pull.source.segment.origin);
+        if (body.pull.source?.$case === "segment") this.oneSided.assertOwnRank(engine, body.pull.source.segment.origin);
         return this.transfers.onPull(engine, body.pull);
       case "abandon":
         return this.transfers.onAbandon(engine, body.abandon);
@@ -188,7 +188,7 @@ export class EngineGroup implements Child {
       case "progressQuery":
         return this.progressQueries.onProgressQuery(engine, body.progressQuery);
       case "progressReply":
-        return this.progressQueries.onAnswer(body.progressReply);
+        return this.progressQueries.onReply(body.progressReply);
       case "formed":
         return;
       case "deriveStep":
@@ -208,7 +208,7 @@ export class EngineGroup implements Child {
   }
 
   /** Whether the group allows the idle link to that engine to close. Closing a link also closes its secondaries. */
-  spare({ agent, link }: Peer): boolean {
+  canCloseIdle({ agent, link }: Peer): boolean {
     const { peers } = this;
     const engine = peers.numberOf(agent.bootId);
     if (engine === undefined) return true;
@@ -237,7 +237,7 @@ export class EngineGroup implements Child {
     const loss = direct.lossOf(rank);
     const { closure } = direct.lane;
     if (closure && !closure.hungUp) return this.endFor(rank, loss);
-    setTimeout(() => this.direct.has(direct.rank) && this.endFor(rank, loss), HOST_FIRST_MS).unref();
+    setTimeout(() => this.direct.has(direct.rank) && this.endFor(rank, loss), HOST_LOSS_GRACE_MS).unref();
   }
 
   private tell(home: Link, body: Body): void {
@@ -290,12 +290,12 @@ export class EngineGroup implements Child {
 
   private queryProgress(call: Overdue): void {
     if (this.overdue.push(call) > 1) return;
-    void this.progressQueries.take().then((progress) => {
+    void this.progressQueries.collect().then((progress) => {
       const pending = new Set(this.collectives.pending().map(({ sequence }) => sequence));
       const late = this.overdue.splice(0).find(({ sequence }) => pending.has(sequence));
       if (!late) return;
       const message = `rank ${late.rank} waited ${late.timeoutMs} ms for call ${late.sequence}`;
-      const error = { code: ErrorCode.TIMED_OUT, message, ranks: absentFrom(late.sequence, progress, this.size) };
+      const error = { code: ErrorCode.TIMED_OUT, message, ranks: notStarted(late.sequence, progress, this.size) };
       this.end({ error, fromSequence: 0, progress });
     });
   }
@@ -303,7 +303,7 @@ export class EngineGroup implements Child {
   private async inspect(home: Link, rank: number): Promise<void> {
     this.report(rank);
     const [oldest] = this.collectives.pending();
-    const absent = oldest ? absentFrom(oldest.sequence, await this.progressQueries.take(), this.size) : [];
+    const absent = oldest ? notStarted(oldest.sequence, await this.progressQueries.collect(), this.size) : [];
     const awaitedRanks = [...absent, ...this.pointToPoint.awaitedRanks(), ...this.subgroups.awaitedRanks()];
     const inspection = { rank, awaitedRanks, awaitedLinks: this.collectives.awaited() };
     this.tell(home, { $case: "inspection", inspection });
@@ -334,7 +334,7 @@ export class EngineGroup implements Child {
     const ranks = all.filter((rank) => !this.departed.has(rank));
     if (ranks.length === 0 || this.ending) return;
     for (const rank of ranks) this.departed.add(rank);
-    this.news.departure({ ranks, fromSequence });
+    this.gossip.departure({ ranks, fromSequence });
     const message = `${nameRanks(ranks)} left the group without starting call ${fromSequence}`;
     this.collectives.cutOff(fromSequence, () => ({ code: ErrorCode.PEER_LOST, message, ranks }));
     this.pointToPoint.onDeparture();
@@ -353,20 +353,20 @@ export class EngineGroup implements Child {
     const loss = this.oneSided.noteLoss(end.error!);
     // A later loss only updates the ranks' health.
     if (this.ending && end.fromSequence >= this.ending.fromSequence) {
-      return void (loss && this.news.furtherLoss(end));
+      return void (loss && this.gossip.furtherLoss(end));
     }
     this.ending = { ...(this.ending ?? end), fromSequence: end.fromSequence };
-    this.news.end(end);
+    this.gossip.end(end);
     if (first) {
-      const error = withNodes(this.peers.table, withAbsentees(end.error!, end.error!.ranks, end));
-      const news = { ...end, error, progress: [] };
+      const error = withNodes(this.peers.table, withProgress(end.error!, end.error!.ranks, end));
+      const notice = { ...end, error, progress: [] };
       for (const rank of loggedRanks(this.homes.keys(), error)) this.report(rank);
-      for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
-      this.pointToPoint.close(news.error);
-      this.oneSided.end(news.error);
+      for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: notice });
+      this.pointToPoint.close(notice.error);
+      this.oneSided.end(notice.error);
       this.transfers.end(this.oneSided.ending!);
     }
-    this.collectives.cutOff(end.fromSequence, (sequence) => blameFor(end, sequence, this.size));
+    this.collectives.cutOff(end.fromSequence, (sequence) => errorForCall(end, sequence, this.size));
     this.subgroups.cutOff(end.fromSequence, this.ending.error!);
     this.disposeIfDone();
   }
@@ -383,7 +383,7 @@ export class EngineGroup implements Child {
     this.oneSided.end(error);
     this.transfers.end(error);
     this.subgroups.cutOff(0, this.ending?.error ?? error);
-    this.news.flush();
+    this.gossip.flush();
     this.owner.disposed();
   }
 }

@@ -5,7 +5,8 @@
 // read collectives.ts next.
 import { OfframpError, messageOf, toFailure } from "../../common/errors.js";
 import type { Agent, Attach, Frame, Table } from "../../common/agents/internal.js";
-import type { Fabric, Peer } from "../links/fabric.js";
+import type { Fabric } from "../links/fabric.js";
+import type { Peer } from "../links/peer.js";
 import type { Link } from "../links/link.js";
 import { answerPing } from "../links/ping.js";
 import type { SegmentStore } from "../memory/store.js";
@@ -47,8 +48,8 @@ export class Engine {
           if (engine !== undefined) group.engineLost(engine, reason);
         }
       },
-      spare: (peer) => [...this.groups.values()].every((group) => group.spare(peer)),
-      unshared: ({ agent }) =>
+      canCloseIdle: (peer) => [...this.groups.values()].every((group) => group.canCloseIdle(peer)),
+      sharesNoGroup: ({ agent }) =>
         [...this.groups.values()].every(({ peers }) => peers.numberOf(agent.bootId) === undefined),
     };
   }
@@ -66,7 +67,7 @@ export class Engine {
         const { body } = frame;
         if (body?.$case === "attach") return this.attach(home, body.attach);
         if (body?.$case === "ping") return answerPing(home, body.ping, (to) => this.linkTo(to));
-        if (!lanes.takes(frame)) toGroup(home, frame);
+        if (!lanes.handleFrame(frame)) toGroup(home, frame);
       },
       closed: ({ reason }) => {
         // Close the lanes first, so that their ranks get UNAVAILABLE for their own agent, and not PEER_LOST.
@@ -90,7 +91,7 @@ export class Engine {
     const refused = this.draining && !table.derived;
     const opened = group ?? (refused ? undefined : this.open(table));
     if (opened) return void opened.attach(home, ranks);
-    const clash = new OfframpError("UNAVAILABLE", "the group's id is too like another's; try again");
+    const clash = new OfframpError("UNAVAILABLE", "the group's id collides with another group's; try again");
     const error = toFailure(refused ? refusalToJoin(engineOf(table, ranks[0]!)) : clash);
     home.send({ group: table.id, body: { $case: "attached", attached: { ranks, error } } });
   }

@@ -27,10 +27,10 @@ const FIELDS: [string, (signature: Signature) => string][] = [
 
 /** `allArgs` holds every rank's arguments, in rank order. */
 export function diagnoseMismatch(sequence: number, allArgs: readonly RankArguments[]): Failure {
-  const refusers = allArgs.filter(({ refusal }) => refusal);
-  if (refusers[0]) {
-    const ranks = refusers.map(({ rank }) => rank);
-    const { code, message } = refusers[0].refusal!;
+  const refusing = allArgs.filter(({ refusal }) => refusal);
+  if (refusing[0]) {
+    const ranks = refusing.map(({ rank }) => rank);
+    const { code, message } = refusing[0].refusal!;
     return { code, message: `call ${sequence} was refused on ${nameRanks(ranks)}: ${message}`, ranks, refused: true };
   }
   const { subject, detail, ranks } = differingField(allArgs) ?? differingPairs(allArgs);
@@ -58,10 +58,10 @@ function differingField(allArgs: readonly RankArguments[]): Difference | undefin
       if (!byValue.get(value)?.push(rank)) byValue.set(value, [rank]);
     }
     if (byValue.size === 1) continue;
-    const camps = [...byValue].sort(([, a], [, b]) => a.length - b.length);
+    const byCount = [...byValue].sort(([, a], [, b]) => a.length - b.length);
     // Blame the ranks that differ from the most common value. If there is a tie, blame all.
-    const blamed = camps.at(-1)![1].length > camps.at(-2)![1].length ? camps.slice(0, -1) : camps;
-    const shown = camps.length > MAX_SHOWN ? [...camps.slice(0, MAX_SHOWN - 1), camps.at(-1)!] : camps;
+    const blamed = byCount.at(-1)![1].length > byCount.at(-2)![1].length ? byCount.slice(0, -1) : byCount;
+    const shown = byCount.length > MAX_SHOWN ? [...byCount.slice(0, MAX_SHOWN - 1), byCount.at(-1)!] : byCount;
     const detail = shown.map(([value, ranks]) => `${nameRanks(ranks)} passed ${clip(value)}`).join("; ");
     return { subject, detail, ranks: blamed.flatMap(([, ranks]) => ranks) };
   }

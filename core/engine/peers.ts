@@ -3,7 +3,8 @@ import { Side } from "../../common/api.js";
 import { nameOf } from "../../common/calls/elements.js";
 import type { Agent, Frame, Table, Tuning } from "../../common/agents/internal.js";
 import { MAX_STRIPES } from "../../common/limits.js";
-import type { Fabric, Peer } from "../links/fabric.js";
+import type { Fabric } from "../links/fabric.js";
+import type { Peer } from "../links/peer.js";
 import type { Flow, Pace } from "../plane/copy.js";
 import type { Plane } from "../plane/plane.js";
 import { layoutOf } from "../schedules/layout.js";
@@ -96,14 +97,14 @@ export class GroupPeers {
 
   peer(engine: number, mutual = false): Peer {
     let peer = this.known.get(engine);
-    if (!peer || peer.retired) this.known.set(engine, (peer = this.fabric.peer(this.agents[engine]!, mutual)));
+    if (!peer || peer.closedIdle) this.known.set(engine, (peer = this.fabric.peer(this.agents[engine]!, mutual)));
     return peer;
   }
 
   /** Returns the sender's engine number, if it is in this group. From now on, losing that peer ends the group. */
   heardFrom(peer: Peer): number | undefined {
     const engine = this.numbers.get(peer.agent.bootId);
-    if (engine !== undefined && (this.known.get(engine)?.retired ?? true)) this.known.set(engine, peer);
+    if (engine !== undefined && (this.known.get(engine)?.closedIdle ?? true)) this.known.set(engine, peer);
     return engine;
   }
 
@@ -112,7 +113,7 @@ export class GroupPeers {
     const engine = this.numbers.get(peer.agent.bootId);
     const known = engine === undefined ? undefined : this.known.get(engine);
     // After an idle close, the group's waiting frames moved to the new Peer.
-    return known === peer || known?.retired ? engine : undefined;
+    return known === peer || known?.closedIdle ? engine : undefined;
   }
 
   send(engine: number, body: Body): void {
@@ -120,7 +121,7 @@ export class GroupPeers {
   }
 
   /** Sends to every engine that this one has exchanged frames with. */
-  spread(body: Body): void {
-    for (const [engine, { retired }] of this.known) if (!retired) this.send(engine, body);
+  sendToKnown(body: Body): void {
+    for (const [engine, { closedIdle }] of this.known) if (!closedIdle) this.send(engine, body);
   }
 }

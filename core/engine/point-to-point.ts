@@ -5,7 +5,7 @@ import { DataType, type Failure } from "../../common/api.js";
 import { elementBytes, nameOf } from "../../common/calls/elements.js";
 import { OfframpError, fromFailure, nameRanks, toFailure } from "../../common/errors.js";
 import type { Rts, Fin } from "../../common/agents/internal.js";
-import { insist } from "./checks.js";
+import { assertFrame } from "./checks.js";
 import { GONE, Memory } from "./memory.js";
 import type { Transfers } from "./transfers.js";
 import type { GroupPeers } from "./peers.js";
@@ -33,7 +33,7 @@ interface Inbox {
 }
 
 export class PointToPoint {
-  private offered = 0;
+  private sendCount = 0;
   /** Sends that await their FIN, by RTS id. */
   private readonly sends = new Map<number, RankCall>();
   /** Unmatched sends and receives, by receiving rank. Inboxes are created on demand, as most ranks need none. */
@@ -53,7 +53,7 @@ export class PointToPoint {
     if (this.error) return call.fail(this.error);
     const { rank: sender, signature } = call.args;
     const { type, count } = signature!;
-    const id = this.offered++ * this.peers.count + this.peers.self;
+    const id = this.sendCount++ * this.peers.count + this.peers.self;
     const rts = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.framed };
     this.sends.set(id, call);
     if (this.isOwn(rts.receiver)) this.onRts(rts);
@@ -65,7 +65,7 @@ export class PointToPoint {
     const { unmatchedSends, receives } = this.inboxOf(call.args.rank);
     const rts = take(unmatchedSends, (rts) => accepts(call, rts));
     if (rts) return this.deliver(rts, call);
-    if (!this.failIfHopeless(call)) receives.add(call);
+    if (!this.failIfSenderLeft(call)) receives.add(call);
   }
 
   onRts(rts: Rts): void {
@@ -91,7 +91,7 @@ export class PointToPoint {
   /** Only the receiver's engine fails a send, because a Departure may overtake the FIN of a send that succeeded. */
   onDeparture(): void {
     for (const [rank, { unmatchedSends, receives }] of this.inboxes) {
-      for (const call of receives) if (this.failIfHopeless(call)) receives.delete(call);
+      for (const call of receives) if (this.failIfSenderLeft(call)) receives.delete(call);
       if (!this.departed.has(rank)) continue;
       for (const rts of unmatchedSends) this.acknowledge(rts, gone([rank]));
       unmatchedSends.clear();
@@ -121,7 +121,7 @@ export class PointToPoint {
   }
 
   private inboxOf(rank: number): Inbox {
-    insist(this.isOwn(rank), "an rts to another engine's rank");
+    assertFrame(this.isOwn(rank), "an RTS to another engine's rank");
     if (!this.inboxes.has(rank)) this.inboxes.set(rank, { unmatchedSends: new Set(), receives: new Set() });
     return this.inboxes.get(rank)!;
   }
@@ -130,13 +130,13 @@ export class PointToPoint {
     return this.peers.layout.engineOf[rank]!;
   }
 
-  private failIfHopeless(call: RankCall): boolean {
+  private failIfSenderLeft(call: RankCall): boolean {
     const { departed } = this;
     const { peer } = call.submit;
     const alone = departed.size > 0 && departed.size === this.peers.layout.engineOf.length - 1;
-    const hopeless = peer === undefined ? alone : departed.has(peer);
-    if (hopeless) call.fail(gone(peer === undefined ? [...departed] : [peer]));
-    return hopeless;
+    const senderLeft = peer === undefined ? alone : departed.has(peer);
+    if (senderLeft) call.fail(gone(peer === undefined ? [...departed] : [peer]));
+    return senderLeft;
   }
 
   private acknowledge({ id, sender }: Rts, error?: Failure): void {

@@ -6,7 +6,7 @@ import type { RankProgress, End, ProgressReply, ProgressQuery } from "../../comm
 import type { GroupPeers } from "./peers.js";
 
 /** A parent waits longer than its children, so a silent engine hides only its own subtree. */
-const patienceMs = (span: number): number => 750 + 250 * Math.ceil(Math.log2(span));
+const replyTimeoutMs = (span: number): number => 750 + 250 * Math.ceil(Math.log2(span));
 
 export class ProgressQueries {
   private asked = 0;
@@ -14,25 +14,25 @@ export class ProgressQueries {
 
   constructor(
     private readonly peers: GroupPeers,
-    private readonly ownAttendance: () => RankProgress[],
+    private readonly ownProgress: () => RankProgress[],
   ) {}
 
   /** Collects from this engine and the next `span - 1`. The ranks of an engine that does not answer are left out. */
-  async take(span = this.peers.count): Promise<RankProgress[]> {
+  async collect(span = this.peers.count): Promise<RankProgress[]> {
     const answers: Promise<RankProgress[]>[] = [];
     for (let distance = 1; distance < span; distance *= 2) {
-      answers.push(this.ask(this.peers.at(distance), Math.min(distance, span - distance), patienceMs(span)));
+      answers.push(this.ask(this.peers.at(distance), Math.min(distance, span - distance), replyTimeoutMs(span)));
     }
-    return [...(await Promise.all(answers)).flat(), ...this.ownAttendance()];
+    return [...(await Promise.all(answers)).flat(), ...this.ownProgress()];
   }
 
   onProgressQuery(engine: number, { id, span }: ProgressQuery): void {
-    void this.take(span).then((progress) =>
+    void this.collect(span).then((progress) =>
       this.peers.send(engine, { $case: "progressReply", progressReply: { id, progress } }),
     );
   }
 
-  onAnswer({ id, progress }: ProgressReply): void {
+  onReply({ id, progress }: ProgressReply): void {
     this.waiting.get(id)?.(progress);
   }
 
@@ -53,13 +53,13 @@ export class ProgressQueries {
 }
 
 /** The ranks not known to have started that call. */
-export function absentFrom(sequence: number, progress: readonly RankProgress[], size: number): number[] {
+export function notStarted(sequence: number, progress: readonly RankProgress[], size: number): number[] {
   const present = new Set(progress.filter(({ started }) => started > sequence).map(({ rank }) => rank));
   return Array.from({ length: size }, (_, rank) => rank).filter((rank) => !present.has(rank));
 }
 
 /** Adds to a timeout's message which of `ranks` never started the call, and which did not answer. */
-export function withAbsentees(error: Failure, ranks: number[], { progress }: End): Failure {
+export function withProgress(error: Failure, ranks: number[], { progress }: End): Failure {
   if (progress.length === 0) return error;
   const answered = new Set(progress.map(({ rank }) => rank));
   const absent = ranks.filter((rank) => answered.has(rank));
@@ -73,9 +73,9 @@ export function withAbsentees(error: Failure, ranks: number[], { progress }: End
 }
 
 /** After a timeout, each call names the ranks that never started it, or else the ranks named by the timeout. */
-export function blameFor(end: End, sequence: number, size: number): Failure {
+export function errorForCall(end: End, sequence: number, size: number): Failure {
   if (end.progress.length === 0) return end.error!;
   const waiting = end.progress.some(({ started }) => started > sequence);
-  const absent = waiting ? absentFrom(sequence, end.progress, size) : [];
-  return withAbsentees(end.error!, absent.length > 0 ? absent : end.error!.ranks, end);
+  const absent = waiting ? notStarted(sequence, end.progress, size) : [];
+  return withProgress(end.error!, absent.length > 0 ? absent : end.error!.ranks, end);
 }

@@ -6,18 +6,18 @@
 // order of their boot ids, by passing a ReserveToken along.
 import type { GroupPeers } from "./peers.js";
 
-interface Wanted {
+interface Reservation {
   /** Set once this engine has agreed on the call. */
   bytes?: number;
   /** Set once every earlier engine has its reserve. */
-  turn?: boolean;
+  hasToken?: boolean;
   giveBack?: () => void;
   running?: boolean;
 }
 
 export class Reserves {
   /** By sequence number. */
-  private readonly calls = new Map<number, Wanted>();
+  private readonly calls = new Map<number, Reservation>();
   private order: { previous: number | undefined; next: number | undefined } | undefined;
   private cutoff = Infinity;
 
@@ -29,15 +29,15 @@ export class Reserves {
 
   need(sequence: number, bytes: number): void {
     if (sequence >= this.cutoff) return;
-    this.wanted(sequence).bytes = bytes;
+    this.reservationOf(sequence).bytes = bytes;
     if (this.neighbours.previous === undefined) this.takeOldest();
     else this.take(sequence);
   }
 
-  onTurn(engine: number, sequence: number): void {
-    if (engine !== this.neighbours.previous) throw new RangeError("a frame held a turn out of order");
+  onToken(engine: number, sequence: number): void {
+    if (engine !== this.neighbours.previous) throw new RangeError("a frame held a reserve token out of order");
     if (sequence >= this.cutoff) return;
-    this.wanted(sequence).turn = true;
+    this.reservationOf(sequence).hasToken = true;
     this.take(sequence);
   }
 
@@ -63,11 +63,11 @@ export class Reserves {
     if (this.order) return this.order;
     const { bootIds, self } = this.peers;
     const engines = [...bootIds.keys()].sort((a, b) => (bootIds[a]! < bootIds[b]! ? -1 : 1));
-    const place = engines.indexOf(self);
-    return (this.order = { previous: engines[place - 1], next: engines[place + 1] });
+    const position = engines.indexOf(self);
+    return (this.order = { previous: engines[position - 1], next: engines[position + 1] });
   }
 
-  private wanted(sequence: number): Wanted {
+  private reservationOf(sequence: number): Reservation {
     if (!this.calls.has(sequence)) this.calls.set(sequence, {});
     return this.calls.get(sequence)!;
   }
@@ -76,18 +76,18 @@ export class Reserves {
   private takeOldest(): void {
     const [oldest] = this.calls;
     if (!oldest || oldest[0] >= this.cutoff) return;
-    oldest[1].turn = true;
+    oldest[1].hasToken = true;
     this.take(oldest[0]);
   }
 
   private take(sequence: number): void {
     const call = this.calls.get(sequence)!;
-    if (call.bytes === undefined || !call.turn || call.giveBack) return;
+    if (call.bytes === undefined || !call.hasToken || call.giveBack) return;
     call.giveBack = this.peers.plane.shares.ordered.take(call.bytes, (giveBack) => {
       call.giveBack = giveBack;
       if (!(call.running = this.proceed(sequence))) return this.release(sequence);
       const { next } = this.neighbours;
-      if (next !== undefined) this.peers.send(next, { $case: "turn", turn: { sequence } });
+      if (next !== undefined) this.peers.send(next, { $case: "reserveToken", reserveToken: { sequence } });
     });
   }
 }

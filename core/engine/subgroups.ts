@@ -6,7 +6,7 @@ import type { Admission, Derive, DeriveStep, End, Subgroup, Table } from "../../
 import { MAX_PENDING_SUBGROUPS, MAX_TIMEOUT_MS } from "../../common/limits.js";
 import { fromBitmap, inBitmap, toBitmap, unpack } from "../../common/ranks.js";
 import type { Link } from "../links/link.js";
-import { insist } from "./checks.js";
+import { assertFrame } from "./checks.js";
 import type { GroupPeers } from "./peers.js";
 import { deriveTable } from "./table.js";
 
@@ -34,7 +34,7 @@ interface Pending {
   readonly absent: Uint8Array;
   absentCount: number;
   /** The ranks that await an answer, by home agent and then by rank in the subgroup. */
-  readonly askers: Map<Link, Map<number, Admission | undefined>>;
+  readonly waitingRanks: Map<Link, Map<number, Admission | undefined>>;
   /** The barrier steps that have arrived, and how many this engine has sent. */
   readonly arrived: Set<number>;
   sent: number;
@@ -63,25 +63,25 @@ export class Subgroups {
 
   onDerive(home: Link, derive: Derive): void {
     const { subgroup, rank, newRank, refusal, timeoutMs, admission } = derive;
-    insist(subgroup && timeoutMs <= MAX_TIMEOUT_MS, "no subgroup, or too long a timeout");
+    assertFrame(subgroup && timeoutMs <= MAX_TIMEOUT_MS, "no subgroup, or too long a timeout");
     const pending = this.parent.homeOf(rank) === home ? this.find(subgroup) : undefined;
     if (!pending) return refuseToDerive(home, derive, this.cutoff?.error);
     const { ranks } = pending.subgroup;
     const listed = ranks.length > 0 ? unpack(ranks.subarray(2 * newRank, 2 * newRank + 2))[0] : newRank;
-    insist(listed === rank, "another rank's place in a subgroup");
-    if (!strikeOff(pending, rank)) return refuseToDerive(home, derive, tagInUse([rank]));
+    assertFrame(listed === rank, "another rank's place in a subgroup");
+    if (!markArrived(pending, rank)) return refuseToDerive(home, derive, tagInUse([rank]));
     pending.error ??= refusal;
-    if (!pending.askers.has(home)) pending.askers.set(home, new Map());
-    pending.askers.get(home)!.set(newRank, admission);
+    if (!pending.waitingRanks.has(home)) pending.waitingRanks.set(home, new Map());
+    pending.waitingRanks.get(home)!.set(newRank, admission);
     this.setDeadline(pending, rank, timeoutMs);
     this.advance(pending);
   }
 
   onStep(engine: number, { subgroup, step, error }: DeriveStep): void {
-    insist(subgroup, "no subgroup");
+    assertFrame(subgroup, "no subgroup");
     const pending = this.find(subgroup);
     if (!pending) return;
-    insist(pending.engines[2 ** step] === engine, "a step from the wrong engine");
+    assertFrame(pending.engines[2 ** step] === engine, "a step from the wrong engine");
     pending.arrived.add(step);
     pending.error ??= error;
     this.advance(pending);
@@ -89,7 +89,7 @@ export class Subgroups {
 
   onDetach(rank: number): void {
     for (const pending of this.pending.values()) {
-      if (!strikeOff(pending, rank)) continue;
+      if (!markArrived(pending, rank)) continue;
       pending.error ??= leftEarly([rank]);
       this.advance(pending);
     }
@@ -104,8 +104,8 @@ export class Subgroups {
 
   /** The ranks that hold up the first subgroup that a rank here waits for. */
   awaitedRanks(): number[] {
-    const waiting = [...this.pending.values()].find(({ askers }) => askers.size > 0);
-    return waiting ? this.suspects(waiting) : [];
+    const waiting = [...this.pending.values()].find(({ waitingRanks }) => waitingRanks.size > 0);
+    return waiting ? this.missingRanks(waiting) : [];
   }
 
   private ranksOf({ ranks }: Subgroup): number[] {
@@ -122,12 +122,12 @@ export class Subgroups {
     if (subgroup.sequence >= (this.cutoff?.from ?? Infinity)) return undefined;
     const { self, layout } = this.peers;
     const ranks = this.ranksOf(subgroup);
-    insist(
+    assertFrame(
       ranks.every((rank) => rank < layout.engineOf.length),
       "a subgroup of other ranks",
     );
     const engines = [...new Set(ranks.map((rank) => layout.engineOf[rank]!))];
-    insist(engines.includes(self), "a subgroup of other engines");
+    assertFrame(engines.includes(self), "a subgroup of other engines");
     engines.push(...engines.splice(0, engines.indexOf(self)));
     const own = ranks.filter((rank) => layout.engineOf[rank] === self);
     const gone = own.filter((rank) => !this.parent.homeOf(rank));
@@ -137,7 +137,7 @@ export class Subgroups {
       engines,
       absent: toBitmap(absent, layout.engineOf.length),
       absentCount: absent.size,
-      askers: new Map(),
+      waitingRanks: new Map(),
       arrived: new Set(),
       sent: 0,
       error: gone.length > 0 ? leftEarly(gone) : undefined,
@@ -167,11 +167,11 @@ export class Subgroups {
     const { id, ranks } = pending.subgroup;
     const child = (pending.child = this.parent.open(deriveTable(this.peers.table, id, unpack(ranks))));
     if (!child) return void (pending.error = tagInUse([]));
-    for (const [home, asked] of pending.askers) child.attachRanks(home, [...asked.keys()]);
+    for (const [home, asked] of pending.waitingRanks) child.attachRanks(home, [...asked.keys()]);
     void child.peers.connect(false);
   }
 
-  private finish({ subgroup, askers, child, deadline }: Pending, error: Failure | undefined): void {
+  private finish({ subgroup, waitingRanks, child, deadline }: Pending, error: Failure | undefined): void {
     this.pending.delete(subgroup.id);
     clearTimeout(deadline?.timer);
     const ended = child?.ending?.error;
@@ -184,7 +184,7 @@ export class Subgroups {
       child.abandon(ended ?? inChild(error!));
       error ??= renumbered(ended!, (rank) => ranks[rank] ?? rank);
     }
-    for (const [home, asked] of askers) {
+    for (const [home, asked] of waitingRanks) {
       for (const admission of error ? [] : asked.values()) {
         if (admission) home.handler!.frame({ group: subgroup.id, body: { $case: "admission", admission } });
       }
@@ -197,7 +197,7 @@ export class Subgroups {
     if (pending.deadline && pending.deadline.atMs <= atMs) return;
     clearTimeout(pending.deadline?.timer);
     const expire = (): void => {
-      const ranks = this.suspects(pending);
+      const ranks = this.missingRanks(pending);
       const who = `${pending.absentCount === 0 && ranks.length > 1 ? "one or more of " : ""}${nameRanks(ranks)}`;
       const message = `rank ${rank} waited ${timeoutMs} ms for a new group: ${who} never asked for it`;
       this.parent.end({ code: ErrorCode.TIMED_OUT, message, ranks });
@@ -206,7 +206,7 @@ export class Subgroups {
   }
 
   /** This engine's ranks that have not asked, or else the ranks of the engines that the awaited step covers. */
-  private suspects({ subgroup, absent, absentCount, engines, sent }: Pending): number[] {
+  private missingRanks({ subgroup, absent, absentCount, engines, sent }: Pending): number[] {
     const { engineOf } = this.peers.layout;
     if (absentCount > 0) return fromBitmap(absent, engineOf.length);
     const unheard = new Set(engines.slice(2 ** (sent - 1), 2 ** sent));
@@ -217,7 +217,7 @@ export class Subgroups {
 }
 
 /** Returns whether the rank was awaited. */
-function strikeOff(pending: Pending, rank: number): boolean {
+function markArrived(pending: Pending, rank: number): boolean {
   if (!inBitmap(pending.absent, rank)) return false;
   pending.absent[rank >> 3]! &= ~(1 << (rank & 7));
   pending.absentCount--;

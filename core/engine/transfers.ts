@@ -38,7 +38,7 @@ interface Job {
 }
 
 /** Jobs that start in order. A queue runs only a few copies at once, so that other queues make progress too. */
-interface Lane {
+interface CopyQueue {
   readonly jobs: Set<Job>;
   copies: number;
   bytes: number;
@@ -46,7 +46,7 @@ interface Lane {
 }
 
 /** Copies in flight per queue. `least` keeps a link busy between large copies, and `most` bounds small ones. */
-const LANE_COPIES = { least: 2, most: 16 };
+const QUEUE_COPIES = { least: 2, most: 16 };
 /** A copy holds staging that others may be waiting for, so a longer part is split into several copies. */
 export const MAX_COPY_BYTES = 32 * 2 ** 20;
 
@@ -63,7 +63,7 @@ function* split({ from, into }: Part): Generator<Part> {
 }
 
 export class Transfers {
-  private readonly lanes = new Map<string, Lane>();
+  private readonly queues = new Map<string, CopyQueue>();
   /** This engine's halves of copies with other engines, by the id of their Pull. */
   private readonly halves = new Map<number, { engine: number; stop: Stop }>();
   private pulled = 0;
@@ -80,10 +80,10 @@ export class Transfers {
   run(key: string, all: readonly Part[], finished: Finish): void {
     const parts = all.flatMap((part) => [...split(part)]);
     if (parts.length === 0) return finished();
-    const lane = this.lanes.get(key) ?? { jobs: new Set(), copies: 0, bytes: 0, filling: false };
-    this.lanes.set(key, lane);
-    lane.jobs.add({ parts, finished, started: 0, running: 0 });
-    this.fill(key, lane);
+    const queue = this.queues.get(key) ?? { jobs: new Set(), copies: 0, bytes: 0, filling: false };
+    this.queues.set(key, queue);
+    queue.jobs.add({ parts, finished, started: 0, running: 0 });
+    this.fill(key, queue);
   }
 
   /** Copies within this engine. No other engine is involved, so this works after the group has ended. */
@@ -117,34 +117,34 @@ export class Transfers {
     for (const { stop } of [...this.halves.values()]) stop(error);
   }
 
-  private fill(key: string, lane: Lane): void {
-    if (lane.filling) return;
+  private fill(key: string, queue: CopyQueue): void {
+    if (queue.filling) return;
     const { window, chunkBytes } = this.peers.tuning;
     const hasRoom = (): boolean =>
-      lane.copies < (lane.bytes < window * chunkBytes ? LANE_COPIES.most : LANE_COPIES.least);
-    lane.filling = true;
-    for (const job of lane.jobs) {
-      while (lane.jobs.has(job) && hasRoom()) this.startPart(key, lane, job);
-      if (lane.jobs.has(job)) break;
+      queue.copies < (queue.bytes < window * chunkBytes ? QUEUE_COPIES.most : QUEUE_COPIES.least);
+    queue.filling = true;
+    for (const job of queue.jobs) {
+      while (queue.jobs.has(job) && hasRoom()) this.startPart(key, queue, job);
+      if (queue.jobs.has(job)) break;
     }
-    lane.filling = false;
-    if (lane.copies === 0) this.lanes.delete(key);
+    queue.filling = false;
+    if (queue.copies === 0) this.queues.delete(key);
   }
 
-  private startPart(key: string, lane: Lane, job: Job): void {
+  private startPart(key: string, queue: CopyQueue, job: Job): void {
     const { from, into } = job.parts[job.started++]!;
-    if (job.started === job.parts.length) lane.jobs.delete(job);
+    if (job.started === job.parts.length) queue.jobs.delete(job);
     const count = (change: number): void => {
       job.running += change;
-      lane.copies += change;
-      lane.bytes += change * into.length;
+      queue.copies += change;
+      queue.bytes += change * into.length;
     };
     count(1);
     this.fetch(from, into, (error) => {
       count(-1);
-      if ((job.error ??= error)) lane.jobs.delete(job);
-      if (job.running === 0 && !lane.jobs.has(job)) job.finished(job.error);
-      this.fill(key, lane);
+      if ((job.error ??= error)) queue.jobs.delete(job);
+      if (job.running === 0 && !queue.jobs.has(job)) job.finished(job.error);
+      this.fill(key, queue);
     });
   }
 

@@ -24,7 +24,7 @@ export class DirectPort {
    * tells a DPU that a rank has exited even if a forked child still holds the socket.
    */
   private readonly sockets = new Map<number, number>();
-  private readonly turns = new Share(ADMISSIONS_AT_ONCE);
+  private readonly admissionSlots = new Share(ADMISSIONS_AT_ONCE);
   /** The request for totals that is in flight, if any. */
   private tallying: { done: Promise<void>; resolve: () => void } | undefined;
 
@@ -35,7 +35,7 @@ export class DirectPort {
   ) {}
 
   async inTurn<Result>(admit: () => Promise<Result>): Promise<Result> {
-    const giveBack = await new Promise<() => void>((granted) => this.turns.take(1, granted));
+    const giveBack = await new Promise<() => void>((granted) => this.admissionSlots.take(1, granted));
     return await admit().finally(giveBack);
   }
 

@@ -54,7 +54,7 @@ export class Groups implements LocalGroups {
   ): Promise<Membership> {
     const self = this.network.self();
     if (this.draining) throw refusalToJoin(self);
-    const port = place(this.engines, terms, placement, () => this.joins.applicants());
+    const port = place(this.engines, terms, placement, () => this.joins.joiningRanks());
     // A group of one needs no remote rendezvous.
     const at = size > 1 && rendezvous !== undefined ? rendezvous : self.address;
     return await this.joins.join({ terms, rank, port }, size, at, wait);
@@ -113,7 +113,7 @@ export class Groups implements LocalGroups {
   }
 
   uses(port: EnginePort): boolean {
-    return port.attached || this.joins.applicants().some((applicant) => applicant.port === port);
+    return port.attached || this.joins.joiningRanks().some((joiner) => joiner.port === port);
   }
 
   async records(visible: (user: string) => boolean): Promise<GroupRecord[]> {
@@ -139,7 +139,7 @@ export class Groups implements LocalGroups {
       case "shrink": {
         const shrink = this.shrinks.find(purpose.shrink.group);
         if (!shrink) throw new OfframpError("NOT_FOUND", "it does not know the group");
-        return shrink.voter.follow(stream, purpose.shrink.place);
+        return shrink.voter.follow(stream, purpose.shrink.position);
       }
     }
   }

@@ -17,7 +17,7 @@ export interface LocalGroupHandler {
 }
 
 /** A rank that is about to become a member. */
-export interface Entrant {
+export interface NewMember {
   readonly terms: Terms;
   readonly rank: number;
   readonly port: EnginePort;
@@ -39,7 +39,7 @@ export class LocalGroup {
     return this.state === "forming";
   }
 
-  add({ terms, rank, port }: Entrant): Membership {
+  add({ terms, rank, port }: NewMember): Membership {
     const member: Membership = new Membership(terms, this.table, rank, port, new Recorder(this.totals), {
       ended: () => this.noteFailure(member.error),
       unavailable: () => this.handler.unavailable(member),
@@ -61,11 +61,11 @@ export class LocalGroup {
   /** Called once every engine has opened the group. */
   formed(members: readonly Membership[]): void {
     for (const [one] of byPort(members)) one!.send({ $case: "formed", formed: {} });
-    this.handOut(members);
+    this.markDelivered(members);
   }
 
   /** Called just before these ranks receive the group. */
-  handOut(members: readonly Membership[]): void {
+  markDelivered(members: readonly Membership[]): void {
     if (this.state === "forming") this.state = "formed";
     this.noteFailure(members.find(({ error }) => error)?.error);
   }

@@ -99,7 +99,7 @@ export class Membership implements PortUser {
     private readonly handler: MembershipHandler,
   ) {
     this.whyNotDirect =
-      WHY_NOT_DIRECT[port.link.kind] ?? "its client uses gRPC, or the lane without today's libofframp";
+      WHY_NOT_DIRECT[port.link.kind] ?? "its client uses gRPC, or uses the lane without a current libofframp";
     port.add(table.id, rank, this);
     port.ranks++;
   }

@@ -1,6 +1,6 @@
 // The flight recorder's view of a group, for `offramp status --groups` and for the log.
 import { GroupRecord } from "../../common/api.js";
-import type { Entrant } from "./local-group.js";
+import type { NewMember } from "./local-group.js";
 import type { Membership } from "./membership.js";
 
 /** `members` are one group's ranks at this agent. */
@@ -31,9 +31,9 @@ export async function inspectGroup(members: readonly Membership[]): Promise<Grou
 }
 
 /** The record of ranks that are still waiting for a table. */
-export function recordOfJoin(entrants: readonly Entrant[], size: number, awaitedRanks: number[]): GroupRecord {
-  const { name, user, job } = entrants[0]!.terms;
-  const ranks = entrants.map(({ rank, terms, port }) => ({ rank, pid: terms.pid, engine: port.agent().name }));
+export function recordOfJoin(newMembers: readonly NewMember[], size: number, awaitedRanks: number[]): GroupRecord {
+  const { name, user, job } = newMembers[0]!.terms;
+  const ranks = newMembers.map(({ rank, terms, port }) => ({ rank, pid: terms.pid, engine: port.agent().name }));
   ranks.sort((a, b) => a.rank - b.rank);
   return GroupRecord.create({ name, user, job, size, joining: true, ranks, awaitedRanks });
 }

@@ -90,4 +90,4 @@ export function dial(
 }
 
 export const unexpected = ({ $case }: Request | Response): OfframpError =>
-  new OfframpError("INVALID_ARGUMENT", `an agent sent ${$case} out of turn`);
+  new OfframpError("INVALID_ARGUMENT", `an agent sent an unexpected ${$case}`);

@@ -63,7 +63,7 @@ export async function derive(
   const error = await member.attached();
   parent.deriving--;
   if (!error) {
-    group.handOut([member]);
+    group.markDelivered([member]);
     return member;
   }
   void member.leave();

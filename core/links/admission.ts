@@ -23,7 +23,7 @@ const sha256 = (bytes: Uint8Array): Buffer => createHash("sha256").update(bytes)
 export const digestOf = (token: Uint8Array): Uint8Array => sha256(Buffer.concat([MAGIC, token]));
 
 /** Connects and sends the token. Returns the descriptor. */
-export async function knock(to: Address, from: string | undefined, token: Uint8Array): Promise<number> {
+export async function dialWithToken(to: Address, from: string | undefined, token: Uint8Array): Promise<number> {
   const fd = await dial(to, from);
   system().send(fd, Buffer.concat([MAGIC, token]), -1);
   return fd;
@@ -66,10 +66,10 @@ export class Admissions {
       return received === opening.length || (more <= 0 && more !== -constants.errno.EAGAIN);
     };
     if (read()) return received === opening.length ? this.admit(fd, opening) : system().close(fd);
-    const visitor = { destroy: () => watch.close() };
+    const connection = { destroy: () => watch.close() };
     const watch = new (system().Watch)(fd, (events) => {
       if (events >= 0 && !read()) return;
-      this.waiting.leave(visitor);
+      this.waiting.leave(connection);
       try {
         if (received === opening.length) this.admit(system().duplicate(fd), opening);
       } catch {
@@ -79,7 +79,7 @@ export class Admissions {
     });
     watch.want(READABLE);
     watch.keepAlive(false);
-    this.waiting.enter(visitor);
+    this.waiting.enter(connection);
   }
 
   private admit(fd: number, opening: Buffer): void {
@@ -102,7 +102,7 @@ export async function dialLink(
   { to, from, token }: { to: Address; from?: string; token: Uint8Array },
   admitted: (link: Link) => void,
 ): Promise<void> {
-  const link = Link.over(plane, kind, await knock(to, from, token), true);
+  const link = Link.over(plane, kind, await dialWithToken(to, from, token), true);
   await new Promise<void>((resolve, reject) => {
     link.handler = {
       frame: () => {},

@@ -6,11 +6,11 @@
 // 4. A probe tests the link (probe.ts). If `auto` tried RDMA and the probe fails, the dialler starts again with `tcp`.
 //
 // To add a transport, implement core/native/plane/transports/link.h and construct it in core/native/binding/addon.cc.
-// Then add its name to LinkKind, to `kindOf`, and to the `link` settings in core/platform/config/schema.ts. A transport
-// between engines also needs Fabric's `setting` and `verifyAndUse`.
+// Then add its name to LINK_KINDS, and to the `link` settings in core/platform/config/schema.ts. For a transport
+// between engines, also extend `setting` and `verifyAndUse` in fabric.ts.
 import { OfframpError } from "../../common/errors.js";
 import { whyNoVerbs } from "../native/rdma.js";
-import type { LinkKind } from "./link.js";
+import { LINK_KINDS, type LinkKind } from "./link.js";
 
 export interface LinkPreference {
   /** A LinkKind, or "auto", which tries `rdma` and falls back on `tcp`. */
@@ -47,4 +47,4 @@ export function agree(setting: string, dialler: NamedPreference, listener: Named
 
 /** The transport to try for an agreed preference. */
 export const kindOf = ({ link }: LinkPreference): LinkKind =>
-  link === "auto" || link === "rdma" ? "rdma" : link === "dma" ? "dma" : "tcp";
+  link === "auto" ? "rdma" : (LINK_KINDS.find((kind) => kind === link) ?? "tcp");

@@ -18,7 +18,8 @@ import type { LinkListener, Plane } from "../plane/plane.js";
 import { within } from "./measure.js";
 
 export type { Closure };
-export type LinkKind = "rdma" | "tcp" | "dma";
+export const LINK_KINDS = ["rdma", "tcp", "dma"] as const;
+export type LinkKind = (typeof LINK_KINDS)[number];
 
 /** The most that one read, write or message may move. */
 export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
@@ -43,7 +44,7 @@ export interface Secondaries {
   need(stripe: number): void;
   forget(stripe: number): void;
   /** Called with every frame. Returns true if the frame was about secondary connections. */
-  takes(frame: Frame): boolean;
+  handleFrame(frame: Frame): boolean;
 }
 
 export class Link implements Grantee, LinkListener {
@@ -145,7 +146,7 @@ export class Link implements Grantee, LinkListener {
   linkFrame(bytes: Buffer): void {
     try {
       const frame = Frame.decode(bytes);
-      if (!this.secondaries?.takes(frame)) this.handler?.frame(frame);
+      if (!this.secondaries?.handleFrame(frame)) this.handler?.frame(frame);
     } catch (error) {
       this.close(`it broke the protocol: ${messageOf(error)}`);
     }

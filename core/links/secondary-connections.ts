@@ -4,7 +4,7 @@
 import { messageOf } from "../../common/errors.js";
 import type { SecondaryRequest, SecondaryOffer, Frame } from "../../common/agents/internal.js";
 import { MAX_STRIPES } from "../../common/limits.js";
-import { digestOf, knock, newToken, type Admissions } from "./admission.js";
+import { digestOf, dialWithToken, newToken, type Admissions } from "./admission.js";
 import type { Secondaries, Link } from "./link.js";
 
 /** Where an agent accepts data connections. */
@@ -39,7 +39,7 @@ export class SecondaryDialler implements Secondaries {
     this.tokens.delete(stripe);
   }
 
-  takes({ body }: Frame): boolean {
+  handleFrame({ body }: Frame): boolean {
     if (body?.$case === "secondaryOffer") this.dial(body.secondaryOffer);
     return body?.$case === "secondaryOffer";
   }
@@ -49,7 +49,7 @@ export class SecondaryDialler implements Secondaries {
     const token = this.tokens.get(stripe);
     if (!token) throw new RangeError("a secondary was offered unasked");
     this.tokens.set(stripe, undefined);
-    knock({ host: this.host, port }, this.from, token)
+    dialWithToken({ host: this.host, port }, this.from, token)
       .then((socket) => plane.driven.attach(id, stripe, socket, true, false))
       .catch((error) => {
         this.forget(stripe);
@@ -74,7 +74,7 @@ export class SecondaryListener implements Secondaries {
 
   forget(): void {}
 
-  takes({ body }: Frame): boolean {
+  handleFrame({ body }: Frame): boolean {
     if (body?.$case === "secondaryRequest") this.offer(body.secondaryRequest);
     return body?.$case === "secondaryRequest";
   }

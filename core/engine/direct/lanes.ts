@@ -2,7 +2,7 @@
 // DPU dials the host, as it does for a secondary connection, and the host's agent passes the socket to the process.
 import { messageOf } from "../../../common/errors.js";
 import type { Frame, LaneOffer, LaneRequest } from "../../../common/agents/internal.js";
-import { digestOf, knock, newToken } from "../../links/admission.js";
+import { digestOf, dialWithToken, newToken } from "../../links/admission.js";
 import { Link } from "../../links/link.js";
 import type { Log } from "../../platform/log.js";
 import type { EngineGroup } from "../engine-group.js";
@@ -27,7 +27,7 @@ export class DirectLanes {
   ) {}
 
   /** Called with every frame from the host. Returns true if the frame was about direct lanes. */
-  takes({ group: id, body }: Frame): boolean {
+  handleFrame({ group: id, body }: Frame): boolean {
     if (body?.$case === "laneRequest") {
       const [request, token] = [body.laneRequest, newToken()];
       this.requested.set(request.lane, { request, token });
@@ -61,7 +61,7 @@ export class DirectLanes {
     try {
       const { request, token } = this.requested.get(id)!;
       this.requested.delete(id);
-      const socket = await knock({ host: home.ends.remote, port }, home.ends.local, token);
+      const socket = await dialWithToken({ host: home.ends.remote, port }, home.ends.local, token);
       const link = Link.toProcess(home, socket, request);
       const lane = new DirectLane(
         link,

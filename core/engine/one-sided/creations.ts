@@ -16,7 +16,7 @@ interface Creation {
   readonly first: Arrival;
   readonly arrived: Set<number>;
   /** The ranks that have not been sent the outcome yet. */
-  readonly untold: number[];
+  readonly unanswered: number[];
   error?: Failure | undefined;
 }
 
@@ -35,10 +35,10 @@ export class Creations {
       const message = `${MAX_OPEN_CREATIONS} segments have been created by only some ranks; every rank must create each`;
       return this.tell({ ...arrival, error: { code: ErrorCode.RESOURCE_EXHAUSTED, message, ranks: [arrival.rank] } });
     }
-    const creation = this.open.get(key) ?? { first: arrival, arrived: new Set(), untold: [] };
+    const creation = this.open.get(key) ?? { first: arrival, arrived: new Set(), unanswered: [] };
     this.open.set(key, creation);
     creation.arrived.add(arrival.rank);
-    creation.untold.push(arrival.rank);
+    creation.unanswered.push(arrival.rank);
     creation.error ??= arrival.error;
     this.review(creation);
   }
@@ -48,7 +48,7 @@ export class Creations {
   }
 
   private review(creation: Creation): void {
-    const { first, arrived, untold } = creation;
+    const { first, arrived, unanswered } = creation;
     const ranks = [...this.departed].filter((rank) => !arrived.has(rank));
     if (ranks.length > 0) {
       const message = `${nameRanks(ranks)} left the group without creating segment ${first.segment}`;
@@ -57,6 +57,6 @@ export class Creations {
     const complete = arrived.size + ranks.length === this.size;
     if (complete) this.open.delete(keyOf(first));
     if (complete || creation.error)
-      for (const rank of untold.splice(0)) this.tell({ ...first, rank, error: creation.error });
+      for (const rank of unanswered.splice(0)) this.tell({ ...first, rank, error: creation.error });
   }
 }

@@ -10,10 +10,10 @@ import type { Transfers, Origin } from "../transfers.js";
 import type { GroupPeers } from "../peers.js";
 import { COUNTING_ENGINE, Creations } from "./creations.js";
 import { failureOf, left } from "./failures.js";
-import { ServedRank, type Surroundings } from "./served-rank.js";
+import { ServedRank, type OneSidedContext } from "./served-rank.js";
 import type { Reply } from "./target.js";
 
-export class OneSidedGroup implements Surroundings {
+export class OneSidedGroup implements OneSidedContext {
   ending: Failure | undefined;
   private readonly ranks = new Map<number, ServedRank>();
   private readonly creations: Creations;
@@ -49,12 +49,12 @@ export class OneSidedGroup implements Surroundings {
   fromPeer(engine: number, { body }: Remote): void {
     switch (body?.$case) {
       case "access":
-        this.insistOn(engine, body.access.origin);
+        this.assertOwnRank(engine, body.access.origin);
         return this.onAccess(body.access);
       case "report":
         return this.ranks.get(body.report.rank)?.onReport(body.report);
       case "arrival":
-        this.insistOn(engine, body.arrival.rank);
+        this.assertOwnRank(engine, body.arrival.rank);
         return this.creations.onArrival(body.arrival);
       case "arrived":
         return this.ranks.get(body.arrived.rank)?.onArrived(body.arrived);
@@ -65,7 +65,7 @@ export class OneSidedGroup implements Surroundings {
 
   onDeparture(): void {
     this.creations.onDeparture();
-    if (this.ending || this.solitude()) for (const rank of this.ranks.values()) rank.review();
+    if (this.ending || this.othersLeft()) for (const rank of this.ranks.values()) rank.failStuckTasks();
   }
 
   /** Records the lost ranks that the failure names. Returns true if any of them is new. */
@@ -77,10 +77,10 @@ export class OneSidedGroup implements Surroundings {
 
   end(error: Failure): void {
     this.ending ??= asEnding(error);
-    for (const rank of this.ranks.values()) rank.review();
+    for (const rank of this.ranks.values()) rank.failStuckTasks();
   }
 
-  solitude(): Failure | undefined {
+  othersLeft(): Failure | undefined {
     const { departed } = this;
     return departed.size > 0 && departed.size === this.size - 1 ? left([...departed].sort((a, b) => a - b)) : undefined;
   }
@@ -130,7 +130,7 @@ export class OneSidedGroup implements Surroundings {
   }
 
   /** An engine may send requests only for its own ranks. */
-  insistOn(engine: number, rank: number): void {
+  assertOwnRank(engine: number, rank: number): void {
     if (this.peers.layout.engineOf[rank] !== engine) throw new RangeError("a frame held another engine's rank");
   }
 

@@ -24,7 +24,7 @@ import type { ServedSegment } from "./served-segment.js";
 import { Target, type Reply } from "./target.js";
 
 /** What the ranks of one engine share. */
-export interface Surroundings {
+export interface OneSidedContext {
   readonly peers: GroupPeers;
   readonly transfers: Transfers;
   readonly store: SegmentStore | undefined;
@@ -32,7 +32,7 @@ export interface Surroundings {
   /** Why the group ended. Ranks can then still use their own segments. */
   readonly ending: Failure | undefined;
   /** Returns a failure if every other rank has left. */
-  solitude(): Failure | undefined;
+  othersLeft(): Failure | undefined;
   health(): RankHealth[];
   access(access: Access): void;
   arrive(arrival: Arrival): void;
@@ -51,7 +51,7 @@ export class ServedRank {
   constructor(
     private readonly rank: number,
     private readonly home: Link,
-    private readonly group: Surroundings,
+    private readonly group: OneSidedContext,
   ) {
     this.segments = new SegmentTable(rank, home, group.store);
     this.target = new Target(rank, this.segments, group.transfers, group.reply);
@@ -70,7 +70,7 @@ export class ServedRank {
     this.tasks.set(ticket, running);
     try {
       this.start(running, body.request.op);
-      if (running.interrupt) this.review([running]);
+      if (running.interrupt) this.failStuckTasks([running]);
     } catch (error) {
       running.finish(toFailure(error));
       failureOf(error);
@@ -99,16 +99,16 @@ export class ServedRank {
   }
 
   /** Fails the tasks that cannot finish because the group has ended or the other ranks have left. */
-  review(tasks: Iterable<RankTask> = this.tasks.values()): void {
+  failStuckTasks(tasks: Iterable<RankTask> = this.tasks.values()): void {
     const { ending } = this.group;
-    const solitude = this.group.solitude();
-    if (!ending && !solitude) return;
+    const othersLeft = this.group.othersLeft();
+    if (!ending && !othersLeft) return;
     if (ending) this.target.refuseMessages(ending);
     const selfServed = [...this.tasks.values()].some(({ target }) => target === this.rank);
     for (const task of tasks) {
       if (task.target !== undefined) {
         if (ending && task.target !== this.rank) task.finish(ending);
-      } else if (ending || !(selfServed || task.counted)) task.interrupt?.(ending ?? solitude!);
+      } else if (ending || !(selfServed || task.counted)) task.interrupt?.(ending ?? othersLeft!);
     }
   }
 
@@ -201,7 +201,7 @@ export class ServedRank {
     return memory;
   }
 
-  private aim(task: RankTask, target: number): void {
+  private setTarget(task: RankTask, target: number): void {
     checkRank(target, this.size);
     if (this.group.ending && target !== this.rank) throw fromFailure(this.group.ending);
     task.target = target;
@@ -209,7 +209,7 @@ export class ServedRank {
 
   /** By default, the target's Report is the task's answer. */
   private access(task: RankTask, target: number, op: Access["op"], onReport?: (report: Report) => void): void {
-    this.aim(task, target);
+    this.setTarget(task, target);
     task.onReport = onReport ?? (({ error, result }) => task.finish(error, result));
     this.send(task, target, op);
   }
@@ -246,7 +246,7 @@ export class ServedRank {
     };
     // The target checks each copy as it is pulled, so a read that is a single copy needs no separate check.
     if (locals.length === 1 && locals[0]!.length > 0 && locals[0]!.length <= MAX_COPY_BYTES) {
-      this.aim(task, rank);
+      this.setTarget(task, rank);
       return pull();
     }
     const extents = pieces.map(({ segment, offset }, index) => ({ segment, offset, length: locals[index]!.length }));

@@ -20,7 +20,7 @@ interface Write {
 }
 
 /** One origin's writes on one queue. They move concurrently, and complete in order. */
-interface Lane {
+interface WriteQueue {
   readonly writes: Write[];
   /** The latest write that failed. */
   failed?: { ticket: number; error: Failure };
@@ -32,7 +32,7 @@ interface Message {
   deadline?: NodeJS.Timeout;
 }
 
-const offerKey = ({ origin, ticket }: Access): string => `${origin}:${ticket}`;
+const messageKey = ({ origin, ticket }: Access): string => `${origin}:${ticket}`;
 
 /** Pairs each target with its source: the frame's inline data, or the origin rank's memory. */
 function partsOf({ origin: rank, ticket, data }: Access, targets: readonly Memory[]): Part[] {
@@ -46,7 +46,7 @@ function partsOf({ origin: rank, ticket, data }: Access, targets: readonly Memor
 }
 
 export class Target {
-  private readonly lanes = new Map<string, Lane>();
+  private readonly writeQueues = new Map<string, WriteQueue>();
   /** Passive messages that no receive has matched, oldest first. */
   private readonly messages = new Map<string, Message>();
   private readonly receives = new Set<RankTask>();
@@ -74,9 +74,9 @@ export class Target {
           done: (error, old) => this.reply(access, { error, result: OneSidedResult.create({ old }) }),
         });
       case "passive":
-        return this.offer(access, op.passive);
+        return this.onPassive(access, op.passive);
       case "withdraw":
-        return this.refuse(offerKey(access), WITHDRAWN);
+        return this.refuse(messageKey(access), WITHDRAWN);
       default:
         throw new RangeError("a frame held an empty access");
     }
@@ -99,13 +99,13 @@ export class Target {
     const { queue, extents, notification, refusal } = terms;
     checkQueue(queue ?? 0);
     const key = `${origin}>${this.rank}:${queue}`;
-    const lane = this.lanes.get(key) ?? { writes: [] };
+    const writeQueue = this.writeQueues.get(key) ?? { writes: [] };
     const write: Write = { access, terms };
-    this.lanes.set(key, lane);
-    lane.writes.push(write);
+    this.writeQueues.set(key, writeQueue);
+    writeQueue.writes.push(write);
     const finished = (error?: Failure): void => {
       write.outcome = { error };
-      while (lane.writes[0]?.outcome) this.retire(lane, lane.writes.shift()!);
+      while (writeQueue.writes[0]?.outcome) this.complete(writeQueue, writeQueue.writes.shift()!);
     };
     let parts: Part[];
     try {
@@ -123,24 +123,24 @@ export class Target {
     this.transfers.run(key, parts, finished);
   }
 
-  private retire(lane: Lane, { access, terms, notified, outcome }: Write): void {
+  private complete(writeQueue: WriteQueue, { access, terms, notified, outcome }: Write): void {
     let { error } = outcome!;
     if (!error && notified) {
       // A notification implies that earlier writes arrived. Fail it if one failed and the origin did not know yet.
-      const broken = terms.queue !== undefined && lane.failed && lane.failed.ticket >= terms.oldest;
-      error = broken ? lane.failed!.error : notified.notify(terms.notification!);
+      const broken = terms.queue !== undefined && writeQueue.failed && writeQueue.failed.ticket >= terms.oldest;
+      error = broken ? writeQueue.failed!.error : notified.notify(terms.notification!);
     } else if (error) {
-      lane.failed = { ticket: access.ticket, error };
+      writeQueue.failed = { ticket: access.ticket, error };
     }
     this.reply(access, { error });
   }
 
-  private offer(access: Access, { length, timeoutMs }: PassiveAccess): void {
+  private onPassive(access: Access, { length, timeoutMs }: PassiveAccess): void {
     const message: Message = { access, length };
     if (access.data && access.data.length !== length) throw new RangeError("a frame held too few bytes, or too many");
     const [task] = this.receives;
     if (task) return this.deliver(message, task);
-    const key = offerKey(access);
+    const key = messageKey(access);
     const what = `rank ${this.rank} to receive a passive message`;
     const expire = (): void => this.refuse(key, timedOut(access.origin, timeoutMs, what, [this.rank]));
     this.messages.set(key, message);
@@ -160,7 +160,7 @@ export class Target {
     const { origin: sender } = access;
     const room = task.locals[0]!;
     clearTimeout(deadline);
-    this.messages.delete(offerKey(access));
+    this.messages.delete(messageKey(access));
     this.receives.delete(task);
     task.proceed();
     const finish = (error?: Failure): void => {

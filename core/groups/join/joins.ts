@@ -7,10 +7,10 @@
 // 4. The rendezvous sends Go, and the ranks get the group.
 import { asOfframpError } from "../../../common/errors.js";
 import type { TableDelivery, Tuning } from "../../../common/agents/internal.js";
-import type { Entrant, LocalGroups } from "../local-group.js";
+import type { NewMember, LocalGroups } from "../local-group.js";
 import type { Membership } from "../membership.js";
 import type { Network } from "../network.js";
-import { LocalJoin, type Applicant } from "./local-join.js";
+import { LocalJoin, type JoiningRank } from "./local-join.js";
 
 export interface Wait {
   readonly timeoutMs: number;
@@ -32,18 +32,18 @@ export class Joins {
 
   /** The rendezvous enforces the timeout. */
   join(
-    { terms, rank, port }: Entrant,
+    { terms, rank, port }: NewMember,
     size: number,
     rendezvous: string,
     { timeoutMs, signal }: Wait,
   ): Promise<Membership> {
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
-      const applicant = { terms, rank, port, size, timeoutMs, resolve, reject };
-      this.enlist(applicant, rendezvous);
+      const joiner = { terms, rank, port, size, timeoutMs, resolve, reject };
+      this.addRank(joiner, rendezvous);
       const withdraw = (): void => {
-        const localJoin = [...this.localJoins.values()].find(({ waiting }) => waiting.has(applicant));
-        localJoin?.withdraw([applicant], asOfframpError(signal.reason));
+        const localJoin = [...this.localJoins.values()].find(({ waiting }) => waiting.has(joiner));
+        localJoin?.withdraw([joiner], asOfframpError(signal.reason));
       };
       signal.addEventListener("abort", withdraw);
     });
@@ -60,12 +60,12 @@ export class Joins {
   }
 
   /** The ranks that have no table yet. */
-  applicants(): Applicant[] {
+  joiningRanks(): JoiningRank[] {
     return [...this.localJoins.values()].flatMap(({ hasTable, waiting }) => (hasTable ? [] : [...waiting.keys()]));
   }
 
-  private enlist(applicant: Applicant, rendezvous: string): void {
-    const { user, job, name } = applicant.terms;
+  private addRank(joiner: JoiningRank, rendezvous: string): void {
+    const { user, job, name } = joiner.terms;
     const key = JSON.stringify([user, job, name, rendezvous]);
     if (!this.open.has(key)) {
       const { network, groups, tuning } = this;
@@ -73,13 +73,13 @@ export class Joins {
       const localJoin: LocalJoin = new LocalJoin({ user, job, name, tuning, ticket }, rendezvous, {
         network,
         groups,
-        closeDoors: () => this.open.get(key) === localJoin && this.open.delete(key),
-        enlistAgain: (late) => this.enlist(late, rendezvous),
+        stopAccepting: () => this.open.get(key) === localJoin && this.open.delete(key),
+        moveToNextJoin: (late) => this.addRank(late, rendezvous),
         over: () => this.localJoins.delete(ticket),
       });
       this.open.set(key, localJoin);
       this.localJoins.set(ticket, localJoin);
     }
-    this.open.get(key)!.add(applicant);
+    this.open.get(key)!.add(joiner);
   }
 }

@@ -1,6 +1,6 @@
 // Collects a group's ranks from their agents, and makes the table. The rendezvous plays no part after the join.
 import { OfframpError, asOfframpError, fromFailure, invalid, nameRanks, toFailure } from "../../../common/errors.js";
-import type { Agent, Enlistment, JoinTerms } from "../../../common/agents/internal.js";
+import type { Agent, RankBatch, JoinTerms } from "../../../common/agents/internal.js";
 import { MAX_RANKS, MAX_TIMEOUT_MS } from "../../../common/limits.js";
 import { toBitmap } from "../../../common/ranks.js";
 import { Throttle } from "../clock.js";
@@ -13,7 +13,7 @@ import { subtrees } from "./tree.js";
 const AWAITED_MS = 1000;
 
 /** One agent that takes part in a join. */
-interface Guest {
+interface Participant {
   readonly stream: Answered;
   readonly home: Agent;
   readonly terms: JoinTerms;
@@ -22,12 +22,12 @@ interface Guest {
   readonly sites: Map<string, Site>;
 }
 
-class Meeting {
-  private readonly guests = new Set<Guest>();
+class PendingJoin {
+  private readonly participants = new Set<Participant>();
   /** Indexed by rank. */
   private readonly sites: (Site | undefined)[];
   private missing: number;
-  private readonly unready = new Set<Guest>();
+  private readonly unready = new Set<Participant>();
   private phase: "gathering" | "delivering" | "over" = "gathering";
   private readonly deadlines = new Map<number, () => void>();
   private readonly reports: Throttle;
@@ -37,16 +37,16 @@ class Meeting {
     private readonly first: { rank: number; size: number },
     private readonly network: Network,
     /** Frees the group's name for the next join. */
-    private readonly closeDoors: () => void,
+    private readonly stopAccepting: () => void,
   ) {
     this.sites = new Array<Site | undefined>((this.missing = first.size)).fill(undefined);
     this.reports = new Throttle(network.clock, AWAITED_MS, () => this.report());
   }
 
-  enlist(guest: Guest, { applicants, engines, timeoutMs }: Enlistment): void {
-    const { home, terms, sites } = guest;
-    this.guests.add(guest);
-    for (const { rank, size, engine: index } of applicants) {
+  addBatch(participant: Participant, { ranks: batch, engines, timeoutMs }: RankBatch): void {
+    const { home, terms, sites } = participant;
+    this.participants.add(participant);
+    for (const { rank, size, engine: index } of batch) {
       if (this.phase !== "gathering") return;
       const [engine, other] = [engines[index]!, this.sites[rank]];
       if (size !== this.first.size) {
@@ -57,7 +57,7 @@ class Meeting {
         return this.fail("MISMATCH", [rank], `rank ${rank} joined twice, on ${other.home.name} and on ${home.name}`);
       if (!sites.has(engine.bootId)) sites.set(engine.bootId, { home, engine, tuning: terms.tuning! });
       this.sites[rank] = sites.get(engine.bootId);
-      guest.ranks.push(rank);
+      participant.ranks.push(rank);
       if (--this.missing === 0) return this.deliverTable();
     }
     this.reports.want();
@@ -69,11 +69,11 @@ class Meeting {
     );
   }
 
-  ready(guest: Guest): void {
-    if (this.unready.delete(guest) && this.unready.size === 0) this.finish();
+  ready(participant: Participant): void {
+    if (this.unready.delete(participant) && this.unready.size === 0) this.finish();
   }
 
-  lose({ home, ranks }: Guest, cause?: OfframpError): void {
+  lose({ home, ranks }: Participant, cause?: OfframpError): void {
     const how = `lost ${nameRanks(ranks)} on ${home.node} while joining${cause ? `: ${cause.message}` : ""}`;
     this.fail("PEER_LOST", ranks, how);
   }
@@ -83,7 +83,7 @@ class Meeting {
     if (this.phase === "gathering") this.stopGathering();
     this.phase = "over";
     const failure = error && toFailure(error);
-    for (const { stream } of this.guests) {
+    for (const { stream } of this.participants) {
       stream.send(failure ? { $case: "failure", failure } : { $case: "go", go: {} });
       stream.close();
     }
@@ -105,11 +105,11 @@ class Meeting {
 
   private report(): void {
     const awaited = { ranks: toBitmap(this.awaited(), this.sites.length) };
-    for (const { stream } of this.guests) stream.send({ $case: "awaited", awaited });
+    for (const { stream } of this.participants) stream.send({ $case: "awaited", awaited });
   }
 
   private stopGathering(): void {
-    this.closeDoors();
+    this.stopAccepting();
     this.reports.stop();
     for (const cancel of this.deadlines.values()) cancel();
   }
@@ -121,12 +121,12 @@ class Meeting {
       this.stopGathering();
       this.phase = "delivering";
       const indexes = new Map(table.agents.map(({ bootId }, index) => [bootId, index]));
-      for (const guest of this.guests) this.unready.add(guest);
-      for (const guests of subtrees([...this.guests])) {
-        const recipients = guests.map(({ home, terms: { ticket }, ranks }) => {
+      for (const participant of this.participants) this.unready.add(participant);
+      for (const participants of subtrees([...this.participants])) {
+        const recipients = participants.map(({ home, terms: { ticket }, ranks }) => {
           return { agent: indexes.get(home.bootId)!, ticket, count: ranks.length };
         });
-        guests[0]!.stream.send({ $case: "delivery", delivery: { table, recipients } });
+        participants[0]!.stream.send({ $case: "delivery", delivery: { table, recipients } });
       }
     } catch (error) {
       this.finish(asOfframpError(error));
@@ -134,38 +134,38 @@ class Meeting {
   }
 }
 
-function checkEnlistment({ applicants, engines, timeoutMs }: Enlistment, { home, terms }: Guest): void {
-  const fits = applicants.every(({ rank, size, engine }) => rank < size && size <= MAX_RANKS && engines[engine]);
+function checkBatch({ ranks: batch, engines, timeoutMs }: RankBatch, { home, terms }: Participant): void {
+  const fits = batch.every(({ rank, size, engine }) => rank < size && size <= MAX_RANKS && engines[engine]);
   const isOwn = engines.every(({ node }) => node === home.node);
-  if (applicants.length > 0 && fits && isOwn && terms.tuning && timeoutMs <= MAX_TIMEOUT_MS) return;
-  throw invalid("the enlistment is malformed");
+  if (batch.length > 0 && fits && isOwn && terms.tuning && timeoutMs <= MAX_TIMEOUT_MS) return;
+  throw invalid("the batch of ranks is malformed");
 }
 
 export class Rendezvous {
-  private readonly meetings = new Map<string, Meeting>();
+  private readonly pendingJoins = new Map<string, PendingJoin>();
 
   constructor(private readonly network: Network) {}
 
   receive(stream: Answered, home: Agent, terms: JoinTerms): StreamHandler<Request> {
-    const guest: Guest = { stream, home, terms, ranks: [], sites: new Map() };
-    let meeting: Meeting | undefined;
+    const participant: Participant = { stream, home, terms, ranks: [], sites: new Map() };
+    let join: PendingJoin | undefined;
     return {
       message: (body) => {
-        if (body.$case === "ready") return meeting?.ready(guest);
-        if (body.$case === "failure") return meeting?.finish(fromFailure(body.failure));
-        if (body.$case !== "enlistment") throw unexpected(body);
-        checkEnlistment(body.enlistment, guest);
-        (meeting ??= this.meetingFor(terms, body.enlistment)).enlist(guest, body.enlistment);
+        if (body.$case === "ready") return join?.ready(participant);
+        if (body.$case === "failure") return join?.finish(fromFailure(body.failure));
+        if (body.$case !== "rankBatch") throw unexpected(body);
+        checkBatch(body.rankBatch, participant);
+        (join ??= this.joinFor(terms, body.rankBatch)).addBatch(participant, body.rankBatch);
       },
-      closed: (error, silent) => meeting?.lose(guest, silent ? error : undefined),
+      closed: (error, silent) => join?.lose(participant, silent ? error : undefined),
     };
   }
 
-  private meetingFor({ user, job, name }: JoinTerms, { applicants }: Enlistment): Meeting {
+  private joinFor({ user, job, name }: JoinTerms, { ranks: batch }: RankBatch): PendingJoin {
     const key = JSON.stringify([user, job, name]);
-    if (!this.meetings.has(key)) {
-      this.meetings.set(key, new Meeting(name, applicants[0]!, this.network, () => this.meetings.delete(key)));
+    if (!this.pendingJoins.has(key)) {
+      this.pendingJoins.set(key, new PendingJoin(name, batch[0]!, this.network, () => this.pendingJoins.delete(key)));
     }
-    return this.meetings.get(key)!;
+    return this.pendingJoins.get(key)!;
   }
 }

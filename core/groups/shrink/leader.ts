@@ -19,7 +19,7 @@ const DIAL_MS = 50;
 const AWAITED_MS = 100;
 
 /** How long a new leader waits before it dials the agent at that position. */
-export const dialDelayMs = (place: number): number => DIAL_MS * Math.floor(place / DIALS_AT_ONCE);
+export const dialDelayMs = (position: number): number => DIAL_MS * Math.floor(position / DIALS_AT_ONCE);
 
 export class Leader {
   private readonly followers: Follower[];
@@ -39,14 +39,14 @@ export class Leader {
   /** The id of a group that has been decided without this agent's ranks. */
   private supersededBy: string | undefined;
   /** The members of the last proposal that an engine failed to attach. */
-  private suspects: string | undefined;
+  private failedMembers: string | undefined;
   private stopped = false;
 
   constructor(
     private readonly network: Network,
     private readonly table: Table,
     /** This agent's index in `homesOf(table)`. */
-    private readonly place: number,
+    private readonly position: number,
     promised: number,
     private readonly onStopped: () => void,
   ) {
@@ -55,12 +55,12 @@ export class Leader {
       changed: (follower: Follower) => this.review(follower),
       decided: (follower: Follower, decision: Decision) => this.learn(follower, decision),
     };
-    const terms = { group: table.id, place };
+    const terms = { group: table.id, position };
     this.followers = homesOf(table).map(({ agent, ranks }) => new Follower(network, agent, ranks, terms, handler));
     this.reports = new Throttle(network.clock, Math.max(AWAITED_MS, this.followers.length), () => this.report());
     this.prepare(promised);
     // Dial this agent at once, or it would miss a decision that another follower reports.
-    this.followers.forEach((follower, index) => follower.dialAfter(index === place ? 0 : dialDelayMs(index)));
+    this.followers.forEach((follower, index) => follower.dialAfter(index === position ? 0 : dialDelayMs(index)));
   }
 
   stop(last?: Request): void {
@@ -77,7 +77,7 @@ export class Leader {
   /** Begins again, with a ballot above `seen` that no other agent can use. */
   private prepare(seen: number): void {
     this.abandon();
-    this.ballot = (Math.floor(Math.max(seen, this.ballot) / MAX_RANKS) + 1) * MAX_RANKS + this.place;
+    this.ballot = (Math.floor(Math.max(seen, this.ballot) / MAX_RANKS) + 1) * MAX_RANKS + this.position;
     for (const follower of this.followers) {
       follower.send({ $case: "prepare", prepare: { ballot: this.ballot } });
       this.classify(follower);
@@ -128,8 +128,8 @@ export class Leader {
   private propose(): void {
     const to = new Set(this.followers.filter((follower) => this.promiseOf(follower)));
     const votes = [...to].map(({ vote }) => vote!);
-    const objection = this.checkQuorum(votes);
-    if (objection) return this.fail(objection);
+    const noQuorum = this.checkQuorum(votes);
+    if (noQuorum) return this.fail(noQuorum);
     const present = votes.flatMap(({ asking }) => asking);
     const [earlier] = votes
       .flatMap(({ accepted }) => (accepted?.proposal && !this.abandoned.has(accepted.ballot) ? accepted : []))
@@ -163,10 +163,10 @@ export class Leader {
     const error = gone.length > 0 ? loss : votes.find((vote) => vote.error)?.error;
     if (!fresh || !error) return this.stop({ $case: "decision", decision: { proposal, error } });
     // An engine may notice a death before the leader does, so report its error only if the same members fail twice.
-    if (this.suspects === members.join()) {
+    if (this.failedMembers === members.join()) {
       return this.fail(toFailure(renumber(fromFailure(error), (rank) => members[rank] ?? rank)));
     }
-    [this.suspects, this.own] = [members.join(), undefined];
+    [this.failedMembers, this.own] = [members.join(), undefined];
     this.prepareAgain();
   }
 
@@ -196,13 +196,13 @@ export class Leader {
   }
 
   /** Handles an earlier leader's decision. The agents in the new group are told, and the rest are now a minority. */
-  private learn(teller: Follower, decision: Decision): void {
+  private learn(source: Follower, decision: Decision): void {
     const { proposal } = decision;
     if (!proposal) throw new RangeError("a decision held no proposal");
     const isIn = ({ ranks }: Follower): boolean => ranks.some((rank) => inBitmap(proposal.ranks, rank));
-    if (isIn(this.followers[this.place]!)) return this.stop({ $case: "decision", decision });
-    for (const follower of this.supersededBy ? [teller] : this.followers) {
-      if (follower !== teller && !isIn(follower)) continue;
+    if (isIn(this.followers[this.position]!)) return this.stop({ $case: "decision", decision });
+    for (const follower of this.supersededBy ? [source] : this.followers) {
+      if (follower !== source && !isIn(follower)) continue;
       follower.send({ $case: "decision", decision });
       follower.close();
     }

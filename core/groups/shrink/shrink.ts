@@ -13,16 +13,16 @@ import { subgroupTerms, type Membership } from "../membership.js";
 import type { Network } from "../network.js";
 import { recordOfJoin } from "../records.js";
 import { Leader, dialDelayMs } from "./leader.js";
-import { Successor } from "./successor.js";
-import { Voter, type Electorate, type Roster } from "./voter.js";
+import { ProposedGroup } from "./proposed-group.js";
+import { Voter, type VoterRanks, type RankStates } from "./voter.js";
 
 /**
  * The first agent leads at once. Each later agent waits a little longer, and leads only if no leader has reached it.
  */
 const FIRST_WAIT_MS = 200;
-const WAIT_PER_PLACE_MS = 25;
+const WAIT_PER_POSITION_MS = 25;
 
-interface Asker {
+interface ShrinkRequest {
   readonly member: Membership;
   readonly allowMinority: boolean;
   readonly timeoutMs: number;
@@ -35,16 +35,16 @@ export interface PastGroups {
   forget(id: string): void;
 }
 
-export class Shrink implements Electorate {
+export class Shrink implements VoterRanks {
   readonly voter: Voter;
-  private readonly askers = new Map<number, Asker>();
+  private readonly requests = new Map<number, ShrinkRequest>();
   private readonly shrunk = new WeakSet<Membership>();
-  private successor: Successor | undefined;
+  private proposed: ProposedGroup | undefined;
   private leader: Leader | undefined;
   private cancelLeading: (() => void) | undefined;
   /** A bitmap of the ranks that the leader last reported as missing. */
   private awaited: Uint8Array | undefined;
-  private place: number | undefined;
+  private position: number | undefined;
 
   constructor(
     private readonly id: string,
@@ -59,8 +59,8 @@ export class Shrink implements Electorate {
 
   ask(member: Membership, allowMinority: boolean, { timeoutMs, signal }: Wait): Promise<Membership> {
     const { rank, table } = member;
-    if (this.shrunk.has(member) || this.askers.has(rank)) {
-      const remedy = this.askers.has(rank) ? "wait for that" : "use the group that it became";
+    if (this.shrunk.has(member) || this.requests.has(rank)) {
+      const remedy = this.requests.has(rank) ? "wait for that" : "use the group that it became";
       throw new OfframpError("FAILED_PRECONDITION", `this rank has called shrink already; ${remedy}`);
     }
     signal.throwIfAborted();
@@ -70,7 +70,7 @@ export class Shrink implements Electorate {
       const settle = (outcome: Membership | OfframpError): void => {
         cancelDeadline();
         signal.removeEventListener("abort", cancel);
-        this.askers.delete(rank);
+        this.requests.delete(rank);
         this.voter.changed(true);
         if (outcome instanceof OfframpError) reject(outcome);
         else resolve(outcome);
@@ -78,9 +78,9 @@ export class Shrink implements Electorate {
       const cancel = (): void => settle(asOfframpError(signal.reason));
       const cancelDeadline = this.network.clock.after(timeoutMs, () => settle(this.timedOut(table, timeoutMs)));
       signal.addEventListener("abort", cancel);
-      this.askers.set(rank, { member, allowMinority, timeoutMs, settle });
+      this.requests.set(rank, { member, allowMinority, timeoutMs, settle });
       if (this.voter.decision) return this.answerAll(this.voter.decision);
-      this.voter.changed(this.askers.size >= this.group!.members.size);
+      this.voter.changed(this.requests.size >= this.group!.members.size);
       this.leadSoon();
     });
   }
@@ -89,60 +89,60 @@ export class Shrink implements Electorate {
   unavailable(member: Membership): void {
     const { rank, lost } = member;
     const left = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
-    this.askers.get(rank)?.settle(lost ? fromFailure(member.lossOfEngine()) : left());
-    this.successor?.release(rank);
+    this.requests.get(rank)?.settle(lost ? fromFailure(member.lossOfEngine()) : left());
+    this.proposed?.release(rank);
     this.voter.changed(true);
   }
 
   record(): GroupRecord | undefined {
-    const members = [...this.askers.values()].map(({ member }) => member);
+    const members = [...this.requests.values()].map(({ member }) => member);
     if (!members[0]) return undefined;
-    const entrants = members.map(({ terms, rank, port }) => ({ terms: subgroupTerms(terms, "shrunk"), rank, port }));
-    return recordOfJoin(entrants, members[0].size, this.awaitedRanks(members[0].table));
+    const newMembers = members.map(({ terms, rank, port }) => ({ terms: subgroupTerms(terms, "shrunk"), rank, port }));
+    return recordOfJoin(newMembers, members[0].size, this.awaitedRanks(members[0].table));
   }
 
-  roster(): Roster {
-    const { askers, group, ranks } = this;
-    const others = ranks.filter((rank) => !askers.has(rank));
+  rankStates(): RankStates {
+    const { requests, group, ranks } = this;
+    const others = ranks.filter((rank) => !requests.has(rank));
     const lives = (rank: number): boolean => group?.members.get(rank)?.available ?? false;
     return {
-      asking: [...askers.keys()],
+      asking: [...requests.keys()],
       awaited: others.filter(lives),
       departed: others.filter((rank) => !lives(rank)),
-      allowMinority: [...askers.values()].every(({ allowMinority }) => allowMinority),
+      allowMinority: [...requests.values()].every(({ allowMinority }) => allowMinority),
     };
   }
 
   attach(proposal: Proposal): Promise<Failure | undefined> {
-    const last = this.successor;
+    const last = this.proposed;
     if (last?.proposal.id === proposal.id) return last.attached;
     // The previous proposal may still be decided elsewhere, so do not report living ranks as having left it.
     if (last?.discard()) this.past.forget(last.proposal.id);
-    this.successor = new Successor(proposal, this.group, this.groups);
+    this.proposed = new ProposedGroup(proposal, this.group, this.groups);
     if (!this.groups.find(proposal.id)) this.rememberDeparted(proposal);
-    return this.successor.attached;
+    return this.proposed.attached;
   }
 
   decided(decision: Decision): void {
     void this.attach(decision.proposal!);
-    this.successor!.formed(decision.error);
+    this.proposed!.formed(decision.error);
     this.answerAll(decision);
   }
 
   failed(failure: Failure): void {
     const error = fromFailure(failure);
-    for (const asker of this.askers.values()) asker.settle(error);
+    for (const request of this.requests.values()) request.settle(error);
   }
 
   awaiting(bitmap: Uint8Array): void {
     this.awaited = bitmap;
   }
 
-  following(place: number | undefined): void {
+  following(position: number | undefined): void {
     this.cancelLeading?.();
     this.cancelLeading = undefined;
-    if (place === undefined) this.leadSoon();
-    else if (this.leader && place < this.place!) this.leader.stop();
+    if (position === undefined) this.leadSoon();
+    else if (this.leader && position < this.position!) this.leader.stop();
   }
 
   private get group(): LocalGroup | undefined {
@@ -160,19 +160,19 @@ export class Shrink implements Electorate {
   }
 
   private leadSoon(): void {
-    const { network, voter, askers } = this;
-    const [first] = askers.values();
+    const { network, voter, requests } = this;
+    const [first] = requests.values();
     if (!first || voter.led || voter.decision || this.leader || this.cancelLeading) return;
     const { table } = first.member;
     const { bootId } = network.self();
-    const place = (this.place ??= homesOf(table).findIndex(({ agent }) => agent.bootId === bootId));
+    const position = (this.position ??= homesOf(table).findIndex(({ agent }) => agent.bootId === bootId));
     // Even with a short timeout, a leader needs time to get here, or hundreds of agents would lead at once.
-    const mostMs = first.timeoutMs / 4 + dialDelayMs(place);
-    const waitMs = Math.min(place && FIRST_WAIT_MS + WAIT_PER_PLACE_MS * place, mostMs);
+    const mostMs = first.timeoutMs / 4 + dialDelayMs(position);
+    const waitMs = Math.min(position && FIRST_WAIT_MS + WAIT_PER_POSITION_MS * position, mostMs);
     this.cancelLeading = network.clock.after(waitMs, () => {
       this.cancelLeading = undefined;
-      if (askers.size === 0) return;
-      this.leader = new Leader(network, table, place, voter.promised, () => {
+      if (requests.size === 0) return;
+      this.leader = new Leader(network, table, position, voter.promised, () => {
         this.leader = undefined;
         this.leadSoon();
       });
@@ -180,17 +180,17 @@ export class Shrink implements Electorate {
   }
 
   private answerAll({ proposal }: Decision): void {
-    for (const asker of this.askers.values()) {
-      const { member } = asker;
-      const next = this.successor!.claim(member.rank);
+    for (const request of this.requests.values()) {
+      const { member } = request;
+      const next = this.proposed!.take(member.rank);
       if (next) this.shrunk.add(member);
-      asker.settle(next ?? leftBehind(member.table, proposal!));
+      request.settle(next ?? leftBehind(member.table, proposal!));
     }
   }
 
   private awaitedRanks(table: Table): number[] {
     const all = this.awaited ? fromBitmap(this.awaited, sizeOf(table)) : [...table.locationIndexes.keys()];
-    const { asking, departed } = this.roster();
+    const { asking, departed } = this.rankStates();
     const known = new Set([...asking, ...departed]);
     return all.filter((rank) => !known.has(rank));
   }

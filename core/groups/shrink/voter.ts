@@ -7,23 +7,23 @@ import { unexpected, type Answered, type Request, type StreamHandler } from "../
 /** Limits how often a vote is resent as ranks call shrink one by one. The last rank triggers a vote at once. */
 const VOTE_MS = 50;
 
-export type Roster = Pick<Vote, "asking" | "awaited" | "departed" | "allowMinority">;
+export type RankStates = Pick<Vote, "asking" | "awaited" | "departed" | "allowMinority">;
 
 /** The ranks that the voter votes for. */
-export interface Electorate {
-  roster(): Roster;
+export interface VoterRanks {
+  rankStates(): RankStates;
   /** Attaches the ranks to the proposed group, in place of any earlier proposal. Resolves once their engines answer. */
   attach(proposal: Proposal): Promise<Failure | undefined>;
   decided(decision: Decision): void;
   failed(failure: Failure): void;
   awaiting(bitmap: Uint8Array): void;
   /** Reports the position of the leader that the voter now follows, if any. */
-  following(place: number | undefined): void;
+  following(position: number | undefined): void;
 }
 
-interface Suitor {
+interface LeaderStream {
   readonly stream: Answered;
-  readonly place: number;
+  readonly position: number;
   ballot: number;
 }
 
@@ -32,13 +32,13 @@ export class Voter {
   decision: Decision | undefined;
   private accepted: { readonly value: Accepted; attached: boolean; error?: Failure | undefined } | undefined;
   /** Only the leader with the lowest position is answered, so two leaders cannot outbid each other for ever. */
-  private readonly leaders = new Set<Suitor>();
-  private current: Suitor | undefined;
+  private readonly leaders = new Set<LeaderStream>();
+  private current: LeaderStream | undefined;
   private readonly voting: Throttle;
 
   constructor(
     clock: Clock,
-    private readonly ranks: Electorate,
+    private readonly ranks: VoterRanks,
   ) {
     this.voting = new Throttle(clock, VOTE_MS, () => this.vote());
   }
@@ -47,13 +47,13 @@ export class Voter {
     return this.current !== undefined;
   }
 
-  follow(stream: Answered, place: number): StreamHandler<Request> {
-    const leader = { stream, place, ballot: 0 };
+  follow(stream: Answered, position: number): StreamHandler<Request> {
+    const leader = { stream, position, ballot: 0 };
     this.leaders.add(leader);
     if (this.decision) this.decide(this.decision);
     else this.choose();
     return {
-      message: (body) => this.hear(leader, body),
+      message: (body) => this.onMessage(leader, body),
       closed: () => this.leaders.delete(leader) && this.choose(),
     };
   }
@@ -72,7 +72,7 @@ export class Voter {
     this.current = undefined;
   }
 
-  private hear(leader: Suitor, body: Request): void {
+  private onMessage(leader: LeaderStream, body: Request): void {
     switch (body.$case) {
       case "prepare":
         leader.ballot = body.prepare.ballot;
@@ -96,10 +96,10 @@ export class Voter {
   }
 
   private choose(): void {
-    const [lowest] = [...this.leaders].sort((a, b) => a.place - b.place);
+    const [lowest] = [...this.leaders].sort((a, b) => a.position - b.position);
     if (lowest === this.current) return;
     this.current = lowest;
-    this.ranks.following(lowest?.place);
+    this.ranks.following(lowest?.position);
     this.vote();
   }
 
@@ -108,7 +108,7 @@ export class Voter {
     if (!current?.ballot) return;
     const promised = (this.promised = Math.max(this.promised, current.ballot));
     const acceptance = { accepted: accepted?.value, attached: accepted?.attached ?? false, error: accepted?.error };
-    current.stream.send({ $case: "vote", vote: { promised, ...acceptance, ...this.ranks.roster() } });
+    current.stream.send({ $case: "vote", vote: { promised, ...acceptance, ...this.ranks.rankStates() } });
   }
 
   private accept(value: Accepted): void {

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { getStatus } from "../../../../cli/agent-status.js";
-import { SWEEP_MS } from "../../../../core/links/retirement.js";
+import { SWEEP_MS } from "../../../../core/links/idle-closer.js";
 import { CHUNKED, eventually, hostsOf } from "../../../unit/core/groups/failures/support.js";
 import { joinAll, range, useLab } from "../../../support/cluster.js";
 

@@ -40,7 +40,7 @@ const signature = fc.oneof(
 
 const table = fc.record({
   id: fc.constant(""),
-  agents: mostly(fc.constant(["victim", "stranger"]), some(fc.constantFrom("victim", "stranger"))).map((ids) =>
+  agents: mostly(fc.constant(["victim", "faulty"]), some(fc.constantFrom("victim", "faulty"))).map((ids) =>
     ids.map((bootId) => ({ bootId })),
   ),
   locations: mostly(fc.constant([0, 1]), some(small)).map((locations) => locations.map((engine) => ({ engine }))),
@@ -97,7 +97,7 @@ const BODIES = {
     diagnosis: flag,
     unreserved: fc.boolean(),
   },
-  turn: { sequence: large },
+  reserveToken: { sequence: large },
   pull: {
     id: u64(1, 3),
     length: u64(36_000),

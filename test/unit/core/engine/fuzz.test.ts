@@ -19,7 +19,7 @@ const RUNS = {
 const MAX_GROWTH_BYTES = 400 * 2 ** 20;
 
 const victim = engineNamed("victim");
-const stranger = Agent.create({ bootId: "stranger" });
+const faulty = Agent.create({ bootId: "faulty" });
 let bystanders: ReturnType<typeof memberOf>[];
 
 beforeAll(async () => {
@@ -74,7 +74,7 @@ async function playAt(rank: ReturnType<typeof memberOf>, play: () => Promise<voi
 const fuzz = (script: fc.Arbitrary<Step[]>, run: (script: Step[]) => Promise<void>) =>
   fc.assert(fc.asyncProperty(script, run), { ...RUNS, timeout: 30_000, endOnFailure: true });
 
-test("an engine outlives a faulty host agent", () =>
+test("an engine survives a faulty host agent", () =>
   fuzz(
     scripts(
       ["submit", "submit", "submit", "submit", "attach", "detach", "inspect", "end", "derive", "formed"],
@@ -84,17 +84,17 @@ test("an engine outlives a faulty host agent", () =>
       const { link, play } = await faultyLink();
       victim.engine.serve(link);
       await play(script, newGroupId());
-      victim.fabric.peer(stranger).lose("the case is over");
+      victim.fabric.peer(faulty).lose("the case is over");
     },
   ));
 
-test("an engine outlives a faulty engine, and answers its ranks", () =>
+test("an engine survives a faulty engine, and answers its ranks", () =>
   fuzz(
     scripts([
       "round",
       "round",
       "control",
-      "turn",
+      "reserveToken",
       "pull",
       "abandon",
       "rts",
@@ -107,19 +107,19 @@ test("an engine outlives a faulty engine, and answers its ranks", () =>
     ]),
     async (script) => {
       const { link, play } = await faultyLink();
-      victim.fabric.peer(stranger).connect(link);
-      const table = tableOf(victim.agent, stranger);
+      victim.fabric.peer(faulty).connect(link);
+      const table = tableOf(victim.agent, faulty);
       const rank = memberOf(table, 0, victim.port);
       await rank.attach();
       await playAt(rank, () => play(script, table.id));
     },
   ));
 
-test("a host's port outlives a faulty DPU, and answers its ranks", () =>
+test("a host's port survives a faulty DPU, and answers its ranks", () =>
   fuzz(scripts(["complete", "complete", "attached", "inspection", "end"]), async (script) => {
     const { link, play } = await faultyLink();
-    const table = tableOf(stranger, victim.agent);
-    const rank = memberOf(table, 0, new EnginePort(link, () => stranger));
+    const table = tableOf(faulty, victim.agent);
+    const rank = memberOf(table, 0, new EnginePort(link, () => faulty));
     const attaching = rank.attach();
     await playAt(rank, () => play(script, table.id, rank.region.id));
     await attaching;
@@ -139,10 +139,10 @@ test.each([
   expect(link.closure!.reason).toContain(what);
 });
 
-test("an rts of more bytes than a frame can count is a mismatch, and leaves the link to the rank's host", async () => {
+test("an RTS whose length cannot be encoded is a mismatch, and the link to the rank's host stays up", async () => {
   const { link, play } = await faultyLink();
-  victim.fabric.peer(stranger).connect(link);
-  const table = tableOf(victim.agent, stranger);
+  victim.fabric.peer(faulty).connect(link);
+  const table = tableOf(victim.agent, faulty);
   const rank = memberOf(table, 0, victim.port);
   await rank.attach();
   const receive = rank.call(Collective.RECEIVE, true);
@@ -156,13 +156,13 @@ test.each([
   ["a call too far ahead", [{ $case: "round", round: { sequence: 2 ** 20 } }]],
   ["a step past the last", [{ $case: "round", round: { step: 1 } }]],
   ["the departure of no rank", [{ $case: "departure", departure: { ranks: [2] } }]],
-  ["a turn of no call", [{ $case: "turn", turn: { sequence: 2 } }]],
+  ["a reserve token for no call", [{ $case: "reserveToken", reserveToken: { sequence: 2 } }]],
   ["a bad pull", [{ $case: "pull", pull: { id: 0, length: 1 } }]],
-  ["an rts from no rank", [{ $case: "rts", rts: { sender: 2 } }]],
+  ["an RTS from an unknown rank", [{ $case: "rts", rts: { sender: 2 } }]],
 ])("the group ends with: %s", async (what, bodies) => {
   const { link, play } = await faultyLink();
-  victim.fabric.peer(stranger).connect(link);
-  const table = tableOf(victim.agent, stranger);
+  victim.fabric.peer(faulty).connect(link);
+  const table = tableOf(victim.agent, faulty);
   const rank = memberOf(table, 0, victim.port);
   await rank.attach();
   await playAt(rank, () =>

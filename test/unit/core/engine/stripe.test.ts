@@ -1,4 +1,4 @@
-// A call that an engine shares among threads. The fence of their secondaries is in ../links/secondaries.test.ts.
+// A call that an engine shares among threads. The fence of their secondaries is in ../links/secondary-connections.test.ts.
 import { expect, test } from "vitest";
 import { Collective, ErrorCode } from "../../../../common/api.js";
 import { engineNamed, memberOf, tableOf } from "./support.js";

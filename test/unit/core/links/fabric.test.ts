@@ -5,7 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Admissions } from "../../../../core/links/admission.js";
 import { takeDescriptor } from "../../../../core/native/system.js";
-import { ASK_AGAIN_MS, Fabric, type Peer } from "../../../../core/links/fabric.js";
+import { ASK_AGAIN_MS, Fabric } from "../../../../core/links/fabric.js";
+import type { Peer } from "../../../../core/links/peer.js";
 import { Link } from "../../../../core/links/link.js";
 import { Region } from "../../../../core/memory/region.js";
 import { Agent } from "../../../../common/agents/internal.js";
@@ -22,7 +23,7 @@ async function twoFabrics() {
       return { ...sides[other].fabric.admit(agent, preference), dataPort: sides[other].port };
     });
     const frames: string[] = [];
-    fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {}, spare: () => true };
+    fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {}, canCloseIdle: () => true };
     onTestFinished(() => void (fabric.close("the test is over"), server.close()));
     return { agent, fabric, frames, port: (server.address() as AddressInfo).port };
   };
@@ -72,45 +73,48 @@ test.each([2, 4])(
     const { a, b, peers } = await idleFor(4, sweeps);
     for (const name of ["1", "2"]) peers[0].send(marker(name));
     await vi.waitFor(() => expect(b.frames).toEqual(["1", "2"]), { timeout: 30_000 });
-    expect(peers).toMatchObject(peers.map(() => ({ retired: true, lost: false, link: undefined })));
+    expect(peers).toMatchObject(peers.map(() => ({ closedIdle: true, lost: false, link: undefined })));
     expect(a.fabric.peer(b.agent)).not.toBe(peers[0]);
   },
 );
 
-test.each(["a recent frame", "a grant"])("a link stays for the other side's sake, after %s", async (cause) => {
-  const region = Region.createPrivate(1);
-  const grant = (peer: Peer) => void (cause === "a grant" && peer.link!.grant({ region, offset: 0, length: 1 }));
-  const { b, peers } = await idleFor(4, 3, grant);
-  if (cause !== "a grant") peers[1].send(marker("crossing"));
-  peers[0].send(marker("held"));
-  await vi.waitFor(() => expect(b.frames).toEqual(["held"]), { timeout: 30_000 });
-  expect(peers.map(({ retired, lost }) => retired || lost)).toEqual([false, false]);
-  region.release();
-});
+test.each(["a recent frame", "a grant"])(
+  "a link stays open if the other side still needs it, after %s",
+  async (cause) => {
+    const region = Region.createPrivate(1);
+    const grant = (peer: Peer) => void (cause === "a grant" && peer.link!.grant({ region, offset: 0, length: 1 }));
+    const { b, peers } = await idleFor(4, 3, grant);
+    if (cause !== "a grant") peers[1].send(marker("crossing"));
+    peers[0].send(marker("held"));
+    await vi.waitFor(() => expect(b.frames).toEqual(["held"]), { timeout: 30_000 });
+    expect(peers.map(({ closedIdle, lost }) => closedIdle || lost)).toEqual([false, false]);
+    region.release();
+  },
+);
 
 test.each([true, false])(
   "a link to a former address closes at once, if no group has both engines (%s)",
-  async (unshared) => {
+  async (sharesNoGroup) => {
     const { a, b, peers } = await idleFor(0, 0);
-    a.fabric.handler.unshared = () => true;
-    b.fabric.handler.unshared = () => unshared;
+    a.fabric.handler.sharesNoGroup = () => true;
+    b.fabric.handler.sharesNoGroup = () => sharesNoGroup;
     a.fabric.sweep();
-    expect(peers[0].retirement!.paused).toBe(false);
+    expect(peers[0].idleCloser!.paused).toBe(false);
     expect(a.fabric.peer({ ...b.agent, address: "127.0.0.1:2" })).toBe(peers[0]);
     a.fabric.sweep();
     peers[0].send(marker("held"));
     await vi.waitFor(() => expect(b.frames).toEqual(["held"]), { timeout: 30_000 });
-    expect(peers).toMatchObject(peers.map(() => ({ retired: unshared, lost: false })));
+    expect(peers).toMatchObject(peers.map(() => ({ closedIdle: sharesNoGroup, lost: false })));
   },
 );
 
-test("a frame that crosses the asking does not turn the closing into a loss", async () => {
+test("a frame that crosses a CloseIdle does not turn the close into a loss", async () => {
   const { a, b, peers } = await idleFor(4, 0);
   peers[1].send(marker("crossing"));
   for (let sweep = 0; sweep < 2; sweep++) b.fabric.sweep();
   await vi.waitFor(() => expect(peers[0].link).toBeUndefined(), { timeout: 30_000 });
   expect(a.frames).toEqual(["crossing"]);
-  expect(peers).toMatchObject(peers.map(() => ({ retired: true, lost: false })));
+  expect(peers).toMatchObject(peers.map(() => ({ closedIdle: true, lost: false })));
 });
 
 test("an engine that was refused does not ask again once the other's link has come and gone", async () => {
@@ -120,7 +124,7 @@ test("an engine that was refused does not ask again once the other's link has co
   await Promise.all(peers.map(linkOf));
   expect(admit).toHaveReturnedWith(REFUSAL);
   for (let sweep = 0; sweep < 4; sweep++) for (const { fabric } of [a, b]) fabric.sweep();
-  await vi.waitFor(() => expect(peers.map(({ retired }) => retired)).toEqual([true, true]), { timeout: 30_000 });
+  await vi.waitFor(() => expect(peers.map(({ closedIdle }) => closedIdle)).toEqual([true, true]), { timeout: 30_000 });
   await sleep(ASK_AGAIN_MS + 100);
   expect(admit).toHaveBeenCalledOnce();
 });

@@ -151,7 +151,7 @@ describe.each(["tcp", "dma", "local"] as const)("a %s link", (kind) => {
     const outcomes = await Promise.all(transfers);
     expect(outcomes.filter((outcome) => outcome !== "done" && outcome !== "lost")).toEqual([]);
     expect(outcomes.at(-1)).toBe("lost");
-    // Over TCP, the far end has lent its pages to the kernel, and cannot call them back. The near end is exposed only
+    // Over TCP, the far end has spliced its pages to the kernel, and cannot take them back. The near end is exposed only
     // while a write is on its way, which wire.test.ts can arrange.
     const fenced = kind === "tcp" && end === "near" ? expect.any(Boolean) : kind === "local";
     expect(links[end].closure).toMatchObject({ reason: "enough", fenced });

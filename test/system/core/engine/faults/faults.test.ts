@@ -1,11 +1,21 @@
-// Seeded faults in mid-collective, in labs wired like real cards. docs/contributors/testing.md describes the variables.
+// Injects seeded faults in mid-collective, in labs wired like real cards. Four rank processes make checked collectives
+// on three nodes. kinds.ts lists the faults and the errors that each must give. Even-numbered faults use the dma link,
+// and odd ones tcp. A rank overwrites the arrays of a failed call at once, and they must still be unchanged after a new
+// group has made calls.
+//
+//   FAULTS        How many faults; by default one of each kind. When set, a time over its target also fails the run.
+//   FAULT_SEED    Decides each fault's kind, victim, moment and length. The default is 1.
+//   FAULT_NUMBER  Runs only this fault.
+//   FAULT_LABS    How many labs run at once: at least 2, and 4 by default.
+//
+// Each line of output starts with the variables that replay its fault, though the processes' timing will differ.
 import { loadavg } from "node:os";
 import { expect, test } from "vitest";
 import { agentsOf } from "../../../../unit/core/groups/failures/support.js";
 import { range } from "../../../../support/cluster.js";
 import { HANG_MS, Job, RANKS } from "./job.js";
 import { KINDS, faultOf, type Fault } from "./kinds.js";
-import { suffer, type Outcome } from "./suffer.js";
+import { injectFault, type Outcome } from "./inject.js";
 import { SILENCE_SECONDS } from "../../../../support/silence.js";
 
 const { FAULTS, FAULT_SEED = "1", FAULT_NUMBER, FAULT_LABS = "4" } = process.env;
@@ -47,7 +57,7 @@ async function work(queue: Fault[], results: Result[], broken: string[]) {
         await job.form();
       }
       const pids = agentsOf(job.lab).map(({ pid }) => pid);
-      const result = { ...fault, ...(await suffer(job, fault)), load: loadavg()[0] };
+      const result = { ...fault, ...(await injectFault(job, fault)), load: loadavg()[0] };
       const restarted = agentsOf(job.lab).filter(({ pid }) => !pids.includes(pid));
       expect(restarted.length, "agents that died").toBe(fault.kind.kills && fault.kind.loses === "node" ? 1 : 0);
       results.push(result);
@@ -90,7 +100,7 @@ test(
         String,
       )}`,
     );
-    // A shared machine cannot be held to times, so only a run that was asked for by size is.
+    // Times on a shared machine are unreliable, so they are checked only when FAULTS is set.
     if (FAULTS) expect(misses).toEqual([]);
   },
 );

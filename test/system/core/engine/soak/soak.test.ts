@@ -1,10 +1,20 @@
-// Agents end a long run as they began it. SOAK=1 runs the whole of it, and the default is a twentieth.
+// Checks that agents do not leak. Two ranks make many allreduces, and then many groups each lose a rank in mid-call.
+// Every agent must end with no extra descriptor, no mapped segment, and about the same live memory. Resident memory is
+// printed but not checked, because allocators keep freed pages. SOAK=1 runs all of it, and the default is a twentieth.
 import { beforeAll, expect, test, vi } from "vitest";
 import type { LabAgent } from "../../../../../cli/lab/agent.js";
 import { OfframpError, connect } from "../../../../../clients/typescript/index.js";
 import { Session } from "../../../../../clients/typescript/session.js";
 import { formatBytes } from "../../../../../common/units.js";
-import { CHUNKED, agentsOf, eventually, joinLasting, joinWithProcess, logOf, termsFor } from "../../../../unit/core/groups/failures/support.js";
+import {
+  CHUNKED,
+  agentsOf,
+  eventually,
+  joinLasting,
+  joinWithProcess,
+  logOf,
+  termsFor,
+} from "../../../../unit/core/groups/failures/support.js";
 import { failureOf, hostSockets, range, useLab } from "../../../../support/cluster.js";
 
 const SHARE = Number(process.env.SOAK ?? 0.05);

@@ -1,12 +1,21 @@
-// Allreduce against the serial fold, on a grid of types, ops, ranks, counts and ways to pass a buffer.
+// Allreduce against the serial reduction, on a grid of types, ops, ranks, counts and ways to pass a buffer.
 import { ChannelCredentials } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import * as Wire from "../../../../../common/api.js";
 import { range, uniqueName, useLab } from "../../../../support/cluster.js";
 import { Staged, assertFolded, modelOf, ordinary, reducible, type Spec } from "../../../../support/model.js";
-import { ARRAYS, REDUCTIONS, TYPES, bytesOf, isHalf, isPairOp, opsOf, type Reduction } from "../../../../support/oracle.js";
+import {
+  ARRAYS,
+  REDUCTIONS,
+  TYPES,
+  bytesOf,
+  isHalf,
+  isPairOp,
+  opsOf,
+  type Reduction,
+} from "../../../../support/oracle.js";
 import { THOROUGH } from "../../../../support/thorough.js";
-import { Troupe, about, start, type Actor, type Seat } from "./stage.js";
+import { Troupe, about, start, type Member, type Location } from "./stage.js";
 
 const SIZES = [1, 2, 3, 4, 5];
 const WAYS = ["by segment", "by ordinary array", "through gRPC"] as const;
@@ -16,11 +25,12 @@ type Case = Omit<Spec, "name" | "seed">;
 const sizesFor = (way: Way) => (THOROUGH || way === "by segment" ? SIZES : [5]);
 
 /** In the short form, the sizes share the counts out among them. */
-const isTurn = (at: number, size: number) => THOROUGH || (at + size) % SIZES.length === 0;
+const isSampled = (at: number, size: number) => THOROUGH || (at + size) % SIZES.length === 0;
 
-const seatsFor = (way: Way, seats: Seat[]) => seats.map((seat) => (way === "through gRPC" ? `${seat} remote` : seat));
+const locationsFor = (way: Way, locations: Location[]) =>
+  locations.map((location) => (way === "through gRPC" ? `${location} remote` : location));
 
-/** 0, 1, odd, and either side of each boundary, where a pair counts as one. Halves are twice as wide while folded. */
+/** 0, 1, odd, and either side of each boundary, where a pair counts as one. Halves are twice as wide while being reduced. */
 function countsAround(boundaryBytes: number[], { type, op }: Reduction): number[] {
   const step = isPairOp(op) ? 2 : 1;
   const widths = isHalf(type) ? [2, 4] : [ARRAYS[type].BYTES_PER_ELEMENT];
@@ -29,15 +39,15 @@ function countsAround(boundaryBytes: number[], { type, op }: Reduction): number[
 }
 
 /** Has them all in flight at once, some in place and some not. Returns the algorithms that ran. */
-async function check(troupe: Troupe, actors: Actor[], way: Way, cases: Case[]): Promise<string[]> {
+async function check(troupe: Troupe, members: Member[], way: Way, cases: Case[]): Promise<string[]> {
   troupe.reset();
   const runs = cases.map(async (details, seed) => {
     const spec = { ...details, name: "allreduce", seed } as const;
-    const staged = modelOf(spec, actors.length).map((part, rank) => {
-      const supply = way === "by segment" ? actors[rank].allocated : ordinary;
+    const staged = modelOf(spec, members.length).map((part, rank) => {
+      const supply = way === "by segment" ? members[rank].allocated : ordinary;
       return new Staged(part, (seed + rank) % 3 ? [supply] : [supply, supply], 1 + (seed % 5));
     });
-    const [{ algorithm }] = await Promise.all(actors.map((actor, rank) => start(actor, "allreduce", staged[rank])));
+    const [{ algorithm }] = await Promise.all(members.map((member, rank) => start(member, "allreduce", staged[rank])));
     about(spec, () => staged.forEach((own, rank) => own.assertDone(rank > 0 ? staged[0] : undefined)));
     return algorithm;
   });
@@ -51,25 +61,25 @@ describe("with tiny chunks, over tcp", () => {
     link: "tcp",
     config: { tuning: { chunk_bytes: CHUNK, window: 2, eager_bytes: EAGER } },
   });
-  const SEATS = ["host0", "host1", "host2", "host0 on-host", "host1 on-host"];
+  const LOCATIONS = ["host0", "host1", "host2", "host0 on-host", "host1 on-host"];
   const FORCED = [undefined, "direct", "ring", "rank-order"];
 
   describe.each(WAYS)("%s", (way) => {
     test.each(sizesFor(way))("every type and op, on %i ranks", async (size) => {
       const troupe = new Troupe(lab());
-      const actors = await troupe.join(seatsFor(way, SEATS.slice(0, size)));
+      const members = await troupe.join(locationsFor(way, LOCATIONS.slice(0, size)));
       const algorithms = new Set<string>();
       let turn = 0;
       for (const [index, reduction] of REDUCTIONS.entries()) {
         // The other ways differ from the first only before the engine, and share the counts out among the ops.
         const counts = countsAround([EAGER / size, CHUNK, CHUNK * size], reduction).filter((_, at, { length }) =>
-          way === "by segment" ? isTurn(at + index, size) : at === (index + size) % length,
+          way === "by segment" ? isSampled(at + index, size) : at === (index + size) % length,
         );
         const cases = counts.map((count) => {
           const isLarge = count * ARRAYS[reduction.type].BYTES_PER_ELEMENT > EAGER / size;
           return { ...reduction, count, algorithm: isLarge ? FORCED[turn++ % FORCED.length] : undefined };
         });
-        for (const algorithm of await check(troupe, actors, way, cases)) algorithms.add(algorithm);
+        for (const algorithm of await check(troupe, members, way, cases)) algorithms.add(algorithm);
       }
       expect([...algorithms].sort()).toEqual(["direct", "eager", "rank-order", "recursive-doubling", "ring"]);
     });
@@ -79,12 +89,12 @@ describe("with tiny chunks, over tcp", () => {
 describe("with the default tuning, over dma", () => {
   const [FRAME, MEDIUM, CHUNK] = [32, 64, 256].map((kibibytes) => kibibytes * 1024);
   const lab = useLab();
-  const SEATS = ["host0", "host1", "host0 on-host", "host1 on-host", "host1"];
+  const LOCATIONS = ["host0", "host1", "host0 on-host", "host1 on-host", "host1"];
 
   describe.each(WAYS)("%s", (way) => {
     test.each(sizesFor(way))("every type, on %i ranks", async (size) => {
       const troupe = new Troupe(lab(), 32 * 2 ** 20);
-      const actors = await troupe.join(seatsFor(way, SEATS.slice(0, size)));
+      const members = await troupe.join(locationsFor(way, LOCATIONS.slice(0, size)));
       const engines = Math.min(size, 4);
       const algorithms = new Set<string>();
       for (const [index, type] of TYPES.entries()) {
@@ -92,10 +102,10 @@ describe("with the default tuning, over dma", () => {
         const counts = countsAround([FRAME / engines, FRAME, MEDIUM * engines, CHUNK, CHUNK * engines], reduction);
         const cases = counts
           .filter((_, at, { length }) =>
-            way === "by segment" ? isTurn(at + index, size) : at === (5 * index + size) % length,
+            way === "by segment" ? isSampled(at + index, size) : at === (5 * index + size) % length,
           )
           .map((count) => ({ ...reduction, count }));
-        for (const algorithm of await check(troupe, actors, way, cases)) algorithms.add(algorithm);
+        for (const algorithm of await check(troupe, members, way, cases)) algorithms.add(algorithm);
       }
       expect([...algorithms].sort()).toEqual(["direct", "eager", "recursive-doubling"]);
     });
@@ -103,10 +113,10 @@ describe("with the default tuning, over dma", () => {
 
   test("through gRPC, in several streamed pieces", async () => {
     const troupe = new Troupe(lab());
-    const actors = await troupe.join(["host0 remote", "dpu1 remote"]);
+    const members = await troupe.join(["host0 remote", "dpu1 remote"]);
     const counts = [2 ** 18 - 1, 2 ** 18, 5 * 2 ** 18 + 1, 3];
     const cases = counts.map((count) => ({ type: "f32", op: "sum", count }) as const);
-    expect(await check(troupe, actors, "through gRPC", cases)).toEqual(["direct", "direct", "direct", "eager"]);
+    expect(await check(troupe, members, "through gRPC", cases)).toEqual(["direct", "direct", "direct", "eager"]);
   });
 
   /** A session of the generated client, which has one request at a time. */

@@ -6,7 +6,7 @@ import { range, useLab } from "../../../../support/cluster.js";
 import { fromBits } from "../../../../support/edge-values.js";
 import { reducible, sameBits } from "../../../../support/model.js";
 import { ARRAYS, bytesOf, decode, encode } from "../../../../support/oracle.js";
-import { Troupe, type Actor } from "./stage.js";
+import { Troupe, type Member } from "./stage.js";
 
 const lab = useLab();
 const APART = ["host0", "host1", "host0 on-host", "host1 on-host"];
@@ -19,9 +19,9 @@ function groupsOf(size: number) {
 }
 
 /** Returns the result, which every rank must have to the bit. */
-async function allreduce(actors: Actor[], inputs: TypedArray[], options: ReduceOptions) {
+async function allreduce(members: Member[], inputs: TypedArray[], options: ReduceOptions) {
   const arrays = inputs.map((input) => input.slice());
-  await Promise.all(actors.map(({ group }, rank) => group.allreduce(arrays[rank], options)));
+  await Promise.all(members.map(({ group }, rank) => group.allreduce(arrays[rank], options)));
   expect(arrays.map((array) => sameBits(array, arrays[0]))).not.toContain(false);
   return arrays[0];
 }
@@ -29,9 +29,9 @@ async function allreduce(actors: Actor[], inputs: TypedArray[], options: ReduceO
 const hex = (array: TypedArray) => Buffer.from(bytesOf(array)).toString("hex");
 
 /** The same by every algorithm and placement. */
-async function expectAlways(groups: Actor[][], inputs: TypedArray[], options: ReduceOptions, expected: TypedArray) {
-  const runs = groups.flatMap((actors) =>
-    ALGORITHMS.map((algorithm) => allreduce(actors, inputs, { ...options, algorithm })),
+async function expectAlways(groups: Member[][], inputs: TypedArray[], options: ReduceOptions, expected: TypedArray) {
+  const runs = groups.flatMap((members) =>
+    ALGORITHMS.map((algorithm) => allreduce(members, inputs, { ...options, algorithm })),
   );
   for (const result of await Promise.all(runs)) expect(hex(result)).toBe(hex(expected));
 }
@@ -128,13 +128,13 @@ const ORDERS = ["0123", "3210", "2031"].map((digits) => [...digits].map(Number))
 test.each(["f32", "f64", "bf16"] as const)(
   "%s sums have the same bits on every rank and in every run",
   async (type) => {
-    for (const actors of await groupsOf(4)) {
+    for (const members of await groupsOf(4)) {
       for (const count of [500, 10_000, 70_000]) {
         const inputs = reducible({ type, op: "sum" }, 4, count);
-        const first = await allreduce(actors, inputs, { type });
+        const first = await allreduce(members, inputs, { type });
         for (const order of ORDERS.slice(1)) {
           const arrays = inputs.map((input) => input.slice());
-          await arriving(order, (rank) => actors[rank].group.allreduce(arrays[rank], { type }));
+          await arriving(order, (rank) => members[rank].group.allreduce(arrays[rank], { type }));
           expect(arrays.map((array) => sameBits(array, first))).not.toContain(false);
         }
       }
@@ -142,8 +142,8 @@ test.each(["f32", "f64", "bf16"] as const)(
   },
 );
 
-describe("the reproducible f32 sum of 1e8, 1, -1e8, 1 is the fold in rank order", () => {
-  // Folding each engine's ranks first gives 0 in blocks, and 2 round robin.
+describe("the reproducible f32 sum of 1e8, 1, -1e8, 1 is the sum in rank order", () => {
+  // Reducing each engine's ranks first gives 0 in blocks, and 2 round robin.
   const VALUES = [1e8, 1, -1e8, 1];
 
   test.each([
@@ -152,16 +152,16 @@ describe("the reproducible f32 sum of 1e8, 1, -1e8, 1 is the fold in rank order"
     ["in blocks", ["host0", "host0", "host1", "host1"]],
     ["hosts and DPUs", ["dpu1", "host0 on-host", "dpu0", "host1"]],
     ["one engine", ["host0", "dpu0", "host0", "host0"]],
-  ])("at any size, offset and arrival order: %s", async (_, seats) => {
+  ])("at any size, offset and arrival order: %s", async (_, locations) => {
     const troupe = new Troupe(lab(), 4 * 2 ** 20);
-    const actors = await troupe.join(seats, { reproducible: true });
+    const members = await troupe.join(locations, { reproducible: true });
     for (const [index, count] of [1, 33, 2048, 2049, 8193, 65_537, 300_001].entries()) {
       troupe.reset();
-      const arrays = actors.map(({ allocated }, rank) => {
+      const arrays = members.map(({ allocated }, rank) => {
         const { buffer, byteOffset } = allocated(4 * count + 64);
         return new Float32Array(buffer, byteOffset + 4 * (index + rank), count).fill(VALUES[rank]);
       });
-      await arriving(ORDERS[index % ORDERS.length], (rank) => actors[rank].group.allreduce(arrays[rank]));
+      await arriving(ORDERS[index % ORDERS.length], (rank) => members[rank].group.allreduce(arrays[rank]));
       expect(arrays.map((array) => sameBits(array, new Float32Array(count).fill(1)))).not.toContain(false);
     }
   });
@@ -170,8 +170,8 @@ describe("the reproducible f32 sum of 1e8, 1, -1e8, 1 is the fold in rank order"
     const troupe = new Troupe(lab());
     const inputs = VALUES.map((value) => Float32Array.of(value));
     for (const reproducible of [true, false]) {
-      const actors = await troupe.join(["host0", "host1", "host0", "host1"], { reproducible: !reproducible });
-      expect([...(await allreduce(actors, inputs, { reproducible }))]).toEqual([reproducible ? 1 : 2]);
+      const members = await troupe.join(["host0", "host1", "host0", "host1"], { reproducible: !reproducible });
+      expect([...(await allreduce(members, inputs, { reproducible }))]).toEqual([reproducible ? 1 : 2]);
     }
   });
 });

@@ -8,12 +8,12 @@ import { range, useLab } from "../../../../support/cluster.js";
 import { NAMES, REDUCING, Staged, modelOf, noise, ordinary, type Name, type Spec } from "../../../../support/model.js";
 import { ARRAYS, REDUCTIONS, TYPES, isPairOp } from "../../../../support/oracle.js";
 import { THOROUGH } from "../../../../support/thorough.js";
-import { Troupe, about, start, type Actor, type Seat } from "./stage.js";
+import { Troupe, about, start, type Member, type Location } from "./stage.js";
 
 interface Venue {
   title: string;
   options: LabOptions;
-  seats: Seat[];
+  locations: Location[];
   /** The longest block or vector that is drawn, for each scale. */
   scaleBytes: number[];
   runs: number;
@@ -23,21 +23,21 @@ const VENUES: Venue[] = [
   {
     title: "tiny chunks and a window of 1, over dma",
     options: { dpusPerNode: [1, 2], config: { tuning: { chunk_bytes: 64, window: 1, eager_bytes: 256 } } },
-    seats: ["host0", "host1", "host0 on-host", "host1 on-host", "dpu0", "dpu1-1", "host0 remote"],
+    locations: ["host0", "host1", "host0 on-host", "host1 on-host", "dpu0", "dpu1-1", "host0 remote"],
     scaleBytes: [16, 64, 400],
     runs: 8,
   },
   {
     title: "small chunks, with buffers by reference, over tcp",
     options: { link: "tcp", config: { tuning: { chunk_bytes: 8192, window: 3, eager_bytes: 0 } } },
-    seats: ["host0", "host1", "host0 on-host", "host1 on-host", "dpu0"],
+    locations: ["host0", "host1", "host0 on-host", "host1 on-host", "dpu0"],
     scaleBytes: [12_000, 70_000],
     runs: 4,
   },
   {
     title: "the default tuning, over dma",
     options: {},
-    seats: ["host0", "host1", "host0 on-host", "host1 on-host", "dpu1", "host1 remote"],
+    locations: ["host0", "host1", "host0 on-host", "host1 on-host", "dpu1", "host1 remote"],
     scaleBytes: [1000, 16_000, 40_000, 300_000],
     runs: 4,
   },
@@ -51,8 +51,8 @@ const exactly = <Value>(length: number, values: fc.Arbitrary<Value>) =>
   fc.array(values, { minLength: length, maxLength: length });
 
 /** Up to 7 ranks: anywhere, round robin, or in blocks. */
-function seatings({ seats }: Venue) {
-  const draw = fc.tuple(fc.integer({ min: 1, max: 7 }), exactly(7, fc.constantFrom(...seats)), fc.nat(2));
+function layouts({ locations }: Venue) {
+  const draw = fc.tuple(fc.integer({ min: 1, max: 7 }), exactly(7, fc.constantFrom(...locations)), fc.nat(2));
   return draw.map(([size, drawn, order]) =>
     range(size).map((rank) => drawn[[rank, rank % 2, Math.floor(rank / 3)][order]]),
   );
@@ -60,8 +60,8 @@ function seatings({ seats }: Venue) {
 
 /** For each rank: where its buffer is and, unless it works in place, where `into` is. */
 const memories = fc.array(fc.constantFrom("allocated", "ordinary"), { minLength: 1, maxLength: 2 });
-const suppliesOf = (actor: Actor, words: string[]) =>
-  words.map((word) => (word === "allocated" ? actor.allocated : ordinary));
+const suppliesOf = (member: Member, words: string[]) =>
+  words.map((word) => (word === "allocated" ? member.allocated : ordinary));
 
 /** A call for any size up to 7, which `specOf` cuts to fit. Lengths are in thousandths of the scale. */
 function calls({ scaleBytes }: Venue, names: Name[]) {
@@ -107,14 +107,14 @@ function specOf({ name, reduction: { type, op }, blocks, seed, ...drawn }: Drawn
 const mayDecline = ({ name, algorithm, reproducible }: Spec) =>
   algorithm === "eager" || (reproducible && algorithm && algorithm !== "rank-order" && !name.endsWith("scan"));
 
-function stageAll(actors: Actor[], spec: Spec, { memories }: Drawn) {
-  return modelOf(spec, actors.length).map(
-    (part, rank) => new Staged(part, suppliesOf(actors[rank], memories[rank]), 1 + ((spec.seed + rank) % 9)),
+function stageAll(members: Member[], spec: Spec, { memories }: Drawn) {
+  return modelOf(spec, members.length).map(
+    (part, rank) => new Staged(part, suppliesOf(members[rank], memories[rank]), 1 + ((spec.seed + rank) % 9)),
   );
 }
 
 /** Returns the algorithm that ran, if one did. */
-async function verify(actors: Actor[], spec: Spec, staged: Staged[], started: Promise<any>[]) {
+async function verify(members: Member[], spec: Spec, staged: Staged[], started: Promise<any>[]) {
   const outcomes = await Promise.all(started.map((call) => call.catch((error) => error)));
   if (outcomes[0].code === "INVALID_ARGUMENT" && mayDecline(spec)) {
     for (const { message } of outcomes) expect(message).toContain(`algorithm "${spec.algorithm}" cannot do this`);
@@ -122,7 +122,7 @@ async function verify(actors: Actor[], spec: Spec, staged: Staged[], started: Pr
     return undefined;
   }
   const algorithm = spec.algorithm ?? outcomes[0].algorithm;
-  expect(outcomes).toEqual(actors[0].group.members.map(({ executedOn }) => ({ executedOn, algorithm })));
+  expect(outcomes).toEqual(members[0].group.members.map(({ executedOn }) => ({ executedOn, algorithm })));
   staged.forEach((own, rank) =>
     about({ rank, ...spec }, () => own.assertDone(spec.name === "allreduce" && rank > 0 ? staged[0] : undefined)),
   );
@@ -133,25 +133,25 @@ describe.each(VENUES)("with $title", (venue) => {
   const lab = useLab(venue.options);
 
   /** Gives each run a new group, and a list of `items`. */
-  async function forAll<Item>(items: fc.Arbitrary<Item>, seed: number, run: (actors: Actor[], items: Item[]) => any) {
+  async function forAll<Item>(items: fc.Arbitrary<Item>, seed: number, run: (members: Member[], items: Item[]) => any) {
     const troupe = new Troupe(lab(), 2 ** 20 + 200 * venue.scaleBytes.at(-1)!);
     const lists = fc.array(items, { minLength: 4, maxLength: 8 });
-    const property = fc.asyncProperty(seatings(venue), lists, async (seats, drawn) => {
+    const property = fc.asyncProperty(layouts(venue), lists, async (locations, drawn) => {
       troupe.reset();
-      const actors = await troupe.join(seats);
-      await run(actors, drawn);
-      await Promise.all(actors.map(({ group }) => group.leave()));
+      const members = await troupe.join(locations);
+      await run(members, drawn);
+      await Promise.all(members.map(({ group }) => group.leave()));
     });
     await fc.assert(property, { seed, numRuns: venue.runs * THOROUGHNESS, unbiased: true, endOnFailure: true });
   }
 
   /** Each rank starts all its calls before the next rank starts any. */
-  async function runTogether(actors: Actor[], drawn: Drawn[]) {
-    const specs = drawn.map((call) => specOf(call, actors.length));
-    const staged = specs.map((spec, at) => stageAll(actors, spec, drawn[at]));
-    const started = actors.map((actor, rank) => specs.map(({ name }, at) => start(actor, name, staged[at][rank])));
+  async function runTogether(members: Member[], drawn: Drawn[]) {
+    const specs = drawn.map((call) => specOf(call, members.length));
+    const staged = specs.map((spec, at) => stageAll(members, spec, drawn[at]));
+    const started = members.map((member, rank) => specs.map(({ name }, at) => start(member, name, staged[at][rank])));
     const callsOf = (at: number) => started.map((own) => own[at]);
-    return Promise.all(specs.map((spec, at) => verify(actors, spec, staged[at], callsOf(at))));
+    return Promise.all(specs.map((spec, at) => verify(members, spec, staged[at], callsOf(at))));
   }
 
   // In the short form, each later venue has a quarter of the collectives.
@@ -159,8 +159,8 @@ describe.each(VENUES)("with $title", (venue) => {
 
   test.each(names)("%s, by every algorithm", async (name) => {
     const ran = new Set<string>();
-    await forAll(calls(venue, [name]), 1 + NAMES.indexOf(name), async (actors, drawn) => {
-      for (const algorithm of await runTogether(actors, drawn)) ran.add(algorithm);
+    await forAll(calls(venue, [name]), 1 + NAMES.indexOf(name), async (members, drawn) => {
+      for (const algorithm of await runTogether(members, drawn)) ran.add(algorithm);
     });
     const chunked = algorithmsOf(name).filter((algorithm) => algorithm !== "eager");
     expect([...ran]).toEqual(expect.arrayContaining(venue === VENUES[0] ? algorithmsOf(name) : chunked));
@@ -169,23 +169,23 @@ describe.each(VENUES)("with $title", (venue) => {
   test("different collectives in flight together", () => forAll(calls(venue, NAMES), 20, runTogether));
 
   test("plans, started again and again, beside ranks that do not plan", () =>
-    forAll(calls(venue, NAMES), 21, async (actors, drawn) => {
-      const specs = drawn.map((call) => specOf(call, actors.length));
-      const staged = specs.map((spec, at) => stageAll(actors, spec, drawn[at]));
+    forAll(calls(venue, NAMES), 21, async (members, drawn) => {
+      const specs = drawn.map((call) => specOf(call, members.length));
+      const staged = specs.map((spec, at) => stageAll(members, spec, drawn[at]));
       const planOf = ({ name, seed }: Spec, { buffer, options }: Staged, rank: number) =>
-        (seed + rank) % 4 === 0 ? undefined : actors[rank].group.plan(name, buffer, options);
+        (seed + rank) % 4 === 0 ? undefined : members[rank].group.plan(name, buffer, options);
       const plans = await Promise.all(
         specs.map((spec, at) => Promise.all(staged[at].map((own, rank) => planOf(spec, own, rank)))),
       );
       for (const round of [1, 2, 3]) {
         const rounds = specs.map((spec, at) => {
-          modelOf({ ...spec, seed: spec.seed + round }, actors.length).forEach((part, rank) =>
+          modelOf({ ...spec, seed: spec.seed + round }, members.length).forEach((part, rank) =>
             staged[at][rank].fill(part),
           );
-          const started = actors.map(
-            (actor, rank) => plans[at][rank]?.start() ?? start(actor, spec.name, staged[at][rank]),
+          const started = members.map(
+            (member, rank) => plans[at][rank]?.start() ?? start(member, spec.name, staged[at][rank]),
           );
-          return verify(actors, spec, staged[at], started);
+          return verify(members, spec, staged[at], started);
         });
         await Promise.all(rounds);
       }
@@ -204,10 +204,10 @@ describe.each(VENUES)("with $title", (venue) => {
   });
 
   test("sends and receives, by tag, from any rank and to oneself, around a collective", () =>
-    forAll(fc.tuple(messages, messages, messages), 22, async (actors, triples) => {
+    forAll(fc.tuple(messages, messages, messages), 22, async (members, triples) => {
       const transfers = triples.flat().map((message, seed) => {
         const { type, anySource, receiveFirst } = message;
-        const [from, to] = [message.from % actors.length, message.to % actors.length];
+        const [from, to] = [message.from % members.length, message.to % members.length];
         const [count, spare] = [message.bytes, message.spareBytes].map((bytes) =>
           Math.floor(bytes / ARRAYS[type].BYTES_PER_ELEMENT),
         );
@@ -215,12 +215,12 @@ describe.each(VENUES)("with $title", (venue) => {
         const tag = anySource ? 100 + from : message.tag;
         const input = noise(type, count, seed);
         const stage = (rank: number, part: object, memory: string) =>
-          new Staged({ type, options: {}, ...part }, suppliesOf(actors[rank], [memory]));
+          new Staged({ type, options: {}, ...part }, suppliesOf(members[rank], [memory]));
         const sent = stage(from, { input, inPlace: { length: count } }, message.memories[0]);
         const received = stage(to, { sources: [input], inPlace: { length: count + spare } }, message.memories[1]);
-        const send = () => actors[from].group.send(sent.buffer, { to, tag, type });
+        const send = () => members[from].group.send(sent.buffer, { to, tag, type });
         const receive = async () => {
-          const result = await actors[to].group.receive(received.buffer, {
+          const result = await members[to].group.receive(received.buffer, {
             from: anySource ? undefined : from,
             tag,
             type,
@@ -232,7 +232,7 @@ describe.each(VENUES)("with $title", (venue) => {
       });
       const ends = transfers[0].receiveFirst ? (["receive", "send"] as const) : (["send", "receive"] as const);
       const early = transfers.map((transfer) => transfer[ends[0]]());
-      await Promise.all(actors.map(({ group }) => group.barrier()));
+      await Promise.all(members.map(({ group }) => group.barrier()));
       await Promise.all([...early, ...transfers.map((transfer) => transfer[ends[1]]())]);
     }));
 });

@@ -1,4 +1,4 @@
-// Puts the model's parts on a lab's agents, and runs them.
+// Joins ranks on a lab's agents, and starts the calls that the serial model describes.
 import { readFileSync } from "node:fs";
 import type { Lab } from "../../../../../cli/lab/lab.js";
 import type { CallResult, Client, Group, JoinOptions } from "../../../../../clients/typescript/index.js";
@@ -17,18 +17,18 @@ function agentNamed(lab: Lab, name: string) {
  * Where a rank is, in words: its agent's name, then "remote" if it connects over TCP, and "on-host" if its
  * collectives are to run there. For instance "host1 on-host".
  */
-export type Seat = string;
+export type Location = string;
 
-export interface Actor {
+export interface Member {
   client: Client;
   group: Group;
-  /** Memory from `allocate`. It lasts until the troupe's next `reset`. */
+  /** Memory from `allocate`. It lasts until the next `reset`. */
   allocated: Supply;
 }
 
 /** The clients of one test. Ranks with the same agent and transport share one. */
 export class Troupe {
-  private readonly clients = new Map<string, Promise<Omit<Actor, "group">>>();
+  private readonly clients = new Map<string, Promise<Omit<Member, "group">>>();
   private readonly used = new Map<Client, number>();
 
   constructor(
@@ -36,11 +36,11 @@ export class Troupe {
     private readonly arenaBytes = 2 ** 20,
   ) {}
 
-  join(seats: Seat[], options: JoinOptions = {}): Promise<Actor[]> {
-    const shared = { name: uniqueName(), size: seats.length, rendezvous: this.lab.rendezvous, timeoutMs: 60_000 };
+  join(locations: Location[], options: JoinOptions = {}): Promise<Member[]> {
+    const shared = { name: uniqueName(), size: locations.length, rendezvous: this.lab.rendezvous, timeoutMs: 60_000 };
     return Promise.all(
-      seats.map(async (seat, rank) => {
-        const [agent, ...traits] = seat.split(" ");
+      locations.map(async (location, rank) => {
+        const [agent, ...traits] = location.split(" ");
         const { client, allocated } = await this.connect(agent, traits.includes("remote"));
         const placement = traits.includes("on-host") ? "host" : "dpu";
         return { client, allocated, group: await client.joinGroup({ ...shared, rank, placement, ...options }) };
@@ -70,7 +70,7 @@ export class Troupe {
   }
 }
 
-export const start = ({ group }: Actor, name: Name, { buffer, options }: Staged): Promise<CallResult> =>
+export const start = ({ group }: Member, name: Name, { buffer, options }: Staged): Promise<CallResult> =>
   group[name](buffer, options);
 
 /** Runs a check, and says in its error what was being checked. */

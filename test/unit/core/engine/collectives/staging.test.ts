@@ -30,19 +30,19 @@ describe.each(linksOr("tcp"))("over the %s link", async (link) => {
   }
 
   /** A group for each list of nodes, in the order of its ranks. Each rank has a buffer that holds its rank + 1. */
-  async function form(seatings: number[][]) {
+  async function form(layouts: number[][]) {
     const clients = await Promise.all(lab().nodes.map(({ host }) => clientOf({ socket: host.socket })));
     const one = (nodes: number[]) => {
       const terms = { ...termsFor(lab(), nodes.length), callTimeoutMs: 90_000 };
-      const seat = async (node: number, rank: number) => ({
+      const location = async (node: number, rank: number) => ({
         node,
         name: terms.name,
         group: await clients[node].joinGroup({ ...terms, rank }),
         buffer: (await clients[node].allocate(Int32Array, COUNT)).fill(rank + 1),
       });
-      return Promise.all(nodes.map(seat));
+      return Promise.all(nodes.map(location));
     };
-    return Promise.all(seatings.map(one));
+    return Promise.all(layouts.map(one));
   }
 
   async function sum({ group, buffer }: { group: Group; buffer: Int32Array }) {
@@ -51,11 +51,13 @@ describe.each(linksOr("tcp"))("over the %s link", async (link) => {
   }
 
   test("all groups finish within the budget, though each node starts them in an order of its own", async () => {
-    const seatings = range(48).map((at) => range(2 + (at % 2)).map((rank) => (at + (at % 4 ? rank : 2 * rank)) % 3));
-    const groups = await form(seatings);
+    const layouts = range(48).map((at) => range(2 + (at % 2)).map((rank) => (at + (at % 4 ? rank : 2 * rank)) % 3));
+    const groups = await form(layouts);
     const [summing, sending] = [groups.slice(0, 36), groups.slice(36)];
     const inOrderOf = (node: number) =>
-      range(summing.length).flatMap((at) => summing[(at * [1, 35, 7][node]) % 36].filter((seat) => seat.node === node));
+      range(summing.length).flatMap((at) =>
+        summing[(at * [1, 35, 7][node]) % 36].filter((location) => location.node === node),
+      );
     const messages = sending.map(async ([from, to]) => {
       await Promise.all([from.group.send(from.buffer, { to: 1 }), to.group.receive(to.buffer)]);
       expect(to.buffer.findIndex((value) => value !== 1)).toBe(-1);
@@ -83,7 +85,7 @@ describe.each(linksOr("tcp"))("over the %s link", async (link) => {
   test("aborted groups give their staging back, and an idle agent keeps little of it", async () => {
     for (let round = 0; round < 2; round++) {
       const groups = await form(range(20).map((at) => [at % 3, (at + 1) % 3]));
-      const calls = groups.map((seats) => seats.map(({ group, buffer }) => group.allreduce(buffer)));
+      const calls = groups.map((locations) => locations.map(({ group, buffer }) => group.allreduce(buffer)));
       const ended = Promise.allSettled(calls.flat());
       await calls[0][0];
       for (const [{ group }] of groups) group.abort();

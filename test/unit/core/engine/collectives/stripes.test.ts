@@ -13,7 +13,7 @@ const COUNT = 30_011;
 const threadsOf = ({ pid }: LabAgent) => readdirSync(`/proc/${pid}/task`).length;
 const bytesOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView) => Buffer.from(buffer, byteOffset, byteLength);
 
-/** Every rank's result of each collective, on floats whose sum depends on the order of the folds. */
+/** Every rank's result of each collective, on floats whose sum depends on the order of the reductions. */
 function everyCollective(ranks: Rank[]) {
   const each = async ({ client, group, rank }: Rank) => {
     const floats = async (count: number) => {
@@ -101,7 +101,7 @@ describe.each(linksOr("tcp"))("over the %s link", (link) => {
     expect(buffers.map((buffer) => bytesOf(buffer).equals(untouched))).toEqual([true, true, true]);
   });
 
-  test("a DPU killed in mid-stripe is PEER_LOST, and its successor is striped again", async () => {
+  test("a DPU killed in mid-stripe is PEER_LOST, and its replacement is striped again", async () => {
     const { failures } = await midStripe(await on(0, 1));
     await crash(lab().nodes[1].dpu!);
     await expectAll(failures, { code: "PEER_LOST", ranks: [1] });

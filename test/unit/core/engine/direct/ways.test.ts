@@ -1,4 +1,4 @@
-// Which way a rank's calls take, what is said of it, and what the two ways must have in common.
+// Whether a rank's calls are direct or go through its host, what status says of that, and what both paths guarantee.
 import { setMaxListeners } from "node:events";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { RawLane, RawStream, inRange, joinOf, localChannel, sumOf } from "../../api/raw.js";
@@ -19,7 +19,7 @@ describe("on a dma link", () => {
     );
   }
 
-  test("status says which way each rank uses, and why", async () => {
+  test("status says whether each rank is direct, and why not", async () => {
     const groups = await mixed();
     expect(groups.map(({ whyNotDirect }) => whyNotDirect)).toEqual([undefined, "its own agent runs its calls"]);
     await new RawStream(localChannel(socket())).ask(joinOf(1));
@@ -32,7 +32,7 @@ describe("on a dma link", () => {
     expect(stdout).toMatch(/ranks 0, 1 not direct: OFFRAMP_DIRECT is 0/);
   });
 
-  test("ranks of one group may differ in their way", async () => {
+  test("a group may mix direct and other ranks", async () => {
     const groups = await mixed();
     const arrays = groups.map(({ rank }) => new Int32Array(LARGE).fill(rank + 1));
     await Promise.all(groups.map((group, rank) => group.allreduce(arrays[rank])));
@@ -83,7 +83,7 @@ describe("on a dma link", () => {
     }
   });
 
-  test("direct calls go on while the host's agent stands still", async () => {
+  test("direct calls go on while the host's agent is stopped", async () => {
     const groups = groupsOf(await joinAll(lab(), 2));
     const arrays = groups.map(() => new Int32Array(LARGE).fill(1));
     const signal = (name: string) => lab().nodes.forEach(({ host }) => process.kill(host.pid, name));
@@ -97,7 +97,7 @@ describe("on a dma link", () => {
     expect(arrays[0]).toEqual(new Int32Array(LARGE).fill(8));
   });
 
-  test("a client of the lane's own plans a call through the host, starts it and frees it", async () => {
+  test("a raw lane client plans a call through the host, starts it and frees it", async () => {
     const session = await RawLane.open(socket());
     const codeOf = async (request: object) => (await session.ask(request)).code;
     await session.ask(joinOf(1));

@@ -4,17 +4,17 @@ import { tlsOf } from "../collectives/stage.js";
 import { RawStream, joinOf, localChannel } from "../../api/raw.js";
 import { joinWithProcess, saying } from "../../groups/failures/support.js";
 import { clientOf, failureOf, joinAll, range, uniqueName, useLab } from "../../../../support/cluster.js";
-import { SMALL_CHUNKS, contentsOf, createAll, joinMixed, noise, thrownBy } from "./support.js";
+import { SMALL_CHUNKS, contentsOf, createAll, joinMixed, noise, reachEngine, stopDpu, thrownBy } from "./support.js";
 
 const CALLS = 256;
 const lab = useLab({ nodes: 2, config: { ...SMALL_CHUNKS, limits: { memory_bytes: 2 ** 28, calls: CALLS } } });
-/** Thousands of chunks: long enough to step in. */
+/** Thousands of chunks, far more than a transfer has in flight. */
 const LONG = 2 ** 24;
 const TIMED_OUT = { code: "TIMED_OUT" };
 const isZero = (bytes: Uint8Array) => bytes.every((byte) => byte === 0);
 
 describe("segments", () => {
-  test("only the remote one needs registering, with that rank and in that direction", async () => {
+  test("only the remote segment needs registering, with that rank and in that direction", async () => {
     const [a, b, c] = await joinAll(lab(), 3);
     const [near, far, third] = await Promise.all(
       [a, b, c].map(({ group }) => group.allocateSegment(4, { bytes: 5000 })),
@@ -31,7 +31,7 @@ describe("segments", () => {
     await expect(c.group.queue().wait()).rejects.toMatchObject({ code: "PERMISSION_DENIED", ranks: [1] });
   });
 
-  test("one over part of an array keeps it from being freed, until it is deleted", async () => {
+  test("a segment over part of an array stops the array from being freed", async () => {
     const [{ client, group }] = await joinAll(lab(), 1);
     const array = await client.allocate(Int32Array, 8);
     const segment = await group.createSegment(0, { array: array.subarray(2, 6) });
@@ -45,14 +45,17 @@ describe("segments", () => {
     await client.free(array);
   });
 
-  test.each(["host", "dpu"] as const)("those on the %s count against the user's memory until they go", async (side) => {
-    const [{ group }] = await joinAll(lab(), 1);
-    const most = { bytes: 2 ** 27 + 1, side };
-    const segment = await group.allocateSegment(0, most);
-    expect(await failureOf(group.allocateSegment(1, most))).toMatchObject({ message: saying("limits.memory_bytes") });
-    await segment.delete();
-    await group.allocateSegment(0, most);
-  });
+  test.each(["host", "dpu"] as const)(
+    "segments on the %s count against the user's memory until deleted",
+    async (side) => {
+      const [{ group }] = await joinAll(lab(), 1);
+      const most = { bytes: 2 ** 27 + 1, side };
+      const segment = await group.allocateSegment(0, most);
+      expect(await failureOf(group.allocateSegment(1, most))).toMatchObject({ message: saying("limits.memory_bytes") });
+      await segment.delete();
+      await group.allocateSegment(0, most);
+    },
+  );
 
   test("what cannot be made is refused with the remedy", async () => {
     const [{ group }] = await joinAll(lab(), 1, { placement: "host" });
@@ -79,7 +82,7 @@ describe("segments", () => {
     await expect(group.fetchAdd({ rank: 0, segment: 1 }, 1)).rejects.toMatchObject({ code: "NOT_FOUND" });
   });
 
-  test("creations that no other rank joins in are not kept without end", () => {
+  test("the number of creations that other ranks never join is bounded", () => {
     const told: unknown[] = [];
     const creations = new Creations(2, new Set(), ({ error }) => told.push(error?.message));
     for (const segment of range(4081)) creations.onArrival({ segment, round: 0, rank: 0 });
@@ -135,7 +138,7 @@ describe("a bad request has its own error, and changes nothing", () => {
         () => queue.write(near.slice(0, bytes), { rank: 1, ...bad }, { notify: { segment: 0, id: 1 } }),
         () => queue.read(near.slice(0, bytes), { rank: 1, ...bad }, { notify: { id: 1 } }),
         () => queue.readList(1, list),
-        // The notification would vouch for the list.
+        // The notification would imply that the list arrived.
         () => (queue.writeList(1, list), queue.notify(1, { segment: 0, id: 1 })),
       ]) {
         post();
@@ -200,13 +203,20 @@ describe("transfers", () => {
     const [slow, quick] = [0, 1].map((id) => ranks[0].group.queue(id));
     const to = { rank: 1, segment: 0 };
     near.view(Uint8Array).fill(1);
+    const resume = await stopDpu(lab(), 1);
     slow.write(near.slice(), to, { notify: { id: 0 } });
     quick.write(near.slice(0, 5000), to);
-    await quick.wait();
     await expect(slow.wait({ timeoutMs: 0 })).rejects.toMatchObject(TIMED_OUT);
     await expect(slow.wait({ signal: AbortSignal.timeout(1) })).rejects.toMatchObject({ code: "CANCELLED" });
     expect(slow.size).toBe(2);
-    await slow.wait();
+
+    // Both writes and both waits are queued before any byte moves, so only the engines decide the order.
+    const finished: string[] = [];
+    const waits = Object.entries({ slow, quick }).map(([name, queue]) => queue.wait().then(() => finished.push(name)));
+    await reachEngine(ranks[0].group);
+    resume();
+    await Promise.all(waits);
+    expect(finished).toEqual(["quick", "slow"]);
     expect([await far.reset(0), await far.reset(0), far.view(Uint8Array).includes(0)]).toEqual([1, 0, false]);
     await Promise.all(ranks.map(({ group }) => group.barrier()));
   });
@@ -216,8 +226,12 @@ describe("transfers", () => {
     const [near, far] = await createAll(ranks, 0, { bytes: LONG });
     const queue = ranks[0].group.queue();
     near.view(Uint8Array).fill(1);
+    const resume = await stopDpu(lab(), 1);
     queue.write(near.slice(), { rank: 1, segment: 0 }, { notify: { id: 0 } });
-    await queue.purge();
+    const purged = queue.purge();
+    await reachEngine(ranks[0].group);
+    resume();
+    await purged;
     await queue.wait({ timeoutMs: 0 });
     expect([queue.size, await far.reset(0), far.view(Uint8Array).at(-1)]).toEqual([0, 0, 0]);
   });
@@ -228,7 +242,7 @@ describe("transfers", () => {
     ["write", "origin", "host"],
     ["read", "target", "host"],
     ["read", "origin", "dpu"],
-  ] as const)("a %s outlives the delete of its %s's segment on the %s", async (way, whose, side) => {
+  ] as const)("a %s fails cleanly if its %s's segment on the %s is deleted midway", async (way, whose, side) => {
     const ranks = await joinAll(lab(), 2);
     const arrays = await Promise.all(ranks.map(({ client }) => client.allocate(Uint8Array, LONG)));
     const optionsOf = (rank: number) => (side === "dpu" ? { bytes: LONG, side } : { array: arrays[rank] });
@@ -236,14 +250,31 @@ describe("transfers", () => {
     const [source, victim] = [way === "write" ? 0 : 1, whose === "origin" ? 0 : 1];
     await segments[source].put(arrays[source].fill(1));
     const queue = ranks[0].group.queue();
+    // The two DPUs never run at the same time, so each step moves at most one window of chunks.
+    let resume = await stopDpu(lab(), 1);
+    let running = 0;
+    const runOnly = async (rank: number) => {
+      if (rank !== running) {
+        const resumeLater = await stopDpu(lab(), running);
+        resume();
+        [resume, running] = [resumeLater, rank];
+      }
+      await reachEngine(ranks[rank].group);
+    };
     queue[way](segments[0].slice(), { rank: 1, segment: 0 }, { notify: { id: 0 } });
-    for (const first = new Uint8Array(1); first[0] === 0;) await segments[1 - source].get(first);
+    for (const first = new Uint8Array(1); first[0] === 0;) {
+      await runOnly(source);
+      await runOnly(1 - source);
+      await segments[1 - source].get(first);
+    }
 
+    await runOnly(victim);
     await segments[victim].delete();
     arrays[victim].fill(2);
     // A new segment with its number is not the one that the transfer began on.
     const successor = await ranks[victim].group.allocateSegment(0, { bytes: LONG });
     await successor.register(0);
+    resume();
     await expect(queue.wait()).rejects.toMatchObject({ code: "NOT_FOUND", ranks: [victim] });
     expect([arrays[victim].includes(1), arrays[1 - victim].includes(2)]).toEqual([false, false]);
     expect([successor.view(Uint8Array).includes(1), await segments[1 - victim].reset(0)]).toEqual([false, 0]);
@@ -255,13 +286,13 @@ describe("transfers", () => {
     const [near, far] = await createAll(ranks, 0, { bytes: 100_000 });
     await near.put(noise(100_000, 1));
     ranks[0].group.queue().write(near.slice(), { rank: 1, segment: 0 }, { notify: { id: 0 } });
-    const hopeless = failureOf(far.waitSome({ first: 1 }));
+    const unanswered = failureOf(far.waitSome({ first: 1 }));
     await ranks[0].client.close();
     expect([await far.waitSome(), await contentsOf(far)]).toEqual([0, noise(100_000, 1)]);
 
     const { group } = ranks[1];
     const left = { code: "PEER_LOST", ranks: [0] };
-    expect(await hopeless).toMatchObject(left);
+    expect(await unanswered).toMatchObject(left);
     await expect(group.fetchAdd({ rank: 0, segment: 0 }, 1)).rejects.toMatchObject(left);
     await expect(group.createSegment(1, { bytes: 8 })).rejects.toMatchObject(left);
     expect(await group.health()).toEqual(["left", "healthy"]);
@@ -300,7 +331,7 @@ describe("passive messages", () => {
     const ranks = await joinAll(lab(), 2);
     const [out, room] = await Promise.all(ranks.map(({ client }) => client.allocate(Uint32Array, 1)));
     const timeouts = [0, 0];
-    const insist = async (rank: number, call: (timeoutMs: number) => Promise<unknown>) => {
+    const retry = async (rank: number, call: (timeoutMs: number) => Promise<unknown>) => {
       for (let tries = 0; ; tries++, timeouts[rank]++) {
         const error = await call((tries + rank) % 3).then(
           () => undefined,
@@ -315,10 +346,10 @@ describe("passive messages", () => {
     await expect(send(5)).rejects.toMatchObject(TIMED_OUT);
     const received: number[] = [];
     const sender = async () => {
-      for (out[0] = 0; out[0] < 100; out[0]++) await insist(0, send);
+      for (out[0] = 0; out[0] < 100; out[0]++) await retry(0, send);
     };
     const receiver = async () => {
-      while (received.length < 100) received.push((await insist(1, receive), room[0]));
+      while (received.length < 100) received.push((await retry(1, receive), room[0]));
     };
     await Promise.all([sender(), receiver()]);
     expect(received).toEqual(range(100));
@@ -339,7 +370,7 @@ describe("passive messages", () => {
   });
 });
 
-test("a stranger's gRPC client can do it all, and the agent checks what the client would have", async () => {
+test("a plain gRPC client can make every call, and the agent repeats the client library's checks", async () => {
   const session = new RawStream(localChannel(lab().nodes[0].host.socket));
   const ask = (op: object) => session.ask({ oneSided: { group: 1, op: { $case: Object.keys(op)[0], ...op } } });
   const memory = (offset: number, length: number) => ({

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { MAX_COPY_BYTES } from "../../../../../core/engine/transfers.js";
 import { failureOf, joinAll, useLab } from "../../../../support/cluster.js";
-import { noise } from "./support.js";
+import { noise, reachEngine, stopDpu } from "./support.js";
 
 const lab = useLab({ config: { tuning: { staging_bytes: "16 MiB", chunk_bytes: "1 MiB", workers: 1 } } });
 const LENGTH = 2 * MAX_COPY_BYTES + 12_345;
@@ -38,7 +38,7 @@ test("a read whose last bytes are out of range changes nothing", async () => {
   expect(here.includes(1)).toBe(false);
 });
 
-test("long writes that hold all the staging let a later short one by", async () => {
+test("long writes that hold all the staging do not block a later short write", async () => {
   const { groups, here } = await pair(6 * MAX_COPY_BYTES);
   const finished: number[] = [];
   const write = async (bytes: Uint8Array, number: number) => {
@@ -47,6 +47,11 @@ test("long writes that hold all the staging let a later short one by", async () 
     await queue.wait();
     finished.push(number);
   };
-  await Promise.all([here, here, here.subarray(0, 2 ** 16)].map(write));
+  // All three are posted before any byte moves.
+  const resume = await stopDpu(lab(), 1);
+  const writes = [here, here, here.subarray(0, 2 ** 16)].map(write);
+  await reachEngine(groups[0]);
+  resume();
+  await Promise.all(writes);
   expect(finished[0]).toBe(2);
 });

@@ -1,6 +1,8 @@
-import { expect } from "vitest";
+import { readFileSync, readdirSync } from "node:fs";
+import { expect, onTestFinished } from "vitest";
 import type { Lab } from "../../../../../cli/lab/lab.js";
-import type { SegmentOptions, Segment } from "../../../../../clients/typescript/index.js";
+import type { Group, SegmentOptions, Segment } from "../../../../../clients/typescript/index.js";
+import { eventually } from "../../groups/failures/support.js";
 import { joinAll, type Rank } from "../../../../support/cluster.js";
 
 /** Small enough that a few kilobytes take many chunks, which overtake each other. */
@@ -14,6 +16,20 @@ export async function joinMixed(lab: Lab): Promise<Rank[]> {
   expect(new Set(ranks[0].group.members.map(({ node }) => node)).size).toBe(2);
   return ranks;
 }
+
+/** Stops a node's DPU agent, so that transfers with it cannot finish. Returns a function that resumes the agent. */
+export async function stopDpu(lab: Lab, node: number): Promise<() => void> {
+  const { pid } = lab.nodes[node].dpu;
+  const resume = () => void process.kill(pid, "SIGCONT");
+  const isStopped = (thread: string) => readFileSync(`/proc/${pid}/task/${thread}/stat`, "utf8").includes(") T ");
+  onTestFinished(resume);
+  process.kill(pid, "SIGSTOP");
+  await eventually(() => expect(readdirSync(`/proc/${pid}/task`).every(isStopped)).toBe(true), 1);
+  return resume;
+}
+
+/** A round trip to the rank's engine, which has then handled all the rank's earlier posts. */
+export const reachEngine = (group: Group) => group.health();
 
 export const createAll = (ranks: Rank[], id: number, options: SegmentOptions) =>
   Promise.all(ranks.map(({ group }) => group.createSegment(id, options)));

@@ -1,4 +1,4 @@
-// Seeded upsets at arbitrary moments, among enough engines that news must be passed on. The timing is the machine's.
+// Seeded faults at arbitrary moments, with enough engines that an End must be forwarded. The timing is not seeded.
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -11,19 +11,19 @@ const lab = useLab({ nodes: 3, link: "tcp", config: { tuning: { chunk_bytes: 409
 /** Calls until one fails, checking each that does not. */
 async function work(group: Group, signal: AbortSignal) {
   const { rank, size } = group;
-  const sum = async (count: number, turn: number) => {
-    const data = new Int32Array(count).fill(turn + rank);
+  const sum = async (count: number, round: number) => {
+    const data = new Int32Array(count).fill(round + rank);
     await group.allreduce(data, { signal });
-    expect([...new Set(data)]).toEqual([size * turn + (size * (size - 1)) / 2]);
+    expect([...new Set(data)]).toEqual([size * round + (size * (size - 1)) / 2]);
   };
-  for (let turn = 0; ; turn++) {
-    const outcomes = await Promise.allSettled([sum(CHUNKED, turn), sum(3, turn), sum(2 * CHUNKED, turn)]);
+  for (let round = 0; ; round++) {
+    const outcomes = await Promise.allSettled([sum(CHUNKED, round), sum(3, round), sum(2 * CHUNKED, round)]);
     const errors = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
     if (errors.length > 0) throw errors.find(({ name }) => name !== "OfframpError") ?? errors[0];
   }
 }
 
-const UPSETS = {
+const FAULTS = {
   abort: { code: "ABORTED", stays: true, cause: ({ group }: Rank) => group.abort() },
   cancel: { code: "CANCELLED", stays: true, cause: (_: Rank, controller: AbortController) => controller.abort() },
   close: { code: "PEER_LOST", stays: false, cause: ({ client }: Rank) => void client.close() },
@@ -32,20 +32,20 @@ const UPSETS = {
 const plans = fc.record({
   // Six engines: each node's DPU, and its host.
   engines: fc.array(fc.nat(5), { minLength: 3, maxLength: 8, size: "max" }),
-  upset: fc.constantFrom(...(Object.keys(UPSETS) as (keyof typeof UPSETS)[])),
+  fault: fc.constantFrom(...(Object.keys(FAULTS) as (keyof typeof FAULTS)[])),
   victim: fc.nat(2),
   afterMs: fc.nat(40),
 });
 
 test.each(fc.sample(plans, { seed: 3, numRuns: 12 }))(
-  "$upset by rank $victim, on engines $engines: results are right or name it, and the rest shrink",
-  async ({ engines, upset, victim, afterMs }) => {
-    const { code, stays, cause } = UPSETS[upset];
+  "$fault by rank $victim, on engines $engines: results are right or name it, and the rest shrink",
+  async ({ engines, fault, victim, afterMs }) => {
+    const { code, stays, cause } = FAULTS[fault];
     const sockets = engines.map((engine) => lab().nodes[engine % 3].host.socket);
     const ranks = await joinAll(lab(), sockets, (rank) => ({ placement: engines[rank] < 3 ? "dpu" : "host" }));
     const controllers = ranks.map(() => new AbortController());
-    // Between turns the victim may have no call under way, and a cancellation would then be its own affair.
-    if (upset === "cancel") {
+    // Between rounds the victim may have no pending call, and cancelling would then affect no other rank.
+    if (fault === "cancel") {
       ranks[victim].group.receive(new Uint8Array(1), { signal: controllers[victim].signal }).catch(() => {});
     }
     const survivors = ranks.map(async ({ group, rank }) => {

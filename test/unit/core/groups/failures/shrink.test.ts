@@ -93,7 +93,7 @@ test("after a timeout, a rank that lives is waited for: it is named if it stays 
   await shrinkAll(groups, [0, 1]);
 });
 
-test("shrinking a sound group tells the other ranks to do the same", async () => {
+test("shrinking a healthy group tells the other ranks to do the same", async () => {
   const [first, second] = groupsOf(await joinAll(lab(), 2));
   const early = first.shrink();
   expect(await failureOf(second.barrier())).toMatchObject({

@@ -1,4 +1,4 @@
-// Who goes by which agent's `silence_seconds`. The cases share their wait.
+// Which agent's `silence_seconds` applies to whom. The cases run together, to wait only once.
 import { expect, onTestFinished, test } from "vitest";
 import { compile } from "../../../clients/c/build.js";
 import { start } from "../../jobs/support.js";

@@ -7,11 +7,19 @@ import { CLI, type LabAgent } from "../../../../../cli/lab/agent.js";
 import type { Lab } from "../../../../../cli/lab/lab.js";
 import { mergeGroups } from "../../../../../cli/status/groups.js";
 import { connect, type Group, type JoinOptions } from "../../../../../clients/typescript/index.js";
-import { clientOf, failureOf, hostSockets, range, spawnRank, uniqueName, type Rank } from "../../../../support/cluster.js";
+import {
+  clientOf,
+  failureOf,
+  hostSockets,
+  range,
+  spawnRank,
+  uniqueName,
+  type Rank,
+} from "../../../../support/cluster.js";
 import { THOROUGH } from "../../../../support/thorough.js";
 
 export const LINKS = ["dma", "tcp"] as const;
-/** Both in the long form, and in the short one only that. */
+/** Both links in the long form of the tests, and only `link` in the short form. */
 export const linksOr = (link: (typeof LINKS)[number]) => (THOROUGH ? [...LINKS] : [link]);
 
 /** With these, an allreduce of LONG elements takes many seconds: time enough to step in, on any machine. */

@@ -1,4 +1,4 @@
-// Ranks that live but do not come: late, stopped or busy. And the ways to give up on them.
+// Ranks that are alive but late, stopped or busy, and the ways to stop waiting for them.
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -166,7 +166,7 @@ describe.each(linksOr("dma"))("over the %s link", (link) => {
       const failures = groupsOf(others).flatMap(startCalls);
       child.signal("SIGKILL");
       expect(others[1].group.abort()).toBeUndefined();
-      // Whichever news comes first.
+      // Whichever error comes first.
       for (const { code, ranks } of await Promise.all(failures))
         expect(["ABORTED 1", "PEER_LOST 2"]).toContain(`${code} ${ranks}`);
       await Promise.all(others.map(({ client }) => client.close()));

@@ -63,7 +63,7 @@ export class Agent extends Process {
       timers: this.timers,
       streams: this.ends.size,
       localJoins: groups.joins.localJoins.size + groups.joins.open.size,
-      meetings: groups.rendezvous.meetings.size,
+      pendingJoins: groups.rendezvous.pendingJoins.size,
       groups: groups.running().length,
       memberships: this.engines.filter(({ port }) => port.attached || port.ranks !== 0).length,
       "ranks at engines": this.engines

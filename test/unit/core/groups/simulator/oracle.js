@@ -1,5 +1,14 @@
-// The guarantees of docs/users/errors.md, checked against what ranks ask and are told. It reads no agent's state. From the
-// wire it takes only what a group's id stands for, and which proposals have been decided.
+// Checks the guarantees of docs/users/errors.md against what ranks ask and are told. It reads no agent's state. From
+// the wire it takes only the members of each group id, and which proposals were decided. A schedule fails with:
+//
+// - disagreement: one join or shrink gives two groups, or ranks get different tables.
+// - minority: a group goes on without a quorum.
+// - wrongly left out: a living rank is left out, though its agent was not silent for about the silence limit.
+// - needless failure, needless end: a request fails, or a new group ends, and no fault explains it.
+// - early group: a rank gets a group that has not ended, and that some engine lacks.
+// - unheard end: a rank goes on using a group that has lost a member.
+// - hang: a request is never answered, or a shrink takes much longer than three silence limits after the last fault.
+// - leak, cost (in world.js): an agent keeps some state at the end, or sends one table more than 32 times.
 import { History } from "./history.js";
 import { SILENCE_MS } from "./plan.js";
 
@@ -238,7 +247,7 @@ export class Oracle {
     if ([...group.decided].some(({ places }) => !places.has(rank)))
       return history.silent(node, this.#since(group, rank));
     const since = history.silent(node, at - history.staleMs) ? group.firstAsked : at - history.staleMs;
-    // The ranks of a large group fail together, and the answer is dear.
+    // The ranks of a large group fail together, and the answer is costly.
     const key = [history.sideOf(node), history.silent(node, since) && node.name, Math.floor(since / 100)].join();
     if (!group.inquorate.has(key) && !this.#hasQuorum(group, history.reliable(node, since, world.nodes)))
       group.inquorate.add(key);
@@ -256,7 +265,7 @@ export class Oracle {
   #checkTime({ rank, group, at }) {
     const { plan } = this.world;
     const waited = this.#now - Math.max(at, group.lastAsked, this.#lastExit, this.history.lastChange());
-    // A silent leader is noticed, the next one takes its turn and notices it too, and an engine does.
+    // A silent leader is noticed, the next one takes over and notices it too, and an engine does.
     const boundMs = 3 * (SILENCE_MS + 2000) + 30 * plan.delayMs + 30 * plan.agents;
     this.world.most("ms from the last fault or request to an answer", Math.round(waited));
     if (waited > boundMs) this.world.fail(`hang: ${rank.name} waited ${Math.round(waited)} ms after the last fault`);

@@ -21,7 +21,7 @@ const MIXES = [
   ALL,
 ];
 
-const JOIN_MESSAGES = ["enlistment", "delivery", "delivery", "delivery", "ready", "go"];
+const JOIN_MESSAGES = ["rankBatch", "delivery", "delivery", "delivery", "ready", "go"];
 /** An acceptance is a vote whose engines have answered. An answer is what gives a rank its new group. */
 const SHRINK_MESSAGES = [
   "prepare",

@@ -1,4 +1,13 @@
-// Runs simulated schedules, and prints what they covered. See docs/contributors/testing.md.
+// Runs the agents' real join and shrink code on a simulated clock and network, and prints what the schedules covered. A
+// seed decides a whole schedule: 1 to 1,024 agents, their ranks, each message's delay, and the faults. Build first.
+//
+//   run.js --seeds 10000                  Stops at the first failure, unless --keep-going.
+//   run.js --seed 57 --trace              Replays one schedule exactly, and prints its messages.
+//   run.js --seeds 1000 --plant minority  Plants a bug from planted.js, to show that it is found.
+//
+// The faults are deaths of ranks, DPUs, agents and machines, restarts, cancels, short timeouts, freezes, reset
+// connections and partitions. A partition may be one-way or non-transitive, and may never heal. oracle.js lists what
+// counts as a failure. The engines are a small model. gRPC, TLS, sessions, splits and CPU time are not simulated.
 import { parseArgs } from "node:util";
 import { PLANTED, plant } from "./planted.js";
 import { simulate } from "./world.js";

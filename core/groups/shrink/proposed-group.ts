@@ -9,7 +9,7 @@ import { deriveTable, sizeOf } from "../../engine/table.js";
 import { byPort, type LocalGroup, type LocalGroups } from "../local-group.js";
 import { subgroupTerms, type Membership } from "../membership.js";
 
-export class Successor {
+export class ProposedGroup {
   readonly attached: Promise<Failure | undefined> = Promise.resolve(undefined);
   /** By rank in the old group. */
   private readonly held = new Map<number, Membership>();
@@ -37,15 +37,15 @@ export class Successor {
     this.groups.find(this.proposal.id)?.formed(members);
   }
 
-  claim(rank: number): Membership | undefined {
+  take(rank: number): Membership | undefined {
     const member = this.held.get(rank);
     this.held.delete(rank);
     return member;
   }
 
   release(rank: number): void {
-    const member = this.claim(rank);
-    void member?.leave(lossOf(member.rank, "it did not take its place in the shrunk group"));
+    const member = this.take(rank);
+    void member?.leave(lossOf(member.rank, "it did not join the shrunk group"));
   }
 
   /** Releases every membership that is still held. Returns true if there was any. */

@@ -3,7 +3,7 @@
 import type { Departure, End } from "../../common/agents/internal.js";
 import type { GroupPeers } from "./peers.js";
 
-export class News {
+export class Gossip {
   /** Departed ranks, keyed by the first call that they never started. */
   private readonly departures = new Map<number, number[]>();
   private losses: End | undefined;
@@ -27,15 +27,15 @@ export class News {
   /** Announces the group's end at once, after any batched updates. */
   end(end: End): void {
     this.flush();
-    this.peers.spread({ $case: "end", end });
+    this.peers.sendToKnown({ $case: "end", end });
   }
 
   flush(): void {
     clearImmediate(this.due);
     for (const [fromSequence, ranks] of this.departures) {
-      this.peers.spread({ $case: "departure", departure: { ranks, fromSequence } });
+      this.peers.sendToKnown({ $case: "departure", departure: { ranks, fromSequence } });
     }
-    if (this.losses) this.peers.spread({ $case: "end", end: this.losses });
+    if (this.losses) this.peers.sendToKnown({ $case: "end", end: this.losses });
     this.departures.clear();
     this.due = this.losses = undefined;
   }

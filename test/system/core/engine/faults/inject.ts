@@ -55,7 +55,7 @@ async function expectErrors(job: Job, { kind, victim }: Fault) {
   return failures;
 }
 
-export async function suffer(job: Job, fault: Fault): Promise<Outcome> {
+export async function injectFault(job: Job, fault: Fault): Promise<Outcome> {
   const { kind, victim } = fault;
   const outcome: Outcome = {};
   await job.tell("rush", true);

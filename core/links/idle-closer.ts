@@ -1,7 +1,7 @@
 // Closes an idle fabric link without either side treating that as a loss. One side pauses and sends CloseIdle. The
 // other side closes the link if it is idle too, and otherwise replies `keep`. Frames queued meanwhile go over a new
 // link.
-import type { Frame, Retire } from "../../common/agents/internal.js";
+import type { Frame, CloseIdle } from "../../common/agents/internal.js";
 import type { Link } from "./link.js";
 
 export const SWEEP_MS = 10_000;
@@ -10,17 +10,17 @@ const SWEEPS_TO_ASK = 4;
 /** The side that agrees needs fewer sweeps, because the two sides' sweeps are not in step. */
 const SWEEPS_TO_AGREE = 2;
 
-export interface Retiree {
+export interface IdleHandler {
   /** Whether every group allows the link to close. */
-  spare(): boolean;
+  canCloseIdle(): boolean;
   /** Whether no group has both engines. */
-  unshared(): boolean;
+  sharesNoGroup(): boolean;
   pause(): void;
   resume(): void;
-  retire(): void;
+  closeIdle(): void;
 }
 
-export class Retirement {
+export class IdleCloser {
   /** While this is set, nothing may be sent, and a closed link is not a loss. */
   paused = false;
   /**
@@ -33,7 +33,7 @@ export class Retirement {
 
   constructor(
     private readonly link: Link,
-    private readonly peer: Retiree,
+    private readonly peer: IdleHandler,
   ) {}
 
   used(): void {
@@ -49,15 +49,15 @@ export class Retirement {
   }
 
   /** Called with every frame. Returns true if the frame was a CloseIdle. */
-  takes({ body }: Frame): boolean {
-    if (body?.$case === "retire" && !body.retire.keep) {
-      if (this.paused || this.idleFor(SWEEPS_TO_AGREE, body.retire.outdated)) this.peer.retire();
+  handleFrame({ body }: Frame): boolean {
+    if (body?.$case === "closeIdle" && !body.closeIdle.keep) {
+      if (this.paused || this.idleFor(SWEEPS_TO_AGREE, body.closeIdle.outdated)) this.peer.closeIdle();
       else this.say({ keep: true, outdated: false });
       return true;
     }
     this.used();
     // Only `keep` resumes the link. Another frame may have crossed our request, and its sender may be closing by now.
-    if (body?.$case !== "retire") return false;
+    if (body?.$case !== "closeIdle") return false;
     this.paused = false;
     this.peer.resume();
     return true;
@@ -70,11 +70,11 @@ export class Retirement {
     const { transfers, busy } = this.link.plane.native.activity(this.link.id);
     if (busy || transfers !== this.transfers) this.used();
     this.transfers = transfers;
-    const quiet = this.quietSweeps >= sweeps || (outdated && !busy && this.peer.unshared());
-    return quiet && this.peer.spare() && this.link.grants.length === 0;
+    const quiet = this.quietSweeps >= sweeps || (outdated && !busy && this.peer.sharesNoGroup());
+    return quiet && this.peer.canCloseIdle() && this.link.grants.length === 0;
   }
 
-  private say(retire: Retire): void {
-    this.link.send({ group: "", body: { $case: "retire", retire } });
+  private say(closeIdle: CloseIdle): void {
+    this.link.send({ group: "", body: { $case: "closeIdle", closeIdle } });
   }
 }
