@@ -1,5 +1,4 @@
-// Explains a mismatched call and names the ranks at fault. Every engine has all ranks' arguments, so all report the
-// same.
+// Explains a mismatched call and names the ranks at fault. Every engine has all ranks' arguments, so all agree.
 import { Collective, DataType, ErrorCode, ReduceOp, type Failure } from "../../common/api.js";
 import { nameOf } from "../../common/calls/elements.js";
 import { nameRanks } from "../../common/errors.js";

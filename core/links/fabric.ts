@@ -136,8 +136,7 @@ export class Fabric {
     const { token, whyNotRdma } = admission;
     if (token.length === 0) await sleep(ASK_AGAIN_MS, undefined, { ref: false });
     if (!peer.connecting) return;
-    // The other engine has not dialled us, so it must still hold a link that we gave up. Retry until the Peer times
-    // out.
+    // The other engine has not dialled, so it must still hold a link that we gave up. Retry until the Peer times out.
     if (token.length === 0) return this.dial(peer, rdmaFailure);
     peer.whyNotRdma = whyNotRdma;
     const connect = (link: Link): void => peer.connect(link);

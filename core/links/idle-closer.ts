@@ -1,6 +1,5 @@
 // Closes an idle fabric link without either side treating that as a loss. One side pauses and sends CloseIdle. The
-// other side closes the link if it is idle too, and otherwise replies `keep`. Frames queued meanwhile go over a new
-// link.
+// other side closes the link if it is idle too, and otherwise replies `keep`. Queued frames go over a new link.
 import type { Frame, CloseIdle } from "../../common/agents/internal.js";
 import type { Link } from "./link.js";
 

@@ -1,4 +1,4 @@
-// Another engine, as the fabric sees it. Frames are queued in order until its link is up, for at most `connectTimeoutMs`.
+// Another engine, as the fabric sees it. Frames are queued in order until its link is up or the connect times out.
 import type { Agent, Frame } from "../../common/agents/internal.js";
 import type { Link, Secondaries } from "./link.js";
 import { IdleCloser } from "./idle-closer.js";

@@ -126,8 +126,7 @@ export class ServedSegment {
       const updates = waiting.splice(0);
       if (error) return finish(updates, error);
       const olds = updates.map(({ atomic }) => apply(atomic, word));
-      // Skip the store if the value is unchanged. It could undo a write, or the program's own store, made since the
-      // load.
+      // Skip the store if the value is unchanged, as it could undo a write made since the load.
       if (wordOf(word) === wordOf(olds[0]!)) return finish(updates, undefined, olds);
       transfers.copy(new Memory(word), place, (error) => finish(updates, error, olds));
     });

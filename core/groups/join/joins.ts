@@ -2,8 +2,7 @@
 //
 // 1. Each agent sends its ranks to the rendezvous, on one stream (local-join.ts).
 // 2. Once it has every rank, the rendezvous makes the group's table (rendezvous.ts) and sends it down a tree (tree.ts).
-// 3. Each agent attaches its ranks to their engines. It reports Ready when the engines have connected to their
-//    neighbours.
+// 3. Each agent attaches its ranks to their engines, and reports Ready once those have connected to their neighbours.
 // 4. The rendezvous sends Go, and the ranks get the group.
 import { asOfframpError } from "../../../common/errors.js";
 import type { TableDelivery, Tuning } from "../../../common/agents/internal.js";

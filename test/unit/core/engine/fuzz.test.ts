@@ -155,7 +155,7 @@ test.each([
   ["a progress query of too many engines", [{ $case: "progressQuery", progressQuery: { span: 2 ** 32 - 1 } }]],
   ["a call too far ahead", [{ $case: "round", round: { sequence: 2 ** 20 } }]],
   ["a step past the last", [{ $case: "round", round: { step: 1 } }]],
-  ["the departure of no rank", [{ $case: "departure", departure: { ranks: [2] } }]],
+  ["the departure of an unknown rank", [{ $case: "departure", departure: { ranks: [2] } }]],
   ["a reserve token for no call", [{ $case: "reserveToken", reserveToken: { sequence: 2 } }]],
   ["a bad pull", [{ $case: "pull", pull: { id: 0, length: 1 } }]],
   ["an RTS from an unknown rank", [{ $case: "rts", rts: { sender: 2 } }]],
