@@ -63,7 +63,8 @@ export class Fabric {
   /** Answers Cluster.Admit with a token. The token is empty if both sides dialled at once and this side's dial wins. */
   admit(caller: Agent, preference: LinkRequest): LinkPreference & { token: Uint8Array } {
     const own = { ...preferenceFor(this.setting), name: "the agent it called" };
-    const agreed = agree("network.link", { ...preference, name: caller.name }, own);
+    const theirs = { ...preference, link: preference.link || "tcp", name: caller.name };
+    const agreed = agree("network.link", theirs, own);
     if (preference.forPing) {
       // The dialler reports a failed probe.
       const admitted = (link: Link): void => void verifyAndUse(link, offerProbe, keepForPing).catch(() => {});
