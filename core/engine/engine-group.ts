@@ -1,10 +1,14 @@
-// The life of one group at one engine: who is attached, who has gone, and how it ends.
+// One group at one engine: which ranks are attached, which have left, and how the group ends. It also routes the
+// group's frames to point-to-point.ts, one-sided/ and subgroups.ts. The frames of a collective go straight to the data
+// plane; see collectives.ts.
+//
+// A rank is lost when its process exits or its session closes. Silence never counts, because the rank may be computing.
 import { Collective, ErrorCode, Side, type Failure } from "../../common/api.js";
 import { isPointToPoint } from "../../common/calls/elements.js";
 import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../common/errors.js";
 import type { Departure, End, Submit, Table } from "../../common/agents/internal.js";
 import { leftPending } from "../../common/calls/start-rules.js";
-import type { Peer } from "../links/fabric.js";
+import type { Peer } from "../links/peer.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
 import type { Log } from "../platform/log.js";
@@ -15,16 +19,17 @@ import { badAddress, type DirectRank } from "./direct/rank.js";
 import { PointToPoint } from "./point-to-point.js";
 import type { Memory } from "./memory.js";
 import { Transfers, type Origin } from "./transfers.js";
-import { News } from "./departures.js";
+import { Gossip } from "./gossip.js";
 import { OneSidedGroup } from "./one-sided/one-sided.js";
 import { neighboursOf, type Body, type GroupPeers } from "./peers.js";
 import { RankCall } from "./rank-call.js";
-import { ProgressQueries, absentFrom, blameFor, withAbsentees } from "./progress-query.js";
+import { ProgressQueries, notStarted, errorForCall, withProgress } from "./progress-query.js";
 import { Subgroups, type Child } from "./subgroups.js";
 import { engineOf, withNodes } from "./table.js";
 import { loggedRanks } from "./mismatch.js";
 
-const HOST_FIRST_MS = 250;
+/** How long to wait, after a direct rank hangs up, to learn whether its host's agent has died. */
+const HOST_LOSS_GRACE_MS = 250;
 
 export interface GroupOwner {
   open(table: Table): Child | undefined;
@@ -34,7 +39,7 @@ export interface GroupOwner {
 export class EngineGroup implements Child {
   /** The link to each attached rank's home agent. */
   private readonly homes = new Map<number, Link>();
-  /** Those of them that make their calls on a direct lane. */
+  /** The attached ranks that make their calls on a direct lane. */
   private readonly direct = new Map<number, DirectRank>();
   private readonly departed = new Set<number>();
   private readonly transfers: Transfers;
@@ -43,7 +48,7 @@ export class EngineGroup implements Child {
   private readonly oneSided: OneSidedGroup;
   private readonly progressQueries: ProgressQueries;
   private readonly subgroups: Subgroups;
-  private readonly news: News;
+  private readonly gossip: Gossip;
   readonly size: number;
   ending: End | undefined;
   /** Calls that time out together share one progress query. */
@@ -70,7 +75,7 @@ export class EngineGroup implements Child {
     const onDpu = engineOf(peers.table, peers.ranksOf(peers.self)[0]!).side === Side.DPU;
     this.oneSided = new OneSidedGroup(peers, this.transfers, onDpu ? store : undefined, this.departed);
     this.progressQueries = new ProgressQueries(peers, () => this.collectives.progress());
-    this.news = new News(peers);
+    this.gossip = new Gossip(peers);
     this.subgroups = new Subgroups(peers, {
       open: (table) => owner.open(table),
       homeOf: (rank) => this.homes.get(rank),
@@ -78,7 +83,7 @@ export class EngineGroup implements Child {
     });
   }
 
-  /** Answers once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
+  /** Replies once the neighbours are connected, so that a broken fabric fails the join and not the first call. */
   async attach(home: Link, ranks: number[]): Promise<void> {
     this.attachRanks(home, ranks);
     await this.peers.connect(true);
@@ -93,14 +98,17 @@ export class EngineGroup implements Child {
     }
   }
 
-  /** News of its end may have come to engines that lacked the group. One that has dropped it since says so if asked. */
+  /**
+   * Called once every engine has opened the group. An End sent earlier may have reached an engine too soon, so it is
+   * sent again. Otherwise this asks the next engine, which replies with an End if it has already dropped the group.
+   */
   private formed(): void {
-    if (this.ending) this.news.end(this.ending);
+    if (this.ending) this.gossip.end(this.ending);
     else if (this.peers.count > 1) this.peers.send(this.peers.at(1), { $case: "formed", formed: {} });
   }
 
   abandon(error: Failure): void {
-    if (this.ending) this.news.end(this.ending);
+    if (this.ending) this.gossip.end(this.ending);
     else this.end({ error, fromSequence: 0, progress: [] });
   }
 
@@ -112,20 +120,26 @@ export class EngineGroup implements Child {
     this.direct.set(rank.rank, rank);
   }
 
-  /** An idle rank may have left in good order, which its host is about to say. If not, it says so at its next call. */
+  /**
+   * Only a rank with pending calls is lost here. An idle rank may have left cleanly, which its host's agent will
+   * report. Otherwise the rank reports the closed lane at its next call.
+   */
   laneClosed(direct: DirectRank): void {
     if (direct.busy) this.loseDirect(direct, direct.rank);
   }
 
-  /** Ends the group for a direct rank, sparing the calls that it has seen finish, and any before `from`. */
+  /** Ends the group on behalf of a direct rank. Calls before `from` that the rank has seen finish still complete. */
   endFor(rank: number, cause: OfframpError | Failure, from = Infinity): void {
     const error = cause instanceof OfframpError ? toFailure(cause) : cause;
-    // If the rank merely exits after a refusal, the others are better off hearing of the refusal.
+    // If the rank just exits after a refused call, the other ranks should get the refusal as that call's error.
     const unfinished = this.direct.get(rank)?.giveUp(error.code !== ErrorCode.PEER_LOST) ?? Infinity;
     this.end({ error, fromSequence: Math.min(from, this.collectives.startedBy(rank), unfinished), progress: [] });
   }
 
-  /** A direct lane stands in for the home agent, with its ranks' sends and receives. */
+  /**
+   * Handles a frame from a rank's home agent. A direct rank's sends and receives come here too, with its lane as
+   * `home`.
+   */
   fromHome(home: Link, body: Body): void {
     switch (body.$case) {
       case "submit":
@@ -138,7 +152,7 @@ export class EngineGroup implements Child {
         if (!error) throw new Error("a home agent ended the group without a cause");
         if (directRank === undefined) return this.end(body.end);
         if (this.peers.layout.engineOf[directRank] !== this.peers.self)
-          throw new Error("a home agent spoke for another's rank");
+          throw new Error("a home agent ended the group for another engine's rank");
         return this.endFor(directRank, error, fromSequence);
       }
       case "detach":
@@ -158,10 +172,10 @@ export class EngineGroup implements Child {
     const { peers } = this;
     checkFromPeer(body, this.size, peers.count, () => this.collectives.startedBy(peers.ranksOf(peers.self)[0]!));
     switch (body.$case) {
-      case "turn":
-        return this.collectives.reserves.onTurn(engine, body.turn.sequence);
+      case "reserveToken":
+        return this.collectives.reserves.onToken(engine, body.reserveToken.sequence);
       case "pull":
-        if (body.pull.source?.$case === "segment") this.oneSided.insistOn(engine, body.pull.source.segment.origin);
+        if (body.pull.source?.$case === "segment") this.oneSided.assertOwnRank(engine, body.pull.source.segment.origin);
         return this.transfers.onPull(engine, body.pull);
       case "abandon":
         return this.transfers.onAbandon(engine, body.abandon);
@@ -174,7 +188,7 @@ export class EngineGroup implements Child {
       case "progressQuery":
         return this.progressQueries.onProgressQuery(engine, body.progressQuery);
       case "progressReply":
-        return this.progressQueries.onAnswer(body.progressReply);
+        return this.progressQueries.onReply(body.progressReply);
       case "formed":
         return;
       case "deriveStep":
@@ -193,8 +207,8 @@ export class EngineGroup implements Child {
     this.lose(this.peers.ranksOf(engine), `with ${this.peers.describe(engine)}: ${reason}`, fromSequence);
   }
 
-  /** Whether it can do without the idle link to that engine. Secondaries close with their primary, unasked. */
-  spare({ agent, link }: Peer): boolean {
+  /** Whether the group allows the idle link to that engine to close. Closing a link also closes its secondaries. */
+  canCloseIdle({ agent, link }: Peer): boolean {
     const { peers } = this;
     const engine = peers.numberOf(agent.bootId);
     if (engine === undefined) return true;
@@ -208,7 +222,7 @@ export class EngineGroup implements Child {
     for (const rank of ranks) this.detach(rank);
   }
 
-  /** Something that should not happen costs this group, and not the agent. */
+  /** An unexpected error ends this group, and not the agent. */
   fault(thrown: unknown): void {
     const error = asOfframpError(thrown);
     if (error.code === "INTERNAL" && !this.ending)
@@ -216,12 +230,14 @@ export class EngineGroup implements Child {
     this.end({ error: toFailure(error), fromSequence: 0, progress: [] });
   }
 
-  /** A rank also hangs up when its host's agent dies, which may be heard of a moment later and is then the cause. */
+  /**
+   * A rank also hangs up when its host's agent dies. Wait briefly, so that the agent's death is reported as the cause.
+   */
   private loseDirect(direct: DirectRank, rank: number): void {
     const loss = direct.lossOf(rank);
     const { closure } = direct.lane;
     if (closure && !closure.hungUp) return this.endFor(rank, loss);
-    setTimeout(() => this.direct.has(direct.rank) && this.endFor(rank, loss), HOST_FIRST_MS).unref();
+    setTimeout(() => this.direct.has(direct.rank) && this.endFor(rank, loss), HOST_LOSS_GRACE_MS).unref();
   }
 
   private tell(home: Link, body: Body): void {
@@ -236,7 +252,7 @@ export class EngineGroup implements Child {
       return cause === "lost" ? this.loseDirect(onLane, owner) : this.endFor(owner, badAddress(owner, message));
     }
     if (cause === "lost" && peer) return this.engineLost(peers.numberOf(peer)!, message);
-    // A thread may hear of the host's death before the main one does, and must tell it alike.
+    // A worker thread may notice the host's death before the main thread does. Both must give the same error.
     if (cause === "lost") return this.lose(peers.ranksOf(peers.self), `with the host's agent: ${message}`, 0);
     if (cause === "refused" && rank !== undefined) {
       return this.fault(
@@ -252,7 +268,7 @@ export class EngineGroup implements Child {
     return this.oneSided.find(origin, length);
   }
 
-  /** The data plane takes the collectives of attached ranks. */
+  /** Only sends and receives get here: the data plane consumes the collectives of attached ranks. */
   private submit(home: Link, submit: Submit): void {
     const { rank, signature } = submit.args!;
     const isOwn = this.homes.get(rank) === home || this.direct.get(rank)?.lane === home;
@@ -274,12 +290,12 @@ export class EngineGroup implements Child {
 
   private queryProgress(call: Overdue): void {
     if (this.overdue.push(call) > 1) return;
-    void this.progressQueries.take().then((progress) => {
+    void this.progressQueries.collect().then((progress) => {
       const pending = new Set(this.collectives.pending().map(({ sequence }) => sequence));
       const late = this.overdue.splice(0).find(({ sequence }) => pending.has(sequence));
       if (!late) return;
       const message = `rank ${late.rank} waited ${late.timeoutMs} ms for call ${late.sequence}`;
-      const error = { code: ErrorCode.TIMED_OUT, message, ranks: absentFrom(late.sequence, progress, this.size) };
+      const error = { code: ErrorCode.TIMED_OUT, message, ranks: notStarted(late.sequence, progress, this.size) };
       this.end({ error, fromSequence: 0, progress });
     });
   }
@@ -287,7 +303,7 @@ export class EngineGroup implements Child {
   private async inspect(home: Link, rank: number): Promise<void> {
     this.report(rank);
     const [oldest] = this.collectives.pending();
-    const absent = oldest ? absentFrom(oldest.sequence, await this.progressQueries.take(), this.size) : [];
+    const absent = oldest ? notStarted(oldest.sequence, await this.progressQueries.collect(), this.size) : [];
     const awaitedRanks = [...absent, ...this.pointToPoint.awaitedRanks(), ...this.subgroups.awaitedRanks()];
     const inspection = { rank, awaitedRanks, awaitedLinks: this.collectives.awaited() };
     this.tell(home, { $case: "inspection", inspection });
@@ -313,12 +329,12 @@ export class EngineGroup implements Child {
     this.disposeIfDone();
   }
 
-  /** The engine outlasts its own ranks until all have left, to pass news on and to answer sends to them. */
+  /** The engine keeps the group until all ranks have left, to forward updates and to answer sends to its own ranks. */
   private depart({ ranks: all, fromSequence }: Departure): void {
     const ranks = all.filter((rank) => !this.departed.has(rank));
     if (ranks.length === 0 || this.ending) return;
     for (const rank of ranks) this.departed.add(rank);
-    this.news.departure({ ranks, fromSequence });
+    this.gossip.departure({ ranks, fromSequence });
     const message = `${nameRanks(ranks)} left the group without starting call ${fromSequence}`;
     this.collectives.cutOff(fromSequence, () => ({ code: ErrorCode.PEER_LOST, message, ranks }));
     this.pointToPoint.onDeparture();
@@ -331,25 +347,26 @@ export class EngineGroup implements Child {
     this.end({ error, fromSequence, progress: [] });
   }
 
+  /** Fails the calls from `end.fromSequence` on, and tells the other engines and the ranks' home agents. */
   private end(end: End): void {
     const first = !this.ending;
     const loss = this.oneSided.noteLoss(end.error!);
-    // A further loss changes nothing but the ranks' health.
+    // A later loss only updates the ranks' health.
     if (this.ending && end.fromSequence >= this.ending.fromSequence) {
-      return void (loss && this.news.furtherLoss(end));
+      return void (loss && this.gossip.furtherLoss(end));
     }
     this.ending = { ...(this.ending ?? end), fromSequence: end.fromSequence };
-    this.news.end(end);
+    this.gossip.end(end);
     if (first) {
-      const error = withNodes(this.peers.table, withAbsentees(end.error!, end.error!.ranks, end));
-      const news = { ...end, error, progress: [] };
+      const error = withNodes(this.peers.table, withProgress(end.error!, end.error!.ranks, end));
+      const notice = { ...end, error, progress: [] };
       for (const rank of loggedRanks(this.homes.keys(), error)) this.report(rank);
-      for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: news });
-      this.pointToPoint.close(news.error);
-      this.oneSided.end(news.error);
+      for (const home of new Set(this.homes.values())) this.tell(home, { $case: "end", end: notice });
+      this.pointToPoint.close(notice.error);
+      this.oneSided.end(notice.error);
       this.transfers.end(this.oneSided.ending!);
     }
-    this.collectives.cutOff(end.fromSequence, (sequence) => blameFor(end, sequence, this.size));
+    this.collectives.cutOff(end.fromSequence, (sequence) => errorForCall(end, sequence, this.size));
     this.subgroups.cutOff(end.fromSequence, this.ending.error!);
     this.disposeIfDone();
   }
@@ -357,7 +374,7 @@ export class EngineGroup implements Child {
   private disposeIfDone(): void {
     if (this.homes.size > 0 || this.disposed) return;
     const everyoneLeft = this.departed.size === this.size;
-    // A refused call is answered early, but other engines still need this one to agree on it.
+    // A refused call is answered early, but the other engines still need this engine in the call's agreement round.
     if (!everyoneLeft && (!this.ending || this.collectives.pending().length > 0)) return;
     const error: Failure = { code: ErrorCode.PEER_LOST, message: "every rank has left", ranks: [] };
     this.disposed = true;
@@ -366,7 +383,7 @@ export class EngineGroup implements Child {
     this.oneSided.end(error);
     this.transfers.end(error);
     this.subgroups.cutOff(0, this.ending?.error ?? error);
-    this.news.flush();
+    this.gossip.flush();
     this.owner.disposed();
   }
 }

@@ -5,7 +5,7 @@ import { DataType, type Failure } from "../../common/api.js";
 import { elementBytes, nameOf } from "../../common/calls/elements.js";
 import { OfframpError, fromFailure, nameRanks, toFailure } from "../../common/errors.js";
 import type { Rts, Fin } from "../../common/agents/internal.js";
-import { insist } from "./checks.js";
+import { assertFrame } from "./checks.js";
 import { GONE, Memory } from "./memory.js";
 import type { Transfers } from "./transfers.js";
 import type { GroupPeers } from "./peers.js";
@@ -21,7 +21,7 @@ const bytesOf = ({ count, type }: { count: number; type: DataType }): number => 
 const gone = (ranks: number[]): Failure =>
   toFailure(new OfframpError("PEER_LOST", `${nameRanks(ranks)} left the group`, { ranks }));
 
-/** Removes and returns the oldest that fits. */
+/** Removes and returns the oldest item that fits. */
 function take<Item>(items: Set<Item> | undefined, fits: (item: Item) => boolean): Item | undefined {
   for (const item of items ?? []) if (fits(item) && items!.delete(item)) return item;
   return undefined;
@@ -33,10 +33,10 @@ interface Inbox {
 }
 
 export class PointToPoint {
-  private offered = 0;
-  /** Sends that await their fin, by rts. */
+  private sendCount = 0;
+  /** Sends that await their FIN, by RTS id. */
   private readonly sends = new Map<number, RankCall>();
-  /** Unmatched, oldest first, by receiving rank. Each is made when it is first needed, as most ranks need none. */
+  /** Unmatched sends and receives, by receiving rank. Inboxes are created on demand, as most ranks need none. */
   private readonly inboxes = new Map<number, Inbox>();
   private readonly receiving = new Set<RankCall>();
   private error: Failure | undefined;
@@ -53,7 +53,7 @@ export class PointToPoint {
     if (this.error) return call.fail(this.error);
     const { rank: sender, signature } = call.args;
     const { type, count } = signature!;
-    const id = this.offered++ * this.peers.count + this.peers.self;
+    const id = this.sendCount++ * this.peers.count + this.peers.self;
     const rts = { id, sender, receiver: call.submit.peer!, tag: call.submit.tag, type, count, data: call.framed };
     this.sends.set(id, call);
     if (this.isOwn(rts.receiver)) this.onRts(rts);
@@ -65,7 +65,7 @@ export class PointToPoint {
     const { unmatchedSends, receives } = this.inboxOf(call.args.rank);
     const rts = take(unmatchedSends, (rts) => accepts(call, rts));
     if (rts) return this.deliver(rts, call);
-    if (!this.failIfHopeless(call)) receives.add(call);
+    if (!this.failIfSenderLeft(call)) receives.add(call);
   }
 
   onRts(rts: Rts): void {
@@ -77,7 +77,7 @@ export class PointToPoint {
     else unmatchedSends.add(rts);
   }
 
-  /** The payload of an rts, for the engine that has matched it. */
+  /** Returns the payload of an RTS, for the engine that has matched it. */
   find(id: number, offset: number, length: number): Memory | Failure {
     const memory = this.sends.get(id)?.memory;
     return memory && offset + length <= memory.length ? memory.slice(offset, length) : (this.error ?? GONE);
@@ -88,10 +88,10 @@ export class PointToPoint {
     this.sends.delete(id);
   }
 
-  /** Only the receiver's engine fails a send: news of a departure may overtake the fin of one that succeeded. */
+  /** Only the receiver's engine fails a send, because a Departure may overtake the FIN of a send that succeeded. */
   onDeparture(): void {
     for (const [rank, { unmatchedSends, receives }] of this.inboxes) {
-      for (const call of receives) if (this.failIfHopeless(call)) receives.delete(call);
+      for (const call of receives) if (this.failIfSenderLeft(call)) receives.delete(call);
       if (!this.departed.has(rank)) continue;
       for (const rts of unmatchedSends) this.acknowledge(rts, gone([rank]));
       unmatchedSends.clear();
@@ -121,7 +121,7 @@ export class PointToPoint {
   }
 
   private inboxOf(rank: number): Inbox {
-    insist(this.isOwn(rank), "an rts to another engine's rank");
+    assertFrame(this.isOwn(rank), "an RTS to another engine's rank");
     if (!this.inboxes.has(rank)) this.inboxes.set(rank, { unmatchedSends: new Set(), receives: new Set() });
     return this.inboxes.get(rank)!;
   }
@@ -130,13 +130,13 @@ export class PointToPoint {
     return this.peers.layout.engineOf[rank]!;
   }
 
-  private failIfHopeless(call: RankCall): boolean {
+  private failIfSenderLeft(call: RankCall): boolean {
     const { departed } = this;
     const { peer } = call.submit;
     const alone = departed.size > 0 && departed.size === this.peers.layout.engineOf.length - 1;
-    const hopeless = peer === undefined ? alone : departed.has(peer);
-    if (hopeless) call.fail(gone(peer === undefined ? [...departed] : [peer]));
-    return hopeless;
+    const senderLeft = peer === undefined ? alone : departed.has(peer);
+    if (senderLeft) call.fail(gone(peer === undefined ? [...departed] : [peer]));
+    return senderLeft;
   }
 
   private acknowledge({ id, sender }: Rts, error?: Failure): void {
@@ -151,7 +151,7 @@ export class PointToPoint {
     const finish = (error?: Failure): void => {
       this.receiving.delete(call);
       this.acknowledge(rts, error);
-      // A refused rts may be of more bytes than a frame can count.
+      // The length of a refused RTS may be too large to encode.
       call.complete({ error, algorithm: ALGORITHM, sender, length: error ? 0 : length });
     };
     if (rts.type !== signature.type || rts.count > signature.count) {

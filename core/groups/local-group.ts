@@ -9,15 +9,15 @@ import { Membership, type Terms } from "./membership.js";
 import { Recorder, type Totals } from "./recorder.js";
 
 export interface LocalGroupHandler {
-  /** Called once, and only if some rank has been given the group. */
+  /** Called at most once, and only after some rank has received the group. */
   failed(error: Failure): void;
   /** The rank has lost its engine, or begun to leave. */
   unavailable(member: Membership): void;
   emptied(): void;
 }
 
-/** A rank that is to be a member. */
-export interface Entrant {
+/** A rank that is about to become a member. */
+export interface NewMember {
   readonly terms: Terms;
   readonly rank: number;
   readonly port: EnginePort;
@@ -34,12 +34,12 @@ export class LocalGroup {
     private readonly handler: LocalGroupHandler,
   ) {}
 
-  /** Whether its ranks have yet to be given it. */
+  /** True until a rank has received the group. */
   get forming(): boolean {
     return this.state === "forming";
   }
 
-  add({ terms, rank, port }: Entrant): Membership {
+  add({ terms, rank, port }: NewMember): Membership {
     const member: Membership = new Membership(terms, this.table, rank, port, new Recorder(this.totals), {
       ended: () => this.noteFailure(member.error),
       unavailable: () => this.handler.unavailable(member),
@@ -50,7 +50,7 @@ export class LocalGroup {
     return member;
   }
 
-  /** Gives each of their engines the table once. Resolves with each one's error, if it has one. */
+  /** Attaches the members, sending the table once to each engine. Resolves with each member's error, if any. */
   attach(members: readonly Membership[]): Promise<(Failure | undefined)[]> {
     for (const alike of byPort(members)) {
       alike[0]!.send({ $case: "attach", attach: { table: this.table, ranks: alike.map(({ rank }) => rank) } });
@@ -58,14 +58,14 @@ export class LocalGroup {
     return Promise.all(members.map((member) => member.attached()));
   }
 
-  /** Every engine has the group that these ranks attached to. */
+  /** Called once every engine has opened the group. */
   formed(members: readonly Membership[]): void {
     for (const [one] of byPort(members)) one!.send({ $case: "formed", formed: {} });
-    this.handOut(members);
+    this.markDelivered(members);
   }
 
-  /** These ranks are about to be given the group. */
-  handOut(members: readonly Membership[]): void {
+  /** Called just before these ranks receive the group. */
+  markDelivered(members: readonly Membership[]): void {
     if (this.state === "forming") this.state = "formed";
     this.noteFailure(members.find(({ error }) => error)?.error);
   }

@@ -1,5 +1,5 @@
-// The barrier that ends the collective creation of a segment. It is not one of the group's numbered collectives, so
-// that a rank can give up waiting for it and come back. The group's first engine keeps count.
+// The barrier that ends the collective creation of a segment. It takes no sequence number, so a rank can time out and
+// wait again later. The group's first engine counts the arrivals.
 import { ErrorCode, type Failure } from "../../../common/api.js";
 import { nameRanks } from "../../../common/errors.js";
 import type { Arrival } from "../../../common/agents/internal.js";
@@ -7,7 +7,7 @@ import { MAX_SEGMENTS } from "../../../common/limits.js";
 
 export const COUNTING_ENGINE = 0;
 
-/** Far more than ranks that wait for each other can have begun. One that never waits must not fill the heap. */
+/** Stops a rank that never waits from filling the heap. Ranks that wait for each other stay far below this. */
 const MAX_OPEN_CREATIONS = 16 * MAX_SEGMENTS;
 
 export const keyOf = ({ segment, round }: Arrival): string => `${segment}:${round}`;
@@ -15,8 +15,8 @@ export const keyOf = ({ segment, round }: Arrival): string => `${segment}:${roun
 interface Creation {
   readonly first: Arrival;
   readonly arrived: Set<number>;
-  /** The ranks that have yet to hear how it went. */
-  readonly untold: number[];
+  /** The ranks that have not been sent the outcome yet. */
+  readonly unanswered: number[];
   error?: Failure | undefined;
 }
 
@@ -35,10 +35,10 @@ export class Creations {
       const message = `${MAX_OPEN_CREATIONS} segments have been created by only some ranks; every rank must create each`;
       return this.tell({ ...arrival, error: { code: ErrorCode.RESOURCE_EXHAUSTED, message, ranks: [arrival.rank] } });
     }
-    const creation = this.open.get(key) ?? { first: arrival, arrived: new Set(), untold: [] };
+    const creation = this.open.get(key) ?? { first: arrival, arrived: new Set(), unanswered: [] };
     this.open.set(key, creation);
     creation.arrived.add(arrival.rank);
-    creation.untold.push(arrival.rank);
+    creation.unanswered.push(arrival.rank);
     creation.error ??= arrival.error;
     this.review(creation);
   }
@@ -48,7 +48,7 @@ export class Creations {
   }
 
   private review(creation: Creation): void {
-    const { first, arrived, untold } = creation;
+    const { first, arrived, unanswered } = creation;
     const ranks = [...this.departed].filter((rank) => !arrived.has(rank));
     if (ranks.length > 0) {
       const message = `${nameRanks(ranks)} left the group without creating segment ${first.segment}`;
@@ -57,6 +57,6 @@ export class Creations {
     const complete = arrived.size + ranks.length === this.size;
     if (complete) this.open.delete(keyOf(first));
     if (complete || creation.error)
-      for (const rank of untold.splice(0)) this.tell({ ...first, rank, error: creation.error });
+      for (const rank of unanswered.splice(0)) this.tell({ ...first, rank, error: creation.error });
   }
 }

@@ -1,4 +1,4 @@
-// One group's one-sided calls at one engine: it hands each frame to the rank that it is about.
+// One group's one-sided calls at one engine. It routes each frame to the rank that the frame is about.
 import { ErrorCode, RankHealth, type Failure } from "../../../common/api.js";
 import type { Access, Arrival, Remote, Task } from "../../../common/agents/internal.js";
 import { MAX_TIMEOUT_MS } from "../../../common/limits.js";
@@ -10,10 +10,10 @@ import type { Transfers, Origin } from "../transfers.js";
 import type { GroupPeers } from "../peers.js";
 import { COUNTING_ENGINE, Creations } from "./creations.js";
 import { failureOf, left } from "./failures.js";
-import { ServedRank, type Surroundings } from "./served-rank.js";
+import { ServedRank, type OneSidedContext } from "./served-rank.js";
 import type { Reply } from "./target.js";
 
-export class OneSidedGroup implements Surroundings {
+export class OneSidedGroup implements OneSidedContext {
   ending: Failure | undefined;
   private readonly ranks = new Map<number, ServedRank>();
   private readonly creations: Creations;
@@ -49,12 +49,12 @@ export class OneSidedGroup implements Surroundings {
   fromPeer(engine: number, { body }: Remote): void {
     switch (body?.$case) {
       case "access":
-        this.insistOn(engine, body.access.origin);
+        this.assertOwnRank(engine, body.access.origin);
         return this.onAccess(body.access);
       case "report":
         return this.ranks.get(body.report.rank)?.onReport(body.report);
       case "arrival":
-        this.insistOn(engine, body.arrival.rank);
+        this.assertOwnRank(engine, body.arrival.rank);
         return this.creations.onArrival(body.arrival);
       case "arrived":
         return this.ranks.get(body.arrived.rank)?.onArrived(body.arrived);
@@ -65,10 +65,10 @@ export class OneSidedGroup implements Surroundings {
 
   onDeparture(): void {
     this.creations.onDeparture();
-    if (this.ending || this.solitude()) for (const rank of this.ranks.values()) rank.review();
+    if (this.ending || this.othersLeft()) for (const rank of this.ranks.values()) rank.failStuckTasks();
   }
 
-  /** Returns whether it names a lost rank that was not known to be. */
+  /** Records the lost ranks that the failure names. Returns true if any of them is new. */
   noteLoss({ code, ranks }: Failure): boolean {
     const before = this.lost.size;
     if (code === ErrorCode.PEER_LOST) for (const rank of ranks) if (rank < this.size) this.lost.add(rank);
@@ -77,10 +77,10 @@ export class OneSidedGroup implements Surroundings {
 
   end(error: Failure): void {
     this.ending ??= asEnding(error);
-    for (const rank of this.ranks.values()) rank.review();
+    for (const rank of this.ranks.values()) rank.failStuckTasks();
   }
 
-  solitude(): Failure | undefined {
+  othersLeft(): Failure | undefined {
     const { departed } = this;
     return departed.size > 0 && departed.size === this.size - 1 ? left([...departed].sort((a, b) => a - b)) : undefined;
   }
@@ -116,7 +116,7 @@ export class OneSidedGroup implements Surroundings {
     }
   }
 
-  /** The bytes that a Pull asks for, or why not. */
+  /** Returns the bytes that a Pull asks for, or the reason to refuse it. */
   find({ rank, offset, source }: Origin, length: number): Memory | Failure {
     const served = this.ranks.get(rank);
     if (!served || !source || source.$case === "rts") return this.ending ?? left([rank]);
@@ -129,8 +129,8 @@ export class OneSidedGroup implements Surroundings {
     }
   }
 
-  /** An engine speaks only for its own ranks. */
-  insistOn(engine: number, rank: number): void {
+  /** An engine may send requests only for its own ranks. */
+  assertOwnRank(engine: number, rank: number): void {
     if (this.peers.layout.engineOf[rank] !== engine) throw new RangeError("a frame held another engine's rank");
   }
 

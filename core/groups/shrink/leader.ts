@@ -1,5 +1,6 @@
 // The proposer of a shrink's Paxos. It waits until every rank has asked or is lost, proposes the survivors, and decides
-// once their agents have accepted. It hears from each agent for all its ranks.
+// once their agents have accepted. If a survivor is lost before the decision, the leader abandons its own proposal and
+// makes another. It must keep an earlier leader's proposal, which may already have been decided.
 import { ErrorCode, type Failure } from "../../../common/api.js";
 import { fromFailure, nameRanks, renumber, toFailure } from "../../../common/errors.js";
 import type { Decision, Proposal, Table, Vote } from "../../../common/agents/internal.js";
@@ -17,32 +18,35 @@ const DIALS_AT_ONCE = 16;
 const DIAL_MS = 50;
 const AWAITED_MS = 100;
 
-/** How long after it begins a leader dials the agent at that place. */
-export const dialDelayMs = (place: number): number => DIAL_MS * Math.floor(place / DIALS_AT_ONCE);
+/** How long a new leader waits before it dials the agent at that position. */
+export const dialDelayMs = (position: number): number => DIAL_MS * Math.floor(position / DIALS_AT_ONCE);
 
 export class Leader {
   private readonly followers: Follower[];
-  /** Those that the present phase waits for, and those that have a rank that is asking or may have. */
+  /**
+   * `awaited` holds the followers that the current phase waits for. `wanting` holds those with a rank that has called
+   * shrink, or may have.
+   */
   private readonly awaited = new Set<Follower>();
   private readonly wanting = new Set<Follower>();
   private readonly reports: Throttle;
   private ballot = 0;
-  /** Set in the second phase. A `fresh` one is this leader's own, so no earlier ballot can have been decided. */
+  /** Set in Paxos's second phase. A `fresh` proposal is this leader's own: no earlier ballot can have been decided. */
   private proposed: { proposal: Proposal; fresh: boolean; to: Set<Follower> } | undefined;
-  /** Its last fresh one, unless an engine has failed that. */
+  /** This leader's latest fresh proposal, unless an engine failed to attach it. */
   private own: Proposal | undefined;
   private readonly abandoned = new Set<number>();
   /** The id of a group that has been decided without this agent's ranks. */
   private supersededBy: string | undefined;
-  /** The members of the last proposal that an engine failed. */
-  private suspects: string | undefined;
+  /** The members of the last proposal that an engine failed to attach. */
+  private failedMembers: string | undefined;
   private stopped = false;
 
   constructor(
     private readonly network: Network,
     private readonly table: Table,
-    /** This agent's, among `homesOf(table)`. */
-    private readonly place: number,
+    /** This agent's index in `homesOf(table)`. */
+    private readonly position: number,
     promised: number,
     private readonly onStopped: () => void,
   ) {
@@ -51,12 +55,12 @@ export class Leader {
       changed: (follower: Follower) => this.review(follower),
       decided: (follower: Follower, decision: Decision) => this.learn(follower, decision),
     };
-    const terms = { group: table.id, place };
+    const terms = { group: table.id, position };
     this.followers = homesOf(table).map(({ agent, ranks }) => new Follower(network, agent, ranks, terms, handler));
     this.reports = new Throttle(network.clock, Math.max(AWAITED_MS, this.followers.length), () => this.report());
     this.prepare(promised);
-    // Its own agent is among the first, or it would miss a decision that one of them tells of.
-    this.followers.forEach((follower, index) => follower.dialAfter(index === place ? 0 : dialDelayMs(index)));
+    // Dial this agent at once, or it would miss a decision that another follower reports.
+    this.followers.forEach((follower, index) => follower.dialAfter(index === position ? 0 : dialDelayMs(index)));
   }
 
   stop(last?: Request): void {
@@ -73,7 +77,7 @@ export class Leader {
   /** Begins again, with a ballot above `seen` that no other agent can use. */
   private prepare(seen: number): void {
     this.abandon();
-    this.ballot = (Math.floor(Math.max(seen, this.ballot) / MAX_RANKS) + 1) * MAX_RANKS + this.place;
+    this.ballot = (Math.floor(Math.max(seen, this.ballot) / MAX_RANKS) + 1) * MAX_RANKS + this.position;
     for (const follower of this.followers) {
       follower.send({ $case: "prepare", prepare: { ballot: this.ballot } });
       this.classify(follower);
@@ -111,7 +115,7 @@ export class Leader {
     const { proposed, ballot } = this;
     const { vote } = follower;
     if (vote && vote.promised > ballot) return this.prepare(vote.promised);
-    // Its stream broke, perhaps before it had the proposal.
+    // The follower's stream broke, perhaps before the proposal arrived.
     if (!vote && !follower.lost && proposed?.to.has(follower)) return this.prepare(ballot);
     this.classify(follower);
     this.reports.want();
@@ -124,13 +128,14 @@ export class Leader {
   private propose(): void {
     const to = new Set(this.followers.filter((follower) => this.promiseOf(follower)));
     const votes = [...to].map(({ vote }) => vote!);
-    const objection = this.checkQuorum(votes);
-    if (objection) return this.fail(objection);
+    const noQuorum = this.checkQuorum(votes);
+    if (noQuorum) return this.fail(noQuorum);
     const present = votes.flatMap(({ asking }) => asking);
     const [earlier] = votes
       .flatMap(({ accepted }) => (accepted?.proposal && !this.abandoned.has(accepted.ballot) ? accepted : []))
       .sort((a, b) => b.ballot - a.ballot);
-    // The highest that was accepted must stand while it may have been decided. A minority may go on beside it.
+    // Keep the accepted proposal with the highest ballot, as it may have been decided. The exception is a minority that
+    // shares no rank with it, if its ranks allow a minority.
     const beside = earlier && allowsMinority(votes) && !present.some((rank) => inBitmap(earlier.proposal!.ranks, rank));
     const fresh = !earlier || beside === true || this.supersededBy !== undefined;
     const proposal = fresh ? this.proposalOf(present) : earlier.proposal!;
@@ -141,7 +146,7 @@ export class Leader {
     }
   }
 
-  /** The same ranks keep their id. Another would end the first group, which a later leader may have to adopt. */
+  /** Reuses the id for the same ranks. A new id would end the first group, which a later leader may have to adopt. */
   private proposalOf(present: readonly number[]): Proposal {
     const ranks = toBitmap(present, sizeOf(this.table));
     if (this.own?.ranks.join() !== ranks.join()) this.own = { id: this.network.newId(), ranks };
@@ -157,11 +162,11 @@ export class Leader {
     const loss = { code: ErrorCode.PEER_LOST, message: `lost ${nameRanks(gone)} as the group formed`, ranks: gone };
     const error = gone.length > 0 ? loss : votes.find((vote) => vote.error)?.error;
     if (!fresh || !error) return this.stop({ $case: "decision", decision: { proposal, error } });
-    // An engine may hear of a death before the leader does, so its error stands only if the same members fail twice.
-    if (this.suspects === members.join()) {
+    // An engine may notice a death before the leader does, so report its error only if the same members fail twice.
+    if (this.failedMembers === members.join()) {
       return this.fail(toFailure(renumber(fromFailure(error), (rank) => members[rank] ?? rank)));
     }
-    [this.suspects, this.own] = [members.join(), undefined];
+    [this.failedMembers, this.own] = [members.join(), undefined];
     this.prepareAgain();
   }
 
@@ -190,14 +195,14 @@ export class Leader {
     this.stop({ $case: "failure", failure: withNodes(this.table, failure) });
   }
 
-  /** An earlier leader has decided. Agents that are in that group are told, and the rest are a minority. */
-  private learn(teller: Follower, decision: Decision): void {
+  /** Handles an earlier leader's decision. The agents in the new group are told, and the rest are now a minority. */
+  private learn(source: Follower, decision: Decision): void {
     const { proposal } = decision;
     if (!proposal) throw new RangeError("a decision held no proposal");
     const isIn = ({ ranks }: Follower): boolean => ranks.some((rank) => inBitmap(proposal.ranks, rank));
-    if (isIn(this.followers[this.place]!)) return this.stop({ $case: "decision", decision });
-    for (const follower of this.supersededBy ? [teller] : this.followers) {
-      if (follower !== teller && !isIn(follower)) continue;
+    if (isIn(this.followers[this.position]!)) return this.stop({ $case: "decision", decision });
+    for (const follower of this.supersededBy ? [source] : this.followers) {
+      if (follower !== source && !isIn(follower)) continue;
       follower.send({ $case: "decision", decision });
       follower.close();
     }
