@@ -9,10 +9,10 @@ const MAGIC = "OFRL";
 const GREETING_BYTES = 8;
 const PREFIX_BYTES = 4;
 const READ_BYTES = 64 * 1024;
-/** More than a socket can hold, yet an end to it if the other side keeps writing. */
+/** Enough to empty any socket, and a bound in case the other side keeps writing. */
 const MAX_CATCH_UP_READS = 1024;
 const MAX_WAITING_DESCRIPTORS = 4;
-/** What a queued message costs beside its bytes, and a queued descriptor, in bytes. */
+/** How many bytes a queued message adds to `backlog` beyond its length, without and with a descriptor. */
 const MESSAGE_WEIGHT = 1024;
 const DESCRIPTOR_WEIGHT = 2 ** 20;
 const NOT_READY = [-constants.errno.EAGAIN, -constants.errno.EINTR];
@@ -20,7 +20,7 @@ const NOT_READY = [-constants.errno.EAGAIN, -constants.errno.EINTR];
 export const lanePath = (socket: string): string => `${socket}.lane`;
 
 export interface LaneHandler {
-  /** `bytes` are the handler's to keep. Throwing closes the lane. */
+  /** The handler may keep `bytes`. Throwing closes the lane. */
   message(bytes: Buffer): void;
   /** Everything queued has gone out. */
   drained?(): void;
@@ -37,7 +37,7 @@ export class Lane {
   greeted = false;
   private readonly watch: Watch;
   private readonly queue: { bytes: Buffer; descriptor: number; weight: number }[] = [];
-  /** Received, each with the number of bytes that had come by then. */
+  /** Received descriptors, each with the number of bytes that had arrived by then. */
   private readonly descriptors: { fd: number; position: number }[] = [];
   /** The bytes delivered so far, the message being handled included. */
   private position = 0;
@@ -67,7 +67,7 @@ export class Lane {
     this.write(bytes, descriptor);
   }
 
-  /** The descriptor that came with the message being handled, for the caller to close. Unclaimed, it is closed. */
+  /** Takes the descriptor that came with the current message; the caller closes it. The lane closes any other. */
   claimDescriptor(): number | undefined {
     const [first] = this.descriptors;
     return first && first.position <= this.position ? this.descriptors.shift()!.fd : undefined;
@@ -133,7 +133,7 @@ export class Lane {
     let sent = 0;
     while (this.queue.length === 0) {
       const more = system().send(this.fd, sent ? bytes.subarray(sent) : bytes, sent ? -1 : descriptor);
-      // A real error shows again in `flush`, where closing does not surprise the caller.
+      // A real error shows again in `flush`, where closing the lane does not surprise the caller.
       if (more < 0) break;
       if ((sent += more) === bytes.length) return;
     }
@@ -155,7 +155,7 @@ export class Lane {
       head.bytes = head.bytes.subarray(sent);
       if (head.bytes.length === 0) done++;
     }
-    // In one go: shifting a long array costs its length each time.
+    // Remove them together, because each shift of a long array takes time in proportion to its length.
     for (const { weight } of this.queue.splice(0, done)) this.backlog -= weight;
     if (this.queue.length > 0) return;
     this.rewatch();
@@ -170,7 +170,7 @@ export class Lane {
       return false;
     }
     this.end += received;
-    // The kernel ends a read with the bytes that a descriptor was sent with, so the last byte says whose it is.
+    // The kernel ends a read at the bytes that a descriptor was sent with, so the last byte identifies its message.
     for (const fd of passed) this.descriptors.push({ fd, position: this.position + this.end - this.start });
     this.deliver();
     if (this.descriptors.length > MAX_WAITING_DESCRIPTORS) {

@@ -6,17 +6,17 @@ import { loadAddon } from "./addons.js";
 
 export interface Closure {
   readonly reason: string;
-  /** The other side can no longer reach our memory: it hung up, or the link never let it do so unaided. */
+  /** The other side can no longer reach our memory: it hung up, or the link gives it no direct access. */
   readonly fenced: boolean;
-  /** Both sides live, but one could not pin the connection's queues. */
+  /** Both sides are alive, but one could not pin the connection's queues. */
   readonly exhausted?: boolean;
-  /** Of a direct lane: the process closed it, as it does when it exits. */
+  /** For a direct lane: the process closed it, as it does when it exits. */
   readonly hungUp?: boolean;
-  /** Or a bad address broke it, and `reason` is the message of that fault. */
+  /** For a direct lane: a bad address broke it, and `reason` is that fault's message. */
   readonly badAddress?: boolean;
 }
 
-/** As Failure::Cause in plane/link.h. */
+/** As Failure::Cause in plane/transports/link.h. */
 export const CAUSES = ["none", "stopped", "refused", "lost", "exhausted", "fault", "badAddress"] as const;
 
 export interface NativeFault {
@@ -34,11 +34,11 @@ export interface NativeFault {
 export interface Ticket {
   readonly rank: number;
   readonly ticket: number;
-  /** Where it came from. */
+  /** The link that the call arrived on. */
   readonly link: number;
 }
 
-/** As in plane/shape.h. */
+/** As in plane/direct/shape.h. */
 export interface Standing {
   readonly group: number;
   readonly admitted: boolean;
@@ -49,7 +49,7 @@ export interface Standing {
   readonly ofUser: number;
 }
 
-/** As Shape in plane/shape.h. */
+/** As Shape in plane/direct/shape.h. */
 export interface NativeShape {
   readonly refusal: Uint8Array;
   readonly args: Uint8Array;
@@ -66,7 +66,7 @@ export interface NativeShape {
   readonly bytes: number;
 }
 
-/** As Lane::Record in plane/lane.h. */
+/** As Lane::Record in plane/direct/lane.h. */
 export interface NativeRecord {
   readonly summary: Uint8Array;
   readonly sequence: number;
@@ -76,14 +76,14 @@ export interface NativeRecord {
   readonly error: Uint8Array;
 }
 
-/** Whose process is at the other end of a direct lane. */
+/** The process at the other end of a direct lane. */
 export interface LaneTerms {
   readonly pid: number;
   readonly user: string;
   readonly maxCalls: number;
 }
 
-/** rdma.ts has the maker. */
+/** `maker` comes from rdma.ts. */
 export interface RdmaTerms {
   readonly maker: object;
   readonly trafficClass: number;
@@ -94,7 +94,7 @@ export interface EncodedArguments {
   readonly inPlace: boolean;
 }
 
-/** plane/events.h says when each is called. None may throw but `checkCall`, which closes its lane. */
+/** plane/events.h says when each is called. Only `checkCall` may throw, and that closes the lane. */
 export interface PlaneEvents {
   linkOpened(link: number): void;
   linkFrame(link: number, frame: Buffer): void;
@@ -113,14 +113,14 @@ export interface PlaneEvents {
   groupFailed(group: number, fault: NativeFault): void;
   groupIdle(group: number): void;
   groupClosed(group: number): void;
-  /** As Progress in plane/task.h. `stored` is the new contents of a `to` that was given as bytes. */
+  /** As TaskCallbacks in plane/execution/task.h. `stored` is the new contents of a `to` that was given as bytes. */
   runFailed(run: number, fault: NativeFault): void;
   runFenced(run: number, stored?: Buffer): void;
   runReleased(run: number): void;
 }
 
-/** As GroupTerms in plane/group.h. */
-export interface GroupTerms {
+/** As GroupConfig in plane/collectives/group.h. */
+export interface GroupConfig {
   readonly id: string;
   readonly key: number;
   readonly engines: readonly string[];
@@ -130,7 +130,7 @@ export interface GroupTerms {
   readonly reserveBytes: number;
 }
 
-/** As Plan in plane/group.h. It has no words if the call can only fail. */
+/** As Plan in plane/collectives/group.h. `words` is the program, and is missing if the call can only fail. */
 export interface NativePlan {
   readonly words: Float64Array | undefined;
   readonly peers: readonly string[];
@@ -145,14 +145,14 @@ export interface PendingCall {
   readonly running: boolean;
 }
 
-/** Bytes, which are copied; a span of a mapping, or of a file to store to; or a span that the other side of an open link has granted. */
+/** Bytes to copy, or a span of a mapping, of a file to store to, or of a region granted over an open link. */
 export type NativeBuffer =
   | Uint8Array
   | { readonly mapping: number; readonly offset: number; readonly length: number }
   | { readonly file: number; readonly offset: number; readonly length: number }
   | { readonly link: number; readonly region: number; readonly offset: number; readonly length: number };
 
-/** As Task in plane/task.h. The program loads from `from`, and stores to `to`. */
+/** As Task in plane/execution/task.h. The program loads from `from`, and stores to `to`. */
 export interface NativeWork {
   readonly words: Float64Array;
   readonly peers: readonly string[];
@@ -171,9 +171,9 @@ export interface NativeRegion {
   readonly fd: number;
 }
 
-/** plane/plane.h and plane/group.h have the contracts. An Error has `exhausted` set if memory could not be pinned. */
+/** plane/plane.h and plane/collectives/group.h have the contracts. An Error has `exhausted` set if memory could not be pinned. */
 export interface NativePlane {
-  /** A Watch on a duplicate of it must be passed to `driveFrom`. */
+  /** The caller must put a Watch on a duplicate of this descriptor, and pass that to `driveFrom`. */
   descriptor(): number;
   driveFrom(sharedWatch: object): void;
   drive(): void;
@@ -183,9 +183,9 @@ export interface NativePlane {
   open(kind: string, socket: number, dialled: boolean, rdma?: RdmaTerms): number;
   openLocal(): [number, number];
   send(link: number, frame: Uint8Array): void;
-  /** Does the slow part of `grant` on another thread. `revoke` undoes it, once it has settled. */
+  /** Does the slow part of `grant` on another thread. After the promise has settled, `revoke` undoes it. */
   prepare(link: number, region: NativeRegion): Promise<void>;
-  /** Returns how the other side names the region's first byte. */
+  /** Returns the address that the other side must use for the region's first byte. */
   grant(link: number, region: NativeRegion): { region: number; offset: number };
   revoke(link: number, region: number): void;
   attach(link: number, stripe: number, socket: number, dialled: boolean, served: boolean): void;
@@ -194,7 +194,7 @@ export interface NativePlane {
   close(link: number, reason: string): Closure;
   route(peer: string, link: number, usable: boolean): void;
 
-  /** Takes over the socket, and returns the id of the lane's link. plane/lane.h has the contracts of the rest. */
+  /** Takes over the socket, and returns the id of the lane's link. plane/direct/lane.h has the contracts of the rest. */
   openLane(kind: string, socket: number, terms: LaneTerms, rdma?: RdmaTerms): number;
   admit(link: number, number: number, group: string, rank: number): void;
   dismiss(link: number, number: number): void;
@@ -203,7 +203,7 @@ export interface NativePlane {
   takeTotals(): CallTotal[];
 
   /** Events name the group by its handle. The methods below throw once it has been closed. */
-  openGroup(terms: GroupTerms, handle: number): void;
+  openGroup(config: GroupConfig, handle: number): void;
   /** Link 0 means that the rank has left. */
   attachRank(group: string, rank: number, link: number): void;
   load(group: string, sequence: number, plan: NativePlan): void;

@@ -1,9 +1,9 @@
-// The addon with the data plane's rdma link. The C++ is in plane/rdma/.
+// Loads the addon that has the data plane's rdma transport. The C++ is in plane/transports/rdma/.
 import { readdirSync } from "node:fs";
 import { OfframpError, messageOf } from "../../common/errors.js";
 import { loadAddon } from "./addons.js";
 
-/** As in plane/rdma/domain.cc. */
+/** As in plane/transports/rdma/domain.cc. */
 export const MEMLOCK_REMEDY = "set LimitMEMLOCK=infinity in its unit, or start it after `ulimit -l unlimited`";
 
 const LIBRARIES = "libibverbs1, librdmacm1 and ibverbs-providers (Debian, Ubuntu), or libibverbs and librdmacm (RHEL)";
@@ -15,7 +15,7 @@ interface Addon {
   readonly maker: object;
 }
 
-/** Or why not. A failed build is slow, and so is tried once. */
+/** The addon, or why it did not load. A failing build is slow, so it is tried only once. */
 let loaded: Addon | string | undefined;
 
 function load(): Addon | string {
@@ -28,13 +28,13 @@ function load(): Addon | string {
   }
 }
 
-/** What the data plane makes rdma links and lanes with. */
+/** The factories that the data plane needs for rdma links and lanes. */
 export function rdmaMaker(): object {
   if (typeof (loaded ??= load()) === "string") throw new OfframpError("UNAVAILABLE", loaded);
   return loaded.maker;
 }
 
-/** Why this machine cannot use RDMA at any address; empty if it may. With no device, the addon is never loaded. */
+/** Why this machine cannot use RDMA at all, or empty. Without a device, the addon is never loaded. */
 export function whyNoVerbs(): string {
   let devices: string[] = [];
   try {

@@ -8,7 +8,7 @@ export const WRITABLE = 2;
 export interface Watch {
   /** READABLE, WRITABLE, both or neither. */
   want(events: number): void;
-  /** Whether it keeps the process running, as it does at first. */
+  /** Whether the watch keeps the process running. A new watch does. */
   keepAlive(keep: boolean): void;
   /** Lets the data plane serve the descriptor without waking JavaScript. */
   share(): object;
@@ -32,36 +32,36 @@ interface System {
   sizeOfMemfd(fd: number): number;
   /** A new file that only this process's user and `uid` can open. The descriptor holds a shared lock on it. */
   createSharedFile(path: string, length: number, uid: number): number;
-  /** These return a mapping's id. The first takes only a sealed memfd. */
+  /** The four `map` functions return a mapping's id. This one takes only a sealed memfd. */
   mapShared(fd: number, length: number): number;
   /** Survives the file's truncation; see system/truncation.h. */
   mapSharedFile(fd: number, length: number): number;
   mapPrivate(length: number): number;
-  /** End to end, at a multiple of `alignment`, a power of two. The files must keep their size and their space. */
+  /** Maps the pieces contiguously, aligned to `alignment`, a power of two. The files must keep their size and space. */
   mapFiles(pieces: readonly FilePiece[], alignment: number): number;
-  /** The space stays reserved. */
+  /** Zeroes a range, whose disk space stays reserved. */
   zeroFile(fd: number, offset: number, length: number): Promise<void>;
-  /** Resolves once a mapping's files hold, on their disk, all that was written to it. */
+  /** Resolves once everything written to a mapping is on disk. */
   sync(mapping: number): Promise<void>;
-  /** Until the descriptor closes. False if another holds the lock. */
+  /** Locks a file until the descriptor closes. Returns false if another process holds the lock. */
   tryLock(fd: number): boolean;
-  /** Keeps the mapping's pages until it is detached or collected. */
+  /** The view keeps the mapping's pages until the view is detached or collected. */
   view(mapping: number, offset: number, length: number): ArrayBuffer;
   detach(view: ArrayBuffer): void;
-  /** The pages go once the last view has. */
+  /** The pages are unmapped once the last view is gone. */
   unmap(mapping: number): void;
   /** Lets the data plane find a mapping by its id. */
   readonly mappings: object;
 
   duplicate(fd: number): number;
   close(fd: number): void;
-  /** Closes a descriptor that came from another process, which could have chosen one whose close blocks. */
+  /** Closes a descriptor from another process without blocking, even if closing that kind of file would block. */
   discard(fd: number): void;
   /** Ends a connection for every process that has its socket, and discards the descriptor. */
   hangUp(socket: number): void;
   /** Starts a TCP connection to an IP address. Once the socket is writable, `checkConnected` throws if it failed. */
   connect(ip: string, port: number, fromIp?: string): number;
-  /** Its connections then send at once, are kept alive, and do without BBR, as those of `connect` do. */
+  /** Accepted connections then have TCP_NODELAY and keepalives, and do not use BBR. */
   prepareListener(listener: number, keepAliveSeconds: number): void;
   /** Returns a connection, or -errno. Never waits. */
   accept(listener: number): number;
@@ -75,7 +75,7 @@ interface System {
   /** Takes over `fd`. The callback gets the events that are ready, or -errno. */
   Watch: new (fd: number, callback: (events: number) => void) => Watch;
 
-  /** For this thread. From Linux 6.12, one with a shorter slice takes the core when it wakes; before, does nothing. */
+  /** Sets this thread's time slice. From Linux 6.12, a shorter slice lets it preempt others when it wakes. */
   setTimeSlice(microseconds: number): void;
 
   peerCredentials(socket: number): { pid: number; uid: number };
@@ -84,7 +84,7 @@ interface System {
   /** Empty if the user has no name. */
   userName(uid: number): Promise<string>;
 
-  /** To a Unix socket, whose name is abstract if it starts with NUL. Returns the bytes sent, or -errno. Never waits. */
+  /** Sends to a Unix socket, which is abstract if `path` starts with NUL. Returns the bytes sent, or -errno. */
   sendDatagram(path: string, message: string): number;
 }
 

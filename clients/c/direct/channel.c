@@ -22,7 +22,7 @@ offramp_code ofr_check_link(const char* link) {
   return found ? found->check() : ofr_fail(OFFRAMP_UNAVAILABLE, "its libofframp has no %s link; upgrade it", link);
 }
 
-// Nothing is said on a lane while a call runs, so only the kernel can notice that the connection has gone.
+// A lane is silent while a call runs, so only TCP keepalives can detect a lost connection.
 static void prepare_socket(int fd) {
   const int on = 1, seconds = 10;
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -49,7 +49,7 @@ channel* ofr_open_channel(const char* link, int epoll, const offramp_v1_Admitted
 }
 
 void ofr_close_channel(channel* channel, bool forked) {
-  // First, so that the DPU takes what then fails for this rank's going.
+  // Hang up first, so that the DPU attributes the transfers that then fail to this rank's leaving.
   if (!forked) ofr_hang_up(&channel->lane);
   while (channel->pins) {
     if (forked) channel->pins->handle = NULL;

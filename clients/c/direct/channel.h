@@ -1,11 +1,11 @@
-// A direct lane, with the transport by which its DPU reaches this process.
+// A channel is a direct lane together with the transport by which the DPU reaches this process's memory.
 #pragma once
 
 #include "transport.h"
 
 typedef struct channel channel;
 
-// Memory that a channel's DPU can reach. It must not move while it has a channel.
+// Memory that a channel's DPU can reach. The struct is in the channel's list, so it must not move while pinned.
 typedef struct pin {
   channel* channel;
   struct pin *next, **link;
@@ -19,7 +19,7 @@ struct channel {
   const transport* transport;
   void* state;
   enum { CONNECTING, PROBING, READY } stage;
-  // Of waiting for it to be ready.
+  // Ticks spent waiting for READY.
   int ticks;
   pin* pins;
 };
@@ -31,9 +31,9 @@ bool ofr_is_direct_link(const char* link);
 
 // Takes over `fd`. Returns NULL, with this thread's error set, if it cannot.
 channel* ofr_open_channel(const char* link, int epoll, const offramp_v1_Admitted* admitted, int fd);
-// The fence, as in transport.h. It unpins everything, and frees the channel.
+// Fences as `close` in transport.h does, unpins everything, and frees the channel.
 void ofr_close_channel(channel* channel, bool forked);
 
 offramp_code ofr_pin(channel* channel, extent memory, bool writes, pin* pin);
-// Does nothing to one that is not pinned.
+// Does nothing if `pin` is not pinned.
 void ofr_unpin(pin* pin);

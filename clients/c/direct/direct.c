@@ -3,7 +3,7 @@
 #include "../arguments.h"
 #include "../session/request.h"
 
-// The agent is told, so that `offramp status` can say why.
+// Tells the agent why the rank is not direct, so that `offramp status` can show the reason.
 static void decline(offramp_group* group, const char* why) {
   group->why_not_direct = strdup(why);
   const span reason = ofr_short_text(group->why_not_direct);
@@ -43,7 +43,7 @@ static bool attach_admitted(offramp_request* join, const offramp_v1_Admitted* ad
   return !join->parked;
 }
 
-static bool take_admission(offramp_request* join, offramp_v1_SessionResponse* response) {
+static bool on_admit_answered(offramp_request* join, offramp_v1_SessionResponse* response) {
   if (response->which_body == offramp_v1_SessionResponse_admitted_tag)
     return attach_admitted(join, &response->body.admitted);
   join->result.group->why_not_direct =
@@ -56,17 +56,17 @@ bool ofr_admit(offramp_request* join, uint32_t lane) {
   offramp_group* group = join->result.group;
   if (lane) return attach_admitted(join, &(offramp_v1_Admitted){.lane = lane});
   const char* link = offramp_group_link(group);
-  // Of any other link, the agent says why not.
+  // If the link has no direct transport, the agent gives the reason.
   if (ofr_is_direct_link(link) && ofr_check_link(link)) {
     decline(group, offramp_error_message());
     return true;
   }
-  join->answered = take_admission;
+  join->answered = on_admit_answered;
   ofr_ask(join, NULL, MESSAGE(admit, .group = group->id, .version = DIRECT_VERSION));
   return false;
 }
 
-static bool take_proof(offramp_request* probe, offramp_v1_SessionResponse* response) {
+static bool on_probe_answered(offramp_request* probe, offramp_v1_SessionResponse* response) {
   (void)response;
   offramp_client* client = probe->client;
   channel* channel = probe->channel;
@@ -94,7 +94,7 @@ void ofr_advance(offramp_client* client, channel* channel, const record* record)
   if (!probe) return;
   channel->stage = PROBING;
   probe->detached = true;
-  probe->answered = take_proof;
+  probe->answered = on_probe_answered;
   ofr_ask(probe, channel, MESSAGE(ping, 0));
 }
 
@@ -110,7 +110,7 @@ void ofr_lose_channel(offramp_client* client, channel* lost) {
     offramp_request* request = client->requests[at];
     if (request->channel != lost) continue;
     if (request->parked) decline(request->result.group, why);
-    // Only the agent knows who is to blame. Its answer cannot be read before the fence below.
+    // Only the agent knows which side failed. Its answer is not read until after the fence below.
     if (request->group)
       ofr_ask(request, NULL, MESSAGE(lane_lost, .group = request->group->id, .reason = reason));
     else

@@ -1,7 +1,7 @@
 // The rank's side of the lab's dma link, where the DPU's process copies with process_vm_readv and process_vm_writev.
 //
-// Every such call also names the gate, a page of this process, and fails without it. So unmapping the gate is to this
-// link what destroying a key is to RDMA. core/native/plane/transports/dma_lane.cc has the other side.
+// Every copy also lists the gate, a page of this process, and fails if the gate is unmapped. So unmapping the gate has
+// the effect of destroying an RDMA key. core/native/plane/transports/dma_lane.cc has the DPU's side.
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -11,12 +11,12 @@
 // As in dma_lane.cc. The gate is followed by a flag for each of the DPU's threads, set while that thread writes.
 #define GATE_BYTES (64 << 10)
 #define MAX_STRIPES 64
-// A write takes a millisecond at most. A flag outlasts this only if its thread has stopped before the gate.
+// A write takes at most a millisecond. A flag stays set this long only if its write has already failed at the gate.
 #define MAX_WAIT_MS 2000
 
 typedef struct {
   volatile char* gate;
-  // The process whose descendants are the lab's DPUs, until it has been named to Yama.
+  // The lab's pid, whose descendants are the DPUs. It is 0 once it has been made this process's ptracer.
   unsigned long ptracer;
 } dma;
 
@@ -42,7 +42,8 @@ static offramp_code advance(void* state, const record* record) {
   return OFFRAMP_OK;
 }
 
-// Only after a refusal: a process has one ptracer, and Open MPI needs its own choice, "any", which suits the DPU too.
+// Names the lab as ptracer only after the DPU was refused. A process has one ptracer, and Open MPI needs its own
+// setting, "any", which also lets the DPU in.
 static bool retry(void* state) {
   dma* link = state;
   const unsigned long ptracer = link->ptracer;

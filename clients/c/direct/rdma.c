@@ -1,9 +1,11 @@
 // The rank's side of the rdma link. It connects a queue pair for each of the DPU's threads, and registers memory. It
-// posts nothing, so its device serves the DPU whatever this process is doing. core/native/plane/transports/rdma/lane.cc has the
-// other side.
+// posts no work, so the DPU is served even while this process computes or is stopped. The lane has its own protection
+// domain. A key covers exactly one buffer, and allows only reading if that is an input.
+// core/native/plane/transports/rdma/lane.cc has the DPU's side.
 //
-// It opens the device for itself. librdmacm has one context for a whole process, which a forked child inherits but
-// cannot make queue pairs in.
+// This file opens the device itself. librdmacm keeps one context for the whole process, and a forked child inherits
+// that context but cannot create queue pairs in it. Until it calls exec, a child's mappings of the device can keep a
+// dead parent's pages pinned.
 #include "transport.h"
 #include "verbs.h"
 
@@ -16,7 +18,8 @@
 // As in common/limits.ts.
 #define MAX_STRIPES 64
 #define RESOLVE_MS 2000
-// A listener rejects a queue number that it takes for a stale connection's, and the next attempt has another.
+// A listener may mistake a reused queue pair number for a stale connection, and reject it. Each attempt has a new
+// number.
 #define MAX_ATTEMPTS 4
 // The most that the protocol allows. The DPU's queue pair takes it from this side.
 #define RETRIES 7
@@ -46,7 +49,7 @@ typedef struct {
   uint8_t traffic_class;
   address local, remote;
   struct rdma_event_channel* events;
-  // These come with the first route.
+  // These are created when the first route has been resolved.
   struct ibv_context* device;
   struct ibv_pd* pd;
   struct ibv_cq* cq;
@@ -65,9 +68,9 @@ static struct ibv_mr* register_memory(rdma* link, extent memory, unsigned access
   void* const start = (void*)memory.start;
   struct ibv_mr* const region = ofr_verbs.ibv_reg_mr_iova2(link->pd, start, memory.bytes, (uintptr_t)start, access);
   if (!region) return NULL;
-  // After ibv_fork_init, which MPI libraries call, registering also hides the pages from any child: whole ones, with
-  // whatever else lies on them. This kernel copies them instead, so that is undone. With no length, deregistering does
-  // not undo it again.
+  // After ibv_fork_init, which MPI libraries call, registering also hides whole pages from a forked child, with any
+  // other data on them. This kernel copies pinned pages on fork, so unhide them. The zero length keeps ibv_dereg_mr
+  // from unhiding them a second time.
   ofr_verbs.ibv_dofork_range(start, memory.bytes);
   region->length = 0;
   return region;
@@ -92,7 +95,7 @@ static void unpin_memory(void* handle) { ofr_verbs.ibv_dereg_mr(handle); }
 
 static bool read_address(int socket, int (*ask)(int, struct sockaddr*, socklen_t*), address* read) {
   if (ask(socket, &read->any, &(socklen_t){sizeof *read}) < 0) return false;
-  // A socket that listens on every address shows IPv4 as IPv6, and a device would not know it by that.
+  // A dual-stack socket reports an IPv4 address in IPv6 form, which the RDMA device would not recognise.
   if (read->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&read->v6.sin6_addr)) {
     read->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {read->v6.sin6_addr.s6_addr32[3]}};
   }
@@ -150,19 +153,19 @@ static offramp_code request_connection(rdma* link, stripe* stripe) {
   if (code) return code;
   struct ibv_qp_init_attr queues = {
       .send_cq = link->cq, .recv_cq = link->cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
-  // A rejected one goes only afterwards, so that this has another number.
+  // Create the new queue pair before destroying a rejected one, so that their numbers differ.
   struct ibv_qp* const made = ofr_verbs.ibv_create_qp(link->pd, &queues);
   if (!made) return failed("ibv_create_qp");
   if (stripe->qp) ofr_verbs.ibv_destroy_qp(stripe->qp);
   stripe->qp = made;
   stripe->hello.flush_address = (uintptr_t)&link->flush_byte;
   stripe->hello.flush_key = link->flush->rkey;
-  struct rdma_conn_param terms = {.private_data = &stripe->hello,
-                                  .private_data_len = sizeof stripe->hello,
-                                  .responder_resources = RDMA_MAX_RESP_RES,
-                                  .retry_count = RETRIES,
-                                  .qp_num = made->qp_num};
-  return ofr_verbs.rdma_connect(stripe->id, &terms) ? failed("rdma_connect") : OFFRAMP_OK;
+  struct rdma_conn_param params = {.private_data = &stripe->hello,
+                                   .private_data_len = sizeof stripe->hello,
+                                   .responder_resources = RDMA_MAX_RESP_RES,
+                                   .retry_count = RETRIES,
+                                   .qp_num = made->qp_num};
+  return ofr_verbs.rdma_connect(stripe->id, &params) ? failed("rdma_connect") : OFFRAMP_OK;
 }
 
 static offramp_code establish(rdma* link, stripe* stripe) {
@@ -173,7 +176,7 @@ static offramp_code establish(rdma* link, stripe* stripe) {
     if ((errno = ofr_verbs.ibv_modify_qp(stripe->qp, &changes, mask))) return failed("ibv_modify_qp");
   }
   if (ofr_verbs.rdma_establish(stripe->id)) return failed("rdma_establish");
-  // From then on, the lane says when the DPU has gone.
+  // Once all stripes are connected, the lane's socket reports the loss of the DPU.
   if (++link->connected == link->stripe_count) epoll_ctl(link->epoll, EPOLL_CTL_DEL, link->events->fd, NULL);
   return OFFRAMP_OK;
 }
@@ -208,7 +211,7 @@ static offramp_code take_events(rdma* link) {
   return errno == EAGAIN || errno == EINTR ? OFFRAMP_OK : failed("rdma_get_cm_event");
 }
 
-// Each stripe sends one. Its offset says how many there are, and its key is a port.
+// Each stripe sends one invitation. Its offset is the number of stripes, and its key is a port.
 static offramp_code take_record(rdma* link, const record* record) {
   const span text = record->payload;
   if (record->kind == RECORD_FAREWELL) {
@@ -252,7 +255,7 @@ static void close_link(void* state, bool forked) {
     close(link->device->cmd_fd);
     close(link->device->async_fd);
   }
-  // This only closes its descriptor. A child that kept it would hide its parent's death from the DPU.
+  // This only closes a descriptor. A child that kept it open would hide its parent's death from the DPU.
   if (link->events) ofr_verbs.rdma_destroy_event_channel(link->events);
   free(link);
 }
@@ -267,7 +270,7 @@ const transport ofr_rdma = {.link = "rdma",
 
 #else
 
-// Its check never passes.
+// Without rdma-core's headers, `check` always fails.
 const transport ofr_rdma = {.link = "rdma", .check = ofr_check_verbs};
 
 #endif

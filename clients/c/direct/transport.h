@@ -1,26 +1,30 @@
-// How a DPU reaches a direct rank's memory. Each kind of link has one file behind this interface. A function that fails
-// sets this thread's error, and none sleeps unless it says so.
+// How a DPU reaches a direct rank's memory. Each kind of link implements this interface in one file. To add one,
+// declare it below and list it in TRANSPORTS in channel.c. core/native/plane/transports/link.h has the DPU's side.
+//
+// A function that fails sets this thread's error. No function sleeps unless its comment says so.
 #pragma once
 
-#include "../session/lane.h"
 #include "../memory/pointers.h"
+#include "../session/lane.h"
 
 typedef struct {
+  // The link's name, as offramp_group_link returns it.
   const char* link;
   // Whether this process can use the link at all.
   offramp_code (*check)(void);
-  // Descriptors of its own go into the lane's epoll, under the lane's number.
+  // The transport adds any descriptors of its own to the lane's epoll, under the lane's number.
   offramp_code (*open)(const lane* lane, uint8_t traffic_class, void** state);
-  // Takes a record that is no message; or NULL, when its own descriptors may be ready. Returns OFFRAMP_PENDING until
-  // the DPU should be able to reach this process.
+  // Called with each record that is not a message, and with NULL when the transport's descriptors may be ready. Returns
+  // OFFRAMP_PENDING until the DPU should be able to reach this process.
   offramp_code (*advance)(void* state, const record* record);
-  // Optional. The DPU could not: returns whether something has been done that makes another try worthwhile.
+  // Optional. Called when the DPU could not reach this process. Returns whether to try again.
   bool (*retry)(void* state);
-  // Optional, where the DPU needs a key. `handle` is for `unpin`.
+  // Optional: for a link on which the DPU needs a key. `unpin` gets `handle`.
   offramp_code (*pin)(void* state, extent memory, bool writes, void** handle, uint32_t* key);
   void (*unpin)(void* handle);
-  // The fence: once it returns, the DPU cannot touch this process's memory, whatever state it is in. It may sleep for a
-  // moment. Nothing is pinned any more. A forked child only lets go, since all of it is still its parent's.
+  // The fence: once it returns, the DPU cannot touch this process's memory, whatever state the DPU is in. It may sleep
+  // briefly. Everything has been unpinned before. A forked child only frees its copies, because the parent still uses
+  // the link.
   void (*close)(void* state, bool forked);
 } transport;
 

@@ -60,14 +60,15 @@ static void load(void) {
   }
 }
 
-// Any buffer may come, so the limit must be as large as the machine.
+// A call may pass any buffer, so the limit must cover the machine's memory.
 static offramp_code check_memlock(void) {
   struct rlimit limit;
   const size_t page = getpagesize();
   if (getrlimit(RLIMIT_MEMLOCK, &limit) < 0 || limit.rlim_cur / page >= (rlim_t)sysconf(_SC_PHYS_PAGES)) {
     return OFFRAMP_OK;
   }
-  // CAP_IPC_LOCK lifts the limit, but not in a user namespace, so the kernel is asked. No page is made for this.
+  // CAP_IPC_LOCK lifts the limit, but not in a user namespace, so test it with a locked mapping. The mapping uses no
+  // memory.
   const size_t beyond = limit.rlim_cur + page;
   void* const locked = mmap(NULL, beyond, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_LOCKED, -1, 0);
   if (locked != MAP_FAILED) {

@@ -11,7 +11,7 @@
 // Sets this thread's error, with a remedy, unless this process can let a device reach any memory that it has.
 offramp_code ofr_check_verbs(void);
 
-// It became a macro in the release that brought relaxed ordering.
+// ibv_reg_mr became a macro in the rdma-core release that added relaxed ordering.
 #ifdef ibv_reg_mr
 #define HAS_VERBS
 
@@ -26,7 +26,7 @@ offramp_code ofr_check_verbs(void);
   F(rdma_resolve_addr) F(rdma_resolve_route) F(rdma_set_option)
 // clang-format on
 
-// The library exports it, but only a header for providers declares it.
+// libibverbs exports this function, but only a header for providers declares it.
 int ibv_dofork_range(void* base, size_t size);
 
 #define DECLARE(name) __typeof__(&name) name;
@@ -36,6 +36,6 @@ typedef struct {
 } verbs;
 #undef DECLARE
 
-// Good once ofr_check_verbs has passed.
+// Valid once ofr_check_verbs has passed.
 extern verbs ofr_verbs;
 #endif

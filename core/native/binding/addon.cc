@@ -9,8 +9,8 @@ using Info = const Napi::CallbackInfo&;
 
 std::shared_ptr<Link> MakeLink(const std::string& kind, const Napi::Value& rdma) {
   if (kind == "rdma" && rdma.IsObject()) {
-    const auto terms = rdma.As<Napi::Object>();
-    return ToExternal<RdmaMaker>(terms["maker"]).link(ToWhole(terms["trafficClass"]));
+    const auto options = rdma.As<Napi::Object>();
+    return ToExternal<RdmaMaker>(options["maker"]).link(ToWhole(options["trafficClass"]));
   }
   if (kind == "tcp") return MakeTcpLink();
   if (kind == "dma") return MakeDmaLink();
@@ -19,8 +19,8 @@ std::shared_ptr<Link> MakeLink(const std::string& kind, const Napi::Value& rdma)
 
 std::shared_ptr<Link> MakeLane(const std::string& kind, uint32_t pid, const Napi::Value& rdma, uint32_t stripes) {
   if (kind == "rdma" && rdma.IsObject()) {
-    const auto terms = rdma.As<Napi::Object>();
-    return ToExternal<RdmaMaker>(terms["maker"]).lane(ToWhole(terms["trafficClass"]), stripes);
+    const auto options = rdma.As<Napi::Object>();
+    return ToExternal<RdmaMaker>(options["maker"]).lane(ToWhole(options["trafficClass"]), stripes);
   }
   if (kind == "dma") return MakeDmaLane(pid);
   throw std::invalid_argument("there is no lane of kind " + kind);
@@ -30,9 +30,9 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
  public:
   explicit NativePlane(Info info)
       : ObjectWrap(info),
-        driver(std::make_shared<Driver>(info[0].As<Napi::Object>(), ToExternal<Kernels>(info[1]), ToWhole(info[3]),
-                                        ToWhole(info[4]), ToWhole(info[5]))),
-        plane_(driver->plane),
+        driver_(std::make_shared<Driver>(info[0].As<Napi::Object>(), ToExternal<Kernels>(info[1]), ToWhole(info[3]),
+                                         ToWhole(info[4]), ToWhole(info[5]))),
+        plane_(driver_->plane),
         mappings_(ToExternal<Mappings>(info[2])) {}
 
   static Napi::Function Define(Napi::Env env) {
@@ -74,9 +74,9 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   }
 
  private:
-  const std::shared_ptr<Driver> driver;
+  const std::shared_ptr<Driver> driver_;
 
-  // Turns what it returns into a JavaScript value, and what it throws into an Error.
+  // Calls a method, and converts its result to a JavaScript value and its exception to an Error.
   template <auto method>
   Napi::Value Call(Info info) {
     try {
@@ -103,13 +103,13 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   napi_value Descriptor(Info info) { return From(info.Env(), plane_.fd()); }
 
   void DriveFrom(Info info) {
-    // The watch is another addon's, and may outlast this one's environment.
-    ToExternal<std::shared_ptr<Endpoint>>(info[0])->serve = [weak = std::weak_ptr(driver)] {
+    // The watch belongs to another addon, and may outlive this addon's environment.
+    ToExternal<std::shared_ptr<Endpoint>>(info[0])->serve = [weak = std::weak_ptr(driver_)] {
       if (const std::shared_ptr<Driver> driver = weak.lock()) driver->Drive(true);
     };
   }
 
-  void Drive(Info) { driver->Drive(false); }
+  void Drive(Info) { driver_->Drive(false); }
 
   napi_value Open(Info info) {
     plane::Descriptor socket(ToWhole(info[1]));
@@ -171,10 +171,10 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
 
   napi_value OpenLane(Info info) {
     plane::Descriptor socket(ToWhole(info[1]));
-    const auto terms = info[2].As<Napi::Object>();
-    const auto link = MakeLane(ToText(info[0]), ToWhole(terms["pid"]), info[3], plane_.threads());
+    const auto options = info[2].As<Napi::Object>();
+    const auto link = MakeLane(ToText(info[0]), ToWhole(options["pid"]), info[3], plane_.threads());
     return From(info.Env(),
-                plane_.OpenLane(link, std::move(socket), ToText(terms["user"]), ToWhole(terms["maxCalls"])));
+                plane_.OpenLane(link, std::move(socket), ToText(options["user"]), ToWhole(options["maxCalls"])));
   }
 
   Lane& LaneOf(const Napi::Value& link) const {
@@ -211,11 +211,11 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   }
 
   void OpenGroup(Info info) {
-    const auto terms = info[0].As<Napi::Object>();
-    plane_.OpenGroup({ToText(terms["id"]), ToWhole(terms["key"]), ToWhole(info[1]),
-                      ToList<std::string>(terms["engines"], ToText), ToWhole(terms["self"]),
-                      ToList<uint32_t>(terms["ranks"], ToWhole), static_cast<uint32_t>(ToWhole(terms["window"])),
-                      ToWhole(terms["reserveBytes"])});
+    const auto options = info[0].As<Napi::Object>();
+    plane_.OpenGroup({ToText(options["id"]), ToWhole(options["key"]), ToWhole(info[1]),
+                      ToList<std::string>(options["engines"], ToText), ToWhole(options["self"]),
+                      ToList<uint32_t>(options["ranks"], ToWhole), static_cast<uint32_t>(ToWhole(options["window"])),
+                      ToWhole(options["reserveBytes"])});
   }
 
   Group& GroupOf(const Napi::Value& id) const {
@@ -244,7 +244,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   }
 
   napi_value Awaited(Info info) {
-    return FromList(info.Env(), plane_.Awaited(GroupOf(info[0]).terms.key), [&](const auto& awaited) {
+    return FromList(info.Env(), plane_.Awaited(GroupOf(info[0]).config.key), [&](const auto& awaited) {
       return Record(info.Env(), "what", std::string(awaited.first), "peer", awaited.second);
     });
   }
@@ -253,7 +253,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
 
   Buffer BufferOf(const Napi::Value& value) const {
     if (value.IsUndefined()) return {};
-    if (value.IsTypedArray()) return Buffer::Holding(ToBytes(value));
+    if (value.IsTypedArray()) return Buffer::FromBytes(ToBytes(value));
     const auto span = value.As<Napi::Object>();
     const uint64_t offset = ToWhole(span["offset"]), length = ToWhole(span["length"]);
     if (span.Has("mapping")) return {RegionOf(span["mapping"], offset, length), nullptr, {}, length};
@@ -275,7 +275,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
                                                   plane_.NewQueue(),
                                                   static_cast<uint32_t>(ToWhole(work["window"]))});
     task->program->CheckBuffers({task->buffers[0].length, task->buffers[1].length});
-    Reporter& reporter = driver->reporter;
+    Reporter& reporter = driver_->reporter;
     const std::string_view stored = to.IsTypedArray() ? task->buffers[1].view() : std::string_view();
     plane_.Start(task, {[&reporter, id](const Fault& fault) { reporter.Report("runFailed", id, fault); },
                         [&reporter, id, stored] {
@@ -298,7 +298,7 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
 
   Plane& plane_;
   const Mappings& mappings_;
-  // Those that have not released their staging.
+  // The runs that have not released their staging.
   const std::shared_ptr<Runs> runs_ = std::make_shared<Runs>();
 };
 

@@ -12,7 +12,7 @@ class Driver {
          int silence_seconds)
       : reporter(listener), plane(reporter, kernels, staging_bytes, threads, silence_seconds) {}
 
-  // Does nothing from within an event, as the loop that reported that goes on.
+  // Does nothing when called from an event handler, because the outer Drive is still running.
   void Drive(bool ready) {
     if (std::exchange(driving_, true)) return;
     plane.Drive(ready);

@@ -61,7 +61,7 @@ inline Shape ToShape(const Napi::Value& value) {
           ToWhole(it["bytes"])};
 }
 
-// A view stands for bytes, and a string for text.
+// A string_view becomes a Buffer, and a std::string becomes a string.
 inline napi_value From(Napi::Env env, std::string_view bytes) {
   return Napi::Buffer<char>::Copy(env, bytes.data(), bytes.size());
 }
@@ -73,7 +73,7 @@ napi_value From(Napi::Env env, Number number) {
   return Napi::Number::New(env, static_cast<double>(number));
 }
 
-// Names and values in turn.
+// The arguments alternate between names and values.
 inline Napi::Object Fill(Napi::Object object) { return object; }
 template <typename Value, typename... Rest>
 Napi::Object Fill(Napi::Object object, const char* name, const Value& value, const Rest&... rest) {

@@ -3,7 +3,7 @@
 namespace offramp::plane {
 namespace {
 
-// How long the main thread is kept from its owner's other work.
+// Drive returns after this long, so that the owner can do its other work.
 constexpr int64_t kDriveUs = 1000;
 
 }  // namespace
@@ -27,7 +27,7 @@ Plane::~Plane() {
 
 void Plane::Drive(bool ready) {
   if (ready) main_->loop.Poll(0);
-  for (int64_t until = 0; main_->Turn();) {
+  for (int64_t until = 0; main_->RunOnce();) {
     const int64_t now = NowUs();
     if (until == 0) until = now + kDriveUs;
     if (now > until) return Post([] {});
@@ -44,9 +44,9 @@ Worker& Plane::WorkerAt(uint32_t stripe) {
   return *workers_[stripe];
 }
 
-void Plane::TellAll(const std::function<void(Worker&)>& job) {
+void Plane::EnqueueOnAll(const std::function<void(Worker&)>& job) {
   for (const auto& worker : workers_) {
-    if (worker) worker->Tell([job, &worker = *worker] { job(worker); });
+    if (worker) worker->Enqueue([job, &worker = *worker] { job(worker); });
   }
 }
 
@@ -101,7 +101,8 @@ void Plane::DropLane(uint32_t link) {
     at = at->second.expired() ? accounts_.erase(at) : std::next(at);
 }
 
-// Engines agree only with their neighbours, whose links are up before the first call and are never paused.
+// Only the agreement round uses this. It sends to neighbours, whose links are up before the first call and are never
+// paused.
 void Plane::SendToPeer(const std::string& peer, std::string frame) {
   if (const std::shared_ptr<Link> link = shared_.routes.Find(peer)) Send(link->id, std::move(frame));
 }
@@ -110,7 +111,7 @@ void Plane::Attach(uint32_t id, uint32_t stripe, Descriptor socket, bool dialled
   const std::shared_ptr<Link> link = Find(id);
   if (!link || stripe == 0 || !link->NeedsSecondaries()) return;
   Worker& worker = served ? *main_ : WorkerAt(stripe);
-  worker.Tell([&worker, link, stripe, dialled, socket = std::make_shared<Descriptor>(std::move(socket))] {
+  worker.Enqueue([&worker, link, stripe, dialled, socket = std::make_shared<Descriptor>(std::move(socket))] {
     worker.Open(link, stripe, std::move(*socket), dialled);
   });
 }
@@ -119,7 +120,7 @@ void Plane::Refuse(uint32_t id, uint32_t stripe, const std::string& reason) {
   const std::shared_ptr<Link> link = Find(id);
   if (!link) return;
   Worker& worker = WorkerAt(stripe);
-  worker.Tell([&worker, link, reason] { worker.executor.Refuse(*link, {Failure::kLost, reason}); });
+  worker.Enqueue([&worker, link, reason] { worker.executor.Refuse(*link, {Failure::kLost, reason}); });
 }
 
 Plane::Activity Plane::ActivityOf(uint32_t id) const {
@@ -141,14 +142,14 @@ std::vector<std::pair<const char*, std::string>> Plane::Awaited(uint64_t key) co
 }
 
 Closure Plane::Close(uint32_t id, const std::string& reason) {
-  // The frames that were sent before it still leave, if the socket has room.
+  // Send the queued frames first, if the socket has room.
   const std::shared_ptr<Link> link = Find(id);
   if (Connection* primary = link ? main_->Find(*link) : nullptr) primary->Transmit();
-  return Finish(id, {reason, true});
+  return FinishClose(id, {reason, true});
 }
 
-// Closes whatever is left of a link. It is fenced if all of its connections were.
-Closure Plane::Finish(uint32_t id, Closure closure) {
+// Closes the link's remaining connections. The link is fenced only if every connection was.
+Closure Plane::FinishClose(uint32_t id, Closure closure) {
   const auto entry = links_.extract(id);
   if (!entry) return closure;
   const auto [link, peer] = entry.mapped();
@@ -156,7 +157,7 @@ Closure Plane::Finish(uint32_t id, Closure closure) {
   if (shared_.routes.Find(peer) == link) shared_.routes.Set(peer, nullptr);
   closure.fenced &= main_->Close(*link, closure.reason) && !link->unfenced.load(std::memory_order_relaxed);
   link->RevokeAll();
-  TellAll([link = link, reason = closure.reason](Worker& worker) { worker.Close(*link, reason); });
+  EnqueueOnAll([link = link, reason = closure.reason](Worker& worker) { worker.Close(*link, reason); });
   return closure;
 }
 
@@ -165,7 +166,7 @@ void Plane::Route(const std::string& peer, uint32_t link, bool usable) {
   if (found == links_.end()) return;
   found->second.peer = peer;
   shared_.routes.Set(peer, usable ? found->second.link : nullptr);
-  TellAll([](Worker& worker) { worker.executor.Resume(); });
+  EnqueueOnAll([](Worker& worker) { worker.executor.Resume(); });
 }
 
 void Plane::OnOpened(uint32_t id) {
@@ -174,7 +175,7 @@ void Plane::OnOpened(uint32_t id) {
   try {
     for (uint32_t stripe = 1; link->OpensEveryStripe() && stripe < threads(); stripe++) {
       Worker& worker = WorkerAt(stripe);
-      worker.Tell([&worker, link, stripe] { worker.Open(link, stripe, Descriptor(), false); });
+      worker.Enqueue([&worker, link, stripe] { worker.Open(link, stripe, Descriptor(), false); });
     }
   } catch (const std::system_error& error) {
     return events_.LinkClosed(id, Close(id, std::string("a thread cannot start: ") + error.what()));
@@ -185,7 +186,7 @@ void Plane::OnOpened(uint32_t id) {
 void Plane::OnFrame(uint32_t link, const std::string& frame) {
   if (links_.count(link) == 0) return;
   try {
-    // Held, since an event may drop it.
+    // Hold a reference, because an event handler may drop the lane.
     if (const auto lane = lanes_.find(link); lane != lanes_.end())
       return std::shared_ptr(lane->second)->OnRequest(frame);
     if (TakeFrame(link, frame)) return;
@@ -210,23 +211,23 @@ bool Plane::TakeFrame(uint32_t link, std::string_view bytes) {
 
 void Plane::OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) {
   if (links_.count(link) == 0) return;
-  // A secondary that may still touch memory takes its link with it.
+  // If a secondary connection closed without a fence, its transfers may still touch memory, so the whole link closes.
   if (stripe > 0 && closure.fenced) return events_.SecondaryClosed(link, stripe);
-  events_.LinkClosed(link, Finish(link, closure));
+  events_.LinkClosed(link, FinishClose(link, closure));
 }
 
 void Plane::OnSecondaryNeeded(uint32_t link, uint32_t stripe) {
   if (links_.count(link) > 0) events_.SecondaryNeeded(link, stripe);
 }
 
-void Plane::OpenGroup(GroupTerms terms) {
+void Plane::OpenGroup(GroupConfig config) {
   const Group::Context context{*this, events_, main_->loop, shared_.budget, eager_, plan_bytes_};
-  const auto group = std::make_shared<Group>(context, std::move(terms));
-  groups_[group->terms.id] = group;
+  const auto group = std::make_shared<Group>(context, std::move(config));
+  groups_[group->config.id] = group;
   try {
-    main_->staging.Warm(group->terms.reserve_bytes / kSlotsPerPass);
+    main_->staging.Warm(group->config.reserve_bytes / kSlotsPerPass);
   } catch (const std::system_error&) {
-    // A call that needs staging will report it.
+    // The first call that needs staging will report the error.
   }
 }
 
@@ -239,15 +240,15 @@ void Plane::CloseGroup(const std::string& id) {
   if (const auto entry = groups_.extract(id)) entry.mapped()->CutOff(0);
 }
 
-void Plane::Start(std::shared_ptr<const Task> task, Progress progress) {
+void Plane::Start(std::shared_ptr<const Task> task, TaskCallbacks callbacks) {
   const std::vector<uint32_t>& stripes = task->program->stripes;
   for (uint32_t stripe : stripes) WorkerAt(stripe);
   const size_t count = std::max<size_t>(stripes.size(), 1);
-  running_.emplace(task.get(), Running{task, std::move(progress), count, count});
-  if (stripes.empty()) main_->Tell([this, task] { OnSettled(task.get(), true, true); });
+  running_.emplace(task.get(), Running{task, std::move(callbacks), count, count});
+  if (stripes.empty()) main_->Enqueue([this, task] { OnStripeDone(task.get(), true, true); });
   for (uint32_t stripe : stripes) {
     Worker& worker = *workers_[stripe];
-    worker.Tell([&worker, task] { worker.executor.Start(task); });
+    worker.Enqueue([&worker, task] { worker.executor.Start(task); });
   }
 }
 
@@ -256,9 +257,9 @@ void Plane::Stop(const Task* stopped) {
   if (found == running_.end() || std::exchange(found->second.stopped, true)) return;
   for (uint32_t stripe : stopped->program->stripes) {
     Worker& worker = *workers_[stripe];
-    // The main thread stops at once, so that no step is issued between an abort and its next turn.
+    // The main thread stops its stripe at once, so that it issues no more steps before the queued job runs.
     if (stripe == 0) worker.executor.Stop(stopped);
-    worker.Tell([&worker, task = found->second.task] { worker.executor.Stop(task.get()); });
+    worker.Enqueue([&worker, task = found->second.task] { worker.executor.Stop(task.get()); });
   }
 }
 
@@ -266,19 +267,19 @@ void Plane::OnFailed(const Task* task, const Fault& fault) {
   const Running& running = running_.at(task);
   if (running.stopped) return;
   Stop(task);
-  running.progress.failed(fault);
+  running.callbacks.failed(fault);
 }
 
-void Plane::OnSettled(const Task* task, bool fenced, bool released) {
+void Plane::OnStripeDone(const Task* task, bool fenced, bool released) {
   Running& running = running_.at(task);
-  if (fenced && --running.unfenced == 0) running.progress.fenced();
+  if (fenced && --running.unfenced == 0) running.callbacks.fenced();
   if (!released || --running.unreleased > 0) return;
-  running.progress.released();
+  running.callbacks.released();
   running_.erase(task);
 }
 
-void Plane::OnCrowded() {
-  TellAll([](Worker& worker) { worker.staging.Trim(); });
+void Plane::OnStagingPressure() {
+  EnqueueOnAll([](Worker& worker) { worker.staging.Trim(); });
 }
 
 }  // namespace offramp::plane

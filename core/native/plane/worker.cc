@@ -7,8 +7,8 @@
 namespace offramp::plane {
 namespace {
 
-// What a turn may copy and reduce. A small call waits for about one turn at each engine.
-constexpr int64_t kTurnBytes = 1 << 20;
+// How much RunOnce may copy and reduce. A small call waits for about one iteration at each engine.
+constexpr int64_t kBytesPerIteration = 1 << 20;
 
 }  // namespace
 
@@ -28,7 +28,8 @@ std::shared_ptr<Link> Worker::Routes::Find(const std::string& peer) const {
 }
 
 Worker::Worker(Shared& shared, uint32_t stripe, Worker* main)
-    : staging(loop, shared.budget, [this] { TellMain([&listener = listener_] { listener.OnCrowded(); }); }),
+    : staging(loop, shared.budget,
+              [this] { EnqueueOnMain([&listener = listener_] { listener.OnStagingPressure(); }); }),
       executor(*this, stripe, shared.kernels, shared.budget, staging),
       shared_(shared),
       listener_(shared.listener),
@@ -47,14 +48,14 @@ Worker::~Worker() {
 }
 
 void Worker::RunThread() {
-  // Signals are the main thread's.
+  // The main thread handles signals.
   sigset_t all;
   sigfillset(&all);
-  // Blocked, it would end the process in place of reaching system/truncation.h.
+  // A blocked SIGBUS would kill the process instead of reaching the handler in system/truncation.h.
   sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   pthread_setname_np(pthread_self(), ("offramp-" + std::to_string(stripe_)).c_str());
-  for (bool more = false; !ending_; more = Turn()) loop.Poll(more ? 0 : -1);
+  for (bool more = false; !ending_; more = RunOnce()) loop.Poll(more ? 0 : -1);
   CloseAll();
 }
 
@@ -63,9 +64,9 @@ void Worker::CloseAll() {
   loop.Clear();
 }
 
-bool Worker::Turn() {
+bool Worker::RunOnce() {
   loop.RunDeferred();
-  executor.Work(kTurnBytes);
+  executor.Work(kBytesPerIteration);
   Transmit();
   return loop.HasDeferred() || executor.HasWork() || !transmitting_.empty();
 }
@@ -80,10 +81,10 @@ void Worker::Open(std::shared_ptr<Link> link, uint32_t stripe, Descriptor socket
   if (link->closed.load(std::memory_order_relaxed)) return;
   const Key key{link->id, stripe};
   if (const auto old = connections_.find(key); old != connections_.end()) old->second->Close("it was dialled again");
-  const auto connection = std::make_shared<Connection>(static_cast<Owner&>(*this), std::move(link), stripe);
+  const auto connection = std::make_shared<Connection>(static_cast<Connection::Owner&>(*this), std::move(link), stripe);
   connections_.emplace(key, connection);
   connection->Open(loop, staging, std::move(socket), dialled, shared_.silence_seconds);
-  // Else what waits for it would ask for another, and another.
+  // Fail the waiting steps, or they would ask for a new connection forever.
   if (connection->closure) executor.Refuse(*connection->link, connection->closure->AsFailure());
   executor.Resume();
 }
@@ -108,15 +109,15 @@ bool Worker::Close(const Link& link, const std::string& reason) {
 
 void Worker::OnOpened(Connection& connection) {
   if (connection.stripe == 0)
-    TellMain([&listener = listener_, link = connection.link->id] { listener.OnOpened(link); });
+    EnqueueOnMain([&listener = listener_, link = connection.link->id] { listener.OnOpened(link); });
 }
 
 void Worker::OnFrame(Connection& connection, std::string frame) {
   Loop::Job job = [&listener = listener_, link = connection.link->id, frame = std::move(frame)] {
     listener.OnFrame(link, frame);
   };
-  // What a rank said on its lane came before its leaving, even if its host's word of that was read first.
-  connection.link->IsLane() ? loop.DeferAhead(std::move(job)) : TellMain(std::move(job));
+  // Handle a rank's requests before its host's report that the rank has left, even if that report was read first.
+  connection.link->IsLane() ? loop.DeferAhead(std::move(job)) : EnqueueOnMain(std::move(job));
 }
 
 void Worker::WantTransmit(Connection& connection) {
@@ -126,33 +127,33 @@ void Worker::WantTransmit(Connection& connection) {
 void Worker::OnClosed(Connection& connection, const Closure& closure) {
   const Key key{connection.link->id, connection.stripe};
   if (!closure.fenced) connection.link->unfenced.store(true, std::memory_order_relaxed);
-  loop.Defer([doomed = std::move(connections_.extract(key).mapped())] {});
-  TellMain([&listener = listener_, key, closure] { listener.OnClosed(key.first, key.second, closure); });
+  loop.Defer([closed = std::move(connections_.extract(key).mapped())] {});
+  EnqueueOnMain([&listener = listener_, key, closure] { listener.OnClosed(key.first, key.second, closure); });
 }
 
-Connection* Worker::Reach(const std::shared_ptr<Link>& link) {
+Connection* Worker::FindOrConnect(const std::shared_ptr<Link>& link) {
   Connection* connection = Find(*link);
   if (connection || stripe_ == 0) return connection;
   if (link->NeedsSecondaries()) {
-    TellMain([&listener = listener_, id = link->id, stripe = stripe_] { listener.OnSecondaryNeeded(id, stripe); });
+    EnqueueOnMain([&listener = listener_, id = link->id, stripe = stripe_] { listener.OnSecondaryNeeded(id, stripe); });
     return nullptr;
   }
   Open(link, stripe_, Descriptor(), false);
   return Find(*link);
 }
 
-std::shared_ptr<Link> Worker::Route(uint64_t group, const std::string& peer) {
+std::shared_ptr<Link> Worker::LinkToPeer(uint64_t group, const std::string& peer) {
   std::shared_ptr<Link> link = shared_.routes.Find(peer);
-  if (!link) TellMain([&listener = listener_, group, peer] { listener.OnPeerNeeded(group, peer); });
+  if (!link) EnqueueOnMain([&listener = listener_, group, peer] { listener.OnPeerNeeded(group, peer); });
   return link;
 }
 
 void Worker::OnFailed(const Task* task, const Fault& fault) {
-  TellMain([&listener = listener_, task, fault] { listener.OnFailed(task, fault); });
+  EnqueueOnMain([&listener = listener_, task, fault] { listener.OnFailed(task, fault); });
 }
 
-void Worker::OnSettled(const Task* task, bool fenced, bool released) {
-  TellMain([&listener = listener_, task, fenced, released] { listener.OnSettled(task, fenced, released); });
+void Worker::OnStripeDone(const Task* task, bool fenced, bool released) {
+  EnqueueOnMain([&listener = listener_, task, fenced, released] { listener.OnStripeDone(task, fenced, released); });
 }
 
 }  // namespace offramp::plane

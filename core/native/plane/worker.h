@@ -1,6 +1,7 @@
-// One core's share of the data plane: a loop, its connections, its staging and its executor. Worker 0 runs on the main
-// thread, and has the primaries. Each other has a thread of its own, and shares nothing with the rest but links and
-// tasks.
+// One thread's part of the data plane: an event loop, connections, staging and an executor. Worker n runs stripe n.
+// Worker 0 runs on the main thread and has the primary connections, and every other worker has its own thread. Workers
+// share only links, tasks and `Shared`. They pass each other jobs under a mutex, and no atomic variable publishes other
+// memory.
 #pragma once
 
 #include <thread>
@@ -9,7 +10,7 @@
 
 namespace offramp::plane {
 
-class Worker final : Connection::Owner, Executor::Host {
+class Worker final : Connection::Owner, Executor::Owner {
  public:
   // Worker calls these on the main thread, as deferred jobs.
   class Listener {
@@ -20,8 +21,8 @@ class Worker final : Connection::Owner, Executor::Host {
     virtual void OnSecondaryNeeded(uint32_t link, uint32_t stripe) = 0;
     virtual void OnPeerNeeded(uint64_t group, const std::string& peer) = 0;
     virtual void OnFailed(const Task* task, const Fault& fault) = 0;
-    virtual void OnSettled(const Task* task, bool fenced, bool released) = 0;
-    virtual void OnCrowded() = 0;
+    virtual void OnStripeDone(const Task* task, bool fenced, bool released) = 0;
+    virtual void OnStagingPressure() = 0;
 
    protected:
     ~Listener() = default;
@@ -46,24 +47,25 @@ class Worker final : Connection::Owner, Executor::Host {
     const int silence_seconds;
   };
 
-  // `main` is null for worker 0. The others start their thread.
+  // `main` is worker 0, or null when constructing worker 0. Every other worker starts its thread here.
   Worker(Shared& shared, uint32_t stripe, Worker* main);
   // Ends the thread, and closes its connections.
   ~Worker();
 
-  // From the main thread: has this worker run a job.
-  void Tell(Loop::Job job) { main_ == this ? loop.Defer(std::move(job)) : loop.Post(std::move(job)); }
+  // Queues a job for this worker. Only the main thread calls it.
+  void Enqueue(Loop::Job job) { main_ == this ? loop.Defer(std::move(job)) : loop.Post(std::move(job)); }
 
-  // The rest is for its own thread.
+  // Only the worker's own thread may use the members below.
 
-  // Does what is due, but for a bounded amount of copying. Returns whether more is left.
-  bool Turn();
+  // Runs deferred jobs, does a bounded amount of copying, and transmits. Returns whether work is left.
+  bool RunOnce();
   void Transmit();
 
-  // A worker has one connection on a link, that of its own stripe. But on a host, worker 0 serves every stripe's.
+  // A worker has one connection on each link, for its own stripe. On a host, worker 0 serves the connections of all
+  // stripes.
   void Open(std::shared_ptr<Link> link, uint32_t stripe, Descriptor socket, bool dialled);
   Connection* Find(const Link& link) override;
-  // Returns whether every connection on it was fenced.
+  // Closes this worker's connections on the link, and returns whether all were fenced.
   bool Close(const Link& link, const std::string& reason);
 
   Loop loop;
@@ -73,7 +75,7 @@ class Worker final : Connection::Owner, Executor::Host {
  private:
   using Key = std::pair<uint32_t, uint32_t>;
 
-  void TellMain(Loop::Job job) { main_ == this ? loop.Defer(std::move(job)) : main_->loop.Post(std::move(job)); }
+  void EnqueueOnMain(Loop::Job job) { main_ == this ? loop.Defer(std::move(job)) : main_->loop.Post(std::move(job)); }
   void RunThread();
   void CloseAll();
 
@@ -82,16 +84,16 @@ class Worker final : Connection::Owner, Executor::Host {
   void WantTransmit(Connection& connection) override;
   void OnClosed(Connection& connection, const Closure& closure) override;
 
-  Connection* Reach(const std::shared_ptr<Link>& link) override;
-  std::shared_ptr<Link> Route(uint64_t group, const std::string& peer) override;
+  Connection* FindOrConnect(const std::shared_ptr<Link>& link) override;
+  std::shared_ptr<Link> LinkToPeer(uint64_t group, const std::string& peer) override;
   void OnFailed(const Task* task, const Fault& fault) override;
-  void OnSettled(const Task* task, bool fenced, bool released) override;
+  void OnStripeDone(const Task* task, bool fenced, bool released) override;
 
   Shared& shared_;
   Listener& listener_;
   const uint32_t stripe_;
   Worker* const main_;
-  // The open ones, by link and stripe.
+  // The open connections, by link id and stripe.
   std::map<Key, std::shared_ptr<Connection>> connections_;
   std::vector<Key> transmitting_;
   bool ending_ = false;

@@ -12,8 +12,8 @@
 namespace offramp {
 namespace {
 
-// The agent has no right to give a file away, but may name a second user in its access list.
-int Admit(int fd, uid_t uid) {
+// The agent may not chown a file, but may add a second user to its ACL.
+int AllowUser(int fd, uid_t uid) {
   if (uid == geteuid()) return 0;
   const auto entry = [](uint16_t tag, uint16_t rights, uint32_t id = ACL_UNDEFINED_ID) {
     return posix_acl_xattr_entry{htole16(tag), htole16(rights), htole32(id)};
@@ -28,7 +28,7 @@ int Admit(int fd, uid_t uid) {
   return fsetxattr(fd, "system.posix_acl_access", &list, sizeof list, 0);
 }
 
-// It gets its name last, so nobody finds it unlocked or with other rights.
+// The file gets its name last, so that nobody finds it unlocked or with the wrong permissions.
 Napi::Value CreateSharedFile(const Napi::CallbackInfo& info) {
   const std::string path = info[0].As<Napi::String>(), folder = path.substr(0, path.rfind('/'));
   const size_t length = ToSize(info[1]), uid = ToSize(info[2]);
@@ -42,7 +42,7 @@ Napi::Value CreateSharedFile(const Napi::CallbackInfo& info) {
   };
   check(flock(fd, LOCK_SH), "taking the lock");
   check(ftruncate(fd, length), "setting the length");
-  check(Admit(fd, uid), "setting the access list (POSIX ACL)");
+  check(AllowUser(fd, uid), "setting the access list (POSIX ACL)");
   const std::string own = "/proc/self/fd/" + std::to_string(fd);
   check(linkat(AT_FDCWD, own.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW), "setting the name");
   return Napi::Number::New(info.Env(), fd);

@@ -23,12 +23,12 @@ namespace offramp {
 namespace {
 
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
-// With 4 KiB pages. MADV_COLLAPSE is from Linux 6.1, which older headers do not know.
+// The huge page size assumes 4 KiB pages. kCollapse is MADV_COLLAPSE, from Linux 6.1, which older headers lack.
 constexpr size_t kHugePageBytes = 2 << 20;
 constexpr int kCollapse = 25;
 
-// Takes addresses, for mappings to be laid over.
-uint8_t* TakeRoom(size_t length, size_t alignment) {
+// Reserves an address range for later MAP_FIXED mappings.
+uint8_t* ReserveAddresses(size_t length, size_t alignment) {
   length += -length & (getpagesize() - 1);
   void* room = mmap(nullptr, length + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (room == MAP_FAILED) return nullptr;
@@ -39,9 +39,9 @@ uint8_t* TakeRoom(size_t length, size_t alignment) {
   return at;
 }
 
-// At an address that huge pages fit. Null if it fails.
+// Maps at an address that is aligned for huge pages. Returns null on failure.
 uint8_t* MapAligned(size_t length, int flags, int fd) {
-  uint8_t* const at = TakeRoom(length, length < kHugePageBytes ? getpagesize() : kHugePageBytes);
+  uint8_t* const at = ReserveAddresses(length, length < kHugePageBytes ? getpagesize() : kHugePageBytes);
   if (at == nullptr || mmap(at, length, kReadWrite, flags | MAP_FIXED, fd, 0) != MAP_FAILED) return at;
   const int error = errno;
   munmap(at, length);
@@ -49,8 +49,8 @@ uint8_t* MapAligned(size_t length, int flags, int fd) {
   return nullptr;
 }
 
-// Most machines give shared memory no huge pages unasked, and then every 4 KiB that a DPU copies is a TLB miss. The
-// kernel collapses only a stretch that has a page already. Where it cannot, small pages do.
+// By default most machines give shared memory no huge pages, and then every 4 KiB that a DPU copies is a TLB miss. The
+// kernel collapses only a range that already has a page. If it cannot, the memory keeps small pages.
 void TakeHugePages(int fd, size_t length) {
   uint8_t* const pages = length < kHugePageBytes ? nullptr : MapAligned(length, MAP_SHARED, fd);
   if (pages == nullptr) return;
@@ -87,18 +87,18 @@ Reference Find(const Napi::Value& id) {
   return found->second;
 }
 
-Napi::Value Enter(Napi::Env env, Reference mapping) {
+Napi::Value AddMapping(Napi::Env env, Reference mapping) {
   std::lock_guard lock(table_mutex);
   table.emplace(++last_id, std::move(mapping));
   return Napi::Number::New(env, static_cast<double>(last_id));
 }
 
-Napi::Value Enter(Napi::Env env, size_t length, int flags, int fd) {
+Napi::Value AddMapping(Napi::Env env, size_t length, int flags, int fd) {
   void* address = MapAligned(length, flags, fd);
   if (address == nullptr) throw SystemError(env, "mmap", errno);
   // Only a hint: huge pages spare the TLB wherever the machine's settings allow them.
   madvise(address, length, MADV_HUGEPAGE);
-  return Enter(env, std::make_shared<Mapping>(address, length));
+  return AddMapping(env, std::make_shared<Mapping>(address, length));
 }
 
 Napi::Value CreateMemfd(const Napi::CallbackInfo& info) {
@@ -113,7 +113,7 @@ Napi::Value CreateMemfd(const Napi::CallbackInfo& info) {
   return Napi::Number::New(info.Env(), fd);
 }
 
-// For what takes seconds, which the event loop cannot spare. `work` returns what its system call did.
+// Runs a system call that may take seconds on the thread pool. `work` returns the call's result.
 class Background : public Napi::AsyncWorker {
  public:
   static Napi::Value Run(Napi::Env env, const char* call, std::function<int()> work) {
@@ -192,12 +192,12 @@ Napi::Value MapShared(const Napi::CallbackInfo& info) {
   const int fd = ToInt(info[0]);
   const size_t length = ToSize(info[1]);
   if (length > SealedSize(info.Env(), fd)) throw SystemError(info.Env(), "the memfd is too short", EINVAL);
-  return Enter(info.Env(), length, MAP_SHARED, fd);
+  return AddMapping(info.Env(), length, MAP_SHARED, fd);
 }
 
 Napi::Value MapSharedFile(const Napi::CallbackInfo& info) {
   const int fd = ToInt(info[0]);
-  const Napi::Value id = Enter(info.Env(), ToSize(info[1]), MAP_SHARED, fd);
+  const Napi::Value id = AddMapping(info.Env(), ToSize(info[1]), MAP_SHARED, fd);
   const Reference mapping = Find(id);
   // A transfer may keep the mapping after its owner has closed `fd`.
   mapping->file = fcntl(fd, F_DUPFD_CLOEXEC, 0);
@@ -212,7 +212,7 @@ Napi::Value MapSharedFile(const Napi::CallbackInfo& info) {
 }
 
 Napi::Value MapPrivate(const Napi::CallbackInfo& info) {
-  return Enter(info.Env(), ToSize(info[0]), MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  return AddMapping(info.Env(), ToSize(info[0]), MAP_PRIVATE | MAP_ANONYMOUS, -1);
 }
 
 Napi::Value MapFiles(const Napi::CallbackInfo& info) {
@@ -222,7 +222,7 @@ Napi::Value MapFiles(const Napi::CallbackInfo& info) {
   size_t length = 0;
   for (uint32_t index = 0; index < pieces.Length(); index++) length += ToSize(field(index, "length"));
 
-  uint8_t* at = TakeRoom(length, alignment);
+  uint8_t* at = ReserveAddresses(length, alignment);
   if (at == nullptr) throw SystemError(info.Env(), "mmap", errno);
   const auto mapping = std::make_shared<Mapping>(at, length);
   for (uint32_t index = 0; index < pieces.Length(); index++) {
@@ -232,7 +232,7 @@ Napi::Value MapFiles(const Napi::CallbackInfo& info) {
     }
     at += bytes;
   }
-  return Enter(info.Env(), mapping);
+  return AddMapping(info.Env(), mapping);
 }
 
 Napi::Value View(const Napi::CallbackInfo& info) {

@@ -1,4 +1,4 @@
-// Asks the kernel's scheduler for promptness.
+// Sets the calling thread's time slice, so that it runs sooner after it wakes.
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>

@@ -8,7 +8,7 @@
 
 namespace offramp {
 
-// Its pages stay while `owner` is held.
+// A mapping, whose pages stay mapped while `owner` is held.
 struct Mapped {
   std::shared_ptr<void> owner;
   uint8_t* data = nullptr;

@@ -47,9 +47,9 @@ std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> ParseAddress(const Napi::Valu
   return {found, freeaddrinfo};
 }
 
-// BBR paces a flow at the rate it last saw. A link sends in bursts that credits already bound, so pacing only adds a
-// timer to every few segments. Any other choice of the machine's stands. This must come before the handshake: a socket
-// that has once run BBR stays paced.
+// Replaces BBR, and leaves any other congestion control alone. BBR paces a flow at the rate that it last saw. A link
+// sends in bursts that credits already bound, so pacing only adds a timer to every few segments. This must come before
+// the handshake, because a socket that has once run BBR stays paced.
 void AvoidPacing(int socket) {
   char name[16] = {};
   socklen_t size = sizeof name - 1;

@@ -1,5 +1,6 @@
-// Only a memfd can be sealed, and that has no path. So whoever may write a shared file can also truncate it, and the
-// next touch of its mapping is a SIGBUS that would end every user's groups.
+// Survives the truncation of a mapped file. Only a memfd can be sealed, and a memfd has no path. So anyone who may
+// write a shared file can also truncate it, and the next access to the mapping raises a SIGBUS that would kill the
+// agent.
 #pragma once
 
 #include <signal.h>
@@ -12,8 +13,8 @@
 
 namespace offramp {
 
-// While it lives, such a touch puts private zeros in place of the mapping. The file then gets mode 0, which tells every
-// process that has it open that it is no longer shared.
+// While a guard exists, a SIGBUS in its mapping replaces the mapping with private zeros. The file's mode is then set to
+// 0, which tells every process that has it open that it is no longer shared.
 class TruncationGuard {
  public:
   // `fd` must stay open meanwhile.
@@ -38,7 +39,7 @@ class TruncationGuard {
       sigaction(SIGBUS, &action, &earlier);
     }
     struct sigaction earlier;
-    // The handler may take it, as nobody touches a mapping while holding it.
+    // The signal handler may lock this, because nobody touches a mapping while holding it.
     std::mutex mutex;
     std::map<uint8_t*, const TruncationGuard*, std::greater<>> guards;
   };
@@ -73,7 +74,8 @@ class TruncationGuard {
   const int fd_;
 };
 
-// A system call gets EFAULT in place of the signal. After this, it can be made again.
+// A system call on truncated pages fails with EFAULT and raises no signal. This raises the signal, so that the call can
+// be retried.
 inline void TouchPages(const uint8_t* data, size_t length) {
   const volatile uint8_t* const bytes = data;
   for (size_t at = 0; at < length; at += 4096) (void)bytes[at];

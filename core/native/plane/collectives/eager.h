@@ -1,4 +1,5 @@
-// Runs the halves of an eager program, whose payload rides on the agreement round.
+// Runs an eager program, whose payload travels in the agreement round. Its first half runs before the round, and its
+// second half after.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +13,8 @@ class Eager {
  public:
   explicit Eager(const Kernels& kernels) : kernels_(kernels) {}
 
-  // Returns what it published. `parts` starts with that of the engine `self`. Every buffer must be local.
+  // Returns the bytes that the half published. `parts` starts with the part of engine `self`. Every buffer must be
+  // local.
   std::string Run(const Program& program, size_t half, const std::vector<Buffer>& buffers,
                   const std::vector<std::string>& parts, size_t self) {
     if (slots_.size() < kSlotsPerPass * program.slot_bytes) slots_.resize(kSlotsPerPass * program.slot_bytes);

@@ -28,7 +28,7 @@ Submit::Operand ReadSpan(std::string_view bytes) {
   return span;
 }
 
-// As field `number` if it is a span, and else as the next.
+// A remote buffer is written as field `number`, and an inline buffer as the next field.
 void PutOperand(std::string& out, int number, const Submit::Operand& operand, bool is_input) {
   if (operand.remote) {
     std::string span;

@@ -5,7 +5,7 @@ namespace {
 
 // As MAX_CALLS_IN_FLIGHT in common/limits.ts, and RECENT_CALLS in core/groups/recorder.ts.
 constexpr size_t kMaxCallsInFlight = 1024, kRecentCalls = 16;
-// A lane with more drops them all, and they are checked again as they come.
+// A lane that passes this limit drops all its shapes, and TypeScript checks them again on demand.
 constexpr size_t kMaxShapeBytes = 1 << 20;
 // ErrorCode, in proto/offramp/v1/common.proto.
 constexpr uint64_t kPermissionDenied = 6;
@@ -41,7 +41,7 @@ std::shared_ptr<Lane::Member> Lane::MemberOf(uint64_t number) const {
 }
 
 Group& Lane::GroupOf(const Member& member) const {
-  if (Group* group = context_.host.FindGroup(member.group)) return *group;
+  if (Group* group = context_.owner.FindGroup(member.group)) return *group;
   throw ProtocolError("a call on a group that is closed");
 }
 
@@ -50,7 +50,7 @@ void Lane::OnRequest(std::string_view bytes) {
   if (tickets_.count(request.id) > 0) throw ProtocolError("the id of a pending request came again");
   if (request.kind == Request::kCall) return OnCall(request);
   if (request.kind == Request::kPing) return OnPing(request.id);
-  context_.host.Respond(context_.link->id, WriteAcknowledgement(request.id));
+  context_.owner.Respond(context_.link->id, WriteAcknowledgement(request.id));
   const auto ticket = tickets_.find(request.cancelled);
   if (ticket != tickets_.end())
     context_.events.CallCancelled(context_.link->id, calls_.at(ticket->second).member->number);
@@ -59,19 +59,20 @@ void Lane::OnRequest(std::string_view bytes) {
 void Lane::OnPing(uint64_t id) {
   if (std::exchange(*probing_, true)) throw ProtocolError("a ping before the last was answered");
   const uint32_t link = context_.link->id;
-  context_.host.Probe(link, [&host = context_.host, link, id, probing = probing_](const Failure& failure) {
+  context_.owner.Probe(link, [&owner = context_.owner, link, id, probing = probing_](const Failure& failure) {
     *probing = false;
-    host.Respond(link,
-                 failure ? WriteError(id, WriteFailure(kPermissionDenied, failure.message)) : WriteAcknowledgement(id));
+    owner.Respond(
+        link, failure ? WriteError(id, WriteFailure(kPermissionDenied, failure.message)) : WriteAcknowledgement(id));
   });
 }
 
-// TypeScript sees all that is new or out of the ordinary, and words the refusals.
+// Uses the cached shape for an ordinary call. TypeScript checks every other call, and writes the error if it refuses
+// one.
 std::shared_ptr<const Shape> Lane::ShapeOf(const Request& request) {
   const std::shared_ptr<Member> member = MemberOf(request.group);
   Standing standing{request.group, member != nullptr, request.sequence, 0, 0, 0, context_.account->calls};
   if (member) {
-    // Splits take their turns through the host.
+    // Splits go through the host's agent, and use up sequence numbers too.
     member->next = std::max(member->next, GroupOf(*member).StartedBy(member->rank));
     standing.next = member->next;
     standing.refusals = member->refusals;
@@ -98,7 +99,7 @@ void Lane::OnCall(const Request& request) {
   const std::shared_ptr<Member> member = MemberOf(request.group);
   const uint32_t link = context_.link->id;
   const bool refused = !shape->refusal.empty();
-  if (refused) context_.host.Respond(link, WriteError(request.id, shape->refusal));
+  if (refused) context_.owner.Respond(link, WriteError(request.id, shape->refusal));
   if (!member) return;
 
   Submit submit;
@@ -109,15 +110,15 @@ void Lane::OnCall(const Request& request) {
   submit.in_place = shape->in_place;
   submit.timeout_ms = shape->timeout_ms;
   if (!shape->point_to_point) {
-    // Splits may still be on their way, so a few numbers may be passed over. A call that was refused for its
-    // number takes the next.
+    // A few numbers may be skipped, because splits may still be on their way. A call that was refused for a bad number
+    // takes the next free number.
     const bool follows = request.sequence - member->next <= kMaxCallsInFlight;
     submit.sequence = follows ? request.sequence : member->next;
     member->next = submit.sequence + 1;
   }
   const Record record{shape, submit.sequence, NowUs()};
-  if (refused) Enter(*member, record, shape->refusal);
-  // A refused collective still takes its turn, so that it fails on every rank and the next one matches.
+  if (refused) AddToHistory(*member, record, shape->refusal);
+  // A refused collective still takes a sequence number, so that it fails on every rank and the next call matches.
   if (refused && shape->point_to_point) return;
   Group& group = GroupOf(*member);
 
@@ -147,12 +148,12 @@ void Lane::OnComplete(const Complete& complete) {
   context_.account->calls--;
   Extent output = record.shape->output;
   if (record.shape->receives) output.length = complete.length;
-  context_.host.Respond(context_.link->id,
-                        complete.error.empty() ? WriteResult(id, complete, output) : WriteError(id, complete.error));
-  Enter(*member, std::move(record), complete.error);
+  context_.owner.Respond(context_.link->id,
+                         complete.error.empty() ? WriteResult(id, complete, output) : WriteError(id, complete.error));
+  AddToHistory(*member, std::move(record), complete.error);
 }
 
-void Lane::Enter(Member& member, Record record, std::string_view error) {
+void Lane::AddToHistory(Member& member, Record record, std::string_view error) {
   record.ended = NowUs();
   record.error = error;
   Total& total = context_.totals[{record.shape->collective, CodeOf(error)}];

@@ -1,6 +1,6 @@
-// One process's direct lane: it turns the requests of ranks into Submits, and Completes into their responses. Nothing
-// that the process says is trusted. A call of a known shape that is within its limits needs no TypeScript. All of this
-// is on the main thread.
+// The DPU's end of one process's direct lane, on the main thread. It turns the ranks' requests into Submits, and
+// Completes into responses. The process is not trusted: TypeScript checks each new shape of call, and the lane caches
+// the answer. After that the lane checks only the group, the sequence number and the limits, and runs no JavaScript.
 #pragma once
 
 #include <deque>
@@ -11,7 +11,7 @@
 
 namespace offramp::plane {
 
-// Of the direct calls that have finished.
+// Totals over finished direct calls, for the metrics.
 struct Total {
   uint64_t calls = 0, bytes = 0, us = 0;
 };
@@ -20,15 +20,15 @@ using Totals = std::map<std::pair<uint64_t, uint64_t>, Total>;
 
 class Lane {
  public:
-  class Host {
+  class Owner {
    public:
     virtual void Respond(uint32_t link, std::string response) = 0;
-    // Done once the link has reached the process's memory, or cannot.
+    // Tests whether the link can reach the process's memory.
     virtual void Probe(uint32_t link, Done done) = 0;
     virtual Group* FindGroup(const std::string& id) const = 0;
 
    protected:
-    ~Host() = default;
+    ~Owner() = default;
   };
 
   // What the lanes of one user share.
@@ -37,7 +37,7 @@ class Lane {
   };
 
   struct Context {
-    Host& host;
+    Owner& owner;
     Events& events;
     Totals& totals;
     std::shared_ptr<Link> link;
@@ -49,7 +49,7 @@ class Lane {
   struct Record {
     std::shared_ptr<const Shape> shape;
     uint64_t sequence;
-    // By NowUs. The second is 0 while it is pending.
+    // Times from NowUs. `ended` is 0 while the call is pending.
     int64_t began, ended = 0;
     std::string error{};
   };
@@ -57,16 +57,17 @@ class Lane {
   explicit Lane(Context context) : context_(std::move(context)) {}
   ~Lane();
 
-  // Lets the process make that rank's calls, naming the group by `number`.
+  // Lets the process make that rank's calls. Its requests name the group by `number`.
   void Admit(uint64_t number, std::string group, uint32_t rank);
-  // Its pending calls are still answered.
+  // Undoes Admit. The rank's pending calls are still answered.
   void Dismiss(uint64_t number);
 
   // Throws ProtocolError.
   void OnRequest(std::string_view bytes);
   void OnComplete(const Complete& complete);
 
-  // A rank's recent calls; or those that its engine has yet to answer, which may have been refused. Oldest first.
+  // Returns a rank's recent calls, oldest first. With `pending`, returns the calls that the engine has not answered,
+  // including refused calls.
   std::vector<Record> RecordsOf(uint64_t number, bool pending) const;
 
  private:
@@ -74,16 +75,17 @@ class Lane {
     uint64_t number;
     std::string group;
     uint32_t rank;
+    // The lowest sequence number that the rank has not used.
     uint64_t next = 0;
     size_t refusals = 0;
-    // By ticket. Tickets rise, and are not the requests' ids, which a rank chooses.
+    // Keyed by ticket. The lane numbers tickets in order, whereas the rank chooses request ids.
     std::map<uint64_t, Record> pending{};
     std::deque<Record> recent{};
   };
 
   struct Call {
     std::shared_ptr<Member> member;
-    // Of the request; 0 once it has been refused.
+    // The request's id, or 0 if the call was refused and so has been answered already.
     uint64_t id;
   };
 
@@ -92,13 +94,13 @@ class Lane {
   std::shared_ptr<Member> MemberOf(uint64_t number) const;
   Group& GroupOf(const Member& member) const;
   std::shared_ptr<const Shape> ShapeOf(const Request& request);
-  void Enter(Member& member, Record record, std::string_view error);
+  void AddToHistory(Member& member, Record record, std::string_view error);
 
   const Context context_;
   std::unordered_map<uint64_t, std::shared_ptr<Member>> members_;
   std::unordered_map<std::string, std::shared_ptr<const Shape>> shapes_;
   size_t shape_bytes_ = 0;
-  // By ticket; and the tickets of those that the process waits for, by id.
+  // `calls_` is keyed by ticket. `tickets_` maps the id of each unanswered request to its ticket.
   std::unordered_map<uint64_t, Call> calls_;
   std::unordered_map<uint64_t, uint64_t> tickets_;
   uint64_t last_ticket_ = 0;

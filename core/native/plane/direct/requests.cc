@@ -35,7 +35,7 @@ Submit::Operand ReadOperand(std::string_view bytes) {
   return operand;
 }
 
-// As zeros, or as a pointer with only a length.
+// Writes the operand with only its length, as `zeros` or as a pointer.
 void PutLength(std::string& shape, int number, const Submit::Operand& operand) {
   std::string length, pointer;
   PutVarint(length, 3 << 3 | kVarint);
@@ -48,7 +48,7 @@ void ReadCall(std::string_view bytes, Request& request) {
   std::string rest;
   bool has_into = false;
   for (Fields field(bytes); field.Next();) {
-    // TypeScript would drop the high bits, and see one of the fields below.
+    // TypeScript would drop the high bits, and mistake the field for one of those below.
     if (field.number >> 29) throw ProtocolError("a field of no possible number");
     if (field.number == 1) {
       request.group = field.value;

@@ -1,5 +1,5 @@
-// What a rank says on its direct lane, and what it is answered: a few of the messages of a session, as
-// proto/offramp/v1/collectives.proto defines them. A malformed request throws ProtocolError.
+// Decodes the requests on a direct lane and encodes the responses. They are a subset of a session's messages in
+// proto/offramp/v1/collectives.proto. A malformed request throws ProtocolError.
 #pragma once
 
 #include "../collectives/frames.h"
@@ -14,21 +14,21 @@ struct Request {
   enum Body { kCall = 2, kCancel = 4, kPing = 5 };
   uint64_t id = 0;
   Body kind = kPing;
-  // Of a cancel.
+  // For a cancel: the id of the request to cancel.
   uint64_t cancelled = 0;
 
-  // Of a call. The operands refer to the request's own bytes.
+  // For a call. The operands point into the request's bytes.
   uint64_t group = 0, sequence = 0;
   Submit::Operand buffer, into;
-  // An encoded Call, less what changes from one start to the next: its sequence, its pointers and its data. TypeScript
-  // checks these very bytes, and its verdict holds for every call that has them.
+  // The encoded Call without the fields that change between repeats: sequence number, pointers and data. TypeScript
+  // checks exactly these bytes, so its answer holds for every call with the same shape.
   std::string shape;
 
   static Request Read(std::string_view bytes);
 };
 
 std::string WriteAcknowledgement(uint64_t id);
-// `failure` is encoded, or is made of a code and a message.
+// `failure` is an encoded Failure, as WriteFailure makes.
 std::string WriteError(uint64_t id, std::string_view failure);
 std::string WriteFailure(uint64_t code, std::string_view message);
 std::string WriteResult(uint64_t id, const Complete& complete, Extent output);

@@ -1,4 +1,4 @@
-// What TypeScript is asked about a direct rank's call, and what it answers.
+// The question and the answer of Events::CheckCall.
 #pragma once
 
 #include <string>
@@ -7,26 +7,28 @@
 
 namespace offramp::plane {
 
-// Where a call stands among the others of its rank and its user.
+// The state of the calling rank and its user when a call arrives.
 struct Standing {
   // The number by which the rank names the group, and whether it is in that group.
   uint64_t group;
   bool admitted;
-  // The call's, and the lowest that the rank has not used.
+  // The call's sequence number, and the lowest that the rank has not used.
   uint64_t sequence, next;
+  // Calls in flight: the rank's accepted calls, its refused calls, and all of its user's calls.
   size_t pending, refusals, of_user;
 };
 
-// What holds for every call with the same Request::shape.
+// The facts that hold for every call with the same Request::shape.
 struct Shape {
-  // An encoded Failure, if the call is refused. Such a shape serves only once.
+  // An encoded Failure, if the call is refused. A refused shape is not cached.
   std::string refusal;
   // An encoded RankArguments, and an encoded CallRecord.
   std::string args, summary;
-  // Of a send or a receive: the encoded fields of Submit that only those have.
+  // For a send or a receive: the encoded Submit fields that only those calls have.
   std::string addressing;
   bool point_to_point, receives, has_into, in_place;
-  // Of `buffer`; and of `into`, or else of `buffer`.
+  // `input` lies within Request::buffer. `output` lies within Request::into if `has_into`, and otherwise within
+  // `buffer`.
   Extent input, output;
   uint64_t timeout_ms;
   // For the totals.

@@ -1,4 +1,5 @@
-// A completion only counts, and wakes its run. Everything else happens in Serve, so nothing is re-entered.
+// A completion only updates counters and marks its run as ready. All other work happens in MakeProgress, so no method
+// is re-entered.
 #include "executor.h"
 
 #include <algorithm>
@@ -7,14 +8,14 @@
 namespace offramp::plane {
 namespace {
 
-// What a step is charged at least, so that tiny ones too give way.
-constexpr uint32_t kLeastStepBytes = 1024;
+// Every step counts as at least this many bytes, so that Work also returns when the steps are tiny.
+constexpr uint32_t kMinStepBytes = 1024;
 
 bool IsCopy(const Step& step) { return step.kind == Step::kLoad || step.kind == Step::kStore; }
 bool IsMessage(const Step& step) { return step.kind == Step::kSend || step.kind == Step::kReceive; }
 size_t PassBytes(const Task& task) { return task.program->slots * task.program->slot_bytes; }
 
-void CopyHere(const Step& step, const Buffer& buffer, uint64_t offset, uint8_t* slot) {
+void CopyLocal(const Step& step, const Buffer& buffer, uint64_t offset, uint8_t* slot) {
   if (buffer.file < 0) {
     uint8_t* const place = buffer.local.data + offset;
     step.kind == Step::kLoad ? std::memcpy(slot, place, step.size) : std::memcpy(place, slot, step.size);
@@ -65,39 +66,39 @@ void Executor::Fail(Run& run, const Failure& failure, const Step* step, uint32_t
   const bool is_message = step && IsMessage(*step);
   const int buffer = step && IsCopy(*step) ? step->other : -1;
   if (buffer >= 0 && run.task->buffers[buffer].link) link = run.task->buffers[buffer].link->id;
-  host_.OnFailed(run.task.get(), {failure, buffer, is_message ? run.task->program->peers[step->other] : "", link});
+  owner_.OnFailed(run.task.get(), {failure, buffer, is_message ? run.task->program->peers[step->other] : "", link});
 }
 
 void Executor::Work(int64_t bytes) {
-  for (allowance_ = bytes; allowance_ > 0 && !ready_.empty();) {
+  for (bytes_left_ = bytes; bytes_left_ > 0 && !ready_.empty();) {
     Run& run = *ready_.front();
     ready_.pop_front();
     run.ready = false;
-    Serve(run);
-    Settle(run);
+    MakeProgress(run);
+    FlushAndReport(run);
   }
 }
 
-void Executor::Serve(Run& run) {
+void Executor::MakeProgress(Run& run) {
   waiting_.erase(&run);
   for (auto pass = run.passes.begin();;) {
     if (pass == run.passes.end()) {
-      if (run.stopped || allowance_ <= 0 || !StartPass(run)) break;
+      if (run.stopped || bytes_left_ <= 0 || !StartPass(run)) break;
       pass = std::prev(run.passes.end());
     }
     Advance(*pass);
     if (pass->unfinished > 0 || !(run.stopped || pass->next == pass->block.steps.size())) {
       ++pass;
     } else {
-      Retire(*pass);
+      EndPass(*pass);
       pass = run.passes.erase(pass);
     }
   }
-  if (!run.stopped && allowance_ <= 0) Wake(run);
-  if (!run.stopped || std::exchange(run.withdrawn, true)) return;
+  if (!run.stopped && bytes_left_ <= 0) Wake(run);
+  if (!run.stopped || std::exchange(run.cancelled, true)) return;
   Dequeue(run);
-  for (const auto& link : run.messaged) {
-    if (Connection* connection = host_.Find(*link)) connection->Withdraw(run.task->group, run.task->flow);
+  for (const auto& link : run.message_links) {
+    if (Connection* connection = owner_.Find(*link)) connection->CancelFlow(run.task->group, run.task->flow);
   }
 }
 
@@ -111,7 +112,7 @@ bool Executor::StartPass(Run& run) {
     if (run.repeat == blocks[run.block].repeats) {
       run.block++;
       run.repeat = 0;
-    } else if (task.program->StripeAt(blocks[run.block].place + run.repeat) != stripe_) {
+    } else if (task.program->StripeAt(blocks[run.block].first_pass + run.repeat) != stripe_) {
       run.repeat++;
     } else {
       break;
@@ -125,7 +126,7 @@ bool Executor::StartPass(Run& run) {
   queue.running++;
   const bool borrowed = std::exchange(queue.reserve_taken, true);
   Pass& pass = run.passes.emplace_back(Pass{run, blocks[run.block], run.repeat++, borrowed});
-  // Messages are numbered here, in schedule order, because passes then overtake each other.
+  // Number the messages now, in schedule order, because running passes overtake each other.
   pass.messages.reserve(pass.block.steps.size());
   for (const Step& step : pass.block.steps) {
     pass.messages.push_back(IsMessage(step) ? (step.kind == Step::kSend ? run.sent : run.received)[step.other]++ : 0);
@@ -133,7 +134,7 @@ bool Executor::StartPass(Run& run) {
   return true;
 }
 
-void Executor::Retire(Pass& pass) {
+void Executor::EndPass(Pass& pass) {
   const Task& task = *pass.run.task;
   for (size_t slot = kSlotsPerPass; slot-- > 0;) {
     if (pass.slots[slot].slab) staging_.Give(pass.slots[slot]);
@@ -161,32 +162,33 @@ void Executor::WakeQueue(uint64_t id) {
   if (queue.running == 0) queues_.erase(id);
 }
 
-void Executor::Settle(Run& run) {
-  if (run.queued || run.touching > 0 || !(run.stopped || run.passes.empty())) return;
-  for (const auto& link : std::exchange(run.stored, {})) {
-    Connection* connection = host_.Find(*link);
+// Once the run has no more loads or stores, flushes its stores. Then reports the fence, and the release of its staging.
+void Executor::FlushAndReport(Run& run) {
+  if (run.queued || run.buffer_transfers > 0 || !(run.stopped || run.passes.empty())) return;
+  for (const auto& link : std::exchange(run.unflushed_links, {})) {
+    Connection* connection = owner_.Find(*link);
     if (!connection) {
       Fail(run, {Failure::kLost, "it closed the connection"}, nullptr, link->id);
       continue;
     }
-    run.touching++;
+    run.buffer_transfers++;
     connection->transport()->Flush([&run, id = link->id](const Failure& failure) {
-      run.touching--;
+      run.buffer_transfers--;
       failure ? run.executor.Fail(run, failure, nullptr, id) : run.executor.Wake(run);
     });
   }
-  if (run.touching > 0 || run.ready) return;
+  if (run.buffer_transfers > 0 || run.ready) return;
   const bool released = run.passes.empty();
-  if (released || !run.fenced) host_.OnSettled(run.task.get(), !std::exchange(run.fenced, true), released);
+  if (released || !run.fenced) owner_.OnStripeDone(run.task.get(), !std::exchange(run.fenced, true), released);
   if (!released) return;
   waiting_.erase(&run);
   runs_.erase(run.task.get());
 }
 
-// Issues steps until one is held back.
+// Issues steps in order, until one must wait.
 void Executor::Advance(Pass& pass) {
   const std::vector<Step>& steps = pass.block.steps;
-  while (!pass.run.stopped && allowance_ > 0 && pass.next < steps.size() && !IsHeld(pass, steps[pass.next])) {
+  while (!pass.run.stopped && bytes_left_ > 0 && pass.next < steps.size() && !MustWait(pass, steps[pass.next])) {
     const Step& step = steps[pass.next];
     try {
       if (!Issue(pass, step)) return;
@@ -198,11 +200,11 @@ void Executor::Advance(Pass& pass) {
       return Fail(pass.run, {Failure::kFault, error.what()}, &step);
     }
     pass.next++;
-    allowance_ -= IsMessage(step) ? kLeastStepBytes : std::max(step.size, kLeastStepBytes);
+    bytes_left_ -= IsMessage(step) ? kMinStepBytes : std::max(step.size, kMinStepBytes);
   }
 }
 
-bool Executor::IsHeld(const Pass& pass, const Step& step) {
+bool Executor::MustWait(const Pass& pass, const Step& step) {
   const bool being_written = pass.writers[step.slot] > 0;
   const bool in_use = being_written || pass.readers[step.slot] > 0;
   switch (step.kind) {
@@ -220,21 +222,21 @@ bool Executor::IsHeld(const Pass& pass, const Step& step) {
   }
 }
 
-// False if it must wait for a connection.
+// Returns false if the step must wait for a connection.
 bool Executor::Issue(Pass& pass, const Step& step) {
   const Task& task = *pass.run.task;
-  const auto slot = [&](size_t index) -> const Staged& {
+  const auto slot = [&](size_t index) -> const SlotSpan& {
     if (!pass.slots[index].slab) pass.slots[index] = staging_.Take(task.program->slot_bytes, task.group);
     return pass.slots[index];
   };
-  const Staged bytes{slot(step.slot).slab, slot(step.slot).data + step.at, step.size};
+  const SlotSpan bytes{slot(step.slot).slab, slot(step.slot).data + step.at, step.size};
   if (IsMessage(step) || (IsCopy(step) && task.buffers[step.other].link)) {
     Connection* connection = ConnectionFor(pass.run, step);
     if (connection) Transfer(pass, step, *connection, bytes);
     return connection != nullptr;
   }
   if (IsCopy(step)) {
-    CopyHere(step, task.buffers[step.other], step.offset + pass.repeat * step.stride, bytes.data);
+    CopyLocal(step, task.buffers[step.other], step.offset + pass.repeat * step.stride, bytes.data);
   } else {
     const bool reads_another = step.kind == Step::kReduce || step.kind == Step::kDuplicate;
     task.program->Compute(kernels_, step, slot(step.slot).data, reads_another ? slot(step.other).data : nullptr);
@@ -245,13 +247,13 @@ bool Executor::Issue(Pass& pass, const Step& step) {
 Connection* Executor::ConnectionFor(Run& run, const Step& step) {
   const Task& task = *run.task;
   const std::shared_ptr<Link> link =
-      IsCopy(step) ? task.buffers[step.other].link : host_.Route(task.owner, task.program->peers[step.other]);
-  if (Connection* connection = link ? host_.Reach(link) : nullptr) {
-    if (IsMessage(step)) run.messaged.insert(link);
-    if (step.kind == Step::kStore) run.stored.insert(link);
+      IsCopy(step) ? task.buffers[step.other].link : owner_.LinkToPeer(task.owner, task.program->peers[step.other]);
+  if (Connection* connection = link ? owner_.FindOrConnect(link) : nullptr) {
+    if (IsMessage(step)) run.message_links.insert(link);
+    if (step.kind == Step::kStore) run.unflushed_links.insert(link);
     return connection;
   }
-  // A peer may get another link, but a buffer belongs to its own.
+  // A peer may get a new link, but a buffer can be reached only through the link that granted it.
   if (IsCopy(step) && link->closed.load(std::memory_order_relaxed)) {
     Fail(run, {Failure::kLost, "the link is closed"}, &step);
   } else {
@@ -260,11 +262,11 @@ Connection* Executor::ConnectionFor(Run& run, const Step& step) {
   return nullptr;
 }
 
-void Executor::Transfer(Pass& pass, const Step& step, Connection& connection, const Staged& bytes) {
+void Executor::Transfer(Pass& pass, const Step& step, Connection& connection, const SlotSpan& bytes) {
   const Task& task = *pass.run.task;
-  Done done = [&pass, &step](const Failure& failure) { Finish(pass, step, failure); };
+  Done done = [&pass, &step](const Failure& failure) { OnTransferDone(pass, step, failure); };
   connection.link->transfers.fetch_add(1, std::memory_order_relaxed);
-  Count(pass, step, 1);
+  CountTransfer(pass, step, 1);
   try {
     if (IsMessage(step)) {
       const Label label{task.group, task.flow, pass.messages[pass.next]};
@@ -277,20 +279,20 @@ void Executor::Transfer(Pass& pass, const Step& step, Connection& connection, co
                                                                                                    std::move(done));
     }
   } catch (...) {
-    Count(pass, step, -1);
+    CountTransfer(pass, step, -1);
     throw;
   }
 }
 
-void Executor::Count(Pass& pass, const Step& step, int change) {
+void Executor::CountTransfer(Pass& pass, const Step& step, int change) {
   (step.kind == Step::kLoad || step.kind == Step::kReceive ? pass.writers : pass.readers)[step.slot] += change;
   pass.unfinished += change;
   if (step.kind == Step::kLoad) pass.loads += change;
-  if (IsCopy(step)) pass.run.touching += change;
+  if (IsCopy(step)) pass.run.buffer_transfers += change;
 }
 
-void Executor::Finish(Pass& pass, const Step& step, const Failure& failure) {
-  Count(pass, step, -1);
+void Executor::OnTransferDone(Pass& pass, const Step& step, const Failure& failure) {
+  CountTransfer(pass, step, -1);
   if (failure.cause == Failure::kLost) pass.slots[step.slot].slab->retired = true;
   failure ? pass.run.executor.Fail(pass.run, failure, &step) : pass.run.executor.Wake(pass.run);
 }

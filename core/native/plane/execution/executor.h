@@ -1,4 +1,8 @@
-// Runs one stripe's passes of every task, by the rules in ../../schedules/schedule.ts.
+// Runs one stripe's passes of every task. core/schedules/schedule.ts defines the steps and their ordering rules.
+//
+// Work calls MakeProgress for each ready task. That starts passes (StartPass) and issues their steps in order (Advance,
+// Issue) until a step must wait for a slot. Arithmetic runs at once. Loads, stores, sends and receives go to a
+// connection (Transfer), and their completions make the task ready again.
 #pragma once
 
 #include <deque>
@@ -14,34 +18,34 @@ namespace offramp::plane {
 
 class Executor {
  public:
-  class Host {
+  class Owner {
    public:
     // This stripe's open connection on a link, or null.
     virtual Connection* Find(const Link& link) = 0;
-    // Likewise, but one that is missing is asked for. Resume is called when it may have come.
-    virtual Connection* Reach(const std::shared_ptr<Link>& link) = 0;
-    // The link to a peer, which is asked for in the same way.
-    virtual std::shared_ptr<Link> Route(uint64_t group, const std::string& peer) = 0;
+    // Like Find, but requests a missing connection. Resume is called when the connection may have opened.
+    virtual Connection* FindOrConnect(const std::shared_ptr<Link>& link) = 0;
+    // The link to a peer, or null. A missing link is requested in the same way.
+    virtual std::shared_ptr<Link> LinkToPeer(uint64_t group, const std::string& peer) = 0;
 
-    // As in Progress.
+    // These report one stripe's part of TaskCallbacks.
     virtual void OnFailed(const Task* task, const Fault& fault) = 0;
-    virtual void OnSettled(const Task* task, bool fenced, bool released) = 0;
+    virtual void OnStripeDone(const Task* task, bool fenced, bool released) = 0;
 
    protected:
-    ~Host() = default;
+    ~Owner() = default;
   };
 
-  Executor(Host& host, uint32_t stripe, const Kernels& kernels, Budget& budget, Staging& staging)
-      : host_(host), stripe_(stripe), kernels_(kernels), budget_(budget), staging_(staging) {}
+  Executor(Owner& owner, uint32_t stripe, const Kernels& kernels, Budget& budget, Staging& staging)
+      : owner_(owner), stripe_(stripe), kernels_(kernels), budget_(budget), staging_(staging) {}
 
   void Start(std::shared_ptr<const Task> task);
   void Stop(const Task* task);
 
-  // Tries again what waits for a connection; or fails what waits for one on that link.
+  // Resume retries the steps that wait for a connection. Refuse fails the steps that wait for a connection on `link`.
   void Resume();
   void Refuse(const Link& link, const Failure& failure);
 
-  // Copies and reduces about that many bytes at most, so that the thread soon looks at its sockets again.
+  // Copies and reduces at most about `bytes`, so that the thread soon polls its sockets again.
   void Work(int64_t bytes);
   bool HasWork() const { return !ready_.empty(); }
 
@@ -52,13 +56,14 @@ class Executor {
     Run& run;
     const Block& block;
     const uint64_t repeat;
+    // Whether the slots come from the budget, and not from the queue's reserve.
     const bool borrowed;
-    // By step: the number of each send and receive among the task's messages with that peer.
+    // Indexed by step: the number of each send and receive among the task's messages with that peer.
     std::vector<uint64_t> messages{};
     size_t next = 0;
-    // Each is taken when a step first needs it.
-    Staged slots[kSlotsPerPass] = {};
-    // Unfinished steps: all of them, the loads, and those that read and write each slot.
+    // A slot is taken when a step first needs it.
+    SlotSpan slots[kSlotsPerPass] = {};
+    // Counts of unfinished transfers: all, the loads, and the readers and writers of each slot.
     int unfinished = 0, loads = 0, readers[kSlotsPerPass] = {}, writers[kSlotsPerPass] = {};
   };
 
@@ -72,45 +77,45 @@ class Executor {
     std::list<Pass> passes{};
     // Messages so far, by peer.
     std::vector<uint64_t> sent{}, received{};
-    // The links that it has messages on, and those that it has stored through since they were flushed.
-    std::set<std::shared_ptr<Link>> messaged{}, stored{};
+    // The links that the run has sent or received on, and the links that it has stored through and not yet flushed.
+    std::set<std::shared_ptr<Link>> message_links{}, unflushed_links{};
     // Unfinished loads, stores and flushes.
-    int touching = 0;
-    bool ready = false, queued = true, stopped = false, withdrawn = false, fenced = false;
+    int buffer_transfers = 0;
+    bool ready = false, queued = true, stopped = false, cancelled = false, fenced = false;
   };
 
   struct Queue {
-    // Those with passes yet to start.
+    // The runs that still have passes to start.
     std::deque<Run*> runs;
     uint32_t running = 0;
     bool reserve_taken = false;
   };
 
-  // What a step waits for. The link is unknown while a peer has no route.
+  // A step that waits for a connection. `link` is null while the peer has no route.
   struct Awaited {
     const Step* step;
     std::shared_ptr<Link> link;
   };
 
   void Wake(Run& run);
-  // With no step, it was the flush of that link.
+  // A null `step` means that the flush of `link` failed.
   void Fail(Run& run, const Failure& failure, const Step* step, uint32_t link = 0);
-  void Serve(Run& run);
+  void MakeProgress(Run& run);
   bool StartPass(Run& run);
-  void Retire(Pass& pass);
+  void EndPass(Pass& pass);
   void Dequeue(Run& run);
   void WakeQueue(uint64_t id);
-  void Settle(Run& run);
+  void FlushAndReport(Run& run);
 
   void Advance(Pass& pass);
-  static bool IsHeld(const Pass& pass, const Step& step);
+  static bool MustWait(const Pass& pass, const Step& step);
   bool Issue(Pass& pass, const Step& step);
   Connection* ConnectionFor(Run& run, const Step& step);
-  void Transfer(Pass& pass, const Step& step, Connection& connection, const Staged& bytes);
-  static void Count(Pass& pass, const Step& step, int change);
-  static void Finish(Pass& pass, const Step& step, const Failure& failure);
+  void Transfer(Pass& pass, const Step& step, Connection& connection, const SlotSpan& bytes);
+  static void CountTransfer(Pass& pass, const Step& step, int change);
+  static void OnTransferDone(Pass& pass, const Step& step, const Failure& failure);
 
-  Host& host_;
+  Owner& owner_;
   const uint32_t stripe_;
   const Kernels& kernels_;
   Budget& budget_;
@@ -120,7 +125,7 @@ class Executor {
   std::deque<Run*> ready_;
   std::multimap<Run*, Awaited> waiting_;
   // What is left of the bytes that Work was given.
-  int64_t allowance_ = 0;
+  int64_t bytes_left_ = 0;
 };
 
 }  // namespace offramp::plane

@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint64_t kMaxWord = uint64_t{1} << 53;
 constexpr uint64_t kMaxBuffers = 1 << 16, kMaxRanks = 1 << 24;
-// A stripe steps through the other stripes' turns without giving way.
-constexpr uint64_t kMaxTurn = 1 << 10;
+// A stripe skips over other stripes' passes without yielding, so their number must be bounded.
+constexpr uint64_t kMaxPassesPerTurn = 1 << 10;
 
 void Require(bool holds, const char* what) {
   if (!holds) throw std::invalid_argument(std::string("a program held ") + what);
@@ -44,13 +44,13 @@ Program::Program(const double* data, size_t count, std::vector<std::string> name
   op_ = Op(std::max<uint64_t>(words.Take(0, uint64_t(Op::kMaxloc)), uint64_t(Op::kSum)));
   slot_bytes = words.Take(1, kMaxTransferBytes);
   stripes_ = words.Take(1, kMaxStripes);
-  turn_ = words.Take(1, kMaxTurn);
+  passes_per_turn_ = words.Take(1, kMaxPassesPerTurn);
 
   std::vector<bool> busy(stripes_);
   while (words.left() > 0) {
     Block& block = blocks.emplace_back(Block{words.Take(0, kMaxWord), words.Take(1, kMaxWord), {}});
     block.steps.resize(words.Take(0, words.left()));
-    // Passes without a step cost nothing, so the executor would never give way among them.
+    // Drop empty passes. They count as no work, so the executor would never yield among them.
     if (!eager && block.steps.empty()) {
       blocks.pop_back();
       continue;
@@ -67,7 +67,8 @@ Program::Program(const double* data, size_t count, std::vector<std::string> name
       Check(step, block.repeats);
       slots = std::max<size_t>(slots, step.slot + 1);
     }
-    const uint64_t first_turn = block.place / turn_, last_turn = (block.place + block.repeats - 1) / turn_;
+    const uint64_t first_turn = block.first_pass / passes_per_turn_;
+    const uint64_t last_turn = (block.first_pass + block.repeats - 1) / passes_per_turn_;
     for (uint64_t turn = first_turn; turn <= std::min(last_turn, first_turn + stripes_); turn++) {
       busy[turn % stripes_] = true;
     }

@@ -1,4 +1,5 @@
-// A schedule as flat data. ../../schedules/program.ts compiles it, and schedule.ts there says what each step means.
+// A schedule as flat data. core/schedules/program.ts compiles it, and core/schedules/schedule.ts defines the steps. A
+// repeated pass is stored once, with a count and a stride, so a program's size does not depend on the call's length.
 #pragma once
 
 #include <cstdint>
@@ -17,20 +18,21 @@ struct Step {
   enum Kind : uint8_t { kLoad, kStore, kSend, kReceive, kWiden, kReduce, kFinish, kDuplicate, kPublish, kCollect };
   Kind kind;
   uint8_t slot;
-  // By kind: a buffer, a peer, the slot that is read, or an engine.
+  // Depending on the kind: a buffer, a peer, the source slot, or an engine.
   uint32_t other;
+  // The byte offset within the slot.
   uint32_t at;
-  // Bytes; or elements, for arithmetic.
+  // In bytes, or in elements for arithmetic.
   uint32_t size;
-  // For a reduce, whether it reads an accumulator. For a finish, the ranks.
+  // For a reduce: whether the source is an accumulator. For a finish: the number of ranks.
   uint32_t detail;
-  // The offset grows by the stride with each repeat.
+  // The offset within the buffer, which grows by the stride with each repeat.
   uint64_t offset, stride;
 };
 
-// Passes that differ only in their offsets. The first is at `place` in the call, and each repeat one further.
+// Consecutive passes that differ only in their offsets. `first_pass` is the index of the first among the call's passes.
 struct Block {
-  uint64_t place, repeats;
+  uint64_t first_pass, repeats;
   std::vector<Step> steps;
 };
 
@@ -42,21 +44,22 @@ class Program {
   // Throws unless every load and store stays within buffers of these lengths.
   void CheckBuffers(const std::vector<uint64_t>& lengths) const;
 
-  uint32_t StripeAt(uint64_t place) const { return place / turn_ % stripes_; }
+  // The stripes take turns, each running `passes_per_turn_` consecutive passes.
+  uint32_t StripeAt(uint64_t pass) const { return pass / passes_per_turn_ % stripes_; }
 
   // Runs a step that only touches slots.
   void Compute(const Kernels& kernels, const Step& step, uint8_t* slot, const uint8_t* from) const;
 
-  // Two blocks, which run before the agreement round and after it.
+  // An eager program has two blocks: one runs before the agreement round, and one after.
   bool eager;
-  // Of a pass.
+  // The size and the number of the slots that one pass uses.
   size_t slot_bytes, slots = 1;
   std::vector<Block> blocks;
-  // The engines that it exchanges messages with, by the names of their routes.
+  // The engines that the program exchanges messages with, named as in Plane::Route.
   const std::vector<std::string> peers;
-  // Those that have passes.
+  // The stripes that have passes to run.
   std::vector<uint32_t> stripes;
-  // What it costs to keep.
+  // The program's size in memory.
   size_t bytes = sizeof(Program);
 
  private:
@@ -64,8 +67,8 @@ class Program {
 
   Type type_;
   Op op_;
-  uint64_t stripes_, turn_;
-  // By buffer: where its last load or store ends.
+  uint64_t stripes_, passes_per_turn_;
+  // For each buffer: where its last load or store ends.
   std::vector<uint64_t> extents_;
 };
 

@@ -8,16 +8,16 @@ namespace offramp::plane {
 namespace {
 
 constexpr size_t kHugePageBytes = 2 << 20;
-// Slabs go after one to two of these without use.
+// Slabs are unmapped after one to two idle periods of this length.
 constexpr int64_t kIdleMs = 5000;
-// But for these, which are enough for one call. A new slab's pages take longer to fault in than to send.
+// This many slabs stay mapped, which is enough for one call. Faulting in a new slab takes longer than sending it.
 constexpr size_t kKeptSlabs = 2;
 
 // Slots start this far into a page. The kernel copies several times slower on AMD's Zen 3 if the two sides lie just a
 // few bytes apart within their pages, and malloc puts a large buffer 16 bytes into one.
 constexpr size_t kSlotOffset = 2048;
 
-// On a huge page, a slot is one piece for the TLB, for splice and for an RDMA device.
+// On a huge page, a slot is contiguous for the TLB, for splice and for an RDMA device.
 uint8_t* MapSlab(size_t slab_bytes) {
   const size_t bytes = slab_bytes + getpagesize();
   void* room = mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -51,17 +51,17 @@ Slab::~Slab() {
   budget_.mapped.fetch_sub(bytes, std::memory_order_relaxed);
 }
 
-Staging::Staging(Loop& loop, Budget& budget, std::function<void()> crowded)
-    : budget_(budget), crowded_(std::move(crowded)), idle_(loop, [this] {
+Staging::Staging(Loop& loop, Budget& budget, std::function<void()> on_pressure)
+    : budget_(budget), on_pressure_(std::move(on_pressure)), idle_(loop, [this] {
         const bool used = std::exchange(used_lately_, false);
         if (!used) Trim(kKeptSlabs);
         if (used || slabs_.size() > kKeptSlabs) idle_.Start(kIdleMs);
       }) {}
 
-// Moves a slot that the group may have to the back. False if a new slab is needed, or would be better.
-bool Staging::Choose(std::vector<Staged>& free, uint64_t group) {
-  const auto usable = [](const Staged& slot) { return !slot.slab->retired; };
-  const auto fits = [&](const Staged& slot) {
+// Moves a slot that the group may use to the back of `free`. Returns false if a new slab should be mapped instead.
+bool Staging::Choose(std::vector<SlotSpan>& free, uint64_t group) {
+  const auto usable = [](const SlotSpan& slot) { return !slot.slab->retired; };
+  const auto fits = [&](const SlotSpan& slot) {
     const auto exposure = slot.slab->exposures.find(slot.data);
     return usable(slot) && (exposure == slot.slab->exposures.end() || exposure->second.group == group);
   };
@@ -69,7 +69,7 @@ bool Staging::Choose(std::vector<Staged>& free, uint64_t group) {
     std::rotate(free.rbegin(), found, std::next(found));
     return true;
   }
-  // Keys are slow to make, so groups take them from each other only once memory is getting short.
+  // Registering is slow, so a group takes over another group's slot only when memory is getting short.
   const auto oldest = std::find_if(free.begin(), free.end(), usable);
   if (oldest == free.end() || budget_.mapped.load(std::memory_order_relaxed) < budget_.bytes / 4) return false;
   oldest->slab->exposures.erase(oldest->data);
@@ -95,21 +95,21 @@ void Staging::Warm(size_t slot_bytes) {
   if (!idle_.running()) idle_.Start(kIdleMs);
 }
 
-Staged Staging::Take(size_t slot_bytes, uint64_t group) {
+SlotSpan Staging::Take(size_t slot_bytes, uint64_t group) {
   used_lately_ = true;
-  std::vector<Staged>& free = free_[slot_bytes];
+  std::vector<SlotSpan>& free = free_[slot_bytes];
   if (!Choose(free, group)) {
-    if (budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4 * 3) crowded_();
+    if (budget_.mapped.load(std::memory_order_relaxed) > budget_.bytes / 4 * 3) on_pressure_();
     Grow(slot_bytes);
   }
   if (!idle_.running()) idle_.Start(kIdleMs);
-  const Staged slot = free.back();
+  const SlotSpan slot = free.back();
   free.pop_back();
   slot.slab->used_++;
   return slot;
 }
 
-void Staging::Give(const Staged& slot) {
+void Staging::Give(const SlotSpan& slot) {
   slot.slab->used_--;
   if (!slot.slab->retired)
     free_[slot.slab->slot_bytes].push_back(slot);
@@ -127,7 +127,7 @@ void Staging::Trim(size_t kept) {
   }
   const auto gone = [](const Slab& slab) { return slab.retired && slab.used_ == 0; };
   for (auto& [size, free] : free_) {
-    free.erase(std::remove_if(free.begin(), free.end(), [&](const Staged& slot) { return gone(*slot.slab); }),
+    free.erase(std::remove_if(free.begin(), free.end(), [&](const SlotSpan& slot) { return gone(*slot.slab); }),
                free.end());
   }
   slabs_.erase(std::remove_if(slabs_.begin(), slabs_.end(), [&](const auto& slab) { return gone(*slab); }),

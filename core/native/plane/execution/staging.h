@@ -1,4 +1,5 @@
-// The buffers that every byte passes through. The budget is the agent's, and each thread maps its own slabs.
+// Staging: the engine's own buffers, which every byte passes through. The agent has one budget, and each thread maps
+// its own slabs.
 #pragma once
 
 #include <atomic>
@@ -13,8 +14,8 @@
 
 namespace offramp::plane {
 
-// The half of the budget that is taken without waiting. TypeScript deals out the rest; see core/plane/plane.ts.
-// The counters publish no other memory, so relaxed order is enough.
+// Accounts for the half of the staging budget that collectives take without waiting. core/plane/plane.ts divides the
+// other half. The counters publish no other memory, so relaxed order is enough.
 class Budget {
  public:
   explicit Budget(size_t bytes) : bytes(bytes) {}
@@ -28,7 +29,7 @@ class Budget {
   void Give(size_t taken) { taken_.fetch_sub(taken, std::memory_order_relaxed); }
 
   const size_t bytes;
-  // Of all threads' slabs.
+  // The size of all threads' slabs.
   std::atomic<size_t> mapped{0};
 
  private:
@@ -44,16 +45,17 @@ class Slab {
 
   const size_t slot_bytes, bytes;
   uint8_t* const data;
-  // What transports keep for it, such as a registration, by any address of theirs. It is destroyed before the pages.
+  // Per-transport state, such as a memory registration, keyed by an address that the transport chooses. It is destroyed
+  // before the pages are unmapped.
   std::map<const void*, std::shared_ptr<void>> attachments;
-  // Likewise the keys with which peers can write to one slot. They die before it serves another group.
+  // The keys that let peers write to one slot. They are destroyed before the slot serves another group.
   struct Exposure {
     uint64_t group;
     std::map<const void*, std::shared_ptr<void>> keys;
   };
   // By the slot's first byte.
   std::map<const uint8_t*, Exposure> exposures;
-  // A transfer was cut short, and the kernel may still read its slot. So no slot is handed out again.
+  // Set when a transfer was cut short and the kernel may still read its slot. The slab's slots are then never reused.
   bool retired = false;
 
  private:
@@ -62,39 +64,39 @@ class Slab {
   size_t used_ = 0;
 };
 
-// Bytes of a slot.
-struct Staged {
+// A range of bytes within one slot.
+struct SlotSpan {
   Slab* slab = nullptr;
   uint8_t* data = nullptr;
   size_t length = 0;
 };
 
-// One thread's slots. Whoever takes one must have budget for it.
+// One thread's slots. The caller must hold budget for each slot that it takes.
 class Staging {
  public:
-  // `crowded` is called when the threads together have mapped most of the budget.
-  Staging(Loop& loop, Budget& budget, std::function<void()> crowded);
+  // `on_pressure` is called when the threads together have mapped most of the budget.
+  Staging(Loop& loop, Budget& budget, std::function<void()> on_pressure);
 
-  // No peer but those of `group` can reach it. Throws if there is no memory.
-  Staged Take(size_t slot_bytes, uint64_t group = 0);
-  void Give(const Staged& slot);
+  // Returns a slot that only the peers of `group` can reach. Throws if there is no memory.
+  SlotSpan Take(size_t slot_bytes, uint64_t group = 0);
+  void Give(const SlotSpan& slot);
 
-  // Faults in enough for one call, unless there are free slots of that size. Throws if there is no memory.
+  // Faults in enough slots for one call, unless some of that size are free. Throws if there is no memory.
   void Warm(size_t slot_bytes);
-  // Unmaps the slabs that are not in use, but for the oldest `kept`.
+  // Unmaps the unused slabs, except for the oldest `kept` slabs.
   void Trim(size_t kept = 0);
   // Drops one transport's attachments and keys.
   void Detach(const void* owner);
 
  private:
   Slab& Grow(size_t slot_bytes);
-  bool Choose(std::vector<Staged>& free, uint64_t group);
+  bool Choose(std::vector<SlotSpan>& free, uint64_t group);
 
   Budget& budget_;
-  const std::function<void()> crowded_;
+  const std::function<void()> on_pressure_;
   std::vector<std::unique_ptr<Slab>> slabs_;
-  // By size. The last to be given back is the likeliest to be in cache.
-  std::map<size_t, std::vector<Staged>> free_;
+  // Free slots by size. The most recently freed slot is the likeliest to be in cache.
+  std::map<size_t, std::vector<SlotSpan>> free_;
   bool used_lately_ = false;
   Loop::Timer idle_;
 };

@@ -1,3 +1,4 @@
+// A task is one run of a program: a collective, or a copy that TypeScript has started.
 #pragma once
 
 #include <memory>
@@ -8,16 +9,17 @@
 
 namespace offramp::plane {
 
-// Bytes that a program loads or stores: `local`, or else at `remote` on the other side of `link`.
+// A buffer that a program loads from or stores to. It is at `remote` on the other side of `link`, or `local` if there
+// is no link.
 struct Buffer {
   Region local;
   std::shared_ptr<Link> link;
   Remote remote;
   uint64_t length = 0;
-  // If this is set, they are at `remote.offset` of that file, and can only be stored. It must stay open.
+  // If set, the buffer is at `remote.offset` in this file, and can only be stored to. The file must stay open.
   int file = -1;
 
-  static Buffer Holding(std::string bytes) {
+  static Buffer FromBytes(std::string bytes) {
     const auto held = std::make_shared<std::string>(std::move(bytes));
     return {{held, reinterpret_cast<uint8_t*>(held->data()), held->size()}, nullptr, {}, held->size()};
   }
@@ -25,37 +27,37 @@ struct Buffer {
   std::string_view view() const { return {reinterpret_cast<const char*>(local.data), local.length}; }
 };
 
-// A failure, and what it was a failure of.
+// A failure, with the buffer, peer or link that it concerns.
 struct Fault : Failure {
   // The buffer, or -1.
   int buffer = -1;
-  // The name of the peer's route, or nothing.
+  // The peer's name, or empty.
   std::string peer;
   // The link to the memory that could not be reached, or 0.
   uint32_t link = 0;
 };
 
-// A program with its bindings. Its stripes share it, and change nothing but the bytes of its buffers.
+// A program with its buffers. All stripes share the task, and change only the buffers' contents.
 struct Task {
   std::shared_ptr<const Program> program;
   std::vector<Buffer> buffers;
   // The handle of its group, for Events::PeerNeeded.
   uint64_t owner = 0;
-  // With a message's number, these make its label. Even flows are collectives, and odd ones copies.
+  // These and a message's number make its Label. Collectives have even flows, and copies have odd flows.
   uint64_t group = 0, flow = 0;
-  // Tasks of one queue start their passes in order, and each stripe runs `window` of those at once. One pass at a time
-  // is on the queue's reserve, which whoever starts the task must hold. The others borrow from the budget, if they can.
+  // The tasks of one queue start their passes in order, and each stripe runs up to `window` passes at once. One pass
+  // uses the queue's reserve, which the task's starter must hold. The other passes borrow from the budget if they can.
   uint64_t queue = 0;
   uint32_t window = 1;
 };
 
-// How a task goes, heard on the main thread and in this order.
-struct Progress {
-  // A stripe has failed, and all are being stopped.
+// These are called on the main thread, in this order.
+struct TaskCallbacks {
+  // A stripe has failed, and all stripes are being stopped.
   std::function<void(const Fault&)> failed;
-  // Nothing touches its buffers any more, and all that it has stored can be seen. This is the fence.
+  // The fence: nothing touches the task's buffers any more, and all its stores are visible.
   std::function<void()> fenced;
-  // It holds no staging. After a stop, that may wait for a peer.
+  // The task holds no staging. After a stop, this may have to wait for a peer.
   std::function<void()> released;
 };
 

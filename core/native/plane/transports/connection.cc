@@ -37,7 +37,7 @@ void Connection::OnFrame(std::string frame) {
   owner_.OnFrame(*this, std::move(frame));
 }
 
-void Connection::Send(const Label& label, const Staged& from, Done done) {
+void Connection::Send(const Label& label, const SlotSpan& from, Done done) {
   Waiting send{label, from, std::move(done)};
   const auto credit = credits_.extract(label);
   if (credit) return Deliver(send, credit.mapped());
@@ -54,13 +54,13 @@ void Connection::Deliver(const Waiting& send, const Control& credit) {
   try {
     transport_->SendMessage(send.slot, credit, send.done);
   } catch (const Exhausted& error) {
-    // The receiver is about to cancel it, and must get an answer.
+    // Keep the credit. The receiver is about to cancel it, and needs a kDecline in answer.
     credits_.emplace(credit.label, credit);
     send.done({Failure::kExhausted, error.what()});
   }
 }
 
-void Connection::Receive(const Label& label, const Staged& into, Done done) {
+void Connection::Receive(const Label& label, const SlotSpan& into, Done done) {
   const Remote room = transport_->Expose(into, label.group);
   while (receives_.count(++tickets_) > 0) continue;
   transport_->SendControl({Control::kCredit, tickets_, label, room.offset, room.key, uint32_t(into.length)});
@@ -68,7 +68,7 @@ void Connection::Receive(const Label& label, const Staged& into, Done done) {
   receives_.emplace(tickets_, Waiting{label, into, std::move(done)});
 }
 
-void Connection::Withdraw(uint64_t group, uint64_t flow) {
+void Connection::CancelFlow(uint64_t group, uint64_t flow) {
   for (auto at = sends_.lower_bound({group, flow, 0}); at != sends_.end(); at = sends_.erase(at)) {
     if (at->first.group != group || at->first.flow != flow) break;
     at->second.done({Failure::kStopped, {}});
@@ -111,14 +111,14 @@ void Connection::OnCredit(const Control& credit) {
   if (!credits_.emplace(credit.label, credit).second) throw ProtocolError("two credits for one message");
 }
 
-uint8_t* Connection::RoomFor(uint32_t ticket, size_t length) {
+uint8_t* Connection::ReceiveBuffer(uint32_t ticket, size_t length) {
   const auto found = receives_.find(ticket);
   if (found == receives_.end() || found->second.slot.length != length) throw ProtocolError("a message for no credit");
   return found->second.slot.data;
 }
 
 void Connection::OnMessage(uint32_t ticket, size_t length) {
-  RoomFor(ticket, length);
+  ReceiveBuffer(ticket, length);
   FinishReceive(ticket, {});
 }
 

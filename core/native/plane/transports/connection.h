@@ -1,5 +1,6 @@
-// One stripe's use of one link. It pairs each send with its receive: the receiver names a slot in a credit, and only
-// then does the sender write. So a link never carries bytes that have nowhere to go, and can always be read.
+// One stripe's connection on one link. It matches sends with receives: the receiver names a slot in a credit, and only
+// then does the sender write. Every byte on a link therefore has a destination, so the link can always be read, and a
+// group that waits does not block other groups.
 #pragma once
 
 #include <map>
@@ -22,7 +23,7 @@ class Connection final : Transport::Handler {
     virtual void OnOpened(Connection&) = 0;
     virtual void OnFrame(Connection&, std::string frame) = 0;
     virtual void WantTransmit(Connection&) = 0;
-    // It must be destroyed by a deferred job.
+    // The owner must destroy the connection in a deferred job, not here.
     virtual void OnClosed(Connection&, const Closure&) = 0;
 
    protected:
@@ -37,21 +38,21 @@ class Connection final : Transport::Handler {
   void Close(const std::string& reason);
   void Transmit();
 
-  // Null once it has closed.
+  // Null once the connection has closed.
   Transport* transport() const { return closure ? nullptr : transport_.get(); }
 
-  // These need it open. They throw Exhausted if the slot cannot be pinned.
-  void Send(const Label& label, const Staged& from, Done done);
-  void Receive(const Label& label, const Staged& into, Done done);
+  // The connection must be open. These throw Exhausted if the slot cannot be pinned.
+  void Send(const Label& label, const SlotSpan& from, Done done);
+  void Receive(const Label& label, const SlotSpan& into, Done done);
 
-  // Ends a flow's sends and receives as soon as their slots are safe, with kStopped unless they were under way.
-  void Withdraw(uint64_t group, uint64_t flow);
+  // Cancels a flow's sends and receives. Each completes as soon as its slot can safely be reused.
+  void CancelFlow(uint64_t group, uint64_t flow);
 
   // Whether either side has a message waiting.
   bool busy() const { return !(credits_.empty() && sends_.empty() && receives_.empty()); }
   bool quiet() const { return transport_ && transport_->IsQuiet(); }
 
-  // Whether a group is waiting for the other side's data, and for its credit.
+  // Returns whether the group waits for data from the other side, and whether it waits for a credit.
   std::pair<bool, bool> Awaits(uint64_t group) const;
 
   const std::shared_ptr<Link> link;
@@ -61,14 +62,14 @@ class Connection final : Transport::Handler {
  private:
   struct Waiting {
     Label label;
-    Staged slot;
+    SlotSpan slot;
     Done done;
   };
 
   void OnOpened() override { owner_.OnOpened(*this); }
   void OnFrame(std::string frame) override;
   void OnControl(const Control& control) override;
-  uint8_t* RoomFor(uint32_t ticket, size_t length) override;
+  uint8_t* ReceiveBuffer(uint32_t ticket, size_t length) override;
   void OnMessage(uint32_t ticket, size_t length) override;
   void WantTransmit() override;
   void OnClosed(const Closure& closure) override;

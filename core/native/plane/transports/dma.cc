@@ -18,7 +18,7 @@
 namespace offramp::plane {
 namespace {
 
-// A DMA engine writes to memory, and not through the DPU's cache. Shorter writes are quicker through it.
+// A real DMA engine bypasses the DPU's cache, so long writes do too. Shorter writes are faster through the cache.
 constexpr size_t kUncachedBytes = 128 * 1024;
 
 // Where the other side finds a region's file.
@@ -59,7 +59,8 @@ struct Mapping {
   std::optional<TruncationGuard> guard;
 };
 
-// Empty if the region has been released since, and its descriptor perhaps reused. Transfers to it are then refused.
+// Returns an empty region if the host has released it since, and perhaps reused its descriptor. Transfers to it are
+// then refused.
 Region MapHandle(const Handle& handle) {
   const std::string path = "/proc/" + std::to_string(handle.pid) + "/fd/" + std::to_string(handle.fd);
   Descriptor file(open(path.c_str(), O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
@@ -90,7 +91,7 @@ Region MapHandle(const Handle& handle) {
 struct DmaState {
   // The other side's regions, by its ids.
   Regions mapped;
-  // The other side takes a hang-up for a fence. So this keeps the socket open until every stripe has stopped.
+  // The other side treats a hang-up as a fence, so the socket stays open until every stripe has stopped.
   std::mutex mutex;
   std::shared_ptr<Descriptor> socket;
   // Only for the main thread.
@@ -99,26 +100,26 @@ struct DmaState {
 
 class DmaTransport final : public Transport, Wire::Reader {
  public:
-  DmaTransport(Opening& opening, DmaState& state) : loop_(opening.loop), handler_(opening.handler), state_(state) {
+  DmaTransport(TransportParams& params, DmaState& state) : loop_(params.loop), handler_(params.handler), state_(state) {
     std::lock_guard lock(state.mutex);
-    if (opening.socket) {
-      state.socket = std::make_shared<Descriptor>(Checked(fcntl(opening.socket.get(), F_DUPFD_CLOEXEC, 0), "dup"));
-      state.primary = &wire_.emplace(opening, static_cast<Wire::Reader&>(*this));
+    if (params.socket) {
+      state.socket = std::make_shared<Descriptor>(Checked(fcntl(params.socket.get(), F_DUPFD_CLOEXEC, 0), "dup"));
+      state.primary = &wire_.emplace(params, static_cast<Wire::Reader&>(*this));
     }
     socket_ = state.socket;
   }
 
   void SendFrame(std::string frame) override { wire_->SendFrame(frame); }
 
-  void Read(const Staged& into, Remote from, Done done) override {
-    const Region part = Reach(from, into.length);
+  void Read(const SlotSpan& into, Remote from, Done done) override {
+    const Region part = FindMapped(from, into.length);
     if (!part.data) return done({Failure::kRefused, {}});
     std::memcpy(into.data, part.data, into.length);
     done({});
   }
 
-  void Write(const Staged& from, Remote to, Done done) override {
-    const Region part = Reach(to, from.length);
+  void Write(const SlotSpan& from, Remote to, Done done) override {
+    const Region part = FindMapped(to, from.length);
     if (!part.data) return done({Failure::kRefused, {}});
     if (from.length >= kUncachedBytes) {
       CopyPastCache(part.data, from.data, from.length);
@@ -138,7 +139,9 @@ class DmaTransport final : public Transport, Wire::Reader {
   }
 
  private:
-  Region Reach(Remote place, size_t length) const { return socket_ ? state_.mapped.Find(place, length) : Region(); }
+  Region FindMapped(Remote place, size_t length) const {
+    return socket_ ? state_.mapped.Find(place, length) : Region();
+  }
 
   Wire::Payload OnHeader(const Header& header) override {
     if (header.kind == Kind::kShare && header.length == sizeof(Handle)) return {true};
@@ -146,7 +149,8 @@ class DmaTransport final : public Transport, Wire::Reader {
     Wire::Reject(header);
   }
 
-  // Deferred, to keep its place among the frames. This transport is destroyed by a later job.
+  // Deferred, so that the record stays in order with the frames. A later job destroys this transport, so `this` is
+  // still valid.
   void OnRecord(const Header& header, std::string collected) override {
     loop_.Defer([this, id = header.key, collected] {
       state_.mapped.Remove(id);
@@ -171,13 +175,15 @@ class DmaTransport final : public Transport, Wire::Reader {
   Handler& handler_;
   DmaState& state_;
   std::shared_ptr<Descriptor> socket_;
-  // Only the primary has one.
+  // Only the primary connection has a wire.
   std::optional<Wire> wire_;
 };
 
 class DmaLink final : public Link {
  public:
-  std::unique_ptr<Transport> Open(Opening opening) override { return std::make_unique<DmaTransport>(opening, state_); }
+  std::unique_ptr<Transport> Open(TransportParams params) override {
+    return std::make_unique<DmaTransport>(params, state_);
+  }
   bool NeedsSecondaries() const override { return false; }
 
   Remote Grant(uint32_t id, const Region& region) override {

@@ -1,10 +1,12 @@
 // A direct lane over the lab's dma link. The DPU's process copies to and from the rank's own pages with
-// process_vm_readv and process_vm_writev, standing in for RDMA.
+// process_vm_readv and process_vm_writev, in place of RDMA. clients/c/direct/dma.c has the rank's side.
 //
-// The gate stands in for a key. It is a page that the rank maps at an address of this side's choosing, and every copy
-// names it too. The kernel stops at the first range that is not mapped, and a process is never frozen inside the call.
-// So once the rank has unmapped the gate, no copy begins, however long ago this side last looked. Nor can a copy reach
-// another program that has come to have the rank's pid. clients/c/direct/dma.c has the other side.
+// The gate takes the place of an RDMA key. It is a page that the rank maps at a random address, which this side
+// chooses. Every copy lists the gate before its payload. The kernel stops at the first unmapped range, and never
+// freezes a process inside the call. So no copy can begin once the rank has unmapped the gate, and no copy can reach
+// another program that reuses the rank's pid.
+//
+// The lab is no barrier between users. A rank whose pages never arrive, as with a stalled FUSE mount, stalls this DPU.
 #include <sys/random.h>
 #include <sys/uio.h>
 
@@ -15,9 +17,10 @@
 namespace offramp::plane {
 namespace {
 
-// The gate is followed by a flag for each stripe, which is set while that writes. A rank waits for them to clear.
+// One flag for each stripe follows the gate, and is set while that stripe writes. A closing rank waits for the flags to
+// clear.
 constexpr uint64_t kGateBytes = 64 << 10;
-// The kernel maps nothing here unasked, and the sanitizers leave it to the program.
+// Neither the kernel nor the sanitizers map anything in this range by themselves.
 constexpr uint64_t kGatesFrom = 0x5500'0000'0000, kGateCount = 0x50'0000'0000 / (2 * kGateBytes);
 
 struct Process {
@@ -29,28 +32,29 @@ iovec At(uint64_t address, size_t length) { return {reinterpret_cast<void*>(addr
 
 class DmaLaneTransport final : public Transport, Wire::Reader {
  public:
-  DmaLaneTransport(Opening& opening, Process process)
-      : handler_(opening.handler),
+  DmaLaneTransport(TransportParams& params, Process process)
+      : handler_(params.handler),
         pid_(process.pid),
         gate_(At(process.gate, 1)),
-        flag_(At(process.gate + kGateBytes + opening.stripe, 1)) {
-    if (!opening.socket) return;
-    wire_.emplace(opening, static_cast<Wire::Reader&>(*this), Wire::kRank);
-    // For Yama, which lets a process name one whose descendants may reach it. A lab is the parent of all its DPUs.
+        flag_(At(process.gate + kGateBytes + params.stripe, 1)) {
+    if (!params.socket) return;
+    wire_.emplace(params, static_cast<Wire::Reader&>(*this), Wire::kRank);
+    // Under Yama, a process can name one ptracer, whose descendants may access it. The lab is the parent of all its
+    // DPUs.
     wire_->Send({Kind::kGate, process.gate, static_cast<uint32_t>(getppid())});
   }
 
   void SendFrame(std::string frame) override { wire_->SendFrame(frame); }
 
-  // The gate comes last as well, so that what was read after it closed is thrown away.
-  void Read(const Staged& into, Remote from, Done done) override {
+  // The gate is also read last, so that the read fails if the rank unmapped the gate meanwhile.
+  void Read(const SlotSpan& into, Remote from, Done done) override {
     uint8_t unused;
     const iovec here[] = {{&unused, 1}, {into.data, into.length}, {&unused, 1}};
     const iovec there[] = {gate_, At(from.offset, into.length), gate_};
     done(Outcome(process_vm_readv(pid_, here, 3, there, 3, 0), 1, into.length, from, "read"));
   }
 
-  void Write(const Staged& from, Remote to, Done done) override {
+  void Write(const SlotSpan& from, Remote to, Done done) override {
     uint8_t set[] = {1, 1}, clear = 0;
     const iovec here[] = {{set, 2}, {from.data, from.length}, {&clear, 1}};
     const iovec there[] = {flag_, gate_, At(to.offset, from.length), flag_};
@@ -84,7 +88,7 @@ class DmaLaneTransport final : public Transport, Wire::Reader {
 
   Wire::Payload OnHeader(const Header& header) override { Wire::Reject(header); }
   void OnRecord(const Header&, std::string) override {}
-  // The rank fences its own memory, and has no way into this side's.
+  // Always fenced: the rank protects its own memory, and cannot reach this side's.
   void OnWireClosed(const std::string& reason, bool hung_up) override {
     handler_.OnClosed({reason, true, false, hung_up});
   }
@@ -92,7 +96,7 @@ class DmaLaneTransport final : public Transport, Wire::Reader {
   Handler& handler_;
   const pid_t pid_;
   const iovec gate_, flag_;
-  // Only the primary has one.
+  // Only the primary connection has a wire.
   std::optional<Wire> wire_;
 };
 
@@ -104,8 +108,8 @@ class DmaLane final : public LaneLink {
     process_ = {static_cast<pid_t>(pid), kGatesFrom + random % kGateCount * 2 * kGateBytes};
   }
 
-  std::unique_ptr<Transport> Open(Opening opening) override {
-    return std::make_unique<DmaLaneTransport>(opening, process_);
+  std::unique_ptr<Transport> Open(TransportParams params) override {
+    return std::make_unique<DmaLaneTransport>(params, process_);
   }
 
  private:

@@ -1,5 +1,17 @@
-// The interface that every transport implements. A Link joins two agents, and owns what they have granted each other.
-// It has one Transport for each stripe that uses it. That of stripe 0 is its primary, which also carries frames.
+// The interface that every transport implements. A Link joins two agents, or a DPU and a direct rank, and owns the
+// memory grants between them. It opens one Transport for each stripe that uses it. Stripe 0 has the primary connection,
+// which also carries frames, and the other stripes have secondary connections.
+//
+// To add a transport:
+// 1. Implement Link and Transport in a new file in this folder, which is compiled automatically. local.cc is the
+//    smallest example. tcp.cc also carries messages between engines, and uses wire.h for frames and heartbeats.
+// 2. Declare its factory at the end of this file, and call it from MakeLink in core/native/binding/addon.cc.
+// 3. Add its name to LinkKind in core/links/link.ts, to kindOf in core/links/choice.ts, and to the `link` settings in
+//    core/platform/config/schema.ts. For use between nodes, also add it to the setting's type in core/links/fabric.ts.
+// 4. Add it to the kinds in test/unit/core/links/links.test.ts, which tests this contract.
+//
+// A host assumes that every link but tcp supports direct ranks (agent-host/dpu.ts). So a link between a host and its
+// DPU also needs a LaneLink, an entry in MakeLane in addon.cc, and the rank's side; see clients/c/direct/transport.h.
 #pragma once
 
 #include <atomic>
@@ -11,6 +23,7 @@
 #include <string_view>
 
 #include "../execution/staging.h"
+#include "../util/errors.h"
 #include "../util/loop.h"
 
 namespace offramp::plane {
@@ -18,35 +31,25 @@ namespace offramp::plane {
 // The most that one read, write or message may move.
 constexpr size_t kMaxTransferBytes = 4 << 20;
 
-// What a peer sent is malformed. It costs that connection, or that group.
-struct ProtocolError : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
-// Memory could not be pinned. The message names the agent, its limit and the remedy.
-struct Exhausted : std::runtime_error {
-  using runtime_error::runtime_error;
-};
-
 // Mapped memory of this process. It stays mapped while `owner` is held.
 struct Region {
   std::shared_ptr<void> owner;
   uint8_t* data = nullptr;
   uint64_t length = 0;
-  // Its memfd, or -1. It is good only during Link::Grant.
+  // The region's memfd, or -1. It is valid only during Link::Grant.
   int fd = -1;
 
   bool Contains(uint64_t offset, uint64_t bytes) const { return offset <= length && bytes <= length - offset; }
 };
 
-// A place in the other side's memory. Adding to the offset moves within its region.
+// An address in the other side's memory. Adding to the offset moves within the same region.
 struct Remote {
   uint32_t key = 0;
   uint64_t offset = 0;
 };
 
 struct Failure {
-  // As CAUSES in ../plane.ts.
+  // As CAUSES in core/native/plane.ts.
   enum Cause { kNone, kStopped, kRefused, kLost, kExhausted, kFault, kBadAddress };
   Cause cause = kNone;
   std::string message;
@@ -54,65 +57,70 @@ struct Failure {
   explicit operator bool() const { return cause != kNone; }
 };
 
-// Called exactly once, on the transport's thread, and perhaps before the call that was given it returns.
+// A completion callback. It is called exactly once, on the transport's thread, possibly before the method that took it
+// returns.
 using Done = std::function<void(const Failure&)>;
 
-// Names a message: the n-th of a flow between two engines, on one stripe. A flow is a call or a copy of a group.
+// Identifies a message, as a tag does in MPI: the n-th message of a flow between two engines, on one stripe. A flow is
+// one collective or one copy of a group.
 struct Label {
   uint64_t group, flow, message;
 };
 
-// The flow control of messages. It travels as it is here, since x86 and Arm are both little-endian.
+// A flow-control record. It is sent in this layout, since x86 and Arm are both little-endian.
 struct Control {
   enum Kind : uint32_t {
     // The receiver has room for the message.
     kCredit = 1,
-    // The receiver no longer wants it. The sender answers with kDecline, unless the message is on its way.
+    // The receiver withdraws its credit. The sender answers with kDecline, unless it has already sent the message.
     kCancel,
     kDecline,
   };
   uint32_t kind;
-  // Names the receive in a kDecline, and when the message arrives.
+  // Identifies the receive. The message, or a kDecline, carries it back.
   uint32_t ticket;
   Label label;
-  // The room, as Transport::Expose named it.
+  // The receive buffer, as Transport::Expose returned it.
   uint64_t offset;
   uint32_t key, length;
 };
 static_assert(sizeof(Control) == 48);
 
+// Why a connection closed, and in what state.
 struct Closure {
   std::string reason;
   // No transfer of this connection can touch granted memory any more, on either side.
   bool fenced = false;
-  // Both sides live, but one could not pin the connection's queues.
+  // Both sides are alive, but one could not pin the connection's queues.
   bool exhausted = false;
-  // Of a direct lane: the process closed it, as it does when it exits.
+  // For a direct lane: the process closed it, as it does when it exits.
   bool hung_up = false;
-  // Or a kBadAddress broke it, and `reason` is the message of that.
+  // For a direct lane: a kBadAddress failure broke it, and `reason` is that failure's message.
   bool bad_address = false;
 
   Failure AsFailure() const { return {exhausted ? Failure::kExhausted : Failure::kLost, reason}; }
 };
 
-// All but Transport::Close are called only while it is open. Its owner destroys it after it has closed, and never
-// inside one of its callbacks.
+// One stripe's connection on a link, used by one thread. Only Close may be called after it has closed. Its owner
+// destroys it after it has closed, and never inside one of its callbacks.
 class Transport {
  public:
-  // Any of these may throw ProtocolError, which must close the transport with "it broke the protocol: ...".
+  // What a transport reports. If a method throws ProtocolError, the transport must close with the reason "it broke the
+  // protocol: ...".
   class Handler {
    public:
-    // The other side has spoken for the first time.
+    // The first bytes have arrived from the other side.
     virtual void OnOpened() = 0;
     virtual void OnFrame(std::string frame) = 0;
     virtual void OnControl(const Control& control) = 0;
-    // Where the message for a credit goes.
-    virtual uint8_t* RoomFor(uint32_t ticket, size_t length) = 0;
+    // Returns the buffer for an incoming message. A transport that writes straight to exposed memory does not need it.
+    virtual uint8_t* ReceiveBuffer(uint32_t ticket, size_t length) = 0;
+    // The whole message is in its buffer.
     virtual void OnMessage(uint32_t ticket, size_t length) = 0;
     // Asks for a call of Transmit before the thread sleeps.
     virtual void WantTransmit() = 0;
-    // Called once, when nothing can write to a slot any more. Unfinished transfers must be failed after it, with
-    // Closure::AsFailure.
+    // Called once, when nothing can write to a slot any more. The transport must then fail its unfinished transfers
+    // with Closure::AsFailure.
     virtual void OnClosed(const Closure& closure) = 0;
 
    protected:
@@ -121,81 +129,88 @@ class Transport {
 
   virtual ~Transport() = default;
 
-  // Frames arrive in order with each other, and in no order with transfers.
+  // Frames arrive in order, but are not ordered with transfers.
   virtual void SendFrame(std::string frame) = 0;
 
-  // One-sided transfers on what the other side has granted. They fail with kRefused elsewhere, but a write may
-  // instead be dropped without a word. Like Expose and SendMessage, they throw Exhausted if the slot cannot be pinned.
-  virtual void Read(const Staged& into, Remote from, Done done) = 0;
-  virtual void Write(const Staged& from, Remote to, Done done) = 0;
-  // Done when every write that has finished can be seen by the other side's programs.
+  // One-sided transfers on memory that the other side has granted. Outside a grant they fail with kRefused, though a
+  // write may instead be dropped silently. Like Expose and SendMessage, they throw Exhausted if the slot cannot be
+  // pinned.
+  virtual void Read(const SlotSpan& into, Remote from, Done done) = 0;
+  virtual void Write(const SlotSpan& from, Remote to, Done done) = 0;
+  // Completes when every finished write is visible to the other side's programs.
   virtual void Flush(Done done) { done({}); }
 
-  // Of a direct lane: done once it has reached the rank's memory. The failure says why it cannot.
+  // For a direct lane: tests that the rank's memory can be reached. A failure says why not.
   virtual void Probe(Done done) { Flush(std::move(done)); }
 
-  // Messages, which only links between engines carry. Controls arrive in order with each other.
-  virtual Remote Expose(const Staged&, uint64_t /* group */) { return {}; }
+  // Two-sided messages, which only links between engines carry. The receiver calls Expose, and sends the address in a
+  // credit with SendControl. The sender then calls SendMessage. Controls arrive in order.
+  virtual Remote Expose(const SlotSpan&, uint64_t /* group */) { return {}; }
   virtual void SendControl(const Control&) { throw ProtocolError("this link carries no messages"); }
-  // Done when the slot may be reused.
-  virtual void SendMessage(const Staged&, const Control& /* credit */, Done) {
+  // Completes when the slot may be reused.
+  virtual void SendMessage(const SlotSpan&, const Control& /* credit */, Done) {
     throw ProtocolError("this link carries no messages");
   }
 
-  // Whether the other side has missed heartbeats. If it has only stalled, what it leaves undone is no fault of the
-  // link.
+  // Whether the other side has missed heartbeats. Timeouts pause meanwhile, so that a stalled agent is not mistaken for
+  // a broken link.
   virtual bool IsQuiet() const { return false; }
 
-  // Sends what has been queued. All that one turn causes can so leave in one system call.
+  // Sends everything that is queued, so that one iteration of the loop needs only one system call.
   virtual void Transmit() {}
   virtual void Close(const std::string& reason) = 0;
 };
 
-// What a transport starts from.
-struct Opening {
+// The arguments of Link::Open.
+struct TransportParams {
   Loop& loop;
   Staging& staging;
   Transport::Handler& handler;
   uint32_t stripe;
-  // An admitted TCP socket, if the link needs one. The side that dialled says nothing until the other has spoken.
+  // An admitted TCP socket, if the link needs one. The side that dialled sends nothing until it has heard from the
+  // other side.
   Descriptor socket;
   bool dialled;
-  // The agent's setting.
+  // The agent's silence limit.
   int silence_seconds;
 };
 
-// Threads share it. Unless a method says otherwise, only the main thread calls it.
+// All threads share a link. Only the main thread calls a method, unless its comment says otherwise.
 class Link {
  public:
   virtual ~Link() = default;
 
-  // Called on the thread that will use the transport, which keeps the link alive. Failures close the transport.
-  virtual std::unique_ptr<Transport> Open(Opening opening) = 0;
-  // Whether each stripe needs a socket of its own, and not only the primary.
+  // Called on the thread that will use the transport. That thread keeps the link alive. An exception closes the
+  // connection.
+  virtual std::unique_ptr<Transport> Open(TransportParams params) = 0;
+  // Whether every stripe needs its own socket. Otherwise only the primary connection gets one.
   virtual bool NeedsSecondaries() const = 0;
   virtual bool IsLane() const { return false; }
-  // Whether every stripe opens as soon as the other side has spoken, and not when it is first needed.
+  // Whether all stripes open as soon as the other side is heard from. Otherwise each opens when first needed.
   virtual bool OpensEveryStripe() const { return false; }
 
-  // Lets the other side read and write a region, and returns how it names the first byte. May throw Exhausted.
+  // Lets the other side read and write a region. Returns the address that it must use for the first byte. May throw
+  // Exhausted.
   virtual Remote Grant(uint32_t id, const Region& region) = 0;
-  // Does ahead what Grant would take long over. Any thread may call it, and it may block. May throw Exhausted.
+  // Does the slow part of Grant in advance. Any thread may call it, and it may block. May throw Exhausted.
   virtual void Prepare(uint32_t /* id */, const Region&) {}
   virtual void Revoke(uint32_t id) = 0;
-  // Called once, after the main thread's transports have closed. It also undoes a Prepare that ends later.
+  // Called once, after the main thread's transports have closed. It must also undo a Prepare that is still running.
   virtual void RevokeAll() = 0;
 
-  // Set before any other thread knows of it.
+  // Set before any other thread sees the link.
   uint32_t id = 0;
-  // Once set, no thread opens a transport. Threads close theirs on a posted job, so it needs no ordering of its own.
+  // Once this is set, no thread opens a transport. Threads close their transports in a posted job, so relaxed order is
+  // enough.
   std::atomic<bool> closed{false};
-  // A connection has closed unfenced, perhaps before the main thread has heard. It publishes no other memory.
+  // Set when any connection closes without a fence, possibly before the main thread is told. It publishes no other
+  // memory.
   std::atomic<bool> unfenced{false};
-  // Counts those that have begun, so that TypeScript can tell an idle link.
+  // Counts the transfers that have begun, so that TypeScript can detect an idle link.
   std::atomic<uint64_t> transfers{0};
 };
 
-// That of a direct lane, which joins a DPU to one process of its host. Only the process lets the other side in.
+// The link of a direct lane, between a DPU and one process on its host. The DPU grants nothing to the process.
 class LaneLink : public Link {
  public:
   bool NeedsSecondaries() const override { return false; }
@@ -209,7 +224,7 @@ std::shared_ptr<Link> MakeTcpLink();
 std::shared_ptr<Link> MakeDmaLink();
 std::shared_ptr<Link> MakeDmaLane(uint32_t pid);
 std::pair<std::shared_ptr<Link>, std::shared_ptr<Link>> MakeLocalLinks();
-// These are built apart; see rdma/rdma.h.
+// The rdma transport is a separate addon, which hands over its factories in this struct; see rdma/rdma.h.
 struct RdmaMaker {
   std::shared_ptr<Link> (*link)(uint8_t traffic_class);
   std::shared_ptr<Link> (*lane)(uint8_t traffic_class, uint32_t stripes);

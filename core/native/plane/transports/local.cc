@@ -9,10 +9,10 @@ namespace {
 
 class LocalTransport;
 
-// By end.
+// What the two ends share. The arrays are indexed by end.
 struct LocalPair {
   Regions granted[2];
-  // Every copy shares it, so that closing can wait for those of other threads.
+  // Every copy holds a shared lock, so that closing can wait for other threads' copies.
   std::shared_mutex copying;
   // Only for the main thread.
   LocalTransport* primaries[2] = {};
@@ -20,8 +20,8 @@ struct LocalPair {
 
 class LocalTransport final : public Transport {
  public:
-  LocalTransport(const Opening& opening, LocalPair& pair, int end)
-      : handler_(opening.handler), pair_(pair), end_(end), is_primary_(opening.stripe == 0) {
+  LocalTransport(const TransportParams& params, LocalPair& pair, int end)
+      : handler_(params.handler), pair_(pair), end_(end), is_primary_(params.stripe == 0) {
     if (is_primary_) pair.primaries[end] = this;
   }
 
@@ -29,13 +29,13 @@ class LocalTransport final : public Transport {
     if (LocalTransport* other = pair_.primaries[1 - end_]) other->handler_.OnFrame(std::move(frame));
   }
 
-  void Read(const Staged& into, Remote from, Done done) override {
+  void Read(const SlotSpan& into, Remote from, Done done) override {
     std::shared_lock lock(pair_.copying);
     const Region part = pair_.granted[1 - end_].Find(from, into.length);
     Copy(into.data, part.data, into.length, done);
   }
 
-  void Write(const Staged& from, Remote to, Done done) override {
+  void Write(const SlotSpan& from, Remote to, Done done) override {
     std::shared_lock lock(pair_.copying);
     const Region part = pair_.granted[1 - end_].Find(to, from.length);
     Copy(part.data, from.data, from.length, done);
@@ -64,8 +64,8 @@ class LocalLink final : public Link {
  public:
   LocalLink(std::shared_ptr<LocalPair> pair, int end) : pair_(std::move(pair)), end_(end) {}
 
-  std::unique_ptr<Transport> Open(Opening opening) override {
-    return std::make_unique<LocalTransport>(opening, *pair_, end_);
+  std::unique_ptr<Transport> Open(TransportParams params) override {
+    return std::make_unique<LocalTransport>(params, *pair_, end_);
   }
   bool NeedsSecondaries() const override { return false; }
 

@@ -1,4 +1,4 @@
-// Sends without a copy: a payload's pages go through a pipe to the socket, by reference.
+// Zero-copy sends: vmsplice and splice pass a payload's pages to the socket by reference, through a pipe.
 #pragma once
 
 #include <fcntl.h>
@@ -13,7 +13,7 @@ namespace offramp::plane {
 // Splicing to a closed socket raises SIGPIPE, which the process must ignore, as Node does.
 class Pipe {
  public:
-  // Nothing, if the system allows no pipe or no splice. Each thread keeps one spare, which is usually enough.
+  // Returns null if the system allows no pipe or no splice. Each thread keeps one spare pipe, which is usually enough.
   static std::unique_ptr<Pipe> Take() {
     if (forbidden_) return nullptr;
     if (spare_) return std::move(spare_);
@@ -27,9 +27,9 @@ class Pipe {
     if (pipe->held_ == 0) spare_ = std::move(pipe);
   }
 
-  // Offers the socket those bytes, of which the pipe may hold the first from the last call. Returns as send does, with
-  // ENOTSUP if they must be copied.
-  ssize_t Lend(int socket, const uint8_t* data, size_t length) {
+  // Sends the bytes, and returns what send would. The pipe may still hold their start from the previous call. ENOTSUP
+  // means that the caller must copy them instead.
+  ssize_t Splice(int socket, const uint8_t* data, size_t length) {
     if (held_ == 0) {
       iovec part{const_cast<uint8_t*>(data), length};
       const ssize_t taken = vmsplice(in_.get(), &part, 1, SPLICE_F_NONBLOCK);
@@ -48,7 +48,7 @@ class Pipe {
 
   explicit Pipe(const int (&ends)[2]) : out_(ends[0]), in_(ends[1]) {}
 
-  // What a sandbox or an old kernel says.
+  // The errors that a sandbox or an old kernel returns.
   static bool IsForbidding(int error) { return error == EPERM || error == ENOSYS || error == EINVAL; }
 
   static ssize_t Refuse() {

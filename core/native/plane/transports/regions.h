@@ -7,7 +7,7 @@
 
 namespace offramp::plane {
 
-// Regions by id, for any thread. Whoever has found a part keeps its pages, even once it is removed.
+// A thread-safe table of regions by id. A result of Find keeps its pages mapped, even after Remove.
 class Regions {
  public:
   void Add(uint32_t id, Region region) {
@@ -25,7 +25,7 @@ class Regions {
     regions_.clear();
   }
 
-  // Its `data` is null if there is no such part.
+  // The result's `data` is null unless the whole range lies within a region.
   Region Find(Remote place, uint64_t length) const {
     std::lock_guard lock(mutex_);
     const auto found = regions_.find(place.key);

@@ -1,5 +1,5 @@
-// The tcp link, which works anywhere. The receiver's kernel copies every byte, and the sender's those of small
-// transfers.
+// The tcp link, which works anywhere. The receiver's kernel copies every byte. The sender's kernel copies only small
+// payloads: large ones are sent zero-copy, and their pages are reused only after the other side has acknowledged them.
 #include <cstring>
 
 #include "regions.h"
@@ -8,25 +8,25 @@
 namespace offramp::plane {
 namespace {
 
-// Below this, the further system calls and the acknowledgement cost more than the copy.
-constexpr size_t kLeastLentBytes = 64 * 1024;
-// A header would drop the higher bits, and so name another place. No region is that long.
+// Below this size, the extra system calls and the acknowledgement cost more than the copy.
+constexpr size_t kMinZeroCopyBytes = 64 * 1024;
+// A header has 48 bits for the offset, so a larger one would wrap around. No region is that long.
 constexpr uint64_t kMaxOffset = (uint64_t{1} << 48) - 1;
 
 class TcpTransport final : public Transport, Wire::Reader {
  public:
-  TcpTransport(Opening& opening, const Regions& granted)
-      : handler_(opening.handler), granted_(granted), wire_(opening, *this) {}
+  TcpTransport(TransportParams& params, const Regions& granted)
+      : handler_(params.handler), granted_(granted), wire_(params, *this) {}
 
   void SendFrame(std::string frame) override { wire_.SendFrame(frame); }
 
-  void Read(const Staged& into, Remote from, Done done) override {
+  void Read(const SlotSpan& into, Remote from, Done done) override {
     if (from.offset > kMaxOffset) return done({Failure::kRefused, {}});
     reads_.push_back({into, std::move(done)});
     wire_.Send({Kind::kRead, from.offset, from.key, static_cast<uint32_t>(into.length)});
   }
 
-  void Write(const Staged& from, Remote to, Done done) override {
+  void Write(const SlotSpan& from, Remote to, Done done) override {
     if (to.offset > kMaxOffset) return done({Failure::kRefused, {}});
     SendStaged({Kind::kWrite, to.offset, to.key}, from, true, std::move(done));
   }
@@ -37,9 +37,9 @@ class TcpTransport final : public Transport, Wire::Reader {
     handler_.WantTransmit();
   }
 
-  void SendMessage(const Staged& from, const Control& credit, Done done) override {
-    const bool lent = from.length >= kLeastLentBytes;
-    SendStaged({Kind::kMessage, lent, credit.ticket}, from, lent, std::move(done));
+  void SendMessage(const SlotSpan& from, const Control& credit, Done done) override {
+    const bool zero_copy = from.length >= kMinZeroCopyBytes;
+    SendStaged({Kind::kMessage, zero_copy, credit.ticket}, from, zero_copy, std::move(done));
   }
 
   bool IsQuiet() const override { return wire_.quiet(); }
@@ -53,7 +53,7 @@ class TcpTransport final : public Transport, Wire::Reader {
 
  private:
   struct Reading {
-    Staged into;
+    SlotSpan into;
     Done done;
   };
 
@@ -67,10 +67,10 @@ class TcpTransport final : public Transport, Wire::Reader {
     controls_.clear();
   }
 
-  void SendStaged(Header header, const Staged& from, bool awaits_ack, Done done) {
+  void SendStaged(Header header, const SlotSpan& from, bool awaits_ack, Done done) {
     header.length = from.length;
     unsent_.push_back({awaits_ack, header.kind == Kind::kWrite, std::move(done)});
-    wire_.SendBulk({header, from.data, from.length >= kLeastLentBytes, nullptr, [this] { OnSent(); }});
+    wire_.SendBulk({header, from.data, from.length >= kMinZeroCopyBytes, nullptr, [this] { OnSent(); }});
   }
 
   void OnSent() {
@@ -92,7 +92,8 @@ class TcpTransport final : public Transport, Wire::Reader {
   Wire::Payload OnHeader(const Header& header) override {
     switch (header.kind) {
       case Kind::kWrite:
-        // A write may cross the revocation of its region, which is no fault. It is then collected and dropped.
+        // A write may race with the revocation of its region. That is not an error, and the payload is read and
+        // dropped.
         written_ = granted_.Find({header.key, header.offset}, header.length);
         return {true, written_.data};
       case Kind::kRead:
@@ -105,7 +106,7 @@ class TcpTransport final : public Transport, Wire::Reader {
         if (header.length % sizeof(Control) != 0) throw ProtocolError("a part of a credit");
         return {true};
       case Kind::kMessage:
-        return {true, handler_.RoomFor(header.key, header.length)};
+        return {true, handler_.ReceiveBuffer(header.key, header.length)};
       default:
         Wire::Reject(header);
     }
@@ -142,11 +143,12 @@ class TcpTransport final : public Transport, Wire::Reader {
       header.kind = Kind::kRefused;
       return wire_.SendBulk({header, nullptr, false, nullptr, nullptr});
     }
-    // Nobody may change a span before its reader is done, and a memfd's pages never pass to another segment.
-    const bool lend = header.length >= kLeastLentBytes && part.fd >= 0;
-    has_lent_ |= lend;
+    // Zero-copy is safe here: nobody may change a buffer until its reader is done, and a memfd's pages never pass to
+    // another segment.
+    const bool zero_copy = header.length >= kMinZeroCopyBytes && part.fd >= 0;
+    sent_zero_copy_ |= zero_copy;
     header.kind = Kind::kData;
-    wire_.SendBulk({header, part.data, lend, std::move(part.owner), nullptr});
+    wire_.SendBulk({header, part.data, zero_copy, std::move(part.owner), nullptr});
   }
 
   void OnWireClosed(const std::string& reason, bool hung_up) override {
@@ -155,7 +157,7 @@ class TcpTransport final : public Transport, Wire::Reader {
       for (const Sending& sending : *queue) writing |= sending.writes;
     }
     written_ = {};
-    const Closure closure{reason, hung_up || !(has_lent_ || writing)};
+    const Closure closure{reason, hung_up || !(sent_zero_copy_ || writing)};
     handler_.OnClosed(closure);
     for (const Reading& reading : std::exchange(reads_, {})) reading.done(closure.AsFailure());
     for (auto* queue : {&unacked_, &unsent_}) {
@@ -168,17 +170,17 @@ class TcpTransport final : public Transport, Wire::Reader {
   std::deque<Reading> reads_;
   std::deque<Sending> unsent_, unacked_;
   std::string controls_;
-  // Keeps the pages that a write is being read into.
+  // Keeps the target of an incoming write mapped.
   Region written_;
-  // Granted pages that were lent to the kernel may still reach the other side, with whatever is written to them later.
-  bool has_lent_ = false;
+  // After a zero-copy send of granted pages, the kernel may still transmit them, including any later changes.
+  bool sent_zero_copy_ = false;
   Wire wire_;
 };
 
 class TcpLink final : public Link {
  public:
-  std::unique_ptr<Transport> Open(Opening opening) override {
-    return std::make_unique<TcpTransport>(opening, granted_);
+  std::unique_ptr<Transport> Open(TransportParams params) override {
+    return std::make_unique<TcpTransport>(params, granted_);
   }
   bool NeedsSecondaries() const override { return true; }
 

@@ -13,17 +13,18 @@
 namespace offramp::plane {
 namespace {
 
-// As in common/grpc/heartbeat.ts. Ticks are counted, and not time, since after a freeze the replies are waiting unread.
+// As in common/grpc/heartbeat.ts. Silence is counted in ticks and not by the clock, because after this process has been
+// frozen, the peer's heartbeats are still waiting unread.
 constexpr int kHeartbeatMs = 1000;
 // Credits and call limits keep a healthy connection far below these.
 constexpr size_t kMaxQueuedBytes = 1 << 30, kMaxQueuedBulks = 1 << 18;
-// Before other connections get a turn.
+// Limits the reads for one event, so that other connections are not starved.
 constexpr int kReadsPerEvent = 16;
 // A collected payload grows as it arrives, so a header alone costs little memory.
 constexpr size_t kCollectStepBytes = 1 << 20;
 constexpr size_t kMaxAcks = 255;
 // The longest request has two inline buffers, and two counts for each rank.
-constexpr size_t kMaxRequestBytes = 160 << 10, kMostUnreadByRank = 64 << 20;
+constexpr size_t kMaxRequestBytes = 160 << 10, kMaxUnreadByRank = 64 << 20;
 
 void PrepareSocket(int socket) {
   const int on = 1;
@@ -31,7 +32,7 @@ void PrepareSocket(int socket) {
   setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
-// The kernel of a rank that computes still answers. This keeps a firewall from forgetting an idle connection.
+// Keeps a firewall from forgetting an idle connection. A rank's kernel answers the probes even while the rank computes.
 void KeepAlive(int socket) {
   const int on = 1, seconds = 10;
   setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
@@ -39,7 +40,7 @@ void KeepAlive(int socket) {
   setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
 }
 
-// A string keeps its capacity, which after a huge frame would be a leak.
+// Frees a large string's capacity, which clear() alone would keep after a huge frame.
 void Empty(std::string& bytes) {
   if (bytes.capacity() > kCollectStepBytes) std::string().swap(bytes);
   bytes.clear();
@@ -47,19 +48,19 @@ void Empty(std::string& bytes) {
 
 }  // namespace
 
-Wire::Wire(Opening& opening, Reader& reader, Peer peer)
-    : handler_(opening.handler),
+Wire::Wire(TransportParams& params, Reader& reader, Peer peer)
+    : handler_(params.handler),
       reader_(reader),
-      socket_(std::move(opening.socket)),
-      watch_(opening.loop, socket_.get(),
+      socket_(std::move(params.socket)),
+      watch_(params.loop, socket_.get(),
              [this](uint32_t events) {
                if (events & ~EPOLLOUT) Read();
                if (events & EPOLLOUT) Flush();
              }),
-      heartbeat_(opening.loop, [this] { Beat(); }),
+      heartbeat_(params.loop, [this] { OnHeartbeatTimer(); }),
       peer_(peer),
-      dialled_(opening.dialled),
-      silent_ticks_(opening.silence_seconds) {
+      dialled_(params.dialled),
+      silent_ticks_(params.silence_seconds) {
   PrepareSocket(socket());
   if (peer_ == kRank) {
     KeepAlive(socket());
@@ -78,7 +79,8 @@ void Wire::Close(const std::string& reason, bool hung_up) {
   if (!std::exchange(open_, false)) return;
   watch_.Stop();
   heartbeat_.Stop();
-  // Lent pages are about to be their owner's to change, and must not be sent after that.
+  // After silence, reset the connection. The owner of zero-copy pages may now change them, so the kernel must not send
+  // them.
   const linger at_once{1, 0};
   if (quiet_ticks_ > silent_ticks_) setsockopt(socket(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
   socket_ = Descriptor();
@@ -87,13 +89,13 @@ void Wire::Close(const std::string& reason, bool hung_up) {
   reader_.OnWireClosed(reason, hung_up);
 }
 
-void Wire::Beat() {
+void Wire::OnHeartbeatTimer() {
   if (++quiet_ticks_ > silent_ticks_) return Close("it has been silent for " + std::to_string(silent_ticks_) + " s");
   Send({});
   heartbeat_.Start(kHeartbeatMs);
 }
 
-// Whether a system call moved nothing. Unless it would only have had to wait, the wire closes.
+// Returns whether a system call moved nothing. Closes the wire unless the call would merely have blocked.
 bool Wire::Stalled(ssize_t result) {
   if (result > 0) return false;
   if (result == 0 || errno == ECONNRESET || errno == EPIPE) {
@@ -134,21 +136,21 @@ void Wire::Acknowledge() {
 void Wire::Transmit() {
   if (!full_ && (heard_ || !dialled_)) return Flush();
   if (small_.size() + bulk_bytes_ > kMaxQueuedBytes || bulk_.size() > kMaxQueuedBulks) Close("it has stopped reading");
-  if (full_) Pace();
+  if (full_) UpdateWatch();
 }
 
-void Wire::Pace() { watch_.Want(peer_ == kAgent || head_.size() + small_.size() <= kMostUnreadByRank, full_); }
+void Wire::UpdateWatch() { watch_.Want(peer_ == kAgent || head_.size() + small_.size() <= kMaxUnreadByRank, full_); }
 
 void Wire::Flush() {
   full_ = false;
   while (open_ && !full_ && FlushOnce()) continue;
-  Pace();
+  UpdateWatch();
 }
 
-// Makes one system call. False if there was nothing to send.
+// Makes one system call. Returns false if there was nothing to send.
 bool Wire::FlushOnce() {
   if (head_.empty() && !bulk_begun_) {
-    // Acknowledgements get a record of their own only if no other is leaving.
+    // Acknowledgements get their own record only if no other record can carry them.
     if (acks_ > 0 && bulk_.empty()) Append(small_, {});
     head_.swap(small_);
     if ((bulk_begun_ = !bulk_.empty())) Append(head_, bulk_.front().header);
@@ -156,25 +158,25 @@ bool Wire::FlushOnce() {
   }
   Bulk* bulk = bulk_begun_ ? &bulk_.front() : nullptr;
   const size_t head_left = head_.size() - head_sent_, bulk_left = bulk ? bulk->length() - bulk_sent_ : 0;
-  if (bulk && bulk->lend && !pipe_) bulk->lend = (pipe_ = Pipe::Take()) != nullptr;
-  const bool lend = bulk && bulk->lend;
+  if (bulk && bulk->zero_copy && !pipe_) bulk->zero_copy = (pipe_ = Pipe::Take()) != nullptr;
+  const bool zero_copy = bulk && bulk->zero_copy;
 
   ssize_t moved;
-  if (lend && head_left == 0) {
-    moved = pipe_->Lend(socket(), bulk->data + bulk_sent_, bulk_left);
+  if (zero_copy && head_left == 0) {
+    moved = pipe_->Splice(socket(), bulk->data + bulk_sent_, bulk_left);
     if (moved < 0 && errno == ENOTSUP) {
-      bulk->lend = false;
+      bulk->zero_copy = false;
       pipe_.reset();
       return true;
     }
     full_ = !pipe_->empty();
   } else {
     iovec parts[] = {{head_.data() + head_sent_, head_left}, {}};
-    if (bulk_left > 0 && !lend) parts[1] = {const_cast<uint8_t*>(bulk->data) + bulk_sent_, bulk_left};
+    if (bulk_left > 0 && !zero_copy) parts[1] = {const_cast<uint8_t*>(bulk->data) + bulk_sent_, bulk_left};
     msghdr message{};
     message.msg_iov = parts;
     message.msg_iovlen = 2;
-    moved = sendmsg(socket(), &message, MSG_NOSIGNAL | (lend ? MSG_MORE : 0));
+    moved = sendmsg(socket(), &message, MSG_NOSIGNAL | (zero_copy ? MSG_MORE : 0));
     full_ = moved != static_cast<ssize_t>(head_left + parts[1].iov_len);
   }
   if (moved < 0 && errno == EFAULT && bulk) {
@@ -202,17 +204,17 @@ void Wire::FinishBulk() {
   if (bulk.sent) bulk.sent();
 }
 
-iovec Wire::PayloadRoom() {
+iovec Wire::PayloadBuffer() {
   if (!payload_.follows) return {};
   if (payload_.into) return {payload_.into + filled_, header_.length - filled_};
   if (filled_ == collected_.size()) collected_.resize(std::min<size_t>(header_.length, filled_ + kCollectStepBytes));
   return {collected_.data() + filled_, collected_.size() - filled_};
 }
 
-// One call takes the rest of a payload, and the records after it.
+// One readv takes the rest of a payload, and the records after it.
 void Wire::Read() {
   for (int reads = 0; open_ && reads < kReadsPerEvent; reads++) {
-    iovec parts[] = {PayloadRoom(), {scratch_ + kept_, kScratchBytes - kept_}};
+    iovec parts[] = {PayloadBuffer(), {scratch_ + kept_, kScratchBytes - kept_}};
     if (payload_.follows && filled_ + parts[0].iov_len < header_.length) parts[1] = {};
     const ssize_t count = readv(socket(), parts, 2);
     if (count < 0 && errno == EFAULT) return TouchPages(static_cast<uint8_t*>(parts[0].iov_base), parts[0].iov_len);
@@ -239,7 +241,7 @@ void Wire::Parse(size_t end) {
     Begin(scratch_ + at);
     at += kHeaderBytes;
     if (!open_) return;
-    const iovec room = PayloadRoom();
+    const iovec room = PayloadBuffer();
     const size_t copied = std::min(room.iov_len, end - at);
     std::copy_n(scratch_ + at, copied, static_cast<uint8_t*>(room.iov_base));
     at += copied;

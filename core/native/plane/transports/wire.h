@@ -1,8 +1,8 @@
-// Records on a TCP connection: a 16-byte header, then perhaps a payload, which is read straight into its destination.
+// Records on a TCP connection: a 16-byte header and an optional payload, which is read straight into its destination.
 //
 //   u8 kind | u8 acks | u48 offset | u32 key | u32 length      (little-endian)
 //
-// `acks` counts the payloads that the sender has taken since its last record, of those that wait to be acknowledged.
+// `acks` acknowledges that many payloads, which the sender of the record has received since its last record.
 #pragma once
 
 #include <sys/uio.h>
@@ -20,19 +20,19 @@ enum class Kind : uint8_t {
   kHeartbeat,
   // An encoded Frame follows.
   kFrame,
-  // tcp: the bytes for that place follow, and are acknowledged.
+  // tcp: the bytes to write at `key` and `offset` follow. The receiver acknowledges them.
   kWrite,
-  // tcp: asks for bytes. Answered, in order, by kData with them or by kRefused.
+  // tcp: a read request. Requests are answered in order, by kData with the bytes or by kRefused.
   kRead,
   kData,
   kRefused,
-  // dma: the region `key` can be mapped, and a payload says where; or it no longer may be.
+  // dma: kShare says that the region `key` may be mapped, and its payload says where to find it. kUnshare revokes that.
   kShare,
   kUnshare,
-  // rdma: `key` is the port to connect to, and a secret to show there follows. On a direct lane, each stripe
-  // sends one, and `offset` says how many there are.
+  // rdma: `key` is the port to connect to, and the secret for that connection follows. On a direct lane, each stripe
+  // sends one invitation, and `offset` is the number of stripes.
   kInvitation,
-  // rdma: why the link is closing follows, as text. `key` is 1 if that is a lack of pinned memory.
+  // rdma: the reason for closing follows, as text. `key` is 1 if memory could not be pinned.
   kFarewell,
   // tcp: any number of Control follow.
   kControls,
@@ -48,10 +48,11 @@ struct Header {
   uint32_t key = 0, length = 0;
 };
 
-// The largest frames hold every rank's counts, when a mismatched alltoall is looked into.
+// The largest frames hold every rank's counts, to diagnose a mismatched alltoall.
 constexpr size_t kMaxFrameBytes = 256 << 20;
 
-// It sends heartbeats, and closes when the other side's stop. It hands frames to the transport's handler by itself.
+// A Wire sends heartbeats, and closes when the other side's heartbeats stop. It passes frames to the transport's
+// handler, and all other records to its Reader.
 class Wire {
  public:
   // What follows a header: nothing, a payload for the wire to collect, or one to read into `into`.
@@ -67,19 +68,19 @@ class Wire {
     // The whole record has come.
     virtual void OnRecord(const Header& header, std::string collected) = 0;
     virtual void OnAcks(size_t) { throw ProtocolError("an acknowledgement of nothing"); }
-    // `hung_up`: the other side closed it, rather than this side giving up.
+    // `hung_up` is true if the other side closed the connection.
     virtual void OnWireClosed(const std::string& reason, bool hung_up) = 0;
 
    protected:
     ~Reader() = default;
   };
 
-  // A payload that stays where it is until the socket has taken it. The kernel reads a lent one even after that, until
-  // the other side has the bytes.
+  // A payload that is sent from its own buffer, which must not change until the socket has taken it. With `zero_copy`,
+  // the buffer must not change until the other side has received it.
   struct Bulk {
     Header header;
     const uint8_t* data = nullptr;
-    bool lend = false;
+    bool zero_copy = false;
     std::shared_ptr<void> owner;
     // Not called if the wire closes first.
     std::function<void()> sent;
@@ -87,14 +88,14 @@ class Wire {
     size_t length() const { return data ? header.length : 0; }
   };
 
-  // A rank is never lost by silence, as it may be computing, so it has no heartbeats. It is not trusted either: its
-  // frames are short, and it is not read while it is far behind with reading.
+  // A rank has no heartbeats, because it may be computing. It is also untrusted: its frames must be short, and the wire
+  // stops reading from a rank that leaves too many responses unread.
   enum Peer { kAgent, kRank };
 
-  // Takes the opening's socket.
-  Wire(Opening& opening, Reader& reader, Peer peer = kAgent);
+  // Takes over `params.socket`.
+  Wire(TransportParams& params, Reader& reader, Peer peer = kAgent);
 
-  // Small records overtake bulk ones. Each sort keeps its own order.
+  // Small records may overtake bulk records. Each of the two kinds stays in order.
   void Send(const Header& header, std::string_view payload = {});
   void SendFrame(std::string_view frame) { Send({Kind::kFrame, 0, 0, static_cast<uint32_t>(frame.size())}, frame); }
   void SendBulk(Bulk bulk);
@@ -104,7 +105,7 @@ class Wire {
 
   bool open() const { return open_; }
   bool heard() const { return heard_; }
-  // One tick passes between any two heartbeats, and a late one makes that two.
+  // One tick normally passes between two heartbeats, and two ticks if a heartbeat is late.
   bool quiet() const { return quiet_ticks_ > 2; }
   int socket() const { return socket_.get(); }
 
@@ -112,20 +113,20 @@ class Wire {
 
  private:
   static constexpr size_t kHeaderBytes = 16;
-  // What follows a header in the same read has to be copied, so this is small beside a chunk.
+  // Payload bytes that arrive in the same read as their header must be copied, so this is much smaller than a chunk.
   static constexpr size_t kScratchBytes = 4096;
 
   void Append(std::string& out, const Header& header);
-  void Beat();
+  void OnHeartbeatTimer();
   bool Stalled(ssize_t result);
 
-  void Pace();
+  void UpdateWatch();
   void Flush();
   bool FlushOnce();
   void FinishBulk();
 
   void Read();
-  iovec PayloadRoom();
+  iovec PayloadBuffer();
   void Parse(size_t end);
   void Begin(const uint8_t* header);
   void Fill(size_t bytes);
@@ -141,13 +142,13 @@ class Wire {
   bool open_ = true, heard_ = false;
   int quiet_ticks_ = 0;
 
-  // Output leaves in this order: `head_`, the rest of the bulk payload that has begun, `small_`, the other bulk ones.
+  // Output is sent in this order: `head_`, the rest of the current bulk payload, `small_`, and the other bulk records.
   std::string head_, small_;
   size_t head_sent_ = 0;
   std::deque<Bulk> bulk_;
   bool bulk_begun_ = false;
   size_t bulk_sent_ = 0, bulk_bytes_ = 0;
-  // Holds the part of a lent payload that the socket did not take.
+  // Holds the part of a zero-copy payload that the socket did not take.
   std::unique_ptr<Pipe> pipe_;
   size_t acks_ = 0;
   bool full_ = false;

@@ -45,7 +45,7 @@ void Loop::Watch::Stop() {
 
 void Loop::Timer::Start(int64_t in_ms) {
   Stop();
-  // The clock is rounded down, so one more makes sure of the whole wait.
+  // NowMs rounds down, so one more millisecond ensures the whole wait.
   entry_ = loop_.timers_.emplace(NowMs() + in_ms + 1, this);
   running_ = true;
   if (due() < loop_.alarm_due_) loop_.ArmAlarm();
@@ -57,9 +57,9 @@ void Loop::Timer::Stop() {
 
 Loop::Loop()
     : epoll_(Checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")),
-      bell_(Checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")),
+      wakeup_(Checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")),
       alarm_(Checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "timerfd_create")),
-      bell_watch_(*this, bell_.get(), [this](uint32_t) { TakePosted(); }),
+      wakeup_watch_(*this, wakeup_.get(), [this](uint32_t) { TakePosted(); }),
       alarm_watch_(*this, alarm_.get(), [this](uint32_t) { FireTimers(); }) {}
 
 void Loop::Poll(int timeout_ms) {
@@ -77,11 +77,11 @@ void Loop::Post(Job job) {
     first = posted_.empty();
     posted_.push_back(std::move(job));
   }
-  if (first) eventfd_write(bell_.get(), 1);
+  if (first) eventfd_write(wakeup_.get(), 1);
 }
 
 void Loop::RunDeferred() {
-  // Jobs that these defer wait for the next turn, or two that answer each other would keep the thread.
+  // Newly deferred jobs wait for the next call. Otherwise two jobs that defer each other would never let the thread go.
   for (size_t left = deferred_.size(); left > 0 && !deferred_.empty(); left--) {
     const Job job = std::move(deferred_.front());
     deferred_.pop_front();
@@ -99,7 +99,7 @@ void Loop::Clear() {
 }
 
 void Loop::TakePosted() {
-  ResetCounter(bell_.get());
+  ResetCounter(wakeup_.get());
   std::lock_guard lock(posted_mutex_);
   for (Job& job : posted_) Defer(std::move(job));
   posted_.clear();

@@ -16,13 +16,13 @@ class Loop {
  public:
   using Job = std::function<void()>;
 
-  // Calls back with epoll's events while a descriptor is ready. It may be stopped in its callback, but not destroyed.
+  // Calls back with epoll's events while a descriptor is ready. The callback may stop the watch, but not destroy it.
   class Watch {
    public:
     Watch(Loop& loop, int fd, std::function<void(uint32_t)> ready);
     Watch(const Watch&) = delete;
     ~Watch() { Stop(); }
-    // At first it watches for reading. It always hears of an error.
+    // A new watch waits for reading. Errors are always reported.
     void Want(bool readable, bool writable);
     void Stop();
 
@@ -34,7 +34,7 @@ class Loop {
     const std::function<void(uint32_t)> ready_;
   };
 
-  // Fires once for each Start. It may be started or stopped in its callback, but not destroyed.
+  // Fires once for each Start. The callback may start or stop the timer, but not destroy it.
   class Timer {
    public:
     Timer(Loop& loop, Job fire) : loop_(loop), fire_(std::move(fire)) {}
@@ -43,7 +43,7 @@ class Loop {
     void Start(int64_t in_ms);
     void Stop();
     bool running() const { return running_; }
-    // By NowMs.
+    // On the clock of NowMs.
     int64_t due() const { return entry_->first; }
 
    private:
@@ -64,8 +64,9 @@ class Loop {
 
   // Jobs run in order, and never inside another callback, so they may destroy anything.
   void Defer(Job job) { deferred_.push_back(std::move(job)); }
-  // Runs before those that were merely deferred.
+  // The job runs before all jobs that were queued with Defer.
   void DeferAhead(Job job) { deferred_.insert(deferred_.begin() + ahead_++, std::move(job)); }
+  // Like Defer, from any thread.
   void Post(Job job);
   void RunDeferred();
   bool HasDeferred() const { return !deferred_.empty(); }
@@ -78,14 +79,14 @@ class Loop {
   void FireTimers();
   void ArmAlarm();
 
-  Descriptor epoll_, bell_, alarm_;
+  Descriptor epoll_, wakeup_, alarm_;
   // By descriptor.
   std::vector<Watch*> watches_;
-  Watch bell_watch_, alarm_watch_;
+  Watch wakeup_watch_, alarm_watch_;
   std::multimap<int64_t, Timer*> timers_;
   int64_t alarm_due_ = INT64_MAX;
   std::deque<Job> deferred_;
-  // How many of those were deferred ahead.
+  // How many jobs at the front of `deferred_` came from DeferAhead.
   size_t ahead_ = 0;
   std::mutex posted_mutex_;
   std::vector<Job> posted_;

@@ -1,10 +1,11 @@
 // As much of the wire format of protocol buffers as the data plane needs. Malformed bytes throw ProtocolError.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
-#include "../transports/link.h"
+#include "errors.h"
 
 namespace offramp::plane {
 

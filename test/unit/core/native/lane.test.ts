@@ -69,7 +69,7 @@ test("a message is on the wire when send returns, with no turn of the event loop
   expect(receiver.messages.map(String)).toEqual(["now"]);
 });
 
-test("what a full socket will not take is counted, and its going out is reported", async () => {
+test("messages queued behind a full socket count as backlog, and `drained` is called once they are sent", async () => {
   const [sender, receiver] = (await socketPair()).map((fd) => recorder(fd));
   receiver.lane.pause();
   for (let sent = 0; sent < 16; sent++) sender.lane.send(Buffer.alloc(MiB));
@@ -100,7 +100,7 @@ test("a handler that throws closes the lane, with its error", async () => {
   expect(receiver.messages.map(String)).toEqual(["first"]);
 });
 
-test("closing gives back the descriptors that were queued or half received", async () => {
+test("closing a lane closes the descriptors that were queued or half received", async () => {
   const count = () => readdirSync("/proc/self/fd").length;
   const memfd = system().createMemfd(1);
   const pair = await socketPair();

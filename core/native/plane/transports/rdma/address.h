@@ -35,7 +35,7 @@ class Address {
     Address address;
     socklen_t size = sizeof address.v6_;
     Checked(ask(socket, address.raw(), &size), "reading a socket's address");
-    // A socket that listens on every address shows IPv4 as IPv6, and a device would not know it by that.
+    // A dual-stack socket reports an IPv4 address in IPv6 form, which the RDMA device would not recognise.
     if (address.any_.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address.v6_.sin6_addr)) {
       sockaddr_in plain{};
       plain.sin_family = AF_INET;

@@ -14,7 +14,7 @@ bool IsOneSided(const Work& work) { return work.kind == Work::kRead || work.kind
 
 void Backlog::Add(const Control& control) {
   const Work* last = waiting_.empty() ? nullptr : &waiting_.back();
-  // One that has been posted before may have arrived as it was.
+  // Work that was posted before may already have arrived, so nothing can be added to it.
   const bool joins = last && last->kind == Work::kControls && !last->number && last->controls.size() < kControlsPerSend;
   if (!joins) Add(Work{Work::kControls});
   waiting_.back().controls.push_back(control);
@@ -51,13 +51,13 @@ void Backlog::Complete() {
 
 void Backlog::Refuse() {
   if (posted_.at(0).kind == Work::kMessage) throw ProtocolError("a credit for memory that it has not exposed");
-  if (!IsOneSided(posted_.front())) throw ProtocolError("a greeting with a key that it does not have");
-  // Each of the others for that pin would cost another connection.
-  const auto doomed = [dead = posted_.front().remote](const Work& work) {
-    return IsOneSided(work) && work.remote.key == dead.key &&
-           work.remote.offset / kBlockBytes == dead.offset / kBlockBytes;
+  if (!IsOneSided(posted_.front())) throw ProtocolError("an invalid flush key");
+  // Fail all transfers to the same region now, because each would break another connection.
+  const auto same_region = [refused = posted_.front().remote](const Work& work) {
+    return IsOneSided(work) && work.remote.key == refused.key &&
+           work.remote.offset / kBlockBytes == refused.offset / kBlockBytes;
   };
-  for (auto* all : {&posted_, &waiting_}) FinishAll(*all, Failure::kRefused, doomed);
+  for (auto* all : {&posted_, &waiting_}) FinishAll(*all, Failure::kRefused, same_region);
 }
 
 void Backlog::FailOldest(Failure failure) {

@@ -1,14 +1,14 @@
-// The work that a queue has yet to finish, and what becomes of it when its connection breaks.
+// A queue's unfinished work requests, which survive a broken connection.
 //
-// Reads and writes are simply done again, as nobody hears of one until it has finished. Controls and messages must
-// arrive once. Each uses up one receive of the other side's, so they are numbered, and a new connection begins with
-// each side saying how many it has had.
+// Reads and writes are simply posted again, because nobody relies on one before it has completed. Controls and messages
+// must arrive exactly once. Each consumes one receive on the other side, so they are numbered, and on a new connection
+// each side first says how many it has received.
 #pragma once
 
 #include <deque>
 #include <vector>
 
-#include "mailbox.h"
+#include "control_buffers.h"
 
 namespace offramp::plane::rdma {
 
@@ -21,11 +21,11 @@ struct Work {
   Done done{};
   uint32_t ticket = 0;
   std::vector<Control> controls{};
-  // From 1, once a message or controls have been posted.
+  // Messages and controls are numbered from 1 when they are first posted.
   uint64_t number = 0;
 };
 
-// Only ReportOne calls a Done.
+// Completion callbacks run only in ReportOne.
 class Backlog {
  public:
   struct Finished {
@@ -36,26 +36,27 @@ class Backlog {
   void Add(Work work) { waiting_.push_back(std::move(work)); }
   void Add(const Control& control);
 
-  // The next to post, which now counts as posted. Null if there is none, or the device has enough. Throws
-  // ProtocolError if the other side has let too much pile up.
+  // Returns the next work to post, and counts it as posted. Returns null if there is none or the send queue is full.
+  // Throws ProtocolError if the other side has let too much pile up.
   const Work* Next();
-  // The oldest that was posted has succeeded; or the other side has no such key, or address.
+  // These end the oldest posted work. Complete is for a success, and Refuse for a remote access error.
   void Complete();
   void Refuse();
-  // For a queue that posts nothing again.
+  // These two are for a queue that never reconnects.
   const Work& oldest() const { return posted_.at(0); }
   void FailOldest(Failure failure);
-  // What was posted must be posted again, but for what the other side then says that it has received.
+  // After a break, Rewind queues all posted work again. Resume then completes the part that the other side has
+  // received.
   void Rewind();
   void Resume(uint64_t received);
 
-  // Calls the Done of the first that has finished.
+  // Calls the callback of the oldest finished work.
   void ReportOne();
-  // Empties it, and returns every Done that has not been called.
+  // Empties the backlog, and returns every callback that has not been called.
   std::vector<Done> Abandon();
 
   bool empty() const { return posted_.empty() && waiting_.empty(); }
-  // Whether a write has been posted that no finished flush has followed.
+  // Whether a posted write has not yet been followed by a completed flush.
   bool writing() const { return writing_; }
 
   std::deque<Finished> finished;
@@ -66,7 +67,7 @@ class Backlog {
   void FinishAll(std::deque<Work>& all, Failure::Cause cause, Which which);
 
   std::deque<Work> posted_, waiting_;
-  // Of the numbered ones.
+  // Counts of numbered work.
   uint64_t sent_ = 0, delivered_ = 0;
   bool writing_ = false;
 };

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kPollBatch = 32;
 
-// Each vector is an interrupt, and so a core.
+// Queues use the completion vectors round-robin, to spread their interrupts over the cores.
 int NextVector(const ibv_context* device) {
   static std::atomic<unsigned> queues{0};
   return queues.fetch_add(1, std::memory_order_relaxed) % std::max(device->num_comp_vectors, 1);
@@ -21,7 +21,7 @@ int PostSend(ibv_qp* qp, ibv_wr_opcode opcode, ibv_sge local, Remote remote, uin
   request.opcode = opcode;
   request.imm_data = htonl(immediate);
   request.sg_list = &local;
-  // Some devices take a length of 0 for 2 GiB.
+  // Some devices treat a length of 0 as 2 GiB.
   request.num_sge = local.length > 0;
   request.wr.rdma = {remote.offset, remote.key};
   return ibv_post_send(qp, &request, &refused);
@@ -29,30 +29,30 @@ int PostSend(ibv_qp* qp, ibv_wr_opcode opcode, ibv_sge local, Remote remote, uin
 
 Completions::Completions(Loop& loop, const Domain& domain, Loop::Job notified)
     : domain_(domain),
-      channel_(Made(Lib().ibv_create_comp_channel(domain.pd()->context), "ibv_create_comp_channel")),
+      channel_(CheckedPointer(Lib().ibv_create_comp_channel(domain.pd()->context), "ibv_create_comp_channel")),
       watch_(loop, channel_->fd, [notified = std::move(notified)](uint32_t) { notified(); }) {
   Checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "fcntl");
   ibv_context* const device = channel_->context;
   cq_.reset(Lib().ibv_create_cq(device, 2 * kDepth, nullptr, channel_.get(), NextVector(device)));
-  if (!cq_) ThrowUnmade("ibv_create_cq");
+  if (!cq_) ThrowCreateError("ibv_create_cq");
   CheckCode(ibv_req_notify_cq(cq_.get(), 0), "ibv_req_notify_cq");
 }
 
-void Completions::ThrowUnmade(const char* call) const {
+void Completions::ThrowCreateError(const char* call) const {
   if (errno == ENOMEM || errno == EPERM) domain_.ThrowExhausted("a queue");
   throw std::system_error(errno, std::generic_category(), call);
 }
 
-void Completions::Equip(rdma_cm_id* id, uint32_t receives) {
+void Completions::CreateQueuePair(rdma_cm_id* id, uint32_t receives) {
   ibv_qp_init_attr queues{};
   queues.send_cq = queues.recv_cq = cq_.get();
   queues.cap = {kDepth, receives, 1, 1, 0};
   queues.qp_type = IBV_QPT_RC;
   queues.sq_sig_all = 1;
-  if (Lib().rdma_create_qp(id, domain_.pd(), &queues) < 0) ThrowUnmade("rdma_create_qp");
+  if (Lib().rdma_create_qp(id, domain_.pd(), &queues) < 0) ThrowCreateError("rdma_create_qp");
 }
 
-// Before polling, or a completion in between would wake nobody.
+// Must come before polling, or a completion in between would wake nobody.
 void Completions::Rearm() {
   ibv_cq* cq;
   void* context;

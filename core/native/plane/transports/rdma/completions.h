@@ -1,4 +1,4 @@
-// The way of work through a device: it is posted, and its completion wakes a loop.
+// Posts work requests, and delivers their completions as events of a loop, so that an idle agent sleeps.
 #pragma once
 
 #include "domain.h"
@@ -19,17 +19,17 @@ class Completions {
   // `notified` must call Rearm, and then Poll. Throws, and Exhausted if it cannot be pinned.
   Completions(Loop& loop, const Domain& domain, Loop::Job notified);
 
-  // Gives a connection a queue pair that reports all its work here. Throws likewise.
-  void Equip(rdma_cm_id* id, uint32_t receives);
+  // Creates the connection's queue pair on this completion queue. Throws as the constructor does.
+  void CreateQueuePair(rdma_cm_id* id, uint32_t receives);
 
   void Rearm();
-  // Takes at least what was there when it began. Anything later has a notification of its own.
+  // Handles at least the completions that were already queued. Later completions cause a new notification.
   void Poll(const std::function<void(const ibv_wc&)>& take);
-  // The queue pair must be gone. It may be called from `notified`, but not from `take`.
+  // The queue pair must have been destroyed. Close may be called from `notified`, but not from `take`.
   void Close();
 
  private:
-  [[noreturn]] void ThrowUnmade(const char* call) const;
+  [[noreturn]] void ThrowCreateError(const char* call) const;
 
   const Domain& domain_;
   Owned<ibv_comp_channel, &Library::ibv_destroy_comp_channel> channel_;

@@ -9,14 +9,14 @@ namespace offramp::plane::rdma {
 namespace {
 
 constexpr int kResolveMs = 2000;
-// The kernel sends a lost request again only after about 5 s. This doubles twice, in case the listener is merely slow.
+// The kernel repeats a lost request only after about 5 s. This wait doubles twice, in case the listener is merely slow.
 constexpr int kRedialMs = 1000;
 constexpr int kRejectedMs = 100;
-// The most that the protocol allows. For a receiver that is not ready, it means for ever.
+// The protocol's maximum. As an RNR retry count, it means no limit.
 constexpr uint8_t kRetries = 7;
 constexpr int kBacklog = 8;
-// Before other connections get a turn.
-constexpr int kEventsPerTurn = 16;
+// Limits the events handled at once, so that other connections are not starved.
+constexpr int kMaxEventsAtOnce = 16;
 
 }  // namespace
 
@@ -35,11 +35,11 @@ Closure ClosureFor(const std::exception& error) {
 Connector::Connector(Loop& loop, const Path& path, Owner& owner, const Guard& guard)
     : path_(path),
       owner_(owner),
-      events_(Made(Lib().rdma_create_event_channel(), "rdma_create_event_channel")),
+      events_(CheckedPointer(Lib().rdma_create_event_channel(), "rdma_create_event_channel")),
       watch_(loop, events_->fd, [this, guard](uint32_t) { guard([this] { TakeEvents(); }); }),
       redial_(loop, [this, guard] {
         guard([this] {
-          // After a freeze, the answer is waiting unread.
+          // If this process was frozen, the answer may be waiting unread.
           TakeEvents();
           if (!up_ && !redial_.running()) Restart("its listener does not answer");
         });
@@ -86,11 +86,11 @@ void Connector::Restart(const std::string& why) {
 }
 
 void Connector::Drop(const std::string& why) {
-  const bool equipped = qp() != nullptr;
+  const bool has_qp = qp() != nullptr;
   up_ = false;
-  if (equipped) owner_.OnBreaking(why);
+  if (has_qp) owner_.OnBreaking(why);
   id_.reset();
-  if (equipped) owner_.OnBroken();
+  if (has_qp) owner_.OnBroken();
 }
 
 void Connector::Close() {
@@ -102,7 +102,7 @@ void Connector::Close() {
 }
 
 void Connector::TakeEvents() {
-  for (int taken = 0; taken < kEventsPerTurn; taken++) {
+  for (int taken = 0; taken < kMaxEventsAtOnce; taken++) {
     rdma_cm_event* event;
     if (Lib().rdma_get_cm_event(events_.get(), &event) < 0) {
       if (errno != EAGAIN && errno != EINTR) Checked(-1, "rdma_get_cm_event");
@@ -112,9 +112,9 @@ void Connector::TakeEvents() {
     rdma_cm_id* const id = event->id;
     std::optional<Hello> hello;
     // The transport pads private data with zeros.
-    if (const rdma_conn_param& terms = event->param.conn;
-        terms.private_data && terms.private_data_len >= sizeof(Hello)) {
-      std::memcpy(&hello.emplace(), terms.private_data, sizeof(Hello));
+    if (const rdma_conn_param& params = event->param.conn;
+        params.private_data && params.private_data_len >= sizeof(Hello)) {
+      std::memcpy(&hello.emplace(), params.private_data, sizeof(Hello));
     }
     // Destroying an id waits for its events to be acknowledged.
     Lib().rdma_ack_cm_event(event);
@@ -137,8 +137,8 @@ void Connector::OnEvent(rdma_cm_event_type type, const std::optional<Hello>& hel
       return;
     case RDMA_CM_EVENT_ESTABLISHED:
       if (port_ != 0) {
-        if (!KnowsSecret(hello)) throw ProtocolError("an RDMA connection was accepted without a greeting");
-        theirs_ = hello->greeting;
+        if (!KnowsSecret(hello)) throw ProtocolError("an RDMA connection was accepted without the secret");
+        theirs_ = hello->info;
       }
       redial_.Stop();
       unanswered_ = 0;
@@ -151,7 +151,8 @@ void Connector::OnEvent(rdma_cm_event_type type, const std::optional<Hello>& hel
   }
   const std::string why = Lib().rdma_event_str(type);
   if (up_ || port_ == 0) return Restart(why);
-  // A listener that rejects is closing and about to say why, or took a reused queue number for a stale connection's.
+  // A rejection is worth a retry. The listener is either closing, and about to say why, or mistook a reused queue pair
+  // number for a stale connection.
   if (!ever_up_ && type != RDMA_CM_EVENT_REJECTED) {
     throw std::runtime_error("cannot make an RDMA connection to " + path_.remote.ip() + ": " + why);
   }
@@ -166,7 +167,7 @@ void Connector::OnRequest(Id id, const std::optional<Hello>& hello) {
   }
   Drop("the other side connected again");
   attempt_ = hello->attempt;
-  theirs_ = hello->greeting;
+  theirs_ = hello->info;
   id_ = std::move(id);
   try {
     Checked(Start(Lib().rdma_accept), "rdma_accept");
@@ -177,7 +178,7 @@ void Connector::OnRequest(Id id, const std::optional<Hello>& hello) {
   }
 }
 
-// Takes the same time wherever they differ.
+// Compares in constant time.
 bool Connector::KnowsSecret(const std::optional<Hello>& hello) const {
   if (!hello) return false;
   uint8_t difference = 0;
@@ -186,14 +187,14 @@ bool Connector::KnowsSecret(const std::optional<Hello>& hello) const {
 }
 
 int Connector::Start(decltype(Library::rdma_connect) start) {
-  const Hello hello{secret_, attempt_, owner_.Equip(id_.get())};
-  rdma_conn_param terms{};
-  terms.private_data = &hello;
-  terms.private_data_len = sizeof hello;
-  terms.responder_resources = RDMA_MAX_RESP_RES;
-  terms.initiator_depth = RDMA_MAX_INIT_DEPTH;
-  terms.retry_count = terms.rnr_retry_count = kRetries;
-  return start(id_.get(), &terms);
+  const Hello hello{secret_, attempt_, owner_.CreateQueuePair(id_.get())};
+  rdma_conn_param params{};
+  params.private_data = &hello;
+  params.private_data_len = sizeof hello;
+  params.responder_resources = RDMA_MAX_RESP_RES;
+  params.initiator_depth = RDMA_MAX_INIT_DEPTH;
+  params.retry_count = params.rnr_retry_count = kRetries;
+  return start(id_.get(), &params);
 }
 
 }  // namespace offramp::plane::rdma

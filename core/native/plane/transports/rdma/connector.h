@@ -1,5 +1,5 @@
-// Makes a reliable connection with librdmacm, and another whenever that one breaks. One side listens for as long as it
-// lives, and the other dials. Only a caller that shows the secret is accepted.
+// Makes a reliable connection with librdmacm, and reconnects whenever it breaks. One side keeps listening, and the
+// other side dials. The listener accepts only a caller that presents the secret.
 #pragma once
 
 #include <array>
@@ -12,14 +12,14 @@ namespace offramp::plane::rdma {
 using Secret = std::array<uint8_t, 16>;
 Secret NewSecret();
 
-// For what has ended a connection.
+// Describes a connection that an exception has ended.
 Closure ClosureFor(const std::exception& error);
 
 // What each side tells the other as they connect.
-struct Greeting {
+struct ConnectInfo {
   // How many receives have completed, on all earlier connections.
   uint64_t received;
-  // A byte that may always be read.
+  // A byte that the other side may always read, to flush its writes.
   uint64_t flush_address;
   uint32_t flush_key, unused;
 };
@@ -31,16 +31,16 @@ struct Path {
   uint8_t traffic_class;
 };
 
-// Its methods throw what should end it for good.
+// An exception from any method is fatal to the connector.
 class Connector {
  public:
   class Owner {
    public:
-    // Gives a new connection its queue pair.
-    virtual Greeting Equip(rdma_cm_id* id) = 0;
+    // Creates a new connection's queue pair, and returns what to tell the other side.
+    virtual ConnectInfo CreateQueuePair(rdma_cm_id* id) = 0;
     // The connection can take work.
-    virtual void OnConnected(const Greeting& theirs) = 0;
-    // The queue pair is about to be destroyed, and then has been.
+    virtual void OnConnected(const ConnectInfo& theirs) = 0;
+    // Called just before the queue pair is destroyed, and just after.
     virtual void OnBreaking(const std::string& why) = 0;
     virtual void OnBroken() = 0;
 
@@ -48,30 +48,31 @@ class Connector {
     ~Owner() = default;
   };
 
-  // Runs a job of the loop's, and deals with what it throws.
+  // Runs an event handler, and handles its exceptions.
   using Guard = std::function<void(const Loop::Job&)>;
 
   Connector(Loop& loop, const Path& path, Owner& owner, const Guard& guard);
 
   // Returns the port.
   uint16_t Listen(const Secret& secret);
-  // Makes the present connection the last.
+  // After this, the other side cannot reconnect.
   void StopListening() { listener_.reset(); }
   void Dial(uint16_t port, const Secret& secret);
-  // Gives up the connection. The listener's doing so is what tells the dialler to make another.
+  // Drops the connection and reconnects. When the listener drops it, the dialler notices and dials again.
   void Restart(const std::string& why);
-  // Destroys the queue pair, and tells the owner nothing.
+  // Destroys the queue pair without calling the owner.
   void Close();
 
   ibv_qp* qp() const { return id_ ? id_->qp : nullptr; }
 
  private:
-  // A connection's private data, of which a request has room for 56 bytes. clients/c/direct/rdma.c has it too.
+  // The private data of a connection request, which may have up to 56 bytes. clients/c/direct/rdma.c has the same
+  // layout.
   struct Hello {
     Secret secret;
-    // Counts the dialler's requests, so that one that comes late cannot replace its successor.
+    // Numbers the dialler's requests, so that a late request cannot replace a newer one.
     uint64_t attempt;
-    Greeting greeting;
+    ConnectInfo info;
   };
   static_assert(sizeof(Hello) == 48);
 
@@ -98,7 +99,7 @@ class Connector {
   // Requests since the last connection.
   int unanswered_ = 0;
   bool up_ = false, ever_up_ = false;
-  Greeting theirs_{};
+  ConnectInfo theirs_{};
 };
 
 }  // namespace offramp::plane::rdma

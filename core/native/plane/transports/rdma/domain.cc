@@ -9,7 +9,7 @@
 namespace offramp::plane::rdma {
 namespace {
 
-// Grants pass through JavaScript, whose whole numbers end at 2^53. The other pins have the addresses above those.
+// Granted addresses pass through JavaScript, whose integers end at 2^53. All other regions get addresses above that.
 constexpr uint64_t kGrantedBlocks = (uint64_t{1} << 53) / kBlockBytes;
 constexpr uint64_t kOtherBlocks = (uint64_t{1} << 62) / kBlockBytes;
 
@@ -23,7 +23,7 @@ std::string FormatBytes(double bytes) {
   return text;
 }
 
-// The first of `count` blocks in a row, out of a ring of `all`.
+// Takes `count` consecutive blocks out of a ring of `all`, and returns the first.
 uint64_t TakeBlocks(std::atomic<uint64_t>& taken, uint64_t count, uint64_t all) {
   for (;;) {
     const uint64_t first = taken.fetch_add(count, std::memory_order_relaxed) % all;
@@ -31,8 +31,8 @@ uint64_t TakeBlocks(std::atomic<uint64_t>& taken, uint64_t count, uint64_t all) 
   }
 }
 
-// Relaxed ordering lets writes pass each other on the way to memory. Nothing here looks at a payload before a
-// completion or a read has followed it on its queue pair, and neither of those can pass it.
+// Relaxed ordering lets writes overtake each other on the way to memory. That is safe, because a payload is used only
+// after a later completion or read on the same queue pair, and neither of those can overtake a write.
 unsigned AccessFor(Pin::Use use) {
   constexpr unsigned kPayload = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING;
   switch (use) {
@@ -54,11 +54,11 @@ Domain::Domain(const Address& local) : local(local) {
   try {
     rdma_cm_id* id;
     Checked(Lib().rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP), "rdma_create_id");
-    anchor_.reset(id);
+    bound_id_.reset(id);
     Checked(Lib().rdma_bind_addr(id, Address(local).raw()), "rdma_bind_addr");
     // A loopback address binds, but to no device.
     if (!id->verbs) CheckCode(ENODEV, "rdma_bind_addr");
-    pd_.reset(Made(Lib().ibv_alloc_pd(id->verbs), "ibv_alloc_pd"));
+    pd_.reset(CheckedPointer(Lib().ibv_alloc_pd(id->verbs), "ibv_alloc_pd"));
   } catch (const std::system_error& error) {
     const int code = error.code().value();
     throw std::runtime_error(code == ENODEV || code == EADDRNOTAVAIL
@@ -73,7 +73,7 @@ void Domain::ThrowExhausted(const std::string& what) const {
   // Memory and queues both count against the limit, and the kernel does not say that it was the cause.
   rlimit limit;
   if ((code == ENOMEM || code == EPERM) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    // As MEMLOCK_REMEDY in ../../rdma.ts.
+    // As MEMLOCK_REMEDY in core/native/rdma.ts.
     why = "its memlock limit is " + FormatBytes(limit.rlim_cur) +
           " in all; set LimitMEMLOCK=infinity in its unit, or start it after `ulimit -l unlimited`";
   }
@@ -82,13 +82,13 @@ void Domain::ThrowExhausted(const std::string& what) const {
 
 Pin::Pin(std::shared_ptr<Domain> domain, Use use, Region region)
     : domain_(std::move(domain)), region_(std::move(region)) {
-  // A byte's two addresses must have the same place in their pages.
+  // A byte's virtual address and its device address must have the same page offset.
   const uint64_t in_page = reinterpret_cast<uintptr_t>(region_.data) % getpagesize();
   const uint64_t blocks = (in_page + length()) / kBlockBytes + 1;
   const uint64_t first = use == kGranted ? TakeBlocks(domain_->granted_blocks_, blocks, kGrantedBlocks)
                                          : kGrantedBlocks + TakeBlocks(domain_->other_blocks_, blocks, kOtherBlocks);
   iova_ = first * kBlockBytes + in_page;
-  const std::string what = use == kMailbox ? "a queue" : FormatBytes(length());
+  const std::string what = use == kControls ? "a queue" : FormatBytes(length());
   mr_.reset(Lib().ibv_reg_mr_iova2(domain_->pd(), region_.data, length(), iova_, AccessFor(use)));
   if (!mr_) domain_->ThrowExhausted(what);
 }

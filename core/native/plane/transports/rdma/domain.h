@@ -1,4 +1,4 @@
-// The memory that one link's connections can use: a protection domain, and what is pinned in it.
+// A link's protection domain, and the memory regions that are registered in it.
 #pragma once
 
 #include <atomic>
@@ -9,14 +9,14 @@
 
 namespace offramp::plane::rdma {
 
-// Devices reuse keys, so a late write with a dead key could land in whichever pin has it next. Each pin that the other
-// side can reach therefore has addresses of its own, in blocks of this size.
+// Devices reuse keys, so a late write with a destroyed key could land in the next region that gets the key. Each region
+// therefore has its own range of device addresses, in blocks of this size.
 constexpr uint64_t kBlockBytes = uint64_t{1} << 36;
 
 // Any thread may use it.
 class Domain {
  public:
-  // On the device that has this address.
+  // Opens the device that has this address.
   explicit Domain(const Address& local);
 
   ibv_pd* pd() const { return pd_.get(); }
@@ -29,26 +29,26 @@ class Domain {
  private:
   friend class Pin;
 
-  // Bound to the address, which keeps its device open.
-  Id anchor_;
+  // This id is bound to the address, which keeps the device open.
+  Id bound_id_;
   Owned<ibv_pd, &Library::ibv_dealloc_pd> pd_;
-  // Blocks taken so far. They publish no other memory.
+  // Counts of the address blocks handed out. They publish no other memory.
   std::atomic<uint64_t> granted_blocks_{0}, other_blocks_{0};
 };
 
-// A memory region. Once it is destroyed, the device no longer touches the bytes.
+// A registered memory region. Once it is destroyed, the device no longer touches the bytes.
 class Pin {
  public:
-  // It decides what the other side may do.
+  // The use decides the remote access.
   enum Use {
-    // Nothing.
+    // No remote access.
     kStaging,
-    // Write.
+    // Remote write.
     kExposed,
-    // Read and write.
+    // Remote read and write.
     kGranted,
-    // Read. It holds no payload, and keeps strict ordering.
-    kMailbox,
+    // Remote read. The region holds no payload, and keeps strict ordering.
+    kControls,
   };
 
   // Throws Exhausted. It takes time in proportion to the length.
@@ -57,7 +57,7 @@ class Pin {
   uint8_t* data() const { return region_.data; }
   size_t length() const { return region_.length; }
 
-  // How the other side, and this one, name bytes of it.
+  // The address of some bytes for the other side's work requests, and for this side's.
   Remote RemoteAt(const uint8_t* data) const { return {mr_->rkey, iova_ + (data - region_.data)}; }
   ibv_sge LocalAt(const uint8_t* data, size_t length) const {
     return {iova_ + (data - region_.data), static_cast<uint32_t>(length), mr_->lkey};
@@ -70,7 +70,7 @@ class Pin {
   Owned<ibv_mr, &Library::ibv_dereg_mr> mr_;
 };
 
-// Pages to pin, which no child gets. A fork could leave the device with the child's copy.
+// Maps pages that a forked child does not inherit. Otherwise a fork could leave the device with the child's copy.
 Region MapUnforked(size_t bytes);
 
 }  // namespace offramp::plane::rdma

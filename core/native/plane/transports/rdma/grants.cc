@@ -7,8 +7,8 @@
 namespace offramp::plane::rdma {
 namespace {
 
-// Unpinning visits every page, so more than this would keep the caller's loop from its other work.
-constexpr size_t kMostUnpinnedAtOnce = 16 << 20;
+// Unpinning visits every page, so a larger region is unpinned on another thread.
+constexpr size_t kMaxInlineUnpinBytes = 16 << 20;
 
 }  // namespace
 
@@ -40,28 +40,28 @@ void Grants::Close() {
   for (auto& [id, pin] : pins) Unpin(std::move(pin));
 }
 
-// A pin keeps its pages, so a write that comes before its key has died lands in nobody else's memory.
+// A Pin keeps its pages, so a write that arrives before the key is destroyed cannot land in anybody else's memory.
 void Grants::Unpin(std::unique_ptr<Pin> pin) {
-  if (pin->length() <= kMostUnpinnedAtOnce) return;
+  if (pin->length() <= kMaxInlineUnpinBytes) return;
   {
-    std::lock_guard lock(doomed_->mutex);
-    doomed_->pins.push_back(std::move(pin));
-    if (std::exchange(doomed_->served, true)) return;
+    std::lock_guard lock(unpin_queue_->mutex);
+    unpin_queue_->pins.push_back(std::move(pin));
+    if (std::exchange(unpin_queue_->has_thread, true)) return;
   }
   try {
-    std::thread([doomed = doomed_] { doomed->Serve(); }).detach();
+    std::thread([queue = unpin_queue_] { queue->Drain(); }).detach();
   } catch (const std::system_error&) {
-    doomed_->Serve();
+    unpin_queue_->Drain();
   }
 }
 
-void Grants::Doomed::Serve() {
+void Grants::UnpinQueue::Drain() {
   for (;;) {
     // Declared first, so that it is destroyed after the lock.
     std::vector<std::unique_ptr<Pin>> batch;
     std::lock_guard lock(mutex);
     batch.swap(pins);
-    if (!(served = !batch.empty())) return;
+    if (!(has_thread = !batch.empty())) return;
   }
 }
 

@@ -15,17 +15,17 @@ class Grants {
   // Pins the region, unless that id is pinned already.
   Remote Add(const std::shared_ptr<Domain>& domain, uint32_t id, const Region& region);
   void Remove(uint32_t id);
-  // What is added later is removed at once.
+  // Unpins everything. A later Add is undone at once.
   void Close();
 
  private:
-  // The pins that a thread of their own is destroying. It lives while there are some.
-  struct Doomed {
+  // Large regions that a background thread is unpinning. The thread exits when none are left.
+  struct UnpinQueue {
     std::mutex mutex;
     std::vector<std::unique_ptr<Pin>> pins;
-    bool served = false;
+    bool has_thread = false;
 
-    void Serve();
+    void Drain();
   };
 
   void Unpin(std::unique_ptr<Pin> pin);
@@ -33,7 +33,7 @@ class Grants {
   std::mutex mutex_;
   std::unordered_map<uint32_t, std::unique_ptr<Pin>> pins_;
   bool closed_ = false;
-  const std::shared_ptr<Doomed> doomed_ = std::make_shared<Doomed>();
+  const std::shared_ptr<UnpinQueue> unpin_queue_ = std::make_shared<UnpinQueue>();
 };
 
 }  // namespace offramp::plane::rdma

@@ -2,10 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "rdma.h"
-
-namespace offramp::plane {
-namespace rdma {
+namespace offramp::plane::rdma {
 namespace {
 
 Library Load() {
@@ -32,8 +29,4 @@ const Library& Lib() {
   return *library;
 }
 
-}  // namespace rdma
-
-std::string WhyNoVerbs() { return rdma::Lib().error; }
-
-}  // namespace offramp::plane
+}  // namespace offramp::plane::rdma

@@ -27,7 +27,7 @@ struct Library {
   OFFRAMP_VERBS(OFFRAMP_DECLARE)
   OFFRAMP_CM(OFFRAMP_DECLARE)
 #undef OFFRAMP_DECLARE
-  // The loader's complaint. If there is one, no function may be called.
+  // The error from dlopen or dlsym. If it is not empty, no function may be called.
   std::string error;
 };
 
@@ -48,9 +48,9 @@ struct IdDestroyer {
 };
 using Id = std::unique_ptr<rdma_cm_id, IdDestroyer>;
 
-// Like Checked, for the calls that return an object, and for those that return an errno.
+// Like Checked, for calls that return a pointer and for calls that return an errno.
 template <typename Object>
-Object* Made(Object* object, const char* call) {
+Object* CheckedPointer(Object* object, const char* call) {
   Checked(object ? 0 : -1, call);
   return object;
 }

@@ -3,12 +3,12 @@
 namespace offramp::plane::rdma {
 namespace {
 
-// Ticks are counted, and not time, as in the wire. They count only while the other side's heartbeats come, so these
-// limits can be short: the first is how long `auto` takes to fall back.
+// Timeouts count ticks, as in wire.cc, and restart whenever the other side misses heartbeats. So they can be short, and
+// a stalled agent still gets the whole silence limit. kConnectTicks is how long `auto` takes to fall back.
 constexpr int kTickMs = 1000, kConnectTicks = 5, kStalledTicks = 12;
 // A device flushes a queue in microseconds.
 constexpr int kFlushMs = 10;
-// The code for 0.64 ms. librdmacm would leave a sender that found no receive waiting for 655 ms.
+// The RNR timer code for 0.64 ms. With librdmacm's default, a sender that finds no receive posted would wait 655 ms.
 constexpr uint8_t kNotReadyTimer = 12;
 
 }  // namespace
@@ -19,7 +19,7 @@ Queue::Queue(Loop& loop, Path path, Backlog& backlog, Transport::Handler& handle
       handler_(handler),
       wire_(wire),
       failed_(std::move(failed)),
-      mailbox_(std::in_place, path_.domain),
+      control_buffers_(std::in_place, path_.domain),
       completions_(loop, *path_.domain, [this] { Guard([this] { OnNotified(); }); }),
       connector_(loop, path_, *this, [this](const Loop::Job& job) { Guard(job); }),
       watchdog_(loop, [this] { Guard([this] { Tick(); }); }) {
@@ -31,7 +31,7 @@ void Queue::Close() {
   watchdog_.Stop();
   connector_.Close();
   completions_.Close();
-  mailbox_.reset();
+  control_buffers_.reset();
 }
 
 void Queue::Guard(const Loop::Job& job) {
@@ -57,17 +57,17 @@ void Queue::Transmit() {
   Guard([] {});
 }
 
-Greeting Queue::Equip(rdma_cm_id* id) {
-  completions_.Equip(id, kDepth);
+ConnectInfo Queue::CreateQueuePair(rdma_cm_id* id) {
+  completions_.CreateQueuePair(id, kDepth);
   for (uint32_t index = 0; index < kDepth; index++) PostReceive(index);
-  const Remote flush = mailbox_->pin.RemoteAt(mailbox_->flush_byte());
+  const Remote flush = control_buffers_->pin.RemoteAt(control_buffers_->flush_byte());
   return {received_, flush.offset, flush.key, 0};
 }
 
-void Queue::OnConnected(const Greeting& theirs) {
+void Queue::OnConnected(const ConnectInfo& theirs) {
   ibv_qp_attr changes{};
   changes.min_rnr_timer = kNotReadyTimer;
-  // If it fails, the connection has broken already, or is merely slower in a burst.
+  // A failure is harmless: the connection has already broken, or will only be slower in a burst.
   Lib().ibv_modify_qp(connector_.qp(), &changes, IBV_QP_MIN_RNR_TIMER);
   flush_from_ = {theirs.flush_key, theirs.flush_address};
   backlog_.Resume(theirs.received);
@@ -75,8 +75,8 @@ void Queue::OnConnected(const Greeting& theirs) {
   up_ = ever_up_ = true;
 }
 
-// The other side takes a message for delivered once the device has it, so no completion may be lost. Receives complete
-// in order: after one that was flushed, none can succeed.
+// The other side counts a message as delivered once this device has it, so every receive completion must be collected.
+// Receives complete in order, so none can succeed after the first that was flushed.
 void Queue::OnBreaking(const std::string& why) {
   up_ = false;
   why_broken_ = why;
@@ -85,7 +85,7 @@ void Queue::OnBreaking(const std::string& why) {
   changes.qp_state = IBV_QPS_ERR;
   Lib().ibv_modify_qp(connector_.qp(), &changes, IBV_QP_STATE);
   const int64_t until = NowMs() + kFlushMs;
-  // The last poll follows the deadline, however long the thread was kept from running.
+  // Always poll once after the deadline, in case the thread was descheduled.
   for (bool late = false; !late;) {
     late = NowMs() >= until;
     Poll();
@@ -93,7 +93,7 @@ void Queue::OnBreaking(const std::string& why) {
   }
 }
 
-// What it left in the completion queue must not pass for the next connection's.
+// Discards the old connection's completions, so that they are not mistaken for the next connection's.
 void Queue::OnBroken() {
   completions_.Poll([](const ibv_wc&) {});
   backlog_.Rewind();
@@ -109,7 +109,7 @@ void Queue::Post() {
     ibv_wr_opcode opcode = IBV_WR_RDMA_READ;
     switch (work->kind) {
       case Work::kFlush:
-        local = mailbox_->pin.LocalAt(mailbox_->flush_byte(), 1);
+        local = control_buffers_->pin.LocalAt(control_buffers_->flush_byte(), 1);
         remote = flush_from_;
         break;
       case Work::kRead:
@@ -121,10 +121,10 @@ void Queue::Post() {
         opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
         break;
       case Work::kControls:
-        // Sends finish in order, and at most kDepth are posted, so this letter's last use is over.
-        uint8_t* const letter = mailbox_->outbound(letters_++ % kDepth);
-        local = mailbox_->pin.LocalAt(letter, work->controls.size() * sizeof(Control));
-        std::memcpy(letter, work->controls.data(), local.length);
+        // Sends complete in order and at most kDepth are posted, so this buffer is free again.
+        uint8_t* const buffer = control_buffers_->outbound(control_sends_++ % kDepth);
+        local = control_buffers_->pin.LocalAt(buffer, work->controls.size() * sizeof(Control));
+        std::memcpy(buffer, work->controls.data(), local.length);
         opcode = IBV_WR_SEND;
     }
     // Soft-RoCE refuses work once the connection has broken, where a card would flush it.
@@ -134,9 +134,9 @@ void Queue::Post() {
   }
 }
 
-// Its id is its index in the mailbox.
+// The work request's id is the index of its buffer.
 void Queue::PostReceive(uint32_t index) {
-  ibv_sge room = mailbox_->pin.LocalAt(mailbox_->inbound(index), Mailbox::kLetterBytes);
+  ibv_sge room = control_buffers_->pin.LocalAt(control_buffers_->inbound(index), ControlBuffers::kBufferBytes);
   ibv_recv_wr request{index, nullptr, &room, 1}, *refused;
   const int code = ibv_post_recv(connector_.qp(), &request, &refused);
   if (code != 0) error_ = "ibv_post_recv: " + std::generic_category().message(code);
@@ -175,7 +175,7 @@ void Queue::OnReceived(const ibv_wc& completion) {
     if (length == 0 || length % sizeof(Control) != 0) throw ProtocolError("a part of a credit");
     for (size_t at = 0; at < length; at += sizeof(Control)) {
       Control control;
-      std::memcpy(&control, mailbox_->inbound(completion.wr_id) + at, sizeof control);
+      std::memcpy(&control, control_buffers_->inbound(completion.wr_id) + at, sizeof control);
       arrivals_.push_back({control, 0, 0});
     }
   }

@@ -1,7 +1,7 @@
-// One stripe's queue pair and completion queue.
+// One stripe's queue pair and completion queue, between two agents.
 //
-// A transfer that meets a dead key ends its connection, yet that is normal here: a rank may die at any moment. So the
-// queue outlives its connections, and posts its backlog again on the next.
+// A transfer with a destroyed key breaks its connection. That is normal here, because a rank may die at any moment. So
+// the queue reconnects and posts its backlog again, and other groups see only a pause.
 #pragma once
 
 #include "../wire.h"
@@ -12,7 +12,7 @@ namespace offramp::plane::rdma {
 
 class Queue final : Connector::Owner {
  public:
-  // Gets what ends the queue, and must call Close.
+  // Receives the error that ends the queue, and must call Close.
   using Failed = std::function<void(const std::exception&)>;
 
   // Throws, and Exhausted if it cannot be pinned.
@@ -21,9 +21,9 @@ class Queue final : Connector::Owner {
   uint16_t Listen(const Secret& secret) { return connector_.Listen(secret); }
   void Dial(uint16_t port, const Secret& secret) { connector_.Dial(port, secret); }
 
-  // Hands the device what the backlog has gained.
+  // Posts the backlog's new work.
   void Transmit();
-  // Once it returns, neither side reaches the other's memory through it. It may be called from a callback.
+  // After Close, neither side can reach the other's memory through this queue. It may be called from a callback.
   void Close();
 
  private:
@@ -33,12 +33,12 @@ class Queue final : Connector::Owner {
     uint32_t ticket, length;
   };
 
-  Greeting Equip(rdma_cm_id* id) override;
-  void OnConnected(const Greeting& theirs) override;
+  ConnectInfo CreateQueuePair(rdma_cm_id* id) override;
+  void OnConnected(const ConnectInfo& theirs) override;
   void OnBreaking(const std::string& why) override;
   void OnBroken() override;
 
-  // Everything that the loop starts goes through this. Callbacks run only at its end, when they can disturb nothing.
+  // Wraps every event handler. It runs the callbacks last, when the queue's state is consistent.
   void Guard(const Loop::Job& job);
   void Report();
 
@@ -56,17 +56,17 @@ class Queue final : Connector::Owner {
   const Failed failed_;
 
   // Members are destroyed last to first, which is the order that verbs demand.
-  std::optional<Mailbox> mailbox_;
+  std::optional<ControlBuffers> control_buffers_;
   Completions completions_;
   Connector connector_;
   Loop::Timer watchdog_;
 
-  // Of the present connection. `error_` is its first.
+  // The state of the current connection. `error_` is its first error.
   bool up_ = false, flushed_ = false;
   std::string error_;
   Remote flush_from_;
 
-  uint64_t received_ = 0, letters_ = 0;
+  uint64_t received_ = 0, control_sends_ = 0;
   std::deque<Arrival> arrivals_;
   bool ever_up_ = false, closed_ = false;
   int stalled_ticks_ = 0;

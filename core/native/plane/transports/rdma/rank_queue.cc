@@ -6,15 +6,15 @@
 namespace offramp::plane::rdma {
 namespace {
 
-// Ticks are counted, and not time, since after a freeze the events are waiting unread.
+// Timeouts count ticks and not time, because after this process has been frozen, events are still waiting unread.
 constexpr int kRankTickMs = 500;
-// Beyond the silence limit, so that a host which has stalled is lost by that. As in clients/c/session/session.c.
+// Added to the silence limit, so that a stalled host is reported as silent first. As in clients/c/session/session.c.
 constexpr int kRankGraceSeconds = 6;
-// A process that exits may lose its keys before its connections. So a refusal is the rank's fault only if the rank has
-// not been seen to go by then.
-constexpr int kVerdictTicks = 4;
+// An exiting process may lose its keys before its connections. So an access error counts as a bad address only if the
+// rank has not disconnected within this many ticks.
+constexpr int kExitGraceTicks = 4;
 // More than clients/c/direct/rdma.c makes.
-constexpr int kMostAttempts = 8;
+constexpr int kMaxAttempts = 8;
 
 }  // namespace
 
@@ -49,7 +49,7 @@ void RankQueue::Guard(const Loop::Job& job) {
   } catch (const std::exception& error) {
     closure_ = ClosureFor(error);
   }
-  // What has finished must be heard of before the closure, which fails the rest as lost.
+  // Report finished work before the close, which fails all remaining work as lost.
   if (closure_) Close();
   while (!backlog_.finished.empty()) backlog_.ReportOne();
   if (closure_) ended_(*closure_);
@@ -59,19 +59,19 @@ void RankQueue::Transmit() {
   if (!closed_) Guard([] {});
 }
 
-Greeting RankQueue::Equip(rdma_cm_id* id) {
-  if (++attempts_ > kMostAttempts) throw ProtocolError("it connects again and again");
-  completions_.Equip(id, 0);
+ConnectInfo RankQueue::CreateQueuePair(rdma_cm_id* id) {
+  if (++attempts_ > kMaxAttempts) throw ProtocolError("too many connection attempts");
+  completions_.CreateQueuePair(id, 0);
   return {};
 }
 
-void RankQueue::OnConnected(const Greeting& theirs) {
+void RankQueue::OnConnected(const ConnectInfo& theirs) {
   connector_.StopListening();
   flush_from_ = {theirs.flush_key, theirs.flush_address};
   up_ = true;
 }
 
-// With no listener, only the rank's disconnecting leads here, which its kernel does when it exits.
+// Once the listener is gone, this happens only when the rank disconnects, which its kernel does when it exits.
 void RankQueue::OnBreaking(const std::string&) {
   if (std::exchange(up_, false)) closure_ = {"it closed the connection", false, false, true};
 }
@@ -111,20 +111,20 @@ void RankQueue::Break(std::string why) {
 // rank has connected: it may be computing, and the lane ends with its session.
 void RankQueue::Tick() {
   if (backlog_.empty()) return;
-  if (++ticks_ >= kVerdictTicks && !error_.empty()) return GiveVerdict();
+  if (++ticks_ >= kExitGraceTicks && !error_.empty()) return ReportBreak();
   if (ticks_ < stalled_ticks_) return;
   closure_ = {"the RDMA connection has moved nothing for " + std::to_string(ticks_ * kRankTickMs / 1000) + " s"};
 }
 
-void RankQueue::GiveVerdict() {
+void RankQueue::ReportBreak() {
   closure_ = {"the RDMA connection broke: " + error_};
   if (!refused_) return;
   const Work& work = backlog_.oldest();
-  if (work.kind == Work::kFlush) throw ProtocolError("a greeting with a key that it does not have");
+  if (work.kind == Work::kFlush) throw ProtocolError("an invalid flush key");
   char text[64];
   std::snprintf(text, sizeof text, "cannot %s its memory at 0x%" PRIx64, work.kind == Work::kRead ? "read" : "write",
                 work.remote.offset);
-  // The closure may be heard of first, so it says the same.
+  // The owner may see the close before the failure, so both carry the same text.
   closure_->reason = text;
   closure_->bad_address = true;
   backlog_.FailOldest({Failure::kBadAddress, text});

@@ -1,5 +1,6 @@
-// One stripe's queue pair to a direct rank. It only reads and writes. It posts no receive, and its domain has no key
-// that the rank could use. The rank may be computing, and so cannot connect again: the first break is final.
+// One stripe's queue pair to a direct rank, used only for reads and writes. It posts no receives, and its protection
+// domain has no key that the rank could use. The rank may be computing and so cannot reconnect: the first break is
+// final.
 #pragma once
 
 #include "backlog.h"
@@ -9,7 +10,7 @@ namespace offramp::plane::rdma {
 
 class RankQueue final : Connector::Owner {
  public:
-  // Gets what ends the queue, and must call Close.
+  // Receives the reason that the queue has ended, and must call Close.
   using Ended = std::function<void(const Closure&)>;
 
   // Throws, and Exhausted if it cannot be pinned.
@@ -17,24 +18,24 @@ class RankQueue final : Connector::Owner {
 
   uint16_t Listen(const Secret& secret) { return connector_.Listen(secret); }
 
-  // Hands the device what the backlog has gained.
+  // Posts the backlog's new work.
   void Transmit();
-  // Once it returns, the device touches no slot. It may be called from a callback.
+  // After Close, the device touches no slot. It may be called from a callback.
   void Close();
 
  private:
-  Greeting Equip(rdma_cm_id* id) override;
-  void OnConnected(const Greeting& theirs) override;
+  ConnectInfo CreateQueuePair(rdma_cm_id* id) override;
+  void OnConnected(const ConnectInfo& theirs) override;
   void OnBreaking(const std::string& why) override;
   void OnBroken() override {}
 
-  // Everything that the loop starts goes through this. Callbacks run only at its end, when they can disturb nothing.
+  // Wraps every event handler. It runs the callbacks last, when the queue's state is consistent.
   void Guard(const Loop::Job& job);
   void Post();
   void OnCompleted(const ibv_wc& completion);
   void Break(std::string why);
   void Tick();
-  void GiveVerdict();
+  void ReportBreak();
 
   const Path path_;
   Backlog& backlog_;
@@ -49,10 +50,10 @@ class RankQueue final : Connector::Owner {
 
   Remote flush_from_;
   int attempts_ = 0;
-  // Since the last completion, or since it broke.
+  // Ticks since the last completion, or since the connection broke.
   int ticks_ = 0;
   bool up_ = false, closed_ = false;
-  // Set once it has broken. `refused_` means that the rank's device refused the oldest work.
+  // `error_` is set once the connection has broken. `refused_` means that the rank's device refused the oldest work.
   std::string error_;
   bool refused_ = false;
   std::optional<Closure> closure_;

@@ -1,6 +1,7 @@
 #include "rdma.h"
 
 #include "grants.h"
+#include "library.h"
 #include "transport.h"
 
 namespace offramp::plane {
@@ -11,13 +12,14 @@ class RdmaLink final : public Link {
  public:
   explicit RdmaLink(uint8_t traffic_class) : traffic_class_(traffic_class) {}
 
-  std::unique_ptr<Transport> Open(Opening opening) override {
-    // A secondary's socket may have other addresses, of another device. Its queue pair must be in the primary's domain.
-    if (opening.stripe == 0) {
-      local_ = Address::Local(opening.socket.get());
-      remote_ = Address::Remote(opening.socket.get());
+  std::unique_ptr<Transport> Open(TransportParams params) override {
+    // A secondary connection's socket may belong to another device, but its queue pair must be in the primary's
+    // protection domain.
+    if (params.stripe == 0) {
+      local_ = Address::Local(params.socket.get());
+      remote_ = Address::Remote(params.socket.get());
     }
-    return std::make_unique<RdmaTransport>(opening, [this] { return Path{OpenDomain(), remote_, traffic_class_}; });
+    return std::make_unique<RdmaTransport>(params, [this] { return Path{OpenDomain(), remote_, traffic_class_}; });
   }
   bool NeedsSecondaries() const override { return true; }
 
@@ -32,12 +34,12 @@ class RdmaLink final : public Link {
   }
 
  private:
-  // At first use, so that a failure has someone to be told to.
+  // The domain opens at first use, when a failure can be reported to the other side.
   std::shared_ptr<Domain> OpenDomain() {
     std::lock_guard lock(mutex_);
     if (domain_) return domain_;
     const auto domain = std::make_shared<Domain>(local_);
-    // Groups may keep a closed link for long, and it should not keep the device's objects.
+    // Groups may hold a closed link for a long time, so a closed link must not keep the device's objects.
     if (!closed.load(std::memory_order_relaxed)) domain_ = domain;
     return domain;
   }
@@ -52,6 +54,8 @@ class RdmaLink final : public Link {
 
 }  // namespace
 }  // namespace rdma
+
+std::string WhyNoVerbs() { return rdma::Lib().error; }
 
 std::shared_ptr<Link> MakeRdmaLink(uint8_t traffic_class) { return std::make_shared<rdma::RdmaLink>(traffic_class); }
 

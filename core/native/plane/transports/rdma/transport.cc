@@ -7,17 +7,18 @@ constexpr size_t kMaxFarewellBytes = 1024;
 
 }  // namespace
 
-RdmaTransport::RdmaTransport(Opening& opening, std::function<Path()> find_path)
-    : loop_(opening.loop),
-      handler_(opening.handler),
+RdmaTransport::RdmaTransport(TransportParams& params, std::function<Path()> find_path)
+    : loop_(params.loop),
+      handler_(params.handler),
       find_path_(std::move(find_path)),
-      dialled_(opening.dialled),
-      slots_(opening.staging),
-      uninvited_(loop_, [this] { Fail(ProtocolError("no invitation came")); }),
-      wire_(opening, *this) {
+      dialled_(params.dialled),
+      slots_(params.staging),
+      invitation_timer_(loop_, [this] { Fail(ProtocolError("no invitation came")); }),
+      wire_(params, *this) {
   try {
-    // It comes with the first heartbeat, so this deadline is only for a peer that sends nothing else.
-    dialled_ ? uninvited_.Start(2000 * opening.silence_seconds) : Invite();
+    // The invitation comes with the first heartbeat, so this deadline catches only a peer that sends nothing but
+    // heartbeats.
+    dialled_ ? invitation_timer_.Start(2000 * params.silence_seconds) : Invite();
   } catch (const std::exception& error) {
     Fail(error);
   }
@@ -35,21 +36,21 @@ void RdmaTransport::Invite() {
   wire_.Send({Kind::kInvitation, 0, port, sizeof secret}, {reinterpret_cast<const char*>(&secret), sizeof secret});
 }
 
-void RdmaTransport::Read(const Staged& into, Remote from, Done done) {
+void RdmaTransport::Read(const SlotSpan& into, Remote from, Done done) {
   Add({Work::kRead, slots_.Local(path().domain, into), from, std::move(done)});
 }
 
-void RdmaTransport::Write(const Staged& from, Remote to, Done done) {
+void RdmaTransport::Write(const SlotSpan& from, Remote to, Done done) {
   Add({Work::kWrite, slots_.Local(path().domain, from), to, std::move(done)});
 }
 
-// A write completes when the other device has it, which may be before its memory does. A frame on TCP could overtake
-// it there, but a read on the same queue pair cannot.
+// A write completes when the other device has it, possibly before it is in memory. A frame on TCP could overtake the
+// write, but a read on the same queue pair cannot.
 void RdmaTransport::Flush(Done done) { Add({Work::kFlush, {}, {}, std::move(done)}); }
 
-Remote RdmaTransport::Expose(const Staged& room, uint64_t group) { return slots_.Expose(path().domain, room, group); }
+Remote RdmaTransport::Expose(const SlotSpan& room, uint64_t group) { return slots_.Expose(path().domain, room, group); }
 
-void RdmaTransport::SendMessage(const Staged& from, const Control& credit, Done done) {
+void RdmaTransport::SendMessage(const SlotSpan& from, const Control& credit, Done done) {
   Add({Work::kMessage, slots_.Local(path().domain, from), {credit.key, credit.offset}, std::move(done), credit.ticket});
 }
 
@@ -74,8 +75,8 @@ void RdmaTransport::Fail(const std::exception& error) {
   Close(std::string(closure_->reason));
 }
 
-// Says why, as the other side may have to explain why it has no RDMA. It takes that for a fence, so the queue goes
-// first.
+// Sends the reason, because the other side may have to explain why it has no RDMA. The other side treats that record as
+// a fence, so the queue is closed first.
 void RdmaTransport::Close(const std::string& reason) {
   if (!wire_.open()) return;
   if (!closure_) closure_ = {reason};
@@ -95,13 +96,13 @@ Wire::Payload RdmaTransport::OnHeader(const Header& header) {
 
 void RdmaTransport::OnRecord(const Header& header, std::string collected) {
   if (header.kind == Kind::kFarewell) {
-    // It ends up on terminals.
+    // The text is shown on terminals, so remove control characters.
     std::replace_if(
         collected.begin(), collected.end(), [](uint8_t byte) { return byte < ' ' || byte > '~'; }, '?');
     closure_ = {"the other side says: " + collected, true, header.key == 1};
     return wire_.Close(closure_->reason, true);
   }
-  uninvited_.Stop();
+  invitation_timer_.Stop();
   Secret secret;
   std::memcpy(secret.data(), collected.data(), secret.size());
   try {
@@ -112,12 +113,12 @@ void RdmaTransport::OnRecord(const Header& header, std::string collected) {
 }
 
 void RdmaTransport::OnWireClosed(const std::string& reason, bool hung_up) {
-  uninvited_.Stop();
+  invitation_timer_.Stop();
   if (queue_) queue_->Close();
   slots_.Clear();
   if (!closure_) closure_ = {reason};
-  // Nothing reaches this side's memory now. But its own writes may be on their way, until the other side has closed
-  // too.
+  // Nothing can reach this side's memory now. But this side's writes may still be in flight until the other side has
+  // closed too.
   closure_->fenced = hung_up || !backlog_.writing();
   handler_.OnClosed(*closure_);
   for (const Done& done : backlog_.Abandon()) done(closure_->AsFailure());

@@ -1,27 +1,28 @@
-// One stripe of an rdma link. Frames and heartbeats stay on its TCP connection, where the side that was dialled also
-// says how to reach it by RDMA. Payloads and controls go through its queue.
+// One stripe of an rdma link. Payloads and controls use its queue pair. Frames and heartbeats stay on its TCP
+// connection, where the side that was dialled also sends an invitation: the port and the secret for the RDMA
+// connection.
 #pragma once
 
 #include "../wire.h"
 #include "queue.h"
-#include "slots.h"
+#include "slot_pins.h"
 
 namespace offramp::plane::rdma {
 
 class RdmaTransport final : public Transport, Wire::Reader {
  public:
   // `find_path` throws if the device cannot be opened, which the other side is then told.
-  RdmaTransport(Opening& opening, std::function<Path()> find_path);
+  RdmaTransport(TransportParams& params, std::function<Path()> find_path);
 
   void SendFrame(std::string frame) override { wire_.SendFrame(frame); }
 
-  void Read(const Staged& into, Remote from, Done done) override;
-  void Write(const Staged& from, Remote to, Done done) override;
+  void Read(const SlotSpan& into, Remote from, Done done) override;
+  void Write(const SlotSpan& from, Remote to, Done done) override;
   void Flush(Done done) override;
 
-  Remote Expose(const Staged& room, uint64_t group) override;
+  Remote Expose(const SlotSpan& room, uint64_t group) override;
   void SendControl(const Control& control) override;
-  void SendMessage(const Staged& from, const Control& credit, Done done) override;
+  void SendMessage(const SlotSpan& from, const Control& credit, Done done) override;
 
   bool IsQuiet() const override { return wire_.quiet(); }
   void Transmit() override;
@@ -43,11 +44,11 @@ class RdmaTransport final : public Transport, Wire::Reader {
   const std::function<Path()> find_path_;
   const bool dialled_;
   std::optional<Path> path_;
-  Slots slots_;
+  SlotPins slots_;
   Backlog backlog_;
   // The side that dialled has none until it is invited.
   std::optional<Queue> queue_;
-  Loop::Timer uninvited_;
+  Loop::Timer invitation_timer_;
   // Set when it begins to close.
   std::optional<Closure> closure_;
   Wire wire_;

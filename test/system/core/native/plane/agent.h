@@ -39,7 +39,7 @@ class Agent final : public Events {
 
   // Whether all staging and all of the budget have come back. No public call says so without waiting for a timer.
   bool IsEmpty() {
-    if (plane->staged_bytes() > 0) plane->OnCrowded();
+    if (plane->staged_bytes() > 0) plane->OnStagingPressure();
     return members.empty() && plane->staged_bytes() == 0 && plane->shared_.budget.taken_ == 0;
   }
 

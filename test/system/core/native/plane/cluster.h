@@ -17,7 +17,7 @@ enum class LinkKind { kTcp, kDma, kLocal };
 struct Pair {
   Agent* agents[2];
   LinkKind kind;
-  // The second is a host's.
+  // Whether the second end belongs to a host.
   bool served;
   std::function<Sockets()> sockets;
   uint32_t ids[2] = {};

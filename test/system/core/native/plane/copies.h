@@ -1,7 +1,7 @@
 // Copies within an engine and between two, some of which are stopped.
 #pragma once
 
-#include "team.h"
+#include "test_group.h"
 
 namespace offramp::test {
 
@@ -14,7 +14,7 @@ class Copy {
     memories_.push_back(memory);
     const Region region = memory->region();
     if (OneIn(4)) return {region, nullptr, {}, region.length};
-    const Pair& home = site_.Home(engine_);
+    const Pair& home = site_.AddRankLink(engine_);
     const Remote start = home.link(1)->Grant(memory->id, region);
     // The grant must have come first, as it has when a frame names it.
     bool heard = false;
@@ -72,7 +72,7 @@ inline void Copies(uint64_t) {
       sender.Start(recipe, recipe.whole_copy, far, {source, sender.Reach(to)}, flow, check);
     } else {
       receiver.Start(recipe, recipe.receiving_half, near, {{}, receiver.Reach(to)}, flow, check);
-      // A half must also end if the other never starts.
+      // One side of a copy must also end if the other side never starts.
       if (!stops || !OneIn(4)) sender.Start(recipe, recipe.sending_half, far, {source, {}}, flow, [] {});
     }
     if (!stops) continue;
@@ -88,7 +88,7 @@ inline void LocalFence(uint64_t) {
   Cluster cluster;
   Site site(cluster, 1);
   Agent& engine = *site.engines[0];
-  const Pair& home = site.Home(engine, nullptr, LinkKind::kLocal);
+  const Pair& home = site.AddRankLink(engine, nullptr, LinkKind::kLocal);
   const auto memory = std::make_shared<Memory>(std::string(recipe.copy_bytes, 0));
   const Buffer to{{}, home.link(0), home.link(1)->Grant(memory->id, memory->region()), recipe.copy_bytes};
   home.owner(1).closed = [&](const Closure& closure) {
@@ -97,7 +97,7 @@ inline void LocalFence(uint64_t) {
   };
   const std::vector<double>& words = recipe.whole_copy;
   const auto program = std::make_shared<Program>(words.data(), words.size(), std::vector<std::string>());
-  const auto task = std::make_shared<Task>(Task{program, {Buffer::Holding(Noise(recipe.copy_bytes)), to}});
+  const auto task = std::make_shared<Task>(Task{program, {Buffer::FromBytes(Noise(recipe.copy_bytes)), to}});
   bool released = false;
   engine.plane->Start(task, {[](const Fault&) {}, [] {}, [&] { released = true; }});
   usleep(OfBits(13));

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "tap.h"
-#include "team.h"
+#include "test_group.h"
 
 namespace offramp::test {
 
-// One group's connections are tapped. Another group of the same engine must not notice.
+// The records on one group's connections are mutated. Another group of the same engine must not notice.
 inline void FuzzLinks(uint64_t) {
   Tap::Plan plan{};
   for (uint64_t& odds : plan.odds) odds = OneIn(3) ? 2 << Below(5) : 0;
@@ -29,7 +29,7 @@ inline void FuzzLinks(uint64_t) {
     return moved;
   };
   Site site(cluster, recipe.engines, nullptr, tapped), other(cluster, 2, site.engines[0]);
-  Team &victim = site.Form(recipe, tapped), &bystander = other.Form(recipes[0]);
+  TestGroup &victim = site.Form(recipe, tapped), &bystander = other.Form(recipes[0]);
   plan.stranger = bystander.id;
   victim.tampered = true;
   victim.may_fail_from = 0;
@@ -37,9 +37,9 @@ inline void FuzzLinks(uint64_t) {
   bystander.SubmitSome(1);
   // These bring cancels, declines, refusals and unshares.
   if (OneIn(4)) cluster.Later(Below(100), [&] { victim.CutOff(0); });
-  if (const Team::Call& call = Pick(victim.calls); call.memory && OneIn(4)) {
+  if (const TestGroup::Call& call = Pick(victim.calls); call.memory && OneIn(4)) {
     cluster.Later(OfBits(6), [&] {
-      if (const auto link = victim.homes[call.rank]->link(1)) link->Revoke(call.memory->id);
+      if (const auto link = victim.rank_links[call.rank]->link(1)) link->Revoke(call.memory->id);
     });
   }
   // A lost record leaves a call waiting, until its timeout would end it.
@@ -49,7 +49,7 @@ inline void FuzzLinks(uint64_t) {
   rest();
 
   std::vector<Pair*> pairs = site.fabric;
-  pairs.insert(pairs.end(), victim.homes.begin(), victim.homes.end());
+  pairs.insert(pairs.end(), victim.rank_links.begin(), victim.rank_links.end());
   for (const std::string& reason : victim.failures) {
     const bool named = reason.empty() || StartsWith(reason, "it broke the protocol: ") ||
                        StartsWith(reason, "a frame held ") || reason == "it closed the connection" ||

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "mutations.h"
-#include "team.h"
+#include "test_group.h"
 
 namespace offramp::test {
 
@@ -20,7 +20,7 @@ inline std::string AnyRequest(uint64_t id, uint64_t sequence, size_t bytes) {
          Nested(2, Number(1, 1) + Number(2, sequence) + Number(3, Below(3)) + Nested(7, operand()) + into);
 }
 
-// As TypeScript would answer if it read a call otherwise than the data plane does, which must still be safe.
+// Answers as if TypeScript had decoded the call differently from the data plane. That must still be safe.
 inline plane::Shape AnyVerdict(const Standing& standing, const Shape& shape, uint32_t rank) {
   plane::Shape verdict{};
   verdict.args = Number(1, rank) + Nested(2, shape.signature);
@@ -41,7 +41,7 @@ inline void FuzzLanes(uint64_t) {
   const Recipe& recipe = recipes[0];
   const Shape& shape = Pick(recipe.shapes);
   Site site(cluster, recipe.engines);
-  Team &victim = site.Form(recipe), &bystander = site.Form(recipe);
+  TestGroup &victim = site.Form(recipe), &bystander = site.Form(recipe);
   victim.tampered = true;
   victim.may_fail_from = 0;
 

@@ -1,4 +1,4 @@
-// What a call must give, by a serial fold that shares no code with the product.
+// Computes a call's expected result with a serial reduction that shares no code with the product.
 #pragma once
 
 #include "recipes.h"

@@ -23,7 +23,7 @@ inline void RunAlone(const std::shared_ptr<const Program>& program) {
   }
   program->CheckBuffers(lengths);
   std::vector<Buffer> buffers;
-  for (uint64_t length : lengths) buffers.push_back(Buffer::Holding(std::string(length, 1)));
+  for (uint64_t length : lengths) buffers.push_back(Buffer::FromBytes(std::string(length, 1)));
   // Staging is mapped, so ASan would not see a step leave its slot.
   for (const Block& block : program->blocks) {
     for (const Step& step : block.steps) {
@@ -79,7 +79,8 @@ inline void FuzzPrograms(uint64_t) {
   }
 }
 
-// Neither would ever give its thread back: one has no step to be charged for, and one skips another stripe's turn.
+// Both programs would never yield their thread: one has no steps, and the other skips too many of another stripe's
+// passes.
 inline void EndlessPrograms(uint64_t) {
   const std::vector<double> empty{0, 0, 0, 64, 1, 2, 0, 0x1p50, 0};
   RunAlone(std::make_shared<Program>(empty.data(), empty.size(), std::vector<std::string>()));

@@ -1,5 +1,10 @@
-// The data plane with no Node in it, under ASan, UBSan and TSan; plane/driver.cc has the scenarios. Needs g++ and setarch.
-// A failure names its round's seed, and SEED=n starts from that round. Threads and timers may still fall differently.
+// Builds the data plane without Node, under ASan with UBSan and under TSan. The rdma transport is not in these builds.
+// The scenarios in driver.cc run real programs on several planes in one process, with aborts at random moments. They
+// also mutate the records between planes and the requests of direct ranks, and check that a malformed one ends only its
+// connection or its group.
+//
+// A failure prints its round's seed, and SEED=n starts from that round. Thread timing may still differ. Needs g++ and
+// setarch.
 import { execFile } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -64,7 +69,8 @@ const folder = mkdtempSync(join(tmpdir(), "offramp-sanitizers-"));
 const [scenariosObject, kernelsObject] = [join(folder, "driver.o"), join(folder, "kernels.o")];
 const input = recipes();
 
-// Only the plane is instrumented, which halves the time. arm64.test.ts has the kernels under the sanitizers.
+// Only the plane is instrumented, which halves the time. ../kernels/arm64.test.ts runs the kernels under the
+// sanitizers.
 beforeAll(async () => {
   await compile("-c", packagePath("core/native/kernels/baseline.cc"), "-o", kernelsObject);
   // The driver looks at the budget, and at the main loop's queues.

@@ -11,7 +11,7 @@ class Tap {
   struct Plan {
     // By kind: one record in so many is changed, or none.
     uint64_t odds[16];
-    // A group that the records have no business with.
+    // A group that the mutated records must not name.
     std::string stranger;
     size_t changes = 0;
   };
@@ -31,7 +31,7 @@ class Tap {
  private:
   struct Side {
     Descriptor socket;
-    // What has come from it, and what is yet to go to it.
+    // The bytes received from this end, and the bytes still to send to it.
     std::string in = {}, out = {};
     bool ended = false;
   };

@@ -1,5 +1,5 @@
-// Two nodes on Soft-RoCE, and a rank on each host. The steps build on one another. Starting Node is most of what an
-// emulated machine spends, so only the two agents that get signals and limits have processes of their own.
+// Two nodes on Soft-RoCE, with a rank on each host. The steps build on one another. Starting Node is slow in an
+// emulated machine, so only the two agents that get signals and limits have their own processes.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
@@ -40,7 +40,7 @@ export const [host0, dpu0, host1, dpu1] = ["host0", "dpu0", "host1", "dpu1"].map
   pid: process.pid,
 }));
 
-/** A session that has once declined the direct way keeps to the agent, so each way has clients of its own. */
+/** A session that has once declined to be direct stays with its agent, so direct and indirect ranks need separate clients. */
 const clients = {};
 let groups = 0;
 /** The members of the newest group. */
@@ -87,7 +87,7 @@ const pairingOf = async ({ socket }) => (await getStatus(socket)).pairings[0];
 
 export const stateOf = ({ pid }) => readFileSync(`/proc/${pid}/status`, "utf8");
 
-/** Each connection has a mailbox pinned too, of this size. */
+/** Each connection also pins its control buffers, which have this size. */
 export const grantsOf = ({ pid }) => objectsOf(pid, "mr").filter(({ mrlen }) => mrlen !== 2 * 128 * 8 * 48 + 1);
 
 export async function untilPaired() {
@@ -160,7 +160,7 @@ async function collectivesBy(way) {
   assert.deepEqual(grantsOf(host0), []);
 }
 
-/** The host's secondary to the DPU's second thread shares its primary's protection domain. */
+/** The host's secondary connection to the DPU's second thread shares the primary's protection domain. */
 export async function stripes() {
   await Promise.all((await join("agent")).map((member) => allreduce(member, STRIPED_LENGTH)));
   const connections = objectsOf(host0.pid, "qp");
@@ -205,7 +205,7 @@ export async function pinsOffTheLoop() {
   });
 }
 
-/** The second call would be out of turn if it passed the first, and the session must outlast the client's last word. */
+/** The second call must not overtake the first, and the session must outlive the client's last request. */
 export async function pinsOverGrpc() {
   const client = new CollectivesClient(`unix:${host1.socket}`, credentials.createInsecure());
   const stream = client.session();
@@ -333,7 +333,7 @@ export async function lowMemlock() {
     code: "RESOURCE_EXHAUSTED",
     message: new RegExp(`${ip} cannot pin .* memlock limit is 64 KiB.*LimitMEMLOCK=infinity`),
   });
-  // First before the workers have their connections, whose queues are pinned too, and last after.
+  // The limit is lowered once before the workers have their connections, whose queues are pinned too, and once after.
   for (const agent of [dpu1, host0, dpu1]) {
     const members = await join("agent");
     const refused = (member) => assert.rejects(allreduce(member, STRIPED_LENGTH), namesIt(agent.ip));
@@ -350,7 +350,7 @@ export async function idle() {
       .split(" ")
       .slice(13, 15)
       .reduce((sum, each) => sum + Number(each), 0);
-  // Hundredths of a second. One that polled for completions would take them all.
+  // CPU time in hundredths of a second. An agent that polled for completions would use all of it.
   await eventually(async () => {
     const before = ticks(host0) + ticks(dpu1);
     await sleep(1000);

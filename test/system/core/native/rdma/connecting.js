@@ -8,7 +8,7 @@ import { IP, door, leavesNothing, listen, memory, pair, serve, sharedPlanes, two
 import { MiB, eventually, objectsOf, range, withMemlock } from "./support.js";
 import { tracing } from "./trace.js";
 
-/** As in plane/wire.h. */
+/** As in core/native/plane/transports/wire.h. */
 const HEADER_BYTES = 16;
 const [HEARTBEAT, WRITE, INVITATION, FAREWELL, CONTROLS] = [0, 2, 8, 9, 10];
 

@@ -33,7 +33,7 @@ export async function manyReads() {
   const reads = pieces.map((piece) => read(near, { ...into, ...piece }, far.grant({ ...source, ...piece }), pace));
   assert.deepEqual(new Set(await Promise.all(reads)), new Set(["done"]));
   assertSame(viewOf(into), bytes);
-  // The region, a slab, and each end's mailbox, however many transfers there were.
+  // The region, a slab, and each end's control buffers, however many transfers there were.
   assert.equal(objectsOf(process.pid, "mr").length, 4);
   await leavesNothing();
 }

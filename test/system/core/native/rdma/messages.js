@@ -46,7 +46,7 @@ export async function abortedSlots() {
 }
 
 export async function keysCoverOneSlot() {
-  // So little that groups soon have to share a slab's two slots.
+  // Staging is so small that groups soon have to share a slab's two slots.
   const ends = await pair({ planes: twoPlanes(8 * MiB) });
   const pace = { ...PACE, chunkBytes: MiB };
   const keys = () => objectsOf(process.pid, "mr").flatMap(({ mrlen, mrn }) => (mrlen === MiB ? mrn : []));

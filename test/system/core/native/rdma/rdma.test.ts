@@ -1,4 +1,11 @@
-// The rdma link on Soft-RoCE, in one emulated machine. What each test does there is in rdma/.
+// Tests the rdma link on Soft-RoCE, in one QEMU machine that has no network and needs no KVM. It tests links by
+// themselves, and then the agents of two nodes, with C programs as direct ranks. Each test calls a function that a .js
+// module beside this file exports. The tests show that the kernel is asked for the traffic class, relaxed ordering,
+// completion vectors and the flush, but only a card can show their effect.
+//
+// scripts/install-tools.sh unpacks the guest's kernel into .tools/vm. To run these tests, or some of them:
+//   npx vitest run --project vm
+//   npx vitest run --project vm -t "direct ranks"
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { THOROUGH } from "../../../../support/thorough.js";
 import { writeNodes } from "./nodes.js";
@@ -20,24 +27,25 @@ describe("an rdma link", () => {
     writesAreFlushed: "reads a byte back before a copy is done, over IPv4 and IPv6",
     manyReads: "takes more reads than its queue holds, and registers each region once",
     staleKeys: "refuses a stale key, another peer's key and a span past the end, and goes on",
-    refusalsHarmNobodyElse: "finishes every other write, and each message once, when some writes cross a revocation",
-    closingFences: "takes no write once it has closed",
+    refusalsHarmNobodyElse:
+      "finishes every other write, and each message once, when some writes race with a revocation",
+    closingFences: "accepts no write once it has closed",
     stripesShareGrants: "gives each stripe its own queue, spread over the vectors, which reaches the link's grants",
     largePinsAreOffTheLoop: "pins and unpins a large region on another thread, with relaxed ordering",
   });
   inGuest("messages", {
     stripedMessages: "carries messages and their credits on several stripes, and neither on TCP",
     abortedSlots: "keeps the slot of an aborted receive until its sender has declined",
-    keysCoverOneSlot: "lets a peer write to one slot, and only while its group has that",
+    keysCoverOneSlot: "lets a peer write to one slot, and only while its group holds the slot",
     unpinnedSecondary: "tells both sides that a stripe cannot be pinned, and goes on",
-    wrongCredit: "closes on a credit of the wrong length, and no other link does",
+    wrongCredit: "closes on a credit of the wrong length, and other links stay open",
   });
   inGuest("connecting", {
     trafficClass: "connects with the traffic class of its agent",
     dialsAgain: "dials again when its request goes unanswered",
-    wrongSecret: "takes no caller without the secret",
+    wrongSecret: "accepts no caller without the secret",
     malformedRecords: "closes on a malformed record, with a named error",
-    fabricChoice: "is chosen for the fabric where a probe passes, and else the reason is kept",
+    fabricChoice: "is chosen for the fabric where a probe passes, and otherwise the reason is kept",
     fabricTriesAgain: "is tried again for the fabric, once the tcp link has fallen idle",
   });
 });
@@ -64,7 +72,7 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
     inGuest("ranks", {
       connecting: "connect with their agent's traffic class, and get no key to their DPU's memory",
       anyMemory: "call on heap, static and stack buffers, with no copy and no payload on TCP",
-      pins: "pin with the least access, for one call unless the memory's life is known, and leave nothing pinned",
+      pins: "pin with the least access, for one call unless the memory is allocated or registered, and leave nothing pinned",
       oddMemory: "call on remapped, unaligned and read-only buffers",
       mappedFiles: "call on a mapped file, through a copy if it cannot be pinned",
       stripes: "have a connection to each thread of their DPU, in a domain of their own",
@@ -75,7 +83,7 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
       killedRank: "are lost when killed in mid-call, and harm no other job",
       stoppedRank: "are served while they are stopped",
       closedWays: "go through the agent with a low memlock limit or no device, and status says why",
-      unpinnedLane: "hear why their DPU cannot connect",
+      unpinnedLane: "are told why their DPU cannot connect",
       frozenDpu: "are not written to by a frozen DPU that resumes after the call has failed",
     });
   });

@@ -1,4 +1,5 @@
-// What the guest's kernel is asked to do. Soft-RoCE accepts much that it then ignores, and shows nowhere else.
+// Traces what the guest's kernel is asked to do. Soft-RoCE accepts many options and ignores them, so only a trace shows
+// them.
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { run } from "./support.js";
 
@@ -15,7 +16,7 @@ const PROBES = {
 /** As in infiniband/verbs.h. */
 export const ACCESS = { remoteWrite: 2, remoteRead: 4, relaxed: 1 << 20 };
 
-/** It takes an emulated machine seconds, so it comes before any link is up. */
+/** Setting up the probes takes seconds in an emulated machine, so it comes before any link is up. */
 export function start() {
   run("mount", "-t", "tracefs", "tracing", TRACING);
   for (const [name, probe] of Object.entries(PROBES))

@@ -1,4 +1,5 @@
-// One transport's pins of its thread's staging. A slab keeps them, so they last until it is unmapped.
+// One transport's registrations of its thread's staging. Each slab holds its own, so they last until the slab is
+// unmapped.
 #pragma once
 
 #include <algorithm>
@@ -8,12 +9,12 @@
 namespace offramp::plane::rdma {
 
 // Its methods throw Exhausted.
-class Slots {
+class SlotPins {
  public:
-  explicit Slots(Staging& staging) : staging_(staging) {}
+  explicit SlotPins(Staging& staging) : staging_(staging) {}
 
   // For this side's work requests. The whole slab is pinned, but the other side can reach none of it.
-  ibv_sge Local(const std::shared_ptr<Domain>& domain, const Staged& bytes) {
+  ibv_sge Local(const std::shared_ptr<Domain>& domain, const SlotSpan& bytes) {
     Slab& slab = *bytes.slab;
     std::shared_ptr<void>& pin = slab.attachments[this];
     if (!pin) pin = std::make_shared<Pin>(domain, Pin::kStaging, Region{nullptr, slab.data, slab.bytes});
@@ -21,7 +22,7 @@ class Slots {
   }
 
   // A slab serves many groups, so the other side gets a key to the one slot, and only to write.
-  Remote Expose(const std::shared_ptr<Domain>& domain, const Staged& room, uint64_t group) {
+  Remote Expose(const std::shared_ptr<Domain>& domain, const SlotSpan& room, uint64_t group) {
     Slab& slab = *room.slab;
     uint8_t* const slot = room.data - (room.data - slab.data) % slab.slot_bytes;
     Slab::Exposure& exposure = slab.exposures[slot];
@@ -31,7 +32,7 @@ class Slots {
     return static_cast<Key*>(key.get())->Open(room);
   }
 
-  // The queue pair must be gone.
+  // The queue pair must have been destroyed.
   void Clear() { staging_.Detach(this); }
 
  private:
@@ -40,9 +41,9 @@ class Slots {
     Key(std::shared_ptr<Domain> domain, const Region& slot)
         : pin_(std::move(domain), Pin::kExposed, slot), clean_from_(slot.data), clean_to_(slot.data) {}
 
-    // A completion does not say where its bytes went. A sender that put them elsewhere must not make another group's
-    // old bytes pass for its message.
-    Remote Open(const Staged& room) {
+    // A completion does not say where the sender wrote. Clear the range, so that a sender that writes elsewhere cannot
+    // pass off another group's old bytes as its message.
+    Remote Open(const SlotSpan& room) {
       uint8_t *const from = room.data, *const to = from + room.length;
       if (from < clean_from_ || to > clean_to_) {
         std::fill(from, to, 0);

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "team.h"
+#include "test_group.h"
 
 namespace offramp::test {
 
-// An engine of two, whose host and whose peer are played on bare sockets.
-class Stage {
+// One engine of a two-engine group. The test plays its host and its peer on raw sockets.
+class FakePeers {
  public:
   enum Role { kPeer, kHost, kDmaHost, kSecondary };
   static constexpr char kGroup[] = "staged";
 
-  Stage() : site_(cluster_, 2), engine_(*site_.engines[0]), bystander_(site_.Form(recipes[0])) {
+  FakePeers() : site_(cluster_, 2), engine_(*site_.engines[0]), bystander_(site_.Form(recipes[0])) {
     Plane& plane = *engine_.plane;
     uint32_t links[3];
     for (Role role : {kPeer, kHost, kDmaHost, kSecondary}) {
@@ -38,26 +38,26 @@ class Stage {
       if (NowMs() < due) return false;
       due = NowMs() + 1000;
       for (const Descriptor& socket : sockets_) {
-        if (&socket != speaking_) send(socket.get(), Record().Encode().data(), kRecordHeaderBytes, MSG_NOSIGNAL);
+        if (&socket != sending_) send(socket.get(), Record().Encode().data(), kRecordHeaderBytes, MSG_NOSIGNAL);
       }
       return true;
     };
   }
 
-  // In pieces of any size, and without reading.
-  Stage& Say(Role role, std::string_view bytes) {
-    speaking_ = &sockets_[role];
+  // Sends the bytes in pieces of random size, and reads nothing.
+  FakePeers& Send(Role role, std::string_view bytes) {
+    sending_ = &sockets_[role];
     cluster_.Await("room to send", [&] {
       const size_t piece = bytes.size() > 1000 ? bytes.size() : std::min<size_t>(bytes.size(), 1 + OfBits(6));
       bytes.remove_prefix(std::max<ssize_t>(0, send(sockets_[role].get(), bytes.data(), piece, MSG_NOSIGNAL)));
       return bytes.empty() || !outcome_.empty();
     });
-    speaking_ = nullptr;
+    sending_ = nullptr;
     cluster_.Await("rest", [&] { return !cluster_.Turn(0); });
     return *this;
   }
 
-  Stage& Say(Role role, const Record& record) { return Say(role, record.Encode()); }
+  FakePeers& Send(Role role, const Record& record) { return Send(role, record.Encode()); }
 
   void Expect(const std::string& outcome) {
     cluster_.Await(outcome.c_str(), [&] { return !outcome_.empty(); });
@@ -72,29 +72,29 @@ class Stage {
   Cluster cluster_;
   Site site_;
   Agent& engine_;
-  Team& bystander_;
+  TestGroup& bystander_;
   Descriptor sockets_[4];
-  const Descriptor* speaking_ = nullptr;
+  const Descriptor* sending_ = nullptr;
   std::string outcome_;
 };
 
 inline std::string AsFrame(const std::string& frame) { return Record::Of(Kind::kFrame, frame).Encode(); }
 inline std::string AsControl(const Control& control) { return Record::Of(Kind::kControls, BytesOf(control)).Encode(); }
 inline std::string AsRound(const std::string& fields) {
-  return AsFrame(Nested(1, Stage::kGroup) + Nested(kRoundField, fields));
+  return AsFrame(Nested(1, FakePeers::kGroup) + Nested(kRoundField, fields));
 }
 
-inline const Shape& StagedShape(bool eager) { return recipes[0].shapes[eager ? 0 : 1]; }
+inline const Shape& FakeGroupShape(bool eager) { return recipes[0].shapes[eager ? 0 : 1]; }
 
 inline std::string AsSubmit(bool eager, const std::string& operands, uint64_t sequence = 0) {
-  return AsFrame(SubmitFrame(Stage::kGroup, 1, sequence, Nested(2, StagedShape(eager).signature), operands));
+  return AsFrame(SubmitFrame(FakePeers::kGroup, 1, sequence, Nested(2, FakeGroupShape(eager).signature), operands));
 }
 
 inline std::string InFrames(bool eager) {
-  const size_t bytes = 4 * StagedShape(eager).count;
+  const size_t bytes = 4 * FakeGroupShape(eager).count;
   return Nested(5, Noise(bytes)) + Number(7, bytes);
 }
 
-inline std::string Agreeing(bool eager) { return AsRound(Nested(3, StagedShape(eager).signature)); }
+inline std::string Agreeing(bool eager) { return AsRound(Nested(3, FakeGroupShape(eager).signature)); }
 
 }  // namespace offramp::test

@@ -17,7 +17,7 @@ inline std::string Span(Remote start, size_t offset, size_t length) {
   return Number(1, start.key) + Number(2, start.offset + offset) + Number(3, length);
 }
 
-class Team {
+class TestGroup {
  public:
   // One rank's side of a call.
   struct Call {
@@ -32,9 +32,9 @@ class Team {
     bool over = false, revoked = false;
   };
 
-  // `homes` has a link for each rank, whose first end is the engine's.
-  Team(Cluster& cluster, const Recipe& recipe, std::vector<Agent*> agents, std::vector<Pair*> links)
-      : recipe(recipe), engines(std::move(agents)), homes(std::move(links)), cluster_(cluster) {
+  // `rank_links` has a link for each rank, whose first end is the engine's.
+  TestGroup(Cluster& cluster, const Recipe& recipe, std::vector<Agent*> agents, std::vector<Pair*> links)
+      : recipe(recipe), engines(std::move(agents)), rank_links(std::move(links)), cluster_(cluster) {
     std::vector<std::string> names;
     for (const Agent* engine : engines) names.push_back(engine->name);
     for (size_t self = 0; self < engines.size(); self++) {
@@ -42,16 +42,16 @@ class Team {
       member.failed = [this](const Fault& fault) { OnFailure(fault.message); };
       member.reserve = [this](uint64_t sequence, bool needed) { reserve(sequence, needed); };
       std::vector<uint32_t> ranks;
-      for (size_t rank = 0; rank < homes.size(); rank++) {
+      for (size_t rank = 0; rank < rank_links.size(); rank++) {
         if (recipe.engine_of[rank] == self) ranks.push_back(rank);
       }
       engines[self]->plane->OpenGroup(
           {id, handle_, handle_, names, self, ranks, recipe.window, kSlotsPerPass * recipe.chunk_bytes});
       for (uint32_t rank : ranks) {
-        engines[self]->Find(id)->Attach(rank, homes[rank]->link(0));
-        homes[rank]->owner(0).closed = [this](const Closure& closure) { OnFailure(closure.reason); };
-        homes[rank]->owner(1).closed = [this, rank](const Closure& closure) { OnHomeClosed(rank, closure); };
-        homes[rank]->owner(1).frame = [this](std::string_view frame) { OnFrame(frame); };
+        engines[self]->Find(id)->Attach(rank, rank_links[rank]->link(0));
+        rank_links[rank]->owner(0).closed = [this](const Closure& closure) { OnFailure(closure.reason); };
+        rank_links[rank]->owner(1).closed = [this, rank](const Closure& closure) { OnRankLinkClosed(rank, closure); };
+        rank_links[rank]->owner(1).frame = [this](std::string_view frame) { OnFrame(frame); };
       }
     }
   }
@@ -59,12 +59,12 @@ class Team {
   // Every rank makes a call. In a `mismatched` one, some rank refuses or asks for something else.
   void Submit(const Shape& shape, bool mismatched = false) {
     std::vector<std::string> inputs;
-    while (inputs.size() < homes.size()) inputs.push_back(Noise(InputBytes(shape, homes.size())));
-    const size_t odd = mismatched ? Below(homes.size()) : SIZE_MAX;
-    for (size_t rank = 0; rank < homes.size(); rank++) {
+    while (inputs.size() < rank_links.size()) inputs.push_back(Noise(InputBytes(shape, rank_links.size())));
+    const size_t odd = mismatched ? Below(rank_links.size()) : SIZE_MAX;
+    for (size_t rank = 0; rank < rank_links.size(); rank++) {
       const std::string& input = inputs[rank];
       Call& call = calls.emplace_back(Call{rank, started_, Expected(shape, inputs, rank), nullptr});
-      const std::shared_ptr<Link> link = homes[rank]->link(1);
+      const std::shared_ptr<Link> link = rank_links[rank]->link(1);
       if ((call.over = !link)) continue;
       const size_t length = call.expected.size();
       std::string operands = Nested(5, input) + Number(7, length), args = Number(1, rank) + Nested(2, shape.signature);
@@ -77,7 +77,7 @@ class Team {
       if (mismatched) call.untouched = call.memory ? call.memory->view() : "";
       if (rank == odd) args = OneIn(2) ? args + Nested(5, "") : Number(1, rank) + Nested(2, Number(1, 1));
       operands += Number(8, shape.in_place);
-      homes[rank]->agents[1]->plane->Send(link->id, SubmitFrame(id, calls.size() - 1, started_, args, operands));
+      rank_links[rank]->agents[1]->plane->Send(link->id, SubmitFrame(id, calls.size() - 1, started_, args, operands));
     }
     started_++;
   }
@@ -102,7 +102,7 @@ class Team {
     CutOff(0);
   }
 
-  void OnHomeClosed(size_t rank, const Closure& closure) {
+  void OnRankLinkClosed(size_t rank, const Closure& closure) {
     OnFailure(closure.reason);
     for (Call& call : calls) {
       if (call.rank == rank && !call.over) End(call, closure.fenced);
@@ -131,12 +131,12 @@ class Team {
   const std::string id = "group " + std::to_string(handle_);
   const Recipe& recipe;
   const std::vector<Agent*> engines;
-  const std::vector<Pair*> homes;
+  const std::vector<Pair*> rank_links;
   // By ticket.
   std::deque<Call> calls;
   uint64_t may_fail_from = UINT64_MAX;
   std::vector<std::string> failures;
-  // Its traffic is being mutated, so its ranks may hear anything.
+  // Set when the group's traffic is being mutated, so its ranks may get any answer.
   bool tampered = false;
   // As ReserveNeeded and ReserveReleased, from any engine.
   std::function<void(uint64_t sequence, bool needed)> reserve = [](uint64_t, bool) {};
@@ -151,7 +151,7 @@ class Team {
     const std::string error = FieldOf(complete, kErrorField).bytes;
     if (call.untouched) {
       CHECK(!error.empty() && (!call.memory || call.memory->view() == *call.untouched), "a mismatched call ran");
-      CHECK(error == "mismatched by " + std::to_string(homes.size()) || call.sequence >= may_fail_from, error);
+      CHECK(error == "mismatched by " + std::to_string(rank_links.size()) || call.sequence >= may_fail_from, error);
     } else if (!error.empty()) {
       CHECK(call.sequence >= may_fail_from, "a healthy call failed: " + error);
     } else if (!call.revoked) {
@@ -182,32 +182,33 @@ struct Site {
     }
   }
 
-  Pair& Home(Agent& engine, std::function<Sockets()> sockets = AnySockets, LinkKind kind = LinkKind(Below(3))) {
+  Pair& AddRankLink(Agent& engine, std::function<Sockets()> sockets = AnySockets, LinkKind kind = LinkKind(Below(3))) {
     return cluster.Join(engine, kind == LinkKind::kLocal ? engine : host, kind, true, sockets);
   }
 
-  Team& Form(const Recipe& recipe, std::function<Sockets()> sockets = AnySockets) {
-    std::vector<Pair*> homes;
-    for (size_t engine : recipe.engine_of) homes.push_back(&Home(*engines[engine], sockets));
-    return Form(recipe, homes);
+  TestGroup& Form(const Recipe& recipe, std::function<Sockets()> sockets = AnySockets) {
+    std::vector<Pair*> rank_links;
+    for (size_t engine : recipe.engine_of) rank_links.push_back(&AddRankLink(*engines[engine], sockets));
+    return Form(recipe, rank_links);
   }
 
-  Team& Form(const Recipe& recipe, const std::vector<Pair*>& homes) {
+  TestGroup& Form(const Recipe& recipe, const std::vector<Pair*>& rank_links) {
     for (Pair* pair : fabric) {
       for (int end : {0, 1}) {
         pair->owner(end).closed = [this](const Closure& closure) {
-          for (Team& team : teams) team.OnFailure(closure.reason);
+          for (TestGroup& test_group : groups) test_group.OnFailure(closure.reason);
         };
       }
     }
-    return teams.emplace_back(cluster, recipe, std::vector(engines.begin(), engines.begin() + recipe.engines), homes);
+    return groups.emplace_back(cluster, recipe, std::vector(engines.begin(), engines.begin() + recipe.engines),
+                               rank_links);
   }
 
   Cluster& cluster;
   Agent& host;
   std::vector<Agent*> engines;
   std::vector<Pair*> fabric;
-  std::list<Team> teams;
+  std::list<TestGroup> groups;
 };
 
 }  // namespace offramp::test
