@@ -1,8 +1,9 @@
-// Which file systems cannot keep the pool's promises. One that cannot reserve space at all is found out by trying.
+// Detects file systems that are unsafe for a pool. Folder.reserve detects those that cannot reserve space (ramfs, ext2
+// and ext3). An overlay's upper file system is not checked.
 import { readFile } from "node:fs/promises";
 
-/** By the kernel's name for the type. */
-const FLAWS: readonly [type: RegExp, flaw: string][] = [
+/** Each pattern matches the kernel's name for a type of file system. */
+const RISKS: readonly [type: RegExp, risk: string][] = [
   [
     /^(btrfs|zfs|bcachefs|nilfs2)$/,
     "which needs new space for each rewrite, so that a full disk would crash the agent",
@@ -18,18 +19,18 @@ const FLAWS: readonly [type: RegExp, flaw: string][] = [
 export interface Filesystem {
   /** As in "btrfs" or "fuse.sshfs". */
   readonly type: string;
-  /** A clause that follows its name. Undefined if none is known. */
-  readonly flaw: string | undefined;
+  /** A clause to follow the type in a message. Undefined if no risk is known. */
+  readonly risk: string | undefined;
 }
 
-/** The one that holds an open file. statfs would give only a number, and none of an overlay's options. */
+/** Identifies the file system of an open file. statfs would give only a number, without an overlay's options. */
 export async function filesystemOf(fd: number, persistent: boolean): Promise<Filesystem> {
   const id = /^mnt_id:\s*(\d+)/m.exec(await readFile(`/proc/self/fdinfo/${fd}`, "utf8"))?.[1];
   const mounts = await readFile("/proc/self/mountinfo", "utf8");
   const [, type = "an unknown file system", options = ""] =
     new RegExp(`^${id} .*? - (\\S+) \\S* (\\S*)`, "m").exec(mounts) ?? [];
   if (persistent && type === "overlay" && /(^|,)(fsync=)?volatile(,|$)/.test(options)) {
-    return { type, flaw: "which is mounted as volatile, and so ignores every flush" };
+    return { type, risk: "which is mounted as volatile, and so ignores every flush" };
   }
-  return { type, flaw: FLAWS.find(([types]) => types.test(type))?.[1] };
+  return { type, risk: RISKS.find(([types]) => types.test(type))?.[1] };
 }

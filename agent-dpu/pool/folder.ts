@@ -1,4 +1,4 @@
-// The pool's folder, locked: which files in it are the pool's, and how the index is replaced.
+// Locks the pool's folder, opens its files, and replaces its index atomically.
 import { constants as files } from "node:fs";
 import { mkdir, open, readdir, rename, rm, statfs, type FileHandle } from "node:fs/promises";
 import { constants } from "node:os";
@@ -18,7 +18,7 @@ const PAGE_BYTES = 4096;
 const { ENOSPC, EDQUOT, EOPNOTSUPP } = constants.errno;
 
 type Medium = "disk" | "tmpfs" | "hugetlbfs";
-/** A region file goes by its number. */
+/** A region file is named by its number. */
 type FileName = number | "index" | "spare";
 
 export const refusal = (message: string): OfframpError => new OfframpError("FAILED_PRECONDITION", message);
@@ -31,7 +31,7 @@ export const diskFull = (path: string, detail: string): OfframpError =>
     `the disk is full at ${path} (${detail}); free some space there, lower pool.limit_bytes, or move pool.path`,
   );
 
-/** What the file system's complaint means for a user of the pool at `path`. */
+/** Converts a file system error to an error with a remedy, for the pool at `path`. */
 export function explain(cause: unknown, path: string): OfframpError {
   if (cause instanceof OfframpError) return cause;
   const { errno = 0 } = cause as NodeJS.ErrnoException;
@@ -58,7 +58,7 @@ export class Folder {
     this.blockBytes = Math.max(pageBytes, BLOCK_BYTES);
   }
 
-  /** The lock goes with the process, however that ends. */
+  /** The kernel releases the lock when the process ends, even after a crash. */
   static async lock(path: string, persistent: boolean): Promise<Folder> {
     const made = await mkdir(path, { recursive: true, mode: 0o700 });
     for (let child = path; made && child.startsWith(made); child = dirname(child)) {
@@ -90,7 +90,9 @@ export class Folder {
     return suffixes.filter((suffix) => /^(0|[1-9]\d{0,8})$/.test(suffix)).map(Number);
   }
 
-  /** Makes the file if need be. In a shared folder such as /dev/shm, another user may have got there first. */
+  /**
+   * Creates the file if needed. Checks its owner, because in a shared folder another user may have created it first.
+   */
   async open(name: FileName, flags = files.O_RDWR | files.O_CREAT): Promise<FileHandle> {
     const file = await open(this.pathOf(name), flags | files.O_NOFOLLOW | files.O_NONBLOCK, 0o600);
     const stats = await file.stat();
@@ -99,7 +101,7 @@ export class Folder {
     throw refusal(`${this.pathOf(name)} is not a file of the agent's user; if it is the pool's, change its owner`);
   }
 
-  /** Gives one of its files room for its first `length` bytes. */
+  /** Reserves disk space for the first `length` bytes of a file. */
   async reserve(fd: number, length: number): Promise<void> {
     try {
       await system().reserve(fd, length);
@@ -113,7 +115,7 @@ export class Folder {
     return rm(this.pathOf(name), { force: true });
   }
 
-  /** Undefined if there is none. */
+  /** Returns undefined if there is no index. */
   async readIndex(): Promise<Index | undefined> {
     try {
       const bytes = await closing(await this.open("index", files.O_RDONLY), (file) => file.readFile());
@@ -124,7 +126,9 @@ export class Folder {
     }
   }
 
-  /** If this throws, the old index stands. Otherwise a crash leaves either, until `sync`. */
+  /**
+   * If this throws, the old index remains. Until `sync` finishes, a crash may leave either the old or the new index.
+   */
   async writeIndex(index: Index): Promise<void> {
     const bytes = encodeIndex(index, this.pageBytes);
     const { length } = bytes;
@@ -132,7 +136,7 @@ export class Folder {
       await this.reserve(file.fd, length);
       await file.truncate(length);
       if (this.medium !== "hugetlbfs") return file.writeFile(bytes).then(() => file.sync());
-      // Its files cannot be written, only mapped.
+      // Files in hugetlbfs can be mapped, but not written.
       const region = Region.mapFiles([{ fd: file.fd, offset: 0, length }], this.blockBytes, length);
       region.view(0, length).set(bytes);
       region.release();
@@ -140,14 +144,14 @@ export class Folder {
     await rename(this.pathOf("spare"), this.pathOf("index"));
   }
 
-  /** Makes the folder's names durable. Then holds room for the next index, so that a full disk cannot stop a removal. */
+  /** Syncs the folder. Then reserves space for the next index, so that a full disk cannot prevent a removal. */
   async sync(): Promise<void> {
     await this.handle.sync();
     const reserve = async (): Promise<void> => {
       const { size } = await closing(await this.open("index", files.O_RDONLY), (file) => file.stat());
       await closing(await this.open("spare"), (file) => this.reserve(file.fd, size));
     };
-    // The next writeIndex reports whatever is wrong.
+    // The next writeIndex reports any failure.
     await reserve().catch(() => {});
   }
 

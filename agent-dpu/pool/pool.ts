@@ -1,7 +1,7 @@
-// An open pool: its segments, who has them open, and the order of writes that makes a crash harmless.
+// An open pool: its segments and their users. Two rules on the order of writes make a crash harmless:
 //
-//   - Space is zeroed or filled by a put, and its bytes are on the disk, before the index names it.
-//   - Space is reused only once the index on the disk has ceased to name it, and nothing maps it.
+// - New space is zeroed or filled, and synced, before the index refers to it.
+// - Space is reused only after the index on disk has stopped referring to it, and nothing maps it.
 import type { NamedSegment, PoolStatus, PoolUsage } from "../../common/api.js";
 import { OfframpError, messageOf } from "../../common/errors.js";
 import { formatBytes } from "../../common/units.js";
@@ -12,16 +12,16 @@ import { printable, quoted } from "../../core/platform/text.js";
 import { explain, refusal } from "./folder.js";
 import { keyOf } from "./index-format.js";
 import { recover, type PoolSettings, type Recovered } from "./recover.js";
-import { Shares, type Holding } from "./shares.js";
+import { Shares, type Allocation } from "./shares.js";
 import { Semaphore } from "./semaphore.js";
 
 export type Listed = Omit<NamedSegment, "dpu">;
 
-interface Segment extends Holding {
-  /** Its name, and each mapping. */
+interface Segment extends Allocation {
+  /** The reference count: one for the name, and one for each mapping. */
   holds: number;
   connections: number;
-  /** The connections through which ranks can write it. */
+  /** The number of connections through which ranks can write to the segment. */
   writers: number;
 }
 
@@ -37,13 +37,13 @@ export interface Handle extends Mapped {
   readonly segment: Listed;
 }
 
-/** A segment that has no name yet. */
+/** The new contents of a put, which the index does not list yet. */
 export interface Draft extends Handle {
-  /** Where those bytes of it are to be written. Until then they are whatever its space held before. */
+  /** Returns where to write that range. Until it is written, it holds whatever was in its space before. */
   placesOf(offset: number, length: number): (LocalSpan | FileSpan)[];
-  /** Sets the disk to work on what has been written so far, so that `commit` has less to wait for. */
+  /** Starts flushing the bytes written so far, so that `commit` has less to wait for. */
   startFlush(): void;
-  /** Flushes it, and puts it in the place of any that has its name. */
+  /** Flushes the draft, and replaces any segment of the same name. */
   commit(): Promise<void>;
 }
 
@@ -59,11 +59,11 @@ export class Pool implements SegmentStore {
   private named: ReadonlyMap<string, Segment>;
   private readonly shares: Shares;
   private connections = 0;
-  /** Names change one at a time. */
-  private readonly names = new Semaphore(1);
-  /** Node has four threads for all that blocks, and a slow disk must not take them all. */
+  /** Serializes changes to the index. */
+  private readonly indexLock = new Semaphore(1);
+  /** Node has four threads for blocking work, and a slow disk must not occupy them all. */
   private readonly disk = new Semaphore(2);
-  /** Linux reports a failed write once, and then calls its pages clean. So no later flush can be believed. */
+  /** Linux reports a failed write once and then marks its pages clean, so no later flush can be trusted. */
   private failure: OfframpError | undefined;
 
   private constructor(
@@ -72,7 +72,7 @@ export class Pool implements SegmentStore {
   ) {
     this.named = new Map(files.segments.map((entry) => [keyOf(entry), { ...entry, stage: "named", ...UNOPENED }]));
     const { total } = files.space;
-    // Even a user who is replacing all that they have leaves a third to the others.
+    // With a share of one third, a user who replaces every segment at once still leaves a third for the others.
     const third = Math.ceil(total / 3 / files.folder.blockBytes) * files.folder.blockBytes;
     this.shares = new Shares(Math.min(total, settings.shareBytes ?? third), total);
     for (const segment of this.named.values()) this.shares.add(segment);
@@ -110,12 +110,12 @@ export class Pool implements SegmentStore {
 
   async open({ user, name = "", length }: StoreRequest): Promise<StoredSegment> {
     checkName(name);
-    return this.names.take(async () => {
+    return this.indexLock.run(async () => {
       const created = length !== undefined && !this.named.has(keyOf({ user, name }));
       if (created) {
         const { segment, region, close } = await this.allocate(user, name, length, true);
         await this.flush(region)
-          .then(() => this.enter(segment, segment))
+          .then(() => this.updateIndex(segment, segment))
           .finally(close);
       }
       const segment = this.find(user, name);
@@ -129,7 +129,7 @@ export class Pool implements SegmentStore {
     });
   }
 
-  /** What it maps stays, even if the name is removed or given to another. */
+  /** The mapping stays valid even if the segment is removed or replaced. */
   read(user: string, name: string): Handle {
     const segment = this.find(user, name);
     return { ...this.connect(segment, 0), segment: listed(segment) };
@@ -140,7 +140,7 @@ export class Pool implements SegmentStore {
     this.checkClosed({ user, name });
     const { segment, region, close } = await this.allocate(user, name, length, false);
     let flushing: Promise<unknown> | undefined;
-    // A failure is kept, and the next flush reports it.
+    // `this.failure` records a failure, and the next flush reports it.
     const startFlush = (): void => {
       flushing ??= this.flush(region)
         .catch(() => {})
@@ -148,10 +148,10 @@ export class Pool implements SegmentStore {
     };
     const commit = async (): Promise<void> => {
       region.hold();
-      // Linux would report a failed write to only one of two flushes.
+      // Wait for the earlier flush, because Linux reports a failed write to only one of two concurrent flushes.
       await Promise.resolve(flushing)
         .then(() => this.flush(region))
-        .then(() => this.names.take(() => this.enter(segment, segment)))
+        .then(() => this.indexLock.run(() => this.updateIndex(segment, segment)))
         .finally(() => region.drop());
     };
     const placesOf = (offset: number, length: number): (LocalSpan | FileSpan)[] =>
@@ -160,16 +160,16 @@ export class Pool implements SegmentStore {
   }
 
   remove(user: string, name: string): Promise<Listed> {
-    return this.names.take(async () => {
+    return this.indexLock.run(async () => {
       const segment = this.find(user, name);
-      await this.enter(segment, undefined);
+      await this.updateIndex(segment, undefined);
       return listed(segment);
     });
   }
 
-  /** Lets go of the folder. Nothing may be open. */
+  /** Unlocks the folder. No segment may be open. */
   async close(): Promise<void> {
-    await this.names.take(() => this.files.regions.close());
+    await this.indexLock.run(() => this.files.regions.close());
     await this.files.folder.unlock();
   }
 
@@ -183,10 +183,10 @@ export class Pool implements SegmentStore {
     );
   }
 
-  /** A rank would go on writing, and flushing, bytes that no name leads to. */
+  /** Refuses to replace or remove a segment that a rank has open, because the rank's later writes would be lost. */
   private checkClosed(key: { user: string; name: string }): void {
     if (this.named.get(keyOf(key))?.writers) {
-      throw refusal(`a rank has the segment ${quoted(key.name)} open; try again once it has let go`);
+      throw refusal(`a rank has the segment ${quoted(key.name)} open; try again once the rank has closed it`);
     }
   }
 
@@ -212,7 +212,7 @@ export class Pool implements SegmentStore {
     const segment: Segment = { user, name, length, createdMs: Date.now(), extents, stage: "draft", ...UNOPENED };
     this.shares.add(segment);
     try {
-      if (zeroed) await this.disk.take(() => regions.zero(extents));
+      if (zeroed) await this.disk.run(() => regions.zero(extents));
       return { ...this.connect(segment, 0), segment };
     } catch (error) {
       throw explain(error, folder.path);
@@ -230,14 +230,14 @@ export class Pool implements SegmentStore {
       segment.writers += change * writers;
     };
     count(1);
-    // Called once, whoever releases the region.
+    // `revoke` runs once, when the region is released.
     region.grantees.add({ revoke: () => count(-1) });
     return { region, close: () => region.release() };
   }
 
   private drop(segment: Segment): void {
     if (--segment.holds > 0) return;
-    this.files.space.give(segment.extents);
+    this.files.space.release(segment.extents);
     this.shares.delete(segment);
   }
 
@@ -245,7 +245,7 @@ export class Pool implements SegmentStore {
     if (region.released) throw refusal("the segment has been closed");
     if (!this.settings.persistent) return;
     region.hold();
-    await this.durably(this.disk.take(() => region.sync())).finally(() => region.drop());
+    await this.durably(this.disk.run(() => region.sync())).finally(() => region.drop());
   }
 
   private async durably(sync: Promise<void>): Promise<void> {
@@ -256,8 +256,8 @@ export class Pool implements SegmentStore {
     if (this.failure) throw this.failure;
   }
 
-  /** Gives a name to a segment, or to none. Only in a turn of `names`. */
-  private async enter(key: { user: string; name: string }, segment: Segment | undefined): Promise<void> {
+  /** Points a name at `segment`, or removes the name if `segment` is undefined. The caller must hold `indexLock`. */
+  private async updateIndex(key: { user: string; name: string }, segment: Segment | undefined): Promise<void> {
     if (this.failure) throw this.failure;
     this.checkClosed(key);
     const { folder, regions } = this.files;
@@ -270,11 +270,11 @@ export class Pool implements SegmentStore {
       await folder.writeIndex({ regionBytes: regions.regionBytes, segments: [...named.values()] }).catch((error) => {
         throw explain(error, folder.path);
       });
-      // Should this fail, either index may be on the disk; but then no space is handed out again.
+      // If this fails, either index may be on disk. That is safe, because a failed pool allocates no more space.
       await this.durably(folder.sync());
     }
     this.named = named;
-    if (old) old.stage = "former";
+    if (old) old.stage = "unlinked";
     if (segment) {
       segment.stage = "named";
       segment.holds++;

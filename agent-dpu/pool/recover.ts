@@ -1,11 +1,11 @@
-// Opens a pool's folder as the last agent left it, however that one ended. Every refusal comes before any change.
+// Opens a pool's folder after a clean stop or a crash. All checks run before any file is changed.
 import { formatBytes } from "../../common/units.js";
 import { Folder, MOVE_POOL, refusal } from "./folder.js";
 import type { IndexEntry } from "./index-format.js";
 import { Regions } from "./regions.js";
 import { Space } from "./space.js";
 
-/** Each is an open file. */
+/** Each region takes a file descriptor. */
 const MAX_REGIONS = 4096;
 
 export interface PoolSettings {
@@ -39,7 +39,7 @@ export async function recover(settings: PoolSettings): Promise<Recovered> {
     const warning = settings.anyFilesystem ? "" : checkFilesystem(folder, segments.length > 0);
     const taken = segments.flatMap(({ extents }) => extents);
     await regions.check(taken);
-    // The index goes first, so that it never names bytes that are gone, and region files never lack one.
+    // Write the index first, so that it never refers to deleted bytes, and region files never exist without an index.
     if (segments.length === 0) await folder.writeIndex({ regionBytes, segments });
     await folder.sync();
     if (!settings.persistent) for (const number of await folder.regions()) await folder.remove(number);
@@ -53,10 +53,12 @@ export async function recover(settings: PoolSettings): Promise<Recovered> {
   }
 }
 
-/** A pool that holds segments opens all the same, so that nobody is locked out of them. Returns the warning for that. */
-function checkFilesystem({ path, filesystem: { type, flaw } }: Folder, holdsSegments: boolean): string {
-  if (!flaw) return "";
-  const problem = `the pool at ${path} is on ${type}, ${flaw}`;
+/**
+ * Refuses an unsafe file system. A pool that already holds segments opens with a warning, so that they stay readable.
+ */
+function checkFilesystem({ path, filesystem: { type, risk } }: Folder, holdsSegments: boolean): string {
+  if (!risk) return "";
+  const problem = `the pool at ${path} is on ${type}, ${risk}`;
   const remedy = `${MOVE_POOL}, or accept the risk with pool.filesystem = "any"`;
   if (!holdsSegments) throw refusal(`${problem}; ${remedy}`);
   return `${problem}. It opened only because it holds segments; stop the agent, move the folder and ${remedy}`;

@@ -19,7 +19,7 @@ export class Regions {
     readonly regionBytes: number,
   ) {}
 
-  /** Refuses files that lack some of these bytes. */
+  /** Throws unless the region files contain all these extents. */
   async check(extents: readonly Extent[]): Promise<void> {
     const ends = new Map<number, number>();
     for (const { number, offset, length } of this.split(extents)) {
@@ -36,7 +36,7 @@ export class Regions {
     }
   }
 
-  /** Makes the files hold `total` bytes, keeping what they have of those. If it fails, the files that it made go. */
+  /** Resizes the files to `total` bytes, keeping their contents. On failure, removes the files that it created. */
   async open(total: number): Promise<void> {
     const { folder, files } = this;
     const wanted = this.split([[0, total]]);
@@ -70,7 +70,10 @@ export class Regions {
     return Region.mapFiles(this.piecesOf(extents), this.folder.blockBytes, length, unmapped);
   }
 
-  /** A span of a segment, to be written. Through a mapping, the kernel would first read or zero each page of a disk. */
+  /**
+   * Returns where to write a span of a segment. Writes go to the files where possible, because a write through a
+   * mapping makes the kernel read or zero each page first.
+   */
   placesOf(extents: readonly Extent[], span: LocalSpan): (LocalSpan | FileSpan)[] {
     if (this.folder.medium === "hugetlbfs") return [span];
     let start = -span.offset;
@@ -85,7 +88,7 @@ export class Regions {
     await Promise.all(this.files.splice(0).map((file) => file.close()));
   }
 
-  /** Finding out by trying would fill the disk, or the memory, under everyone else. */
+  /** Checks beforehand, because a failed attempt would first fill the disk or the memory for everyone else. */
   private async checkRoom(needed: number): Promise<void> {
     const { path, medium } = this.folder;
     const { blocks, bavail, bsize } = await statfs(path);

@@ -1,10 +1,10 @@
-/** Runs so many pieces of work at once, in the order in which they came. */
+/** Limits how many tasks run at once. Waiting tasks start in order of arrival. */
 export class Semaphore {
   private readonly waiting: (() => void)[] = [];
 
   constructor(private free: number) {}
 
-  async take<Result>(work: () => Promise<Result>): Promise<Result> {
+  async run<Result>(work: () => Promise<Result>): Promise<Result> {
     if (this.free > 0) this.free--;
     else await new Promise<void>((admitted) => this.waiting.push(admitted));
     try {

@@ -12,7 +12,7 @@ import type { Draft, Handle, Listed } from "./pool.js";
 
 interface Copy {
   readonly handle: Handle | Draft;
-  /** The bytes that moves have been begun for, and those that have arrived. */
+  /** `begun` counts the bytes whose moves have started, and `moved` those that have arrived. */
   begun: number;
   moved: number;
 }

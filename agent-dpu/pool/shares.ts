@@ -1,7 +1,8 @@
-// How much of the pool each user holds, and whether one may have more.
+// Enforces each user's share of the pool. Puts in progress count, even those that root makes for the user. So do
+// removed segments that are still being read.
 //
-// A put may borrow as much as the segment that it replaces, so that a user who has reached the share can still save a
-// checkpoint. Nobody thus holds more than twice the share, unless they had more when the pool opened.
+// A put may borrow as much as the segment that it replaces, so that a user at the limit can still save a checkpoint. A
+// user therefore holds at most twice the share, unless the user held more when the pool opened.
 import type { PoolUsage } from "../../common/api.js";
 import { OfframpError } from "../../common/errors.js";
 import { formatBytes } from "../../common/units.js";
@@ -9,22 +10,22 @@ import { printable } from "../../core/platform/text.js";
 import type { IndexEntry } from "./index-format.js";
 import { sizeOf } from "./space.js";
 
-/** Each change writes the whole index. */
+/** Bounded because every change rewrites the whole index. */
 const MAX_NAMED_SEGMENTS = 16_384;
 
-export interface Holding extends IndexEntry {
-  /** A former one has been replaced or removed, and is still being read. */
-  stage: "draft" | "named" | "former";
+export interface Allocation extends IndexEntry {
+  /** An unlinked segment has been replaced or removed, but is still being read. */
+  stage: "draft" | "named" | "unlinked";
 }
 
-const bytesOf = (holdings: readonly Holding[]): number =>
-  holdings.reduce((sum, { extents }) => sum + sizeOf(extents), 0);
+const bytesOf = (allocations: readonly Allocation[]): number =>
+  allocations.reduce((sum, { extents }) => sum + sizeOf(extents), 0);
 
 const exhausted = (message: string): OfframpError => new OfframpError("RESOURCE_EXHAUSTED", message);
 
 export class Shares {
-  private readonly byUser = new Map<string, Set<Holding>>();
-  /** In a large pool, the names would run out before the space. */
+  private readonly byUser = new Map<string, Set<Allocation>>();
+  /** Each user's share of the names. In a large pool, names would run out before space. */
   private readonly names: number;
 
   constructor(
@@ -34,23 +35,23 @@ export class Shares {
     this.names = Math.floor(MAX_NAMED_SEGMENTS * Math.max(0.5, bytes / poolBytes));
   }
 
-  add(holding: Holding): void {
-    this.byUser.set(holding.user, (this.byUser.get(holding.user) ?? new Set<Holding>()).add(holding));
+  add(allocation: Allocation): void {
+    this.byUser.set(allocation.user, (this.byUser.get(allocation.user) ?? new Set<Allocation>()).add(allocation));
   }
 
-  delete(holding: Holding): void {
-    const held = this.byUser.get(holding.user)!;
-    held.delete(holding);
-    if (held.size === 0) this.byUser.delete(holding.user);
+  delete(allocation: Allocation): void {
+    const held = this.byUser.get(allocation.user)!;
+    held.delete(allocation);
+    if (held.size === 0) this.byUser.delete(allocation.user);
   }
 
   usage(): PoolUsage[] {
     return [...this.byUser.keys()].sort().map((user) => ({ user, usedBytes: bytesOf(this.of(user)) }));
   }
 
-  /** Before a draft is made. */
+  /** Throws if a new draft of `bytes` would exceed the user's share. */
   checkBytes(user: string, name: string, bytes: number): void {
-    // With no share to speak of, "the pool is full" says more.
+    // If the share is the whole pool, "the pool is full" is the more useful error.
     if (this.bytes === this.poolBytes) return;
     const [held, named] = [bytesOf(this.of(user)), this.of(user, "named")];
     const largestDrafts = new Map([[name, bytes]]);
@@ -61,7 +62,7 @@ export class Shares {
       (sum, old) => sum + Math.min(sizeOf(old.extents), largestDrafts.get(old.name) ?? 0),
       0,
     );
-    // Whoever is over the share already may replace segments, but not grow.
+    // A user who is already over the share may replace segments, but may not grow.
     if (held + bytes - borrowed <= Math.max(this.bytes, bytesOf(named))) return;
     const copying = held - bytesOf(named);
     throw exhausted(
@@ -71,7 +72,7 @@ export class Shares {
     );
   }
 
-  /** Before a new name is added to the `all` that there are. */
+  /** Throws if the user may not add a name. `all` is the number of names in the pool. */
   checkNames(user: string, all: number): void {
     if (all >= MAX_NAMED_SEGMENTS) {
       throw exhausted(`a pool holds at most ${MAX_NAMED_SEGMENTS} named segments; remove some`);
@@ -83,7 +84,7 @@ export class Shares {
     );
   }
 
-  private of(user: string, stage?: Holding["stage"]): Holding[] {
-    return [...(this.byUser.get(user) ?? [])].filter((holding) => !stage || holding.stage === stage);
+  private of(user: string, stage?: Allocation["stage"]): Allocation[] {
+    return [...(this.byUser.get(user) ?? [])].filter((allocation) => !stage || allocation.stage === stage);
   }
 }

@@ -1,4 +1,4 @@
-// Which bytes of the pool are free. Its region files count as one run of bytes, laid end to end.
+// Allocates the pool's space. The region files form one address range, laid end to end.
 
 export type Extent = readonly [start: number, length: number];
 
@@ -7,7 +7,7 @@ export const sizeOf = (extents: readonly Extent[]): number => extents.reduce((su
 export const inOrder = (extents: readonly Extent[]): Extent[] => extents.toSorted(([a], [b]) => a - b);
 
 export class Space {
-  /** Ascending, and no two touch. */
+  /** Sorted by start. Adjacent gaps are merged. */
   private gaps: Extent[] = [];
 
   constructor(
@@ -25,7 +25,7 @@ export class Space {
     return sizeOf(this.gaps);
   }
 
-  /** At most `free`. In one piece if a gap allows, and else in several, so that all free space can be used. */
+  /** `bytes` must not exceed `free`. Returns one extent if a gap is large enough, and otherwise several. */
   take(bytes: number): Extent[] {
     const { gaps } = this;
     const fitting = gaps.findIndex(([, length]) => length >= bytes);
@@ -37,7 +37,7 @@ export class Space {
     return gaps.splice(first, last - first + 1, ...rest).with(-1, [start, bytes]);
   }
 
-  give(extents: readonly Extent[]): void {
+  release(extents: readonly Extent[]): void {
     const gaps: [number, number][] = [];
     for (const [start, length] of inOrder([...this.gaps, ...extents])) {
       const before = gaps.at(-1);

@@ -1,5 +1,5 @@
-// The agent's pool, which may not have opened. Collectives do not need it, so the agent serves all the same, and
-// each use of the pool tries again: whoever mends the cause need not restart anything.
+// Opens the agent's pool, and retries on each use if that fails. Collectives do not need the pool, so the agent keeps
+// serving, and an administrator can fix the cause without a restart.
 import { join } from "node:path";
 import { PoolStatus } from "../../common/api.js";
 import { messageOf } from "../../common/errors.js";
@@ -50,7 +50,7 @@ export class PoolSupervisor implements SegmentStore {
     ));
   }
 
-  /** Failing that, `status` says why. */
+  /** Returns undefined if the pool cannot open. `status` then gives the reason. */
   async tryToOpen(): Promise<Pool | undefined> {
     return this.pool().catch(() => undefined);
   }
@@ -66,7 +66,7 @@ export class PoolSupervisor implements SegmentStore {
     return PoolStatus.create({ dpu: this.dpu, ...(this.opened?.status() ?? { path, persistent, error: this.error }) });
   }
 
-  /** With what that user holds, or with "" every user. */
+  /** Adds the space that `user` holds. An empty `user` means all users. */
   statusFor(user: string): PoolStatus | undefined {
     const status = this.status();
     const usage = this.opened?.usage().filter((held) => !user || held.user === user) ?? [];

@@ -22,7 +22,7 @@ subcommand("list", "show the pool's space and connections, and your segments; ro
 
 subcommand("put", "copy a file into the pool; a segment of that name is replaced whole, or not at all")
   .argument("<name>", "the segment")
-  .argument("<file>", 'the file, or "-" for standard input')
+  .argument("<file>", 'the file, or "-" for standard input, which is first saved in $TMPDIR')
   .action(async (name: string, file: string, options: SegmentsOptions) => (await commands()).put(name, file, options));
 
 subcommand("get", "copy a segment into a file, which is replaced whole, or not at all")

@@ -21,13 +21,13 @@ export interface SegmentsOptions {
   readonly json?: boolean;
 }
 
-/** One agent, in a lab too: what is listed is what `get` can find. */
+/** Even in a lab the command asks only one agent, so that `list` shows exactly what `get` can find. */
 const socketOf = ({ socket }: SegmentsOptions): string => socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET);
 
 const termsOf = (options: SegmentsOptions): Terms => watchTerms(socketOf(options));
 
-/** The session brings the copy's buffer. */
-async function copying(
+/** Runs a copy, with a session through which it maps the shared buffer. */
+async function runCopy(
   options: SegmentsOptions,
   copy: (terms: Terms, session: Session) => Promise<NamedSegment>,
 ): Promise<NamedSegment> {
@@ -49,17 +49,17 @@ function keyOf(name: string, { user = "", dpu = "" }: SegmentsOptions): SegmentK
 const describe = ({ name, length, dpu }: NamedSegment): string =>
   `${quoted(name)} (${formatBytes(length)}, ${printable(dpu)})`;
 
-/** A file that cannot be used is the user's to mend, and no bug. */
-const blaming = (action: string, file: string) => (cause: unknown) => {
+/** Reports a file system error as the user's error, and not as an internal one. */
+const asFileError = (action: string, file: string) => (cause: unknown) => {
   if (!(cause instanceof Error && "syscall" in cause)) throw cause;
   throw new OfframpError("FAILED_PRECONDITION", printable(`cannot ${action} ${file}: ${messageOf(cause)}`), { cause });
 };
 
 export async function list(options: SegmentsOptions): Promise<void> {
   const listing = await listPools(termsOf(options), options.dpu ?? "");
-  const isMeant = ({ user }: { user: string }): boolean => user === (options.user ?? user);
-  const pools = listing.pools.map((pool) => ({ ...pool, usage: pool.usage.filter(isMeant) }));
-  const segments = listing.segments.filter(isMeant);
+  const matchesUser = ({ user }: { user: string }): boolean => user === (options.user ?? user);
+  const pools = listing.pools.map((pool) => ({ ...pool, usage: pool.usage.filter(matchesUser) }));
+  const segments = listing.segments.filter(matchesUser);
   if (options.json) console.log(toJson({ pools, segments }));
   else if (pools.length === 0) console.log("No pool: pool.limit_bytes is 0 in the DPU's config.");
   else if (pools.every(({ error }) => error) && segments.length === 0) console.error(formatPools(pools));
@@ -79,8 +79,8 @@ export async function put(name: string, file: string, options: SegmentsOptions):
     );
   };
   const segment = await readingFrom(file, room, (length, chunks) =>
-    copying(options, (terms, session) => putShared(terms, session, { key, length }, chunks)),
-  ).catch(blaming("read", file));
+    runCopy(options, (terms, session) => putShared(terms, session, { key, length }, chunks)),
+  ).catch(asFileError("read", file));
   console.log(options.json ? toJson(segment) : `Put ${describe(segment)}.`);
 }
 
@@ -90,9 +90,9 @@ export async function get(name: string, file: string, options: SegmentsOptions):
     throw new OfframpError("INVALID_ARGUMENT", "the segment and --json cannot share standard output; name a file");
   }
   const segment = await writingTo(file, (sink) =>
-    copying(options, (terms, session) => getShared(terms, session, key, () => sink)),
+    runCopy(options, (terms, session) => getShared(terms, session, key, () => sink)),
   ).catch((error: NodeJS.ErrnoException) =>
-    file === "-" && error.code === "EPIPE" ? undefined : blaming("write", file)(error),
+    file === "-" && error.code === "EPIPE" ? undefined : asFileError("write", file)(error),
   );
   if (segment && file !== "-") console.log(options.json ? toJson(segment) : `Got ${describe(segment)}.`);
 }

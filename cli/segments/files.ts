@@ -13,14 +13,14 @@ import { removeOnSignal } from "../scratch.js";
 
 const scratchIn = (folder: string): string => join(folder, `.offramp-${randomUUID()}`);
 
-/** A put must say its length first, so a pipe is read into a nameless file: at most `room` bytes of it. */
+/** A put must declare its length first, so a pipe is spooled to an unlinked file of at most `room` bytes. */
 export async function readingFrom<Result>(
   path: string,
   room: () => Promise<number>,
   use: (length: number, chunks: AsyncIterable<Uint8Array>) => Promise<Result>,
 ): Promise<Result> {
   const stats = path === "-" ? undefined : await stat(path);
-  // The files of /proc say that they are empty.
+  // Files in /proc report a size of 0, so they are spooled too.
   const sized = stats?.isFile() && stats.size > 0;
   const file = sized ? await open(path) : await spool(path, await room());
   try {
@@ -72,7 +72,7 @@ export async function writingTo<Result>(path: string, use: (sink: Sink) => Promi
   }
   const target = old ? await realpath(path) : path;
   const scratch = scratchIn(dirname(target));
-  // Before the file exists, so that no signal leaves it behind.
+  // Register the cleanup before creating the file, so that no signal leaves it behind.
   const stopListening = removeOnSignal(scratch);
   let file: FileHandle | undefined;
   try {

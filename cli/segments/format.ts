@@ -3,7 +3,7 @@ import type { NamedSegment, PoolStatus } from "../../common/api.js";
 import { formatBytes } from "../../common/units.js";
 import { formatTable } from "../table.js";
 
-/** A row for each that works, then a sentence for each that does not, or is at risk. */
+/** Prints a row for each working pool, and then each pool's error or warning. */
 export function formatPools(pools: readonly PoolStatus[]): string {
   const rows = pools
     .filter(({ error }) => !error)
@@ -22,7 +22,7 @@ export function formatPools(pools: readonly PoolStatus[]): string {
   return [...(rows.length > 0 ? [table] : []), ...faults].join("\n");
 }
 
-/** A row for each user who holds some of a pool. Failing that, a sentence with the share. */
+/** Prints a row for each user who holds space in a pool. If there is none, prints each pool's share. */
 export function formatShares(pools: readonly PoolStatus[]): string {
   const rows = pools.flatMap(({ dpu, shareBytes, usage }) =>
     usage.map(({ user, usedBytes }) => [user, dpu, formatBytes(usedBytes), formatBytes(shareBytes)]),

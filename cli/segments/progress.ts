@@ -1,11 +1,11 @@
 import { formatBytes } from "../../common/units.js";
 
-/** A shorter copy says nothing. */
+/** A copy that ends sooner than this prints no progress. */
 const FIRST_MS = 1000;
 const TERMINAL_MS = 200;
 const LOG_MS = 5000;
 
-/** Runs a copy, and reports on it: in one line that is rewritten on a terminal, and else in a line now and then. */
+/** Runs a copy and prints its progress. On a terminal one line is rewritten; elsewhere a line is added periodically. */
 export async function withProgress<Result>(
   copy: (progress: (bytes: number, length: number) => void) => Promise<Result>,
   out: { isTTY?: boolean; write(text: string): unknown } = process.stderr,
@@ -16,7 +16,7 @@ export async function withProgress<Result>(
   try {
     return await copy((bytes, length) => {
       const ms = performance.now() - start;
-      // The end is always shown after a start, as a flush may follow it.
+      // Once progress has been shown, always show 100% too, because a slow flush may follow.
       if (ms < due && (bytes < length || due === FIRST_MS)) return;
       due = ms + (out.isTTY ? TERMINAL_MS : LOG_MS);
       const percent = Math.floor((100 * bytes) / length);

@@ -1,4 +1,4 @@
-// The rules of one-sided requests that need no state. The client, its agent and the target's engine all apply them.
+// Stateless checks of one-sided requests. The client, its agent and the target's engine all apply them.
 import { ErrorCode, type Atomic, type Extent, type Failure, type LocalExtent } from "../api.js";
 import type { Notification, Transfer } from "../api.js";
 import { OfframpError, invalid } from "../errors.js";
@@ -35,7 +35,7 @@ export function checkTransfer({ queue, rank, pieces, notification }: Transfer, s
   if (notification) checkNotification(notification);
 }
 
-/** Returns the entries that the transfer takes in a queue that has `used`. */
+/** Returns the number of queue entries that the transfer takes. Throws if they do not fit beside `used`. */
 export function checkRoom({ queue, pieces, notification }: Transfer, used: number): number {
   const entries = Math.max(1, pieces.length + (notification ? 1 : 0));
   if (used + entries <= QUEUE_ENTRIES) return entries;
@@ -52,7 +52,7 @@ export function checkAtomic({ offset, operand, expected = operand }: Atomic): vo
   }
 }
 
-/** `what` is the segment, in words. */
+/** `what` names the segment in the error message. */
 export function checkWithin(offset: number, length: number, what: string, bytes: number): void {
   if (offset + length <= bytes) return;
   throw invalid(`bytes ${offset} to ${offset + length} are out of range: ${what} has ${bytes}`);
@@ -68,11 +68,11 @@ export function extentOf(local: LocalExtent | undefined): Extent {
   return place.$case === "memory" ? place.memory : place.segment;
 }
 
-/** TIMED_OUT and CANCELLED tell the caller of a one-sided wait to repeat it, so a group's end must not look like them. */
+/** Converts the error that ended a group, because TIMED_OUT and CANCELLED tell a one-sided caller to try again. */
 export function asEnding(error: Failure): Failure {
   if (error.code !== ErrorCode.TIMED_OUT && error.code !== ErrorCode.CANCELLED) return error;
   return { ...error, code: ErrorCode.ABORTED, message: `the group has ended: ${error.message}` };
 }
 
-/** What a Report's frame has for a group, so that it bypasses the rank's collectives. */
+/** The group id in a Report's frame. The suffix routes it apart from the rank's collectives. */
 export const reportsOf = (group: string): string => `${group}/reports`;

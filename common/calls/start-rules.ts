@@ -1,8 +1,8 @@
-// The rules for starting a call, which a host's agent and a DPU both hold ranks to.
+// The checks and errors for starting a call. A host agent and a DPU apply the same ones.
 import { OfframpError, invalid, messageOf } from "../errors.js";
 import { MAX_CALLS_IN_FLIGHT, MAX_TIMEOUT_MS } from "../limits.js";
 
-/** A refused call is answered at once, but stays with the engine until the other ranks reach it. */
+/** A refused call is answered at once, but the engine keeps it until the other ranks make that call. */
 const MAX_UNSETTLED_REFUSALS = 4 * MAX_CALLS_IN_FLIGHT;
 
 export function checkTimeout(timeoutMs: number, fallback: number): number {
@@ -22,7 +22,7 @@ export function checkInFlight(pending: number): void {
   throw new OfframpError("RESOURCE_EXHAUSTED", message);
 }
 
-/** What must end the group, if one more refusal is too many. */
+/** Returns the error that ends the group, if the rank already has too many unmatched refusals. */
 export function refusalOverflow(rank: number, unsettled: number, refusal: unknown): OfframpError | undefined {
   if (unsettled < MAX_UNSETTLED_REFUSALS) return undefined;
   const message = `rank ${rank} is ${MAX_UNSETTLED_REFUSALS} refused calls ahead of the others: ${messageOf(refusal)}`;
@@ -38,5 +38,5 @@ export const leftPending = (rank: number): OfframpError =>
 export const lossOf = (rank: number, reason: string): OfframpError =>
   new OfframpError("PEER_LOST", `lost rank ${rank}: ${reason}`, { ranks: [rank] });
 
-/** The reason when all that is known is that its connection has closed. */
+/** The reason given for a lost rank when its connection closed without explanation. */
 export const HUNG_UP = "its process exited, or closed its session";

@@ -1,11 +1,11 @@
-// grpc-js shows a channel's sockets only to its credentials, through an interface that it calls experimental.
+// Hooks into a gRPC channel's sockets. grpc-js exposes them only to credentials, through an experimental interface.
 import type { Socket } from "node:net";
 import { Duplex } from "node:stream";
 import type { ChannelCredentials, experimental } from "@grpc/grpc-js";
 
 type Connect = experimental.SecureConnector["connect"];
 
-/** Has `around` make each of their connections. `connect` takes a bare socket, and adds TLS if they have it. */
+/** Makes every connection through `around`. `connect` takes a plain socket, and adds TLS if the credentials use it. */
 export function aroundConnect(
   credentials: ChannelCredentials,
   around: (socket: Socket, connect: Connect) => ReturnType<Connect>,
@@ -21,9 +21,9 @@ export function aroundConnect(
 }
 
 /**
- * For a channel that is busy both ways. Node's HTTP/2 reads nothing while a write is stuck, so two ends whose windows
- * are wider than the socket's buffers can wait on each other for ever. With these credentials, this end always takes
- * all that its window lets the other send. `hangUp` closes the connection even if a write is stuck.
+ * Prevents a deadlock on a channel that is busy in both directions. Node's HTTP/2 stops reading while a write is
+ * blocked, so two ends with windows larger than the socket's buffers can wait for each other for ever. With these
+ * credentials, this end always reads a full window. `hangUp` closes the connection even during a blocked write.
  */
 export const readingAhead = (
   credentials: ChannelCredentials,
@@ -31,7 +31,7 @@ export const readingAhead = (
   hangUp: AbortSignal,
 ): ChannelCredentials =>
   aroundConnect(credentials, (socket, connect) => {
-    // A channel that was closed while it waited to dial again still dials.
+    // grpc-js still redials a channel that was closed during its backoff.
     if (hangUp.aborted) return Promise.reject(new Error("the channel is closed"));
     const ahead = new Duplex({
       // Frames have headers, which the window does not count.

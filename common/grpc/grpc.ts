@@ -1,4 +1,4 @@
-// What every gRPC client and server of ours has in common: addresses, channel settings, and errors on the wire.
+// Shared by all gRPC clients and servers: addresses, channel options, and the encoding of errors.
 import { isIPv4, isIPv6 } from "node:net";
 import { Metadata, status } from "@grpc/grpc-js";
 import type { ChannelOptions, Client, ServiceError, StatusObject } from "@grpc/grpc-js";
@@ -35,7 +35,10 @@ export const formatAddress = ({ host, port }: Address): string =>
 /** The host of what `formatAddress` wrote. Unlike `parseAddress` it never throws, so a peer's text is safe with it. */
 export const hostPart = (address: string): string => address.replace(/^\[|\]?:\d+$/g, "");
 
-/** For HOST:PORT. A DNS resolver is made only if need be: in some builds of Node, each holds a descriptor until collected. */
+/**
+ * The gRPC target for HOST:PORT. It avoids a DNS resolver where possible, because in some builds of Node each resolver
+ * holds a descriptor until it is collected.
+ */
 export const targetOf = (address: string): string =>
   isIPv4(address.replace(/:\d+$/, "")) ? `ipv4:${address}` : `dns:///${address}`;
 
@@ -82,7 +85,7 @@ export function toStatus(thrown: unknown): StatusObject {
   return { code: STATUS[error.code], details: error.message, metadata };
 }
 
-/** The agent's own error if it sent one. Else `peer`, which names it, could not be reached or went away. */
+/** Returns the error that the agent sent. If it sent none, reports that `peer` cannot be reached. */
 export function fromStatus(cause: ServiceError, peer: string): OfframpError {
   const [failure] = cause.metadata?.get(FAILURE_TRAILER) ?? [];
   if (failure instanceof Buffer) return fromFailure(Failure.decode(failure));

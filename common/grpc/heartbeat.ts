@@ -1,6 +1,6 @@
-/** Whatever the silence limit, so that agents with different ones work together. */
+/** The interval is fixed, so that agents with different silence limits work together. */
 export const HEARTBEAT_MS = 1000;
-/** Of the setting `silence_seconds`. A client goes by it until its agent has said otherwise. */
+/** The default of `silence_seconds`. A client uses it until its agent reports its own value. */
 export const DEFAULT_SILENCE_SECONDS = 30;
 
 /**
@@ -12,8 +12,8 @@ export class Heartbeat {
   private readonly timer: NodeJS.Timeout;
 
   /**
-   * `beat` is told how many ticks ago the other side was last heard, which is 1 at the least. `silent` is given words
-   * that can follow the other side's name.
+   * `beat` gets the number of ticks since the peer was last heard, which is at least 1. `silent` gets a phrase to put
+   * after the peer's name in an error.
    */
   constructor(
     public silenceSeconds: number,

@@ -9,7 +9,7 @@ const ENUMS: Record<string, Record<number, string>> = {
   op: ReduceOp,
 };
 
-/** Messages of offramp.v1.Node, with enums spelt as they are in the client. */
+/** Formats messages of offramp.v1 as JSON, with enums spelt as in the TypeScript client. */
 export function toJson(report: object): string {
   const spell = (key: string, value: unknown): unknown => {
     if (typeof value !== "number") return value;

@@ -1,4 +1,4 @@
-// All that a host agent and a DPU agent have in common, put together: an engine, groups, sessions and their servers.
+// The parts that host and DPU agents share: an engine, groups, sessions and their servers.
 import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
@@ -34,7 +34,7 @@ import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
 import { DENIED } from "../platform/tls/tls.js";
 import { Accounts } from "../sessions/accounts.js";
-import { Pace } from "../sessions/pace.js";
+import { JoinThrottle } from "../sessions/join-throttle.js";
 import { plainStore } from "../sessions/plain-store.js";
 import type { SessionServices } from "../sessions/session.js";
 import { Callers, localUser, type User } from "./server/callers.js";
@@ -48,7 +48,7 @@ import { addJobServices } from "./services/jobs.js";
 import { LaneServer } from "./lane-server.js";
 import { nodeService } from "./services/node.js";
 import { pinger, type DpuLinks } from "./services/pings.js";
-import type { PoolSites } from "./pool/choice.js";
+import type { DpuPools } from "./pool/choice.js";
 import { segmentsService } from "./services/segments.js";
 import { SessionPool } from "./pool/session-pool.js";
 import type { Self } from "./self.js";
@@ -56,17 +56,17 @@ import { addStandardServices } from "./services/standard.js";
 
 const DRAIN_POLL_MS = 100;
 
-/** What depends on the side of the card that the agent is on. */
+/** The behaviour that differs between a host agent and a DPU agent. */
 export interface Role extends Omit<Engines, "own"> {
   pairings(): Pairing[];
-  /** On a host, by stored id. */
+  /** On a host: finds a DPU by its stored id. */
   findDpu?(id: string): DpuLinks | undefined;
   readonly dpuCalls?: DpuCalls;
-  /** On a host: brings `totals` up to date with the calls that its DPUs have taken directly. */
+  /** On a host: adds the calls of direct ranks to `totals`. Only the DPUs see those calls. */
   tally?(): Promise<unknown>;
   /** The pools that callers can reach from here. */
-  pools(): PoolSites;
-  /** On a DPU, its own. */
+  pools(): DpuPools;
+  /** On a DPU: the status of its pool. */
   poolStatus?(): PoolStatus | undefined;
   /** A DPU tells its host at once, so that a job can follow `offramp drain --resume`. */
   drainingChanged?(): void;
@@ -75,13 +75,13 @@ export interface Role extends Omit<Engines, "own"> {
 
 export class AgentCore {
   readonly callers = new Callers();
-  /** Of its ranks' calls. */
+  /** Counters for the calls of this agent's ranks. */
   readonly totals = new Totals();
   readonly plane: Plane;
   readonly admissions: Admissions;
   readonly server = createGrpcServer();
   readonly engine: Engine;
-  /** The way from this agent's sessions to its own engine. */
+  /** Connects this agent's sessions to its own engine. */
   readonly ownPort: EnginePort;
   private readonly accounts: Accounts;
   private readonly groups: Groups;
@@ -97,7 +97,7 @@ export class AgentCore {
     /** The pool of a DPU that has one. */
     pool?: SegmentStore,
   ) {
-    // Loads the addon now. It may need compiling, which would silence any link that was up.
+    // Load the RDMA addon before any link is up. Compiling it would block the agent long enough to miss heartbeats.
     if ([self.config.pairing.link, self.config.network.link].some((link) => link === "auto" || link === "rdma"))
       whyNoVerbs();
     const { tuning, network, silence_seconds } = self.config;
@@ -236,7 +236,7 @@ export class AgentCore {
       groups,
       accounts,
       tokens: new Map(),
-      pace: new Pace(),
+      throttle: new JoinThrottle(),
       poolCalls: (user, segments) => new SessionPool(user, segments, accounts, () => this.role!.pools()),
       lane: lanePath(socket),
       silenceSeconds,

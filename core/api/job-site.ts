@@ -1,4 +1,5 @@
-// What jobs need of an agent. Parsing keys would be much of a job's start-up, so credentials are kept.
+// Gives the jobs code what it needs from an agent. Credentials are cached, because parsing keys would slow every
+// launch.
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import { createStarter } from "../jobs/processes/launcher.js";
 import type { Site } from "../jobs/site.js";
@@ -7,15 +8,15 @@ import type { Self } from "./self.js";
 
 export function jobSite(self: Self): Pick<Site, "config" | "starter" | "self" | "credentials"> {
   const { config, tls } = self;
-  // A reload replaces the files.
-  const kept = new WeakMap<TlsFiles, Map<string, ChannelCredentials>>();
+  // A TLS reload replaces `tls.files`, and so empties this cache.
+  const cached = new WeakMap<TlsFiles, Map<string, ChannelCredentials>>();
   return {
     config,
     starter: createStarter(config.jobs),
     self: () => self.agent(),
     credentials(expected) {
-      const byPeer = kept.get(tls.files) ?? new Map<string, ChannelCredentials>();
-      kept.set(tls.files, byPeer);
+      const byPeer = cached.get(tls.files) ?? new Map<string, ChannelCredentials>();
+      cached.set(tls.files, byPeer);
       const peer = expected ? `${expected.side} ${expected.node}` : "";
       if (!byPeer.has(peer)) byPeer.set(peer, tls.clientCredentials(expected));
       return byPeer.get(peer)!;

@@ -1,4 +1,4 @@
-// Sessions over the lane.
+// Serves one session over the lane, the Unix socket that carries session messages without gRPC.
 import { SessionResponse } from "../../common/api.js";
 import { OfframpError, messageOf, toFailure } from "../../common/errors.js";
 import { HUNG_UP } from "../../common/calls/start-rules.js";
@@ -14,14 +14,14 @@ export class LaneServer {
   private readonly stopWatching: () => void;
   private readonly greeting: NodeJS.Timeout;
 
-  /** Takes over `fd`. */
+  /** Takes ownership of `fd`. */
   constructor(fd: number, caller: User, services: SessionServices) {
-    const patienceMs = quietMs(services.silenceSeconds);
-    this.greeting = setTimeout(() => this.checkGreeted(patienceMs), patienceMs).unref();
+    const timeoutMs = quietMs(services.silenceSeconds);
+    this.greeting = setTimeout(() => this.checkGreeted(timeoutMs), timeoutMs).unref();
     const lane = (this.lane = new Lane(fd, {
       message: (bytes) => this.session!.handle(decodeSessionRequest(bytes)),
-      failing: (error) => this.explain(error),
-      drained: () => this.pace(),
+      failing: (error) => this.sendError(error),
+      drained: () => this.updateFlowControl(),
       closed: (error) => this.close(error ? messageOf(error) : HUNG_UP),
     }));
     this.stopWatching = watchExit(caller.pid, () => {
@@ -31,7 +31,7 @@ export class LaneServer {
     try {
       this.session = new Session(caller, services, {
         respond: (response, descriptor) => this.respond(response, descriptor),
-        stallChanged: () => this.pace(),
+        stallChanged: () => this.updateFlowControl(),
         claimDescriptor: () => lane.claimDescriptor(),
       });
     } catch (error) {
@@ -44,7 +44,7 @@ export class LaneServer {
     if (this.lane.backlog > MAX_BACKLOG_BYTES) this.lane.pause();
   }
 
-  private pace(): void {
+  private updateFlowControl(): void {
     if (this.session?.stalled || this.lane.backlog > MAX_BACKLOG_BYTES) this.lane.pause();
     else this.lane.resume();
   }
@@ -55,13 +55,13 @@ export class LaneServer {
     if (!this.lane.greeted) this.refuse(new OfframpError("TIMED_OUT", `no greeting came in ${waitedMs / 1000} s`));
   }
 
-  /** The lane has no trailers, so a last response with id 0 says why it closes. */
-  private explain(error: unknown): void {
+  /** The lane has no trailers, so a final response with id 0 tells the client why it is closing. */
+  private sendError(error: unknown): void {
     this.respond({ id: 0, body: { $case: "error", error: toFailure(error) }, unfenced: false });
   }
 
   private refuse(error: unknown): void {
-    this.explain(error);
+    this.sendError(error);
     this.close(messageOf(error));
   }
 

@@ -1,9 +1,9 @@
-// What both ends of a pairing say of it.
+// The state and warnings of a pairing, which the host and the DPU must report alike.
 import { PairingState, type Port } from "../../common/api.js";
 import { isOnTmfifo, isOob } from "../platform/network/interfaces.js";
 import { hostPart } from "../../common/grpc/grpc.js";
 
-/** The data link decides whether calls work; the pairing stream only whether all is well. */
+/** Calls need only the data link. Without the pairing stream they still work, and the pairing is degraded. */
 export function pairingState({ dataLink, stream }: { dataLink: boolean; stream: boolean }): PairingState {
   if (!dataLink) return PairingState.UNPAIRED;
   return stream ? PairingState.PAIRED : PairingState.DEGRADED;
@@ -18,7 +18,7 @@ export const OOB_FABRIC_WARNING =
   "data to other nodes are crossing oob_net, the DPU's 1 Gb/s management port; give the DPU's own port an address on " +
   "the fabric, and do not name oob_net in its network.fabric";
 
-/** Of the slow ports that a DPU is using. `ends` are those of its data link: this machine's, and the DPU's. */
+/** Warns of each slow port that a DPU is using. `ends` holds the two addresses of its data link. */
 export function slowPortWarnings(
   ends: { local: string; dpu: string },
   dpu: { address: string; ports: readonly Port[] },

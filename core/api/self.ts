@@ -1,4 +1,4 @@
-// What an agent knows and says of itself.
+// This agent's identity, addresses and status.
 import { randomUUID } from "node:crypto";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
@@ -7,7 +7,13 @@ import { formatAddress } from "../../common/grpc/grpc.js";
 import type { Agent } from "../../common/agents/internal.js";
 import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, VERSION } from "../../common/versions.js";
 import type { Config } from "../platform/config/config.js";
-import { addressesFor, describeInterfaces, isLoopback, listensEverywhere, networkId } from "../platform/network/interfaces.js";
+import {
+  addressesFor,
+  describeInterfaces,
+  isLoopback,
+  listensEverywhere,
+  networkId,
+} from "../platform/network/interfaces.js";
 import { Machine } from "../platform/machine.js";
 import type { Detection } from "../platform/pci/detect.js";
 import { storedId } from "../platform/stored-id.js";
@@ -15,15 +21,15 @@ import { Tls } from "../platform/tls/tls.js";
 import { defaultWorkers } from "../platform/workers.js";
 
 const PROTOCOLS = { protocol: PROTOCOL_VERSION, oldestProtocol: OLDEST_PROTOCOL_VERSION };
-/** Listing interfaces is slow, but a port may get its address after the agent has started. */
-const AGENT_KEPT_MS = 1000;
+/** Listing interfaces is slow, so the result is cached. It expires because a port may get its address later. */
+const AGENT_CACHE_MS = 1000;
 
 export class Self {
   readonly bootId = randomUUID();
   private readonly network = networkId();
   private readonly cores = availableParallelism();
   private ip = "127.0.0.1";
-  private kept: Agent | undefined;
+  private cached: Agent | undefined;
 
   private constructor(
     readonly config: Config,
@@ -46,14 +52,14 @@ export class Self {
   }
 
   agent(): Agent {
-    if (!this.kept) setTimeout(() => (this.kept = undefined), AGENT_KEPT_MS).unref();
-    return (this.kept ??= this.lookUp());
+    if (!this.cached) setTimeout(() => (this.cached = undefined), AGENT_CACHE_MS).unref();
+    return (this.cached ??= this.lookUp());
   }
 
-  /** Whether the fabric address is no longer that of `agent`. */
+  /** Whether the fabric address has changed since that description was made. */
   hasMovedFrom({ address }: Agent): boolean {
     if (this.fabricAddress() === address) return false;
-    this.kept = undefined;
+    this.cached = undefined;
     return true;
   }
 
@@ -105,7 +111,7 @@ export class Self {
   }
 }
 
-/** The addresses that an operator has chosen for the fabric: none if that was left to "auto". */
+/** The addresses that network.fabric names. Empty if the setting is "auto". */
 export function namedFabric({ network: { fabric } }: Config): string[] {
   try {
     return fabric.toLowerCase() === "auto" ? [] : addressesFor("network.fabric", fabric);

@@ -1,4 +1,4 @@
-// What each user holds at this agent, against the limits in its config.
+// Counts each user's resources at this agent, and enforces the [limits] of its config.
 import { freemem, totalmem } from "node:os";
 import type { Limit } from "../../common/api.js";
 import { OfframpError } from "../../common/errors.js";
@@ -23,7 +23,7 @@ export class Accounts {
     this.limits = { ...limits, memory_bytes: limits.memory_bytes ?? Math.floor(totalmem() / 2) };
   }
 
-  /** Of all users. */
+  /** The sum over all users. */
   total(resource: Resource): number {
     return [...this.held].reduce((sum, [key, held]) => (key.startsWith(`${resource} `) ? sum + held : sum), 0);
   }
@@ -41,7 +41,7 @@ export class Accounts {
     return work().finally(refund);
   }
 
-  /** Returns what gives it back. */
+  /** Returns a function that refunds the charge. */
   charge(user: string, resource: Resource, amount = 1): () => void {
     const key = `${resource} ${user}`;
     const held = this.held.get(key) ?? 0;
@@ -63,7 +63,7 @@ export class Accounts {
   }
 }
 
-/** Past this, taking the pages would wake the kernel's out-of-memory killer rather than fail. */
+/** Checks beforehand, because allocating too much would wake the kernel's out-of-memory killer instead of failing. */
 export function checkAvailable(bytes: number): void {
   // Node reports no constraint as 0, or as a huge number.
   const available = process.constrainedMemory() ? Math.min(process.availableMemory(), freemem()) : freemem();

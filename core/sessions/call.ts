@@ -1,4 +1,7 @@
-// Takes one call from a session to its engine, and its result back.
+// Passes one call from a session to its engine, and returns the result.
+//
+// Ranks that are not direct use this path. A small buffer travels inside the Submit and Complete frames. A larger
+// buffer is in a segment, which the agent grants to the engine.
 import { Collective, type Call, type CallResult, type Failure, type Operand } from "../../common/api.js";
 import { OfframpError, fromFailure, messageOf, toFailure } from "../../common/errors.js";
 import type { Complete, Submit } from "../../common/agents/internal.js";
@@ -20,7 +23,7 @@ interface Place extends Extent {
   readonly data?: Uint8Array;
 }
 
-/** The bytes that one start reads and writes, where an engine can get at them. */
+/** The input and output of one start, in memory that an engine can reach. */
 interface Staged {
   readonly input: Place;
   readonly output: Place;
@@ -39,7 +42,7 @@ export const summaryOf = ({ sequence, collective, type, op, root }: Call): CallS
   bytes: 0,
 });
 
-/** A call that has passed every check that holds from one start to the next. */
+/** A call whose arguments have been checked. A plan starts the same CheckedCall many times. */
 export class CheckedCall {
   /** Without its operands. */
   readonly call: Call;
@@ -48,7 +51,7 @@ export class CheckedCall {
   private readonly shape: Shape;
   private readonly timeoutMs: number;
   private readonly bytes: number;
-  /** Kept from one start to the next, unless it has temporaries. */
+  /** Cached between starts, unless the call needs temporary segments. */
   private fixed: Staged | undefined;
 
   constructor(
@@ -73,7 +76,7 @@ export class CheckedCall {
     this.timeoutMs = checkTimeout(call.timeoutMs, terms.timeoutMs);
   }
 
-  /** The segments of its buffers; undefined for one that is inline and not empty. */
+  /** The segments of the call's buffers. An inline buffer appears as undefined, unless it is empty. */
   get buffers(): (Segment | undefined)[] {
     return [this.source, this.target]
       .filter(({ segment, length }) => segment ?? length > 0)
@@ -90,7 +93,7 @@ export class CheckedCall {
     return { sequence: this.membership.nextSequence, collective, type, op, root: this.call.root, bytes: this.bytes };
   }
 
-  /** Throws what should refuse the call; else `done` is called once, perhaps before this returns. */
+  /** Throws if the call is refused. Otherwise calls `done` once, possibly before returning. */
   start(done: (outcome: Outcome) => void): void {
     const { call, membership, shape } = this;
     const { input, output, inPlace, temporaries } = this.fixed ?? this.stage();
@@ -137,7 +140,7 @@ export class CheckedCall {
     if (output !== input && !output?.region.released) output?.file?.check();
   }
 
-  /** If a file lost its pages during the call, the result went nowhere, and the other ranks may have been given zeros. */
+  /** If a file was truncated during the call, the result is lost and the other ranks may have received zeros. */
   private truncation(): Failure | undefined {
     try {
       this.checkFiles();
@@ -177,11 +180,11 @@ export class CheckedCall {
     const data = place?.$case === "data" ? place.data : undefined;
     const length = data?.length ?? (place?.$case === "zeros" ? place.zeros : 0);
     checkInline(length);
-    // Decoded bytes are a view, which would keep the whole of their message.
+    // Copy small data, because decoded bytes are a view that would keep their whole message in memory.
     return { data: data && length <= SMALL_BUFFER_BYTES ? Buffer.from(data) : data, offset: 0, length };
   }
 
-  /** An inline buffer too large for a frame gets a segment for the length of the call. */
+  /** Moves an inline buffer that is too large for a frame into a temporary segment. */
   private reachable(place: Place, temporaries: Segment[]): Place {
     const { data, length } = place;
     if (place.segment || length <= SMALL_BUFFER_BYTES) return place;

@@ -1,4 +1,4 @@
-// Admits one session's ranks to call their DPUs directly. From then on this agent sees none of their calls.
+// Opens direct lanes, over which a session's ranks call their DPUs. This agent then sees none of their calls.
 import { totalmem } from "node:os";
 import type { Admit, Admitted, Failure, LaneLost } from "../../common/api.js";
 import { OfframpError, messageOf } from "../../common/errors.js";
@@ -11,19 +11,19 @@ import type { Memberships } from "./memberships.js";
 
 const MEMORY_BYTES = totalmem();
 
-const closedWay = (why: string): OfframpError => new OfframpError("FAILED_PRECONDITION", why);
+const notDirect = (why: string): OfframpError => new OfframpError("FAILED_PRECONDITION", why);
 
 interface Lane {
   readonly opened: Promise<number>;
-  /** Whether the process has its socket. */
+  /** Whether the lane's socket has been passed to the process. */
   passed: boolean;
 }
 
 export class DirectLanes {
   private readonly lanes = new Map<DirectPort, Lane>();
-  /** Why the process could not use a lane. Trying again at each join could take as long. */
+  /** Why the process could not use a lane to that DPU. Remembered because each retry could be as slow to fail. */
   private readonly declined = new WeakMap<DirectPort, string>();
-  /** Each asks once. */
+  /** A membership may ask for admission only once. */
   private readonly asked = new WeakSet<Membership>();
   private closed = false;
 
@@ -33,7 +33,7 @@ export class DirectLanes {
     private readonly maxCalls: number,
   ) {}
 
-  /** Records why a rank that has asked, or will not, is not direct. */
+  /** Records the reason that a rank gives for not being direct. */
   decline({ group, whyNot }: Admit): void {
     const membership = this.memberships.find(group);
     const { direct } = membership.port;
@@ -42,19 +42,19 @@ export class DirectLanes {
     membership.whyNotDirect = why;
   }
 
-  /** `socket` must go with the response, and stays the lane's. */
+  /** The caller must send `socket` with the response, and must not close it. */
   async admit({ group, version }: Admit): Promise<{ admitted: Admitted; socket: number | undefined }> {
     const membership = this.memberships.find(group);
     if (this.asked.has(membership) || membership.directLane)
-      throw closedWay(`group ${group} has asked to be direct already`);
+      throw notDirect(`group ${group} has asked to be direct already`);
     this.asked.add(membership);
     try {
       const port = this.portFor(membership, version);
-      // A lane may have closed since it was last used.
+      // Try twice, because the lane may have closed since it was last used.
       const tryAdmission = (): Promise<Admitted | undefined> =>
         port.inTurn(() => this.admitOnce(port, membership, group));
       const admitted = (await tryAdmission()) ?? (await tryAdmission());
-      if (!admitted) throw closedWay("its DPU did not admit it");
+      if (!admitted) throw notDirect("its DPU did not admit it");
       return { admitted, socket: admitted.opened ? port.socketOf(admitted.lane) : undefined };
     } catch (error) {
       membership.whyNotDirect = messageOf(error);
@@ -77,16 +77,16 @@ export class DirectLanes {
   }
 
   private portFor({ port: { direct, link }, whyNotDirect }: Membership, version: number): DirectPort {
-    if (!direct) throw closedWay(whyNotDirect);
+    if (!direct) throw notDirect(whyNotDirect);
     if (version !== DIRECT_VERSION) {
-      throw closedWay(
+      throw notDirect(
         `its libofframp speaks direct version ${version} and this agent ${DIRECT_VERSION}; upgrade the older`,
       );
     }
     if (link.kind === "dma" && !this.caller.pid)
-      throw closedWay("its process is in a namespace that the lab cannot see");
+      throw notDirect("its process is in a namespace that the lab cannot see");
     const declined = this.declined.get(direct);
-    if (declined) throw closedWay(declined);
+    if (declined) throw notDirect(declined);
     return direct;
   }
 
@@ -97,10 +97,10 @@ export class DirectLanes {
     this.lanes.set(port, lane);
     const id = await lane.opened.catch((error) => {
       this.drop(port, lane);
-      throw closedWay(`its DPU cannot open a lane: ${messageOf(error)}`);
+      throw notDirect(`its DPU cannot open a lane: ${messageOf(error)}`);
     });
     const admitted = await membership.admit(id, number);
-    if (admitted === undefined) throw closedWay("its group has ended");
+    if (admitted === undefined) throw notDirect("its group has ended");
     if (!admitted || port.socketOf(id) === undefined) return void this.drop(port, lane);
     const opened = !lane.passed;
     lane.passed = true;

@@ -1,18 +1,18 @@
-// A session's requests that wait, in order, behind one whose group, segment or pin is not ready.
+// A session's queue of waiting requests. The oldest is waiting for a group, a segment or a pin.
 import { SessionRequest } from "../../common/api.js";
 import { system } from "../native/system.js";
 
-/** Beyond any of these, the connection stops reading, and so the client's pings go unanswered. */
-const MOST_HELD = { requests: 16_384, bytes: 64 * 2 ** 20, descriptors: 64 };
+/** At any of these limits the connection stops reading, so even the client's pings go unanswered. */
+const MAX_HELD = { requests: 16_384, bytes: 64 * 2 ** 20, descriptors: 64 };
 
 export interface Held {
   readonly request: SessionRequest;
-  /** The one that came with it. */
+  /** The descriptor that came with the request. */
   readonly descriptor: number | undefined;
 }
 
 export class HeldRequests {
-  /** Encoded, since a decoded one may be a view of the connection's buffer. */
+  /** Requests are stored encoded, because a decoded request may be a view of the connection's buffer. */
   private readonly all = new Map<number, { encoded: Uint8Array; descriptor: number | undefined }>();
   private bytes = 0;
   private descriptors = 0;
@@ -22,7 +22,7 @@ export class HeldRequests {
   }
 
   get full(): boolean {
-    const { requests, bytes, descriptors } = MOST_HELD;
+    const { requests, bytes, descriptors } = MAX_HELD;
     return this.all.size >= requests || this.bytes >= bytes || this.descriptors >= descriptors;
   }
 
@@ -42,7 +42,7 @@ export class HeldRequests {
     return entry && { request: SessionRequest.decode(entry.encoded), descriptor: entry.descriptor };
   }
 
-  /** Its descriptor is then the caller's. */
+  /** The caller takes ownership of the request's descriptor. */
   removeOldest(): void {
     const [id, entry] = this.all.entries().next().value!;
     this.all.delete(id);

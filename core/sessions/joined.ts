@@ -1,4 +1,4 @@
-// What a client is told of a group that it has joined.
+// Builds the Joined response, which describes a new group to a client.
 import { Side, type Joined, type Member } from "../../common/api.js";
 import type { Table } from "../../common/agents/internal.js";
 import { pack } from "../../common/ranks.js";
@@ -7,7 +7,10 @@ import type { Membership } from "../groups/membership.js";
 
 const NOTHING = new Uint8Array();
 
-/** Worked out once for all of an agent's ranks. A duplicate shares its parent's `locationIndexes`, and so this too. */
+/**
+ * Computed once for all of an agent's ranks. A duplicated group has its parent's `locationIndexes`, and shares the
+ * entry.
+ */
 const known = new WeakMap<Table["locationIndexes"], Pick<Joined, "members" | "memberIndexes">>();
 
 export const NO_GROUP: Joined = { rank: 0, members: [], memberIndexes: NOTHING, address: "", link: "", directLane: 0 };
@@ -27,7 +30,7 @@ export function joinedOf({ rank, table, port, terms, directLane }: Membership): 
   };
 }
 
-/** One for each location. */
+/** Returns one Member for each rank location in the table. */
 export function membersOf({ agents, locations, locationIndexes }: Table): Member[] {
   const rows = locations.map(({ home, engine }) => {
     const executedOn = agents[engine]!.side;

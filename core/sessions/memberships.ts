@@ -10,10 +10,10 @@ import type { Membership } from "../groups/membership.js";
 import { derivationOf, derive, errorOf, type Asking, type Derivation } from "../groups/subgroups.js";
 import type { Accounts } from "./accounts.js";
 import { NO_GROUP, joinedOf } from "./joined.js";
-import type { Pace } from "./pace.js";
+import type { JoinThrottle } from "./join-throttle.js";
 import { SPLIT_SUMMARY, gatherColor } from "./split.js";
 
-/** Returns the rendezvous, if it names one. */
+/** Checks a join's arguments. Returns the address of its rendezvous, if it names one. */
 export function checkJoin(
   join: Pick<Join, "name" | "job" | "rank" | "size" | "placement" | "rendezvous">,
 ): string | undefined {
@@ -28,14 +28,14 @@ export function checkJoin(
 }
 
 export class Memberships {
-  /** A number is taken from the moment that its group is asked for. */
+  /** A group's number is reserved as soon as the request that creates it arrives. */
   private readonly entries = new Map<number, { membership?: Membership; refund: () => void }>();
 
   constructor(
     private readonly caller: { user: string; pid: number },
     private readonly groups: Groups,
     private readonly accounts: Accounts,
-    private readonly pace: Pace,
+    private readonly throttle: JoinThrottle,
   ) {}
 
   peek(id: number): Membership | undefined {
@@ -70,7 +70,7 @@ export class Memberships {
     const member = { rank, size, placement, rendezvous };
     return this.fill(
       join.group,
-      this.pace.turn().then(() => this.groups.join(terms, member, { timeoutMs, signal })),
+      this.throttle.acquire().then(() => this.groups.join(terms, member, { timeoutMs, signal })),
       signal,
     );
   }
@@ -106,8 +106,8 @@ export class Memberships {
     const parent = this.find(group);
     const { rank, size, table } = parent;
     const timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
-    const stranger = ranks.find((other) => other >= size);
-    if (stranger !== undefined) throw invalid(`there is no rank ${stranger} in a group of ${size}`);
+    const outOfRange = ranks.find((other) => other >= size);
+    if (outOfRange !== undefined) throw invalid(`there is no rank ${outOfRange} in a group of ${size}`);
     if (new Set(ranks).size < ranks.length) throw invalid("a rank is listed twice");
     if (ranks.length > 0 && !ranks.includes(rank))
       throw invalid(`rank ${rank} is not listed; only the new group's ranks ask for it`);
@@ -133,7 +133,7 @@ export class Memberships {
       if (this.peek(group) !== parent) throw new OfframpError("FAILED_PRECONDITION", "this rank has left the group");
       return this.groups.shrink(parent, allowMinority, { timeoutMs, signal });
     };
-    return this.fill(newGroup, this.pace.turn().then(ask), signal);
+    return this.fill(newGroup, this.throttle.acquire().then(ask), signal);
   }
 
   abort(id: number, reason: string): void {
@@ -149,7 +149,7 @@ export class Memberships {
     return membership.leave();
   }
 
-  /** Groups still being joined give up when their signals fire. */
+  /** Joins in progress are not handled here. They end when their signals fire. */
   close(reason: string): void {
     for (const [id, { membership }] of this.entries) {
       if (!membership) continue;
@@ -158,7 +158,7 @@ export class Memberships {
     }
   }
 
-  /** The refusal stays with the engines until the other ranks have asked, and counts as a call meanwhile. */
+  /** The engines keep the refusal until the other ranks have asked, so it counts against limits.calls until then. */
   private refuseOnAll(parent: Membership, derivation: Derivation, asking: Asking): void {
     try {
       const refund = this.accounts.charge(this.caller.user, "calls");
@@ -176,7 +176,7 @@ export class Memberships {
   private async fill(id: number, joining: Promise<Membership>, signal: AbortSignal): Promise<Joined> {
     try {
       const membership = await joining;
-      await this.pace.turn();
+      await this.throttle.acquire();
       if (signal.aborted) {
         void membership.leave(lossOf(membership.rank, "it gave up as the group formed"));
         signal.throwIfAborted();

@@ -1,8 +1,8 @@
-// Pinning a large segment for RDMA takes seconds, in which an agent would fall silent and lose every user's groups. So it
-// is done on another thread, before the request that needs it is looked at.
+// Pins a request's segments for RDMA on another thread, before the request runs. Pinning a large segment takes seconds.
+// On the main thread that would stop the agent's heartbeats, and end every user's groups.
 import { SMALL_BUFFER_BYTES } from "../../common/limits.js";
 import type { Memberships } from "./memberships.js";
-import { groupOf, segmentsOf, type Request } from "./names.js";
+import { groupOf, segmentsOf, type Request } from "./dependencies.js";
 import type { Plans } from "./plans.js";
 import type { Segment } from "./segment.js";
 import type { Segments } from "./segments.js";
@@ -14,7 +14,9 @@ export class Pinning {
     private readonly plans: Plans,
   ) {}
 
-  /** Returns nothing if the request need not wait. What is wrong with it, or with a pin, comes out when it is run. */
+  /**
+   * Returns undefined if the request need not wait. A bad request or a failed pin is reported when the request runs.
+   */
   prepare(request: Request): Promise<void> | undefined {
     if (request.$case !== "call" && request.$case !== "start" && request.$case !== "oneSided") return undefined;
     const link = this.memberships.peek(groupOf(request)!)?.port.link;
@@ -23,7 +25,7 @@ export class Pinning {
     for (const segment of segments) segment.unpinIfChanged();
     const slow = segments.map(({ region }) => region).filter((region) => link.isSlowToGrant(region));
     if (slow.length === 0) return undefined;
-    // In turn, so that one session takes one of the pool's threads.
+    // Pin one region at a time, so that a session occupies only one of Node's worker threads.
     return slow.reduce((earlier, region) => earlier.then(() => link.prepare(region)), Promise.resolve());
   }
 

@@ -3,7 +3,7 @@ import type { SegmentStore } from "../memory/store.js";
 import type { Accounts } from "./accounts.js";
 import { Segments } from "./segments.js";
 
-/** DPU segments that need no pool: plain memory, under each user's limits. */
+/** Allocates unnamed DPU segments. They are plain memory outside the pool, and count against the user's limits. */
 export const plainStore = (accounts: Accounts): SegmentStore => ({
   async open({ user, name, length = 0 }) {
     if (name !== undefined) {

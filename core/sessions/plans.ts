@@ -22,7 +22,7 @@ export class Plans {
     return this.plans.get(id);
   }
 
-  /** With `membership`, only a plan of that one. */
+  /** If `membership` is given, the plan must belong to it. */
   find(id: number, membership?: Membership): CheckedCall {
     const call = this.plans.get(id);
     if (call && (membership ?? call.membership) === call.membership) return call;

@@ -1,8 +1,8 @@
 import type { PoolCall, SessionResponse } from "../../common/api.js";
 
-/** One session's requests to the pool. The agent supplies it, as only that knows its DPUs. */
+/** One session's requests to the pool. core/api implements this, because sessions do not know the agent's DPUs. */
 export interface PoolCalls {
   handle(call: PoolCall): Promise<SessionResponse["body"]>;
-  /** Gives up its copies. */
+  /** Abandons the copies in progress. */
   close(): void;
 }

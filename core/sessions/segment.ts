@@ -12,13 +12,13 @@ export interface Use {
 export const overlap = (a: Omit<Use, "writes">, b: Omit<Use, "writes">): boolean =>
   Math.max(a.offset, b.offset) < Math.min(a.offset + a.length, b.offset + b.length);
 
-/** A client's memory at its agent, and who is using it. */
+/** Memory that a client shares with its agent, and the requests that are using it. */
 export class Segment {
   readonly uses = new Set<Use>();
-  /** The plans that refer to it. */
+  /** The number of plans that refer to the segment. */
   plans = 0;
-  /** The one-sided segments over it, and the one-sided requests that name it. These may overlap anything. */
-  leases = 0;
+  /** The number of one-sided segments, one-sided requests and pool copies that use it. Their ranges may overlap. */
+  grants = 0;
 
   constructor(
     readonly region: Region,
@@ -26,14 +26,14 @@ export class Segment {
     readonly file?: SharedFile,
   ) {}
 
-  /** Pins outlast a file's pages, and the DPU would go on reading the old ones. */
+  /** Truncating a file replaces its pages. The DPU would go on reading the old ones for as long as they are pinned. */
   unpinIfChanged(): void {
     const { region } = this;
-    if (this.uses.size + this.leases > 0 || !this.file?.takeChanged()) return;
+    if (this.uses.size + this.grants > 0 || !this.file?.takeChanged()) return;
     for (const grantee of region.grantees) grantee.unpin?.(region);
   }
 
-  /** Calls in flight run in no particular order, so sharing bytes that one of them writes gives wrong numbers. */
+  /** Throws if the range conflicts with a pending call. Calls run in no fixed order, so the result would be wrong. */
   checkFree(wanted: Use): void {
     for (const use of this.uses) {
       if (!(use.writes || wanted.writes) || !overlap(use, wanted)) continue;

@@ -11,10 +11,12 @@ import { system } from "../native/system.js";
 import { checkAvailable, type Accounts } from "./accounts.js";
 import { Segment } from "./segment.js";
 
-/** A call may follow its Share without waiting, and should then hear why that was refused. */
+/**
+ * A client may send a call without waiting for its Share. If the Share was refused, the call reports the same error.
+ */
 const REMEMBERED_REFUSALS = 64;
 
-/** The agent's unspent tokens, in hex. */
+/** The tokens that no Open has used yet, in hex. */
 export type Tokens = Map<string, { user: string; region: Region }>;
 
 export const newToken = (): Buffer => randomBytes(16);
@@ -29,7 +31,7 @@ export class Segments {
     private readonly tokens: Tokens,
   ) {}
 
-  /** With `uid`, it is a file that this user can open. */
+  /** If `uid` is given, the segment is a file that this user can open. */
   async allocate(id: number, length: number, uid?: number): Promise<{ token: Uint8Array; path: string }> {
     this.checkUnused(id);
     const segment = this.create(length, uid);
@@ -47,7 +49,7 @@ export class Segments {
     return { token: Buffer.from(entry.token, "hex"), path: segment.file?.path ?? "" };
   }
 
-  /** A segment with no id, which the caller releases. */
+  /** Creates a segment without an id. The caller must release it. */
   create(length: number, uid?: number): Segment {
     const refund = this.charge(length);
     try {
@@ -60,7 +62,7 @@ export class Segments {
     }
   }
 
-  /** The same, with its pages taken now. */
+  /** Like `create`, but allocates the pages now. */
   async createReserved(length: number): Promise<Segment> {
     const segment = this.create(length);
     try {
@@ -72,7 +74,7 @@ export class Segments {
     }
   }
 
-  /** Takes over `fd`. */
+  /** Takes ownership of `fd`. */
   share(id: number, fd: number | undefined): void {
     let region: Region | undefined;
     try {
@@ -92,7 +94,9 @@ export class Segments {
     }
   }
 
-  /** Returns the descriptor, which stays the segment's. The token may be from another session of the same user. */
+  /**
+   * Returns the segment's descriptor, which the caller must not close. The token may come from any session of the user.
+   */
   open(token: Uint8Array): number {
     const key = Buffer.from(token).toString("hex");
     const grant = this.tokens.get(key);
@@ -124,7 +128,7 @@ export class Segments {
     segment.region.view(offset, length).set(data);
   }
 
-  /** Returns a view, and no copy. */
+  /** Returns a view of the segment, without copying. */
   read(range: Range): Uint8Array {
     const { offset, length } = range;
     checkInline(length);
@@ -134,8 +138,8 @@ export class Segments {
   }
 
   free(id: number): void {
-    const { uses, plans, leases } = this.find(id);
-    if (leases > 0) {
+    const { uses, plans, grants } = this.find(id);
+    if (grants > 0) {
       const remedy = "drop the one-sided segment over it, or wait for the transfer, first";
       throw new OfframpError("FAILED_PRECONDITION", `cannot free the segment: one-sided calls use it; ${remedy}`);
     }

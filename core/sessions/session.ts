@@ -1,4 +1,4 @@
-// One client's conversation with its agent. gRPC and the lane are two thin edges over this.
+// One client's session with its agent. The gRPC server and the lane server both pass their requests to this class.
 import {
   Allocated,
   Call,
@@ -19,25 +19,25 @@ import type { Accounts } from "./accounts.js";
 import { CheckedCall, summaryOf } from "./call.js";
 import { DirectLanes } from "./direct.js";
 import { HeldRequests, type Held } from "./held.js";
-import { Making } from "./making.js";
+import { PendingCreations } from "./pending-creations.js";
 import { Memberships } from "./memberships.js";
-import { groupOf, type Request } from "./names.js";
+import { groupOf, type Request } from "./dependencies.js";
 import { Origins } from "./one-sided/origins.js";
-import type { Pace } from "./pace.js";
+import type { JoinThrottle } from "./join-throttle.js";
 import { Pinning } from "./pinning.js";
 import { Plans } from "./plans.js";
 import type { PoolCalls } from "./pool-calls.js";
 import { Segments, checkLocal, type Tokens } from "./segments.js";
 
-/** An connection stops reading requests while this much of its responses is waiting to go out. */
+/** A connection stops reading requests while this many bytes of responses are unsent. */
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
-/** What every session of an agent shares. */
+/** The services that all sessions of an agent share. */
 export interface SessionServices {
   readonly groups: Groups;
   readonly accounts: Accounts;
   readonly tokens: Tokens;
-  readonly pace: Pace;
+  readonly throttle: JoinThrottle;
   poolCalls(user: string, segments: Segments): PoolCalls;
   readonly lane: string;
   readonly silenceSeconds: number;
@@ -52,11 +52,11 @@ export interface Caller {
 }
 
 export interface SessionConnection {
-  /** `descriptor` stays the session's. The bytes of a Read are the segment's own, and so must be copied at once. */
+  /** Must not close `descriptor`. Must copy the bytes of a Read at once, because they are a view of the segment. */
   respond(response: SessionResponse, descriptor?: number): void;
   /** The session's `stalled` has changed. */
   stallChanged(): void;
-  /** Only an connection that can pass descriptors has this. */
+  /** Present only on a connection that can pass descriptors. */
   claimDescriptor?(): number | undefined;
 }
 
@@ -73,13 +73,13 @@ export class Session {
   private readonly pinning: Pinning;
   private pool: PoolCalls | undefined;
   private readonly held = new HeldRequests();
-  private readonly making = new Making();
-  /** What cancels each request that has not been answered. */
+  private readonly creations = new PendingCreations();
+  /** A cancel function for each request that has not been answered, by id. */
   private readonly pending = new Map<number, (reason: OfframpError) => void>();
   private readonly refund: () => void;
   private closed = false;
 
-  /** Throws if the user has too many. */
+  /** Throws if the user has too many sessions. */
   constructor(
     private readonly caller: Caller,
     private readonly services: SessionServices,
@@ -88,7 +88,7 @@ export class Session {
     const { accounts, groups, tokens } = services;
     this.refund = accounts.charge(caller.user, "sessions");
     this.segments = new Segments(caller.user, accounts, tokens);
-    this.memberships = new Memberships(caller, groups, accounts, services.pace);
+    this.memberships = new Memberships(caller, groups, accounts, services.throttle);
     this.direct = new DirectLanes(caller, this.memberships, accounts.limits.calls);
     this.origins = new Origins(this.memberships, this.segments, accounts);
     this.pinning = new Pinning(this.memberships, this.segments, this.plans);
@@ -98,7 +98,7 @@ export class Session {
     return this.pending.size === 0;
   }
 
-  /** So many requests are waiting that the connection must hold back the next. */
+  /** Whether so many requests are held that the connection must stop reading. */
   get stalled(): boolean {
     return this.held.full;
   }
@@ -110,7 +110,7 @@ export class Session {
     if (this.pending.has(id))
       throw new OfframpError("INVALID_ARGUMENT", `request ${id} is pending, and its id came again`);
     const arrival = { request, descriptor: body?.$case === "share" ? this.connection.claimDescriptor?.() : undefined };
-    const join = body?.$case === "abort" ? this.making.makerOf(body.abort.group) : undefined;
+    const join = body?.$case === "abort" ? this.creations.creatorOf(body.abort.group) : undefined;
     if (join !== undefined) {
       this.pending.get(join)?.(new OfframpError("ABORTED", "this rank aborted the group as it formed"));
       return this.answer(id, undefined);
@@ -123,7 +123,7 @@ export class Session {
     if (this.stalled) this.connection.stallChanged();
   }
 
-  /** `reason` is what the other ranks of its groups are told. */
+  /** The other ranks of the session's groups get `reason` in their errors. */
   close(reason: string): void {
     if (this.closed) return;
     this.closed = true;
@@ -137,25 +137,29 @@ export class Session {
     this.refund();
   }
 
-  /** The request that is waited for may need another join, and a client that hears no Pong takes its agent for lost. */
+  /**
+   * Whether a request may run ahead of the held ones. A Join may, because a held request may depend on it. A Ping may,
+   * because a client that gets no Pong treats its agent as lost.
+   */
   private overtakes(request: Request): boolean {
     if (request.$case === "join") return !this.memberships.has(request.join.group);
     if (request.$case === "abort") return this.memberships.has(request.abort.group);
     return request.$case === "ping" || (request.$case === "cancel" && !this.held.has(request.cancel.request));
   }
 
-  /** Cancelling a call ends its group, even one that is still forming. The call is answered in its turn. */
+  /** Cancelling a call ends its group, even a group that is still forming. The held call is still answered in order. */
   private cancelHeld(kind: Request["$case"], group: number, reason: OfframpError): void {
-    const [maker, membership] = [this.making.makerOf(group), this.memberships.peek(group)];
-    if (maker !== undefined) this.pending.get(maker)?.(reason);
+    const [creator, membership] = [this.creations.creatorOf(group), this.memberships.peek(group)];
+    if (creator !== undefined) this.pending.get(creator)?.(reason);
     else if (membership && (kind === "call" || kind === "start")) membership.end(cancellation(membership.rank));
   }
 
-  /** If so, the request must be the oldest that is held. */
+  /** If this returns true, the request must be, or become, the oldest held request. */
   private mustWait(request: Request): boolean {
-    const made = this.making.awaitedBy(request);
+    const made = this.creations.awaitedBy(request);
     const ready = made ?? this.pinning.prepare(request);
-    // A failed pin is not tried again, but a request may lack more than one thing.
+    // After a creation, check again, because the request may need more. After a pin, do not: a failed pin is not
+    // retried.
     void ready?.then(() => this.runHeld(made === undefined));
     return ready !== undefined;
   }
@@ -166,14 +170,14 @@ export class Session {
       this.held.removeOldest();
       this.attempt(next);
     }
-    if (this.held.empty) this.making.forgetFailures();
+    if (this.held.empty) this.creations.forgetFailures();
     if (!this.closed) this.connection.stallChanged();
   }
 
   private attempt({ request: { id, body }, descriptor }: Held): void {
     try {
       if (!body) throw new OfframpError("INVALID_ARGUMENT", "the request is empty, or newer than this agent");
-      const failure = this.making.failureFor(body);
+      const failure = this.creations.failureFor(body);
       if (failure) throw failure;
       if (body.$case !== "share") return this.dispatch(id, body);
       this.segments.share(body.share.segment, descriptor);
@@ -203,15 +207,15 @@ export class Session {
         return;
       }
       case "join":
-        return this.enrol(id, request.join.group, (signal) => memberships.join(request.join, signal));
+        return this.startJoin(id, request.join.group, (signal) => memberships.join(request.join, signal));
       case "split":
-        return this.enrol(id, request.split.newGroup, (signal) => memberships.split(request.split, signal));
+        return this.startJoin(id, request.split.newGroup, (signal) => memberships.split(request.split, signal));
       case "createGroup":
-        return this.enrol(id, request.createGroup.newGroup, (signal) =>
+        return this.startJoin(id, request.createGroup.newGroup, (signal) =>
           memberships.create(request.createGroup, signal),
         );
       case "shrink":
-        return this.enrol(id, request.shrink.newGroup, (signal) => memberships.shrink(request.shrink, signal));
+        return this.startJoin(id, request.shrink.newGroup, (signal) => memberships.shrink(request.shrink, signal));
       case "leave":
         plans.freeAllOf(memberships.find(request.leave.group));
         this.pending.set(id, () => {});
@@ -245,7 +249,7 @@ export class Session {
     }
   }
 
-  /** The requests that finish at once, and have nothing to say. */
+  /** Runs the requests that finish at once and have an empty response. */
   private perform(request: Request): void {
     const { memberships, segments, plans } = this;
     switch (request.$case) {
@@ -313,7 +317,7 @@ export class Session {
       id,
       allocating.then((found) => ({ $case: "allocated", allocated: { ...found, lane, directLink } })),
     );
-    this.making.addSegment(segment, id, allocating);
+    this.creations.addSegment(segment, id, allocating);
   }
 
   private checkPassesDescriptors(): void {
@@ -321,13 +325,13 @@ export class Session {
       throw new OfframpError("INVALID_ARGUMENT", "only the lane can pass a descriptor");
   }
 
-  private enrol(id: number, group: number, join: (signal: AbortSignal) => Promise<Joined>): void {
+  private startJoin(id: number, group: number, join: (signal: AbortSignal) => Promise<Joined>): void {
     const controller = new AbortController();
     const taken = this.memberships.has(group);
     const joining = join(controller.signal).then((joined): Answer => ({ $case: "joined", joined }));
     this.answerLater(id, joining, (reason) => controller.abort(reason));
     // A split with no color makes no group.
-    if (!taken && this.memberships.has(group)) this.making.addGroup(group, id, joining, () => !this.held.empty);
+    if (!taken && this.memberships.has(group)) this.creations.addGroup(group, id, joining, () => !this.held.empty);
   }
 
   private answerLater(id: number, work: Promise<Answer>, cancel: (reason: OfframpError) => void = () => {}): void {

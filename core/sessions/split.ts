@@ -1,4 +1,5 @@
-// A split opens as a small allgather of every rank's color and key, so that it is matched and refused like any call.
+// A split starts with a small allgather of every rank's color and key, so it is matched and refused like any other
+// call.
 import { Collective, DataType, ReduceOp } from "../../common/api.js";
 import { fromFailure } from "../../common/errors.js";
 import { Signature, type Submit, type Table } from "../../common/agents/internal.js";
@@ -15,7 +16,7 @@ export const SPLIT_SUMMARY = {
   bytes: 0,
 };
 
-/** All of an agent's ranks get the same entries, so the first works out the subgroups for the rest. */
+/** All of an agent's ranks get the same entries, so the first rank computes the subgroups and the others reuse them. */
 const lastSplits = new WeakMap<Table, { sequence: number; subgroups: Map<number, () => Derivation> }>();
 
 function subgroupsOf(table: Table, sequence: number, output: Uint8Array): Map<number, () => Derivation> {

@@ -25,7 +25,7 @@ def inline(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Floats:
 
 
 def streamed(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Floats:
-    """Both travel in pieces. This works from another machine too."""
+    """The input and the result travel in pieces. This works from another machine too."""
 
     def requests() -> Iterator[bytes]:
         yield pb.CallStreamRequest(call=call, length=values.nbytes).SerializeToString()
@@ -38,7 +38,7 @@ def streamed(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Float
 
 
 def mapped(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Floats:
-    """Neither crosses a socket. A real program would keep its data in `shared`, and copy nothing."""
+    """No data crosses a socket. A real program would keep its data in `shared`, and copy nothing."""
     allocate = pb.AllocateRequest(group=call.group, rank=call.rank, length=values.nbytes)
     path = pb.AllocateResponse.FromString(agent.unary_unary(f"{SERVICE}/Allocate")(allocate.SerializeToString())).path
     with open(path, "r+b") as file:
@@ -50,7 +50,7 @@ def mapped(agent: grpc.Channel, call: pb.CallRequest, values: Floats) -> Floats:
 
 
 def pattern(length: int, scale: int) -> Floats:
-    """Whole numbers, so that sums are exact; with a prime period, so that a misplaced piece shows."""
+    """Whole numbers make the sums exact, and a prime period exposes a misplaced piece."""
     return np.resize(np.arange(10_007, dtype=np.float32) * np.float32(scale), length // 4)
 
 

@@ -17,8 +17,8 @@ const group = await client.joinGroup({ name: "checkpoint", ...(alone && { rank: 
 const state = new Float64Array(1 + CELLS);
 const cells = state.subarray(1);
 
-// A put is whole or absent, but a crash can come when only some ranks have made theirs. So each rank writes to two
-// names in turn, and no rank overwrites a checkpoint until all have the next.
+// A put is atomic, but a crash can come when only some ranks have finished theirs. So each rank alternates between two
+// names, and no rank overwrites a checkpoint until all ranks have saved the next.
 const nameOf = (step) => `checkpoint/${group.rank}-of-${group.size}/${(step / STEPS_PER_CHECKPOINT) % 2}`;
 const BOTH = [nameOf(0), nameOf(STEPS_PER_CHECKPOINT)];
 
@@ -41,7 +41,7 @@ async function restore() {
   const agreed = Float64Array.of(Math.max(0, ...saved));
   await group.allreduce(agreed, { op: "min" });
   const [step] = agreed;
-  // One that only some ranks made must not count after a later crash.
+  // Remove a checkpoint that only some ranks saved, so that it cannot be chosen after a later crash.
   for (const newer of saved.filter((each) => each > step)) await client.pool.remove(nameOf(newer));
   if (step === 0) state.forEach((_, at) => (state[at] = (at + group.rank) / CELLS));
   else await client.pool.get(nameOf(step), { into: state });
@@ -68,7 +68,7 @@ while (step < STEPS) {
 }
 say(`result ${cells[0]}`);
 
-// The older goes first, on every rank, so that a crash here leaves either the last checkpoint or none.
+// Every rank removes the older checkpoint first, so that a crash here leaves either the last checkpoint or none.
 const last = step - (step % STEPS_PER_CHECKPOINT);
 for (const name of [nameOf(last + STEPS_PER_CHECKPOINT), nameOf(last)]) {
   await client.pool.remove(name).catch(unlessMissing);

@@ -52,7 +52,7 @@ class Session:
     def close(self) -> None:
         self._requests.put(None)
         self._responses.cancel()
-        # Left until Python exits, its finalizer can wait for ever on a lock that a stopped thread holds.
+        # Drop the stream now. At exit, its finalizer could wait for ever on a lock that a stopped thread holds.
         del self._responses
 
     def start(self, **body: Any) -> int:

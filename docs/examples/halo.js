@@ -15,8 +15,8 @@ if (size > HEIGHT) throw new Error(`the plate has only ${HEIGHT} rows to share o
 const rowsOf = (rank) => Math.floor(((rank + 1) * HEIGHT) / size) - Math.floor((rank * HEIGHT) / size);
 const rows = rowsOf(rank);
 
-// Two grids take turns, so a neighbour that is a step ahead never overwrites a halo that is still being read.
-// In each, rows 0 and `rows + 1` are the halos.
+// Steps alternate between two grids, so a neighbour that is a step ahead never overwrites a halo that is being read. In
+// each grid, rows 0 and `rows + 1` are the halos.
 const segments = [];
 for (const id of [0, 1]) segments.push(await group.createSegment(id, { bytes: (rows + 2) * ROW_BYTES }));
 const grids = segments.map((segment) => segment.view(Float64Array));

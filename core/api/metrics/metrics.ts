@@ -14,7 +14,7 @@ const MAX_SCRAPES = 64;
 export interface Observed {
   status(): GetStatusResponse;
   readonly totals: Totals;
-  /** Adds the calls that DPUs have taken directly. */
+  /** Adds the calls of direct ranks to `totals`. */
   readonly tally: () => Promise<unknown>;
   readonly accounts: Accounts;
 }
@@ -79,11 +79,11 @@ function ownMetrics({ accounts, totals }: Observed): Metric<GetStatusResponse>[]
   ];
 }
 
-/** Returns what reads every metric, from one status. */
+/** Returns a function that renders all metrics from one snapshot of the status. */
 function createScraper(observed: Observed): () => Promise<string> {
   const registry = new Registry();
   const metrics = [...ownMetrics(observed), ...DPU_METRICS];
-  // Its default of 10 ms would wake an idle agent a hundred times a second.
+  // The default precision of 10 ms would wake an idle agent a hundred times a second.
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
   return async () => {
     await observed.tally();
@@ -99,7 +99,7 @@ function createScraper(observed: Observed): () => Promise<string> {
   };
 }
 
-/** Returns what serves GET /metrics on a connection. */
+/** Returns a connection handler that serves GET /metrics. */
 export function acceptScrapes(observed: Observed): (socket: Socket) => void {
   const scrape = createScraper(observed);
   const server = createServer((request, response) => {

@@ -1,19 +1,19 @@
-// The metrics that an agent's status gives: its own, and on a host those of its DPUs, from their heartbeats.
+// Metrics derived from an agent's status. A host also reports its DPUs' metrics, which arrive with their heartbeats.
 import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../../common/api.js";
 import { printable } from "../../platform/text.js";
 import { OOB_FABRIC_WARNING, OOB_WARNING, TMFIFO_WARNING } from "../pairing.js";
 
-/** Heartbeats come once a second. This holds whatever the silence limit, which may be an hour. */
+/** Heartbeats come once a second. This does not follow the silence limit, which may be as long as an hour. */
 const STALE_SECONDS = 10;
 const MAX_LABEL_LENGTH = 64;
 const ID_LENGTH = 8;
 
 type Sample = [labels: Record<string, string>, value: number];
-/** A bare number has no labels, and nothing is no sample. */
+/** A number is one sample without labels. Undefined means no sample. */
 type Reading = Sample[] | number | undefined;
 
 export interface Metric<Source> {
-  /** Without "offramp_". One that ends in "_total" is a counter. */
+  /** Without the prefix "offramp_". A name that ends in "_total" makes a counter. */
   readonly name: string;
   readonly help: string;
   readonly labels?: readonly string[];
@@ -33,10 +33,8 @@ const plain = (name: string, help: string, read: (agent: AgentStatus) => Reading
 export const AGENT_READINGS: readonly Metric<AgentStatus>[] = [
   plain("draining", "1 while new groups are refused.", ({ load }) => Number(load?.draining ?? false)),
   plain("groups", "Groups with a rank or an engine at the agent.", ({ load }) => load?.groups),
-  plain("staging_bytes", "The data plane's buffers.", ({ load }) =>
-    load?.stagingLimitBytes ? load.stagingBytes : undefined,
-  ),
-  plain("staging_limit_bytes", "Their budget.", ({ load }) => load?.stagingLimitBytes || undefined),
+  plain("staging_bytes", "The data plane's buffers.", ({ load }) => load?.stagingBytes),
+  plain("staging_limit_bytes", "Their budget.", ({ load }) => load?.stagingLimitBytes),
   {
     name: "peers",
     help: "Other engines to which a link is open, by its kind.",
@@ -56,13 +54,13 @@ export const AGENT_READINGS: readonly Metric<AgentStatus>[] = [
   plain("pool_connections", "Segments that are open, and copies under way.", ({ load }) => load?.pool?.connections),
 ];
 
-/** An agent's own scrape has `process_*` in their place. */
+/** Only a host reports these, for its DPUs. An agent describes its own process with `process_*`. */
 const MACHINE_READINGS: readonly Metric<AgentStatus>[] = [
   { name: "info", help: "Always 1.", labels: ["version"], read: ({ version }) => [[{ version: label(version) }, 1]] },
   plain("cores", "The DPU's cores.", ({ inventory }) => inventory?.cores),
   plain("cpu_busy_ratio", "The share of them that was busy over 5 s.", ({ load }) => load && load.cpuPercent / 100),
   plain("memory_bytes", "The DPU's memory.", ({ inventory }) => inventory?.memoryBytes),
-  // 0 is what an agent says before its first sample.
+  // An agent reports 0 until it has taken its first sample.
   plain(
     "memory_available_bytes",
     "The part of it that is available.",
@@ -116,7 +114,10 @@ const PAIRING_READINGS: readonly Metric<Pairing>[] = [
   })),
 ];
 
-/** With their labels. Cards ship with one host name, so the id tells them apart; of two clones, the first counts. */
+/**
+ * Lists a host's DPUs with their labels. Cards ship with the same host name, so the id tells them apart. If two cloned
+ * cards share the id as well, only the first is listed.
+ */
 function dpusOf({ agent, pairings }: GetStatusResponse): [Record<string, string>, Pairing][] {
   const dpus = new Map<string, [Record<string, string>, Pairing]>();
   for (const pairing of agent!.side === Side.HOST ? pairings : []) {
@@ -140,8 +141,9 @@ export const DPU_METRICS: readonly Metric<GetStatusResponse>[] = PAIRING_READING
 );
 
 /**
- * A host expects each DPU that has called it, and one at least if it has a card. But it expects no more than it has
- * cards, as the record of a replaced one stays; and not one for every card, as some may be plain adapters.
+ * A host expects every DPU that has registered, and at least one if it has a card. It never expects more DPUs than it
+ * has cards, because the record of a replaced DPU remains. It does not expect one per card, because some cards may be
+ * plain adapters.
  */
 export function dpusMissing({ agent, pairings }: GetStatusResponse): number | undefined {
   if (agent!.side !== Side.HOST) return undefined;

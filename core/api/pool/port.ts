@@ -1,4 +1,4 @@
-// An agent's way to one pool, over the data link to its DPU.
+// The client side of the pool protocol, over the data link to one DPU.
 import type { NamedSegment } from "../../../common/api.js";
 import { OfframpError, fromFailure, invalid, wrongPutLength } from "../../../common/errors.js";
 import type { PoolReply, PoolRequest } from "../../../common/agents/internal.js";
@@ -20,7 +20,7 @@ export interface Copy {
   readonly segment: NamedSegment;
   /** Moves the next bytes out of, or into, a shared region. */
   move(span: LocalSpan): Promise<unknown>;
-  /** Refused unless every byte has been moved. */
+  /** Throws unless every byte has been moved. */
   commit(): Promise<unknown>;
 }
 
@@ -56,7 +56,7 @@ export class PoolPort {
     return (await this.ask({ $case: "remove", remove: true }, key)).segments[0]!;
   }
 
-  /** A put of `length` bytes, or with none a get. It lasts as long as `work`. */
+  /** Runs a put of `length` bytes, or a get if `length` is undefined. The copy ends when `work` does. */
   async copy<Result>(key: Key, length: number | undefined, work: (copy: Copy) => Promise<Result>): Promise<Result> {
     const begun = this.ask(length === undefined ? { $case: "get", get: true } : { $case: "put", put: length }, key);
     const id = this.lastId;
@@ -80,7 +80,7 @@ export class PoolPort {
       });
     } finally {
       this.copies--;
-      // Awaited, so that whoever hears of the end finds its space free.
+      // Wait for the close, so that the space is free by the time the caller learns that the copy has ended.
       await this.ask({ $case: "close", close: id }).catch(() => {});
     }
   }
@@ -90,7 +90,7 @@ export class PoolPort {
     if (this.link.closure) throw this.lost();
     const answer = new Promise<PoolReply>((resolve, reject) => this.waiting.set(id, { resolve, reject }));
     this.link.send({ group: "", body: { $case: "poolRequest", poolRequest: { id, user, name, task } } });
-    // A silent DPU closes the link. This is for a disk that hangs.
+    // A silent DPU closes the link, so this timeout matters only when the DPU's disk hangs.
     const reply = await within(DEFAULT_TIMEOUT_MS, answer).finally(() => this.waiting.delete(id));
     if (reply.error) throw fromFailure(reply.error);
     return reply;

@@ -6,21 +6,21 @@ import { checkName } from "../../memory/store.js";
 import type { Accounts } from "../../sessions/accounts.js";
 import type { PoolCalls } from "../../sessions/pool-calls.js";
 import type { Segments } from "../../sessions/segments.js";
-import { choosePool, listPools, type PoolSites } from "./choice.js";
+import { choosePool, listPools, type DpuPools } from "./choice.js";
 import type { Copy, Key, PoolPort } from "./port.js";
 import { STALL_MS } from "../services/segments.js";
 
 interface OpenCopy {
   readonly copy: Copy;
   readonly isPut: boolean;
-  /** Set while it waits for its caller. */
+  /** Set while the copy waits for the client's next request. */
   stall?: NodeJS.Timeout | undefined;
-  /** Resolves once it holds nothing in the pool. */
+  /** Resolves once the copy holds no space in the pool. */
   end(): Promise<void>;
 }
 
 export class SessionPool implements PoolCalls {
-  /** A number is taken from the moment that it is asked for. */
+  /** A copy's number is reserved as soon as its Begin arrives. */
   private readonly copies = new Map<number, OpenCopy | undefined>();
   private closed = false;
 
@@ -28,7 +28,7 @@ export class SessionPool implements PoolCalls {
     private readonly user: string,
     private readonly segments: Segments,
     private readonly accounts: Accounts,
-    private readonly sites: () => PoolSites,
+    private readonly dpus: () => DpuPools,
   ) {}
 
   async handle({ copy: id, op }: PoolCall): Promise<SessionResponse["body"]> {
@@ -37,7 +37,7 @@ export class SessionPool implements PoolCalls {
     switch (op?.$case) {
       case "list":
         return answer(
-          await this.accounts.asCall(user, () => listPools(this.sites(), op.list.dpu, user === "root" ? "" : user)),
+          await this.accounts.asCall(user, () => listPools(this.dpus(), op.list.dpu, user === "root" ? "" : user)),
         );
       case "remove":
         return answer({ pools: [], segments: [await this.withPool(op.remove, (port, key) => port.remove(key))] });
@@ -54,7 +54,7 @@ export class SessionPool implements PoolCalls {
 
   close(): void {
     this.closed = true;
-    // The others end when their step does.
+    // A copy that is busy ends when its current request finishes.
     for (const open of this.copies.values()) if (open?.stall) void open.end();
   }
 
@@ -66,7 +66,7 @@ export class SessionPool implements PoolCalls {
       if (given?.user) throw invalid("a session reaches only its own user's segments; leave out the user");
       const key = { user: this.user, name: given?.name ?? "" };
       checkName(key.name);
-      return work(await choosePool(this.sites(), given!.dpu, key), key);
+      return work(await choosePool(this.dpus(), given!.dpu, key), key);
     });
   }
 
@@ -97,13 +97,13 @@ export class SessionPool implements PoolCalls {
     const open = this.take(id);
     const { region } = segment;
     segment.unpinIfChanged();
-    segment.leases++;
+    segment.grants++;
     region.hold();
     try {
       await open.copy.move({ region, offset, length });
     } finally {
       region.drop();
-      segment.leases--;
+      segment.grants--;
       this.awaitCaller(open);
     }
   }

@@ -1,5 +1,6 @@
-// Left to itself, grpc-js gives each message new memory, and copies it twice. For megabytes that costs several times
-// what the socket does. So this takes over the framing of one call, by way of parts of grpc-js that it does not document.
+// Frames large gRPC messages in reused buffers. By default grpc-js allocates each message and copies it twice, which
+// for megabytes costs several times as much as the socket. This file relies on undocumented parts of grpc-js, so
+// package.json holds that library to one minor version.
 import type { ServerHttp2Stream } from "node:http2";
 import type { ServerInterceptingCall, ServerInterceptor } from "@grpc/grpc-js";
 import protobuf from "protobufjs/minimal.js";
@@ -8,11 +9,11 @@ import { MAX_MESSAGE_BYTES } from "../../../common/limits.js";
 import { noteGarbage } from "../../platform/garbage.js";
 import type { Stream } from "./handlers.js";
 
-/** A flag for compression, and the length. */
+/** A gRPC message starts with a compression flag and its length. */
 const PREFIX_BYTES = 5;
 /** Room for a piece of 1 MiB and the fields around it. Messages of at least a quarter of that use spare buffers. */
 const SPARE_BYTES = 2 ** 20 + 2 ** 16;
-const MOST_SPARES = 16;
+const MAX_SPARES = 16;
 
 /** grpc-js's BaseServerInterceptingCall. */
 interface BaseCall {
@@ -25,25 +26,25 @@ interface BaseCall {
 export type Parts = readonly Uint8Array[];
 
 const spares: ArrayBuffer[] = [];
-const lent = new WeakSet<ArrayBufferLike>();
+const borrowed = new WeakSet<ArrayBufferLike>();
 
-/** Memory that is not zeroed. Give it to `recycle` when done. */
+/** Returns uninitialized memory. Pass it to `recycle` when done. */
 function borrow(length: number): Buffer {
   if (length > SPARE_BYTES || length < SPARE_BYTES / 4) return Buffer.allocUnsafe(length);
   const memory = spares.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES).buffer;
-  lent.add(memory);
+  borrowed.add(memory);
   return Buffer.from(memory, 0, length);
 }
 
-/** Takes any bytes, and ignores those that were not borrowed. */
+/** Ignores bytes that did not come from `borrow`. */
 export function recycle({ buffer }: Uint8Array): void {
-  if (lent.delete(buffer) && spares.length < MOST_SPARES) spares.push(buffer as ArrayBuffer);
+  if (borrowed.delete(buffer) && spares.length < MAX_SPARES) spares.push(buffer as ArrayBuffer);
 }
 
 /** Splits a stream into messages, each with its prefix. */
 class Decoder {
   private readonly prefix = Buffer.alloc(PREFIX_BYTES);
-  /** The prefix until that is whole, and then the message. */
+  /** The buffer being filled: first the prefix, and then the message. */
   private target: Buffer = this.prefix;
   private filled = 0;
 
@@ -80,7 +81,7 @@ function gather(parts: Parts, length = lengthOf(parts)): Buffer {
 
 const lengthOf = (parts: Parts): number => parts.reduce((total, { length }) => total + length, 0);
 
-/** In the Collectives service, a stream's requests are for `recycle`, and its responses go through `sendParts`. */
+/** Applies to the Collectives service. Its streams must send with `sendParts`, and may `recycle` their requests. */
 export const bulkMessages: ServerInterceptor = ({ path, responseStream }, call) => {
   if (path.startsWith(`/${CollectivesClient.serviceName}/`)) {
     const base = call as unknown as BaseCall;
@@ -90,7 +91,7 @@ export const bulkMessages: ServerInterceptor = ({ path, responseStream }, call) 
   return call as ServerInterceptingCall;
 };
 
-/** Copies the parts at once. Returns the bytes that are queued until `sent`, which an ended stream may never call. */
+/** Copies the parts and sends them. Returns the bytes queued. If the stream ends, `sent` may never be called. */
 export function sendParts(stream: Stream<Buffer, Buffer>, parts: Parts, sent?: () => void): number {
   const prefix = Buffer.alloc(PREFIX_BYTES);
   prefix.writeUInt32BE(lengthOf(parts), 1);
@@ -101,10 +102,10 @@ export function sendParts(stream: Stream<Buffer, Buffer>, parts: Parts, sent?: (
     if (!closed && !destroyed) recycle(framed);
     sent?.();
   });
-  return lent.has(framed.buffer) ? SPARE_BYTES : framed.length;
+  return borrowed.has(framed.buffer) ? SPARE_BYTES : framed.length;
 }
 
-/** For a unary call or a stream. */
+/** Works for unary calls and for streams. */
 export const http2StreamOf = (call: object): ServerHttp2Stream => (call as { call: BaseCall }).call.stream;
 
 const LENGTH_DELIMITED = 2;

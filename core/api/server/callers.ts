@@ -1,4 +1,4 @@
-// Who is calling: a local process by its uid, a remote one by its certificate.
+// Identifies callers: a local process by its uid, and a remote one by its certificate.
 import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,7 +9,7 @@ import { READABLE, system } from "../../native/system.js";
 import { parseIdentity } from "../../platform/tls/identity.js";
 import type { AgentIdentity } from "../../platform/tls/tls.js";
 
-const USER_REMEMBERED_MS = 60_000;
+const USER_CACHE_MS = 60_000;
 const UNIX_PEER = "unix";
 
 export interface User {
@@ -23,14 +23,14 @@ export interface User {
 
 export type Rpc = Pick<ServerUnaryCall<unknown, unknown>, "getPeer" | "getAuthContext">;
 
-/** Lookups share Node's four worker threads, so a burst of connections makes only one. */
+/** Name lookups run on Node's four worker threads, so a burst of connections shares one lookup. */
 const names = new Map<number, Promise<string>>();
 
 function nameOfUid(uid: number): Promise<string> {
   let name = names.get(uid);
   if (name) return name;
   names.set(uid, (name = system().userName(uid)));
-  void name.then(() => setTimeout(() => names.delete(uid), USER_REMEMBERED_MS).unref());
+  void name.then(() => setTimeout(() => names.delete(uid), USER_CACHE_MS).unref());
   return name;
 }
 
@@ -43,8 +43,8 @@ export async function localUser({ uid, pid }: { uid: number; pid: number }, time
 }
 
 /**
- * Calls back when the process exits; returns what stops watching. Its socket alone would not tell, as a forked child
- * keeps that open. Without pidfds (before Linux 5.3) the socket is all there is.
+ * Calls `exited` when the process exits, and returns a function that stops watching. The socket alone is not enough,
+ * because a forked child keeps it open. Linux before 5.3 has no pidfds, so there only the socket shows an exit.
  */
 export function watchExit(pid: number, exited: () => void): () => void {
   const fd = pid > 0 ? system().openProcess(pid) : -1;
@@ -65,7 +65,7 @@ export class Callers {
   private readonly local = new Map<string, User>();
   private connections = 0;
 
-  /** grpc-js shows a handler nothing of a Unix socket but these two properties, so they carry a key to its user. */
+  /** grpc-js shows a handler only a socket's address and port, so a made-up port serves as the key to its user. */
   label(socket: Socket, user: User): void {
     const remotePort = ++this.connections;
     Object.defineProperties(socket, { remoteAddress: { value: UNIX_PEER }, remotePort: { value: remotePort } });
@@ -95,8 +95,8 @@ export class Callers {
 }
 
 /**
- * Root, or the agent's own user. A host's certificate stands for root on that node. A DPU's does not: a card may be run
- * by others than its host.
+ * An administrator is root or the agent's own user. A host's certificate counts as root on that node. A DPU's
+ * certificate does not, because the card and its host may have different administrators.
  */
 export function isAdmin(caller: User | AgentIdentity): boolean {
   if (caller.kind === "agent") return caller.side === Side.HOST;

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type { Log } from "../../platform/log.js";
 
-/** Beside one for each session, so that a user who is at that limit can still hear so, and ask for status. */
+/** Allowed beyond limits.sessions, so that a user at that limit can still get the error and ask for status. */
 const SPARE_CONNECTIONS = 64;
 
 /** Keeps one user's connections, with a session or without, from using up the agent's descriptors. */
@@ -16,7 +16,7 @@ export class ConnectionLimit {
     this.limit = sessions + SPARE_CONNECTIONS;
   }
 
-  /** Counts the socket until it closes; or closes it, and returns false. */
+  /** Counts the socket until it closes. If the user is at the limit, closes it and returns false. */
   admit(user: string, socket: Socket): boolean {
     const { limit, users } = this;
     const held = users.get(user) ?? { open: 0, warned: false };

@@ -1,5 +1,5 @@
-// The gRPC server, and how connections reach it. It leans on parts of grpc-js and Node that they do not document; the
-// tests of this folder pin each.
+// Creates the gRPC server and hands connections to it. This relies on undocumented parts of grpc-js and Node, which the
+// tests in test/unit/core/api cover.
 import type { Http2SecureServer, ServerHttp2Session } from "node:http2";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
@@ -11,7 +11,7 @@ import type { Tls } from "../../platform/tls/tls.js";
 import { bulkMessages } from "./bulk-messages.js";
 import type { ConnectionLimit } from "./connection-limit.js";
 
-/** With HTTP/2's own 64 KiB window and 16 KiB frames, an upload spends its time waiting for leave to send. */
+/** With HTTP/2's default window of 64 KiB and frames of 16 KiB, an upload mostly waits for flow control. */
 const WINDOW_BYTES = 4 * 2 ** 20;
 const FRAME_BYTES = 2 ** 20;
 const MAX_STREAMS = 1024;
@@ -30,7 +30,7 @@ export const createGrpcServer = (): Server =>
 export function acceptLocal(server: Server, quietMs: number): Accept {
   const { inject } = createInjector(server, ServerCredentials.createInsecure(), quietMs);
   return (connection) => {
-    closeAfterGoodbye(connection);
+    destroyAfterFinish(connection);
     inject(connection);
     connection.resume();
   };
@@ -44,7 +44,7 @@ export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit, quie
     tls.screen(secure);
     if (secure.destroyed) return;
     waiting.leave(secure._parent);
-    closeAfterGoodbye(secure);
+    destroyAfterFinish(secure);
     const identity = parseIdentity(secure.getPeerCertificate()?.subjectaltname);
     if (identity?.kind !== "agent") limit.admit(`certificate of ${identity?.name ?? "no user"}`, secure);
   });
@@ -75,7 +75,7 @@ function createInjector(
 /** grpc-js's own idle limit closes gracefully, and so waits for ever on a request whose headers never end. */
 function closeWhenIdle(session: ServerHttp2Session, quietMs: number): void {
   let streams = 0;
-  // After one more poll: if the agent was frozen or busy, a request may be waiting unread.
+  // Poll once more first. If the agent was frozen or busy, a request may be waiting unread.
   const closeIfIdle = (): void => void (streams === 0 && session.destroy());
   const idle = setTimeout(() => streams === 0 && setImmediate(closeIfIdle), quietMs).unref();
   session.on("stream", (stream) => {
@@ -85,7 +85,7 @@ function closeWhenIdle(session: ServerHttp2Session, quietMs: number): void {
   session.on("close", () => clearTimeout(idle));
 }
 
-/** Node ends its own half of a connection, and may then wait for ever for the client to end the other. */
-function closeAfterGoodbye(connection: Socket): void {
+/** Node half-closes a connection, and may then wait for ever for the client to close the other half. */
+function destroyAfterFinish(connection: Socket): void {
   connection.on("finish", () => connection.destroy());
 }

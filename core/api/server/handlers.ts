@@ -1,4 +1,4 @@
-// grpc-js turns a thrown error into "Unknown error". These wrappers send ours instead.
+// Wrappers for gRPC handlers. They send an OfframpError's code and message, where grpc-js would send "Unknown error".
 import type { ServerDuplexStream, ServerUnaryCall, handleBidiStreamingCall, handleUnaryCall } from "@grpc/grpc-js";
 import { OfframpError } from "../../../common/errors.js";
 import { toStatus } from "../../../common/grpc/grpc.js";
@@ -17,7 +17,7 @@ export function unary<Request, Response>(
 export interface Conversation<Request> {
   /** Throwing fails the stream. */
   message(request: Request): void;
-  /** The caller has no more to say, but still listens. Default: close. */
+  /** The caller has finished sending, and is still reading. By default this closes the stream. */
   halfClosed?(): void;
   /** Called once, however the stream ends. */
   closed(error?: unknown): void;
@@ -35,21 +35,21 @@ export class Stream<Request, Response> {
     return this.open;
   }
 
-  begin(converse: (stream: this) => Conversation<Request>): void {
+  begin(createHandler: (stream: this) => Conversation<Request>): void {
     const { call } = this;
     call.on("cancelled", () => this.close());
     call.on("error", () => {});
     this.guard(() => {
-      const conversation = (this.conversation = converse(this));
+      const conversation = (this.conversation = createHandler(this));
       call.on("data", (request: Request) => this.guard(() => conversation.message(request)));
       call.on("end", () => (conversation.halfClosed ? conversation.halfClosed() : this.close()));
     });
   }
 
-  /** Closes the stream unless `spoken` is true within `seconds`. */
-  expectOpening(seconds: number, spoken: () => boolean): void {
+  /** Closes the stream if `opened` is still false after `seconds`. */
+  expectOpening(seconds: number, opened: () => boolean): void {
     const silent = new OfframpError("TIMED_OUT", "the stream was opened, and nothing was sent on it");
-    this.opening = setTimeout(() => spoken() || this.close(silent), 1000 * seconds).unref();
+    this.opening = setTimeout(() => opened() || this.close(silent), 1000 * seconds).unref();
   }
 
   send(response: Response, sent?: (error?: Error | null) => void): void {
@@ -75,7 +75,7 @@ export class Stream<Request, Response> {
 }
 
 export function duplex<Request, Response>(
-  converse: (stream: Stream<Request, Response>) => Conversation<Request>,
+  createHandler: (stream: Stream<Request, Response>) => Conversation<Request>,
 ): handleBidiStreamingCall<Request, Response> {
-  return (call) => new Stream(call).begin(converse);
+  return (call) => new Stream(call).begin(createHandler);
 }

@@ -1,7 +1,7 @@
 import { SessionRequest } from "../../../common/api.js";
 import { OfframpError, messageOf } from "../../../common/errors.js";
 
-/** Left to decode a request itself, grpc-js would report a malformed one as INTERNAL, and give no reason. */
+/** The agent decodes requests itself, because grpc-js reports a malformed one as INTERNAL and gives no reason. */
 export function decodeRequest<Request>(
   type: { decode(bytes: Uint8Array): Request },
   name: string,
@@ -18,6 +18,6 @@ export function decodeRequest<Request>(
   }
 }
 
-/** What this throws ends the session: without the request's id there is nothing to answer. */
+/** A failure here ends the session, because a request without an id cannot be answered. */
 export const decodeSessionRequest = (bytes: Uint8Array): SessionRequest =>
   decodeRequest(SessionRequest, "SessionRequest", bytes);

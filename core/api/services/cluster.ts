@@ -1,3 +1,4 @@
+// The Cluster service, through which agents form groups and admit each other's links.
 import { OfframpError } from "../../../common/errors.js";
 import type { Agent, ClusterServer } from "../../../common/agents/internal.js";
 import type { Groups } from "../../groups/groups.js";
@@ -16,7 +17,7 @@ interface Parts {
   readonly groups: Groups;
 }
 
-/** An agent may speak only for itself. */
+/** Checks that an agent's description of itself matches its certificate. */
 export function checkClaim(claimed: Agent | undefined, { side, node }: AgentIdentity): Agent {
   if (claimed?.side === side && claimed.node === node) return claimed;
   throw denied("the caller is not the agent that it says it is");

@@ -7,7 +7,7 @@ import { watchExit, type Callers } from "../server/callers.js";
 import { duplex } from "../server/handlers.js";
 import { decodeSessionRequest } from "../server/requests.js";
 
-/** What a queued response costs beside its payload. */
+/** The memory that a queued response takes in addition to its payload. */
 const OVERHEAD_BYTES = 1024;
 /** SessionResponse.data. */
 const DATA_FIELD = 6;
@@ -25,20 +25,20 @@ export const sessionHandler = (services: SessionServices, callers: Callers): han
     const caller = callers.user(call);
     // grpc-js counts queued messages, not their bytes.
     let backlog = 0;
-    let saidAll = false;
+    let inputEnded = false;
     // Until its responses are out, a session counts against its user's limit.
-    const closeIfDone = (): void => void (saidAll && session.idle && backlog === 0 && stream.close());
-    const pace = (): void => {
+    const closeIfDone = (): void => void (inputEnded && session.idle && backlog === 0 && stream.close());
+    const updateFlowControl = (): void => {
       if (session.stalled || backlog > MAX_BACKLOG_BYTES) call.pause();
       else call.resume();
       closeIfDone();
     };
     const session: Session = new Session(caller, services, {
-      stallChanged: pace,
+      stallChanged: updateFlowControl,
       respond(response) {
         const sent = (): void => {
           backlog -= weight;
-          pace();
+          updateFlowControl();
         };
         const weight = OVERHEAD_BYTES + sendParts(stream, encode(response), sent);
         if ((backlog += weight) > MAX_BACKLOG_BYTES) call.pause();
@@ -52,11 +52,11 @@ export const sessionHandler = (services: SessionServices, callers: Callers): han
       message(bytes) {
         const request = decodeSessionRequest(bytes);
         session.handle(request);
-        // Only a Write is sure to be done with its bytes by now.
+        // Only a Write is certain to have finished with its bytes by now.
         if (request.body?.$case === "write") recycle(bytes);
       },
       halfClosed() {
-        saidAll = true;
+        inputEnded = true;
         closeIfDone();
       },
       closed() {

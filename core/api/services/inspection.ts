@@ -1,14 +1,14 @@
-// What Node.GetStatus reads only on request.
+// The part of Node.GetStatus that is read only when the request sets `inspect`.
 import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Inspection } from "../../../common/api.js";
 import { VERSION, packagePath } from "../../../common/versions.js";
 import { readInterfaceStates } from "../../platform/network/interface-states.js";
 
-/** Any local user may ask, and each reading starts a program and a TLS handshake with each DPU. */
-const GAP_MS = 500;
+/** The least time between readings. Any local user may ask, and a reading runs a program and dials each DPU. */
+const MIN_INTERVAL_MS = 500;
 
-/** What a host passes on to its DPUs. */
+/** The requests that a host forwards to its DPUs. */
 export interface DpuCalls {
   inspect(): Promise<Pick<Inspection, "dpus" | "notices">>;
   drain(resume: boolean): Promise<void>;
@@ -23,17 +23,17 @@ function installedVersion(): string {
   }
 }
 
-/** Callers that come together share one reading, so that no number of them costs more than one. */
+/** Concurrent callers share one reading. */
 export function inspector(dpus: DpuCalls | undefined): {
   inspect: () => Promise<Inspection>;
-  /** Resolves once no reading that has begun is left to share. */
+  /** Resolves once the reading in progress, if any, has finished. */
   settled: () => Promise<unknown>;
 } {
   let current: Promise<Inspection> | undefined;
   let nextAt = 0;
   async function read(): Promise<Inspection> {
     await sleep(Math.max(0, nextAt - performance.now()));
-    nextAt = performance.now() + GAP_MS;
+    nextAt = performance.now() + MIN_INTERVAL_MS;
     const [interfaces, beyond = { dpus: [], notices: [] }] = await Promise.all([
       readInterfaceStates(),
       dpus?.inspect(),

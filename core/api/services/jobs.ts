@@ -12,7 +12,7 @@ import { watchExit, type Callers, type User } from "../server/callers.js";
 import { duplex, unary, type Conversation, type Stream } from "../server/handlers.js";
 import { treeService } from "./tree.js";
 
-function orphan(launch: Launch): void {
+function killOrphanedJob(launch: Launch): void {
   launch.fail(endWith(STATUS.killed, "CANCELLED", "the job's launcher is gone"));
   launch.dropOutput();
 }
@@ -25,10 +25,10 @@ function run(
 ): Conversation<RunRequest> {
   const { call } = stream;
   let launch: Launch | undefined;
-  /** Rank 0 has yet to take the last input. */
+  /** True until rank 0 has consumed the last piece of input. */
   let feeding = false;
-  let saidAll = false;
-  const endInput = (): void => void (saidAll && !feeding && launch!.input(new Uint8Array(), () => {}));
+  let inputEnded = false;
+  const endInput = (): void => void (inputEnded && !feeding && launch!.input(new Uint8Array(), () => {}));
   const send = (body: RunResponse["body"], sent?: () => void): void => stream.send({ body, silenceSeconds }, sent);
   const heartbeat = setInterval(() => call.writableLength === 0 && send(undefined), HEARTBEAT_MS);
   const stopWatching = watchExit(pid, () => stream.close());
@@ -63,13 +63,13 @@ function run(
     },
     halfClosed() {
       if (!launch) return stream.close(invalid("the stream ended before its spawn"));
-      saidAll = true;
+      inputEnded = true;
       endInput();
     },
     closed() {
       clearInterval(heartbeat);
       stopWatching();
-      if (launch) orphan(launch);
+      if (launch) killOrphanedJob(launch);
     },
   };
 }
@@ -81,7 +81,7 @@ function jobsService(jobs: Jobs, callers: Callers, silenceSeconds: number): Jobs
       const { detached } = call.request;
       if (!detached && pid === 0) throw invalid("this agent cannot see your process; set detached, or use Run");
       return jobs.spawn(user, call.request, (launch) => {
-        if (!detached) void launch.ended.then(watchExit(pid, () => orphan(launch)));
+        if (!detached) void launch.ended.then(watchExit(pid, () => killOrphanedJob(launch)));
       });
     }),
 

@@ -6,13 +6,13 @@ import type { Accounts } from "../../sessions/accounts.js";
 import { denied, isAdmin, type Callers } from "../server/callers.js";
 import { unary } from "../server/handlers.js";
 import { inspector, type DpuCalls } from "./inspection.js";
-import { listShares, type PoolSites } from "../pool/choice.js";
+import { listShares, type DpuPools } from "../pool/choice.js";
 
 interface Parts {
   readonly callers: Callers;
   readonly groups: Groups;
   readonly accounts: Accounts;
-  readonly pools: () => PoolSites;
+  readonly pools: () => DpuPools;
   readonly ping: (request: PingRequest) => Promise<Measurement>;
   readonly status: () => GetStatusResponse;
   readonly setDraining: (draining: boolean) => void;

@@ -7,10 +7,10 @@ import { echoRoute, measure } from "../../links/measure.js";
 import { measureBeyond, measureLink } from "../../links/ping.js";
 
 const MAX_PINGS = 4;
-/** Heartbeats wait behind these, on a link of a few MB/s. */
+/** Kept small, because heartbeats queue behind these echoes on a link of a few MB/s. */
 const PAIRING_ECHO_BYTES = 32 * 1024;
 
-/** A host's two ways to one of its DPUs. Each throws if that way is down. */
+/** A host's pairing stream and data link to one DPU. Each method throws if its link is down. */
 export interface DpuLinks {
   echo(request: EchoRequest): Promise<void>;
   pairedPort(): EnginePort;

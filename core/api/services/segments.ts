@@ -10,17 +10,17 @@ import type { Accounts } from "../../sessions/accounts.js";
 import { newToken, type Tokens } from "../../sessions/segments.js";
 import { denied, type Callers, type Rpc } from "../server/callers.js";
 import { unary } from "../server/handlers.js";
-import { choosePool, listPools, type PoolSites } from "../pool/choice.js";
+import { choosePool, listPools, type DpuPools } from "../pool/choice.js";
 import type { Copy, Key, PoolPort } from "../pool/port.js";
 
-/** A copy holds space in the pool, so its caller may not stall for ever. */
+/** A copy holds space in the pool, so it ends if its caller stalls for this long. */
 export const STALL_MS = 5 * 60_000;
 
 type PutCall = ServerReadableStream<Api.SegmentsPutRequest, Api.SegmentsPutResponse>;
 type GetCall = ServerWritableStream<Api.SegmentsGetRequest, Api.SegmentsGetResponse>;
 type CopyCall = ServerDuplexStream<Api.SegmentsCopyRequest, Api.SegmentsCopyResponse>;
 
-/** Waits for something that is up to the caller. */
+/** Waits for a step that depends on the caller. Fails if the caller stalls or cancels. */
 function awaitCaller<Result>(call: PutCall | GetCall | CopyCall, step: Promise<Result>): Promise<Result> {
   let timer: NodeJS.Timeout;
   let cancelled: () => void;
@@ -37,13 +37,13 @@ function awaitCaller<Result>(call: PutCall | GetCall | CopyCall, step: Promise<R
   });
 }
 
-/** Returns what waits for the caller's next message, or for the end of its stream. */
+/** Returns a function that resolves with the caller's next message, or with undefined at the end of the stream. */
 function readerOf<Request>(call: (PutCall | CopyCall) & { read(): Request }): () => Promise<Request | undefined> {
   const messages = call.iterator({ destroyOnReturn: false }) as AsyncIterator<Request, undefined>;
   return async () => (await awaitCaller(call, messages.next())).value;
 }
 
-/** Returns what sends a response, and waits until the caller has made room for it. */
+/** Returns a function that sends a response and waits for flow control to accept it. */
 const writerOf =
   <Response>(call: (GetCall | CopyCall) & { write(response: Response, sent: () => void): boolean }) =>
   (response: Response): Promise<void> =>
@@ -52,7 +52,7 @@ const writerOf =
 export function segmentsService(
   callers: Callers,
   { accounts, tokens }: { accounts: Accounts; tokens: Tokens },
-  sites: () => PoolSites,
+  dpus: () => DpuPools,
 ): Api.SegmentsServer {
   async function asUser<Result>(call: Rpc, work: (user: string) => Promise<Result>): Promise<Result> {
     const { user } = callers.user(call);
@@ -64,7 +64,7 @@ export function segmentsService(
     if (key.user !== caller && caller !== "root") throw denied("only root may reach another user's segments");
     if (key.user.length > MAX_TEXT_LENGTH) throw invalid(`a user's name has at most ${MAX_TEXT_LENGTH} characters`);
     checkName(key.name);
-    return { port: await choosePool(sites(), given!.dpu, key), key };
+    return { port: await choosePool(dpus(), given!.dpu, key), key };
   }
 
   async function withBuffer(user: string, bytes: number, work: (buffer: Region) => Promise<void>): Promise<void> {
@@ -162,7 +162,7 @@ export function segmentsService(
     };
 
   return {
-    list: unary((call) => asUser(call, (user) => listPools(sites(), call.request.dpu, user === "root" ? "" : user))),
+    list: unary((call) => asUser(call, (user) => listPools(dpus(), call.request.dpu, user === "root" ? "" : user))),
 
     remove: unary((call) =>
       asUser(call, async (user) => {

@@ -1,4 +1,4 @@
-// Health checking and reflection. Their libraries would be a fifth of an agent's start-up, so each loads when called.
+// Health checking and reflection. Their libraries load on first use, because they would slow the agent's start.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import type { MethodDefinition, Server, UntypedHandleCall } from "@grpc/grpc-js";
@@ -25,7 +25,7 @@ type Method = MethodDefinition<unknown, unknown> & { handle: UntypedHandleCall }
 
 export function addStandardServices(server: Server): void {
   addOnDemand(server, HEALTH_METHODS, health);
-  // Read now: after an upgrade, the files describe an API that this process does not serve.
+  // Read the descriptors now. After an upgrade, the files on disk describe an API that this process does not serve.
   const files = ["offramp", "health"].flatMap(filesOf);
   addOnDemand(server, REFLECTION_METHODS, () => reflection(files));
 }
@@ -38,12 +38,12 @@ function health(): Health.HealthImplementation {
 
 function reflection(fileDescriptorProtos: Uint8Array[]): Reflection.ReflectionService {
   const { ReflectionService } = require("@grpc/reflection") as typeof Reflection;
-  // Of a loaded package, reflection reads only these.
+  // Reflection reads only this field of a package definition.
   const definition = { offramp: { fileDescriptorProtos } };
   return new ReflectionService(definition as unknown as ConstructorParameters<typeof ReflectionService>[0]);
 }
 
-/** The files of a FileDescriptorSet, which is one repeated field, still encoded. */
+/** Splits a FileDescriptorSet into its files without decoding them. The set has one repeated field. */
 function filesOf(name: string): Uint8Array[] {
   const reader = protobuf.Reader.create(readFileSync(packagePath("dist/proto", `${name}.binpb`)));
   const files: Uint8Array[] = [];

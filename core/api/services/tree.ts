@@ -1,4 +1,4 @@
-// A child's end of one connection of a job's tree.
+// The Tree service: the child's end of a connection in a job's launch tree.
 import { Side } from "../../../common/api.js";
 import { OfframpError, invalid } from "../../../common/errors.js";
 import { Heartbeat } from "../../../common/grpc/heartbeat.js";
@@ -31,7 +31,7 @@ export function treeService(jobs: Jobs, callers: Callers, { self, config }: Site
           if (subtree) return subtree.order(body);
           if (body.$case !== "open" || !body.open.job || !body.open.own) throw invalid("expected a job's opening");
           negotiate([self(), checkClaim(body.open.caller, caller)]);
-          // What a DPU says of a job's origin counts for nothing.
+          // A request that comes from a DPU is always marked so, whatever the DPU itself reports.
           const fromDpu = body.open.fromDpu || caller.side === Side.DPU;
           subtree = jobs.graft({ ...body.open, fromDpu }, (report) => stream.send({ body: report }));
           void subtree.done.then(() => stream.close());

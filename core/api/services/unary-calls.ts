@@ -17,12 +17,12 @@ const DATA_FIELD = 2;
 
 type AnyRpc = Rpc & Pick<ServerUnaryCall<unknown, unknown>, "getDeadline">;
 
-/** The caller must close it. */
+/** The caller must close the attempt. */
 function begin(leases: Leases, callers: Callers, rpc: AnyRpc, checked: CheckedRequest): Attempt {
   const attempt = new Attempt(leases.enter(callers.user(rpc), checked.request), checked, Number(rpc.getDeadline()));
   const stream = http2StreamOf(rpc);
   const { session } = stream;
-  // grpc-js reports both as a cancellation.
+  // grpc-js reports a broken connection as a cancellation, so look at the HTTP/2 session to tell them apart.
   const interrupt = (): void => attempt.interrupt(!session || session.destroyed ? "disconnected" : "cancelled");
   stream.once("close", interrupt);
   return attempt;
@@ -61,7 +61,7 @@ export const callStreamHandler = (leases: Leases, callers: Callers): handleBidiS
 
 class StreamedCall {
   private attempt: Attempt | undefined;
-  /** What uses the attempt, one step after another. */
+  /** The steps that use the attempt. They run one after another. */
   private work: Promise<unknown> = Promise.resolve();
   /** A client that neither sends nor reads must not keep its lease for ever. */
   private stall: NodeJS.Timeout | undefined;

@@ -1,4 +1,4 @@
-// One RPC's part in a call. A retry is another attempt at the same call.
+// One RPC for a leased call. A retry is another attempt at the same call.
 import { CallResponse } from "../../../common/api.js";
 import { OfframpError, invalid, nameRanks } from "../../../common/errors.js";
 import { MAX_TIMEOUT_MS } from "../../../common/limits.js";
@@ -7,14 +7,14 @@ import { LeasedCall, type Outcome } from "./leased-call.js";
 import type { CheckedRequest } from "./request.js";
 
 /**
- * How long before the deadline each thing is, by the time that was given. A client's library ends an RPC at its deadline,
- * with no word on the cause. So the agent answers a little earlier, and earlier still it asks who is missing. gRPC's C
- * core states a timeout about 1% too long, and at most 4%.
+ * How long before the deadline each step happens, as a function of the RPC's timeout. A client's library ends an RPC at
+ * its deadline without giving a cause. So the agent answers a little earlier, and before that it asks which ranks are
+ * late. The proportional terms allow for gRPC's C core, which overstates a timeout by about 1%, and at most 4%.
  */
-const LEADS = {
+const LEAD_MS = {
   ask: (ms: number) => Math.min(0.3 * ms, 400 + 0.015 * ms),
   answer: (ms: number) => Math.min(0.1 * ms, 100 + 0.015 * ms),
-  /** A cancellation after this is taken for the deadline. */
+  /** A cancellation after this point counts as the deadline. */
   expire: (ms: number) => Math.min(0.3 * ms, 100 + 0.05 * ms),
 };
 
@@ -25,7 +25,7 @@ export class Attempt {
   private readonly timers: NodeJS.Timeout[] = [];
   private readonly givenMs: number;
 
-  /** Takes over the lease's `enter`. `deadline` is as Date.now(), or Infinity. */
+  /** The caller has entered the lease, and `close` exits it. `deadline` is on the clock of Date.now(), or Infinity. */
   constructor(
     private readonly lease: Lease,
     readonly checked: CheckedRequest,
@@ -38,7 +38,7 @@ export class Attempt {
     return this.lease.seconds;
   }
 
-  /** Makes room for the input. */
+  /** Allocates the buffer for the input. */
   async open(): Promise<void> {
     this.call = await LeasedCall.create(this.checked, this.lease.session);
   }
@@ -49,7 +49,7 @@ export class Attempt {
     this.received += bytes.length;
   }
 
-  /** Resolves with the response, but for its data. */
+  /** Resolves with the response, without its data. */
   async run(): Promise<CallResponse> {
     if (this.received < this.checked.inputBytes) throw this.wrongLength(`only ${this.received}`);
     const call = this.lease.admit(this.call!);
@@ -63,12 +63,12 @@ export class Attempt {
     return CallResponse.create({ sequence: call.sequence, executedOn, offset, length });
   }
 
-  /** Good until `close`. */
+  /** The view is valid until `close`. */
   result(offset: number, length: number): Uint8Array {
     return this.call!.result(offset, length);
   }
 
-  /** The RPC has ended early: `run` rejects. A client's library also cancels at its deadline. */
+  /** Makes `run` reject because the RPC has ended early. A client's library also cancels when its deadline passes. */
   interrupt(how: "cancelled" | "disconnected"): void {
     const { call, waiter } = this;
     if (!call || !waiter) return;
@@ -79,7 +79,7 @@ export class Attempt {
     else if (this.checked.form === "shared") this.lease.abandon(call, `it gave up call ${call.sequence}`);
   }
 
-  /** Once, when nothing more is asked of it. */
+  /** Call this once, after the last use of the attempt. */
   close(): void {
     this.call?.drop();
     this.lease.exit();
@@ -98,7 +98,7 @@ export class Attempt {
       call.waiters.add(waiter);
       this.at("ask", () => void this.lease.awaited().then((ranks) => (awaited = ranks)));
       this.at("answer", () => {
-        // Shared memory is the client's again once it has an answer, so that must wait until the call has stopped.
+        // The client may reuse shared memory once it has an answer, so the call must stop before it is answered.
         const mustStop = this.checked.form === "shared" && call.waiters.size === 1;
         const who = awaited.length > 0 ? `is waiting for ${nameRanks(awaited)}` : "has not finished";
         const next = mustStop ? "its group has ended" : "it goes on, and the same request gets its result";
@@ -111,11 +111,11 @@ export class Attempt {
     });
   }
 
-  private msUntil(step: keyof typeof LEADS): number {
-    return this.deadline - LEADS[step](this.givenMs) - Date.now();
+  private msUntil(step: keyof typeof LEAD_MS): number {
+    return this.deadline - LEAD_MS[step](this.givenMs) - Date.now();
   }
 
-  private at(step: keyof typeof LEADS, work: () => void): void {
+  private at(step: keyof typeof LEAD_MS, work: () => void): void {
     const ms = this.msUntil(step);
     if (ms <= MAX_TIMEOUT_MS) this.timers.push(setTimeout(work, Math.max(ms, 0)));
   }

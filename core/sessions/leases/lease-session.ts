@@ -2,11 +2,11 @@
 import type { Operand, SessionResponse, SharedRange } from "../../../common/api.js";
 import { OfframpError } from "../../../common/errors.js";
 import type { Region } from "../../memory/region.js";
-import type { Request } from "../names.js";
+import type { Request } from "../dependencies.js";
 import { checkLocal } from "../segments.js";
 import { Session, type Caller, type SessionServices } from "../session.js";
 
-const LEAST_BYTES = 64 * 1024;
+const MIN_STAGING_BYTES = 64 * 1024;
 
 export interface Staging {
   readonly segment: number;
@@ -17,9 +17,11 @@ export class LeaseSession {
   readonly session: Session;
   private readonly answers = new Map<number, (response: SessionResponse) => void>();
   private readonly files = new Map<string, number>();
-  /** The last call keeps its buffers for a retry while the next is under way. So one is enough. */
+  /**
+   * The last call keeps its buffer for a retry while the next call runs. Two buffers alternate, so one spare is enough.
+   */
   private spare: Staging | undefined;
-  /** Of requests, groups and segments alike. */
+  /** One counter numbers requests, groups and segments. */
   private lastNumber = 0;
 
   constructor(caller: Caller, services: SessionServices) {
@@ -47,7 +49,7 @@ export class LeaseSession {
     });
   }
 
-  /** Returns its path. */
+  /** Returns the file's path. */
   async allocateFile(length: number, uid: number | undefined): Promise<string> {
     const segment = this.newNumber();
     const { path } = await this.session.segments.allocate(segment, length, checkLocal(uid));
@@ -67,9 +69,9 @@ export class LeaseSession {
     return { place: { $case: "range", range } };
   }
 
-  /** Used again where it can be, as new pages must be zeroed, and perhaps pinned. */
+  /** Reuses the spare buffer if its size suits, because new pages must be zeroed and perhaps pinned. */
   async takeStaging(length: number): Promise<Staging> {
-    const wanted = Math.max(length, LEAST_BYTES);
+    const wanted = Math.max(length, MIN_STAGING_BYTES);
     const { spare } = this;
     this.spare = undefined;
     if (spare && spare.region.length >= wanted && spare.region.length <= 4 * wanted) return spare;
@@ -79,8 +81,8 @@ export class LeaseSession {
     return { segment, region: this.session.segments.peek(segment)!.region };
   }
 
-  /** `unfenced`: a silent DPU may yet write to it. */
-  giveBack(staging: Staging, unfenced: boolean): void {
+  /** An `unfenced` buffer is never reused, because a silent DPU may still write to it. */
+  releaseStaging(staging: Staging, unfenced: boolean): void {
     if (unfenced || this.spare) this.session.segments.free(staging.segment);
     else this.spare = staging;
   }

@@ -1,4 +1,5 @@
-// A rank that makes unary calls. No stream ties it to the agent, so a timer says when it has gone.
+// The agent's state for a rank that makes unary calls. The rank has no open stream, so a timer decides when it has
+// gone. The lease keeps the last call's input and result, in order to recognise and answer a retry.
 import { Join, type CallRequest } from "../../../common/api.js";
 import { OfframpError, fromFailure, nameRanks } from "../../../common/errors.js";
 import { DEFAULT_LEASE_SECONDS } from "../../../common/limits.js";
@@ -8,14 +9,14 @@ import type { LeasedCall } from "./leased-call.js";
 import { termsOf } from "./request.js";
 
 interface Group {
-  /** Its number in the session, and the id of its Join. */
+  /** The group's number in the session, which is also the id of its Join request. */
   readonly number: number;
   readonly terms: string;
   joined: boolean;
-  /** Set when this rank has ended it, before its engine says so. */
+  /** Set as soon as this rank aborts the group, before the engine confirms it. */
   aborted?: OfframpError;
-  /** Whether the rank has been told to start again. Its next call 0 is then no retry. */
-  told?: boolean;
+  /** Whether the rank has been told to start again. If so, its next call 0 is not a retry. */
+  toldToRestart?: boolean;
   last: LeasedCall;
 }
 
@@ -28,9 +29,9 @@ export class Lease {
   private rpcs = 0;
   private expiry: NodeJS.Timeout | undefined;
   private leaving: Promise<void> | undefined;
-  /** Resolves once it has left every group but the present one. */
+  /** Resolves once the rank has left all its earlier groups. */
   private left: Promise<void> = Promise.resolve();
-  /** Whether a silent DPU may yet reach its shared memory. */
+  /** Whether a silent DPU may still access the rank's shared memory. */
   unfenced = false;
 
   constructor(
@@ -39,7 +40,7 @@ export class Lease {
     private readonly services: SessionServices,
     private readonly ended: (left: Promise<void>) => void,
   ) {
-    // Its process may come and go between calls.
+    // The pid is 0, because each call may come from a different process.
     this.session = new LeaseSession({ user: caller.user, pid: 0 }, services);
   }
 
@@ -67,7 +68,7 @@ export class Lease {
     return this.leaving;
   }
 
-  /** Returns the call whose outcome answers `call`: itself, which then starts, or the one that it is a retry of. */
+  /** If `call` is a retry, returns the original call. Otherwise starts `call` and returns it. */
   admit(call: LeasedCall): LeasedCall {
     if (this.leaving) throw this.refusal("ABORTED", "left the group while this call was being sent");
     const { request } = call.checked;
@@ -82,11 +83,11 @@ export class Lease {
     const sameTerms = termsOf(request) === group.terms;
     const isRepeat = sameTerms && asked === last.sequence && call.equals(last);
     const failure = this.failureOf(group);
-    if (request.sequence === 0 && failure && last.outcome && (last.error || group.told || !isRepeat))
+    if (request.sequence === 0 && failure && last.outcome && (last.error || group.toldToRestart || !isRepeat))
       return this.join(call);
     if (isRepeat && (request.sequence !== undefined || !last.answered)) return last;
     if (!last.outcome) return this.replace(group, call);
-    group.told = failure !== undefined;
+    group.toldToRestart = failure !== undefined;
     if (failure) throw withRemedy(failure);
     if (!sameTerms)
       throw this.refusal("MISMATCH", `joined with ${group.terms}, and now has ${termsOf(request)}; ${LEAVE}`);
@@ -105,7 +106,7 @@ export class Lease {
     return call;
   }
 
-  /** Ends the group, or its join, if `call` is still under way. Its outcome then says so. */
+  /** If `call` is still running, ends its group or its join. The call then fails with `reason`. */
   abandon(call: LeasedCall, reason: string): void {
     const { group } = this;
     if (group?.last !== call || call.outcome) return;
@@ -113,19 +114,19 @@ export class Lease {
     else this.leaveGroup(reason);
   }
 
-  /** For a call that failed because the group has ended. */
+  /** Adds the remedy to an error, if the group has ended. */
   explain(error: OfframpError): OfframpError {
     return this.group && this.failureOf(this.group) ? withRemedy(error) : error;
   }
 
-  /** The ranks that `call` is waiting for. */
+  /** The ranks that the current call or join is waiting for. */
   async awaited(): Promise<number[]> {
     const { group, key, caller } = this;
     if (!group?.joined) return this.services.groups.awaitedInJoin({ user: caller.user, job: key.job, name: key.group });
     return (await this.session.session.memberships.peek(group.number)?.inspect())?.awaitedRanks ?? [];
   }
 
-  /** A first call that nobody waits for can be taken back, as no other rank has seen it. */
+  /** Replaces a first call that has not started and has no RPC waiting. No other rank has seen that call. */
   private replace(group: Group, call: LeasedCall): LeasedCall {
     const { request } = call.checked;
     const { last } = group;
@@ -187,7 +188,10 @@ export class Lease {
     });
   }
 
-  /** Why no collective can succeed any more. A rank that has left in good order does not end its group. */
+  /**
+   * Why collectives on the group can no longer succeed. A rank that leaves cleanly does not end the group, so the last
+   * call's error is checked too.
+   */
   private failureOf({ number, aborted, last }: Group): OfframpError | undefined {
     const failure = this.session.session.memberships.peek(number)?.error;
     if (failure) return fromFailure(failure);

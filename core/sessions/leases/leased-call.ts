@@ -15,7 +15,7 @@ export type Outcome = { result: CallResult } | { error: OfframpError };
 
 export class LeasedCall {
   sequence = 0;
-  /** Whether it has gone to the engine, and so used up its number. */
+  /** Whether the call has gone to the engine, and so has taken its sequence number. */
   started = false;
   outcome: Outcome | undefined;
   /** Whether an RPC has begun to carry the outcome to the client. */
@@ -29,14 +29,14 @@ export class LeasedCall {
   private constructor(
     readonly checked: CheckedRequest,
     private readonly session: LeaseSession,
-    /** Unset for a call in shared memory. The result lies behind the input, which a retry is compared with. */
+    /** Unset for a call in shared memory. The result follows the input, which is kept for comparison with a retry. */
     private readonly staging: Staging | undefined,
     private readonly shared: Pick<Call, "buffer" | "into">,
   ) {
     this.resultOffset = resultOffsetOf(checked);
   }
 
-  /** The caller has the first hold. */
+  /** The caller holds one reference, and must `drop` it. */
   static async create(checked: CheckedRequest, session: LeaseSession): Promise<LeasedCall> {
     const { buffer, into } = checked.request;
     const shared = { buffer: buffer && session.operandOf(buffer), into: into && session.operandOf(into) };
@@ -53,12 +53,12 @@ export class LeasedCall {
     return this.staging!.region.view(offset, length);
   }
 
-  /** Good while the call is held. */
+  /** The view is valid while the call is held. */
   result(offset: number, length: number): Uint8Array {
     return this.staging!.region.view(this.resultOffset + offset, length);
   }
 
-  /** Whether a retry of `other` would look like this. */
+  /** Whether this call has the same arguments and input as `other`. */
   equals(other: LeasedCall): boolean {
     const described = ({ checked: { call, form, inputBytes, resultBytes }, shared }: LeasedCall): unknown[] => [
       call,
@@ -103,7 +103,7 @@ export class LeasedCall {
   }
 
   drop(): void {
-    if (--this.holds === 0 && this.staging) this.session.giveBack(this.staging, this.unfenced);
+    if (--this.holds === 0 && this.staging) this.session.releaseStaging(this.staging, this.unfenced);
   }
 
   private explain(error: OfframpError): OfframpError {

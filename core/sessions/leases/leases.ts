@@ -15,7 +15,7 @@ const keyOf = ({ user }: Caller, { group, job, rank }: RankName): string => JSON
 /** An agent's leases. Each counts as one of its user's sessions. */
 export class Leases {
   private readonly all = new Map<string, Lease>();
-  /** Those that wait for their DPU to let go, which a repeated Leave must wait for too. */
+  /** Leases that have ended, but whose memory a DPU may still be using. A repeated Leave waits for them too. */
   private readonly ending = new Map<string, Lease>();
 
   constructor(private readonly services: SessionServices) {}

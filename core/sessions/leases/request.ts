@@ -1,4 +1,4 @@
-// What a CallRequest asks for, in the terms of a session's Call.
+// Checks a CallRequest, and converts it to a session's Call.
 import { Call, Collective, DataType, Placement, type CallRequest } from "../../../common/api.js";
 import { elementBytes, isPointToPoint, nameOf } from "../../../common/calls/elements.js";
 import { OfframpError, invalid } from "../../../common/errors.js";
@@ -7,7 +7,7 @@ import { shapeOf, sum } from "../../../common/calls/shape.js";
 import { formatBytes } from "../../../common/units.js";
 import { checkJoin } from "../memberships.js";
 
-/** How the input comes, and the result goes back. */
+/** How the input and the result travel. */
 export type Form = "values" | "data" | "stream" | "shared";
 
 export interface CheckedRequest {
@@ -20,7 +20,7 @@ export interface CheckedRequest {
   readonly resultBytes: number;
 }
 
-/** The elements of the rank's result, if it gives `count`. Counts that do not fit are for `shapeOf` to refuse. */
+/** The number of elements in the rank's result, for an input of `count`. `shapeOf` refuses invalid counts later. */
 function resultCount(request: CallRequest, count: number): number {
   const { collective, rank, size, root, counts, receiveCounts, receiveCount } = request;
   const [all, own] = counts.length > 0 ? [sum(counts), counts[rank] ?? 0] : [size * count, Math.floor(count / size)];
@@ -49,11 +49,11 @@ function formOf({ values, data, buffer, into, type }: CallRequest, streamed: boo
   const forms = given.flatMap(([form, present]) => (present ? (form as Form) : []));
   if (forms.length > 1)
     throw invalid("give the input once: as values, as data, as a buffer, or in a stream's messages");
-  // A rank that only receives gives nothing.
+  // A rank that only receives has no input.
   return forms[0] ?? (type ? "data" : "values");
 }
 
-/** Throws all that one rank can find wrong alone. `streamedBytes` is for CallStream. */
+/** Makes every check that needs no other rank. `streamedBytes` is given for CallStream. */
 export function checkRequest(request: CallRequest, streamedBytes?: number): CheckedRequest {
   const { collective, rank, size, values, data, buffer, into, reproducible } = request;
   checkJoin({ ...request, name: request.group });
@@ -85,6 +85,6 @@ export function checkRequest(request: CallRequest, streamedBytes?: number): Chec
   return { request, form, call, inputBytes, resultBytes };
 }
 
-/** What must stay the same from one call of a lease to the next. */
+/** Describes the arguments that must stay the same for all calls of a lease. */
 export const termsOf = ({ size, rendezvous, placement }: CallRequest): string =>
   `size ${size}, rendezvous ${JSON.stringify(rendezvous)} and placement ${nameOf(Placement, placement || Placement.DPU)}`;

@@ -18,13 +18,16 @@ export class Origins {
     private readonly accounts: Accounts,
   ) {}
 
-  /** Throws what should refuse it; else `answer` is called once, perhaps before this returns. Returns what cancels it. */
+  /**
+   * Throws if the request is refused. Otherwise calls `answer` once, possibly before returning. Returns a function that
+   * cancels the request.
+   */
   handle({ group, op }: OneSided, answer: (body: SessionResponse["body"], unfenced: boolean) => void): () => void {
     const membership = this.memberships.find(group);
     if (!op) throw new OfframpError("INVALID_ARGUMENT", "the one-sided request is empty, or newer than this agent");
     const origin = this.origins.get(membership) ?? new Origin(membership, this.segments);
     this.origins.set(membership, origin);
-    // Posts are bounded by their queues.
+    // Posts do not count against limits.calls, because their queues bound them.
     const isPost = op.$case === "transfer" && op.transfer.queue !== undefined;
     const refund = isPost ? undefined : this.accounts.charge(membership.terms.user, "calls");
     try {
@@ -40,7 +43,7 @@ export class Origins {
     }
   }
 
-  /** Leaves the group, once the rank's one-sided calls are over. Resolves with the loss of an engine that is unfenced. */
+  /** Leaves the group after the rank's one-sided calls finish. Resolves with an error if its engine is unfenced. */
   async leave(group: number): Promise<Failure | undefined> {
     const membership = this.memberships.find(group);
     const origin = this.origins.get(membership);

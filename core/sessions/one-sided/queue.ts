@@ -9,7 +9,7 @@ export interface Post {
 
 interface Waiter {
   readonly posts: readonly Post[];
-  /** The first that is not known to be over. */
+  /** The index of the first post that may still be pending. */
   next: number;
   readonly done: (error: Failure | undefined) => void;
 }
@@ -17,7 +17,7 @@ interface Waiter {
 export class Queue {
   /** Entries in use. */
   used = 0;
-  /** What no wait has reported on, oldest first. */
+  /** The posts that no wait has reported yet, oldest first. */
   posts: Post[] = [];
   private readonly waiters = new Set<Waiter>();
 
@@ -28,18 +28,21 @@ export class Queue {
 
   finish(post: Post, error: Failure | undefined): void {
     post.outcome = { error };
-    for (const waiter of this.waiters) this.review(waiter);
+    for (const waiter of this.waiters) this.checkWaiter(waiter);
   }
 
-  /** Calls back, with the first failure, once all that has been posted is over. Returns what gives up, freeing nothing. */
+  /**
+   * Calls `done` with the first failure, if any, once all current posts have finished. Returns a function that cancels
+   * the wait and frees no entries.
+   */
   wait(done: Waiter["done"]): () => boolean {
     const waiter = { posts: [...this.posts], next: 0, done };
     this.waiters.add(waiter);
-    this.review(waiter);
+    this.checkWaiter(waiter);
     return () => this.waiters.delete(waiter);
   }
 
-  private review(waiter: Waiter): void {
+  private checkWaiter(waiter: Waiter): void {
     const { posts } = waiter;
     while (posts[waiter.next]?.outcome) waiter.next++;
     if (waiter.next < posts.length) return;

@@ -1,4 +1,4 @@
-// One rank's one-sided requests that are with its engine.
+// Tracks the one-sided requests that a rank has sent to its engine, until the engine reports on them.
 import { ErrorCode, type Failure } from "../../../common/api.js";
 import type { Report, Task } from "../../../common/agents/internal.js";
 import { reportsOf } from "../../../common/calls/one-sided.js";
@@ -40,15 +40,15 @@ export class Tasks implements PortUser {
     this.fail(this.loss());
   }
 
-  /** Hears no more from the engine. */
+  /** Stops listening to the engine, and fails the pending tasks. */
   close(error: Failure): void {
     const { port, table, rank } = this.membership;
     port.remove(reportsOf(table.id), rank);
     this.fail(error);
   }
 
-  /** The ranks that share this one's engine. */
-  companions(): number[] {
+  /** The ranks that share this rank's engine. */
+  ranksOnEngine(): number[] {
     const { table, rank } = this.membership;
     return ranksSharingEngine(table, rank);
   }
@@ -56,7 +56,7 @@ export class Tasks implements PortUser {
   private loss(): Failure {
     const { port, rank } = this.membership;
     const message = `rank ${rank} lost its engine, and its segments with it: ${port.link.closure!.reason}`;
-    return { code: ErrorCode.PEER_LOST, message, ranks: this.companions() };
+    return { code: ErrorCode.PEER_LOST, message, ranks: this.ranksOnEngine() };
   }
 
   private fail(error: Failure): void {

@@ -1,4 +1,4 @@
-// A client that knows nothing of Offramp, and learns all by reflection.
+// grpcurl against real agents. It has no copy of proto/, and learns the API by reflection.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect } from "node:net";
@@ -9,6 +9,22 @@ import { useLab } from "../../support/cluster.js";
 import { GRPCURL, samples, shell } from "../../support/samples.js";
 
 const lab = useLab({ config: { silence_seconds: 30 }, nodes: 2 });
+
+/** Continues the session in grpc.md with a payload in a segment, a failed request and a Leave. */
+const REST_OF_SESSION = `
+> {"id": 3, "allocate": {"segment": 1, "length": 3}}
+< {"id": "3", "allocated": {}}
+> {"id": 4, "write": {"segment": 1, "offset": 0, "data": "AQID"}}
+< {"id": "4"}
+> {"id": 5, "call": {"group": 1, "collective": "COLLECTIVE_ALLREDUCE", "type": "DATA_TYPE_U8", "buffer": {"range": {"segment": 1, "length": 3}}}}
+< {"id": "5", "result": {"executedOn": "SIDE_DPU", "length": "3"}}
+> {"id": 6, "read": {"range": {"segment": 1, "length": 3}}}
+< {"id": "6", "data": "AQID"}
+> {"id": 7, "free": {"segment": 2}}
+< {"id": "7", "error": {"code": "ERROR_CODE_NOT_FOUND", "message": "this session has no segment 2"}}
+> {"id": 8, "leave": {"group": 1}}
+< {"id": "8"}
+`;
 
 const linesOf = (sample: string, mark: string) =>
   sample.split("\n").flatMap((line) => (line.startsWith(mark) ? [line.slice(1)] : []));
@@ -54,8 +70,8 @@ describe.each([
     expect(await call("offramp.v1.Node/ListGroups")).toEqual({});
   });
 
-  test("holds the session that the docs show", async () => {
-    const [{ code }] = samples("transcript");
+  test("runs the session that the docs show", async () => {
+    const code = samples("transcript")[0].code + REST_OF_SESSION;
     const child = spawn(GRPCURL, ["-d", "@", ...target(), "offramp.v1.Collectives/Session"], { env: {} });
     onTestFinished(() => void child.kill());
     const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
@@ -74,13 +90,14 @@ describe.each([
 });
 
 describe("the docs", () => {
-  test.each(samples("sh").filter(({ code }) => code.includes("grpcurl")))("$code", async ({ code }) => {
+  const [allreduce, ...others] = samples("sh").filter(({ code }) => code.includes("grpcurl"));
+
+  test.each(others)("$code", async ({ code }) => {
     expect(await shell(lab(), code)).toEqual(expect.any(String));
   });
 
-  test("have an allreduce of one command per node in the README", async () => {
-    const { code } = samples("sh", "../README.md").find(({ code }) => code.includes("grpcurl"))!;
-    const printed = (await shell(lab(), code)).split(/(?<=^}\n)/m).map((each) => JSON.parse(each));
+  test("have an allreduce of one command per node", async () => {
+    const printed = (await shell(lab(), allreduce.code)).split(/(?<=^}\n)/m).map((each) => JSON.parse(each));
     expect(printed).toMatchObject(Array(2).fill({ values: [2, 4, 1], executedOn: "SIDE_DPU" }));
   });
 
@@ -90,7 +107,7 @@ describe("the docs", () => {
     expect(await shell(lab(), script, { PIPED })).toMatch(/"joined".*"data": "AQID"/s);
   });
 
-  test("show the lane's very bytes", async () => {
+  test("show the lane's exact bytes", async () => {
     const [{ code }] = samples("lane");
     const [sent, expected] = [">", "<"].map((mark) => linesOf(code, mark)[0].replaceAll(" ", ""));
     const lane = connect(`${lab().nodes[0].host.socket}.lane`);

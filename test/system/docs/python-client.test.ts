@@ -27,7 +27,7 @@ test("the examples pass mypy's strict checks", async () => {
   expect(await shell(lab(), `${check} || true`)).toMatch(/^Success/);
 });
 
-test("a deadline spares the group, though gRPC's C core states it too long", async () => {
+test("a deadline does not end the group, although gRPC's C core overstates the timeout", async () => {
   const printed = await python(`
 import os, grpc
 from offramp.v1 import collectives_pb2 as pb
@@ -41,9 +41,25 @@ print(both(2))`);
   expect(printed).toMatch(/^\[2.0, 2.0]\n.*(waiting for rank 1|Deadline Exceeded).*\n\[4.0, 4.0]\n$/);
 });
 
-test("the TLS sample reaches the agent", async () => {
-  const [{ code }] = samples("python");
-  expect(await python(code)).toBe("1\n");
+test("a session reaches the agent over TLS", async () => {
+  const printed = await python(`
+import os
+from pathlib import Path
+
+import grpc
+
+from client import CHANNEL_OPTIONS, Session
+from offramp.v1.collectives_pb2 import Ping
+
+folder = Path(os.environ["OFFRAMP_LAB"]).parent
+files = [(folder / name).read_bytes() for name in ("ca.pem", "user.key", "user.pem")]
+credentials = grpc.ssl_channel_credentials(*files)
+options = [*CHANNEL_OPTIONS, ("grpc.ssl_target_name_override", "offramp-agent")]
+channel = grpc.secure_channel(os.environ["OFFRAMP_RENDEZVOUS"], credentials, options)
+session = Session(channel)
+print(session.ask(ping=Ping()).id)
+session.close()`);
+  expect(printed).toBe("1\n");
 });
 
 test("a last, short piece is streamed too, and errors carry their code", async () => {
@@ -62,7 +78,7 @@ session.close()`);
   expect(printed).toBe("True True\nPERMISSION_DENIED\nINVALID_ARGUMENT\n");
 });
 
-test("Share takes a stranger's memfd only once it is sealed against shrinking", async () => {
+test("Share takes a client's memfd only once it is sealed against shrinking", async () => {
   const printed = await python(`${IN_A_SESSION}
 session.close()
 lane = socket.socket(socket.AF_UNIX)

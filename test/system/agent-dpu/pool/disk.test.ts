@@ -1,4 +1,7 @@
-// The pool on file systems of its own, which lose power and fill up. Needs root, loop devices and mkfs.ext4.
+// The pool on private file systems that lose power or fill up. Needs root, loop devices and mkfs.ext4.
+//
+// A power cut is simulated by continuing from a copy of the loop device, which lacks the page cache. The copy has every
+// write that reached the device, so a disk that loses or reorders its own cache is not covered. No test uses hugetlbfs.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -56,7 +59,7 @@ test(
   },
 );
 
-test("after a power cut, a new segment still shows nothing of its space's last user", async () => {
+test("after a power cut, a new segment holds none of the previous user's bytes", async () => {
   const { path, cutPower } = mounted("ext4");
   await withOpen(settingsFor(path), async (pool) => {
     await put(pool, "secret", contentOf(1, 16 * BLOCK));
@@ -69,7 +72,7 @@ test("after a power cut, a new segment still shows nothing of its space's last u
   );
 });
 
-describe("a file system that cannot keep the pool's promises", () => {
+describe("a file system that is unsafe for a pool", () => {
   const safe = (path: string, changes = {}) => settingsFor(path, { anyFilesystem: false, ...changes });
 
   /** Its upper layer is on tmpfs, as the temporary folder may itself be on an overlay. */

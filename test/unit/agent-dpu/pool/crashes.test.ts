@@ -4,13 +4,13 @@ import { expect, test } from "vitest";
 import { KILLS, allowed, crashRepeatedly } from "./crashes.js";
 import { contentOf, newFolder } from "./support.js";
 
-test("the judge of crashes refuses a torn put, a lost segment and a stranger's bytes", () => {
+test("the crash checker rejects a torn put, a lost segment and foreign bytes", () => {
   const [old, next, other] = [1, 2, 3].map((version) => contentOf(version, 64));
   const torn = Buffer.concat([next.subarray(0, 32), old.subarray(32)]);
-  const verdicts = (action: "put" | "write") =>
+  const accepted = (action: "put" | "write") =>
     [old, next, torn, other, undefined].map((found) => allowed(old, { action, version: 2, length: 64 }, found));
-  expect(verdicts("put")).toEqual([true, true, false, false, false]);
-  expect(verdicts("write")).toEqual([true, true, true, false, false]);
+  expect(accepted("put")).toEqual([true, true, false, false, false]);
+  expect(accepted("write")).toEqual([true, true, true, false, false]);
   expect(allowed(old, undefined, next)).toBe(false);
 });
 

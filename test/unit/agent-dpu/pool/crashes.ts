@@ -1,4 +1,6 @@
-// Kills a process that is at work on a pool, again and again, and holds what is left against what it had been told.
+// Repeatedly kills a process that is using a pool. Three users put, write, flush and remove segments, and a fourth
+// writes without flushing. After each kill the pool must open, and hold what was flushed or what the interrupted step
+// allows. KILLS sets the number of kills (default 6), and KILL_SEED chooses other steps.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
@@ -14,10 +16,10 @@ import { BLOCK, contentOf, get, settingsFor, withOpen } from "./support.js";
 export const KILLS = Number(process.env.KILLS ?? 6);
 export const KILL_SEED = Number(process.env.KILL_SEED ?? 1);
 
-/** Each has one segment, and takes its steps in turn. The last writes, and never flushes. */
+/** Each user has one segment, and runs one step at a time. The last user writes and never flushes. */
 const USERS = ["ann", "bob", "cy", "idle"];
 const STEPS = 40;
-/** Now and then the pool starts from nothing, so that its making is cut short too. */
+/** Periodically the pool is deleted, so that its creation is interrupted too. */
 const FRESH_EVERY = 10;
 
 export interface Step {
@@ -50,7 +52,7 @@ export async function crashRepeatedly(path: string, afterKill = () => {}) {
     const fresh = kill % FRESH_EVERY === 0;
     if (fresh) {
       rmSync(path, { recursive: true, force: true });
-      // Or a power cut would bring the last pool back.
+      // Without this sync, a power cut would bring the deleted pool back.
       const parent = await open(dirname(path));
       await parent.sync().finally(() => parent.close());
       flushed.clear();
@@ -67,7 +69,7 @@ export async function crashRepeatedly(path: string, afterKill = () => {}) {
     });
     const exited = once(child, "exit");
 
-    // Counted in its own lines, so that a slow machine is struck at the same places.
+    // The kill is timed by lines of output, so that it lands at the same places on a slow machine.
     let linesLeft = fresh || random.below(10) === 0 ? 0 : random.below(60);
     const pending = new Map<string, Step & { written?: true }>();
     let opened = false;

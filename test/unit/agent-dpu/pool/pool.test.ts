@@ -56,7 +56,7 @@ test.each([
   await fc.assert(property, { seed: 1, numRuns: 8 });
 });
 
-test("scattered space makes one segment, which shows nothing of its last user's", () =>
+test("scattered space makes one segment, which holds none of the previous user's bytes", () =>
   withOpen(fresh(), async (pool) => {
     for (const at of range(16)) await put(pool, `${at}`, contentOf(at + 1, BLOCK));
     for (const at of range(8)) await pool.remove("ann", `${2 * at}`);
@@ -163,10 +163,10 @@ describe("a stored pool of format 1", () => {
     expect(existsSync(join(settings.path, "offramp-pool.2"))).toBe(false);
   });
 
-  test("has the index that the docs show", () => {
+  test("has the index that index-format.ts shows", () => {
     const [header, json] = readFileSync(indexIn(stored().path), "utf8").split("\n");
-    const docs = readFileSync(new URL("../../../../docs/clients/pool.md", import.meta.url), "utf8");
-    expect(docs).toContain(`${header}\n${json.trimEnd()}\n`);
+    const source = readFileSync(new URL("../../../../agent-dpu/pool/index-format.ts", import.meta.url), "utf8");
+    expect(source.replaceAll(/\n\/\/ +/g, "")).toContain(`${header}${json.trimEnd()}\n`);
   });
 
   test.each<[string, RegExp, (folder: string) => void, object?]>([

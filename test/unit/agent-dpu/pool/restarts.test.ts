@@ -1,4 +1,4 @@
-// Named segments across the deaths of real agents and programs.
+// Named segments across kills of real agents and programs. The DPU's agent is killed KILLS / 3 times; see crashes.ts.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -19,7 +19,7 @@ const lab = useLab({
 });
 const poolOf = async (node: number) => (await clientOf({ socket: lab().nodes[node].host.socket })).pool;
 
-test("a rank writes another's named segment, which can then be got, and a full pool refuses one", async () => {
+test("a rank writes another's named segment, a get reads it, and a full pool refuses a new one", async () => {
   const [writer, owner] = await joinAll(lab(), 2);
   const bytes = await writer.client.allocate(Uint8Array, 3 * MiB);
   bytes.set(contentOf(1, bytes.length));
@@ -42,7 +42,7 @@ test("a rank writes another's named segment, which can then be got, and a full p
 });
 
 test(
-  "a DPU's agent that is killed at work comes back with all that was flushed",
+  "a DPU's agent that is killed while busy comes back with all that was flushed",
   { timeout: 60_000 + KILLS * 20_000 },
   async () => {
     const { host, dpu } = lab().nodes[0];
@@ -89,7 +89,7 @@ test(
   },
 );
 
-test("the checkpoint example, killed and resumed, gives the result of a run that was not", async () => {
+test("the checkpoint example, killed and resumed, gives the result of an uninterrupted run", async () => {
   /** One rank is killed once rank 0 has said `fatal`, and the other then fails by itself. */
   async function run(steps: number, fatal?: string) {
     const example = fileURLToPath(new URL("../../../../docs/examples/checkpoint.js", import.meta.url));

@@ -215,7 +215,7 @@ describe("a host with one DPU", () => {
     ]);
   });
 
-  test("with a damaged index the agent serves and says why, and the pool returns once that is mended", async () => {
+  test("with a damaged index the agent serves and says why, and the pool returns once the index is restored", async () => {
     const { pool, name, expectUnchanged } = await stored(contentOf(1, MiB));
     const index = join(dirname(dpu().config), "state/pool/offramp-pool.index");
     await dpu().stop("SIGKILL");
@@ -230,7 +230,7 @@ describe("a host with one DPU", () => {
     await expectUnchanged();
   });
 
-  test("a put that the host's agent does not outlive changes nothing", async () => {
+  test("a put changes nothing if the host's agent dies during it", async () => {
     const [bytes, name] = [contentOf(1, MiB), uniqueName()];
     await (await poolAt()).put(name, bytes);
     const local = await poolAt(dpu().socket);

@@ -1,4 +1,4 @@
-// Works on a pool until it is killed, and says what it is about to do, and has done. See crashes.ts.
+// Uses a pool until it is killed, and prints each step before and after running it. See crashes.ts.
 import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Pool } from "../../../../dist/agent-dpu/pool/pool.js";

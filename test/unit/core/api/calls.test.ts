@@ -95,7 +95,7 @@ test("every collective gives the model's result, inline and streamed", async () 
   await fc.assert(agrees, { seed: 16, numRuns: 60, endOnFailure: true });
 });
 
-test("a unary rank meets a session's, over TLS and with compression too", async () => {
+test("a unary rank joins a session's rank in one group, over TLS and with compression too", async () => {
   const [{ terms }] = unaryRanks(lab(), 2) as any;
   const [ca, cert, key] = ["ca", "cert", "key"].map((file) => readFileSync(lab().tls[file], "utf8"));
   const remote = new UnaryRank(tlsChannel(lab().nodes[0].host.address, { ca, cert, key }), terms);
@@ -235,7 +235,7 @@ describe("cancelling", () => {
 });
 
 describe("a lease", () => {
-  test("lasts while a call is open, and its expiry is told to the other ranks", async () => {
+  test("lasts while a call is open, and the other ranks learn of its expiry", async () => {
     const ranks = await pair();
     const [short, long] = [ranks[0].call({ values: [1], leaseSeconds: 1 }), ranks[1]];
     await sleep(1500);

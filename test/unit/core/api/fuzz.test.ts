@@ -1,4 +1,4 @@
-// Seeded nonsense on the lane. FUZZ_SEED and FUZZ_RUNS make a longer run.
+// Fuzzes the lane with seeded random requests. FUZZ_SEED chooses other cases, and FUZZ_RUNS sets how many.
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { system } from "../../../../core/native/system.js";
@@ -105,7 +105,7 @@ async function expectNothingLeft(descriptors: number): Promise<void> {
   await expect.poll(() => descriptorCount(host().pid), { timeout: 30_000 }).toBeLessThanOrEqual(descriptors);
 }
 
-test("well-formed but senseless requests each get one clean answer", async () => {
+test("well-formed but invalid requests each get one clean answer", async () => {
   const [descriptors, memfd] = [descriptorCount(host().pid), system().createMemfd(4096)];
   const outcomes = new Set<string>();
   const steps = fc.array(fc.tuple(request, mostly([false], fc.boolean())), { minLength: 20, maxLength: 40 });

@@ -5,7 +5,13 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { createAuthority } from "../../../../cli/certs/authority.js";
 import { NodeService, Side } from "../../../../common/api.js";
 import { parseAddress } from "../../../../common/grpc/grpc.js";
-import { AdmitRequest, ClusterService, MeetRequest, PairRequest, PairingService } from "../../../../common/agents/internal.js";
+import {
+  AdmitRequest,
+  ClusterService,
+  MeetRequest,
+  PairRequest,
+  PairingService,
+} from "../../../../common/agents/internal.js";
 import { PROTOCOL_VERSION } from "../../../../common/versions.js";
 import { range, uniqueName, useLab } from "../../../support/cluster.js";
 import { RawLane, RawStream, inline, joinOf, localChannel, rpc, sumOf, tlsChannel, useBystander } from "./raw.js";
@@ -139,7 +145,7 @@ describe("limits", () => {
     expect((await session.ask(sumOf(inline(1), 1))).code).toBe("OK");
   });
 
-  test("sessions counts both edges, spares other users, and is given back", async () => {
+  test("sessions counts gRPC and the lane, spares other users, and is given back", async () => {
     const ping = { ping: {} };
     const channel = localChannel(host().socket);
     // The bystander has one.

@@ -1,4 +1,4 @@
-// Clients as a stranger would write them, which check nothing and can send anything.
+// Minimal clients, as a third party might write them. They check nothing and can send anything.
 import { once } from "node:events";
 import { readFileSync, readdirSync } from "node:fs";
 import { connect as dial } from "node:net";
@@ -201,7 +201,7 @@ export class RawStream extends RawSession {
   }
 }
 
-export const EDGES: [string, (socket: string) => Promise<RawSession>][] = [
+export const TRANSPORTS: [string, (socket: string) => Promise<RawSession>][] = [
   ["the lane", (socket) => RawLane.open(socket)],
   ["gRPC", async (socket) => new RawStream(localChannel(socket))],
 ];
@@ -210,7 +210,10 @@ export const descriptorCount = (pid: number) => readdirSync(`/proc/${pid}/fd`).l
 export const residentBytes = (pid: number) =>
   1024 * Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]);
 
-/** A group of the user's own on node 0, which must still add up after every test; and no agent may have logged a fault. */
+/**
+ * Keeps an unrelated group on node 0. After every test its allreduce must still work, and no agent may have logged an
+ * error.
+ */
 export function useBystander(lab: () => Lab): void {
   let client: Awaited<ReturnType<typeof connect>>;
   let group: Awaited<ReturnType<typeof client.joinGroup>>;

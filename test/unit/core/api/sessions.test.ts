@@ -1,4 +1,4 @@
-// What holds on both edges, and then what is particular to gRPC.
+// Session behaviour that gRPC and the lane share, and then behaviour that is particular to gRPC.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect as connectHttp2 } from "node:http2";
@@ -9,7 +9,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { NodeService, Side } from "../../../../common/api.js";
 import { MAX_INLINE_BYTES, MAX_MESSAGE_BYTES } from "../../../../common/limits.js";
 import { range, useLab } from "../../../support/cluster.js";
-import { EDGES, RawLane, RawStream, encode, framed, inRange, inline, joinOf, sumOf } from "./raw.js";
+import { TRANSPORTS, RawLane, RawStream, encode, framed, inRange, inline, joinOf, sumOf } from "./raw.js";
 import { localChannel, residentBytes, rpc, tlsChannel, useBystander } from "./raw.js";
 
 const MiB = 2 ** 20;
@@ -32,7 +32,7 @@ async function growthSince(before: number): Promise<number> {
   }
 }
 
-describe.each(EDGES)("%s", (_, open) => {
+describe.each(TRANSPORTS)("%s", (_, open) => {
   test("knows the caller's user and pid", async () => {
     const request = joinOf(1);
     expect((await (await open(host().socket)).ask(request)).code).toBe("OK");

@@ -39,7 +39,7 @@ test.each<[string, Partial<Call>, string, RegExp]>([
   ["no type", { type: DataType.UNSPECIFIED }, "INVALID_ARGUMENT", /type is unspecified/],
   ["an unknown op", { op: 99 as any }, "INVALID_ARGUMENT", /op is unknown \(99\)/],
   ["a number out of turn", { sequence: 1 }, "INVALID_ARGUMENT", /sequence is 1, and should be 0/],
-])("a call with %s is refused, and takes its turn", async (_, fields, code, cause) => {
+])("a call with %s is refused, and takes a sequence number", async (_, fields, code, cause) => {
   const { call } = await lone();
   expect(await failureOf(call(fields))).toMatchObject({ code, ranks: [0], message: expect.stringMatching(cause) });
   expect(await call({ sequence: 1, buffer: bytes(90, 10) })).toMatchObject({ result: { length: 10 } });

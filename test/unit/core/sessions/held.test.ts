@@ -8,7 +8,7 @@ import { Pinning } from "../../../../core/sessions/pinning.js";
 import { Session } from "../../../../core/sessions/session.js";
 import { SessionRequest } from "../../../../common/api.js";
 
-/** A Call waits for the test to finish its pin, and then fails for want of a group. */
+/** A Call waits for the test to finish its pin, and then fails because there is no group. */
 function slowSession() {
   const pins: (() => void)[] = [];
   const prepare = vi.spyOn(Pinning.prototype, "prepare");
@@ -47,7 +47,7 @@ test("pings are answered meanwhile, and all else keeps its order, its bytes and 
   expect([...responses.at(-1).body.data]).toEqual([1, 2, 3]);
 });
 
-test("what waits is bounded", async () => {
+test("the queue of held requests is bounded", async () => {
   const { session, send, finishPin, answered } = slowSession();
   send(1, { call: {} });
   for (let id = 2; id < 6; id++) send(id, { write: { data: Buffer.alloc(16 * 2 ** 20) } });

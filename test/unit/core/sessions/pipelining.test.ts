@@ -2,13 +2,13 @@
 import { describe, expect, test } from "vitest";
 import { Placement } from "../../../../common/api.js";
 import { useLab } from "../../../support/cluster.js";
-import { EDGES, inRange, inline, joinOf, sumOf } from "../api/raw.js";
+import { TRANSPORTS, inRange, inline, joinOf, sumOf } from "../api/raw.js";
 
 const lab = useLab({ dpusPerNode: [0] });
 const onHost = (size: number) => joinOf(size, { placement: Placement.HOST }).join;
 const inGroup = (group: number, { call }: any) => ({ call: { ...call, group } });
 
-describe.each(EDGES)("on %s", (_, open) => {
+describe.each(TRANSPORTS)("on %s", (_, open) => {
   const session = () => open(lab().nodes[0].host.socket);
 
   test("they wait in order, need no numbers, and let the other rank's join pass", async () => {

@@ -1,4 +1,4 @@
-// The group and the segments that a request names, which must be ready before it runs.
+// Finds the group and the segments that a request names, which must be ready before it runs.
 import type { Call, OneSided, SessionRequest } from "../../common/api.js";
 
 export type Request = NonNullable<SessionRequest["body"]>;
@@ -10,11 +10,11 @@ export function groupOf(request: Request): number | undefined {
   return fields.group;
 }
 
-/** A call's buffers count only if they have `leastBytes`. */
-export function segmentsOf(request: Request, leastBytes = 0): number[] {
+/** Leaves out a call's buffers that are shorter than `minBytes`. */
+export function segmentsOf(request: Request, minBytes = 0): number[] {
   const ofCall = (call: Call | undefined): number[] =>
     [call?.buffer?.place, call?.into?.place].flatMap((place) =>
-      place?.$case === "range" && place.range.length >= leastBytes ? place.range.segment : [],
+      place?.$case === "range" && place.range.length >= minBytes ? place.range.segment : [],
     );
   switch (request.$case) {
     case "call":
@@ -22,7 +22,7 @@ export function segmentsOf(request: Request, leastBytes = 0): number[] {
     case "plan":
       return ofCall(request.plan.call);
     case "oneSided":
-      return lentBy(request.oneSided);
+      return segmentsOfOneSided(request.oneSided);
     case "write":
       return [request.write.segment];
     case "read":
@@ -34,7 +34,7 @@ export function segmentsOf(request: Request, leastBytes = 0): number[] {
   }
 }
 
-function lentBy({ op }: OneSided): number[] {
+function segmentsOfOneSided({ op }: OneSided): number[] {
   const places =
     op?.$case === "transfer"
       ? op.transfer.pieces.map(({ local }) => local?.place)

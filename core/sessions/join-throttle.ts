@@ -1,13 +1,13 @@
-// A group forms for all of a node's ranks at once. A few are served in each turn of the event loop, so that the calls of
-// other groups get theirs.
+// Limits how many joins are processed in one iteration of the event loop. All of a node's ranks join at the same
+// moment, and would otherwise delay the calls of other groups.
 
-const PER_TURN = 4;
+const JOINS_PER_ITERATION = 4;
 
-export class Pace {
+export class JoinThrottle {
   private readonly waiting = new Set<() => void>();
   private taken = 0;
 
-  turn(): Promise<void> {
+  acquire(): Promise<void> {
     return new Promise((resolve) => {
       this.waiting.add(resolve);
       this.serve();
@@ -16,7 +16,7 @@ export class Pace {
 
   private serve(): void {
     for (const resolve of this.waiting) {
-      if (this.taken === PER_TURN) return;
+      if (this.taken === JOINS_PER_ITERATION) return;
       if (this.taken++ === 0) setImmediate(() => ((this.taken = 0), this.serve()));
       this.waiting.delete(resolve);
       resolve();

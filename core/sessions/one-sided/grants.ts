@@ -5,28 +5,28 @@ import { viewOf, type LocalSpan } from "../../memory/region.js";
 import type { Segment } from "../segment.js";
 import type { Segments } from "../segments.js";
 
-/** The most that travels in a Task. */
+/** Data up to this size travels inside the Task frame. */
 const SMALL_BYTES = 4096;
 
-/** Memory of a session that one request lets its engine reach. None of it can be freed until `end`. */
-export class Lease {
-  private readonly lent: Segment[] = [];
-  /** By local: where it is, if in this process. */
+/** The session memory that one request grants to its engine. The client cannot free it until `release`. */
+export class Grants {
+  private readonly granted: Segment[] = [];
+  /** For each local extent: its memory, or undefined if that is not in this process. */
   private readonly spans: (LocalSpan | undefined)[] = [];
 
   constructor(
     private readonly segments: Segments,
     private readonly link: Link,
-    /** Where the rank's one-sided segments are, if in this session's memory. */
-    private readonly bound: ReadonlyMap<number, Lease>,
+    /** The rank's one-sided segments that are in this session's memory, by number. */
+    private readonly bound: ReadonlyMap<number, Grants>,
   ) {}
 
-  /** Returns the extent as the engine knows it. */
-  lend(extent: Extent): Extent {
+  /** Returns the extent with the region number and offset that the engine uses. */
+  grant(extent: Extent): Extent {
     const segment = this.segments.resolve(extent);
     const span = { region: segment.region, offset: extent.offset, length: extent.length };
-    segment.leases++;
-    this.lent.push(segment);
+    segment.grants++;
+    this.granted.push(segment);
     this.spans.push(span);
     const { region, offset } = this.link.grant(span);
     return { ...extent, segment: region, offset };
@@ -34,7 +34,7 @@ export class Lease {
 
   local(local: LocalExtent | undefined): LocalExtent {
     const place = placeOf(local);
-    if (place.$case === "memory") return { place: { $case: "memory", memory: this.lend(place.memory) } };
+    if (place.$case === "memory") return { place: { $case: "memory", memory: this.grant(place.memory) } };
     const { segment, offset, length } = place.segment;
     const whole = this.bound.get(segment)?.spans[0];
     const fits = whole && offset + length <= whole.length;
@@ -42,13 +42,13 @@ export class Lease {
     return { place };
   }
 
-  /** The locals' bytes, end to end, if they are few and all here. */
+  /** Returns the bytes of all local extents, if they are all in this process and fit in a Task frame. */
   contents(): Uint8Array | undefined {
     const bytes = this.spans.reduce((sum, span) => sum + (span?.length ?? Infinity), 0);
     return bytes > 0 && bytes <= SMALL_BYTES ? Buffer.concat(this.spans.map((span) => viewOf(span!))) : undefined;
   }
 
-  end(): void {
-    for (const segment of this.lent.splice(0)) segment.leases--;
+  release(): void {
+    for (const segment of this.granted.splice(0)) segment.grants--;
   }
 }

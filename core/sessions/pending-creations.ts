@@ -1,17 +1,17 @@
-// The groups and segments that a session has asked for, and that are not there yet. Requests that name them wait.
+// Tracks the groups and segments that a session is still creating. Requests that name one of them must wait.
 import { asOfframpError, type OfframpError } from "../../common/errors.js";
-import { groupOf, segmentsOf, type Request } from "./names.js";
+import { groupOf, segmentsOf, type Request } from "./dependencies.js";
 
 interface Work {
-  /** The request that makes it. */
+  /** The id of the request that creates the group or segment. */
   readonly id: number;
   readonly settled: Promise<void>;
 }
 
-export class Making {
+export class PendingCreations {
   private readonly groups = new Map<number, Work>();
   private readonly segments = new Map<number, Work>();
-  /** Of groups, for the requests that waited for them. */
+  /** Why each group failed to form. The requests that waited for the group fail with the same error. */
   private readonly failures = new Map<number, OfframpError>();
 
   addGroup(group: number, id: number, work: Promise<unknown>, waitedFor: () => boolean): void {
@@ -24,15 +24,15 @@ export class Making {
     if (!this.segments.has(segment)) add(this.segments, segment, id, work);
   }
 
-  /** Resolves when the first thing that the request lacks is there, or has failed. */
+  /** Returns a promise for the first creation that the request must wait for, if any. It resolves on failure too. */
   awaitedBy(request: Request): Promise<void> | undefined {
     if (this.groups.size + this.segments.size === 0) return undefined;
     const segment = segmentsOf(request).find((id) => this.segments.has(id));
     return (this.groups.get(groupOf(request)!) ?? this.segments.get(segment!))?.settled;
   }
 
-  /** The id of the request that is making this group. */
-  makerOf(group: number | undefined): number | undefined {
+  /** The id of the request that is creating this group. */
+  creatorOf(group: number | undefined): number | undefined {
     return this.groups.get(group!)?.id;
   }
 
