@@ -13,9 +13,9 @@
 //     {"user":"ann","name":"notes","length":39,"createdMs":1798208314525,"extents":[[65536,65536]]},
 //     {"user":"bob","name":"étape/7","length":163840,"createdMs":1798208314623,"extents":[[0,65536],[131072,131072]]}]}
 //
-// The JSON is on one line in the file. A segment is the first `length` bytes of its `extents`, in their order. An extent
-// is a start and a length in the pool, both multiples of 65,536, and no two extents overlap. `createdMs` counts from the
-// Unix epoch.
+// The JSON is on one line in the file. A segment is the first `length` bytes of its `extents`, in their order. An
+// extent is a start and a length in the pool, both multiples of 65,536, and no two extents overlap. `createdMs` counts
+// from the Unix epoch.
 //
 // A change syncs the segment's bytes, writes and syncs the spare, renames it over the index, and syncs the folder. Only
 // then is any space reused. So a crash leaves nothing to repair, and a wrong checksum means real damage.
