@@ -15,9 +15,9 @@ const libraryCommand = (name: string, title: string, build: (options: Options) =
     .option("--cflags", "print only the compiler's flags")
     .option("--libs", "print only the linker's flags")
     .addOption(new Option("--path", "print the path of the shared object").conflicts(["cflags", "libs"]))
-    .addOption(new Option("--json", "print JSON").conflicts(["cflags", "libs", "path"]))
+    .addOption(new Option("--json", "print { path, include, cflags, libs }").conflicts(["cflags", "libs", "path"]))
     .option("--cc <compiler>", "the C compiler (default: $CC, else cc)")
-    .option("--prefix <folder>", "install it there, with its headers, in place of the cache")
+    .option("--prefix <folder>", "install it there, with headers and a pkg-config file, instead of in the cache")
     .action(async (options: Options) => {
       const library = await build(options);
       const both = !options.cflags && !options.libs;

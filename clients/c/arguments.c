@@ -4,7 +4,7 @@
 
 #include "errors.h"
 
-// The caller's header may be older than this library, or newer.
+// Copies a caller's struct, whose header may be older or newer than this library.
 offramp_code ofr_read_struct(void* ours, size_t our_bytes, const void* theirs, size_t their_bytes) {
   memset(ours, 0, our_bytes);
   if (!theirs) return OFFRAMP_OK;
@@ -26,7 +26,7 @@ offramp_code ofr_read_timeout(int64_t timeout_ms, uint64_t* read) {
 
 span ofr_text(const char* text) { return (span){text, text ? strlen(text) : 0}; }
 
-// Cut between two characters.
+// Truncates to MAX_TEXT_BYTES, without splitting a UTF-8 character.
 span ofr_short_text(const char* text) {
   size_t size = text ? strnlen(text, MAX_TEXT_BYTES) : 0;
   while (size > 0 && (text[size] & 0xc0) == 0x80) size--;

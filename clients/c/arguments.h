@@ -1,5 +1,5 @@
-// Checks that several functions share. The agent ends a session over a message that it cannot decode, so none may
-// leave.
+// Argument checks that several functions share. The agent ends the session if it cannot decode a message, so bad
+// arguments must be caught before they are sent.
 #pragma once
 
 #include "session/protocol.h"

@@ -1,4 +1,4 @@
-// Running the user's compilers, for the C library, the GASPI library and the MPI shim.
+// Runs the user's compilers, for the C library, the GASPI library and the MPI shim.
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
@@ -10,10 +10,10 @@ const COMPILE_TIMEOUT_MS = 10 * 60_000;
 
 export const cCompiler = (named?: string): string => named || process.env.CC || "cc";
 
-/** The program and its flags: `command` may have flags in it, as $CC may. */
+/** Splits a command such as $CC into the program and its flags. */
 export const wordsOf = (command: string): string[] => (existsSync(command) ? [command] : command.trim().split(/\s+/));
 
-/** Returns what it prints. */
+/** Returns the command's standard output. */
 export async function run(
   command: string,
   args: string[],
@@ -25,7 +25,7 @@ export async function run(
   return (await promisify(execFile)(path, [...flags, ...args], options)).stdout;
 }
 
-/** Names a build in the cache after all that went into it. */
+/** Hashes a build's inputs, to name its folder in the cache. */
 export const digestOf = (parts: (string | Buffer)[]): string =>
   parts
     .reduce((hash, part) => hash.update(part), createHash("sha256"))
@@ -35,7 +35,7 @@ export const digestOf = (parts: (string | Buffer)[]): string =>
 export const complaintOf = (error: unknown): string =>
   (error as { stderr?: string }).stderr?.trim() || messageOf(error);
 
-/** Returns what throws a compiler's failure as ours. */
+/** Returns a catch handler that rethrows a compiler's failure as an OfframpError. */
 export const buildFailure =
   (what: string, remedy: string) =>
   (cause: unknown): never => {

@@ -2,20 +2,20 @@
 
 #include <pb_decode.h>
 
-#include "memory/allocations.h"
 #include "collectives/binding.h"
-#include "session/client.h"
 #include "groups/group.h"
 #include "groups/members.h"
+#include "memory/allocations.h"
+#include "memory/staging.h"
+#include "session/client.h"
 #include "session/request.h"
 #include "session/session.h"
-#include "memory/staging.h"
 #include "session/wait.h"
 
-// How long a full socket is waited for, so that a call is under way when it returns.
+// How long to wait for a full socket to drain, so that a call has been sent when it returns.
 #define FLUSH_WAIT_US 100000
 
-// A join is answered twice, and the second answer is the library's own business.
+// Keeps only the first response. A join has a second one, for admission, which only the library needs.
 static void keep_response(offramp_request* request, const offramp_v1_SessionResponse* response, span encoded) {
   if (request->kept.data || response->which_body == offramp_v1_SessionResponse_error_tag) return;
   const bool of_call = request->group && response->which_body == offramp_v1_SessionResponse_result_tag;
@@ -37,12 +37,12 @@ static void enqueue(offramp_request* request) {
 
 static bool is_flushed(const void* client) { return ofr_is_flushed(client); }
 
-// Once a wait has been in vain, the event loop sends the rest.
+// After one wait has timed out, stop waiting and let the event loop send the backlog.
 static void flush_briefly(offramp_client* client) {
   client->backlogged = !ofr_sleep_until(client, is_flushed, client, client->backlogged ? 0 : FLUSH_WAIT_US);
 }
 
-static const embedder EMBEDDER = {.heard = keep_response, .retired = enqueue, .flush = flush_briefly};
+static const embedder EMBEDDER = {.on_response = keep_response, .on_retire = enqueue, .flush = flush_briefly};
 
 offramp_client* ofr_embed(const char* socket) {
   offramp_client* client = ofr_new_client(socket);
@@ -90,12 +90,12 @@ static bool take_descriptor(offramp_request* request, offramp_v1_SessionResponse
 static void end_group(offramp_client* client, uint32_t number, bool leaves) {
   offramp_group* group = ofr_find_group(client, number);
   if (!group) return;
-  keep_in_order(group);
+  route_through_agent(group);
   if ((group->left = leaves)) ofr_drop_group(group);
 }
 
-// Returns whether it has changed the message.
-static bool follow(offramp_request* request, offramp_v1_SessionRequest* message) {
+// Updates the library's groups for a forwarded message. Returns true if it changed the message.
+static bool track_groups(offramp_request* request, offramp_v1_SessionRequest* message) {
   offramp_client* client = request->client;
   switch (message->which_body) {
     case offramp_v1_SessionRequest_join_tag:
@@ -130,7 +130,7 @@ offramp_request* ofr_forward(offramp_client* client, const void* encoded, size_t
     offramp_v1_SessionRequest message = {0};
     pb_istream_t stream = pb_istream_from_buffer(encoded, bytes);
     request->fence = note_unfenced;
-    if (pb_decode_noinit(&stream, offramp_v1_SessionRequest_fields, &message) && follow(request, &message))
+    if (pb_decode_noinit(&stream, offramp_v1_SessionRequest_fields, &message) && track_groups(request, &message))
       ofr_ask(request, NULL, &message);
     else
       ofr_send_encoded(ofr_await(request, NULL), request->id, (span){encoded, bytes});
@@ -173,12 +173,12 @@ void ofr_use_segment(ofr_segment* adopted) { adopted->users++; }
 ofr_segment* ofr_stage(offramp_client* client, size_t bytes) { return ofr_take_staging(client, bytes, true); }
 
 void ofr_release_segment(offramp_client* client, ofr_segment* segment, bool failed) {
-  carrier use = segment->registered ? (carrier){.allocation = segment} : (carrier){.staging = segment};
-  ofr_release(client, &use, failed || segment->fenced);
+  binding use = segment->registered ? (binding){.allocation = segment} : (binding){.staging = segment};
+  ofr_unbind(client, &use, failed || segment->fenced);
 }
 
-// Staging is simply never used again.
-bool ofr_withdraw_segment(ofr_segment* segment, offramp_code why) {
+// A staging segment is only marked, so that it is discarded when it is released.
+bool ofr_fence_segment(ofr_segment* segment, offramp_code why) {
   if (segment->registered) return ofr_fence(segment, why);
   segment->fenced = why;
   return true;

@@ -10,7 +10,7 @@ typedef struct {
 
 static _Thread_local error returned, muted;
 static _Thread_local bool is_muted;
-// Of the one that was returned.
+// Details of the `returned` error.
 static _Thread_local struct {
   uint32_t ranks[MAX_RANKS];
   size_t rank_count;

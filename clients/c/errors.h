@@ -18,12 +18,12 @@ void ofr_blame(int32_t rank);
 #define ofr_invalid(...) ofr_fail(OFFRAMP_INVALID_ARGUMENT, __VA_ARGS__)
 #define ofr_no_memory() ofr_fail(OFFRAMP_RESOURCE_EXHAUSTED, "this process is out of memory")
 
-// Around work whose failures no function returns, so that the last one that was returned stays.
+// Mute errors around work whose failures are not returned to the caller, so that the caller's last error is kept.
 void ofr_mute_errors(bool mute);
-// For a function that has set this thread's error, and returned NULL.
+// Returns the code of this thread's error, for use after a function has returned NULL.
 offramp_code ofr_last_code(void);
 
-// Both replace what it held.
+// Both overwrite the previous contents of `failure`.
 void ofr_set_failure(failure* failure, offramp_code code, const char* message);
 void ofr_take_failure(failure* failure, offramp_v1_Failure* from);
 void ofr_clear_failure(failure* failure);

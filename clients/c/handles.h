@@ -1,4 +1,4 @@
-// What the caller's handles point to. A function that takes one expects its client's lock to be held.
+// The structs behind the public handles. An internal function that takes one expects its client's lock to be held.
 #pragma once
 
 #include <pthread.h>
@@ -11,39 +11,39 @@
 typedef struct {
   char* memory;
   size_t bytes;
-  // Where it lies, if the library knows; and the copy that stands in for it, if one does.
+  // The allocation that holds the buffer, and the buffer's staging copy. Either may be NULL.
   segment *allocation, *staging;
-  // Of the memory, for this call alone.
+  // Set if the buffer is pinned for this call only.
   pin pin;
   offramp_v1_Operand operand;
-} carrier;
+} binding;
 
-// The bytes that a call touches. The engine writes the last of its carriers.
+// A call's buffers: `buffer`, then `into` unless the call is in place. The result goes to the last one.
 typedef struct {
-  carrier carriers[2];
-  size_t carrier_count, width;
+  binding bindings[2];
+  size_t binding_count, width;
   extent reads, writes;
-} cargo;
+} call_buffers;
 
 struct offramp_group {
   offramp_client* client;
   offramp_group *next, **link;
-  size_t holders;  // The caller, until it leaves, and requests.
+  size_t references;  // One for the caller until it leaves, and one for each request.
   uint32_t id;
   int32_t rank, size;
-  // Ranks that are alike share a member. With no indexes, each rank has its own.
+  // Ranks with the same node and sides share an entry. If `member_indexes` is NULL, each rank has its own.
   offramp_v1_Member* members;
   size_t member_count;
   uint16_t* member_indexes;
   char *address, *data_link;
   uint64_t sequence;
   bool left;
-  // Where its next call goes; NULL for the agent.
+  // The direct channel for the group's calls, or NULL if they go through the agent.
   channel* channel;
   bool direct;
   char* why_not_direct;
-  // Both are set by its first one-sided call. The function takes back the memory that those have lent. `unfenced` is
-  // why a DPU may yet reach that, if it may.
+  // Both are set by the group's first one-sided call. The function releases the memory that one-sided calls use. If
+  // `unfenced` is an error, a DPU may still access that memory, and the function fences it first.
   struct one_sided* one_sided;
   void (*end_one_sided)(offramp_group*, offramp_code unfenced);
 };
@@ -52,42 +52,43 @@ struct offramp_request {
   offramp_client* client;
   uint32_t id;
   offramp_request* next_unused;
-  bool pending;   // It has not ended.
-  bool detached;  // Nobody waits for it, so its end frees it.
-  // Where its answer is to come from; NULL for the agent.
+  bool pending;   // It has been sent and has not finished.
+  bool detached;  // Nobody waits for it, so it is freed when it finishes.
+  // The channel that the response will come from, or NULL for the agent.
   channel* channel;
-  // A join that waits for that channel to be ready, and for no answer.
+  // Set on a join that is waiting for its channel to connect, and not for a response.
   bool parked;
 
-  // Takes what it needs from a response, whose error is in `failure` by then. False if it has asked something more.
+  // Handles the response, whose error is already in `failure`. Returns false if it has sent a follow-up message, which
+  // keeps the request pending.
   bool (*answered)(offramp_request*, offramp_v1_SessionResponse*);
-  // Called before it fails, if a DPU may yet reach its segments.
+  // Called before a failure is reported, if a DPU may still access the request's segments.
   void (*fence)(offramp_request*);
-  // Called by the wait that returns it. It may let go of the lock.
+  // Called by the wait that returns the request. It may release the lock.
   void (*finish)(offramp_request*);
 
   failure failure;
   offramp_result result;
   offramp_group* group;
-  uint32_t number;  // Of the group or segment that it makes, or of its queue.
+  uint32_t number;  // The group or segment that it makes, or its queue.
 
-  // Of a call.
-  cargo cargo;
+  // For collectives, sends and receives.
+  call_buffers buffers;
   size_t result_offset, result_bytes;
-  offramp_request *next_claim, **claim_link;
+  offramp_request *next_tracked, **tracked_link;
 
-  // Of an allocation.
+  // For allocations.
   segment* allocated;
   size_t bytes;
 
-  // Of a one-sided call, or one of the pool.
+  // For one-sided and pool calls.
   struct {
-    uint64_t serial;  // Of its segment, or of the first entry of its queue that it does not cover.
+    uint64_t serial;  // Its segment's serial, or the count of its queue's entries that it covers.
     uint64_t values[2];
     void* outputs[2];
   } one_sided;
 
-  // Of an embedded client's.
+  // For embedded clients.
   offramp_request* next_finished;
   span kept;
   int descriptor;
@@ -96,10 +97,10 @@ struct offramp_request {
 
 // What a client inside an event loop does differently; see embedding.h.
 typedef struct {
-  // Both are for requests that somebody waits for.
-  void (*heard)(offramp_request*, const offramp_v1_SessionResponse*, span encoded);
-  void (*retired)(offramp_request*);
-  // In place of waiting until the sockets have taken all that was sent.
+  // Neither is called for a detached request.
+  void (*on_response)(offramp_request*, const offramp_v1_SessionResponse*, span encoded);
+  void (*on_retire)(offramp_request*);
+  // Replaces the blocking flush in ofr_flush_and_unlock.
   void (*flush)(offramp_client*);
 } embedder;
 
@@ -110,21 +111,21 @@ struct offramp_client {
   char* socket;
   lane lane;
   channel* channels;
-  failure ended;  // Why the session is over, if it is.
-  int epoll;      // Of every lane.
-  bool polling;   // A thread sleeps on that, and reads for all.
+  failure ended;  // The error that ended the session, if any.
+  int epoll;      // Watches every lane.
+  bool polling;   // One thread is in epoll_wait, and reads for all waiters.
   int64_t quiet_ticks;
   int64_t silence_seconds;  // The agent's limit, once it has answered a ping.
   int64_t next_tick_us;
   int descriptor, event;  // Made by offramp_descriptor.
   uint32_t last_number;
-  const embedder* embedder;                   // NULL unless it is embedded. The next two are its.
+  const embedder* embedder;                   // NULL unless the client is embedded.
   offramp_request *finished, *last_finished;  // Oldest first.
   bool backlogged;
 
-  offramp_request **requests, *unused;  // The first is indexed by id - 1.
+  offramp_request **requests, *unused;  // `requests` is indexed by id - 1.
   size_t request_count, pending_count;
-  offramp_request* claims;  // The calls that have buffers.
+  offramp_request* tracked;  // The calls whose buffers are checked for overlap.
   offramp_group* groups;
   segment** allocations;  // By address.
   size_t allocation_count;

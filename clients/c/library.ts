@@ -20,15 +20,15 @@ export interface Library {
 
 const inSources = (...parts: string[]): string => packagePath("clients/c", ...parts);
 
-export { libraryArguments as compilerArguments };
-
 function libraryAt(prefix: string): Library {
   const [lib, include] = [join(prefix, "lib"), join(prefix, "include")];
   const libs = [`-L${lib}`, `-Wl,-rpath,${lib}`, "-lofframp"];
   return { path: join(lib, SONAME), include, cflags: [`-I${include}`], libs };
 }
 
-/** Many ranks may start at once, and programs may be running from the old file, so each is made apart and renamed. */
+/**
+ * Writes a temporary file and renames it, because many ranks may build at once and programs may be using the old file.
+ */
 export async function replace(file: string, make: (partial: string) => unknown): Promise<void> {
   const partial = `${file}.${crypto.randomUUID()}`;
   try {
@@ -53,17 +53,20 @@ Libs: -L\${prefix}/lib -Wl,-rpath,\${prefix}/lib -lofframp
   await replace(join(include, "offramp.h"), (file) => fs.writeFileSync(file, fs.readFileSync(inSources("offramp.h"))));
   await replace(join(prefix, "lib/pkgconfig/offramp.pc"), (file) => fs.writeFileSync(file, description));
   await replace(join(prefix, "lib/libofframp.so"), (file) => fs.symlinkSync(SONAME, file));
-  // Last, as it marks the rest as done.
+  // The library comes last, because its presence marks the install as complete.
   await replace(path, makeLibrary);
 }
 
-/** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
+/** Builds into the cache, once for each compiler and version of the sources. With `prefix`, it always builds. */
 export async function buildLibrary(options: { cc?: string; prefix?: string } = {}): Promise<Library> {
   const compiler = cCompiler(options.cc);
   const [cc, ...ccFlags] = wordsOf(compiler);
-  const terms = [VERSION, cc, ...ccFlags, ...LIBRARY_FLAGS].join(" ");
-  const plain = join(cacheFolder(), `c-${digestOf([terms, ...libraryFiles().map((file) => fs.readFileSync(file))])}`);
-  // One that was built with rdma-core's headers also serves the machines that share the cache and lack them.
+  const settings = [VERSION, cc, ...ccFlags, ...LIBRARY_FLAGS].join(" ");
+  const plain = join(
+    cacheFolder(),
+    `c-${digestOf([settings, ...libraryFiles().map((file) => fs.readFileSync(file))])}`,
+  );
+  // A build with rdma-core's headers also serves machines that share the cache but lack the headers.
   const hasVerbs = (): boolean => fs.existsSync(libraryAt(`${plain}-rdma`).path) || canBuildVerbs(cc, ccFlags);
   const prefix = resolve(options.prefix ?? (hasVerbs() ? `${plain}-rdma` : plain));
   const library = libraryAt(prefix);

@@ -21,7 +21,7 @@ static binding* bindings;
 #define PAGE ((uintptr_t)getpagesize())
 #define PRIVATE 0
 
-// Whether those bytes are writable, and mapped from that inode. With `found`, any will do, and it is stored there.
+// Whether the bytes are writable and mapped from `inode`. If `found` is given, any inode is accepted and stored there.
 static bool is_mapped(const char* start, size_t bytes, unsigned long inode, unsigned long* found) {
   FILE* maps = fopen("/proc/self/maps", "re");
   if (!maps) return false;
@@ -39,8 +39,8 @@ static bool is_mapped(const char* start, size_t bytes, unsigned long inode, unsi
   return next >= end;
 }
 
-// glibc gives a large block a mapping of its own. The two words before the block then say how far into the mapping
-// they are, and how much of it is left, with a flag of 2.
+// glibc gives a large block its own mapping. The two words before the block then hold their offset in the mapping, and
+// the mapping's remaining length with the IS_MMAPPED flag (2).
 static bool fills_mapped_block(const char* memory, size_t bytes) {
   size_t header[2];
   const char* const chunk = memory - sizeof header;
@@ -86,11 +86,11 @@ static bool lies_in(const char* memory, size_t bytes, const char* start, size_t 
 }
 
 gaspi_return_t ofg_bind(char* memory, size_t bytes, void** shared) {
-  if (offramp_is_shared(ofg_client, memory, bytes)) GIVE(shared, memory);
+  if (offramp_is_shared(ofg_client, memory, bytes)) RETURN_VALUE(shared, memory);
   for (binding* old = bindings; old; old = old->next) {
     if (!lies_in(memory, bytes, old->start, old->bytes) || !is_mapped(memory, bytes, old->inode, NULL)) continue;
     old->segments++;
-    GIVE(shared, old->shared + (memory - old->start));
+    RETURN_VALUE(shared, old->shared + (memory - old->start));
   }
   const size_t lead = (uintptr_t)memory % PAGE;
   binding fresh = {bindings, memory - lead, .bytes = (lead + bytes + PAGE - 1) / PAGE * PAGE, .segments = 1};
@@ -107,7 +107,7 @@ gaspi_return_t ofg_bind(char* memory, size_t bytes, void** shared) {
   const gaspi_return_t result = swap_in(&fresh);
   if (result) return free(made), result;
   *(bindings = made) = fresh;
-  GIVE(shared, fresh.shared + lead);
+  RETURN_VALUE(shared, fresh.shared + lead);
 }
 
 void ofg_unbind(const void* shared) {

@@ -16,10 +16,10 @@ static int64_t now_ns(clockid_t clock) {
 static int64_t loaded_ns;
 __attribute__((constructor)) static void start_clock(void) { loaded_ns = now_ns(CLOCK_MONOTONIC); }
 
-PROCEDURE(time_get)(gaspi_time_t* ms) { GIVE(ms, (now_ns(CLOCK_MONOTONIC) - loaded_ns) / 1e6); }
-PROCEDURE(time_ticks)(gaspi_time_t* resolution_ms) { GIVE(resolution_ms, 1e-6f); }
-PROCEDURE(time_cycles)(gaspi_cycles_t* ticks) { GIVE(ticks, now_ns(CLOCK_MONOTONIC)); }
-PROCEDURE(cpu_frequency)(float* mhz) { GIVE(mhz, NS_PER_SECOND / 1e6f); }
+PROCEDURE(time_get)(gaspi_time_t* ms) { RETURN_VALUE(ms, (now_ns(CLOCK_MONOTONIC) - loaded_ns) / 1e6); }
+PROCEDURE(time_ticks)(gaspi_time_t* resolution_ms) { RETURN_VALUE(resolution_ms, 1e-6f); }
+PROCEDURE(time_cycles)(gaspi_cycles_t* ticks) { RETURN_VALUE(ticks, now_ns(CLOCK_MONOTONIC)); }
+PROCEDURE(cpu_frequency)(float* mhz) { RETURN_VALUE(mhz, NS_PER_SECOND / 1e6f); }
 
 int64_t ofg_timeout_ms(gaspi_timeout_t timeout) { return timeout >= INT32_MAX ? OFFRAMP_FOREVER : (int64_t)timeout; }
 

@@ -1,4 +1,5 @@
-// Barriers and reductions. A call that times out leaves its collective under way, and the next of its kind goes on.
+// Barriers and reductions. A call that times out leaves its collective running, and the next call of that kind resumes
+// it.
 #include "groups.h"
 
 static const offramp_op OPS[] = {
@@ -66,7 +67,7 @@ PROCEDURE(allreduce)
   return ofg_release_channel(channel, result);
 }
 
-// A DPU cannot run the program's function. So each rank gathers every operand, and folds them in the order of ranks.
+// A DPU cannot run the program's function, so each rank gathers every operand and reduces them in rank order.
 PROCEDURE(allreduce_user)
 (gaspi_const_pointer_t send, gaspi_pointer_t receive, gaspi_number_t num, gaspi_size_t element_size,
  gaspi_reduce_operation_t operation, gaspi_reduce_state_t state, gaspi_group_t group, gaspi_timeout_t timeout) {
@@ -80,11 +81,11 @@ PROCEDURE(allreduce_user)
   gaspi_return_t result = ofg_allgather(channel, send, bytes, (uint64_t)num << 32 | bytes, deadline);
   const int32_t size = offramp_size(channel->group);
   char* const blocks = channel->call.buffer;
-  while (!result && channel->call.folded + 1 < size) {
-    char *next = blocks + (channel->call.folded + 1) * bytes, *spare = blocks + size * bytes;
+  while (!result && channel->call.reduced + 1 < size) {
+    char *next = blocks + (channel->call.reduced + 1) * bytes, *spare = blocks + size * bytes;
     if ((result = operation(blocks, next, spare, state, num, element_size, timeout))) break;
     memcpy(blocks, spare, bytes);
-    channel->call.folded++;
+    channel->call.reduced++;
   }
   if (!result) memcpy(receive, blocks, bytes);
   return ofg_release_channel(channel, result);

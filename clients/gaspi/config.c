@@ -24,7 +24,7 @@ gaspi_config_t ofg_config = {
     .rw_list_elem_max = OFFRAMP_MAX_PIECES,
 };
 
-PROCEDURE(config_get)(gaspi_config_t* config) { GIVE(config, ofg_config); }
+PROCEDURE(config_get)(gaspi_config_t* config) { RETURN_VALUE(config, ofg_config); }
 
 PROCEDURE(config_set)(gaspi_config_t config) {
   REQUIRE(!ofg_running, GASPI_ERR_INITED);
@@ -49,7 +49,7 @@ PROCEDURE(config_set)(gaspi_config_t config) {
 }
 
 #define GETTER(field, type) \
-  PROCEDURE(field)(type * value) { GIVE(value, ofg_config.field); }
+  PROCEDURE(field)(type * value) { RETURN_VALUE(value, ofg_config.field); }
 GETTER(group_max, gaspi_number_t)
 GETTER(segment_max, gaspi_number_t)
 GETTER(queue_size_max, gaspi_number_t)
@@ -61,9 +61,9 @@ GETTER(allreduce_elem_max, gaspi_number_t)
 GETTER(build_infrastructure, gaspi_number_t)
 GETTER(rw_list_elem_max, gaspi_number_t)
 
-PROCEDURE(network_type)(gaspi_network_t* network) { GIVE(network, ofg_config.network); }
-PROCEDURE(queue_max)(gaspi_number_t* most) { GIVE(most, OFFRAMP_QUEUES); }
-PROCEDURE(atomic_max)(gaspi_atomic_value_t* most) { GIVE(most, UINT64_MAX); }
-PROCEDURE(transfer_size_min)(gaspi_size_t* least) { GIVE(least, 0); }
-PROCEDURE(passive_transfer_size_min)(gaspi_size_t* least) { GIVE(least, 0); }
-PROCEDURE(version)(float* version) { GIVE(version, GASPI_MAJOR_VERSION + GASPI_MINOR_VERSION / 10.0f); }
+PROCEDURE(network_type)(gaspi_network_t* network) { RETURN_VALUE(network, ofg_config.network); }
+PROCEDURE(queue_max)(gaspi_number_t* most) { RETURN_VALUE(most, OFFRAMP_QUEUES); }
+PROCEDURE(atomic_max)(gaspi_atomic_value_t* most) { RETURN_VALUE(most, UINT64_MAX); }
+PROCEDURE(transfer_size_min)(gaspi_size_t* least) { RETURN_VALUE(least, 0); }
+PROCEDURE(passive_transfer_size_min)(gaspi_size_t* least) { RETURN_VALUE(least, 0); }
+PROCEDURE(version)(float* version) { RETURN_VALUE(version, GASPI_MAJOR_VERSION + GASPI_MINOR_VERSION / 10.0f); }

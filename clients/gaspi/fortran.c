@@ -69,7 +69,7 @@ ENTRY(notify_waitsome)(byte segment, int first, int count, int* found, int timeo
   REQUIRE_ID(first);
   gaspi_notification_id_t id = first;
   TRY(gaspi_notify_waitsome(segment, first, count, &id, timeout));
-  GIVE(found, id);
+  RETURN_VALUE(found, id);
 }
 
 ENTRY(notify_reset)(byte segment, int id, gaspi_notification_t* old) {
@@ -108,10 +108,10 @@ ENTRY(allreduce_user)
 ENTRY(time_get)(long* ms) {
   gaspi_cycles_t ns;
   TRY(gaspi_time_cycles(&ns));
-  GIVE(ms, ns / 1000000);
+  RETURN_VALUE(ms, ns / 1000000);
 }
 
-ENTRY(time_ticks)(long* resolution_ms) { GIVE(resolution_ms, 1); }
+ENTRY(time_ticks)(long* resolution_ms) { RETURN_VALUE(resolution_ms, 1); }
 
 // Text goes into the caller's characters, and takes at most 64 with its NUL.
 ENTRY(print_error)(int code, char* message) {

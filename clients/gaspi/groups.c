@@ -9,22 +9,23 @@ typedef struct {
   ofg_channel channels[KINDS];
 } gaspi_group;
 
-// For all but the channels. A thread may take it while it holds a channel, and not the other way round.
+// Protects everything except the channels. Lock order: a channel first, then this lock.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gaspi_group groups[MAX_GROUPS] = {
     [0 ... MAX_GROUPS - 1].channels = {[0 ... KINDS - 1].lock = PTHREAD_MUTEX_INITIALIZER}};
 
 #define REQUIRE_GROUP(id) REQUIRE((id) < MAX_GROUPS && groups[id].ranks, GASPI_ERR_INV_GROUP)
 
-// The channels of a group that was deleted in mid-commit. The other members' commits may yet meet them, so the next
-// commit of those ranks takes them over.
+// The channels of a group that was deleted during its commit. The other members may still join them, so the next commit
+// of the same ranks reuses them.
 typedef struct unfinished {
   struct unfinished* next;
   offramp_group* groups[KINDS];
   offramp_request* forming[KINDS];
 } unfinished;
 
-// How often each set of ranks has been committed. Its members agree on that, as they need not on the group's id.
+// Counts the commits of each set of ranks. Members agree on this count even if their group ids differ, so the tags of
+// offramp_create_group are made from it.
 typedef struct {
   uint64_t hash, commits;
   unfinished* oldest;
@@ -49,7 +50,7 @@ static void free_set(void* set) {
   free(set);
 }
 
-// Where the rank is, or belongs.
+// Returns the rank's index, or the index at which to insert it.
 static int32_t place_of(const gaspi_group* group, int32_t rank) {
   int32_t at = group->count;
   while (at > 0 && group->ranks[at - 1] >= rank) at--;
@@ -91,8 +92,8 @@ PROCEDURE(group_add)(gaspi_group_t id, gaspi_rank_t rank) {
   return GASPI_SUCCESS;
 }
 
-// Asks for every channel at once, so that the other members need nothing more of this rank. A collective can then
-// start, and copy its input, at its first call.
+// Starts creating every channel at once, so that the other members need no further call from this rank. A collective
+// can then start, and copy its input, on its first call.
 static gaspi_return_t start_commit(gaspi_group_t id) {
   HOLD(&lock);
   REQUIRE_GROUP(id);
@@ -197,7 +198,7 @@ static void close_channel(ofg_channel* channel) {
   channel->forming = NULL;
 }
 
-static gaspi_return_t set_aside(gaspi_group* group) {
+static gaspi_return_t save_unfinished(gaspi_group* group) {
   rank_set* set = find_set(group);
   REQUIRE(set, GASPI_ERR_MEMALLOC);
   unfinished** last = &set->oldest;
@@ -218,7 +219,7 @@ static gaspi_return_t erase(gaspi_group_t id) {
   {
     HOLD(&lock);
     REQUIRE_GROUP(id);
-    if (groups[id].state == COMMITTING && ofg_running) TRY(set_aside(&groups[id]));
+    if (groups[id].state == COMMITTING && ofg_running) TRY(save_unfinished(&groups[id]));
     free(groups[id].ranks);
     groups[id].ranks = NULL;
   }
@@ -254,14 +255,14 @@ PROCEDURE(group_num)(gaspi_number_t* count) {
   HOLD(&lock);
   gaspi_number_t found = 0;
   for (int id = 0; id < MAX_GROUPS; id++) found += groups[id].ranks != NULL;
-  GIVE(count, found);
+  RETURN_VALUE(count, found);
 }
 
 PROCEDURE(group_size)(gaspi_group_t id, gaspi_number_t* size) {
   REQUIRE_RUNNING();
   HOLD(&lock);
   REQUIRE_GROUP(id);
-  GIVE(size, groups[id].count);
+  RETURN_VALUE(size, groups[id].count);
 }
 
 PROCEDURE(group_ranks)(gaspi_group_t id, gaspi_rank_t* ranks) {

@@ -13,14 +13,14 @@ typedef struct {
   offramp_group* group;
   offramp_request* forming;
   const int32_t* ranks;  // Their numbers in GASPI_GROUP_ALL.
-  // The collective that is under way, which outlasts a call that times out. It works on its own buffer, as the caller's
-  // may be gone by then.
+  // The running collective, which outlasts a call that times out. It uses its own buffer, because the caller's may be
+  // gone by then.
   struct {
     char* buffer;  // NULL if there is none.
     uint64_t arguments;
     offramp_request* request;   // NULL once the data has arrived.
-    int32_t folded;             // Of an allreduce_user: the operands after the first that its function has taken.
-    gaspi_return_t own_result;  // Of a segment_create: how this rank's part went.
+    int32_t reduced;            // For allreduce_user: how many operands have been reduced into the first.
+    gaspi_return_t own_result;  // For segment_create: the result of this rank's part.
   } call;
 } ofg_channel;
 

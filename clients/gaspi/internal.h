@@ -26,8 +26,8 @@
   } while (0)
 #define REQUIRE_RUNNING() REQUIRE(ofg_running, GASPI_ERR_NOINIT)
 #define REQUIRE_RANK(rank) REQUIRE((rank) < offramp_size(ofg_world), GASPI_ERR_INV_RANK)
-// Ends a getter.
-#define GIVE(pointer, value) return (pointer) ? (*(pointer) = (value), GASPI_SUCCESS) : GASPI_ERR_NULLPTR
+// Stores a getter's value and returns.
+#define RETURN_VALUE(pointer, value) return (pointer) ? (*(pointer) = (value), GASPI_SUCCESS) : GASPI_ERR_NULLPTR
 #define UNUSED __attribute__((unused))
 
 // Holds the mutex until the end of the block.
@@ -42,9 +42,9 @@ extern gaspi_config_t ofg_config;
 
 // errors.c. GASPI's codes carry no text, so these print the cause of a GASPI_ERROR.
 gaspi_return_t ofg_fail(const char* format, ...) __attribute__((format(printf, 1, 2)));
-// Of a collective, whose group has ended if it timed out.
+// Converts a collective's code. A timeout is an error here, because it has ended the group.
 gaspi_return_t ofg_result(offramp_code code);
-// Of a one-sided call, which may be repeated if it timed out.
+// Converts a one-sided call's code. A timeout gives GASPI_TIMEOUT, because the call can be repeated.
 gaspi_return_t ofg_timed_result(offramp_code code);
 
 // clock.c. A deadline is in microseconds of the monotonic clock, or OFFRAMP_FOREVER.
@@ -77,6 +77,6 @@ gaspi_return_t ofg_check_queue(gaspi_queue_id_t queue);
 #define OFG_EVERY_SEGMENT (-1)
 void ofg_purge_passive(int segment);
 
-// mpi.c. Says how this rank joins, if the program has called MPI_Init; `options` then points into `rendezvous`.
-// Every rank must call it, with a NULL client if it has none.
+// mpi.c. If the program has called MPI_Init, fills in `options` from MPI, and `options` then points into `rendezvous`.
+// Every rank must call it. A rank that could not connect passes a NULL client.
 gaspi_return_t ofg_ask_mpi(offramp_client* client, offramp_join_options* options, char rendezvous[static 256]);

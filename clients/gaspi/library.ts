@@ -9,7 +9,7 @@ import { type Library, buildLibrary, replace } from "../c/library.js";
 
 const FILE = "libofframp-gaspi.so";
 const GPI2_NAMES = ["libGPI2.so", "libGPI2-dbg.so"];
-/** Build scripts ask pkg-config for at least some release of GPI-2, and this is the one that the headers follow. */
+/** Build scripts ask pkg-config for a minimum version of GPI-2. The headers follow this version. */
 const GPI2_VERSION = "1.6.0";
 
 export interface GaspiOptions {
@@ -47,10 +47,11 @@ Libs: -L\${prefix}/lib64 -lGPI2
   fs.mkdirSync(join(lib, "pkgconfig"), { recursive: true });
   await replace(join(lib, "pkgconfig/GPI2.pc"), (file) => fs.writeFileSync(file, description));
   for (const name of GPI2_NAMES) await replace(join(lib, name), (file) => fs.symlinkSync(FILE, file));
-  // Its soname is its path, as a Makefile for GPI-2's static library sets no run path. It stays loaded for its exit handler.
+  // The soname is the full path, because a Makefile for GPI-2's static library sets no run path. nodelete keeps the
+  // exit handler loaded.
   const linking = ["-shared", "-Xlinker", `-soname=${join(lib, FILE)}`, "-Wl,-z,nodelete", ...offramp.libs, "-ldl"];
   const flags = [...LIBRARY_FLAGS, ...offramp.cflags, ...filesIn(inSources(), /\.c$/), ...linking];
-  // Last, as it marks the rest as done.
+  // The library comes last, because its presence marks the install as complete.
   await replace(join(lib, FILE), (file) => run(cc, [...flags, "-o", file]));
 }
 
@@ -59,7 +60,7 @@ async function installModules(folder: string, fc: string): Promise<void> {
   const scratch = fs.mkdtempSync(join(tmpdir(), "offramp-gaspi-"));
   try {
     await run(fc, ["-c", inSources("include", "gaspi.f90")], { cwd: scratch });
-    // In this order, gaspi.mod is last, and marks the rest as done.
+    // Reversing puts gaspi.mod last, and its presence marks the install as complete.
     await copyInto(folder, filesIn(scratch, /\.mod$/i).reverse());
   } finally {
     fs.rmSync(scratch, { recursive: true });
@@ -73,7 +74,7 @@ async function cacheModules(prefix: string, fc: string): Promise<string> {
   return folder;
 }
 
-/** Builds it into the cache, once for each compiler and state of its sources; or into `prefix`, every time. */
+/** Builds into the cache, once for each compiler and version of the sources. With `prefix`, it always builds. */
 export async function buildGaspi(options: GaspiOptions = {}): Promise<Library> {
   const offramp = await buildLibrary(options);
   const sources = [...filesIn(inSources(), /\.[ch]$/), ...filesIn(inSources("include"), /./)];

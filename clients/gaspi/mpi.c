@@ -17,14 +17,14 @@ static const handles MPICH_HANDLES = {0x44000000, 0x4c00010d, 0x58000008};
 
 static void* find(const char* name) { return dlsym(RTLD_DEFAULT, name); }
 
-static bool says_yes(const char* name) {
+static bool query_flag(const char* name) {
   int (*const ask)(int*) = find(name);
   int answer = 0;
   return ask && ask(&answer) == 0 && answer;
 }
 
 static bool find_handles(handles* mpi) {
-  if (!says_yes("PMPI_Initialized") || says_yes("PMPI_Finalized")) return false;
+  if (!query_flag("PMPI_Initialized") || query_flag("PMPI_Finalized")) return false;
   *mpi = (handles){(handle)find("ompi_mpi_comm_world"), (handle)find("ompi_mpi_byte"), (handle)find("ompi_mpi_op_bor")};
   if (mpi->world) return true;
   int (*const get_version)(char*, int*) = find("PMPI_Get_library_version");
@@ -34,7 +34,7 @@ static bool find_handles(handles* mpi) {
   return strstr(version, "MPICH") || strstr(version, "MVAPICH") || strstr(version, "Intel");
 }
 
-// Only a group tells where other ranks can reach this one's agent.
+// The agent's address is available only from a group, so join a group of one.
 static gaspi_return_t find_own_address(offramp_client* client, char* address, size_t room) {
   char name[32];
   snprintf(name, sizeof name, "gaspi-address-%d", getpid());

@@ -119,7 +119,7 @@ PROCEDURE(notify_waitsome)
   uint32_t id;
   TRY(ofg_timed_result(
       offramp_notification_wait(ofg_world, segment, first, count, ofg_timeout_ms(timeout), &id, NULL)));
-  GIVE(found, id);
+  RETURN_VALUE(found, id);
 }
 
 PROCEDURE(notify_reset)(gaspi_segment_id_t segment, gaspi_notification_id_t id, gaspi_notification_t* old) {
@@ -127,7 +127,8 @@ PROCEDURE(notify_reset)(gaspi_segment_id_t segment, gaspi_notification_id_t id, 
   return ofg_result(offramp_notification_reset(ofg_world, segment, id, old));
 }
 
-// An atomic waits for no other program, so it runs to its end. With no GASPI_TIMEOUT, no repeat can apply it twice.
+// An atomic does not wait for another rank's program, so it ignores its timeout. It never returns GASPI_TIMEOUT, so a
+// retry cannot apply it twice.
 static gaspi_return_t check_atomic(gaspi_offset_t offset, gaspi_rank_t rank, const gaspi_atomic_value_t* old) {
   REQUIRE_RUNNING();
   REQUIRE_RANK(rank);

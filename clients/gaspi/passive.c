@@ -1,4 +1,5 @@
-// Passive messages. A send that times out stays on offer, or it could never meet a receive that also only tests.
+// Passive messages. A send that times out stays posted. Otherwise a send and a receive that both use GASPI_TEST would
+// never meet.
 #include "internal.h"
 
 typedef struct {
@@ -17,8 +18,8 @@ static bool is_repeat(const passive_send* a, const passive_send* b) {
          a->message.bytes == b->message.bytes;
 }
 
-// Gives it the request of the send that it repeats, or else a new one.
-static gaspi_return_t take(passive_send* send) {
+// Resumes the timed-out send that this one repeats, or starts a new send.
+static gaspi_return_t start_or_resume(passive_send* send) {
   HOLD(&lock);
   for (passive_send* at = timed_out; at < timed_out + timed_out_count; at++) {
     if (!is_repeat(at, send)) continue;
@@ -44,7 +45,7 @@ PROCEDURE(passive_send)
   passive_send send = {.rank = rank};
   TRY(find_message(segment, offset, size, &send.message));
   REQUIRE_RANK(rank);
-  TRY(take(&send));
+  TRY(start_or_resume(&send));
   const gaspi_return_t result = ofg_finish_by(&send.request, ofg_deadline(timeout), NULL);
   HOLD(&lock);
   if (send.request)
@@ -61,7 +62,7 @@ PROCEDURE(passive_receive)
   REQUIRE(rank, GASPI_ERR_NULLPTR);
   int32_t sender;
   TRY(ofg_timed_result(offramp_passive_receive(ofg_world, &room, ofg_timeout_ms(timeout), &sender, NULL, NULL)));
-  GIVE(rank, sender);
+  RETURN_VALUE(rank, sender);
 }
 
 void ofg_purge_passive(int segment) {

@@ -5,7 +5,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static offramp_request* joining;
-// From a gaspi_proc_init that times out until it succeeds or fails.
+// True after gaspi_proc_init has timed out, until a repeat succeeds or fails.
 static bool starting;
 
 static gaspi_return_t start_joining(void) {
@@ -75,19 +75,19 @@ PROCEDURE(proc_term)(UNUSED gaspi_timeout_t timeout) {
   return GASPI_SUCCESS;
 }
 
-PROCEDURE(initialized)(gaspi_number_t* initialized) { GIVE(initialized, ofg_running); }
+PROCEDURE(initialized)(gaspi_number_t* initialized) { RETURN_VALUE(initialized, ofg_running); }
 
 PROCEDURE(proc_rank)(gaspi_rank_t* rank) {
   REQUIRE_RUNNING();
-  GIVE(rank, offramp_rank(ofg_world));
+  RETURN_VALUE(rank, offramp_rank(ofg_world));
 }
 
 PROCEDURE(proc_num)(gaspi_rank_t* count) {
   REQUIRE_RUNNING();
-  GIVE(count, offramp_size(ofg_world));
+  RETURN_VALUE(count, offramp_size(ofg_world));
 }
 
-// Of the ranks below `end`, those on this rank's machine.
+// Counts the ranks below `end` that are on this rank's machine.
 static gaspi_rank_t count_local(int32_t end) {
   const int32_t own = offramp_rank(ofg_world);
   gaspi_rank_t count = 0;
@@ -100,12 +100,12 @@ static gaspi_rank_t count_local(int32_t end) {
 
 PROCEDURE(proc_local_rank)(gaspi_rank_t* rank) {
   REQUIRE_RUNNING();
-  GIVE(rank, count_local(offramp_rank(ofg_world)));
+  RETURN_VALUE(rank, count_local(offramp_rank(ofg_world)));
 }
 
 PROCEDURE(proc_local_num)(gaspi_rank_t* count) {
   REQUIRE_RUNNING();
-  GIVE(count, count_local(offramp_size(ofg_world)));
+  RETURN_VALUE(count, count_local(offramp_size(ofg_world)));
 }
 
 PROCEDURE(state_vec_get)(gaspi_state_vector_t states) {
@@ -123,7 +123,7 @@ PROCEDURE(state_vec_lend)(gaspi_state_vector_t* states) {
   // For the most ranks that a group may have.
   static gaspi_state_t own[4096];
   TRY(pgaspi_state_vec_get(own));
-  GIVE(states, own);
+  RETURN_VALUE(states, own);
 }
 
 PROCEDURE(proc_ping)(gaspi_rank_t rank, UNUSED gaspi_timeout_t timeout) {

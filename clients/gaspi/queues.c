@@ -15,19 +15,19 @@ PROCEDURE(queue_create)(gaspi_queue_id_t* made, UNUSED gaspi_timeout_t timeout) 
   REQUIRE_RUNNING();
   REQUIRE(made, GASPI_ERR_NULLPTR);
   for (gaspi_queue_id_t queue = 0; queue < OFFRAMP_QUEUES; queue++) {
-    if (!(atomic_fetch_or(&created, 1u << queue) >> queue & 1)) GIVE(made, queue);
+    if (!(atomic_fetch_or(&created, 1u << queue) >> queue & 1)) RETURN_VALUE(made, queue);
   }
   return GASPI_ERR_INV_QUEUE;
 }
 
 PROCEDURE(wait)(gaspi_queue_id_t queue, gaspi_timeout_t timeout) {
   TRY(ofg_check_queue(queue));
-  // Also after a loss, when programs wait until the queue has no more failures.
+  // An empty queue succeeds even after a rank is lost, because programs repeat the wait until it stops failing.
   if (offramp_queue_size(ofg_world, queue) == 0) return GASPI_SUCCESS;
   return ofg_timed_result(offramp_queue_wait(ofg_world, queue, ofg_timeout_ms(timeout), NULL));
 }
 
-// What was posted goes through first, so that the next user of the number finds it empty.
+// Waits for the posted transfers first, so that the next queue with this number starts empty.
 PROCEDURE(queue_delete)(gaspi_queue_id_t queue) {
   TRY(ofg_check_queue(queue));
   const gaspi_return_t result = pgaspi_wait(queue, GASPI_BLOCK);
@@ -42,9 +42,9 @@ PROCEDURE(queue_purge)(gaspi_queue_id_t queue, UNUSED gaspi_timeout_t timeout) {
 
 PROCEDURE(queue_size)(gaspi_queue_id_t queue, gaspi_number_t* size) {
   TRY(ofg_check_queue(queue));
-  GIVE(size, offramp_queue_size(ofg_world, queue));
+  RETURN_VALUE(size, offramp_queue_size(ofg_world, queue));
 }
 
 PROCEDURE(queue_num)(gaspi_number_t* count) {
-  GIVE(count, ofg_running ? (gaspi_number_t)__builtin_popcount(created) : ofg_config.queue_num);
+  RETURN_VALUE(count, ofg_running ? (gaspi_number_t)__builtin_popcount(created) : ofg_config.queue_num);
 }

@@ -6,10 +6,11 @@ typedef struct {
   char* memory;  // NULL if there is no such segment.
   uint64_t bytes;
   void* bound;      // What ofg_bind gave, if the memory is the program's.
-  uint64_t* sizes;  // By rank, of the segments that were created with it. NULL if it was only allocated.
+  uint64_t* sizes;  // Each rank's size, from a collective creation. NULL otherwise.
 } segment;
 
-// Adding and deleting ask the agent, so they have a lock of their own and do not hold up posts. It is taken first.
+// Adding and deleting wait for the agent, so they hold `changing` and do not block posts. Take `changing` before
+// `lock`.
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER, lock = PTHREAD_MUTEX_INITIALIZER;
 static segment segments[IDS];
 static gaspi_number_t count;
@@ -27,7 +28,7 @@ gaspi_return_t ofg_find_local(gaspi_segment_id_t id, gaspi_offset_t offset, gasp
   HOLD(&lock);
   REQUIRE_SEGMENT(id);
   REQUIRE(offset <= segments[id].bytes && size <= segments[id].bytes - offset, GASPI_ERR_INV_LOC_OFF);
-  GIVE(local, ((offramp_local){.segment = id, .offset = offset, .bytes = size}));
+  RETURN_VALUE(local, ((offramp_local){.segment = id, .offset = offset, .bytes = size}));
 }
 
 // `memory` is the program's, or NULL for new memory.
@@ -68,7 +69,7 @@ PROCEDURE(segment_delete)(gaspi_segment_id_t id) {
   REQUIRE_RUNNING();
   HOLD(&changing);
   REQUIRE_SEGMENT(id);
-  // A send from a new segment of this id must not pass for a repeat.
+  // A send from a new segment with this id must not be mistaken for a repeat.
   ofg_purge_passive(id);
   TRY(ofg_result(offramp_segment_delete(ofg_world, id)));
   if (segments[id].bound) ofg_unbind(segments[id].bound);
@@ -146,7 +147,7 @@ PROCEDURE(segment_ptr)(gaspi_segment_id_t id, gaspi_pointer_t* pointer) {
   REQUIRE_RUNNING();
   HOLD(&lock);
   REQUIRE_SEGMENT(id);
-  GIVE(pointer, segments[id].memory);
+  RETURN_VALUE(pointer, segments[id].memory);
 }
 
 PROCEDURE(segment_size)(gaspi_segment_id_t id, gaspi_rank_t rank, gaspi_size_t* size) {
@@ -154,15 +155,15 @@ PROCEDURE(segment_size)(gaspi_segment_id_t id, gaspi_rank_t rank, gaspi_size_t* 
   REQUIRE_RANK(rank);
   HOLD(&lock);
   REQUIRE_SEGMENT(id);
-  if (rank == offramp_rank(ofg_world)) GIVE(size, segments[id].bytes);
+  if (rank == offramp_rank(ofg_world)) RETURN_VALUE(size, segments[id].bytes);
   REQUIRE(segments[id].sizes && segments[id].sizes[rank], GASPI_ERR_INV_SEG);
-  GIVE(size, segments[id].sizes[rank]);
+  RETURN_VALUE(size, segments[id].sizes[rank]);
 }
 
 PROCEDURE(segment_num)(gaspi_number_t* found) {
   REQUIRE_RUNNING();
   HOLD(&lock);
-  GIVE(found, count);
+  RETURN_VALUE(found, count);
 }
 
 PROCEDURE(segment_list)(gaspi_number_t room, gaspi_segment_id_t* ids) {
@@ -182,5 +183,5 @@ PROCEDURE(segment_avail_local)(gaspi_segment_id_t* free_id) {
   REQUIRE(count < ofg_config.segment_max, GASPI_ERR_MANY_SEG);
   gaspi_segment_id_t id = 0;
   while (segments[id].memory) id++;
-  GIVE(free_id, id);
+  RETURN_VALUE(free_id, id);
 }

@@ -25,7 +25,7 @@ PROCEDURE(statistic_verbosity_level)(gaspi_number_t level) {
   return GASPI_SUCCESS;
 }
 
-PROCEDURE(statistic_counter_max)(gaspi_statistic_counter_t* most) { GIVE(most, COUNTERS); }
+PROCEDURE(statistic_counter_max)(gaspi_statistic_counter_t* most) { RETURN_VALUE(most, COUNTERS); }
 
 PROCEDURE(statistic_counter_info)
 (gaspi_statistic_counter_t counter, gaspi_statistic_argument_t* argument, gaspi_string_t* name,
@@ -35,19 +35,19 @@ PROCEDURE(statistic_counter_info)
   *argument = GASPI_STATISTIC_ARGUMENT_NONE;
   *name = ABOUT[counter].name;
   *description = ABOUT[counter].description;
-  GIVE(level, 1);
+  RETURN_VALUE(level, 1);
 }
 
 PROCEDURE(statistic_counter_get_long)
 (gaspi_statistic_counter_t counter, UNUSED gaspi_number_t argument, unsigned long* value) {
   REQUIRE(counter < COUNTERS, GASPI_ERR_INV_NUM);
-  GIVE(value, counts[counter]);
+  RETURN_VALUE(value, counts[counter]);
 }
 
 PROCEDURE(statistic_counter_get)(gaspi_statistic_counter_t counter, gaspi_number_t argument, gaspi_number_t* value) {
   unsigned long count;
   TRY(pgaspi_statistic_counter_get_long(counter, argument, &count));
-  GIVE(value, MIN(count, UINT_MAX));
+  RETURN_VALUE(value, MIN(count, UINT_MAX));
 }
 
 PROCEDURE(statistic_counter_reset)(gaspi_statistic_counter_t counter) {

@@ -1,5 +1,5 @@
-// Which bytes of the caller's arrays a call touches. Where the agent or libofframp sees only copies of them, it is this
-// client that keeps two pending calls off the same bytes.
+// Works out which bytes of the caller's arrays a call reads and writes. When the agent or libofframp sees only copies
+// of the arrays, this client must check pending calls for overlap itself.
 import { invalid } from "../../common/errors.js";
 import { getsResult, givesInput, traitsOf } from "../../common/calls/collectives.js";
 import { elementBytes } from "../../common/calls/elements.js";
@@ -10,7 +10,7 @@ export interface Access {
   readonly writes: Uint8Array | undefined;
 }
 
-/** By the table of buffers in docs/clients/api.md. */
+/** Follows the table of buffers in docs/clients/api.md. */
 export function accessOf({ call, buffer, into }: Arguments, rank: number, size: number): Access {
   const [traits, root] = [traitsOf(call.collective)!, call.root ?? 0];
   const reads = givesInput(traits, rank, root) ? buffer : undefined;
@@ -31,11 +31,14 @@ const collide = (a: Uint8Array | undefined, b: Uint8Array | undefined): boolean 
   a !== undefined && b !== undefined && overlap(a, b);
 
 /** The accesses of one client's pending calls. */
-export class Uses {
+export class PendingAccesses {
   private readonly byBuffer = new WeakMap<ArrayBufferLike, Set<Access>>();
 
-  /** Throws if the call would share bytes with a pending one, and either writes them. Returns what ends the claim. */
-  claim(access: Access): () => void {
+  /**
+   * Throws if the call shares bytes with a pending call and either writes them. Returns a function that ends the
+   * tracking.
+   */
+  track(access: Access): () => void {
     const { reads, writes } = access;
     const readers = reads && this.usersOf(reads.buffer);
     const writers = writes && this.usersOf(writes.buffer);

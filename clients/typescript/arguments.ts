@@ -1,4 +1,4 @@
-// Turns a caller's arguments into a Call, and refuses those that protobuf would silently bend.
+// Turns a caller's arguments into a Call, and rejects values that protobuf would silently coerce.
 import { inspect, types } from "node:util";
 import { Collective, DataType, ReduceOp, type Call } from "../../common/api.js";
 import { hasBuffer, traitsOf } from "../../common/calls/collectives.js";
@@ -54,7 +54,7 @@ export function flag(name: string, value: unknown): boolean {
   throw invalid(`${name} is ${show(value)}, and must be true or false`);
 }
 
-/** Returns what reads an enum's value from its name, as users spell it. */
+/** Returns a parser from the names that users write to an enum's values. */
 export function choiceOf<Value extends number>(
   name: string,
   values: Record<string, string | Value>,
@@ -81,7 +81,7 @@ export function signalOf(options: Api.WaitOptions): AbortSignal | undefined {
   throw invalid(`signal is ${show(signal)}, and must be an AbortSignal`);
 }
 
-/** For the wire, where 0 means the default. */
+/** Returns the timeout to send, where 0 means the default. */
 export function timeoutOf(options: Api.WaitOptions): number {
   signalOf(options);
   const { timeoutMs } = options;
@@ -103,7 +103,7 @@ export function bytesOf(name: string, array: unknown): Uint8Array {
   }
 }
 
-/** Bytes may be given any type; other arrays, only one of their own width. */
+/** A byte array can hold any type, and a Uint16Array any 16-bit type. Other arrays hold only their own type. */
 function typeOf(name: string, array: Api.TypedArray, named: DataType | undefined): DataType {
   const kind = array[Symbol.toStringTag];
   const own = ARRAY_TYPES[kind]!;
@@ -142,7 +142,7 @@ export interface Arguments {
   readonly buffer?: Uint8Array;
   /** Unset in place. */
   readonly into?: Uint8Array;
-  /** Of both, when they were read. */
+  /** The total length of both arrays at the start, which shows later whether one was transferred or shrunk. */
   readonly bytes: number;
 }
 
@@ -191,7 +191,7 @@ export function checkIntact({ buffer, into, bytes }: Arguments): void {
     throw invalid("an array was transferred, or shrunk, while a call or a plan used it");
 }
 
-/** Throws what an agent would refuse the call with. */
+/** Runs the agent's checks locally, and throws the same errors. */
 export function checkShape({ call, buffer, into }: Arguments, { rank, size }: { rank: number; size: number }): void {
   const lengths = { buffer: buffer?.length ?? 0, into: into?.length };
   shapeOf({ ...call, group: 0, sequence: 0 }, lengths, { rank, size, reproducible: false });

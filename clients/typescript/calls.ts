@@ -1,4 +1,4 @@
-// One membership's calls, over either route.
+// The base class for one rank's calls in one group. local/ and remote/ each have a subclass.
 import { Side, type CallResult, type Collective, type Failure, type Split } from "../../common/api.js";
 import { OfframpError, asOfframpError, toFailure } from "../../common/errors.js";
 import type { Arguments } from "./arguments.js";
@@ -6,7 +6,7 @@ import type { Memory } from "./memory.js";
 import type { Answer, Session } from "./session.js";
 import type * as Api from "./types.js";
 
-/** `group` is the session's number for it. */
+/** A rank in a group. `group` is the group's number within the session. */
 export interface GroupRank {
   readonly group: number;
   readonly rank: number;
@@ -40,7 +40,7 @@ export abstract class Calls implements GroupRank {
   abstract readonly whyNotDirect: string | undefined;
   private left = false;
   private running = 0;
-  private ranOut: (() => void) | undefined;
+  private onDrained: (() => void) | undefined;
 
   constructor(
     readonly session: Session,
@@ -59,24 +59,27 @@ export abstract class Calls implements GroupRank {
     try {
       return await this.start(args, signal);
     } finally {
-      if (--this.running === 0) this.ranOut?.();
+      if (--this.running === 0) this.onDrained?.();
     }
   }
 
-  /** Allows no more, and resolves once those that are pending have settled. */
+  /** Rejects further calls, and resolves once the pending calls have settled. */
   leave(): Promise<void> {
     this.left = true;
-    return new Promise((resolve) => (this.running === 0 ? resolve() : (this.ranOut = resolve)));
+    return new Promise((resolve) => (this.running === 0 ? resolve() : (this.onDrained = resolve)));
   }
 
-  /** A collective that this rank cannot make still takes its turn, so that it fails on all. Returns what to throw. */
+  /**
+   * Sends a refusal, which takes a sequence number so that the collective fails on every rank. Returns the error to
+   * throw.
+   */
   refuse(collective: Collective, thrown: unknown): OfframpError {
     if (!this.left) this.sendRefusal(collective, toFailure(thrown));
     return this.blamed(thrown);
   }
 
   abstract split(split: Omit<Split, "sequence">, signal: AbortSignal | undefined): Promise<Answer>;
-  /** It refuses what it cannot start. */
+  /** Sends a refusal if the call cannot start. */
   protected abstract start(args: Arguments, signal: AbortSignal | undefined): Promise<CallResult>;
   protected abstract sendRefusal(collective: Collective, refusal: Failure): void;
 

@@ -2,7 +2,7 @@ import { constants } from "node:buffer";
 import { Placement } from "../../common/api.js";
 import { OfframpError, invalid } from "../../common/errors.js";
 import { DEFAULT_SOCKET, MAX_RANKS } from "../../common/limits.js";
-import { Uses } from "./access.js";
+import { PendingAccesses } from "./access.js";
 import { checkOptions, choiceOf, flag, integer, text, timeoutOf } from "./arguments.js";
 import type { Calls, Connection, GroupRank } from "./calls.js";
 import { Group } from "./group.js";
@@ -32,7 +32,7 @@ const JOIN_OPTIONS = new Set<keyof JoinOptions>([
   "signal",
 ]);
 
-/** Opens a session with an agent. A local one that has nothing pending does not keep the process running. */
+/** Opens a session with an agent. A local session keeps the process running only while a request is pending. */
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
   checkOptions(options);
   const { socket, address, tls } = options;
@@ -44,19 +44,19 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
 
 async function connectLocally(socket: string): Promise<Client> {
   const route = laneRoute(socket);
-  const [session, uses] = [new Session(route), new Uses()];
+  const [session, accesses] = [new Session(route), new PendingAccesses()];
   await session.ask({ $case: "ping", ping: {} });
   const memory = new SharedMemory(session, route.native);
-  const callsOf = (member: GroupRank): Calls => new LibraryCalls(session, member, route.native, uses);
+  const callsOf = (member: GroupRank): Calls => new LibraryCalls(session, member, route.native, accesses);
   return new Client({ session, memory, groups: new Set(), callsOf }, new Pool(route, session, true));
 }
 
 async function connectRemotely(address: string, tls: ConnectOptions["tls"]): Promise<Client> {
   const route = grpcRoute(address, tls);
-  const [session, uses] = [new Session(route), new Uses()];
+  const [session, accesses] = [new Session(route), new PendingAccesses()];
   await session.ask({ $case: "ping", ping: {} });
   const memory = new StreamedMemory(session);
-  const callsOf = (member: GroupRank): Calls => new StreamedCalls(session, member, memory, uses);
+  const callsOf = (member: GroupRank): Calls => new StreamedCalls(session, member, memory, accesses);
   return new Client({ session, memory, groups: new Set(), callsOf }, new Pool(route, session, false));
 }
 

@@ -61,7 +61,10 @@ export class Group extends Collectives implements AsyncDisposable {
     return this.#call(Collective.SEND, buffer, options, resultOf);
   }
 
-  /** Takes the oldest message with that tag, which may be shorter than the buffer. */
+  /**
+   * Takes the oldest message with that tag. Messages from one rank with one tag keep their order. A message may be
+   * shorter than the buffer. One that is longer, or of another type, fails both ends with MISMATCH.
+   */
   receive(buffer: TypedArray, options?: ReceiveOptions): Promise<ReceiveResult> {
     return this.#call(Collective.RECEIVE, buffer, options, (result, width) => {
       return { ...resultOf(result), from: result.sender, count: result.length / width };
@@ -112,21 +115,24 @@ export class Group extends Collectives implements AsyncDisposable {
     return this.#oneSided.receive(room, options);
   }
 
-  /** What this rank has heard of each, by rank. It works after the group has ended. */
+  /** The health of each rank, as far as this rank knows. It works after the group has ended. */
   health(): Promise<Health[]> {
     return this.#oneSided.health();
   }
 
-  /** A collective. Ranks of one color form a new group, ordered by key and then by rank. With no color, none. */
+  /**
+   * A collective. Ranks of one color form a new group, ordered by key and then by rank. A rank with no color joins no
+   * group. The new group inherits the placement, the timeout and `reproducible`.
+   */
   split(color: number, key?: number, options?: WaitOptions): Promise<Group>;
   split(color: number | undefined, key?: number, options?: WaitOptions): Promise<Group | undefined>;
   async split(color: number | undefined, key = 0, options: WaitOptions = {}): Promise<Group | undefined> {
     this.#calls.checkMember();
     const { session, group } = this.#calls;
     const newGroup = session.nextNumber();
-    let terms: { color: number | undefined; key: number; timeoutMs: number };
+    let fields: { color: number | undefined; key: number; timeoutMs: number };
     try {
-      terms = {
+      fields = {
         color: color === undefined ? undefined : integer("the color", color, 0, 2 ** 31 - 1),
         key: integer("the key", key, -(2 ** 31), 2 ** 31 - 1),
         timeoutMs: timeoutOf(options),
@@ -135,7 +141,7 @@ export class Group extends Collectives implements AsyncDisposable {
     } catch (error) {
       throw this.#calls.refuse(Collective.SPLIT, error);
     }
-    const answer = await this.#calls.split({ group, newGroup, ...terms }, options.signal);
+    const answer = await this.#calls.split({ group, newGroup, ...fields }, options.signal);
     return color === undefined ? undefined : this.#adopt(newGroup, answer);
   }
 
@@ -165,14 +171,18 @@ export class Group extends Collectives implements AsyncDisposable {
     return survivors;
   }
 
-  /** Ends the group on every rank. It waits for nobody; pending calls fail with ABORTED. */
+  /** Ends the group on every rank, and returns at once. Pending and later calls fail with ABORTED. */
   abort(reason = ""): void {
     const { session, group } = this.#calls;
     if (!this.#leaving)
       session.tell({ $case: "abort", abort: { group, reason: String(reason).slice(0, MAX_TEXT_LENGTH) } });
   }
 
-  /** Gives up the membership. Other ranks' later collectives fail with PEER_LOST. Never rejects. */
+  /**
+   * Leaves the group, and resolves once this rank's pending calls have settled. Never rejects. On the other ranks,
+   * collectives that this rank has not finished fail with PEER_LOST. They can still send to each other, unless this
+   * rank had calls pending.
+   */
   leave(): Promise<void> {
     return (this.#leaving ??= this.#leave());
   }
@@ -183,7 +193,7 @@ export class Group extends Collectives implements AsyncDisposable {
 
   async #leave(): Promise<void> {
     const { session, group } = this.#calls;
-    // A direct rank's calls are answered by its DPU, perhaps after its agent has answered this.
+    // A direct rank's DPU may answer its calls after the agent has answered the leave, so wait for both.
     const [, unfenced] = await Promise.all([
       this.#calls.leave(),
       session.ask({ $case: "leave", leave: { group } }).then(

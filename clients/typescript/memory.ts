@@ -2,15 +2,15 @@
 import type { CallResult, Operand } from "../../common/api.js";
 import { OfframpError } from "../../common/errors.js";
 
-/** One buffer of a request, from before that is sent until its result is in the caller's array. */
-export interface Carrier {
+/** How the agent reaches one buffer of a request. It lasts until the result is in the caller's array. */
+export interface Binding {
   operand(): Operand;
   upload?(): void | Promise<void>;
-  /** After a success, if the agent writes the buffer. */
+  /** Called after a success, if the agent writes the buffer. */
   download?(result: CallResult): void | Promise<void>;
   /** Puts the caller's array out of reach of a writer that could not be stopped. */
   fence?(error: OfframpError): void;
-  /** Throws if the buffer was fenced: results have been going elsewhere. */
+  /** Throws if the buffer was fenced, because the result then went to the old pages. */
   check?(): void;
   release?(failed: boolean): void;
 }
@@ -20,10 +20,13 @@ export interface Memory {
   free(buffer: ArrayBufferLike): Promise<void>;
   /** Whether the agent reaches that memory itself. */
   isShared(buffer: ArrayBufferLike): boolean;
-  /** Keeps `free` from that memory, until what it returns is called. */
+  /** Makes `free` fail for this memory until the returned function is called. */
   retain(buffer: ArrayBufferLike): () => void;
-  /** In a segment of the agent's, unless it is empty. `read`: whether the agent needs the array's contents. */
-  carry(bytes: Uint8Array, read: boolean): Carrier;
+  /**
+   * Places the bytes in one of the agent's segments, unless they are empty. `read` is true if the agent needs their
+   * contents.
+   */
+  bind(bytes: Uint8Array, read: boolean): Binding;
   close(): void;
 }
 

@@ -1,4 +1,4 @@
-// One membership's persistent collectives. A plan is a saved call.
+// Persistent collectives. A plan is a call whose arguments are checked once and saved.
 import type { Collective } from "../../common/api.js";
 import { hasBuffer } from "../../common/calls/collectives.js";
 import { COLLECTIVES } from "../../common/calls/gen/tables.js";
@@ -17,7 +17,7 @@ const PLANNABLE = new Map<string, Collective>(
 const busy = (): OfframpError => new OfframpError("FAILED_PRECONDITION", "the plan is running; wait for it first");
 
 export class Plans {
-  /** What lets go of the arrays of each plan that has not been freed. */
+  /** Maps each live plan to the function that releases its arrays. */
   private readonly held = new Map<Arguments, () => void>();
 
   constructor(
@@ -38,7 +38,7 @@ export class Plans {
     return this.handleOf(args);
   }
 
-  /** Once the rank has left. */
+  /** Frees every plan, once the rank has left. */
   forget(): void {
     for (const release of this.held.values()) release();
     this.held.clear();

@@ -1,4 +1,4 @@
-// A way to an agent: libofframp on its own machine, or gRPC from any other.
+// A route connects a session to an agent: through libofframp on the same machine, or through gRPC from another.
 import type { Client } from "@grpc/grpc-js";
 import type { SessionRequest, SessionResponse } from "../../common/api.js";
 import type { OfframpError } from "../../common/errors.js";
@@ -11,7 +11,7 @@ export interface Transport {
   send(request: SessionRequest): void;
   /** Whether the connection keeps the process running. */
   keepAlive?(keep: boolean): void;
-  /** It may still answer what is pending. */
+  /** Pending requests may still get their responses during this call. */
   close(error: OfframpError): void;
 }
 

@@ -7,8 +7,11 @@ import type { Route, Transport } from "./route.js";
 export type Request = NonNullable<SessionRequest["body"]>;
 export type Answer = SessionResponse["body"];
 
-export interface Extras {
-  /** Cancels the request. It is still answered: only the agent knows when its buffers are safe. */
+export interface RequestOptions {
+  /**
+   * Cancels the request. It still waits for the response, because only the agent knows when the buffers are safe to
+   * reuse.
+   */
   readonly signal?: AbortSignal;
   /** Gets the descriptor that comes with the response. */
   readonly received?: (descriptor: number | undefined) => void;
@@ -16,7 +19,7 @@ export interface Extras {
   readonly fence?: (error: OfframpError) => void;
 }
 
-interface Waiter extends Extras {
+interface Waiter extends RequestOptions {
   resolve(answer: Answer): void;
   reject(error: OfframpError): void;
   readonly cancel: (() => void) | undefined;
@@ -38,7 +41,7 @@ export class Session {
       closed: (error) => this.close(error),
     });
     if (this.transport.watchesAgent) return;
-    // The agent owns the deadlines of calls, so all that the client watches is that the agent lives.
+    // The agent enforces call timeouts, so the client only checks that the agent is alive.
     const beat = (quietTicks: number): void => {
       if (this.waiters.size === 0) this.heartbeat!.heard();
       else if (quietTicks > 1) this.tell({ $case: "ping", ping: {} });
@@ -53,13 +56,13 @@ export class Session {
     return this.transport.nextNumber();
   }
 
-  /** On the lane, the request is with the agent when this returns. */
-  ask(body: Request, extras: Extras = {}): Promise<Answer> {
-    return this.track((id) => this.transport.send({ id, body }), extras);
+  /** On a lane, the request has been sent when this returns. */
+  ask(body: Request, options: RequestOptions = {}): Promise<Answer> {
+    return this.track((id) => this.transport.send({ id, body }), options);
   }
 
-  /** For a request that `send` gives the transport, under that id. It rejects with what `send` throws. */
-  track(send: (id: number) => void, { signal, received, fence }: Extras): Promise<Answer> {
+  /** Tracks a request that `send` passes to the transport under the given id. Rejects if `send` throws. */
+  track(send: (id: number) => void, { signal, received, fence }: RequestOptions): Promise<Answer> {
     if (this.error) return Promise.reject(this.error);
     const id = ++this.lastId;
     return new Promise((resolve, reject) => {
@@ -72,7 +75,7 @@ export class Session {
     });
   }
 
-  /** For a request whose answer changes nothing. */
+  /** Sends a request and ignores its response. */
   tell(body: Request): void {
     if (!this.error) this.transport.send({ id: ++this.lastId, body });
   }
@@ -82,13 +85,13 @@ export class Session {
     this.error = error;
     this.heartbeat?.stop();
     this.transport.close(error);
-    // With the agent gone, nobody can vouch that its DPU has stopped writing.
+    // With the agent gone, nothing confirms that the DPU has stopped writing.
     for (const [id, waiter] of this.waiters) this.fail(this.retire(id, waiter), error, true);
   }
 
   private receive({ id, body, unfenced }: SessionResponse, descriptor?: number): void {
     this.heartbeat?.heard();
-    if (body?.$case === "pong") this.follow(body.pong.silenceSeconds);
+    if (body?.$case === "pong") this.setSilenceLimit(body.pong.silenceSeconds);
     if (id === 0 && body?.$case === "error") return this.close(fromFailure(body.error));
     const waiter = this.waiters.get(id);
     if (!waiter) return;
@@ -98,7 +101,7 @@ export class Session {
     waiter.resolve(body);
   }
 
-  private follow(silenceSeconds: number): void {
+  private setSilenceLimit(silenceSeconds: number): void {
     this.silenceSeconds = silenceSeconds || DEFAULT_SILENCE_SECONDS;
     if (this.heartbeat) this.heartbeat.silenceSeconds = this.silenceSeconds;
   }
@@ -115,7 +118,7 @@ export class Session {
       if (unfenced) waiter.fence?.(error);
       waiter.reject(error);
     } catch (cause) {
-      const message = `${error.message}; do not reuse its buffers, as there is no memory to withdraw them to`;
+      const message = `${error.message}; do not reuse its buffers, as there is not enough memory to fence them`;
       waiter.reject(new OfframpError("RESOURCE_EXHAUSTED", message, { ranks: [...error.ranks], cause }));
     }
   }

@@ -1,4 +1,4 @@
-// The client's public types. docs/clients/api.md is the manual.
+// The client's public types, and the reference for its options. docs/clients/api.md is the guide.
 /// <reference lib="es2020" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
 import type { DATATYPES } from "../../common/calls/gen/tables.js";
@@ -49,9 +49,11 @@ export interface ConnectOptions {
   tls?: { ca: string | Uint8Array; cert: string | Uint8Array; key: string | Uint8Array };
 }
 
+/** A timeout or a cancellation during a collective, a send or a receive ends the group on every rank. */
 export interface WaitOptions {
-  /** Default: 30 minutes, or the group's `callTimeoutMs`. */
+  /** Default: the group's `callTimeoutMs`, or else 30 minutes. */
   timeoutMs?: number;
+  /** Cancels the call with CANCELLED. If it had fired before the call, the group goes on. */
   signal?: AbortSignal;
 }
 
@@ -61,7 +63,7 @@ export interface ShrinkOptions extends WaitOptions {
 }
 
 export interface JoinOptions extends WaitOptions {
-  /** Default: "world". */
+  /** Tells a job's groups apart. Default: "world". */
   name?: string;
   /** Default: the launcher's. */
   rank?: number;
@@ -70,18 +72,21 @@ export interface JoinOptions extends WaitOptions {
   job?: string;
   /** HOST[:PORT]. Default: $OFFRAMP_RENDEZVOUS, else $MASTER_ADDR, else a Slurm step's first node, else this agent. */
   rendezvous?: string;
-  /** Where this rank's collectives run. Default: "dpu". */
+  /**
+   * Where this rank's collectives run. "dpu", the default, fails with UNAVAILABLE if the node has no paired DPU. "host"
+   * uses the host's agent, and "any" uses a DPU if there is one. The ranks of a group may differ.
+   */
   placement?: Side | "any";
   /** The default `timeoutMs` of the group's calls. `timeoutMs` here is for the join alone. */
   callTimeoutMs?: number;
-  /** The default for the group's reductions. */
+  /** The default for the group's reductions. Default: false. */
   reproducible?: boolean;
 }
 
 export interface CallOptions extends WaitOptions {
   /** Where the result goes. Default: in place. */
   into?: TypedArray;
-  /** What the buffers hold, when the array cannot say: "f16" or "bf16" in a Uint16Array. */
+  /** The element type, if it is not the array's: "f16" or "bf16" in a Uint16Array, or any type in a Uint8Array. */
   type?: DataType;
   /** Forces an algorithm. The names are not stable. */
   algorithm?: string;
@@ -100,12 +105,15 @@ export interface RootOptions {
 }
 
 export interface CountsOptions {
-  /** The elements in each rank's block. Default: equal blocks. */
+  /**
+   * The elements in each rank's block. In a gather or a scatter, only the root needs them. In an alltoall they are what
+   * this rank sends, and either every rank passes them or none does. Default: equal blocks.
+   */
   counts?: ArrayLike<number | bigint>;
 }
 
 export interface AlltoallOptions extends CallOptions, CountsOptions {
-  /** The elements from each rank. Default: `counts`, which are the elements for each rank. */
+  /** The elements from each rank. In place, they must equal `counts`. Default: `counts`. */
   receiveCounts?: ArrayLike<number | bigint>;
 }
 
@@ -141,7 +149,7 @@ export interface ReceiveResult extends CallResult {
 export interface Plan extends AsyncDisposable {
   /** Runs it on what the buffers hold now. It matches other ranks' calls, planned or not, as any call does. */
   start(options?: { signal?: AbortSignal }): Promise<CallResult>;
-  /** Lets go of its buffers. Leaving the group does so too. */
+  /** Releases the plan's buffers. Leaving the group does so too. */
   free(): Promise<void>;
 }
 

@@ -1,35 +1,38 @@
-// libofframp, for the TypeScript client. The C++ is in client/, and clients/c/embedding.h says more.
+// Types for the libofframp addon, which the TypeScript client uses. The C++ is in client/, and wraps
+// clients/c/embedding.h.
 import type { Call, CallResult, Collective, ErrorCode, Failure } from "../../common/api.js";
 import { asOfframpError, fromFailure, type OfframpError } from "../../common/errors.js";
 import { loadAddon } from "./addons.js";
 
-/** A pointer: it must not be used once it has been disowned or, if it is staging, released. */
+/** A raw pointer. Do not use it after `disown`, or after `release` if it is staging. */
 export type NativeSegment = { readonly __brand: "segment" };
 
-/** `id` is the caller's. */
+/** A finished request, under the id that the caller gave it. */
 export type Collected = { readonly id: number } & (
   | { readonly error: Failure; readonly unfenced: boolean }
   | { readonly result: Omit<CallResult, "data"> }
   | { readonly response: Buffer; readonly descriptor?: number }
 );
 
-/** What these throw is for `errorOf`. */
+/** Wrap a method that can throw in `checked`. */
 export interface NativeClient {
-  /** Readable when `progress` has work. It stays the client's. */
+  /** Readable when `progress` has work. Do not close it. */
   descriptor(): number;
   /** How long `progress` may be put off otherwise. */
   idleMs(): number;
   /** Returns why the session is over, if it is. */
   progress(): Failure | undefined;
-  /** The request that finished first. */
+  /** Takes the oldest finished request. */
   collect(): Collected | undefined;
-  /** The fence. What was pending must still be collected. */
+  /** Fences the DPU and ends the session. Pending requests fail, and must still be collected. */
   end(code: ErrorCode, message: string): void;
 
   nextNumber(): number;
   /** An encoded SessionRequest with no id. False if the session is over. */
   forward(id: number, request: Uint8Array): boolean;
-  /** Keeps the arrays' memory until the call has been collected. If the library refuses it, it has taken its turn. */
+  /**
+   * Holds the arrays' memory until the call has been collected. If it throws, the library has already sent the refusal.
+   */
   start(
     id: number,
     group: number,
@@ -46,24 +49,24 @@ export interface NativeClient {
   adopt(segment: number, pages: ArrayBuffer): NativeSegment;
   /** False while it is in use. */
   disown(adopted: NativeSegment): boolean;
-  /** Both begin a use, which `release` ends. */
+  /** Both take a reference, which `release` drops. */
   use(adopted: NativeSegment): void;
   stage(bytes: number): NativeSegment;
   release(segment: NativeSegment, failed: boolean): void;
   copy(staging: NativeSegment, bytes: Uint8Array, toStaging: boolean): void;
   numberOf(segment: NativeSegment): number;
-  /** Puts one that is in use out of a DPU's reach. */
-  withdraw(segment: NativeSegment, why: ErrorCode): void;
-  /** Unspecified unless it has been. */
-  whyWithdrawn(segment: NativeSegment): ErrorCode;
-  /** Returns whether any was idle. */
+  /** Puts a segment that is in use out of a DPU's reach. */
+  fence(segment: NativeSegment, why: ErrorCode): void;
+  /** Returns UNSPECIFIED if the segment has not been fenced. */
+  whyFenced(segment: NativeSegment): ErrorCode;
+  /** Frees idle staging, and returns whether there was any. */
   trimStaging(): boolean;
 }
 
 interface Library {
   /** Does not wait for the agent. */
   Client: new (socket: string) => NativeClient;
-  /** Without this, `start` must get only arrays that nobody can transfer. */
+  /** Whether `start` can hold an array's memory. If not, pass it only arrays that nobody can transfer. */
   readonly keepsMemory: boolean;
 
   /** Each takes NAME=VALUE entries. The first two give nothing if no launcher has set them. */

@@ -47,8 +47,8 @@ int main(int argc, char** argv) {
   if (size > HEIGHT) return fprintf(stderr, "the plate has only %d rows to share out\n", HEIGHT), 1;
   const int rows = rows_of(rank);
 
-  // Two grids take turns, so a neighbour that is a step ahead never overwrites a halo that is still being read.
-  // In each, rows 0 and `rows + 1` are the halos.
+  // Steps alternate between two grids, so a neighbour that is a step ahead never overwrites a halo that is still being
+  // read. In each, rows 0 and `rows + 1` are the halos.
   row* grids[2];
   for (int grid = 0; grid < 2; grid++) {
     gaspi_pointer_t memory;

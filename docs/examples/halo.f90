@@ -27,7 +27,7 @@ program halo
   if (ranks > height) error stop "the plate has too few rows to share out"
   rows = rows_of(int(rank))
 
-  ! Two grids take turns. In each, rows 0 and rows + 1 are the halos.
+  ! Steps alternate between two grids. In each, rows 0 and rows + 1 are the halos.
   do grid = 0, 1
     call check(gaspi_segment_create(grid, (rows + 2) * row_bytes, GASPI_GROUP_ALL, GASPI_BLOCK, GASPI_MEM_INITIALIZED))
     call point_at(int(grid), now)

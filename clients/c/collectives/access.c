@@ -38,7 +38,7 @@ static offramp_code check_counts(const uint64_t* counts, int32_t size) {
   return OFFRAMP_OK;
 }
 
-// All of it if the counts are wrong, which the agent will say.
+// Returns this rank's block of `all`. If the counts are wrong, returns the whole buffer and lets the agent report them.
 static extent own_block(extent all, const offramp_call* call, const offramp_group* group, size_t width) {
   size_t bytes = all.bytes / group->size, offset = bytes * group->rank;
   if (call->counts) {
@@ -49,8 +49,8 @@ static extent own_block(extent all, const offramp_call* call, const offramp_grou
   return all.bytes > 0 && offset + bytes <= all.bytes ? (extent){all.start + offset, bytes} : all;
 }
 
-offramp_code ofr_read_cargo(const offramp_call* call, const offramp_group* group, cargo* read) {
-  *read = (cargo){.width = 1};
+offramp_code ofr_read_buffers(const offramp_call* call, const offramp_group* group, call_buffers* read) {
+  *read = (call_buffers){.width = 1};
   const collective_traits traits = traits_of(call->collective);
   if (traits.input == RANKS_NONE && traits.result == RANKS_NONE) return OFFRAMP_OK;
   const size_t width = (size_t)call->type < COUNT_OF(TYPE_BYTES) ? TYPE_BYTES[call->type] : 0;
@@ -75,8 +75,8 @@ offramp_code ofr_read_cargo(const offramp_call* call, const offramp_group* group
   if (!in_place && overlap(buffer, into))
     return ofr_invalid("the buffer and into overlap; leave out into to work in place");
 
-  read->carriers[read->carrier_count++] = (carrier){.memory = (char*)buffer.start, .bytes = buffer.bytes};
-  if (!in_place) read->carriers[read->carrier_count++] = (carrier){.memory = (char*)into.start, .bytes = into.bytes};
+  read->bindings[read->binding_count++] = (binding){.memory = (char*)buffer.start, .bytes = buffer.bytes};
+  if (!in_place) read->bindings[read->binding_count++] = (binding){.memory = (char*)into.start, .bytes = into.bytes};
   if (reads) read->reads = buffer;
   if (writes) read->writes = in_place ? buffer : into;
   if (in_place && reads && writes) {
@@ -86,23 +86,23 @@ offramp_code ofr_read_cargo(const offramp_call* call, const offramp_group* group
   return OFFRAMP_OK;
 }
 
-offramp_code ofr_claim(offramp_request* request) {
+offramp_code ofr_track_access(offramp_request* request) {
   offramp_client* client = request->client;
-  const extent reads = request->cargo.reads, writes = request->cargo.writes;
+  const extent reads = request->buffers.reads, writes = request->buffers.writes;
   if (reads.bytes == 0 && writes.bytes == 0) return OFFRAMP_OK;
-  for (const offramp_request* claim = client->claims; claim; claim = claim->next_claim) {
-    const cargo* other = &claim->cargo;
+  for (const offramp_request* pending = client->tracked; pending; pending = pending->next_tracked) {
+    const call_buffers* other = &pending->buffers;
     if (overlap(writes, other->writes) || overlap(writes, other->reads) || overlap(reads, other->writes)) {
       return ofr_invalid("the buffer overlaps one that a pending call uses; wait for that call first");
     }
   }
-  if ((request->next_claim = client->claims)) request->next_claim->claim_link = &request->next_claim;
-  *(request->claim_link = &client->claims) = request;
+  if ((request->next_tracked = client->tracked)) request->next_tracked->tracked_link = &request->next_tracked;
+  *(request->tracked_link = &client->tracked) = request;
   return OFFRAMP_OK;
 }
 
-void ofr_end_claim(offramp_request* request) {
-  if (!request->claim_link) return;
-  if ((*request->claim_link = request->next_claim)) request->next_claim->claim_link = request->claim_link;
-  request->claim_link = NULL;
+void ofr_untrack_access(offramp_request* request) {
+  if (!request->tracked_link) return;
+  if ((*request->tracked_link = request->next_tracked)) request->next_tracked->tracked_link = request->tracked_link;
+  request->tracked_link = NULL;
 }

@@ -3,48 +3,49 @@
 #include "../memory/allocations.h"
 #include "../memory/staging.h"
 
-static offramp_code by_range(carrier* carrier, uint32_t segment, size_t offset) {
-  carrier->operand.which_place = offramp_v1_Operand_range_tag;
-  carrier->operand.place.range = (offramp_v1_Range){segment, offset, carrier->bytes};
+static offramp_code by_range(binding* binding, uint32_t segment, size_t offset) {
+  binding->operand.which_place = offramp_v1_Operand_range_tag;
+  binding->operand.place.range = (offramp_v1_Range){segment, offset, binding->bytes};
   return OFFRAMP_OK;
 }
 
-// `home` is where the address lies, or NULL. Only memory whose life is known stays pinned after the call.
-static offramp_code by_pointer(channel* channel, carrier* carrier, segment* home, const char* address, bool written) {
-  if (home && !home->pin.channel) ofr_pin(channel, (extent){home->address, home->bytes}, true, &home->pin);
-  const bool pinned = home && home->pin.channel == channel;
+// `region` is the allocation or staging segment that holds the address, or NULL. A region stays pinned after the call.
+// Other memory is pinned for this call only, because the program may unmap it afterwards.
+static offramp_code by_pointer(channel* channel, binding* binding, segment* region, const char* address, bool written) {
+  if (region && !region->pin.channel) ofr_pin(channel, (extent){region->address, region->bytes}, true, &region->pin);
+  const bool pinned = region && region->pin.channel == channel;
   const offramp_code code =
-      pinned ? OFFRAMP_OK : ofr_pin(channel, (extent){address, carrier->bytes}, written, &carrier->pin);
-  carrier->operand.which_place = offramp_v1_Operand_pointer_tag;
-  carrier->operand.place.pointer =
-      (offramp_v1_Pointer){pinned ? home->pin.key : carrier->pin.key, (uintptr_t)address, carrier->bytes};
+      pinned ? OFFRAMP_OK : ofr_pin(channel, (extent){address, binding->bytes}, written, &binding->pin);
+  binding->operand.which_place = offramp_v1_Operand_pointer_tag;
+  binding->operand.place.pointer =
+      (offramp_v1_Pointer){pinned ? region->pin.key : binding->pin.key, (uintptr_t)address, binding->bytes};
   return code;
 }
 
-offramp_code ofr_carry(offramp_client* client, channel* channel, carrier* carrier, bool written) {
-  carrier->operand = (offramp_v1_Operand){.which_place = offramp_v1_Operand_zeros_tag, .place.zeros = carrier->bytes};
-  if (carrier->bytes == 0) return OFFRAMP_OK;
-  segment* home = carrier->allocation = ofr_find_allocation(client, carrier->memory, carrier->bytes);
-  if (home) home->users++;
-  if (!channel && home && home->id) return by_range(carrier, home->id, carrier->memory - home->address);
-  if (carrier->bytes <= SMALL_BUFFER_BYTES) return OFFRAMP_OK;
+offramp_code ofr_bind(offramp_client* client, channel* channel, binding* binding, bool written) {
+  binding->operand = (offramp_v1_Operand){.which_place = offramp_v1_Operand_zeros_tag, .place.zeros = binding->bytes};
+  if (binding->bytes == 0) return OFFRAMP_OK;
+  segment* region = binding->allocation = ofr_find_allocation(client, binding->memory, binding->bytes);
+  if (region) region->users++;
+  if (!channel && region && region->id) return by_range(binding, region->id, binding->memory - region->address);
+  if (binding->bytes <= SMALL_BUFFER_BYTES) return OFFRAMP_OK;
   // Some memory cannot be pinned, such as a mapped file's.
   ofr_mute_errors(true);
-  const bool reachable = channel && !by_pointer(channel, carrier, home, carrier->memory, written);
+  const bool reachable = channel && !by_pointer(channel, binding, region, binding->memory, written);
   ofr_mute_errors(false);
   if (reachable) return OFFRAMP_OK;
-  segment* copy = carrier->staging = ofr_take_staging(client, carrier->bytes, !channel);
+  segment* copy = binding->staging = ofr_take_staging(client, binding->bytes, !channel);
   if (!copy) return ofr_last_code();
-  return channel ? by_pointer(channel, carrier, copy, copy->address, true) : by_range(carrier, copy->id, 0);
+  return channel ? by_pointer(channel, binding, copy, copy->address, true) : by_range(binding, copy->id, 0);
 }
 
-segment* ofr_shared_segment(const carrier* carrier) {
-  if (carrier->operand.which_place != offramp_v1_Operand_range_tag) return NULL;
-  return carrier->staging ? carrier->staging : carrier->allocation;
+segment* ofr_shared_segment(const binding* binding) {
+  if (binding->operand.which_place != offramp_v1_Operand_range_tag) return NULL;
+  return binding->staging ? binding->staging : binding->allocation;
 }
 
-void ofr_release(offramp_client* client, carrier* carrier, bool failed) {
-  ofr_unpin(&carrier->pin);
-  if (carrier->allocation) ofr_end_use(client, carrier->allocation);
-  if (carrier->staging) ofr_return_staging(client, carrier->staging, failed);
+void ofr_unbind(offramp_client* client, binding* binding, bool failed) {
+  ofr_unpin(&binding->pin);
+  if (binding->allocation) ofr_end_use(client, binding->allocation);
+  if (binding->staging) ofr_return_staging(client, binding->staging, failed);
 }

@@ -1,11 +1,13 @@
-// How each buffer of a call reaches the engine. A direct rank names a large one by its address. Any other rank names
-// a segment, which is a copy unless the buffer is an allocation. A small buffer travels inside the messages.
+// Binding a buffer chooses how the engine will reach it. A direct rank passes the address of a large buffer. Any other
+// rank passes a range of a shared segment: the buffer's own allocation, or else a staging copy. A small buffer travels
+// inline, inside the request and the response.
 #pragma once
 
 #include "../handles.h"
 
-// Fills in its operand, but for the bytes of one that travels inline. `channel` is NULL for a rank that is not direct.
-offramp_code ofr_carry(offramp_client* client, channel* channel, carrier* carrier, bool written);
-// The segment in which the agent sees it, if it does.
-segment* ofr_shared_segment(const carrier* carrier);
-void ofr_release(offramp_client* client, carrier* carrier, bool failed);
+// Fills in the binding's operand. The caller adds the data of an inline input. `channel` is NULL unless the rank is
+// direct.
+offramp_code ofr_bind(offramp_client* client, channel* channel, binding* binding, bool written);
+// Returns the segment through which the agent sees the buffer, or NULL.
+segment* ofr_shared_segment(const binding* binding);
+void ofr_unbind(offramp_client* client, binding* binding, bool failed);

@@ -3,7 +3,8 @@
 
 #include "../handles.h"
 
-// A collective that this rank cannot make still takes its turn, so that it fails on all, with this thread's error.
+// Reports that this rank cannot start a collective. The refusal takes a sequence number, so the collective fails on
+// every rank with this thread's error.
 offramp_code ofr_refuse(offramp_group* group, int collective, offramp_code code);
-// Does nothing to a request that is no call.
-void ofr_release_cargo(offramp_request* request, bool failed);
+// Does nothing if the request has no buffers.
+void ofr_release_buffers(offramp_request* request, bool failed);

@@ -4,9 +4,9 @@
 #include "../collectives/call.h"
 #include "../direct/direct.h"
 #include "../launcher/launcher.h"
-#include "members.h"
 #include "../session/request.h"
 #include "../session/wait.h"
+#include "members.h"
 
 static bool adopt(offramp_request* request, offramp_v1_SessionResponse* response) {
   offramp_v1_Joined* joined = &response->body.joined;
@@ -35,9 +35,9 @@ void ofr_expect_group(offramp_request* request, uint32_t number) {
   request->number = number;
 }
 
-// `number` points into the message, at the number of the group that it asks for.
-static offramp_code enrol(offramp_client* client, offramp_v1_SessionRequest* message, uint32_t* number,
-                          offramp_request** made) {
+// Sends a request that makes a group. `number` points at the message's field for the new group's number.
+static offramp_code request_group(offramp_client* client, offramp_v1_SessionRequest* message, uint32_t* number,
+                                  offramp_request** made) {
   offramp_request* request = *made = ofr_new_request(client, NULL);
   if (!request) return ofr_last_code();
   ofr_expect_group(request, *number = ++client->last_number);
@@ -76,7 +76,7 @@ offramp_code offramp_join_sized(offramp_client* client, size_t options_bytes, co
   join->placement = (offramp_v1_Placement)options.placement;
   join->reproducible = options.reproducible != 0;
   lock(client);
-  code = enrol(client, message, &join->group, request);
+  code = request_group(client, message, &join->group, request);
   ofr_flush_and_unlock(client);
   return code;
 }
@@ -93,7 +93,7 @@ offramp_code offramp_split(offramp_group* group, int32_t color, int32_t key, int
     ofr_refuse(group, offramp_v1_Collective_COLLECTIVE_SPLIT, code);
   } else {
     split->sequence = group->sequence++;
-    code = enrol(group->client, message, &split->new_group, request);
+    code = request_group(group->client, message, &split->new_group, request);
   }
   ofr_flush_and_unlock(group->client);
   return code;
@@ -119,7 +119,7 @@ offramp_code offramp_create_group(offramp_group* group, const int32_t* ranks, in
   }
   create->ranks = (span){wide, count};
   lock(group->client);
-  if (!code) code = enrol(group->client, message, &create->new_group, request);
+  if (!code) code = request_group(group->client, message, &create->new_group, request);
   ofr_flush_and_unlock(group->client);
   free(wide);
   return code;
@@ -131,7 +131,7 @@ static offramp_code shrink(offramp_group* group, bool allow_minority, int64_t ti
   offramp_code code = ofr_read_timeout(timeout_ms, &message->body.shrink.timeout_ms);
   if (code) return code;
   lock(group->client);
-  code = enrol(group->client, message, &message->body.shrink.new_group, request);
+  code = request_group(group->client, message, &message->body.shrink.new_group, request);
   ofr_flush_and_unlock(group->client);
   return code;
 }
@@ -146,12 +146,12 @@ offramp_code offramp_shrink_allow_minority(offramp_group* group, int64_t timeout
 
 void offramp_abort(offramp_group* group, const char* reason) {
   lock(group->client);
-  keep_in_order(group);
+  route_through_agent(group);
   ofr_tell(group->client, NULL, MESSAGE(abort, .group = group->id, .reason = ofr_short_text(reason)), -1);
   ofr_flush_and_unlock(group->client);
 }
 
-static bool take_back_memory(offramp_request* request, offramp_v1_SessionResponse* response) {
+static bool release_one_sided(offramp_request* request, offramp_v1_SessionResponse* response) {
   offramp_group* group = request->group;
   if (group->one_sided) group->end_one_sided(group, response->unfenced ? request->failure.code : OFFRAMP_OK);
   return true;
@@ -160,11 +160,11 @@ static bool take_back_memory(offramp_request* request, offramp_v1_SessionRespons
 void ofr_leave(offramp_group* group) {
   if (group->left) return;
   group->left = true;
-  keep_in_order(group);
+  route_through_agent(group);
   offramp_request* request = group->client->ended.code ? NULL : ofr_new_request(group->client, group);
   if (!request) return;
   request->detached = true;
-  request->answered = take_back_memory;
+  request->answered = release_one_sided;
   ofr_ask(request, NULL, MESSAGE(leave, .group = group->id));
 }
 

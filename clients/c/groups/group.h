@@ -1,10 +1,11 @@
-// Making groups, and ending them.
+// Joining, splitting, shrinking, aborting and leaving groups.
 #pragma once
 
 #include "../handles.h"
 
-// Makes it a request for the group of that number, which its result will hold.
+// Sets up the request so that its result holds the new group with this number.
 void ofr_expect_group(offramp_request* request, uint32_t number);
-// For an abort or a leave. A later call must fail, and could overtake it on a direct lane.
-static inline void keep_in_order(offramp_group* group) { group->channel = NULL; }
+// Aborts and leaves go through the agent. Later calls must take the same path, because a direct call could overtake
+// them and succeed.
+static inline void route_through_agent(offramp_group* group) { group->channel = NULL; }
 void ofr_leave(offramp_group* group);

@@ -9,7 +9,7 @@ offramp_group* ofr_new_group(offramp_client* client, uint32_t id, offramp_v1_Joi
   *group = (offramp_group){.client = client,
                            .next = client->groups,
                            .link = &client->groups,
-                           .holders = 1,
+                           .references = 1,
                            .id = id,
                            .rank = joined->rank,
                            .size = indexes.size > 0 ? indexes.size / sizeof(uint16_t) : joined->members_count,
@@ -26,7 +26,7 @@ offramp_group* ofr_new_group(offramp_client* client, uint32_t id, offramp_v1_Joi
 }
 
 void ofr_drop_group(offramp_group* group) {
-  if (--group->holders > 0) return;
+  if (--group->references > 0) return;
   if ((*group->link = group->next)) group->next->link = group->link;
   for (size_t at = 0; at < group->member_count; at++) free(group->members[at].node);
   free(group->members);

@@ -13,7 +13,7 @@
 
 enum { MAX_ANCESTORS = 64 };
 
-// Returns the length of what it read, which it ends with a zero.
+// Reads a file of /proc as a string, and returns its length.
 static size_t read_proc(int pid, const char* file, char* text, size_t room) {
   char path[64];
   snprintf(path, sizeof path, "/proc/%d/%s", pid, file);

@@ -3,5 +3,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-// False if no proxy can be seen. `run` is empty then, or if the proxy has other arguments than MPICH's.
+// Returns false if no ancestor is Hydra's proxy. `run` is then empty, as it is if the proxy's arguments are not
+// MPICH's.
 bool ofr_read_hydra_run(char* run, size_t room);

@@ -1,4 +1,4 @@
-// What a process can learn of itself from the program that started it.
+// Reads the rank, size, job and rendezvous from the launcher's environment variables.
 #include "launcher.h"
 
 #include <ctype.h>
@@ -108,7 +108,8 @@ static void append(const launcher* it, value part, char* job, size_t room) {
   snprintf(job + used, room - used, "%s%c%.*s", used ? "" : it->name, used ? '.' : ':', part.length, part.text);
 }
 
-// Runs with torchrun's default id differ in their store, whose port may be in use on another machine too.
+// Runs with torchrun's default id differ only in the address of their store. The port is in the job already, but
+// another machine may use the same port, so add the store's host.
 static void append_store_host(const char* rendezvous, char* job, size_t room) {
   const value master = value_of("MASTER_ADDR");
   if (!equal(value_of("TORCHELASTIC_RUN_ID"), text_of("none"))) return;
@@ -122,7 +123,8 @@ offramp_code ofr_read_job(const char* rendezvous, char* job, size_t room) {
   const launcher* innermost = NULL;
   bool hidden = false;
   *job = '\0';
-  // A script that copies its launcher's rank and size names no run. Then the outer launcher of that size does.
+  // A wrapper script may copy its launcher's rank and size, but set no run id. The job then comes from an outer
+  // launcher with the same size.
   for (const launcher* it = LAUNCHERS; it < LAUNCHERS_END; it++) {
     // With -pmi-port, Hydra gives no rank or size.
     if (!gives_rank(it) && !(it == PMI && is_set("PMI_PORT") && is_set("PMI_ID"))) continue;
@@ -146,7 +148,7 @@ offramp_code ofr_read_job(const char* rendezvous, char* job, size_t room) {
       "pass job, or set PMI_JOBID to a value that only this run has");
 }
 
-// Of a Slurm host list: "r[1-2]n[08-11],m5" starts with r1n08.
+// Reads the first node of a Slurm host list: "r[1-2]n[08-11],m5" gives r1n08.
 static void read_first_node(const char* list, char* node, size_t room) {
   size_t used = 0;
   bool bracketed = false, skipping = false;

@@ -2,7 +2,8 @@
 
 #include "../offramp.h"
 
-// Has this thread read those NAME=VALUE entries, which end with NULL, in place of the process's. NULL undoes it.
+// Makes this thread read variables from a NULL-terminated list of NAME=VALUE entries. NULL restores the process's
+// environment.
 void ofr_use_environment(const char* const* environment);
 
 bool ofr_is_launched(void);

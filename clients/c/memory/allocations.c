@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "../session/request.h"
-#include "staging.h"
 #include "../session/wait.h"
+#include "staging.h"
 
 // How many allocations start at or before that address.
 static size_t count_up_to(const offramp_client* client, const void* memory) {
@@ -40,7 +40,7 @@ bool offramp_is_shared(offramp_client* client, const void* memory, size_t bytes)
 static offramp_code add(offramp_client* client, segment* made) {
   segment** all = realloc(client->allocations, (client->allocation_count + 1) * sizeof *all);
   if (!all) {
-    ofr_give_back(client, made);
+    ofr_unshare(client, made);
     ofr_unmap(made);
     return ofr_no_memory();
   }
@@ -92,7 +92,7 @@ static bool is_every_rank_direct(const offramp_client* client) {
   return true;
 }
 
-// Private memory serves a direct rank as well as a segment does, and costs a fork nothing.
+// A direct rank can use private memory as well as a shared segment, and a fork need not copy private memory.
 static offramp_code allocate(offramp_request* request, bool one_sided) {
   ofr_clear_failure(&request->failure);
   request->answered = take_token;
@@ -121,7 +121,7 @@ offramp_code ofr_allocate(offramp_client* client, size_t bytes, bool one_sided, 
   return code;
 }
 
-static offramp_code hand_out(offramp_client* client, size_t bytes, bool one_sided, void** memory) {
+static offramp_code allocate_for_caller(offramp_client* client, size_t bytes, bool one_sided, void** memory) {
   segment* made;
   lock(client);
   const offramp_code code = ofr_allocate(client, bytes, one_sided, &made);
@@ -131,11 +131,11 @@ static offramp_code hand_out(offramp_client* client, size_t bytes, bool one_side
 }
 
 offramp_code offramp_allocate(offramp_client* client, size_t bytes, void** memory) {
-  return hand_out(client, bytes, false, memory);
+  return allocate_for_caller(client, bytes, false, memory);
 }
 
 offramp_code offramp_allocate_shared(offramp_client* client, size_t bytes, void** memory) {
-  return hand_out(client, bytes, true, memory);
+  return allocate_for_caller(client, bytes, true, memory);
 }
 
 static offramp_code add_registered(offramp_client* client, extent memory) {
@@ -164,16 +164,16 @@ static void release(offramp_client* client, segment* allocation) {
   const size_t count = count_up_to(client, allocation->address);
   segment** all = client->allocations;
   memmove(all + count - 1, all + count, (client->allocation_count-- - count) * sizeof *all);
-  ofr_give_back(client, allocation);
+  ofr_unshare(client, allocation);
   ofr_unmap(allocation);
 }
 
 void ofr_end_use(offramp_client* client, segment* allocation) {
   if (--allocation->users > 0) return;
-  if (allocation->unwanted)
+  if (allocation->free_when_unused)
     release(client, allocation);
   else if (allocation->fenced)
-    ofr_give_back(client, allocation);
+    ofr_unshare(client, allocation);
 }
 
 static offramp_code forget(offramp_client* client, void* memory, bool registered, bool when_unused) {
@@ -189,7 +189,7 @@ static offramp_code forget(offramp_client* client, void* memory, bool registered
   } else if (found->users == 0) {
     release(client, found);
   } else if (when_unused) {
-    found->unwanted = true;
+    found->free_when_unused = true;
   } else {
     code = ofr_fail(OFFRAMP_FAILED_PRECONDITION, "a request uses the memory; wait for it first%s",
                     found->one_sided ? ", or delete the segment over it" : "");

@@ -3,9 +3,9 @@
 
 #include "../handles.h"
 
-// The one that has all those bytes, unless it has been fenced; else NULL.
+// Returns the unfenced allocation that holds all of these bytes, or NULL.
 segment* ofr_find_allocation(const offramp_client* client, const void* memory, size_t bytes);
-// It may let go of the lock. `one_sided`: as offramp_allocate_shared.
+// May release the lock. With `one_sided`, it allocates as offramp_allocate_shared does.
 offramp_code ofr_allocate(offramp_client* client, size_t bytes, bool one_sided, segment** made);
-// For one of its `users`. That may free it.
+// Drops one of the allocation's `users`, which may free it.
 void ofr_end_use(offramp_client* client, segment* allocation);

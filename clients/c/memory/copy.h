@@ -8,7 +8,8 @@
 #include <emmintrin.h>
 #endif
 
-// More than a core's cache holds. libc makes the same choice only far above this, by the shared cache.
+// A copy of this size exceeds a core's cache, so it uses non-temporal stores. libc's own threshold follows the shared
+// cache, and is much higher.
 #define UNCACHED_BYTES (4 << 20)
 #define LINE_BYTES 64
 // The processor's own prefetching stops at the end of each page.
@@ -21,7 +22,8 @@ static inline void ofr_copy(char* to, const char* from, size_t bytes) {
     memcpy(to, from, done = -(uintptr_t)to % LINE_BYTES);
     for (; done + PREFETCH_BYTES < bytes; done += LINE_BYTES) {
       _mm_prefetch(from + done + PREFETCH_BYTES, _MM_HINT_T1);
-      // The whole line first: a load that follows a store to the same offset in another page can take 20 times as long.
+      // Load the whole line first. A load that follows a store to the same offset in another page can take 20 times as
+      // long.
       const __m128i* const in = (const __m128i*)(from + done);
       const __m128i line[] = {_mm_loadu_si128(in), _mm_loadu_si128(in + 1), _mm_loadu_si128(in + 2),
                               _mm_loadu_si128(in + 3)};

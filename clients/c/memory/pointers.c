@@ -15,7 +15,7 @@
 #define VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(start, bytes) ((void)(start), (void)(bytes))
 #endif
 
-// Has the kernel read the word, or atomically add 0 to it. That fails where the processor would raise a signal.
+// Uses futex to read the word, or to add 0 to it atomically. A bad address then gives EFAULT instead of a signal.
 static bool is_accessible(uintptr_t address, bool writes) {
   static uint32_t unused;
   const uintptr_t word = address & ~(uintptr_t)3;

@@ -1,4 +1,4 @@
-// The caller's own memory.
+// Checks on the caller's pointers.
 #pragma once
 
 #include "../offramp.h"
@@ -13,8 +13,8 @@ static inline bool overlap(extent a, extent b) {
   return a.bytes > 0 && b.bytes > 0 && first < second + b.bytes && second < first + a.bytes;
 }
 
-// Fails unless all of it is mapped, and its first and last pages allow the access. Its cost does not depend on the
-// length, and it changes no byte.
+// Fails unless the whole range is mapped, and its first and last pages allow the access. The cost does not depend on
+// the length, and no byte changes.
 offramp_code ofr_check_pointer(extent memory, bool writes);
-// For bytes that a DPU has written, which Valgrind cannot see.
+// Tells Valgrind that a DPU has written these bytes.
 void ofr_mark_written(extent memory);

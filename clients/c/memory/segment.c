@@ -9,7 +9,7 @@
 // An empty allocation still has an address of its own.
 static size_t mapped_bytes(size_t bytes) { return bytes > 0 ? bytes : 1; }
 
-// A DPU reaches huge pages faster, and they need an address that fits them. NULL if it cannot.
+// Aligns large mappings for huge pages, which a DPU accesses faster. Returns NULL on failure.
 static char* map_pages(size_t bytes) {
   const size_t page = getpagesize(), length = (mapped_bytes(bytes) + page - 1) / page * page;
   const size_t slack = bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0;
@@ -76,7 +76,7 @@ void ofr_use_snapshot(segment* segment, bool in_child) {
     if (segment->snapshot) munmap(segment->snapshot, mapped_bytes(segment->bytes));
     return;
   }
-  // With no memory for a copy, the child at least cannot change its parent's.
+  // If there is no memory for a copy, make the pages read-only, so that the child cannot change the parent's data.
   if (!replace(segment, segment->snapshot)) mprotect(segment->address, mapped_bytes(segment->bytes), PROT_READ);
   segment->id = 0;
 }

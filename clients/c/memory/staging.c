@@ -8,10 +8,10 @@
 #include "../session/request.h"
 
 #define MAX_IDLE_BYTES ((size_t)1 << 30)
-// A size that has grown will grow again. The room for that counts against the user's limit, so it is bounded.
+// A buffer that has grown is likely to grow again. The headroom counts against the user's limit, so it is bounded.
 #define MAX_HEADROOM_BYTES ((size_t)64 << 20)
 
-void ofr_give_back(offramp_client* client, segment* segment) {
+void ofr_unshare(offramp_client* client, segment* segment) {
   if (segment->id) ofr_tell(client, NULL, MESSAGE(free, .segment = segment->id), -1);
   segment->id = 0;
 }
@@ -24,7 +24,7 @@ static segment* take_idle(offramp_client* client, size_t at) {
 }
 
 static void discard(offramp_client* client, segment* segment) {
-  ofr_give_back(client, segment);
+  ofr_unshare(client, segment);
   ofr_unmap(segment);
 }
 
@@ -45,8 +45,8 @@ static segment* make_shared(offramp_client* client, size_t bytes) {
   return made;
 }
 
-// Takes the smallest that fits. If none does, a new one replaces the largest, so there are never more of them than have
-// been in use at once.
+// Takes the smallest idle segment that fits. If none fits, a new segment replaces the largest, so the client never
+// keeps more segments than it has used at once.
 segment* ofr_take_staging(offramp_client* client, size_t bytes, bool shared) {
   const size_t none = client->idle_count;
   size_t fitting = none, outgrown = none;
@@ -67,13 +67,13 @@ segment* ofr_take_staging(offramp_client* client, size_t bytes, bool shared) {
 }
 
 void ofr_return_staging(offramp_client* client, segment* staging, bool failed) {
-  // After a failure, the agent may have refused the segment itself, and the idle ones may be why.
+  // The call may have failed because the user's memory limit was reached, and idle segments count against that limit.
   if (failed) ofr_drop_idle(client);
   if (failed || client->ended.code) {
     discard(client, staging);
     return;
   }
-  // The last is kept whatever its size.
+  // Evict the oldest segments to make room. The newest is kept whatever its size.
   while (client->idle_count == MAX_IDLE_SEGMENTS ||
          (client->idle_count > 0 && client->idle_bytes + staging->bytes > MAX_IDLE_BYTES)) {
     discard(client, take_idle(client, 0));

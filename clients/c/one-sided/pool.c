@@ -1,13 +1,13 @@
-// The pool's named segments, with no group.
+// The offramp_pool_* functions, which need no group.
 #include <inttypes.h>
 #include <pb_decode.h>
 #include <pb_encode.h>
 
 #include "../arguments.h"
-#include "offramp/v1/pool.pb.h"
 #include "../session/request.h"
-#include "through.h"
 #include "../session/wait.h"
+#include "offramp/v1/pool.pb.h"
+#include "staged-copy.h"
 
 // The fields of SegmentsListResponse. It is read here, as nanopb's lists are too short for several full pools.
 enum { POOLS_TAG = 1, SEGMENTS_TAG };
@@ -49,7 +49,7 @@ static bool read_segment(pb_istream_t* stream, offramp_named_segment* into, char
   return true;
 }
 
-// With no room for `text`, it only counts.
+// If `text` is NULL, this only counts the entries.
 static bool read_listing(span encoded, offramp_pool_listing* into, char* text) {
   pb_istream_t stream = pb_istream_from_buffer(encoded.data, encoded.size);
   pb_wire_type_t type;
@@ -68,7 +68,7 @@ static bool read_listing(span encoded, offramp_pool_listing* into, char* text) {
   return over;
 }
 
-// One block holds it all. The text is no longer than the message, but for the NUL that ends each string.
+// The listing is one malloc block. Its strings take at most the message's length, plus a NUL for each.
 static bool take_listing(offramp_request* request, offramp_v1_SessionResponse* response) {
   if (request->failure.code) return true;
   const span encoded = response->body.pool;
@@ -90,7 +90,7 @@ static bool take_listing(offramp_request* request, offramp_v1_SessionResponse* r
   return true;
 }
 
-// NULL, with this thread's error set, if the session is over.
+// If the session has ended, returns NULL and sets this thread's error.
 static offramp_request* start(offramp_client* client, const offramp_v1_PoolCall* call) {
   uint8_t bytes[3 * MAX_TEXT_BYTES];
   pb_ostream_t stream = pb_ostream_from_buffer(bytes, sizeof bytes);
@@ -100,7 +100,7 @@ static offramp_request* start(offramp_client* client, const offramp_v1_PoolCall*
   return request;
 }
 
-// `listing` is NULL if the answer is of no use.
+// Pass NULL as `listing` to discard the response.
 static offramp_code ask(offramp_client* client, const offramp_v1_PoolCall* call, offramp_pool_listing** listing) {
   offramp_request* request = start(client, call);
   if (!request) return ofr_last_code();
@@ -141,13 +141,14 @@ typedef struct {
   uint32_t number;
 } pool_copy;
 
-static offramp_code move_part(void* subject, offramp_v1_Extent part, uint64_t position) {
+static offramp_code move_part(void* context, offramp_v1_Extent part, uint64_t position) {
   (void)position;
-  const pool_copy* copy = subject;
+  const pool_copy* copy = context;
   return ask(copy->client, CALL(copy->number, move, {part.segment, part.offset, part.length}), NULL);
 }
 
-// It waits even after a failure, so that the caller finds the space free. The first failure is the one reported.
+// Commits the copy, or abandons it after a failure. It waits in both cases, so that abandoned space is free on return.
+// The first failure is the one reported.
 static offramp_code end(const pool_copy* copy, offramp_code code) {
   if (!code) return ask(copy->client, CALL(copy->number, commit, true), NULL);
   offramp_request* request = copy->client->ended.code ? NULL : start(copy->client, CALL(copy->number, commit, false));
@@ -165,7 +166,7 @@ offramp_code offramp_pool_put(offramp_client* client, const char* dpu, const cha
   pool_copy copy = {client, ++client->last_number};
   if (!code && !(code = ofr_check_offset(0, bytes)) &&
       !(code = ask(client, CALL(copy.number, begin, {true, key, true, bytes}), NULL))) {
-    code = end(&copy, ofr_copy_through(client, (extent){from, bytes}, false, move_part, &copy));
+    code = end(&copy, ofr_staged_copy(client, (extent){from, bytes}, false, move_part, &copy));
   }
   ofr_flush_and_unlock(client);
   return code;
@@ -178,7 +179,7 @@ static offramp_code fill(pool_copy* copy, const offramp_pool_listing* found, ext
   if (length > room.bytes) {
     return ofr_invalid("the segment has %" PRIu64 " bytes, and there is room for only %zu", length, room.bytes);
   }
-  return ofr_copy_through(copy->client, (extent){room.start, length}, true, move_part, copy);
+  return ofr_staged_copy(copy->client, (extent){room.start, length}, true, move_part, copy);
 }
 
 offramp_code offramp_pool_get(offramp_client* client, const char* dpu, const char* name, void* into, size_t room,

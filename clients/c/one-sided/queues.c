@@ -11,7 +11,7 @@ static post_queue* queue_of(const offramp_request* request) {
   return &request->group->one_sided->queues[request->number];
 }
 
-// The request covers all that has been posted so far.
+// Makes the request cover every entry posted so far.
 static void cover(offramp_request* request, uint32_t queue) {
   request->number = queue;
   request->one_sided.serial = queue_of(request)->posted;
@@ -39,7 +39,8 @@ static offramp_code read_notification(const offramp_notification* given, offramp
   return OFFRAMP_OK;
 }
 
-// Whatever the agent would refuse is refused here, as a notification might be posted behind it.
+// Checks everything that the agent would check. If the agent refused a post, a later notification could announce data
+// that never arrived.
 static offramp_code post(offramp_group* group, bool read, uint32_t number, int32_t rank, const offramp_piece* given,
                          size_t count, const offramp_notification* notification) {
   if (count > OFFRAMP_MAX_PIECES) {
@@ -82,18 +83,18 @@ static offramp_code post(offramp_group* group, bool read, uint32_t number, int32
 offramp_code offramp_write(offramp_group* group, uint32_t queue, int32_t rank, const offramp_piece* pieces,
                            size_t count, const offramp_notification* notification) {
   const offramp_code code = enter_queue(group, queue);
-  return ofr_conclude(group, code ? code : post(group, false, queue, rank, pieces, count, notification), NULL, NULL);
+  return ofr_exit(group, code ? code : post(group, false, queue, rank, pieces, count, notification), NULL, NULL);
 }
 
 offramp_code offramp_read(offramp_group* group, uint32_t queue, int32_t rank, const offramp_piece* pieces, size_t count,
                           const offramp_notification* notification) {
   const offramp_code code = enter_queue(group, queue);
-  return ofr_conclude(group, code ? code : post(group, true, queue, rank, pieces, count, notification), NULL, NULL);
+  return ofr_exit(group, code ? code : post(group, true, queue, rank, pieces, count, notification), NULL, NULL);
 }
 
 static bool settle(offramp_request* request, offramp_v1_SessionResponse* response) {
   post_queue* queue = queue_of(request);
-  // Their memory is about to leave the list of what a fence withdraws.
+  // Fence now, because a later fence would no longer find the memory of these entries.
   if (response->unfenced) request->fence(request);
   ofr_free_entries(request->client, queue, request->one_sided.serial);
   if (queue->last_refused <= request->one_sided.serial) ofr_clear_failure(&queue->refusal);
@@ -112,7 +113,7 @@ static bool take_outcome(offramp_request* request, offramp_v1_SessionResponse* r
     ofr_set_failure(&request->failure, queue->refusal.code, queue->refusal.message);
   }
   for (uint64_t entry = queue->freed; entry < end; entry++) {
-    ofr_check_kept(request, queue->allocations[entry % OFFRAMP_QUEUE_ENTRIES]);
+    ofr_check_not_fenced(request, queue->allocations[entry % OFFRAMP_QUEUE_ENTRIES]);
   }
   return settle(request, response);
 }
@@ -126,14 +127,14 @@ offramp_code offramp_queue_wait(offramp_group* group, uint32_t queue, int64_t ti
       !(code = ofr_start_op(group, op, take_outcome, &started))) {
     cover(started, queue);
   }
-  return ofr_conclude(group, code, started, request);
+  return ofr_exit(group, code, started, request);
 }
 
 offramp_code offramp_queue_purge(offramp_group* group, uint32_t queue) {
   offramp_request* started = NULL;
   offramp_code code = enter_queue(group, queue);
   if (!code && !(code = ofr_start_op(group, OP(purge_queue, queue), take_purge, &started))) cover(started, queue);
-  return ofr_conclude(group, code, started, NULL);
+  return ofr_exit(group, code, started, NULL);
 }
 
 int32_t offramp_queue_size(offramp_group* group, uint32_t number) {

@@ -1,9 +1,9 @@
 // A rank's own segments: making them, copying to and from them, and deleting them.
-#include "../memory/allocations.h"
 #include "../arguments.h"
-#include "through.h"
+#include "../memory/allocations.h"
+#include "staged-copy.h"
 
-// Lends it the memory, which is made here unless the options bring it.
+// Fills in where the segment lives. Host memory is allocated here unless the options supply it.
 static offramp_code read_place(offramp_group* group, const offramp_segment_options* options, offramp_v1_AddSegment* add,
                                segment** allocation) {
   const bool on_dpu = options->side == OFFRAMP_SIDE_DPU || options->name;
@@ -38,7 +38,7 @@ static offramp_code find_unused(offramp_group* group, own_segment** found) {
 
 static void forget(offramp_client* client, own_segment* own) {
   if (own->allocation) {
-    own->allocation->unwanted |= own->owns_allocation;
+    own->allocation->free_when_unused |= own->owns_allocation;
     ofr_end_use(client, own->allocation);
   }
   *own = (own_segment){0};
@@ -69,7 +69,7 @@ static void refuse(offramp_group* group, uint32_t id, offramp_code code, const c
 void offramp_segment_refuse(offramp_group* group, uint32_t id, offramp_code code, const char* message) {
   if (!ofr_enter(group))
     refuse(group, id, code > OFFRAMP_OK && code <= OFFRAMP_INTERNAL ? code : OFFRAMP_INTERNAL, message);
-  ofr_conclude(group, OFFRAMP_OK, NULL, NULL);
+  ofr_exit(group, OFFRAMP_OK, NULL, NULL);
 }
 
 static bool take_length(offramp_request* request, offramp_v1_SessionResponse* response) {
@@ -98,7 +98,7 @@ static offramp_code add(offramp_group* group, uint32_t id, size_t options_bytes,
   }
   if (code || (code = find_unused(group, made)) || (code = ofr_start_op(group, op, take_length, &request))) {
     forget(group->client, &adding);
-    // Or the other ranks would wait for this one.
+    // Without a refusal, the other ranks would wait for this one.
     if (collective) refuse(group, id, code, offramp_error_message());
     return code;
   }
@@ -120,15 +120,16 @@ offramp_code offramp_segment_allocate_sized(offramp_group* group, uint32_t id, s
   own_segment* own;
   offramp_code code = ofr_enter(group);
   if (!code && !(code = add(group, id, options_bytes, options, false, &own)) && info) *info = own->info;
-  return ofr_conclude(group, code, NULL, NULL);
+  return ofr_exit(group, code, NULL, NULL);
 }
 
-// But for the user's limit on calls, a drop fails only if the segment has gone already, with its engine.
+// A drop can be refused by the user's limit on calls. Any other failure means that the segment has already gone with
+// its engine.
 static bool take_drop(offramp_request* request, offramp_v1_SessionResponse* response) {
   own_segment* own = segment_of(request);
   const bool refused = response->which_body == offramp_v1_SessionResponse_error_tag &&
                        request->failure.code == OFFRAMP_RESOURCE_EXHAUSTED;
-  // Its memory is about to leave the list of what a fence withdraws.
+  // Fence now, because a later fence would no longer find this segment's memory.
   if (response->unfenced) request->fence(request);
   if (own && refused) own->stage = MADE;
   if (own && !refused) forget(request->client, own);
@@ -147,7 +148,8 @@ static bool take_creation(offramp_request* request, offramp_v1_SessionResponse* 
   return false;
 }
 
-// Only now, so that a repeat never adds the segment again unless the caller has heard of success.
+// The segment becomes MADE only when the caller learns of the success. Until then a repeat must wait, and not add the
+// segment again.
 static void finish_creation(offramp_request* request) {
   own_segment* own = segment_of(request);
   if (request->failure.code) return;
@@ -179,7 +181,7 @@ offramp_code offramp_segment_create_sized(offramp_group* group, uint32_t id, siz
     started->finish = finish_creation;
     started->one_sided.outputs[0] = info;
   }
-  return ofr_conclude(group, code, started, request);
+  return ofr_exit(group, code, started, request);
 }
 
 offramp_code offramp_segment_delete(offramp_group* group, uint32_t id) {
@@ -193,27 +195,27 @@ offramp_code offramp_segment_delete(offramp_group* group, uint32_t id) {
     code = ofr_finish_op(request, gone);
     if (gone[0]) code = OFFRAMP_OK;
   }
-  return ofr_conclude(group, code, NULL, NULL);
+  return ofr_exit(group, code, NULL, NULL);
 }
 
 offramp_code offramp_segment_describe(offramp_group* group, uint32_t id, offramp_segment_info* info) {
   own_segment* own;
   offramp_code code = ofr_enter(group);
   if (!code && !(code = ofr_find_segment(group, id, &own)) && info) *info = own->info;
-  return ofr_conclude(group, code, NULL, NULL);
+  return ofr_exit(group, code, NULL, NULL);
 }
 
 offramp_code offramp_segment_register(offramp_group* group, uint32_t id, int32_t rank) {
   offramp_code code = ofr_enter(group);
   if (!code && !(code = ofr_check_rank(group, rank)))
     code = ofr_run_op(group, OP(register_segment, id, rank), NULL, NULL);
-  return ofr_conclude(group, code, NULL, NULL);
+  return ofr_exit(group, code, NULL, NULL);
 }
 
 offramp_code offramp_segment_flush(offramp_group* group, uint32_t id) {
   offramp_code code = ofr_enter(group);
   if (!code) code = ofr_run_op(group, OP(flush_segment, id), NULL, NULL);
-  return ofr_conclude(group, code, NULL, NULL);
+  return ofr_exit(group, code, NULL, NULL);
 }
 
 typedef struct {
@@ -223,8 +225,8 @@ typedef struct {
   bool read;
 } own_copy;
 
-static offramp_code move_part(void* subject, offramp_v1_Extent part, uint64_t position) {
-  const own_copy* copy = subject;
+static offramp_code move_part(void* context, offramp_v1_Extent part, uint64_t position) {
+  const own_copy* copy = context;
   offramp_v1_Piece piece = {true, {offramp_v1_LocalExtent_memory_tag, {part}}, copy->segment, copy->offset + position};
   offramp_v1_OneSided* op =
       OP(transfer, .rank = copy->group->rank, .read = copy->read, .pieces_count = 1, .pieces = &piece);
@@ -234,9 +236,9 @@ static offramp_code move_part(void* subject, offramp_v1_Extent part, uint64_t po
 static offramp_code copy_own(own_copy copy, extent memory) {
   offramp_code code = ofr_enter(copy.group);
   if (!code && !(code = ofr_check_bytes(copy.group, copy.segment, copy.offset, memory.bytes))) {
-    code = ofr_copy_through(copy.group->client, memory, copy.read, move_part, &copy);
+    code = ofr_staged_copy(copy.group->client, memory, copy.read, move_part, &copy);
   }
-  return ofr_conclude(copy.group, code, NULL, NULL);
+  return ofr_exit(copy.group, code, NULL, NULL);
 }
 
 offramp_code offramp_segment_put(offramp_group* group, uint32_t id, uint64_t offset, const void* from, size_t bytes) {

@@ -4,17 +4,17 @@
 #include <pb_decode.h>
 #include <pb_encode.h>
 
-#include "../memory/allocations.h"
 #include "../arguments.h"
 #include "../groups/members.h"
+#include "../memory/allocations.h"
 #include "../session/request.h"
 #include "../session/wait.h"
 
 // A piece takes less than 64 bytes, and no other request is longer than a full list.
 #define MAX_OP_BYTES (64 * OFFRAMP_MAX_PIECES)
-#define WITHDRAWN "the memory was withdrawn from a DPU that could not be stopped"
+#define FENCED_MESSAGE "the memory was fenced off from a DPU that could not be stopped"
 
-// Other ranks' writes come unasked, so a DPU that cannot be stopped may reach anything that was lent.
+// Other ranks can write at any time, so a DPU that cannot be stopped may access any segment or posted buffer.
 static bool fence_all(struct one_sided* state, offramp_code why) {
   bool fenced = true;
   for (size_t at = 0; at < OFFRAMP_MAX_SEGMENTS; at++) {
@@ -30,11 +30,11 @@ static bool fence_all(struct one_sided* state, offramp_code why) {
 }
 
 static void fence(offramp_request* request) {
-  segment* own = request->cargo.carriers[0].allocation;
+  segment* own = request->buffers.bindings[0].allocation;
   const bool fenced = fence_all(request->group->one_sided, request->failure.code);
   if ((!own || ofr_fence(own, request->failure.code)) && fenced) return;
   ofr_set_failure(&request->failure, OFFRAMP_UNAVAILABLE,
-                  "an agent was lost; do not reuse the segments' memory, as there is none to withdraw it to");
+                  "an agent was lost; do not reuse the segments' memory, as there is not enough memory to fence it");
 }
 
 void ofr_free_entries(offramp_client* client, post_queue* queue, uint64_t end) {
@@ -65,15 +65,14 @@ offramp_code ofr_check_member(const offramp_group* group) {
 offramp_code ofr_enter(offramp_group* group) {
   lock(group->client);
   // Another thread may leave while this one sleeps.
-  group->holders++;
+  group->references++;
   const offramp_code code = ofr_check_member(group);
   if (code || group->one_sided) return code;
   group->end_one_sided = end;
   return (group->one_sided = calloc(1, sizeof *group->one_sided)) ? OFFRAMP_OK : ofr_no_memory();
 }
 
-offramp_code ofr_conclude(offramp_group* group, offramp_code code, offramp_request* started,
-                          offramp_request** request) {
+offramp_code ofr_exit(offramp_group* group, offramp_code code, offramp_request* started, offramp_request** request) {
   offramp_client* client = group->client;
   if (request)
     *request = started;
@@ -88,7 +87,7 @@ void ofr_ask_op(offramp_request* request, offramp_v1_OneSided* op) {
   uint8_t bytes[MAX_OP_BYTES];
   pb_ostream_t stream = pb_ostream_from_buffer(bytes, sizeof bytes);
   op->group = request->group->id;
-  // The agent refuses an empty one.
+  // If encoding fails, send an empty message, which the agent refuses.
   const size_t size = pb_encode(&stream, offramp_v1_OneSided_fields, op) ? stream.bytes_written : 0;
   ofr_ask(request, NULL, MESSAGE(one_sided, bytes, size));
 }
@@ -129,7 +128,8 @@ offramp_v1_OneSidedResult ofr_result_of(offramp_request* request, const offramp_
   return result;
 }
 
-// The last is the user's limit on calls: memory that cannot be pinned names its rank.
+// RESOURCE_EXHAUSTED with no rank comes from the user's limit on calls. With a rank, it means that memory could not be
+// pinned.
 bool ofr_is_repeatable(const failure* failure) {
   return failure->code == OFFRAMP_TIMED_OUT || failure->code == OFFRAMP_CANCELLED ||
          (failure->code == OFFRAMP_RESOURCE_EXHAUSTED && failure->rank_count == 0);
@@ -168,7 +168,7 @@ offramp_code ofr_check_bytes(offramp_group* group, uint32_t id, uint64_t offset,
   own_segment* own;
   const offramp_code code = ofr_find_segment(group, id, &own);
   if (code) return code;
-  if (own->allocation && own->allocation->fenced) return ofr_fail(own->allocation->fenced, WITHDRAWN);
+  if (own->allocation && own->allocation->fenced) return ofr_fail(own->allocation->fenced, FENCED_MESSAGE);
   if (offset <= own->info.bytes && bytes <= own->info.bytes - offset) return OFFRAMP_OK;
   return ofr_invalid("%" PRIu64 " bytes at offset %" PRIu64 " are out of range: segment %u has %" PRIu64, bytes, offset,
                      id, own->info.bytes);
@@ -177,7 +177,8 @@ offramp_code ofr_check_bytes(offramp_group* group, uint32_t id, uint64_t offset,
 offramp_code ofr_find_shared(offramp_client* client, const void* memory, uint64_t bytes, offramp_v1_Extent* where,
                              segment** allocation) {
   segment* found = ofr_find_allocation(client, memory, bytes);
-  // Even where offramp_allocate gave shared memory, or a program would stop working once its rank was direct.
+  // Reject memory from offramp_allocate even if it happens to be shared. Otherwise a program would stop working once
+  // its rank became direct.
   if (!found || !found->one_sided) {
     return ofr_invalid(
         "one-sided calls cannot reach the %" PRIu64
@@ -203,7 +204,7 @@ offramp_code ofr_read_local(offramp_group* group, const offramp_local* local, of
   return ofr_check_bytes(group, local->segment, local->offset, local->bytes);
 }
 
-void ofr_check_kept(offramp_request* request, const segment* allocation) {
+void ofr_check_not_fenced(offramp_request* request, const segment* allocation) {
   if (request->failure.code || !allocation || !allocation->fenced) return;
-  ofr_set_failure(&request->failure, allocation->fenced, WITHDRAWN);
+  ofr_set_failure(&request->failure, allocation->fenced, FENCED_MESSAGE);
 }

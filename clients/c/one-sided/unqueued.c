@@ -4,7 +4,7 @@
 #include "../collectives/call.h"
 #include "state.h"
 
-// Where a request's result goes, once it is known to have succeeded.
+// Returns the caller's output pointer, or NULL if the request has failed.
 static void* output(const offramp_request* request, size_t which) {
   return request->failure.code ? NULL : request->one_sided.outputs[which];
 }
@@ -17,9 +17,9 @@ static bool take_notification(offramp_request* request, offramp_v1_SessionRespon
 }
 
 static void finish_notification(offramp_request* request) {
-  // The data that it vouches for would have gone to the old pages.
+  // After a fence, the data that the notification announces went to the old pages.
   const own_segment* own = ofr_peek_segment(request->group, request->number);
-  ofr_check_kept(request, own ? own->allocation : NULL);
+  ofr_check_not_fenced(request, own ? own->allocation : NULL);
   uint32_t* id = output(request, 0);
   if (id) *id = request->one_sided.values[0];
 }
@@ -36,7 +36,7 @@ offramp_code offramp_notification_wait(offramp_group* group, uint32_t segment, u
     started->finish = finish_notification;
     started->one_sided.outputs[0] = id;
   }
-  return ofr_conclude(group, code, started, request);
+  return ofr_exit(group, code, started, request);
 }
 
 offramp_code offramp_notification_reset(offramp_group* group, uint32_t segment, uint32_t id, uint32_t* old) {
@@ -44,7 +44,7 @@ offramp_code offramp_notification_reset(offramp_group* group, uint32_t segment, 
   offramp_code code = ofr_enter(group);
   if (!code) code = ofr_run_op(group, OP(reset_notification, segment, id), take_notification, values);
   if (!code && old) *old = values[1];
-  return ofr_conclude(group, code, NULL, NULL);
+  return ofr_exit(group, code, NULL, NULL);
 }
 
 // Fails the request unless the answer has as many bytes as it should.
@@ -79,7 +79,7 @@ static offramp_code update(offramp_group* group, int32_t rank, uint32_t segment,
     started->finish = finish_atomic;
     started->one_sided.outputs[0] = old;
   }
-  return ofr_conclude(group, code, started, request);
+  return ofr_exit(group, code, started, request);
 }
 
 offramp_code offramp_fetch_add(offramp_group* group, int32_t rank, uint32_t segment, uint64_t offset, uint64_t value,
@@ -100,12 +100,12 @@ static bool take_message(offramp_request* request, offramp_v1_SessionResponse* r
 }
 
 static void finish_message(offramp_request* request) {
-  ofr_check_kept(request, request->cargo.carriers[0].allocation);
+  ofr_check_not_fenced(request, request->buffers.bindings[0].allocation);
   int32_t* sender = output(request, 0);
   uint64_t* bytes = output(request, 1);
   if (sender) *sender = request->one_sided.values[0];
   if (bytes) *bytes = request->one_sided.values[1];
-  ofr_release_cargo(request, false);
+  ofr_release_buffers(request, false);
 }
 
 // `read` is the op's own field for `local`.
@@ -115,7 +115,7 @@ static offramp_code start_message(offramp_group* group, offramp_v1_OneSided* op,
   offramp_code code = ofr_read_local(group, local, read, &allocation);
   if (code || (code = ofr_start_op(group, op, take_message, started))) return code;
   if (allocation) allocation->users++;
-  (*started)->cargo = (cargo){.carriers[0].allocation = allocation, .carrier_count = 1};
+  (*started)->buffers = (call_buffers){.bindings[0].allocation = allocation, .binding_count = 1};
   (*started)->finish = finish_message;
   return OFFRAMP_OK;
 }
@@ -130,7 +130,7 @@ offramp_code offramp_passive_send(offramp_group* group, int32_t rank, const offr
       !(code = ofr_read_wait(timeout_ms, &send->has_timeout_ms, &send->timeout_ms))) {
     code = start_message(group, op, message, &send->local, &started);
   }
-  return ofr_conclude(group, code, started, request);
+  return ofr_exit(group, code, started, request);
 }
 
 offramp_code offramp_passive_receive(offramp_group* group, const offramp_local* room, int64_t timeout_ms,
@@ -145,10 +145,10 @@ offramp_code offramp_passive_receive(offramp_group* group, const offramp_local* 
     started->one_sided.outputs[0] = sender;
     started->one_sided.outputs[1] = bytes;
   }
-  return ofr_conclude(group, code, started, request);
+  return ofr_exit(group, code, started, request);
 }
 
-// Each rank's is a varint of one byte.
+// Each rank's health is a one-byte varint.
 static bool take_health(offramp_request* request, offramp_v1_SessionResponse* response) {
   uint8_t found[MAX_RANKS];
   take_bytes(request, ofr_result_of(request, response).health, found, request->group->size);
@@ -162,5 +162,5 @@ offramp_code offramp_health(offramp_group* group, offramp_rank_health* health) {
   offramp_code code = ofr_enter(group);
   if (!code && !(code = ofr_start_op(group, OP(get_health, 0), take_health, &started)))
     started->one_sided.outputs[0] = health;
-  return ofr_conclude(group, code, started, NULL);
+  return ofr_exit(group, code, started, NULL);
 }

@@ -5,9 +5,9 @@
 #include "../collectives/call.h"
 #include "../groups/group.h"
 #include "../groups/members.h"
+#include "../memory/staging.h"
 #include "request.h"
 #include "session.h"
-#include "../memory/staging.h"
 #include "wait.h"
 
 #define DEFAULT_SOCKET "/run/offramp/agent.sock"
@@ -56,7 +56,7 @@ static void after_fork_in_child(void) {
     client->polling = false;
     ofr_close_descriptors(client);
     ofr_end(client, OFFRAMP_FAILED_PRECONDITION,
-            "the client belongs to the process that forked this one; connect anew");
+            "the client belongs to the process that forked this one; connect again");
   }
   after_fork(true);
 }
@@ -115,8 +115,8 @@ offramp_code offramp_connect(const char* socket, offramp_client** made) {
   return code;
 }
 
-static bool has_left(const void* subject) {
-  const offramp_client* client = subject;
+static bool has_left(const void* context) {
+  const offramp_client* client = context;
   for (size_t at = 0; at < client->request_count; at++) {
     const offramp_request* request = client->requests[at];
     if (request->pending && request->group) return false;
@@ -128,7 +128,8 @@ void offramp_disconnect(offramp_client* client) {
   if (!client) return;
   lock(client);
   for (offramp_group* group = client->groups; group; group = group->next) ofr_leave(group);
-  // Calls are answered once nothing more will be written, which spares the copy that a fence makes.
+  // Wait for the pending calls. A response means that the DPU has stopped writing, which avoids the copy that a fence
+  // makes.
   ofr_sleep_until(client, has_left, client, OFFRAMP_FOREVER);
   ofr_end(client, OFFRAMP_FAILED_PRECONDITION, "the client has been closed");
   ofr_drop_idle(client);
@@ -149,7 +150,7 @@ void offramp_close(offramp_client* client) {
 void ofr_free_client(offramp_client* client) {
   for (size_t at = 0; at < client->request_count; at++) {
     offramp_request* request = client->requests[at];
-    ofr_release_cargo(request, true);
+    ofr_release_buffers(request, true);
     ofr_clear_failure(&request->failure);
   }
   for (size_t at = 0; at < client->request_count; at++) free(client->requests[at]);

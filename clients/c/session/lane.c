@@ -50,8 +50,8 @@ void ofr_break_lane(lane* lane, offramp_code code, const char* message) {
   shutdown(lane->fd, SHUT_RDWR);
 }
 
-// Returns how much the socket took. If the other side has hung up, all is dropped: reading will find that out, after
-// any last message that says why.
+// Returns how many bytes the socket took. If the peer has closed, the bytes are dropped. The reader reports the close,
+// after any last message that gives the reason.
 static size_t write_some(lane* lane, const uint8_t* bytes, size_t size, int descriptor) {
   control passed = {.header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
   struct msghdr message = {.msg_iov = &(struct iovec){(void*)bytes, size}, .msg_iovlen = 1};
@@ -130,7 +130,7 @@ offramp_code ofr_adopt_lane(lane* made, int epoll, uint32_t number, int fd) {
   if (watch(made, EPOLL_CTL_ADD) < 0) {
     return ofr_fail(OFFRAMP_RESOURCE_EXHAUSTED, "this process has too many open files; raise `ulimit -n`");
   }
-  // The DPU has dialled, and says nothing until it has heard from this side.
+  // The DPU opened this connection, and sends nothing until it has received a first record.
   if (number) write_all(made, (uint8_t[DIRECT_HEADER_BYTES]){0}, DIRECT_HEADER_BYTES, -1);
   return OFFRAMP_OK;
 }
@@ -145,8 +145,8 @@ offramp_code ofr_dial_lane(lane* lane, int epoll, const char* path, bool may_blo
   const offramp_code code = ofr_adopt_lane(lane, epoll, 0, socket(AF_UNIX, type, 0));
   if (code) return code;
   // Only connect blocks, and only while a frozen agent's backlog is full.
-  const struct timeval patience = {.tv_sec = DEFAULT_SILENCE_SECONDS};
-  setsockopt(lane->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  const struct timeval timeout = {.tv_sec = DEFAULT_SILENCE_SECONDS};
+  setsockopt(lane->fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
   while (connect(lane->fd, (struct sockaddr*)&address, sizeof address) < 0) {
     if (errno == EINTR) continue;
     const char* remedy = "Start `offramp agent`, set OFFRAMP_SOCKET, or try this program under `offramp lab --`";

@@ -1,4 +1,4 @@
-// A socket, and the framing of its messages. Nothing here sleeps, or knows what a message means.
+// A lane is a socket that carries framed messages. Nothing here sleeps or interprets a message.
 //
 // docs/clients/grpc.md has the format of the lane to the host's agent. A direct lane has the same messages, in the
 // records of core/native/plane/transports/wire.h.
@@ -22,10 +22,10 @@ typedef struct unsent unsent;
 
 typedef struct {
   int fd, epoll;
-  // Its events carry this. It is 0 for the lane to the agent.
+  // Identifies the lane in epoll events. The lane to the agent is 0.
   uint32_t number;
   bool greeted;
-  // Why it can carry no more. OFFRAMP_UNAVAILABLE means that the other side is lost.
+  // The error that broke the lane, if any. OFFRAMP_UNAVAILABLE means that the peer is lost.
   failure broken;
   uint8_t *inbox, *outbox;
   size_t start, filled, capacity;
@@ -38,21 +38,21 @@ typedef struct {
 // Both add the socket to `epoll`. The lane must be closed even if they fail.
 offramp_code ofr_dial_lane(lane* lane, int epoll, const char* socket, bool may_block);
 offramp_code ofr_adopt_lane(lane* lane, int epoll, uint32_t number, int fd);
-// Tells the other side, which closing does not while another process has the socket.
+// Shuts the socket down. A close alone would not reach the peer while another process holds the socket.
 void ofr_hang_up(lane* lane);
 void ofr_close_lane(lane* lane);
 // Whoever reads the lane next finds it broken.
 void ofr_break_lane(lane* lane, offramp_code code, const char* message);
 
-// What the socket does not take at once leaves with ofr_flush. The caller keeps `descriptor`, which may be -1.
+// Bytes that the socket does not take at once are queued for ofr_flush. The caller keeps `descriptor`, which may be -1.
 void ofr_send(lane* lane, const offramp_v1_SessionRequest* message, int descriptor);
-// The same for the agent's lane, of a request that is encoded but for its id.
+// Sends the agent a request that is already encoded, except for its id.
 void ofr_send_encoded(lane* lane, uint32_t id, span encoded);
 void ofr_flush(lane* lane);
 
-// Reads once, and returns whether more may have arrived. ofr_next_record must have taken what came before.
+// Reads once, and returns whether more may be waiting. Drain the inbox with ofr_next_record before reading again.
 bool ofr_receive(lane* lane);
-// The payload is good until the next call. False if no whole record is left.
+// Returns false if no whole record is left. The payload is valid until the next call.
 bool ofr_next_record(lane* lane, record* next);
-// Descriptors are claimed in the order in which they came. -1 if this process had no room for it.
+// Takes the oldest received descriptor. Returns -1 if this process had too many open files to receive it.
 int ofr_claim_descriptor(lane* lane);

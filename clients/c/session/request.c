@@ -27,14 +27,14 @@ static bool add_request(offramp_client* client) {
 offramp_request* ofr_new_request(offramp_client* client, offramp_group* group) {
   if (ofr_report(&client->ended)) return NULL;
   if (!client->unused && !add_request(client)) {
-    // A turn that cannot even be refused would leave the other ranks waiting.
+    // With no request, even a refusal cannot be sent. End the session, so that the other ranks do not wait forever.
     ofr_break_lane(&client->lane, ofr_no_memory(), "this process is out of memory");
     return NULL;
   }
   offramp_request* request = client->unused;
   client->unused = request->next_unused;
   request->client = client;
-  if ((request->group = group)) group->holders++;
+  if ((request->group = group)) group->references++;
   return request;
 }
 
@@ -53,7 +53,7 @@ void ofr_retire(offramp_request* request, bool unfenced) {
   request->channel = NULL;
   client->pending_count--;
   pthread_cond_broadcast(&client->progressed);
-  if (client->embedder && !request->detached) client->embedder->retired(request);
+  if (client->embedder && !request->detached) client->embedder->on_retire(request);
   if (request->detached)
     ofr_free_request(request);
   else if (client->event >= 0)
@@ -62,7 +62,7 @@ void ofr_retire(offramp_request* request, bool unfenced) {
 
 lane* ofr_await(offramp_request* request, channel* channel) {
   offramp_client* client = request->client;
-  // A direct call says nothing of the agent, so it puts off no ping.
+  // A direct call's response does not show that the agent is alive, so a direct call does not delay the next ping.
   if (!request->pending && client->pending_count++ == 0 && !channel) client->next_tick_us = ofr_now_us() + HEARTBEAT_US;
   request->pending = true;
   request->channel = channel;
@@ -92,7 +92,7 @@ void ofr_tell(offramp_client* client, channel* channel, offramp_v1_SessionReques
 void ofr_answer(offramp_client* client, const channel* channel, offramp_v1_SessionResponse* response, span encoded) {
   offramp_request* request = response->id - 1 < client->request_count ? client->requests[response->id - 1] : NULL;
   if (!request || !request->pending || request->parked || request->channel != channel) return;
-  if (client->embedder && !request->detached) client->embedder->heard(request, response, encoded);
+  if (client->embedder && !request->detached) client->embedder->on_response(request, response, encoded);
   const bool failed = response->which_body == offramp_v1_SessionResponse_error_tag;
   if (failed) ofr_take_failure(&request->failure, &response->body.error);
   if (!request->answered || request->answered(request, response)) ofr_retire(request, failed && response->unfenced);

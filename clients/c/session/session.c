@@ -8,7 +8,7 @@
 #include "../direct/direct.h"
 #include "request.h"
 
-// What a direct lane is given to connect, beyond a stall of its DPU.
+// A direct lane must connect within the silence limit plus this time.
 #define CONNECT_SECONDS 6
 
 void ofr_end(offramp_client* client, offramp_code code, const char* message) {
@@ -16,7 +16,7 @@ void ofr_end(offramp_client* client, offramp_code code, const char* message) {
   ofr_set_failure(&client->ended, code, message);
   // A forked child leaves the connections and the shared pages to its parent.
   const bool forked = client->lane.fd < 0;
-  // A thread that sleeps on the lanes is woken by this one, and takes it off the list itself.
+  // Leave the socket in the epoll set, so that the shutdown wakes the polling thread. That thread then removes it.
   if (client->polling)
     shutdown(client->lane.fd, SHUT_RDWR);
   else if (!forked)
@@ -33,7 +33,7 @@ void ofr_end(offramp_client* client, offramp_code code, const char* message) {
     offramp_request* request = client->requests[at];
     if (!request->pending) continue;
     ofr_set_failure(&request->failure, code, client->ended.message);
-    // With the agent gone, nobody can vouch that its DPU has stopped writing to segments.
+    // With the agent gone, nothing confirms that the DPU has stopped writing to segments.
     ofr_retire(request, !forked);
   }
 }
@@ -97,8 +97,8 @@ static void serve_channel(offramp_client* client, uint32_t number) {
   if (channel->lane.broken.code) ofr_lose_channel(client, channel);
 }
 
-// The agents own the deadlines of calls, and the host's watches the DPU. So all that a client watches is that its own
-// agent lives. It counts ticks rather than seconds, because this process may have been computing, or frozen.
+// The agents enforce call timeouts, and the host's agent watches the DPU, so a client only checks that its agent is
+// alive. It counts ticks and not seconds, because this process may have been computing or frozen.
 static void count_silence(offramp_client* client) {
   const int64_t now_us = ofr_now_us();
   if (now_us < client->next_tick_us) return;
@@ -114,15 +114,15 @@ static void count_silence(offramp_client* client) {
   }
 }
 
-// A DPU watches the same agent, and closes its lane when it has lost that. It goes first, or it would take this rank's
-// hanging up for an exit, and tell the others so.
+// A direct rank waits two ticks longer, so that its DPU notices the silent agent first. If the rank hung up first, the
+// DPU would tell the other ranks that this rank had exited.
 static bool is_agent_silent(const offramp_client* client) {
   return client->quiet_ticks > client->silence_seconds + (client->channels ? 2 : 0);
 }
 
 void ofr_handle(offramp_client* client, const struct epoll_event* events, int count) {
   ofr_mute_errors(true);
-  // The agent first: if it is gone, that is why a DPU has failed a call.
+  // Serve the agent first, because its loss may be the cause of an error from the DPU.
   for (int at = 0; at < count; at++) {
     if (events[at].data.u32 == 0) client->ended.code ? ofr_hang_up(&client->lane) : serve_agent(client);
   }

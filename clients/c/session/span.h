@@ -1,4 +1,4 @@
-// A message's text, bytes or counts, left where they are.
+// A view of a message's text, bytes or counts, which avoids copying them.
 #pragma once
 
 #include <pb.h>

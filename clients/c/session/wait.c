@@ -31,11 +31,11 @@ static void sleep_on_lanes(offramp_client* client, int64_t sleep_us) {
   pthread_cond_broadcast(&client->progressed);
 }
 
-bool ofr_sleep_until(offramp_client* client, bool (*done)(const void*), const void* subject, int64_t timeout_us) {
-  if (done(subject)) return true;
+bool ofr_sleep_until(offramp_client* client, bool (*done)(const void*), const void* context, int64_t timeout_us) {
+  if (done(context)) return true;
   if (timeout_us == 0) {
     if (!client->polling) catch_up(client);
-    return done(subject);
+    return done(context);
   }
   int64_t now_us = ofr_now_us();
   const int64_t deadline_us = timeout_us < 0 || timeout_us > INT64_MAX - now_us ? INT64_MAX : now_us + timeout_us;
@@ -47,7 +47,7 @@ bool ofr_sleep_until(offramp_client* client, bool (*done)(const void*), const vo
           timespec_of(deadline_us - now_us < HEARTBEAT_US ? deadline_us : now_us + HEARTBEAT_US);
       pthread_cond_timedwait(&client->progressed, &client->lock, &until);
     }
-    if (done(subject)) return true;
+    if (done(context)) return true;
   } while ((now_us = ofr_now_us()) < deadline_us);
   return false;
 }
@@ -127,7 +127,8 @@ void offramp_cancel(offramp_request* request) {
   ofr_flush_and_unlock(client);
 }
 
-// The lanes alone would not do: a test of one request, or another thread, may read the answer to a second.
+// The descriptor watches an eventfd as well as the lanes. Another thread, or a test of another request, may read a
+// response and leave the lanes empty.
 static void make_descriptor(offramp_client* client) {
   const int epoll = epoll_create1(EPOLL_CLOEXEC), event = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
   struct epoll_event readable = {.events = EPOLLIN};
@@ -152,7 +153,7 @@ int offramp_descriptor(offramp_client* client) {
 void offramp_progress(offramp_client* client) {
   lock(client);
   if (client->polling) {
-    // Gives way to the thread that reads, or the caller would spin on a readable socket.
+    // Wait briefly for the polling thread, or the caller would spin on a readable socket.
     const struct timespec until = timespec_of(ofr_now_us() + 1000);
     struct pollfd watch = {client->epoll, POLLIN, 0};
     if (poll(&watch, 1, 0) > 0) pthread_cond_timedwait(&client->progressed, &client->lock, &until);

@@ -106,7 +106,8 @@ typedef struct {
   } params;
 } gaspi_dev_config_t;
 
-// gaspi_config_set lowers a value that is above Offramp's limit. The getters tell what holds.
+// gaspi_config_set lowers a value that is above Offramp's limit. The getters return the values in effect. By default an
+// allreduce takes up to 255 elements, and a passive message up to 1 MiB.
 typedef struct gaspi_config {
   gaspi_number_t group_max, segment_max, queue_num, queue_size_max;
   gaspi_size_t transfer_size_max;
@@ -280,7 +281,7 @@ gaspi_return_t gaspi_proc_local_rank(gaspi_rank_t* local_rank);
 gaspi_return_t gaspi_proc_local_num(gaspi_rank_t* local_num);
 gaspi_return_t gaspi_proc_ping(gaspi_rank_t rank, gaspi_timeout_t timeout);
 gaspi_return_t gaspi_segment_avail_local(gaspi_segment_id_t* segment_id);
-// Of this rank's segment, or of one that was created together with it under the same id.
+// Works for this rank's segment, and for another rank's that was created together with it under the same id.
 gaspi_return_t gaspi_segment_size(gaspi_segment_id_t segment_id, gaspi_rank_t rank, gaspi_size_t* size);
 gaspi_return_t gaspi_rw_list_elem_max(gaspi_number_t* elem_max);
 gaspi_return_t gaspi_transfer_size_min(gaspi_size_t* transfer_size_min);
@@ -294,13 +295,14 @@ gaspi_string_t gaspi_error_str(gaspi_return_t error_code);
 void gaspi_printf(const char* format, ...);
 void gaspi_printf_to(gaspi_rank_t rank, const char* format, ...);
 
-// GPI-2 gives two of the standard's procedures a result of another type. A call that passes that type gets these.
+// In GPI-2, two of the standard's procedures have a different result type. The macros and overloads below select these
+// variants by that type.
 gaspi_return_t gaspi_time_cycles(gaspi_cycles_t* ticks);
 gaspi_return_t gaspi_statistic_counter_get_long(gaspi_statistic_counter_t counter, gaspi_number_t argument,
                                                 unsigned long* value);
 
-// The standard's header gives these two procedures an argument of another type than GPI-2 does. Both are taken.
-// The vector is the library's, and is good until the next call.
+// The standard's header and GPI-2 disagree on an argument's type in two procedures. These variants take the standard's
+// type. The library owns the returned vector, which is valid until the next call.
 gaspi_return_t gaspi_state_vec_lend(gaspi_state_vector_t* state_vector);
 typedef gaspi_return_t (*gaspi_short_reduce_operation_t)(gaspi_const_pointer_t operand_one,
                                                          gaspi_const_pointer_t operand_two, gaspi_pointer_t result,

@@ -1,4 +1,4 @@
-// The way to the agent on this machine: libofframp, driven by Node's event loop.
+// The route to the agent on this machine: libofframp, driven by Node's event loop.
 import { resolve } from "node:path";
 import { ChannelCredentials, Client } from "@grpc/grpc-js";
 import { checked, library, type Collected, type NativeClient } from "../../../core/native/client.js";
@@ -8,7 +8,7 @@ import { OfframpError, fromFailure, invalid, toFailure } from "../../../common/e
 import { CHANNEL_OPTIONS } from "../../../common/grpc/grpc.js";
 import type { Receiver, Route, Transport } from "../route.js";
 
-/** Staging is kept for the next call, but it counts against the user's limit. A tick is about a second. */
+/** Idle staging counts against the user's limit, so it is freed after this many ticks of about a second. */
 const IDLE_STAGING_TICKS = 10;
 const NOTHING = new Uint8Array();
 
@@ -95,10 +95,10 @@ class LibraryTransport implements Transport {
   }
 }
 
-/** It is good for one session. */
+/** Each route can open only one session. */
 export function laneRoute(socket: string): Route & { readonly native: NativeClient } {
   if (socket.includes("\0")) throw invalid("the socket's path has a NUL in it");
-  // Before connecting: a first use compiles it, and the agent does not wait that long for a request.
+  // Load the addon before connecting. A first use compiles it, and the agent would not wait that long for a request.
   system();
   const native = checked(() => new (library().Client)(socket));
   const target = `unix:${resolve(socket)}`;

@@ -1,7 +1,9 @@
-// What a process can learn of itself from the program that started it. The rules are in clients/c/launcher/launcher.c.
+// Reads the rank, size, job and rendezvous from the launcher. The rules are in clients/c/launcher/launcher.c.
 import { checked, library } from "../../../core/native/client.js";
 
-/** Each loads the library, and throws if the launcher's answer is unusable. So call only those that are needed. */
+/**
+ * Each method loads the library, and throws if the launcher's value is unusable. Call only the methods that you need.
+ */
 export interface Launch {
   rank(): number | undefined;
   size(): number | undefined;

@@ -1,13 +1,13 @@
-// One membership's calls on the agent's machine. libofframp numbers them, and gives the DPU their arrays.
+// Calls on the agent's machine. libofframp assigns their sequence numbers and binds their arrays.
 import { checked, library, type NativeClient } from "../../../core/native/client.js";
 import { Collective, type CallResult, type Failure, type Split } from "../../../common/api.js";
 import { elementBytes } from "../../../common/calls/elements.js";
-import { accessOf, type Uses } from "../access.js";
+import { accessOf, type PendingAccesses } from "../access.js";
 import { checkIntact, checkShape, type Arguments } from "../arguments.js";
 import { Calls, checkNotFired, type GroupRank } from "../calls.js";
 import { expect, type Answer, type Session } from "../session.js";
 
-/** A buffer that shrinks loses its pages, whoever holds it. */
+/** A resizable buffer loses its pages when it shrinks, even while a call holds it, so the DPU gets a copy. */
 const needsCopy = (bytes: Uint8Array | undefined): bytes is Uint8Array =>
   bytes !== undefined && ((bytes.buffer as { resizable?: boolean }).resizable || !library().keepsMemory);
 
@@ -18,8 +18,8 @@ export class LibraryCalls extends Calls {
     session: Session,
     member: GroupRank,
     private readonly native: NativeClient,
-    /** Of the arrays that the library sees only copies of. */
-    private readonly uses: Uses,
+    /** Tracks the arrays that the library sees only as copies. */
+    private readonly accesses: PendingAccesses,
   ) {
     super(session, member);
     this.whyNotDirect = native.whyNotDirect(member.group);
@@ -35,8 +35,8 @@ export class LibraryCalls extends Calls {
     try {
       checkNotFired(signal);
       checkIntact(args);
-      call = this.termsOf(args);
-      if (needsCopy(buffer) || needsCopy(into)) done = this.uses.claim(accessOf(args, this.rank, this.size));
+      call = this.checkedCall(args);
+      if (needsCopy(buffer) || needsCopy(into)) done = this.accesses.track(accessOf(args, this.rank, this.size));
       if (needsCopy(buffer)) buffer = buffer.slice();
       if (needsCopy(into)) into = new Uint8Array(into.length);
     } catch (error) {
@@ -61,8 +61,8 @@ export class LibraryCalls extends Calls {
     this.native.refuse(this.group, collective, code, message);
   }
 
-  /** An offramp_call cannot hold every wrong call, so those are refused here, in the agent's words. */
-  private termsOf(args: Arguments): Arguments["call"] {
+  /** Some invalid calls cannot be expressed as an offramp_call, so the agent's checks are run on them here. */
+  private checkedCall(args: Arguments): Arguments["call"] {
     const { call, buffer, into } = args;
     const width = elementBytes(call.type);
     const fits = (counts: number[]): boolean => counts.length === 0 || counts.length === this.size;

@@ -1,9 +1,9 @@
-// On the agent's machine: allocated arrays are the agent's segments, so that one-sided calls can name them.
+// Memory on the agent's machine. Allocated arrays are segments shared with the agent, so one-sided calls can use them.
 import { checked, type NativeClient, type NativeSegment } from "../../../core/native/client.js";
 import { system } from "../../../core/native/system.js";
 import { fromFailure, toFailure, type OfframpError } from "../../../common/errors.js";
 import { openMapping } from "./mapping.js";
-import { inUse, notOurs, rangeOf, type Carrier, type Memory } from "../memory.js";
+import { inUse, notOurs, rangeOf, type Binding, type Memory } from "../memory.js";
 import { expect, type Session } from "../session.js";
 
 interface Allocation {
@@ -55,7 +55,7 @@ export class SharedMemory implements Memory {
 
   isShared(buffer: ArrayBufferLike): boolean {
     const allocation = this.allocations.get(buffer);
-    return allocation !== undefined && !this.native.whyWithdrawn(allocation.segment);
+    return allocation !== undefined && !this.native.whyFenced(allocation.segment);
   }
 
   retain(buffer: ArrayBufferLike): () => void {
@@ -64,15 +64,15 @@ export class SharedMemory implements Memory {
     return () => segment && this.native.release(segment, false);
   }
 
-  carry(bytes: Uint8Array, read: boolean): Carrier {
+  bind(bytes: Uint8Array, read: boolean): Binding {
     const { native } = this;
     if (this.isShared(bytes.buffer)) {
       const { segment } = this.allocations.get(bytes.buffer)!;
       native.use(segment);
-      return this.carrierOf(segment, bytes.byteOffset, bytes.length);
+      return this.bindingOf(segment, bytes.byteOffset, bytes.length);
     }
     const staging = checked(() => native.stage(bytes.length));
-    return this.carrierOf(staging, 0, bytes.length, (toStaging) => {
+    return this.bindingOf(staging, 0, bytes.length, (toStaging) => {
       if (read || !toStaging) native.copy(staging, bytes, toStaging);
     });
   }
@@ -82,26 +82,30 @@ export class SharedMemory implements Memory {
     for (const { mapping } of this.allocations.values()) system().unmap(mapping);
   }
 
-  private carrierOf(
+  private bindingOf(
     segment: NativeSegment,
     offset: number,
     length: number,
     copy?: (toStaging: boolean) => void,
-  ): Carrier {
+  ): Binding {
     const { native } = this;
     const operand = rangeOf(native.numberOf(segment), offset, length);
-    // Leaving the group releases it, whatever is still under way.
+    // Leaving the group releases the binding, even while a request still uses it.
     let held = true;
     const check = (): void => {
-      const code = held && native.whyWithdrawn(segment);
+      const code = held && native.whyFenced(segment);
       if (code)
-        throw fromFailure({ code, message: "the buffer's memory was withdrawn when another call failed", ranks: [] });
+        throw fromFailure({
+          code,
+          message: "the buffer's memory was fenced off from the DPU when another call failed",
+          ranks: [],
+        });
     };
     return {
       operand: () => operand,
       upload: () => void (held && copy?.(true)),
       download: () => void (held && copy?.(false)),
-      fence: (error) => void (held && native.withdraw(segment, toFailure(error).code)),
+      fence: (error) => void (held && native.fence(segment, toFailure(error).code)),
       check,
       release(failed) {
         if (held) native.release(segment, failed);

@@ -1,4 +1,4 @@
-// Turns the arguments of one-sided calls into messages, and refuses those that protobuf would silently bend.
+// Turns the arguments of one-sided calls into messages, and rejects values that protobuf would silently coerce.
 import { invalid } from "../../../common/errors.js";
 import type { Notification } from "../../../common/api.js";
 import { WORD_BYTES } from "../../../common/calls/one-sided.js";
@@ -13,7 +13,7 @@ const NOTIFICATION_KEYS = new Set(["segment", "id", "value"]);
 export const uint32 = (name: string, value: unknown): number => integer(name, value, 0, 2 ** 32 - 1);
 export const byteCount = (name: string, value: unknown): number => integer(name, value, 0, Number.MAX_SAFE_INTEGER);
 
-/** For the wire, where unset means the group's, and 0 only looks. */
+/** Returns the timeout to send. Undefined means the group's timeout, and 0 polls. */
 export function waitOf(options: WaitOptions, known: ReadonlySet<string> = WAIT_OPTIONS): number | undefined {
   checkOptions(options, known);
   const { timeoutMs, signal } = options;
@@ -28,10 +28,10 @@ export function remoteOf(remote: Api.Remote): Required<Api.Remote> {
   return { rank: uint32("rank", rank), segment: uint32("segment", segment), offset: byteCount("offset", offset) };
 }
 
-/** `landing` is the segment that the data goes to, if it goes to one. */
-export function notificationOf(notification: Api.Notification, landing: number | undefined): Notification {
+/** `destination` is the segment that receives the data, if there is one. */
+export function notificationOf(notification: Api.Notification, destination: number | undefined): Notification {
   checkOptions(notification, NOTIFICATION_KEYS);
-  const { segment = landing, id, value = 1 } = notification;
+  const { segment = destination, id, value = 1 } = notification;
   if (segment === undefined) throw invalid("say which segment the notification is in");
   return {
     segment: uint32("the notification's segment", segment),
@@ -40,7 +40,7 @@ export function notificationOf(notification: Api.Notification, landing: number |
   };
 }
 
-/** A negative one wraps, so that adding it subtracts. */
+/** Encodes a 64-bit word. A negative value wraps, so that adding it subtracts. */
 export function wordOf(name: string, value: bigint | number): Uint8Array {
   const word = Number.isSafeInteger(value) ? BigInt(value) : value;
   if (typeof word !== "bigint" || word < -(2n ** 63n) || word >= 2n ** 64n) {

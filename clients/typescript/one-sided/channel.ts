@@ -1,28 +1,28 @@
-// One membership's way to its agent for one-sided requests, and the memory that they have lent.
+// Sends one rank's one-sided requests to its agent, and tracks the memory that they expose to the DPU.
 import type { Extent, LocalExtent, OneSided, OneSidedResult } from "../../../common/api.js";
 import { invalid, type OfframpError } from "../../../common/errors.js";
 import { bytesOf } from "../arguments.js";
 import { checkNotFired, type Calls, type Connection } from "../calls.js";
-import type { Carrier } from "../memory.js";
+import type { Binding } from "../memory.js";
 import { expect } from "../session.js";
 
 export type Op = NonNullable<OneSided["op"]>;
 
 const NO_BYTES: Extent = { segment: 0, offset: 0, length: 0 };
 
-/** An array's bytes, where the agent can reach them, until `release`. */
-export interface Lent {
+/** An array's bytes, which the agent can reach until `release`. */
+export interface Region {
   readonly extent: Extent;
-  readonly carrier: Carrier;
+  readonly binding: Binding;
   release(failed?: boolean): void;
 }
 
 export const inMemory = (memory: Extent): LocalExtent => ({ place: { $case: "memory", memory } });
 
 export class Channel {
-  private readonly lent = new Set<Carrier>();
+  private readonly bindings = new Set<Binding>();
   /** The memory of deleted segments that transfers still name. */
-  private readonly unwanted = new Set<ArrayBufferLike>();
+  private readonly freeWhenUnused = new Set<ArrayBufferLike>();
 
   constructor(
     readonly connection: Connection,
@@ -39,42 +39,44 @@ export class Channel {
     return expect("oneSided", await calls.session.ask(request, { signal, fence: this.fence })).oneSided;
   }
 
-  /** For an array that the DPU is to reach while the caller goes on, which a copy could not stand in for. */
-  share(name: string, array: unknown): Lent {
+  /**
+   * Exposes an array that the DPU accesses while the caller goes on. A copy would not do, so the array must be shared.
+   */
+  share(name: string, array: unknown): Region {
     const bytes = bytesOf(name, array);
-    if (this.connection.memory.isShared(bytes.buffer)) return this.lend(bytes, false);
+    if (this.connection.memory.isShared(bytes.buffer)) return this.expose(bytes, false);
     const remedy = "use client.allocate on the agent's machine, or copy it into a segment with put";
     throw invalid(`${name} is not in memory that is shared with the agent; ${remedy}`);
   }
 
-  /** Unless it is shared, `bytes` must not be empty, and its carrier must upload before `extent` is used. */
-  lend(bytes: Uint8Array, read: boolean): Lent {
-    const carrier = this.connection.memory.carry(bytes, read);
-    const { place } = carrier.operand();
-    this.lent.add(carrier);
+  /** If `bytes` is not shared, it must not be empty, and its binding must upload before `extent` is used. */
+  expose(bytes: Uint8Array, read: boolean): Region {
+    const binding = this.connection.memory.bind(bytes, read);
+    const { place } = binding.operand();
+    this.bindings.add(binding);
     const release = (failed = false): void => {
-      if (!this.lent.delete(carrier)) return;
-      carrier.release?.(failed);
-      if (this.unwanted.delete(bytes.buffer)) void this.free(bytes.buffer);
+      if (!this.bindings.delete(binding)) return;
+      binding.release?.(failed);
+      if (this.freeWhenUnused.delete(bytes.buffer)) void this.free(bytes.buffer);
     };
-    return { extent: place?.$case === "range" ? place.range : NO_BYTES, carrier, release };
+    return { extent: place?.$case === "range" ? place.range : NO_BYTES, binding, release };
   }
 
-  /** Now, or when the last transfer that names it has been waited for. */
+  /** Frees the buffer now, or once the last transfer that uses it has been waited for. */
   async free(buffer: ArrayBufferLike): Promise<void> {
-    await this.connection.memory.free(buffer).catch(() => this.unwanted.add(buffer));
+    await this.connection.memory.free(buffer).catch(() => this.freeWhenUnused.add(buffer));
   }
 
-  /** Once the rank has left. With an `error`, nobody could vouch that its DPU has stopped writing. */
+  /** Call this once the rank has left. An `error` means that the DPU may still be writing. */
   close(error: OfframpError | undefined): void {
     if (error) this.fence(error);
-    for (const carrier of this.lent) carrier.release?.(false);
-    this.lent.clear();
-    for (const buffer of this.unwanted) void this.free(buffer);
+    for (const binding of this.bindings) binding.release?.(false);
+    this.bindings.clear();
+    for (const buffer of this.freeWhenUnused) void this.free(buffer);
   }
 
-  /** Other ranks' writes come unasked, so a DPU that cannot be stopped may reach anything that was lent. */
+  /** Other ranks can write at any time, so a DPU that cannot be stopped may access every exposed region. */
   private readonly fence = (error: OfframpError): void => {
-    for (const carrier of this.lent) carrier.fence?.(error);
+    for (const binding of this.bindings) binding.fence?.(error);
   };
 }

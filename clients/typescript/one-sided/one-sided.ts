@@ -1,4 +1,4 @@
-// One membership's one-sided calls, behind its Group.
+// Implements the one-sided methods of Group.
 import { RankHealth } from "../../../common/api.js";
 import { checkQueue } from "../../../common/calls/one-sided.js";
 import type { WaitOptions } from "../types.js";
@@ -38,25 +38,25 @@ export class OneSided {
   }
 
   async send(message: Api.Local, options: WaitOptions & { to: number }): Promise<void> {
-    const terms = { timeoutMs: waitOf(options, SEND_OPTIONS), rank: uint32("to", options.to) };
-    const { local, lent } = Segment.localOf(this.channel, message);
+    const fields = { timeoutMs: waitOf(options, SEND_OPTIONS), rank: uint32("to", options.to) };
+    const { local, region } = Segment.localOf(this.channel, message);
     try {
-      await this.channel.ask({ $case: "passiveSend", passiveSend: { local, ...terms } }, options.signal);
+      await this.channel.ask({ $case: "passiveSend", passiveSend: { local, ...fields } }, options.signal);
     } finally {
-      lent?.release();
+      region?.release();
     }
   }
 
   async receive(room: Api.Local, options: WaitOptions): Promise<Api.PassiveMessage> {
     const timeoutMs = waitOf(options);
-    const { local, lent } = Segment.localOf(this.channel, room);
+    const { local, region } = Segment.localOf(this.channel, room);
     try {
       const op = { $case: "passiveReceive", passiveReceive: { local, timeoutMs } } as const;
       const { sender, length } = await this.channel.ask(op, options.signal);
-      lent?.carrier.check?.();
+      region?.binding.check?.();
       return { from: sender, bytes: length };
     } finally {
-      lent?.release();
+      region?.release();
     }
   }
 

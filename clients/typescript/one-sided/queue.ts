@@ -5,7 +5,7 @@ import { checkListLength, checkRoom, checkTransfer } from "../../../common/calls
 import { checkOptions } from "../arguments.js";
 import type { WaitOptions } from "../types.js";
 import { byteCount, notificationOf, remoteOf, uint32, waitOf } from "./arguments.js";
-import type { Channel, Lent, Op } from "./channel.js";
+import type { Channel, Region, Op } from "./channel.js";
 import { Segment } from "./segment.js";
 import type * as Api from "./types.js";
 
@@ -14,12 +14,15 @@ const PIECE_KEYS = new Set(["local", "segment", "offset"]);
 
 interface Post {
   readonly entries: number;
-  readonly lent: readonly Lent[];
-  /** The agent's, which the checks here should have forestalled. */
+  readonly regions: readonly Region[];
+  /** Set if the agent refused the post, which the local checks should prevent. */
   refusal?: Error;
 }
 
-/** A wait's own failures. The last is the user's limit on calls: a transfer that cannot be pinned names its rank. */
+/**
+ * Whether only the wait failed. RESOURCE_EXHAUSTED with no rank comes from the user's limit on calls. With a rank, it
+ * means that a transfer's memory could not be pinned.
+ */
 const isRepeatable = ({ code, ranks }: OfframpError): boolean =>
   code === "TIMED_OUT" || code === "CANCELLED" || (code === "RESOURCE_EXHAUSTED" && ranks.length === 0);
 
@@ -27,7 +30,10 @@ export class Queue implements Api.Queue {
   readonly capacity = QUEUE_ENTRIES;
   readonly #channel: Channel;
   readonly #id: number;
-  /** What no wait has reported on. The agent keeps the same list, and frees an entry no later than this one. */
+  /**
+   * The posts that no wait has reported on. The agent keeps the same list, and never frees an entry later than the
+   * client does.
+   */
   readonly #posts = new Set<Post>();
   #size = 0;
 
@@ -79,31 +85,34 @@ export class Queue implements Api.Queue {
     checkOptions(options, TRANSFER_OPTIONS);
     if (!Array.isArray(list)) throw invalid("the pieces must be an array of { local, segment, offset }");
     checkListLength(list.length);
-    const lent: Lent[] = [];
+    const regions: Region[] = [];
     try {
-      let landing: number | undefined;
+      let destination: number | undefined;
       const pieces = list.map((piece: Api.Piece): Piece => {
         checkOptions(piece, PIECE_KEYS);
         const near = Segment.localOf(channel, piece.local);
-        if (near.lent) lent.push(near.lent);
+        if (near.region) regions.push(near.region);
         const segment = uint32("segment", piece.segment);
-        landing = read ? near.segment : segment;
+        destination = read ? near.segment : segment;
         return { local: near.local, segment, offset: byteCount("offset", piece.offset ?? 0) };
       });
-      const notification = options.notify === undefined ? undefined : notificationOf(options.notify, landing);
+      const notification = options.notify === undefined ? undefined : notificationOf(options.notify, destination);
       const transfer: Transfer = { queue: this.#id, rank: uint32("rank", rank), read, pieces, notification };
       checkTransfer(transfer, channel.size);
-      const post: Post = { entries: checkRoom(transfer, this.#size), lent };
+      const post: Post = { entries: checkRoom(transfer, this.#size), regions };
       this.#posts.add(post);
       this.#size += post.entries;
       channel.ask({ $case: "transfer", transfer }).catch((error: Error) => (post.refusal = error));
     } catch (error) {
-      for (const one of lent) one.release();
+      for (const region of regions) region.release();
       throw error;
     }
   }
 
-  /** Frees what had been posted, unless `op` can be repeated. Returns the agent's first refusal among that. */
+  /**
+   * Sends a wait or a purge, and frees the earlier posts unless `op` can be repeated. Returns the first refusal among
+   * them.
+   */
   async #settle(op: Op, signal?: AbortSignal): Promise<Error | undefined> {
     const posts = [...this.#posts];
     try {
@@ -120,7 +129,7 @@ export class Queue implements Api.Queue {
     for (const post of posts) {
       if (!this.#posts.delete(post)) continue;
       this.#size -= post.entries;
-      for (const lent of post.lent) lent.release();
+      for (const region of post.regions) region.release();
     }
   }
 }

@@ -5,24 +5,24 @@ import { checkWithin } from "../../../common/calls/one-sided.js";
 import { bytesOf } from "../arguments.js";
 import type { TypedArray, TypedArrayConstructor } from "../types.js";
 import { WAIT_OPTIONS, byteCount, uint32, waitOf } from "./arguments.js";
-import { inMemory, type Channel, type Lent, type Op } from "./channel.js";
+import { inMemory, type Channel, type Region, type Op } from "./channel.js";
 import type * as Api from "./types.js";
 
 const WAIT_SOME_OPTIONS = new Set([...WAIT_OPTIONS, "first", "count"]);
 /** An array that is not shared is copied through this much of the agent's memory at a time. */
 const COPY_BYTES = 16 * 2 ** 20;
 
-/** What a segment in the session's memory is over. */
+/** The memory behind a segment that is not on the DPU. */
 export interface Backing {
-  readonly lent: Lent;
+  readonly region: Region;
   /** Unset on another machine than the agent's. */
   readonly bytes: Uint8Array | undefined;
-  /** The caller did not bring it, so it goes with the segment. */
+  /** True if the memory was allocated for the segment, and is freed with it. */
   readonly owned: boolean;
 }
 
 export async function releaseBacking(channel: Channel, backing: Backing | undefined): Promise<void> {
-  backing?.lent.release();
+  backing?.region.release();
   if (backing?.owned && backing.bytes) await channel.free(backing.bytes.buffer);
 }
 
@@ -42,12 +42,12 @@ export class Segment implements Api.Segment {
     this.#backing = backing;
   }
 
-  /** A caller's `Local`, for the wire. Whoever asks releases `lent`. */
-  static localOf(channel: Channel, local: Api.Local): { local: LocalExtent; lent?: Lent; segment?: number } {
+  /** Converts a `Local` to its message. The caller must release `region`. */
+  static localOf(channel: Channel, local: Api.Local): { local: LocalExtent; region?: Region; segment?: number } {
     const slice = local as Partial<Api.SegmentSlice> | undefined;
     if (!(slice?.segment instanceof Segment)) {
-      const lent = channel.share("the local array", local);
-      return { local: inMemory(lent.extent), lent };
+      const region = channel.share("the local array", local);
+      return { local: inMemory(region.extent), region };
     }
     if (slice.segment.#channel !== channel) throw invalid("the local segment is of another group");
     const { offset, bytes: length } = slice.segment.slice(slice.offset, slice.bytes);
@@ -112,7 +112,8 @@ export class Segment implements Api.Segment {
   delete(): Promise<void> {
     const dropped = (): Promise<void> => releaseBacking(this.#channel, this.#backing);
     const failed = (error: OfframpError): Promise<void> => {
-      // But for the user's limit on calls, it has gone already, with its engine or with the membership.
+      // The user's limit on calls can refuse a drop. Any other failure means that the segment has already gone with its
+      // engine or its group.
       if (error.code !== "RESOURCE_EXHAUSTED") return dropped();
       this.#deleting = undefined;
       throw error;
@@ -144,18 +145,18 @@ export class Segment implements Api.Segment {
     channel.calls.checkMember();
     for (let at = 0; at < all.length; at += step) {
       const bytes = all.subarray(at, at + step);
-      const lent = channel.lend(bytes, !read);
+      const region = channel.expose(bytes, !read);
       let failed = true;
       try {
-        const uploading = lent.carrier.upload?.();
+        const uploading = region.binding.upload?.();
         if (uploading) await uploading;
-        const pieces = [{ local: inMemory(lent.extent), segment: this.id, offset: offset + at }];
+        const pieces = [{ local: inMemory(region.extent), segment: this.id, offset: offset + at }];
         await this.#ask({ $case: "transfer", transfer: { rank: channel.rank, read, pieces } });
-        lent.carrier.check?.();
-        if (read) await lent.carrier.download?.({ offset: 0, length: bytes.length } as CallResult);
+        region.binding.check?.();
+        if (read) await region.binding.download?.({ offset: 0, length: bytes.length } as CallResult);
         failed = false;
       } finally {
-        lent.release(failed);
+        region.release(failed);
       }
     }
   }

@@ -1,4 +1,4 @@
-// How one membership's segments come to be.
+// Allocates and creates one rank's segments.
 import { constants } from "node:buffer";
 import type { AddSegment } from "../../../common/api.js";
 import { OfframpError, asOfframpError, invalid, toFailure } from "../../../common/errors.js";
@@ -19,7 +19,7 @@ interface Memory {
 }
 
 export class Segments {
-  /** Those whose creation was given up waiting for. Asking again goes on with it. */
+  /** Segments whose creation timed out or was cancelled. A repeated `create` resumes the wait. */
   private readonly unfinished = new Map<number, Segment>();
 
   constructor(private readonly channel: Channel) {}
@@ -34,7 +34,7 @@ export class Segments {
     id = uint32("the segment's number", id);
     checkOptions(options);
     checkNotFired(options.signal);
-    const segment = this.unfinished.get(id) ?? (await this.arrive(id, options));
+    const segment = this.unfinished.get(id) ?? (await this.addCollectively(id, options));
     const awaitSegment = { segment: id, timeoutMs: waitOf(options, CREATE_OPTIONS) };
     this.unfinished.delete(id);
     try {
@@ -48,8 +48,8 @@ export class Segments {
     }
   }
 
-  /** A rank that cannot do its part says so, or the others would wait for it. */
-  private async arrive(id: number, options: SegmentOptions & WaitOptions): Promise<Segment> {
+  /** Sends a refusal if this rank cannot add its segment, so that the other ranks do not wait. */
+  private async addCollectively(id: number, options: SegmentOptions & WaitOptions): Promise<Segment> {
     let memory: Memory;
     try {
       waitOf(options, CREATE_OPTIONS);
@@ -88,15 +88,15 @@ export class Segments {
     if (side === "host" && name !== undefined) throw invalid("only a segment on the DPU can have a name");
     if (array !== undefined) {
       if (side === "dpu" || bytes !== undefined) throw invalid("pass array alone: it is the segment's memory");
-      const lent = channel.share("the array", array);
-      return over({ lent, bytes: bytesOf("the array", array), owned: false });
+      const region = channel.share("the array", array);
+      return backedBy({ region, bytes: bytesOf("the array", array), owned: false });
     }
     if (bytes === undefined && name === undefined) throw invalid("pass the segment's bytes, or an array for it");
     const length = bytes === undefined ? undefined : byteCount("bytes", bytes);
     if (length === 0) throw invalid("a segment needs at least one byte");
     if (side === "dpu")
       return { place: { $case: "dpu", dpu: { length, name: name === undefined ? name : text("name", name) } } };
-    return over(await this.allocateBacking(length!));
+    return backedBy(await this.allocateBacking(length!));
   }
 
   private async allocateBacking(length: number): Promise<Backing> {
@@ -106,16 +106,16 @@ export class Segments {
       throw new OfframpError("RESOURCE_EXHAUSTED", `cannot allocate ${length} bytes: ${message}`);
     }
     const bytes = new Uint8Array(await memory.allocate(length));
-    const lent = this.channel.lend(bytes, false);
+    const region = this.channel.expose(bytes, false);
     try {
-      // From another machine, this is what takes the agent's memory.
-      await lent.carrier.upload?.();
+      // For a remote client, the upload is what allocates the agent's memory.
+      await region.binding.upload?.();
     } catch (error) {
-      lent.release(true);
+      region.release(true);
       throw error;
     }
-    return { lent, bytes: memory.isShared(bytes.buffer) ? bytes : undefined, owned: true };
+    return { region, bytes: memory.isShared(bytes.buffer) ? bytes : undefined, owned: true };
   }
 }
 
-const over = (backing: Backing): Memory => ({ place: { $case: "memory", memory: backing.lent.extent }, backing });
+const backedBy = (backing: Backing): Memory => ({ place: { $case: "memory", memory: backing.region.extent }, backing });

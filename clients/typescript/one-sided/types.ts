@@ -26,7 +26,7 @@ export interface Segment extends AsyncDisposable {
   put(array: TypedArray, offset?: number): Promise<void>;
   /** Fills any typed array from the segment. */
   get(array: TypedArray, offset?: number): Promise<void>;
-  /** Lets that rank reach the segment. It is not told. */
+  /** Lets `rank` access the segment. That rank is not notified. */
   register(rank: number): Promise<void>;
   /** Resolves with the lowest notification in the range that is set, once one is, and leaves it set. */
   waitSome(options?: WaitSomeOptions): Promise<number>;
@@ -76,7 +76,7 @@ export interface Notification {
 }
 
 export interface TransferOptions {
-  /** Set where the data goes, once it is there. */
+  /** Set at the data's destination, once the data has arrived. */
   notify?: Notification;
 }
 
@@ -96,7 +96,7 @@ export interface Queue {
   notify(rank: number, notification: Notification & { segment: number }): void;
   /** Waits for all that has been posted, and rejects with its first failure. After TIMED_OUT, call it again. */
   wait(options?: WaitOptions): Promise<void>;
-  /** Stops all that has been posted, wherever it has got to, and forgets its failures. */
+  /** Cancels every posted transfer, even part-way through, and discards their failures. */
   purge(): Promise<void>;
 }
 

@@ -26,7 +26,10 @@ export type Chunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 /** Takes the bytes of a get, in order. A chunk may be reused once it has returned. */
 export type Sink = (chunk: Uint8Array, offset: number) => void | Promise<void>;
 
-/** Gives up on a signal, on the deadline, or when the agent falls silent. However it ends, `ended` then fires. */
+/**
+ * Runs `work` on a new channel. Rejects on a signal, at the deadline, or when the agent falls silent. `ended` fires in
+ * every case.
+ */
 export async function watched<Result>(
   { peer, dial, timeoutMs, signal, silenceSeconds }: Terms,
   work: (client: Client, ended: AbortSignal, heard: () => void) => Promise<Result>,
@@ -96,7 +99,8 @@ export function putSegment(
       });
       const feed = async (): Promise<void> => {
         let sent = 0;
-        // Node ends a stream before it cancels it, and the agent would commit. So the last byte goes with the true end.
+        // Node ends a stream before it cancels it, which would commit a complete put. So hold back the last byte until
+        // the real end.
         let last: Uint8Array = new Uint8Array();
         stream.write({ key, length, data: last });
         for await (const chunk of chunks) {

@@ -45,7 +45,7 @@ export interface PoolStatus {
   readonly medium: string;
   readonly usedBytes: number;
   readonly freeBytes: number;
-  /** Of all users, as are the connections. */
+  /** This count and `connections` cover all users. */
   readonly segments: number;
   readonly connections: number;
   /** Why it cannot be used; empty if it can. */
@@ -54,7 +54,7 @@ export interface PoolStatus {
   readonly warning: string;
   /** The most that one user may hold. */
   readonly shareBytes: number;
-  /** What you hold, if anything; for root, what each user does. */
+  /** This user's usage, if any. Root sees every user's. */
   readonly usage: readonly { readonly user: string; readonly usedBytes: number }[];
 }
 

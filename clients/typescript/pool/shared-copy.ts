@@ -14,7 +14,7 @@ type Step = NonNullable<SegmentsCopyRequest["step"]>;
 
 interface Copy {
   readonly segment: NamedSegment;
-  /** The half of the buffer for the bytes from there on, as far as the segment goes. */
+  /** Returns the half of the buffer that serves this position, cut short at the segment's end. */
   halfAt(this: void, position: number): Uint8Array;
   /** Resolves with the half once the DPU has read or written it. */
   move(this: void, half: Uint8Array): Promise<Uint8Array>;
@@ -57,7 +57,7 @@ function copying(
         halfAt: (at) => new Uint8Array(buffer, ((at / size) % 2) * size, Math.min(size, segment!.length - at)),
         move(half) {
           const moved = ask({ $case: "move", move: { offset: half.byteOffset, length: half.length } }).then(() => half);
-          // It may fail before its turn to be awaited.
+          // Avoid an unhandled rejection if the move fails before it is awaited.
           moved.catch(() => {});
           return moved;
         },

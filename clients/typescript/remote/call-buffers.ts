@@ -1,11 +1,11 @@
 import type { Call, CallResult } from "../../../common/api.js";
 import { checkIntact, type Arguments } from "../arguments.js";
-import type { Carrier } from "../memory.js";
+import type { Binding } from "../memory.js";
 import type { StreamedMemory } from "./streamed-memory.js";
 
-/** A call's buffers on their way from another machine. The last is the one that the agent writes. */
-export class Cargo {
-  private readonly carriers: Carrier[] = [];
+/** The buffers of a call from another machine. The result goes to the last one. */
+export class CallBuffers {
+  private readonly bindings: Binding[] = [];
 
   /** `read`: whether the call reads its buffer. */
   constructor(
@@ -13,21 +13,21 @@ export class Cargo {
     private readonly args: Arguments,
     read: boolean,
   ) {
-    if (args.buffer) this.carriers.push(memory.carryForCall(args.buffer, read));
-    if (args.into) this.carriers.push(memory.carryForCall(args.into, false));
+    if (args.buffer) this.bindings.push(memory.bindForCall(args.buffer, read));
+    if (args.into) this.bindings.push(memory.bindForCall(args.into, false));
   }
 
   call(group: number, sequence: number): Call {
-    const [buffer, into] = this.carriers;
+    const [buffer, into] = this.bindings;
     return { ...this.args.call, group, sequence, buffer: buffer?.operand(), into: into?.operand() };
   }
 
   /** Returns a promise only if there is something to wait for. */
   upload(): Promise<void> | undefined {
     checkIntact(this.args);
-    const uploads = this.carriers.flatMap((carrier) => carrier.upload?.() ?? []);
+    const uploads = this.bindings.flatMap((binding) => binding.upload?.() ?? []);
     if (uploads.length === 0) return undefined;
-    // All must be over before any is released.
+    // Every upload must settle before any binding is released.
     return Promise.allSettled(uploads).then(async () => {
       checkIntact(this.args);
       await Promise.all(uploads);
@@ -36,10 +36,10 @@ export class Cargo {
 
   download(result: CallResult): void | Promise<void> {
     checkIntact(this.args);
-    return this.carriers.at(-1)?.download?.(result);
+    return this.bindings.at(-1)?.download?.(result);
   }
 
   release(): void {
-    for (const carrier of this.carriers) carrier.release?.(false);
+    for (const binding of this.bindings) binding.release?.(false);
   }
 }

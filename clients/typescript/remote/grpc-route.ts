@@ -1,4 +1,4 @@
-// The way to an agent on any machine: gRPC with mutual TLS.
+// The route to an agent on any machine: gRPC with mutual TLS.
 import { ChannelCredentials, Client, type ServiceError } from "@grpc/grpc-js";
 import { CollectivesClient, type SessionResponse } from "../../../common/api.js";
 import { readingAhead } from "../../../common/grpc/channel-sockets.js";

@@ -1,11 +1,11 @@
-// One membership's calls from another machine: it numbers them, and keeps them in order behind their uploads.
+// Calls from another machine. Each call is sent after its upload, in the order in which the calls were started.
 import { Call, type CallResult, type Collective, type Failure, type Split } from "../../../common/api.js";
 import { isPointToPoint } from "../../../common/calls/elements.js";
 import { toFailure, type OfframpError } from "../../../common/errors.js";
-import { accessOf, type Uses } from "../access.js";
+import { accessOf, type PendingAccesses } from "../access.js";
 import type { Arguments } from "../arguments.js";
 import { Calls, checkNotFired, type GroupRank } from "../calls.js";
-import { Cargo } from "./call-buffers.js";
+import { CallBuffers } from "./call-buffers.js";
 import { expect, type Answer, type Session } from "../session.js";
 import type { StreamedMemory } from "./streamed-memory.js";
 
@@ -19,13 +19,13 @@ export class StreamedCalls extends Calls {
     session: Session,
     member: GroupRank,
     private readonly memory: StreamedMemory,
-    private readonly uses: Uses,
+    private readonly accesses: PendingAccesses,
   ) {
     super(session, member);
   }
 
   split(split: Omit<Split, "sequence">, signal: AbortSignal | undefined): Promise<Answer> {
-    return this.inTurn(() =>
+    return this.inOrder(() =>
       this.session.ask({ $case: "split", split: { ...split, sequence: this.sequence++ } }, { signal }),
     );
   }
@@ -33,14 +33,14 @@ export class StreamedCalls extends Calls {
   protected async start(args: Arguments, signal: AbortSignal | undefined): Promise<CallResult> {
     const { collective } = args.call;
     const access = accessOf(args, this.rank, this.size);
-    const cargo = new Cargo(this.memory, args, access.reads !== undefined);
+    const buffers = new CallBuffers(this.memory, args, access.reads !== undefined);
     let uploading: Promise<void> | undefined;
     let done: (() => void) | undefined;
     try {
       try {
         checkNotFired(signal);
-        done = this.uses.claim(access);
-        uploading = cargo.upload();
+        done = this.accesses.track(access);
+        uploading = buffers.upload();
       } catch (error) {
         throw this.refuse(collective, error);
       }
@@ -48,39 +48,46 @@ export class StreamedCalls extends Calls {
         this.tellRefusal(collective, toFailure(error));
         return this.blamed(error);
       };
-      const answer = this.inTurn(
-        () => this.session.ask({ $case: "call", call: cargo.call(this.group, this.take(collective)) }, { signal }),
+      const answer = this.inOrder(
+        () =>
+          this.session.ask(
+            { $case: "call", call: buffers.call(this.group, this.nextSequence(collective)) },
+            { signal },
+          ),
         uploading && { ready: uploading, failed },
       );
       const { result } = expect("result", await answer);
-      await cargo.download(result);
+      await buffers.download(result);
       return result;
     } finally {
       done?.();
-      cargo.release();
+      buffers.release();
     }
   }
 
   protected sendRefusal(collective: Collective, refusal: Failure): void {
-    void this.inTurn(() => Promise.resolve(this.tellRefusal(collective, refusal)));
+    void this.inOrder(() => Promise.resolve(this.tellRefusal(collective, refusal)));
   }
 
-  private take(collective: Collective): number {
+  private nextSequence(collective: Collective): number {
     return isPointToPoint(collective) ? 0 : this.sequence++;
   }
 
   private tellRefusal(collective: Collective, refusal: Failure): void {
-    const call = Call.create({ group: this.group, sequence: this.take(collective), collective, refusal });
+    const call = Call.create({ group: this.group, sequence: this.nextSequence(collective), collective, refusal });
     this.session.tell({ $case: "call", call });
   }
 
-  /** Sends at once if it can. Else after every earlier request, and once `ready`. */
-  private inTurn<Value>(
+  /**
+   * Sends after every earlier request has been sent and `ready` has resolved. With nothing to wait for, it sends at
+   * once.
+   */
+  private inOrder<Value>(
     send: () => Promise<Value>,
     wait?: { ready: Promise<void>; failed: (error: unknown) => OfframpError },
   ): Promise<Value> {
     if (!this.backlog && !wait) return send();
-    // Boxed, so that the next request waits for this one to be sent and not to be answered.
+    // The answer is wrapped in an object, so that the next request waits only until this one is sent.
     const sent = Promise.allSettled([this.backlog, wait?.ready]).then(([, ready]) => ({
       answer: ready.status === "fulfilled" ? send() : Promise.reject(wait!.failed(ready.reason)),
     }));

@@ -1,6 +1,7 @@
-// From another machine: large arrays are streamed through a segment of the agent's, a few pieces at a time.
+// Memory for a client on another machine. Large arrays are streamed through a segment at the agent, a few pieces at a
+// time.
 import { SMALL_BUFFER_BYTES } from "../../../common/limits.js";
-import { inUse, notOurs, rangeOf, type Carrier, type Memory } from "../memory.js";
+import { inUse, notOurs, rangeOf, type Binding, type Memory } from "../memory.js";
 import { expect, type Session } from "../session.js";
 
 const PIECE_BYTES = 2 ** 20;
@@ -13,18 +14,18 @@ async function inPieces(
 ): Promise<void> {
   const end = start + length;
   let next = start;
-  const mover = async (): Promise<void> => {
+  const worker = async (): Promise<void> => {
     while (next < end) {
       const offset = next;
       next += PIECE_BYTES;
       await move(offset, Math.min(PIECE_BYTES, end - offset));
     }
   };
-  const outcomes = await Promise.allSettled(Array.from({ length: PIECES_IN_FLIGHT }, mover));
+  const outcomes = await Promise.allSettled(Array.from({ length: PIECES_IN_FLIGHT }, worker));
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
 }
 
-function inline(bytes: Uint8Array, read: boolean): Carrier {
+function inline(bytes: Uint8Array, read: boolean): Binding {
   return {
     operand: () => ({ place: read ? { $case: "data", data: bytes } : { $case: "zeros", zeros: bytes.length } }),
     download: ({ data, offset }) => bytes.set(data, offset),
@@ -63,27 +64,27 @@ export class StreamedMemory implements Memory {
     return () => entry && entry.users--;
   }
 
-  carry(bytes: Uint8Array, read: boolean): Carrier {
+  bind(bytes: Uint8Array, read: boolean): Binding {
     return this.retaining(bytes, bytes.length === 0 ? inline(bytes, read) : this.byStream(bytes, read));
   }
 
   /** A call's small buffers travel inside its messages. */
-  carryForCall(bytes: Uint8Array, read: boolean): Carrier {
-    return bytes.length <= SMALL_BUFFER_BYTES ? this.retaining(bytes, inline(bytes, read)) : this.carry(bytes, read);
+  bindForCall(bytes: Uint8Array, read: boolean): Binding {
+    return bytes.length <= SMALL_BUFFER_BYTES ? this.retaining(bytes, inline(bytes, read)) : this.bind(bytes, read);
   }
 
   close(): void {}
 
-  private retaining(bytes: Uint8Array, carrier: Carrier): Carrier {
-    const letGo = this.retain(bytes.buffer);
+  private retaining(bytes: Uint8Array, binding: Binding): Binding {
+    const dropReference = this.retain(bytes.buffer);
     const release = (failed: boolean): void => {
-      letGo();
-      carrier.release?.(failed);
+      dropReference();
+      binding.release?.(failed);
     };
-    return { ...carrier, release };
+    return { ...binding, release };
   }
 
-  private byStream(bytes: Uint8Array, read: boolean): Carrier {
+  private byStream(bytes: Uint8Array, read: boolean): Binding {
     const { session } = this;
     const segment = session.nextNumber();
     let allocated = false;

@@ -80,26 +80,26 @@ class Client : public Napi::ObjectWrap<Client> {
   }
 
   void Start(Info info) {
-    static char nowhere[2];
+    static char placeholders[2];
     const int64_t id = ToInteger(info[0]);
     offramp_group* const group = GroupOf(info[1]);
-    const auto terms = info[2].As<Napi::Object>();
-    const auto counts = ToCounts(terms["counts"], group), receive_counts = ToCounts(terms["receiveCounts"], group);
-    const std::string algorithm = ToText(terms["algorithm"]);
-    const Napi::Value root = terms["root"], reproducible = terms["reproducible"];
+    const auto fields = info[2].As<Napi::Object>();
+    const auto counts = ToCounts(fields["counts"], group), receive_counts = ToCounts(fields["receiveCounts"], group);
+    const std::string algorithm = ToText(fields["algorithm"]);
+    const Napi::Value root = fields["root"], reproducible = fields["reproducible"];
     offramp_call call{};
-    call.collective = static_cast<offramp_collective>(ToInteger(terms["collective"]));
-    call.type = static_cast<offramp_type>(ToInteger(terms["type"]));
-    call.op = static_cast<offramp_op>(ToInteger(terms["op"]));
+    call.collective = static_cast<offramp_collective>(ToInteger(fields["collective"]));
+    call.type = static_cast<offramp_type>(ToInteger(fields["type"]));
+    call.op = static_cast<offramp_op>(ToInteger(fields["op"]));
     call.root = !root.IsUndefined() ? ToInteger(root) : call.collective == OFFRAMP_RECEIVE ? OFFRAMP_ANY_RANK : 0;
     call.counts = counts.empty() ? nullptr : counts.data();
     call.receive_counts = receive_counts.empty() ? nullptr : receive_counts.data();
-    call.tag = ToInteger(terms["tag"]);
+    call.tag = ToInteger(fields["tag"]);
     call.reproducible = reproducible.IsUndefined() ? 0 : reproducible.ToBoolean() ? 1 : -1;
-    call.timeout_ms = ToInteger(terms["timeoutMs"]);
+    call.timeout_ms = ToInteger(fields["timeoutMs"]);
     call.algorithm = algorithm.c_str();
     const size_t width = std::max<int64_t>(ToInteger(info[3]), 1);
-    Operand buffer(info[4], width, nowhere), into(info[5], width, nowhere + 1);
+    Operand buffer(info[4], width, placeholders), into(info[5], width, placeholders + 1);
     call.buffer = buffer.address;
     call.count = buffer.count;
     call.into = into.address;
@@ -108,7 +108,8 @@ class Client : public Napi::ObjectWrap<Client> {
     offramp_request* request;
     Check(env_, offramp_start(group, &call, &request));
     Track(request, {id, true, std::move(buffer.store), std::move(into.store)});
-    // When a thread ends, its hooks run newest first, and an addon's buffer is freed by one whoever holds its store.
+    // Make this hook the newest, so that it runs first when the thread ends. Another hook frees an addon's buffers even
+    // while their stores are held.
     napi_remove_env_cleanup_hook(env_, AtThreadEnd, this);
     napi_add_env_cleanup_hook(env_, AtThreadEnd, this);
   }
@@ -179,11 +180,11 @@ class Client : public Napi::ObjectWrap<Client> {
   void Use(Info info) { ofr_use_segment(ToSegment(info[0])); }
   Napi::Value Disown(Info info) { return Napi::Boolean::New(env_, ofr_disown_segment(client_, ToSegment(info[0]))); }
   Napi::Value NumberOf(Info info) { return Napi::Number::New(env_, ofr_state_of(ToSegment(info[0])).number); }
-  Napi::Value WhyWithdrawn(Info info) { return Napi::Number::New(env_, ofr_state_of(ToSegment(info[0])).withdrawn); }
+  Napi::Value WhyFenced(Info info) { return Napi::Number::New(env_, ofr_state_of(ToSegment(info[0])).fenced); }
   Napi::Value TrimStaging(Info) { return Napi::Boolean::New(env_, ofr_trim_staging(client_)); }
 
-  void Withdraw(Info info) {
-    if (!ofr_withdraw_segment(ToSegment(info[0]), ToCode(info[1]))) throw Napi::Error::New(env_, "out of memory");
+  void Fence(Info info) {
+    if (!ofr_fence_segment(ToSegment(info[0]), ToCode(info[1]))) throw Napi::Error::New(env_, "out of memory");
   }
 
  private:
@@ -193,13 +194,13 @@ class Client : public Napi::ObjectWrap<Client> {
     Store buffer, into;
   };
 
-  static void AtThreadEnd(void* subject) {
-    auto* const self = static_cast<Client*>(subject);
+  static void AtThreadEnd(void* context) {
+    auto* const self = static_cast<Client*>(context);
     self->hooked_ = false;
     self->Abandon();
   }
 
-  // The fence comes first, and only then may the calls' memory go.
+  // Fence the DPU before releasing the calls' memory.
   void Abandon() {
     ofr_end_embedded(client_, OFFRAMP_FAILED_PRECONDITION, "the client's thread has ended");
     for (ofr_outcome outcome; ofr_collect(client_, &outcome); std::free(outcome.text)) {
@@ -267,8 +268,8 @@ void ExportClient(Napi::Env env, Napi::Object exports) {
                                            Client::InstanceMethod<&Client::Release>("release"),
                                            Client::InstanceMethod<&Client::Copy>("copy"),
                                            Client::InstanceMethod<&Client::NumberOf>("numberOf"),
-                                           Client::InstanceMethod<&Client::Withdraw>("withdraw"),
-                                           Client::InstanceMethod<&Client::WhyWithdrawn>("whyWithdrawn"),
+                                           Client::InstanceMethod<&Client::Fence>("fence"),
+                                           Client::InstanceMethod<&Client::WhyFenced>("whyFenced"),
                                            Client::InstanceMethod<&Client::TrimStaging>("trimStaging")});
 }
 

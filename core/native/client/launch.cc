@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kLaunchTextBytes = 4096;
 
-// The library reads these variables for as long as it lives.
+// Makes the library read these variables while this object exists.
 class Environment {
  public:
   explicit Environment(const Napi::Value& value) {

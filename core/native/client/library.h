@@ -7,7 +7,7 @@ extern "C" {
 #include "embedding.h"
 #include "launcher/launcher.h"
 
-// Of errors.h, which is not C++.
+// Declared here because errors.h does not compile as C++.
 offramp_code ofr_last_code(void);
 }
 

@@ -1,5 +1,5 @@
-// Keeps the memory of an ArrayBuffer, which a reference to the buffer does not: a transfer hands the memory to another
-// object, perhaps of another thread, and that one may be collected.
+// Holds an ArrayBuffer's memory. A reference to the buffer is not enough, because a transfer moves the memory to
+// another object, which may then be garbage-collected.
 //
 // Node-API has no handle on the memory, but Node exports V8's, which has had this signature since Node 14.
 #pragma once
@@ -16,7 +16,8 @@ using Store = std::shared_ptr<void>;
 // v8::ArrayBuffer::GetBackingStore. A napi_value is a v8::Local, which is the `this` of V8's methods.
 using StoreGetter = Store (*)(napi_value);
 
-// Null unless this Node has it, and the same std::shared_ptr as we have. Only an argument's type shows in a symbol.
+// Returns null unless Node exports the getter and uses the same std::shared_ptr as this addon. A symbol does not encode
+// its return type, so the check looks up a function that takes a shared_ptr.
 inline StoreGetter FindStoreGetter() {
 #ifdef __GLIBCXX__
   if (dlsym(RTLD_DEFAULT, "_ZN2v811ArrayBuffer3NewEPNS_7IsolateESt10shared_ptrINS_12BackingStoreEE")) {

@@ -30,8 +30,22 @@ test.each(["../README.md", "clients/api.md"])("the first program of %s runs", as
   expect(await onTwoRanks(program)).toEqual(["node0", "node1"]);
 });
 
-test("the client's fragments do what their comments say", async () => {
-  const [, gather, messages, plan] = codeOf("ts", "clients/api.md");
+const gather = `
+  const counts = group.members.map(({ rank }) => rank + 1);
+  const all = new Int32Array(counts.reduce((sum, count) => sum + count));
+  await group.allgather(new Int32Array(rank + 1).fill(rank), { into: all, counts });
+`;
+const plan = `
+  const plan = await group.plan("allreduce", grads, { op: "average" });
+  for (const batch of batches) {
+    backward(batch, grads);
+    await plan.start();
+  }
+  await plan.free();
+`;
+
+test("the manual's fragments, an uneven allgather and a plan give the expected results", async () => {
+  const [, messages] = codeOf("ts", "clients/api.md");
   const [send, receive] = messages.split("\n");
   const program = `${JOINED}
     const seen = [];

@@ -1,4 +1,4 @@
-// The C library beside frozen agents. The cases share their wait.
+// The C library with frozen agents. The cases run at once, so that they share one long wait.
 import { expect, onTestFinished, test } from "vitest";
 import { compile } from "../../../unit/clients/c/build.js";
 import { useFolder } from "../../../support/cli.js";
@@ -8,7 +8,7 @@ import { startProgram } from "../../../support/ranks.js";
 const lab = useLab({ nodes: 3 });
 const folder = useFolder();
 
-test("a slow call is waited for asleep, while a silent agent or DPU fails it and fences its memory", async () => {
+test("a wait sleeps through a slow call, and a silent agent or DPU fails it and fences its memory", async () => {
   const program = await compile(folder, "test/unit/clients/c/silence.c");
   const startOnEach = (env) =>
     lab().nodes.map(({ host }) =>

@@ -12,7 +12,7 @@
 
 #define LARGE 100000
 
-// This stands between the library and libc.
+// This intercepts the library's calls to libc.
 static atomic_int sends_to_agent, descriptors_sent, lane = -1;
 
 ssize_t sendmsg(int fd, const struct msghdr* message, int flags) {
@@ -118,7 +118,7 @@ static void polling(void) {
   assert(poll(&watch, 1, 0) == 0);
   EXPECT(OFFRAMP_PENDING, offramp_wait(held, 500, NULL));
   OK(run(group, message));
-  // Whatever reads its answer, the descriptor must tell of it.
+  // The descriptor must become readable, whichever call reads the response.
   assert(offramp_wait_any(&held, 1, OFFRAMP_FOREVER) == 0 && poll(&watch, 1, 0) == 1);
   OK(offramp_test(held, NULL));
 }

@@ -2,8 +2,8 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { buildLibrary, compilerArguments } from "../../../../clients/c/library.js";
-import { canBuildVerbs } from "../../../../core/native/addons.js";
+import { buildLibrary } from "../../../../clients/c/library.js";
+import { canBuildVerbs, libraryArguments } from "../../../../core/native/addons.js";
 import { Collective, DataType, ErrorCode, Placement, RankHealth, ReduceOp, Side } from "../../../../common/api.js";
 import { MAX_LIST_PIECES, MAX_SEGMENTS, NOTIFICATIONS, QUEUES, QUEUE_ENTRIES } from "../../../../common/limits.js";
 import { packagePath } from "../../../../common/versions.js";
@@ -24,9 +24,9 @@ test.each([
   ["threads", "threads share a client"],
   ["polling", "a test or a short wait leaves a request pending, and the descriptor misses nothing"],
   ["forking", "a forked child can neither use nor harm its parent's session"],
-  ["refusals", "a refused call takes its turn, and names its rank"],
+  ["refusals", "a refused call takes a sequence number, and names its rank"],
   ["closing", "disconnecting ends another thread's wait, and memory keeps its contents"],
-  ["losing", "with the agent gone, a call's input is withdrawn as well as its output"],
+  ["losing", "with the agent gone, a call's input is fenced as well as its output"],
 ])("%s: %s", async (scenario) => {
   await runRanks(lab(), 2, [calls, scenario]);
   await runRanks(lab(), 2, [calls, scenario], { OFFRAMP_DIRECT: "0" });
@@ -62,7 +62,7 @@ test("the header's numbers are the protocol's", () => {
 });
 
 test("no file of the library depends on one that depends on it", () => {
-  const given = compilerArguments();
+  const given = libraryArguments();
   const own = given.filter((flag) => /clients\/c\/([\w-]+\/)?\w+\.c$/.test(flag));
   execFileSync("cc", [...given.filter((flag) => !flag.endsWith(".c")), "-O0", "-c", ...own], { cwd: folder });
   const symbols = (file: string, which: string) =>

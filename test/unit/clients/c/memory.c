@@ -119,7 +119,8 @@ typedef struct {
   int go;
 } child;
 
-// It waits until its parent has moved on, and must then still see what was there when it forked. Then it scribbles.
+// The child waits until its parent has moved on, and must still see the data from the fork. Then it overwrites its
+// copy.
 static child fork_over(int32_t* values, size_t count, bool settled) {
   int32_t* seen = memcpy(malloc(4 * count), values, 4 * count);
   int pipe_ends[2];

@@ -14,7 +14,10 @@ describe("in a lab", () => {
 
   test.each([
     ["anywhere", "heap, static and stack buffers are read and written where they are"],
-    ["gone_midway", "a page that only the DPU finds closed fails the call, and names the rank and the address"],
+    [
+      "gone_midway",
+      "an inaccessible page that only the DPU notices fails the call, and names the rank and the address",
+    ],
   ])("%s: %s", async (scenario) => {
     await runRanks(lab(), 2, [memory, scenario]);
   });

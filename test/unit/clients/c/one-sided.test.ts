@@ -69,11 +69,11 @@ test("a put on a session changes nothing unless it is whole, and ends with the s
 });
 
 // These two come last, as they leave the lab broken.
-test("with its DPU frozen, all that a rank has lent is withdrawn before a wait fails", async () => {
+test("with its DPU frozen, all of a rank's one-sided memory is fenced before a wait fails", async () => {
   const { host, dpu } = lab().nodes[1];
   await runRanks(lab(), 1, [program, "dpu_frozen"], { OFFRAMP_SOCKET: host.socket, DPU_PID: `${dpu!.pid}` });
 });
 
-test("with the agent gone, a segment's memory is withdrawn and keeps its contents", async () => {
+test("with the agent gone, a segment's memory is fenced and keeps its contents", async () => {
   await runRanks(lab(), 1, [program, "agent_lost"], { HOST_PID: `${lab().nodes[0].host.pid}` });
 });

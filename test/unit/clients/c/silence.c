@@ -1,4 +1,4 @@
-// A rank alone in its group, which waits and tells how that ended.
+// A rank alone in its group, which waits and prints the outcome.
 #include <time.h>
 
 #include "support.h"

@@ -132,7 +132,7 @@ describe.each(["the lane", "gRPC"])("over %s", (transport) => {
     await Promise.all([group.barrier(), peer.barrier()]);
   });
 
-  test("a plan that is refused takes no turn, and leaving frees the others", async () => {
+  test("a plan that is refused takes no sequence number, and leaving frees the others", async () => {
     const { client, group, peer } = await pair();
     const data = await client.allocate(Float32Array, 3);
     const refused = [group.plan("allreduce", data, { op: "band" }), group.plan("toString" as any, data)];

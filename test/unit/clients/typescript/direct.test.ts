@@ -56,7 +56,7 @@ test("an array can be transferred once its call has ended", async () => {
 describe.each([4, CHUNKED])("%i elements", (count) => {
   const ones = () => new Int32Array(count).fill(1);
 
-  test("of a resizable buffer get their result, and are claimed like any others", async () => {
+  test("of a resizable buffer get their result, and are checked for overlap like any others", async () => {
     const [group, peer] = await pair();
     const [data, into] = range(2).map(() => new Int32Array(resizable(4 * count)).fill(1));
     const summing = group.allreduce(data);
@@ -114,7 +114,7 @@ test("calls return while their DPU reads nothing, and finish when it does", asyn
   expect(results.every((result) => isAll(result, 7))).toBe(true);
 });
 
-test("a rank that is not direct has its allocation withdrawn from a frozen DPU, and can still use it", async () => {
+test("a rank that is not direct has its allocation fenced off from a frozen DPU, and can still use it", async () => {
   closeDirectWay();
   const [{ client, group }] = await joinAll(lab(), 2);
   const { pid } = lab().nodes[0].dpu!;

@@ -46,7 +46,7 @@ test("another step or restart is another job", () => {
   expect(new Set(runs.map((environment) => readLaunch(environment).job(""))).size).toBe(runs.length);
 });
 
-test("torchrun's default id is no name, so runs that share a rendezvous differ in their store's machine", () => {
+test("with torchrun's default id, runs that share a rendezvous are told apart by their store's machine", () => {
   const run = { ...TORCHRUN, TORCHELASTIC_RUN_ID: "none", MASTER_ADDR: "n3", MASTER_PORT: "29500" };
   expect(readLaunch(run).job("shared")).toBe("torchrun:none.0.29500.n3");
   expect(readLaunch({ ...run, GROUP_WORLD_SIZE: "1" }).job("shared")).toBe(`torchrun:none.0.29500.${hostname()}`);

@@ -1,4 +1,4 @@
-#include "through.h"
+#include "staged-copy.h"
 
 #include "../memory/staging.h"
 
@@ -10,7 +10,7 @@ static void copy_unlocked(offramp_client* client, const char* to, const char* fr
   lock(client);
 }
 
-offramp_code ofr_copy_through(offramp_client* client, extent memory, bool written, part_mover move, void* subject) {
+offramp_code ofr_staged_copy(offramp_client* client, extent memory, bool written, move_function move, void* context) {
   offramp_code code = ofr_check_pointer(memory, written);
   if (code || memory.bytes == 0) return code;
   segment* staging = ofr_take_staging(client, memory.bytes < PART_BYTES ? memory.bytes : PART_BYTES, true);
@@ -18,10 +18,10 @@ offramp_code ofr_copy_through(offramp_client* client, extent memory, bool writte
   for (size_t at = 0; at < memory.bytes && !code; at += PART_BYTES) {
     const size_t bytes = memory.bytes - at < PART_BYTES ? memory.bytes - at : PART_BYTES;
     if (!written) copy_unlocked(client, staging->address, memory.start + at, bytes);
-    code = move(subject, (offramp_v1_Extent){staging->id, 0, bytes}, at);
+    code = move(context, (offramp_v1_Extent){staging->id, 0, bytes}, at);
     if (written && !code) copy_unlocked(client, memory.start + at, staging->address, bytes);
   }
-  // After a failure it is never used again, so it needs no fence.
+  // A staging segment is discarded after a failure, so it needs no fence.
   ofr_return_staging(client, staging, code != OFFRAMP_OK);
   return code;
 }
