@@ -41,7 +41,7 @@ export async function runBench(
     ? {}
     : { setup: (setup) => console.log(formatHeading(settings, setup)), row: (row) => console.log(formatRow(row)) };
   const launch = readLaunch(process.env);
-  // A launch of one, such as `srun --pty bash`, is only the place where the lab happens to run.
+  // A launch of one task, such as `srun --pty bash`, is just a shell that the lab runs in, so the lab is used.
   const lab = (launch.size() ?? 1) === 1 ? readLabFile() : undefined;
   if (lab) {
     return interruptibly(async (signal) => {

@@ -1,3 +1,4 @@
+// Formats the table that `offramp bench` prints.
 import { formatBytes } from "../../common/units.js";
 import { OPERATIONS } from "./operations.js";
 import type { Row, Settings, Setup } from "./settings.js";

@@ -1,3 +1,4 @@
+// Runs a benchmark in a lab, where `offramp bench` starts the ranks itself.
 import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { dirname, join } from "node:path";
@@ -9,7 +10,7 @@ import type { Assignment, RankMessage } from "./rank.js";
 import type { Listener, Report, Settings } from "./settings.js";
 
 const RANK_PROGRAM = join(dirname(CLI), "bench", "rank.js");
-/** Each is a Node process on this one machine. */
+/** Each rank is a Node process, and all run on this machine. */
 const MAX_RANKS = 128;
 
 export interface LabRun extends Listener {

@@ -7,7 +7,7 @@ import { OPERATIONS, isOneSided } from "./operations.js";
 import type { Listener, Report, Row, Settings, Setup } from "./settings.js";
 import { type Workload, createWorkload, usableSizes } from "./workload.js";
 
-/** For the join, and for each call. */
+/** The timeout of the join and of each call. */
 const TIMEOUT_MS = 5 * 60_000;
 const MIN_ITERATIONS = 3;
 const MAX_ITERATIONS = 100_000;
@@ -25,7 +25,7 @@ export async function across(group: Group, op: "max" | "average", value: number)
   return cell[0]!;
 }
 
-/** The seconds that each call takes, back to back. */
+/** Makes the calls back to back, and returns the mean seconds per call. */
 export async function repeat({ start }: Workload, iterations: number): Promise<number> {
   const began = now();
   for (let done = 0; done < iterations; done++) await start();
@@ -33,18 +33,18 @@ export async function repeat({ start }: Workload, iterations: number): Promise<n
 }
 
 /**
- * Warms up for this size's share of the time, and for at least half as many calls as will be timed. Returns that
- * number, which is the same on every rank.
+ * Warms up for this size's share of the warm-up time, and for at least half as many calls as will be timed. Returns the
+ * number of calls to time, which is the same on every rank.
  */
 async function warmUp(group: Group, workload: Workload, settings: Settings): Promise<number> {
-  const fitting = (seconds: number, each: number): number => Math.min(MAX_ITERATIONS, Math.ceil(seconds / each));
+  const callsWithin = (seconds: number, each: number): number => Math.min(MAX_ITERATIONS, Math.ceil(seconds / each));
   let secondsLeft = settings.warmUp / settings.sizes.length;
   for (let batch = 1, calls = 0; ;) {
     const each = await across(group, "max", await repeat(workload, batch));
-    const planned = settings.iterations ?? Math.max(MIN_ITERATIONS, fitting(settings.seconds, each));
+    const planned = settings.iterations ?? Math.max(MIN_ITERATIONS, callsWithin(settings.seconds, each));
     calls += batch;
     secondsLeft -= each * batch;
-    const callsLeft = Math.max(Math.ceil(planned / 2) - calls, fitting(secondsLeft, each));
+    const callsLeft = Math.max(Math.ceil(planned / 2) - calls, callsWithin(secondsLeft, each));
     if (callsLeft <= 0) return planned;
     batch = Math.min(2 * batch, callsLeft);
   }
@@ -56,9 +56,9 @@ async function agentCpuSeconds({ members, rank }: Group, socket: string): Promis
   return first?.rank === rank ? ((await getStatus(socket)).agent?.load?.agentCpuSeconds ?? NaN) : 0;
 }
 
-/** Per call: the slowest rank's time, and the host CPU per rank. */
+/** Times the calls with no computation in between. Returns the slowest rank's time and the mean host CPU, per call. */
 async function purePhase(group: Group, socket: string, workload: Workload, iterations: number) {
-  // Asking the agent costs it as much as dozens of calls do, so that is measured too, and taken off.
+  // A status request costs the agent as much CPU as dozens of calls, so its cost is measured and subtracted.
   await agentCpuSeconds(group, socket);
   const agentIdle = await agentCpuSeconds(group, socket);
   await group.barrier();
@@ -86,7 +86,7 @@ async function overlapPhase(group: Group, { start, idle }: Workload, iterations:
     const call = start();
     const started = now();
     let computed = started;
-    // Holds the thread, as real work would.
+    // A busy loop blocks the thread, as real computation would.
     while (computed - started < pureSeconds) computed = now();
     await call;
     overall += now() - began;
@@ -103,10 +103,10 @@ export const overlapOf = (pure: number, overall: number, compute: number): numbe
 
 export async function measureSize(group: Group, socket: string, settings: Settings, workload: Workload): Promise<Row> {
   const { bytes } = workload;
-  // A ping-pong is two transfers, and needs the rank between them, so it has no overlap to measure.
+  // A ping-pong is two transfers, and the rank must start the second itself, so there is no overlap to measure.
   const transfers = settings.operation === "ping-pong" ? 2 : 1;
   const { algorithm } = await workload.check();
-  workload.settle();
+  workload.prepareToRepeat();
   const iterations = await warmUp(group, workload, settings);
   const pure = await purePhase(group, socket, workload, iterations);
   const overlap =

@@ -1,4 +1,4 @@
-// The one-sided operations. Each rank of the group's first half works on a partner in the second, which does nothing.
+// The one-sided benchmarks. Each rank in the first half of the group targets an idle partner in the second half.
 import type { CallResult, Group } from "../../clients/typescript/index.js";
 import { OfframpError } from "../../common/errors.js";
 import { formatBytes } from "../../common/units.js";
@@ -60,7 +60,7 @@ export async function createOneSidedWorkload(group: Group, settings: Settings, b
     idle,
     start,
     check: operation === "atomics" ? start : checkTransfer,
-    settle: () => {},
+    prepareToRepeat: () => {},
     async free() {
       await group.barrier();
       await segment.delete();

@@ -1,7 +1,7 @@
 // What each operation reads and writes, and what its result must be. The root is rank 0.
 import type { CallResult, Group, ReduceOptions, TypedArray } from "../../clients/typescript/index.js";
 
-/** A stretch of a result: the inputs of `ranks`, from their block `from` on, reduced if the operation reduces. */
+/** One block of a result. It is block `from` of the inputs of `ranks`, reduced if the operation is a reduction. */
 export interface Part {
   readonly ranks: readonly number[];
   readonly from: number;
@@ -12,7 +12,7 @@ export interface Operation {
   readonly input?: "own" | "all";
   readonly output?: "own" | "all";
   readonly reduces?: boolean;
-  /** Away from the root, the only buffer is the rank's own block. */
+  /** Ranks other than the root have only one buffer, their own block. */
   readonly rooted?: boolean;
   /** Turns algbw into busbw, which can be compared with a link's speed whatever the number of ranks. */
   readonly busFactor: (size: number) => number;
@@ -27,7 +27,7 @@ const copy = (rank: number, from = 0): Part => ({ ranks: [rank], from });
 const one = (): number => 1;
 const others = (size: number): number => (size - 1) / size;
 
-/** Half the group away, so that with ranks numbered node by node it is on another node. */
+/** The partner is half the group away, which is on another node when ranks are numbered node by node. */
 const partnerOf = (rank: number, size: number): number => (rank + size / 2) % size;
 
 async function pingPong(group: Group, buffer: TypedArray, { into = buffer, type }: ReduceOptions): Promise<CallResult> {

@@ -4,7 +4,9 @@
 import { DATATYPES } from "../../common/calls/gen/tables.js";
 import type { DataType, ReduceOp, TypedArray, TypedArrayConstructor } from "../../clients/typescript/types.js";
 
-/** In elements. Twice a prime: it keeps (value, index) pairs whole, and shows up a chunk that lands out of place. */
+/**
+ * The period in elements. It is twice a prime, which keeps (value, index) pairs whole and exposes a misplaced chunk.
+ */
 const PERIOD = 2 * 2053;
 
 export const arrayOf = (type: DataType): TypedArrayConstructor<TypedArray> => DATATYPES[type].array;
@@ -29,7 +31,7 @@ export const isFloat = (type: DataType): boolean => DATATYPES[type].kind === "fl
 export const bytesOf = (array: TypedArray): Uint8Array =>
   new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 
-/** Rounds to nearest even. Right for zero and for normal, positive values, which is all that patterns hold. */
+/** Rounds to nearest even. It handles only zero and positive normal values, which is all that patterns hold. */
 function toNarrowFloat(type: DataType, value: number): number {
   if (value === 0) return 0;
   const { bytes, fractionBits } = DATATYPES[type];
@@ -59,11 +61,13 @@ export interface Data {
   readonly type: DataType;
   /** Unset if nothing is reduced. */
   readonly op?: ReduceOp;
-  /** Of the group. */
+  /** The number of ranks. */
   readonly size: number;
 }
 
-/** Below 16, so that the largest group's sum fits an f16. In a product at most four ranks have a factor above 1. */
+/**
+ * Values are below 16, so the largest group's sum fits an f16. In a product, at most four ranks have a factor above 1.
+ */
 function valueOf({ type, op, size }: Data, rank: number, index: number): number {
   const exactBelow = isFloat(type) ? 2 ** (DATATYPES[type].fractionBits + 1) : Infinity;
   if (op !== "product") return noise(rank, index) % Math.min(16, exactBelow);
@@ -96,8 +100,10 @@ export function resultPattern(data: Data, ranks: readonly number[]): TypedArray 
   });
 }
 
-/** Pairs each stretch of `array` with the stretch of `pattern` that belongs there, if it starts at element `offset`. */
-function* stretches(
+/**
+ * Cuts `array` at period boundaries, and yields each part with its expected bytes. `array` starts at element `offset`.
+ */
+function* periodsOf(
   array: TypedArray,
   pattern: TypedArray,
   offset: number,
@@ -111,16 +117,18 @@ function* stretches(
 }
 
 export function fill(array: TypedArray, pattern: TypedArray): void {
-  for (const [, target, source] of stretches(array, pattern, 0)) target.set(source);
+  for (const [, target, source] of periodsOf(array, pattern, 0)) target.set(source);
 }
 
-/** The first element of `array` that departs from `pattern`, begun at element `offset`; undefined if none does. */
+/**
+ * Finds the first element of `array` that differs from `pattern`. `array` starts at element `offset` of the pattern.
+ */
 export function firstDifference(
   array: TypedArray,
   pattern: TypedArray,
   offset: number,
 ): { index: number; expected: number | bigint } | undefined {
-  for (const [at, actual, expected] of stretches(array, pattern, offset)) {
+  for (const [at, actual, expected] of periodsOf(array, pattern, offset)) {
     if (Buffer.compare(actual, expected) === 0) continue;
     const byte = actual.findIndex((value, index) => value !== expected[index]);
     const index = at + Math.floor(byte / array.BYTES_PER_ELEMENT);

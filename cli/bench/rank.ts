@@ -23,7 +23,8 @@ const send = (message: RankMessage): void => void process.send!(message);
 process.on("disconnect", () => process.exit());
 if (!process.connected) process.exit();
 
-// The session stays open after a failure, or the other ranks' PEER_LOST could overtake its cause.
+// The session stays open after a failure. Otherwise the other ranks could report PEER_LOST before this rank reports
+// why.
 try {
   const { socket, join, settings } = JSON.parse(process.argv[2]!) as Assignment;
   const listener = { setup: (setup: Setup) => send({ setup }), row: (row: Row) => send({ row }) };

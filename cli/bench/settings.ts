@@ -4,12 +4,12 @@ import type { OperationName } from "./operations.js";
 /** What to measure. Every rank must be given the same. */
 export interface Settings {
   readonly operation: OperationName;
-  /** In bytes, of a rank's larger buffer. */
+  /** The sizes of a rank's larger buffer, in bytes. */
   readonly sizes: readonly number[];
   readonly type: DataType;
   readonly op: ReduceOp;
   readonly inPlace?: boolean;
-  /** Of each timed phase. Default: as many as fit in `seconds`. */
+  /** The number of calls in each timed phase. Default: as many as fit in `seconds`. */
   readonly iterations?: number;
   readonly seconds: number;
   /** In seconds, shared among the sizes. A new agent is several times slower until V8 has compiled its hot paths. */
@@ -25,7 +25,7 @@ export interface Setup {
   readonly executedOn: "host" | "dpu" | "both";
   /** Rank 0's data link, if it uses one. */
   readonly link: string | null;
-  /** The lab's stand-in for a card's DMA engine took part. */
+  /** Whether any rank used the lab's emulated DMA link. */
   readonly emulated: boolean;
 }
 
@@ -34,15 +34,15 @@ export interface Row {
   readonly bytes: number;
   readonly iterations: number;
   readonly algorithm: string;
-  /** Start, then wait. For a ping-pong, half the round trip. */
+  /** The time to start a call and wait for it. For a ping-pong, this is half the round trip. */
   readonly pureSeconds: number;
   readonly algbwBytesPerSecond: number | null;
   readonly busbwBytesPerSecond: number | null;
-  /** Start, compute for as long as `pureSeconds`, then wait. */
+  /** The time to start a call, compute for `pureSeconds`, and then wait. */
   readonly overallSeconds: number | null;
   readonly computeSeconds: number | null;
   readonly overlapPercent: number | null;
-  /** Of the ranks and their host agents, divided by the number of ranks. */
+  /** The CPU time of the ranks and their host agents, divided by the number of ranks. */
   readonly hostCpuSecondsPerCall: number;
   readonly hostCpuSecondsPerGiB: number | null;
 }

@@ -7,20 +7,20 @@ import { COLLECTIVES, OPERATIONS, type CollectiveName } from "./operations.js";
 import { arrayOf, bytesOf, fill, firstDifference, inputPattern, isFloat, isPairOp, resultPattern } from "./patterns.js";
 import type { Settings } from "./settings.js";
 
-/** Stands where a result is due, so that a stale one cannot pass. */
+/** Fills the output before a checked call, so that a stale result cannot pass. */
 export const POISON = 0xa5;
 
 export type Allocator = Pick<Client, "allocate" | "free">;
 
 export interface Workload {
   readonly bytes: number;
-  /** The target of one-sided calls. Its `start` does nothing. */
+  /** True on the target of one-sided calls, where `start` does nothing. */
   readonly idle?: boolean;
   readonly start: () => Promise<CallResult>;
   /** Runs the call once on real data, and throws unless every element of the result is right. */
   check(): Promise<CallResult>;
-  /** Readies the buffers for any number of calls with nothing in between. */
-  settle(): void;
+  /** Prepares the buffers for any number of calls back to back. */
+  prepareToRepeat(): void;
   free(): Promise<void>;
 }
 
@@ -29,7 +29,7 @@ function blocksOf({ operation }: Settings, size: number): number {
   return input === "all" || output === "all" ? size : 1;
 }
 
-/** The sizes that can be run: each rounded down to equal blocks of whole elements, but to no less than one each. */
+/** Rounds each size down to equal blocks of whole elements, with at least one element per block. */
 export function usableSizes(settings: Settings, size: number): number[] {
   if (settings.operation === "barrier") return [0];
   if (settings.operation === "atomics") return [WORD_BYTES];
@@ -85,8 +85,8 @@ export async function createWorkload(
     bytes,
     start,
     check,
-    // In place, each result is the next input, and floats would soon overflow. Zeros stay put and cost the same.
-    settle: () => void (inPlace && operation.reduces && isFloat(type) && bytesOf(whole!).fill(0)),
+    // In place, each result is the next input, so floats would soon overflow. Zeros stay zero and cost the same.
+    prepareToRepeat: () => void (inPlace && operation.reduces && isFloat(type) && bytesOf(whole!).fill(0)),
     free: async () => void (await Promise.all(allocated.map((array) => memory.free(array)))),
   };
 }

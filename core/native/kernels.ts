@@ -9,7 +9,7 @@ import { loadAddon } from "./addons.js";
 interface Kernels {
   /** Turns raw elements into an accumulator, in place. */
   widen: (slot: Uint8Array, count: number, type: DataType, op: ReduceOp) => void;
-  /** accumulator = accumulator op source. The source is raw, or another accumulator if `partial`, and lies apart. */
+  /** accumulator = accumulator op source. The source is raw, or an accumulator if `partial`. They must not overlap. */
   reduce: (
     accumulator: Uint8Array,
     source: Uint8Array,
@@ -20,9 +20,9 @@ interface Kernels {
   ) => void;
   /** Turns the accumulator of `ranks` contributions into raw results, in place. */
   finish: (slot: Uint8Array, count: number, type: DataType, op: ReduceOp, ranks: number) => void;
-  /** The same three, for the data plane. */
+  /** Pointers to the three functions above, for the data plane. */
   table: object;
 }
 
-// Loaded at import: compiling in the middle of a call would stall an agent's heartbeats.
+// The addon is loaded at import, because compiling it during a call would stall the agent's heartbeats.
 export const { widen, reduce, finish, table: kernelTable } = loadAddon<Kernels>("kernels");

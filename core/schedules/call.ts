@@ -1,16 +1,17 @@
+// A call as algorithms see it: the Problem, plus sizes derived from it.
 import { accumulatorBytes, elementBytes, isReduction } from "../../common/calls/elements.js";
 import type { Problem } from "./schedule.js";
 
-/** What every engine of a call knows alike. Choices that engines must agree on are made from this alone. */
+/** The facts that are the same on every engine of a call. Choices that engines must agree on use only these. */
 export interface Shape extends Pick<Problem, "layout" | "signature" | "tuning"> {
   /** How many ranks there are. */
   readonly size: number;
   readonly engines: number;
   readonly stripes: number;
-  /** Of one element as ranks hold it, and as an accumulator does. */
+  /** The size of one element in a rank's buffer, and in an accumulator. */
   readonly rawBytes: number;
   readonly partialBytes: number;
-  /** The elements that fit a slot. Always even, so that no chunk splits a (value, index) pair. */
+  /** How many elements fit in a slot. The number is even, so no chunk splits a (value, index) pair. */
   readonly chunkCount: number;
 }
 
@@ -39,11 +40,11 @@ export function callOf({ engine, layout, signature, tuning, stripes = 1, local }
   };
 }
 
-/** The engine `distance` places after this one round the ring, or before it if negative. */
+/** The engine `distance` steps ahead of this one on the ring, or behind it if `distance` is negative. */
 export const engineAt = ({ engine, engines }: Call, distance: number): number =>
   (engine + distance + engines) % engines;
 
 export const isInPlace = ({ local }: Call, rank: number): boolean => local.get(rank)?.inPlace ?? false;
 
-/** Whether combining an engine's ranks leaves an accumulator. A lone rank's elements travel raw, which is narrower. */
-export const combines = ({ layout }: Shape, engine: number): boolean => layout.ranksOf[engine]!.length > 1;
+/** An engine with several ranks reduces them first and sends an accumulator. A single rank's elements travel raw. */
+export const hasSeveralRanks = ({ layout }: Shape, engine: number): boolean => layout.ranksOf[engine]!.length > 1;

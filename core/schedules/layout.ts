@@ -1,6 +1,6 @@
 import type { Layout } from "./schedule.js";
 
-/** The layout in which ranks with equal ids share an engine. `engineIds` is indexed by rank; the ids may be any. */
+/** Builds the layout in which ranks with equal ids share an engine. `engineIds` is indexed by rank. */
 export function layoutOf(engineIds: readonly number[]): Layout {
   const engines = new Map<number, number>();
   const ranksOf: number[][] = [];

@@ -1,46 +1,48 @@
-// Cuts buffers into pieces that fit a slot. Everything here counts elements, not bytes.
+// Cuts buffers into pieces that fit a slot. All counts and offsets here are in elements, not bytes.
+//
+// The vector is the data that a call works on: one buffer's elements, or all ranks' blocks end to end.
 import type { Call, Shape } from "./call.js";
 import type { Series } from "./schedule.js";
 
-/** `count` elements, found from `offset` in a buffer and from `at` in a slot. */
-export interface Run {
+/** `count` contiguous elements, which start at `offset` in a buffer and at `at` in a slot. */
+export interface Extent {
   readonly at: number;
   readonly offset: number;
   readonly count: number;
 }
 
-/** A run of one rank's own buffer. */
-export interface Share extends Run {
+/** An extent in one rank's own buffer. */
+export interface RankExtent extends Extent {
   readonly rank: number;
 }
 
-/** What one slot holds of the vector that a call is about. */
+/** The part of the vector that one slot holds. */
 export interface Piece {
   readonly count: number;
-  readonly runs: readonly Run[];
+  readonly extents: readonly Extent[];
 }
 
-/** A piece of the vector of all ranks' blocks. `shares` are the same elements, as runs of each rank's own block. */
+/** A piece of a vector of blocks. `rankExtents` lists the same elements by their offsets in each rank's own block. */
 export interface BlockPiece extends Piece {
-  readonly shares: readonly Share[];
+  readonly rankExtents: readonly RankExtent[];
 }
 
 /** The pieces of one pass, indexed by the engine that owns each. An engine may have none. */
 export type Row<P extends Piece = Piece> = readonly (P | undefined)[];
 
-export const pieceOf = (offset: number, count: number): Piece => ({ count, runs: [{ at: 0, offset, count }] });
+export const pieceOf = (offset: number, count: number): Piece => ({ count, extents: [{ at: 0, offset, count }] });
 
-/** Adds a run to those that fill a slot. One that carries on from the last is joined to it, which saves a copy. */
-export function append<R extends Run & { readonly rank?: number }>(runs: R[], run: R): void {
-  const last = runs.at(-1);
-  if (last && last.rank === run.rank && last.offset + last.count === run.offset) {
-    runs[runs.length - 1] = { ...last, count: last.count + run.count };
-  } else runs.push(run);
+/** Appends an extent. If it continues the last one, the two are merged, which saves a copy. */
+export function append<R extends Extent & { readonly rank?: number }>(extents: R[], extent: R): void {
+  const last = extents.at(-1);
+  if (last && last.rank === extent.rank && last.offset + last.count === extent.offset) {
+    extents[extents.length - 1] = { ...last, count: last.count + extent.count };
+  } else extents.push(extent);
 }
 
-/** What lies outside the buffer's elements from `start` up to `end`. */
-export function without(runs: readonly Run[], start: number, end: number): Run[] {
-  return runs.flatMap(({ at, offset, count }) => {
+/** Returns the extents with the buffer's elements from `start` up to `end` cut out. */
+export function without(extents: readonly Extent[], start: number, end: number): Extent[] {
+  return extents.flatMap(({ at, offset, count }) => {
     const before = Math.min(count, start - offset);
     const skipped = Math.max(0, end - offset);
     const parts = [
@@ -51,7 +53,7 @@ export function without(runs: readonly Run[], start: number, end: number): Run[]
   });
 }
 
-/** Where each of these blocks starts when they are packed, and then where the last ends. */
+/** The offset of each block when the blocks are packed, followed by their total length. */
 export function startsOf(counts: readonly number[]): number[] {
   const starts = [0];
   for (const count of counts) starts.push(starts.at(-1)! + count);
@@ -62,7 +64,7 @@ export function blockStarts({ signature: { count, counts }, size }: Shape): numb
   return startsOf(counts.length > 0 ? counts : new Array<number>(size).fill(count));
 }
 
-/** The elements of all ranks' blocks together. */
+/** The total number of elements in all ranks' blocks. */
 export function allBlocks({ signature: { count, counts }, size }: Shape): number {
   return counts.length > 0 ? counts.reduce((sum, block) => sum + block, 0) : count * size;
 }
@@ -77,7 +79,7 @@ export function* chunksOf({ signature: { count }, chunkCount }: Call): Generator
   if (left > 0) yield once(pieceOf(count - left, left));
 }
 
-/** Deals the vector out, a chunk to each engine in turn. What is left for the last row is shared evenly. */
+/** Cuts the vector into rows of one chunk per engine. The remainder is divided evenly to make the last row. */
 export function* rowsOf({ signature: { count }, engines, chunkCount }: Call): Generator<Series<Row>> {
   const rowFrom = (offset: number, each: number): Row => {
     const row: Piece[] = [];
@@ -93,16 +95,16 @@ export function* rowsOf({ signature: { count }, engines, chunkCount }: Call): Ge
   if (left > 0) yield once(rowFrom(count - left, 2 * Math.ceil(left / engines / 2)));
 }
 
-/** Packs the blocks of some ranks into pieces of `room` elements. They need not be neighbours in the vector. */
+/** Packs the blocks of `ranks` into pieces of `room` elements. The blocks need not be adjacent in the vector. */
 export function* packBlocks(
   ranks: readonly number[],
   starts: readonly number[],
   room: number,
 ): Generator<Series<BlockPiece>, undefined> {
-  const empty = () => ({ count: 0, runs: [] as Run[], shares: [] as Share[] });
+  const empty = () => ({ count: 0, extents: [] as Extent[], rankExtents: [] as RankExtent[] });
   const pack = (piece: ReturnType<typeof empty>, rank: number, offset: number, count: number): BlockPiece => {
-    append(piece.runs, { at: piece.count, offset: starts[rank]! + offset, count });
-    piece.shares.push({ rank, at: piece.count, offset, count });
+    append(piece.extents, { at: piece.count, offset: starts[rank]! + offset, count });
+    piece.rankExtents.push({ rank, at: piece.count, offset, count });
     piece.count += count;
     return piece;
   };
@@ -126,7 +128,10 @@ export function* packBlocks(
   if (piece.count > 0) yield once(piece);
 }
 
-/** Rows in which each engine owns the next chunk of its own ranks' blocks. They repeat while every engine's does. */
+/**
+ * Cuts a vector of blocks into rows, in which each engine owns the next chunk of its own ranks' blocks. A series of
+ * rows ends where any engine's series of pieces ends.
+ */
 export function* blockRowsOf(call: Call, starts: readonly number[]): Generator<Series<Row<BlockPiece>>> {
   const streams = call.layout.ranksOf.map((ranks) => packBlocks(ranks, starts, call.chunkCount));
   let heads = streams.map((stream) => ({ series: stream.next().value, used: 0 }));

@@ -1,14 +1,17 @@
-// Turns a schedule into the flat numbers that the data plane runs; core/native/plane/execution/program.cc reads them.
+// Compiles a schedule into the array of numbers that core/native/plane/execution/program.cc reads.
 //
-//   header   eager, type, op, slot bytes, stripes, passes in a stripe's turn
+//   header   eager, type, op, slot bytes, stripes, TURN_PASSES
 //   block    place, repeats, steps, and then each step
 //   step     kind, slot, other, at, size, detail, offset, stride
 //
-// A block is a loop over passes that differ only in their offsets, so a large call's program is as short as a small one's.
+// A block is a loop over passes that differ only in their offsets, so a program does not grow with the call's length.
+//
+// A program does grow with the group: it can have a step for each pair of a local rank and a rank of the group. The
+// worst case is a large alltoall, which can take seconds to compile. Only the first call of a shape pays that cost.
 import { EAGER_SLOT_BYTES, type EagerStep, type Problem, type Schedule, type Step } from "./schedule.js";
 import { TURN_PASSES } from "./stripes.js";
 
-/** As Step::Kind in program.h. */
+/** The order must match Step::Kind in program.h. */
 const STEP_KINDS = [
   ...["load", "store", "send", "receive", "widen", "reduce", "finish", "duplicate", "publish", "collect"],
 ] as const;
@@ -18,7 +21,7 @@ const WORDS_BETWEEN_PAUSES = 4096 * STEP_WORDS;
 
 export interface Program {
   readonly words: Float64Array;
-  /** The engines that it exchanges messages with. A step names one by its index here. */
+  /** The engines that the program sends to or receives from. Steps refer to them by their index in this list. */
   readonly peers: readonly number[];
 }
 
@@ -26,7 +29,7 @@ type Steps = readonly (Step | EagerStep)[];
 
 class ProgramWriter {
   length = 0;
-  /** Not an array: an alltoall of thousands of ranks has more words than the heap should hold. */
+  /** A typed array, because an alltoall of thousands of ranks has too many words for the JavaScript heap. */
   private words = new Float64Array(32);
   private readonly peers = new Map<number, number>();
 
@@ -38,7 +41,7 @@ class ProgramWriter {
     for (const word of [...header, TURN_PASSES]) this.words[this.length++] = word;
   }
 
-  /** `repeats` passes from `place` on. The first two give the strides. */
+  /** Adds `repeats` passes, starting at `place`. The strides are the differences between the first two passes. */
   addBlock(place: number, repeats: number, first: Steps, second = first): void {
     this.makeRoom(BLOCK_WORDS + first.length * STEP_WORDS);
     const start = this.length;
@@ -88,7 +91,7 @@ class ProgramWriter {
   }
 }
 
-/** It pauses now and then, so that a call of very many ranks need not keep the thread. */
+/** Yields at intervals, so that compiling for a very large group does not block the event loop. */
 export function* compile({ engine, layout, signature, tuning }: Problem, schedule: Schedule): Generator<void, Program> {
   const indexes = new Map(layout.ranksOf[engine]!.map((rank, index) => [rank, index]));
   const [eager, slotBytes, stripes] =
@@ -97,8 +100,8 @@ export function* compile({ engine, layout, signature, tuning }: Problem, schedul
     indexes.get(rank)!,
   );
   if (schedule.kind === "eager") {
-    writer.addBlock(0, 1, schedule.open);
-    writer.addBlock(0, 1, schedule.close);
+    writer.addBlock(0, 1, schedule.before);
+    writer.addBlock(0, 1, schedule.after);
     return writer.finish();
   }
   let pausedAt = 0;
@@ -112,7 +115,9 @@ export function* compile({ engine, layout, signature, tuning }: Problem, schedul
   return writer.finish();
 }
 
-/** A copy, a chunk to a pass. It loads or else receives, and it stores or else sends. Its one peer is number 0. */
+/**
+ * Compiles a plain copy, one chunk per pass. A pass loads or receives, and then stores or sends. The peer is number 0.
+ */
 export function compileCopy(
   { loads, stores }: { loads: boolean; stores: boolean },
   length: number,

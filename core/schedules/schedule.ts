@@ -1,5 +1,5 @@
-// The vocabulary of schedules. A schedule is plain data that says what one engine does for one call; it touches
-// neither sockets nor memory, so it can be printed, and checked on symbols.
+// The types that make up a schedule. A schedule is plain data that lists what one engine does for one call. It touches
+// no socket or buffer, so tests can print it and run it on symbols. program.ts compiles it for the data plane.
 import type { Signature, Tuning } from "../../common/agents/internal.js";
 
 /** Which engine serves which ranks. Engines are numbered in the order of their lowest ranks. */
@@ -10,22 +10,22 @@ export interface Layout {
   readonly ranksOf: readonly (readonly number[])[];
 }
 
-/** What an engine knows of a rank that it serves, and other engines do not. */
+/** What only a rank's own engine knows about the rank. */
 export interface LocalRank {
-  /** Its input and output share memory, so that the block it would send to itself needs no copy. */
+  /** The input and output share memory, so the rank's block for itself needs no copy. */
   readonly inPlace: boolean;
-  /** When the signature is pairwise: the elements for each rank, and from each rank. Empty means none. */
+  /** For a pairwise signature, the element counts to and from each rank. An empty list means all zeros. */
   readonly sends: readonly number[];
   readonly receives: readonly number[];
 }
 
-/** All that a schedule may depend on. Only `engine` and `local` differ between the engines of a call. */
+/** The input of an algorithm. Only `engine` and `local` differ between the engines of a call. */
 export interface Problem {
   readonly engine: number;
   readonly layout: Layout;
   readonly signature: Signature;
   readonly tuning: Tuning;
-  /** How many threads each engine may share the passes among. One, if unset. */
+  /** How many threads each engine may use. The default is 1. */
   readonly stripes?: number;
   readonly local: ReadonlyMap<number, LocalRank>;
 }
@@ -44,8 +44,8 @@ export interface Copy {
 }
 
 /**
- * Moves the start of a slot to or from another engine. The n-th send from one engine to another, in schedule order,
- * meets the n-th receive there, and has the same length. A send finishes only once that receive has been issued.
+ * Sends or receives the first `bytes` of a slot. The n-th send from one engine to another, in schedule order, matches
+ * the n-th receive there, and must have the same length. A send finishes only after its receive has been issued.
  */
 export interface Transfer {
   readonly kind: "send" | "receive";
@@ -55,11 +55,11 @@ export interface Transfer {
 }
 
 /**
- * Arithmetic on the first `count` elements of a slot. An accumulator may be wider than the type, as
- * `accumulatorBytes` says. If it is not, `widen` does nothing.
+ * Arithmetic on the first `count` elements of a slot. Raw elements are as the ranks hold them. An accumulator holds a
+ * partial result, and may be wider (see `accumulatorBytes`). If it is not wider, `widen` does nothing.
  *
  *   widen    turns raw elements into an accumulator, in place
- *   reduce     slot = slot op from, where `from` holds raw elements or, if `partial`, another accumulator
+ *   reduce   slot = slot op from, where `from` holds raw elements or, if `partial`, another accumulator
  *   finish   turns the accumulator of `ranks` contributions into raw results, in place
  */
 export type Compute =
@@ -84,28 +84,28 @@ export interface Duplicate {
 export type Step = Copy | Transfer | Compute | Duplicate;
 
 /**
- * A straight-line program over its own slots. Steps are issued in order, and copies and transfers finish later, in any
- * order. A step is held back, with all after it, while:
+ * A pass is a list of steps with its own slots. Steps are issued in order. Copies and transfers finish later, in any
+ * order. A step waits, and so do all later steps, while:
  *
- *   - it writes a slot that an unfinished step reads or writes. A load with `at` > 0 is exempt, as it adds to a slot
- *     that earlier loads are filling;
+ *   - it writes a slot that an unfinished step reads or writes. A load with `at` > 0 does not wait, because it appends
+ *     to a slot that earlier loads are filling;
  *   - it reads a slot that an unfinished step writes;
- *   - it is a store, and a load of this pass is unfinished. That makes swapping in place safe.
+ *   - it is a store, and a load of this pass is unfinished. This rule makes an in-place exchange safe.
  *
- * So a send followed by a receive into another slot is an exchange. An engine starts its passes in order and runs up
- * to `tuning.window` at once, which is the pipelining. A schedule must be right with one at a time, since a group may
- * get no more staging than that.
+ * A send followed by a receive into another slot therefore acts like MPI_Sendrecv. An engine starts its passes in order
+ * and pipelines up to `tuning.window` of them. A schedule must also work with one pass at a time, because a group may
+ * get staging for only one.
  */
 export type Pass = readonly Step[];
 
-/** Appends the start of a slot to this engine's part of the agreement round. */
+/** Appends the first `bytes` of a slot to this engine's payload in the agreement round. */
 export interface Publish {
   readonly kind: "publish";
   readonly slot: number;
   readonly bytes: number;
 }
 
-/** Copies from the part that an engine, perhaps this one, published, to a slot from byte `at`. */
+/** Copies from the payload that `engine` published (it may be this engine) into a slot, starting at byte `at`. */
 export interface Collect {
   readonly kind: "collect";
   readonly slot: number;
@@ -117,24 +117,24 @@ export interface Collect {
 
 export type EagerStep = Copy | Compute | Duplicate | Publish | Collect;
 
-/** A slot of an eager schedule holds this much: the largest small buffer, widened. */
+/** The slot size of an eager schedule. It fits the largest eager buffer after widening. */
 export const EAGER_SLOT_BYTES = 128 * 1024;
 
-/** Items that are alike but for their offsets, each of which grows by the same amount from one repeat to the next. */
+/** Items that differ only in their offsets. Each offset grows by a fixed stride from one repeat to the next. */
 export interface Series<Item> {
   readonly repeats: number;
   readonly at: (repeat: number) => Item;
 }
 
 /**
- * A call's passes in order. A longer call has more repeats and not more series, so it takes no longer to plan. The
- * first of a series is at `place` and each repeat one further, which decides its stripe; see stripes.ts.
+ * A call's passes, in order. A longer call has more repeats but no more series, so it takes no longer to plan. Repeat r
+ * of a series has position `place` + r in the call, and that position selects its stripe (see stripes.ts).
  */
 export type Plan = Iterable<Series<Pass> & { readonly place: number }>;
 
 export interface Chunked {
   readonly kind: "chunked";
-  /** How many threads share it. Each stripe is a schedule of its own, among that stripe of all engines. */
+  /** How many threads share the passes. A stripe exchanges messages only with the same stripe of other engines. */
   readonly stripes: number;
   readonly passes: Plan;
 }
@@ -142,8 +142,8 @@ export interface Chunked {
 export type Schedule =
   | Chunked
   /**
-   * A small call's payload rides on the agreement round, which hands every engine the part of every other. `open` runs
-   * before it and `close` after, one step at a time; slots do not keep their contents between the two. Every input and
-   * output of an eager call is at most `tuning.eagerBytes` long, which is at most SMALL_BUFFER_BYTES.
+   * A small call's data travels in the agreement round, where engines compare their calls and each gets every engine's
+   * payload. The steps run one at a time, `before` and `after` that round, and slots lose their contents in between.
+   * Every input and output is at most `tuning.eagerBytes` long, which is at most SMALL_BUFFER_BYTES.
    */
-  | { readonly kind: "eager"; readonly open: readonly EagerStep[]; readonly close: readonly EagerStep[] };
+  | { readonly kind: "eager"; readonly before: readonly EagerStep[]; readonly after: readonly EagerStep[] };

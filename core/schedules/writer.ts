@@ -1,8 +1,8 @@
-// Algorithms write their steps through these classes, which remember what each slot holds. So an algorithm counts in
-// elements, and leaves widening and the lengths of messages to them. A slot holds an accumulator from its first reduce
-// until it is finished, and raw elements otherwise.
+// Algorithms emit their steps through these classes, which track what each slot holds. An algorithm counts in elements,
+// and the writer works out byte lengths and inserts `widen` steps. A slot holds an accumulator from its first `reduce`
+// until `finish`, and raw elements otherwise.
 import { type Call, isInPlace } from "./call.js";
-import { type Piece, type Run, type Share, without } from "./pieces.js";
+import { type Piece, type Extent, type RankExtent, without } from "./pieces.js";
 import {
   type Collect,
   type Compute,
@@ -21,7 +21,7 @@ interface Contents {
   readonly count: number;
   readonly partial: boolean;
   /** A send or a store may still be reading the slot. */
-  lent: boolean;
+  beingRead: boolean;
 }
 
 class Writer<Exchange> {
@@ -31,62 +31,62 @@ class Writer<Exchange> {
   constructor(readonly call: Call) {}
 
   load(slot: number, rank: number, piece: Piece): void {
-    for (const run of piece.runs) this.copy("load", slot, rank, run);
-    this.hold(slot, piece.count, false);
+    for (const extent of piece.extents) this.copy("load", slot, rank, extent);
+    this.setContents(slot, piece.count, false);
   }
 
-  loadShares(slot: number, shares: readonly Share[]): void {
-    for (const share of shares) this.copy("load", slot, share.rank, share);
-    const last = shares.at(-1);
-    if (last) this.hold(slot, last.at + last.count, false);
+  loadRankExtents(slot: number, rankExtents: readonly RankExtent[]): void {
+    for (const extent of rankExtents) this.copy("load", slot, extent.rank, extent);
+    const last = rankExtents.at(-1);
+    if (last) this.setContents(slot, last.at + last.count, false);
   }
 
-  store(slot: number, rank: number, runs: readonly Run[]): void {
-    for (const run of runs) this.copy("store", slot, rank, run);
-    this.slots[slot]!.lent = true;
+  store(slot: number, rank: number, extents: readonly Extent[]): void {
+    for (const extent of extents) this.copy("store", slot, rank, extent);
+    this.slots[slot]!.beingRead = true;
   }
 
-  storeShares(slot: number, shares: readonly Share[]): void {
-    for (const share of shares) this.store(slot, share.rank, [share]);
+  storeRankExtents(slot: number, rankExtents: readonly RankExtent[]): void {
+    for (const extent of rankExtents) this.store(slot, extent.rank, [extent]);
   }
 
   /** Stores a piece for every rank of this engine. */
   storeAll(slot: number, piece: Piece): void {
-    for (const rank of this.call.ranks) this.store(slot, rank, piece.runs);
+    for (const rank of this.call.ranks) this.store(slot, rank, piece.extents);
   }
 
-  /** Likewise for a piece of the vector of blocks, where a rank that works in place has its own block already. */
-  storeBlocks(slot: number, { runs }: Piece, starts: readonly number[]): void {
+  /** Like storeAll, for a vector of blocks. It skips an in-place rank's own block, which is already there. */
+  storeBlocks(slot: number, { extents }: Piece, starts: readonly number[]): void {
     for (const rank of this.call.ranks) {
-      this.store(slot, rank, isInPlace(this.call, rank) ? without(runs, starts[rank]!, starts[rank + 1]!) : runs);
+      this.store(slot, rank, isInPlace(this.call, rank) ? without(extents, starts[rank]!, starts[rank + 1]!) : extents);
     }
   }
 
-  /** Likewise for a piece of a broadcast, which a root that works in place has already. */
-  storeBroadcast(slot: number, { runs }: Piece): void {
+  /** Like storeAll, for a broadcast. It skips an in-place root. */
+  storeBroadcast(slot: number, { extents }: Piece): void {
     for (const rank of this.call.ranks) {
-      if (rank !== this.call.signature.root || !isInPlace(this.call, rank)) this.store(slot, rank, runs);
+      if (rank !== this.call.signature.root || !isInPlace(this.call, rank)) this.store(slot, rank, extents);
     }
   }
 
   reduce(slot: number, from: number): void {
     const count = this.widen(slot);
     this.steps.push({ kind: "reduce", slot, from, count, partial: this.slots[from]!.partial });
-    this.hold(slot, count, true);
+    this.setContents(slot, count, true);
   }
 
   finish(slot: number, ranks: number): void {
     const count = this.widen(slot);
     this.steps.push({ kind: "finish", slot, count, ranks });
-    this.hold(slot, count, false);
+    this.setContents(slot, count, false);
   }
 
   duplicate(slot: number, from: number): void {
     const { count, partial } = this.slots[from]!;
-    this.steps.push({ kind: "duplicate", slot, from, bytes: this.hold(slot, count, partial) });
+    this.steps.push({ kind: "duplicate", slot, from, bytes: this.setContents(slot, count, partial) });
   }
 
-  /** Reduces a piece of these ranks' inputs into a slot, by way of `scratch`. */
+  /** Loads a piece of each rank's input into `scratch`, and reduces it into `slot`. */
   add(slot: number, scratch: number, piece: Piece, ranks = this.call.ranks): void {
     for (const rank of ranks) {
       this.load(scratch, rank, piece);
@@ -94,16 +94,16 @@ class Writer<Exchange> {
     }
   }
 
-  /** Fills a slot with the reduce of a piece over this engine's ranks. A lone rank leaves `scratch` untouched. */
+  /** Fills a slot with the reduction of a piece over this engine's ranks. With one rank, `scratch` is not used. */
   combine(slot: number, scratch: number, piece: Piece): void {
     const [first, ...others] = this.call.ranks;
     this.load(slot, first!, piece);
     this.add(slot, scratch, piece, others);
   }
 
-  /** Notes a slot's new contents, and returns their length in bytes. */
-  protected hold(slot: number, count: number, partial: boolean): number {
-    this.slots[slot] = { count, partial, lent: false };
+  /** Records a slot's new contents, and returns their length in bytes. */
+  protected setContents(slot: number, count: number, partial: boolean): number {
+    this.slots[slot] = { count, partial, beingRead: false };
     return this.bytesIn(slot);
   }
 
@@ -118,7 +118,7 @@ class Writer<Exchange> {
     return count;
   }
 
-  private copy(kind: Copy["kind"], slot: number, rank: number, { at, offset, count }: Run): void {
+  private copy(kind: Copy["kind"], slot: number, rank: number, { at, offset, count }: Extent): void {
     const width = this.call.rawBytes;
     this.steps.push({ kind, slot, at: at * width, rank, offset: offset * width, bytes: count * width });
   }
@@ -127,20 +127,21 @@ class Writer<Exchange> {
 export class PassWriter extends Writer<Transfer> {
   send(slot: number, peer: number): void {
     this.steps.push({ kind: "send", slot, peer, bytes: this.bytesIn(slot) });
-    this.slots[slot]!.lent = true;
+    this.slots[slot]!.beingRead = true;
   }
 
   /**
-   * The sender needs a receive's credit, so it is moved up to where its slot fell free. If the slot is lent it stays
-   * put: there is no telling when it falls free, and to wait sooner would hold back other steps.
+   * The sender waits for this receive's credit, so the receive is moved up to the earliest step at which its slot is
+   * free. It is not moved if a send or a store may still be reading the slot, because it would then block the steps
+   * after it.
    */
   receive(slot: number, peer: number, count: number, partial = false): void {
     let index = this.steps.length;
-    if (!this.slots[slot]?.lent) {
+    if (!this.slots[slot]?.beingRead) {
       while (index > 0 && !mustPrecede(this.steps[index - 1]!, slot, peer)) index--;
       while (this.steps[index]?.kind === "receive") index++;
     }
-    this.steps.splice(index, 0, { kind: "receive", slot, peer, bytes: this.hold(slot, count, partial) });
+    this.steps.splice(index, 0, { kind: "receive", slot, peer, bytes: this.setContents(slot, count, partial) });
   }
 }
 
@@ -156,19 +157,19 @@ export class EagerWriter extends Writer<Publish | Collect> {
 
   /** `offset` counts raw elements. */
   collect(slot: number, engine: number, offset: number, count: number, partial = false): void {
-    const bytes = this.hold(slot, count, partial);
+    const bytes = this.setContents(slot, count, partial);
     this.steps.push({ kind: "collect", slot, at: 0, engine, offset: offset * this.call.rawBytes, bytes });
   }
 
-  /** Adds a run of an engine's raw elements to a slot that holds those before it. */
-  collectRun(slot: number, engine: number, { at, offset, count }: Run): void {
+  /** Appends an extent of an engine's raw elements to a slot that holds the earlier extents. */
+  collectExtent(slot: number, engine: number, { at, offset, count }: Extent): void {
     const width = this.call.rawBytes;
     this.steps.push({ kind: "collect", slot, at: at * width, engine, offset: offset * width, bytes: count * width });
-    this.hold(slot, at + count, false);
+    this.setContents(slot, at + count, false);
   }
 }
 
-/** A pass for each item. Unless a series has a place of its own, all engines must have the same items. */
+/** Makes one pass per item. All engines must have the same items, unless each series sets its own `place`. */
 export function* planOf<Item>(
   call: Call,
   items: Iterable<Series<Item> & { readonly place?: number }>,

@@ -1,4 +1,8 @@
-// Prints the table of docs/contributors/algorithms.md, counted from the real schedules. Usage: node test/bench/scale.js
+// Prints what large calls cost one DPU on 16 to 1,024 nodes. The figures are counted from the real schedules, and
+// nothing is run. Usage: node test/bench/scale.js
+//
+// Each node has one rank with 1 GiB of f32, the default tuning and 8 stripes. A step handles at most one chunk. The two
+// columns of connections count those to other engines, when the group is idle and during the call.
 import { pathToFileURL } from "node:url";
 import { neighboursOf } from "../../dist/core/engine/peers.js";
 import { CONFIG_SCHEMA } from "../../dist/core/platform/config/schema.js";
@@ -9,14 +13,14 @@ import { Collective, DataType } from "../../dist/common/api.js";
 import { Signature } from "../../dist/common/agents/internal.js";
 
 const MIB = 2 ** 20;
-export const NODES = [16, 64, 256, 1024];
+const NODES = [16, 64, 256, 1024];
 export const STRIPES = 8;
 const BYTES = 1024 * MIB;
 const defaults = CONFIG_SCHEMA.parse({}).tuning;
 export const TUNING = { chunkBytes: defaults.chunk_bytes, window: defaults.window, eagerBytes: defaults.eager_bytes };
 
 /** `blocks`: the buffer holds one for each rank. */
-export const CALLS = {
+const CALLS = {
   allreduce: { collective: Collective.ALLREDUCE },
   "reduce-scatter": { collective: Collective.REDUCE_SCATTER, blocks: true },
   allgather: { collective: Collective.ALLGATHER, blocks: true },
@@ -54,7 +58,7 @@ function countAt(engine, layout, signature) {
 }
 
 /** For one rank a node and 1 GiB a rank. Each figure is the largest of the first, a middle and the last DPU's. */
-export function count(name, nodes) {
+function count(name, nodes) {
   const { blocks, ...call } = CALLS[name];
   const layout = layoutOf(Array.from({ length: nodes }, (_, rank) => rank));
   const signature = Signature.create({ ...call, type: DataType.F32, count: BYTES / 4 / (blocks ? nodes : 1) });
@@ -65,7 +69,7 @@ export function count(name, nodes) {
 
 export const countAll = () => Object.keys(CALLS).flatMap((name) => NODES.map((nodes) => count(name, nodes)));
 
-export const cellsOf = ({ name, nodes, algorithm, steps, sent, atRest, connections, buffers }) => [
+const cellsOf = ({ name, nodes, algorithm, steps, sent, atRest, connections, buffers }) => [
   name,
   nodes,
   `\`${algorithm}\``,
@@ -77,7 +81,7 @@ export const cellsOf = ({ name, nodes, algorithm, steps, sent, atRest, connectio
 ];
 
 if (import.meta.url === pathToFileURL(process.argv[1]).href) {
-  const titles = ["Call", "Nodes", "Algorithm", "Steps", "MiB sent", "Links at rest", "In the call", "Buffers, MiB"];
+  const titles = ["Call", "Nodes", "Algorithm", "Steps", "MiB sent", "Idle links", "Connections", "Buffers, MiB"];
   for (const row of [titles, titles.map(() => "---"), ...countAll().map(cellsOf)])
     console.log(`| ${row.join(" | ")} |`);
 }

@@ -28,7 +28,7 @@ export interface Part {
   type: DataType;
   options: object;
   input?: TypedArray;
-  /** The result is the fold of these, if there is a `reduction`, and else they are its pieces in order. */
+  /** The result is the reduction of these, if there is a `reduction`, and else they are its pieces in order. */
   sources?: TypedArray[];
   reduction?: Reduction & { reproducible?: boolean };
   /** In elements. Unset if the rank cannot work in place. */

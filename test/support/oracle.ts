@@ -1,4 +1,4 @@
-// What a reduction must give, by docs/users/numerics.md: a serial fold that shares no code with the product.
+// What a reduction must give, by docs/users/numerics.md: a serial reduction that shares no code with the product.
 import type { DataType, ReduceOp, TypedArray } from "../../clients/typescript/types.js";
 
 export const ARRAYS = {
@@ -24,7 +24,7 @@ export interface Reduction {
 type Value = number | bigint;
 
 export const isFloat = (type: DataType) => type.includes("f");
-/** The bytes of an element while it is folded. */
+/** The bytes of an element while it is reduced. */
 export function accumulatorWidth({ type, op }: Reduction): number {
   const raw = ARRAYS[type].BYTES_PER_ELEMENT;
   return isHalf(type) || (op === "average" && !isFloat(type)) ? Math.max(4, 2 * raw) : raw;
@@ -126,7 +126,7 @@ const max = (a: Value, b: Value) => (typeof a === "bigint" ? (a > b ? a : b) : M
 // For minloc and maxloc, -0 equals +0 and a NaN equals a NaN.
 const ties = (a: Value, b: Value) => a === b || Object.is(a, b);
 
-function foldIntegers(values: bigint[], { type, op }: Reduction): bigint {
+function reduceIntegers(values: bigint[], { type, op }: Reduction): bigint {
   const truths = values.filter((value) => value !== 0n).length;
   if (op === "land") return BigInt(truths === values.length);
   if (op === "lor") return BigInt(truths > 0);
@@ -139,16 +139,16 @@ function foldIntegers(values: bigint[], { type, op }: Reduction): bigint {
 }
 
 // Rounding an f64 sum, product or quotient of f32 gives the correctly rounded f32.
-function foldFloats(values: number[], { type, op }: Reduction): number {
+function reduceFloats(values: number[], { type, op }: Reduction): number {
   const round = type === "f64" ? Number : Math.fround;
   const total = values.reduce((a, b) => round(op === "product" ? a * b : a + b));
   return op === "average" ? round(total / values.length) : total;
 }
 
-/** The result of folding `inputs` in rank order. */
-export function serialFold(inputs: readonly TypedArray[], reduction: Reduction): TypedArray {
+/** The result of orderError `inputs` in rank order. */
+export function serialReduce(inputs: readonly TypedArray[], reduction: Reduction): TypedArray {
   const { type, op } = reduction;
-  // Nothing is folded, so even a NaN's payload stays.
+  // Nothing is reduced, so even a NaN's payload stays.
   if (inputs.length === 1 && (type === "f32" || type === "f64")) return inputs[0].slice();
   const rows = inputs.map((input) => decode(type, input));
   const column = (i: number) => rows.map((row) => row[i]);
@@ -161,25 +161,25 @@ export function serialFold(inputs: readonly TypedArray[], reduction: Reduction):
     }
     if (isPairOp(op) || op === "min" || op === "max") return best(i);
     return isFloat(type)
-      ? foldFloats(column(i) as number[], reduction)
-      : foldIntegers(column(i) as bigint[], reduction);
+      ? reduceFloats(column(i) as number[], reduction)
+      : reduceIntegers(column(i) as bigint[], reduction);
   };
   return encode(type, [...rows[0].keys()].map(result));
 }
 
-/** How far two orders of folding may differ: each is within the bound of docs/users/numerics.md, so twice that. */
+/** How far two reduction orders may differ: each is within the bound of docs/users/numerics.md, so twice that. */
 function tolerance(values: number[], expected: number, { type, op }: Reduction): number {
   const error = values.length * (type === "f64" ? 2 ** -53 : 2 ** -24);
   const magnitude = values.map(Math.abs).reduce((a, b) => (op === "product" ? a * b : a + b));
-  const folding = ((error / (1 - error)) * magnitude) / (op === "average" ? values.length : 1);
-  if (!isHalf(type)) return 2 * folding;
+  const orderError = ((error / (1 - error)) * magnitude) / (op === "average" ? values.length : 1);
+  if (!isHalf(type)) return 2 * orderError;
   const { fractionBits, step } = HALVES[type];
-  return 2 * folding + Math.max(step, (Math.abs(expected) + 2 * folding) / 2 ** fractionBits);
+  return 2 * orderError + Math.max(step, (Math.abs(expected) + 2 * orderError) / 2 ** fractionBits);
 }
 
 /**
  * Throws unless `actual` is the reduction of `inputs`, to the bit. Only finite float sums, products and averages may
- * differ, by as much as another order of folding explains, and not even they if `reproducible`.
+ * differ, by as much as another reduction order explains, and only if the call is not `reproducible`.
  */
 export function assertReduced(
   actual: TypedArray,
@@ -187,7 +187,7 @@ export function assertReduced(
   reduction: Reduction & { reproducible?: boolean },
 ): void {
   const { type, op, reproducible } = reduction;
-  const expected = serialFold(inputs, reduction);
+  const expected = serialReduce(inputs, reduction);
   if (Buffer.compare(bytesOf(actual), bytesOf(expected)) === 0) return;
   const subject = `${type} ${op} of ${inputs.length} ranks and ${expected.length} elements`;
   if (actual.byteLength !== expected.byteLength) throw new Error(`${subject}: got ${actual.byteLength} bytes`);

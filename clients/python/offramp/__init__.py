@@ -1,4 +1,4 @@
-"""Collectives and one-sided calls on NumPy arrays, run by a DPU. docs/users/pytorch.md is the manual."""
+"""Collectives and one-sided calls on NumPy arrays, run by a DPU. Start with `connect`, or docs/clients/python.md."""
 
 import pkgutil
 

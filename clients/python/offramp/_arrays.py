@@ -1,4 +1,4 @@
-"""What a NumPy array is to a call."""
+"""Checks NumPy arrays, and finds their addresses and datatypes."""
 
 from typing import Any, Literal, get_args
 
@@ -17,7 +17,7 @@ Op = Literal[
 ]
 OPS: tuple[Op, ...] = get_args(Op)
 
-NUMBERS: dict["np.dtype[Any]", Type] = {
+TYPE_OF_DTYPE: dict["np.dtype[Any]", Type] = {
     np.dtype(getattr(np, datatype.dtype)): name for name, datatype in DATATYPES.items() if hasattr(np, datatype.dtype)
 }
 
@@ -34,7 +34,7 @@ def address_of(name: str, array: Array, written: bool) -> int:
 
 
 def bytes_of(name: str, array: Array, written: bool) -> tuple[int, int]:
-    """Its address and length, for a call that has no types."""
+    """Returns the array's address and length, for a call that takes plain bytes."""
     address = address_of(name, array, written)
     if array.dtype.hasobject:
         raise invalid(f"{name} holds Python objects, which cannot be copied")
@@ -42,17 +42,17 @@ def bytes_of(name: str, array: Array, written: bool) -> tuple[int, int]:
 
 
 def type_of(dtype: "np.dtype[Any]", named: Type | None, op: Op | None) -> tuple[Type, int]:
-    """The type that travels, and how many of it make one element. `op` is None if the call only moves elements."""
+    """Returns the datatype to send, and how many of it make one array element. `op` is None if nothing is reduced."""
     if dtype.hasobject:
         raise invalid("an array of Python objects cannot be sent")
     if named is not None:
         choice("type", named, tuple(DATATYPES))
         holds_bits = dtype == np.uint16 and (DATATYPES[named].kind, DATATYPES[named].bytes) == ("float", 2)
-        if not (holds_bits or dtype == np.uint8 or NUMBERS.get(dtype) == named):
+        if not (holds_bits or dtype == np.uint8 or TYPE_OF_DTYPE.get(dtype) == named):
             raise invalid(f"an array of {dtype} cannot hold {named}")
         return named, 1
-    if dtype in NUMBERS:
-        return NUMBERS[dtype], 1
+    if dtype in TYPE_OF_DTYPE:
+        return TYPE_OF_DTYPE[dtype], 1
     if dtype in (np.complex64, np.complex128) and op in (None, "sum", "average"):
         return ("f32" if dtype == np.complex64 else "f64"), 2
     if op is None or (dtype == np.bool_ and op in ("land", "lor", "lxor", "band", "bor", "bxor", "min", "max")):

@@ -5,10 +5,10 @@ import warnings
 
 
 def autoload() -> None:
-    """An error here would stop every program that imports torch, whether or not it uses Offramp."""
+    """Only warns on failure, because an exception would stop every program that imports torch."""
     try:
         if importlib.import_module("torch.distributed").is_available():
-            # This returns at once if it is that very import that is importing torch.
+            # If offramp.torch is itself importing torch, this returns at once.
             importlib.import_module("offramp.torch")
     except Exception as cause:
         warnings.warn(f'the torch.distributed backend "offramp" is not registered: {cause!r}', stacklevel=1)

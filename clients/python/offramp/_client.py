@@ -11,7 +11,7 @@ from ._arrays import Array
 from ._errors import invalid
 from ._group import Group
 from ._library import JoinOptions, check, choice, integer, text, timeout_of
-from ._membership import enrol
+from ._membership import wait_for_group
 from ._pool import Pool
 from ._session import Allocation, Session
 
@@ -25,7 +25,16 @@ def connect(socket: str | os.PathLike[str] | None = None) -> "Client":
 
 
 class Client:
-    """A session with this machine's agent. It owns the groups joined and the arrays allocated through it."""
+    """A session with this machine's agent. It owns the groups joined and the arrays allocated through it.
+
+    A client belongs to one process, so a forked child must open its own. Every call into the C library releases the
+    GIL.
+
+    Ctrl-C ends `Request.wait` within 0.1 s, and leaves the call running. It cancels a join, a split or a shrink. It
+    also cancels `create_segment`, `wait_some` and `Queue.wait`, which can then be repeated. `connect`, `allocate`,
+    `close` and the other calls on segments and the pool cannot be interrupted. They give up when the agent has been
+    silent for its silence limit.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -60,14 +69,17 @@ class Client:
         )
         session = self._session
         arguments = session.handle, ctypes.sizeof(options), ctypes.byref(options)
-        made = enrol(session, lambda request: check(session.c.offramp_join_sized(*arguments, request)))
+        made = wait_for_group(session, lambda request: check(session.c.offramp_join_sized(*arguments, request)))
         assert made
         return Group(made)
 
     def allocate(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64, *, shared: bool = False) -> Array:
-        """As numpy.zeros, but RDMA pins it only once, and no rank copies it. It is freed with its last view.
+        """Returns an array of zeros in memory that is faster for calls. Using it is optional.
 
-        One-sided calls reach it only if it is `shared` with the agent.
+        RDMA pins its pages once instead of for each call, and a rank that is not direct does not copy it. The same
+        holds for any contiguous view of it. The memory is freed with its last view.
+
+        One-sided calls can use the array only if it is `shared` with the agent.
         """
         kind = np.dtype(dtype)
         if kind.hasobject or kind.itemsize == 0:
@@ -78,7 +90,7 @@ class Client:
         return np.asarray(Allocation(self._session, size, shared)).view(kind).reshape(lengths)
 
     def is_shared(self, array: Array) -> bool:
-        """Whether that array is a contiguous part of an allocated one, which even a rank that is not direct never copies."""
+        """Whether the array is a contiguous part of an allocated array, so that no rank has to copy it."""
         session = self._session
         return array.flags.c_contiguous and bool(
             session.c.offramp_is_shared(session.handle, array.ctypes.data, array.nbytes)

@@ -19,7 +19,7 @@ ErrorCode = Literal[
 
 
 class OfframpError(RuntimeError):
-    """Every failure that Offramp reports. `ranks` are those to blame, ascending."""
+    """Every failure that Offramp reports. `ranks` lists the ranks that caused it, in ascending order."""
 
     def __init__(self, code: ErrorCode, message: str, ranks: Iterable[int] = ()) -> None:
         super().__init__(f"{code}: {message}")

@@ -1,4 +1,4 @@
-"""clients/c/offramp.h, through ctypes, which lets go of the GIL for every call."""
+"""The ctypes binding of clients/c/offramp.h. ctypes releases the GIL for every call."""
 
 import ctypes
 import functools
@@ -115,7 +115,7 @@ class Listing(ctypes.Structure):
     )
 
 
-# What each returns, and what it takes.
+# Each function's return type, followed by its argument types.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "error_message": (c_char_p,),
     "error_ranks": (ctypes.POINTER(c_uint32), c_void_p),
@@ -175,6 +175,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 def load() -> ctypes.CDLL:
+    """Loads $OFFRAMP_LIBRARY, else an installed library, else the one that `offramp c-library --path` builds."""
     named = os.environ.get("OFFRAMP_LIBRARY")
     try:
         return ctypes.CDLL(named or SONAME)
@@ -213,7 +214,7 @@ def check(code: int) -> None:
 
 
 def integer(name: str, value: int, least: int = 0, most: int = 2**31 - 1) -> int:
-    """ctypes would wrap a number that does not fit."""
+    """Checks the range, because ctypes would silently wrap a number that does not fit."""
     if hasattr(value, "__index__") and least <= value <= most:
         return operator.index(value)
     raise invalid(f"{name} is {value!r}, and must be a whole number from {least} to {most}")
@@ -227,8 +228,8 @@ def byte_count(name: str, value: int) -> int:
     return integer(name, value, 0, 2**53)
 
 
-def wait_of(timeout_ms: int | None) -> int:
-    """Of a one-sided call, where 0 only looks."""
+def one_sided_timeout(timeout_ms: int | None) -> int:
+    """Converts the timeout of a one-sided call, where 0 means to poll."""
     return GROUP_TIMEOUT if timeout_ms is None else integer("timeout_ms", timeout_ms)
 
 
@@ -237,7 +238,7 @@ def timeout_of(timeout_ms: int | None, name: str = "timeout_ms") -> int:
 
 
 def choice(name: str, value: str, choices: tuple[str, ...]) -> int:
-    """Its number, from 1."""
+    """Returns the value's position in `choices`, counting from 1."""
     if value in choices:
         return choices.index(value) + 1
     raise invalid(f"{name} is {value!r}, and must be one of {', '.join(choices)}")

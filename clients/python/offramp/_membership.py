@@ -15,19 +15,19 @@ CALL_BYTES = ctypes.sizeof(Call)
 class Member(NamedTuple):
     rank: int
     node: str
-    # Where its program runs, and where its collectives do.
+    # Where the rank's program runs, and where its collectives run.
     side: Side
     executed_on: Side
 
 
 class Membership:
-    """Owns a C group. The arrays' API and the tensors' both stand on it."""
+    """Owns a group handle of the C library. Both the NumPy API and the PyTorch backend use this class."""
 
     def __init__(self, session: Session, handle: int) -> None:
         c = session.c
         self.session = session
         self._handle: int | None = handle
-        # So that no thread leaves while another starts a call. The garbage collector may leave on any thread.
+        # Stops one thread from leaving while another starts a call. It is reentrant because __del__ can run anywhere.
         self._lock = threading.RLock()
         self.rank: int = c.offramp_rank(handle)
         self.size: int = c.offramp_size(handle)
@@ -43,43 +43,46 @@ class Membership:
             for rank in range(self.size)
         )
 
-    def ask(self, function: Callable[..., int], *arguments: object) -> int:
-        """Calls a function of the library that takes the group first."""
+    def call_unchecked(self, function: Callable[..., int], *arguments: object) -> int:
+        """Calls a C function whose first argument is the group, and returns its result."""
         with self._lock:
             if self._handle is None:
                 raise OfframpError("FAILED_PRECONDITION", "this rank has left the group")
             return function(self._handle, *arguments)
 
-    def use(self, function: Callable[..., int], *arguments: object) -> None:
-        """The same, for one that returns a code."""
-        check(self.ask(function, *arguments))
+    def call(self, function: Callable[..., int], *arguments: object) -> None:
+        """Like call_unchecked, but raises if the function returns an error code."""
+        check(self.call_unchecked(function, *arguments))
 
-    def begin(self, function: Callable[..., int], *arguments: object, result: Callable[[], T]) -> Pending[T]:
-        """The same, for one that ends with a request. The arguments stay alive until it has finished."""
+    def start_one_sided(self, function: Callable[..., int], *arguments: object, result: Callable[[], T]) -> Pending[T]:
+        """Calls a C function whose last argument is a request. The arguments stay alive until it finishes."""
         self.session.reap()
         request = Request(self.session, (self, arguments))
-        self.use(function, *arguments, ctypes.byref(request._handle))
+        self.call(function, *arguments, ctypes.byref(request._handle))
         return Pending(request, result)
 
-    def start(self, call: Call, kept: object, scale: int = 1) -> Request:
-        """`kept` stays alive until the call has finished. One of the caller's elements is `scale` of the call's."""
+    def start(self, call: Call, keep_alive: object, scale: int = 1) -> Request:
+        """Holds `keep_alive` until the call finishes. One array element is `scale` elements of the call's datatype."""
         self.session.reap()
-        request = Request(self.session, (self, kept), scale)
-        self.use(self.session.c.offramp_start_sized, CALL_BYTES, ctypes.byref(call), ctypes.byref(request._handle))
+        request = Request(self.session, (self, keep_alive), scale)
+        self.call(self.session.c.offramp_start_sized, CALL_BYTES, ctypes.byref(call), ctypes.byref(request._handle))
         return request
 
     def refuse(self, collective: Collective, cause: Exception) -> OfframpError:
-        """A collective that this rank cannot make still takes its turn, so that it fails on all. Returns what to raise."""
+        """Reports a collective that this rank cannot make, and returns the error to raise.
+
+        The call still takes a sequence number, so it fails on every rank and the group stays usable.
+        """
         return self._refuse(self.session.c.offramp_refuse, collective, cause)
 
     def refuse_segment(self, segment: int, cause: Exception) -> OfframpError:
-        """The same, for the creation of a segment."""
+        """Like refuse, for the creation of a segment."""
         return self._refuse(self.session.c.offramp_segment_refuse, segment, cause)
 
     def _refuse(self, function: Callable[..., int], subject: int, cause: Exception) -> OfframpError:
         error = cause if isinstance(cause, OfframpError) else invalid(f"{type(cause).__name__}: {cause}")
         message = error.message.encode(errors="backslashreplace")
-        self.use(function, subject, CODES.index(error.code) + 1, message)
+        self.call(function, subject, CODES.index(error.code) + 1, message)
         return OfframpError(error.code, error.message, [self.rank])
 
     def counts(self, name: str, counts: Sequence[int], scale: int) -> "ctypes.Array[ctypes.c_uint64]":
@@ -103,14 +106,14 @@ class Membership:
         self.leave()
 
 
-def enrol(session: Session, ask: Callable[[object], None]) -> Membership | None:
-    """`ask` starts a join, a split or a shrink, given where to put its request."""
+def wait_for_group(session: Session, start: Callable[[object], None]) -> Membership | None:
+    """Waits for a join, a split or a shrink. `start` begins it, and is passed a pointer to the request."""
     request = Request(session)
     try:
-        ask(ctypes.byref(request._handle))
+        start(ctypes.byref(request._handle))
         request.wait()
     except BaseException:
-        # Nobody is left to take the group.
+        # The caller will never get the group, so cancel the request.
         request.cancel()
         raise
     made = request._outcome.group

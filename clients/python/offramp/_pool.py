@@ -31,7 +31,7 @@ class PoolStatus(NamedTuple):
     medium: str
     used_bytes: int
     free_bytes: int
-    # Of all users, as are the connections.
+    # `segments` and `connections` count those of all users.
     segments: int
     connections: int
     # Why it cannot be used; empty if it can.
@@ -76,7 +76,7 @@ class Pool:
         get, key, length = self._session.c.offramp_pool_get, self._key(name, dpu), ctypes.c_uint64()
         if into is not None:
             bytes_of("into", into, True)
-        # With no room, it only learns the length. A put may change that before the next try.
+        # The first try has an empty array, and only learns the length. A put may change the length between tries.
         array = np.empty(0, np.uint8)
         for _ in range(GET_TRIES):
             length.value = array.nbytes

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from ._arrays import Array, bytes_of
 from ._errors import OfframpError, invalid
-from ._library import LocalBytes, SegmentInfo, byte_count, integer, uint32, wait_of
+from ._library import LocalBytes, SegmentInfo, byte_count, integer, one_sided_timeout, uint32
 from ._membership import Membership
 from ._request import finish
 
@@ -30,7 +30,7 @@ class Segment:
         self.created: bool = info.created
 
     def view(self, dtype: DTypeLike = np.uint8) -> Array:
-        """Its own bytes, if they are in this program's memory. After `delete`, a view is an ordinary shared array."""
+        """Views the segment, if it is in this process. After `delete`, a view is an ordinary shared array."""
         number, array, kind = self._number(), self._array, np.dtype(dtype)
         if array is None:
             message = f"segment {number} is not in this program's memory; use get and put"
@@ -48,39 +48,39 @@ class Segment:
     def put(self, array: Array, offset: int = 0) -> None:
         """Copies any array into the segment, wherever that is."""
         memory = bytes_of("the array", array, False)
-        self._own.use(self._c.offramp_segment_put, self._number(), byte_count("offset", offset), *memory)
+        self._own.call(self._c.offramp_segment_put, self._number(), byte_count("offset", offset), *memory)
 
     def get(self, array: Array, offset: int = 0) -> None:
         """Fills any array from the segment."""
         memory = bytes_of("the array", array, True)
-        self._own.use(self._c.offramp_segment_get, self._number(), byte_count("offset", offset), *memory)
+        self._own.call(self._c.offramp_segment_get, self._number(), byte_count("offset", offset), *memory)
 
     def register(self, rank: int) -> None:
-        """Lets that rank reach the segment. It is not told."""
-        self._own.use(self._c.offramp_segment_register, self._number(), integer("the rank", rank))
+        """Lets a rank access the segment. That rank is not notified."""
+        self._own.call(self._c.offramp_segment_register, self._number(), integer("the rank", rank))
 
     def wait_some(self, first: int | None = None, count: int | None = None, *, timeout_ms: int | None = None) -> int:
-        """The lowest notification in the range that is set, once one is. It stays set.
+        """Waits until a notification in the range is set, and returns the lowest such id. The notification stays set.
 
-        The range is all of them by default, and just `first` if there is no `count`.
+        The range is all notifications by default, and just `first` if there is no `count`.
         """
         if count is None:
             count = NOTIFICATIONS if first is None else 1
         lowest = ctypes.c_uint32()
-        terms = self._number(), uint32("first", first or 0), uint32("count", count), wait_of(timeout_ms)
+        arguments = self._number(), uint32("first", first or 0), uint32("count", count), one_sided_timeout(timeout_ms)
         wait = self._c.offramp_notification_wait
-        return finish(self._own.begin(wait, *terms, ctypes.byref(lowest), result=lambda: lowest.value))
+        return finish(self._own.start_one_sided(wait, *arguments, ctypes.byref(lowest), result=lambda: lowest.value))
 
     def reset(self, id: int) -> int:
         """Clears a notification, and returns the value that it had: 0 if it was not set."""
         old = ctypes.c_uint32()
-        terms = self._number(), uint32("the notification's id", id)
-        self._own.use(self._c.offramp_notification_reset, *terms, ctypes.byref(old))
+        arguments = self._number(), uint32("the notification's id", id)
+        self._own.call(self._c.offramp_notification_reset, *arguments, ctypes.byref(old))
         return old.value
 
     def flush(self) -> None:
         """Returns once all that has arrived in a named segment would survive a crash."""
-        self._own.use(self._c.offramp_segment_flush, self._number())
+        self._own.call(self._c.offramp_segment_flush, self._number())
 
     def delete(self) -> None:
         """Returns once no other rank can touch its memory. A named segment stays in the pool."""
@@ -88,9 +88,9 @@ class Segment:
             return
         self._deleted = True
         try:
-            self._own.use(self._c.offramp_segment_delete, self.id)
+            self._own.call(self._c.offramp_segment_delete, self.id)
         except OfframpError as error:
-            # But for the user's limit on calls, it has gone already, with the membership or the session.
+            # Any other error means that the segment is already gone, along with the membership or the session.
             if error.code == "RESOURCE_EXHAUSTED":
                 self._deleted = False
                 raise
@@ -103,7 +103,7 @@ class Segment:
         self.delete()
 
     def _number(self) -> int:
-        """Another segment may have it by now."""
+        """Returns the id. Raises after `delete`, because another segment may have reused the id."""
         if self._deleted:
             raise OfframpError("NOT_FOUND", f"segment {self.id} has been deleted")
         return self.id

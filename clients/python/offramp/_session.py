@@ -10,18 +10,18 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """Owns the C client. Groups, requests and arrays refer to it, so it outlives them, except in a garbage cycle."""
+    """Owns the C client. Groups, requests and arrays refer to the session, so it is freed last, except in a cycle."""
 
     def __init__(self, socket: str | os.PathLike[str] | None) -> None:
         self.handle = ctypes.c_void_p()
         self.addresses: set[int] = set()
-        # Dropped before they finished. They keep their arrays until they do.
+        # Requests that the program dropped before they finished. They keep their arrays alive until they finish.
         self.orphans: collections.deque[Request] = collections.deque()
         self.c = library()
         check(self.c.offramp_connect(None if socket is None else os.fsencode(socket), ctypes.byref(self.handle)))
 
     def reap(self) -> None:
-        """From the oldest on, until one is pending. That goes last, so that it does not hold up the rest for ever."""
+        """Frees finished orphans, oldest first. The first unfinished one stops the scan, and moves to the back."""
         while self.orphans:
             try:
                 oldest = self.orphans.popleft()
@@ -32,7 +32,7 @@ class Session:
                 return
 
     def __del__(self) -> None:
-        # First, as the orphans' arrays are freed next and the DPU may still be using them.
+        # Disconnect first, because the orphans' arrays are freed next and the DPU may still be using them.
         self.c.offramp_disconnect(self.handle)
         if self.handle and not self.addresses:
             handle, self.handle = self.handle, ctypes.c_void_p()

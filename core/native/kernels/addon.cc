@@ -1,4 +1,4 @@
-// Hands the kernels to JavaScript, and checks every argument on the way.
+// Exposes the kernels to JavaScript, and checks every argument.
 #include <napi.h>
 
 #include <string>
@@ -32,7 +32,7 @@ Type ReadType(Napi::Value value) { return Type(ReadInteger(value, "type", 1, kLa
 
 Op ReadOp(Napi::Value value, Type type, size_t count) {
   const uint32_t number = ReadInteger(value, "op", 0, uint32_t(Op::kMaxloc));
-  // By the contract, an unspecified op is a sum.
+  // The API defines an unspecified op as a sum.
   const Op op = number == 0 ? Op::kSum : Op(number);
   if (IsIntegerOp(op) && IsFloat(type)) {
     throw Napi::RangeError::New(value.Env(), "bitwise and logical ops need an integer type");
@@ -73,7 +73,7 @@ void Reduce(const Napi::CallbackInfo& info) {
   const size_t source_bytes = partial ? accumulator_bytes : count * RawBytes(type);
   uint8_t* accumulator = ReadArray(info[0], "accumulator", accumulator_bytes);
   const uint8_t* source = ReadArray(info[1], "source", source_bytes);
-  // The result would depend on the width of a vector.
+  // With overlapping arrays, the result would depend on the vector width.
   const auto to = reinterpret_cast<uintptr_t>(accumulator), from = reinterpret_cast<uintptr_t>(source);
   if (to < from + source_bytes && from < to + accumulator_bytes) {
     throw Napi::RangeError::New(info.Env(), "accumulator and source overlap");

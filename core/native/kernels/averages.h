@@ -17,7 +17,7 @@ template <class Raw>
 struct Average {
   using Sum = SumOf<Raw>;
 
-  // Runs backwards, so that it overwrites only what it has read.
+  // The loop runs backwards, so that it overwrites only elements that it has read.
   static void Widen(uint8_t* slot, size_t count) {
     for (size_t i = count; i-- > 0;) Store(slot + i * sizeof(Sum), static_cast<Sum>(Load<Raw>(slot + i * sizeof(Raw))));
   }
@@ -26,8 +26,8 @@ struct Average {
     partial ? Add<Sum>(sums, source, count) : Add<Raw>(sums, source, count);
   }
 
-  // Neither instruction set divides vectors of integers. Dividing in a float with bits to spare truncates to the same
-  // quotient, and is faster. There is no such float for the wider sums.
+  // Neither AVX2 nor NEON divides vectors of integers. For 32-bit sums, dividing as doubles and truncating gives the
+  // same quotient and is faster. A double is not precise enough for the wider sums.
   static void Finish(uint8_t* slot, size_t count, uint32_t ranks) {
     using Quotient = std::conditional_t<sizeof(Raw) <= 2, double, Sum>;
     for (size_t i = 0; i < count; i++) {
@@ -37,7 +37,7 @@ struct Average {
   }
 
  private:
-  // Wraps, as a partial sum is a peer's word.
+  // A partial sum from a peer may hold any value, so the addition wraps to avoid undefined behaviour.
   template <class Source>
   static void Add(uint8_t* __restrict sums, const uint8_t* __restrict source, size_t count) {
     for (size_t i = 0; i < count; i++, sums += sizeof(Sum), source += sizeof(Source)) {

@@ -32,7 +32,7 @@ constexpr bool IsLogicalOp(Op op) { return op >= Op::kLand && op <= Op::kLxor; }
 constexpr bool IsIntegerAverage(Type type, Op op) { return op == Op::kAverage && !IsFloat(type); }
 constexpr bool IsPairOp(Op op) { return op == Op::kMinloc || op == Op::kMaxloc; }
 
-// As accumulatorBytes in common/calls/datatypes.ts.
+// This must match accumulatorBytes in common/calls/elements.ts.
 constexpr size_t AccumulatorBytes(Type type, Op op) {
   if (IsIntegerAverage(type, op)) return RawBytes(type) == 1 ? 4 : 2 * RawBytes(type);
   return IsNarrowFloat(type) ? sizeof(float) : RawBytes(type);
@@ -49,7 +49,7 @@ struct Kernels {
 // Runs on every processor of this architecture: SSE2 on x86-64, NEON on Armv8.0.
 const Kernels& BaselineKernels();
 
-// Null unless this processor has AVX2 and F16C.
+// Returns null unless this processor has AVX2 and F16C. There is no AVX-512 build: its sums are slower on Ice Lake.
 const Kernels* Avx2Kernels();
 
 inline const Kernels& FastestKernels() {

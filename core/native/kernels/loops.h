@@ -1,6 +1,7 @@
 // The kernels' loops, and the choice among them by type and op.
 //
-// A head or tail is padded to a whole vector on the stack and takes the same step as the body, so they cannot disagree.
+// An unaligned head or a short tail is padded to a whole vector on the stack. It then goes through the same code as the
+// rest, so the result does not depend on alignment.
 #pragma once
 
 #include "averages.h"
@@ -28,7 +29,7 @@ void StorePart(uint8_t* to, size_t count, V lanes) {
   std::memcpy(to, &lanes, count * sizeof(Lane<V>));
 }
 
-// Runs backwards, so that it overwrites only what it has read.
+// The loop runs backwards, so that it overwrites only elements that it has read.
 template <class Format>
 void WidenLoop(uint8_t* slot, size_t count) {
   using S = Sizes<Format>;
@@ -142,7 +143,7 @@ void Reduce(uint8_t* accumulator, const uint8_t* source, size_t count, Type type
 }
 
 void Finish(uint8_t* slot, size_t count, Type type, Op op, uint32_t ranks) {
-  // A lone rank's input was never combined. `x or x` turns it into 0 or 1.
+  // With one rank, the input has not been through the op. `x or x` turns it into 0 or 1.
   if (IsLogicalOp(op)) return Reduce(slot, slot, count, type, Op::kLor, true);
   WithFormat(type, [&](auto format) {
     using Format = decltype(format);

@@ -1,4 +1,4 @@
-// What each op does to two vectors. Every one is commutative to the bit.
+// What each op does to two vectors. Every op is commutative bit for bit.
 #pragma once
 
 #include "vector.h"
@@ -13,7 +13,7 @@ V Canonical(V x) {
   return x;
 }
 
-// The two choices differ only for zeros and NaNs, where the union of their bits is -0 or a NaN.
+// The two selections differ only for zeros and NaNs. ORing their bits then gives -0 or a NaN, as min requires.
 template <class V>
 V LesserFloat(V a, V b) {
   return V(Mask<V>(a < b ? a : b) | Mask<V>(b < a ? b : a));
@@ -31,19 +31,19 @@ V Max(V a, V b) {
   return a > b ? a : b;
 }
 
-// As in MPI, -0 equals +0. A NaN is the best value wherever there is one.
+// As in MPI, -0 equals +0. A NaN beats every other value.
 template <class V>
 Mask<V> IsBest(V x, V best) {
   if constexpr (kIsFloat<V>) return (x == best) | (x != x);
   return x == best;
 }
 
-// Even lanes hold values and odd lanes their indices. A pair whose value is not the best gives way to the other, so
-// that the lane-wise minimum picks the index.
+// For minloc and maxloc. Even lanes hold values, and odd lanes hold their indices. A losing pair is replaced by the
+// winning pair, so the lane-wise minimum gives the lowest winning index.
 template <class V>
-V Locate(V a, V b, V best) {
-  const auto a_wins = SpreadEvenLanes(IsBest(a, best));
-  const auto b_wins = SpreadEvenLanes(IsBest(b, best));
+V PickIndex(V a, V b, V best) {
+  const auto a_wins = DuplicateEvenLanes(IsBest(a, best));
+  const auto b_wins = DuplicateEvenLanes(IsBest(b, best));
   const V indices = Min<V>(a_wins ? a : b, b_wins ? b : a);
   // Only zeros can be equal and differ in their bits.
   if constexpr (kIsFloat<V>) return EvenLanes<Mask<V>>() ? best : indices;
@@ -63,8 +63,8 @@ V Combine(V a, V b) {
   if constexpr (kOp == Op::kLand) return V(~((a == 0) | (b == 0))) & 1;
   if constexpr (kOp == Op::kLor) return V((a | b) != 0) & 1;
   if constexpr (kOp == Op::kLxor) return V((a == 0) ^ (b == 0)) & 1;
-  if constexpr (kOp == Op::kMinloc) return Locate(a, b, Min(a, b));
-  if constexpr (kOp == Op::kMaxloc) return Locate(a, b, Max(a, b));
+  if constexpr (kOp == Op::kMinloc) return PickIndex(a, b, Min(a, b));
+  if constexpr (kOp == Op::kMaxloc) return PickIndex(a, b, Max(a, b));
 }
 
 }  // namespace

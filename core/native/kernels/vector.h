@@ -25,7 +25,7 @@ using Vector = typename VectorOf<T, kVectorBytes>::Type;
 template <class V>
 using Lane = std::decay_t<decltype(std::declval<V>()[0])>;
 
-// What comparing gives: signed integers as wide as the lanes, all ones for true.
+// The result of a comparison: signed integers as wide as the lanes, with all bits set for true.
 template <class V>
 using Mask = decltype(V{} == V{});
 
@@ -37,7 +37,7 @@ using Words = Vector<uint32_t>;
 // The bits of as many f16 or bf16 as Floats has lanes.
 using Halves = VectorOf<uint16_t, kVectorBytes / 2>::Type;
 
-// Each instruction set defines these four, which compilers do poorly or not at all by themselves.
+// Each instruction set defines these four conversions, because compilers vectorize them poorly or not at all.
 inline Words Extend(Halves halves);
 inline Halves Truncate(Words words);  // No lane is above 0xffff.
 inline Floats FromF16(Halves halves);
@@ -68,7 +68,7 @@ M EvenLanes() {
 
 // Copies each even lane over the odd one after it.
 template <class V, size_t... kLane>
-V SpreadEvenLanes(V lanes, std::index_sequence<kLane...>) {
+V DuplicateEvenLanes(V lanes, std::index_sequence<kLane...>) {
 #ifdef __clang__
   return __builtin_shufflevector(lanes, lanes, (kLane & ~1)...);
 #else
@@ -77,8 +77,8 @@ V SpreadEvenLanes(V lanes, std::index_sequence<kLane...>) {
 }
 
 template <class V>
-V SpreadEvenLanes(V lanes) {
-  return SpreadEvenLanes(lanes, std::make_index_sequence<sizeof(V) / sizeof(Lane<V>)>());
+V DuplicateEvenLanes(V lanes) {
+  return DuplicateEvenLanes(lanes, std::make_index_sequence<sizeof(V) / sizeof(Lane<V>)>());
 }
 
 }  // namespace

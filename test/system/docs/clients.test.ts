@@ -1,4 +1,5 @@
-// docs/clients/c.md and docs/users/pytorch.md, run from the files of the npm tarball, read-only and with an empty cache.
+// Runs the samples of docs/clients/c.md, docs/clients/python.md and docs/users/pytorch.md. They use the files of the
+// npm tarball, read-only and with an empty cache.
 import { execFile, execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
@@ -50,7 +51,7 @@ test("the C page's commands work, and the library exports only what its header d
   expect(exported.sort()).toEqual(declared.map((name) => `${name}@@OFFRAMP_1`).sort());
 });
 
-test("the Python page's commands and samples work", async () => {
+test("the PyTorch page's commands and the Python page's samples work", async () => {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;
@@ -58,7 +59,9 @@ test("the Python page's commands and samples work", async () => {
   for (const { code, output = "" } of samples("sh", "users/pytorch.md")) {
     expect(await shell(code, { MASTER_PORT: `${port}` })).toBe(output);
   }
-  for (const { code, output } of samples("python", "users/pytorch.md")) {
+  const programs = samples("python", "clients/python.md");
+  expect(programs).not.toEqual([]);
+  for (const { code, output } of programs) {
     const sample = join(work, "sample.py");
     writeFileSync(sample, code);
     expect(await runRanks(lab(), 2, [join(venv, "bin/python"), sample], env)).toEqual([output, output]);

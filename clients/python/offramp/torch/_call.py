@@ -44,11 +44,15 @@ class Observer(Protocol):
     def call_started(self) -> None: ...
 
     def call_ended(self, call: "Call") -> None:
-        """Before any waiter can know. After Ctrl-C, it may be told twice."""
+        """Runs before any waiter sees that the call has ended. After Ctrl-C, it may run twice."""
 
 
 class Call:
-    """`begin` hands it to the library, on copies of its tensors if it is passed True. It returns None to make no call."""
+    """One queued call.
+
+    `begin` starts it in the C library, on copies of the tensors if passed True. If `begin` returns None, no call is
+    made.
+    """
 
     def __init__(
         self,
@@ -58,17 +62,17 @@ class Call:
         writes: Spans = (),
     ) -> None:
         self.channel, self._reads, self._writes = channel, reads, writes
-        # All its bytes lie between these.
+        # All the bytes that the call reads or writes lie between `low` and `high`.
         bounds = [at for span in (*reads, *writes) for at in span]
         self.low, self.high = (min(bounds), max(bounds)) if bounds else (0, 0)
-        # It cannot start until that call has ended.
+        # This call cannot start until `needs` has ended.
         self.needs: Call | None = None
-        # Nor until these have started.
+        # This call cannot start until these calls have started.
         self.after: Sequence[Call] = ()
-        # It does not end until these have.
+        # This call does not end until these calls have ended.
         self.follows: Sequence[Call] = ()
         self.is_barrier = False
-        self.is_of_daemon = threading.current_thread().daemon
+        self.from_daemon_thread = threading.current_thread().daemon
         self.on_end: Callable[[], None] | None = None
         self.observer: Observer | None = None
         self.started = self.refused = self.ended = False
@@ -101,7 +105,7 @@ class Call:
             self.started = True
 
     def collect(self) -> bool:
-        """Ends it if it has been answered, and says whether it has ended. It never sleeps."""
+        """Ends the call if its request has finished, and returns whether the call has ended. This never blocks."""
         if all(call.ended for call in self.follows) and self._collecting.acquire(blocking=False):
             try:
                 self._collect()

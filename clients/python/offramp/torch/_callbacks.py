@@ -1,7 +1,7 @@
-"""The threads that set futures, and so run the program's own code, which may block.
+"""The threads that complete futures. They run the program's callbacks, which may block.
 
-Callbacks run one at a time and in order, so that the collectives they make keep their order. The next starts early only
-if those before it are asleep outside our calls, as they may be waiting for its future.
+Callbacks run one at a time and in order, so that the collectives they make keep their order. The next callback starts
+early only if all running callbacks are blocked outside Offramp's calls, because they may be waiting for its future.
 """
 
 import queue
@@ -12,30 +12,30 @@ from collections.abc import Callable
 from ._threads import ThreadSet
 
 MAX_THREADS = 256
-# A callback is asleep once it has used no CPU for this long.
-PATIENCE_S = 0.1
+# A callback counts as blocked once it has used no CPU for this long.
+BLOCKED_AFTER_S = 0.1
 
 
 class Callbacks:
     def __init__(self) -> None:
-        # It holds at most one for each call that has ended. None stops the threads.
+        # The queue holds at most one callback for each call that has ended. None stops the threads.
         self._queue: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        self._taking, self._changed = threading.Lock(), threading.Condition()
+        self._dequeuing, self._changed = threading.Lock(), threading.Condition()
         self._threads: list[threading.Thread] = []
         # The CPU clocks of the threads that are in a callback, by thread id.
         self._running: dict[int, int] = {}
-        # Those that are waiting for other ranks, which needs no callback.
+        # Threads that are waiting in an Offramp call. They wait for other ranks, and not for a later callback.
         self.in_call = ThreadSet()
         self._add_thread()
 
     def add(self, callback: Callable[[], object]) -> None:
         self._queue.put(callback)
 
-    def is_running_this(self) -> bool:
+    def is_in_callback(self) -> bool:
         return threading.get_ident() in self._running
 
     def close(self) -> None:
-        """Runs those that are left."""
+        """Runs the remaining callbacks, and stops the threads."""
         self._queue.put(None)
         for thread in self._threads:
             thread.join()
@@ -52,12 +52,12 @@ class Callbacks:
 
     def _run_next(self) -> bool:
         own = threading.get_ident()
-        with self._taking:
+        with self._dequeuing:
             callback = self._queue.get()
             if not callback:
                 return False
             with self._changed:
-                self._await_turn()
+                self._wait_for_running()
                 self._running[own] = time.pthread_getcpuclockid(own)
                 if len(self._threads) <= len(self._running) < MAX_THREADS:
                     self._add_thread()
@@ -69,10 +69,10 @@ class Callbacks:
                 self._changed.notify()
         return True
 
-    def _await_turn(self) -> None:
+    def _wait_for_running(self) -> None:
         while self._running:
             before = self._cpu_times()
-            if not self._changed.wait(PATIENCE_S) and before and before == self._cpu_times():
+            if not self._changed.wait(BLOCKED_AFTER_S) and before and before == self._cpu_times():
                 return
 
     def _cpu_times(self) -> list[int] | None:

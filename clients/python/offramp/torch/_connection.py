@@ -1,4 +1,4 @@
-"""The process's one client, and the thread that starts queued calls and finishes asynchronous ones."""
+"""The process's one client, and the progress thread, which starts queued calls and finishes asynchronous ones."""
 
 import atexit
 import contextlib
@@ -11,44 +11,45 @@ from collections.abc import Callable, Sequence
 
 from .._client import connect
 from .._errors import OfframpError
-from .._request import answered
+from .._request import completed_indices
 from ._call import COLLECTIVES, Call
 from ._callbacks import Callbacks
 from ._queue import MAX_WAITING, Queue
 from ._threads import ThreadSet
 
-# The library notices a silent agent only while it is called this often.
+# The library detects a silent agent only if it is called at least this often.
 POLL_MS = 1000
-# For this long a lone blocking call listens for its own answer, which is cheaper than having the thread pass it on.
-LISTEN_MS = 100
-# Destroyed groups stay for their messages, until together they hold this much of the agent's limits.
+# If a blocking call is the only one pending, its caller polls for this long. That is cheaper than waking the thread.
+CALLER_POLL_MS = 100
+# Destroyed groups stay open for their pending messages, up to these totals, as they count against the agent's limits.
 MAX_LINGERING_GROUPS, MAX_LINGERING_MESSAGES = 64, 1024
 
 
 class Connection:
-    """The thread sleeps between results, and runs none of the program's code."""
+    """The progress thread sleeps between results, and runs none of the program's code."""
 
     def __init__(self) -> None:
         self.client = connect()
         self.pid = os.getpid()
         # Guards the queues, and is notified when a call has ended.
         self.changed = threading.Condition()
-        # Those with calls pending.
+        # The queues that have calls pending.
         self._queues: dict[Queue, None] = {}
         self._session = self.client._session
         self._closed = False
-        # Whether the thread watches the library's descriptor. It does not while idle, so blocking calls leave it asleep.
+        # Whether the progress thread polls the library's descriptor. While idle it does not, so blocking calls do not
+        # wake it.
         self._is_listening = False
         descriptor = self._session.c.offramp_descriptor(self._session.handle)
         if descriptor < 0:
             raise OfframpError("RESOURCE_EXHAUSTED", "this process has too many open files")
         self._descriptor = descriptor
-        # The threads that are moving a call's tensors, where a signal handler cannot wait for that call.
+        # The threads that are starting or ending a call. A signal handler on such a thread cannot wait for that call.
         self._copying = ThreadSet()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
-        # Tells a caller in _hear that the thread has read from the library, and so may have taken its answer.
-        self._taken_over = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-        self._hearing = ThreadSet()
+        # Tells a caller in _poll_for that the progress thread has read from the library, and may have read its result.
+        self._thread_progressed = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self._polling = ThreadSet()
         self._poll = select.poll()
         self._poll.register(self._wake, select.POLLIN)
         self._poll.register(descriptor, select.POLLIN)
@@ -61,7 +62,7 @@ class Connection:
         return self.pid == os.getpid() and not self._closed
 
     def close_if_lost(self) -> None:
-        """So that a program can start over once its agent has."""
+        """Closes the connection if the agent is gone, so that the program can reconnect after the agent restarts."""
         try:
             self.client.allocate(0)
         except OfframpError as error:
@@ -69,23 +70,23 @@ class Connection:
                 self.close()
 
     def submit(self, queue: Queue, calls: Sequence[Call], blocking: bool) -> None:
-        """The calls are of one channel. Unless it is `blocking`, this waits only if the queue is full."""
+        """Queues calls of one channel. Unless `blocking` is set, this waits only if the queue is full."""
         if not self.is_usable():
             raise OfframpError("FAILED_PRECONDITION", "the group belongs to a parent process, or to a closed session")
         self._check_not_copying()
         last, must_wake = calls[-1], True
         # The caller handles only its own calls, so that Ctrl-C can spoil no others.
         try:
-            with self._copying.holding_this(), self.changed:
+            with self._copying.including_current(), self.changed:
                 is_first, is_alone = last.channel not in queue.waiting, not self._queues
                 self._queues[queue] = None
                 for call in calls:
                     queue.add(call)
                 if is_first:
                     queue.start(last.channel, self._queues)
-                # Waking the thread costs a busy core more than the call does. One that listens will hear the answer.
+                # On a busy core, waking the thread costs more than the call. A thread that is polling needs no wake-up.
                 must_wake = blocking or not self._is_listening or not all(call.step for call in calls)
-            if blocking and is_alone and len(calls) == 1 and self._hear(last):
+            if blocking and is_alone and len(calls) == 1 and self._poll_for(last):
                 with self.changed:
                     queue.remove(last)
                     self._drop_if_idle(queue)
@@ -99,20 +100,22 @@ class Connection:
             with self.changed:
                 queue.time_out(last)
 
-    def wait(self, is_over: Callable[[], bool], seconds: float | None = None) -> bool:
-        """Without `seconds`, the deadlines of the calls bound it."""
-        if is_over():
+    def wait(self, is_done: Callable[[], bool], seconds: float | None = None) -> bool:
+        """Waits until `is_done`. Without `seconds`, the calls' own deadlines limit the wait."""
+        if is_done():
             return True
         if self.pid != os.getpid():
             raise OfframpError("FAILED_PRECONDITION", "the work belongs to a parent process")
         self._check_not_copying()
-        # A signal handler may have interrupted a call of which the thread has not heard.
+        # A signal handler may have interrupted submit() before it woke the progress thread.
         os.eventfd_write(self._wake, 1)
-        with self.callbacks.in_call.holding_this(), self.changed:
-            return self.changed.wait_for(is_over, seconds)
+        with self.callbacks.in_call.including_current(), self.changed:
+            return self.changed.wait_for(is_done, seconds)
 
     def leave(self, queue: Queue) -> None:
-        """Waits for the group's collectives. Its messages may never be matched, so they only put off the leaving."""
+        """Waits for the group's collectives. Pending messages may never be matched, so the group is left after they
+        end.
+        """
         if not self.is_usable():
             return
         if threading.get_ident() in self._copying:
@@ -148,33 +151,35 @@ class Connection:
                 "a signal handler has interrupted the start or end of a call; set a flag there, and call afterwards",
             )
 
-    def _hear(self, call: Call) -> bool:
-        """Whether it has ended within LISTEN_MS. It sleeps with no lock, as a signal handler may make calls."""
+    def _poll_for(self, call: Call) -> bool:
+        """Returns whether the call ended within CALLER_POLL_MS. It sleeps without a lock, as a signal handler may make
+        calls.
+        """
         events = select.poll()
         events.register(self._descriptor, select.POLLIN)
-        events.register(self._taken_over, select.POLLIN)
-        end = time.monotonic() + LISTEN_MS / 1000
-        with self._hearing.holding_this():
+        events.register(self._thread_progressed, select.POLLIN)
+        end = time.monotonic() + CALLER_POLL_MS / 1000
+        with self._polling.including_current():
             while True:
-                with self._copying.holding_this():
+                with self._copying.including_current():
                     self._session.c.offramp_progress(self._session.handle)
                     if call.collect():
                         return True
                 if (left := end - time.monotonic()) <= 0:
                     return False
-                if (self._taken_over, select.POLLIN) in events.poll(left * 1000):
+                if (self._thread_progressed, select.POLLIN) in events.poll(left * 1000):
                     with contextlib.suppress(BlockingIOError):
-                        os.eventfd_read(self._taken_over)
+                        os.eventfd_read(self._thread_progressed)
                     return False
 
     def _exit(self) -> None:
-        """The other ranks still need this one's part in its collectives, unless an uncaught exception is ending it."""
+        """Finishes pending collectives, which other ranks need, unless an uncaught exception is ending the program."""
         try:
             if self.is_usable() and not hasattr(sys, "last_value"):
                 with self.changed:
                     pending = [call for queue in self._queues for call in queue.pending()]
-                owed = [call for call in pending if call.channel == COLLECTIVES and not call.is_of_daemon]
-                self.wait(lambda: all(call.ended for call in reversed(owed)))
+                unfinished = [call for call in pending if call.channel == COLLECTIVES and not call.from_daemon_thread]
+                self.wait(lambda: all(call.ended for call in reversed(unfinished)))
         finally:
             self.close()
 
@@ -183,8 +188,8 @@ class Connection:
             if not self._is_listening or (self._wake, select.POLLIN) in self._poll.poll(POLL_MS):
                 os.eventfd_read(self._wake)
             self._session.c.offramp_progress(self._session.handle)
-            if self._hearing:
-                os.eventfd_write(self._taken_over, 1)
+            if self._polling:
+                os.eventfd_write(self._thread_progressed, 1)
             self._advance()
 
     def _advance(self) -> None:
@@ -200,24 +205,24 @@ class Connection:
             else:
                 likely.append((queue, call))
         if requests:
-            likely += [messages[at] for at in answered(self._session, requests)]
-        # Results are copied here, so without the lock.
+            likely += [messages[at] for at in completed_indices(self._session, requests)]
+        # collect() may copy results, so the lock is not held.
         ended = [(queue, call) for queue, call in likely if call.collect()]
         with self.changed:
             for queue, call in ended:
                 queue.remove(call)
             for queue in list(self._queues):
-                self._tend(queue)
+                self._advance_queue(queue)
             self._is_listening = bool(self._queues)
             if ended:
                 self.changed.notify_all()
 
-    def _tend(self, queue: Queue) -> None:
+    def _advance_queue(self, queue: Queue) -> None:
         queue.enforce_deadlines()
         waiting = queue.waiting_count
         for channel in list(queue.waiting):
             queue.start(channel, self._queues)
-        # No answer comes for a call that was refused here.
+        # A call that was refused locally gets no reply, so the thread wakes itself to end it.
         if queue.waiting_count < waiting:
             os.eventfd_write(self._wake, 1)
         self._drop_if_idle(queue)

@@ -16,13 +16,13 @@ OWN_FILES = os.path.dirname(__file__) + os.sep
 
 @functools.cache
 def name_of(dtype: torch.dtype) -> str:
-    """As C++ has it: "Float" of "torch.FloatTensor"."""
+    """Returns the name that PyTorch's C++ uses, such as "Float" for torch.FloatTensor."""
     name: str = torch.empty(0, dtype=dtype, device="cpu").type()
     return name.rpartition(".")[2].removesuffix("Tensor")
 
 
 def fields_of(entry: Entry, as_json: bool) -> Fields:
-    # In this order, as the call may go on meanwhile.
+    # The call may advance meanwhile, so read the latest state first.
     error, completed, started = entry.error, entry.completed_ns, entry.started_ns
     never = 0 if as_json else None
     fields: Fields = {
@@ -66,7 +66,7 @@ def add_groups(dump: Fields, as_json: bool) -> None:
 
 
 def add_entries(dump: Fields, as_json: bool, with_stacks: bool, only_active: bool) -> None:
-    """Leaves what one buffer would hold, had it taken the entries of both. `dump` must have all of PyTorch's."""
+    """Merges Offramp's entries with PyTorch's, as if they shared one buffer. `dump` must hold all of PyTorch's."""
     own, theirs = list(recorder().entries), dump.get("entries", [])
     ours = [fields_of(entry, as_json) for entry in own]
     if with_stacks:

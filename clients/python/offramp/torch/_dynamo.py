@@ -1,4 +1,4 @@
-"""Keeps torch.compile out of the backend, as it is out of one written in C++."""
+"""Stops torch.compile from tracing into the backend, which it cannot do for a C++ backend either."""
 
 import types
 from typing import TypeVar
@@ -14,7 +14,7 @@ def untraced(cls: Class) -> Class:
     for member in vars(cls).values():
         function = member.fget if isinstance(member, property) else member
         if isinstance(function, types.FunctionType):
-            # The first is for a call from C++, such as DDP's; the second for a call from code that is being traced.
+            # The first line covers calls from C++, such as DDP's. The second covers calls from traced code.
             eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
             vars(function)["_torchdynamo_disable"] = True
     return cls

@@ -17,15 +17,15 @@ from .._client import Placement
 from .._group import Group
 from ._connection import Connection, connection
 
-LONGEST_MS = 2**31 - 1
-DEFAULT_MS = 30 * 60_000
-# Between two looks at the store, at first and at most.
+MAX_TIMEOUT_MS = 2**31 - 1
+DEFAULT_TIMEOUT_MS = 30 * 60_000
+# The first and the longest pause between two polls of the store.
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.001, 0.05
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """For `pg_options`. A new group that is given none has those of the default group."""
+    """The type of `pg_options`. A new group without options inherits those of the default group."""
 
     placement: Placement = "dpu"
     reproducible: bool = False
@@ -46,12 +46,14 @@ def seconds_of(timeout: datetime.timedelta | float | None) -> float:
 def milliseconds(timeout: datetime.timedelta | float | None) -> int | None:
     """torch writes "unset" as a negative time."""
     seconds = seconds_of(timeout)
-    return min(math.ceil(seconds * 1000), LONGEST_MS) if seconds > 0 else None
+    return min(math.ceil(seconds * 1000), MAX_TIMEOUT_MS) if seconds > 0 else None
 
 
 def join(store: Any, name: str, rank: int, size: int, options: Options, timeout: datetime.timedelta | None) -> Joined:
-    own, timeout_ms = connection(), milliseconds(timeout) or DEFAULT_MS
-    with _offer_job(store, size) if rank == 0 else contextlib.nullcontext(_ask_for_job(store, timeout_ms)) as answer:
+    own, timeout_ms = connection(), milliseconds(timeout) or DEFAULT_TIMEOUT_MS
+    with (
+        _serve_job_id(store, size) if rank == 0 else contextlib.nullcontext(_fetch_job_id(store, timeout_ms)) as answer
+    ):
         job, host = answer.split(" ", 1)
         group = own.client.join_group(
             f"torch-{name}",
@@ -76,17 +78,17 @@ def _warn_once(reason: str) -> None:
 
 
 def _rendezvous(host: str) -> str | None:
-    """The launcher's, if it names one; else rank 0's machine."""
+    """Returns None if the launcher names a rendezvous, and otherwise rank 0's machine."""
     if any(os.environ.get(name, "").strip() for name in ("OFFRAMP_RENDEZVOUS", "MASTER_ADDR", "SLURM_STEP_ID")):
         return None
     return "" if host == socket.gethostname() else host
 
 
-# torchrun keeps its store over a restart, so any key may be left from ranks that are gone, and nodes may differ on how
-# many restarts there were. So each rank takes a number that nobody has had, and trusts only the answer to that.
+# torchrun keeps its store across restarts, so any key may be stale, and nodes may disagree on the number of restarts.
+# Each rank therefore draws a new number from a counter, and trusts only rank 0's answer to that number.
 
 
-def _ask_for_job(store: Any, timeout_ms: int) -> str:
+def _fetch_job_id(store: Any, timeout_ms: int) -> str:
     key = f"offramp/answer/{store.add('offramp/asked', 1)}"
     store.wait([key], datetime.timedelta(milliseconds=timeout_ms))
     answer: str = store.get(key).decode()
@@ -95,8 +97,8 @@ def _ask_for_job(store: Any, timeout_ms: int) -> str:
 
 
 @contextlib.contextmanager
-def _offer_job(store: Any, size: int) -> Iterator[str]:
-    """Names a job that no other run has. Rank 0 joins while it answers, so that the agent can say who is missing."""
+def _serve_job_id(store: Any, size: int) -> Iterator[str]:
+    """Makes a unique job id and serves it. Rank 0 joins meanwhile, so that a timeout can name the missing ranks."""
     answer = f"{uuid.uuid4().hex} {socket.gethostname()}"
     over = threading.Event()
 
@@ -104,7 +106,7 @@ def _offer_job(store: Any, size: int) -> Iterator[str]:
         pause, answered = FIRST_PAUSE_S, store.add("offramp/answered", 0)
         while not over.is_set():
             asked = store.add("offramp/asked", 0)
-            # Read second: once all have heard, a rank that asks wants the next group of this name.
+            # Read this after `asked`. Once every rank has its answer, a new request is for the next group of this name.
             if store.add(f"offramp/heard/{answer}", 0) >= size - 1:
                 return
             while answered < asked:

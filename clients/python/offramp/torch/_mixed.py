@@ -1,7 +1,9 @@
 """A group with other backends for other devices, as in "cpu:offramp,cuda:nccl".
 
-PyTorch makes a plain group, and adds a backend for each device. When one of those turns out to be a group written in
-Python, it stops, and keeps only that. So ours is made last, and takes over the plain group.
+PyTorch makes a plain group and adds a backend for each device. If a backend is a ProcessGroup written in Python,
+PyTorch stops and keeps only that backend. Offramp's is therefore made last, and wraps the plain group.
+
+This has not run with a GPU or NCCL. The tests use "cpu:offramp,cuda:gloo".
 """
 
 import datetime
@@ -29,7 +31,7 @@ CALLS = (
 
 
 def other_backends(creator: FrameType | None) -> Any:
-    """The plain group, if it has any backend. PyTorch does not pass it, so this looks in the frame that is making it."""
+    """Returns the plain group if it has a backend. PyTorch does not pass it in, so this reads the caller's frame."""
     frame = creator
     while frame and frame.f_code.co_name != "_new_process_group_helper":
         frame = frame.f_back
@@ -44,7 +46,7 @@ def other_backends(creator: FrameType | None) -> Any:
 
 
 def device_of(arguments: Iterable[Any]) -> torch.device | None:
-    """That of the first tensor, or of a barrier's options."""
+    """Returns the device of the first tensor, or of a barrier's options."""
     for argument in arguments:
         device = device_of(argument) if isinstance(argument, (list, tuple)) else getattr(argument, "device", None)
         if device is not None:
@@ -67,21 +69,21 @@ class MixedProcessGroup(ProcessGroup):
         super().__init__(joined, global_ranks)
         self._others = others
         self.bound_device_id = others.bound_device_id
-        # For what C++ does without asking a group written in Python, such as coalescing.
+        # PyTorch's C++ looks up backends directly for some work, such as coalescing.
         for device in others._device_types:
             backend = others._get_backend(device)
             kind = dist.Backend.backend_type_map.get(backend.name(), self.BackendType.CUSTOM)
             self._register_backend(device, kind, backend)
 
-    def split_group(self, ranks: list[int], timeout: datetime.timedelta | None = None, **terms: Any) -> Any:
+    def split_group(self, ranks: list[int], timeout: datetime.timedelta | None = None, **kwargs: Any) -> Any:
         """DeviceMesh makes its groups with this when the default group has a `device_id`."""
-        devices = terms.get("device_types")
+        devices = kwargs.get("device_types")
         if devices is not None:
-            terms["device_types"] = [device for device in devices if device.type != "cpu"]
-        others = self._others.split_group(ranks, timeout=timeout, **terms)
+            kwargs["device_types"] = [device for device in devices if device.type != "cpu"]
+        others = self._others.split_group(ranks, timeout=timeout, **kwargs)
         if others is None or (devices is not None and torch.device("cpu") not in devices):
             return others
-        joined = self._join_part(others.group_name, ranks, others.rank(), timeout)
+        joined = self._join_subgroup(others.group_name, ranks, others.rank(), timeout)
         group = MixedProcessGroup(joined, self._global_ranks(ranks), others)
         group.setGroupName(others.group_name)
         group.setGroupDesc(others.group_desc)

@@ -1,6 +1,6 @@
-"""The parts of torch.distributed that do not reach a group written in Python.
+"""Wraps the parts of PyTorch that ignore a process group written in Python. `install` lists them.
 
-Each wrapper passes a call on any other group to the original, unchanged.
+Each wrapper passes calls on other groups to the original, unchanged.
 """
 
 import datetime
@@ -54,7 +54,7 @@ def batch_isend_irecv(original: Original, p2p_op_list: Any) -> Any:
 
 
 def get_device_backend_map(original: Original, config: Any) -> Any:
-    """Backends are made in this order, and none is made after ours."""
+    """Puts Offramp last. PyTorch makes backends in this order, and makes none after Offramp's."""
     backends = original(config)
     if "offramp" not in backends.values():
         return backends
@@ -131,7 +131,10 @@ def install() -> None:
 
 @functools.cache
 def install_kernel() -> torch.library.Library:
-    """Inductor's bucketing uses this operator, whose C++ asks for a backend. The kernel lasts as long as the library."""
+    """Adds a CPU kernel for an operator that Inductor's bucketing uses, because the C++ kernel needs a c10d Backend.
+
+    The kernel stays registered as long as the returned Library lives.
+    """
     operator = "_c10d_functional::all_gather_into_tensor_out"
     original = torch.library.get_kernel(operator, "CPU")
 

@@ -10,13 +10,13 @@ from .._errors import OfframpError, invalid
 from .._gen.tables import Collective
 from ._call import COLLECTIVES, Call, Channel, Step
 from ._dynamo import untraced
-from ._join import LONGEST_MS, Joined, join, milliseconds
+from ._join import MAX_TIMEOUT_MS, Joined, join, milliseconds
 from ._profiler import Event, is_profiling
 from ._queue import Queue
 from ._recorder import recorder
 from ._sparse import SparseSum
 from ._start import start
-from ._tensors import Buffer, arrived, blocks_of, spans_of
+from ._tensors import Buffer, blocks_of, spans_of, unwrap
 from ._trace import Trace
 from ._work import Tensors, Work
 
@@ -40,7 +40,7 @@ def sizes(blocks: Tensors) -> list[int]:
     return [block.numel() for block in blocks]
 
 
-# Called directly, a group also takes a bare tensor, list of blocks, root or op.
+# A program that calls a group's methods directly may pass a bare tensor, list of blocks, root or op.
 
 
 def tensor_of(tensors: Any) -> torch.Tensor:
@@ -175,7 +175,7 @@ class ProcessGroup(dist.ProcessGroup):
     def monitored_barrier(self, timeout: datetime.timedelta | None = None, wait_all_ranks: bool = False) -> None:
         """A barrier that times out names every rank that is missing, whatever `wait_all_ranks` says."""
         opts = dist.distributed_c10d.BarrierOptions()
-        # As on Gloo, the time runs from when rank 0 comes, and the others wait for it as long as in any call.
+        # As on Gloo, the timeout starts when rank 0 arrives. Other ranks wait at least as long as in any other call.
         if timeout and (self._own.rank == 0 or timeout.total_seconds() * 1000 > self._queue.timeout_ms):
             opts.timeout = timeout
         self.barrier(opts).wait()
@@ -189,18 +189,18 @@ class ProcessGroup(dist.ProcessGroup):
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         return self._message("recvAnySource", Collective.RECEIVE, tensors, None, tag)
 
-    def split_group(self, ranks: list[int], timeout: datetime.timedelta | None = None, **terms: Any) -> Any:
+    def split_group(self, ranks: list[int], timeout: datetime.timedelta | None = None, **kwargs: Any) -> Any:
         if self._own.rank not in ranks:
             return None
-        name = terms.get("group_name") or f"{self._status.name}:split:{ranks}"
-        joined = self._join_part(name, ranks, sorted(ranks).index(self._own.rank), timeout)
+        name = kwargs.get("group_name") or f"{self._status.name}:split:{ranks}"
+        joined = self._join_subgroup(name, ranks, sorted(ranks).index(self._own.rank), timeout)
         group = ProcessGroup(joined, self._global_ranks(ranks))
         group.setGroupName(name)
-        group.setGroupDesc(terms.get("group_desc") or f"{self._status.description}:split")
+        group.setGroupDesc(kwargs.get("group_desc") or f"{self._status.description}:split")
         return group
 
     def set_timeout(self, timeout: datetime.timedelta) -> None:
-        self._queue.timeout_ms = milliseconds(timeout) or LONGEST_MS
+        self._queue.timeout_ms = milliseconds(timeout) or MAX_TIMEOUT_MS
 
     def shutdown(self) -> None:
         self._connection.leave(self._queue)
@@ -243,7 +243,7 @@ class ProcessGroup(dist.ProcessGroup):
     def setGroupDesc(self, description: str) -> None:
         self._status.description = description
 
-    def _join_part(self, name: str, ranks: list[int], rank: int, timeout: datetime.timedelta | None) -> Joined:
+    def _join_subgroup(self, name: str, ranks: list[int], rank: int, timeout: datetime.timedelta | None) -> Joined:
         store = dist.PrefixStore(f"{name}/{sorted(ranks)}/", self._store)
         timeout = timeout or datetime.timedelta(milliseconds=self._queue.timeout_ms)
         return join(store, name, rank, len(ranks), self.options, timeout)
@@ -261,18 +261,18 @@ class ProcessGroup(dist.ProcessGroup):
         target: Buffer | None,
         opts: Any,
         channel: Channel = COLLECTIVES,
-        **terms: Any,
+        **kwargs: Any,
     ) -> Call:
-        own, timeout_ms = self._own, self._timeout_ms(opts) if channel == COLLECTIVES else LONGEST_MS
-        source, target = arrived(source), arrived(target)
+        own, timeout_ms = self._own, self._timeout_ms(opts) if channel == COLLECTIVES else MAX_TIMEOUT_MS
+        source, target = unwrap(source), unwrap(target)
 
         def begin(on_copies: bool) -> Step:
-            return start(own, kind, source, target, timeout_ms=timeout_ms, on_copies=on_copies, **terms)
+            return start(own, kind, source, target, timeout_ms=timeout_ms, on_copies=on_copies, **kwargs)
 
         return Call(begin, channel, () if source is target else spans_of(source), spans_of(target))
 
     def _refusal(self, kind: Collective, cause: Exception) -> Call:
-        """It takes its turn behind the calls that are waiting."""
+        """Returns a call that fails on every rank. It is queued like any other, to get the right sequence number."""
         own = self._own
 
         def begin(_: bool) -> Step:
@@ -288,8 +288,8 @@ class ProcessGroup(dist.ProcessGroup):
         except Exception as cause:
             return [self._refusal(Collective.ALLGATHER, cause)]
 
-    def _each(self, kind: Collective, sources: Tensors, targets: Tensors, opts: Any, **terms: Any) -> Work:
-        calls = [self._call(kind, source, target, opts, **terms) for source, target in zip(sources, targets)]
+    def _each(self, kind: Collective, sources: Tensors, targets: Tensors, opts: Any, **kwargs: Any) -> Work:
+        calls = [self._call(kind, source, target, opts, **kwargs) for source, target in zip(sources, targets)]
         return self._work(Signature(NAMES[kind], sources, targets), calls, targets, opts)
 
     def _message(self, name: str, kind: Collective, tensors: Tensors, rank: int | None, tag: int) -> Work:
@@ -319,7 +319,7 @@ class ProcessGroup(dist.ProcessGroup):
         finally:
             if event and blocking:
                 event.end()
-        # The other ranks make all the calls, so one that is refused has not stopped the rest.
+        # The other ranks make every call in the list, so a refusal is raised only after all have been submitted.
         for call in calls:
             if call.refused and call.error:
                 raise call.error

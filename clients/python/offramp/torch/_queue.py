@@ -1,7 +1,8 @@
-"""When each call of a group starts. Gloo takes any number of calls, on any tensors, without blocking; the library does not.
+"""Decides when each call of a group starts.
 
-A call is held back only behind calls that the other ranks must match before it, so holding it cannot deadlock. The
-exception is a group with more messages in flight than its agent takes.
+Gloo accepts any number of calls on any tensors without blocking. The C library does not, so calls are queued here. A
+call waits only behind calls that the other ranks must match first, so queueing cannot cause a deadlock. The exception
+is a group with more messages in flight than its agent accepts.
 """
 
 import time
@@ -15,15 +16,15 @@ from ._call import COLLECTIVES, Call, Channel
 
 # Enough to keep a DPU busy. An agent's limits on calls and on memory are shared by all the user's ranks on its node.
 WINDOW = 32
-# With the collectives, as many as an agent takes of one rank and group.
+# An agent accepts 1024 pending calls per rank and group, including the collectives.
 MAX_MESSAGES = 1024 - WINDOW
-# Of those, these are kept for the first message to or from each rank, so that receives cannot crowd out every send.
+# This many are reserved for the first message to or from each rank, so that receives cannot crowd out every send.
 RESERVED_MESSAGES = 128
 MAX_WAITING = 65_536
 
 
 class Queue:
-    """Its connection's lock guards it."""
+    """The pending calls of one group. Connection.changed is the lock that guards it."""
 
     def __init__(self, membership: Membership, timeout_ms: int) -> None:
         self.membership = membership
@@ -31,11 +32,11 @@ class Queue:
         self.started: dict[Call, None] = {}
         self.waiting: dict[Channel, deque[Call]] = {}
         self.waiting_count = 0
-        # Of messages, by time.monotonic. A message has none until something waits for it.
+        # The deadlines of messages, by time.monotonic. A message gets one when the program first waits for it.
         self.deadlines: dict[Call, float] = {}
         # Whether to leave the group once no call is pending.
         self.is_closing = False
-        # The channels whose waiting calls hold back a receive on another, and so start beyond the window.
+        # Channels whose queued calls block a receive on another channel. Their calls may start beyond WINDOW.
         self._urgent: set[Channel] = set()
         self._by_channel: Counter[Channel] = Counter()
         self._by_peer: Counter[tuple[Collective | None, int | None]] = Counter()
@@ -51,16 +52,18 @@ class Queue:
         # A message goes to the oldest receive that fits, whether that names its rank or takes any.
         if direction == Collective.RECEIVE:
             others = self.waiting if peer is None else self.waiting.keys() & {Channel(direction, None, tag)}
-            rivals = [
+            competing = [
                 other for other in others if (other.direction, other.tag) == (direction, tag) and other.peer != peer
             ]
-            call.after = [self.waiting[other][-1] for other in rivals]
-            self._urgent.update(rivals)
+            call.after = [self.waiting[other][-1] for other in competing]
+            self._urgent.update(competing)
         self.waiting.setdefault(call.channel, deque()).append(call)
         self.waiting_count += 1
 
     def start(self, channel: Channel, queues: Iterable["Queue"]) -> None:
-        """Starts what it can of that channel. `queues` are those of the process, whose calls may share tensors."""
+        """Starts the channel's calls that can start. `queues` is all of the process's queues, as calls may share
+        tensors.
+        """
         calls = self.waiting[channel]
         while calls and self._has_room(channel) and calls[0].is_ready():
             call = calls[0]
@@ -70,7 +73,8 @@ class Queue:
                 for other in queue.started
                 if other.low < call.high and call.low < other.high and call.conflicts_with(other)
             ]
-            # Collectives of one group run in turn. Any other call might be matched first, so it runs on a copy.
+            # Conflicting collectives of one group run in sequence. Other calls may match in any order, so they use
+            # copies.
             if channel == COLLECTIVES and any(
                 other.channel == channel and other in self.started for other in conflicts
             ):
@@ -94,14 +98,14 @@ class Queue:
             self._urgent.discard(channel)
 
     def remove(self, call: Call) -> None:
-        """Once it has ended. Two threads may have seen that."""
+        """Removes a call that has ended. Two threads may both try to remove it."""
         if call not in self.started:
             return
         del self.started[call]
         self.deadlines.pop(call, None)
         self._by_channel[call.channel] -= 1
         self._by_peer[call.channel[:2]] -= 1
-        # Tags may never repeat.
+        # Drop empty counters, because a program may use a new tag for every message.
         if not self._by_channel[call.channel]:
             del self._by_channel[call.channel]
         on_end, call.on_end = call.on_end, None
@@ -119,7 +123,7 @@ class Queue:
             self.time_out(call)
 
     def time_out(self, call: Call) -> None:
-        """Ends the group, as any timeout does. That is the only way to take a message back."""
+        """Ends the group, as any timeout does. There is no other way to cancel a message."""
         if call.ended:
             return
         direction, peer, tag = call.channel

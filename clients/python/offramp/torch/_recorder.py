@@ -1,4 +1,12 @@
-"""The flight recorder's entries for Offramp's collectives. Only C++ can write to PyTorch's own buffer."""
+"""The flight recorder's entries for Offramp's collectives. Only C++ can write to PyTorch's own buffer.
+
+An entry's `state` is "scheduled" while the call is queued, then "started", then "completed" with `duration_ms`. A
+failed call keeps its last state, and has `error`. Completed and failed calls are `retired`. Entries have Python stacks
+only, and messages have no entries.
+
+Only _dump_fr_trace and _dump_fr_trace_json include these entries. _dump_nccl_trace, NCCL's dump on a timeout and
+torch.distributed.debug do not. torchfrtrace reports uneven blocks as a mismatch, except in all_to_all.
+"""
 
 import functools
 import itertools
@@ -14,15 +22,15 @@ import torch
 from .._errors import invalid
 from ._tensors import Buffer
 
-# As in PyTorch, which prefers the first.
+# PyTorch reads the same variables, and prefers the first.
 SIZE_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 # PyTorch numbers its own groups from 0, and the two share a dump.
 FIRST_GROUP_ID = 1_000_000
 
-Form = tuple[Sequence[int], torch.dtype]
+TensorInfo = tuple[Sequence[int], torch.dtype]
 
 
-def form_of(buffer: Buffer) -> Form:
+def info_of(buffer: Buffer) -> TensorInfo:
     """A block for each rank counts as one tensor, as torchfrtrace expects: stacked, or flat if the shapes differ."""
     if isinstance(buffer, torch.Tensor):
         return buffer.shape, buffer.dtype
@@ -32,11 +40,11 @@ def form_of(buffer: Buffer) -> Form:
     return (sum(block.numel() for block in buffer),), first.dtype
 
 
-def forms_of(buffers: Sequence[Buffer | None]) -> list[Form]:
+def infos_of(buffers: Sequence[Buffer | None]) -> list[TensorInfo]:
     try:
-        return [form_of(buffer) for buffer in buffers if buffer is not None]
+        return [info_of(buffer) for buffer in buffers if buffer is not None]
     except Exception:
-        # What has no shape is refused when its call starts.
+        # A buffer with no shape is refused when its call starts.
         return []
 
 
@@ -46,7 +54,7 @@ class GroupStatus:
     def __init__(self, id: int, ranks: Sequence[int]) -> None:
         self.id, self.ranks = id, list(ranks)
         self.name = self.description = ""
-        # Of all kinds, messages included.
+        # The number of calls, including messages.
         self.calls = 0
         # Sequence numbers of collectives, which count from 1.
         self.enqueued = self.started = self.completed = -1
@@ -60,7 +68,13 @@ class Entry:
     error: str | None = None
 
     def __init__(
-        self, id: int, group: GroupStatus, name: str, inputs: list[Form], outputs: list[Form], timeout_ms: int
+        self,
+        id: int,
+        group: GroupStatus,
+        name: str,
+        inputs: list[TensorInfo],
+        outputs: list[TensorInfo],
+        timeout_ms: int,
     ) -> None:
         self.id, self.group, self.name, self.timeout_ms = id, group, name, timeout_ms
         self.inputs, self.outputs = inputs, outputs
@@ -103,8 +117,8 @@ class Recorder:
         outputs: Sequence[Buffer | None],
         timeout_ms: int,
     ) -> Entry:
-        reads = forms_of(inputs)
-        writes = reads if outputs is inputs else forms_of(outputs)
+        reads = infos_of(inputs)
+        writes = reads if outputs is inputs else infos_of(outputs)
         entry = Entry(next(self._entry_ids), group, name, reads, writes, timeout_ms)
         self.entries.append(entry)
         return entry
@@ -122,5 +136,5 @@ def recorder() -> Recorder:
 
 
 def is_recording() -> bool:
-    """It is not, until the program has made a group of Offramp's."""
+    """Always false until the program has made an Offramp group."""
     return recorder.cache_info().currsize > 0 and recorder().size > 0

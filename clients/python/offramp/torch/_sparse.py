@@ -21,7 +21,7 @@ def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class SparseSum:
-    """Two allgathers: of how many entries each rank has, and then of the entries."""
+    """Runs two allgathers. The first gathers each rank's number of entries, and the second gathers the entries."""
 
     def __init__(self, membership: Membership, tensor: torch.Tensor, reduction: Any, timeout_ms: int) -> None:
         if getattr(reduction, "op", reduction) != ReduceOp.SUM:
@@ -30,8 +30,8 @@ class SparseSum:
         entries = tensor.detach().coalesce()
         self._entries = torch.cat([as_bytes(entries.indices()), as_bytes(entries.values())])
         self._row = tensor.shape[tensor.sparse_dim() :]
-        self._form = f"shape {list(tensor.shape)}, {tensor.sparse_dim()} sparse dimensions and {tensor.dtype}"
-        self._header = torch.tensor([entries._nnz(), zlib.crc32(self._form.encode())], device="cpu")
+        self._description = f"shape {list(tensor.shape)}, {tensor.sparse_dim()} sparse dimensions and {tensor.dtype}"
+        self._header = torch.tensor([entries._nnz(), zlib.crc32(self._description.encode())], device="cpu")
         self._headers = self._header.new_empty(membership.size, 2)
         self._counts: list[int] | None = None
 
@@ -45,12 +45,13 @@ class SparseSum:
         return Step(step.request, self._read_counts)
 
     def _read_counts(self) -> None:
-        counts, forms = self._headers.t().tolist()
-        if odd := [rank for rank, form in enumerate(forms) if form != forms[0]]:
+        counts, checksums = self._headers.t().tolist()
+        if differing := [rank for rank, checksum in enumerate(checksums) if checksum != checksums[0]]:
             message = (
-                f"the sparse tensors of ranks {odd} differ from rank 0's; rank {self._own.rank}'s has {self._form}"
+                f"the sparse tensors of ranks {differing} differ from rank 0's; "
+                f"rank {self._own.rank}'s has {self._description}"
             )
-            raise OfframpError("MISMATCH", message, odd)
+            raise OfframpError("MISMATCH", message, differing)
         self._counts = counts
 
     def _gather_entries(self, _: bool) -> Step | None:

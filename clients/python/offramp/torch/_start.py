@@ -1,4 +1,9 @@
-"""Hands a call on tensors to the library."""
+"""Starts a call on tensors in the C library.
+
+A tensor is used where it is if it is contiguous. So is a list of consecutive pieces of one tensor, and a rank's own
+block of the call's other tensor. Anything else goes through a temporary tensor, as does an input that overlaps the
+output in any other way.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,11 +19,11 @@ from .._membership import Membership
 from ._call import Step
 from ._tensors import Buffer, dtype_of, pack, unpack, view_of
 
-NUMBERS: dict[torch.dtype, Type] = {
+TYPE_OF_DTYPE: dict[torch.dtype, Type] = {
     torch.bool: "u8",
     **{getattr(torch, datatype.dtype): name for name, datatype in DATATYPES.items() if hasattr(torch, datatype.dtype)},
 }
-PAIRS: dict[torch.dtype, Type] = {torch.complex32: "f16", torch.complex64: "f32", torch.complex128: "f64"}
+COMPLEX_TYPES: dict[torch.dtype, Type] = {torch.complex32: "f16", torch.complex64: "f32", torch.complex128: "f64"}
 REDUCTIONS: dict[Any, Op] = {
     ReduceOp.SUM: "sum",
     ReduceOp.AVG: "average",
@@ -35,9 +40,9 @@ def op_of(reduction: Any, dtype: torch.dtype) -> Op:
     op = REDUCTIONS.get(getattr(reduction, "op", reduction))
     if op is None:
         raise invalid(f"{getattr(reduction, 'op', reduction)} is not supported")
-    if dtype in NUMBERS and not (dtype == torch.bool and op == "average"):
+    if dtype in TYPE_OF_DTYPE and not (dtype == torch.bool and op == "average"):
         return "lor" if dtype == torch.bool and op == "sum" else op
-    if dtype in PAIRS and op in ("sum", "average"):
+    if dtype in COMPLEX_TYPES and op in ("sum", "average"):
         return op
     raise invalid(f"{op} is not defined for {dtype}")
 
@@ -53,7 +58,7 @@ def in_place(
     into: torch.Tensor,
     counts: Sequence[int] | None,
 ) -> torch.Tensor | None:
-    """The tensor of all blocks, if the other is this rank's block of it, as in FSDP's allgather."""
+    """Returns the tensor of all blocks, if the other tensor is this rank's block of it, as in FSDP's allgather."""
     if BUFFERS[collective].layout == "gather":
         whole, own = into, buffer
     elif BUFFERS[collective].layout == "scatter":
@@ -88,8 +93,8 @@ def start(
     try:
         if collective != Collective.BARRIER:
             dtype = dtype_of(source, None if target is source else target)
-            sent = NUMBERS.get(dtype) or PAIRS.get(dtype, "u8")
-            scale = 1 if dtype in NUMBERS else 2 if dtype in PAIRS else dtype.itemsize
+            sent = TYPE_OF_DTYPE.get(dtype) or COMPLEX_TYPES.get(dtype, "u8")
+            scale = 1 if dtype in TYPE_OF_DTYPE else 2 if dtype in COMPLEX_TYPES else dtype.itemsize
             call.type = DATATYPES[sent].number
             call.op = 0 if reduction is None else OPS.index(op_of(reduction, dtype)) + 1
             if counts is not None:

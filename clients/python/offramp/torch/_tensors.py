@@ -1,4 +1,7 @@
-"""What tensors are to a call. They go by address: bf16 has no NumPy view, and a view would pin their storage's size."""
+"""Checks and packs tensors for a call.
+
+Tensors are passed by address and not as NumPy views. NumPy has no bf16, and a view would stop a storage from resizing.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -17,7 +20,7 @@ def blocks_of(buffer: Buffer | None) -> Sequence[torch.Tensor]:
     return [] if buffer is None else [buffer] if isinstance(buffer, torch.Tensor) else buffer
 
 
-def arrived(buffer: Buffer | None) -> Buffer | None:
+def unwrap(buffer: Buffer | None) -> Buffer | None:
     """Waits for any result of a functional collective, and unwraps it. A list is copied, as its caller may reuse it."""
     if buffer is None or type(buffer) is torch.Tensor:
         return buffer
@@ -36,7 +39,7 @@ def spans_of(buffer: Buffer | None) -> Spans:
     try:
         return sorted([span_of(block) for block in blocks_of(buffer) if block.numel() > 0])
     except Exception:
-        # What has no address is refused when its call starts.
+        # A buffer with no address is refused when its call starts.
         return ()
 
 
@@ -53,7 +56,7 @@ def dtype_of(*buffers: Buffer | None) -> torch.dtype:
 
 
 def has_memory(tensor: torch.Tensor) -> bool:
-    """A wrapper has none, and nor has a tensor whose storage was freed or cut short."""
+    """False for a wrapper subclass, and for a tensor whose storage was freed or shrunk."""
     first, end = span_of(tensor)
     return first != 0 and end <= (storage := tensor.untyped_storage()).data_ptr() + storage.nbytes()
 
@@ -63,7 +66,7 @@ def is_packed(tensor: torch.Tensor) -> bool:
 
 
 def view_of(buffer: Buffer) -> torch.Tensor | None:
-    """One tensor on the buffer's own memory, if that holds its elements in order, as the chunks of a tensor do."""
+    """Returns one tensor over the buffer's memory, or None if the elements are not contiguous and in order."""
     if isinstance(buffer, torch.Tensor):
         return buffer if is_packed(buffer) else None
     blocks = [block for block in buffer if block.numel() > 0]
@@ -76,7 +79,7 @@ def view_of(buffer: Buffer) -> torch.Tensor | None:
 
 
 def pack(buffer: Buffer, read: bool) -> torch.Tensor:
-    """A copy of its elements, in order, or only room for them."""
+    """Returns a flat tensor as large as the buffer. With `read`, it holds a copy of the buffer's elements."""
     blocks = blocks_of(buffer)
     packed = torch.empty(sum(block.numel() for block in blocks), dtype=blocks[0].dtype, device="cpu")
     if read:

@@ -7,7 +7,7 @@ class ThreadSet(set[int]):
     """The ids of the threads that are inside some kind of block."""
 
     @contextlib.contextmanager
-    def holding_this(self) -> Iterator[None]:
+    def including_current(self) -> Iterator[None]:
         try:
             self.add(threading.get_ident())
             yield

@@ -1,4 +1,4 @@
-"""Follows one call of the program, which may be several to the library, for the profiler and the flight recorder."""
+"""Reports one PyTorch call to the profiler and the flight recorder. It may consist of several library calls."""
 
 from collections.abc import Sequence
 

@@ -28,14 +28,14 @@ class Work(dist.Work):
         if not timeout:
             self._finish()
         elif not self._connection.wait(self.is_completed, seconds_of(timeout)):
-            raise OfframpError("TIMED_OUT", f"the work has not finished after {timeout}, and goes on")
+            raise OfframpError("TIMED_OUT", f"the work has not finished after {timeout}, and is still running")
         if error := self.exception():
             raise error
         return True
 
     def get_future(self) -> Future[Tensors]:
         # Callbacks that waited on futures of their own, as PowerSGD's do, would hold up every thread that sets one.
-        if self._connection.callbacks.is_running_this():
+        if self._connection.callbacks.is_in_callback():
             self._finish()
         with self._connection.changed:
             if pending := [call for call in self._calls if not call.ended]:
@@ -46,7 +46,7 @@ class Work(dist.Work):
             else:
                 future = Future()
                 future.set_result(self._tensors)
-        # Only an error raised in a callback reaches C++, which would take one set by set_exception for a result.
+        # C++ sees an error only if a callback raises it. It would treat an error from set_exception as a result.
         return future.then(self._result_of)
 
     def is_completed(self) -> bool:
@@ -71,7 +71,7 @@ class Work(dist.Work):
         return self.result()
 
     def _finish(self) -> None:
-        """The agent times a collective. A message is timed from here, as on Gloo, so that a receive can stay posted."""
+        """The agent enforces a collective's timeout. A message's timeout starts here, so a receive can stay posted."""
         connection, queue = self._connection, self._queue
         is_message = self._calls and self._calls[0].channel != COLLECTIVES
         if is_message and not connection.wait(self.is_completed, queue.timeout_ms / 1000):

@@ -62,19 +62,19 @@ def draw(shared, own):
     if dtype.kind == "c":
         inputs = [values * dtype.type(1 + 2j) for values in inputs]
 
-    def fold(ranks):
+    def reduced(ranks):
         return FOLDS[op].reduce(inputs[:ranks], dtype=dtype)
 
     result = {
-        "allreduce": lambda: fold(size),
-        "reduce": lambda: fold(size) if rank == root else None,
-        "scan": lambda: fold(rank + 1),
-        "exscan": lambda: fold(rank) if rank else None,
+        "allreduce": lambda: reduced(size),
+        "reduce": lambda: reduced(size) if rank == root else None,
+        "scan": lambda: reduced(rank + 1),
+        "exscan": lambda: reduced(rank) if rank else None,
         "broadcast": lambda: inputs[root],
         "allgather": lambda: np.concatenate(inputs),
         "gather": lambda: np.concatenate(inputs) if rank == root else None,
         "scatter": lambda: np.split(inputs[root], cuts)[rank],
-        "reduce_scatter": lambda: fold(size)[block],
+        "reduce_scatter": lambda: reduced(size)[block],
         "alltoall": lambda: np.concatenate([np.split(x, np.cumsum(row)[:-1])[rank] for x, row in zip(inputs, table)]),
     }[kind]()
     options = {"op": op} if kind in ("allreduce", "reduce", "scan", "exscan", "reduce_scatter") else {}

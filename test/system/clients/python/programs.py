@@ -77,7 +77,7 @@ def many_messages(group):
         assert_close(received, torch.arange(1030.0) + peer)
 
 
-def any_rank_in_turn(group):
+def any_source_in_order(group):
     """The last receive takes any rank, and must not overtake those that are queued."""
     values = torch.zeros(41)
     if rank == 0:
@@ -287,14 +287,14 @@ def timing_out():
 def in_order():
     tensor = own()
     works = ahead(lambda: [dist.all_reduce(tensor, async_op=True) for _ in range(3)])
-    # These fail in their turn, behind those, and on both ranks.
+    # These calls fail on both ranks, after the calls that are queued before them.
     for wrong, code in ((own(4 + rank).to_sparse(), "MISMATCH"), (own().to("cpu" if rank else "meta"), "INVALID")):
         assert code in str(failure(dist.all_reduce, wrong))
     finish(works)
     assert_close(tensor, 4 * total())
 
 
-def callbacks_in_turn():
+def callbacks_in_order():
     """The collectives of one callback are not mixed with those of the next, however late the other rank is."""
     gate, group, values = dist.new_group(), dist.new_group(), torch.tensor([1.0, 10, 100, 1000])
 
@@ -404,7 +404,7 @@ side = dist.new_group(backend="gloo", timeout=LONG)
 for check in (
     many_collectives,
     many_messages,
-    any_rank_in_turn,
+    any_source_in_order,
     saved_for_backward,
     signal_handler,
     waiting_callbacks,
@@ -419,7 +419,7 @@ for check in (
     saving,
 ):
     assert_close(*(check(dist.new_group(backend=backend, timeout=LONG)) for backend in ("offramp", "gloo")))
-for check in (timing_out, in_order, callbacks_in_turn, lingering_groups, full_queue, second_backend):
+for check in (timing_out, in_order, callbacks_in_order, lingering_groups, full_queue, second_backend):
     check()
 
 # Rank 0 exits with a collective pending, and before rank 1 has started it.

@@ -175,7 +175,7 @@ def pending():
         works = [late(tensor), dist.all_reduce(tensor, group=group, async_op=True)]
     assert [event.is_async and event.time_range.elapsed_us() > 0 for event in events_of(first)] == [True, True]
     if rank == 0:
-        # The second shares the tensor of the first, so it waits for its turn.
+        # The second shares the tensor of the first, so it stays queued.
         assert states_of(group, onlyActive=True) == [("started", False, None), ("scheduled", False, None)]
     with profile() as second:
         release()

@@ -8,7 +8,7 @@ import { parseSizes } from "../../../../cli/bench/sizes.js";
 import { createWorkload } from "../../../../cli/bench/workload.js";
 import { CLI } from "../../../../cli/lab/agent.js";
 import { startLab } from "../../../../cli/lab/lab.js";
-import { REDUCTIONS, bytesOf, serialFold } from "../../../support/oracle.js";
+import { REDUCTIONS, bytesOf, serialReduce } from "../../../support/oracle.js";
 import { THOROUGH } from "../../../support/thorough.js";
 
 async function bench(args, env) {
@@ -31,7 +31,7 @@ test("the results that the benchmark expects are the oracle's, for every type an
     for (const reduction of REDUCTIONS.filter(({ type }) => THOROUGH || size === 1 || /8|f16/.test(type))) {
       const data = { ...reduction, size };
       const inputs = ranks.map((rank) => head(inputPattern(data, rank)));
-      const expected = bytesOf(serialFold(inputs, reduction));
+      const expected = bytesOf(serialReduce(inputs, reduction));
       expect(bytesOf(head(resultPattern(data, ranks))), JSON.stringify(data)).toEqual(expected);
     }
   }

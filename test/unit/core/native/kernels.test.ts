@@ -15,7 +15,7 @@ import {
   isFloat,
   isPairOp,
   randomInputs,
-  serialFold,
+  serialReduce,
 } from "../../../support/oracle.js";
 
 const GUARD = Buffer.alloc(64, 0xa5);
@@ -56,7 +56,7 @@ describe.each(REDUCTIONS)("$type $op", (reduction) => {
   const { type, op } = reduction;
   const unit = isPairOp(op) ? 2 : 1;
 
-  test("matches the serial fold at counts round the vector widths, at any alignment", () => {
+  test("matches the serial reduction at counts round the vector widths, at any alignment", () => {
     for (const units of [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 257]) {
       const inputs = randomInputs({ ...reduction, ranks: 1 + (units % 5), count: units * unit, seed: units });
       expectRankOrder(inputs, reduction, units % 32);
@@ -157,7 +157,7 @@ test.each([
     const repeated = (value) => Array(count).fill(value).flat();
     const inputs = values.map((value) => encode(type, repeated(value)));
     expect(decode(type, runKernels([inputs], { type, op }))).toEqual(repeated(expected));
-    expect(decode(type, serialFold(inputs, { type, op }))).toEqual(repeated(expected));
+    expect(decode(type, serialReduce(inputs, { type, op }))).toEqual(repeated(expected));
   }
 });
 

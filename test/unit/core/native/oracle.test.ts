@@ -1,5 +1,13 @@
 import { expect, test } from "vitest";
-import { REDUCTIONS, assertReduced, bytesOf, decode, encode, randomInputs, serialFold } from "../../../support/oracle.js";
+import {
+  REDUCTIONS,
+  assertReduced,
+  bytesOf,
+  decode,
+  encode,
+  randomInputs,
+  serialReduce,
+} from "../../../support/oracle.js";
 
 test.each([
   [
@@ -15,10 +23,10 @@ test.each([
 
 test.each(REDUCTIONS)("$type $op: another order passes, and a wrong element or length does not", (reduction) => {
   const inputs = randomInputs({ ...reduction, ranks: 5, count: 200 });
-  const result = serialFold(inputs.toReversed(), reduction);
+  const result = serialReduce(inputs.toReversed(), reduction);
   assertReduced(result, inputs, reduction);
   expect(() => assertReduced(result.subarray(2), inputs, reduction)).toThrow(/got \d+ bytes/);
-  expect(() => assertReduced(serialFold(inputs.slice(1), reduction), inputs, reduction)).toThrow(/element \d+ is/);
+  expect(() => assertReduced(serialReduce(inputs.slice(1), reduction), inputs, reduction)).toThrow(/element \d+ is/);
   bytesOf(result)[result.byteLength - 1] ^= 0x10;
   expect(() => assertReduced(result, inputs, reduction)).toThrow(/element 199 is/);
 });
@@ -26,5 +34,5 @@ test.each(REDUCTIONS)("$type $op: another order passes, and a wrong element or l
 test("reproducible admits no other order", () => {
   const reduction = { type: "f32", op: "sum", reproducible: true } as const;
   const inputs = randomInputs({ ...reduction, ranks: 5, count: 200 });
-  expect(() => assertReduced(serialFold(inputs.toReversed(), reduction), inputs, reduction)).toThrow(/element/);
+  expect(() => assertReduced(serialReduce(inputs.toReversed(), reduction), inputs, reduction)).toThrow(/element/);
 });

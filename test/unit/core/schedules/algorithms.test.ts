@@ -1,4 +1,9 @@
-// Every algorithm in the table, compiled and run on symbols.
+// Compiles every algorithm in the table, and runs the programs on symbols: for 1 to 33 ranks and for 1,024, over
+// several layouts, counts, windows and stripes, in place and not. Steps finish in seeded random orders, with as few as
+// one pass at a time.
+//
+// A test fails on a deadlock, a lost, doubled or misordered contribution, an unwritten or misplaced output, or an input
+// that is overwritten before it is read. The data plane must also accept each program.
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { algorithmNames, scheduleFor } from "../../../../core/schedules/algorithms.js";
@@ -27,8 +32,8 @@ function applies(call: Case) {
   }
 }
 
-/** Checks the call or, if the algorithm cannot do it, its twin that is not reproducible. Says if it checked either. */
-function prove(call: Case, seed: number) {
+/** Checks the call. If the algorithm refuses it, tries again without `reproducible`. Returns whether a check ran. */
+function checkIfSupported(call: Case, seed: number) {
   const relaxed = { ...call, signature: { ...call.signature, reproducible: false } };
   const possible = [call, relaxed].find(applies);
   try {
@@ -46,7 +51,7 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
     const layouts = Object.values(LAYOUTS);
 
     describe.each(algorithmNames(collective))("%s", (algorithm) => {
-      // Small groups meet every count on every layout. Larger ones meet every count and every layout, paired by turns.
+      // Small groups run every count on every layout. Larger groups run each count and layout once, in rotating pairs.
       test(`is right for 1 to ${SIZES.at(-1)} ranks`, () => {
         let seed = 0;
         for (const size of SIZES) {
@@ -55,7 +60,8 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
             for (const [column, countOf] of counts.entries()) {
               if (size > 8 && counts.length > 1 && (size + column) % layouts.length !== row) continue;
               const random = new Random(++seed);
-              if (prove(drawCase(collective, algorithm, layoutOf(size, random), countOf, random), seed)) proven++;
+              if (checkIfSupported(drawCase(collective, algorithm, layoutOf(size, random), countOf, random), seed))
+                proven++;
             }
           }
           // Eager refuses the larger counts, but never "none" or "one".
@@ -69,7 +75,7 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
             const random = new Random(seed);
             const engineIds = layouts[seed % layouts.length]!(1 + random.below(6), random);
             const call = drawCase(collective, algorithm, engineIds, ({ chunk }) => 26 * chunk + 1, random);
-            expect(prove({ ...call, stripes: 2 + (seed % 3) }, seed)).toBe(true);
+            expect(checkIfSupported({ ...call, stripes: 2 + (seed % 3) }, seed)).toBe(true);
           }
         });
 
@@ -79,18 +85,18 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
       // them takes seconds, so most layouts leave most blocks empty.
       const large = [
         { layout: "32 engines in blocks", engineIds: blocks(32, 32), keep: 1 },
-        { layout: "31 engines in turn", engineIds: range(1024).map((rank) => rank % 31), keep: 33 },
+        { layout: "31 engines, round-robin", engineIds: range(1024).map((rank) => rank % 31), keep: 33 },
         { layout: `${most} engines`, engineIds: blocks(most, 1024 / most), keep: 33 },
       ];
       test.each(THOROUGH ? large : [large[1]!])("is right for 1,024 ranks on $layout", ({ engineIds, keep }) => {
         const seed = new Set(engineIds).size;
         const count = isEager || BY_BLOCKS.includes(collective) ? 1 : 41;
         const call = drawCase(collective, algorithm, engineIds, () => count, new Random(seed));
-        expect(prove(thinned(call, isEager ? 1023 : keep), seed)).toBe(true);
+        expect(checkIfSupported(thinned(call, isEager ? 1023 : keep), seed)).toBe(true);
       });
     });
 
-    test("is right for any layout and tuning when left to choose", () => {
+    test("is right for any layout and tuning with no algorithm forced", () => {
       const engineIds = fc.array(fc.nat(11), { minLength: 1, maxLength: 14, size: "max" });
       const eagerBytes = fc.constantFrom(0, 64, 1000, 32768);
       const property = fc.property(engineIds, fc.nat(70), eagerBytes, fc.nat(), (ids, count, eagerBytes, seed) => {
@@ -103,7 +109,7 @@ describe.each(COLLECTIVES.map((collective) => ({ collective, name: nameOf(Collec
 );
 
 // A copy is a broadcast of bytes, to the root's own output or from a root that has it already.
-test("a copy is right within an engine and between two, for any length and pace", () => {
+test("a copy is right within an engine and between two, for any length, chunk size and stripes", () => {
   const [lengths, stripeCounts] = [fc.integer({ min: 1, max: 1500 }), fc.integer({ min: 1, max: 5 })];
   const property = fc.property(
     lengths,
@@ -120,7 +126,7 @@ test("a copy is right within an engine and between two, for any length and pace"
         peers,
       });
       expect(check({ ...caseOf([0], signature, tuning), stripes }, seed, [half(true, true, [])])).toBe(0);
-      const between: Case = { ...caseOf([0, 1], signature, tuning), stripes, placings: ["in-place", "apart"] };
+      const between: Case = { ...caseOf([0, 1], signature, tuning), stripes, aliasing: ["in-place", "apart"] };
       expect(check(between, seed, [half(true, false, [1]), half(false, true, [0])])).toBe(count);
     },
   );

@@ -4,7 +4,7 @@ import { Collective, DataType, ReduceOp } from "../../../../common/api.js";
 import { accumulatorBytes, elementBytes, isReduction } from "../../../../common/calls/elements.js";
 import { Signature, type Tuning } from "../../../../common/agents/internal.js";
 import { SMALL_BUFFER_BYTES } from "../../../../common/limits.js";
-import type { Case, Placing } from "./model.js";
+import type { Case, Aliasing } from "./model.js";
 import type { Random } from "./random.js";
 
 export const COLLECTIVES = Object.values(Collective).filter(
@@ -23,7 +23,7 @@ export function caseOf(engineIds: number[], signature: Partial<Signature>, tunin
     engineIds,
     signature: { ...Signature.create({ type: DataType.F32 }), ...signature },
     tuning: { chunkBytes: 256 * 1024, window: 4, eagerBytes: SMALL_BUFFER_BYTES, ...tuning },
-    placings: engineIds.map(() => "apart"),
+    aliasing: engineIds.map(() => "apart"),
   };
 }
 
@@ -57,7 +57,7 @@ export const COUNTS: Record<string, (scale: Scale) => number> = {
   "three rows and one": ({ row }) => 3 * row + 1,
 };
 
-const PLACINGS: Placing[] = ["apart", "in-place", "aliased"];
+const PLACINGS: Aliasing[] = ["apart", "in-place", "aliased"];
 
 /** Draws all that the arguments leave open. An algorithm that is forced may turn out not to apply. */
 export function drawCase(
@@ -80,7 +80,7 @@ export function drawCase(
 
   const root = random.below(size);
   const mix = random.pick([...PLACINGS.map((placing) => [placing]), PLACINGS, PLACINGS]);
-  const placings = engineIds.map(() => random.pick(mix));
+  const aliasing = engineIds.map(() => random.pick(mix));
   const isUneven = random.next() < 0.5;
   const hasBlocks = collective === Collective.ALLGATHER || collective === Collective.REDUCE_SCATTER;
   const counts = hasBlocks && isUneven ? engineIds.map(drawCount) : [];
@@ -94,7 +94,7 @@ export function drawCase(
     traffic = matrix(() => true);
     for (const from of range(size)) {
       for (const to of range(from)) {
-        if (placings[from] !== "apart" || placings[to] !== "apart") traffic[from]![to] = traffic[to]![from]!;
+        if (aliasing[from] !== "apart" || aliasing[to] !== "apart") traffic[from]![to] = traffic[to]![from]!;
       }
     }
   }
@@ -111,7 +111,7 @@ export function drawCase(
     reproducible: reduces && random.next() < 0.5,
   };
   const tuning = { chunkBytes, window: random.pick([1, 1, 2, 4, 32]) };
-  return { ...caseOf(engineIds, signature, tuning), placings, traffic };
+  return { ...caseOf(engineIds, signature, tuning), aliasing, traffic };
 }
 
 /** Empties the blocks of all but every `keep`-th rank, in the collectives where all ranks get or give every block. */

@@ -1,4 +1,4 @@
-// A checker that passes everything proves nothing. These programs are wrong, each in one way.
+// Tests the checker itself, on programs that are each wrong in one way.
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { scheduleFor } from "../../../../core/schedules/algorithms.js";
@@ -168,7 +168,7 @@ describe("a schedule written by hand", () => {
   ) {
     const call = {
       ...caseOf([0, 1], { collective: ALLTOALL, count: 1 }, { window }),
-      placings: [placing, placing],
+      aliasing: [placing, placing],
       stripes,
     };
     return checkAll(
@@ -226,8 +226,8 @@ describe("a schedule written by hand", () => {
       const finish = { kind: "finish", slot: 0, count: 1, ranks: 3 } as const;
       return {
         kind: "eager",
-        open: [load(0, me) as any, { kind: "publish", slot: 0, bytes: 4 }],
-        close: [collect(0, 0), collect(1, 1), reduce, collect(1, 2), reduce, finish, store(0, me) as any],
+        before: [load(0, me) as any, { kind: "publish", slot: 0, bytes: 4 }],
+        after: [collect(0, 0), collect(1, 1), reduce, collect(1, 2), reduce, finish, store(0, me) as any],
       };
     });
     const call = caseOf(range(3), { collective: ALLREDUCE, count: 1 });

@@ -15,11 +15,11 @@ import { runEager, runStripe } from "./run.js";
 import { indexOf, symbolOf, termOf } from "./symbols.js";
 
 /** Each engine is told of its own ranks only. */
-export function problemsOf({ signature, tuning, stripes, engineIds, placings, traffic }: Case): Problem[] {
+export function problemsOf({ signature, tuning, stripes, engineIds, aliasing, traffic }: Case): Problem[] {
   const layout = layoutOf(engineIds);
   const listed = (counts: readonly number[] = []) => (counts.some((count) => count > 0) ? counts : []);
   const localRank = (rank: number) => ({
-    inPlace: placings[rank] === "in-place",
+    inPlace: aliasing[rank] === "in-place",
     sends: listed(traffic?.[rank]),
     receives: listed(traffic?.map((sends) => sends[rank]!)),
   });
@@ -47,7 +47,7 @@ const NOTHING = new Uint8Array();
 const { native } = new Plane(0, 1);
 native.openGroup({ id: "idle", key: 0, engines: ["one"], self: 0, ranks: [0], window: 1, reserveBytes: 0 }, 1);
 
-/** Throws if the data plane refuses the program. It reads one before it finds that no call wants it. */
+/** Throws if the data plane refuses the program. It parses a program even when no call is waiting for it. */
 export const loadNatively = ({ words, peers }: Program) =>
   native.load("idle", 0, { words, peers: peers.map(String), outcome: NOTHING, balance: NOTHING });
 
@@ -83,10 +83,10 @@ export function check(call: Case, seed = 1, programs = programsOf(call)) {
   return bytes;
 }
 
-function checkOutputs({ signature, placings }: Case, buffers: readonly Buffers[], { terms, memories }: Machine) {
-  const leftFolds = [0];
-  for (let rank = 1; rank < buffers.length; rank++) leftFolds.push(terms.reduce(leftFolds.at(-1)!, rank));
-  // By term: the number of ranks that it is known to be a right result for.
+function checkOutputs({ signature, aliasing }: Case, buffers: readonly Buffers[], { terms, memories }: Machine) {
+  const inRankOrder = [0];
+  for (let rank = 1; rank < buffers.length; rank++) inRankOrder.push(terms.reduce(inRankOrder.at(-1)!, rank));
+  // Caches, for each term, the number of ranks whose correct result it is.
   const proven = new Map<number, number>();
 
   function checkResult(term: number, reduced: number) {
@@ -97,23 +97,23 @@ function checkOutputs({ signature, placings }: Case, buffers: readonly Buffers[]
     const isEachOnce = ranks.length === reduced && ranks.every((rank, at) => rank === at);
     demand(isEachOnce, `wrong contributions: ranks ${ranks.join(", ")} for the first ${reduced}`);
     demand(result.ranks === reduced, "a result was finished with the wrong number of ranks");
-    if (signature.reproducible) demand(result.sum === leftFolds[reduced - 1], "not reduced in rank order");
+    if (signature.reproducible) demand(result.sum === inRankOrder[reduced - 1], "not reduced in rank order");
     proven.set(term, reduced);
   }
 
-  buffers.forEach(({ output: stretches }, rank) => {
+  buffers.forEach(({ output: ranges }, rank) => {
     const { output, stored } = memories[rank]!;
     let at = 0;
-    for (const stretch of stretches) {
-      const isThere = "rank" in stretch && stretch.rank === rank && placings[rank] === "in-place";
-      for (let index = stretch.index; index < stretch.index + stretch.count; index++, at++) {
+    for (const range of ranges) {
+      const isThere = "rank" in range && range.rank === rank && aliasing[rank] === "in-place";
+      for (let index = range.index; index < range.index + range.count; index++, at++) {
         const cell = output[at]!;
         if (isThere) demand(!stored[at], "a block that was in place was stored");
         else demand(stored[at], "an output was never stored");
-        if ("rank" in stretch) demand(cell === symbolOf(stretch.rank, index), "an output holds the wrong element");
+        if ("rank" in range) demand(cell === symbolOf(range.rank, index), "an output holds the wrong element");
         else {
           demand(indexOf(cell) === index, "an output holds the wrong element");
-          checkResult(termOf(cell), stretch.reduced);
+          checkResult(termOf(cell), range.reduced);
         }
         if (signature.collective === Collective.ALLREDUCE) {
           demand(cell === memories[0]!.output[at], "ranks got different bits");

@@ -19,7 +19,7 @@ test("engines are numbered in the order of their lowest ranks", () => {
   expect(layoutOf([9, 2, 9, 0, 2])).toEqual({ engineOf: [0, 1, 0, 2, 1], ranksOf: [[0, 2], [1, 4], [3]] });
 });
 
-describe("left to choose", () => {
+describe("with no algorithm forced", () => {
   test.each<[string, number[], Partial<Signature>]>([
     ["eager", blocks(2), { collective: ALLREDUCE, count: 4096 }],
     ["eager", blocks(2, 8), { collective: ALLREDUCE, count: 4096 }],
@@ -36,7 +36,7 @@ describe("left to choose", () => {
   ])("takes %s (case %#)", (name, engineIds, signature) => expect(chosen(engineIds, signature).algorithm).toBe(name));
 
   test("a barrier is the agreement round and nothing more", () => {
-    expect(chosen(blocks(3), { collective: BARRIER }).schedule).toEqual({ kind: "eager", open: [], close: [] });
+    expect(chosen(blocks(3), { collective: BARRIER }).schedule).toEqual({ kind: "eager", before: [], after: [] });
   });
 
   test("a split is eager even when nothing else may be", () => {

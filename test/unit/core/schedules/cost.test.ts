@@ -52,7 +52,7 @@ describe.each(["eager", "recursive-doubling", "direct", "ring"])("the fabric byt
     expect([fabricBytes(blocks(3, 4)), fabricBytes(roundRobin)]).toEqual(range(2).fill(fabricBytes(blocks(3))));
   });
 
-  test("are halved by bf16 between two lone ranks, and never more than those of f32", () => {
+  test("are halved by bf16 between two engines of one rank each, and never more than those of f32", () => {
     expect(fabricBytes(blocks(2), DataType.BF16)).toBe(fabricBytes(blocks(2)) / 2);
     expect(fabricBytes(blocks(3, 4), DataType.BF16)).toBeLessThanOrEqual(fabricBytes(blocks(3)));
   });
@@ -71,9 +71,9 @@ test("an alltoall packs the small blocks of all an engine's ranks into one messa
 
 test.each(["ALLGATHER", "SPLIT"] as const)("an eager %s over round-robin ranks takes a few steps a rank", (name) => {
   const roundRobin = range(1024).map((rank) => rank % 2);
-  const { eager, blocks: halves } = decodedOf(caseOf(roundRobin, { collective: Collective[name], count: 2 }))[0]!;
+  const { eager, blocks: stages } = decodedOf(caseOf(roundRobin, { collective: Collective[name], count: 2 }))[0]!;
   expect(eager).toBe(true);
-  expect(halves.flatMap(({ steps }) => steps).length).toBeLessThan(3 * 1024);
+  expect(stages.flatMap(({ steps }) => steps).length).toBeLessThan(3 * 1024);
 });
 
 test("offsets stay exact beyond 4 GiB", () => {
@@ -140,7 +140,7 @@ test("a copy of any length is two blocks at most, and needs one slot", () => {
   ]);
 });
 
-test("compiling for many ranks pauses now and then", () => {
+test("compiling for many ranks yields at intervals", () => {
   const [problem] = problemsOf(caseOf(blocks(32, 8), { collective: ALLTOALL, count: 2 ** 20 + 1 }));
   expect([...compile(problem!, scheduleFor(problem!).schedule)].length).toBeGreaterThan(3);
 });

@@ -1,5 +1,5 @@
-// Reads a program's words as core/native/plane/execution/program.cc does, and deals out its passes as executor.cc does. It shares
-// no code with the compiler.
+// Reads a program's words as core/native/plane/execution/program.cc does, and assigns its passes to stripes as
+// executor.cc does. It shares no code with the compiler.
 import type { Program } from "../../../../core/schedules/program.js";
 import type { EagerStep, Pass, Step } from "../../../../core/schedules/schedule.js";
 import { demand } from "./machine.js";
@@ -69,7 +69,7 @@ export function decode({ words, peers }: Program, ranks: readonly number[]) {
     }
     blocks.push(block);
   }
-  demand(!eager || blocks.length === 2, "no two halves");
+  demand(!eager || blocks.length === 2, "an eager program must have two blocks");
   // Messages are numbered by the index of their peer, and matched by its name.
   demand(new Set(peers).size === peers.length, "one peer twice");
   return { eager, type, op, slotBytes, stripes, turn, blocks };

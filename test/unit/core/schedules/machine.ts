@@ -58,7 +58,7 @@ export class Machine {
   private readonly widens: boolean;
   private readonly isPairOp: boolean;
 
-  constructor({ signature, placings }: Case, buffers: readonly Buffers[]) {
+  constructor({ signature, aliasing }: Case, buffers: readonly Buffers[]) {
     this.terms = new Terms(buffers.length);
     this.rawBytes = elementBytes(signature.type);
     this.wideBytes = accumulatorBytes(signature.type, signature.op);
@@ -66,7 +66,7 @@ export class Machine {
     this.isPairOp = isPairOp(signature.op);
     this.memories = buffers.map(({ inputCount, output, inputStart = 0, outputStart = 0 }, rank) => {
       const outputCount = output.reduce((sum, { count }) => sum + count, 0);
-      if (placings[rank] === "apart") [inputStart, outputStart] = [0, inputCount];
+      if (aliasing[rank] === "apart") [inputStart, outputStart] = [0, inputCount];
       const memory = new Float64Array(Math.max(inputStart + inputCount, outputStart + outputCount)).fill(UNWRITTEN);
       for (let index = 0; index < inputCount; index++) memory[inputStart + index] = symbolOf(rank, index);
       return {

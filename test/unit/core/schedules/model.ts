@@ -3,27 +3,29 @@ import { Collective } from "../../../../common/api.js";
 import type { Signature, Tuning } from "../../../../common/agents/internal.js";
 
 /** `aliased` shares memory as a call in place does, but does not tell the engine. */
-export type Placing = "apart" | "in-place" | "aliased";
+export type Aliasing = "apart" | "in-place" | "aliased";
 
 export interface Case {
   readonly signature: Signature;
   readonly tuning: Tuning;
   readonly stripes?: number;
-  /** Indexed by rank, as is `placings`. */
+  /** Indexed by rank, as is `aliasing`. */
   readonly engineIds: readonly number[];
-  readonly placings: readonly Placing[];
+  readonly aliasing: readonly Aliasing[];
   /** When pairwise: the elements from each rank, for each rank. */
   readonly traffic?: readonly (readonly number[])[];
 }
 
-/** A stretch of output. It is a rank's input from `index`, or the reduce of the first `reduced` ranks' inputs there. */
-export type Stretch = { readonly index: number; readonly count: number } & (
+/**
+ * A range of the output: one rank's input from `index`, or the reduction of the first `reduced` ranks' inputs there.
+ */
+export type OutputRange = { readonly index: number; readonly count: number } & (
   { readonly rank: number } | { readonly reduced: number }
 );
 
 export interface Buffers {
   readonly inputCount: number;
-  readonly output: readonly Stretch[];
+  readonly output: readonly OutputRange[];
   /** Where each starts in their common memory, when they have one. */
   readonly inputStart?: number;
   readonly outputStart?: number;

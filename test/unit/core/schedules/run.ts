@@ -1,4 +1,4 @@
-// Runs all engines' programs together, under the rules of core/native/plane/execution/executor.cc and eager.h and no kinder ones.
+// Runs all engines' programs together, under exactly the rules of core/native/plane/execution/executor.cc and eager.h.
 import {
   type EagerStep,
   type Pass,
@@ -89,8 +89,8 @@ interface Running {
 }
 
 /**
- * Runs one stripe, with no help from the others, and returns the bytes sent between engines. `random` draws the order in
- * which copies and transfers finish, and whether an engine's budget lends the slots for a pass beyond its first.
+ * Runs one stripe alone, and returns the bytes sent between engines. `random` picks the order in which copies and
+ * transfers finish, and whether an engine gets staging for more than one pass.
  */
 export function runStripe(
   machine: Machine,
@@ -103,7 +103,7 @@ export function runStripe(
     passes: passesOf(program, stripe),
     running: new Set<Running>(),
     reserveTaken: false,
-    lendingOdds: random.pick([0, 0.5, 1, 1]),
+    extraPassOdds: random.pick([0, 0.5, 1, 1]),
     /** Messages so far, by peer. */
     numbers: { send: new Map<number, number>(), receive: new Map<number, number>() },
   }));
@@ -129,8 +129,8 @@ export function runStripe(
 
   function startPasses(engine: number) {
     const state = engines[engine]!;
-    const { passes, running, lendingOdds } = state;
-    while (running.size < window && (!state.reserveTaken || random.next() < lendingOdds)) {
+    const { passes, running, extraPassOdds } = state;
+    while (running.size < window && (!state.reserveTaken || random.next() < extraPassOdds)) {
       const steps = passes.next().value;
       if (!steps) return;
       const pass: Running = {

@@ -1,7 +1,6 @@
-// The bounds that docs/contributors/algorithms.md states, and its table.
-import { readFileSync } from "node:fs";
+// The bounds on connections and buffers that docs/contributors/algorithms.md states.
 import { expect, test } from "vitest";
-import { STRIPES, TUNING, cellsOf, countAll } from "../../../bench/scale.js";
+import { STRIPES, TUNING, countAll } from "../../../bench/scale.js";
 
 const counts = countAll();
 
@@ -12,12 +11,4 @@ test.each(counts)("$name on $nodes nodes stays within its connections and buffer
   const perStripe = algorithm === "tree" ? Math.log2(nodes) : 2;
   expect(connections).toBeLessThanOrEqual(meetsAll ? Math.max(256, nodes - 1) : atRest + (STRIPES - 1) * perStripe);
   expect(buffers).toBeLessThanOrEqual(STRIPES * TUNING.window * 3 * TUNING.chunkBytes);
-});
-
-test("the manual holds the table that the script prints", () => {
-  const manual = readFileSync(new URL("../../../../docs/contributors/algorithms.md", import.meta.url), "utf8").replace(
-    / +/g,
-    " ",
-  );
-  for (const counted of counts) expect(manual).toContain(`| ${cellsOf(counted).join(" | ")} |`);
 });

@@ -10,7 +10,7 @@ export const indexOf = (symbol: number) => symbol - termOf(symbol) * INDEXES;
 /** Terms below `size` are the ranks' inputs. */
 export class Terms {
   private readonly known = new Map<number, number>();
-  /** Each is the two terms of a reduce, or a finished term and minus the number of ranks it was told of. */
+  /** Each is the two operands of a reduction, or a finished term and minus the number of ranks it was told of. */
   private readonly parts: [number, number][] = [];
 
   constructor(private readonly size: number) {}

@@ -85,7 +85,7 @@ beforeAll(async () => {
 
 afterAll(() => rmSync(folder, { recursive: true }));
 
-test("AVX2 matches the serial fold", () => {
+test("AVX2 matches the serial reduction", () => {
   jobs.forEach(({ type, op, inputs, partial }, i) => {
     const result = new ARRAYS[type](Uint8Array.from(avx2[i].result).buffer);
     assertReduced(result, partial ? [encode(type, [...inputs[0]])] : inputs, { type, op, reproducible: true });

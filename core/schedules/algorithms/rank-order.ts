@@ -1,11 +1,11 @@
-// Rank order: like the direct reduce, but engines do not combine their ranks. The owner of a piece gets every rank's raw
-// elements and reduces them from rank 0 up, so the bits do not depend on the layout.
+// Rank order: like the direct reduce-scatter, except that engines do not reduce their own ranks first. The owner of a
+// piece gets every rank's raw elements and reduces them from rank 0 up, so the bits do not depend on the layout.
 //
 // Cost: an engine sends (engines - 1) / engines of the vector for each of its ranks.
 //
-// Awkward case: every owner needs rank 0 first, and would queue for its engine. So owners are staggered: in turn t,
-// engine e reduces rank t - e. A row then takes ranks + engines - 1 turns, in which most engines are busy.
-import { type ReduceScatterPhase, OWN } from "./phases.js";
+// Awkward case: every owner needs rank 0 first, which would make rank 0's engine a bottleneck. The owners are therefore
+// staggered: in round t, engine e reduces rank t - e. A row takes ranks + engines - 1 rounds.
+import { type ReduceScatterPhase, OWN } from "../phases.js";
 
 const OUT = 1;
 const IN = 2;
@@ -15,8 +15,8 @@ export const rankOrderReduceScatter: ReduceScatterPhase = (pass, row) => {
   const own = row[engine];
   // The first of this engine's ranks that some owner has yet to reduce.
   let first = 0;
-  for (let turn = 0; turn < size + engines - 1; turn++) {
-    const due = turn - engine;
+  for (let round = 0; round < size + engines - 1; round++) {
+    const due = round - engine;
     const isDue = own !== undefined && due >= 0 && due < size;
     if (isDue) {
       const slot = due === 0 ? OWN : IN;
@@ -25,9 +25,9 @@ export const rankOrderReduceScatter: ReduceScatterPhase = (pass, row) => {
       else pass.receive(slot, from, own.count);
     }
 
-    if (ranks[first] === turn - engines) first++;
-    for (let index = first; index < ranks.length && ranks[index]! <= turn; index++) {
-      const owner = turn - ranks[index]!;
+    if (ranks[first] === round - engines) first++;
+    for (let index = first; index < ranks.length && ranks[index]! <= round; index++) {
+      const owner = round - ranks[index]!;
       const theirs = row[owner];
       if (owner === engine || !theirs) continue;
       pass.load(OUT, ranks[index]!, theirs);

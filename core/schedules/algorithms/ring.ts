@@ -1,16 +1,16 @@
-// Ring: every piece of a row goes round the engines at once. To reduce, a piece starts just after its owner and
-// gathers contributions until it gets there; to spread, it goes round once more.
+// Ring: all the pieces of a row travel around the engines at once. In the reduce-scatter phase, a piece starts at the
+// engine after its owner, and each engine adds its contribution. In the allgather phase, the result goes around again.
 //
-// Cost: the bytes of the direct algorithm over two connections, however many engines there are. But each half is
-// engines - 1 hops, one after another, and f16 and bf16 are widened from the second hop of the reduce.
+// Cost: as many elements as the direct algorithm, over only two connections. However, each phase takes engines - 1 hops
+// in sequence, and the reduce-scatter phase sends f16 and bf16 widened from its second hop on.
 //
-// Awkward cases: the slots rotate, so that one hop's receive need not wait for the last hop's send. With one engine
+// Awkward cases: the slots rotate, so that a hop's receive need not wait for the previous hop's send. With one engine
 // there are no hops.
-import { combines, engineAt } from "./call.js";
-import { SLOTS_PER_PASS } from "./schedule.js";
-import { type ReduceScatterPhase, OWN, type AllgatherPhase } from "./phases.js";
+import { hasSeveralRanks, engineAt } from "../call.js";
+import { SLOTS_PER_PASS } from "../schedule.js";
+import { type ReduceScatterPhase, OWN, type AllgatherPhase } from "../phases.js";
 
-/** The slot of the piece owned by the engine `distance` places away. */
+/** The slot for the piece whose owner is `distance` steps away on the ring. */
 const slotAt = (distance: number): number => (OWN + distance) % SLOTS_PER_PASS;
 
 export const ringReduceScatter: ReduceScatterPhase = (pass, row) => {
@@ -21,7 +21,7 @@ export const ringReduceScatter: ReduceScatterPhase = (pass, row) => {
   if (first) pass.combine(slotAt(farthest), slotAt(farthest + 1), first);
   for (let ahead = farthest; ahead > 0; ahead--) {
     const incoming = row[engineAt(call, ahead - 1)];
-    const partial = ahead < farthest || combines(call, previous);
+    const partial = ahead < farthest || hasSeveralRanks(call, previous);
     if (incoming) pass.receive(slotAt(ahead - 1), previous, incoming.count, partial);
     if (row[engineAt(call, ahead)]) pass.send(slotAt(ahead), engineAt(call, 1));
     if (incoming) pass.add(slotAt(ahead - 1), slotAt(ahead + 1), incoming);
