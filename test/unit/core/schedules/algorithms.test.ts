@@ -1,4 +1,4 @@
-// Compiles every algorithm in the table, and runs the programs on symbols: for 1 to 33 ranks and for 1,024, over
+// Compiles every algorithm in the table, and runs the programs on symbols: for small groups and for 1,024 ranks, over
 // several layouts, counts, windows and stripes, in place and not. Steps finish in seeded random orders, with as few as
 // one pass at a time.
 //
