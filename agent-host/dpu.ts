@@ -6,7 +6,7 @@ import { pairingState, slowPortWarnings } from "../core/api/pairing.js";
 import { DirectPort } from "../core/groups/direct-port.js";
 import { EnginePort } from "../core/groups/engine-port.js";
 import type { Totals } from "../core/groups/recorder.js";
-import { SecondaryListener, type Door } from "../core/links/secondary-connections.js";
+import { SecondaryListener, type DataListener } from "../core/links/secondary-connections.js";
 import type { Link } from "../core/links/link.js";
 import { offerProbe } from "../core/links/probe.js";
 import type { Log } from "../core/platform/log.js";
@@ -35,7 +35,7 @@ export class Dpu {
   constructor(
     private registration: Registration,
     private readonly log: Log,
-    private readonly door: Door,
+    private readonly dataListener: DataListener,
     private readonly totals: Totals,
   ) {}
 
@@ -142,9 +142,9 @@ export class Dpu {
       link,
       () => this.registration.agent,
       ({ reason }) => this.lose(link, `its data link is down: ${reason}`),
-      link.kind === "tcp" ? undefined : new DirectPort(link, this.door, this.totals),
+      link.kind === "tcp" ? undefined : new DirectPort(link, this.dataListener, this.totals),
     );
-    link.secondaries = new SecondaryListener(link, this.door, true);
+    link.secondaries = new SecondaryListener(link, this.dataListener, true);
     this.reason = "";
     const { link: kind, dataAddress, warnings, whyNotRdma } = this.report();
     this.log[warnings.length > 0 ? "warn" : "info"](

@@ -45,7 +45,7 @@ export async function startHostAgent(self: Self, log: Log): Promise<AgentCore> {
     dpus: () => [...dpus.values()].flatMap(({ port, draining }) => (port && !draining ? port : [])),
     whyNoDpu: () => whyNoDpu(pairings(), self.detection),
     pairings,
-    tally: () => Promise.all([...dpus.values()].flatMap(({ port }) => port?.direct?.tally() ?? [])),
+    fetchTotals: () => Promise.all([...dpus.values()].flatMap(({ port }) => port?.direct?.fetchTotals() ?? [])),
     findDpu: (id) => dpus.get(id),
     dpuCalls: dpuCalls(self, pairings, notices),
     pools: () => ({

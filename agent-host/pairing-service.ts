@@ -1,14 +1,14 @@
 // Takes the registrations of this node's DPUs, and offers each a data link.
 import { isDeepStrictEqual } from "node:util";
 import { Side } from "../common/api.js";
-import { nameOf } from "../common/calls/elements.js";
+import { nameOf } from "../common/names.js";
 import { OfframpError, messageOf } from "../common/errors.js";
 import { Heartbeat } from "../common/grpc/heartbeat.js";
 import type { DataAddresses, Hello, PairingServer } from "../common/agents/internal.js";
 import { MAX_DPUS } from "../common/limits.js";
 import type { AgentCore } from "../core/api/agent-core.js";
 import { denied } from "../core/api/server/callers.js";
-import { checkClaim } from "../core/api/services/cluster.js";
+import { checkAgentIdentity } from "../core/api/services/cluster.js";
 import { duplex } from "../core/api/server/handlers.js";
 import { PoolPort } from "../core/api/pool/port.js";
 import { namedFabric } from "../core/api/self.js";
@@ -90,7 +90,7 @@ export function pairingService(core: AgentCore, dpus: Map<string, Dpu>, refused:
       };
 
       function welcome({ status, agent, link, whyNotRdma }: Hello): void {
-        const protocol = negotiate([self.agent(), checkClaim(agent, caller)]);
+        const protocol = negotiate([self.agent(), checkAgentIdentity(agent, caller)]);
         if (current || !status?.id) throw new OfframpError("INVALID_ARGUMENT", "expected one hello, with an id");
         const own = { ...preferenceFor(config.pairing.link), name: "the host" };
         const agreed = agree("pairing.link", { link, whyNotRdma, name: "the DPU" }, own);

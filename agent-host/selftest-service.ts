@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { AgentCore } from "../core/api/agent-core.js";
 import { denied, isAdmin, watchExit } from "../core/api/server/callers.js";
-import { duplex, type Conversation, type Stream } from "../core/api/server/handlers.js";
+import { duplex, type StreamHandler, type Stream } from "../core/api/server/handlers.js";
 import { describeIdentity } from "../core/platform/tls/identity.js";
 import { isIpAddress } from "../core/platform/network/interfaces.js";
 import { OfframpError, invalid, messageOf, toFailure } from "../common/errors.js";
@@ -17,7 +17,7 @@ import type {
 } from "../common/agents/internal.js";
 import { MAX_RANKS } from "../common/limits.js";
 import { MAX_SELFTEST_RANKS, MAX_SELFTEST_SECONDS, MIN_SELFTEST_SECONDS } from "../common/agents/selftest.js";
-import type { RankArgument } from "../common/agents/selftest.js";
+import type { SelftestRankOptions } from "../common/agents/selftest.js";
 import { packagePath } from "../common/versions.js";
 
 const RANK_PROGRAM = packagePath("dist/cli/selftest/rank.js");
@@ -42,7 +42,10 @@ function check(assignment: SelftestAssignment): SelftestAssignment {
 }
 
 /** `exited` never rejects. */
-function startRank(argument: RankArgument, send: (body: Body) => void): { child: ChildProcess; exited: Promise<void> } {
+function startRank(
+  argument: SelftestRankOptions,
+  send: (body: Body) => void,
+): { child: ChildProcess; exited: Promise<void> } {
   const child = spawn(process.execPath, [HEAP_LIMIT, RANK_PROGRAM, JSON.stringify(argument)], {
     stdio: ["ignore", "ignore", "pipe", "ipc"],
   });
@@ -69,7 +72,7 @@ export function selftestService(core: AgentCore): SelftestServer {
   /** The ranks of the current selftest. It stays set until the last rank has exited. */
   let running: ChildProcess[] | undefined;
 
-  function handleStream(stream: RankStream): Conversation<RunRanksRequest> {
+  function handleStream(stream: RankStream): StreamHandler<RunRanksRequest> {
     const caller = core.callers.of(stream.call);
     if (!isAdmin(caller))
       throw denied("only root may run a selftest; use sudo on a host, or --tls with `offramp certs user root`");

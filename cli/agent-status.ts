@@ -28,7 +28,7 @@ export const callOptions = (target: Target): { peer: string; timeoutMs: number }
 });
 
 /** Options for a call with no deadline, which continues as long as the agent answers status requests. */
-export const watchTerms = (target: Target): { peer: string; dial: () => Client; silenceSeconds: number } => ({
+export const watchOptions = (target: Target): { peer: string; dial: () => Client; silenceSeconds: number } => ({
   peer: callOptions(target).peer,
   dial: () => dial(target),
   silenceSeconds: QUERY_MS / 1000,

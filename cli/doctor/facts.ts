@@ -7,7 +7,7 @@ import { withoutSettings, type Config } from "../../core/platform/config/config.
 import { interfaceNames, localAddresses, type LocalAddress } from "../../core/platform/network/interfaces.js";
 import type { Card } from "../../core/platform/pci/detect.js";
 import { Side, type AgentStatus, type Inspection, type Limit, type Pairing } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import { messageOf } from "../../common/errors.js";
 import { DEFAULT_SOCKET } from "../../common/limits.js";
 import { inspect, listLimits } from "../agent-status.js";

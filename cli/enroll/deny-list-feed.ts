@@ -3,7 +3,7 @@ import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync, watchFile, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { denied } from "../../core/api/server/callers.js";
-import type { Conversation, Stream } from "../../core/api/server/handlers.js";
+import type { StreamHandler, Stream } from "../../core/api/server/handlers.js";
 import { parseIdentity } from "../../core/platform/tls/identity.js";
 import type { Log } from "../../core/platform/log.js";
 import { DenyList, type Holder } from "../../core/platform/tls/deny-list.js";
@@ -52,7 +52,7 @@ export class DenyListFeed {
     this.read();
   }
 
-  watch(stream: WatchStream): Conversation<WatchDenyListRequest> {
+  watch(stream: WatchStream): StreamHandler<WatchDenyListRequest> {
     const raw = stream.call.getAuthContext().sslPeerCertificate?.raw;
     const certificate = raw && new X509Certificate(raw);
     const identity = parseIdentity(certificate?.subjectAltName);

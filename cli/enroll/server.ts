@@ -1,7 +1,7 @@
 // `offramp enroll serve`: the CA's service, which enrols nodes and sends them its deny list.
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { duplex, unary } from "../../core/api/server/handlers.js";
-import { LEAST_QUIET_MS, Listeners, WaitingRoom } from "../../core/platform/network/listeners.js";
+import { MIN_IDLE_TIMEOUT_MS, Listeners, PendingConnections } from "../../core/platform/network/listeners.js";
 import { createLog } from "../../core/platform/log.js";
 import { OfframpError, messageOf } from "../../common/errors.js";
 import { EnrolmentService, type EnrolmentServer } from "../../common/agents/internal.js";
@@ -33,7 +33,7 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
   const log = createLog("info");
   const feed = new DenyListFeed(folder, log);
   // Anyone may connect, but a connection times out unless it is a host agent that watches the deny list.
-  const unauthenticated = new WaitingRoom(CA_TIMEOUT_MS);
+  const unauthenticated = new PendingConnections(CA_TIMEOUT_MS);
   const sockets = new Map<string, { destroy(): void }>();
   let previous: Promise<unknown> = Promise.resolve();
 
@@ -59,12 +59,12 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
       const conversation = feed.watch(stream);
       const socket = sockets.get(stream.call.getPeer());
       if (!socket || !stream.isOpen) return conversation;
-      unauthenticated.leave(socket);
+      unauthenticated.delete(socket);
       return {
         ...conversation,
         closed() {
           conversation.closed();
-          unauthenticated.enter(socket);
+          unauthenticated.add(socket);
         },
       };
     }),
@@ -72,7 +72,7 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
   const server = new Server({
     "grpc.max_receive_message_length": MAX_REQUEST_BYTES,
     "grpc.max_concurrent_streams": 1,
-    "grpc.max_connection_idle_ms": LEAST_QUIET_MS,
+    "grpc.max_connection_idle_ms": MIN_IDLE_TIMEOUT_MS,
     "grpc.enable_channelz": 0,
   });
   server.addService(EnrolmentService, service);
@@ -80,10 +80,10 @@ export async function serve({ dir, listen, port }: { dir: string; listen: string
   await new Listeners(log).tcp(listen, port, (socket) => {
     const peer = `${socket.remoteAddress}:${socket.remotePort}`;
     sockets.set(peer, socket);
-    unauthenticated.enter(socket);
+    unauthenticated.add(socket);
     socket.on("close", () => {
       sockets.delete(peer);
-      unauthenticated.leave(socket);
+      unauthenticated.delete(socket);
     });
     injector.injectConnection(socket);
   });

@@ -1,13 +1,13 @@
 // `offramp jobs`, `signal` and `kill`.
 import { constants } from "node:os";
-import { watched } from "../../clients/typescript/pool/calls.js";
+import { withHeartbeat } from "../../clients/typescript/pool/calls.js";
 import { checkSignal } from "../../core/jobs/request.js";
 import { printable, quoted } from "../../core/platform/text.js";
 import { JobsService, type JobRecord } from "../../common/api.js";
 import { messageOf } from "../../common/errors.js";
 import { callOnce } from "../../common/grpc/grpc.js";
 import { toJson } from "../../common/grpc/json.js";
-import { dial, callOptions, watchTerms, type Target } from "../agent-status.js";
+import { dial, callOptions, watchOptions, type Target } from "../agent-status.js";
 import { askAll, findTargets, reportSilent, type NoAnswer, type TargetOptions } from "../status/targets.js";
 import { formatTable } from "../table.js";
 
@@ -72,7 +72,7 @@ export function signalJobs(text: string, ids: string[], options: TargetOptions):
 /** The call has no deadline, because the agent may have to wait out another agent's silence limit. */
 export const killJobs = (ids: string[], options: TargetOptions): Promise<void> =>
   actOn(ids, options, (job, at) =>
-    watched(watchTerms(at), (client) =>
+    withHeartbeat(watchOptions(at), (client) =>
       callOnce(client, JobsService.killJob, { job }, { ...callOptions(at), timeoutMs: Infinity }),
     ),
   );

@@ -1,4 +1,4 @@
-import { listPools, removeSegment, type Terms } from "../../clients/typescript/pool/calls.js";
+import { listPools, removeSegment, type CallSettings } from "../../clients/typescript/pool/calls.js";
 import { getShared, putShared } from "../../clients/typescript/pool/shared-copy.js";
 import { Session } from "../../clients/typescript/session.js";
 import { laneRoute } from "../../clients/typescript/local/lane-route.js";
@@ -9,7 +9,7 @@ import { OfframpError, messageOf } from "../../common/errors.js";
 import { toJson } from "../../common/grpc/json.js";
 import { DEFAULT_SOCKET } from "../../common/limits.js";
 import { formatBytes } from "../../common/units.js";
-import { watchTerms } from "../agent-status.js";
+import { watchOptions } from "../agent-status.js";
 import { readingFrom, writingTo } from "./files.js";
 import { formatPools, formatSegments, formatShares } from "./format.js";
 import { withProgress } from "./progress.js";
@@ -24,12 +24,12 @@ export interface SegmentsOptions {
 /** Even in a lab the command asks only one agent, so that `list` shows exactly what `get` can find. */
 const socketOf = ({ socket }: SegmentsOptions): string => socket ?? (process.env.OFFRAMP_SOCKET || DEFAULT_SOCKET);
 
-const termsOf = (options: SegmentsOptions): Terms => watchTerms(socketOf(options));
+const termsOf = (options: SegmentsOptions): CallSettings => watchOptions(socketOf(options));
 
 /** Runs a copy, with a session through which it maps the shared buffer. */
 async function runCopy(
   options: SegmentsOptions,
-  copy: (terms: Terms, session: Session) => Promise<NamedSegment>,
+  copy: (terms: CallSettings, session: Session) => Promise<NamedSegment>,
 ): Promise<NamedSegment> {
   const session = new Session(laneRoute(socketOf(options)));
   try {

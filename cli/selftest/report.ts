@@ -3,7 +3,7 @@
 import { hostname } from "node:os";
 import { isIpAddress } from "../../core/platform/network/interfaces.js";
 import { PairingState, type AgentStatus } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
 import type { SelftestCall } from "../../common/agents/internal.js";
 import { VERSION } from "../../common/versions.js";

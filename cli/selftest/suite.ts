@@ -2,7 +2,7 @@
 import { connect, type Group, type Side } from "../../clients/typescript/index.js";
 import { OfframpError, asOfframpError } from "../../common/errors.js";
 import type { RunRanksResponse, SelftestCall } from "../../common/agents/internal.js";
-import type { RankArgument } from "../../common/agents/selftest.js";
+import type { SelftestRankOptions } from "../../common/agents/selftest.js";
 import { across, measureSize, now, repeat } from "../bench/measure.js";
 import { OPERATIONS } from "../bench/operations.js";
 import type { Settings } from "../bench/settings.js";
@@ -69,7 +69,7 @@ function during(what: string, thrown: unknown): OfframpError {
 
 const where = (placement: Side): string => (placement === "dpu" ? "on the DPUs" : "on the hosts' CPUs");
 
-export async function runSuite(argument: RankArgument, send: Send): Promise<void> {
+export async function runSuite(argument: SelftestRankOptions, send: Send): Promise<void> {
   const { run, rank, size, rendezvous, seconds, socket, timeoutMs } = argument;
   const end = now() + seconds;
   const client = await connect({ socket });

@@ -2,7 +2,7 @@
 import { printable } from "../../core/platform/text.js";
 import { expiryWarning } from "../../core/platform/tls/expiry.js";
 import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import { formatBytes } from "../../common/units.js";
 import { formatPools } from "../segments/format.js";
 import { formatTable } from "../table.js";

@@ -2,7 +2,8 @@
 import { printable } from "../../core/platform/text.js";
 import { Collective, DataType, ErrorCode, ReduceOp } from "../../common/api.js";
 import type { CallRecord, GroupRecord, RankRecord } from "../../common/api.js";
-import { isPointToPoint, nameOf } from "../../common/calls/elements.js";
+import { isPointToPoint } from "../../common/calls/collectives.js";
+import { nameOf } from "../../common/names.js";
 import { nameRanks } from "../../common/errors.js";
 import { formatBytes } from "../../common/units.js";
 import { formatTable } from "../table.js";

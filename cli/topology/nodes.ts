@@ -1,6 +1,6 @@
 // The cluster as its agents describe it.
 import { PairingState, Side, type AgentStatus, type GetStatusResponse, type Pairing } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 
 interface Machine {
   readonly name: string;

@@ -32,12 +32,11 @@ export const digestOf = (parts: (string | Buffer)[]): string =>
     .digest("hex")
     .slice(0, 16);
 
-export const complaintOf = (error: unknown): string =>
-  (error as { stderr?: string }).stderr?.trim() || messageOf(error);
+export const stderrOf = (error: unknown): string => (error as { stderr?: string }).stderr?.trim() || messageOf(error);
 
 /** Returns a catch handler that rethrows a compiler's failure as an OfframpError. */
 export const buildFailure =
   (what: string, remedy: string) =>
   (cause: unknown): never => {
-    throw new OfframpError("UNAVAILABLE", `cannot build ${what}: ${complaintOf(cause)}\n${remedy}`, { cause });
+    throw new OfframpError("UNAVAILABLE", `cannot build ${what}: ${stderrOf(cause)}\n${remedy}`, { cause });
   };

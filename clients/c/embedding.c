@@ -83,7 +83,7 @@ static void note_unfenced(offramp_request* request) { request->unfenced = true; 
 
 static bool take_descriptor(offramp_request* request, offramp_v1_SessionResponse* response) {
   request->has_descriptor = response->which_body != offramp_v1_SessionResponse_error_tag;
-  if (request->has_descriptor) request->descriptor = ofr_claim_descriptor(&request->client->lane);
+  if (request->has_descriptor) request->descriptor = ofr_take_descriptor(&request->client->lane);
   return true;
 }
 

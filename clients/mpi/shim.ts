@@ -4,7 +4,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { cacheFolder } from "../../core/native/addons.js";
 import { OfframpError } from "../../common/errors.js";
 import { VERSION, packagePath } from "../../common/versions.js";
-import { buildFailure, cCompiler, complaintOf, digestOf, run } from "../c/compiler.js";
+import { buildFailure, cCompiler, stderrOf, digestOf, run } from "../c/compiler.js";
 import { buildLibrary } from "../c/library.js";
 
 export const PRELOAD = "libofframp-mpi.so";
@@ -40,7 +40,7 @@ export const runCc = (args: string[]): Promise<string> => run(cCompiler(), args)
 async function identify(mpicc: string): Promise<string> {
   const args = ["-E", "-dD", "-include", "mpi.h", "-x", "c", "/dev/null"];
   const header = await run(mpicc, args).catch((cause: NodeJS.ErrnoException) => {
-    const why = cause.code === "ENOENT" ? "there is no such program" : complaintOf(cause);
+    const why = cause.code === "ENOENT" ? "there is no such program" : stderrOf(cause);
     const remedy = "Name the MPI compiler wrapper that built your program with --mpicc, or load its module.";
     throw new OfframpError("INVALID_ARGUMENT", `cannot read mpi.h with ${mpicc}: ${why}\n${remedy}`, { cause });
   });

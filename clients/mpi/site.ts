@@ -7,7 +7,7 @@ import * as fs from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { OfframpError } from "../../common/errors.js";
 import { VERSION } from "../../common/versions.js";
-import { complaintOf } from "../c/compiler.js";
+import { stderrOf } from "../c/compiler.js";
 import { PRELOAD, buildShim, runCc } from "./shim.js";
 
 /** What glibc puts for $PLATFORM, in a 64-bit process and in a 32-bit one. */
@@ -103,7 +103,7 @@ export async function installSite(where: string, compilers: (string | undefined)
     publish(name, modulefile(release));
     publish(".version", `#%Module1.0\nset ModulesVersion "${name}"\n`);
   } catch (cause) {
-    throw new OfframpError("UNAVAILABLE", `cannot install into ${prefix}: ${complaintOf(cause)}`, { cause });
+    throw new OfframpError("UNAVAILABLE", `cannot install into ${prefix}: ${stderrOf(cause)}`, { cause });
   } finally {
     process.umask(umask);
     if (fs.existsSync(partial)) fs.rmSync(partial, { recursive: true });

@@ -2,7 +2,7 @@
 // of the arrays, this client must check pending calls for overlap itself.
 import { invalid } from "../../common/errors.js";
 import { getsResult, givesInput, traitsOf } from "../../common/calls/collectives.js";
-import { elementBytes } from "../../common/calls/elements.js";
+import { elementBytes } from "../../common/calls/datatypes.js";
 import { overlap, type Arguments } from "./arguments.js";
 
 export interface Access {

@@ -1,5 +1,5 @@
 import { Collective, type CallResult as WireResult, type Joined } from "../../common/api.js";
-import { elementBytes } from "../../common/calls/elements.js";
+import { elementBytes } from "../../common/calls/datatypes.js";
 import type { OfframpError } from "../../common/errors.js";
 import { MAX_TEXT_LENGTH } from "../../common/limits.js";
 import { unpack } from "../../common/ranks.js";

@@ -7,7 +7,7 @@ export const MAX_SELFTEST_SECONDS = 600;
 export const MAX_SELFTEST_RANKS = 8;
 
 /** The only command-line argument of a rank, passed as JSON. */
-export interface RankArgument extends Pick<SelftestAssignment, "run" | "size" | "rendezvous" | "seconds"> {
+export interface SelftestRankOptions extends Pick<SelftestAssignment, "run" | "size" | "rendezvous" | "seconds"> {
   readonly rank: number;
   readonly socket: string;
   /** The timeout of each join and call. */

@@ -36,7 +36,7 @@ export function checkTransfer({ queue, rank, pieces, notification }: Transfer, s
 }
 
 /** Returns the number of queue entries that the transfer takes. Throws if they do not fit beside `used`. */
-export function checkRoom({ queue, pieces, notification }: Transfer, used: number): number {
+export function checkQueueSpace({ queue, pieces, notification }: Transfer, used: number): number {
   const entries = Math.max(1, pieces.length + (notification ? 1 : 0));
   if (used + entries <= QUEUE_ENTRIES) return entries;
   const state = `${used} of its ${QUEUE_ENTRIES} entries are in use, and this needs ${entries}`;
@@ -69,10 +69,10 @@ export function extentOf(local: LocalExtent | undefined): Extent {
 }
 
 /** Converts the error that ended a group, because TIMED_OUT and CANCELLED tell a one-sided caller to try again. */
-export function asEnding(error: Failure): Failure {
+export function asGroupEnded(error: Failure): Failure {
   if (error.code !== ErrorCode.TIMED_OUT && error.code !== ErrorCode.CANCELLED) return error;
   return { ...error, code: ErrorCode.ABORTED, message: `the group has ended: ${error.message}` };
 }
 
 /** The group id in a Report's frame. The suffix routes it apart from the rank's collectives. */
-export const reportsOf = (group: string): string => `${group}/reports`;
+export const reportGroupId = (group: string): string => `${group}/reports`;

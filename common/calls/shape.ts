@@ -2,7 +2,8 @@
 // the table of buffers in docs/clients/api.md, and all that one rank can check alone.
 import { Collective, DataType, ReduceOp, type Call } from "../api.js";
 import { getsResult, givesInput, hasBuffer, isReduction, traitsOf, type Traits } from "./collectives.js";
-import { elementBytes, isFloat, isIntegerOp, isPairOp, nameOf } from "./elements.js";
+import { elementBytes, isFloat, isIntegerOp, isPairOp } from "./datatypes.js";
+import { nameOf } from "../names.js";
 import { invalid } from "../errors.js";
 import type { RankArguments, Signature } from "../agents/internal.js";
 import { MAX_TEXT_LENGTH } from "../limits.js";

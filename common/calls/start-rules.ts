@@ -13,7 +13,7 @@ export function checkTimeout(timeoutMs: number, fallback: number): number {
 export const unknownGroup = (id: number): OfframpError =>
   new OfframpError("NOT_FOUND", `this session has no group ${id}`);
 
-export const outOfTurn = (sequence: number, next: number): OfframpError =>
+export const wrongSequence = (sequence: number, next: number): OfframpError =>
   invalid(`the call's sequence is ${sequence}, and should be ${next}`);
 
 export function checkInFlight(pending: number): void {
@@ -32,11 +32,11 @@ export function refusalOverflow(rank: number, unsettled: number, refusal: unknow
 export const cancellation = (rank: number): OfframpError =>
   new OfframpError("CANCELLED", `rank ${rank} cancelled a call`, { ranks: [rank] });
 
-export const leftPending = (rank: number): OfframpError =>
+export const leftWithCallsPending = (rank: number): OfframpError =>
   new OfframpError("PEER_LOST", `rank ${rank} left the group with calls pending`, { ranks: [rank] });
 
 export const lossOf = (rank: number, reason: string): OfframpError =>
   new OfframpError("PEER_LOST", `lost rank ${rank}: ${reason}`, { ranks: [rank] });
 
 /** The reason given for a lost rank when its connection closed without explanation. */
-export const HUNG_UP = "its process exited, or closed its session";
+export const CONNECTION_CLOSED = "its process exited, or closed its session";

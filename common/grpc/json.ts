@@ -1,5 +1,5 @@
 import { Collective, DataType, ErrorCode, PairingState, ReduceOp, Side } from "../api.js";
-import { nameOf } from "../calls/elements.js";
+import { nameOf } from "../names.js";
 
 const ENUMS: Record<string, Record<number, string>> = {
   side: Side,

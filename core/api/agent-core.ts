@@ -10,7 +10,7 @@ import {
   type Load,
   type Pairing,
 } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import { messageOf } from "../../common/errors.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
 import { ClusterService } from "../../common/agents/internal.js";
@@ -29,7 +29,7 @@ import { lanePath } from "../native/lane.js";
 import { descriptorOf, system, takeDescriptor } from "../native/system.js";
 import { whyNoVerbs } from "../native/rdma.js";
 import { Plane } from "../plane/plane.js";
-import { Listeners, quietMs } from "../platform/network/listeners.js";
+import { Listeners, idleTimeoutMs } from "../platform/network/listeners.js";
 import type { Log } from "../platform/log.js";
 import { printable } from "../platform/text.js";
 import { DENIED } from "../platform/tls/tls.js";
@@ -43,7 +43,7 @@ import { addCollectivesService } from "./services/collectives.js";
 import { ConnectionLimit } from "./server/connection-limit.js";
 import { acceptLocal, acceptTls, createGrpcServer } from "./server/grpc-server.js";
 import type { DpuCalls } from "./services/inspection.js";
-import { jobSite } from "./job-site.js";
+import { jobContext } from "./job-context.js";
 import { addJobServices } from "./services/jobs.js";
 import { LaneServer } from "./lane-server.js";
 import { nodeService } from "./services/node.js";
@@ -63,7 +63,7 @@ export interface Role extends Omit<Engines, "own"> {
   findDpu?(id: string): DpuLinks | undefined;
   readonly dpuCalls?: DpuCalls;
   /** On a host: adds the calls of direct ranks to `totals`. Only the DPUs see those calls. */
-  tally?(): Promise<unknown>;
+  fetchTotals?(): Promise<unknown>;
   /** The pools that callers can reach from here. */
   pools(): DpuPools;
   /** On a DPU: the status of its pool. */
@@ -136,8 +136,8 @@ export class AgentCore {
     const { socket, network, silence_seconds } = self.config;
     const services = this.addServices();
     removeAbandonedFiles();
-    const local = acceptLocal(server, quietMs(silence_seconds));
-    const remote = acceptTls(server, self.tls, this.connections, quietMs(silence_seconds));
+    const local = acceptLocal(server, idleTimeoutMs(silence_seconds));
+    const remote = acceptTls(server, self.tls, this.connections, idleTimeoutMs(silence_seconds));
     try {
       await listeners.tcp(network.listen, network.port, remote);
       await listeners.data(network.listen, network.data_port, (fd) => this.admissions.accept(fd));
@@ -223,7 +223,7 @@ export class AgentCore {
     const scrape = acceptScrapes({
       status: () => this.status(),
       totals: this.totals,
-      tally: async () => this.role!.tally?.(),
+      fetchTotals: async () => this.role!.fetchTotals?.(),
       accounts: this.accounts,
     });
     await this.listeners.tcp(host, port, scrape);
@@ -270,7 +270,7 @@ export class AgentCore {
       }),
     );
     const state = { pairings: () => this.role!.pairings(), draining: () => groups.draining };
-    addJobServices(server, callers, { ...jobSite(self), ...state, log });
+    addJobServices(server, callers, { ...jobContext(self), ...state, log });
     addStandardServices(server);
     return services;
   }

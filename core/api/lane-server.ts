@@ -1,9 +1,9 @@
 // Serves one session over the lane, the Unix socket that carries session messages without gRPC.
 import { SessionResponse } from "../../common/api.js";
 import { OfframpError, messageOf, toFailure } from "../../common/errors.js";
-import { HUNG_UP } from "../../common/calls/start-rules.js";
+import { CONNECTION_CLOSED } from "../../common/calls/start-rules.js";
 import { Lane } from "../native/lane.js";
-import { quietMs } from "../platform/network/listeners.js";
+import { idleTimeoutMs } from "../platform/network/listeners.js";
 import { MAX_BACKLOG_BYTES, Session, type SessionServices } from "../sessions/session.js";
 import { watchExit, type User } from "./server/callers.js";
 import { decodeSessionRequest } from "./server/requests.js";
@@ -16,13 +16,13 @@ export class LaneServer {
 
   /** Takes ownership of `fd`. */
   constructor(fd: number, caller: User, services: SessionServices) {
-    const timeoutMs = quietMs(services.silenceSeconds);
+    const timeoutMs = idleTimeoutMs(services.silenceSeconds);
     this.greeting = setTimeout(() => this.checkGreeted(timeoutMs), timeoutMs).unref();
     const lane = (this.lane = new Lane(fd, {
       message: (bytes) => this.session!.handle(decodeSessionRequest(bytes)),
       failing: (error) => this.sendError(error),
       drained: () => this.updateFlowControl(),
-      closed: (error) => this.close(error ? messageOf(error) : HUNG_UP),
+      closed: (error) => this.close(error ? messageOf(error) : CONNECTION_CLOSED),
     }));
     this.stopWatching = watchExit(caller.pid, () => {
       lane.catchUp();

@@ -4,10 +4,10 @@
 //
 // A rank is lost when its process exits or its session closes. Silence never counts, because the rank may be computing.
 import { Collective, ErrorCode, Side, type Failure } from "../../common/api.js";
-import { isPointToPoint } from "../../common/calls/elements.js";
+import { isPointToPoint } from "../../common/calls/collectives.js";
 import { OfframpError, asOfframpError, nameRanks, toFailure } from "../../common/errors.js";
 import type { Departure, End, Submit, Table } from "../../common/agents/internal.js";
-import { leftPending } from "../../common/calls/start-rules.js";
+import { leftWithCallsPending } from "../../common/calls/start-rules.js";
 import type { Peer } from "../links/peer.js";
 import type { Link } from "../links/link.js";
 import type { SegmentStore } from "../memory/store.js";
@@ -316,7 +316,7 @@ export class EngineGroup implements Child {
 
   private detach(rank: number): void {
     const direct = this.direct.get(rank);
-    if (direct?.busy) this.endFor(rank, leftPending(rank));
+    if (direct?.busy) this.endFor(rank, leftWithCallsPending(rank));
     this.direct.delete(rank);
     direct?.dismiss();
     if (!this.homes.delete(rank)) return;

@@ -1,6 +1,6 @@
 // Explains a mismatched call and names the ranks at fault. Every engine has all ranks' arguments, so all agree.
 import { Collective, DataType, ErrorCode, ReduceOp, type Failure } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import { nameRanks } from "../../common/errors.js";
 import type { RankArguments, Signature } from "../../common/agents/internal.js";
 

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { Side } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import type { Agent, Frame, Table, Tuning } from "../../common/agents/internal.js";
 import { MAX_STRIPES } from "../../common/limits.js";
 import type { Fabric } from "../links/fabric.js";

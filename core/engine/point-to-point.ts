@@ -2,7 +2,8 @@
 // receiver's matches it and fetches the bytes, and a FIN ends the send. No staging is taken before the match, so a send
 // that nobody receives holds up nothing else.
 import { DataType, type Failure } from "../../common/api.js";
-import { elementBytes, nameOf } from "../../common/calls/elements.js";
+import { elementBytes } from "../../common/calls/datatypes.js";
+import { nameOf } from "../../common/names.js";
 import { OfframpError, fromFailure, nameRanks, toFailure } from "../../common/errors.js";
 import type { Rts, Fin } from "../../common/agents/internal.js";
 import { assertFrame } from "./checks.js";

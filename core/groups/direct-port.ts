@@ -2,9 +2,9 @@
 import { OfframpError } from "../../common/errors.js";
 import type { CallTotal, LaneDigest, LaneRequest } from "../../common/agents/internal.js";
 import { admissionMs } from "../links/admission.js";
-import type { Door } from "../links/secondary-connections.js";
+import type { DataListener } from "../links/secondary-connections.js";
 import type { Link } from "../links/link.js";
-import { within } from "../links/measure.js";
+import { withTimeout } from "../links/measure.js";
 import { system } from "../native/system.js";
 import { Share } from "../plane/share.js";
 import type { Totals } from "./recorder.js";
@@ -26,15 +26,15 @@ export class DirectPort {
   private readonly sockets = new Map<number, number>();
   private readonly admissionSlots = new Share(ADMISSIONS_AT_ONCE);
   /** The request for totals that is in flight, if any. */
-  private tallying: { done: Promise<void>; resolve: () => void } | undefined;
+  private fetching: { done: Promise<void>; resolve: () => void } | undefined;
 
   constructor(
     private readonly link: Link,
-    private readonly door: Door,
+    private readonly dataListener: DataListener,
     private readonly totals: Totals,
   ) {}
 
-  async inTurn<Result>(admit: () => Promise<Result>): Promise<Result> {
+  async withAdmissionSlot<Result>(admit: () => Promise<Result>): Promise<Result> {
     const giveBack = await new Promise<() => void>((granted) => this.admissionSlots.take(1, granted));
     return await admit().finally(giveBack);
   }
@@ -46,7 +46,7 @@ export class DirectPort {
     this.link.send({ group: "", body: { $case: "laneRequest", laneRequest: { ...terms, lane } } });
     if (this.link.closure) this.closed(this.link.closure.reason);
     try {
-      await within(admissionMs(this.link.plane.silenceSeconds), dialled);
+      await withTimeout(admissionMs(this.link.plane.silenceSeconds), dialled);
       return lane;
     } finally {
       this.opening.delete(lane);
@@ -64,31 +64,34 @@ export class DirectPort {
   }
 
   /** Brings the totals up to date, unless the DPU is slow to answer. */
-  async tally(): Promise<void> {
-    if (!this.tallying) {
+  async fetchTotals(): Promise<void> {
+    if (!this.fetching) {
       let resolve!: () => void;
       const done = new Promise<void>((settle) => (resolve = settle));
-      this.tallying = { done, resolve };
-      this.link.send({ group: "", body: { $case: "tally", tally: { totals: [] } } });
+      this.fetching = { done, resolve };
+      this.link.send({ group: "", body: { $case: "callTotals", callTotals: { totals: [] } } });
     }
-    await within(REPORT_MS, this.tallying.done).catch(() => {});
+    await withTimeout(REPORT_MS, this.fetching.done).catch(() => {});
   }
 
-  onTally(totals: readonly CallTotal[]): void {
+  onTotals(totals: readonly CallTotal[]): void {
     for (const total of totals) this.totals.add(total);
-    this.tallying?.resolve();
-    this.tallying = undefined;
+    this.fetching?.resolve();
+    this.fetching = undefined;
   }
 
   onDigest({ lane, digest, whyNot }: LaneDigest): void {
     if (whyNot) return this.opening.get(lane)?.reject(new OfframpError("UNAVAILABLE", whyNot));
-    this.door.admissions.expect(digest, (socket) => {
+    this.dataListener.admissions.expect(digest, (socket) => {
       const opening = this.link.closure ? undefined : this.opening.get(lane);
       if (!opening) return system().hangUp(socket);
       this.sockets.set(lane, socket);
       opening.resolve();
     });
-    this.link.send({ group: "", body: { $case: "laneOffer", laneOffer: { lane, dataPort: this.door.dataPort } } });
+    this.link.send({
+      group: "",
+      body: { $case: "laneOffer", laneOffer: { lane, dataPort: this.dataListener.dataPort } },
+    });
   }
 
   closed(reason: string): void {

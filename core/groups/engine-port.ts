@@ -1,5 +1,5 @@
 import type { Agent, Frame } from "../../common/agents/internal.js";
-import type { Closure, Link } from "../links/link.js";
+import type { CloseInfo, Link } from "../links/link.js";
 import { takePong } from "../links/ping.js";
 import type { DirectPort } from "./direct-port.js";
 
@@ -7,7 +7,7 @@ type Body = NonNullable<Frame["body"]>;
 
 export interface PortUser {
   frame(body: Body): void;
-  closed(closure: Closure): void;
+  closed(closure: CloseInfo): void;
 }
 
 /** A home agent's connection to one engine: a paired DPU's, or its own. It routes the engine's frames to ranks. */
@@ -21,7 +21,7 @@ export class EnginePort {
     readonly link: Link,
     /** The agent that runs the engine. Its address may change. */
     readonly agent: () => Agent,
-    closed?: (closure: Closure) => void,
+    closed?: (closure: CloseInfo) => void,
     /** Set if ranks can call that engine directly. */
     readonly direct?: DirectPort,
   ) {
@@ -64,8 +64,8 @@ export class EnginePort {
         return ranks?.get(body.directCalls.rank)?.frame(body);
       case "laneDigest":
         return this.direct?.onDigest(body.laneDigest);
-      case "tally":
-        return this.direct?.onTally(body.tally.totals);
+      case "callTotals":
+        return this.direct?.onTotals(body.callTotals.totals);
       case "end":
         return ranks?.forEach((user) => user.frame(body));
       case "pong":

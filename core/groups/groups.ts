@@ -14,7 +14,7 @@ import type { EnginePort } from "./engine-port.js";
 import { Joins, type Wait } from "./join/joins.js";
 import { Rendezvous } from "./join/rendezvous.js";
 import { LocalGroup, type LocalGroups } from "./local-group.js";
-import type { Membership, Terms } from "./membership.js";
+import type { Membership, GroupOptions } from "./membership.js";
 import type { Network, Pipe, PipeHandler } from "./network.js";
 import { place, type Engines } from "./placement.js";
 import type { Totals } from "./recorder.js";
@@ -48,7 +48,7 @@ export class Groups implements LocalGroups {
   }
 
   async join(
-    terms: Terms,
+    terms: GroupOptions,
     { rank, size, placement, rendezvous }: { rank: number; size: number; placement: Placement; rendezvous?: string },
     wait: Wait,
   ): Promise<Membership> {
@@ -105,7 +105,7 @@ export class Groups implements LocalGroups {
   }
 
   /** The ranks that a join is still waiting for, as the rendezvous last reported. */
-  awaitedInJoin({ user, job, name }: Pick<Terms, "user" | "job" | "name">): number[] {
+  awaitedInJoin({ user, job, name }: Pick<GroupOptions, "user" | "job" | "name">): number[] {
     const records = [...this.joins.localJoins.values()].flatMap((localJoin) =>
       localJoin.hasTable ? [] : localJoin.record(),
     );

@@ -5,7 +5,7 @@ import type { Table } from "../../common/agents/internal.js";
 import { describeAgent } from "../engine/peers.js";
 import { engineOf, ranksSharingEngine } from "../engine/table.js";
 import type { EnginePort } from "./engine-port.js";
-import { Membership, type Terms } from "./membership.js";
+import { Membership, type GroupOptions } from "./membership.js";
 import { Recorder, type Totals } from "./recorder.js";
 
 export interface LocalGroupHandler {
@@ -18,7 +18,7 @@ export interface LocalGroupHandler {
 
 /** A rank that is about to become a member. */
 export interface NewMember {
-  readonly terms: Terms;
+  readonly terms: GroupOptions;
   readonly rank: number;
   readonly port: EnginePort;
 }

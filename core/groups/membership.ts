@@ -2,7 +2,7 @@
 // engine (`submit`), and returns the engine's answers (`frame`). It fails calls itself only if the engine is gone. A
 // direct rank's calls bypass this class.
 import { type Failure, type Side } from "../../common/api.js";
-import { isPointToPoint } from "../../common/calls/elements.js";
+import { isPointToPoint } from "../../common/calls/collectives.js";
 import { OfframpError, fromFailure, toFailure } from "../../common/errors.js";
 import {
   Complete,
@@ -12,15 +12,15 @@ import {
   type Inspection,
   type Table,
 } from "../../common/agents/internal.js";
-import { checkInFlight, leftPending, outOfTurn, refusalOverflow } from "../../common/calls/start-rules.js";
+import { checkInFlight, leftWithCallsPending, wrongSequence, refusalOverflow } from "../../common/calls/start-rules.js";
 import { engineOf, sizeOf } from "../engine/table.js";
-import type { Closure } from "../links/link.js";
+import type { CloseInfo } from "../links/link.js";
 import { REPORT_MS } from "./direct-port.js";
 import type { EnginePort, PortUser } from "./engine-port.js";
 import type { CallSummary, Entry, Recorder } from "./recorder.js";
 
 /** What a rank asked for when it joined. Its subgroups inherit all but the name. */
-export interface Terms {
+export interface GroupOptions {
   readonly user: string;
   readonly pid: number;
   readonly job: string;
@@ -31,7 +31,7 @@ export interface Terms {
   readonly compact: boolean;
 }
 
-export const subgroupTerms = (terms: Terms, name: string): Terms => ({
+export const subgroupTerms = (terms: GroupOptions, name: string): GroupOptions => ({
   ...terms,
   name: `${terms.name.slice(0, 200)}/${name}`,
 });
@@ -91,7 +91,7 @@ export class Membership implements PortUser {
   private leaving: (() => void) | undefined;
 
   constructor(
-    readonly terms: Terms,
+    readonly terms: GroupOptions,
     readonly table: Table,
     readonly rank: number,
     readonly port: EnginePort,
@@ -161,9 +161,9 @@ export class Membership implements PortUser {
   }
 
   /** Throws if the call has the wrong sequence number, or if too many calls are in flight. */
-  checkTurn(sequence: number | undefined): void {
+  checkSequence(sequence: number | undefined): void {
     if (sequence !== undefined && this.admitted) this.nextSequence = Math.max(this.nextSequence, sequence);
-    if (sequence !== undefined && sequence !== this.nextSequence) throw outOfTurn(sequence, this.nextSequence);
+    if (sequence !== undefined && sequence !== this.nextSequence) throw wrongSequence(sequence, this.nextSequence);
     checkInFlight(this.pending.size);
   }
 
@@ -221,7 +221,7 @@ export class Membership implements PortUser {
   leave(cause?: OfframpError): Promise<void> {
     if (this.leaving) return Promise.resolve();
     if (cause) this.end(cause);
-    else if (this.pending.size + this.deriving > 0) this.end(leftPending(this.rank));
+    else if (this.pending.size + this.deriving > 0) this.end(leftWithCallsPending(this.rank));
     this.send({ $case: "detach", detach: { rank: this.rank } });
     return new Promise((resolve) => {
       this.leaving = resolve;
@@ -270,7 +270,7 @@ export class Membership implements PortUser {
     }
   }
 
-  closed({ reason, fenced }: Closure): void {
+  closed({ reason, fenced }: CloseInfo): void {
     const error = this.handler.lossOfEngine(reason);
     this.learn(error);
     this.onAttached?.(error);
@@ -313,7 +313,7 @@ export class Membership implements PortUser {
     this.endInspections();
     this.admission?.();
     this.ending?.resolve();
-    this.onAttached?.(toFailure(leftPending(this.rank)));
+    this.onAttached?.(toFailure(leftWithCallsPending(this.rank)));
     this.port.remove(this.table.id, this.rank);
     this.port.ranks--;
     this.handler.left();

@@ -3,7 +3,7 @@ import { Placement, Side } from "../../common/api.js";
 import { OfframpError, invalid } from "../../common/errors.js";
 import type { EnginePort } from "./engine-port.js";
 import type { NewMember } from "./local-group.js";
-import type { Terms } from "./membership.js";
+import type { GroupOptions } from "./membership.js";
 
 /** The engines that a rank of this agent can be placed on. */
 export interface Engines {
@@ -14,7 +14,12 @@ export interface Engines {
 }
 
 /** `joining` lists the ranks that have been placed but not yet attached. */
-export function place(engines: Engines, terms: Terms, placement: Placement, joining: () => NewMember[]): EnginePort {
+export function place(
+  engines: Engines,
+  terms: GroupOptions,
+  placement: Placement,
+  joining: () => NewMember[],
+): EnginePort {
   const { own } = engines;
   if (placement === Placement.HOST) {
     if (own.agent().side === Side.HOST) return own;
@@ -29,7 +34,7 @@ export function place(engines: Engines, terms: Terms, placement: Placement, join
 }
 
 /** Balances this group's ranks over the DPUs first, and the total number of ranks second. */
-function leastBusy(ports: EnginePort[], { user, job, name }: Terms, joining: NewMember[]): EnginePort {
+function leastBusy(ports: EnginePort[], { user, job, name }: GroupOptions, joining: NewMember[]): EnginePort {
   const costs = ports.map((port) => {
     const there = joining.filter((newMember) => newMember.port === port);
     const siblings = there.filter(({ terms }) => terms.user === user && terms.job === job && terms.name === name);

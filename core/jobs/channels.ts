@@ -3,11 +3,11 @@
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import { TLS_CHANNEL_OPTIONS, targetOf } from "../../common/grpc/grpc.js";
 import { TreeClient } from "../../common/agents/internal.js";
-import { LEAST_QUIET_MS } from "../platform/network/listeners.js";
+import { MIN_IDLE_TIMEOUT_MS } from "../platform/network/listeners.js";
 import { OUTPUT_CHANNEL_OPTIONS } from "./limits.js";
 
 /** We close an idle channel well before the server would. */
-const IDLE_MS = LEAST_QUIET_MS / 2;
+const IDLE_MS = MIN_IDLE_TIMEOUT_MS / 2;
 
 export interface PooledChannel {
   readonly client: TreeClient;

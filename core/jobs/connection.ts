@@ -11,7 +11,7 @@ import { endBy } from "./ends.js";
 import { WINDOW_BYTES, weightOf } from "./output.js";
 import { ranksOf } from "./placement.js";
 import { checkSignal } from "./request.js";
-import type { Child, Order, Report, Site } from "./site.js";
+import type { Child, Order, Report, JobContext } from "./context.js";
 
 export interface ChildAgent {
   readonly name: string;
@@ -30,16 +30,16 @@ export class TreeConnection implements Child {
 
   constructor(
     private readonly child: ChildAgent,
-    site: Site,
+    context: JobContext,
     private readonly report: (report: Report) => void,
   ) {
     const { address, expected, open } = child;
     this.ranks = new Set([open.own!, ...open.below].flatMap(ranksOf));
-    this.channel = acquireChannel(address, site.credentials(expected));
+    this.channel = acquireChannel(address, context.credentials(expected));
     const stream = (this.stream = this.channel.client.subtree());
     const peer = `its agent at ${address}`;
     const lose = (how: string): void => this.lose(new OfframpError("UNAVAILABLE", `${peer} ${how}`));
-    this.heartbeat = new Heartbeat(site.config.silence_seconds, () => stream.write({}), lose);
+    this.heartbeat = new Heartbeat(context.config.silence_seconds, () => stream.write({}), lose);
     stream.on("error", (error: ServiceError) => this.lose(fromStatus(error, peer)));
     // An "error" event is more specific, and may come just after "end".
     stream.on("end", () => setImmediate(() => lose("hung up")));

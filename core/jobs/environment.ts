@@ -1,6 +1,6 @@
 // Builds each rank's command line and environment.
 import { Side, type JobRecord } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import type { JobPlan, MachineShare } from "../../common/agents/internal.js";
 import { formatBytes } from "../../common/units.js";
 import { MAX_START_BYTES, exhausted } from "./limits.js";

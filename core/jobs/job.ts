@@ -16,7 +16,7 @@ import { Keys } from "./keys.js";
 import { startSeconds } from "./limits.js";
 import { weightOf } from "./output.js";
 import { sum } from "./placement.js";
-import type { Order, Report, Site } from "./site.js";
+import type { Order, Report, JobContext } from "./context.js";
 
 export interface JobSpec {
   readonly record: JobRecord;
@@ -26,7 +26,7 @@ export interface JobSpec {
 }
 
 export interface JobOwner {
-  readonly site: Site;
+  readonly context: JobContext;
   /** Throws if this agent refuses the job. */
   openSubtree(open: OpenRequest, report: (report: Report) => void): Subtree;
   output(pieces: OutputPiece[], passed: () => void): void;
@@ -65,11 +65,11 @@ export class Job {
     this.keys.add(plan.keys);
     this.codes = Array<ErrorCode>(sum(plan.commands.map(({ processes }) => processes))).fill(ErrorCode.UNSPECIFIED);
     this.spawned = new Promise((resolve) => (this.resolveSpawned = resolve));
-    const own = nodes.find((node) => isOwn(node, owner.site));
+    const own = nodes.find((node) => isOwn(node, owner.context));
     const below = nodes.filter((node) => node !== own);
     this.root = owner.openSubtree({ job: record, fromDpu, own, below }, (report) => this.onReport(report));
     this.done = this.root.done;
-    const seconds = startSeconds(owner.site.config.silence_seconds);
+    const seconds = startSeconds(owner.context.config.silence_seconds);
     const late = endWith(STATUS.failure, "TIMED_OUT", `the job did not start within ${seconds} s`);
     this.deadline = setTimeout(() => this.stop((this.refusal ??= late)), 1000 * seconds);
   }
@@ -193,8 +193,8 @@ export class Job {
 }
 
 /** A false negative is harmless: the agent then connects to itself. */
-function isOwn({ address, hostRanks }: NodeShare, site: Site): boolean {
-  const self = site.self();
+function isOwn({ address, hostRanks }: NodeShare, context: JobContext): boolean {
+  const self = context.self();
   if (self.side === Side.DPU) return address === self.address && hostRanks.length === 0;
   return address === self.address;
 }

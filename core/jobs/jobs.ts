@@ -27,7 +27,7 @@ import { OutputTail } from "./output-tail.js";
 import { ranksOf } from "./placement.js";
 import { checkRequest, checkSignal } from "./request.js";
 import { checkRole, checkAcceptsJob } from "./shares.js";
-import type { Report, Site } from "./site.js";
+import type { Report, JobContext } from "./context.js";
 
 const notFound = (id: string): OfframpError =>
   new OfframpError("NOT_FOUND", `you have no job ${quoted(id)} here; \`offramp jobs\` lists those that are running`);
@@ -38,7 +38,7 @@ const launchOf = (id: string): string => id.replace(/\.\d+$/, "");
 export class Jobs {
   private readonly users = new Map<string, UserJobs>();
 
-  constructor(private readonly site: Site) {}
+  constructor(private readonly context: JobContext) {}
 
   /** `onStart` is called only if this request starts a job, and not if it repeats an earlier request. */
   spawn(user: string, request: SpawnRequest, onStart: (launch: Launch) => void): Promise<SpawnResponse> {
@@ -60,22 +60,22 @@ export class Jobs {
 
   /** Starts this agent's part of a job. Throws if the agent refuses the job. */
   openSubtree(open: OpenRequest, report: (report: Report) => void): Subtree {
-    const { site } = this;
+    const { context } = this;
     const { own } = open;
     const { id, user, parent, head } = open.job!;
-    checkAcceptsJob(site, parent !== "");
+    checkAcceptsJob(context, parent !== "");
     const userJobs = this.jobsOf(user);
-    userJobs.checkQuota(!own ? 0 : site.self().side === Side.HOST ? own.hostRanks.length : ranksOf(own).length);
-    const subtree = new Subtree(site, open, report);
+    userJobs.checkQuota(!own ? 0 : context.self().side === Side.HOST ? own.hostRanks.length : ranksOf(own).length);
+    const subtree = new Subtree(context, open, report);
     userJobs.subtrees.add(subtree);
-    site.log.info({ job: id, user, head, processes: subtree.processes }, "joined a job");
+    context.log.info({ job: id, user, head, processes: subtree.processes }, "joined a job");
     void subtree.done.then(() => userJobs.subtrees.delete(subtree));
     return subtree;
   }
 
   /** Like `openSubtree`, for a request from a parent agent. */
-  graft(open: OpenRequest, report: (report: Report) => void): Subtree {
-    checkRole(this.site, open);
+  openSubtreeForParent(open: OpenRequest, report: (report: Report) => void): Subtree {
+    checkRole(this.context, open);
     return this.openSubtree(open, report);
   }
 
@@ -108,7 +108,7 @@ export class Jobs {
     else return void (await this.wait(caller, id));
     const timeout = new AbortController();
     // Long enough to give up on a silent agent.
-    const late = sleep(1000 * this.site.config.silence_seconds + 2 * GRACE_MS, "late", { signal: timeout.signal });
+    const late = sleep(1000 * this.context.config.silence_seconds + 2 * GRACE_MS, "late", { signal: timeout.signal });
     if ((await Promise.race([launch?.ended ?? subtree!.done, late]).finally(() => timeout.abort())) !== "late") return;
     throw new OfframpError("TIMED_OUT", "the job was told to end, and has not; is a process stuck in the kernel?");
   }
@@ -122,36 +122,36 @@ export class Jobs {
   }
 
   private launch(user: string, asked: SpawnRequest, submitter: Submitter): Launch {
-    const { site } = this;
-    checkAcceptsJob(site, false);
+    const { context } = this;
+    checkAcceptsJob(context, false);
     const request = checkRequest(asked);
     const userJobs = this.jobsOf(user);
     userJobs.checkQuota(0);
     const hosts = request.hosts.length > 0 ? request.hosts : [this.ownNode(request)];
     const spec = {
-      ...{ user, request, names: userJobs.names, fromDpu: site.self().side === Side.DPU },
+      ...{ user, request, names: userJobs.names, fromDpu: context.self().side === Side.DPU },
       hosts: new Hosts(hosts, (address) => this.statusAt(address)),
       findJob: (id: string) => userJobs.launches.get(launchOf(id))?.jobs.get(id),
     };
-    const launch = new Launch(site, (open, report) => this.openSubtree(open, report), spec, submitter);
+    const launch = new Launch(context, (open, report) => this.openSubtree(open, report), spec, submitter);
     void launch.ended.then(({ status, failure }) => {
-      site.log.info({ job: launch.id, user, status, reason: failure?.message }, "a job ended");
+      context.log.info({ job: launch.id, user, status, reason: failure?.message }, "a job ended");
     });
     return launch;
   }
 
   /** The default host list. On a DPU it names the host, unless every command is to run on the DPU. */
   private ownNode({ commands }: SpawnRequest): JobHost {
-    const { node, side, address } = this.site.self();
+    const { node, side, address } = this.context.self();
     const here = side === Side.HOST || commands.every(({ info }) => info.side?.trim().toLowerCase() === "dpu");
-    const agent = here ? address : this.site.pairings()[0]?.peer?.address;
+    const agent = here ? address : this.context.pairings()[0]?.peer?.address;
     if (agent) return { name: node, address: agent };
     throw new OfframpError("UNAVAILABLE", "this DPU has not met its host; to run on the card, ask for the side dpu");
   }
 
   private statusAt(address: string): Promise<GetStatusResponse> {
-    const client = new NodeClient(targetOf(address), this.site.credentials(), TLS_CHANNEL_OPTIONS);
-    const timeoutMs = 1000 * this.site.config.silence_seconds;
+    const client = new NodeClient(targetOf(address), this.context.credentials(), TLS_CHANNEL_OPTIONS);
+    const timeoutMs = 1000 * this.context.config.silence_seconds;
     return callOnce(client, NodeService.getStatus, {}, { peer: `the agent at ${address}`, timeoutMs });
   }
 

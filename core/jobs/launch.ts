@@ -16,7 +16,7 @@ import { GRACE_MS, MAX_REQUEST_BYTES, exhausted } from "./limits.js";
 import type { Names } from "./names.js";
 import { place } from "./placement.js";
 import { checkCommands } from "./request.js";
-import type { Site } from "./site.js";
+import type { JobContext } from "./context.js";
 
 export interface Submitter {
   /** Whether `input` will be called. */
@@ -55,13 +55,13 @@ export class Launch implements JobOwner {
   private dropTimer: NodeJS.Timeout | undefined;
 
   constructor(
-    readonly site: Site,
+    readonly context: JobContext,
     readonly openSubtree: JobOwner["openSubtree"],
     private readonly spec: LaunchSpec,
     private readonly submitter: Submitter,
   ) {
     const { commands, keys, timeoutMs } = spec.request;
-    const node = site.self().node.split(".")[0]!;
+    const node = context.self().node.split(".")[0]!;
     this.id = `${node.replace(/[^\w-]/g, "_").slice(0, 64)}-${randomBytes(5).toString("hex")}`;
     this.ended = new Promise((resolve) => (this.resolveEnded = resolve));
     const pairs = Object.entries(keys).map(([key, value]) => ({ key, value }));
@@ -168,7 +168,7 @@ export class Launch implements JobOwner {
         id: parent ? `${this.id}.${spawn}` : this.id,
         user,
         parent: parent?.spec.record.id ?? "",
-        head: this.site.self().name,
+        head: this.context.self().name,
         startedMs: Date.now(),
         commands: commands.map((each) => [each.program, ...each.arguments].join(" ").slice(0, MAX_TEXT_LENGTH)),
         machines: [],

@@ -9,7 +9,7 @@ import { LineReader, type Outbox } from "./output.js";
 import { PmiRelay } from "./pmi-relay.js";
 import { PmiServer } from "./pmi/server.js";
 import { StartError, type Exit, type Processes, type RankProcess } from "./processes/starter.js";
-import type { Child, Order, Report, Site } from "./site.js";
+import type { Child, Order, Report, JobContext } from "./context.js";
 
 /** After a rank closes its PMI socket, we wait this long for its exit status, which explains a crash better. */
 const SETTLE_MS = 3000;
@@ -33,7 +33,7 @@ export class LocalRanks implements Child {
   private readonly timers: NodeJS.Timeout[] = [];
 
   constructor(
-    private readonly site: Site,
+    private readonly context: JobContext,
     private readonly job: JobRecord,
     ranks: readonly number[],
     private readonly outbox: Outbox,
@@ -41,9 +41,9 @@ export class LocalRanks implements Child {
   ) {
     this.ranks = new Set(ranks);
     this.remaining = ranks.length;
-    const agent = site.self();
+    const agent = context.self();
     this.machine = agent.name;
-    site.starter.open(job.user).then(
+    context.starter.open(job.user).then(
       (processes) => {
         if (this.finishing) return void processes.end();
         this.processes = processes;
@@ -76,9 +76,9 @@ export class LocalRanks implements Child {
   }
 
   private start(plan: JobPlan): void {
-    const { job, site, processes, report } = this;
+    const { job, context, processes, report } = this;
     if (!processes || this.starts) return;
-    const here = { agent: site.self(), ranks: [...this.ranks] };
+    const here = { agent: context.self(), ranks: [...this.ranks] };
     const fail = (end: JobEnd, closing?: number): void => {
       if (closing === undefined) return this.fail(end);
       this.unfinalized.set(closing, end);
@@ -87,7 +87,7 @@ export class LocalRanks implements Child {
     this.pmi = new PmiRelay(job, plan, this.ranks.size, { describe: (rank) => this.describe(rank), report, fail });
     const server = (this.server = new PmiServer(this.pmi));
     const appnums = appnumsOf(plan);
-    const starts = commandsFor(job, plan, here, site.config.socket).map(async (command, index) => {
+    const starts = commandsFor(job, plan, here, context.config.socket).map(async (command, index) => {
       const rank = here.ranks[index]!;
       try {
         const process = await processes.start(command);
@@ -174,7 +174,7 @@ export class LocalRanks implements Child {
   }
 
   private refusalOf(rank: number, error: unknown): JobEnd {
-    const { node, name } = this.site.self();
+    const { node, name } = this.context.self();
     const where = name === node ? name : `${name} (${node})`;
     if (!(error instanceof StartError)) return endBy(error, [rank], where);
     const statuses = { "missing-program": STATUS.missingProgram, "unusable-program": STATUS.unusableProgram };

@@ -7,7 +7,7 @@ import { STATUS, endBy, endWith } from "./ends.js";
 import { Keys } from "./keys.js";
 import { MAX_REQUEST_BYTES } from "./limits.js";
 import type { PmiJob, SpawnRequest } from "./pmi/job.js";
-import type { Report } from "./site.js";
+import type { Report } from "./context.js";
 
 export interface RelayHost {
   /** Returns text such as "rank 3 on node1". */

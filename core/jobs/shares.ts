@@ -4,13 +4,13 @@ import { OfframpError, invalid } from "../../common/errors.js";
 import type { NodeShare, OpenRequest } from "../../common/agents/internal.js";
 import type { ChildAgent } from "./connection.js";
 import { ranksOf, spread } from "./placement.js";
-import type { Site } from "./site.js";
+import type { JobContext } from "./context.js";
 
 /** With this fan-out, a tree of 4,096 nodes is three hops deep. */
 const FAN_OUT = 16;
 
 /** Throws if jobs are off here, or if the agent is draining and the job is not a spawned one. */
-export function checkAcceptsJob({ config, self, draining }: Site, spawned: boolean): void {
+export function checkAcceptsJob({ config, self, draining }: JobContext, spawned: boolean): void {
   const { name } = self();
   if (config.jobs.launcher === "off") {
     throw new OfframpError("FAILED_PRECONDITION", `jobs are off on ${name}; its administrator can set jobs.launcher`);
@@ -19,7 +19,7 @@ export function checkAcceptsJob({ config, self, draining }: Site, spawned: boole
 }
 
 /** The ranks that run on this machine. Throws if jobs.from_dpu forbids them. */
-export function ownRanks({ config, self }: Site, { own, fromDpu }: OpenRequest): number[] {
+export function ownRanks({ config, self }: JobContext, { own, fromDpu }: OpenRequest): number[] {
   if (!own) return [];
   if (self().side === Side.DPU) return ranksOf(own).sort((a, b) => a - b);
   // A host still relays a DPU's job to other DPUs, since the DPU that asked could reach them directly.
@@ -37,7 +37,7 @@ export const relays = (open: OpenRequest): ChildAgent[] =>
   });
 
 /** Divides the node's DPU ranks evenly among this host's DPUs. Throws if a needed DPU is not paired. */
-export function cards({ self, pairings }: Site, open: OpenRequest): ChildAgent[] {
+export function cards({ self, pairings }: JobContext, open: OpenRequest): ChildAgent[] {
   const { side, node } = self();
   const shares = open.own?.dpus ?? [];
   if (side === Side.DPU || shares.length === 0) return [];
@@ -63,7 +63,7 @@ export function cards({ self, pairings }: Site, open: OpenRequest): ChildAgent[]
 }
 
 /** A DPU must be a leaf: a host below it would treat the job as one that the DPU had asked for. */
-export function checkRole({ self }: Site, { own, below }: OpenRequest): void {
+export function checkRole({ self }: JobContext, { own, below }: OpenRequest): void {
   const { side, node } = self();
   if (side === Side.DPU && (below.length > 0 || own?.hostRanks.length)) {
     throw invalid(`this is a DPU; list its host, ${node}, and ask for the side dpu (--on dpu)`);

@@ -7,7 +7,7 @@ import { Keys } from "./keys.js";
 import { LocalRanks } from "./local-ranks.js";
 import { Outbox, weightOf } from "./output.js";
 import { cards, ownRanks, relays } from "./shares.js";
-import type { Child, Order, Report, Site } from "./site.js";
+import type { Child, Order, Report, JobContext } from "./context.js";
 
 export class Subtree {
   readonly record: JobRecord;
@@ -30,7 +30,7 @@ export class Subtree {
 
   /** `report` is never called before this returns. */
   constructor(
-    private readonly site: Site,
+    private readonly context: JobContext,
     open: OpenRequest,
     private report: (report: Report) => void,
   ) {
@@ -40,7 +40,7 @@ export class Subtree {
       (pieces) => this.report({ $case: "output", output: { pieces } }),
       () => this.advance(),
     );
-    this.createChildren({ ...open, caller: site.self() });
+    this.createChildren({ ...open, caller: context.self() });
   }
 
   order(order: Order): void {
@@ -70,8 +70,8 @@ export class Subtree {
   }
 
   private createChildren(open: OpenRequest): void {
-    const { site } = this;
-    const { name } = site.self();
+    const { context } = this;
+    const { name } = context.self();
     const refusals: Report[] = [];
     const attempt = (ranks: number[], work: () => void): void => {
       try {
@@ -81,15 +81,17 @@ export class Subtree {
       }
     };
     const dial = (child: ChildAgent): void => {
-      const connection: TreeConnection = new TreeConnection(child, site, (report) => this.onReport(connection, report));
+      const connection: TreeConnection = new TreeConnection(child, context, (report) =>
+        this.onReport(connection, report),
+      );
       this.children.add(connection);
     };
     relays(open).forEach(dial);
-    attempt(open.own?.dpus.flatMap(({ ranks }) => ranks) ?? [], () => cards(site, open).forEach(dial));
+    attempt(open.own?.dpus.flatMap(({ ranks }) => ranks) ?? [], () => cards(context, open).forEach(dial));
     attempt(open.own?.hostRanks ?? [], () => {
-      const ranks = ownRanks(site, open);
+      const ranks = ownRanks(context, open);
       if ((this.processes = ranks.length) === 0) return;
-      const local: LocalRanks = new LocalRanks(site, this.record, ranks, this.outbox, (report) =>
+      const local: LocalRanks = new LocalRanks(context, this.record, ranks, this.outbox, (report) =>
         this.onReport(local, report),
       );
       this.children.add(local);

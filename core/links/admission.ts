@@ -6,7 +6,7 @@ import { OfframpError } from "../../common/errors.js";
 import { formatAddress, type Address } from "../../common/grpc/grpc.js";
 import { READABLE, system } from "../native/system.js";
 import { dial } from "../platform/network/dial.js";
-import { WaitingRoom, quietMs } from "../platform/network/listeners.js";
+import { PendingConnections, idleTimeoutMs } from "../platform/network/listeners.js";
 import type { Plane } from "../plane/plane.js";
 import { Link, type LinkKind } from "./link.js";
 
@@ -32,10 +32,10 @@ export async function dialWithToken(to: Address, from: string | undefined, token
 /** Checks incoming data connections against the tokens that this agent expects. */
 export class Admissions {
   private readonly expected = new Map<string, (fd: number) => void>();
-  private readonly waiting: WaitingRoom;
+  private readonly waiting: PendingConnections;
 
   constructor(readonly plane: Plane) {
-    this.waiting = new WaitingRoom(quietMs(plane.silenceSeconds));
+    this.waiting = new PendingConnections(idleTimeoutMs(plane.silenceSeconds));
   }
 
   /** Returns a token that admits one connection, within `admissionMs`. `admitted` must give the link its handler. */
@@ -69,7 +69,7 @@ export class Admissions {
     const connection = { destroy: () => watch.close() };
     const watch = new (system().Watch)(fd, (events) => {
       if (events >= 0 && !read()) return;
-      this.waiting.leave(connection);
+      this.waiting.delete(connection);
       try {
         if (received === opening.length) this.admit(system().duplicate(fd), opening);
       } catch {
@@ -79,7 +79,7 @@ export class Admissions {
     });
     watch.want(READABLE);
     watch.keepAlive(false);
-    this.waiting.enter(connection);
+    this.waiting.add(connection);
   }
 
   private admit(fd: number, opening: Buffer): void {

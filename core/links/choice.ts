@@ -4,10 +4,6 @@
 // 2. The listener calls `agree`, and replies with the result and a token.
 // 3. Both sides call `kindOf`, and make a Link of that kind over the admitted socket (admission.ts).
 // 4. A probe tests the link (probe.ts). If `auto` tried RDMA and the probe fails, the dialler starts again with `tcp`.
-//
-// To add a transport, implement core/native/plane/transports/link.h and construct it in core/native/binding/addon.cc.
-// Then add its name to LINK_KINDS, and to the `link` settings in core/platform/config/schema.ts. For a transport
-// between engines, also extend `setting` and `verifyAndUse` in fabric.ts.
 import { OfframpError } from "../../common/errors.js";
 import { whyNoVerbs } from "../native/rdma.js";
 import { LINK_KINDS, type LinkKind } from "./link.js";

@@ -8,7 +8,7 @@ import { messageOf } from "../../common/errors.js";
 import { parseAddress } from "../../common/grpc/grpc.js";
 import type { AdmitResponse, Agent } from "../../common/agents/internal.js";
 import { admissionMs, dialLink } from "./admission.js";
-import { SecondaryDialler, SecondaryListener, type Door } from "./secondary-connections.js";
+import { SecondaryDialler, SecondaryListener, type DataListener } from "./secondary-connections.js";
 import { agree, kindOf, preferenceFor, type LinkPreference } from "./choice.js";
 import type { Link } from "./link.js";
 import { Peer, type FabricHandler } from "./peer.js";
@@ -32,7 +32,7 @@ export class Fabric {
 
   constructor(
     private readonly bootId: string,
-    private readonly door: Door,
+    private readonly dataListener: DataListener,
     /** Calls Cluster.Admit on that agent. */
     private readonly askAdmission: (agent: Agent, preference: LinkRequest) => Promise<AdmitResponse>,
     private readonly setting: "auto" | "rdma" | "tcp" = "tcp",
@@ -63,12 +63,12 @@ export class Fabric {
   /** Answers Cluster.Admit with a token. The token is empty if both sides dialled at once and this side's dial wins. */
   admit(caller: Agent, preference: LinkRequest): LinkPreference & { token: Uint8Array } {
     const own = { ...preferenceFor(this.setting), name: "the agent it called" };
-    const theirs = { ...preference, link: preference.link || "tcp", name: caller.name };
+    const theirs = { ...preference, name: caller.name };
     const agreed = agree("network.link", theirs, own);
     if (preference.forPing) {
       // The dialler reports a failed probe.
       const admitted = (link: Link): void => void verifyAndUse(link, offerProbe, keepForPing).catch(() => {});
-      return { ...agreed, token: this.door.admissions.issue(kindOf(agreed), admitted) };
+      return { ...agreed, token: this.dataListener.admissions.issue(kindOf(agreed), admitted) };
     }
     const known = this.peers.get(caller.bootId);
     const ours = known?.dialling && this.bootId < caller.bootId;
@@ -83,7 +83,7 @@ export class Fabric {
         (error) => agreed.link !== "auto" && peer.connecting && peer.lose(messageOf(error)),
       );
     };
-    return { ...agreed, token: this.door.admissions.issue(kindOf(agreed), admitted) };
+    return { ...agreed, token: this.dataListener.admissions.issue(kindOf(agreed), admitted) };
   }
 
   report(): FabricLinks[] {
@@ -112,7 +112,7 @@ export class Fabric {
   }
 
   private add(agent: Agent): Peer {
-    const peer = new Peer(agent, admissionMs(this.door.admissions.plane.silenceSeconds), {
+    const peer = new Peer(agent, admissionMs(this.dataListener.admissions.plane.silenceSeconds), {
       frame: (from, frame) => this.handler.frame(from, frame),
       lost: (gone, reason) => {
         this.peers.delete(agent.bootId);
@@ -124,7 +124,7 @@ export class Fabric {
       secondariesFor: (link) =>
         this.bootId < agent.bootId
           ? new SecondaryDialler(link, hostOf(agent))
-          : new SecondaryListener(link, this.door, false),
+          : new SecondaryListener(link, this.dataListener, false),
       reconnect: () => this.peer(agent),
     });
     this.sweeper ??= setInterval(() => this.sweep(), SWEEP_MS).unref();
@@ -157,7 +157,7 @@ export class Fabric {
     const to = { host: hostOf(agent), port: dataPort };
     let verified!: Promise<Link>;
     const admitted = (link: Link): void => void (verified = verifyAndUse(link, answerProbe, use));
-    await dialLink(this.door.admissions.plane, kindOf(agreed), { to, token }, admitted);
+    await dialLink(this.dataListener.admissions.plane, kindOf(agreed), { to, token }, admitted);
     return verified.catch((error) => {
       if (agreed.link !== "auto") throw error;
       return again(messageOf(error));

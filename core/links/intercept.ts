@@ -1,5 +1,5 @@
 import type { Frame } from "../../common/agents/internal.js";
-import type { Closure, Link } from "./link.js";
+import type { CloseInfo, Link } from "./link.js";
 
 type Body = NonNullable<Frame["body"]>;
 
@@ -7,7 +7,7 @@ type Body = NonNullable<Frame["body"]>;
 export function intercept<Kind extends Body["$case"]>(
   link: Link,
   kind: Kind,
-  taker: { frame(body: Extract<Body, { $case: Kind }>): void; closed(closure: Closure): void },
+  taker: { frame(body: Extract<Body, { $case: Kind }>): void; closed(closure: CloseInfo): void },
 ): void {
   const { handler } = link;
   link.handler = {

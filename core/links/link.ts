@@ -10,14 +10,14 @@ import { OfframpError, messageOf } from "../../common/errors.js";
 import { Frame, type Span } from "../../common/agents/internal.js";
 import { DEFAULT_TIMEOUT_MS } from "../../common/limits.js";
 import type { Grantee, LocalSpan, Region } from "../memory/region.js";
-import type { Closure, LaneTerms, RdmaTerms } from "../native/plane.js";
-import { rdmaMaker, whyNoVerbs } from "../native/rdma.js";
+import type { CloseInfo, LaneOptions, RdmaOptions } from "../native/plane.js";
+import { rdmaFactory, whyNoVerbs } from "../native/rdma.js";
 import { system } from "../native/system.js";
 import type { RemoteSpan } from "../plane/copy.js";
 import type { LinkListener, Plane } from "../plane/plane.js";
-import { within } from "./measure.js";
+import { withTimeout } from "./measure.js";
 
-export type { Closure };
+export type { CloseInfo };
 export const LINK_KINDS = ["rdma", "tcp", "dma"] as const;
 export type LinkKind = (typeof LINK_KINDS)[number];
 
@@ -27,14 +27,14 @@ export const MAX_TRANSFER_BYTES = 4 * 2 ** 20;
 /** A region up to this size is pinned inline, which takes about as long as handing the work to another thread. */
 const MOST_PINNED_AT_ONCE = 2 ** 20;
 
-const rdmaTerms = ({ trafficClass }: Plane, kind: string): RdmaTerms | undefined =>
-  kind === "rdma" && !whyNoVerbs() ? { maker: rdmaMaker(), trafficClass } : undefined;
+const rdmaOptions = ({ trafficClass }: Plane, kind: string): RdmaOptions | undefined =>
+  kind === "rdma" && !whyNoVerbs() ? { factory: rdmaFactory(), trafficClass } : undefined;
 
 export interface LinkHandler {
   /** Throwing closes the link. */
   frame(frame: Frame): void;
   /** Called once, also after `close`. */
-  closed(closure: Closure): void;
+  closed(closure: CloseInfo): void;
 }
 
 /** Creates a link's secondary connections; see secondary-connections.ts. */
@@ -50,7 +50,7 @@ export interface Secondaries {
 export class Link implements Grantee, LinkListener {
   handler: LinkHandler | undefined;
   secondaries: Secondaries | undefined;
-  closure: Closure | undefined;
+  closure: CloseInfo | undefined;
   /** Called once, when the other side first speaks. */
   onOpen: (() => void) | undefined;
   /** For each granted region, the id and offset by which the other side addresses its first byte. */
@@ -72,12 +72,12 @@ export class Link implements Grantee, LinkListener {
   /** Takes over an admitted socket. The side that dialled says nothing until `onOpen`. */
   static over(plane: Plane, kind: LinkKind, socket: number, dialled: boolean): Link {
     const ends = system().endsOf(socket);
-    return new Link(plane, plane.driven.open(kind, socket, dialled, rdmaTerms(plane, kind)), kind, ends);
+    return new Link(plane, plane.driven.open(kind, socket, dialled, rdmaOptions(plane, kind)), kind, ends);
   }
 
   /** A direct lane, to a process of the host at the other end of `home`. It takes over the socket. */
-  static toProcess({ plane, kind }: Link, socket: number, terms: LaneTerms): Link {
-    return new Link(plane, plane.driven.openLane(kind, socket, terms, rdmaTerms(plane, kind)), kind);
+  static toProcess({ plane, kind }: Link, socket: number, terms: LaneOptions): Link {
+    return new Link(plane, plane.driven.openLane(kind, socket, terms, rdmaOptions(plane, kind)), kind);
   }
 
   /** Between an engine and the segments of its own agent. */
@@ -118,7 +118,7 @@ export class Link implements Grantee, LinkListener {
       else this.grant({ region, offset: 0, length: region.length });
     };
     this.unpinned.delete(region);
-    await within(DEFAULT_TIMEOUT_MS, pin()).catch((error) => this.unpinned.set(region, error));
+    await withTimeout(DEFAULT_TIMEOUT_MS, pin()).catch((error) => this.unpinned.set(region, error));
   }
 
   revoke(region: Region): void {
@@ -152,7 +152,7 @@ export class Link implements Grantee, LinkListener {
     }
   }
 
-  linkClosed(closure: Closure): void {
+  linkClosed(closure: CloseInfo): void {
     this.closure = closure;
     this.plane.links.delete(this.id);
     if (this.kind !== "local") this.plane.countSockets(-1);

@@ -74,7 +74,7 @@ export function answerEcho({ replyBytes }: EchoRequest): EchoResponse {
 }
 
 /** Rejects if `answer` has not come in time. */
-export function within<Answer>(ms: number, answer: Promise<Answer>): Promise<Answer> {
+export function withTimeout<Answer>(ms: number, answer: Promise<Answer>): Promise<Answer> {
   return new Promise((resolve, reject) => {
     const deadline = setTimeout(() => reject(new OfframpError("TIMED_OUT", `no answer in ${ms / 1000} s`)), ms);
     void answer.then(resolve, reject).finally(() => clearTimeout(deadline));

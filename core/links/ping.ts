@@ -8,7 +8,7 @@ import { system } from "../native/system.js";
 import { copy } from "../plane/copy.js";
 import { dial } from "../platform/network/dial.js";
 import type { Link } from "./link.js";
-import { PING_MS, measure, repeat, within, type Route } from "./measure.js";
+import { PING_MS, measure, repeat, withTimeout, type Route } from "./measure.js";
 
 /** Enough in flight to keep a link busy. */
 const SPAN_BYTES = 256 * 1024;
@@ -27,7 +27,7 @@ async function ask(link: Link, request: Omit<Ping, "id">, timeoutMs = PING_MS): 
   const id = (lastId = (lastId % 0xffff_ffff) + 1);
   const answer = new Promise<Pong>((answered) => waiting.set(id, { link, answered }));
   link.send({ group: "", body: { $case: "ping", ping: { id, ...request } } });
-  const pong = await within(timeoutMs, answer).finally(() => waiting.delete(id));
+  const pong = await withTimeout(timeoutMs, answer).finally(() => waiting.delete(id));
   if (pong.error) throw fromFailure(pong.error);
   return pong;
 }
@@ -121,7 +121,7 @@ async function move(link: Link, verb: "read" | "write", remote: Span, once = fal
     if (fault) throw new OfframpError("UNAVAILABLE", "the ping's span is out of reach");
   };
   try {
-    return await within(PING_MS, once ? transfer().then(() => SPAN_BYTES) : repeat(transfer, SPAN_BYTES, WINDOW));
+    return await withTimeout(PING_MS, once ? transfer().then(() => SPAN_BYTES) : repeat(transfer, SPAN_BYTES, WINDOW));
   } finally {
     region.release();
   }

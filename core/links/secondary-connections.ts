@@ -8,7 +8,7 @@ import { digestOf, dialWithToken, newToken, type Admissions } from "./admission.
 import type { Secondaries, Link } from "./link.js";
 
 /** Where an agent accepts data connections. */
-export interface Door {
+export interface DataListener {
   readonly admissions: Admissions;
   readonly dataPort: number;
 }
@@ -64,7 +64,7 @@ export class SecondaryListener implements Secondaries {
   /** `served` is true on a host. Its secondaries only answer reads and writes, so it needs no thread for each. */
   constructor(
     private readonly primary: Link,
-    private readonly door: Door,
+    private readonly dataListener: DataListener,
     private readonly served: boolean,
   ) {}
 
@@ -80,11 +80,16 @@ export class SecondaryListener implements Secondaries {
   }
 
   private offer({ stripe, digest }: SecondaryRequest): void {
-    const { primary, door, served } = this;
+    const { primary, dataListener, served } = this;
     const stripes = served ? MAX_STRIPES : primary.plane.threads;
     if (stripe === 0 || stripe >= stripes) throw new RangeError(`a frame asked for stripe ${stripe} of ${stripes}`);
     this.used = true;
-    door.admissions.expect(digest, (socket) => primary.plane.driven.attach(primary.id, stripe, socket, false, served));
-    primary.send({ group: "", body: { $case: "secondaryOffer", secondaryOffer: { stripe, dataPort: door.dataPort } } });
+    dataListener.admissions.expect(digest, (socket) =>
+      primary.plane.driven.attach(primary.id, stripe, socket, false, served),
+    );
+    primary.send({
+      group: "",
+      body: { $case: "secondaryOffer", secondaryOffer: { stripe, dataPort: dataListener.dataPort } },
+    });
   }
 }

@@ -4,7 +4,7 @@ import type { CallTotal } from "../../common/agents/internal.js";
 import type { Extent } from "../../common/calls/shape.js";
 import { loadAddon } from "./addons.js";
 
-export interface Closure {
+export interface CloseInfo {
   readonly reason: string;
   /** The other side can no longer reach our memory: it hung up, or the link gives it no direct access. */
   readonly fenced: boolean;
@@ -39,7 +39,7 @@ export interface Ticket {
 }
 
 /** As in plane/direct/shape.h. */
-export interface Standing {
+export interface LaneState {
   readonly group: number;
   readonly admitted: boolean;
   readonly sequence: number;
@@ -77,15 +77,15 @@ export interface NativeRecord {
 }
 
 /** The process at the other end of a direct lane. */
-export interface LaneTerms {
+export interface LaneOptions {
   readonly pid: number;
   readonly user: string;
   readonly maxCalls: number;
 }
 
-/** `maker` comes from rdma.ts. */
-export interface RdmaTerms {
-  readonly maker: object;
+/** `factory` comes from rdma.ts. */
+export interface RdmaOptions {
+  readonly factory: object;
   readonly trafficClass: number;
 }
 
@@ -98,11 +98,11 @@ export interface EncodedArguments {
 export interface PlaneEvents {
   linkOpened(link: number): void;
   linkFrame(link: number, frame: Buffer): void;
-  linkClosed(link: number, closure: Closure): void;
+  linkClosed(link: number, closure: CloseInfo): void;
   secondaryNeeded(link: number, stripe: number): void;
   secondaryClosed(link: number, stripe: number): void;
   peerNeeded(group: number, peer: string): void;
-  checkCall(link: number, standing: Standing, call: Buffer): NativeShape;
+  checkCall(link: number, state: LaneState, call: Buffer): NativeShape;
   callCancelled(link: number, group: number): void;
   programNeeded(group: number, sequence: number, allArgs: EncodedArguments[]): void;
   reserveNeeded(group: number, sequence: number, bytes: number): void;
@@ -180,7 +180,7 @@ export interface NativePlane {
   stagedBytes(): number;
 
   /** Takes over the socket, as `attach` does. */
-  open(kind: string, socket: number, dialled: boolean, rdma?: RdmaTerms): number;
+  open(kind: string, socket: number, dialled: boolean, rdma?: RdmaOptions): number;
   openLocal(): [number, number];
   send(link: number, frame: Uint8Array): void;
   /** Does the slow part of `grant` on another thread. After the promise has settled, `revoke` undoes it. */
@@ -191,11 +191,11 @@ export interface NativePlane {
   attach(link: number, stripe: number, socket: number, dialled: boolean, served: boolean): void;
   refuse(link: number, stripe: number, reason: string): void;
   activity(link: number): { transfers: number; busy: boolean; quiet: boolean };
-  close(link: number, reason: string): Closure;
+  close(link: number, reason: string): CloseInfo;
   route(peer: string, link: number, usable: boolean): void;
 
   /** Takes over the socket, and returns the id of the lane's link. plane/direct/lane.h has the contracts of the rest. */
-  openLane(kind: string, socket: number, terms: LaneTerms, rdma?: RdmaTerms): number;
+  openLane(kind: string, socket: number, terms: LaneOptions, rdma?: RdmaOptions): number;
   admit(link: number, number: number, group: string, rank: number): void;
   dismiss(link: number, number: number): void;
   records(link: number, number: number, pending: boolean): NativeRecord[];

@@ -12,7 +12,7 @@ const TOOLS = "g++, libibverbs-dev and librdmacm-dev (Debian, Ubuntu), or gcc-c+
 interface Addon {
   /** Why a library did not load, or empty. */
   readonly missing: string;
-  readonly maker: object;
+  readonly factory: object;
 }
 
 /** The addon, or why it did not load. A failing build is slow, so it is tried only once. */
@@ -29,9 +29,9 @@ function load(): Addon | string {
 }
 
 /** The factories that the data plane needs for rdma links and lanes. */
-export function rdmaMaker(): object {
+export function rdmaFactory(): object {
   if (typeof (loaded ??= load()) === "string") throw new OfframpError("UNAVAILABLE", loaded);
-  return loaded.maker;
+  return loaded.factory;
 }
 
 /** Why this machine cannot use RDMA at all, or empty. Without a device, the addon is never loaded. */

@@ -2,14 +2,14 @@
 import { messageOf } from "../../common/errors.js";
 import type { Span } from "../../common/agents/internal.js";
 import type { LocalSpan } from "../memory/region.js";
-import type { Closure, NativeBuffer, NativeFault } from "../native/plane.js";
+import type { CloseInfo, NativeBuffer, NativeFault } from "../native/plane.js";
 import { compileCopy } from "../schedules/program.js";
-import { TURN_PASSES } from "../schedules/stripes.js";
+import { PASSES_PER_STRIPE_BLOCK } from "../schedules/stripes.js";
 import { faultOf, type Fault, type Plane, type RunListener } from "./plane.js";
 
 /** Bytes that the other side of a link has granted. */
 export interface RemoteSpan extends Span {
-  readonly link: { readonly id: number; readonly closure: Closure | undefined };
+  readonly link: { readonly id: number; readonly closure: CloseInfo | undefined };
 }
 
 /** Bytes of an open file, as the destination of a copy only. Holding `region` stops them from being reused. */
@@ -90,7 +90,7 @@ export class Copy implements RunListener {
   start(): void {
     const { plane, from, to, pace } = this;
     for (const end of this.localEnds()) end.region.hold();
-    const stripes = Math.min(pace.stripes, Math.ceil(this.length / pace.chunkBytes / TURN_PASSES));
+    const stripes = Math.min(pace.stripes, Math.ceil(this.length / pace.chunkBytes / PASSES_PER_STRIPE_BLOCK));
     const { inbound, outbound, local } = plane.shares;
     const share = isFlow(from) ? inbound.of(from.peer) : isFlow(to) ? outbound.of(to.peer) : local;
     this.giveBack = share.take(stripes * pace.chunkBytes, (giveBack) => {

@@ -1,13 +1,7 @@
 // The table of algorithms, and the choice among them. docs/contributors/algorithms.md says which one runs when.
-//
-// To add an algorithm:
-//   1. Write a function from a Call (call.ts) to a Plan (schedule.ts), in a new file under algorithms/. Cut the buffers
-//      with pieces.ts and emit the steps with writer.ts. algorithms/recursive-doubling.ts is a short example. If the
-//      algorithm is a reduce-scatter followed by an allgather, write only those two phases (phases.ts).
-//   2. Add it to ALGORITHMS below, and to the table in docs/contributors/algorithms.md.
-//   3. Run `npx vitest run test/unit/core/schedules`, which checks every algorithm in ALGORITHMS.
+// docs/contributors/extending.md has the steps for adding one.
 import { Collective } from "../../common/api.js";
-import { nameOf } from "../../common/calls/elements.js";
+import { nameOf } from "../../common/names.js";
 import { OfframpError } from "../../common/errors.js";
 import { printable } from "../platform/text.js";
 import { type Call, callOf, type Shape } from "./call.js";

@@ -1,5 +1,6 @@
 // A call as algorithms see it: the Problem, plus sizes derived from it.
-import { accumulatorBytes, elementBytes, isReduction } from "../../common/calls/elements.js";
+import { accumulatorBytes, elementBytes } from "../../common/calls/datatypes.js";
+import { isReduction } from "../../common/calls/collectives.js";
 import type { Problem } from "./schedule.js";
 
 /** The facts that are the same on every engine of a call. Choices that engines must agree on use only these. */

@@ -1,6 +1,6 @@
 // Compiles a schedule into the array of numbers that core/native/plane/execution/program.cc reads.
 //
-//   header   eager, type, op, slot bytes, stripes, TURN_PASSES
+//   header   eager, type, op, slot bytes, stripes, PASSES_PER_STRIPE_BLOCK
 //   block    place, repeats, steps, and then each step
 //   step     kind, slot, other, at, size, detail, offset, stride
 //
@@ -9,7 +9,7 @@
 // A program does grow with the group: it can have a step for each pair of a local rank and a rank of the group. The
 // worst case is a large alltoall, which can take seconds to compile. Only the first call of a shape pays that cost.
 import { EAGER_SLOT_BYTES, type EagerStep, type Problem, type Schedule, type Step } from "./schedule.js";
-import { TURN_PASSES } from "./stripes.js";
+import { PASSES_PER_STRIPE_BLOCK } from "./stripes.js";
 
 /** The order must match Step::Kind in program.h. */
 const STEP_KINDS = [
@@ -38,7 +38,7 @@ class ProgramWriter {
     header: readonly number[],
     private readonly indexOfRank: (rank: number) => number,
   ) {
-    for (const word of [...header, TURN_PASSES]) this.words[this.length++] = word;
+    for (const word of [...header, PASSES_PER_STRIPE_BLOCK]) this.words[this.length++] = word;
   }
 
   /** Adds `repeats` passes, starting at `place`. The strides are the differences between the first two passes. */

@@ -52,7 +52,7 @@ export class DirectLanes {
       const port = this.portFor(membership, version);
       // Try twice, because the lane may have closed since it was last used.
       const tryAdmission = (): Promise<Admitted | undefined> =>
-        port.inTurn(() => this.admitOnce(port, membership, group));
+        port.withAdmissionSlot(() => this.admitOnce(port, membership, group));
       const admitted = (await tryAdmission()) ?? (await tryAdmission());
       if (!admitted) throw notDirect("its DPU did not admit it");
       return { admitted, socket: admitted.opened ? port.socketOf(admitted.lane) : undefined };

@@ -82,7 +82,7 @@ export class Memberships {
     const parent = this.find(group);
     let timeoutMs: number;
     try {
-      parent.checkTurn(sequence || parent.nextSequence);
+      parent.checkSequence(sequence || parent.nextSequence);
       timeoutMs = checkTimeout(asked, parent.terms.timeoutMs);
       if (color !== undefined && color < 0) throw invalid(`the color is ${color}, and must be 0 or more`);
       if (color !== undefined) this.reserve(newGroup);

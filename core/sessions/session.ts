@@ -8,7 +8,7 @@ import {
   type SessionRequest,
   type SessionResponse,
 } from "../../common/api.js";
-import { isPointToPoint } from "../../common/calls/elements.js";
+import { isPointToPoint } from "../../common/calls/collectives.js";
 import { OfframpError, asOfframpError, toFailure } from "../../common/errors.js";
 import { MAX_TEXT_LENGTH } from "../../common/limits.js";
 import { cancellation } from "../../common/calls/start-rules.js";
@@ -273,7 +273,7 @@ export class Session {
   private start(id: number, membership: Membership, call: Call, sequence: number, check: () => CheckedCall): void {
     let refund: (() => void) | undefined;
     try {
-      membership.checkTurn(isPointToPoint(call.collective) ? undefined : sequence || membership.nextSequence);
+      membership.checkSequence(isPointToPoint(call.collective) ? undefined : sequence || membership.nextSequence);
       refund = this.services.accounts.charge(membership.terms.user, "calls");
       this.run(id, check(), refund);
     } catch (error) {

@@ -18,7 +18,7 @@ function method({ name, NAME, summary, hasBuffer, reduces, rooted, takesCounts, 
 ${lines(["self", ...parameters, "timeout_ms: int | None = None"], (parameter) => `        ${parameter},`)}
     ) -> Request:
         """${summary}"""
-        return start(self._own, Collective.${NAME}, ${buffers}, timeout_ms${keywords.join("")})`;
+        return start(self._membership, Collective.${NAME}, ${buffers}, timeout_ms${keywords.join("")})`;
 }
 
 const datatypeRow = ({ name, number, kind, bytes, dtype }) =>
@@ -76,7 +76,7 @@ from .tables import Collective, Type
 class Collectives:
     """The collectives of a Group."""
 
-    _own: Membership
+    _membership: Membership
 ${lines(groupCollectives, method)}
 `,
 };

@@ -1,6 +1,6 @@
 // The kernels' rates in cache, beside memcpy and plain JavaScript. Usage: node test/bench/kernels.js [KiB]
 import { finish, reduce, widen } from "../../dist/core/native/kernels.js";
-import { accumulatorBytes, elementBytes } from "../../dist/common/calls/elements.js";
+import { accumulatorBytes, elementBytes } from "../../dist/common/calls/datatypes.js";
 import { DataType, ReduceOp } from "../../dist/proto/gen/offramp/v1/common.js";
 
 const kibibytes = Number(process.argv[2] ?? 256);

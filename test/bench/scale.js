@@ -8,7 +8,7 @@ import { neighboursOf } from "../../dist/core/engine/peers.js";
 import { CONFIG_SCHEMA } from "../../dist/core/platform/config/schema.js";
 import { scheduleFor } from "../../dist/core/schedules/algorithms.js";
 import { layoutOf } from "../../dist/core/schedules/layout.js";
-import { TURN_PASSES } from "../../dist/core/schedules/stripes.js";
+import { PASSES_PER_STRIPE_BLOCK } from "../../dist/core/schedules/stripes.js";
 import { Collective, DataType } from "../../dist/common/api.js";
 import { Signature } from "../../dist/common/agents/internal.js";
 
@@ -46,7 +46,7 @@ function countAt(engine, layout, signature) {
     }
     const peers = new Set(pass.flatMap(({ peer }) => peer ?? []));
     for (let repeat = 0; repeat < repeats; repeat++) {
-      const stripe = stripes[Math.floor((place + repeat) / TURN_PASSES) % stripes.length];
+      const stripe = stripes[Math.floor((place + repeat) / PASSES_PER_STRIPE_BLOCK) % stripes.length];
       stripe.passes++;
       for (const peer of peers) [primaries, stripe.peers].forEach((met) => met.add(peer));
     }

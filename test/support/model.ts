@@ -67,7 +67,11 @@ export function reducible(reduction: Reduction, ranks: number, count: number, se
 export const sameBits = (a: TypedArray, b: TypedArray) => Buffer.compare(bytesOf(a), bytesOf(b)) === 0;
 
 /** For inputs from `reducible`: asks the oracle about every period that differs from the one before it. */
-export function assertFolded(actual: TypedArray, inputs: TypedArray[], reduction: NonNullable<Part["reduction"]>) {
+export function assertReducedPeriodic(
+  actual: TypedArray,
+  inputs: TypedArray[],
+  reduction: NonNullable<Part["reduction"]>,
+) {
   if (actual.length !== inputs[0].length) throw new Error(`${actual.length} elements, not ${inputs[0].length}`);
   const repeats = (start: number, end: number) =>
     start > 0 && sameBits(actual.subarray(start, end), actual.subarray(start - PERIOD, end - PERIOD));
@@ -194,7 +198,7 @@ export class Staged {
     const { sources, reduction } = this.part;
     if (twin?.result && !sameBits(result!, twin.result)) throw new Error("two ranks' results differ");
     if (result && !twin) {
-      if (reduction) assertFolded(result, sources!, reduction);
+      if (reduction) assertReducedPeriodic(result, sources!, reduction);
       else if (!sameBits(result, Buffer.concat(sources!.map(bytesOf)))) throw new Error("the result is wrong");
     }
     if (result) this.before.at(-1)!.set(bytesOf(result), result.byteOffset - this.padded.at(-1)!.byteOffset);

@@ -22,7 +22,7 @@ static channel* channel_for(offramp_group* group, const offramp_v1_Admitted* adm
     while (found && found->lane.number != admitted->lane) found = found->next;
     if (!found) ofr_fail(OFFRAMP_UNAVAILABLE, "its lane to the DPU closed while it joined");
   } else if ((found = ofr_open_channel(offramp_group_link(group), client->epoll, admitted,
-                                       ofr_claim_descriptor(&client->lane)))) {
+                                       ofr_take_descriptor(&client->lane)))) {
     found->next = client->channels;
     client->channels = found;
   }

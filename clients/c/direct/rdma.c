@@ -214,7 +214,7 @@ static offramp_code take_events(rdma* link) {
 // Each stripe sends one invitation. Its offset is the number of stripes, and its key is a port.
 static offramp_code take_record(rdma* link, const record* record) {
   const span text = record->payload;
-  if (record->kind == RECORD_FAREWELL) {
+  if (record->kind == RECORD_CLOSE_REASON) {
     return ofr_fail(OFFRAMP_UNAVAILABLE, "its DPU says: %.*s", (int)text.size, (const char*)text.data);
   }
   if (link->invited == 0 && record->offset <= MAX_STRIPES) link->stripe_count = record->offset;

@@ -59,7 +59,7 @@ static bool keep(offramp_request* request, segment* made) {
 static bool take_descriptor(offramp_request* request, offramp_v1_SessionResponse* response) {
   (void)response;
   if (!request->failure.code) {
-    const int fd = ofr_claim_descriptor(&request->client->lane);
+    const int fd = ofr_take_descriptor(&request->client->lane);
     keep(request, ofr_map_shared(request->number, fd, request->bytes));
     if (fd >= 0) close(fd);
   }

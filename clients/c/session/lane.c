@@ -163,7 +163,7 @@ void ofr_hang_up(lane* lane) {
 
 void ofr_close_lane(lane* closed) {
   if (closed->fd >= 0) close(closed->fd);
-  while (closed->descriptor_count > 0) close(ofr_claim_descriptor(closed));
+  while (closed->descriptor_count > 0) close(ofr_take_descriptor(closed));
   while (closed->oldest) drop_oldest(closed);
   ofr_clear_failure(&closed->broken);
   free(closed->inbox);
@@ -171,7 +171,7 @@ void ofr_close_lane(lane* closed) {
   *closed = (lane){.fd = -1, .epoll = -1};
 }
 
-int ofr_claim_descriptor(lane* lane) {
+int ofr_take_descriptor(lane* lane) {
   if (lane->descriptor_count == 0) return -1;
   const int first = lane->descriptors[0];
   memmove(lane->descriptors, lane->descriptors + 1, --lane->descriptor_count * sizeof(int));
@@ -195,7 +195,7 @@ bool ofr_receive(lane* lane) {
   int descriptor = -1;
   if (CMSG_FIRSTHDR(&message)) memcpy(&descriptor, CMSG_DATA(&passed.header), sizeof descriptor);
   const bool came = descriptor >= 0 || (message.msg_flags & MSG_CTRUNC);
-  if (came && lane->descriptor_count == MAX_WAITING_DESCRIPTORS) close(ofr_claim_descriptor(lane));
+  if (came && lane->descriptor_count == MAX_WAITING_DESCRIPTORS) close(ofr_take_descriptor(lane));
   if (came) lane->descriptors[lane->descriptor_count++] = descriptor;
   lane->filled += received;
   // A read stops short of what has arrived only at a descriptor, or when the inbox is full.

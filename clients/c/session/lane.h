@@ -9,7 +9,7 @@
 #define MAX_WAITING_DESCRIPTORS 4
 
 // As Kind in wire.h. The lane to the agent has only messages.
-enum { RECORD_MESSAGE = 1, RECORD_INVITATION = 8, RECORD_FAREWELL = 9, RECORD_GATE = 12 };
+enum { RECORD_MESSAGE = 1, RECORD_INVITATION = 8, RECORD_CLOSE_REASON = 9, RECORD_GATE = 12 };
 
 typedef struct {
   uint8_t kind;
@@ -55,4 +55,4 @@ bool ofr_receive(lane* lane);
 // Returns false if no whole record is left. The payload is valid until the next call.
 bool ofr_next_record(lane* lane, record* next);
 // Takes the oldest received descriptor. Returns -1 if this process had too many open files to receive it.
-int ofr_claim_descriptor(lane* lane);
+int ofr_take_descriptor(lane* lane);

@@ -42,7 +42,7 @@ class Group(Collectives, OneSided):
         self, buffer: Array, to: int, *, tag: int = 0, type: Type | None = None, timeout_ms: int | None = None
     ) -> Request:
         """Finishes once the message has been received, whatever its size."""
-        return start(self._own, Collective.SEND, buffer, None, type, timeout_ms, root=to, tag=tag)
+        return start(self._membership, Collective.SEND, buffer, None, type, timeout_ms, root=to, tag=tag)
 
     def receive(
         self,
@@ -56,7 +56,7 @@ class Group(Collectives, OneSided):
         """Receives the oldest message with this tag, from `sender` or any rank. The message may be shorter than
         `buffer`.
         """
-        return start(self._own, Collective.RECEIVE, buffer, None, type, timeout_ms, root=sender, tag=tag)
+        return start(self._membership, Collective.RECEIVE, buffer, None, type, timeout_ms, root=sender, tag=tag)
 
     @overload
     def split(self, color: int, key: int = 0, *, timeout_ms: int | None = None) -> "Group": ...
@@ -64,7 +64,7 @@ class Group(Collectives, OneSided):
     def split(self, color: None, key: int = 0, *, timeout_ms: int | None = None) -> None: ...
     def split(self, color: int | None, key: int = 0, *, timeout_ms: int | None = None) -> "Group | None":
         """A blocking collective. Ranks with the same color form a new group, ordered by key and then by rank."""
-        own = self._own
+        own = self._membership
         try:
             number = NO_COLOR if color is None else integer("the color", color)
             arguments = number, integer("the key", key, -(2**31)), timeout_of(timeout_ms)
@@ -78,7 +78,7 @@ class Group(Collectives, OneSided):
 
         Without a quorum it fails with PEER_LOST, unless every survivor passes `allow_minority`.
         """
-        own = self._own
+        own = self._membership
         shrink = own.session.c.offramp_shrink_allow_minority if allow_minority else own.session.c.offramp_shrink
         made = wait_for_group(own.session, lambda request: own.call(shrink, timeout_of(timeout_ms), request))
         assert made
@@ -87,11 +87,11 @@ class Group(Collectives, OneSided):
 
     def abort(self, reason: str = "") -> None:
         """Ends the group on every rank, without waiting. Pending calls fail with ABORTED."""
-        self._own.abort(reason)
+        self._membership.abort(reason)
 
     def leave(self) -> None:
         """Gives up the membership. Other ranks' later collectives fail with PEER_LOST."""
-        self._own.leave()
+        self._membership.leave()
 
     def __enter__(self) -> "Group":
         return self

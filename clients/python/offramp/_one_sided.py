@@ -37,7 +37,7 @@ class OneSided:
     """
 
     def __init__(self, membership: Membership) -> None:
-        self._own = membership
+        self._membership = membership
         self._c = membership.session.c
         self._queues: dict[int, Queue] = {}
         # Creations whose wait timed out or was interrupted. Calling create_segment again resumes the wait.
@@ -60,8 +60,8 @@ class OneSided:
         options, memory = self._segment_options(bytes, array, side, name)
         info = SegmentInfo()
         allocate = self._c.offramp_segment_allocate_sized
-        self._own.call(allocate, id, OPTIONS_BYTES, ctypes.byref(options), ctypes.byref(info))
-        return Segment(self._own, id, info, memory)
+        self._membership.call(allocate, id, OPTIONS_BYTES, ctypes.byref(options), ctypes.byref(info))
+        return Segment(self._membership, id, info, memory)
 
     def create_segment(
         self,
@@ -83,26 +83,26 @@ class OneSided:
                 one_sided_timeout(timeout_ms)
                 self._creations[id] = Creation(*self._segment_options(bytes, array, side, name), [])
             except Exception as cause:
-                raise self._own.refuse_segment(id, cause) from None
+                raise self._membership.refuse_segment(id, cause) from None
         options, memory, interrupted = self._creations[id]
         info = SegmentInfo()
         arguments = id, OPTIONS_BYTES, ctypes.byref(options), one_sided_timeout(timeout_ms), ctypes.byref(info)
         try:
             made = resume(interrupted) or finish(
-                self._own.start_one_sided(self._c.offramp_segment_create_sized, *arguments, result=lambda: info),
+                self._membership.start_one_sided(self._c.offramp_segment_create_sized, *arguments, result=lambda: info),
                 interrupted,
             )
         except OfframpError as error:
-            if not is_repeatable(error) or self._own.call_unchecked(self._c.offramp_segment_describe, id, None):
+            if not is_repeatable(error) or self._membership.call_unchecked(self._c.offramp_segment_describe, id, None):
                 del self._creations[id]
             raise
         del self._creations[id]
-        return Segment(self._own, id, made, memory)
+        return Segment(self._membership, id, made, memory)
 
     def queue(self, id: int = 0) -> Queue:
         """Returns one of the group's 16 queues."""
         id = integer("the queue's number", id, 0, QUEUES - 1)
-        return self._queues.get(id) or self._queues.setdefault(id, Queue(self._own, id))
+        return self._queues.get(id) or self._queues.setdefault(id, Queue(self._membership, id))
 
     def fetch_add(self, rank: int, segment: int, offset: int, value: int) -> Pending[int]:
         """Adds to an unsigned 64-bit word, and gives its old value. Sums wrap, so a negative value subtracts."""
@@ -117,17 +117,17 @@ class OneSided:
         """Finishes once a passive receive of that rank has taken the message."""
         arguments = (
             integer("the rank", to),
-            ctypes.byref(local_of(self._own, message, False)),
+            ctypes.byref(local_of(self._membership, message, False)),
             one_sided_timeout(timeout_ms),
         )
-        return self._own.start_one_sided(self._c.offramp_passive_send, *arguments, result=lambda: None)
+        return self._membership.start_one_sided(self._c.offramp_passive_send, *arguments, result=lambda: None)
 
     def passive_receive(self, room: Local, *, timeout_ms: int | None = None) -> Pending[PassiveMessage]:
         """Receives the oldest message from any rank. If `room` is too small, both ranks fail with MISMATCH."""
         sender, length = ctypes.c_int32(), ctypes.c_uint64()
-        return self._own.start_one_sided(
+        return self._membership.start_one_sided(
             self._c.offramp_passive_receive,
-            ctypes.byref(local_of(self._own, room, True)),
+            ctypes.byref(local_of(self._membership, room, True)),
             one_sided_timeout(timeout_ms),
             ctypes.byref(sender),
             ctypes.byref(length),
@@ -136,15 +136,15 @@ class OneSided:
 
     def health(self) -> tuple[Health, ...]:
         """Returns each rank's health, as far as this rank's engine knows. It works after the group has ended."""
-        numbers = (ctypes.c_int * self._own.size)()
-        self._own.call(self._c.offramp_health, numbers)
+        numbers = (ctypes.c_int * self._membership.size)()
+        self._membership.call(self._c.offramp_health, numbers)
         names: tuple[Health, ...] = get_args(Health)
         return tuple(names[number - 1] for number in numbers)
 
     def _atomic(self, function: Callable[..., int], rank: int, segment: int, offset: int, *words: int) -> Pending[int]:
         old = ctypes.c_uint64()
         place = integer("the rank", rank), uint32("segment", segment), byte_count("offset", offset)
-        return self._own.start_one_sided(function, *place, *words, ctypes.byref(old), result=lambda: old.value)
+        return self._membership.start_one_sided(function, *place, *words, ctypes.byref(old), result=lambda: old.value)
 
     def _segment_options(
         self, bytes: int | None, array: Array | None, side: Side | None, name: str | None
@@ -159,7 +159,7 @@ class OneSided:
         if array is None and (side == "dpu" or name is not None):
             return SegmentOptions(length, None, number, text("name", name)), None
         if array is None:
-            array = np.asarray(Allocation(self._own.session, length, shared=True))
+            array = np.asarray(Allocation(self._membership.session, length, shared=True))
         address, length = bytes_of("the array", array, True)
         return SegmentOptions(length, address, number, text("name", name)), np.asarray(array).reshape(-1).view(np.uint8)
 

@@ -36,7 +36,7 @@ class Queue:
     capacity = 1024
 
     def __init__(self, membership: Membership, id: int) -> None:
-        self._own = membership
+        self._membership = membership
         self._c = membership.session.c
         self._id = id
         self._interrupted: list[Pending[None]] = []
@@ -44,7 +44,7 @@ class Queue:
     @property
     def size(self) -> int:
         """The entries in use: one for each piece and each notification that has been posted and not waited for."""
-        return self._own.call_unchecked(self._c.offramp_queue_size, self._id)
+        return self._membership.call_unchecked(self._c.offramp_queue_size, self._id)
 
     def write(
         self, local: Local, rank: int, segment: int, offset: int = 0, *, notify: Notification | None = None
@@ -73,14 +73,14 @@ class Queue:
     def wait(self, *, timeout_ms: int | None = None) -> None:
         """Waits for all that has been posted, and raises its first failure. After TIMED_OUT, call it again."""
         resume(self._interrupted)
-        pending = self._own.start_one_sided(
+        pending = self._membership.start_one_sided(
             self._c.offramp_queue_wait, self._id, one_sided_timeout(timeout_ms), result=lambda: None
         )
         finish(pending, self._interrupted)
 
     def purge(self) -> None:
         """Cancels all posted transfers, even those that are partly done, and discards their failures."""
-        self._own.call(self._c.offramp_queue_purge, self._id)
+        self._membership.call(self._c.offramp_queue_purge, self._id)
         self._interrupted.clear()
 
     def _post(self, read: bool, rank: int, pieces: Sequence[Piece], notify: Notification | None) -> None:
@@ -88,12 +88,12 @@ class Queue:
         data_segment = None
         for at, (local, segment, offset) in enumerate(pieces):
             entries[at] = PieceEntry(
-                local_of(self._own, local, read), uint32("segment", segment), byte_count("offset", offset)
+                local_of(self._membership, local, read), uint32("segment", segment), byte_count("offset", offset)
             )
             data_segment = segment if not read else local.segment.id if isinstance(local, SegmentSlice) else None
         notification = None if notify is None else ctypes.byref(entry_of(notify, data_segment))
         post = self._c.offramp_read if read else self._c.offramp_write
-        self._own.call(post, self._id, integer("the rank", rank), entries, len(entries), notification)
+        self._membership.call(post, self._id, integer("the rank", rank), entries, len(entries), notification)
 
 
 def entry_of(notification: Notification, data_segment: int | None) -> NotificationEntry:

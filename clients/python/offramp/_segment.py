@@ -20,7 +20,7 @@ class Segment:
     """
 
     def __init__(self, membership: Membership, id: int, info: SegmentInfo, array: Array | None) -> None:
-        self._own = membership
+        self._membership = membership
         self._c = membership.session.c
         self._array = array
         self._deleted = False
@@ -48,16 +48,16 @@ class Segment:
     def put(self, array: Array, offset: int = 0) -> None:
         """Copies any array into the segment, wherever that is."""
         memory = bytes_of("the array", array, False)
-        self._own.call(self._c.offramp_segment_put, self._number(), byte_count("offset", offset), *memory)
+        self._membership.call(self._c.offramp_segment_put, self._number(), byte_count("offset", offset), *memory)
 
     def get(self, array: Array, offset: int = 0) -> None:
         """Fills any array from the segment."""
         memory = bytes_of("the array", array, True)
-        self._own.call(self._c.offramp_segment_get, self._number(), byte_count("offset", offset), *memory)
+        self._membership.call(self._c.offramp_segment_get, self._number(), byte_count("offset", offset), *memory)
 
     def register(self, rank: int) -> None:
         """Lets a rank access the segment. That rank is not notified."""
-        self._own.call(self._c.offramp_segment_register, self._number(), integer("the rank", rank))
+        self._membership.call(self._c.offramp_segment_register, self._number(), integer("the rank", rank))
 
     def wait_some(self, first: int | None = None, count: int | None = None, *, timeout_ms: int | None = None) -> int:
         """Waits until a notification in the range is set, and returns the lowest such id. The notification stays set.
@@ -69,18 +69,20 @@ class Segment:
         lowest = ctypes.c_uint32()
         arguments = self._number(), uint32("first", first or 0), uint32("count", count), one_sided_timeout(timeout_ms)
         wait = self._c.offramp_notification_wait
-        return finish(self._own.start_one_sided(wait, *arguments, ctypes.byref(lowest), result=lambda: lowest.value))
+        return finish(
+            self._membership.start_one_sided(wait, *arguments, ctypes.byref(lowest), result=lambda: lowest.value)
+        )
 
     def reset(self, id: int) -> int:
         """Clears a notification, and returns the value that it had: 0 if it was not set."""
         old = ctypes.c_uint32()
         arguments = self._number(), uint32("the notification's id", id)
-        self._own.call(self._c.offramp_notification_reset, *arguments, ctypes.byref(old))
+        self._membership.call(self._c.offramp_notification_reset, *arguments, ctypes.byref(old))
         return old.value
 
     def flush(self) -> None:
         """Returns once all that has arrived in a named segment would survive a crash."""
-        self._own.call(self._c.offramp_segment_flush, self._number())
+        self._membership.call(self._c.offramp_segment_flush, self._number())
 
     def delete(self) -> None:
         """Returns once no other rank can touch its memory. A named segment stays in the pool."""
@@ -88,7 +90,7 @@ class Segment:
             return
         self._deleted = True
         try:
-            self._own.call(self._c.offramp_segment_delete, self.id)
+            self._membership.call(self._c.offramp_segment_delete, self.id)
         except OfframpError as error:
             # Any other error means that the segment is already gone, along with the membership or the session.
             if error.code == "RESOURCE_EXHAUSTED":
@@ -123,7 +125,7 @@ def local_of(membership: Membership, local: Local, written: bool) -> LocalBytes:
     if not isinstance(local, SegmentSlice):
         address, length = bytes_of("the local array", local, written)
         return LocalBytes(address, 0, 0, length)
-    if local.segment._own is not membership:
+    if local.segment._membership is not membership:
         raise invalid("the local segment is of another group")
     return LocalBytes(
         None, local.segment._number(), byte_count("offset", local.offset), byte_count("bytes", local.bytes)

@@ -1,7 +1,7 @@
 // Calls on the agent's machine. libofframp assigns their sequence numbers and binds their arrays.
 import { checked, library, type NativeClient } from "../../../core/native/client.js";
 import { Collective, type CallResult, type Failure, type Split } from "../../../common/api.js";
-import { elementBytes } from "../../../common/calls/elements.js";
+import { elementBytes } from "../../../common/calls/datatypes.js";
 import { accessOf, type PendingAccesses } from "../access.js";
 import { checkIntact, checkShape, type Arguments } from "../arguments.js";
 import { Calls, checkNotFired, type GroupRank } from "../calls.js";

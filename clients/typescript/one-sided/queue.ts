@@ -1,7 +1,7 @@
 import type { Piece, Transfer } from "../../../common/api.js";
 import { asOfframpError, invalid, type OfframpError } from "../../../common/errors.js";
 import { QUEUE_ENTRIES } from "../../../common/limits.js";
-import { checkListLength, checkRoom, checkTransfer } from "../../../common/calls/one-sided.js";
+import { checkListLength, checkQueueSpace, checkTransfer } from "../../../common/calls/one-sided.js";
 import { checkOptions } from "../arguments.js";
 import type { WaitOptions } from "../types.js";
 import { byteCount, notificationOf, remoteOf, uint32, waitOf } from "./arguments.js";
@@ -99,7 +99,7 @@ export class Queue implements Api.Queue {
       const notification = options.notify === undefined ? undefined : notificationOf(options.notify, destination);
       const transfer: Transfer = { queue: this.#id, rank: uint32("rank", rank), read, pieces, notification };
       checkTransfer(transfer, channel.size);
-      const post: Post = { entries: checkRoom(transfer, this.#size), regions };
+      const post: Post = { entries: checkQueueSpace(transfer, this.#size), regions };
       this.#posts.add(post);
       this.#size += post.entries;
       channel.ask({ $case: "transfer", transfer }).catch((error: Error) => (post.refusal = error));

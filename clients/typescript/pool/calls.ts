@@ -7,7 +7,7 @@ import { callOnce, fromStatus } from "../../../common/grpc/grpc.js";
 import { Heartbeat } from "../../../common/grpc/heartbeat.js";
 import { MAX_TIMEOUT_MS } from "../../../common/limits.js";
 
-export interface Terms {
+export interface CallSettings {
   /** For messages: "the agent at ...". */
   readonly peer: string;
   readonly dial: () => Client;
@@ -30,8 +30,8 @@ export type Sink = (chunk: Uint8Array, offset: number) => void | Promise<void>;
  * Runs `work` on a new channel. Rejects on a signal, at the deadline, or when the agent falls silent. `ended` fires in
  * every case.
  */
-export async function watched<Result>(
-  { peer, dial, timeoutMs, signal, silenceSeconds }: Terms,
+export async function withHeartbeat<Result>(
+  { peer, dial, timeoutMs, signal, silenceSeconds }: CallSettings,
   work: (client: Client, ended: AbortSignal, heard: () => void) => Promise<Result>,
 ): Promise<Result> {
   const cancelled = (): OfframpError =>
@@ -72,17 +72,19 @@ export async function watched<Result>(
   }
 }
 
-export const listPools = (terms: Terms, dpu: string): Promise<Api.SegmentsListResponse> =>
-  watched(terms, (client) => callOnce(client, SegmentsService.list, { dpu }, { ...terms, timeoutMs: Infinity }));
+export const listPools = (settings: CallSettings, dpu: string): Promise<Api.SegmentsListResponse> =>
+  withHeartbeat(settings, (client) =>
+    callOnce(client, SegmentsService.list, { dpu }, { ...settings, timeoutMs: Infinity }),
+  );
 
-export async function removeSegment(terms: Terms, key: Api.SegmentKey): Promise<Api.NamedSegment> {
+export async function removeSegment(settings: CallSettings, key: Api.SegmentKey): Promise<Api.NamedSegment> {
   const remove = (client: Client): Promise<Api.SegmentsRemoveResponse> =>
-    callOnce(client, SegmentsService.remove, { key }, { ...terms, timeoutMs: Infinity });
-  return (await watched(terms, remove)).segment!;
+    callOnce(client, SegmentsService.remove, { key }, { ...settings, timeoutMs: Infinity });
+  return (await withHeartbeat(settings, remove)).segment!;
 }
 
 export function putSegment(
-  terms: Terms,
+  settings: CallSettings,
   { key, length }: { key: Api.SegmentKey; length: number },
   chunks: Chunks,
 ): Promise<Api.NamedSegment> {
@@ -90,7 +92,7 @@ export function putSegment(
   const put = (client: Client, ended: AbortSignal, heard: () => void): Promise<Api.NamedSegment> =>
     new Promise((resolve, reject) => {
       const stream = client.makeClientStreamRequest(path, requestSerialize, responseDeserialize, (error, response) =>
-        error ? reject(fromStatus(error, terms.peer)) : resolve(response!.segment!),
+        error ? reject(fromStatus(error, settings.peer)) : resolve(response!.segment!),
       );
       let wake: (() => void) | undefined;
       ended.addEventListener("abort", () => {
@@ -112,23 +114,23 @@ export function putSegment(
             await new Promise<void>((written) => stream.write({ length: 0, data }, (wake = () => written())));
           if (ended.aborted) return;
           heard();
-          terms.progress?.(sent, length);
+          settings.progress?.(sent, length);
         }
         if (!ended.aborted) stream.end({ length: 0, data: last });
       };
       feed().catch(reject);
     });
-  return watched(terms, put);
+  return withHeartbeat(settings, put);
 }
 
 /** `begin` is called once the segment has been found. */
 export function getSegment(
-  terms: Terms,
+  settings: CallSettings,
   key: Api.SegmentKey,
   begin: (segment: Api.NamedSegment) => Sink | Promise<Sink>,
 ): Promise<Api.NamedSegment> {
   const { path, requestSerialize, responseDeserialize } = SegmentsService.get;
-  return watched(terms, async (client, ended, heard) => {
+  return withHeartbeat(settings, async (client, ended, heard) => {
     const stream = client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, { key });
     let failure: ServiceError | undefined;
     stream.on("error", (error: ServiceError) => (failure = error));
@@ -143,12 +145,14 @@ export function getSegment(
         if (data.length === 0) continue;
         await found.sink(data, received);
         received += data.length;
-        terms.progress?.(received, found.segment.length);
+        settings.progress?.(received, found.segment.length);
       }
     } catch (error) {
       if (error !== failure) throw error;
     }
     if (found?.segment.length === received) return found.segment;
-    throw failure ? fromStatus(failure, terms.peer) : new OfframpError("UNAVAILABLE", `lost ${terms.peer} in mid-copy`);
+    throw failure
+      ? fromStatus(failure, settings.peer)
+      : new OfframpError("UNAVAILABLE", `lost ${settings.peer} in mid-copy`);
   });
 }

@@ -4,7 +4,7 @@ import { invalid } from "../../../common/errors.js";
 import type { SegmentKey } from "../../../common/api.js";
 import { DEFAULT_TIMEOUT_MS, POOL_CHUNK_BYTES } from "../../../common/limits.js";
 import { bytesOf, checkOptions, show, text, timeoutOf } from "../arguments.js";
-import { getSegment, listPools, putSegment, removeSegment, type Sink, type Terms } from "./calls.js";
+import { getSegment, listPools, putSegment, removeSegment, type Sink, type CallSettings } from "./calls.js";
 import { getShared, putShared } from "./shared-copy.js";
 import type { Session } from "../session.js";
 import type { Route } from "../route.js";
@@ -92,22 +92,22 @@ export class Pool {
 
   /** The pools, and this user's segments in them. Root sees every user's. */
   async list(options: PoolOptions = {}): Promise<PoolListing> {
-    return listPools(this.#terms(options, OPTIONS), text("dpu", options.dpu ?? ""));
+    return listPools(this.#settings(options, OPTIONS), text("dpu", options.dpu ?? ""));
   }
 
   /** Makes a segment, or replaces it whole or not at all. Resolves once it is flushed; leave the array alone until then. */
   async put(name: string, array: TypedArray, options: CopyOptions = {}): Promise<NamedSegment> {
-    const terms = this.#terms(options, COPY_OPTIONS);
+    const settings = this.#settings(options, COPY_OPTIONS);
     const bytes = bytesOf("the array", array);
     const segment = { key: keyOf(name, options), length: bytes.length };
     return this.#local
-      ? putShared(terms, this.#session, segment, [bytes])
-      : putSegment(terms, segment, chunksOf(bytes));
+      ? putShared(settings, this.#session, segment, [bytes])
+      : putSegment(settings, segment, chunksOf(bytes));
   }
 
   /** Resolves with the segment's bytes: a view of `into`, or a new array with a buffer of its own. */
   async get(name: string, options: GetOptions = {}): Promise<Uint8Array> {
-    const terms = this.#terms(options, GET_OPTIONS);
+    const settings = this.#settings(options, GET_OPTIONS);
     let bytes = options.into === undefined ? undefined : bytesOf("into", options.into);
     const key = keyOf(name, options);
     const begin = ({ length }: NamedSegment): Sink => {
@@ -117,15 +117,15 @@ export class Pool {
       if (into.length !== length) throw invalid(`${has}, and into has ${into.length}; make them equal`);
       return (chunk, offset) => into.set(chunk, offset);
     };
-    await (this.#local ? getShared(terms, this.#session, key, begin) : getSegment(terms, key, begin));
+    await (this.#local ? getShared(settings, this.#session, key, begin) : getSegment(settings, key, begin));
     return bytes!;
   }
 
   async remove(name: string, options: PoolOptions = {}): Promise<NamedSegment> {
-    return removeSegment(this.#terms(options, OPTIONS), keyOf(name, options));
+    return removeSegment(this.#settings(options, OPTIONS), keyOf(name, options));
   }
 
-  #terms(options: CopyOptions, known: ReadonlySet<string>): Terms {
+  #settings(options: CopyOptions, known: ReadonlySet<string>): CallSettings {
     checkOptions(options, known);
     if (this.#session.error) throw this.#session.error;
     const { peer, dial } = this.#route;

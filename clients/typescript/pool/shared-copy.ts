@@ -7,7 +7,7 @@ import type { SegmentsCopyRequest, SegmentsCopyResponse } from "../../../common/
 import { OfframpError, wrongPutLength } from "../../../common/errors.js";
 import { fromStatus } from "../../../common/grpc/grpc.js";
 import { openMapping } from "../local/mapping.js";
-import { watched, type Chunks, type Sink, type Terms } from "./calls.js";
+import { withHeartbeat, type Chunks, type Sink, type CallSettings } from "./calls.js";
 import type { Session } from "../session.js";
 
 type Step = NonNullable<SegmentsCopyRequest["step"]>;
@@ -22,18 +22,18 @@ interface Copy {
 }
 
 function copying(
-  terms: Terms,
+  settings: CallSettings,
   session: Session,
   begin: { key: SegmentKey; putLength?: number },
   work: (copy: Copy) => Promise<void>,
 ): Promise<NamedSegment> {
   const { path, requestSerialize, responseDeserialize } = SegmentsService.copy;
-  return watched(terms, async (client, ended, heard) => {
+  return withHeartbeat(settings, async (client, ended, heard) => {
     const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
     const waiting: ((response: SegmentsCopyResponse) => void)[] = [];
     const over = new Promise<OfframpError>((resolve) => {
-      stream.on("error", (error: ServiceError) => resolve(fromStatus(error, terms.peer)));
-      stream.on("end", () => resolve(new OfframpError("UNAVAILABLE", `lost ${terms.peer} in mid-copy`)));
+      stream.on("error", (error: ServiceError) => resolve(fromStatus(error, settings.peer)));
+      stream.on("end", () => resolve(new OfframpError("UNAVAILABLE", `lost ${settings.peer} in mid-copy`)));
     });
     stream.on("data", (response: SegmentsCopyResponse) => {
       heard();
@@ -75,12 +75,12 @@ function copying(
 }
 
 export const putShared = (
-  terms: Terms,
+  settings: CallSettings,
   session: Session,
   { key, length }: { key: SegmentKey; length: number },
   chunks: Chunks,
 ): Promise<NamedSegment> =>
-  copying(terms, session, { key, putLength: length }, async ({ halfAt, move, commit }) => {
+  copying(settings, session, { key, putLength: length }, async ({ halfAt, move, commit }) => {
     let [position, filled] = [0, 0];
     let moving: Promise<unknown> | undefined;
     for await (let chunk of chunks) {
@@ -95,7 +95,7 @@ export const putShared = (
         const earlier = moving;
         moving = move(half);
         await earlier;
-        terms.progress?.(position, length);
+        settings.progress?.(position, length);
       }
     }
     await moving;
@@ -103,12 +103,12 @@ export const putShared = (
   });
 
 export const getShared = (
-  terms: Terms,
+  settings: CallSettings,
   session: Session,
   key: SegmentKey,
   begin: (segment: NamedSegment) => Sink | Promise<Sink>,
 ): Promise<NamedSegment> =>
-  copying(terms, session, { key }, async ({ segment, halfAt, move }) => {
+  copying(settings, session, { key }, async ({ segment, halfAt, move }) => {
     const sink = await begin(segment);
     const fetch = (at: number): Promise<Uint8Array> | undefined => (at < segment.length ? move(halfAt(at)) : undefined);
     for (let position = 0, moving = fetch(0); moving;) {
@@ -116,6 +116,6 @@ export const getShared = (
       moving = fetch(position + half.length);
       await sink(half, position);
       position += half.length;
-      terms.progress?.(position, segment.length);
+      settings.progress?.(position, segment.length);
     }
   });

@@ -1,6 +1,6 @@
 // Calls from another machine. Each call is sent after its upload, in the order in which the calls were started.
 import { Call, type CallResult, type Collective, type Failure, type Split } from "../../../common/api.js";
-import { isPointToPoint } from "../../../common/calls/elements.js";
+import { isPointToPoint } from "../../../common/calls/collectives.js";
 import { toFailure, type OfframpError } from "../../../common/errors.js";
 import { accessOf, type PendingAccesses } from "../access.js";
 import type { Arguments } from "../arguments.js";

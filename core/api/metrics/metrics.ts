@@ -3,9 +3,9 @@ import { createServer } from "node:http";
 import type { Socket } from "node:net";
 import { Counter, Gauge, Registry, collectDefaultMetrics } from "prom-client";
 import { Collective, ErrorCode, PairingState, Side, type GetStatusResponse } from "../../../common/api.js";
-import { nameOf } from "../../../common/calls/elements.js";
+import { nameOf } from "../../../common/names.js";
 import type { Total, Totals } from "../../groups/recorder.js";
-import { LEAST_QUIET_MS } from "../../platform/network/listeners.js";
+import { MIN_IDLE_TIMEOUT_MS } from "../../platform/network/listeners.js";
 import type { Accounts, Resource } from "../../sessions/accounts.js";
 import { AGENT_READINGS, DPU_METRICS, dpusMissing, samplesOf, type Metric } from "./readings.js";
 
@@ -15,7 +15,7 @@ export interface Observed {
   status(): GetStatusResponse;
   readonly totals: Totals;
   /** Adds the calls of direct ranks to `totals`. */
-  readonly tally: () => Promise<unknown>;
+  readonly fetchTotals: () => Promise<unknown>;
   readonly accounts: Accounts;
 }
 
@@ -86,7 +86,7 @@ function createScraper(observed: Observed): () => Promise<string> {
   // The default precision of 10 ms would wake an idle agent a hundred times a second.
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
   return async () => {
-    await observed.tally();
+    await observed.fetchTotals();
     const [status, fresh] = [observed.status(), new Registry()];
     for (const { name, help, labels: labelNames = [], read } of metrics) {
       const samples = samplesOf(read(status));
@@ -113,7 +113,7 @@ export function acceptScrapes(observed: Observed): (socket: Socket) => void {
   let open = 0;
   return (socket) => {
     if (open >= MAX_SCRAPES) return void socket.destroy();
-    const deadline = setTimeout(() => socket.destroy(), LEAST_QUIET_MS).unref();
+    const deadline = setTimeout(() => socket.destroy(), MIN_IDLE_TIMEOUT_MS).unref();
     open++;
     socket.on("close", () => {
       open--;

@@ -2,7 +2,7 @@
 import { PoolStatus, type Limit, type SegmentsListResponse } from "../../../common/api.js";
 import { OfframpError } from "../../../common/errors.js";
 import type { Link } from "../../links/link.js";
-import { within } from "../../links/measure.js";
+import { withTimeout } from "../../links/measure.js";
 import { quoted } from "../../platform/text.js";
 import { PoolPort, type Key } from "./port.js";
 
@@ -57,7 +57,7 @@ export async function listPools(dpus: DpuPools, dpu: string, user: string): Prom
 /** Lists the space that `user` holds in each pool that answers. An empty `user` means all users. */
 export async function listShares({ known }: DpuPools, user: string): Promise<Limit[]> {
   const asked = known.flatMap(({ link }) =>
-    link ? within(SHARES_TIMEOUT_MS, PoolPort.on(link).list({ user, name: "" })) : [],
+    link ? withTimeout(SHARES_TIMEOUT_MS, PoolPort.on(link).list({ user, name: "" })) : [],
   );
   return (await Promise.allSettled(asked))
     .flatMap((outcome) => (outcome.status === "fulfilled" ? (outcome.value.status ?? []) : []))

@@ -5,7 +5,7 @@ import type { PoolReply, PoolRequest } from "../../../common/agents/internal.js"
 import { DEFAULT_TIMEOUT_MS } from "../../../common/limits.js";
 import { intercept } from "../../links/intercept.js";
 import type { Link } from "../../links/link.js";
-import { within } from "../../links/measure.js";
+import { withTimeout } from "../../links/measure.js";
 import type { LocalSpan } from "../../memory/region.js";
 
 type Task = NonNullable<PoolRequest["task"]>;
@@ -91,7 +91,7 @@ export class PoolPort {
     const answer = new Promise<PoolReply>((resolve, reject) => this.waiting.set(id, { resolve, reject }));
     this.link.send({ group: "", body: { $case: "poolRequest", poolRequest: { id, user, name, task } } });
     // A silent DPU closes the link, so this timeout matters only when the DPU's disk hangs.
-    const reply = await within(DEFAULT_TIMEOUT_MS, answer).finally(() => this.waiting.delete(id));
+    const reply = await withTimeout(DEFAULT_TIMEOUT_MS, answer).finally(() => this.waiting.delete(id));
     if (reply.error) throw fromFailure(reply.error);
     return reply;
   }

@@ -6,7 +6,7 @@ import type { TLSSocket } from "node:tls";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { MAX_MESSAGE_BYTES } from "../../../common/limits.js";
 import { parseIdentity } from "../../platform/tls/identity.js";
-import { WaitingRoom } from "../../platform/network/listeners.js";
+import { PendingConnections } from "../../platform/network/listeners.js";
 import type { Tls } from "../../platform/tls/tls.js";
 import { bulkMessages } from "./bulk-messages.js";
 import type { ConnectionLimit } from "./connection-limit.js";
@@ -27,8 +27,8 @@ export const createGrpcServer = (): Server =>
   });
 
 /** For Unix sockets, which arrive paused. */
-export function acceptLocal(server: Server, quietMs: number): Accept {
-  const { inject } = createInjector(server, ServerCredentials.createInsecure(), quietMs);
+export function acceptLocal(server: Server, idleTimeoutMs: number): Accept {
+  const { inject } = createInjector(server, ServerCredentials.createInsecure(), idleTimeoutMs);
   return (connection) => {
     destroyAfterFinish(connection);
     inject(connection);
@@ -37,20 +37,20 @@ export function acceptLocal(server: Server, quietMs: number): Accept {
 }
 
 /** For TCP. A connection waits until its certificate is verified, and then counts against its user. */
-export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit, quietMs: number): Accept {
-  const { inject, http2 } = createInjector(server, tls.serverCredentials(), quietMs);
-  const waiting = new WaitingRoom(quietMs);
+export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit, idleTimeoutMs: number): Accept {
+  const { inject, http2 } = createInjector(server, tls.serverCredentials(), idleTimeoutMs);
+  const waiting = new PendingConnections(idleTimeoutMs);
   http2.on("secureConnection", (secure: TLSSocket & { _parent: Socket }) => {
     tls.screen(secure);
     if (secure.destroyed) return;
-    waiting.leave(secure._parent);
+    waiting.delete(secure._parent);
     destroyAfterFinish(secure);
     const identity = parseIdentity(secure.getPeerCertificate()?.subjectaltname);
     if (identity?.kind !== "agent") limit.admit(`certificate of ${identity?.name ?? "no user"}`, secure);
   });
   return (connection) => {
-    waiting.enter(connection);
-    connection.on("close", () => waiting.leave(connection));
+    waiting.add(connection);
+    connection.on("close", () => waiting.delete(connection));
     inject(connection);
   };
 }
@@ -59,7 +59,7 @@ export function acceptTls(server: Server, tls: Tls, limit: ConnectionLimit, quie
 function createInjector(
   server: Server,
   credentials: ServerCredentials,
-  quietMs: number,
+  idleTimeoutMs: number,
 ): { inject: Accept; http2: Http2SecureServer } {
   const injector = server.createConnectionInjector(credentials);
   const { http2Servers } = server as unknown as { http2Servers: Map<Http2SecureServer, unknown> };
@@ -67,17 +67,17 @@ function createInjector(
   http2.updateSettings({ initialWindowSize: WINDOW_BYTES, maxFrameSize: FRAME_BYTES });
   http2.on("session", (session) => {
     session.setLocalWindowSize(WINDOW_BYTES);
-    closeWhenIdle(session, quietMs);
+    closeWhenIdle(session, idleTimeoutMs);
   });
   return { inject: (connection) => injector.injectConnection(connection), http2 };
 }
 
 /** grpc-js's own idle limit closes gracefully, and so waits for ever on a request whose headers never end. */
-function closeWhenIdle(session: ServerHttp2Session, quietMs: number): void {
+function closeWhenIdle(session: ServerHttp2Session, idleTimeoutMs: number): void {
   let streams = 0;
   // Poll once more first. If the agent was frozen or busy, a request may be waiting unread.
   const closeIfIdle = (): void => void (streams === 0 && session.destroy());
-  const idle = setTimeout(() => streams === 0 && setImmediate(closeIfIdle), quietMs).unref();
+  const idle = setTimeout(() => streams === 0 && setImmediate(closeIfIdle), idleTimeoutMs).unref();
   session.on("stream", (stream) => {
     streams++;
     stream.on("close", () => --streams === 0 && idle.refresh());

@@ -14,7 +14,7 @@ export function unary<Request, Response>(
   };
 }
 
-export interface Conversation<Request> {
+export interface StreamHandler<Request> {
   /** Throwing fails the stream. */
   message(request: Request): void;
   /** The caller has finished sending, and is still reading. By default this closes the stream. */
@@ -25,7 +25,7 @@ export interface Conversation<Request> {
 
 /** A server's side of a bidirectional stream. */
 export class Stream<Request, Response> {
-  private conversation: Conversation<Request> | undefined;
+  private conversation: StreamHandler<Request> | undefined;
   private open = true;
   private opening: NodeJS.Timeout | undefined;
 
@@ -35,7 +35,7 @@ export class Stream<Request, Response> {
     return this.open;
   }
 
-  begin(createHandler: (stream: this) => Conversation<Request>): void {
+  begin(createHandler: (stream: this) => StreamHandler<Request>): void {
     const { call } = this;
     call.on("cancelled", () => this.close());
     call.on("error", () => {});
@@ -75,7 +75,7 @@ export class Stream<Request, Response> {
 }
 
 export function duplex<Request, Response>(
-  createHandler: (stream: Stream<Request, Response>) => Conversation<Request>,
+  createHandler: (stream: Stream<Request, Response>) => StreamHandler<Request>,
 ): handleBidiStreamingCall<Request, Response> {
   return (call) => new Stream(call).begin(createHandler);
 }

@@ -18,7 +18,7 @@ interface Parts {
 }
 
 /** Checks that an agent's description of itself matches its certificate. */
-export function checkClaim(claimed: Agent | undefined, { side, node }: AgentIdentity): Agent {
+export function checkAgentIdentity(claimed: Agent | undefined, { side, node }: AgentIdentity): Agent {
   if (claimed?.side === side && claimed.node === node) return claimed;
   throw denied("the caller is not the agent that it says it is");
 }
@@ -37,7 +37,7 @@ export function clusterService({ self, dataPort, silenceSeconds, callers, fabric
       return {
         message(request) {
           const { body } = request;
-          if (body?.$case === "greeting") negotiate([self(), checkClaim(body.greeting.caller, caller)]);
+          if (body?.$case === "greeting") negotiate([self(), checkAgentIdentity(body.greeting.caller, caller)]);
           greeted ||= body !== undefined;
           handler.message(request);
         },
@@ -47,7 +47,7 @@ export function clusterService({ self, dataPort, silenceSeconds, callers, fabric
 
     admit: unary((call) => {
       const { caller, bootId: wanted } = call.request;
-      const peer = checkClaim(caller, callers.agent(call));
+      const peer = checkAgentIdentity(caller, callers.agent(call));
       negotiate([self(), peer]);
       if (wanted !== bootId) throw new OfframpError("UNAVAILABLE", "it has restarted");
       return { ...fabric.admit(peer, call.request), dataPort };

@@ -7,9 +7,9 @@ import { STATUS, endWith } from "../../jobs/ends.js";
 import { Jobs } from "../../jobs/jobs.js";
 import type { Launch } from "../../jobs/launch.js";
 import { MAX_INPUT_BYTES } from "../../jobs/limits.js";
-import type { Site } from "../../jobs/site.js";
+import type { JobContext } from "../../jobs/context.js";
 import { watchExit, type Callers, type User } from "../server/callers.js";
-import { duplex, unary, type Conversation, type Stream } from "../server/handlers.js";
+import { duplex, unary, type StreamHandler, type Stream } from "../server/handlers.js";
 import { treeService } from "./tree.js";
 
 function killOrphanedJob(launch: Launch): void {
@@ -22,7 +22,7 @@ function run(
   { user, pid }: User,
   stream: Stream<RunRequest, RunResponse>,
   silenceSeconds: number,
-): Conversation<RunRequest> {
+): StreamHandler<RunRequest> {
   const { call } = stream;
   let launch: Launch | undefined;
   /** True until rank 0 has consumed the last piece of input. */
@@ -103,8 +103,8 @@ function jobsService(jobs: Jobs, callers: Callers, silenceSeconds: number): Jobs
   };
 }
 
-export function addJobServices(server: Server, callers: Callers, site: Site): void {
-  const jobs = new Jobs(site);
-  server.addService(JobsService, jobsService(jobs, callers, site.config.silence_seconds));
-  server.addService(TreeService, treeService(jobs, callers, site));
+export function addJobServices(server: Server, callers: Callers, context: JobContext): void {
+  const jobs = new Jobs(context);
+  server.addService(JobsService, jobsService(jobs, callers, context.config.silence_seconds));
+  server.addService(TreeService, treeService(jobs, callers, context));
 }

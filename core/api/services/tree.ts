@@ -7,12 +7,12 @@ import { negotiate } from "../../groups/protocol.js";
 import type { Subtree } from "../../jobs/subtree.js";
 import type { Jobs } from "../../jobs/jobs.js";
 import { checkSignal } from "../../jobs/request.js";
-import type { Site } from "../../jobs/site.js";
+import type { JobContext } from "../../jobs/context.js";
 import type { Callers } from "../server/callers.js";
-import { checkClaim } from "./cluster.js";
+import { checkAgentIdentity } from "./cluster.js";
 import { duplex } from "../server/handlers.js";
 
-export function treeService(jobs: Jobs, callers: Callers, { self, config }: Site): TreeServer {
+export function treeService(jobs: Jobs, callers: Callers, { self, config }: JobContext): TreeServer {
   return {
     subtree: duplex((stream) => {
       const caller = callers.agent(stream.call);
@@ -30,10 +30,10 @@ export function treeService(jobs: Jobs, callers: Callers, { self, config }: Site
           if (body.$case === "signal") checkSignal(body.signal);
           if (subtree) return subtree.order(body);
           if (body.$case !== "open" || !body.open.job || !body.open.own) throw invalid("expected a job's opening");
-          negotiate([self(), checkClaim(body.open.caller, caller)]);
+          negotiate([self(), checkAgentIdentity(body.open.caller, caller)]);
           // A request that comes from a DPU is always marked so, whatever the DPU itself reports.
           const fromDpu = body.open.fromDpu || caller.side === Side.DPU;
-          subtree = jobs.graft({ ...body.open, fromDpu }, (report) => stream.send({ body: report }));
+          subtree = jobs.openSubtreeForParent({ ...body.open, fromDpu }, (report) => stream.send({ body: report }));
           void subtree.done.then(() => stream.close());
         },
         closed() {

@@ -1,13 +1,13 @@
 // Validates a direct rank's call, which is untrusted. The data plane caches the result for calls of the same shape.
 import { Call, CallRecord, Collective, Failure, type Operand } from "../../../common/api.js";
-import { isPointToPoint } from "../../../common/calls/elements.js";
+import { isPointToPoint } from "../../../common/calls/collectives.js";
 import { OfframpError, fromFailure, invalid, toFailure } from "../../../common/errors.js";
 import { RankArguments, Submit } from "../../../common/agents/internal.js";
 import { MAX_CALLS_IN_FLIGHT, MAX_TEXT_LENGTH, SMALL_BUFFER_BYTES } from "../../../common/limits.js";
 import { shapeOf } from "../../../common/calls/shape.js";
-import { checkInFlight, checkTimeout, outOfTurn } from "../../../common/calls/start-rules.js";
+import { checkInFlight, checkTimeout, wrongSequence } from "../../../common/calls/start-rules.js";
 import { formatBytes } from "../../../common/units.js";
-import type { NativeShape, Standing } from "../../native/plane.js";
+import type { NativeShape, LaneState } from "../../native/plane.js";
 
 const NOTHING = new Uint8Array();
 const NONE = { offset: 0, length: 0 };
@@ -37,10 +37,10 @@ function lengthOf(operand: Operand | undefined, { maxBytes }: Limits): number {
   throw new OfframpError("RESOURCE_EXHAUSTED", message);
 }
 
-function checkStanding(call: Call, { sequence, next, pending, ofUser }: Standing, { user, maxCalls }: Limits): void {
+function checkLaneState(call: Call, { sequence, next, pending, ofUser }: LaneState, { user, maxCalls }: Limits): void {
   // A split goes through the host's agent and takes a sequence number there, so the numbers here may have gaps.
   const follows = sequence >= next && sequence <= next + MAX_CALLS_IN_FLIGHT;
-  if (!follows && !isPointToPoint(call.collective)) throw outOfTurn(sequence, next);
+  if (!follows && !isPointToPoint(call.collective)) throw wrongSequence(sequence, next);
   checkInFlight(pending);
   if (ofUser < maxCalls) return;
   const remedy = "wait for some calls, or raise that limit in the agent's config";
@@ -61,8 +61,8 @@ function outlineOf({ collective, root }: Call, { type, op }: Pick<Call, "type" |
 }
 
 /** Returns the call's shape, or throws the error to refuse it with. */
-export function checkCall(call: Call, standing: Standing, caller: Caller, limits: Limits): NativeShape {
-  checkStanding(call, standing, limits);
+export function checkCall(call: Call, state: LaneState, caller: Caller, limits: Limits): NativeShape {
+  checkLaneState(call, state, limits);
   if (call.refusal) throw fromFailure(call.refusal);
   const [buffer, into] = [lengthOf(call.buffer, limits), call.into && lengthOf(call.into, limits)];
   const { args, input, output } = shapeOf(call, { buffer, into }, caller);

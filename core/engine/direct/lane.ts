@@ -2,8 +2,8 @@
 import { Call } from "../../../common/api.js";
 import type { Admission, Frame } from "../../../common/agents/internal.js";
 import { cancellation, refusalOverflow, unknownGroup } from "../../../common/calls/start-rules.js";
-import type { Closure, Link } from "../../links/link.js";
-import type { NativeShape, Standing } from "../../native/plane.js";
+import type { CloseInfo, Link } from "../../links/link.js";
+import type { NativeShape, LaneState } from "../../native/plane.js";
 import type { LaneListener } from "../../plane/plane.js";
 import type { EngineGroup } from "../engine-group.js";
 import { checkCall, refusalOf, type Limits } from "./check.js";
@@ -19,7 +19,7 @@ export class DirectLane implements LaneListener {
     private readonly limits: Limits,
     /** Receives the lane's sends and receives, as Submit frames. */
     frame: (frame: Frame) => void,
-    closed: (closure: Closure) => void,
+    closed: (closure: CloseInfo) => void,
   ) {
     link.plane.lanes.set(link.id, this);
     link.handler = {
@@ -54,14 +54,14 @@ export class DirectLane implements LaneListener {
   }
 
   /** An exception from here closes the lane. */
-  checkCall(standing: Standing, encoded: Buffer): NativeShape {
+  checkCall(state: LaneState, encoded: Buffer): NativeShape {
     const call = Call.decode(encoded);
-    const { rank, group } = (standing.admitted && this.ranks.get(standing.group)) || {};
+    const { rank, group } = (state.admitted && this.ranks.get(state.group)) || {};
     try {
-      if (!rank) throw unknownGroup(standing.group);
-      return checkCall(call, standing, rank, this.limits);
+      if (!rank) throw unknownGroup(state.group);
+      return checkCall(call, state, rank, this.limits);
     } catch (error) {
-      const overflow = rank && refusalOverflow(rank.rank, standing.refusals, error);
+      const overflow = rank && refusalOverflow(rank.rank, state.refusals, error);
       if (overflow) group!.endFor(rank.rank, overflow);
       return refusalOf(call, error, rank);
     }

@@ -40,8 +40,8 @@ export class DirectLanes {
       const admitted = lane !== undefined && group?.homeOf(rank) === this.home;
       if (admitted) lane.admit(group, body.admission);
       this.tell({ $case: "admissionReply", admissionReply: { rank, admitted } }, id);
-    } else if (body?.$case === "tally") {
-      this.tell({ $case: "tally", tally: { totals: this.home.plane.native.takeTotals() } });
+    } else if (body?.$case === "callTotals") {
+      this.tell({ $case: "callTotals", callTotals: { totals: this.home.plane.native.takeTotals() } });
     } else {
       return false;
     }

@@ -1,9 +1,9 @@
 // A rank whose calls arrive on a direct lane. Its host's agent never sees those calls, so the engine reports on them.
 import { CallRecord, Failure } from "../../../common/api.js";
-import { isPointToPoint } from "../../../common/calls/elements.js";
+import { isPointToPoint } from "../../../common/calls/collectives.js";
 import { OfframpError } from "../../../common/errors.js";
 import type { Admission, DirectCalls } from "../../../common/agents/internal.js";
-import { HUNG_UP, lossOf } from "../../../common/calls/start-rules.js";
+import { CONNECTION_CLOSED, lossOf } from "../../../common/calls/start-rules.js";
 import type { Link } from "../../links/link.js";
 import type { NativeRecord } from "../../native/plane.js";
 import type { Caller } from "./check.js";
@@ -47,7 +47,7 @@ export class DirectRank implements Caller {
   lossOf(rank = this.rank): OfframpError {
     const { closure } = this.lane;
     if (closure?.badAddress) return badAddress(rank, closure.reason);
-    return lossOf(rank, !closure || closure.hungUp ? HUNG_UP : `its lane broke: ${closure.reason}`);
+    return lossOf(rank, !closure || closure.hungUp ? CONNECTION_CLOSED : `its lane broke: ${closure.reason}`);
   }
 
   /**

@@ -2,7 +2,7 @@
 import { ErrorCode, RankHealth, type Failure } from "../../../common/api.js";
 import type { Access, Arrival, Remote, Task } from "../../../common/agents/internal.js";
 import { MAX_TIMEOUT_MS } from "../../../common/limits.js";
-import { asEnding } from "../../../common/calls/one-sided.js";
+import { asGroupEnded } from "../../../common/calls/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
 import type { Memory } from "../memory.js";
@@ -76,7 +76,7 @@ export class OneSidedGroup implements OneSidedContext {
   }
 
   end(error: Failure): void {
-    this.ending ??= asEnding(error);
+    this.ending ??= asGroupEnded(error);
     for (const rank of this.ranks.values()) rank.failStuckTasks();
   }
 

@@ -9,7 +9,7 @@ import {
   checkWithin,
   extentOf,
   placeOf,
-  reportsOf,
+  reportGroupId,
 } from "../../../common/calls/one-sided.js";
 import type { Link } from "../../links/link.js";
 import type { SegmentStore } from "../../memory/store.js";
@@ -135,7 +135,7 @@ export class ServedRank {
   }
 
   private report(report: Pick<Report, "ticket" | "error" | "result">): void {
-    const group = reportsOf(this.group.peers.group);
+    const group = reportGroupId(this.group.peers.group);
     this.home.send({ group, body: { $case: "report", report: { ...report, rank: this.rank, asOf: 0 } } });
   }
 

@@ -6,7 +6,7 @@ import { toBitmap } from "../../../common/ranks.js";
 import { Throttle } from "../clock.js";
 import type { Network } from "../network.js";
 import { unexpected, type Answered, type Request, type StreamHandler } from "../stream.js";
-import { makeTable, type Site } from "./table.js";
+import { makeTable, type RankAgents } from "./table.js";
 import { subtrees } from "./tree.js";
 
 /** How often the agents are told which ranks are still missing. */
@@ -19,13 +19,13 @@ interface Participant {
   readonly terms: JoinTerms;
   readonly ranks: number[];
   /** By the engine's boot id. */
-  readonly sites: Map<string, Site>;
+  readonly rankAgents: Map<string, RankAgents>;
 }
 
 class PendingJoin {
   private readonly participants = new Set<Participant>();
   /** Indexed by rank. */
-  private readonly sites: (Site | undefined)[];
+  private readonly rankAgents: (RankAgents | undefined)[];
   private missing: number;
   private readonly unready = new Set<Participant>();
   private phase: "gathering" | "delivering" | "over" = "gathering";
@@ -39,24 +39,24 @@ class PendingJoin {
     /** Frees the group's name for the next join. */
     private readonly stopAccepting: () => void,
   ) {
-    this.sites = new Array<Site | undefined>((this.missing = first.size)).fill(undefined);
+    this.rankAgents = new Array<RankAgents | undefined>((this.missing = first.size)).fill(undefined);
     this.reports = new Throttle(network.clock, AWAITED_MS, () => this.report());
   }
 
   addBatch(participant: Participant, { ranks: batch, engines, timeoutMs }: RankBatch): void {
-    const { home, terms, sites } = participant;
+    const { home, terms, rankAgents } = participant;
     this.participants.add(participant);
     for (const { rank, size, engine: index } of batch) {
       if (this.phase !== "gathering") return;
-      const [engine, other] = [engines[index]!, this.sites[rank]];
+      const [engine, other] = [engines[index]!, this.rankAgents[rank]];
       if (size !== this.first.size) {
         const sizes = `rank ${this.first.rank} passed ${this.first.size}; rank ${rank} passed ${size}`;
         return this.fail("MISMATCH", [this.first.rank, rank], `ranks disagree on its size: ${sizes}`);
       }
       if (other)
         return this.fail("MISMATCH", [rank], `rank ${rank} joined twice, on ${other.home.name} and on ${home.name}`);
-      if (!sites.has(engine.bootId)) sites.set(engine.bootId, { home, engine, tuning: terms.tuning! });
-      this.sites[rank] = sites.get(engine.bootId);
+      if (!rankAgents.has(engine.bootId)) rankAgents.set(engine.bootId, { home, engine, tuning: terms.tuning! });
+      this.rankAgents[rank] = rankAgents.get(engine.bootId);
       participant.ranks.push(rank);
       if (--this.missing === 0) return this.deliverTable();
     }
@@ -94,7 +94,7 @@ class PendingJoin {
   }
 
   private awaited(): number[] {
-    return [...this.sites.keys()].filter((rank) => !this.sites[rank]);
+    return [...this.rankAgents.keys()].filter((rank) => !this.rankAgents[rank]);
   }
 
   private expire(timeoutMs: number): void {
@@ -104,7 +104,7 @@ class PendingJoin {
   }
 
   private report(): void {
-    const awaited = { ranks: toBitmap(this.awaited(), this.sites.length) };
+    const awaited = { ranks: toBitmap(this.awaited(), this.rankAgents.length) };
     for (const { stream } of this.participants) stream.send({ $case: "awaited", awaited });
   }
 
@@ -117,7 +117,7 @@ class PendingJoin {
   /** The join's timeout ends here. The agents' own deadlines and the silence limit bound the rest. */
   private deliverTable(): void {
     try {
-      const table = makeTable(this.network.newId(), this.sites as Site[]);
+      const table = makeTable(this.network.newId(), this.rankAgents as RankAgents[]);
       this.stopGathering();
       this.phase = "delivering";
       const indexes = new Map(table.agents.map(({ bootId }, index) => [bootId, index]));
@@ -147,7 +147,7 @@ export class Rendezvous {
   constructor(private readonly network: Network) {}
 
   receive(stream: Answered, home: Agent, terms: JoinTerms): StreamHandler<Request> {
-    const participant: Participant = { stream, home, terms, ranks: [], sites: new Map() };
+    const participant: Participant = { stream, home, terms, ranks: [], rankAgents: new Map() };
     let join: PendingJoin | undefined;
     return {
       message: (body) => {

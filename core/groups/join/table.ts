@@ -6,30 +6,30 @@ import { Numbering } from "../../engine/table.js";
 import { negotiate } from "../protocol.js";
 
 /** The home agent and engine of some ranks, and the tuning that their agent proposes. */
-export interface Site {
+export interface RankAgents {
   readonly home: Agent;
   readonly engine: Agent;
   readonly tuning: Tuning;
 }
 
-/** `sites` is indexed by rank. Ranks in the same place should share one Site object, for speed. */
-export function makeTable(id: string, sites: readonly Site[]): Table {
-  const distinct = [...new Set(sites)];
+/** `rankAgents` is indexed by rank. Ranks in the same place should share one RankAgents object, for speed. */
+export function makeTable(id: string, rankAgents: readonly RankAgents[]): Table {
+  const distinct = [...new Set(rankAgents)];
   checkReach(distinct.map(({ engine }) => engine));
   checkReach(distinct.map(({ home }) => home));
   const [agents, locations] = [new Numbering<string, Agent>(), new Numbering<string, RankLocation>()];
   const indexOf = (agent: Agent): number => agents.numberOf(agent.bootId, () => ({ ...agent, interfaces: "" }));
-  const locationOf = (site: Site): number => {
-    const [home, engine] = [indexOf(site.home), indexOf(site.engine)];
+  const locationOf = (agentsOfRank: RankAgents): number => {
+    const [home, engine] = [indexOf(agentsOfRank.home), indexOf(agentsOfRank.engine)];
     return locations.numberOf(`${home} ${engine}`, () => ({ home, engine }));
   };
-  const indexes = new Map(distinct.map((site) => [site, locationOf(site)]));
+  const indexes = new Map(distinct.map((agentsOfRank) => [agentsOfRank, locationOf(agentsOfRank)]));
   const least = (key: keyof Tuning): number => Math.min(...distinct.map(({ tuning }) => tuning[key]));
   return {
     id,
     agents: agents.values,
     locations: locations.values,
-    locationIndexes: sites.map((site) => indexes.get(site)!),
+    locationIndexes: rankAgents.map((agentsOfRank) => indexes.get(agentsOfRank)!),
     tuning: { chunkBytes: least("chunkBytes"), window: least("window"), eagerBytes: least("eagerBytes") },
     derived: false,
     protocol: negotiate(agents.values),

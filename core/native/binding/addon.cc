@@ -10,7 +10,7 @@ using Info = const Napi::CallbackInfo&;
 std::shared_ptr<Link> MakeLink(const std::string& kind, const Napi::Value& rdma) {
   if (kind == "rdma" && rdma.IsObject()) {
     const auto options = rdma.As<Napi::Object>();
-    return ToExternal<RdmaMaker>(options["maker"]).link(ToWhole(options["trafficClass"]));
+    return ToExternal<RdmaFactory>(options["factory"]).link(ToWhole(options["trafficClass"]));
   }
   if (kind == "tcp") return MakeTcpLink();
   if (kind == "dma") return MakeDmaLink();
@@ -20,7 +20,7 @@ std::shared_ptr<Link> MakeLink(const std::string& kind, const Napi::Value& rdma)
 std::shared_ptr<Link> MakeLane(const std::string& kind, uint32_t pid, const Napi::Value& rdma, uint32_t stripes) {
   if (kind == "rdma" && rdma.IsObject()) {
     const auto options = rdma.As<Napi::Object>();
-    return ToExternal<RdmaMaker>(options["maker"]).lane(ToWhole(options["trafficClass"]), stripes);
+    return ToExternal<RdmaFactory>(options["factory"]).lane(ToWhole(options["trafficClass"]), stripes);
   }
   if (kind == "dma") return MakeDmaLane(pid);
   throw std::invalid_argument("there is no lane of kind " + kind);

@@ -28,18 +28,18 @@ class Reporter final : public Events {
 
   void LinkOpened(uint32_t link) override { Report("linkOpened", link); }
   void LinkFrame(uint32_t link, std::string_view frame) override { Report("linkFrame", link, frame); }
-  void LinkClosed(uint32_t link, const Closure& closure) override { Report("linkClosed", link, closure); }
+  void LinkClosed(uint32_t link, const CloseInfo& closure) override { Report("linkClosed", link, closure); }
   void SecondaryNeeded(uint32_t link, uint32_t stripe) override { Report("secondaryNeeded", link, stripe); }
   void SecondaryClosed(uint32_t link, uint32_t stripe) override { Report("secondaryClosed", link, stripe); }
   void PeerNeeded(uint64_t group, const std::string& peer) override { Report("peerNeeded", group, peer); }
   // A plain call, so that no other JavaScript runs before the answer is used.
-  Shape CheckCall(uint32_t link, const Standing& standing, std::string_view call) override {
+  Shape CheckCall(uint32_t link, const LaneState& state, std::string_view call) override {
     Napi::HandleScope scope(env_);
     const Napi::Object listener = listener_.Value();
     try {
       return ToShape(listener.Get("checkCall")
                          .As<Napi::Function>()
-                         .Call(listener, {From(env_, link), From(env_, standing), From(env_, call)}));
+                         .Call(listener, {From(env_, link), From(env_, state), From(env_, call)}));
     } catch (const Napi::Error& error) {
       throw ProtocolError(error.Message());
     }

@@ -86,7 +86,7 @@ Napi::Object Record(Napi::Env env, const Fields&... fields) {
   return Fill(Napi::Object::New(env), fields...);
 }
 
-inline napi_value From(Napi::Env env, const Closure& it) {
+inline napi_value From(Napi::Env env, const CloseInfo& it) {
   return Record(env, "reason", it.reason, "fenced", it.fenced, "exhausted", it.exhausted, "hungUp", it.hung_up,
                 "badAddress", it.bad_address);
 }
@@ -97,7 +97,7 @@ inline napi_value From(Napi::Env env, const Fault& it) {
 inline napi_value From(Napi::Env env, const Ticket& it) {
   return Record(env, "rank", it.rank, "ticket", it.ticket, "link", it.link);
 }
-inline napi_value From(Napi::Env env, const Standing& it) {
+inline napi_value From(Napi::Env env, const LaneState& it) {
   return Record(env, "group", it.group, "admitted", it.admitted, "sequence", it.sequence, "next", it.next, "pending",
                 it.pending, "refusals", it.refusals, "ofUser", it.of_user);
 }

@@ -32,7 +32,7 @@ constexpr bool IsLogicalOp(Op op) { return op >= Op::kLand && op <= Op::kLxor; }
 constexpr bool IsIntegerAverage(Type type, Op op) { return op == Op::kAverage && !IsFloat(type); }
 constexpr bool IsPairOp(Op op) { return op == Op::kMinloc || op == Op::kMaxloc; }
 
-// This must match accumulatorBytes in common/calls/elements.ts.
+// This must match accumulatorBytes in common/calls/datatypes.ts.
 constexpr size_t AccumulatorBytes(Type type, Op op) {
   if (IsIntegerAverage(type, op)) return RawBytes(type) == 1 ? 4 : 2 * RawBytes(type);
   return IsNarrowFloat(type) ? sizeof(float) : RawBytes(type);

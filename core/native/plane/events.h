@@ -31,7 +31,7 @@ class Events {
   // A frame that the plane does not handle: it is not part of a collective, or its group is not open here.
   virtual void LinkFrame(uint32_t link, std::string_view frame) = 0;
   // Not called for Plane::Close.
-  virtual void LinkClosed(uint32_t link, const Closure& closure) = 0;
+  virtual void LinkClosed(uint32_t link, const CloseInfo& closure) = 0;
   // The owner answers with Plane::Attach or Plane::Refuse. The event may repeat until then.
   virtual void SecondaryNeeded(uint32_t link, uint32_t stripe) = 0;
   virtual void SecondaryClosed(uint32_t link, uint32_t stripe) = 0;
@@ -40,7 +40,7 @@ class Events {
 
   // Checks a direct rank's call, synchronously. The lane asks only if the shape is new, the sequence number is
   // unexpected or a limit is reached.
-  virtual Shape CheckCall(uint32_t link, const Standing& standing, std::string_view call) = 0;
+  virtual Shape CheckCall(uint32_t link, const LaneState& state, std::string_view call) = 0;
   virtual void CallCancelled(uint32_t link, uint64_t group) = 0;
 
   // A call has a new shape. The owner answers with Group::Load, and no later call starts until then.

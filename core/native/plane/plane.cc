@@ -141,7 +141,7 @@ std::vector<std::pair<const char*, std::string>> Plane::Awaited(uint64_t key) co
   return awaited;
 }
 
-Closure Plane::Close(uint32_t id, const std::string& reason) {
+CloseInfo Plane::Close(uint32_t id, const std::string& reason) {
   // Send the queued frames first, if the socket has room.
   const std::shared_ptr<Link> link = Find(id);
   if (Connection* primary = link ? main_->Find(*link) : nullptr) primary->Transmit();
@@ -149,7 +149,7 @@ Closure Plane::Close(uint32_t id, const std::string& reason) {
 }
 
 // Closes the link's remaining connections. The link is fenced only if every connection was.
-Closure Plane::FinishClose(uint32_t id, Closure closure) {
+CloseInfo Plane::FinishClose(uint32_t id, CloseInfo closure) {
   const auto entry = links_.extract(id);
   if (!entry) return closure;
   const auto [link, peer] = entry.mapped();
@@ -209,7 +209,7 @@ bool Plane::TakeFrame(uint32_t link, std::string_view bytes) {
   return !submit.point_to_point && found->second->OnSubmit(link, submit);
 }
 
-void Plane::OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) {
+void Plane::OnClosed(uint32_t link, uint32_t stripe, const CloseInfo& closure) {
   if (links_.count(link) == 0) return;
   // If a secondary connection closed without a fence, its transfers may still touch memory, so the whole link closes.
   if (stripe > 0 && closure.fenced) return events_.SecondaryClosed(link, stripe);

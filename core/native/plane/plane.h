@@ -53,7 +53,7 @@ class Plane final : Worker::Listener, Group::Owner, Lane::Owner {
   Activity ActivityOf(uint32_t link) const;
   // Lists what a group waits for on the primary connections: "data" or "credit", and from which peer.
   std::vector<std::pair<const char*, std::string>> Awaited(uint64_t key) const;
-  Closure Close(uint32_t link, const std::string& reason);
+  CloseInfo Close(uint32_t link, const std::string& reason);
 
   // Like Open, for a direct lane that this side has dialled. Send accepts only Complete frames for it. The Lane
   // outlives its link until DropLane, so that its records can still be read.
@@ -101,11 +101,11 @@ class Plane final : Worker::Listener, Group::Owner, Lane::Owner {
   void Probe(uint32_t link, Done done) override;
   Transport* PrimaryOf(uint32_t link) const;
   bool TakeFrame(uint32_t link, std::string_view bytes);
-  Closure FinishClose(uint32_t link, Closure closure);
+  CloseInfo FinishClose(uint32_t link, CloseInfo closure);
 
   void OnOpened(uint32_t link) override;
   void OnFrame(uint32_t link, const std::string& frame) override;
-  void OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) override;
+  void OnClosed(uint32_t link, uint32_t stripe, const CloseInfo& closure) override;
   void OnSecondaryNeeded(uint32_t link, uint32_t stripe) override;
   void OnPeerNeeded(uint64_t group, const std::string& peer) override { events_.PeerNeeded(group, peer); }
   void OnFailed(const Task* task, const Fault& fault) override;

@@ -124,7 +124,7 @@ void Worker::WantTransmit(Connection& connection) {
   transmitting_.emplace_back(connection.link->id, connection.stripe);
 }
 
-void Worker::OnClosed(Connection& connection, const Closure& closure) {
+void Worker::OnClosed(Connection& connection, const CloseInfo& closure) {
   const Key key{connection.link->id, connection.stripe};
   if (!closure.fenced) connection.link->unfenced.store(true, std::memory_order_relaxed);
   loop.Defer([closed = std::move(connections_.extract(key).mapped())] {});

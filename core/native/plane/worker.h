@@ -17,7 +17,7 @@ class Worker final : Connection::Owner, Executor::Owner {
    public:
     virtual void OnOpened(uint32_t link) = 0;
     virtual void OnFrame(uint32_t link, const std::string& frame) = 0;
-    virtual void OnClosed(uint32_t link, uint32_t stripe, const Closure& closure) = 0;
+    virtual void OnClosed(uint32_t link, uint32_t stripe, const CloseInfo& closure) = 0;
     virtual void OnSecondaryNeeded(uint32_t link, uint32_t stripe) = 0;
     virtual void OnPeerNeeded(uint64_t group, const std::string& peer) = 0;
     virtual void OnFailed(const Task* task, const Fault& fault) = 0;
@@ -82,7 +82,7 @@ class Worker final : Connection::Owner, Executor::Owner {
   void OnOpened(Connection& connection) override;
   void OnFrame(Connection& connection, std::string frame) override;
   void WantTransmit(Connection& connection) override;
-  void OnClosed(Connection& connection, const Closure& closure) override;
+  void OnClosed(Connection& connection, const CloseInfo& closure) override;
 
   Connection* FindOrConnect(const std::shared_ptr<Link>& link) override;
   std::shared_ptr<Link> LinkToPeer(uint64_t group, const std::string& peer) override;

@@ -15,13 +15,14 @@ const REBIND_MS = 1000;
 /** Keepalives detect a machine that has gone down. The kernel answers them for a rank that is busy computing. */
 const KEEPALIVE_MS = 10_000;
 
-/** The lower bound of `quietMs`. */
-export const LEAST_QUIET_MS = 10_000;
+/** The lower bound of `idleTimeoutMs`. */
+export const MIN_IDLE_TIMEOUT_MS = 10_000;
 
 /**
  * How long a connection may take to authenticate, or stay idle. It exceeds the silence limit, as either side may stall.
  */
-export const quietMs = (silenceSeconds: number): number => Math.max(LEAST_QUIET_MS, 1000 * (silenceSeconds + 4));
+export const idleTimeoutMs = (silenceSeconds: number): number =>
+  Math.max(MIN_IDLE_TIMEOUT_MS, 1000 * (silenceSeconds + 4));
 
 type Closable = { destroy(): void };
 
@@ -29,7 +30,7 @@ type Closable = { destroy(): void };
  * Connections that have not authenticated yet. Each is closed after `timeoutMs`. At capacity the oldest is closed, so
  * that silent connections cannot keep others out. The default capacity lets every rank of a group connect at once.
  */
-export class WaitingRoom {
+export class PendingConnections {
   private readonly deadlines = new Map<Closable, NodeJS.Timeout>();
 
   constructor(
@@ -37,19 +38,19 @@ export class WaitingRoom {
     private readonly capacity = MAX_RANKS,
   ) {}
 
-  enter(socket: Closable): void {
+  add(socket: Closable): void {
     const [oldest] = this.deadlines.size >= this.capacity ? this.deadlines.keys() : [];
     if (oldest) this.drop(oldest);
     this.deadlines.set(socket, setTimeout(() => this.drop(socket), this.timeoutMs).unref());
   }
 
-  leave(socket: Closable): void {
+  delete(socket: Closable): void {
     clearTimeout(this.deadlines.get(socket));
     this.deadlines.delete(socket);
   }
 
   private drop(socket: Closable): void {
-    this.leave(socket);
+    this.delete(socket);
     socket.destroy();
   }
 }

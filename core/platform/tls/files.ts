@@ -4,7 +4,7 @@ import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createSecureContext } from "node:tls";
 import { Side } from "../../../common/api.js";
-import { nameOf } from "../../../common/calls/elements.js";
+import { nameOf } from "../../../common/names.js";
 import { OfframpError, messageOf, type ErrorCode } from "../../../common/errors.js";
 import type { Config } from "../config/config.js";
 import { describeIdentity, parseIdentity, type AgentIdentity } from "./identity.js";

@@ -6,7 +6,7 @@ import type { PeerCertificate, SecureContext, SecureContextOptions, TLSSocket } 
 import { ChannelCredentials, ServerCredentials } from "@grpc/grpc-js";
 import { Side } from "../../../common/api.js";
 import { aroundConnect } from "../../../common/grpc/channel-sockets.js";
-import { nameOf } from "../../../common/calls/elements.js";
+import { nameOf } from "../../../common/names.js";
 import { OfframpError } from "../../../common/errors.js";
 import type { Config } from "../config/config.js";
 import { describeIdentity, identityUri, parseIdentity, type AgentIdentity } from "./identity.js";

@@ -1,6 +1,8 @@
 // Checks a CallRequest, and converts it to a session's Call.
 import { Call, Collective, DataType, Placement, type CallRequest } from "../../../common/api.js";
-import { elementBytes, isPointToPoint, nameOf } from "../../../common/calls/elements.js";
+import { elementBytes } from "../../../common/calls/datatypes.js";
+import { isPointToPoint, traitsOf } from "../../../common/calls/collectives.js";
+import { nameOf } from "../../../common/names.js";
 import { OfframpError, invalid } from "../../../common/errors.js";
 import { MAX_INLINE_BYTES } from "../../../common/limits.js";
 import { shapeOf, sum } from "../../../common/calls/shape.js";
@@ -24,24 +26,15 @@ export interface CheckedRequest {
 function resultCount(request: CallRequest, count: number): number {
   const { collective, rank, size, root, counts, receiveCounts, receiveCount } = request;
   const [all, own] = counts.length > 0 ? [sum(counts), counts[rank] ?? 0] : [size * count, Math.floor(count / size)];
-  switch (collective) {
-    case Collective.ALLGATHER:
-      return all;
-    case Collective.GATHER:
-      return rank === root ? all : 0;
-    case Collective.REDUCE:
-      return rank === root ? count : 0;
-    case Collective.REDUCE_SCATTER:
-      return own;
-    case Collective.SCATTER:
-      return rank === root ? own : (receiveCount ?? counts[rank] ?? count);
-    case Collective.BROADCAST:
-      return rank === root ? count : (receiveCount ?? count);
-    case Collective.ALLTOALL:
-      return receiveCounts.length > 0 ? sum(receiveCounts) : count;
-    default:
-      return count;
+  const traits = traitsOf(collective);
+  if (!traits) return count;
+  if (traits.result === "root" && rank !== root) return 0;
+  // A rank with no input can only say how much it expects.
+  if (traits.input === "root" && rank !== root) {
+    return receiveCount ?? (traits.layout === "scatter" ? counts[rank] : undefined) ?? count;
   }
+  const exchange = receiveCounts.length > 0 ? sum(receiveCounts) : count;
+  return { vector: count, gather: all, scatter: own, exchange }[traits.layout];
 }
 
 function formOf({ values, data, buffer, into, type }: CallRequest, streamed: boolean): Form {

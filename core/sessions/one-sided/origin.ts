@@ -8,7 +8,7 @@ import type { OneSided, Transfer, WaitQueue } from "../../../common/api.js";
 import { OfframpError, fromFailure, toFailure } from "../../../common/errors.js";
 import type { Task } from "../../../common/agents/internal.js";
 import { MAX_TEXT_LENGTH } from "../../../common/limits.js";
-import { checkAtomic, checkQueue, checkRank, checkRoom, checkTransfer } from "../../../common/calls/one-sided.js";
+import { checkAtomic, checkQueue, checkRank, checkQueueSpace, checkTransfer } from "../../../common/calls/one-sided.js";
 import { checkTimeout } from "../../../common/calls/start-rules.js";
 import { WITHDRAWN, timedOut } from "../../engine/one-sided/rank-task.js";
 import type { Membership } from "../../groups/membership.js";
@@ -121,7 +121,7 @@ export class Origin {
   private transfer(asked: Transfer, grants: Grants, done: Done): void {
     checkTransfer(asked, this.membership.size);
     const queue = asked.queue === undefined ? undefined : this.queue(asked.queue);
-    const entries = checkRoom(asked, queue?.used ?? 0);
+    const entries = checkQueueSpace(asked, queue?.used ?? 0);
     let pieces: Transfer["pieces"] = [];
     let refusal: Failure | undefined;
     try {

@@ -1,7 +1,7 @@
 // Tracks the one-sided requests that a rank has sent to its engine, until the engine reports on them.
 import { ErrorCode, type Failure } from "../../../common/api.js";
 import type { Report, Task } from "../../../common/agents/internal.js";
-import { reportsOf } from "../../../common/calls/one-sided.js";
+import { reportGroupId } from "../../../common/calls/one-sided.js";
 import { ranksSharingEngine, withNodes } from "../../engine/table.js";
 import type { PortUser } from "../../groups/engine-port.js";
 import type { Membership } from "../../groups/membership.js";
@@ -13,7 +13,7 @@ export class Tasks implements PortUser {
   private readonly pending = new Map<number, (outcome: Outcome) => void>();
 
   constructor(private readonly membership: Membership) {
-    membership.port.add(reportsOf(membership.table.id), membership.rank, this);
+    membership.port.add(reportGroupId(membership.table.id), membership.rank, this);
   }
 
   get count(): number {
@@ -43,7 +43,7 @@ export class Tasks implements PortUser {
   /** Stops listening to the engine, and fails the pending tasks. */
   close(error: Failure): void {
     const { port, table, rank } = this.membership;
-    port.remove(reportsOf(table.id), rank);
+    port.remove(reportGroupId(table.id), rank);
     this.fail(error);
   }
 

@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { getStatus } from "../../../cli/agent-status.js";
 import { packagePath } from "../../../common/versions.js";
-import { Troupe, about, start } from "../../unit/core/engine/collectives/stage.js";
+import { TestClients, about, start } from "../../unit/core/engine/collectives/support.js";
 import { clientOf, joinAll, useLab } from "../../support/cluster.js";
 import { NAMES, REDUCING, Staged, modelOf, noise, sameBits, type Spec } from "../../support/model.js";
 import { REDUCTIONS, bytesOf } from "../../support/oracle.js";
@@ -36,10 +36,10 @@ beforeAll(async () => {
 }, 900_000);
 
 async function check(specs: Spec[]) {
-  const troupe = new Troupe(lab(), 2 ** 26);
-  const actors = await troupe.join(["host0", "host1", "host1", "dpu1"]);
+  const testClients = new TestClients(lab(), 2 ** 26);
+  const actors = await testClients.join(["host0", "host1", "host1", "dpu1"]);
   for (const spec of specs) {
-    troupe.reset();
+    testClients.reset();
     const staged = modelOf(spec, actors.length).map((part, rank) => new Staged(part, [actors[rank].allocated]));
     const results = await Promise.all(actors.map((actor, rank) => start(actor, spec.name, staged[rank])));
     expect(results.map(({ executedOn }) => executedOn)).toEqual(actors.map(() => "dpu"));

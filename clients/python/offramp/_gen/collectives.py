@@ -12,7 +12,7 @@ from .tables import Collective, Type
 class Collectives:
     """The collectives of a Group."""
 
-    _own: Membership
+    _membership: Membership
 
     def barrier(
         self,
@@ -20,7 +20,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Finishes once every rank has started it."""
-        return start(self._own, Collective.BARRIER, None, None, None, timeout_ms)
+        return start(self._membership, Collective.BARRIER, None, None, None, timeout_ms)
 
     def allreduce(
         self,
@@ -33,7 +33,9 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Every rank gets the reduction of all ranks' buffers."""
-        return start(self._own, Collective.ALLREDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
+        return start(
+            self._membership, Collective.ALLREDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible
+        )
 
     def broadcast(
         self,
@@ -45,7 +47,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Every rank gets the root's buffer."""
-        return start(self._own, Collective.BROADCAST, buffer, into, type, timeout_ms, root=root)
+        return start(self._membership, Collective.BROADCAST, buffer, into, type, timeout_ms, root=root)
 
     def reduce(
         self,
@@ -59,7 +61,17 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """The root gets the reduction of all ranks' buffers."""
-        return start(self._own, Collective.REDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible, root=root)
+        return start(
+            self._membership,
+            Collective.REDUCE,
+            buffer,
+            into,
+            type,
+            timeout_ms,
+            op=op,
+            reproducible=reproducible,
+            root=root,
+        )
 
     def allgather(
         self,
@@ -71,7 +83,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Every rank gets every rank's block."""
-        return start(self._own, Collective.ALLGATHER, buffer, into, type, timeout_ms, counts=counts)
+        return start(self._membership, Collective.ALLGATHER, buffer, into, type, timeout_ms, counts=counts)
 
     def gather(
         self,
@@ -84,7 +96,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """The root gets every rank's block."""
-        return start(self._own, Collective.GATHER, buffer, into, type, timeout_ms, root=root, counts=counts)
+        return start(self._membership, Collective.GATHER, buffer, into, type, timeout_ms, root=root, counts=counts)
 
     def scatter(
         self,
@@ -97,7 +109,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets its own block of the root's buffer."""
-        return start(self._own, Collective.SCATTER, buffer, into, type, timeout_ms, root=root, counts=counts)
+        return start(self._membership, Collective.SCATTER, buffer, into, type, timeout_ms, root=root, counts=counts)
 
     def alltoall(
         self,
@@ -110,7 +122,16 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets its own block of every rank's buffer."""
-        return start(self._own, Collective.ALLTOALL, buffer, into, type, timeout_ms, counts=counts, receive_counts=receive_counts)
+        return start(
+            self._membership,
+            Collective.ALLTOALL,
+            buffer,
+            into,
+            type,
+            timeout_ms,
+            counts=counts,
+            receive_counts=receive_counts,
+        )
 
     def reduce_scatter(
         self,
@@ -124,7 +145,17 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets its own block of the reduction."""
-        return start(self._own, Collective.REDUCE_SCATTER, buffer, into, type, timeout_ms, op=op, reproducible=reproducible, counts=counts)
+        return start(
+            self._membership,
+            Collective.REDUCE_SCATTER,
+            buffer,
+            into,
+            type,
+            timeout_ms,
+            op=op,
+            reproducible=reproducible,
+            counts=counts,
+        )
 
     def scan(
         self,
@@ -137,7 +168,9 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets the reduction of the ranks up to and including itself."""
-        return start(self._own, Collective.SCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
+        return start(
+            self._membership, Collective.SCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible
+        )
 
     def exscan(
         self,
@@ -150,4 +183,6 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets the reduction of the ranks before it. Rank 0 gets nothing."""
-        return start(self._own, Collective.EXSCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
+        return start(
+            self._membership, Collective.EXSCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible
+        )

@@ -76,8 +76,8 @@ class ProcessGroup(dist.ProcessGroup):
         self.members = joined.group.members
         self.why_not_direct = joined.group.why_not_direct
         self.options = joined.options
-        self._connection, self._own, self._store = joined.connection, joined.group._own, joined.store
-        self._queue = Queue(self._own, joined.timeout_ms)
+        self._connection, self._membership, self._store = joined.connection, joined.group._membership, joined.store
+        self._queue = Queue(self._membership, joined.timeout_ms)
         self._recorder = recorder()
         self._status = self._recorder.add_group(global_ranks)
 
@@ -92,13 +92,13 @@ class ProcessGroup(dist.ProcessGroup):
 
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
         tensor, root = tensor_of(tensors), root_of(opts)
-        source, target = (tensor, None) if root == self._own.rank else (None, tensor)
+        source, target = (tensor, None) if root == self._membership.rank else (None, tensor)
         call = self._call(Collective.BROADCAST, source, target, opts, root=root)
         return self._work(in_place("broadcast", [tensor]), [call], [tensor], opts)
 
     def reduce(self, tensors: Tensors, opts: Any = None, op: Any = dist.ReduceOp.SUM) -> Work:
         tensor, root = tensor_of(tensors), root_of(opts)
-        target = tensor if root == self._own.rank else None
+        target = tensor if root == self._membership.rank else None
         call = self._call(Collective.REDUCE, tensor, target, opts, root=root, reduction=getattr(opts, "reduceOp", op))
         return self._work(in_place("reduce", [tensor]), [call], [tensor], opts)
 
@@ -124,18 +124,18 @@ class ProcessGroup(dist.ProcessGroup):
 
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         own, root = tensor_of(inputs), root_of(opts)
-        blocks = list_of(outputs) if root == self._own.rank else None
+        blocks = list_of(outputs) if root == self._membership.rank else None
         call = self._call(Collective.GATHER, own, blocks, opts, root=root, counts=blocks and sizes(blocks))
         return self._work(Signature("gather", [own], [blocks]), [call], blocks or [], opts)
 
     def gather_single(self, output: torch.Tensor, input: torch.Tensor, opts: Any) -> Work:
-        target = output if opts.rootRank == self._own.rank else None
+        target = output if opts.rootRank == self._membership.rank else None
         call = self._call(Collective.GATHER, input, target, opts, root=opts.rootRank)
         return self._work(Signature("gather", [input], [target]), [call], [output], opts)
 
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         own, root = tensor_of(outputs), root_of(opts)
-        blocks = list_of(inputs) if root == self._own.rank else None
+        blocks = list_of(inputs) if root == self._membership.rank else None
         call = self._call(Collective.SCATTER, blocks, own, opts, root=root, counts=blocks and sizes(blocks))
         return self._work(Signature("scatter", [blocks], [own]), [call], [own], opts)
 
@@ -176,7 +176,7 @@ class ProcessGroup(dist.ProcessGroup):
         """A barrier that times out names every rank that is missing, whatever `wait_all_ranks` says."""
         opts = dist.distributed_c10d.BarrierOptions()
         # As on Gloo, the timeout starts when rank 0 arrives. Other ranks wait at least as long as in any other call.
-        if timeout and (self._own.rank == 0 or timeout.total_seconds() * 1000 > self._queue.timeout_ms):
+        if timeout and (self._membership.rank == 0 or timeout.total_seconds() * 1000 > self._queue.timeout_ms):
             opts.timeout = timeout
         self.barrier(opts).wait()
 
@@ -190,10 +190,10 @@ class ProcessGroup(dist.ProcessGroup):
         return self._message("recvAnySource", Collective.RECEIVE, tensors, None, tag)
 
     def split_group(self, ranks: list[int], timeout: datetime.timedelta | None = None, **kwargs: Any) -> Any:
-        if self._own.rank not in ranks:
+        if self._membership.rank not in ranks:
             return None
         name = kwargs.get("group_name") or f"{self._status.name}:split:{ranks}"
-        joined = self._join_subgroup(name, ranks, sorted(ranks).index(self._own.rank), timeout)
+        joined = self._join_subgroup(name, ranks, sorted(ranks).index(self._membership.rank), timeout)
         group = ProcessGroup(joined, self._global_ranks(ranks))
         group.setGroupName(name)
         group.setGroupDesc(kwargs.get("group_desc") or f"{self._status.description}:split")
@@ -206,7 +206,7 @@ class ProcessGroup(dist.ProcessGroup):
         self._connection.leave(self._queue)
 
     def abort(self) -> None:
-        self._own.abort("")
+        self._membership.abort("")
 
     # Their names in other versions of PyTorch.
     _allgather_base, allgather_into_tensor_coalesced = all_gather_single, all_gather_single_coalesced
@@ -263,7 +263,7 @@ class ProcessGroup(dist.ProcessGroup):
         channel: Channel = COLLECTIVES,
         **kwargs: Any,
     ) -> Call:
-        own, timeout_ms = self._own, self._timeout_ms(opts) if channel == COLLECTIVES else MAX_TIMEOUT_MS
+        own, timeout_ms = self._membership, self._timeout_ms(opts) if channel == COLLECTIVES else MAX_TIMEOUT_MS
         source, target = unwrap(source), unwrap(target)
 
         def begin(on_copies: bool) -> Step:
@@ -273,7 +273,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _refusal(self, kind: Collective, cause: Exception) -> Call:
         """Returns a call that fails on every rank. It is queued like any other, to get the right sequence number."""
-        own = self._own
+        own = self._membership
 
         def begin(_: bool) -> Step:
             raise own.refuse(kind, cause)
@@ -284,7 +284,7 @@ class ProcessGroup(dist.ProcessGroup):
         if not (tensor.is_sparse and tensor.is_cpu):
             return [self._call(Collective.ALLREDUCE, tensor, tensor, opts, reduction=reduction_of(opts))]
         try:
-            return SparseSum(self._own, tensor, reduction_of(opts), self._timeout_ms(opts)).calls()
+            return SparseSum(self._membership, tensor, reduction_of(opts), self._timeout_ms(opts)).calls()
         except Exception as cause:
             return [self._refusal(Collective.ALLGATHER, cause)]
 
@@ -326,7 +326,7 @@ class ProcessGroup(dist.ProcessGroup):
         return Work(self._connection, self._queue, calls, list(tensors))
 
     def _counts(self, tensor: torch.Tensor, rows: list[int]) -> list[int]:
-        size = self._own.size
+        size = self._membership.size
         if rows:
             return [count * math.prod(tensor.shape[1:]) for count in rows]
         if tensor.dim() == 0 or len(tensor) % size:

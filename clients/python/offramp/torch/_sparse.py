@@ -26,7 +26,7 @@ class SparseSum:
     def __init__(self, membership: Membership, tensor: torch.Tensor, reduction: Any, timeout_ms: int) -> None:
         if getattr(reduction, "op", reduction) != ReduceOp.SUM:
             raise invalid("sparse tensors reduce only with SUM")
-        self._own, self._tensor, self._timeout_ms = membership, tensor, timeout_ms
+        self._membership, self._tensor, self._timeout_ms = membership, tensor, timeout_ms
         entries = tensor.detach().coalesce()
         self._entries = torch.cat([as_bytes(entries.indices()), as_bytes(entries.values())])
         self._row = tensor.shape[tensor.sparse_dim() :]
@@ -41,7 +41,7 @@ class SparseSum:
         return [first, second]
 
     def _gather_counts(self, _: bool) -> Step:
-        step = start(self._own, Collective.ALLGATHER, self._header, self._headers, timeout_ms=self._timeout_ms)
+        step = start(self._membership, Collective.ALLGATHER, self._header, self._headers, timeout_ms=self._timeout_ms)
         return Step(step.request, self._read_counts)
 
     def _read_counts(self) -> None:
@@ -49,7 +49,7 @@ class SparseSum:
         if differing := [rank for rank, checksum in enumerate(checksums) if checksum != checksums[0]]:
             message = (
                 f"the sparse tensors of ranks {differing} differ from rank 0's; "
-                f"rank {self._own.rank}'s has {self._description}"
+                f"rank {self._membership.rank}'s has {self._description}"
             )
             raise OfframpError("MISMATCH", message, differing)
         self._counts = counts
@@ -62,7 +62,7 @@ class SparseSum:
         sizes = [count * width for count in counts]
         gathered = self._entries.new_empty(sum(sizes))
         step = start(
-            self._own, Collective.ALLGATHER, self._entries, gathered, counts=sizes, timeout_ms=self._timeout_ms
+            self._membership, Collective.ALLGATHER, self._entries, gathered, counts=sizes, timeout_ms=self._timeout_ms
         )
         return Step(step.request, lambda: self._add(gathered.split(sizes), counts))
 

@@ -5,9 +5,9 @@
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
   using namespace offramp::plane;
-  static RdmaMaker maker{MakeRdmaLink, MakeRdmaLane};
+  static RdmaFactory factory{MakeRdmaLink, MakeRdmaLane};
   exports["missing"] = WhyNoVerbs();
-  exports["maker"] = Napi::External<RdmaMaker>::New(env, &maker);
+  exports["factory"] = Napi::External<RdmaFactory>::New(env, &factory);
   return exports;
 }
 

@@ -70,21 +70,20 @@ void Lane::OnPing(uint64_t id) {
 // one.
 std::shared_ptr<const Shape> Lane::ShapeOf(const Request& request) {
   const std::shared_ptr<Member> member = MemberOf(request.group);
-  Standing standing{request.group, member != nullptr, request.sequence, 0, 0, 0, context_.account->calls};
+  LaneState state{request.group, member != nullptr, request.sequence, 0, 0, 0, context_.account->calls};
   if (member) {
     // Splits go through the host's agent, and use up sequence numbers too.
     member->next = std::max(member->next, GroupOf(*member).StartedBy(member->rank));
-    standing.next = member->next;
-    standing.refusals = member->refusals;
-    standing.pending = member->pending.size() - member->refusals;
+    state.next = member->next;
+    state.refusals = member->refusals;
+    state.pending = member->pending.size() - member->refusals;
     const auto known = shapes_.find(request.shape);
     if (known != shapes_.end() && (known->second->point_to_point || request.sequence == member->next) &&
-        standing.pending < kMaxCallsInFlight && standing.of_user < context_.max_calls) {
+        state.pending < kMaxCallsInFlight && state.of_user < context_.max_calls) {
       return known->second;
     }
   }
-  const auto shape =
-      std::make_shared<const Shape>(context_.events.CheckCall(context_.link->id, standing, request.shape));
+  const auto shape = std::make_shared<const Shape>(context_.events.CheckCall(context_.link->id, state, request.shape));
   if (!shape->refusal.empty()) return shape;
   const size_t bytes = request.shape.size() + shape->args.size() + sizeof(Shape);
   if ((shape_bytes_ += bytes) > kMaxShapeBytes) {

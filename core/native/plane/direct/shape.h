@@ -8,7 +8,7 @@
 namespace offramp::plane {
 
 // The state of the calling rank and its user when a call arrives.
-struct Standing {
+struct LaneState {
   // The number by which the rank names the group, and whether it is in that group.
   uint64_t group;
   bool admitted;

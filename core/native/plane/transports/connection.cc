@@ -33,7 +33,7 @@ void Connection::Transmit() {
 }
 
 void Connection::OnFrame(std::string frame) {
-  if (stripe > 0) throw ProtocolError("a frame on a secondary");
+  if (stripe > 0) throw ProtocolError("a frame on a secondary connection");
   owner_.OnFrame(*this, std::move(frame));
 }
 
@@ -128,7 +128,7 @@ void Connection::FinishReceive(uint32_t ticket, const Failure& failure) {
   receive.mapped().done(failure);
 }
 
-void Connection::OnClosed(const Closure& closed) {
+void Connection::OnClosed(const CloseInfo& closed) {
   closure = closed;
   owner_.OnClosed(*this, closed);
   for (const auto& [label, send] : std::exchange(sends_, {})) send.done(closed.AsFailure());

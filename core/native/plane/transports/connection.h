@@ -24,7 +24,7 @@ class Connection final : Transport::Handler {
     virtual void OnFrame(Connection&, std::string frame) = 0;
     virtual void WantTransmit(Connection&) = 0;
     // The owner must destroy the connection in a deferred job, not here.
-    virtual void OnClosed(Connection&, const Closure&) = 0;
+    virtual void OnClosed(Connection&, const CloseInfo&) = 0;
 
    protected:
     ~Owner() = default;
@@ -57,7 +57,7 @@ class Connection final : Transport::Handler {
 
   const std::shared_ptr<Link> link;
   const uint32_t stripe;
-  std::optional<Closure> closure;
+  std::optional<CloseInfo> closure;
 
  private:
   struct Waiting {
@@ -72,7 +72,7 @@ class Connection final : Transport::Handler {
   uint8_t* ReceiveBuffer(uint32_t ticket, size_t length) override;
   void OnMessage(uint32_t ticket, size_t length) override;
   void WantTransmit() override;
-  void OnClosed(const Closure& closure) override;
+  void OnClosed(const CloseInfo& closure) override;
 
   void OnCredit(const Control& credit);
   void Deliver(const Waiting& send, const Control& credit);

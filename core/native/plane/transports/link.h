@@ -2,16 +2,7 @@
 // memory grants between them. It opens one Transport for each stripe that uses it. Stripe 0 has the primary connection,
 // which also carries frames, and the other stripes have secondary connections.
 //
-// To add a transport:
-// 1. Implement Link and Transport in a new file in this folder, which is compiled automatically. local.cc is the
-//    smallest example. tcp.cc also carries messages between engines, and uses wire.h for frames and heartbeats.
-// 2. Declare its factory at the end of this file, and call it from MakeLink in core/native/binding/addon.cc.
-// 3. Add its name to LinkKind in core/links/link.ts, to kindOf in core/links/choice.ts, and to the `link` settings in
-//    core/platform/config/schema.ts. For use between nodes, also add it to the setting's type in core/links/fabric.ts.
-// 4. Add it to the kinds in test/unit/core/links/links.test.ts, which tests this contract.
-//
-// A host assumes that every link but tcp supports direct ranks (agent-host/dpu.ts). So a link between a host and its
-// DPU also needs a LaneLink, an entry in MakeLane in addon.cc, and the rank's side; see clients/c/direct/transport.h.
+// docs/contributors/extending.md has the steps for adding a transport.
 #pragma once
 
 #include <atomic>
@@ -87,7 +78,7 @@ struct Control {
 static_assert(sizeof(Control) == 48);
 
 // Why a connection closed, and in what state.
-struct Closure {
+struct CloseInfo {
   std::string reason;
   // No transfer of this connection can touch granted memory any more, on either side.
   bool fenced = false;
@@ -120,8 +111,8 @@ class Transport {
     // Asks for a call of Transmit before the thread sleeps.
     virtual void WantTransmit() = 0;
     // Called once, when nothing can write to a slot any more. The transport must then fail its unfinished transfers
-    // with Closure::AsFailure.
-    virtual void OnClosed(const Closure& closure) = 0;
+    // with CloseInfo::AsFailure.
+    virtual void OnClosed(const CloseInfo& closure) = 0;
 
    protected:
     ~Handler() = default;
@@ -225,7 +216,7 @@ std::shared_ptr<Link> MakeDmaLink();
 std::shared_ptr<Link> MakeDmaLane(uint32_t pid);
 std::pair<std::shared_ptr<Link>, std::shared_ptr<Link>> MakeLocalLinks();
 // The rdma transport is a separate addon, which hands over its factories in this struct; see rdma/rdma.h.
-struct RdmaMaker {
+struct RdmaFactory {
   std::shared_ptr<Link> (*link)(uint8_t traffic_class);
   std::shared_ptr<Link> (*lane)(uint8_t traffic_class, uint32_t stripes);
 };

@@ -157,7 +157,7 @@ class TcpTransport final : public Transport, Wire::Reader {
       for (const Sending& sending : *queue) writing |= sending.writes;
     }
     written_ = {};
-    const Closure closure{reason, hung_up || !(sent_zero_copy_ || writing)};
+    const CloseInfo closure{reason, hung_up || !(sent_zero_copy_ || writing)};
     handler_.OnClosed(closure);
     for (const Reading& reading : std::exchange(reads_, {})) reading.done(closure.AsFailure());
     for (auto* queue : {&unacked_, &unsent_}) {

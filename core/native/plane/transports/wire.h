@@ -33,7 +33,7 @@ enum class Kind : uint8_t {
   // sends one invitation, and `offset` is the number of stripes.
   kInvitation,
   // rdma: the reason for closing follows, as text. `key` is 1 if memory could not be pinned.
-  kFarewell,
+  kCloseReason,
   // tcp: any number of Control follow.
   kControls,
   // tcp: the message for the ticket `key` follows. It is acknowledged if `offset` is 1.

@@ -1,7 +1,7 @@
 // The client's surface: memory, plans, closing, and what it does with bad arguments.
 import { describe, expect, test } from "vitest";
 import { connect, type Group } from "../../../../clients/typescript/index.js";
-import { tlsOf } from "../../core/engine/collectives/stage.js";
+import { tlsOf } from "../../core/engine/collectives/support.js";
 import { clientOf, failureOf, joinAll, uniqueName, useLab } from "../../../support/cluster.js";
 import { ARRAYS } from "../../../support/oracle.js";
 

@@ -4,7 +4,7 @@ import { setImmediate as turn } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { tlsOf } from "../../core/engine/collectives/stage.js";
+import { tlsOf } from "../../core/engine/collectives/support.js";
 import { CHUNKED, groupsOf, saying, termsFor } from "../../core/groups/failures/support.js";
 import { clientOf, closeDirectWay, failureOf, joinAll, range, useLab } from "../../../support/cluster.js";
 

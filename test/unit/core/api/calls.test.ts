@@ -11,7 +11,7 @@ import { Collective, DataType, NodeService, ReduceOp, Side } from "../../../../c
 import { MAX_INLINE_BYTES, MAX_MESSAGE_BYTES } from "../../../../common/limits.js";
 import { packagePath } from "../../../../common/versions.js";
 import { range, useLab } from "../../../support/cluster.js";
-import { NAMES, assertFolded, modelOf } from "../../../support/model.js";
+import { NAMES, assertReducedPeriodic, modelOf } from "../../../support/model.js";
 import { bytesOf } from "../../../support/oracle.js";
 import { RawStream, inline, localChannel, rpc, sumOf, tlsChannel, useBystander } from "./raw.js";
 import { UnaryRank, unaryRanks, within, type Answer } from "./unary.js";
@@ -87,7 +87,7 @@ test("every collective gives the model's result, inline and streamed", async () 
       expect({ ...answer, data: 0 }).toMatchObject({ status: "OK", sequence, executedOn: Side.DPU });
       const { sources = [], reduction } = parts[rank];
       if (reduction && sources.length > 0)
-        assertFolded(new Int32Array(new Uint8Array(answer.data).buffer), sources, reduction);
+        assertReducedPeriodic(new Int32Array(new Uint8Array(answer.data).buffer), sources, reduction);
       else expect(Buffer.concat(sources.map(bytesOf)).equals(answer.data)).toBe(true);
     }
     sequence++;

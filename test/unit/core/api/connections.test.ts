@@ -9,7 +9,7 @@ import { promisify } from "node:util";
 import { parse, stringify } from "smol-toml";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CLI } from "../../../../cli/lab/agent.js";
-import { WaitingRoom, quietMs } from "../../../../core/platform/network/listeners.js";
+import { PendingConnections, idleTimeoutMs } from "../../../../core/platform/network/listeners.js";
 import { NodeService } from "../../../../common/api.js";
 import { parseAddress } from "../../../../common/grpc/grpc.js";
 import { AGENT_TLS_NAME } from "../../../../common/limits.js";
@@ -17,7 +17,7 @@ import { range, useLab } from "../../../support/cluster.js";
 import { SILENCE_SECONDS } from "../../../support/silence.js";
 import { RawLane, RawStream, descriptorCount, localChannel, rpc, tlsChannel, useBystander } from "./raw.js";
 
-const QUIET_MS = quietMs(SILENCE_SECONDS);
+const QUIET_MS = idleTimeoutMs(SILENCE_SECONDS);
 const SESSIONS = 8;
 const CONNECTIONS = SESSIONS + 64;
 const HTTP2_OPENING = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0", "latin1");
@@ -98,12 +98,12 @@ describe("idle connections", () => {
     expect((await other.ask({ ping: {} })).code).toBe("OK");
   });
 
-  test("that have not authenticated are closed to make room for newer ones", () => {
-    const room = new WaitingRoom(QUIET_MS, 2);
+  test("that have not authenticated are closed to make pending for newer ones", () => {
+    const pending = new PendingConnections(QUIET_MS, 2);
     const sockets = range(5).map(() => new Socket());
-    room.enter(sockets[0]);
-    room.leave(sockets[0]);
-    for (const socket of sockets.slice(1)) room.enter(socket);
+    pending.add(sockets[0]);
+    pending.delete(sockets[0]);
+    for (const socket of sockets.slice(1)) pending.add(socket);
     expect(sockets.map(({ destroyed }) => destroyed)).toEqual([false, true, true, false, false]);
   });
 });

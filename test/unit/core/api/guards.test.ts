@@ -94,7 +94,7 @@ describe("the data port", () => {
   async function admit(node: string) {
     const { bootId } = (await rpc(localChannel(host().socket), NodeService.getStatus)).agent;
     const caller = { bootId: uniqueName(), node, side: Side.DPU, address: "127.0.0.1:1", protocol: PROTOCOL_VERSION };
-    const request = AdmitRequest.create({ caller, bootId });
+    const request = AdmitRequest.create({ caller, bootId, link: "tcp" });
     return rpc(await asAgent(Side.DPU, "node7"), ClusterService.admit, request);
   }
 

@@ -18,9 +18,9 @@ export const BYTES = 4 * SIGNATURE.count;
 
 export function engineNamed(bootId: string, workers = 1) {
   const plane = newPlane(workers);
-  const door = { admissions: new Admissions(plane), dataPort: 0 };
+  const listener = { admissions: new Admissions(plane), dataPort: 0 };
   // An empty token means "wait to be dialled", so the fabric dials nobody.
-  const fabric = new Fabric(bootId, door, async () => ({ token: new Uint8Array(), dataPort: 0 }));
+  const fabric = new Fabric(bootId, listener, async () => ({ token: new Uint8Array(), dataPort: 0 }));
   const engine = new Engine(bootId, fabric, plane, pino({ level: "silent" }), () =>
     Promise.reject(new Error("no such agent")),
   );

@@ -3,7 +3,7 @@ import { createCipheriv } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { onTestFinished, vi } from "vitest";
-import { Link, type Closure } from "../../../../core/links/link.js";
+import { Link, type CloseInfo } from "../../../../core/links/link.js";
 import { Region, viewOf, type LocalSpan } from "../../../../core/memory/region.js";
 import { takeDescriptor } from "../../../../core/native/system.js";
 import { Copy, type Bytes, type Flow, type Pace } from "../../../../core/plane/copy.js";
@@ -38,7 +38,7 @@ export const closeAfterTest = (...links: Link[]) =>
 /** Gives a link a handler that keeps what it is told. */
 export function listen(link: Link, onFrame: (frame: Frame) => void = () => {}) {
   const frames: Frame[] = [];
-  const closed = new Promise<Closure>((closed) => {
+  const closed = new Promise<CloseInfo>((closed) => {
     link.handler = { frame: (frame) => void (frames.push(frame), onFrame(frame)), closed };
   });
   return { frames, closed };

@@ -15,8 +15,8 @@ const USE_ADDON = `
   catch ({ code, message }) { console.log(code, message); }`;
 const USE_VERBS = `
   await (await import("./dist/core/native/addons.js")).prebuildAddons();
-  const { rdmaMaker } = await import("./dist/core/native/rdma.js");
-  try { rdmaMaker(); } catch ({ code, message }) { console.log(code, message); }`;
+  const { rdmaFactory } = await import("./dist/core/native/rdma.js");
+  try { rdmaFactory(); } catch ({ code, message }) { console.log(code, message); }`;
 
 let folder: string;
 beforeAll(() => {

@@ -9,7 +9,7 @@ import { describe, expect, test } from "vitest";
 import { algorithmNames, scheduleFor } from "../../../../core/schedules/algorithms.js";
 import { compileCopy } from "../../../../core/schedules/program.js";
 import { Collective, DataType } from "../../../../common/api.js";
-import { nameOf } from "../../../../common/calls/elements.js";
+import { nameOf } from "../../../../common/names.js";
 import { OfframpError } from "../../../../common/errors.js";
 import { THOROUGH } from "../../../support/thorough.js";
 import { blocks, caseOf, COLLECTIVES, COUNTS, drawCase, LAYOUTS, range, thinned } from "./cases.js";

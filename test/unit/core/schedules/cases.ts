@@ -1,7 +1,8 @@
 // Makes the calls that the checker is given.
 import { algorithmNames } from "../../../../core/schedules/algorithms.js";
 import { Collective, DataType, ReduceOp } from "../../../../common/api.js";
-import { accumulatorBytes, elementBytes, isReduction } from "../../../../common/calls/elements.js";
+import { accumulatorBytes, elementBytes } from "../../../../common/calls/datatypes.js";
+import { isReduction } from "../../../../common/calls/collectives.js";
 import { Signature, type Tuning } from "../../../../common/agents/internal.js";
 import { SMALL_BUFFER_BYTES } from "../../../../common/limits.js";
 import type { Case, Aliasing } from "./model.js";

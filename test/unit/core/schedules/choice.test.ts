@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { algorithmNames, scheduleFor } from "../../../../core/schedules/algorithms.js";
 import { layoutOf } from "../../../../core/schedules/layout.js";
 import { Collective, DataType } from "../../../../common/api.js";
-import { nameOf } from "../../../../common/calls/elements.js";
+import { nameOf } from "../../../../common/names.js";
 import type { Signature, Tuning } from "../../../../common/agents/internal.js";
 import { blocks, caseOf } from "./cases.js";
 import { problemsOf } from "./checker.js";

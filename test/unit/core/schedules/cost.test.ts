@@ -5,7 +5,7 @@ import { layoutOf } from "../../../../core/schedules/layout.js";
 import { compile, compileCopy } from "../../../../core/schedules/program.js";
 import type { Step } from "../../../../core/schedules/schedule.js";
 import { Collective, DataType } from "../../../../common/api.js";
-import { nameOf } from "../../../../common/calls/elements.js";
+import { nameOf } from "../../../../common/names.js";
 import { MAX_RANKS, MAX_STRIPES } from "../../../../common/limits.js";
 import { blocks, caseOf, COLLECTIVES, drawCase, LAYOUTS, range } from "./cases.js";
 import { check, compiled, loadNatively, problemsOf, programsOf } from "./checker.js";

@@ -1,7 +1,7 @@
 // What steps do to slots and to the ranks' memory, on symbols. It refuses whatever real memory would get wrong.
 import type { Compute, Copy, Duplicate } from "../../../../core/schedules/schedule.js";
 import { SLOTS_PER_PASS } from "../../../../core/schedules/schedule.js";
-import { accumulatorBytes, elementBytes, isPairOp } from "../../../../common/calls/elements.js";
+import { accumulatorBytes, elementBytes, isPairOp } from "../../../../common/calls/datatypes.js";
 import type { Buffers, Case } from "./model.js";
 import { indexOf, symbolOf, termOf, Terms } from "./symbols.js";
 

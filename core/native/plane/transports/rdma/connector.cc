@@ -26,7 +26,7 @@ Secret NewSecret() {
   return secret;
 }
 
-Closure ClosureFor(const std::exception& error) {
+CloseInfo ClosureFor(const std::exception& error) {
   const bool malformed = dynamic_cast<const ProtocolError*>(&error);
   return {(malformed ? "it broke the protocol: " : "") + std::string(error.what()), false,
           dynamic_cast<const Exhausted*>(&error) != nullptr};

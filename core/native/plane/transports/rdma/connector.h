@@ -13,7 +13,7 @@ using Secret = std::array<uint8_t, 16>;
 Secret NewSecret();
 
 // Describes a connection that an exception has ended.
-Closure ClosureFor(const std::exception& error);
+CloseInfo ClosureFor(const std::exception& error);
 
 // What each side tells the other as they connect.
 struct ConnectInfo {

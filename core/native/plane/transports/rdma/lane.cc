@@ -77,7 +77,7 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
   void Invite() {
     try {
       const Secret secret = NewSecret();
-      queue_.emplace(loop_, path(), backlog_, silence_seconds_, [this](const Closure& closure) { End(closure); });
+      queue_.emplace(loop_, path(), backlog_, silence_seconds_, [this](const CloseInfo& closure) { End(closure); });
       const Header header{Kind::kInvitation, shared_->stripes, queue_->Listen(secret), sizeof secret};
       shared_->main->Post([shared = shared_, header, secret] {
         if (shared->primary) shared->primary->Send(header, {reinterpret_cast<const char*>(&secret), sizeof secret});
@@ -92,14 +92,14 @@ class RdmaLaneTransport final : public Transport, Wire::Reader {
     handler_.WantTransmit();
   }
 
-  void End(Closure closure) {
+  void End(CloseInfo closure) {
     if (std::exchange(ended_, true)) return;
     if (queue_) queue_->Close();
     slots_.Clear();
     if (wire_) {
       shared_->primary = nullptr;
       // The rank may have to explain why it is not direct.
-      wire_->Send({Kind::kFarewell, 0, closure.exhausted, uint32_t(closure.reason.size())}, closure.reason);
+      wire_->Send({Kind::kCloseReason, 0, closure.exhausted, uint32_t(closure.reason.size())}, closure.reason);
       if (wire_->open()) wire_->Transmit();
       wire_->Close(closure.reason);
     }

@@ -11,7 +11,7 @@ namespace offramp::plane::rdma {
 class RankQueue final : Connector::Owner {
  public:
   // Receives the reason that the queue has ended, and must call Close.
-  using Ended = std::function<void(const Closure&)>;
+  using Ended = std::function<void(const CloseInfo&)>;
 
   // Throws, and Exhausted if it cannot be pinned.
   RankQueue(Loop& loop, Path path, Backlog& backlog, int silence_seconds, Ended ended);
@@ -56,7 +56,7 @@ class RankQueue final : Connector::Owner {
   // `error_` is set once the connection has broken. `refused_` means that the rank's device refused the oldest work.
   std::string error_;
   bool refused_ = false;
-  std::optional<Closure> closure_;
+  std::optional<CloseInfo> closure_;
 };
 
 }  // namespace offramp::plane::rdma

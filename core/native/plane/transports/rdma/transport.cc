@@ -3,7 +3,7 @@
 namespace offramp::plane::rdma {
 namespace {
 
-constexpr size_t kMaxFarewellBytes = 1024;
+constexpr size_t kMaxCloseReasonBytes = 1024;
 
 }  // namespace
 
@@ -81,8 +81,8 @@ void RdmaTransport::Close(const std::string& reason) {
   if (!wire_.open()) return;
   if (!closure_) closure_ = {reason};
   if (queue_) queue_->Close();
-  const std::string text = reason.substr(0, kMaxFarewellBytes);
-  wire_.Send({Kind::kFarewell, 0, closure_->exhausted, static_cast<uint32_t>(text.size())}, text);
+  const std::string text = reason.substr(0, kMaxCloseReasonBytes);
+  wire_.Send({Kind::kCloseReason, 0, closure_->exhausted, static_cast<uint32_t>(text.size())}, text);
   wire_.Transmit();
   wire_.Close(reason);
 }
@@ -90,12 +90,12 @@ void RdmaTransport::Close(const std::string& reason) {
 Wire::Payload RdmaTransport::OnHeader(const Header& header) {
   const bool invites = header.kind == Kind::kInvitation && dialled_ && !queue_ && header.length == sizeof(Secret) &&
                        header.key > 0 && header.key <= UINT16_MAX;
-  if (!invites && !(header.kind == Kind::kFarewell && header.length <= kMaxFarewellBytes)) Wire::Reject(header);
+  if (!invites && !(header.kind == Kind::kCloseReason && header.length <= kMaxCloseReasonBytes)) Wire::Reject(header);
   return {true};
 }
 
 void RdmaTransport::OnRecord(const Header& header, std::string collected) {
-  if (header.kind == Kind::kFarewell) {
+  if (header.kind == Kind::kCloseReason) {
     // The text is shown on terminals, so remove control characters.
     std::replace_if(
         collected.begin(), collected.end(), [](uint8_t byte) { return byte < ' ' || byte > '~'; }, '?');

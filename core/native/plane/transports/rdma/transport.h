@@ -50,7 +50,7 @@ class RdmaTransport final : public Transport, Wire::Reader {
   std::optional<Queue> queue_;
   Loop::Timer invitation_timer_;
   // Set when it begins to close.
-  std::optional<Closure> closure_;
+  std::optional<CloseInfo> closure_;
   Wire wire_;
 };
 

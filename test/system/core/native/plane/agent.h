@@ -14,7 +14,7 @@ class Agent final : public Events {
  public:
   struct LinkOwner {
     std::function<void(std::string_view)> frame;
-    std::function<void(const Closure&)> closed;
+    std::function<void(const CloseInfo&)> closed;
     std::function<void(uint32_t stripe, bool needed)> secondary;
   };
 
@@ -46,7 +46,7 @@ class Agent final : public Events {
   const std::string name;
   std::map<uint32_t, LinkOwner> links;
   // By the link of a direct lane.
-  std::map<uint32_t, std::function<plane::Shape(const Standing&)>> checks;
+  std::map<uint32_t, std::function<plane::Shape(const LaneState&)>> checks;
   // By handle.
   std::map<uint64_t, Member> members;
   // Null once the agent has stopped.
@@ -58,8 +58,8 @@ class Agent final : public Events {
 
   void LinkOpened(uint32_t) override {}
   void PeerNeeded(uint64_t, const std::string&) override {}
-  plane::Shape CheckCall(uint32_t link, const Standing& standing, std::string_view) override {
-    return checks.at(link)(standing);
+  plane::Shape CheckCall(uint32_t link, const LaneState& state, std::string_view) override {
+    return checks.at(link)(state);
   }
   void CallCancelled(uint32_t, uint64_t) override {}
   void GroupIdle(uint64_t) override {}
@@ -71,7 +71,7 @@ class Agent final : public Events {
   void GroupFailed(uint64_t group, const Fault& fault) override { members.at(group).failed(fault); }
   void GroupClosed(uint64_t group) override { CHECK(members.erase(group) == 1, "a group closed twice"); }
 
-  void LinkClosed(uint32_t link, const Closure& closure) override {
+  void LinkClosed(uint32_t link, const CloseInfo& closure) override {
     const auto entry = links.extract(link);
     CHECK(entry, "a link closed twice");
     if (entry.mapped().closed) entry.mapped().closed(closure);

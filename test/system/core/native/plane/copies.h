@@ -91,7 +91,7 @@ inline void LocalFence(uint64_t) {
   const Pair& home = site.AddRankLink(engine, nullptr, LinkKind::kLocal);
   const auto memory = std::make_shared<Memory>(std::string(recipe.copy_bytes, 0));
   const Buffer to{{}, home.link(0), home.link(1)->Grant(memory->id, memory->region()), recipe.copy_bytes};
-  home.owner(1).closed = [&](const Closure& closure) {
+  home.owner(1).closed = [&](const CloseInfo& closure) {
     CHECK(closure.fenced, "a local link was not fenced");
     memory->Fence();
   };

@@ -21,7 +21,7 @@ class FakePeers {
         continue;
       }
       links[role] = plane.Open(role == kDmaHost ? MakeDmaLink() : MakeTcpLink(), std::move(ends[0]), false);
-      engine_.links[links[role]] = {nullptr, [this](const Closure& closure) { outcome_ += closure.reason; },
+      engine_.links[links[role]] = {nullptr, [this](const CloseInfo& closure) { outcome_ += closure.reason; },
                                     [this](uint32_t, bool needed) { outcome_ += needed ? "" : "a secondary closed"; }};
     }
     plane.Route("peer", links[kPeer], true);

@@ -128,7 +128,7 @@ inline void ClosedTwice(uint64_t) {
   Cluster cluster;
   Agent& host = cluster.Add();
   Sockets ends = UnixSockets();
-  host.links[host.plane->Open(MakeDmaLink(), std::move(ends[0]), false)].closed = [](const Closure& closure) {
+  host.links[host.plane->Open(MakeDmaLink(), std::move(ends[0]), false)].closed = [](const CloseInfo& closure) {
     CHECK(!closure.fenced, "a link was fenced while the other side could still write");
   };
   const std::string bytes = AsFrame("\x0b") + Record{Kind::kRead}.Encode();

@@ -21,19 +21,19 @@ inline std::string AnyRequest(uint64_t id, uint64_t sequence, size_t bytes) {
 }
 
 // Answers as if TypeScript had decoded the call differently from the data plane. That must still be safe.
-inline plane::Shape AnyVerdict(const Standing& standing, const Shape& shape, uint32_t rank) {
-  plane::Shape verdict{};
-  verdict.args = Number(1, rank) + Nested(2, shape.signature);
-  verdict.timeout_ms = 60'000;
-  verdict.point_to_point = OneIn(8);
-  if (!standing.admitted || OneIn(8)) {
-    verdict.refusal = Number(1, 4);
-    verdict.args += Nested(5, verdict.refusal);
-    return verdict;
+inline plane::Shape AnyVerdict(const LaneState& state, const Shape& shape, uint32_t rank) {
+  plane::Shape checked{};
+  checked.args = Number(1, rank) + Nested(2, shape.signature);
+  checked.timeout_ms = 60'000;
+  checked.point_to_point = OneIn(8);
+  if (!state.admitted || OneIn(8)) {
+    checked.refusal = Number(1, 4);
+    checked.args += Nested(5, checked.refusal);
+    return checked;
   }
-  verdict.input = verdict.output = {OneIn(16) ? OfBits(50) : 0, OneIn(16) ? OfBits(20) : 4 * shape.count};
-  verdict.has_into = OneIn(8);
-  return verdict;
+  checked.input = checked.output = {OneIn(16) ? OfBits(50) : 0, OneIn(16) ? OfBits(20) : 4 * shape.count};
+  checked.has_into = OneIn(8);
+  return checked;
 }
 
 inline void FuzzLanes(uint64_t) {
@@ -51,10 +51,10 @@ inline void FuzzLanes(uint64_t) {
     Agent& engine = *site.engines[recipe.engine_of[rank]];
     Sockets ends = UnixSockets();
     const uint32_t link = engine.plane->OpenLane(MakeDmaLane(getpid()), std::move(ends[0]), "user", 1 + Below(20));
-    engine.links[link].closed = [](const Closure& closure) {
+    engine.links[link].closed = [](const CloseInfo& closure) {
       CHECK(StartsWith(closure.reason, "it broke the protocol: "), "an error with no name: " + closure.reason);
     };
-    engine.checks[link] = [&shape, rank](const Standing& standing) { return AnyVerdict(standing, shape, rank); };
+    engine.checks[link] = [&shape, rank](const LaneState& state) { return AnyVerdict(state, shape, rank); };
     engine.Find(victim.id)->Admit(rank);
     engine.plane->FindLane(link)->Admit(1, victim.id, rank);
     lanes.emplace_back(&engine, link);

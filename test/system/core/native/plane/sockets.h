@@ -20,16 +20,16 @@ inline Sockets UnixSockets() {
 
 inline Sockets LoopbackSockets() {
   using plane::Checked;
-  const plane::Descriptor door(Checked(socket(AF_INET, SOCK_STREAM, 0), "socket"));
+  const plane::Descriptor listener(Checked(socket(AF_INET, SOCK_STREAM, 0), "socket"));
   plane::Descriptor near(Checked(socket(AF_INET, SOCK_STREAM, 0), "socket"));
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   socklen_t size = sizeof address;
   sockaddr* const any = reinterpret_cast<sockaddr*>(&address);
-  Checked(bind(door.get(), any, size), "bind");
-  Checked(listen(door.get(), 1), "listen");
-  Checked(getsockname(door.get(), any, &size), "getsockname");
+  Checked(bind(listener.get(), any, size), "bind");
+  Checked(listen(listener.get(), 1), "listen");
+  Checked(getsockname(listener.get(), any, &size), "getsockname");
   Checked(connect(near.get(), any, size), "connect");
-  return {std::move(near), plane::Descriptor(Checked(accept(door.get(), nullptr, nullptr), "accept"))};
+  return {std::move(near), plane::Descriptor(Checked(accept(listener.get(), nullptr, nullptr), "accept"))};
 }
 
 // Some take little at a time, so that sends stop within a record.

@@ -49,8 +49,8 @@ class TestGroup {
           {id, handle_, handle_, names, self, ranks, recipe.window, kSlotsPerPass * recipe.chunk_bytes});
       for (uint32_t rank : ranks) {
         engines[self]->Find(id)->Attach(rank, rank_links[rank]->link(0));
-        rank_links[rank]->owner(0).closed = [this](const Closure& closure) { OnFailure(closure.reason); };
-        rank_links[rank]->owner(1).closed = [this, rank](const Closure& closure) { OnRankLinkClosed(rank, closure); };
+        rank_links[rank]->owner(0).closed = [this](const CloseInfo& closure) { OnFailure(closure.reason); };
+        rank_links[rank]->owner(1).closed = [this, rank](const CloseInfo& closure) { OnRankLinkClosed(rank, closure); };
         rank_links[rank]->owner(1).frame = [this](std::string_view frame) { OnFrame(frame); };
       }
     }
@@ -102,7 +102,7 @@ class TestGroup {
     CutOff(0);
   }
 
-  void OnRankLinkClosed(size_t rank, const Closure& closure) {
+  void OnRankLinkClosed(size_t rank, const CloseInfo& closure) {
     OnFailure(closure.reason);
     for (Call& call : calls) {
       if (call.rank == rank && !call.over) End(call, closure.fenced);
@@ -195,7 +195,7 @@ struct Site {
   TestGroup& Form(const Recipe& recipe, const std::vector<Pair*>& rank_links) {
     for (Pair* pair : fabric) {
       for (int end : {0, 1}) {
-        pair->owner(end).closed = [this](const Closure& closure) {
+        pair->owner(end).closed = [this](const CloseInfo& closure) {
           for (TestGroup& test_group : groups) test_group.OnFailure(closure.reason);
         };
       }

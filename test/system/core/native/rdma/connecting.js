@@ -4,13 +4,13 @@ import { connect } from "node:net";
 import { dialLink, newToken } from "../../../../../dist/core/links/admission.js";
 import { Fabric } from "../../../../../dist/core/links/fabric.js";
 import { measureLink } from "../../../../../dist/core/links/ping.js";
-import { IP, door, leavesNothing, listen, memory, pair, serve, sharedPlanes, twoPlanes, write } from "./ends.js";
+import { IP, listener, leavesNothing, listen, memory, pair, serve, sharedPlanes, twoPlanes, write } from "./ends.js";
 import { MiB, eventually, objectsOf, range, withMemlock } from "./support.js";
 import { tracing } from "./trace.js";
 
 /** As in core/native/plane/transports/wire.h. */
 const HEADER_BYTES = 16;
-const [HEARTBEAT, WRITE, INVITATION, FAREWELL, CONTROLS] = [0, 2, 8, 9, 10];
+const [HEARTBEAT, WRITE, INVITATION, CLOSE_REASON, CONTROLS] = [0, 2, 8, 9, 10];
 
 function record(kind, key = 0, length = 0) {
   const bytes = Buffer.alloc(HEADER_BYTES + length, "x").fill(0, 0, HEADER_BYTES);
@@ -83,7 +83,7 @@ export async function malformedRecords() {
     [record(INVITATION, 0, 16)],
     [record(INVITATION, 65536, 16)],
     [invitation, invitation],
-    [record(FAREWELL, 0, 1025)],
+    [record(CLOSE_REASON, 0, 1025)],
     [record(WRITE, 1, 4)],
     [record(CONTROLS, 0, 48)],
   ];
@@ -108,7 +108,7 @@ export async function malformedRecords() {
 async function twoFabrics(ip, settings) {
   const sides = [];
   for (const [index, setting] of settings.entries()) {
-    const entrance = await door(sharedPlanes()[index], ip);
+    const entrance = await listener(sharedPlanes()[index], ip);
     const agent = { bootId: `${index}`, name: `engine${index}`, address: `${ip}:1` };
     const ask = async (_, preference) => ({
       ...sides[1 - index].fabric.admit(agent, preference),

@@ -26,7 +26,7 @@ export async function serve(host, accept) {
   return server.address().port;
 }
 
-export async function door(plane, host) {
+export async function listener(plane, host) {
   const admissions = new Admissions(plane);
   return { admissions, dataPort: await serve(host, (socket) => admissions.accept(takeDescriptor(socket))) };
 }
@@ -44,7 +44,7 @@ export function listen(link) {
 
 /** The end that dialled, then the end that listened. `via` may put something between their sockets. */
 export async function pair({ ip = IP, listenOn = ip, planes = sharedPlanes(), via = (port) => port, admitted } = {}) {
-  const entrance = await door(planes[1], listenOn);
+  const entrance = await listener(planes[1], listenOn);
   const ends = [];
   const token = entrance.admissions.issue("rdma", (link) => {
     ends[1] = listen(link);

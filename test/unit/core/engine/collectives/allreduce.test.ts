@@ -3,7 +3,7 @@ import { ChannelCredentials } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
 import * as Wire from "../../../../../common/api.js";
 import { range, uniqueName, useLab } from "../../../../support/cluster.js";
-import { Staged, assertFolded, modelOf, ordinary, reducible, type Spec } from "../../../../support/model.js";
+import { Staged, assertReducedPeriodic, modelOf, ordinary, reducible, type Spec } from "../../../../support/model.js";
 import {
   ARRAYS,
   REDUCTIONS,
@@ -15,7 +15,7 @@ import {
   type Reduction,
 } from "../../../../support/oracle.js";
 import { THOROUGH } from "../../../../support/thorough.js";
-import { Troupe, about, start, type Member, type Location } from "./stage.js";
+import { TestClients, about, start, type Member, type Location } from "./support.js";
 
 const SIZES = [1, 2, 3, 4, 5];
 const WAYS = ["by segment", "by ordinary array", "through gRPC"] as const;
@@ -39,8 +39,8 @@ function countsAround(boundaryBytes: number[], { type, op }: Reduction): number[
 }
 
 /** Has them all in flight at once, some in place and some not. Returns the algorithms that ran. */
-async function check(troupe: Troupe, members: Member[], way: Way, cases: Case[]): Promise<string[]> {
-  troupe.reset();
+async function check(testClients: TestClients, members: Member[], way: Way, cases: Case[]): Promise<string[]> {
+  testClients.reset();
   const runs = cases.map(async (details, seed) => {
     const spec = { ...details, name: "allreduce", seed } as const;
     const staged = modelOf(spec, members.length).map((part, rank) => {
@@ -66,8 +66,8 @@ describe("with tiny chunks, over tcp", () => {
 
   describe.each(WAYS)("%s", (way) => {
     test.each(sizesFor(way))("every type and op, on %i ranks", async (size) => {
-      const troupe = new Troupe(lab());
-      const members = await troupe.join(locationsFor(way, LOCATIONS.slice(0, size)));
+      const testClients = new TestClients(lab());
+      const members = await testClients.join(locationsFor(way, LOCATIONS.slice(0, size)));
       const algorithms = new Set<string>();
       let turn = 0;
       for (const [index, reduction] of REDUCTIONS.entries()) {
@@ -79,7 +79,7 @@ describe("with tiny chunks, over tcp", () => {
           const isLarge = count * ARRAYS[reduction.type].BYTES_PER_ELEMENT > EAGER / size;
           return { ...reduction, count, algorithm: isLarge ? FORCED[turn++ % FORCED.length] : undefined };
         });
-        for (const algorithm of await check(troupe, members, way, cases)) algorithms.add(algorithm);
+        for (const algorithm of await check(testClients, members, way, cases)) algorithms.add(algorithm);
       }
       expect([...algorithms].sort()).toEqual(["direct", "eager", "rank-order", "recursive-doubling", "ring"]);
     });
@@ -93,8 +93,8 @@ describe("with the default tuning, over dma", () => {
 
   describe.each(WAYS)("%s", (way) => {
     test.each(sizesFor(way))("every type, on %i ranks", async (size) => {
-      const troupe = new Troupe(lab(), 32 * 2 ** 20);
-      const members = await troupe.join(locationsFor(way, LOCATIONS.slice(0, size)));
+      const testClients = new TestClients(lab(), 32 * 2 ** 20);
+      const members = await testClients.join(locationsFor(way, LOCATIONS.slice(0, size)));
       const engines = Math.min(size, 4);
       const algorithms = new Set<string>();
       for (const [index, type] of TYPES.entries()) {
@@ -105,18 +105,18 @@ describe("with the default tuning, over dma", () => {
             way === "by segment" ? isSampled(at + index, size) : at === (5 * index + size) % length,
           )
           .map((count) => ({ ...reduction, count }));
-        for (const algorithm of await check(troupe, members, way, cases)) algorithms.add(algorithm);
+        for (const algorithm of await check(testClients, members, way, cases)) algorithms.add(algorithm);
       }
       expect([...algorithms].sort()).toEqual(["direct", "eager", "recursive-doubling"]);
     });
   });
 
   test("through gRPC, in several streamed pieces", async () => {
-    const troupe = new Troupe(lab());
-    const members = await troupe.join(["host0 remote", "dpu1 remote"]);
+    const testClients = new TestClients(lab());
+    const members = await testClients.join(["host0 remote", "dpu1 remote"]);
     const counts = [2 ** 18 - 1, 2 ** 18, 5 * 2 ** 18 + 1, 3];
     const cases = counts.map((count) => ({ type: "f32", op: "sum", count }) as const);
-    expect(await check(troupe, members, "through gRPC", cases)).toEqual(["direct", "direct", "direct", "eager"]);
+    expect(await check(testClients, members, "through gRPC", cases)).toEqual(["direct", "direct", "direct", "eager"]);
   });
 
   /** A session of the generated client, which has one request at a time. */
@@ -157,7 +157,7 @@ describe("with the default tuning, over dma", () => {
       for (const answer of await Promise.all(answers)) {
         expect(answer.error).toBeUndefined();
         expect(answer.result.executedOn).toBe(Wire.Side.DPU);
-        assertFolded(new ARRAYS[type](new Uint8Array(answer.result.data).buffer), inputs, { type, op });
+        assertReducedPeriodic(new ARRAYS[type](new Uint8Array(answer.result.data).buffer), inputs, { type, op });
       }
     }
   });

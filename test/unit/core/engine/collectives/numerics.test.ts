@@ -6,7 +6,7 @@ import { range, useLab } from "../../../../support/cluster.js";
 import { fromBits } from "../../../../support/edge-values.js";
 import { reducible, sameBits } from "../../../../support/model.js";
 import { ARRAYS, bytesOf, decode, encode } from "../../../../support/oracle.js";
-import { Troupe, type Member } from "./stage.js";
+import { TestClients, type Member } from "./support.js";
 
 const lab = useLab();
 const APART = ["host0", "host1", "host0 on-host", "host1 on-host"];
@@ -14,8 +14,8 @@ const ALGORITHMS = ["eager", "recursive-doubling", "direct", "ring", "rank-order
 
 /** Each rank has an engine of its own; they share two; they share one. */
 function groupsOf(size: number) {
-  const troupe = new Troupe(lab());
-  return Promise.all([4, 2, 1].map((engines) => troupe.join(range(size).map((rank) => APART[rank % engines]))));
+  const testClients = new TestClients(lab());
+  return Promise.all([4, 2, 1].map((engines) => testClients.join(range(size).map((rank) => APART[rank % engines]))));
 }
 
 /** Returns the result, which every rank must have to the bit. */
@@ -153,10 +153,10 @@ describe("the reproducible f32 sum of 1e8, 1, -1e8, 1 is the sum in rank order",
     ["hosts and DPUs", ["dpu1", "host0 on-host", "dpu0", "host1"]],
     ["one engine", ["host0", "dpu0", "host0", "host0"]],
   ])("at any size, offset and arrival order: %s", async (_, locations) => {
-    const troupe = new Troupe(lab(), 4 * 2 ** 20);
-    const members = await troupe.join(locations, { reproducible: true });
+    const testClients = new TestClients(lab(), 4 * 2 ** 20);
+    const members = await testClients.join(locations, { reproducible: true });
     for (const [index, count] of [1, 33, 2048, 2049, 8193, 65_537, 300_001].entries()) {
-      troupe.reset();
+      testClients.reset();
       const arrays = members.map(({ allocated }, rank) => {
         const { buffer, byteOffset } = allocated(4 * count + 64);
         return new Float32Array(buffer, byteOffset + 4 * (index + rank), count).fill(VALUES[rank]);
@@ -167,10 +167,10 @@ describe("the reproducible f32 sum of 1e8, 1, -1e8, 1 is the sum in rank order",
   });
 
   test("whether the call or the group asks for it", async () => {
-    const troupe = new Troupe(lab());
+    const testClients = new TestClients(lab());
     const inputs = VALUES.map((value) => Float32Array.of(value));
     for (const reproducible of [true, false]) {
-      const members = await troupe.join(["host0", "host1", "host0", "host1"], { reproducible: !reproducible });
+      const members = await testClients.join(["host0", "host1", "host0", "host1"], { reproducible: !reproducible });
       expect([...(await allreduce(members, inputs, { reproducible }))]).toEqual([reproducible ? 1 : 2]);
     }
   });

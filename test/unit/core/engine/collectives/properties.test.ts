@@ -8,9 +8,9 @@ import { range, useLab } from "../../../../support/cluster.js";
 import { NAMES, REDUCING, Staged, modelOf, noise, ordinary, type Name, type Spec } from "../../../../support/model.js";
 import { ARRAYS, REDUCTIONS, TYPES, isPairOp } from "../../../../support/oracle.js";
 import { THOROUGH } from "../../../../support/thorough.js";
-import { Troupe, about, start, type Member, type Location } from "./stage.js";
+import { TestClients, about, start, type Member, type Location } from "./support.js";
 
-interface Venue {
+interface Setup {
   title: string;
   options: LabOptions;
   locations: Location[];
@@ -19,7 +19,7 @@ interface Venue {
   runs: number;
 }
 
-const VENUES: Venue[] = [
+const SETUPS: Setup[] = [
   {
     title: "tiny chunks and a window of 1, over dma",
     options: { dpusPerNode: [1, 2], config: { tuning: { chunk_bytes: 64, window: 1, eager_bytes: 256 } } },
@@ -51,7 +51,7 @@ const exactly = <Value>(length: number, values: fc.Arbitrary<Value>) =>
   fc.array(values, { minLength: length, maxLength: length });
 
 /** Up to 7 ranks: anywhere, round robin, or in blocks. */
-function layouts({ locations }: Venue) {
+function layouts({ locations }: Setup) {
   const draw = fc.tuple(fc.integer({ min: 1, max: 7 }), exactly(7, fc.constantFrom(...locations)), fc.nat(2));
   return draw.map(([size, drawn, order]) =>
     range(size).map((rank) => drawn[[rank, rank % 2, Math.floor(rank / 3)][order]]),
@@ -64,7 +64,7 @@ const suppliesOf = (member: Member, words: string[]) =>
   words.map((word) => (word === "allocated" ? member.allocated : ordinary));
 
 /** A call for any size up to 7, which `specOf` cuts to fit. Lengths are in thousandths of the scale. */
-function calls({ scaleBytes }: Venue, names: Name[]) {
+function calls({ scaleBytes }: Setup, names: Name[]) {
   const length = fc.oneof({ arbitrary: fc.constant(0), weight: 1 }, { arbitrary: fc.nat(1000), weight: 7 });
   return fc.record({
     name: fc.constantFrom(...names),
@@ -129,20 +129,20 @@ async function verify(members: Member[], spec: Spec, staged: Staged[], started: 
   return algorithm;
 }
 
-describe.each(VENUES)("with $title", (venue) => {
-  const lab = useLab(venue.options);
+describe.each(SETUPS)("with $title", (setup) => {
+  const lab = useLab(setup.options);
 
   /** Gives each run a new group, and a list of `items`. */
   async function forAll<Item>(items: fc.Arbitrary<Item>, seed: number, run: (members: Member[], items: Item[]) => any) {
-    const troupe = new Troupe(lab(), 2 ** 20 + 200 * venue.scaleBytes.at(-1)!);
+    const testClients = new TestClients(lab(), 2 ** 20 + 200 * setup.scaleBytes.at(-1)!);
     const lists = fc.array(items, { minLength: 4, maxLength: 8 });
-    const property = fc.asyncProperty(layouts(venue), lists, async (locations, drawn) => {
-      troupe.reset();
-      const members = await troupe.join(locations);
+    const property = fc.asyncProperty(layouts(setup), lists, async (locations, drawn) => {
+      testClients.reset();
+      const members = await testClients.join(locations);
       await run(members, drawn);
       await Promise.all(members.map(({ group }) => group.leave()));
     });
-    await fc.assert(property, { seed, numRuns: venue.runs * THOROUGHNESS, unbiased: true, endOnFailure: true });
+    await fc.assert(property, { seed, numRuns: setup.runs * THOROUGHNESS, unbiased: true, endOnFailure: true });
   }
 
   /** Each rank starts all its calls before the next rank starts any. */
@@ -154,22 +154,22 @@ describe.each(VENUES)("with $title", (venue) => {
     return Promise.all(specs.map((spec, at) => verify(members, spec, staged[at], callsOf(at))));
   }
 
-  // In the short form, each later venue has a quarter of the collectives.
-  const names = NAMES.filter((_, at) => THOROUGH || venue === VENUES[0] || venue === VENUES[1 + (at % 4)]);
+  // In the short form, each later setup has a quarter of the collectives.
+  const names = NAMES.filter((_, at) => THOROUGH || setup === SETUPS[0] || setup === SETUPS[1 + (at % 4)]);
 
   test.each(names)("%s, by every algorithm", async (name) => {
     const ran = new Set<string>();
-    await forAll(calls(venue, [name]), 1 + NAMES.indexOf(name), async (members, drawn) => {
+    await forAll(calls(setup, [name]), 1 + NAMES.indexOf(name), async (members, drawn) => {
       for (const algorithm of await runTogether(members, drawn)) ran.add(algorithm);
     });
     const chunked = algorithmsOf(name).filter((algorithm) => algorithm !== "eager");
-    expect([...ran]).toEqual(expect.arrayContaining(venue === VENUES[0] ? algorithmsOf(name) : chunked));
+    expect([...ran]).toEqual(expect.arrayContaining(setup === SETUPS[0] ? algorithmsOf(name) : chunked));
   });
 
-  test("different collectives in flight together", () => forAll(calls(venue, NAMES), 20, runTogether));
+  test("different collectives in flight together", () => forAll(calls(setup, NAMES), 20, runTogether));
 
   test("plans, started again and again, beside ranks that do not plan", () =>
-    forAll(calls(venue, NAMES), 21, async (members, drawn) => {
+    forAll(calls(setup, NAMES), 21, async (members, drawn) => {
       const specs = drawn.map((call) => specOf(call, members.length));
       const staged = specs.map((spec, at) => stageAll(members, spec, drawn[at]));
       const planOf = ({ name, seed }: Spec, { buffer, options }: Staged, rank: number) =>
@@ -196,8 +196,8 @@ describe.each(VENUES)("with $title", (venue) => {
     to: fc.nat(419),
     tag: fc.constantFrom(0, 1, 2 ** 32 - 1),
     type: fc.constantFrom(...TYPES),
-    bytes: fc.constantFrom(0, ...venue.scaleBytes).chain((scale) => fc.nat(scale)),
-    spareBytes: fc.constantFrom(0, 8, venue.scaleBytes.at(-1)!),
+    bytes: fc.constantFrom(0, ...setup.scaleBytes).chain((scale) => fc.nat(scale)),
+    spareBytes: fc.constantFrom(0, 8, setup.scaleBytes.at(-1)!),
     anySource: fc.boolean(),
     receiveFirst: fc.boolean(),
     memories: exactly(2, fc.constantFrom("allocated", "ordinary")),

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { Creations } from "../../../../../core/engine/one-sided/creations.js";
-import { tlsOf } from "../collectives/stage.js";
+import { tlsOf } from "../collectives/support.js";
 import { RawStream, joinOf, localChannel } from "../../api/raw.js";
 import { joinWithProcess, saying } from "../../groups/failures/support.js";
 import { clientOf, failureOf, joinAll, range, uniqueName, useLab } from "../../../../support/cluster.js";

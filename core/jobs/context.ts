@@ -7,7 +7,7 @@ import type { Log } from "../platform/log.js";
 import type { Starter } from "./processes/starter.js";
 
 /** What jobs need of the agent that they run in. */
-export interface Site {
+export interface JobContext {
   readonly config: Config;
   readonly log: Log;
   readonly starter: Starter;

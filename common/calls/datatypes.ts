@@ -2,8 +2,6 @@
 import { DATATYPES } from "./gen/tables.js";
 import { ReduceOp, type DataType } from "../../proto/gen/offramp/v1/common.js";
 
-export { isPointToPoint, isReduction } from "./collectives.js";
-
 const BY_NUMBER = new Map<number, { kind: string; bytes: number }>(
   Object.values(DATATYPES).map((type) => [type.number, type]),
 );
@@ -26,8 +24,3 @@ export const isIntegerOp = (op: ReduceOp): boolean => op >= ReduceOp.BAND && op 
 
 /** These work on (value, index) pairs, which no chunk or block may split. */
 export const isPairOp = (op: ReduceOp): boolean => op === ReduceOp.MINLOC || op === ReduceOp.MAXLOC;
-
-/** An enum's value as users spell it: "f32", "sum", "reduce-scatter". */
-export function nameOf(names: Record<number, string>, value: number): string {
-  return names[value]?.toLowerCase().replaceAll("_", "-") ?? `unknown (${value})`;
-}

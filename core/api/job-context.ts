@@ -2,11 +2,11 @@
 // launch.
 import type { ChannelCredentials } from "@grpc/grpc-js";
 import { createStarter } from "../jobs/processes/launcher.js";
-import type { Site } from "../jobs/site.js";
+import type { JobContext } from "../jobs/context.js";
 import type { TlsFiles } from "../platform/tls/files.js";
 import type { Self } from "./self.js";
 
-export function jobSite(self: Self): Pick<Site, "config" | "starter" | "self" | "credentials"> {
+export function jobContext(self: Self): Pick<JobContext, "config" | "starter" | "self" | "credentials"> {
   const { config, tls } = self;
   // A TLS reload replaces `tls.files`, and so empties this cache.
   const cached = new WeakMap<TlsFiles, Map<string, ChannelCredentials>>();

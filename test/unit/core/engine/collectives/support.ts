@@ -27,7 +27,7 @@ export interface Member {
 }
 
 /** The clients of one test. Ranks with the same agent and transport share one. */
-export class Troupe {
+export class TestClients {
   private readonly clients = new Map<string, Promise<Omit<Member, "group">>>();
   private readonly used = new Map<Client, number>();
 
