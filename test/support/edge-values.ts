@@ -1,8 +1,6 @@
 // Inputs where arithmetic goes wrong: limits, zeros, subnormals, infinities and NaNs of every kind.
 import type { DataType, ReduceOp, TypedArray } from "../../clients/typescript/types.js";
-import { ARRAYS, bytesOf, encode, isFloat, isPairOp } from "./oracle.js";
-
-const FRACTION_BITS = { f16: 10n, bf16: 7n, f32: 23n, f64: 52n };
+import { ARRAYS, FRACTION_BITS, bytesOf, encode, isFloat, isPairOp } from "./oracle.js";
 
 export function fromBits(type: DataType, patterns: bigint[]): TypedArray {
   const unsigned = `u${8 * ARRAYS[type].BYTES_PER_ELEMENT}` as DataType;
@@ -13,7 +11,7 @@ function edgePatterns(type: DataType): bigint[] {
   const width = BigInt(8 * ARRAYS[type].BYTES_PER_ELEMENT);
   const sign = 1n << (width - 1n);
   if (!isFloat(type)) return [0n, 1n, 2n, 3n, -1n, -2n, sign, sign - 1n, sign + 1n, sign / 2n, 1n << (width / 2n)];
-  const normal = 1n << FRACTION_BITS[type];
+  const normal = 1n << BigInt(FRACTION_BITS[type]!);
   const infinity = sign - normal;
   const one = sign / 2n - normal;
   const finite = [0n, 1n, 3n, normal - 1n, normal, one - normal, one, one + 1n, infinity - 1n];

@@ -15,6 +15,7 @@ export const ARRAYS = {
   f32: Float32Array,
   f64: Float64Array,
 };
+export const FRACTION_BITS: Partial<Record<DataType, number>> = { f16: 10, bf16: 7, f32: 23, f64: 52 };
 export const TYPES = Object.keys(ARRAYS) as DataType[];
 
 export interface Reduction {
@@ -23,14 +24,14 @@ export interface Reduction {
 }
 type Value = number | bigint;
 
-export const isFloat = (type: DataType) => type.includes("f");
+export const isFloat = (type: DataType) => type in FRACTION_BITS;
 /** The bytes of an element while it is reduced. */
 export function accumulatorWidth({ type, op }: Reduction): number {
   const raw = ARRAYS[type].BYTES_PER_ELEMENT;
-  return isHalf(type) || (op === "average" && !isFloat(type)) ? Math.max(4, 2 * raw) : raw;
+  return isNarrowFloat(type) || (op === "average" && !isFloat(type)) ? Math.max(4, 2 * raw) : raw;
 }
 
-export const isHalf = (type: DataType): type is "f16" | "bf16" => type === "f16" || type === "bf16";
+export const isNarrowFloat = (type: DataType) => isFloat(type) && ARRAYS[type].BYTES_PER_ELEMENT < 4;
 /** These need an even count. */
 export const isPairOp = (op: ReduceOp) => op === "minloc" || op === "maxloc";
 export const bytesOf = (array: TypedArray) => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
@@ -43,25 +44,28 @@ export function opsOf(type: DataType): ReduceOp[] {
 /** Every valid pair of type and op. */
 export const REDUCTIONS: Reduction[] = TYPES.flatMap((type) => opsOf(type).map((op) => ({ type, op })));
 
-/** `step` is the gap between subnormals. */
-const HALVES = {
-  f16: { fractionBits: 10, step: 2 ** -24, infinity: 0x7c00, nan: 0x7e00 },
-  bf16: { fractionBits: 7, step: 2 ** -133, infinity: 0x7f80, nan: 0x7fc0 },
-};
+/** As in IEEE 754. `step` is the gap between subnormals, and the last three are bit patterns. */
+function layoutOf(type: DataType) {
+  const [bits, fractionBits] = [8 * ARRAYS[type].BYTES_PER_ELEMENT, FRACTION_BITS[type]!];
+  const exponentBits = bits - 1 - fractionBits;
+  const infinity = (2 ** exponentBits - 1) << fractionBits;
+  const step = 2 ** (2 - 2 ** (exponentBits - 1) - fractionBits);
+  return { fractionBits, step, signBit: 2 ** (bits - 1), infinity, nan: infinity + 2 ** (fractionBits - 1) };
+}
 
-function fromHalf(type: "f16" | "bf16", bits: number): number {
-  const { fractionBits, step, infinity } = HALVES[type];
-  const sign = bits >= 0x8000 ? -1 : 1;
-  const magnitude = bits % 0x8000;
+function fromNarrow(type: DataType, bits: number): number {
+  const { fractionBits, step, signBit, infinity } = layoutOf(type);
+  const sign = bits >= signBit ? -1 : 1;
+  const magnitude = bits % signBit;
   if (magnitude >= infinity) return magnitude === infinity ? sign * Infinity : NaN;
   const doublings = Math.max(0, (magnitude >> fractionBits) - 1);
   return sign * (magnitude - (doublings << fractionBits)) * step * 2 ** doublings;
 }
 
-function toHalf(type: "f16" | "bf16", value: number): number {
-  const { fractionBits, step, infinity, nan } = HALVES[type];
+function toNarrow(type: DataType, value: number): number {
+  const { fractionBits, step, signBit, infinity, nan } = layoutOf(type);
   if (Number.isNaN(value)) return nan;
-  const sign = value < 0 || Object.is(value, -0) ? 0x8000 : 0;
+  const sign = value < 0 || Object.is(value, -0) ? signBit : 0;
   let steps = Math.abs(value) / step;
   if (steps === Infinity) return sign + infinity;
   let doublings = 0;
@@ -77,7 +81,7 @@ function wrap(type: DataType, value: bigint): bigint {
 
 /** Integers wrap, floats round to nearest even, and NaN is the canonical one. */
 export function encode(type: DataType, values: readonly Value[]): TypedArray {
-  if (isHalf(type)) return Uint16Array.from(values, (value) => toHalf(type, Number(value)));
+  if (isNarrowFloat(type)) return new ARRAYS[type](values.map((value) => toNarrow(type, Number(value))));
   if (type === "i64" || type === "u64") return new ARRAYS[type](values.map(BigInt));
   if (!isFloat(type)) return new ARRAYS[type](values.map((value) => Number(wrap(type, BigInt(value)))));
   const floats = new ARRAYS[type](values.map(Number));
@@ -94,7 +98,7 @@ export function encode(type: DataType, values: readonly Value[]): TypedArray {
 /** Numbers for floats, and bigints for integers. */
 export function decode(type: DataType, array: TypedArray): Value[] {
   const values = Array.from<Value>(array);
-  if (isHalf(type)) return values.map((bits) => fromHalf(type, Number(bits)));
+  if (isNarrowFloat(type)) return values.map((bits) => fromNarrow(type, Number(bits)));
   return isFloat(type) ? values : values.map(BigInt);
 }
 
@@ -145,7 +149,7 @@ function reduceFloats(values: number[], { type, op }: Reduction): number {
   return op === "average" ? round(total / values.length) : total;
 }
 
-/** The result of orderError `inputs` in rank order. */
+/** The result of reducing `inputs` in rank order. */
 export function serialReduce(inputs: readonly TypedArray[], reduction: Reduction): TypedArray {
   const { type, op } = reduction;
   // Nothing is reduced, so even a NaN's payload stays.
@@ -172,8 +176,8 @@ function tolerance(values: number[], expected: number, { type, op }: Reduction):
   const error = values.length * (type === "f64" ? 2 ** -53 : 2 ** -24);
   const magnitude = values.map(Math.abs).reduce((a, b) => (op === "product" ? a * b : a + b));
   const orderError = ((error / (1 - error)) * magnitude) / (op === "average" ? values.length : 1);
-  if (!isHalf(type)) return 2 * orderError;
-  const { fractionBits, step } = HALVES[type];
+  if (!isNarrowFloat(type)) return 2 * orderError;
+  const { fractionBits, step } = layoutOf(type);
   return 2 * orderError + Math.max(step, (Math.abs(expected) + 2 * orderError) / 2 ** fractionBits);
 }
 

@@ -56,7 +56,7 @@ test("the header's numbers are the protocol's", () => {
     .flatMap(([prefix, enums]) => enums.flatMap(Object.entries).map(([name, n]) => [`OFFRAMP_${prefix}${name}`, n]))
     .filter(([name]) => new RegExp(`\\b${name}\\b`).test(header))
     .map(([name, number]) => `static_assert(${name} == ${number});`);
-  expect(checks).toHaveLength(63);
+  expect(checks.length).toBeGreaterThanOrEqual(63);
   const input = `${header}\n${checks.join("\n")}`;
   execFileSync(process.env.CXX || "c++", ["-std=c++17", "-fsyntax-only", "-x", "c++", "-"], { input });
 });

@@ -16,7 +16,6 @@ import {
   assertReduced,
   bytesOf,
   encode,
-  isHalf,
   randomInputs,
 } from "../../../../support/oracle.js";
 
@@ -39,7 +38,8 @@ const jobs = [
       ...[0, 2, 6, 18, 34, 134].map((count) => randomInputs({ ...reduction, ranks: 5, count })),
     ];
     if (op === "average") cases.push(randomInputs({ ...reduction, ranks: 300, count: 37 }));
-    if (isHalf(type)) cases.push([everyHalf()], [everyHalf().map((bits) => bits * 40503), everyHalf()]);
+    if (type === "f16" || type === "bf16")
+      cases.push([everyHalf()], [everyHalf().map((bits) => bits * 40503), everyHalf()]);
     return cases.map((inputs) => ({ type, op, inputs, partial: false }));
   }),
   ...(["f16", "bf16"] as const).map((type) => ({ type, op: "sum" as const, inputs: [roundingEdges()], partial: true })),
