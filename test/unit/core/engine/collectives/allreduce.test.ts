@@ -9,7 +9,7 @@ import {
   REDUCTIONS,
   TYPES,
   bytesOf,
-  isHalf,
+  isNarrowFloat,
   isPairOp,
   opsOf,
   type Reduction,
@@ -33,7 +33,7 @@ const locationsFor = (way: Way, locations: Location[]) =>
 /** 0, 1, odd, and either side of each boundary, where a pair counts as one. Halves are twice as wide while being reduced. */
 function countsAround(boundaryBytes: number[], { type, op }: Reduction): number[] {
   const step = isPairOp(op) ? 2 : 1;
-  const widths = isHalf(type) ? [2, 4] : [ARRAYS[type].BYTES_PER_ELEMENT];
+  const widths = isNarrowFloat(type) ? [ARRAYS[type].BYTES_PER_ELEMENT, 4] : [ARRAYS[type].BYTES_PER_ELEMENT];
   const edges = boundaryBytes.flatMap((bytes) => widths.map((width) => Math.floor(bytes / width / step)));
   return [...new Set([0, 1, 7, ...edges.flatMap((edge) => [edge - 1, edge, edge + 1])])].map((units) => units * step);
 }
