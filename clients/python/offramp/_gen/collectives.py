@@ -33,9 +33,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Every rank gets the reduction of all ranks' buffers."""
-        return start(
-            self._membership, Collective.ALLREDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible
-        )
+        return start(self._membership, Collective.ALLREDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
 
     def broadcast(
         self,
@@ -61,17 +59,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """The root gets the reduction of all ranks' buffers."""
-        return start(
-            self._membership,
-            Collective.REDUCE,
-            buffer,
-            into,
-            type,
-            timeout_ms,
-            op=op,
-            reproducible=reproducible,
-            root=root,
-        )
+        return start(self._membership, Collective.REDUCE, buffer, into, type, timeout_ms, op=op, reproducible=reproducible, root=root)
 
     def allgather(
         self,
@@ -122,16 +110,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets its own block of every rank's buffer."""
-        return start(
-            self._membership,
-            Collective.ALLTOALL,
-            buffer,
-            into,
-            type,
-            timeout_ms,
-            counts=counts,
-            receive_counts=receive_counts,
-        )
+        return start(self._membership, Collective.ALLTOALL, buffer, into, type, timeout_ms, counts=counts, receive_counts=receive_counts)
 
     def reduce_scatter(
         self,
@@ -145,17 +124,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets its own block of the reduction."""
-        return start(
-            self._membership,
-            Collective.REDUCE_SCATTER,
-            buffer,
-            into,
-            type,
-            timeout_ms,
-            op=op,
-            reproducible=reproducible,
-            counts=counts,
-        )
+        return start(self._membership, Collective.REDUCE_SCATTER, buffer, into, type, timeout_ms, op=op, reproducible=reproducible, counts=counts)
 
     def scan(
         self,
@@ -168,9 +137,7 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets the reduction of the ranks up to and including itself."""
-        return start(
-            self._membership, Collective.SCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible
-        )
+        return start(self._membership, Collective.SCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
 
     def exscan(
         self,
@@ -183,6 +150,4 @@ class Collectives:
         timeout_ms: int | None = None,
     ) -> Request:
         """Each rank gets the reduction of the ranks before it. Rank 0 gets nothing."""
-        return start(
-            self._membership, Collective.EXSCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible
-        )
+        return start(self._membership, Collective.EXSCAN, buffer, into, type, timeout_ms, op=op, reproducible=reproducible)
