@@ -7,7 +7,10 @@ export type ErrorCode = Exclude<keyof typeof WireCode, "UNSPECIFIED">;
 export class OfframpError extends Error {
   override readonly name = "OfframpError";
   readonly code: ErrorCode;
-  /** The ranks to blame, ascending; empty when none is. */
+  /**
+   * The ranks to blame, ascending; empty when none is. A failed shrink or split uses the old group's numbers.
+   * Failure.ranks in proto/offramp/v1/common.proto says which ranks each code names.
+   */
   readonly ranks: readonly number[];
 
   constructor(code: ErrorCode, message: string, options: { ranks?: Iterable<number>; cause?: unknown } = {}) {

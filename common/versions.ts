@@ -10,12 +10,12 @@ export const packagePath = (...parts: string[]): string =>
 /** This release of Offramp. */
 export const VERSION = (require("offramp/package.json") as { version: string }).version;
 
-/** Of everything between agents: offramp.internal.v1, the link's framing, and the schedules, which must match. */
-export const PROTOCOL_VERSION = 5;
+/** The version of everything between agents: offramp.internal.v1, the link's framing, and the schedules, which must match. */
+export const PROTOCOL_VERSION = 6;
 /** The oldest that this release still speaks. */
-export const OLDEST_PROTOCOL_VERSION = 5;
+export const OLDEST_PROTOCOL_VERSION = 6;
 
-/** Of the lane's framing. The messages inside it grow as offramp.v1 does. */
+/** The version of the lane's framing. The messages inside it grow as offramp.v1 does. */
 export const LANE_VERSION = 1;
-/** Of what libofframp and a DPU say on a direct lane. With another, a rank's calls go through its host's agent. */
+/** The version of what libofframp and a DPU say on a direct lane. With another, a rank's calls go through its host's agent. */
 export const DIRECT_VERSION = 1;

@@ -89,7 +89,10 @@ export function commandPages(command: Command, edition: Edition): Page[] {
     ),
     ...section("OPTIONS", groups.flatMap(optionsOf)),
     ...section(examples ? "EXAMPLES" : "NOTES", after ? verbatim(examples ?? after) : []),
-    ...section("FILES", command.parent ? [] : item("/usr/share/doc/offramp/", "The manual.")),
+    ...section(
+      "FILES",
+      command.parent ? [] : item("/usr/share/doc/offramp/", "The manual. /usr/lib/offramp/README.md lists its pages."),
+    ),
     ...seeAlso([...related, `${SETTINGS}.5`]),
   ]);
   return [own, ...subcommands.flatMap((one) => commandPages(one, edition))];

@@ -1,4 +1,5 @@
-// Makes dist/bundles/: the command, and the licences of the packages inside it.
+// Makes dist/bundles/: the command, and the licences of the packages inside it. An updated dependency reaches the
+// command only when this runs again. The client library is not bundled, and the package leaves out the bytecode.
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundlePath } from "../dist/core/platform/bundle.js";

@@ -63,7 +63,8 @@ Placement on the nodes a and b:
 DPU ranks are placed separately, without slots, and are shared evenly among a node's paired DPUs.
 
 Ranks inherit your variables, except those of other launchers: PMI_*, PMIX_*, OMPI_COMM_WORLD_*,
-TORCHELASTIC_*, and RANK and WORLD_SIZE with their LOCAL_ and GROUP_ forms. --env can set those.
+TORCHELASTIC_*, and RANK and WORLD_SIZE with their LOCAL_ and GROUP_ forms. --env can set those,
+except PMI_RANK, PMI_SIZE, PMI_JOBID and PMI_FD.
 
 SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM and SIGCONT go to each rank's process
 group, and Ctrl-Z stops the ranks. For nohup to work, run offramp itself, not through npx or node.`;

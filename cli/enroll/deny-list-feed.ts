@@ -1,4 +1,5 @@
 // Sends the CA's deny list to every host agent that watches it, and records each acknowledgement in the CA's folder.
+// A host that is down fetches the list when it starts. A DPU that is not paired keeps its old list until it pairs.
 import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync, watchFile, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";

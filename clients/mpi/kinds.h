@@ -35,7 +35,6 @@ enum class Form { kBlocking, kNonblocking, kPersistent };
 
 // Whether a rank cannot tell how much the others move.
 constexpr bool is_uneven(Kind kind) { return kind >= Kind::kGatherv; }
-constexpr bool is_among_neighbors(Kind kind) { return kind >= Kind::kNeighborAllgather; }
 
 // Whether a rank can finish the call only after all ranks have started it, provided that the call moves data.
 constexpr bool synchronises(Kind kind) {

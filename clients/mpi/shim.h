@@ -1,4 +1,5 @@
 // State that every part of the shim shares. Each part replaces some MPI functions, in its `hook_` function.
+// docs/contributors/architecture.md follows one MPI_Iallreduce through them.
 //
 // All ranks must agree on whether to offer a call to the DPUs. So that depends only on votes (in MPI_Init and in
 // choice/choice.h) and on values that MPI requires to be equal on all ranks. Any rank may still refuse an offered call,

@@ -32,7 +32,10 @@ const JOIN_OPTIONS = new Set<keyof JoinOptions>([
   "signal",
 ]);
 
-/** Opens a session with an agent. A local session keeps the process running only while a request is pending. */
+/**
+ * Opens a session with an agent. A local session keeps the process running only while a request is pending, and a
+ * remote one until it is closed. A worker thread can connect and be a rank, like any process.
+ */
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
   checkOptions(options);
   const { socket, address, tls } = options;

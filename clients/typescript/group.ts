@@ -17,6 +17,11 @@ import type { SendOptions, ShrinkOptions, TypedArray, WaitOptions } from "./type
 /**
  * One rank's membership of a group. Collectives match across ranks by the order in which they are started, are under
  * way when the method returns, and report every failure by rejecting. docs/clients/api.md gives the buffers of each.
+ *
+ * A call keeps its arrays' memory until it settles. If an array is transferred or shrunk meanwhile, or its WebAssembly
+ * memory grows, the call fails with INVALID_ARGUMENT on this rank. The array's new owner then sees undefined contents.
+ *
+ * Sends and receives are not ordered against collectives. One that is refused fails on its own rank only.
  */
 export class Group extends Collectives implements AsyncDisposable {
   readonly rank: number;
@@ -80,7 +85,7 @@ export class Group extends Collectives implements AsyncDisposable {
     return new Promise((resolve) => resolve(this.#plans.add(name, buffer, options)));
   }
 
-  /** Makes a segment that no other rank can reach until it is registered. docs/clients/one-sided.md has the one-sided calls. */
+  /** Makes a segment that no other rank can reach until it is registered. See docs/clients/one-sided.md. */
   allocateSegment(id: number, options: SegmentOptions): Promise<Segment> {
     return this.#oneSided.segments.allocate(id, options);
   }

@@ -2,7 +2,7 @@
 // this class only when it needs a decision. An allreduce goes like this:
 //
 // 1. The data plane waits until every rank of this engine has submitted the call.
-// 2. If the call's shape is new, it calls `programNeeded`. plans.ts chooses an algorithm and compiles its schedule, and
+// 2. If the call's shape is new, it calls `programNeeded`. programs.ts chooses an algorithm and compiles its schedule, and
 //    the data plane caches the program. A repeated call therefore runs no JavaScript.
 // 3. The engines compare signatures in log2(n) steps, before any buffer changes. The steps are the same for every call,
 //    so ranks that disagree reach `callMismatched` and do not hang.
@@ -15,7 +15,7 @@ import type { EncodedArguments, NativeFault, PendingCall, Ticket } from "../nati
 import { faultOf, type Fault, type GroupListener } from "../plane/plane.js";
 import { SLOTS_PER_PASS } from "../schedules/schedule.js";
 import type { GroupPeers } from "./peers.js";
-import { planFor } from "./plans.js";
+import { programFor } from "./programs.js";
 import { Reserves } from "./reserves.js";
 import { withNodes } from "./table.js";
 import { diagnoseMismatch } from "./mismatch.js";
@@ -113,8 +113,8 @@ export class Collectives implements GroupListener {
   programNeeded(sequence: number, allArgs: EncodedArguments[]): void {
     const { peers } = this;
     const wanted = (): boolean => sequence < (this.cutoff?.from ?? Infinity);
-    planFor(peers, allArgs, wanted)
-      .then((plan) => plan && wanted() && peers.plane.driven.load(peers.group, sequence, plan))
+    programFor(peers, allArgs, wanted)
+      .then((compiled) => compiled && wanted() && peers.plane.driven.load(peers.group, sequence, compiled))
       .catch((error) => this.handler.fault(error));
   }
 

@@ -130,8 +130,8 @@ export interface GroupConfig {
   readonly reserveBytes: number;
 }
 
-/** As Plan in plane/collectives/group.h. `words` is the program, and is missing if the call can only fail. */
-export interface NativePlan {
+/** As CompiledCall in plane/collectives/group.h. `words` is the program, and is missing if the call can only fail. */
+export interface CompiledCall {
   readonly words: Float64Array | undefined;
   readonly peers: readonly string[];
   readonly outcome: Uint8Array;
@@ -206,7 +206,7 @@ export interface NativePlane {
   openGroup(config: GroupConfig, handle: number): void;
   /** Link 0 means that the rank has left. */
   attachRank(group: string, rank: number, link: number): void;
-  load(group: string, sequence: number, plan: NativePlan): void;
+  load(group: string, sequence: number, compiled: CompiledCall): void;
   proceed(group: string, sequence: number): boolean;
   cutOff(group: string, from: number): void;
   started(group: string): number[];

@@ -4,7 +4,7 @@ import { Collective } from "../../common/api.js";
 import { nameOf } from "../../common/names.js";
 import { OfframpError } from "../../common/errors.js";
 import { printable } from "../platform/text.js";
-import { type Call, callOf, type Shape } from "./call.js";
+import { type Call, callOf, type SharedFacts } from "./call.js";
 import { directReduceScatter, directAllgather } from "./algorithms/direct.js";
 import * as eager from "./algorithms/eager.js";
 import { pairwise } from "./algorithms/pairwise.js";
@@ -12,21 +12,21 @@ import { exscan, reduceInRankOrder, scan } from "./algorithms/prefix.js";
 import { rankOrderReduceScatter } from "./algorithms/rank-order.js";
 import { recursiveDoubling } from "./algorithms/recursive-doubling.js";
 import { ringReduceScatter, ringAllgather } from "./algorithms/ring.js";
-import type { Plan, Problem, Schedule } from "./schedule.js";
+import type { Passes, Problem, Schedule } from "./schedule.js";
 import { allgather, allreduce, reduceScatter } from "./phases.js";
 import { stripesIfFullyConnected } from "./stripes.js";
 import { binomial, broadcast, chain, reduce } from "./algorithms/trees.js";
 
-/** `whyUnsupported` and `isPreferred` see only the Shape, so every engine makes the same choice. */
+/** `whyUnsupported` and `isPreferred` see only the SharedFacts, so every engine makes the same choice. */
 interface Algorithm {
   readonly name: string;
   /** Shown beside the name when a forced algorithm is refused. */
   readonly bestFor: string;
   /** Returns the reason if the algorithm cannot run this call. */
-  readonly whyUnsupported?: (shape: Shape) => string | undefined;
+  readonly whyUnsupported?: (facts: SharedFacts) => string | undefined;
   /** Whether to choose this algorithm over those later in the list. The default is true. */
-  readonly isPreferred?: (shape: Shape) => boolean;
-  readonly plan: (call: Call) => Schedule;
+  readonly isPreferred?: (facts: SharedFacts) => boolean;
+  readonly schedule: (call: Call) => Schedule;
 }
 
 /** Up to this many bytes per engine, latency matters more than bandwidth. */
@@ -34,37 +34,37 @@ const MEDIUM_BYTES_PER_ENGINE = 64 * 1024;
 /** With more engines than this, a connection to each costs more than the hops of a ring. */
 const FEW_ENGINES = 8;
 
-const isMedium = ({ signature, partialBytes, engines }: Shape): boolean =>
+const isMedium = ({ signature, partialBytes, engines }: SharedFacts): boolean =>
   signature.count * partialBytes <= engines * MEDIUM_BYTES_PER_ENGINE;
 
-const hasFewEngines = ({ engines }: Shape): boolean => engines <= FEW_ENGINES;
+const hasFewEngines = ({ engines }: SharedFacts): boolean => engines <= FEW_ENGINES;
 
 /** Whether a binomial tree is at least as fast as a chain, counting time in transfers of one chunk. */
-function isShort({ signature, chunkCount, engines }: Shape): boolean {
+function isShort({ signature, chunkCount, engines }: SharedFacts): boolean {
   const chunks = Math.ceil(signature.count / chunkCount);
   return chunks * Math.ceil(Math.log2(engines)) <= chunks + engines - 2;
 }
 
-const unlessReproducible = ({ signature }: Shape): string | undefined =>
+const unlessReproducible = ({ signature }: SharedFacts): string | undefined =>
   signature.reproducible ? "it does not reduce in rank order, as a reproducible call must" : undefined;
 
-function chunked(plan: (call: Call) => Plan): Algorithm["plan"] {
-  return (call) => ({ kind: "chunked", stripes: call.stripes, passes: plan(call) });
+function chunked(passes: (call: Call) => Passes): Algorithm["schedule"] {
+  return (call) => ({ kind: "chunked", stripes: call.stripes, passes: passes(call) });
 }
 
 /** For an algorithm in which an engine may connect to every other engine. It may get fewer stripes. */
-function fullyConnected(plan: (call: Call) => Plan): Algorithm["plan"] {
-  return (call) => chunked(plan)({ ...call, stripes: stripesIfFullyConnected(call) });
+function fullyConnected(passes: (call: Call) => Passes): Algorithm["schedule"] {
+  return (call) => chunked(passes)({ ...call, stripes: stripesIfFullyConnected(call) });
 }
 
 function alwaysEager(algorithm: eager.Eager): Algorithm {
-  return { name: "eager", bestFor: "small buffers", plan: (call) => eager.eagerSchedule(call, algorithm) };
+  return { name: "eager", bestFor: "small buffers", schedule: (call) => eager.eagerSchedule(call, algorithm) };
 }
 
 function eagerIfSmall(algorithm: eager.Eager): Algorithm {
-  const whyUnsupported = (shape: Shape): string | undefined => {
-    if (shape.signature.pairwise) return "it needs blocks of one size";
-    const [bytes, limit] = [algorithm.bytes(shape), shape.tuning.eagerBytes];
+  const whyUnsupported = (facts: SharedFacts): string | undefined => {
+    if (facts.signature.pairwise) return "it needs blocks of one size";
+    const [bytes, limit] = [algorithm.bytes(facts), facts.tuning.eagerBytes];
     return bytes > limit ? `its ${bytes} bytes from all engines are more than eager_bytes, ${limit}` : undefined;
   };
   return { ...alwaysEager(algorithm), whyUnsupported };
@@ -76,7 +76,7 @@ const RING = { name: "ring", bestFor: "large buffers on many engines" };
 const RANK_ORDER = { name: "rank-order", bestFor: "reproducible results" };
 const TREE = { name: "tree", bestFor: "a few chunks", isPreferred: isShort };
 const CHAIN = { name: "chain", bestFor: "many chunks" };
-const PAIRWISE = { name: "pairwise", bestFor: "blocks of any size", plan: fullyConnected(pairwise) };
+const PAIRWISE = { name: "pairwise", bestFor: "blocks of any size", schedule: fullyConnected(pairwise) };
 
 /** Each list is in order of preference, and its last algorithm can run any call. */
 const ALGORITHMS: Partial<Record<Collective, readonly Algorithm[]>> = {
@@ -89,48 +89,52 @@ const ALGORITHMS: Partial<Record<Collective, readonly Algorithm[]>> = {
       bestFor: "medium buffers",
       whyUnsupported: unlessReproducible,
       isPreferred: isMedium,
-      plan: chunked(recursiveDoubling),
+      schedule: chunked(recursiveDoubling),
     },
     {
       ...DIRECT,
       whyUnsupported: unlessReproducible,
-      plan: fullyConnected((call) => allreduce(call, directReduceScatter, directAllgather)),
+      schedule: fullyConnected((call) => allreduce(call, directReduceScatter, directAllgather)),
     },
     {
       ...RING,
       whyUnsupported: unlessReproducible,
-      plan: chunked((call) => allreduce(call, ringReduceScatter, ringAllgather)),
+      schedule: chunked((call) => allreduce(call, ringReduceScatter, ringAllgather)),
     },
-    { ...RANK_ORDER, plan: fullyConnected((call) => allreduce(call, rankOrderReduceScatter, directAllgather)) },
+    { ...RANK_ORDER, schedule: fullyConnected((call) => allreduce(call, rankOrderReduceScatter, directAllgather)) },
   ],
   [Collective.REDUCE_SCATTER]: [
     eagerIfSmall(eager.reduceScatter),
     {
       ...DIRECT,
       whyUnsupported: unlessReproducible,
-      plan: fullyConnected((call) => reduceScatter(call, directReduceScatter)),
+      schedule: fullyConnected((call) => reduceScatter(call, directReduceScatter)),
     },
-    { ...RING, whyUnsupported: unlessReproducible, plan: chunked((call) => reduceScatter(call, ringReduceScatter)) },
-    { ...RANK_ORDER, plan: fullyConnected((call) => reduceScatter(call, rankOrderReduceScatter)) },
+    {
+      ...RING,
+      whyUnsupported: unlessReproducible,
+      schedule: chunked((call) => reduceScatter(call, ringReduceScatter)),
+    },
+    { ...RANK_ORDER, schedule: fullyConnected((call) => reduceScatter(call, rankOrderReduceScatter)) },
   ],
   [Collective.ALLGATHER]: [
     eagerIfSmall(eager.allgather),
-    { ...DIRECT, plan: fullyConnected((call) => allgather(call, directAllgather)) },
-    { ...RING, plan: chunked((call) => allgather(call, ringAllgather)) },
+    { ...DIRECT, schedule: fullyConnected((call) => allgather(call, directAllgather)) },
+    { ...RING, schedule: chunked((call) => allgather(call, ringAllgather)) },
   ],
   [Collective.BROADCAST]: [
     eagerIfSmall(eager.broadcast),
-    { ...TREE, plan: chunked((call) => broadcast(call, binomial)) },
-    { ...CHAIN, plan: chunked((call) => broadcast(call, chain)) },
+    { ...TREE, schedule: chunked((call) => broadcast(call, binomial)) },
+    { ...CHAIN, schedule: chunked((call) => broadcast(call, chain)) },
   ],
   [Collective.REDUCE]: [
     eagerIfSmall(eager.reduce),
-    { ...TREE, whyUnsupported: unlessReproducible, plan: chunked((call) => reduce(call, binomial)) },
-    { ...CHAIN, whyUnsupported: unlessReproducible, plan: chunked((call) => reduce(call, chain)) },
-    { ...RANK_ORDER, plan: chunked(reduceInRankOrder) },
+    { ...TREE, whyUnsupported: unlessReproducible, schedule: chunked((call) => reduce(call, binomial)) },
+    { ...CHAIN, whyUnsupported: unlessReproducible, schedule: chunked((call) => reduce(call, chain)) },
+    { ...RANK_ORDER, schedule: chunked(reduceInRankOrder) },
   ],
-  [Collective.SCAN]: [eagerIfSmall(eager.prefix), { ...CHAIN, plan: chunked(scan) }],
-  [Collective.EXSCAN]: [eagerIfSmall(eager.prefix), { ...CHAIN, plan: chunked(exscan) }],
+  [Collective.SCAN]: [eagerIfSmall(eager.prefix), { ...CHAIN, schedule: chunked(scan) }],
+  [Collective.EXSCAN]: [eagerIfSmall(eager.prefix), { ...CHAIN, schedule: chunked(exscan) }],
   [Collective.ALLTOALL]: [eagerIfSmall(eager.alltoall), PAIRWISE],
   [Collective.GATHER]: [PAIRWISE],
   [Collective.SCATTER]: [PAIRWISE],
@@ -141,16 +145,16 @@ export function algorithmNames(collective: Collective): string[] {
   return (ALGORITHMS[collective] ?? []).map(({ name }) => name);
 }
 
-function choose(shape: Shape): Algorithm {
-  const { collective, algorithm: forced } = shape.signature;
+function choose(facts: SharedFacts): Algorithm {
+  const { collective, algorithm: forced } = facts.signature;
   const listed = ALGORITHMS[collective] ?? [];
-  const applies = ({ whyUnsupported }: Algorithm): boolean => whyUnsupported?.(shape) === undefined;
-  const chosen = listed.find((it) => (forced ? it.name === forced : (it.isPreferred?.(shape) ?? true)) && applies(it));
+  const applies = ({ whyUnsupported }: Algorithm): boolean => whyUnsupported?.(facts) === undefined;
+  const chosen = listed.find((it) => (forced ? it.name === forced : (it.isPreferred?.(facts) ?? true)) && applies(it));
   if (chosen) return chosen;
 
   const what = nameOf(Collective, collective);
   if (listed.length === 0) throw new OfframpError("INVALID_ARGUMENT", `${what} is not a collective with algorithms`);
-  const reason = listed.find(({ name }) => name === forced)?.whyUnsupported?.(shape);
+  const reason = listed.find(({ name }) => name === forced)?.whyUnsupported?.(facts);
   const cause = reason
     ? `algorithm "${forced}" cannot do this ${what}: ${reason}`
     : `${what} has no algorithm "${printable(forced)}"`;
@@ -164,6 +168,6 @@ function choose(shape: Shape): Algorithm {
  */
 export function scheduleFor(problem: Problem): { algorithm: string; schedule: Schedule } {
   const call = callOf(problem);
-  const { name, plan } = choose(call);
-  return { algorithm: name, schedule: plan(call) };
+  const { name, schedule } = choose(call);
+  return { algorithm: name, schedule: schedule(call) };
 }

@@ -4,7 +4,7 @@ import { isReduction } from "../../common/calls/collectives.js";
 import type { Problem } from "./schedule.js";
 
 /** The facts that are the same on every engine of a call. Choices that engines must agree on use only these. */
-export interface Shape extends Pick<Problem, "layout" | "signature" | "tuning"> {
+export interface SharedFacts extends Pick<Problem, "layout" | "signature" | "tuning"> {
   /** How many ranks there are. */
   readonly size: number;
   readonly engines: number;
@@ -17,7 +17,7 @@ export interface Shape extends Pick<Problem, "layout" | "signature" | "tuning"> 
 }
 
 /** One engine's view of a call. */
-export interface Call extends Shape, Omit<Problem, "stripes"> {
+export interface Call extends SharedFacts, Omit<Problem, "stripes"> {
   /** The ranks that this engine serves, ascending. */
   readonly ranks: readonly number[];
 }
@@ -48,4 +48,4 @@ export const engineAt = ({ engine, engines }: Call, distance: number): number =>
 export const isInPlace = ({ local }: Call, rank: number): boolean => local.get(rank)?.inPlace ?? false;
 
 /** An engine with several ranks reduces them first and sends an accumulator. A single rank's elements travel raw. */
-export const hasSeveralRanks = ({ layout }: Shape, engine: number): boolean => layout.ranksOf[engine]!.length > 1;
+export const hasSeveralRanks = ({ layout }: SharedFacts, engine: number): boolean => layout.ranksOf[engine]!.length > 1;

@@ -11,8 +11,8 @@
 // In-place calls work because a pass loads a piece before it stores it, and no other pass touches that piece.
 import type { Call } from "./call.js";
 import { blockStarts, blockRowsOf, type Piece, type Row, rowsOf } from "./pieces.js";
-import type { Plan } from "./schedule.js";
-import { planOf, type PassWriter } from "./writer.js";
+import type { Passes } from "./schedule.js";
+import { passesOf, type PassWriter } from "./writer.js";
 
 /**
  * The slot for this engine's own piece. Reduce-scatter leaves it there unfinished, and allgather sends it from there.
@@ -24,16 +24,16 @@ export type ReduceScatterPhase = (pass: PassWriter, row: Row) => void;
 /** Calls `store` for every piece, including this engine's own, once the piece is in a slot. */
 export type AllgatherPhase = (pass: PassWriter, row: Row, store: (slot: number, piece: Piece) => void) => void;
 
-export function allreduce(call: Call, reduceScatterRow: ReduceScatterPhase, allgatherRow: AllgatherPhase): Plan {
-  return planOf(call, rowsOf(call), (pass, row) => {
+export function allreduce(call: Call, reduceScatterRow: ReduceScatterPhase, allgatherRow: AllgatherPhase): Passes {
+  return passesOf(call, rowsOf(call), (pass, row) => {
     reduceScatterRow(pass, row);
     if (row[call.engine]) pass.finish(OWN, call.size);
     allgatherRow(pass, row, (slot, piece) => pass.storeAll(slot, piece));
   });
 }
 
-export function reduceScatter(call: Call, reduceScatterRow: ReduceScatterPhase): Plan {
-  return planOf(call, blockRowsOf(call, blockStarts(call)), (pass, row) => {
+export function reduceScatter(call: Call, reduceScatterRow: ReduceScatterPhase): Passes {
+  return passesOf(call, blockRowsOf(call, blockStarts(call)), (pass, row) => {
     reduceScatterRow(pass, row);
     const own = row[call.engine];
     if (!own) return;
@@ -42,9 +42,9 @@ export function reduceScatter(call: Call, reduceScatterRow: ReduceScatterPhase):
   });
 }
 
-export function allgather(call: Call, allgatherRow: AllgatherPhase): Plan {
+export function allgather(call: Call, allgatherRow: AllgatherPhase): Passes {
   const starts = blockStarts(call);
-  return planOf(call, blockRowsOf(call, starts), (pass, row) => {
+  return passesOf(call, blockRowsOf(call, starts), (pass, row) => {
     pass.loadRankExtents(OWN, row[call.engine]?.rankExtents ?? []);
     allgatherRow(pass, row, (slot, piece) => pass.storeBlocks(slot, piece, starts));
   });

@@ -1,7 +1,7 @@
 // Cuts buffers into pieces that fit a slot. All counts and offsets here are in elements, not bytes.
 //
 // The vector is the data that a call works on: one buffer's elements, or all ranks' blocks end to end.
-import type { Call, Shape } from "./call.js";
+import type { Call, SharedFacts } from "./call.js";
 import type { Series } from "./schedule.js";
 
 /** `count` contiguous elements, which start at `offset` in a buffer and at `at` in a slot. */
@@ -60,12 +60,12 @@ export function startsOf(counts: readonly number[]): number[] {
   return starts;
 }
 
-export function blockStarts({ signature: { count, counts }, size }: Shape): number[] {
+export function blockStarts({ signature: { count, counts }, size }: SharedFacts): number[] {
   return startsOf(counts.length > 0 ? counts : new Array<number>(size).fill(count));
 }
 
 /** The total number of elements in all ranks' blocks. */
-export function allBlocks({ signature: { count, counts }, size }: Shape): number {
+export function allBlocks({ signature: { count, counts }, size }: SharedFacts): number {
   return counts.length > 0 ? counts.reduce((sum, block) => sum + block, 0) : count * size;
 }
 

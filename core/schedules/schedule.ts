@@ -127,16 +127,16 @@ export interface Series<Item> {
 }
 
 /**
- * A call's passes, in order. A longer call has more repeats but no more series, so it takes no longer to plan. Repeat r
+ * A call's passes, in order. A longer call has more repeats but no more series, so it takes no longer to compile. Repeat r
  * of a series has position `place` + r in the call, and that position selects its stripe (see stripes.ts).
  */
-export type Plan = Iterable<Series<Pass> & { readonly place: number }>;
+export type Passes = Iterable<Series<Pass> & { readonly place: number }>;
 
 export interface Chunked {
   readonly kind: "chunked";
   /** How many threads share the passes. A stripe exchanges messages only with the same stripe of other engines. */
   readonly stripes: number;
-  readonly passes: Plan;
+  readonly passes: Passes;
 }
 
 export type Schedule =

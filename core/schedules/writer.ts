@@ -9,7 +9,7 @@ import {
   type Copy,
   type Duplicate,
   type Pass,
-  type Plan,
+  type Passes,
   type Publish,
   type Series,
   SLOTS_PER_PASS,
@@ -170,11 +170,11 @@ export class EagerWriter extends Writer<Publish | Collect> {
 }
 
 /** Makes one pass per item. All engines must have the same items, unless each series sets its own `place`. */
-export function* planOf<Item>(
+export function* passesOf<Item>(
   call: Call,
   items: Iterable<Series<Item> & { readonly place?: number }>,
   write: (pass: PassWriter, item: Item) => void,
-): Plan {
+): Passes {
   let passes = 0;
   for (const series of items) {
     const at = (repeat: number): Pass => {

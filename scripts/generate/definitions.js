@@ -13,7 +13,11 @@ const Datatype = z
     fraction_bits: z.int().positive().optional(),
     dtype: z.string(),
   })
-  .refine((type) => (type.kind === "float") === "fraction_bits" in type, "floats, and only floats, have fraction_bits");
+  .refine((type) => (type.kind === "float") === "fraction_bits" in type, "floats, and only floats, have fraction_bits")
+  .refine(
+    ({ bytes, fraction_bits }) => bytes < 4 || [undefined, bytes === 4 ? 23 : 52].includes(fraction_bits),
+    "the kernels have only IEEE 754's floats of 4 and 8 bytes",
+  );
 
 /** The block layouts that common/calls/shape.ts can check, as layout, input and result. */
 const BLOCK_FORMS = ["gather all all", "gather all root", "scatter all all", "scatter root all", "exchange all all"];

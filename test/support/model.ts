@@ -1,5 +1,5 @@
 // What each collective must leave in each rank's arrays, by docs/clients/api.md. It shares no code with the product.
-import type { CollectiveOptions, DataType, ReduceOp, TypedArray } from "../../clients/typescript/types.js";
+import type { CollectiveOptions, DataType, ReduceOp, TypedArray } from "../../clients/typescript/index.js";
 import { ARRAYS, assertReduced, bytesOf, randomInputs, type Reduction } from "./oracle.js";
 
 export type Name = keyof CollectiveOptions;

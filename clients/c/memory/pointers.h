@@ -1,4 +1,6 @@
-// Checks on the caller's pointers.
+// Checks on the caller's pointers. They miss a protected page inside a buffer, and pages that are unmapped during the
+// call. On the dma link the DPU finds those, and the group ends. On rdma, unmapped pages stay pinned, and the call does
+// not notice. If the buffer is copied, a protected page raises SIGSEGV.
 #pragma once
 
 #include "../offramp.h"

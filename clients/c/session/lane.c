@@ -109,7 +109,7 @@ void ofr_send(lane* lane, const offramp_v1_SessionRequest* message, int descript
     return;
   }
   memset(lane->outbox, 0, header);
-  lane->outbox[0] = RECORD_MESSAGE;
+  lane->outbox[0] = RECORD_FRAME;
   memcpy(lane->outbox + header - LENGTH_BYTES, &(uint32_t){htole32(stream.bytes_written)}, LENGTH_BYTES);
   write_all(lane, lane->outbox, header + stream.bytes_written, descriptor);
 }
@@ -242,7 +242,7 @@ bool ofr_next_record(lane* lane, record* next) {
     return false;
   }
   lane->start += header + length;
-  *next = (record){.kind = RECORD_MESSAGE, .payload = {at + header, length}};
+  *next = (record){.kind = RECORD_FRAME, .payload = {at + header, length}};
   if (!lane->number) return true;
   next->kind = at[0];
   next->offset = word_at(at) >> 16 | (uint64_t)word_at(at + 4) << 16;

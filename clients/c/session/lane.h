@@ -9,7 +9,7 @@
 #define MAX_WAITING_DESCRIPTORS 4
 
 // As Kind in wire.h. The lane to the agent has only messages.
-enum { RECORD_MESSAGE = 1, RECORD_INVITATION = 8, RECORD_CLOSE_REASON = 9, RECORD_GATE = 12 };
+enum { RECORD_FRAME = 1, RECORD_INVITATION = 8, RECORD_CLOSE_REASON = 9, RECORD_GATE = 12 };
 
 typedef struct {
   uint8_t kind;

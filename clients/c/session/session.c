@@ -72,7 +72,7 @@ static void serve(offramp_client* client, channel* channel, lane* lane) {
   for (bool more = true; more && !client->ended.code;) {
     more = ofr_receive(lane);
     for (record next; !client->ended.code && ofr_next_record(lane, &next);) {
-      if (next.kind == RECORD_MESSAGE)
+      if (next.kind == RECORD_FRAME)
         dispatch(client, channel, lane, next.payload);
       else
         ofr_advance(client, channel, &next);

@@ -79,7 +79,7 @@ __attribute__((always_inline)) inline int count_synchronising_call(int code, MPI
 }
 
 template <auto function, Kind kind, Form form, auto handler, class... Arguments>
-__attribute__((noinline)) int examine(Arguments... arguments) {
+__attribute__((noinline)) int route_or_call_mpi(Arguments... arguments) {
   using Call = CallArguments<kind, form, Arguments...>;
   const Call given{{arguments...}};
   if constexpr (form == Form::kPersistent) {
@@ -126,7 +126,7 @@ int collective(Arguments... arguments) {
       if (communicator->bypass_reason && !records_reasons) return (real.*function)(arguments...);
     }
   }
-  return examine<function, kind, form, handler>(arguments...);
+  return route_or_call_mpi<function, kind, form, handler>(arguments...);
 }
 
 // A barrier has no bytes to move or to hide, and the DPUs would only add their latency.

@@ -23,7 +23,7 @@ constexpr auto kCheckTime = 100ms;
 // Offloads or refuses one call. Either way the call takes a sequence number in its group, unless MPI rejects it.
 class Router {
  public:
-  Router(const CallSite& site, const CallVariants& variants)
+  Router(const SizedInvocation& site, const CallVariants& variants)
       : site_(site), variants_(variants), communicator_(site.communicator) {}
 
   // For a call that takes no sequence number on any rank.
@@ -103,7 +103,7 @@ class Router {
     if (takes_number_) refuse(communicator_, site_.kind, decision_);
   }
 
-  const CallSite& site_;
+  const SizedInvocation& site_;
   const CallVariants& variants_;
   Communicator& communicator_;
   Collective collective_;
@@ -111,7 +111,9 @@ class Router {
   bool takes_number_ = true, has_offloaded_ = false;
 };
 
-int route_by_size(const CallSite& site, const CallVariants& variants) {
+// For when a setting has turned measurement off. The communicator's first offloaded call then fails if the group of
+// MPI_COMM_WORLD has ended.
+int route_by_size(const SizedInvocation& site, const CallVariants& variants) {
   Router router(site, variants);
   // No rank knows whether an uneven call is small on the other ranks, and small calls are not worth forming a group.
   int& early_calls = site.communicator.early_uneven_calls;
@@ -126,13 +128,13 @@ bool refusals_run_unchanged(const Communicator& communicator) { return kFormsMat
 
 // Non-blocking votes need a progress callback, for a rank that gets ahead of the vote. They also make every call start
 // the way that a refused call does. That is too slow for small uneven calls, unless refusals run unchanged.
-Voting voting_of(const CallSite& site) {
+Voting voting_of(const SizedInvocation& site) {
   const bool is_cheap = !is_uneven(site.kind) || refusals_run_unchanged(site.communicator);
   return site.form == Form::kNonblocking && HAS_PROGRESS_CALLBACK && is_cheap ? Voting::kNonblocking
                                                                               : Voting::kBlocking;
 }
 
-int route_by_measurement(const CallSite& site, const CallVariants& variants) {
+int route_by_measurement(const SizedInvocation& site, const CallVariants& variants) {
   Communicator& communicator = site.communicator;
   Choice& choice = communicator.choices.of(site.comm, site.kind, site.form, site.bytes, voting_of(site));
   if (choice.is_next_untimed()) return choice.count_untimed(variants.call_mpi(site.comm, site.form, site.request));
@@ -169,7 +171,7 @@ int route_by_measurement(const CallSite& site, const CallVariants& variants) {
 
 }  // namespace
 
-RouteResult route(const CallSite& site, const CallVariants& variants) {
+RouteResult route(const SizedInvocation& site, const CallVariants& variants) {
   const bool blocks = site.form == Form::kBlocking;
   const Mode mode = blocks ? settings.blocking : settings.nonblocking;
   const auto bypass_reason = site.communicator.find_bypass_reason(site.comm);

@@ -10,11 +10,11 @@ namespace shim {
 // An MPI error code, or nothing for a call that goes straight to MPI.
 using RouteResult = std::optional<int>;
 
-RouteResult route(const CallSite& site, const CallVariants& variants);
+RouteResult route(const SizedInvocation& site, const CallVariants& variants);
 
 // `describe` gets this rank and the communicator's size. `in_mpi` gets a Borrow or a Keep, and returns an mpi_call.
 template <class Describe, class InMpi>
-RouteResult route(const CallSite& site, const Describe& describe, const InMpi& in_mpi) {
+RouteResult route(const SizedInvocation& site, const Describe& describe, const InMpi& in_mpi) {
   struct Own final : CallVariants {
     Own(const Describe& describe, const InMpi& in_mpi) : describe(describe), in_mpi(in_mpi) {}
     Collective for_dpu(int rank, int size) const override { return describe(rank, size); }

@@ -15,7 +15,7 @@ struct Invocation {
 };
 
 // An invocation, and what routing needs to know of its arguments.
-struct CallSite : Invocation {
+struct SizedInvocation : Invocation {
   // The size of the larger buffer. For an uneven call it is the size on this rank.
   int64_t bytes;
   bool in_place = false;

@@ -11,7 +11,8 @@
 
 namespace shim::profile {
 
-// The model of how long a DPU needs for a collective.
+// The model of how long a DPU needs for a collective: the latency, plus bytes * ranks / rate. An allreduce on n ranks
+// counts its bytes 2 (n - 1) / n times.
 struct Dpu {
   double latency = 0, nanoseconds_per_byte = 0;
   // How many ranks share the DPU's rate.

@@ -18,7 +18,7 @@ namespace {
 
 class PersistentRequest {
  public:
-  PersistentRequest(const CallSite& site, const CallVariants& variants, bool is_measured)
+  PersistentRequest(const SizedInvocation& site, const CallVariants& variants, bool is_measured)
       : comm_(site.comm),
         bytes_(site.bytes),
         parent_(site.communicator.shared_from_this()),
@@ -129,7 +129,7 @@ int free_request(MPI_Request* request) {
 
 }  // namespace
 
-void adopt_request(const CallSite& site, const CallVariants& variants, bool is_measured) {
+void adopt_request(const SizedInvocation& site, const CallVariants& variants, bool is_measured) {
   PersistentRequest adopted(site, variants, is_measured);
   auto& all = singleton<PersistentRequests>();
   std::lock_guard lock(all.mutex);

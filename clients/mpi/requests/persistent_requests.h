@@ -7,6 +7,6 @@
 namespace shim {
 
 // Takes over the request that MPI has just made. Collective.
-void adopt_request(const CallSite& site, const CallVariants& variants, bool is_measured);
+void adopt_request(const SizedInvocation& site, const CallVariants& variants, bool is_measured);
 
 }  // namespace shim

@@ -18,7 +18,10 @@ export interface Segment extends AsyncDisposable {
   readonly bytes: number;
   /** False for a named segment that was already in the pool. */
   readonly created: boolean;
-  /** The segment's own bytes. Throws unless they are in this program's memory. */
+  /**
+   * The segment's own bytes. Throws unless they are in this program's memory. After the rank leaves the group, a view
+   * stays valid until `client.free` or `client.close`, so it can be the `array` of a segment in a shrunk group.
+   */
   view<Array extends TypedArray>(type: TypedArrayConstructor<Array>): Array;
   /** Names some of its bytes, as the local side of a transfer. Default: all from `offset` on. */
   slice(offset?: number, bytes?: number): SegmentSlice;
@@ -34,7 +37,10 @@ export interface Segment extends AsyncDisposable {
   reset(id: number): Promise<number>;
   /** Resolves once all that has arrived in a named segment would survive a crash. */
   flush(): Promise<void>;
-  /** Resolves once nothing can touch its memory. A named segment stays in the pool. */
+  /**
+   * Resolves once nothing can touch its memory. Memory that was made for the segment is freed, and its views are
+   * detached. A named segment stays in the pool.
+   */
   delete(): Promise<void>;
 }
 

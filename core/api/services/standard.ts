@@ -30,6 +30,7 @@ export function addStandardServices(server: Server): void {
   addOnDemand(server, REFLECTION_METHODS, () => reflection(files));
 }
 
+/** Reports SERVING for as long as the agent runs. Node.GetStatus says whether the agent is paired. */
 function health(): Health.HealthImplementation {
   const { HealthImplementation } = require("grpc-health-check") as typeof Health;
   const services = ["", ...[NodeClient, CollectivesClient, SegmentsClient, JobsClient].map((each) => each.serviceName)];

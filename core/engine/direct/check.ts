@@ -37,6 +37,7 @@ function lengthOf(operand: Operand | undefined, { maxBytes }: Limits): number {
   throw new OfframpError("RESOURCE_EXHAUSTED", message);
 }
 
+/** Each DPU applies limits.calls to a user's direct calls by itself, as the host's agent never sees them. */
 function checkLaneState(call: Call, { sequence, next, pending, ofUser }: LaneState, { user, maxCalls }: Limits): void {
   // A split goes through the host's agent and takes a sequence number there, so the numbers here may have gaps.
   const follows = sequence >= next && sequence <= next + MAX_CALLS_IN_FLIGHT;

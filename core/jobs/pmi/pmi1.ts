@@ -1,4 +1,7 @@
 // PMI-1.1, as MPICH speaks it.
+//
+// MPICH 4.0 can hang in MPI_Finalize when UCX uses TCP, under its own mpiexec too. One rank waits in a PMI barrier,
+// while another needs that rank to disconnect. MPICH removed the barrier in July 2023.
 import { messageOf } from "../../../common/errors.js";
 import { quoted } from "../../platform/text.js";
 import type { Caller, Dialect } from "./dialect.js";

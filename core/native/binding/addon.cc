@@ -226,10 +226,11 @@ class NativePlane : public Napi::ObjectWrap<NativePlane> {
   void AttachRank(Info info) { GroupOf(info[0]).Attach(ToWhole(info[1]), plane_.Find(ToWhole(info[2]))); }
 
   void Load(Info info) {
-    const auto plan = info[2].As<Napi::Object>();
-    const auto program = plan.Get("words").IsUndefined() ? nullptr : ToProgram(plan["words"], plan["peers"]);
-    GroupOf(info[0]).Load(ToWhole(info[1]),
-                          std::make_shared<Plan>(Plan{program, ToBytes(plan["outcome"]), ToBytes(plan["balance"])}));
+    const auto compiled = info[2].As<Napi::Object>();
+    const auto program =
+        compiled.Get("words").IsUndefined() ? nullptr : ToProgram(compiled["words"], compiled["peers"]);
+    GroupOf(info[0]).Load(ToWhole(info[1]), std::make_shared<CompiledCall>(CompiledCall{
+                                                program, ToBytes(compiled["outcome"]), ToBytes(compiled["balance"])}));
   }
 
   napi_value Proceed(Info info) { return From(info.Env(), GroupOf(info[0]).Proceed(ToWhole(info[1]))); }

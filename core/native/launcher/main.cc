@@ -1,6 +1,8 @@
 // Standard input is a socket to the agent.
-//   offramp-launcher unit AGENT_USER LOWEST_UID   as root, from systemd: supervises one job, for the user that the
-//   agent names offramp-launcher direct                       as the agent's child: forks a supervisor for each job
+//
+// - `offramp-launcher unit AGENT_USER LOWEST_UID` runs as root, from systemd. It supervises one job, for the user that
+//   the agent names.
+// - `offramp-launcher direct` runs as the agent's child. It forks a supervisor for each job.
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>

@@ -221,7 +221,7 @@ void Plane::OnSecondaryNeeded(uint32_t link, uint32_t stripe) {
 }
 
 void Plane::OpenGroup(GroupConfig config) {
-  const Group::Context context{*this, events_, main_->loop, shared_.budget, eager_, plan_bytes_};
+  const Group::Context context{*this, events_, main_->loop, shared_.budget, eager_, program_bytes_};
   const auto group = std::make_shared<Group>(context, std::move(config));
   groups_[group->config.id] = group;
   try {

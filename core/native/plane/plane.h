@@ -115,7 +115,7 @@ class Plane final : Worker::Listener, Group::Owner, Lane::Owner {
   Events& events_;
   Worker::Shared shared_;
   Eager eager_;
-  size_t plan_bytes_ = 0;
+  size_t program_bytes_ = 0;
   // Indexed by stripe. Worker 0 always exists, and the others start when first needed.
   std::vector<std::unique_ptr<Worker>> workers_;
   Worker* main_;

@@ -6,14 +6,14 @@
 // Awkward cases: an engine publishes the reduction of its ranks, unless the order of ranks matters. In that case it
 // publishes each rank's input. All loads precede the round and all stores follow it, so in-place calls are safe.
 import { Collective } from "../../../common/api.js";
-import { type Call, hasSeveralRanks, isInPlace, type Shape } from "../call.js";
+import { type Call, hasSeveralRanks, isInPlace, type SharedFacts } from "../call.js";
 import { allBlocks, blockStarts, packBlocks, type Piece, pieceOf } from "../pieces.js";
 import type { Schedule } from "../schedule.js";
 import { EagerWriter } from "../writer.js";
 
 export interface Eager {
   /** The bytes that all engines publish in total. No buffer of the call is longer than this. */
-  bytes(shape: Shape): number;
+  bytes(facts: SharedFacts): number;
   write(call: Call, before: EagerWriter, after: EagerWriter): void;
 }
 
@@ -55,19 +55,19 @@ function reduceEngines(after: EagerWriter, count: number): void {
 
 /** Reduces all ranks' vectors of `countOf` elements. Engines that need the result then `store` it from slot SUM. */
 function reduction(
-  countOf: (shape: Shape) => number,
+  countOf: (facts: SharedFacts) => number,
   store: (after: EagerWriter, whole: Piece) => void,
   needsResult: (call: Call) => boolean = () => true,
 ): Eager {
   return {
-    bytes(shape) {
-      const { signature, size, layout, rawBytes, partialBytes } = shape;
-      if (signature.reproducible) return countOf(shape) * size * rawBytes;
+    bytes(facts) {
+      const { signature, size, layout, rawBytes, partialBytes } = facts;
+      if (signature.reproducible) return countOf(facts) * size * rawBytes;
       const widths = layout.ranksOf.reduce(
-        (sum, _, at) => sum + (hasSeveralRanks(shape, at) ? partialBytes : rawBytes),
+        (sum, _, at) => sum + (hasSeveralRanks(facts, at) ? partialBytes : rawBytes),
         0,
       );
-      return countOf(shape) * widths;
+      return countOf(facts) * widths;
     },
     write(call, before, after) {
       const whole = pieceOf(0, countOf(call));
@@ -85,7 +85,7 @@ function reduction(
   };
 }
 
-const vectorCount = ({ signature }: Shape): number => signature.count;
+const vectorCount = ({ signature }: SharedFacts): number => signature.count;
 const servesRoot = ({ engine, layout, signature }: Call): boolean => layout.engineOf[signature.root] === engine;
 
 /** The agreement round is already a barrier. */
@@ -139,7 +139,7 @@ export const broadcast: Eager = {
 };
 
 export const allgather: Eager = {
-  bytes: (shape) => allBlocks(shape) * shape.rawBytes,
+  bytes: (facts) => allBlocks(facts) * facts.rawBytes,
   write(call, before, after) {
     const starts = blockStarts(call);
     const [own] = packBlocks(call.ranks, starts, Infinity);

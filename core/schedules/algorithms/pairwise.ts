@@ -11,8 +11,8 @@
 import { traitsOf } from "../../../common/calls/collectives.js";
 import { type Call, isInPlace } from "../call.js";
 import { append, once, type RankExtent, startsOf } from "../pieces.js";
-import type { Plan, Series } from "../schedule.js";
-import { type PassWriter, planOf } from "../writer.js";
+import type { Passes, Series } from "../schedule.js";
+import { type PassWriter, passesOf } from "../writer.js";
 
 const OUT = 0;
 const IN = 1;
@@ -133,7 +133,7 @@ function* exchangesOf(call: Call): Generator<Series<Exchange> & { place: number 
   }
 }
 
-export function pairwise(call: Call): Plan {
+export function pairwise(call: Call): Passes {
   const write = (pass: PassWriter, { peer, out, back }: Exchange): void => {
     pass.loadRankExtents(OUT, out.loads);
     pass.loadRankExtents(IN, back.loads);
@@ -144,5 +144,5 @@ export function pairwise(call: Call): Plan {
     pass.storeRankExtents(OUT, out.stores);
     pass.storeRankExtents(IN, back.stores);
   };
-  return planOf(call, exchangesOf(call), write);
+  return passesOf(call, exchangesOf(call), write);
 }

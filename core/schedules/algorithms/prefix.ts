@@ -8,8 +8,8 @@
 // overwrites an input that is not part of that rank's result, so the input is loaded first.
 import type { Call } from "../call.js";
 import { chunksOf, type Piece } from "../pieces.js";
-import type { Plan } from "../schedule.js";
-import { planOf, type PassWriter } from "../writer.js";
+import type { Passes } from "../schedule.js";
+import { passesOf, type PassWriter } from "../writer.js";
 
 const SUM = 0;
 const INPUT = 1;
@@ -33,8 +33,8 @@ function addRank(pass: PassWriter, rank: number, piece: Piece, keepPrefix = fals
   if (to !== undefined && to !== pass.call.engine) pass.send(SUM, to);
 }
 
-export function scan(call: Call): Plan {
-  return planOf(call, chunksOf(call), (pass, piece) => {
+export function scan(call: Call): Passes {
+  return passesOf(call, chunksOf(call), (pass, piece) => {
     for (const rank of call.ranks) {
       addRank(pass, rank, piece);
       const slot = rank === call.size - 1 ? SUM : RESULT;
@@ -45,8 +45,8 @@ export function scan(call: Call): Plan {
   });
 }
 
-export function exscan(call: Call): Plan {
-  return planOf(call, chunksOf(call), (pass, piece) => {
+export function exscan(call: Call): Passes {
+  return passesOf(call, chunksOf(call), (pass, piece) => {
     for (const rank of call.ranks) {
       const isLast = rank === call.size - 1;
       if (isLast) receivePrefix(pass, rank, piece);
@@ -59,11 +59,11 @@ export function exscan(call: Call): Plan {
   });
 }
 
-export function reduceInRankOrder(call: Call): Plan {
+export function reduceInRankOrder(call: Call): Passes {
   const { root } = call.signature;
   const rootEngine = call.layout.engineOf[root]!;
   const lastEngine = call.layout.engineOf.at(-1)!;
-  return planOf(call, chunksOf(call), (pass, piece) => {
+  return passesOf(call, chunksOf(call), (pass, piece) => {
     for (const rank of call.ranks) addRank(pass, rank, piece);
     if (call.engine === lastEngine) {
       pass.finish(SUM, call.size);

@@ -7,15 +7,15 @@
 // result back. That adds two messages to the longest path.
 import { type Call, hasSeveralRanks } from "../call.js";
 import { chunksOf } from "../pieces.js";
-import { type Plan, SLOTS_PER_PASS } from "../schedule.js";
-import { planOf } from "../writer.js";
+import { type Passes, SLOTS_PER_PASS } from "../schedule.js";
+import { passesOf } from "../writer.js";
 
-export function recursiveDoubling(call: Call): Plan {
+export function recursiveDoubling(call: Call): Passes {
   const { engine, engines } = call;
   const paired = 2 ** Math.floor(Math.log2(engines));
   const isProxy = (candidate: number): boolean => candidate + paired < engines;
 
-  return planOf(call, chunksOf(call), (pass, piece) => {
+  return passesOf(call, chunksOf(call), (pass, piece) => {
     let sum = 0;
     pass.combine(sum, 2, piece);
     if (engine >= paired) {

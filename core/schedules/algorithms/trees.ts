@@ -6,8 +6,8 @@
 // Awkward case: any engine may serve the root, so trees use virtual ranks: vrank = (engine - rootEngine) mod engines.
 import { type Call, hasSeveralRanks } from "../call.js";
 import { chunksOf } from "../pieces.js";
-import type { Plan } from "../schedule.js";
-import { planOf } from "../writer.js";
+import type { Passes } from "../schedule.js";
+import { passesOf } from "../writer.js";
 
 /** A tree over the virtual ranks from 0, its root, to `size - 1`. */
 export interface Tree {
@@ -47,10 +47,10 @@ function neighboursIn(tree: Tree, { engine, engines, layout, signature }: Call):
   };
 }
 
-export function broadcast(call: Call, tree: Tree): Plan {
+export function broadcast(call: Call, tree: Tree): Passes {
   const { parent, children } = neighboursIn(tree, call);
   const deepestFirst = children.toReversed();
-  return planOf(call, chunksOf(call), (pass, piece) => {
+  return passesOf(call, chunksOf(call), (pass, piece) => {
     if (parent === undefined) pass.load(0, call.signature.root, piece);
     else pass.receive(0, parent, piece.count);
     for (const child of deepestFirst) pass.send(0, child.engine);
@@ -58,9 +58,9 @@ export function broadcast(call: Call, tree: Tree): Plan {
   });
 }
 
-export function reduce(call: Call, tree: Tree): Plan {
+export function reduce(call: Call, tree: Tree): Passes {
   const { parent, children } = neighboursIn(tree, call);
-  return planOf(call, chunksOf(call), (pass, piece) => {
+  return passesOf(call, chunksOf(call), (pass, piece) => {
     pass.combine(0, 2, piece);
     children.forEach(({ engine, isLeaf }, index) => {
       const slot = 1 + (index % 2);

@@ -44,7 +44,7 @@ def seconds_of(timeout: datetime.timedelta | float | None) -> float:
 
 
 def milliseconds(timeout: datetime.timedelta | float | None) -> int | None:
-    """torch writes "unset" as a negative time."""
+    """torch writes "unset" as a negative time. A timeout above Offramp's limit of 24.8 days is cut to that."""
     seconds = seconds_of(timeout)
     return min(math.ceil(seconds * 1000), MAX_TIMEOUT_MS) if seconds > 0 else None
 

@@ -12,10 +12,10 @@ constexpr uint64_t kSmallBufferBytes = 32 * 1024, kMaxTimeoutMs = INT32_MAX;
 constexpr uint64_t kMaxLead = 8 * 1024;
 // Twice the size of a signature with every rank's count plus all eager parts. Only a diagnosis carries more.
 constexpr size_t kMaxRoundBytes = 160 * 1024;
-// A group that passes these limits drops all its plans, and TypeScript compiles them again on demand. One plan for
-// thousands of ranks is larger than kOwnPlanBytes, so a group may pass that limit while all groups together stay within
-// kAllPlanBytes.
-constexpr size_t kMaxPlans = 1024, kOwnPlanBytes = 1 << 20, kAllPlanBytes = 64 << 20;
+// A group that passes these limits drops all its programs, and TypeScript compiles them again on demand. One program
+// for thousands of ranks is larger than kOwnProgramBytes, so a group may pass that limit while all groups together stay
+// within kAllProgramBytes.
+constexpr size_t kMaxPrograms = 1024, kOwnProgramBytes = 1 << 20, kAllProgramBytes = 64 << 20;
 
 void CheckFrame(bool holds, const char* what) {
   if (!holds) throw ProtocolError(std::string("a frame held ") + what);
@@ -49,7 +49,7 @@ Group::Group(Context context, GroupConfig given)
       deadline_(context.loop, [this] { CheckDeadlines(); }) {}
 
 Group::~Group() {
-  DropPlans();
+  DropPrograms();
   Notify([](Events& events, uint64_t handle) { events.GroupClosed(handle); });
 }
 
@@ -171,22 +171,22 @@ bool Group::OnRound(const std::string& peer, const Round& round) {
   return true;
 }
 
-void Group::Load(uint64_t sequence, std::shared_ptr<const Plan> plan) {
+void Group::Load(uint64_t sequence, std::shared_ptr<const CompiledCall> compiled) {
   const auto found = calls_.find(sequence);
   if (found == calls_.end() || sequence != next_to_begin_) return;
   std::string shape = ShapeOf(found->second);
-  const size_t bytes = shape.size() + sizeof(Plan) + (plan->program ? plan->program->bytes : 0);
-  const bool too_large = plan_bytes_ + bytes > kOwnPlanBytes && context_.plan_bytes + bytes > kAllPlanBytes;
-  if (too_large || plans_.size() == kMaxPlans) DropPlans();
-  plan_bytes_ += bytes;
-  context_.plan_bytes += bytes;
-  plans_[std::move(shape)] = std::move(plan);
+  const size_t bytes = shape.size() + sizeof(CompiledCall) + (compiled->program ? compiled->program->bytes : 0);
+  const bool too_large = program_bytes_ + bytes > kOwnProgramBytes && context_.program_bytes + bytes > kAllProgramBytes;
+  if (too_large || compiled_.size() == kMaxPrograms) DropPrograms();
+  program_bytes_ += bytes;
+  context_.program_bytes += bytes;
+  compiled_[std::move(shape)] = std::move(compiled);
   Guard([this] { BeginReadyCalls(); });
 }
 
-void Group::DropPlans() {
-  plans_.clear();
-  context_.plan_bytes -= std::exchange(plan_bytes_, 0);
+void Group::DropPrograms() {
+  compiled_.clear();
+  context_.program_bytes -= std::exchange(program_bytes_, 0);
 }
 
 void Group::BeginReadyCalls() {
@@ -199,13 +199,13 @@ void Group::BeginReadyCalls() {
   }
 }
 
-// Returns false while the call waits for its plan.
+// Returns false while the call waits for its program.
 bool Group::BeginAgreement(Call& call) {
   Agreement::State own{call.ranks.begin()->second.signature, false, false, {{}}};
   for (const auto& [index, rank] : call.ranks) own.mismatched |= rank.refused || rank.signature != own.signature;
   if (!own.mismatched) {
-    const auto cached = plans_.find(ShapeOf(call));
-    if (cached == plans_.end()) {
+    const auto cached = compiled_.find(ShapeOf(call));
+    if (cached == compiled_.end()) {
       if (std::exchange(call.compiling, true)) return false;
       std::vector<RankArguments> all_args;
       for (const auto& [index, rank] : call.ranks) all_args.push_back(rank.args);
@@ -214,10 +214,10 @@ bool Group::BeginAgreement(Call& call) {
       });
       return false;
     }
-    call.plan = cached->second;
-    own.parts[0] = call.plan->balance;
+    call.compiled = cached->second;
+    own.parts[0] = call.compiled->balance;
   }
-  if (const Program* program = call.plan ? call.plan->program.get() : nullptr) {
+  if (const Program* program = call.compiled ? call.compiled->program.get() : nullptr) {
     std::vector<uint64_t> lengths;
     for (const auto& [index, rank] : call.ranks) {
       call.buffers.insert(call.buffers.end(), {rank.input, rank.output});
@@ -237,7 +237,7 @@ bool Group::BeginAgreement(Call& call) {
 // Never waits for staging. The call may still wait a long time for other engines' ranks, and two engines that each gave
 // their last slots to such a call would deadlock.
 bool Group::TryReserve(Call& call) {
-  for (uint32_t stripe : call.plan->program->stripes) {
+  for (uint32_t stripe : call.compiled->program->stripes) {
     std::shared_ptr<void>& reserve = call.reserves.emplace_back(reserves_[stripe].lock());
     if (reserve) continue;
     if (!context_.budget.TryTake(config.reserve_bytes)) return false;
@@ -258,7 +258,7 @@ void Group::AdvanceAgreement(Call& call) {
   };
   if (call.agreement.Advance(send(false))) {
     const Agreement::State& agreed = call.agreement.state();
-    if (!agreed.mismatched && (call.plan->balance.empty() || IsBalanced(agreed.parts))) return OnAgreed(call);
+    if (!agreed.mismatched && (call.compiled->balance.empty() || IsBalanced(agreed.parts))) return OnAgreed(call);
     // The ranks disagree. A second round gathers every rank's arguments for the error message.
     std::string all_args;
     for (const auto& [index, rank] : call.ranks) AppendArguments(all_args, rank.args.encoded);
@@ -274,7 +274,7 @@ void Group::AdvanceAgreement(Call& call) {
 }
 
 void Group::OnAgreed(Call& call) {
-  const Program* program = call.plan->program.get();
+  const Program* program = call.compiled->program.get();
   if (!program || program->eager) {
     if (program) context_.eager.Run(*program, 1, call.buffers, call.agreement.state().parts, config.self);
     return Complete(call);
@@ -300,8 +300,8 @@ bool Group::Proceed(uint64_t sequence) {
 }
 
 void Group::Execute(Call& call, uint64_t queue, std::function<void()> released) {
-  const auto task = std::make_shared<Task>(Task{call.plan->program, std::move(call.buffers), config.handle, config.key,
-                                                2 * call.sequence, queue, config.window});
+  const auto task = std::make_shared<Task>(Task{call.compiled->program, std::move(call.buffers), config.handle,
+                                                config.key, 2 * call.sequence, queue, config.window});
   const auto failed = [this, sequence = call.sequence](const Fault& fault) {
     if (std::exchange(calls_.at(sequence).stopped, true)) return;
     Notify([fault](Events& events, uint64_t handle) { events.GroupFailed(handle, fault); });
@@ -321,9 +321,9 @@ void Group::OnFenced(uint64_t sequence) {
 
 void Group::Complete(Call& call) {
   for (const auto& [index, rank] : call.ranks) {
-    const std::string_view output = call.plan->program ? rank.output.view() : std::string_view();
+    const std::string_view output = call.compiled->program ? rank.output.view() : std::string_view();
     context_.owner.Send(rank.ticket.link,
-                        WriteComplete(config.id, rank.ticket.rank, rank.ticket.ticket, output, call.plan->outcome));
+                        WriteComplete(config.id, rank.ticket.rank, rank.ticket.ticket, output, call.compiled->outcome));
   }
   Erase(call);
 }

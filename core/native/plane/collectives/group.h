@@ -1,7 +1,7 @@
 // One group's collectives at one engine, all on the main thread. A call goes through these methods in order:
 //
 //   AddRankCall       collects the call from each local rank
-//   BeginAgreement    finds the plan, and tries to reserve staging
+//   BeginAgreement    finds the program, and tries to reserve staging
 //   AdvanceAgreement  compares signatures with the other engines
 //   Execute           runs the program, unless it is eager or empty
 //   Complete          answers the ranks, after the fence
@@ -35,7 +35,7 @@ struct GroupConfig {
 };
 
 // What the engine does for every call of one shape.
-struct Plan {
+struct CompiledCall {
   // Null if the call can only fail.
   std::shared_ptr<const Program> program;
   // The remaining fields of each Complete, already encoded.
@@ -65,8 +65,8 @@ class Group : public std::enable_shared_from_this<Group> {
     Loop& loop;
     Budget& budget;
     Eager& eager;
-    // The size of all groups' cached plans.
-    size_t& plan_bytes;
+    // The size of all groups' cached programs.
+    size_t& program_bytes;
   };
 
   // A call that a local rank waits for. `awaited` is the engine whose agreement step has not arrived, or -1.
@@ -91,8 +91,8 @@ class Group : public std::enable_shared_from_this<Group> {
   bool OnSubmit(uint32_t link, const Submit& submit);
   bool OnRound(const std::string& peer, const Round& round);
 
-  // Caches the plan that Events::ProgramNeeded asked for.
-  void Load(uint64_t sequence, std::shared_ptr<const Plan> plan);
+  // Caches the program that Events::ProgramNeeded asked for.
+  void Load(uint64_t sequence, std::shared_ptr<const CompiledCall> compiled);
   // Runs a call after Events::ReserveNeeded. The owner holds the reserve until ReserveReleased. Returns false if the
   // call is over.
   bool Proceed(uint64_t sequence);
@@ -124,7 +124,7 @@ class Group : public std::enable_shared_from_this<Group> {
     std::map<size_t, RankCall> ranks;
     Agreement agreement, diagnosis;
     bool compiling = false;
-    std::shared_ptr<const Plan> plan;
+    std::shared_ptr<const CompiledCall> compiled;
     std::vector<Buffer> buffers;
     // One reserve for each stripe of the program.
     std::vector<std::shared_ptr<void>> reserves;
@@ -144,7 +144,7 @@ class Group : public std::enable_shared_from_this<Group> {
   static std::string ShapeOf(const Call& call);
   static std::vector<Ticket> TicketsOf(const Call& call);
 
-  void DropPlans();
+  void DropPrograms();
   void BeginReadyCalls();
   bool BeginAgreement(Call& call);
   bool TryReserve(Call& call);
@@ -168,8 +168,8 @@ class Group : public std::enable_shared_from_this<Group> {
   std::map<uint64_t, Call> calls_;
   // Agreements begin in sequence order, so that all engines execute the calls in the same order.
   uint64_t next_to_begin_ = 0, cutoff_ = UINT64_MAX;
-  std::unordered_map<std::string, std::shared_ptr<const Plan>> plans_;
-  size_t plan_bytes_ = 0;
+  std::unordered_map<std::string, std::shared_ptr<const CompiledCall>> compiled_;
+  size_t program_bytes_ = 0;
   // The group's staging reserves, by stripe. Every call that told the other engines that it has a reserve holds a
   // reference.
   std::map<uint32_t, std::weak_ptr<void>> reserves_;

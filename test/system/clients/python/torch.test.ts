@@ -1,4 +1,4 @@
-// The torch.distributed backend, on conda-forge's PyTorch.
+// The torch.distributed backend, on conda-forge's PyTorch. TORCH_PYTHON=PATH runs it with another Python.
 import { once } from "node:events";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer, type AddressInfo } from "node:net";

@@ -5,7 +5,16 @@ import { connect } from "node:net";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { system } from "../../../../core/native/system.js";
 import { Collective, DataType, NodeService } from "../../../../common/api.js";
-import { RawLane, RawStream, inline, joinOf, localChannel, rpc, sumOf, useBystander } from "../../../unit/core/api/raw.js";
+import {
+  RawLane,
+  RawStream,
+  inline,
+  joinOf,
+  localChannel,
+  rpc,
+  sumOf,
+  useBystander,
+} from "../../../unit/core/api/raw.js";
 import { UnaryRank, within } from "../../../unit/core/api/unary.js";
 import { range, uniqueName, useLab } from "../../../support/cluster.js";
 

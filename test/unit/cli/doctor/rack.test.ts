@@ -4,6 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION } from "../../../../common/versions.js";
 import { diagnoseNodes } from "../../../../cli/doctor/rack/diagnose.js";
 import { probeFaults, testFabric } from "../../../../cli/doctor/rack/fabric.js";
 import { cardsOf } from "../../../../cli/doctor/rack/readings.js";
@@ -38,8 +39,8 @@ function node(index: number) {
     name: ip,
     address: `${ip}:10000`,
     version: "1.9.0",
-    protocol: 5,
-    oldestProtocol: 5,
+    protocol: PROTOCOL_VERSION,
+    oldestProtocol: OLDEST_PROTOCOL_VERSION,
     cards: [{ generation: 2 }],
     certificateExpiresMs: NOW + 300 * DAY_MS,
     load: { clockMs: NOW },
@@ -244,7 +245,9 @@ test("a node with the same version and an older protocol is named for that, and 
   age(nodes[0]);
   const { findings, text } = await doctor(nodes, (from, to) => (from === 0 || to === 0) && LOST);
   expect(findings).toMatchObject(Array(2).fill({ state: "failure", id: "versions", nodes: "n0000" }));
-  expect(text).toMatch(/1\.9\.0 with protocol 1, and .* 1\.9\.0 with protocol 5[^]*dpkg --install/);
+  expect(text).toMatch(
+    new RegExp(`1.9.0 with protocol 1, and .* 1.9.0 with protocol ${PROTOCOL_VERSION}[^]*dpkg --install`),
+  );
   nodes.forEach(age);
   expect((await doctor(nodes)).findings).toMatchObject(
     Array(2).fill({ state: "warning", nodes: "n[0000-0003]", summary: expect.stringContaining("this command is") }),

@@ -1,7 +1,16 @@
 import { userInfo, totalmem } from "node:os";
 import { describe, expect, test } from "vitest";
 import { VERSION } from "../../../../common/versions.js";
-import { eventually, groupsOf, hostsOf, logOf, offramp, recordOf, saying, termsFor } from "../../core/groups/failures/support.js";
+import {
+  eventually,
+  groupsOf,
+  hostsOf,
+  logOf,
+  offramp,
+  recordOf,
+  saying,
+  termsFor,
+} from "../../core/groups/failures/support.js";
 import { failureOf, hostSockets, joinAll, range, spawnRank, uniqueName, useLab } from "../../../support/cluster.js";
 
 const lab = useLab();

@@ -98,7 +98,7 @@ describe("idle connections", () => {
     expect((await other.ask({ ping: {} })).code).toBe("OK");
   });
 
-  test("that have not authenticated are closed to make pending for newer ones", () => {
+  test("that have not authenticated are closed to make room for newer ones", () => {
     const pending = new PendingConnections(QUIET_MS, 2);
     const sockets = range(5).map(() => new Socket());
     pending.add(sockets[0]);

@@ -1,5 +1,6 @@
 // A faulty agent at the far end of a link costs that link or that group, and nothing more. The victims are the real
 // engine and the real port, in this process, so that an exception that escapes them fails the run.
+// FUZZ_SEED chooses other cases, and FUZZ_RUNS sets how many.
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { EnginePort } from "../../../../core/groups/engine-port.js";

@@ -75,7 +75,10 @@ test("a secondary that is given up while writes may yet land closes its link, be
   const { dpu, copy, socket } = await writtenButUnread();
   socket.write(recordWith(Kind.FRAME, Buffer.alloc(0)));
   expect((await copy.done)?.cause).toBe("lost");
-  expect(dpu.closure).toMatchObject({ reason: "it broke the protocol: a frame on a secondary", fenced: false });
+  expect(dpu.closure).toMatchObject({
+    reason: "it broke the protocol: a frame on a secondary connection",
+    fenced: false,
+  });
 });
 
 test("a secondary that the host hangs up fails its copy, and leaves the link", async () => {

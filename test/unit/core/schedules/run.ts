@@ -153,7 +153,7 @@ export function runStripe(
     }
   }
 
-  /** Executor::IsHeld. */
+  /** Executor::MustWait. */
   function isHeld({ readers, writers, loads }: Running, step: Step) {
     if (step.kind === "send") return writers[step.slot]! > 0;
     if (step.kind === "store") return writers[step.slot]! > 0 || loads > 0;

@@ -19,9 +19,11 @@ import {
   randomInputs,
 } from "../../../../support/oracle.js";
 
-const SOURCES = ["arm64-driver.cc", "../../core/native/kernels/baseline.cc", "../../core/native/kernels/avx2.cc"].map(
-  (path) => fileURLToPath(new URL(path, import.meta.url)),
-);
+const SOURCES = [
+  "arm64-driver.cc",
+  "../../../../../core/native/kernels/baseline.cc",
+  "../../../../../core/native/kernels/avx2.cc",
+].map((path) => fileURLToPath(new URL(path, import.meta.url)));
 const LIMITS = { timeout: 100_000, maxBuffer: 2 ** 28 };
 const folder = mkdtempSync(join(tmpdir(), "offramp-arm64-"));
 const [x86, sanitized, arm64] = ["x86", "sanitized", "arm64"].map((name) => join(folder, name));

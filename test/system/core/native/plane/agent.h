@@ -86,16 +86,16 @@ class Agent final : public Events {
 
   void ProgramNeeded(uint64_t group, uint64_t sequence, const std::vector<RankArguments>& all_args) override {
     const Member& member = members.at(group);
-    Plan plan{nullptr, Nested(kErrorField, "no such algorithm"), {}};
+    CompiledCall compiled{nullptr, Nested(kErrorField, "no such algorithm"), {}};
     const std::string signature = FieldOf(all_args[0].encoded, 2).bytes;
     for (const Shape& shape : member.recipe->shapes) {
       if (shape.signature != signature) continue;
       const auto& [words, engines, balance] = shape.engines[member.self];
       std::vector<std::string> peers;
       for (size_t engine : engines) peers.push_back(member.engines[engine]);
-      plan = {std::make_shared<Program>(words.data(), words.size(), peers), {}, balance};
+      compiled = {std::make_shared<Program>(words.data(), words.size(), peers), {}, balance};
     }
-    if (Group* open = Find(member.id)) open->Load(sequence, std::make_shared<Plan>(plan));
+    if (Group* open = Find(member.id)) open->Load(sequence, std::make_shared<CompiledCall>(compiled));
   }
 
   void CallMismatched(uint64_t group, uint64_t, const std::vector<Ticket>& tickets,

@@ -116,7 +116,7 @@ async function twoFabrics(ip, settings) {
     });
     const fabric = new Fabric(agent.bootId, entrance, ask, setting);
     const frames = [];
-    fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {}, spare: () => true };
+    fabric.handler = { frame: (_, { group }) => frames.push(group), lost() {}, canCloseIdle: () => true };
     sides.push({ agent, fabric, frames, port: entrance.dataPort });
   }
   return sides;

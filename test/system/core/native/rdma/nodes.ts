@@ -17,7 +17,11 @@ const TLS = { ca: "ca.pem", cert: "agent.pem", key: "agent.key" };
 async function writePrograms(folder: string): Promise<void> {
   const { path, cflags } = await buildLibrary();
   copyFileSync(path, join(folder, basename(path)));
-  for (const source of ["test/unit/clients/c/memory.c", "test/unit/clients/c/one-sided.c", "test/system/core/native/rdma/rank.c"])
+  for (const source of [
+    "test/unit/clients/c/memory.c",
+    "test/unit/clients/c/one-sided.c",
+    "test/system/core/native/rdma/rank.c",
+  ])
     await compile(folder, source, ["-O1", ...cflags, path, "-Wl,-rpath,/guest"]);
   const gaspi = await buildGaspi({ fortran: true });
   copyFileSync(gaspi.path, join(folder, basename(gaspi.path)));

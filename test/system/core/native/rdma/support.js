@@ -27,7 +27,7 @@ export const objectsOf = (pid, kind) =>
 /** All TCP goes by loopback here, and Soft-RoCE does not. */
 export const bytesOverTcp = () => Number(/^\s*lo: *(\d+)/m.exec(readFileSync("/proc/net/dev", "utf8"))[1]);
 
-export const setMemlock = (pid, bytes) => run("prlimit", `--pid=${pid}`, `--memlock=${bytes}:`);
+const setMemlock = (pid, bytes) => run("prlimit", `--pid=${pid}`, `--memlock=${bytes}:`);
 
 export async function withMemlock(pid, bytes, work) {
   setMemlock(pid, bytes);

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { Collective, DataType } from "../../../../../common/api.js";
 import { MAX_CALLS_IN_FLIGHT } from "../../../../../common/limits.js";
 import {
-  EDGES,
+  TRANSPORTS,
   RawLane,
   descriptorCount,
   encode,
@@ -200,7 +200,7 @@ test("mutated calls harm no agent, and leave no descriptor behind", async () => 
   await expect.poll(() => counts().every((count, at) => count <= before[at])).toBe(true);
 });
 
-test.each(EDGES)("on %s to the host, a pointer is refused", async (_, open) => {
+test.each(TRANSPORTS)("on %s to the host, a pointer is refused", async (_, open) => {
   const session = await open(socket());
   await session.ask(joinOf(1));
   expect(await session.ask(sumOf(pointer(4096, 2 ** 16)))).toMatchObject({

@@ -18,7 +18,13 @@ test("a host agent and a DPU agent that stop for 20 s cost idle jobs, calls and 
   expect(readFileSync(stalled.config, "utf8")).not.toContain("silence_seconds");
   const sockets = [healthy.socket, stalled.socket, other.socket];
   const resume = join(lab().folder, "resume");
-  const program = ["--hosts", "node[0-2]", process.execPath, packagePath("test/unit/core/groups/failures/idle-rank.js"), resume];
+  const program = [
+    "--hosts",
+    "node[0-2]",
+    process.execPath,
+    packagePath("test/unit/core/groups/failures/idle-rank.js"),
+    resume,
+  ];
   // The agent that stalls is a leaf of one job, and the head of the other.
   const jobs = [healthy, stalled].map(({ socket }) => start(lab(), ["run", "--socket", socket, ...program]));
   const remote = await remoteClientOf(lab(), stalled);

@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { toFailure } from "../../common/errors.js";
 import { RankArguments, Complete } from "../../common/agents/internal.js";
-import type { EncodedArguments, NativePlan } from "../native/plane.js";
+import type { EncodedArguments, CompiledCall } from "../native/plane.js";
 import { scheduleFor } from "../schedules/algorithms.js";
 import { compile } from "../schedules/program.js";
 import { balanceOf } from "./pair-counts.js";
@@ -16,11 +16,11 @@ const outcomeOf = (outcome: Partial<Complete>): Uint8Array => Complete.encode(Co
  * `encoded` holds the arguments of this engine's ranks, which match each other. Compiling yields to the event loop
  * between steps, and returns undefined if `wanted` turns false.
  */
-export async function planFor(
+export async function programFor(
   { self: engine, layout, tuning, stripes, bootIds }: GroupPeers,
   encoded: readonly EncodedArguments[],
   wanted: () => boolean,
-): Promise<NativePlan | undefined> {
+): Promise<CompiledCall | undefined> {
   const allArgs = encoded.map((args) => Object.assign(RankArguments.decode(args.encoded), { inPlace: args.inPlace }));
   const signature = allArgs[0]!.signature!;
   const balance = signature.pairwise ? balanceOf(allArgs) : NOTHING;
