@@ -8,7 +8,7 @@ import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { vi } from "vitest";
 
-const PACKAGES = "systemd,systemd-sysv,dbus,passwd,libstdc++6,iproute2,procps,openssh-server,pdsh,sudo";
+const PACKAGES = "apt,systemd,systemd-sysv,dbus,passwd,libstdc++6,iproute2,procps,openssh-server,pdsh,sudo";
 export const run = (program: string, ...args: string[]) => promisify(execFile)(program, args, { timeout: 600_000 });
 
 /** This machine's release, from this machine's mirror. Made once, and kept in the user's cache. */

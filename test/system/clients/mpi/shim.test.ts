@@ -210,17 +210,19 @@ describe("offramp mpi-shim", () => {
     expect(offramp(["mpi-shim", "--mpicc", mpicc], { env })).toEqual({ status: 2, stdout: "", stderr });
   });
 
-  test("the manual's example prints what the manual shows", async () => {
+  test("the manual's samples run, and print what it shows", async () => {
     const [{ code: headline }, { code, output }] = samples("sh", "users/mpi.md");
     for (const tool of ["mpicc", "mpirun"]) symlinkSync(`/usr/bin/${tool}.openmpi`, join(folder, tool));
     const env = {
       ...{ ...process.env, PATH: `${folder}:${process.env.PATH}:/usr/sbin`, OMPI_MCA_rmaps_base_oversubscribe: "1" },
       ...{ OMPI_ALLOW_RUN_AS_ROOT: "1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: "1" },
     };
-    const script = `ip link set lo up\nexec 2>&1\n${code}cp overlap app\nofframp lab -- sh -c '${headline}'`;
+    const [{ code: profile }] = samples("sh", "users/profile.md");
+    const script = `ip link set lo up\nexec 2>&1\n${code}cp overlap app\nofframp lab -- sh -c '${headline}'\n${profile}`;
     const { stdout } = await succeeds(execute(["unshare", "--net", "sh", "-ec", script], { cwd: installed, env }));
     expect(stdout).toContain(output);
     expect(stdout.split(output!)[1]).toMatch(/^the sum is \d+$/m);
     expect(stdout).not.toContain("plain MPI");
+    expect(readFileSync(join(installed, "app.html"), "utf8")).toContain("Iallreduce");
   });
 });

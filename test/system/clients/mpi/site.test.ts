@@ -5,6 +5,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { packagePath } from "../../../../common/versions.js";
 import { offramp, useFolder } from "../../../support/cli.js";
 import { useLab } from "../../../support/cluster.js";
+import { samples } from "../../../support/samples.js";
 import { withRepeats } from "../../../support/thorough.js";
 import { CONDA_MPICH, MPICH, OPEN_MPI, OPEN_MPI_5, execute, launch } from "./launch.js";
 import { BUILD_MS, mpiTools, source, succeeds } from "./support.js";
@@ -77,6 +78,14 @@ describe("installing", () => {
     expect((await variablesOf(MODULEPATH)).LD_PRELOAD).not.toContain(release);
     expect(await files()).toBe(listing);
     expect(await module(old, "unload", "offramp")).toMatchObject(before);
+  });
+
+  test("the manual's commands preload a shim", async () => {
+    const [{ code }] = samples("sh", "operators/mpi-module.md");
+    const start = `. /usr/share/modules/init/bash; offramp() { "$0" "$@"; }`;
+    const script = `${start}\n${code.replaceAll("/opt", folder)}echo "$LD_PRELOAD"`;
+    const { stdout } = await succeeds(execute(["bash", "-ec", script, packagePath("dist/cli/main.js")]));
+    expect(stdout).toMatch(/offramp-mpi\/releases\/.*libofframp-mpi\.so\n$/);
   });
 
   test("every user can read every file", async () => {
