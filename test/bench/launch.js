@@ -20,7 +20,6 @@ import { runIsolated } from "./isolated.js";
 import { median } from "./median.js";
 
 const NODES = 4;
-const TARGET = 3;
 const TIMEOUT_MS = 120_000;
 
 async function timed(work) {
@@ -70,8 +69,7 @@ async function measureStarts(lab, { ranks, rounds }) {
     const [first] = times[index];
     return [name, ...[first, median(times[index]), median(times[index]) / median(times[0])].map(formatNumber)];
   });
-  console.log(formatTable([[`${ranks} x /bin/true`, "FIRST ms", "MEDIAN ms", "RATIO"], ...rows]));
-  console.log(`The target for Jobs.Run is a ratio of ${TARGET}.\n`);
+  console.log(formatTable([[`${ranks} x /bin/true`, "FIRST ms", "MEDIAN ms", "RATIO"], ...rows]), "\n");
 }
 
 /** Each rank's bytes cross a DPU's agent, its host's and the head. An eighth goes first, so that growth shows. */
