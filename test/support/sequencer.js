@@ -9,7 +9,6 @@ const SLOWEST = [
   "system/clients/python/torch",
   "system/clients/mpi/fallback",
   "system/clients/mpi/choice",
-  "system/cli/enroll/rack",
   "system/packaging/install",
   "system/packaging/slurm",
   "system/core/jobs/mpich",

@@ -10,6 +10,7 @@ import { beforeAll, expect, test } from "vitest";
 import { VERSION, packagePath } from "../../../common/versions.js";
 import { useFolder } from "../../support/cli.js";
 import { useLab } from "../../support/cluster.js";
+import { quickCompiler } from "../../support/compiler.js";
 import { runRanks } from "../../support/ranks.js";
 import { samples } from "../../support/samples.js";
 
@@ -36,6 +37,7 @@ beforeAll(() => {
   const listing = execFileSync("npm", ["pack", "--dry-run", "--ignore-scripts", "--json"], { cwd: packagePath() });
   for (const { path } of JSON.parse(`${listing}`)[0].files) cpSync(packagePath(path), join(home, path));
   for (const made of [work, bin]) mkdirSync(made);
+  quickCompiler(bin, "cc");
   symlinkSync(packagePath("node_modules"), join(home, "node_modules"));
   symlinkSync(join(home, "dist/cli/main.js"), join(bin, "offramp"));
   symlinkSync(join(home, "docs"), join(work, "docs"));

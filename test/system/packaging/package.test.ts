@@ -8,6 +8,7 @@ import { beforeAll, expect, test } from "vitest";
 import { obstacles, readElf } from "../../../packaging/elf.js";
 import { VERSION, packagePath } from "../../../common/versions.js";
 import { offramp, useFolder } from "../../support/cli.js";
+import { quickCompiler } from "../../support/compiler.js";
 import { THOROUGH } from "../../support/thorough.js";
 import { PACKAGE } from "../../support/release.js";
 
@@ -20,11 +21,9 @@ const root = join(out, "arm64");
 const addonsIn = (listing) => [...listing.matchAll(/([^/]+\/[a-z]+)-\w+\.node$/gm)].map((match) => match[1]).sort();
 let printed: string;
 
-/** Optimising is most of the cross compiler's time. The mount keeps unoptimised addons out of the checkout. */
+/** The mount keeps unoptimised addons out of the checkout. */
 function withoutOptimising() {
-  const compiler = "aarch64-linux-gnu-g++";
-  mkdirSync(join(out, "bin"));
-  writeFileSync(join(out, "bin", compiler), `#!/bin/sh\nexec ${which(compiler)} "$@" -O0\n`, { mode: 0o755 });
+  quickCompiler(join(out, "bin"), "aarch64-linux-gnu-g++");
   const script = 'mkdir -p "$0"; mount -t tmpfs addons "$0"; PATH=$1:$PATH; shift; exec "$@"';
   return ["unshare", "--mount", "sh", "-ec", script, packagePath("prebuilds/linux-arm64"), join(out, "bin")];
 }

@@ -55,14 +55,14 @@ const tracing = (dumps: string, ...scenarios: string[]): Parameters<typeof start
   { ...env(), STORE: join(lab().folder, uniqueName()), DUMPS: dumps },
 ];
 
-test("torch.profiler and the flight recorder show calls as they show Gloo's, and which are pending or failed", async () => {
-  const [survivor, victim] = await Promise.all(
-    startRanks(...tracing("", "like_gloo", "pending", "failures")).map(({ ended }) => ended),
-  );
-  expect([survivor.status, victim.status], survivor.stderr + victim.stderr).toEqual([0, "SIGKILL"]);
-});
-
 if (THOROUGH) {
+  test("torch.profiler and the flight recorder show calls as they show Gloo's, and which are pending or failed", async () => {
+    const [survivor, victim] = await Promise.all(
+      startRanks(...tracing("", "like_gloo", "pending", "failures")).map(({ ended }) => ended),
+    );
+    expect([survivor.status, victim.status], survivor.stderr + victim.stderr).toEqual([0, "SIGKILL"]);
+  });
+
   test("torchfrtrace names the rank that is missing from a call, and finds nothing else wrong", async () => {
     const dumps = join(lab().folder, "dumps");
     mkdirSync(dumps);

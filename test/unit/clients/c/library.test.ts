@@ -9,6 +9,7 @@ import { MAX_LIST_PIECES, MAX_SEGMENTS, NOTIFICATIONS, QUEUES, QUEUE_ENTRIES } f
 import { packagePath } from "../../../../common/versions.js";
 import { offramp, useFolder } from "../../../support/cli.js";
 import { useLab } from "../../../support/cluster.js";
+import { quickCompiler } from "../../../support/compiler.js";
 import { runRanks, startProgram } from "../../../support/ranks.js";
 import { compile } from "./build.js";
 
@@ -113,8 +114,9 @@ test("it builds without rdma-core's headers, and is built again once they have c
   for (const header of ["infiniband/verbs.h", "rdma/rdma_cma.h"]) writeFileSync(join(hiding, header), "");
   vi.stubEnv("XDG_CACHE_HOME", join(folder, "cache"));
   onTestFinished(() => void vi.unstubAllEnvs());
+  const cc = quickCompiler(join(folder, "bin"), "cc");
   const lacksRdma = async () => {
-    const { path } = await buildLibrary({ cc: `cc -Werror -I${hiding}` });
+    const { path } = await buildLibrary({ cc: `${cc} -Werror -I${hiding}` });
     return readFileSync(path).includes("install libibverbs-dev and librdmacm-dev");
   };
   expect(await lacksRdma()).toBe(true);

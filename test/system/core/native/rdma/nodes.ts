@@ -11,6 +11,7 @@ import { Side } from "../../../../../common/api.js";
 import { packagePath } from "../../../../../common/versions.js";
 import { compile } from "../../../../unit/clients/c/build.js";
 import { SILENCE_SECONDS } from "../../../../support/silence.js";
+import { THOROUGH } from "../../../../support/thorough.js";
 
 const TLS = { ca: "ca.pem", cert: "agent.pem", key: "agent.key" };
 
@@ -23,6 +24,7 @@ async function writePrograms(folder: string): Promise<void> {
     "test/system/core/native/rdma/rank.c",
   ])
     await compile(folder, source, ["-O1", ...cflags, path, "-Wl,-rpath,/guest"]);
+  if (!THOROUGH) return;
   const gaspi = await buildGaspi({ fortran: true });
   copyFileSync(gaspi.path, join(folder, basename(gaspi.path)));
   const flags = ["-O2", ...gaspi.cflags, ...gaspi.libs];

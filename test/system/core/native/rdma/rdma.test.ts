@@ -87,10 +87,13 @@ describe("agents on RDMA, one of them in its unit's sandbox,", () => {
       frozenDpu: "are not written to by a frozen DPU that resumes after the call has failed",
     });
   });
-  inGuest("gaspi", {
-    halo: "run a GASPI halo exchange in C and in Fortran, with no halo on TCP",
-    ...(THOROUGH && { killedRank: "give a GASPI program an error when another rank is killed" }),
-  });
+  // GASPI is a layer over the one-sided calls, which the short form runs above.
+  if (THOROUGH) {
+    inGuest("gaspi", {
+      halo: "run a GASPI halo exchange in C and in Fortran, with no halo on TCP",
+      killedRank: "give a GASPI program an error when another rank is killed",
+    });
+  }
   inGuest("agents", {
     ...(THOROUGH && {
       fallBack: "fall back on TCP and say why, unless RDMA is demanded",

@@ -1,12 +1,11 @@
 // Takes a rack from installed packages to an allreduce with the manual's commands, then renews and removes nodes.
 // The tests run in order.
 import { afterAll, beforeAll, beforeEach, expect, onTestFailed, test } from "vitest";
-import { THOROUGH } from "../../../support/thorough.js";
 import { startRack, type Machine } from "../../../support/rack.js";
 import { samples } from "../../../support/samples.js";
 
-const SIZE = THOROUGH ? 8 : 2;
-const HOSTS = `node[01-0${SIZE}]`;
+/** The manual names node[01-08]. */
+const SIZE = 8;
 const SLOW = 600_000;
 let rack: Awaited<ReturnType<typeof startRack>>;
 
@@ -36,8 +35,7 @@ test("a new DPU refuses enrolment from a user of its host, or from the fabric", 
 test("the manual's commands take bare nodes to an allreduce", { timeout: SLOW }, async () => {
   const { code } = samples("sh", "operators/install.md").find(({ code }) => code.includes("enroll token"))!;
   expect(code.trim().split("\n").length).toBeLessThanOrEqual(5);
-  const script = code.replaceAll("node[01-08]", HOSTS).replace("selftest", THOROUGH ? "$&" : "$& --seconds 2");
-  const printed = await rack.head.sh(`cd /root; exec 2>&1\n${script}\necho "$TOKEN" >token`);
+  const printed = await rack.head.sh(`cd /root; exec 2>&1\n${code}\necho "$TOKEN" >token`);
   expect(printed).toMatch(/tested the fabric with \d probes. No problem found.*Passed:/s);
   for (const { name } of rack.nodes) expect(printed).toMatch(new RegExp(`${name}: enrolled, with 1 DPU, .*; paired`));
 });
