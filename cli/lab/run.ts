@@ -1,7 +1,9 @@
 // Running programs in a lab, and ending them when we are interrupted.
 import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { constants } from "node:os";
+import { join } from "node:path";
 import { isatty } from "node:tty";
 import { printable } from "../../core/platform/text.js";
 import { hangupIsIgnored } from "../hangup.js";
@@ -14,10 +16,14 @@ const GRACE_MS = 5000;
 /** As a shell reports it. */
 export const statusOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
 
+const isOnPath = (program: string): boolean =>
+  (process.env.PATH ?? "").split(":").some((folder) => existsSync(join(folder, program)));
+
 /** Says why `program` did not start, and returns a shell's status for that. */
 export function reportCannotRun(program: string, error: unknown): number {
   const { code, message } = error as NodeJS.ErrnoException;
-  const missing = code === "ENOENT";
+  // A folder of PATH that the user may not search also gives EACCES.
+  const missing = code === "ENOENT" || (code === "EACCES" && !program.includes("/") && !isOnPath(program));
   console.error(`offramp: cannot run ${printable(program)}: ${missing ? "command not found" : printable(message)}`);
   return missing ? 127 : 126;
 }
