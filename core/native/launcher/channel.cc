@@ -24,9 +24,11 @@ bool ReadAll(int fd, void* into, size_t length) {
 
 }  // namespace
 
+void Channel::SendGreeting() { send(fd, kGreeting, sizeof kGreeting, MSG_NOSIGNAL); }
+
 bool Channel::Greet() {
   char theirs[sizeof kGreeting];
-  send(fd, kGreeting, sizeof kGreeting, MSG_NOSIGNAL);
+  SendGreeting();
   return ReadAll(fd, theirs, sizeof theirs) && std::memcmp(theirs, kGreeting, sizeof theirs) == 0;
 }
 

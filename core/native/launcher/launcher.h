@@ -18,6 +18,8 @@ using Fields = std::vector<std::string>;
 class Channel {
  public:
   explicit Channel(int fd) : fd(fd) {}
+  void SendGreeting();
+  // Sends our greeting, and checks the agent's.
   bool Greet();
   // False if the agent has gone, or sent a malformed message.
   bool Receive(Fields& fields);

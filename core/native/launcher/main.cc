@@ -57,11 +57,11 @@ int ServeJob(const char* agent_user, uid_t lowest_uid) {
   Channel agent(STDIN_FILENO);
   std::string refusal = agent_user != nullptr ? CheckPeer(agent.fd, agent_user) : "";
   if (!refusal.empty()) {
-    // Nothing from an unauthorised caller is read.
-    shutdown(agent.fd, SHUT_RD);
-    std::fprintf(stderr, "%s\n", refusal.c_str());
-    agent.Greet();
+    // Nothing from an unauthorised caller is read. The socket stays open until the reason is sent, because a caller
+    // gives up as soon as its write fails.
+    agent.SendGreeting();
     agent.Send({"refused", refusal});
+    std::fprintf(stderr, "%s\n", refusal.c_str());
     return 1;
   }
   Fields open;

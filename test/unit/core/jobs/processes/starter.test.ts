@@ -1,6 +1,15 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  readdirSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { join } from "node:path";
@@ -165,6 +174,17 @@ test("says why a job cannot start at all", async () => {
   await expect(starter.open("someone-else")).rejects.toMatchObject({ code: "PERMISSION_DENIED" });
 });
 
+/** Opens a job through a socket that starts the launcher as systemd does. */
+function openThroughUnit(agent: string, user: string, log: number | "ignore" = "ignore"): Promise<Processes> {
+  const path = join(folder, "unit.sock");
+  const systemd = createServer({ pauseOnConnect: true }, (socket) => {
+    spawn(findLauncher(), ["unit", agent, "1000"], { stdio: [socket, "ignore", log] });
+    socket.destroy();
+  }).listen(path);
+  onTestFinished(() => void systemd.close());
+  return createStarter({ launcher: "unit", launcher_socket: path }).open(user);
+}
+
 // Becoming a user takes root, and is in test/system/packaging/systemd.test.ts.
 test.each([
   [me.username, "root", "never run as root"],
@@ -173,11 +193,15 @@ test.each([
   [me.username, "daemon", "system account"],
   ["daemon", "nobody", "only from the agent's user"],
 ])("the unit for the agent %s refuses a job of %s", async (agent, user, why) => {
-  const path = join(folder, "unit.sock");
-  const systemd = createServer({ pauseOnConnect: true }, (socket) => {
-    spawn(findLauncher(), ["unit", agent, "1000"], { stdio: [socket, "ignore", "ignore"] });
-    socket.destroy();
-  }).listen(path);
-  onTestFinished(() => void systemd.close());
-  await expect(createStarter({ launcher: "unit", launcher_socket: path }).open(user)).rejects.toThrow(why);
+  await expect(openThroughUnit(agent, user)).rejects.toThrow(why);
+});
+
+test("a refused caller learns why, even while the unit's log is stuck", async () => {
+  const log = join(folder, "log");
+  execFileSync("mkfifo", [log]);
+  const reader = openSync(log, constants.O_RDWR | constants.O_NONBLOCK);
+  const writer = openSync(log, "w");
+  onTestFinished(() => [reader, writer].forEach((fd) => closeSync(fd)));
+  expect(() => writeFileSync(reader, Buffer.alloc(2 ** 21))).toThrow("EAGAIN");
+  await expect(openThroughUnit("daemon", "nobody", writer)).rejects.toThrow("only from the agent's user");
 });
