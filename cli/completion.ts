@@ -1,5 +1,6 @@
 // Completion scripts, made from the commands' definitions. Each holds a table, so that a Tab starts no Node.
 import type { Command } from "commander";
+import { quote } from "./shell.js";
 
 /** A word to offer, and what it means. */
 type Candidate = [word: string, meaning: string];
@@ -34,13 +35,12 @@ function tableOf(command: Command, key: string): [key: string, Candidate[]][] {
   return table;
 }
 
-const quoteForSh = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 const quoteForFish = (text: string): string => `'${text.replace(/['\\]/g, "\\$&")}'`;
 
 /** For bash and zsh. `_offramp_find CURRENT EARLIER...` leaves the candidates in the array `found`. */
 function finder(program: Command, format: (candidate: Candidate) => string): string {
   const cases = tableOf(program, "offramp").map(
-    ([key, candidates]) => `    ${quoteForSh(key)}) found=(${candidates.map(format).map(quoteForSh).join(" ")}) ;;`,
+    ([key, candidates]) => `    ${quote(key)}) found=(${candidates.map(format).map(quote).join(" ")}) ;;`,
   );
   return `_offramp_table() {
   case $1 in

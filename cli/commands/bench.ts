@@ -1,23 +1,14 @@
-import { Argument, Command, InvalidArgumentError, Option } from "commander";
+import { Argument, Command, Option } from "commander";
 import type { BenchFlags } from "../bench/command.js";
 import { OPERATIONS, type OperationName } from "../bench/operations.js";
 import { DATATYPES } from "../../common/calls/gen/tables.js";
 import { REDUCE_OPS } from "../bench/patterns.js";
 import { parseSizes } from "../bench/sizes.js";
+import { number, wholeNumber } from "./flags.js";
 
 const DEFAULT_SIZES = "16-16M";
-const MAX_COUNT = 1_000_000;
-const MAX_SECONDS = 600;
-
-function count(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= MAX_COUNT) return Number(text);
-  throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_COUNT}.`);
-}
-
-function seconds(text: string): number {
-  if (/\d/.test(text) && Number(text) >= 0 && Number(text) <= MAX_SECONDS) return Number(text);
-  throw new InvalidArgumentError(`Give a number from 0 to ${MAX_SECONDS}.`);
-}
+const count = wholeNumber(1, 1_000_000);
+const seconds = number(0, 600);
 
 const HELP = `
 Columns:

@@ -1,17 +1,14 @@
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Command, Option } from "commander";
 import { OfframpError, messageOf } from "../../common/errors.js";
 import { CA_DAYS, CA_NAME, LOCAL_CA_FOLDER, NODE_DAYS, SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { DenyOptions } from "../certs/deny.js";
 import type { IssueOptions } from "../certs/issue.js";
-import { collect } from "./flags.js";
+import { collect, wholeNumber } from "./flags.js";
 
 const MAX_DAYS = 36_500;
 
 const days = (fallback: number): Option =>
-  new Option("--days <n>", "how long it is valid").default(fallback).argParser((text) => {
-    if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= MAX_DAYS) return Number(text);
-    throw new InvalidArgumentError(`Write a whole number from 1 to ${MAX_DAYS}.`);
-  });
+  new Option("--days <n>", "how long it is valid").default(fallback).argParser(wholeNumber(1, MAX_DAYS));
 
 /** Wraps a command's action, so that a file system error is reported as the user's error and not as a bug. */
 export const withFileErrors =

@@ -1,18 +1,14 @@
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
 import type { TargetOptions } from "../status/targets.js";
+import { number } from "./flags.js";
 import { withTargetFlags } from "./status.js";
-
-function seconds(text: string): number {
-  if (/^\d+(\.\d+)?$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a number of seconds, such as 600.");
-}
 
 export const drainCommand = withTargetFlags(
   new Command("drain"),
   "the agent (default: $OFFRAMP_SOCKET; in a lab, every agent)",
 )
   .description("refuse new groups, and wait for those that are running to end; with --hosts, on each host and its DPUs")
-  .option("--timeout <seconds>", "how long to wait; the agent goes on draining afterwards", seconds, 3600)
+  .option("--timeout <seconds>", "how long to wait; the agent goes on draining afterwards", number(0), 3600)
   .option("--resume", "take new groups again")
   .action(async (options: TargetOptions & { timeout: number; resume?: boolean }) => {
     const { drain } = await import("../drain.js");

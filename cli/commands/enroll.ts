@@ -1,25 +1,14 @@
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Command, Option } from "commander";
 import { CA_PORT } from "../../common/limits.js";
 import { SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { TokenOptions } from "../enroll/admin.js";
 import type { EnrollOptions } from "../enroll/host-side.js";
 import { withFileErrors } from "./certs.js";
-import { collect } from "./flags.js";
+import { collect, duration, wholeNumber } from "./flags.js";
 
-const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 const MAX_TTL_DAYS = 365;
 
-function duration(text: string): number {
-  const [, count, unit = ""] = /^(\d+)([smhd])$/.exec(text.toLowerCase()) ?? [];
-  const seconds = Number(count) * UNIT_SECONDS[unit]!;
-  if (seconds >= 1 && seconds <= MAX_TTL_DAYS * 86_400) return seconds;
-  throw new InvalidArgumentError(`Write a time such as 30m, 24h or 7d, up to ${MAX_TTL_DAYS}d.`);
-}
-
-function port(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("Write a port from 1 to 65535.");
-}
+const ttlSeconds = (text: string): number => Math.ceil(duration(MAX_TTL_DAYS)(text));
 
 const withHostFileErrors = <Arguments extends unknown[]>(action: (...args: Arguments) => Promise<void>) =>
   withFileErrors(action, "check the path, and that this user may use it");
@@ -65,7 +54,7 @@ const admin = () => import("../enroll/admin.js");
 caCommand("token", "print a join token; the first one makes the CA, and starts its service")
   .option("--hosts <list>", "the nodes that it admits, as a Slurm host list such as 'node[01-16]'")
   .option("--hostfile <file>", "the nodes that it admits, as an MPICH or Open MPI hostfile")
-  .addOption(new Option("--ttl <time>", "how long it is valid").default(86_400, "24h").argParser(duration))
+  .addOption(new Option("--ttl <time>", "how long it is valid").default(86_400, "24h").argParser(ttlSeconds))
   .option("--address <host>", "where nodes reach this machine (default: its host name)")
   .option("--set <key=value>", "a setting for each host and DPU that it enrols; may be repeated", collect)
   .action(withFileErrors(async (options: TokenOptions) => (await admin()).createToken(options)));
@@ -84,7 +73,7 @@ caCommand("remove", "make every node refuse these nodes, and free their names")
 
 caCommand("serve", "run the CA's service, as offramp-ca.service does")
   .option("--listen <address>", "the address to listen on", "*")
-  .option("--port <port>", "the port to listen on", port, CA_PORT)
+  .option("--port <port>", "the port to listen on", wholeNumber(1, 65_535), CA_PORT)
   .action(
     withFileErrors(async (options: { dir: string; listen: string; port: number }) => {
       const { serve } = await import("../enroll/server.js");

@@ -1,14 +1,8 @@
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
 import type { ProfileFlags } from "../profile/command.js";
+import { number, wholeNumber } from "./flags.js";
 
 const MOST = 1_000_000;
-
-const numberFrom =
-  (least: number, pattern = /^\d*\.?\d+$/) =>
-  (text: string): number => {
-    if (pattern.test(text) && Number(text) >= least && Number(text) <= MOST) return Number(text);
-    throw new InvalidArgumentError(`Give a number from ${least} to ${MOST}.`);
-  };
 
 export const profileCommand = new Command("profile")
   .summary("show where an MPI program's time goes, and what offloading would gain")
@@ -23,12 +17,12 @@ export const profileCommand = new Command("profile")
   .option("--trace <file>", "write a trace of the calls, for Perfetto")
   .option("--mpicc <compiler>", "the compiler wrapper of the program's MPI (default: $MPICC, else mpicc)")
   .optionsGroup("For the estimate:")
-  .option("--dpu-latency <µs>", "the fixed time that a DPU needs for each call", numberFrom(0), 200)
-  .option("--dpu-rate <GB/s>", "how fast a DPU moves its ranks' buffers", numberFrom(0.001), 1)
+  .option("--dpu-latency <µs>", "the fixed time that a DPU needs for each call", number(0, MOST), 200)
+  .option("--dpu-rate <GB/s>", "how fast a DPU moves its ranks' buffers", number(0.001, MOST), 1)
   .option(
     "--ranks-per-dpu <n>",
     "how many ranks share that rate (default: those on a node in this run)",
-    numberFrom(1, /^\d+$/),
+    wholeNumber(1, MOST),
   )
   .passThroughOptions()
   .addHelpText("after", "\nExample:\n  offramp profile --html app.html -- mpirun ./app")

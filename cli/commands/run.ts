@@ -1,18 +1,13 @@
 import { Command, InvalidArgumentError, Option } from "commander";
 import type { JobFlags, Section } from "../jobs/request.js";
+import { duration } from "./flags.js";
 
 function count(text: string): number {
   if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
   throw new InvalidArgumentError(text === "p" ? "Write -n for -np." : "Give a whole number from 1 up.");
 }
 
-const UNITS_MS: Record<string, number> = { "": 1000, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-
-function duration(text: string): number {
-  const [, number, unit = ""] = /^(\d+(?:\.\d+)?)([smhd]?)$/.exec(text) ?? [];
-  if (Number(number) > 0) return Math.ceil(Number(number) * UNITS_MS[unit]!);
-  throw new InvalidArgumentError("Give a time above 0: seconds, or as in 90s, 15m, 2h or 1d.");
-}
+const milliseconds = (text: string): number => Math.ceil(duration()(text) * 1000);
 
 /** A name without a value takes its value from this process's environment. */
 function variable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
@@ -80,7 +75,7 @@ export const runCommand = withCommandFlags(new Command("run"))
   .option("--clean-env", "do not pass on this shell's variables")
   .option("-l, --label", "start each line of output with RANK, or RANK,SPAWN in a spawned job")
   .option("-u, --unbuffered", "show output as it comes, and not in whole lines")
-  .option("--timeout <time>", "end the job after this long, with status 124: seconds, or 15m, 2h", duration)
+  .option("--timeout <time>", "end the job after this long, with status 124: seconds, or 15m, 2h", milliseconds)
   .option("--socket <path>", "the agent that starts the job (default: $OFFRAMP_SOCKET)")
   .addHelpText("after", HELP)
   .action(async (words: string[], flags: JobFlags & Omit<Section, "words">) => {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { CLI } from "../../cli/lab/agent.js";
 import type { Lab } from "../../cli/lab/lab.js";
-import { quote } from "../../cli/doctor/rack/fault.js";
+import { quote } from "../../cli/shell.js";
 import { loadConfig } from "../../core/platform/config/config.js";
 import { eventually } from "../unit/core/groups/failures/support.js";
 

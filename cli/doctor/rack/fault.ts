@@ -1,4 +1,5 @@
 // A fault of one node, and the commands that cure it.
+import { quote } from "../../shell.js";
 import type { Machine } from "./readings.js";
 
 export interface Remedy {
@@ -24,9 +25,6 @@ export interface Fault {
   /** Steps that no command can do. */
   readonly advice?: string;
 }
-
-export const quote = (word: string): string =>
-  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 
 /** A command in which each value is one word, whatever it holds. */
 export const sh = (parts: TemplateStringsArray, ...values: (string | number)[]): string =>

@@ -4,7 +4,8 @@ import { parseAddress } from "../../../common/grpc/grpc.js";
 import { braceHostList, compressHostList } from "../../hosts/compress.js";
 import { isIPv6Host } from "../../hosts/host-list.js";
 import { SEVERITY } from "../check.js";
-import { quote, type Fault, type Remedy } from "./fault.js";
+import { quote } from "../../shell.js";
+import type { Fault, Remedy } from "./fault.js";
 
 /** The most lines shown for one finding. The JSON has them all. */
 const MAX_LINES = 8;
