@@ -1,8 +1,8 @@
 // What `npm run package` makes, and what it refuses. Needs root, dpkg-deb, rpm, mandoc, binutils and
 // aarch64-linux-gnu-g++, on amd64.
 import { execFile, execFileSync, spawnSync } from "node:child_process";
-import { mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { existsSync, mkdirSync, readFileSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { beforeAll, expect, test } from "vitest";
 import { obstacles, readElf } from "../../../packaging/elf.js";
@@ -64,6 +64,18 @@ test("the arm64 .deb has its own addons, aligned for 64 KiB pages, and only prod
   }
   run("npm", "ls", "--all", "--omit=dev", "--prefix", home);
   for (const tool of ["typescript", "vitest"]) expect(readdirSync(join(home, "node_modules"))).not.toContain(tool);
+});
+
+test("the installed manual's links lead to installed files", () => {
+  const home = join(root, "usr/lib/offramp");
+  const pages = run("find", home, "-name", "node_modules", "-prune", "-o", "-name", "*.md", "-print").split("\n");
+  const targets = pages.flatMap((page) =>
+    Array.from(readFileSync(page, "utf8").matchAll(/\]\((?!https?:)([^)#]+)/g), ([, link]) =>
+      join(dirname(page), link),
+    ),
+  );
+  expect(targets.length).toBeGreaterThan(pages.length);
+  expect(targets.filter((target) => !existsSync(target))).toEqual([]);
 });
 
 if (THOROUGH)
