@@ -54,7 +54,11 @@ const admin = () => import("../enroll/admin.js");
 caCommand("token", "print a join token; the first one makes the CA, and starts its service")
   .option("--hosts <list>", "the nodes that it admits, as a Slurm host list such as 'node[01-16]'")
   .option("--hostfile <file>", "the nodes that it admits, as an MPICH or Open MPI hostfile")
-  .addOption(new Option("--ttl <time>", "how long it is valid").default(86_400, "24h").argParser(ttlSeconds))
+  .addOption(
+    new Option("--ttl <time>", "how long it is valid: seconds, or 15m, 2h, 7d")
+      .default(86_400, "24h")
+      .argParser(ttlSeconds),
+  )
   .option("--address <host>", "where nodes reach this machine (default: its host name)")
   .option("--set <key=value>", "a setting for each host and DPU that it enrols; may be repeated", collect)
   .action(withFileErrors(async (options: TokenOptions) => (await admin()).createToken(options)));
