@@ -1,4 +1,4 @@
-import { Command, Option } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { CA_PORT } from "../../common/limits.js";
 import { SYSTEM_CA_FOLDER } from "../certs/defaults.js";
 import type { TokenOptions } from "../enroll/admin.js";
@@ -8,7 +8,11 @@ import { collect, duration, wholeNumber } from "./flags.js";
 
 const MAX_TTL_DAYS = 365;
 
-const ttlSeconds = (text: string): number => Math.ceil(duration(MAX_TTL_DAYS)(text));
+/** The unit is required, because someone who writes 24 means hours and not seconds. */
+function ttlSeconds(text: string): number {
+  if (/^\d+[smhd]$/i.test(text)) return duration(MAX_TTL_DAYS)(text);
+  throw new InvalidArgumentError("Write a time such as 30m, 24h or 7d.");
+}
 
 const withHostFileErrors = <Arguments extends unknown[]>(action: (...args: Arguments) => Promise<void>) =>
   withFileErrors(action, "check the path, and that this user may use it");
@@ -54,11 +58,7 @@ const admin = () => import("../enroll/admin.js");
 caCommand("token", "print a join token; the first one makes the CA, and starts its service")
   .option("--hosts <list>", "the nodes that it admits, as a Slurm host list such as 'node[01-16]'")
   .option("--hostfile <file>", "the nodes that it admits, as an MPICH or Open MPI hostfile")
-  .addOption(
-    new Option("--ttl <time>", "how long it is valid: seconds, or 15m, 2h, 7d")
-      .default(86_400, "24h")
-      .argParser(ttlSeconds),
-  )
+  .addOption(new Option("--ttl <time>", "how long it is valid").default(86_400, "24h").argParser(ttlSeconds))
   .option("--address <host>", "where nodes reach this machine (default: its host name)")
   .option("--set <key=value>", "a setting for each host and DPU that it enrols; may be repeated", collect)
   .action(withFileErrors(async (options: TokenOptions) => (await admin()).createToken(options)));

@@ -18,6 +18,7 @@ const inRange =
   };
 
 export const number = inRange("number", /\d/);
+export const decimal = inRange("number", /^\d*\.?\d+$/);
 export const wholeNumber = inRange("whole number", /^\d+$/);
 
 /** Parses a time such as 90, 90s, 15m, 2h or 1d into seconds. */

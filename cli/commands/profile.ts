@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import type { ProfileFlags } from "../profile/command.js";
-import { number, wholeNumber } from "./flags.js";
+import { decimal, wholeNumber } from "./flags.js";
 
 const MOST = 1_000_000;
 
@@ -17,8 +17,8 @@ export const profileCommand = new Command("profile")
   .option("--trace <file>", "write a trace of the calls, for Perfetto")
   .option("--mpicc <compiler>", "the compiler wrapper of the program's MPI (default: $MPICC, else mpicc)")
   .optionsGroup("For the estimate:")
-  .option("--dpu-latency <µs>", "the fixed time that a DPU needs for each call", number(0, MOST), 200)
-  .option("--dpu-rate <GB/s>", "how fast a DPU moves its ranks' buffers", number(0.001, MOST), 1)
+  .option("--dpu-latency <µs>", "the fixed time that a DPU needs for each call", decimal(0, MOST), 200)
+  .option("--dpu-rate <GB/s>", "how fast a DPU moves its ranks' buffers", decimal(0.001, MOST), 1)
   .option(
     "--ranks-per-dpu <n>",
     "how many ranks share that rate (default: those on a node in this run)",

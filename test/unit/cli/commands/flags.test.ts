@@ -1,5 +1,8 @@
 import { expect, test } from "vitest";
-import { duration, number, wholeNumber } from "../../../../cli/commands/flags.js";
+import { decimal, duration, number, wholeNumber } from "../../../../cli/commands/flags.js";
+import { offramp, useFolder } from "../../../support/cli.js";
+
+const folder = useFolder();
 
 test("numbers are taken up to both limits", () => {
   expect(["0", ".5", "600"].map(number(0, 600))).toEqual([0, 0.5, 600]);
@@ -20,4 +23,14 @@ test("a time is in seconds unless it has a unit, in either case", () => {
 
 test.each(["", "0", "h", "1w", "-1s", "366d"])("%j is not a time of up to 365 days", (text) => {
   expect(() => duration(365)(text)).toThrow("Give a time above 0 and up to 365d");
+});
+
+test.each(["0x10", "1e3", " 5"])("%j is not a decimal", (text) => {
+  expect(() => decimal(0)(text)).toThrow("Give a number from 0 up.");
+});
+
+test("a token's lifetime needs its unit", () => {
+  const { status, stderr } = offramp(["enroll", "token", "--dir", folder, "--ttl", "24"]);
+  expect(status).not.toBe(0);
+  expect(stderr).toContain("Write a time such as 30m, 24h or 7d.");
 });
